@@ -1,0 +1,51 @@
+"""Lets another program use the official Nacos SDK: python_sdk.py SERVERS GROUP DIR.
+
+Each line of input is a command in JSON. Each line of output is an object with one of these keys:
+"result" or "error", once for connecting and once for each command, or "heard" from a listener.
+The SDK keeps its logs and cache in DIR.
+"""
+
+import asyncio
+import json
+import sys
+
+from v2.nacos import ClientConfigBuilder, ConfigParam, NacosConfigService, NacosException
+
+
+def say(**fields: object) -> None:
+    print(json.dumps(fields), flush=True)
+
+
+async def on_change(_tenant: str, _group: str, _data_id: str, content: str) -> None:
+    say(heard=content)
+
+
+async def run(service: NacosConfigService, group: str, command: dict[str, str]) -> object:
+    action = command.pop("do")
+    config = ConfigParam(group=group, **command)
+    match action:
+        case "get":
+            return await service.get_config(config)
+        case "publish":
+            return await service.publish_config(config)
+        case "remove":
+            return await service.remove_config(config)
+        case "listen":
+            return await service.add_listener(config.data_id, group, on_change)
+    raise ValueError(f"there is no command {action!r}")
+
+
+async def main(servers: str, group: str, directory: str) -> None:
+    settings = ClientConfigBuilder().server_address(servers).log_dir(directory).cache_dir(directory)
+    service = await NacosConfigService.create_config_service(settings.build())
+    say(result="connected")
+    while line := await asyncio.to_thread(sys.stdin.readline):
+        try:
+            say(result=await run(service, group, json.loads(line)))
+        except NacosException as error:
+            say(error=str(error))
+    await service.shutdown()
+
+
+if __name__ == "__main__":
+    asyncio.run(main(*sys.argv[1:]))

@@ -1,0 +1,78 @@
+use std::net::SocketAddr;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::{Connection, Message, Stream};
+use crate::GROUP;
+
+/// A connection that is set up, for the configs of the default namespace.
+pub struct Client {
+    pub connection: Connection,
+    pub stream: Stream,
+}
+
+impl Client {
+    pub async fn connect(http: SocketAddr) -> Result<Self> {
+        let connection = Connection::dial(http).await?;
+        connection.call("ServerCheckRequest", json!({})).await?.ok()?;
+        let mut stream = connection.open_stream().await?;
+        stream.send("ConnectionSetupRequest", json!({"clientVersion": "harness", "abilityTable": {}}))?;
+        stream.expect("SetupAckRequest").await?;
+        Ok(Self { connection, stream })
+    }
+
+    /// The data id of the next change notice, which it acks.
+    pub async fn notice(&mut self) -> Result<String> {
+        let push = self.stream.expect("ConfigChangeNotifyRequest").await?;
+        self.ack(&push)?;
+        Ok(push.text("dataId").into())
+    }
+
+    pub fn ack(&self, push: &Message) -> Result<()> {
+        let ack =
+            json!({"resultCode": 200, "errorCode": 0, "success": true, "requestId": push.text("requestId")});
+        self.stream.send(&push.kind.replace("Request", "Response"), ack)
+    }
+}
+
+impl std::ops::Deref for Client {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl Connection {
+    pub async fn health(&self) -> Result<Message> {
+        self.call("HealthCheckRequest", json!({})).await
+    }
+
+    pub async fn query(&self, data_id: &str) -> Result<Message> {
+        self.call("ConfigQueryRequest", about(data_id, [])).await
+    }
+
+    pub async fn publish(&self, data_id: &str, content: &str) -> Result<Message> {
+        self.call("ConfigPublishRequest", about(data_id, [("content", content)])).await
+    }
+
+    pub async fn compare_and_set(&self, data_id: &str, md5: &str, content: &str) -> Result<Message> {
+        self.call("ConfigPublishRequest", about(data_id, [("content", content), ("casMd5", md5)])).await
+    }
+
+    pub async fn remove(&self, data_id: &str) -> Result<Message> {
+        self.call("ConfigRemoveRequest", about(data_id, [])).await
+    }
+
+    /// Takes data ids, each with the md5 that the client holds.
+    pub async fn listen(&self, held: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Message> {
+        let entries = held.iter().map(|(data_id, md5)| about(data_id.as_ref(), [("md5", md5.as_ref())]));
+        let body = json!({"listen": true, "configListenContexts": entries.collect::<Vec<_>>()});
+        self.call("ConfigBatchListenRequest", body).await
+    }
+}
+
+fn about<const N: usize>(data_id: &str, fields: [(&str, &str); N]) -> Value {
+    [("dataId", data_id), ("group", GROUP), ("tenant", "")].into_iter().chain(fields).collect()
+}

@@ -1,0 +1,77 @@
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, bail};
+use serde_json::Value;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Status, Streaming};
+
+use super::Message;
+use super::message::payload;
+use super::pb::Payload;
+use super::pb::bi_request_stream_client::BiRequestStreamClient;
+use super::pb::request_client::RequestClient;
+use crate::in_time;
+
+/// One TCP connection. A failed call has its gRPC `Status` as the error.
+#[derive(Clone)]
+pub struct Connection(Channel);
+
+impl Connection {
+    /// Takes the HTTP address, as SDKs do.
+    pub async fn dial(http: SocketAddr) -> Result<Self> {
+        let endpoint = Endpoint::from_shared(format!("http://{}:{}", http.ip(), http.port() + 1000))?;
+        Ok(Self(in_time("a connection", endpoint.connect()).await??))
+    }
+
+    pub async fn call(&self, kind: &str, body: Value) -> Result<Message> {
+        self.call_with_bytes(kind, serde_json::to_vec(&body)?).await
+    }
+
+    pub async fn call_with_bytes(&self, kind: &str, body: Vec<u8>) -> Result<Message> {
+        let mut client = RequestClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
+        in_time(kind, client.request(payload(kind, body))).await??.into_inner().try_into()
+    }
+
+    pub async fn open_stream(&self) -> Result<Stream> {
+        let (up, queued) = mpsc::unbounded_channel();
+        let mut client = BiRequestStreamClient::new(self.0.clone());
+        let down =
+            in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
+        Ok(Stream { up, down: down.into_inner() })
+    }
+}
+
+pub struct Stream {
+    up: mpsc::UnboundedSender<Payload>,
+    down: Streaming<Payload>,
+}
+
+impl Stream {
+    pub fn send(&self, kind: &str, body: Value) -> Result<()> {
+        self.up.send(payload(kind, serde_json::to_vec(&body)?)).ok().context("the stream is closed")
+    }
+
+    /// Waits without limit, and is safe to cancel.
+    pub async fn receive(&mut self) -> Result<Message> {
+        self.down.message().await?.context("the stream ended with status OK")?.try_into()
+    }
+
+    /// The next frame, which must be of this kind.
+    pub async fn expect(&mut self, kind: &str) -> Result<Message> {
+        match in_time(kind, self.receive()).await?? {
+            message if message.kind == kind => Ok(message),
+            other => bail!("expected a {kind}, and got {other:?}"),
+        }
+    }
+
+    /// Skips all frames, and returns the error status that must follow them.
+    pub async fn ending(&mut self) -> Result<Status> {
+        loop {
+            if let Err(error) = in_time("the stream to end", self.receive()).await? {
+                return error.downcast();
+            }
+        }
+    }
+}

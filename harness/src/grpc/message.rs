@@ -1,0 +1,58 @@
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+use super::pb::{Body, Metadata, Payload};
+
+/// A reply or a push.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub kind: String,
+    pub body: Value,
+}
+
+impl Message {
+    /// 0 for a success.
+    pub fn error_code(&self) -> u64 {
+        self.body["errorCode"].as_u64().unwrap_or(u64::MAX)
+    }
+
+    pub fn is_stale(&self) -> bool {
+        self.body["stale"] == true
+    }
+
+    /// A string field, empty if there is none.
+    pub fn text(&self, field: &str) -> &str {
+        self.body[field].as_str().unwrap_or_default()
+    }
+
+    pub fn ok(self) -> Result<Self> {
+        ensure!(self.body["resultCode"] == 200, "{} {}", self.kind, self.body);
+        Ok(self)
+    }
+
+    /// The data ids in the reply to a listen.
+    pub fn changed(&self) -> Vec<&str> {
+        let entries = self.body["changedConfigs"].as_array().into_iter().flatten();
+        entries.filter_map(|entry| entry["dataId"].as_str()).collect()
+    }
+}
+
+impl TryFrom<Payload> for Message {
+    type Error = anyhow::Error;
+
+    fn try_from(payload: Payload) -> Result<Self> {
+        let kind = payload.metadata.context("a frame has no metadata")?.r#type;
+        Ok(Self { kind, body: serde_json::from_slice(&payload.body.context("a frame has no body")?.value)? })
+    }
+}
+
+pub fn payload(kind: &str, body: Vec<u8>) -> Payload {
+    Payload {
+        metadata: Some(Metadata {
+            r#type: kind.into(),
+            client_ip: "127.0.0.1".into(),
+            ..Metadata::default()
+        }),
+        body: Some(Body { value: body }),
+    }
+}

@@ -1,0 +1,23 @@
+//! Runs real raftconf processes and talks to them as clients do. Its clients never retry.
+
+mod cluster;
+mod grpc;
+mod http;
+mod node;
+mod python_sdk;
+mod wait;
+
+pub use cluster::{Cluster, Subnet};
+pub use grpc::{Client, Connection, Message, Stream};
+pub use http::{Http, Reply};
+pub use node::{Node, Signal};
+pub use python_sdk::PythonSdk;
+pub use wait::{PATIENCE, eventually, in_time};
+
+/// The group of every config that a client here is not told the group of.
+pub const GROUP: &str = "G";
+
+/// The md5 of `content`, as the protocol writes it.
+pub fn md5(content: &str) -> String {
+    hex::encode(<md5::Md5 as md5::Digest>::digest(content))
+}

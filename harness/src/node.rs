@@ -1,0 +1,152 @@
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use anyhow::{Context, Result, bail, ensure};
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
+
+use crate::{Client, GROUP, Http, eventually};
+
+/// One `raftconf serve`. Its fields take effect at the next start, and dropping it kills it.
+pub struct Node {
+    pub name: String,
+    pub listen: SocketAddr,
+    pub data_dir: PathBuf,
+    /// The binary, after any programs that it is run through.
+    pub command: Vec<OsString>,
+    /// Empty for a single node.
+    pub peers: String,
+    pub flags: Vec<String>,
+    log: PathBuf,
+    process: Option<Child>,
+}
+
+impl Node {
+    /// Its data directory and its log go in `dir`.
+    pub fn new(binary: &Path, name: &str, listen: SocketAddr, dir: &Path) -> Self {
+        Self {
+            name: name.into(),
+            listen,
+            data_dir: dir.join(name),
+            command: vec![binary.into()],
+            peers: String::new(),
+            flags: Vec::new(),
+            log: dir.join(format!("{name}.log")),
+            process: None,
+        }
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        ensure!(self.process.is_none(), "{} is running already", self.name);
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).arg("serve").arg("--data-dir").arg(&self.data_dir);
+        command.args(["--name", &self.name, "--listen", &self.listen.to_string(), "--peers", &self.peers]);
+        command.args(&self.flags);
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RAFTCONF_"))
+        {
+            command.env_remove(name);
+        }
+        let log = File::options().create(true).append(true).open(&self.log)?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        self.process = Some(command.spawn().with_context(|| format!("cannot run {:?}", self.command))?);
+        Ok(())
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.process.is_some()
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        Ok(self.process.as_ref().with_context(|| format!("{} is not running", self.name))?.id())
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        let process = self.process.as_ref().with_context(|| format!("{} is not running", self.name))?;
+        Ok(kill_process(Pid::from_child(process), signal)?)
+    }
+
+    /// `kill -9`.
+    pub fn kill(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().and_then(|()| process.wait()).ok();
+        }
+    }
+
+    /// SIGTERM, which must end it well.
+    pub async fn stop(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)?;
+        let status = self.exit().await?;
+        ensure!(status.success(), "{} ended with {status}", self.name);
+        Ok(())
+    }
+
+    /// How it ended, if it has since the last call.
+    pub fn ended(&mut self) -> Result<Option<ExitStatus>> {
+        let status = self.process.as_mut().map(Child::try_wait).transpose()?.flatten();
+        self.process.take_if(|_| status.is_some());
+        Ok(status)
+    }
+
+    pub async fn exit(&mut self) -> Result<ExitStatus> {
+        eventually("the node to end", async || self.ended()?.context("it is still running")).await
+    }
+
+    /// Starts a node that must refuse to run, and returns its last words.
+    pub async fn start_and_fail(&mut self) -> Result<String> {
+        self.start()?;
+        let status = self.exit().await?;
+        ensure!(status.code() == Some(1), "{} ended with {status}", self.name);
+        Ok(self.log_text()?.lines().last().unwrap_or_default().into())
+    }
+
+    pub async fn ready(&self) -> Result<()> {
+        let http = self.http();
+        eventually(&format!("{} to be ready", self.name), async || http.get("/readyz").await?.ok().map(drop))
+            .await
+    }
+
+    pub fn http(&self) -> Http {
+        Http::new(self.listen)
+    }
+
+    pub async fn client(&self) -> Result<Client> {
+        Client::connect(self.listen).await
+    }
+
+    /// All that it has printed, over all its starts.
+    pub fn log_text(&self) -> Result<String> {
+        Ok(fs::read_to_string(&self.log)?)
+    }
+
+    pub async fn logs(&self, words: &str) -> Result<()> {
+        eventually(&format!("{} to log {words:?}", self.name), async || {
+            self.log_text()?.contains(words).then_some(()).context("it has not")
+        })
+        .await
+    }
+
+    pub fn dump_file(&self, data_id: &str) -> PathBuf {
+        self.data_dir.join("dump/public").join(GROUP).join(data_id)
+    }
+
+    /// Waits until the dump file has this content, or is gone.
+    pub async fn dumps(&self, data_id: &str, content: Option<&str>) -> Result<()> {
+        let path = self.dump_file(data_id);
+        eventually(&format!("the file of {data_id} on {}", self.name), async || match fs::read(&path).ok() {
+            found if found.as_deref() == content.map(str::as_bytes) => Ok(()),
+            Some(found) => bail!("it has {} bytes that are not the expected ones", found.len()),
+            None => bail!("it is missing"),
+        })
+        .await
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}

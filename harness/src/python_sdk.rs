@@ -1,0 +1,86 @@
+//! Drives the official Python SDK, through `python_sdk.py`.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, bail};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+
+use crate::{GROUP, in_time};
+
+const SCRIPT: &str = include_str!("../python_sdk.py");
+
+pub struct PythonSdk {
+    commands: ChildStdin,
+    lines: Lines<BufReader<ChildStdout>>,
+    heard: VecDeque<Value>,
+    _process: Child,
+    _dir: TempDir,
+}
+
+impl PythonSdk {
+    pub async fn connect(servers: &[SocketAddr]) -> Result<Self> {
+        let python = std::env::var_os("SDK_PYTHON");
+        let python = python.context("SDK_PYTHON names no Python with the Nacos SDK; the scripts set it")?;
+        let servers: Vec<_> = servers.iter().map(ToString::to_string).collect();
+        let dir = tempfile::tempdir()?;
+        let mut command = Command::new(python);
+        command.args(["-c", SCRIPT, &servers.join(","), GROUP]).arg(dir.path());
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        let (commands, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
+        let lines = BufReader::new(output).lines();
+        let mut sdk = Self { commands, lines, heard: VecDeque::new(), _process: process, _dir: dir };
+        sdk.result().await?;
+        Ok(sdk)
+    }
+
+    /// Empty for an absent config.
+    pub async fn get(&mut self, data_id: &str) -> Result<String> {
+        Ok(serde_json::from_value(self.run(json!({"do": "get", "data_id": data_id})).await?)?)
+    }
+
+    pub async fn publish(&mut self, data_id: &str, content: &str) -> Result<bool> {
+        Ok(self.run(json!({"do": "publish", "data_id": data_id, "content": content})).await? == true)
+    }
+
+    pub async fn remove(&mut self, data_id: &str) -> Result<bool> {
+        Ok(self.run(json!({"do": "remove", "data_id": data_id})).await? == true)
+    }
+
+    pub async fn listen(&mut self, data_id: &str) -> Result<()> {
+        self.run(json!({"do": "listen", "data_id": data_id})).await.map(drop)
+    }
+
+    /// The content that a listener is called with next.
+    pub async fn next_heard(&mut self) -> Result<String> {
+        let mut line = match self.heard.pop_front() {
+            Some(line) => line,
+            None => self.next_line().await?,
+        };
+        Ok(serde_json::from_value(line["heard"].take())?)
+    }
+
+    async fn run(&mut self, command: Value) -> Result<Value> {
+        self.commands.write_all(format!("{command}\n").as_bytes()).await?;
+        self.result().await
+    }
+
+    async fn result(&mut self) -> Result<Value> {
+        loop {
+            match self.next_line().await? {
+                line if line.get("heard").is_some() => self.heard.push_back(line),
+                line if line.get("error").is_some() => bail!("the Python SDK raised {}", line["error"]),
+                mut line => return Ok(line["result"].take()),
+            }
+        }
+    }
+
+    async fn next_line(&mut self) -> Result<Value> {
+        let line = in_time("the Python SDK", self.lines.next_line()).await??;
+        Ok(serde_json::from_str(&line.context("the Python SDK's process has ended")?)?)
+    }
+}

@@ -1,0 +1,89 @@
+use std::io::IsTerminal;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use tracing_subscriber::EnvFilter;
+
+use crate::node::{self, LogRetention, Peers, ReadMode, Settings, parse_node_name};
+
+/// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
+const BLOCKING_THREADS_MAX: usize = 32;
+
+#[derive(Args)]
+pub struct Serve {
+    /// This node's name, as in --peers
+    #[arg(long, env = "RAFTCONF_NAME", default_value = "n1", value_parser = parse_node_name)]
+    name: String,
+
+    /// Where the node keeps its identity, log, state and dump files
+    #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
+    data_dir: PathBuf,
+
+    /// The HTTP address. Client gRPC is on its port + 1000
+    #[arg(long, env = "RAFTCONF_LISTEN", default_value = "127.0.0.1:8848", value_name = "HOST:PORT", value_parser = resolve)]
+    listen: SocketAddr,
+
+    /// All nodes of the cluster, this one included. Leave it out to run a single node
+    #[arg(long, env = "RAFTCONF_PEERS", value_name = "NAME=HOST:PORT,...")]
+    peers: Option<Peers>,
+
+    /// What the node answers when it has no quorum
+    #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "degrade", value_name = "MODE")]
+    read_mode: ReadMode,
+
+    /// Log entries kept for nodes that lag. One that is further behind gets a snapshot
+    #[arg(long, env = "RAFTCONF_LOG_KEEP_ENTRIES", default_value_t = 100_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    log_keep_entries: u32,
+
+    /// The same bound in MiB. The log is cut back when it passes either
+    #[arg(long, env = "RAFTCONF_LOG_KEEP_MIB", default_value_t = 1024, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    log_keep_mib: u32,
+
+    /// What to log: a level, or a list such as info,raftconf::push=debug
+    #[arg(long, env = "RAFTCONF_VERBOSITY", default_value = "info", value_name = "FILTER", value_parser = log_filter)]
+    verbosity: EnvFilter,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        let stderr = std::io::stderr;
+        tracing_subscriber::fmt()
+            .with_env_filter(self.verbosity)
+            .with_writer(stderr)
+            .with_ansi(stderr().is_terminal())
+            .with_target(false)
+            // It would report a closed stderr on stderr, and panic.
+            .log_internal_errors(false)
+            .init();
+
+        let settings = Settings {
+            name: self.name,
+            data_dir: self.data_dir,
+            listen: self.listen,
+            peers: self.peers.unwrap_or_default(),
+            read_mode: self.read_mode,
+            retention: LogRetention {
+                entries: self.log_keep_entries.into(),
+                bytes: u64::from(self.log_keep_mib) << 20,
+            },
+        };
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        let runtime = runtime.max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()?;
+        let result = runtime.block_on(node::run(settings));
+        // A name lookup or a failing disk may hold a thread for long.
+        runtime.shutdown_background();
+        result
+    }
+}
+
+fn resolve(address: &str) -> Result<SocketAddr, String> {
+    let mut found =
+        address.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8848"))?;
+    found.next().ok_or_else(|| "the host has no address".into())
+}
+
+/// openraft logs each failed call to a peer, where the node logs once that the peer is down.
+fn log_filter(directives: &str) -> Result<EnvFilter, String> {
+    EnvFilter::try_new(format!("openraft=off,{directives}")).map_err(|error| error.to_string())
+}

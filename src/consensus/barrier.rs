@@ -1,0 +1,137 @@
+//! ReadIndex rounds, one at a time, each shared by the reads that arrived before it began.
+//!
+//! An idle node keeps making rounds, which is how it knows whether it has a quorum.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use openraft::ReadPolicy;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, timeout};
+use tonic::Status;
+
+use super::Raft;
+use super::leader::{self, Leader};
+use super::links::{Lane, Links};
+use super::progress::Progress;
+use super::wire::pb;
+use crate::metrics::METRICS;
+use crate::storage::LogId;
+
+const ROUND_TIMEOUT: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const IDLE_ROUND_AFTER: Duration = Duration::from_millis(500);
+
+/// Whether this node is in touch with a quorum, and has caught up with it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Contact {
+    /// No round has passed since the process started.
+    Seeking {
+        since: Instant,
+    },
+    Held,
+    Lost {
+        since: Instant,
+    },
+}
+
+impl Contact {
+    pub fn missing_since(self) -> Option<Instant> {
+        match self {
+            Self::Held => None,
+            Self::Seeking { since } | Self::Lost { since } => Some(since),
+        }
+    }
+}
+
+pub struct Barrier {
+    rounds_begun: AtomicU64,
+    last_round_passed: watch::Sender<u64>,
+    wanted: Notify,
+    contact: watch::Sender<Contact>,
+}
+
+impl Barrier {
+    pub fn new() -> Self {
+        Self {
+            rounds_begun: AtomicU64::new(0),
+            last_round_passed: watch::Sender::new(0),
+            wanted: Notify::new(),
+            contact: watch::Sender::new(Contact::Seeking { since: Instant::now() }),
+        }
+    }
+
+    /// Returns once this node has applied every write that was acknowledged, on any node, before
+    /// the call. Without a quorum it does not return, so callers set a deadline.
+    pub async fn pass(&self) {
+        let begun = self.rounds_begun.load(Ordering::SeqCst);
+        self.wanted.notify_one();
+        self.last_round_passed.subscribe().wait_for(|&passed| passed > begun).await.ok();
+    }
+
+    pub fn contact(&self) -> watch::Receiver<Contact> {
+        self.contact.subscribe()
+    }
+
+    pub async fn run(self: Arc<Self>, raft: Raft, links: Links, progress: Arc<Progress>) {
+        loop {
+            let round = self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1;
+            let leader = leader::current(&raft);
+            let next_leader = || leader::after(&raft, leader.as_ref().map(|leader| leader.id));
+
+            let passed = tokio::select! {
+                caught_up = timeout(ROUND_TIMEOUT, catch_up(&raft, &links, &progress, leader.as_ref())) => {
+                    matches!(caught_up, Ok(Ok(())))
+                }
+                _ = next_leader() => continue,
+            };
+            self.record(passed);
+            if passed {
+                METRICS.barriers.inc();
+                self.last_round_passed.send_replace(round);
+                timeout(IDLE_ROUND_AFTER, self.wanted.notified()).await.ok();
+            } else {
+                timeout(RETRY_PAUSE, next_leader()).await.ok();
+            }
+        }
+    }
+
+    fn record(&self, passed: bool) {
+        self.contact.send_if_modified(|contact| {
+            let before = *contact;
+            *contact = match before {
+                _ if passed => Contact::Held,
+                Contact::Held => Contact::Lost { since: Instant::now() },
+                failing => failing,
+            };
+            *contact != before
+        });
+    }
+}
+
+async fn catch_up(
+    raft: &Raft,
+    links: &Links,
+    progress: &Progress,
+    leader: Option<&Leader>,
+) -> Result<(), Status> {
+    let leader = leader.ok_or_else(|| Status::unavailable("no leader is known"))?;
+    let read_index = if leader.id.node_id == *raft.node_id() {
+        read_index_as_leader(raft).await?
+    } else {
+        let link = links.to(leader.id.node_id, &leader.member);
+        link.call(Lane::Control, pb::Empty {}, async |mut peer, r| peer.read_index(r).await)
+            .await?
+            .try_into()?
+    };
+    // Whole log ids, not indexes: if that entry is lost in a failover, any of a later leader will do.
+    progress.wait_until(|applied| applied.last >= Some(read_index)).await;
+    Ok(())
+}
+
+/// Confirms this node's leadership with a quorum, and returns the entry that a read must wait for.
+pub async fn read_index_as_leader(raft: &Raft) -> Result<LogId, Status> {
+    let linearizer = raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
+    Ok(*linearizer.map_err(|error| Status::unavailable(error.to_string()))?.read_log_id().log_id())
+}

@@ -1,0 +1,94 @@
+//! Founds the cluster when all listed peers are new, and notices a node that is in the wrong one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::bail;
+
+use super::links::Links;
+use super::local::LocalNode;
+use super::survey::{Sighting, Survey};
+use super::{Raft, rejoin};
+use crate::storage::{ClusterId, Member, NodeId};
+
+const SURVEY_PAUSE_WHILE_FORMING: Duration = Duration::from_millis(100);
+const SURVEY_PAUSE: Duration = Duration::from_millis(500);
+
+pub struct Former {
+    raft: Raft,
+    local: Arc<LocalNode>,
+    links: Links,
+    survey: Survey,
+    told_of_wait: bool,
+}
+
+impl Former {
+    pub fn new(raft: Raft, local: Arc<LocalNode>, links: Links) -> Self {
+        Self { raft, local, links, survey: Survey::default(), told_of_wait: false }
+    }
+
+    /// Returns only when the node must stop.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        loop {
+            let forming = self.local.cluster().is_none();
+            tokio::time::sleep(if forming { SURVEY_PAUSE_WHILE_FORMING } else { SURVEY_PAUSE }).await;
+            self.step().await?;
+            rejoin::step(&self.raft, &self.local, &self.survey).await;
+        }
+    }
+
+    pub async fn step(&mut self) -> anyhow::Result<()> {
+        let survey = Survey::take(&self.local, &self.links).await;
+        survey.log_changes_since(&self.survey, &self.local);
+        self.survey = survey;
+
+        self.check_not_stray()?;
+        if self.raft.is_initialized().await? {
+            return Ok(());
+        }
+        if let Some(members) = self.founding_members() {
+            let cluster = self.local.bind_to(ClusterId(rand::random())).await?;
+            tracing::info!(%cluster, "founding a new cluster");
+            self.raft.initialize(members).await?;
+        } else if let Some(cluster) = self.survey.iter().find_map(|(_, sighting)| sighting.cluster())
+            && !std::mem::replace(&mut self.told_of_wait, true)
+        {
+            tracing::info!(%cluster, "waiting for the cluster to take this node in, for which it needs a quorum");
+        }
+        Ok(())
+    }
+
+    /// A node on the wrong data directory would otherwise serve that directory's configs.
+    fn check_not_stray(&self) -> anyhow::Result<()> {
+        let Some(ours) = self.local.cluster() else {
+            return Ok(());
+        };
+        let foreign: Vec<_> =
+            self.survey.iter().filter_map(|(_, seen)| seen.foreign_cluster(&self.local)).collect();
+        let has_company = self.survey.iter().any(|(_, seen)| seen.cluster() == Some(ours));
+        if !has_company && foreign.len() * 2 > self.local.peers.iter().count() {
+            bail!(
+                "this data directory belongs to cluster {ours}, but most of --peers belong to cluster {}; \
+                 correct --peers or --data-dir, or start on an empty directory to join them",
+                foreign[0]
+            );
+        }
+        Ok(())
+    }
+
+    /// The first name founds the cluster, and only when every peer answers that it is new. So nodes
+    /// that lost their data never start a second history behind the back of one that kept it.
+    fn founding_members(&self) -> Option<BTreeMap<NodeId, Member>> {
+        let local = &self.local;
+        if local.peers.iter().next().is_some_and(|(first, _)| first != local.name) {
+            return None;
+        }
+        let address = local.peers.get(&local.name).map(ToString::to_string).unwrap_or_default();
+        let others = self.survey.iter().map(|(member, sighting)| match sighting {
+            Sighting::Node { id, cluster: None, lists_same_peers: true } => Some((*id, member.clone())),
+            _ => None,
+        });
+        others.chain([Some((local.id, Member { name: local.name.clone(), address }))]).collect()
+    }
+}

@@ -1,0 +1,38 @@
+//! Passes leadership on before a node stops, so that the cluster waits for no election timeout.
+
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant, RaftMetrics};
+
+use super::{Raft, leader};
+use crate::storage::{NodeId, Types};
+
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A follower that has been silent for longer may be gone.
+const HEARD_WITHIN: Duration = Duration::from_millis(500);
+
+pub async fn hand_over(raft: &Raft) {
+    raft.runtime_config().elect(false);
+    let metrics = raft.metrics().borrow_watched().clone();
+    let Some(successor) = successor(&metrics) else {
+        return;
+    };
+    if raft.trigger().transfer_leader(successor).await.is_err() {
+        return;
+    }
+    match tokio::time::timeout(HANDOVER_TIMEOUT, leader::after(raft, Some(metrics.vote.leader_id))).await {
+        Ok(leader) => tracing::info!("handed leadership to {}", leader.member.name),
+        Err(_) => tracing::warn!("no node took over leadership; the others will hold an election"),
+    }
+}
+
+/// The live voter with the longest log, if this node leads.
+fn successor(metrics: &RaftMetrics<Types>) -> Option<NodeId> {
+    let (heard, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
+    let last_heard = |id: &NodeId| heard.get(id).copied().flatten().map(|at| at.into_inner());
+    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
+    let live = others.filter(|id| last_heard(id).is_some_and(|at| at.elapsed() < HEARD_WITHIN));
+    live.max_by_key(|id| (matched.get(id).copied().flatten(), last_heard(id)))
+}

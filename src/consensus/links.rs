@@ -1,0 +1,127 @@
+//! Connections to other nodes.
+
+use std::collections::HashMap;
+use std::error::Error;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use prost::Message;
+use tonic::metadata::MetadataValue;
+use tonic::transport::{Channel, Endpoint};
+use tonic::{Code, Request, Response, Status};
+
+use super::local::LocalNode;
+use super::wire::pb::peer_client::PeerClient;
+use super::wire::{self, pb};
+use crate::storage::{Member, NodeId};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+const HELLO_TIMEOUT: Duration = Duration::from_secs(1);
+pub const PING_INTERVAL: Duration = Duration::from_secs(1);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// Each has a TCP connection of its own, so that bulk never delays a heartbeat.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Lane {
+    Control,
+    Replication,
+    Proposals,
+    Snapshot,
+}
+
+#[derive(Clone)]
+pub struct Links {
+    local: Arc<LocalNode>,
+    channels: Arc<Mutex<HashMap<(String, Lane), Channel>>>,
+}
+
+/// The way to one member.
+#[derive(Clone)]
+pub struct Link {
+    links: Links,
+    to: NodeId,
+    address: String,
+}
+
+impl Links {
+    pub fn new(local: Arc<LocalNode>) -> Self {
+        Self { local, channels: Arc::default() }
+    }
+
+    pub fn to(&self, id: NodeId, member: &Member) -> Link {
+        Link { links: self.clone(), to: id, address: self.local.address_of(member) }
+    }
+
+    /// Asks whoever is at `address` who they are.
+    pub async fn hello(&self, address: &str) -> Result<pb::Introduction, Status> {
+        let mut client = self.client(address, Lane::Control)?;
+        let reply = tokio::time::timeout(HELLO_TIMEOUT, client.hello(pb::Empty {})).await;
+        Ok(reply.map_err(|_| Status::deadline_exceeded("no answer"))??.into_inner())
+    }
+
+    /// Makes the next call resolve `address` again, as it may now lead to another host.
+    pub fn forget(&self, address: &str) {
+        self.channels.lock().retain(|(known, _), _| known != address);
+    }
+
+    fn client(&self, address: &str, lane: Lane) -> Result<PeerClient<Channel>, Status> {
+        let mut channels = self.channels.lock();
+        let key = (address.to_owned(), lane);
+        let channel = match channels.get(&key) {
+            Some(channel) => channel.clone(),
+            None => channels.entry(key).insert_entry(connect(address)?).get().clone(),
+        };
+        Ok(PeerClient::new(channel).max_decoding_message_size(wire::MESSAGE_BYTES_MAX))
+    }
+}
+
+impl Link {
+    /// Makes a call with this node's envelope on it.
+    pub async fn call<M, R, F>(
+        &self,
+        lane: Lane,
+        message: M,
+        method: impl FnOnce(PeerClient<Channel>, Request<M>) -> F,
+    ) -> Result<R, Status>
+    where
+        F: Future<Output = Result<Response<R>, Status>>,
+    {
+        let cluster =
+            self.links.local.cluster().ok_or_else(|| Status::failed_precondition("not in a cluster"))?;
+        let envelope = pb::Envelope { versions: Some(wire::VERSIONS), cluster: cluster.0, to: self.to.0 };
+        let mut request = Request::new(message);
+        request
+            .metadata_mut()
+            .insert_bin(wire::ENVELOPE_KEY, MetadataValue::from_bytes(&envelope.encode_to_vec()));
+
+        let reply = method(self.links.client(&self.address, lane)?, request).await;
+        if reply.as_ref().is_err_and(|status| status.code() == Code::FailedPrecondition) {
+            self.links.forget(&self.address);
+        }
+        reply.map(Response::into_inner)
+    }
+
+    /// Whether the member itself answers at its address.
+    pub async fn answers(&self) -> bool {
+        self.links.hello(&self.address).await.is_ok_and(|introduction| introduction.node == self.to.0)
+    }
+}
+
+/// Whether a failed call is certain to have had no effect on the member.
+pub fn never_arrived(status: &Status) -> bool {
+    let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
+    status.code() == Code::FailedPrecondition || causes.any(|cause| cause.is::<tonic::ConnectError>())
+}
+
+fn connect(address: &str) -> Result<Channel, Status> {
+    let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(|_| {
+        Status::failed_precondition(format!("{address:?} is no address; list the node in --peers"))
+    })?;
+    Ok(endpoint
+        .connect_timeout(CONNECT_TIMEOUT)
+        .http2_keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .keep_alive_while_idle(true)
+        .connect_lazy())
+}

@@ -1,0 +1,178 @@
+//! openraft, and what a cluster needs around it: transport, forming, proposing and the barrier.
+
+mod barrier;
+mod forming;
+mod handover;
+mod leader;
+mod links;
+mod local;
+mod network;
+mod peers;
+mod pipeline;
+mod progress;
+mod proposer;
+mod rejoin;
+mod retention;
+mod server;
+mod snapshot_transfer;
+mod status;
+mod survey;
+mod wire;
+
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use openraft::async_runtime::WatchReceiver;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+pub use self::barrier::Contact;
+pub use self::local::LocalNode;
+pub use self::peers::{Peers, parse_node_name};
+use self::progress::{Applied, Progress};
+pub use self::proposer::WriteFailure;
+pub use self::retention::LogRetention;
+pub use self::status::ClusterStatus;
+use self::{barrier::Barrier, forming::Former, links::Links, proposer::Proposer};
+use crate::blocking;
+use crate::domain::{ChangeSink, Command, Outcome};
+use crate::storage::{Database, LogStore, StateMachine, Types};
+
+type Raft = openraft::Raft<Types, StateMachine>;
+
+const HEARTBEAT_MS: u64 = 100;
+/// A follower campaigns after the longer of these, plus a random time between them.
+const ELECTION_TIMEOUT_MIN_MS: u64 = 400;
+const ELECTION_TIMEOUT_MAX_MS: u64 = 800;
+
+pub struct Setup {
+    pub local: LocalNode,
+    pub database: Database,
+    /// `None` for a node with no peers.
+    pub listener: Option<TcpListener>,
+    pub sinks: Vec<Arc<dyn ChangeSink>>,
+    pub retention: LogRetention,
+}
+
+pub struct Consensus {
+    raft: Raft,
+    local: Arc<LocalNode>,
+    progress: Arc<Progress>,
+    barrier: Arc<Barrier>,
+    proposer: Proposer,
+}
+
+impl Consensus {
+    /// When any of the `tasks` that it adds ends, the node must stop.
+    pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Self> {
+        let Setup { local, database, listener, sinks, retention } = setup;
+        let local = Arc::new(local);
+        let links = Links::new(local.clone());
+        let (progress, log, state_machine) = open_storage(database.clone(), sinks).await?;
+        let raft = Raft::new(local.id, raft_config(retention)?, links.clone(), log, state_machine).await?;
+
+        match listener {
+            Some(listener) => {
+                let server = server::serve(listener, raft.clone(), local.clone(), database);
+                tasks.spawn(async { server.await.context("the peer port failed") });
+            }
+            None if raft
+                .with_raft_state(|state| state.membership_state.effective().nodes().count())
+                .await?
+                > 1 =>
+            {
+                bail!("this data directory belongs to a cluster of several nodes; list them with --peers");
+            }
+            None => {}
+        }
+        let mut former = Former::new(raft.clone(), local.clone(), links.clone());
+        former.step().await?;
+        tasks.spawn(former.run());
+
+        let barrier = Arc::new(Barrier::new());
+        let rounds = barrier.clone().run(raft.clone(), links.clone(), progress.clone());
+        tasks.spawn(async {
+            rounds.await;
+            Ok(())
+        });
+        tasks.spawn(retention.bound_bytes(raft.clone(), progress.clone()));
+        tasks.spawn(watch_raft(raft.clone()));
+
+        let proposer = Proposer::new(raft.clone(), links, progress.clone(), barrier.contact());
+        Ok(Self { raft, local, progress, barrier, proposer })
+    }
+
+    /// An outcome means that a majority has synced the command.
+    pub async fn propose(&self, command: Command) -> Result<Outcome, WriteFailure> {
+        self.proposer.propose(command).await
+    }
+
+    /// See [`Barrier::pass`].
+    pub async fn barrier(&self) {
+        self.barrier.pass().await;
+    }
+
+    pub fn contact(&self) -> watch::Receiver<Contact> {
+        self.barrier.contact()
+    }
+
+    /// Stops leading, and never leads again. The node goes on following.
+    pub async fn hand_over(&self) {
+        handover::hand_over(&self.raft).await;
+    }
+
+    pub async fn shut_down(&self) -> anyhow::Result<()> {
+        Ok(self.raft.shutdown().await?)
+    }
+}
+
+async fn open_storage(
+    database: Database,
+    sinks: Vec<Arc<dyn ChangeSink>>,
+) -> std::io::Result<(Arc<Progress>, LogStore, StateMachine)> {
+    blocking::disk(move || {
+        let view = database.view()?;
+        let applied = Applied { last: view.applied()?, revision: view.counters()?.revision, bytes: 0 };
+        let progress = Arc::new(Progress::new(applied));
+        let state_machine = StateMachine::open(database.clone(), sinks, progress.clone())?;
+        Ok((progress, LogStore::open(database)?, state_machine))
+    })
+    .await
+}
+
+fn raft_config(retention: LogRetention) -> anyhow::Result<Arc<openraft::Config>> {
+    let mut config = openraft::Config {
+        heartbeat_interval: HEARTBEAT_MS,
+        election_timeout_min: ELECTION_TIMEOUT_MIN_MS,
+        election_timeout_max: ELECTION_TIMEOUT_MAX_MS,
+        enable_pre_vote: Some(true),
+        // A leader without a quorum falls silent for this long, so that whoever still hears it can vote.
+        quorum_loss_probe_interval: Some(2 * ELECTION_TIMEOUT_MAX_MS),
+        // A leader sends entries before it has synced them, and stores no commit index. Resuming
+        // its term after a crash, it could reuse a log id or vouch for an old read.
+        enable_leader_restore: Some(false),
+        ..Default::default()
+    };
+    retention.configure(&mut config);
+    Ok(Arc::new(config.validate()?))
+}
+
+/// Logs each new leader. Ends if Raft does, so that a dead node cannot go on passing health checks.
+async fn watch_raft(raft: Raft) -> anyhow::Result<()> {
+    let mut known = None;
+    let mut metrics = raft.server_metrics();
+    while metrics.changed().await.is_ok() {
+        if let Some(leader) = leader::current(&raft).filter(|leader| Some(leader.id) != known) {
+            tracing::info!(term = leader.id.term, "the leader is {}", leader.member.name);
+            known = Some(leader.id);
+        }
+    }
+    // Any call reports why it stopped.
+    raft.is_initialized().await.context("Raft has stopped")?;
+    bail!("Raft has stopped")
+}
+
+fn stopped(error: impl std::error::Error) -> tonic::Status {
+    tonic::Status::unavailable(format!("Raft has stopped: {error}"))
+}

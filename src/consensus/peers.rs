@@ -1,0 +1,114 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use tonic::codegen::http::uri::Authority;
+
+const NAME_BYTES_MAX: usize = 64;
+
+/// Where to look for each node, by name. It founds a cluster; from then on the stored membership
+/// says who belongs.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Peers(BTreeMap<String, PeerAddress>);
+
+/// A host and a port. The host may be a name, which is resolved anew for each connection.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct PeerAddress {
+    pub host: String,
+    pub port: u16,
+}
+
+impl Peers {
+    pub fn get(&self, name: &str) -> Option<&PeerAddress> {
+        self.0.get(name)
+    }
+
+    /// In the order of their names.
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &PeerAddress)> {
+        self.0.iter().map(|(name, address)| (name.as_str(), address))
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.keys().cloned().collect()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
+pub fn parse_node_name(name: &str) -> Result<String, String> {
+    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
+    if name.is_empty() || name.len() > NAME_BYTES_MAX || !name.chars().all(allowed) {
+        return Err(format!(
+            "{name:?} is no node name; use up to {NAME_BYTES_MAX} ASCII letters, digits and _ - ."
+        ));
+    }
+    Ok(name.into())
+}
+
+impl FromStr for Peers {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let mut peers = BTreeMap::new();
+        for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
+            let (name, address) =
+                entry.split_once('=').ok_or_else(|| format!("write {entry:?} as NAME=HOST:PORT"))?;
+            let (name, address) = (parse_node_name(name.trim())?, address.trim().parse()?);
+            if peers.values().any(|known| *known == address) {
+                return Err(format!("{address} is listed twice; each node needs its own address"));
+            }
+            if peers.insert(name.clone(), address).is_some() {
+                return Err(format!("{name} is listed twice; each node needs its own name"));
+            }
+        }
+        Ok(Self(peers))
+    }
+}
+
+impl FromStr for PeerAddress {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parsed = text.parse::<Authority>().ok().filter(|_| !text.contains('@'));
+        match parsed.as_ref().map(|authority| (authority.host(), authority.port_u16())) {
+            Some((host, Some(port @ 1..))) if !host.is_empty() => Ok(Self { host: host.into(), port }),
+            _ => Err(format!("write the address {text:?} as HOST:PORT, such as 10.0.0.1:7848")),
+        }
+    }
+}
+
+impl fmt::Display for PeerAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.host, self.port)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spacing_order_and_a_trailing_comma_do_not_matter() {
+        let clean: Peers = "a=one:1,b=[::1]:2".parse().unwrap();
+        assert_eq!(" b = [::1]:2,\r\n a=one:1,".parse(), Ok(clean.clone()));
+        assert_eq!(clean.get("b").unwrap().to_string(), "[::1]:2");
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (list, message) in [
+            ("one:1", "NAME=HOST:PORT"),
+            ("a=one", "as HOST:PORT"),
+            ("a=:1", "as HOST:PORT"),
+            ("a=http://one:1", "as HOST:PORT"),
+            ("a=one:1,a=two:1", "own name"),
+            ("a=one:1,b=one:1", "own address"),
+            ("a b=one:1", "no node name"),
+        ] {
+            let error = list.parse::<Peers>().unwrap_err();
+            assert!(error.contains(message), "{list}: {error}");
+        }
+    }
+}

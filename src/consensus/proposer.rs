@@ -1,0 +1,165 @@
+//! Gets a command into the log from any node, at most once.
+//!
+//! Each try is addressed to one spell of leadership. The next begins only when the last is certain
+//! to have failed: see [`Progress`].
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use openraft::errors::ClientWriteError;
+use openraft::impls::ProgressResponder;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::{Instant, timeout, timeout_at};
+
+use super::leader::{self, Leader};
+use super::links::{self, Lane, Links};
+use super::progress::{Fate, Progress};
+use super::wire::pb::{self, propose_reply};
+use super::{Contact, Raft};
+use crate::domain::{Command, Invalid, Outcome, Revision};
+use crate::storage::{LeaderId, Proposal, Ticket};
+
+/// Long enough to hide an election. With the time to answer, it stays within the 3 s of the SDKs.
+const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
+const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
+/// Added to the time to answer, for each MiB of the write.
+const ANSWER_TIMEOUT_PER_MIB: Duration = Duration::from_secs(1);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+
+const BYTES_IN_FLIGHT_MAX: usize = 64 << 20;
+pub const WRITES_IN_FLIGHT_MAX: usize = 4096;
+
+/// Why a write has no outcome. All but `Unknown` mean that it never takes effect.
+#[derive(Debug)]
+pub enum WriteFailure {
+    Invalid(Invalid),
+    Overloaded,
+    NoQuorum,
+    Unknown,
+}
+
+pub struct Proposer {
+    raft: Raft,
+    links: Links,
+    progress: Arc<Progress>,
+    contact: watch::Receiver<Contact>,
+    room: Semaphore,
+    process: u64,
+    sequence: AtomicU64,
+}
+
+impl Proposer {
+    pub fn new(raft: Raft, links: Links, progress: Arc<Progress>, contact: watch::Receiver<Contact>) -> Self {
+        Self {
+            raft,
+            links,
+            progress,
+            contact,
+            room: Semaphore::new(BYTES_IN_FLIGHT_MAX),
+            process: rand::random(),
+            sequence: AtomicU64::new(0),
+        }
+    }
+
+    pub async fn propose(&self, command: Command) -> Result<Outcome, WriteFailure> {
+        let ticket =
+            Ticket { process: self.process, sequence: self.sequence.fetch_add(1, Ordering::Relaxed) };
+        let proposal = Proposal::new(ticket, &command).map_err(WriteFailure::Invalid)?;
+        drop(command);
+        let bytes = proposal.bytes().len();
+        let send_by = Instant::now() + SEND_TIMEOUT;
+        let answer_by = send_by + ANSWER_TIMEOUT + ANSWER_TIMEOUT_PER_MIB * (bytes >> 20) as u32;
+
+        let weight = bytes.max(BYTES_IN_FLIGHT_MAX / WRITES_IN_FLIGHT_MAX) as u32;
+        let _room = timeout_at(send_by, self.room.acquire_many(weight))
+            .await
+            .map_err(|_| WriteFailure::Overloaded)?;
+
+        while Instant::now() < send_by
+            && let Ok(leader) = timeout_at(send_by, self.reachable_leader()).await
+        {
+            match timeout_at(answer_by, self.try_once(&leader, ticket, &proposal)).await {
+                Ok(Fate::Applied(outcome)) => return Ok(outcome),
+                Ok(Fate::Dropped) => {
+                    timeout(RETRY_PAUSE, leader::after(&self.raft, Some(leader.id))).await.ok()
+                }
+                Err(_) => return Err(WriteFailure::Unknown),
+            };
+        }
+        Err(WriteFailure::NoQuorum)
+    }
+
+    /// A write sent into a partition ends as unknown. One held back can be honestly refused.
+    async fn reachable_leader(&self) -> Leader {
+        self.contact.clone().wait_for(|contact| *contact == Contact::Held).await.ok();
+        leader::after(&self.raft, None).await
+    }
+
+    /// The leader's reply and this node's own apply can each settle it, whichever comes first.
+    async fn try_once(&self, leader: &Leader, ticket: Ticket, proposal: &Proposal) -> Fate {
+        let mut tracked = self.progress.track(ticket, leader.id);
+        tokio::select! {
+            biased;
+            LeaderReply(Some(fate)) = self.send(leader, proposal.clone()) => fate,
+            fate = tracked.fate() => fate,
+        }
+    }
+
+    async fn send(&self, leader: &Leader, proposal: Proposal) -> LeaderReply {
+        if leader.id.node_id == *self.raft.node_id() {
+            return append_as_leader(&self.raft, leader.id, proposal).await;
+        }
+        let request =
+            pb::ProposeRequest { leader: Some(leader.id.into()), proposal: proposal.bytes().clone() };
+        let link = self.links.to(leader.id.node_id, &leader.member);
+        match link.call(Lane::Proposals, request, async |mut peer, r| peer.propose(r).await).await {
+            Ok(reply) => reply.into(),
+            Err(status) => LeaderReply(links::never_arrived(&status).then_some(Fate::Dropped)),
+        }
+    }
+}
+
+/// `None` if the leader cannot say.
+pub struct LeaderReply(Option<Fate>);
+
+/// Appends the proposal if this node's leadership is still the one that it was meant for.
+pub async fn append_as_leader(raft: &Raft, leader: LeaderId, proposal: Proposal) -> LeaderReply {
+    let (responder, reply) = ProgressResponder::complete_only();
+    if raft.write(proposal).with_leader(leader).responder(responder).await.is_err() {
+        return LeaderReply(None);
+    }
+    LeaderReply(match reply.await {
+        Ok(Ok(written)) => written.data.map(Fate::Applied),
+        Ok(Err(ClientWriteError::ForwardToLeader(_))) => Some(Fate::Dropped),
+        // An entry discarded here may yet commit from another node's log.
+        Ok(Err(_)) | Err(_) => None,
+    })
+}
+
+impl From<LeaderReply> for pb::ProposeReply {
+    fn from(reply: LeaderReply) -> Self {
+        let result = reply.0.map(|fate| match fate {
+            Fate::Applied(Outcome::Done(revision)) => propose_reply::Result::DoneAtRevision(revision.0),
+            Fate::Applied(Outcome::ConditionFailed { position }) => {
+                propose_reply::Result::ConditionFailedAt(position)
+            }
+            Fate::Dropped => propose_reply::Result::NotAppended(pb::Empty {}),
+        });
+        Self { result }
+    }
+}
+
+impl From<pb::ProposeReply> for LeaderReply {
+    fn from(reply: pb::ProposeReply) -> Self {
+        Self(reply.result.map(|result| match result {
+            propose_reply::Result::DoneAtRevision(revision) => {
+                Fate::Applied(Outcome::Done(Revision(revision)))
+            }
+            propose_reply::Result::ConditionFailedAt(position) => {
+                Fate::Applied(Outcome::ConditionFailed { position })
+            }
+            propose_reply::Result::NotAppended(_) => Fate::Dropped,
+        }))
+    }
+}

@@ -1,0 +1,112 @@
+//! Takes the calls of other nodes.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use openraft::raft::AppendEntriesRequest;
+use tokio::net::TcpListener;
+use tonic::transport::server::TcpIncoming;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::links::{PING_INTERVAL, PING_TIMEOUT};
+use super::local::LocalNode;
+use super::snapshot_transfer::SnapshotReceiver;
+use super::wire::pb::peer_server::{Peer, PeerServer};
+use super::wire::{self, pb, required};
+use super::{Raft, barrier, proposer, stopped};
+use crate::blocking;
+use crate::storage::{Database, Proposal, Types};
+
+type Reply<T> = Result<Response<T>, Status>;
+
+pub async fn serve(
+    listener: TcpListener,
+    raft: Raft,
+    local: Arc<LocalNode>,
+    database: Database,
+) -> Result<(), tonic::transport::Error> {
+    let service = PeerService { snapshots: SnapshotReceiver::new(raft.clone(), database), raft, local };
+    tonic::transport::Server::builder()
+        .http2_keepalive_interval(Some(PING_INTERVAL))
+        .http2_keepalive_timeout(Some(PING_TIMEOUT))
+        // Each forwarded write is a stream, and its origin bounds how many it has.
+        .max_concurrent_streams(proposer::WRITES_IN_FLIGHT_MAX as u32)
+        // A burst of timed-out heartbeats or writes must not cost the connection.
+        .http2_max_pending_accept_reset_streams(Some(proposer::WRITES_IN_FLIGHT_MAX))
+        .add_service(PeerServer::new(service).max_decoding_message_size(wire::MESSAGE_BYTES_MAX))
+        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
+        .await
+}
+
+struct PeerService {
+    raft: Raft,
+    local: Arc<LocalNode>,
+    snapshots: SnapshotReceiver,
+}
+
+impl PeerService {
+    async fn admit<T>(&self, request: Request<T>) -> Result<T, Status> {
+        let (metadata, _, message) = request.into_parts();
+        self.local.admit(&metadata).await?;
+        Ok(message)
+    }
+}
+
+#[tonic::async_trait]
+impl Peer for PeerService {
+    type AppendStream = BoxStream<'static, Result<pb::AppendReply, Status>>;
+
+    async fn hello(&self, _: Request<pb::Empty>) -> Reply<pb::Introduction> {
+        Ok(self.local.introduction().into())
+    }
+
+    async fn pre_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
+        let request = self.admit(request).await?.try_into()?;
+        Ok(Response::new(self.raft.pre_vote(request).await.map_err(stopped)?.into()))
+    }
+
+    async fn request_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
+        let request = self.admit(request).await?.try_into()?;
+        Ok(Response::new(self.raft.vote(request).await.map_err(stopped)?.into()))
+    }
+
+    async fn heartbeat(&self, request: Request<pb::AppendRequest>) -> Reply<pb::AppendReply> {
+        let request: AppendEntriesRequest<Types> = self.admit(request).await?.try_into()?;
+        let previous = request.prev_log_id;
+        let reply = self.raft.append_entries(request).await.map_err(stopped)?;
+        Ok(Response::new(reply.into_stream_result(previous, previous).into()))
+    }
+
+    async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
+        let requests = tokio_stream::StreamExt::map_while(self.admit(request).await?, |request| {
+            let decoded = AppendEntriesRequest::try_from(request.ok()?);
+            decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message())).ok()
+        });
+        let replies = self.raft.stream_append(requests).map(|result| result.map(Into::into).map_err(stopped));
+        Ok(Response::new(replies.boxed()))
+    }
+
+    async fn install_snapshot(&self, request: Request<Streaming<pb::SnapshotPart>>) -> Reply<pb::Vote> {
+        let parts = self.admit(request).await?;
+        Ok(Response::new(self.snapshots.receive(parts).await?.into()))
+    }
+
+    async fn transfer_leader(&self, request: Request<pb::TransferRequest>) -> Reply<pb::Empty> {
+        let request = self.admit(request).await?.try_into()?;
+        let accepted = self.raft.handle_transfer_leader(request).await.map_err(stopped)?;
+        accepted.map_err(|refusal| Status::aborted(refusal.to_string()))?;
+        Ok(pb::Empty {}.into())
+    }
+
+    async fn read_index(&self, request: Request<pb::Empty>) -> Reply<pb::LogId> {
+        self.admit(request).await?;
+        Ok(Response::new(barrier::read_index_as_leader(&self.raft).await?.into()))
+    }
+
+    async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
+        let pb::ProposeRequest { leader, proposal } = self.admit(request).await?;
+        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal))?;
+        Ok(Response::new(proposer::append_as_leader(&self.raft, required(leader)?, proposal).await.into()))
+    }
+}

@@ -1,0 +1,186 @@
+//! Translates between openraft's messages and the peer protocol.
+
+use openraft::raft::{
+    AppendEntriesRequest, StreamAppendError, StreamAppendResult, TransferLeaderRequest, VoteRequest,
+    VoteResponse,
+};
+use tonic::Status;
+
+use self::pb::append_reply;
+use crate::storage::{FORMAT_VERSION, LeaderId, LogId, NodeId, Types, Vote, decode_entry, encode_entry};
+
+pub mod pb {
+    tonic::include_proto!("raftconf.peer");
+}
+
+pub const VERSIONS: pb::Versions = pb::Versions { protocol: 1, format: FORMAT_VERSION as u32 };
+pub const ENVELOPE_KEY: &str = "raftconf-envelope-bin";
+
+/// Above a full batch of entries or records that ends with the largest one.
+pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
+
+/// Converts a field that must be present.
+pub fn required<P, T: TryFrom<P, Error = Status>>(field: Option<P>) -> Result<T, Status> {
+    field.ok_or_else(incomplete)?.try_into()
+}
+
+fn optional<P, T: TryFrom<P, Error = Status>>(field: Option<P>) -> Result<Option<T>, Status> {
+    field.map(T::try_from).transpose()
+}
+
+pub fn incomplete() -> Status {
+    Status::invalid_argument("a peer message lacks a required field")
+}
+
+impl From<LeaderId> for pb::LeaderId {
+    fn from(id: LeaderId) -> Self {
+        Self { term: id.term, node: id.node_id.0 }
+    }
+}
+
+impl TryFrom<pb::LeaderId> for LeaderId {
+    type Error = Status;
+
+    fn try_from(id: pb::LeaderId) -> Result<Self, Status> {
+        Ok(Self { term: id.term, node_id: NodeId(id.node) })
+    }
+}
+
+impl From<LogId> for pb::LogId {
+    fn from(id: LogId) -> Self {
+        Self { leader: Some(id.leader_id.into()), index: id.index }
+    }
+}
+
+impl TryFrom<pb::LogId> for LogId {
+    type Error = Status;
+
+    fn try_from(id: pb::LogId) -> Result<Self, Status> {
+        Ok(Self::new(required(id.leader)?, id.index))
+    }
+}
+
+impl From<Vote> for pb::Vote {
+    fn from(vote: Vote) -> Self {
+        Self { leader: Some(vote.leader_id.into()), committed: vote.committed }
+    }
+}
+
+impl TryFrom<pb::Vote> for Vote {
+    type Error = Status;
+
+    fn try_from(vote: pb::Vote) -> Result<Self, Status> {
+        Ok(Self { leader_id: required(vote.leader)?, committed: vote.committed })
+    }
+}
+
+impl From<VoteRequest<Types>> for pb::VoteRequest {
+    fn from(request: VoteRequest<Types>) -> Self {
+        Self {
+            vote: Some(request.vote.into()),
+            last_log_id: request.last_log_id.map(Into::into),
+            leadership_transfer: request.leadership_transfer,
+        }
+    }
+}
+
+impl TryFrom<pb::VoteRequest> for VoteRequest<Types> {
+    type Error = Status;
+
+    fn try_from(request: pb::VoteRequest) -> Result<Self, Status> {
+        Ok(Self {
+            vote: required(request.vote)?,
+            last_log_id: optional(request.last_log_id)?,
+            leadership_transfer: request.leadership_transfer,
+        })
+    }
+}
+
+impl From<VoteResponse<Types>> for pb::VoteReply {
+    fn from(reply: VoteResponse<Types>) -> Self {
+        Self {
+            vote: Some(reply.vote.into()),
+            last_log_id: reply.last_log_id.map(Into::into),
+            granted: reply.vote_granted,
+        }
+    }
+}
+
+impl TryFrom<pb::VoteReply> for VoteResponse<Types> {
+    type Error = Status;
+
+    fn try_from(reply: pb::VoteReply) -> Result<Self, Status> {
+        Ok(Self {
+            vote: required(reply.vote)?,
+            last_log_id: optional(reply.last_log_id)?,
+            vote_granted: reply.granted,
+        })
+    }
+}
+
+impl From<AppendEntriesRequest<Types>> for pb::AppendRequest {
+    fn from(request: AppendEntriesRequest<Types>) -> Self {
+        Self {
+            vote: Some(request.vote.into()),
+            previous: request.prev_log_id.map(Into::into),
+            committed: request.leader_commit.map(Into::into),
+            entries: request.entries.iter().map(|entry| encode_entry(entry).into()).collect(),
+        }
+    }
+}
+
+impl TryFrom<pb::AppendRequest> for AppendEntriesRequest<Types> {
+    type Error = Status;
+
+    fn try_from(request: pb::AppendRequest) -> Result<Self, Status> {
+        Ok(Self {
+            vote: required(request.vote)?,
+            prev_log_id: optional(request.previous)?,
+            leader_commit: optional(request.committed)?,
+            entries: request.entries.iter().map(|bytes| decode_entry(bytes)).collect::<Result<_, _>>()?,
+        })
+    }
+}
+
+impl From<StreamAppendResult<Types>> for pb::AppendReply {
+    fn from(result: StreamAppendResult<Types>) -> Self {
+        let result = match result {
+            Ok(matched) => {
+                append_reply::Result::Matched(append_reply::Matched { up_to: matched.map(Into::into) })
+            }
+            Err(StreamAppendError::Conflict(id)) => append_reply::Result::Conflict(id.into()),
+            Err(StreamAppendError::HigherVote(vote)) => append_reply::Result::HigherVote(vote.into()),
+        };
+        Self { result: Some(result) }
+    }
+}
+
+impl TryFrom<pb::AppendReply> for StreamAppendResult<Types> {
+    type Error = Status;
+
+    fn try_from(reply: pb::AppendReply) -> Result<Self, Status> {
+        Ok(match reply.result.ok_or_else(incomplete)? {
+            append_reply::Result::Matched(matched) => Ok(optional(matched.up_to)?),
+            append_reply::Result::Conflict(id) => Err(StreamAppendError::Conflict(id.try_into()?)),
+            append_reply::Result::HigherVote(vote) => Err(StreamAppendError::HigherVote(vote.try_into()?)),
+        })
+    }
+}
+
+impl From<TransferLeaderRequest<Types>> for pb::TransferRequest {
+    fn from(request: TransferLeaderRequest<Types>) -> Self {
+        Self {
+            from: Some((*request.from_leader()).into()),
+            to: request.to_node_id().0,
+            last_log_id: request.last_log_id().copied().map(Into::into),
+        }
+    }
+}
+
+impl TryFrom<pb::TransferRequest> for TransferLeaderRequest<Types> {
+    type Error = Status;
+
+    fn try_from(request: pb::TransferRequest) -> Result<Self, Status> {
+        Ok(Self::new(required(request.from)?, NodeId(request.to), optional(request.last_log_id)?))
+    }
+}

@@ -1,0 +1,66 @@
+use std::fmt;
+
+use md5::Digest;
+use serde::{Deserialize, Serialize};
+
+use super::Invalid;
+
+/// The text of a config. It is never altered, and never logged.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content(String);
+
+impl Content {
+    pub const BYTES_MAX: usize = 10 << 20;
+
+    pub fn new(text: String) -> Result<Self, Invalid> {
+        if text.len() > Self::BYTES_MAX {
+            return Err(Invalid::ContentTooLarge { bytes: text.len(), limit: Self::BYTES_MAX });
+        }
+        // SDKs disagree on the md5 of empty text, so their listeners would never settle.
+        if text.trim().is_empty() {
+            return Err(Invalid::BlankContent);
+        }
+        Ok(Self(text))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    pub fn into_string(self) -> String {
+        self.0
+    }
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} bytes>", self.0.len())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Md5([u8; 16]);
+
+impl Md5 {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(md5::Md5::digest(bytes).into())
+    }
+
+    /// The md5 that a client says it has. Empty text means none, and text that is no md5 gives
+    /// one that matches no content.
+    pub fn claimed(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self(hex::FromHex::from_hex(text).unwrap_or_default()))
+    }
+}
+
+impl fmt::Display for Md5 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Md5 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,140 @@
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::invalid::{Invalid, check_length};
+
+const DEFAULT_NAMESPACE: &str = "public";
+const NAMESPACE_CHARS_MAX: usize = 128;
+const GROUP_CHARS_MAX: usize = 128;
+const DATA_ID_CHARS_MAX: usize = 256;
+
+/// No name can hold it, and it sorts first, so keys order by namespace, group and data id.
+const SEPARATOR: char = '\0';
+
+/// The namespace, group and data id of a config, joined in one shared string.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ConfigKey(Arc<str>);
+
+impl ConfigKey {
+    /// An empty namespace is the default one, `public`.
+    pub fn new(namespace: &str, group: &str, data_id: &str) -> Result<Self, Invalid> {
+        let namespace = if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace };
+        check_name("dataId", data_id, DATA_ID_CHARS_MAX)?;
+        check_name("group", group, GROUP_CHARS_MAX)?;
+        check_name("namespace", namespace, NAMESPACE_CHARS_MAX)?;
+        Ok(Self(format!("{namespace}{SEPARATOR}{group}{SEPARATOR}{data_id}").into()))
+    }
+
+    /// The reverse of [`Self::joined`]. It checks no name, so that stored keys outlive a change
+    /// in the naming rules.
+    pub fn from_joined(joined: &str) -> Self {
+        Self(joined.into())
+    }
+
+    pub fn joined(&self) -> &str {
+        &self.0
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.part(0)
+    }
+
+    pub fn group(&self) -> &str {
+        self.part(1)
+    }
+
+    pub fn data_id(&self) -> &str {
+        self.part(2)
+    }
+
+    fn part(&self, index: usize) -> &str {
+        self.0.split(SEPARATOR).nth(index).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for ConfigKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.namespace(), self.group(), self.data_id())
+    }
+}
+
+impl fmt::Debug for ConfigKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// A key as one client wrote it. SDKs find a listener by the exact strings that they sent.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct SpelledKey {
+    key: ConfigKey,
+    omits_namespace: bool,
+}
+
+impl SpelledKey {
+    pub fn new(namespace: &str, group: &str, data_id: &str) -> Result<Self, Invalid> {
+        Ok(Self { key: ConfigKey::new(namespace, group, data_id)?, omits_namespace: namespace.is_empty() })
+    }
+
+    /// Every way in which a client can write `key`.
+    pub fn spellings(key: &ConfigKey) -> impl Iterator<Item = Self> {
+        let may_omit = key.namespace() == DEFAULT_NAMESPACE;
+        [Some(false), may_omit.then_some(true)]
+            .into_iter()
+            .flatten()
+            .map(|omits_namespace| Self { key: key.clone(), omits_namespace })
+    }
+
+    pub fn key(&self) -> &ConfigKey {
+        &self.key
+    }
+
+    pub fn namespace(&self) -> &str {
+        if self.omits_namespace { "" } else { self.key.namespace() }
+    }
+}
+
+fn check_name(field: &'static str, name: &str, chars_max: usize) -> Result<(), Invalid> {
+    if name.is_empty() {
+        return Err(Invalid::Missing { field });
+    }
+    check_length(field, name, chars_max)?;
+    match name.chars().find(|&c| !c.is_alphanumeric() && !"_-.:".contains(c)) {
+        Some(found) => Err(Invalid::NameCharacter { field, found }),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn empty_and_public_are_one_namespace_with_two_spellings() {
+        let empty = SpelledKey::new("", "G", "a").unwrap();
+        let named = SpelledKey::new("public", "G", "a").unwrap();
+        assert_eq!(empty.key(), named.key());
+        assert_eq!((empty.namespace(), named.namespace()), ("", "public"));
+        assert_eq!(SpelledKey::spellings(&empty.key.clone()).collect::<Vec<_>>(), [named, empty]);
+    }
+
+    #[test]
+    fn names_take_any_script_and_are_measured_in_characters() {
+        let name = "配".repeat(256);
+        assert_eq!(ConfigKey::new("", "G", &name).unwrap().data_id(), name);
+        assert!(matches!(
+            ConfigKey::new("", "G", &format!("{name}x")),
+            Err(Invalid::TooLong { length: 257, .. })
+        ));
+    }
+
+    #[test]
+    fn separators_and_spaces_are_refused() {
+        for found in ['/', '\\', '\0', ' ', '\n', '%', '+', '*', '\u{feff}'] {
+            let refusal = ConfigKey::new("", &format!("a{found}b"), "a").unwrap_err();
+            assert_eq!(refusal, Invalid::NameCharacter { field: "group", found });
+        }
+    }
+}

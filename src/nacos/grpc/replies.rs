@@ -1,0 +1,211 @@
+//! What this server sends. Nothing here is ever `null`, which the Python SDK cannot parse.
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::pb::{Body, Metadata, Payload};
+use crate::blocking;
+use crate::domain::SpelledKey;
+use crate::nacos::{CAS_FAILED, Failure};
+use crate::service::{Found, Freshness, Notice, ServiceError, Unavailable};
+
+pub const RESULT_OK: u16 = 200;
+const RESULT_FAILED: u16 = 500;
+
+/// Only in the reply to a query. In an `ErrorResponse` the same number means "starting".
+const CONFIG_NOT_FOUND: u16 = 300;
+const NOT_SET_UP: u16 = 301;
+const NO_HANDLER: u16 = 302;
+const BAD_PARAMETER: u16 = 400;
+const FAILED: u16 = 500;
+const NOT_IMPLEMENTED: u16 = 501;
+const BAD_BODY: u16 = 502;
+const UNAVAILABLE: u16 = 503;
+
+/// The reply types that belong to a request, as opposed to `ErrorResponse`.
+#[derive(Debug, Clone, Copy)]
+pub enum Typed {
+    Health,
+    Query,
+    Publish,
+    Remove,
+    Listen,
+}
+
+impl Typed {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Health => "HealthCheckResponse",
+            Self::Query => "ConfigQueryResponse",
+            Self::Publish => "ConfigPublishResponse",
+            Self::Remove => "ConfigRemoveResponse",
+            Self::Listen => "ConfigChangeBatchListenResponse",
+        }
+    }
+
+    pub fn done(self) -> Payload {
+        reply(self.name(), Envelope::OK, ())
+    }
+
+    /// SDKs retry an `ErrorResponse` and never a typed failure, so only what is safe to repeat gets
+    /// the first. Old Go SDKs also take most typed failures of a query for an empty config.
+    pub fn failure(self, failure: &Failure) -> Payload {
+        let message = failure.to_string();
+        match failure {
+            Failure::Malformed(_) => error(BAD_BODY, &message),
+            Failure::NotServed(_) => self.failed(NOT_IMPLEMENTED, &message),
+            Failure::Service(ServiceError::Unavailable(cause)) => unavailable(*cause),
+            Failure::Service(ServiceError::ConditionFailed) => self.failed(FAILED, CAS_FAILED),
+            Failure::Service(ServiceError::UnknownOutcome) => self.failed(FAILED, &message),
+            Failure::Service(ServiceError::Invalid(_) | ServiceError::TooManyListens(_)) => {
+                self.failed(BAD_PARAMETER, &message)
+            }
+        }
+    }
+
+    fn failed(self, code: u16, message: &str) -> Payload {
+        // The Rust SDK needs these fields in failures too.
+        let fields = match self {
+            Self::Query => json!({"lastModified": 0, "beta": false}),
+            Self::Listen => json!({"changedConfigs": []}),
+            Self::Health | Self::Publish | Self::Remove => json!({}),
+        };
+        reply(self.name(), Envelope::failed(code, message), fields)
+    }
+}
+
+pub fn server_check(connection_id: &str) -> Payload {
+    let fields = json!({"connectionId": connection_id, "supportAbilityNegotiation": true});
+    reply("ServerCheckResponse", Envelope::OK, fields)
+}
+
+pub fn unavailable(cause: Unavailable) -> Payload {
+    error(UNAVAILABLE, &cause.to_string())
+}
+
+pub fn not_set_up() -> Payload {
+    error(NOT_SET_UP, "this connection has no open stream; send a ConnectionSetupRequest on one first")
+}
+
+pub fn not_served(kind: &str) -> Payload {
+    let message = format!(
+        "{kind:.100} is not served here: raftconf is a config store, so point naming and other modules at a Nacos server"
+    );
+    error(NO_HANDLER, &message)
+}
+
+pub fn config(found: Option<Found>) -> Payload {
+    // There is no `tag`: it is a string to some SDKs and a bool to others.
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields {
+        content: String,
+        md5: String,
+        content_type: &'static str,
+        last_modified: u64,
+        beta: bool,
+        #[serde(skip_serializing_if = "String::is_empty")]
+        encrypted_data_key: String,
+    }
+
+    let Some(Found { config, content, freshness }) = found else {
+        return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
+    };
+    let fields = Fields {
+        content: content.into_string(),
+        md5: config.md5.to_string(),
+        content_type: config.config_type.name(),
+        last_modified: config.origin.time_ms,
+        beta: false,
+        encrypted_data_key: config.encrypted_data_key,
+    };
+    blocking::sized(fields.content.len(), || {
+        reply(Typed::Query.name(), Envelope::answered(freshness), fields)
+    })
+}
+
+pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Option<&str>) -> Payload {
+    let changed: Vec<_> = changed.iter().map(Key::from).collect();
+    let envelope = Envelope { message: remark, ..Envelope::answered(freshness) };
+    reply(Typed::Listen.name(), envelope, json!({"changedConfigs": changed}))
+}
+
+pub fn setup_ack() -> Payload {
+    let body = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": false}});
+    payload("SetupAckRequest", &body)
+}
+
+pub fn client_detection() -> Payload {
+    // Notices count their ids from 1.
+    payload("ClientDetectionRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
+}
+
+pub fn change_notice(notice: &Notice) -> Payload {
+    let head = json!({"headers": {}, "module": "config", "requestId": notice.id.to_string()});
+    payload("ConfigChangeNotifyRequest", &Merged { head, fields: Key::from(&notice.key) })
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    result_code: u16,
+    error_code: u16,
+    /// The Go SDK goes by this, and the others by `result_code`.
+    success: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    message: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    stale: bool,
+}
+
+impl<'a> Envelope<'a> {
+    const OK: Self =
+        Self { result_code: RESULT_OK, error_code: 0, success: true, message: None, stale: false };
+
+    fn answered(freshness: Freshness) -> Self {
+        Self { stale: freshness == Freshness::Stale, ..Self::OK }
+    }
+
+    fn failed(error_code: u16, message: &'a str) -> Self {
+        Self { result_code: RESULT_FAILED, error_code, success: false, message: Some(message), stale: false }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Key<'a> {
+    data_id: &'a str,
+    group: &'a str,
+    tenant: &'a str,
+}
+
+impl<'a> From<&'a SpelledKey> for Key<'a> {
+    fn from(spelled: &'a SpelledKey) -> Self {
+        Self { data_id: spelled.key().data_id(), group: spelled.key().group(), tenant: spelled.namespace() }
+    }
+}
+
+/// Two objects written as one.
+#[derive(Serialize)]
+struct Merged<H, F> {
+    #[serde(flatten)]
+    head: H,
+    #[serde(flatten)]
+    fields: F,
+}
+
+fn error(code: u16, message: &str) -> Payload {
+    reply("ErrorResponse", Envelope::failed(code, message), ())
+}
+
+fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Payload {
+    payload(kind, &Merged { head, fields })
+}
+
+fn payload(kind: &str, body: &impl Serialize) -> Payload {
+    let json = serde_json::to_vec(body).expect("these are objects with string keys");
+    Payload {
+        metadata: Some(Metadata { r#type: kind.into(), ..Metadata::default() }),
+        body: Some(Body { value: json.into() }),
+    }
+}

@@ -1,0 +1,129 @@
+//! A client's stream: its setup and acks come up, and pushes go down.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use futures::{Stream, StreamExt, stream};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Status, Streaming};
+
+use super::connection::{Connection, Session};
+use super::pb::Payload;
+use super::replies;
+use super::requests::{Ack, Setup};
+use crate::domain::Labels;
+use crate::service::Service;
+
+/// When this many pushes wait for a slow client, its changes merge in its inbox instead.
+const PUSHES_QUEUED_MAX: usize = 8;
+
+/// Starts the conversation. What goes down always ends in an error status, because the Python SDK
+/// does not notice a stream that ends well.
+pub fn open(
+    service: Arc<Service>,
+    connection: Arc<Connection>,
+    up: Streaming<Payload>,
+) -> impl Stream<Item = Result<Payload, Status>> {
+    let (down, pushes) = mpsc::channel(PUSHES_QUEUED_MAX);
+    let conversation = tokio::spawn(async move {
+        let mut conversation =
+            Conversation { service: &service, connection: &connection, down: &down, session: None };
+        let Err(status) = tokio::select! {
+            cause = service.dismissal() => Err(Status::unavailable(cause.to_string())),
+            () = down.closed() => Err(hung_up()),
+            ended = conversation.run(up) => ended,
+        };
+        tracing::debug!(connection = connection.id, "stream ended: {}", status.message());
+        status
+    });
+    let ending = async { Err(conversation.await.unwrap_or_else(|_| hung_up())) };
+    ReceiverStream::new(pushes).map(Ok).chain(stream::once(ending))
+}
+
+struct Conversation<'a> {
+    service: &'a Service,
+    connection: &'a Connection,
+    down: &'a mpsc::Sender<Payload>,
+    session: Option<Arc<Session>>,
+}
+
+impl Conversation<'_> {
+    async fn run(&mut self, mut up: Streaming<Payload>) -> Result<Infallible, Status> {
+        let session = self.set_up(&mut up).await?;
+        tokio::select! {
+            ended = self.take_acks(&session, &mut up) => ended,
+            ended = self.push(&session) => ended,
+            () = self.connection.replaced(&session) => Err(Status::unavailable("a later stream replaced this one")),
+        }
+    }
+
+    async fn set_up(&mut self, up: &mut Streaming<Payload>) -> Result<Arc<Session>, Status> {
+        let (setup, client_ip) = loop {
+            let payload = self.receive(up).await?;
+            if payload.kind() == "ConnectionSetupRequest" {
+                let setup: Setup =
+                    payload.parse().map_err(|failure| Status::invalid_argument(failure.to_string()))?;
+                break (setup, payload.metadata.unwrap_or_default().client_ip);
+            }
+        };
+        let mut labels: Labels =
+            setup.labels.0.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        labels.extend([("ClientIp".into(), client_ip), ("ClientVersion".into(), setup.client_version)]);
+
+        let session = Arc::new(Session { labels: Arc::new(labels), listener: self.service.new_listener() });
+        self.session = Some(session.clone());
+        self.connection.open(session.clone());
+        // Even an empty table means that the client waits for ours.
+        if setup.ability_table.is_some() {
+            self.send(replies::setup_ack()).await?;
+        }
+        Ok(session)
+    }
+
+    /// Anything that is no ack is dropped, as Nacos and its SDKs do.
+    async fn take_acks(&self, session: &Session, up: &mut Streaming<Payload>) -> Result<Infallible, Status> {
+        loop {
+            if let Ok(Ack { request_id, result_code: replies::RESULT_OK }) = self.receive(up).await?.parse()
+                && let Ok(notice_id) = request_id.parse()
+            {
+                session.listener.acked(notice_id);
+            }
+        }
+    }
+
+    async fn push(&self, session: &Session) -> Result<Infallible, Status> {
+        loop {
+            tokio::select! {
+                notices = session.listener.next_notices() => {
+                    for notice in notices {
+                        self.send(replies::change_notice(&notice)).await?;
+                    }
+                }
+                () = self.connection.probe_wanted() => self.send(replies::client_detection()).await?,
+            }
+        }
+    }
+
+    async fn receive(&self, up: &mut Streaming<Payload>) -> Result<Payload, Status> {
+        let payload = up.message().await?.ok_or_else(hung_up)?;
+        self.connection.heard();
+        Ok(payload)
+    }
+
+    async fn send(&self, push: Payload) -> Result<(), Status> {
+        self.down.send(push).await.map_err(|_| hung_up())
+    }
+}
+
+impl Drop for Conversation<'_> {
+    fn drop(&mut self) {
+        if let Some(session) = &self.session {
+            self.connection.end(session);
+        }
+    }
+}
+
+fn hung_up() -> Status {
+    Status::unavailable("the client closed the stream")
+}

@@ -1,0 +1,68 @@
+//! The three ports of a node, and how they follow from its settings.
+
+use std::net::{IpAddr, SocketAddr};
+
+use anyhow::{Context, bail};
+use tokio::net::TcpListener;
+
+use crate::consensus::Peers;
+
+/// Nacos SDKs are given the HTTP port, and add this themselves.
+const GRPC_PORT_OFFSET: u16 = 1000;
+
+pub struct Addresses {
+    pub http: SocketAddr,
+    pub grpc: SocketAddr,
+    pub peer: Option<SocketAddr>,
+}
+
+pub struct Ports {
+    pub http: TcpListener,
+    pub grpc: TcpListener,
+    pub peer: Option<TcpListener>,
+}
+
+impl Addresses {
+    pub fn new(listen: SocketAddr, name: &str, peers: &Peers) -> anyhow::Result<Self> {
+        let Some(grpc_port) = listen.port().checked_add(GRPC_PORT_OFFSET).filter(|_| listen.port() != 0)
+        else {
+            bail!(
+                "--listen needs a port from 1 to {}, as gRPC is on that port + 1000",
+                u16::MAX - GRPC_PORT_OFFSET
+            );
+        };
+        let peer = match peers.get(name) {
+            // A host name may resolve to another address tomorrow, or to none yet.
+            Some(own) => Some(own.to_string().parse().unwrap_or(SocketAddr::new(listen.ip(), own.port))),
+            None if peers.is_empty() => None,
+            None => bail!("--peers does not list {name}; set --name to one of {}", peers.names().join(", ")),
+        };
+        Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer })
+    }
+
+    pub fn beyond_loopback(&self) -> Option<IpAddr> {
+        [Some(self.http), self.peer]
+            .into_iter()
+            .flatten()
+            .map(|address| address.ip())
+            .find(|ip| !ip.is_loopback())
+    }
+
+    pub async fn bind(&self) -> anyhow::Result<Ports> {
+        Ok(Ports {
+            http: bind(self.http, "HTTP", "--listen").await?,
+            grpc: bind(self.grpc, "gRPC", "--listen").await?,
+            peer: match self.peer {
+                Some(address) => Some(bind(address, "peers", "this node's entry in --peers").await?),
+                None => None,
+            },
+        })
+    }
+}
+
+async fn bind(address: SocketAddr, purpose: &str, setting: &str) -> anyhow::Result<TcpListener> {
+    let listener = TcpListener::bind(address).await;
+    listener.with_context(|| {
+        format!("cannot listen for {purpose} on {address} (free the port, or change {setting})")
+    })
+}

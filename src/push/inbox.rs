@@ -1,0 +1,162 @@
+//! One client's listens, and the notices that it is owed.
+//!
+//! A notice names a key and no content, so all changes to a key merge into one. An ack does not
+//! prove that the client will fetch, as the Go SDK can lose a notice that it has acked. So a notice
+//! is repeated until the client is seen to hold the content, or a bound is reached.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use crate::domain::{Caller, Md5, SpelledKey};
+use crate::dump::Cache;
+use crate::metrics::METRICS;
+
+const SENDS_MAX: u32 = 6;
+const SENDS_MAX_ONCE_ACKED: u32 = 3;
+/// The pause after the nth send is n times this.
+const REPEAT_PAUSE: Duration = Duration::from_secs(2);
+
+/// Tells a client that a config has changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Notice {
+    pub id: u64,
+    pub key: SpelledKey,
+}
+
+#[derive(Default)]
+pub struct Inbox {
+    listens: HashMap<SpelledKey, Listener>,
+    owed: HashMap<SpelledKey, Owed>,
+    /// The latest send of each owed notice, by its id.
+    unacked: HashMap<u64, SpelledKey>,
+    last_id: u64,
+}
+
+struct Listener {
+    caller: Caller,
+    /// What the client last said it has, or was last served.
+    held: Option<Md5>,
+    /// Whether `held` was compared behind a barrier.
+    verified: bool,
+}
+
+struct Owed {
+    due: Instant,
+    sends: u32,
+    acked: bool,
+    last_id: Option<u64>,
+}
+
+impl Inbox {
+    pub fn len(&self) -> usize {
+        self.listens.len()
+    }
+
+    pub fn listens_to(&self, key: &SpelledKey) -> bool {
+        self.listens.contains_key(key)
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &SpelledKey> {
+        self.listens.keys()
+    }
+
+    /// Returns whether the listen is new.
+    pub fn listen(&mut self, key: SpelledKey, held: Option<Md5>, caller: Caller) -> bool {
+        self.listens.insert(key, Listener { caller, held, verified: false }).is_none()
+    }
+
+    /// Returns whether there was such a listen.
+    pub fn unlisten(&mut self, key: &SpelledKey) -> bool {
+        self.settle(key);
+        self.listens.remove(key).is_some()
+    }
+
+    /// Records the answer to a listen that was compared behind a barrier.
+    pub fn answered(&mut self, key: &SpelledKey, differs: bool, now: Instant) {
+        let Some(listener) = self.listens.get_mut(key) else {
+            return;
+        };
+        listener.verified = true;
+        if differs {
+            // The answer counts as the first send. The fetch that follows it may fail.
+            let owed = Owed { due: now + REPEAT_PAUSE, sends: 1, acked: true, last_id: None };
+            self.owed.entry(key.clone()).or_insert(owed);
+        } else {
+            self.settle(key);
+        }
+    }
+
+    /// Records that the client was served a config. That can stop repeats but never a first send,
+    /// as the application may have asked by itself, unknown to the SDK's listener.
+    pub fn served(&mut self, key: &SpelledKey, md5: Option<Md5>) {
+        if let Some(listener) = self.listens.get_mut(key) {
+            listener.held = md5;
+        }
+    }
+
+    pub fn changed(&mut self, key: SpelledKey, now: Instant) {
+        if self.listens_to(&key) {
+            self.settle(&key);
+            self.owed.insert(key, Owed { due: now, sends: 0, acked: false, last_id: None });
+        }
+    }
+
+    /// Compares the listens that no barrier has vouched for. The cache must be fresh.
+    pub fn verify(&mut self, cache: &Cache, now: Instant) {
+        let mut behind = Vec::new();
+        for (key, listener) in self.listens.iter_mut().filter(|(_, listener)| !listener.verified) {
+            listener.verified = true;
+            behind.extend((listener.held != cache.md5(key.key())).then(|| key.clone()));
+        }
+        behind.into_iter().for_each(|key| self.changed(key, now));
+    }
+
+    pub fn acked(&mut self, id: u64) {
+        if let Some(owed) = self.unacked.remove(&id).and_then(|key| self.owed.get_mut(&key)) {
+            owed.acked = true;
+            METRICS.push_acks.inc();
+        }
+    }
+
+    pub fn next_due(&self) -> Option<Instant> {
+        self.owed.values().map(|owed| owed.due).min()
+    }
+
+    /// The notices to send now. They count as sent from here on, so a change that comes while they
+    /// are on their way gets a notice of its own.
+    pub fn take_due(&mut self, cache: &Cache, now: Instant) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        self.owed.retain(|key, owed| {
+            if owed.due > now {
+                return true;
+            }
+            owed.last_id.and_then(|id| self.unacked.remove(&id));
+            let (Some(listener), item) = (self.listens.get(key), cache.get(key.key())) else {
+                return false;
+            };
+            let caught_up = owed.sends > 0 && listener.held == item.map(|item| item.md5);
+            if caught_up || owed.sends >= if owed.acked { SENDS_MAX_ONCE_ACKED } else { SENDS_MAX } {
+                return false;
+            }
+
+            self.last_id += 1;
+            owed.sends += 1;
+            owed.due = now + REPEAT_PAUSE * owed.sends;
+            owed.last_id = Some(self.last_id);
+            self.unacked.insert(self.last_id, key.clone());
+            notices.push(Notice { id: self.last_id, key: key.clone() });
+            let revision = item.map(|item| item.revision.0);
+            tracing::debug!(key = %key.key(), revision, caller = ?listener.caller, sends = owed.sends, "pushing");
+            true
+        });
+        notices
+    }
+
+    fn settle(&mut self, key: &SpelledKey) {
+        if let Some(id) = self.owed.remove(key).and_then(|owed| owed.last_id) {
+            self.unacked.remove(&id);
+        }
+    }
+}

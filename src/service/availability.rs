@@ -1,0 +1,151 @@
+//! What a node does for its clients with and without a quorum.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::Unavailable;
+use crate::consensus::{Consensus, Contact};
+
+/// Long enough to hide an election, and within the 3 s that SDKs wait.
+const BARRIER_TIMEOUT: Duration = Duration::from_millis(2500);
+
+/// Without a quorum for this long, a node counts as cut off. An election takes well under it.
+const CUT_OFF_AFTER: Duration = Duration::from_secs(5);
+
+/// A cut-off node dismisses its clients at doubling intervals, as the whole cluster may be down.
+const DISMISSAL_INTERVAL_MIN: Duration = Duration::from_secs(5);
+const DISMISSAL_INTERVAL_MAX: Duration = Duration::from_secs(60);
+/// Spreads their reconnections.
+const DISMISSAL_SPREAD: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum ReadMode {
+    /// Without a quorum, refuse reads
+    Strict,
+    /// After some seconds without a quorum, serve the last copy, marked stale
+    Degrade,
+    /// Always serve this node's copy, marked stale
+    Local,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Freshness {
+    /// Read behind a barrier.
+    Fresh,
+    Stale,
+}
+
+pub struct Availability {
+    consensus: Arc<Consensus>,
+    contact: watch::Receiver<Contact>,
+    mode: ReadMode,
+    dismiss: Notify,
+    draining: CancellationToken,
+}
+
+impl Availability {
+    pub fn new(consensus: Arc<Consensus>, mode: ReadMode) -> Self {
+        let contact = consensus.contact();
+        Self { consensus, contact, mode, dismiss: Notify::new(), draining: CancellationToken::new() }
+    }
+
+    /// Whether to answer from this node's copy without asking anyone.
+    pub fn serves_stale(&self) -> bool {
+        self.consensus.has_state()
+            && match self.mode {
+                ReadMode::Strict => false,
+                ReadMode::Degrade => self.is_cut_off(),
+                ReadMode::Local => true,
+            }
+    }
+
+    pub fn has_contact(&self) -> bool {
+        *self.contact.borrow() == Contact::Held
+    }
+
+    pub async fn barrier(&self) -> Result<(), Unavailable> {
+        if self.is_cut_off() {
+            return Err(Unavailable::NoQuorum);
+        }
+        timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| Unavailable::NoQuorum)
+    }
+
+    pub fn check_ready(&self) -> Result<(), Unavailable> {
+        self.check_vouching()?;
+        self.consensus.is_voter().then_some(()).ok_or(Unavailable::Joining)
+    }
+
+    pub fn check_serving(&self) -> Result<(), Unavailable> {
+        match self.check_vouching() {
+            Err(Unavailable::NoQuorum | Unavailable::Joining) if self.serves_stale() => Ok(()),
+            other => other,
+        }
+    }
+
+    pub async fn dismissal(&self) -> Unavailable {
+        let dismissed = self.dismiss.notified();
+        if self.is_cut_off() && !self.serves_stale() {
+            return Unavailable::NoQuorum;
+        }
+        let cut_off = async {
+            dismissed.await;
+            sleep(DISMISSAL_SPREAD.mul_f64(rand::random())).await;
+        };
+        match self.draining.run_until_cancelled(cut_off).await {
+            Some(()) => Unavailable::NoQuorum,
+            None => Unavailable::Draining,
+        }
+    }
+
+    pub fn begin_drain(&self) {
+        self.draining.cancel();
+    }
+
+    /// Dismisses clients during an outage, and calls `on_contact` after each gap, however short.
+    pub async fn watch(&self, on_contact: impl Fn()) {
+        let mut contact = self.contact.clone();
+        loop {
+            let seen = *contact.borrow_and_update();
+            let Some(since) = seen.missing_since() else {
+                on_contact();
+                contact.changed().await.ok();
+                continue;
+            };
+            if timeout_at(since + CUT_OFF_AFTER, contact.changed()).await.is_ok() {
+                continue;
+            }
+            let answer = if self.serves_stale() { "serving stale copies" } else { "refusing reads" };
+            tracing::warn!("no quorum for {CUT_OFF_AFTER:?}: refusing writes, and {answer}");
+            let mut interval = DISMISSAL_INTERVAL_MIN;
+            loop {
+                self.dismiss.notify_waiters();
+                if timeout(interval, contact.changed()).await.is_ok() {
+                    break;
+                }
+                interval = DISMISSAL_INTERVAL_MAX.min(interval * 2);
+            }
+            tracing::info!("in touch with a quorum");
+        }
+    }
+
+    fn check_vouching(&self) -> Result<(), Unavailable> {
+        let starting = matches!(*self.contact.borrow(), Contact::Seeking { .. });
+        if self.draining.is_cancelled() {
+            Err(Unavailable::Draining)
+        } else if self.is_cut_off() {
+            Err(Unavailable::NoQuorum)
+        } else if starting {
+            Err(Unavailable::Joining)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_cut_off(&self) -> bool {
+        self.contact.borrow().missing_since().is_some_and(|since| since.elapsed() >= CUT_OFF_AFTER)
+    }
+}

@@ -1,0 +1,73 @@
+//! The operations. Every front door calls these, and nothing below them.
+
+mod availability;
+mod error;
+mod listens;
+mod reads;
+mod writes;
+
+use std::sync::Arc;
+
+pub use self::availability::{Freshness, ReadMode};
+pub use self::error::{ServiceError, Unavailable};
+pub use self::listens::Listener;
+pub use self::reads::Found;
+pub use self::writes::WriteRequest;
+pub use crate::consensus::ClusterStatus;
+pub use crate::push::{Listen, Notice};
+
+use self::availability::Availability;
+use crate::consensus::Consensus;
+use crate::dump::Cache;
+use crate::push::Registry;
+use crate::storage::Database;
+
+pub struct Service {
+    consensus: Arc<Consensus>,
+    database: Database,
+    cache: Arc<Cache>,
+    registry: Arc<Registry>,
+    availability: Availability,
+}
+
+impl Service {
+    pub fn new(
+        consensus: Arc<Consensus>,
+        database: Database,
+        cache: Arc<Cache>,
+        registry: Arc<Registry>,
+        read_mode: ReadMode,
+    ) -> Self {
+        let availability = Availability::new(consensus.clone(), read_mode);
+        Self { consensus, database, cache, registry, availability }
+    }
+
+    /// Reacts to the loss and return of the quorum, for as long as the node runs.
+    pub async fn watch_quorum(&self) {
+        self.availability.watch(|| self.registry.verify_listens()).await;
+    }
+
+    pub fn cluster_status(&self) -> ClusterStatus {
+        self.consensus.status()
+    }
+
+    /// Whether a load balancer should send clients here: the node can vouch for its answers.
+    pub fn check_ready(&self) -> Result<(), Unavailable> {
+        self.availability.check_ready()
+    }
+
+    /// Whether a client should connect or stay here: the node can answer, if only with stale copies.
+    pub fn check_serving(&self) -> Result<(), Unavailable> {
+        self.availability.check_serving()
+    }
+
+    /// Returns when a connected client should be sent to look for another node.
+    pub async fn dismissal(&self) -> Unavailable {
+        self.availability.dismissal().await
+    }
+
+    /// Turns new clients away and dismisses the connected ones. Calls under way still finish.
+    pub fn begin_drain(&self) {
+        self.availability.begin_drain();
+    }
+}

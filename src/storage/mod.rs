@@ -1,0 +1,34 @@
+//! The Raft log, the state machine and snapshots, in one RocksDB.
+//!
+//! Both column families share one write-ahead log, of which a crash leaves a prefix. So only the
+//! Raft log needs syncing: whatever state was lost is applied again.
+
+mod codec;
+mod data_dir;
+mod database;
+mod identity;
+mod keys;
+mod log;
+mod log_tail;
+mod log_writer;
+mod proposal;
+mod raft_types;
+mod records;
+mod snapshot;
+mod state_batch;
+mod state_machine;
+#[cfg(test)]
+mod tests;
+mod view;
+
+pub use codec::FORMAT_VERSION;
+pub use data_dir::DataDir;
+pub use database::Database;
+pub use identity::{ClusterId, Identity};
+pub use log::LogStore;
+pub use proposal::{Proposal, Ticket};
+pub use raft_types::{Entry, LeaderId, LogId, Member, Membership, NodeId, Snapshot, Types, Vote};
+pub use records::{decode_entry, encode_entry};
+pub use snapshot::{SnapshotData, StateRecord};
+pub use state_machine::{AppliedBatch, ApplyObserver, StateMachine};
+pub use view::View;

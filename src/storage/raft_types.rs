@@ -1,0 +1,48 @@
+//! The one configuration of openraft's generic types.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Proposal, SnapshotData};
+use crate::domain::Outcome;
+
+openraft::declare_raft_types!(
+    pub Types:
+        D = Proposal,
+        R = Option<Outcome>,
+        NodeId = NodeId,
+        Node = Member,
+);
+
+pub type Entry = openraft::Entry<LeaderId, openraft::EntryPayload<Proposal, NodeId, Member>>;
+pub type LeaderId = openraft::impls::leader_id_adv::LeaderId<u64, NodeId>;
+pub type LogId = openraft::LogId<LeaderId>;
+pub type Membership = openraft::Membership<NodeId, Member>;
+pub type Snapshot = openraft::Snapshot<LeaderId, NodeId, Member, SnapshotData>;
+pub type SnapshotMeta = openraft::SnapshotMeta<LeaderId, NodeId, Member>;
+pub type StoredMembership = openraft::StoredMembership<LeaderId, NodeId, Member>;
+pub type Vote = openraft::Vote<LeaderId>;
+
+/// Drawn at random when a data directory is made.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NodeId(pub u64);
+
+impl From<u64> for NodeId {
+    fn from(id: u64) -> Self {
+        Self(id)
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// Its peer address when it joined. Empty for a node that started with no peers.
+    pub address: String,
+}

@@ -1,0 +1,66 @@
+//! The bytes of format 1. They are on users' disks, so a change here needs a migration.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use rocksdb::IteratorMode;
+
+use super::*;
+use crate::domain::{Action, Condition, ConfigType, DetailsPatch, Expected, Md5};
+
+fn entries_of_every_kind() -> Vec<Entry> {
+    let member = Member { name: "n1".into(), address: "h:1".into() };
+    let membership =
+        Membership::new(vec![BTreeSet::from([NodeId(7)])], BTreeMap::from([(NodeId(7), member)]));
+
+    let mut publish = Operation::publish("a", "a=1");
+    publish.condition = Condition::OneOf(vec![Expected::Absent, Expected::Md5(Md5::of(b"a=0"))]);
+    let Action::Publish(publication) = &mut publish.action else { panic!("expected a publish") };
+    (publication.config_type, publication.encrypted_data_key) = (ConfigType::Toml, "k".into());
+    let [app_name, description, usage, effect, schema] =
+        ["p", "d", "u", "e", "s"].map(|text| Some(text.into()));
+    publication.details =
+        DetailsPatch { app_name, tags: Some(vec!["t".into()]), description, usage, effect, schema };
+    let origin =
+        Origin { author: "w".into(), address: "::1".into(), time_ms: 1_700_000_000_000, message: "m".into() };
+
+    vec![
+        Entry { log_id: log_id(1, 0), payload: EntryPayload::Blank },
+        Entry { log_id: log_id(1, 1), payload: EntryPayload::Membership(membership.unwrap()) },
+        Entry { log_id: log_id(1, 2), payload: EntryPayload::Blank },
+        entry_of(3, Write { origin, operations: vec![Operation::remove("b"), publish] }),
+    ]
+}
+
+#[tokio::test]
+async fn every_kind_of_record_has_its_bytes() {
+    let mut store = Store::new();
+    let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: Some(ClusterId(8)) };
+    store.database.save_identity(&identity).unwrap();
+    store.log.save_vote(&Vote::new_committed(1, NodeId(7))).await.unwrap();
+    store.log.blocking_append(entries_of_every_kind()).await.unwrap();
+    store.log.purge(log_id(1, 0)).await.unwrap();
+    let mut leader = Store::new();
+    leader.apply(entries_of_every_kind()).await;
+    let Snapshot { meta, snapshot } = leader.machine.get_current_snapshot().await.unwrap().unwrap();
+    store.machine.install_snapshot(&meta, snapshot).await.unwrap();
+
+    let mut lines = String::new();
+    for (name, family) in [("log", store.database.log_family()), ("state", store.database.state_family())] {
+        for (key, value) in
+            store.database.rocks().iterator_cf(family, IteratorMode::Start).map(Result::unwrap)
+        {
+            lines += &format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value));
+        }
+    }
+    assert!(lines == include_str!("format-1.txt"), "the records are:\n{lines}");
+}
+
+#[test]
+fn a_record_that_is_cut_padded_or_newer_is_refused() {
+    let bytes = encode_entry(&entries_of_every_kind()[3]);
+    assert_eq!(decode_entry(&bytes).unwrap(), entries_of_every_kind()[3]);
+    for bad in [&bytes[..bytes.len() - 1], &[&bytes[..], &[0]].concat(), &[&[2], &bytes[1..]].concat(), &[]] {
+        assert!(decode_entry(bad).unwrap_err().to_string().contains("damaged, or from a newer raftconf"));
+    }
+}

@@ -1,0 +1,92 @@
+mod data_dir;
+mod format;
+mod log;
+mod state;
+
+use std::sync::Arc;
+
+use openraft::storage::RaftStateMachine;
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::{EntryPayload, StorageError};
+use parking_lot::Mutex;
+use tempfile::TempDir;
+
+use super::*;
+use crate::domain::{Change, ChangeSink, Command, Operation, Origin, Revision, Write};
+
+#[derive(Default)]
+struct Recorder(Mutex<Vec<Change>>);
+
+impl ChangeSink for Recorder {
+    fn accept(&self, changes: &[Change]) {
+        self.0.lock().extend_from_slice(changes);
+    }
+}
+
+impl ApplyObserver for Recorder {
+    fn batch_applied(&self, _: &AppliedBatch) {}
+
+    fn snapshot_installed(&self, _: Option<LogId>, _: Revision) {}
+}
+
+struct Store {
+    database: Database,
+    log: LogStore,
+    machine: StateMachine,
+    changes: Arc<Recorder>,
+    dir: TempDir,
+}
+
+impl Store {
+    fn new() -> Self {
+        Self::open(TempDir::new().unwrap())
+    }
+
+    fn open(dir: TempDir) -> Self {
+        let (database, changes) = (Database::open(dir.path()).unwrap(), Arc::<Recorder>::default());
+        let machine = StateMachine::open(database.clone(), vec![changes.clone()], changes.clone()).unwrap();
+        Self { log: LogStore::open(database.clone()).unwrap(), database, machine, changes, dir }
+    }
+
+    fn reopen(self) -> Self {
+        let Self { database, log, machine, dir, .. } = self;
+        drop((database, log, machine));
+        Self::open(dir)
+    }
+
+    async fn apply(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        let entries: Vec<_> = entries.into_iter().map(|entry| Ok((entry, None))).collect();
+        self.machine.apply(futures::stream::iter(entries)).await.unwrap();
+    }
+
+    fn records(&self) -> Vec<StateRecord> {
+        self.database.view().unwrap().records_from(&[]).map(Result::unwrap).collect()
+    }
+}
+
+fn log_id(term: u64, index: u64) -> LogId {
+    LogId::new(LeaderId { term, node_id: NodeId(7) }, index)
+}
+
+fn entry(index: u64, operation: Operation) -> Entry {
+    entry_of(index, Write { origin: Origin::default(), operations: vec![operation] })
+}
+
+fn entry_of(index: u64, write: Write) -> Entry {
+    let proposal = Proposal::new(Ticket { process: 9, sequence: index }, &Command::Write(write)).unwrap();
+    Entry { log_id: log_id(1, index), payload: EntryPayload::Normal(proposal) }
+}
+
+struct Builder;
+
+impl StoreBuilder<Types, LogStore, StateMachine, TempDir> for Builder {
+    async fn build(&self) -> Result<(TempDir, LogStore, StateMachine), StorageError<Types>> {
+        let Store { dir, log, machine, .. } = Store::new();
+        Ok((dir, log, machine))
+    }
+}
+
+#[tokio::test]
+async fn passes_openrafts_own_suite() {
+    Suite::test_all(Builder).await.unwrap();
+}

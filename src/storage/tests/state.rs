@@ -1,0 +1,92 @@
+use super::*;
+use crate::domain::{ConfigKey, Expected, Md5};
+
+fn history() -> Vec<Entry> {
+    let operations = [
+        Operation::publish("kept", "1"),
+        Operation::publish("changed", "1"),
+        Operation::publish("removed", "1"),
+        Operation::publish("changed", "2").expecting(Expected::Md5(Md5::of(b"1"))),
+        Operation::publish("changed", "3").expecting(Expected::Md5(Md5::of(b"1"))),
+        Operation::remove("removed"),
+        Operation::publish("created", &"x".repeat(3 << 20)),
+    ];
+    (0..).zip(operations).map(|(index, operation)| entry(index, operation)).collect()
+}
+
+async fn having_applied(entries: usize) -> Store {
+    let mut store = Store::new();
+    store.apply(history().into_iter().take(entries)).await;
+    store.changes.0.lock().clear();
+    store
+}
+
+/// Copies all chunks, as a transfer does, and returns the snapshot to install.
+async fn stage(from: &mut Store, to: &Store) -> Snapshot {
+    let Some(Snapshot { snapshot: SnapshotData::Export(mut export), .. }) =
+        from.machine.get_current_snapshot().await.unwrap()
+    else {
+        panic!("expected an export");
+    };
+    let staging = to.database.begin_staging().unwrap();
+    let chunks =
+        std::iter::repeat_with(|| export.next_chunk().unwrap()).take_while(|chunk| !chunk.is_empty());
+    chunks.for_each(|chunk| staging.add(&chunk).unwrap());
+    staging.into_snapshot().unwrap()
+}
+
+fn keys_in_all_generations(store: &Store) -> usize {
+    store.database.rocks().iterator_cf(store.database.state_family(), rocksdb::IteratorMode::Start).count()
+}
+
+#[tokio::test]
+async fn batch_boundaries_change_nothing() {
+    let (mut together, mut apart) = (Store::new(), Store::new());
+    together.apply(history()).await;
+    for entry in history() {
+        apart.apply([entry]).await;
+    }
+    assert!(together.records() == apart.records());
+    assert_eq!(*together.changes.0.lock(), *apart.changes.0.lock());
+    assert_eq!(together.database.view().unwrap().counters().unwrap().revision, Revision(6));
+}
+
+#[tokio::test]
+async fn an_install_replaces_the_state_and_reports_the_difference() {
+    let (mut leader, mut lagging) = (having_applied(usize::MAX).await, having_applied(3).await);
+    let Snapshot { meta, snapshot } = stage(&mut leader, &lagging).await;
+    lagging.machine.install_snapshot(&meta, snapshot).await.unwrap();
+
+    let changes = lagging.changes.0.lock().clone();
+    let seen =
+        changes.iter().map(|change| (change.key.data_id(), change.before.is_some(), change.after.is_some()));
+    assert_eq!(
+        Vec::from_iter(seen),
+        [("changed", true, true), ("created", false, true), ("removed", true, false)]
+    );
+    let lagging = lagging.reopen();
+    assert!(lagging.records() == leader.records());
+    assert_eq!(keys_in_all_generations(&lagging), leader.records().len() + 1);
+}
+
+#[tokio::test]
+async fn a_snapshot_that_was_staged_but_not_installed_leaves_no_trace() {
+    let (mut leader, lagging) = (having_applied(usize::MAX).await, having_applied(3).await);
+    let before = lagging.records();
+    stage(&mut leader, &lagging).await;
+    assert_eq!(lagging.records(), before);
+
+    let lagging = lagging.reopen();
+    assert_eq!(lagging.records(), before);
+    assert_eq!(keys_in_all_generations(&lagging), before.len());
+}
+
+#[tokio::test]
+async fn a_view_keeps_its_moment() {
+    let mut store = having_applied(3).await;
+    let view = store.database.view().unwrap();
+    store.apply(history().into_iter().skip(3)).await;
+    let (_, content) =
+        view.config_with_content(&ConfigKey::new("", "G", "removed").unwrap()).unwrap().unwrap();
+    assert_eq!(content.as_bytes(), b"1");
+}

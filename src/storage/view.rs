@@ -1,0 +1,114 @@
+use std::io;
+
+use rocksdb::{IteratorMode, PrefixRange, ReadOptions};
+use serde::de::DeserializeOwned;
+
+use super::keys::{self, Generation};
+use super::raft_types::SnapshotMeta;
+use super::records::{LogIdRecord, StoredMembershipRecord};
+use super::{Database, LogId, StateRecord, codec};
+use crate::domain::{Config, ConfigKey, Content, Counters};
+
+type RocksSnapshot<'a> = rocksdb::Snapshot<'a>;
+
+self_cell::self_cell!(
+    struct Pinned {
+        owner: Database,
+        #[covariant]
+        dependent: RocksSnapshot,
+    }
+);
+
+/// The state at one moment, whatever is applied or installed afterwards.
+pub struct View {
+    pinned: Pinned,
+    generation: Generation,
+}
+
+impl Database {
+    pub fn view(&self) -> io::Result<View> {
+        let mut view = self.view_of(Generation::default());
+        // Read through the view itself: an install may delete the generation at any time.
+        view.generation = view.get(keys::LIVE_GENERATION)?.unwrap_or_default();
+        Ok(view)
+    }
+
+    pub(super) fn view_of(&self, generation: Generation) -> View {
+        View { pinned: Pinned::new(self.clone(), |database| database.rocks().snapshot()), generation }
+    }
+}
+
+impl View {
+    pub fn config(&self, key: &ConfigKey) -> io::Result<Option<Config>> {
+        self.record(&keys::config(key))
+    }
+
+    pub fn config_with_content(&self, key: &ConfigKey) -> io::Result<Option<(Config, Content)>> {
+        let Some(config) = self.config(key)? else {
+            return Ok(None);
+        };
+        let content = self.record(&keys::content(config.version))?;
+        let content = content.ok_or_else(|| codec::unreadable(format_args!("{key} has no content")))?;
+        Ok(Some((config, content)))
+    }
+
+    /// All configs, in key order.
+    pub fn configs(&self) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
+        self.scan(PrefixRange(self.generation.key(keys::CONFIGS))).map(|record| {
+            let record = record?;
+            Ok((keys::parse_config(&record.key)?, codec::decode(&record.value)?))
+        })
+    }
+
+    pub fn counters(&self) -> io::Result<Counters> {
+        Ok(self.record(keys::COUNTERS)?.unwrap_or_default())
+    }
+
+    pub fn applied(&self) -> io::Result<Option<LogId>> {
+        Ok(self.record::<LogIdRecord>(keys::APPLIED)?.map(LogId::from))
+    }
+
+    pub(super) fn meta(&self) -> io::Result<SnapshotMeta> {
+        let membership = self.record::<StoredMembershipRecord>(keys::MEMBERSHIP)?;
+        Ok(SnapshotMeta {
+            last_log_id: self.applied()?,
+            last_membership: membership.map(TryInto::try_into).transpose()?.unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn generation(&self) -> Generation {
+        self.generation
+    }
+
+    /// Records of every kind, in key order, from `start` on.
+    pub(super) fn records_from(
+        &self,
+        start: &[u8],
+    ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_> {
+        self.scan(self.generation.key(start)..self.generation.bounds().1)
+    }
+
+    fn scan<B: rocksdb::IterateBounds>(
+        &self,
+        bounds: B,
+    ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_, B> {
+        let mut options = ReadOptions::default();
+        options.set_iterate_range(bounds);
+        options.fill_cache(false);
+        let family = self.pinned.borrow_owner().state_family();
+        self.pinned.borrow_dependent().iterator_cf_opt(family, options, IteratorMode::Start).map(|record| {
+            let (key, value) = record.map_err(io::Error::other)?;
+            Ok(StateRecord { key: key[Generation::PREFIX_BYTES..].to_vec(), value: value.into() })
+        })
+    }
+
+    fn record<T: DeserializeOwned>(&self, record_key: &[u8]) -> io::Result<Option<T>> {
+        self.get(&self.generation.key(record_key))
+    }
+
+    fn get<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
+        let family = self.pinned.borrow_owner().state_family();
+        let bytes = self.pinned.borrow_dependent().get_pinned_cf(family, key).map_err(io::Error::other)?;
+        bytes.map(|bytes| codec::decode(&bytes)).transpose()
+    }
+}
