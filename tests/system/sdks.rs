@@ -1,0 +1,173 @@
+//! The official SDKs, unmodified.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use harness::{Cluster, GROUP, PythonSdk, in_time, md5};
+use nacos_sdk::api::config::{ConfigChangeListener, ConfigResponse, ConfigService, ConfigServiceBuilder};
+use nacos_sdk::api::error::Error;
+use nacos_sdk::api::props::ClientProps;
+use tempfile::TempDir;
+use tokio::sync::mpsc;
+
+use crate::{seeded, started};
+
+/// One SDK client, which knows one node and listens to `app`.
+trait Sdk: Sized {
+    async fn listening_at(node: SocketAddr) -> Result<Self>;
+    async fn set(&mut self, content: &str) -> Result<bool>;
+    async fn fetch(&mut self) -> Result<String>;
+    async fn next_callback(&mut self) -> Result<String>;
+
+    async fn hears(&mut self, content: &str) -> Result<()> {
+        while self.next_callback().await? != content {}
+        Ok(())
+    }
+}
+
+impl Sdk for PythonSdk {
+    async fn listening_at(node: SocketAddr) -> Result<Self> {
+        let mut sdk = Self::connect(&[node]).await?;
+        sdk.listen("app").await?;
+        Ok(sdk)
+    }
+
+    async fn set(&mut self, content: &str) -> Result<bool> {
+        self.publish("app", content).await
+    }
+
+    async fn fetch(&mut self) -> Result<String> {
+        self.get("app").await
+    }
+
+    async fn next_callback(&mut self) -> Result<String> {
+        self.next_heard().await
+    }
+}
+
+struct RustSdk {
+    service: ConfigService,
+    heard: mpsc::UnboundedReceiver<String>,
+    _cache: TempDir,
+}
+
+struct Forward(mpsc::UnboundedSender<String>);
+
+impl ConfigChangeListener for Forward {
+    fn notify(&self, config: ConfigResponse) {
+        self.0.send(config.content().clone()).ok();
+    }
+}
+
+impl Sdk for RustSdk {
+    async fn listening_at(node: SocketAddr) -> Result<Self> {
+        let cache = tempfile::tempdir()?;
+        let props = ClientProps::new().server_addr(node.to_string()).cache_dir(cache.path()).env_first(false);
+        let service = ConfigServiceBuilder::new(props).build().await?;
+        let (forward, heard) = mpsc::unbounded_channel();
+        service.add_listener("app".into(), GROUP.into(), Arc::new(Forward(forward))).await?;
+        Ok(Self { service, heard, _cache: cache })
+    }
+
+    async fn set(&mut self, content: &str) -> Result<bool> {
+        Ok(self.service.publish_config("app".into(), GROUP.into(), content.into(), None).await?)
+    }
+
+    async fn fetch(&mut self) -> Result<String> {
+        Ok(self.service.get_config("app".into(), GROUP.into()).await?.content().clone())
+    }
+
+    async fn next_callback(&mut self) -> Result<String> {
+        in_time("the Rust SDK's listener", self.heard.recv()).await?.context("the listener is gone")
+    }
+}
+
+/// Each SDK client publishes in turn, and all hear of it. The Python SDK polls until a key first
+/// changes, so the later changes and the raw streams are what show that pushes arrive.
+async fn each_publishes_and_all_hear(cluster: &Cluster, sdks: &mut [impl Sdk], round: &str) -> Result<()> {
+    for writer in 0..sdks.len() {
+        let held = md5(&cluster.running().next().context("no node runs")?.http().query("app").await?.ok()?);
+        let mut raw_streams = Vec::new();
+        for node in cluster.running() {
+            let client = node.client().await?;
+            assert!(client.listen(&[("app", &held)]).await?.ok()?.changed().is_empty());
+            raw_streams.push(client);
+        }
+
+        let content = format!("{round}={writer}");
+        assert!(sdks[writer].set(&content).await?);
+        for (sdk, raw) in sdks.iter_mut().zip(&mut raw_streams) {
+            assert_eq!(raw.notice().await?, "app");
+            sdk.hears(&content).await?;
+            assert_eq!(sdk.fetch().await?, content);
+        }
+    }
+    Ok(())
+}
+
+async fn outlives_the_leader<S: Sdk>() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let mut sdks = Vec::new();
+    for node in &cluster.nodes {
+        sdks.push(S::listening_at(node.listen).await?);
+        node.http().metric_becomes("listens", |listens| listens == 1.0).await?;
+    }
+    each_publishes_and_all_hear(&cluster, &mut sdks, "before").await?;
+
+    let leader = cluster.leader().await?;
+    cluster[leader].kill();
+    sdks.remove(leader);
+    cluster.leader().await?;
+    each_publishes_and_all_hear(&cluster, &mut sdks, "after").await?;
+
+    cluster.start().await?;
+    sdks.insert(leader, S::listening_at(cluster[leader].listen).await?);
+    cluster[leader].http().metric_becomes("listens", |listens| listens >= 1.0).await?;
+    each_publishes_and_all_hear(&cluster, &mut sdks, "back").await
+}
+
+#[tokio::test]
+async fn python_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> Result<()> {
+    outlives_the_leader::<PythonSdk>().await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rust_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> Result<()> {
+    outlives_the_leader::<RustSdk>().await
+}
+
+#[tokio::test]
+async fn python_hears_of_creation_and_removal() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let mut sdk = PythonSdk::listening_at(cluster[0].listen).await?;
+    assert_eq!(sdk.fetch().await?, "");
+    assert!(sdk.set("名=值\r\n").await?);
+    assert_eq!(sdk.next_heard().await?, "名=值\r\n");
+    assert!(sdk.remove("app").await?);
+    assert_eq!(sdk.next_heard().await?, "");
+    assert_eq!(cluster[0].http().read("app").await?, None);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rust_compares_and_sets_and_removes() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let RustSdk { service, .. } = &RustSdk::listening_at(cluster[0].listen).await?;
+    let (key, group) = (|| "other".to_owned(), || GROUP.to_owned());
+    let swap = |from, to: &str| {
+        service.publish_config_cas(key(), group(), to.into(), Some("yaml".into()), md5(from))
+    };
+
+    assert!(service.publish_config(key(), group(), "a: 1".into(), None).await?);
+    assert!(swap("a: 0", "a: 2").await.is_err_and(|error| error.to_string().contains("Cas publish fail")));
+    assert!(swap("a: 1", "a: 3").await?);
+    let config = service.get_config(key(), group()).await?;
+    assert_eq!([config.content(), config.content_type(), config.md5()], ["a: 3", "yaml", &md5("a: 3")]);
+
+    assert!(service.remove_config(key(), group()).await?);
+    assert_eq!(cluster[0].http().read("other").await?, None);
+    let absent = service.get_config("never".into(), group()).await;
+    assert!(matches!(absent, Err(Error::ConfigNotFound(_))), "{absent:?}");
+    Ok(())
+}
