@@ -31,7 +31,8 @@ async def run(service: NacosConfigService, group: str, command: dict[str, str]) 
         case "remove":
             return await service.remove_config(config)
         case "listen":
-            return await service.add_listener(config.data_id, group, on_change)
+            await service.add_listener(config.data_id, group, on_change)
+            return True
     raise ValueError(f"there is no command {action!r}")
 
 

@@ -1,0 +1,39 @@
+ARG BUILD_IMAGE=rust:1.95-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${RUNTIME_IMAGE} AS runtime
+RUN useradd --system --uid 10001 --user-group --no-create-home raftconf \
+    && install -d -o raftconf -g raftconf -m 0700 /data
+COPY cluster/healthcheck /usr/local/bin/healthcheck
+USER 10001:10001
+ENV RAFTCONF_DATA_DIR=/data RAFTCONF_LISTEN=0.0.0.0:8848
+VOLUME /data
+EXPOSE 7848 8848 9848
+HEALTHCHECK --interval=2s --timeout=2s --start-period=60s CMD ["healthcheck"]
+ENTRYPOINT ["raftconf"]
+CMD ["serve"]
+
+# Packs a binary that is already built: see cluster/prebuilt/README.md.
+FROM runtime AS prebuilt
+COPY cluster/prebuilt /usr/local/
+ENV LD_LIBRARY_PATH=/usr/local/lib
+
+FROM ${BUILD_IMAGE} AS build
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libclang-dev \
+    && rm -rf /var/lib/apt/lists/*
+WORKDIR /src
+# RocksDB takes most of the build, so the dependencies get a layer that source edits leave alone.
+COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
+COPY harness/Cargo.toml harness/
+RUN mkdir src harness/src \
+    && echo 'fn main() {}' | tee build.rs src/main.rs harness/src/lib.rs \
+    && cargo build --release --locked
+COPY build.rs ./
+COPY proto proto
+COPY src src
+RUN touch build.rs src/main.rs && cargo build --release --locked
+
+FROM runtime
+COPY --from=build /src/target/release/raftconf /usr/local/bin/raftconf

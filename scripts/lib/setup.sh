@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# What the scripts need from the machine. Source it from the root of the repository.
+
+cache=${XDG_CACHE_HOME:-$HOME/.cache}/raftconf
+target=${CARGO_TARGET_DIR:-target}
+
+say() { printf '==> %s\n' "$*" >&2; }
+
+fail() {
+    printf 'error: %s\n' "$*" >&2
+    exit 1
+}
+
+# Whether as_root will work: as root, or through a sudo that needs no password or can ask for one.
+may_be_root() {
+    ((EUID == 0)) || { command -v sudo >/dev/null && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }
+}
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+need_packages() {
+    if ! command -v dpkg-query >/dev/null; then
+        say "This is not Debian or Ubuntu. Make sure that you have the likes of: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    may_be_root || fail "packages are missing. Run this, and then this script again:
+  sudo apt-get update && sudo apt-get install -y ${missing[*]}"
+    say "Installing ${missing[*]}"
+    as_root apt-get update -qq
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${missing[@]}" >/dev/null
+}
+
+need_build_tools() {
+    command -v cargo >/dev/null || fail "cargo is not on PATH. Install Rust 1.95 or later, with rustup"
+    need_packages g++ make libclang-dev curl
+    [[ -z ${ROCKSDB_LIB_DIR:-} ]] || return 0
+    if ! command -v micromamba >/dev/null; then
+        say "The first build compiles RocksDB, which takes about 15 minutes on two cores"
+        return
+    fi
+    # The bindings are made from the headers of this very version, and nothing checks it later.
+    local version prefix
+    version=$(sed -n '/^name = "librocksdb-sys"/{n;s/.*+\(.*\)"/\1/p}' Cargo.lock)
+    prefix=$cache/rocksdb-$version
+    if [[ ! -e $prefix/lib/librocksdb.so ]]; then
+        say "Installing a prebuilt RocksDB $version from conda-forge"
+        micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "rocksdb=$version"
+    fi
+    export ROCKSDB_LIB_DIR=$prefix/lib
+}
+
+# Builds the binary in a Cargo profile, dev or release, and sets $binary.
+need_binary() {
+    need_build_tools
+    # With the whole workspace and its tests, dependencies get the features that they have there.
+    case $1 in
+    dev) cargo build --locked --workspace --all-targets ;;
+    release) cargo build --locked --release ;;
+    esac
+    # shellcheck disable=SC2034 # For the caller.
+    binary=$(realpath "$target/${1/dev/debug}/raftconf")
+}
+
+# Installs the official Python SDK and the linters into a venv, and sets $venv.
+need_python() {
+    venv=$cache/venv
+    if ! cmp -s harness/requirements.txt "$venv/requirements.txt"; then
+        need_packages python3-venv
+        say "Installing the Python SDK into $venv"
+        python3 -m venv --clear "$venv"
+        "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement harness/requirements.txt
+        cp harness/requirements.txt "$venv/"
+    fi
+    export SDK_PYTHON=$venv/bin/python
+}
+
+# Runs a command until it succeeds: wait_for WHAT COMMAND...
+wait_for() {
+    local what=$1 deadline=$((SECONDS + 90))
+    shift
+    until "$@"; do
+        ((SECONDS < deadline)) || fail "gave up waiting for $what"
+        sleep 0.2
+    done
+}
+
+# Asks a node on this machine for a path: ask HOST:PORT/PATH [CURL OPTION...]
+ask() {
+    curl --silent --fail --noproxy '*' --max-time 10 "${@:2}" "http://$1"
+}
