@@ -27,8 +27,10 @@ WORKDIR /src
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
 COPY harness/Cargo.toml harness/
-RUN mkdir src harness/src \
-    && echo 'fn main() {}' | tee build.rs src/main.rs harness/src/lib.rs \
+COPY jepsen/Cargo.toml jepsen/
+COPY jepsen/shim/Cargo.toml jepsen/shim/
+RUN mkdir src harness/src jepsen/src jepsen/shim/src \
+    && echo 'fn main() {}' | tee build.rs src/main.rs harness/src/lib.rs jepsen/src/main.rs jepsen/shim/src/lib.rs \
     && cargo build --release --locked
 COPY build.rs ./
 COPY proto proto

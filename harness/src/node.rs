@@ -64,6 +64,19 @@ impl Node {
         Ok(self.process.as_ref().with_context(|| format!("{} is not running", self.name))?.id())
     }
 
+    /// The most memory that it has had resident.
+    pub fn peak_mib(&self) -> Result<u64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
+        let kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+        Ok(kib.context("the kernel shows no peak")?.parse::<u64>()? >> 10)
+    }
+
+    /// `kill -9`, and the data directory is lost.
+    pub fn wipe(&mut self) -> Result<()> {
+        self.kill();
+        Ok(fs::remove_dir_all(&self.data_dir)?)
+    }
+
     pub fn signal(&self, signal: Signal) -> Result<()> {
         let process = self.process.as_ref().with_context(|| format!("{} is not running", self.name))?;
         Ok(kill_process(Pid::from_child(process), signal)?)

@@ -18,7 +18,7 @@ pub struct PythonSdk {
     commands: ChildStdin,
     lines: Lines<BufReader<ChildStdout>>,
     heard: VecDeque<Value>,
-    _process: Child,
+    process: Child,
     _dir: TempDir,
 }
 
@@ -33,9 +33,13 @@ impl PythonSdk {
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
         let (commands, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
         let lines = BufReader::new(output).lines();
-        let mut sdk = Self { commands, lines, heard: VecDeque::new(), _process: process, _dir: dir };
+        let mut sdk = Self { commands, lines, heard: VecDeque::new(), process, _dir: dir };
         sdk.result().await?;
         Ok(sdk)
+    }
+
+    pub fn pid(&self) -> Result<u32> {
+        self.process.id().context("the Python SDK's process has ended")
     }
 
     /// Empty for an absent config.

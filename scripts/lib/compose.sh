@@ -22,7 +22,9 @@ need_base_image() {
     export RUNTIME_IMAGE=raftconf-base:$release
     ! docker image inspect "$RUNTIME_IMAGE" >/dev/null 2>&1 || return 0
     need_packages debootstrap
-    may_be_root || fail "making a base image needs root. Run this script once with sudo"
+    may_be_root || fail "a base image is missing. Run this, and then this script again:
+  root=\$(mktemp -d) && sudo debootstrap --variant=minbase $release \$root/image &&
+    sudo tar -C \$root/image -c . | docker import - $RUNTIME_IMAGE && sudo rm -rf \$root"
     say "Making the image $RUNTIME_IMAGE"
     root=$(mktemp -d)
     as_root debootstrap --variant=minbase "$release" "$root/image" >/dev/null

@@ -1,0 +1,110 @@
+//! Stands between a node and the C library, by `LD_PRELOAD`.
+//!
+//! Each switch is a file in the directory `JEPSEN_SWITCHES`. When a switch has had an effect, the
+//! same name with the extension `used` appears beside it.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+use std::time::Duration;
+use std::{env, fs, mem, slice, thread};
+
+use libc::{clockid_t, timespec, timeval};
+
+static SWITCHES: LazyLock<Option<PathBuf>> = LazyLock::new(|| env::var_os("JEPSEN_SWITCHES").map(Into::into));
+
+struct Switch {
+    path: PathBuf,
+    value: String,
+}
+
+impl Switch {
+    fn read(name: &str) -> Option<Self> {
+        let path = SWITCHES.as_ref()?.join(name);
+        Some(Self { value: fs::read_to_string(&path).ok()?, path })
+    }
+
+    fn use_and_keep(self) -> String {
+        fs::hard_link(&self.path, self.path.with_extension("used")).ok();
+        self.value
+    }
+
+    /// Of several threads, one gets `true`.
+    fn use_up(self) -> bool {
+        fs::rename(&self.path, self.path.with_extension("used")).is_ok()
+    }
+}
+
+fn number(switch: &str) -> u32 {
+    Switch::read(switch).and_then(|switch| switch.use_and_keep().parse().ok()).unwrap_or(0)
+}
+
+/// The C library's own function.
+///
+/// # Safety
+/// `F` is the type of a pointer to the function of that name.
+unsafe fn real<F>(name: &CStr) -> F {
+    // SAFETY: The name ends in NUL, and the caller vouches for the type.
+    unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
+}
+
+/// What RocksDB syncs its files with.
+#[unsafe(no_mangle)]
+extern "C" fn fdatasync(fd: c_int) -> c_int {
+    // SAFETY: It is this function's own signature.
+    static REAL: LazyLock<extern "C" fn(c_int) -> c_int> = LazyLock::new(|| unsafe { real(c"fdatasync") });
+
+    thread::sleep(Duration::from_millis(number("sync-delay-ms").into()));
+    if Switch::read("fail-one-sync").is_some_and(Switch::use_up) {
+        // SAFETY: It points to this thread's `errno`.
+        unsafe { *libc::__errno_location() = libc::EIO };
+        return -1;
+    }
+    if Switch::read("skip-syncs").map(Switch::use_and_keep).is_some() { 0 } else { REAL(fd) }
+}
+
+/// Kills the node the moment it has logged certain words.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize {
+    type Write = unsafe extern "C" fn(c_int, *const c_void, usize) -> isize;
+    // SAFETY: It is this function's own signature.
+    static REAL: LazyLock<Write> = LazyLock::new(|| unsafe { real(c"write") });
+
+    // SAFETY: The arguments are the caller's.
+    let written = unsafe { REAL(fd, bytes, length) };
+    if fd == libc::STDERR_FILENO
+        && written > 0
+        && let Some(switch) = Switch::read("die-at-words")
+    {
+        // SAFETY: The kernel has just read these bytes.
+        let line = unsafe { slice::from_raw_parts(bytes.cast(), written.unsigned_abs()) };
+        if String::from_utf8_lossy(line).contains(&switch.value) && switch.use_up() {
+            // SAFETY: It takes no pointer.
+            unsafe { libc::raise(libc::SIGKILL) };
+        }
+    }
+    written
+}
+
+/// Only ever ahead: a timed wait for a moment that is really past would spin.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
+    type Clock = extern "C" fn(clockid_t, &mut timespec) -> c_int;
+    // SAFETY: It is this function's own signature.
+    static REAL: LazyLock<Clock> = LazyLock::new(|| unsafe { real(c"clock_gettime") });
+
+    let result = REAL(clock, time);
+    if result == 0 && clock == libc::CLOCK_REALTIME {
+        time.tv_sec += i64::from(number("clock-ahead-s"));
+    }
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn gettimeofday(time: &mut timeval, _zone: *mut c_void) -> c_int {
+    let mut exact = timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `exact` is there to be written.
+    let result = unsafe { clock_gettime(libc::CLOCK_REALTIME, &mut exact) };
+    *time = timeval { tv_sec: exact.tv_sec, tv_usec: exact.tv_nsec / 1000 };
+    result
+}

@@ -1,0 +1,55 @@
+//! Works the switches of `shim/` for one node.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+#[derive(Debug, Clone, Copy)]
+pub enum Switch {
+    SyncDelayMs(u32),
+    FailOneSync,
+    SkipSyncs,
+    DieAtWords(&'static str),
+    ClockAheadSeconds(u32),
+}
+
+/// A switch that is on.
+pub struct Thrown(PathBuf);
+
+impl Switch {
+    pub(super) fn throw_in(self, dir: &Path) -> Result<Thrown> {
+        let (name, value) = match self {
+            Self::SyncDelayMs(ms) => ("sync-delay-ms", ms.to_string()),
+            Self::FailOneSync => ("fail-one-sync", String::new()),
+            Self::SkipSyncs => ("skip-syncs", String::new()),
+            Self::DieAtWords(words) => ("die-at-words", words.into()),
+            Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),
+        };
+        let (path, draft) = (dir.join(name), dir.join("draft"));
+        remove(&path.with_extension("used"))?;
+        fs::write(&draft, value)?;
+        fs::rename(draft, &path)?;
+        Ok(Thrown(path))
+    }
+}
+
+impl Thrown {
+    pub fn was_used(&self) -> bool {
+        self.0.with_extension("used").exists()
+    }
+
+    /// Returns whether it was used.
+    pub fn reset(self) -> Result<bool> {
+        remove(&self.0)?;
+        Ok(self.was_used())
+    }
+}
+
+fn remove(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(error.into()),
+        _ => Ok(()),
+    }
+}

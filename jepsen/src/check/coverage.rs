@@ -1,0 +1,46 @@
+//! A run proves nothing unless its faults hit and its clients got work done.
+
+use itertools::Itertools;
+
+use super::{Findings, Violation};
+use crate::history::History;
+use crate::operation::{Answer, Call, Operation, Who};
+
+/// Of each kind of call.
+const SUCCESSES_MIN: usize = 10;
+const SUCCESS_PERCENT_MIN: usize = 25;
+
+pub fn check(history: &History) -> Findings {
+    let mut violations = Vec::new();
+    let mut require =
+        |holds: bool, text: String| violations.extend((!holds).then(|| Violation::new(text, [])));
+
+    require(!history.injections.is_empty(), "no fault was tried".into());
+    for fault in history.injections.iter().map(|injection| injection.fault).sorted().dedup() {
+        let fired = history.injections.iter().any(|injection| injection.fault == fault && injection.fired);
+        require(fired, format!("{fault} never fired"));
+    }
+
+    let calls = history.all_operations().filter(|operation| operation.who != Who::Auditor).collect_vec();
+    let succeeded = calls.iter().filter(|one| one.answer == Answer::Done || one.answer.vouched().is_some());
+    let kinds = succeeded.counts_by(|operation| kind(operation));
+    for kind in ["reads", "fetches by listeners", "publishes", "compare-and-sets", "removals"] {
+        let count = kinds.get(kind).copied().unwrap_or(0);
+        require(count >= SUCCESSES_MIN, format!("only {count} {kind} succeeded"));
+    }
+    let percent = 100 * kinds.values().sum::<usize>() / calls.len().max(1);
+    require(percent >= SUCCESS_PERCENT_MIN, format!("only {percent}% of the operations succeeded"));
+
+    let fired = history.injections.iter().filter(|injection| injection.fired).count();
+    (format!("{fired} faults fired, and {percent}% of {} operations succeeded", calls.len()), violations)
+}
+
+fn kind(operation: &Operation) -> &'static str {
+    match operation.call {
+        Call::Read if matches!(operation.who, Who::Listener(_)) => "fetches by listeners",
+        Call::Read => "reads",
+        Call::Publish(_) => "publishes",
+        Call::CompareAndSet { .. } => "compare-and-sets",
+        Call::Remove => "removals",
+    }
+}

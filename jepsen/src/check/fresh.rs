@@ -1,0 +1,42 @@
+//! All answers that are not marked stale are linearizable.
+
+use std::time::Duration;
+
+use super::key_history::KeyHistory;
+use super::linearizable::{self, Linearity};
+use super::{Findings, Violation, seconds};
+use crate::history::History;
+use crate::operation::{Answer, Key, Operation};
+
+const TIMEOUT_PER_KEY: Duration = Duration::from_secs(60);
+
+pub fn check(history: &History) -> Findings {
+    let violations = history.operations.iter().filter_map(|(key, operations)| match key {
+        Key::Register(_) | Key::Unique(_) => search(*key, operations, TIMEOUT_PER_KEY),
+        // They last for the whole run, and gather too many unknown writes for a search.
+        Key::Watched(_) => {
+            operations.iter().filter(|read| read.answer.vouched().is_some()).find_map(|read| {
+                let write = KeyHistory(operations).missed_by(read)?;
+                Some(Violation::new(format!("{} served an old value of {key}", read.node), [write, read]))
+            })
+        }
+    });
+    let stale = history.all_operations().filter(|read| matches!(read.answer, Answer::Stale(_))).count();
+    (
+        format!("{} keys, leaving out {stale} answers marked stale", history.operations.len()),
+        violations.collect(),
+    )
+}
+
+pub fn search(key: Key, operations: &[Operation], timeout: Duration) -> Option<Violation> {
+    match linearizable::judge(operations, timeout) {
+        Linearity::Holds => None,
+        Linearity::Broken { evidence } => Some(Violation::new(
+            format!("no order of the calls on {key} explains the last answer here"),
+            evidence,
+        )),
+        Linearity::TimedOut => {
+            Some(Violation::new(format!("the search on {key} timed out after {}", seconds(timeout)), []))
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! What the writes to one key allow a client to see, whatever order the overlapping ones took.
+
+use crate::operation::{Answer, Operation, Time, Value, Who};
+
+#[derive(Clone, Copy)]
+pub struct KeyHistory<'a>(pub &'a [Operation]);
+
+impl<'a> KeyHistory<'a> {
+    /// Of the writes that were acknowledged by `time`, the one that was called last. It has
+    /// replaced all that had taken effect before that call.
+    pub fn last_acknowledged(self, time: Time) -> Option<&'a Operation> {
+        self.0
+            .iter()
+            .filter(|write| write.answer == Answer::Done && write.end <= time)
+            .max_by_key(|write| write.start)
+    }
+
+    pub fn write_of(self, value: Value) -> Option<&'a Operation> {
+        self.0.iter().find(|write| write.call.result() == Some(Some(value)))
+    }
+
+    /// From when `content` can be what the key holds, given that `earlier` has taken effect.
+    pub fn possible_from(self, content: Option<Value>, earlier: Option<&Operation>) -> Option<Time> {
+        if content.is_none() && earlier.is_none() {
+            return Some(Time::ZERO);
+        }
+        let floor = earlier.map_or(Time::ZERO, |write| write.start);
+        let writes = self.0.iter().filter(|write| write.call.result() == Some(content));
+        writes
+            .filter(|write| write.effective_by().is_some_and(|by| by >= floor))
+            .map(|write| write.start)
+            .min()
+    }
+
+    /// Whether `read` can have come after `earlier`.
+    pub fn can_follow(self, read: &Operation, earlier: Option<&Operation>) -> bool {
+        read.answer
+            .seen()
+            .is_none_or(|content| self.possible_from(content, earlier).is_some_and(|from| from <= read.end))
+    }
+
+    /// The acknowledged write that `read` has missed, if it has.
+    pub fn missed_by(self, read: &Operation) -> Option<&'a Operation> {
+        self.last_acknowledged(read.start).filter(|write| !self.can_follow(read, Some(write)))
+    }
+
+    /// The reads by which a listener came to hold something.
+    pub fn fetches(self, listener: usize) -> impl Iterator<Item = &'a Operation> {
+        self.0.iter().filter(move |read| read.who == Who::Listener(listener) && read.answer.seen().is_some())
+    }
+
+    /// When the listener first held content as new as all that was acknowledged by `due`.
+    pub fn caught_up_at(self, listener: usize, due: Time) -> Option<Time> {
+        let fetched = self.fetches(listener).map(|read| (read.end, read.answer.seen().flatten()));
+        let held: Vec<_> = std::iter::once((Time::ZERO, None)).chain(fetched).collect();
+        let ends = held.iter().skip(1).map(|(from, _)| *from).chain([Time::MAX]);
+        let write = self.last_acknowledged(due);
+        held.iter().zip(ends).filter(|(_, until)| *until > due).find_map(|(&(from, content), until)| {
+            Some(self.possible_from(content, write)?.max(from).max(due)).filter(|time| *time < until)
+        })
+    }
+
+    pub fn all_caught_up(self, listeners: usize, due: Time) -> bool {
+        (0..listeners).all(|listener| self.caught_up_at(listener, due).is_some())
+    }
+}

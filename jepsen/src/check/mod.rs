@@ -1,0 +1,72 @@
+//! The checkers. Each is a function of the history alone.
+
+mod absence;
+mod coverage;
+mod durable;
+mod fresh;
+pub mod key_history;
+mod linearizable;
+pub mod listeners;
+mod outcome;
+mod panics;
+pub mod recovery;
+mod replicas;
+#[cfg(test)]
+mod tests;
+
+use strum::VariantArray;
+
+use crate::history::{Checker, History};
+use crate::operation::{Operation, Time};
+
+pub struct Verdict {
+    pub checker: Checker,
+    /// What was checked.
+    pub summary: String,
+    pub violations: Vec<Violation>,
+}
+
+#[derive(Debug)]
+pub struct Violation {
+    pub text: String,
+    /// The last is the one at fault.
+    pub evidence: Vec<Operation>,
+}
+
+impl Violation {
+    fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
+        Self { text: text.into(), evidence: evidence.into_iter().cloned().collect() }
+    }
+}
+
+type Findings = (String, Vec<Violation>);
+
+pub fn check_all(history: &History, listeners: usize) -> Vec<Verdict> {
+    Checker::VARIANTS.iter().map(|&checker| check(checker, history, listeners)).collect()
+}
+
+fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
+    let (mut summary, mut violations) = match checker {
+        Checker::Durable => durable::check(history),
+        Checker::Fresh => fresh::check(history),
+        Checker::NoFalseAbsence => absence::check(history),
+        Checker::HonestOutcome => outcome::check(history),
+        Checker::ListenersConverge => listeners::check(history, listeners),
+        Checker::ReplicasAgree => replicas::check(history),
+        Checker::Recovery => recovery::check(history),
+        Checker::NoPanics => panics::check(history),
+        Checker::Coverage => coverage::check(history),
+    };
+    for observation in history.observations.iter().filter(|observation| observation.checker == checker) {
+        if observation.holds {
+            summary = format!("{summary}; {}", observation.text);
+        } else {
+            violations.push(Violation::new(&observation.text, []));
+        }
+    }
+    Verdict { checker, summary, violations }
+}
+
+pub fn seconds(time: Time) -> String {
+    format!("{:.2} s", time.as_secs_f64())
+}

@@ -1,0 +1,32 @@
+//! Once a majority is up and connected, writes resume in good time.
+
+use std::time::Duration;
+
+use super::{Findings, Violation, seconds};
+use crate::history::{Checkpoint, History};
+use crate::operation::{Answer, Time};
+
+pub const GAP_MAX: Duration = Duration::from_secs(5);
+
+pub fn check(history: &History) -> Findings {
+    let violations = history.majorities.iter().filter_map(|Checkpoint { at, occasion }| {
+        let outcome = match gap(history, *at) {
+            Some(gap) if gap <= GAP_MAX => return None,
+            Some(gap) => format!("took {} to resume", seconds(gap)),
+            None => "never resumed".into(),
+        };
+        Some(Violation::new(format!("writes {outcome} after {}, {occasion}", seconds(*at)), []))
+    });
+    let (checkpoints, slowest) = (history.majorities.len(), seconds(slowest(history)));
+    (format!("at {checkpoints} checkpoints the longest wait for a write was {slowest}"), violations.collect())
+}
+
+pub fn slowest(history: &History) -> Duration {
+    history.majorities.iter().filter_map(|checkpoint| gap(history, checkpoint.at)).max().unwrap_or_default()
+}
+
+/// Until the first acknowledgement of a write that was called after `time`.
+fn gap(history: &History, time: Time) -> Option<Duration> {
+    let writes = history.all_operations().filter(|write| write.answer == Answer::Done && write.start >= time);
+    writes.map(|write| write.end - time).min()
+}

@@ -1,0 +1,63 @@
+//! The kinds of fault. `nemesis/` carries them out.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "kebab-case")]
+#[strum(serialize_all = "kebab-case")]
+pub enum Fault {
+    LeaderCutOff,
+    Minority,
+    Bridge,
+    Hub,
+    OneWay,
+    CutFromPeers,
+    Blackout,
+    PacketLoss,
+
+    KillLeader,
+    KillFollower,
+    KillMajority,
+    KillAll,
+    PauseLeader,
+    PauseFollower,
+    RollingRestart,
+    ClockSkew,
+    DnsOutage,
+
+    PowerLoss,
+    SlowDisk,
+    LowDisk,
+    FullDisk,
+    FailingSync,
+    DamagedLog,
+    DamagedTable,
+    Wipe,
+
+    CrashBuilding,
+    CrashSending,
+    CrashInstalling,
+
+    LoneSurvivor,
+    SdkCutOff,
+}
+
+impl Fault {
+    pub fn needs_snapshots(self) -> bool {
+        matches!(self, Self::CrashBuilding | Self::CrashSending | Self::CrashInstalling)
+    }
+}

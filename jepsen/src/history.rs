@@ -1,0 +1,156 @@
+//! All that happens in a run, which is all that the checkers go by.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use anyhow::Result;
+use itertools::Itertools;
+use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Fault;
+use crate::operation::{Answer, Key, NodeIndex, Operation, Time, Value, seconds};
+
+/// The first six are the promises.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
+#[serde(rename_all = "kebab-case")]
+pub enum Checker {
+    #[strum(to_string = "durable")]
+    Durable,
+    #[strum(to_string = "fresh")]
+    Fresh,
+    #[strum(to_string = "no false absence")]
+    NoFalseAbsence,
+    #[strum(to_string = "honest outcome")]
+    HonestOutcome,
+    #[strum(to_string = "listeners converge")]
+    ListenersConverge,
+    #[strum(to_string = "replicas agree")]
+    ReplicasAgree,
+    #[strum(to_string = "recovery")]
+    Recovery,
+    #[strum(to_string = "no panics")]
+    NoPanics,
+    #[strum(to_string = "coverage")]
+    Coverage,
+}
+
+#[derive(Default)]
+pub struct History {
+    /// Those of one key are in the order of their ends.
+    pub operations: BTreeMap<Key, Vec<Operation>>,
+    pub injections: Vec<Injection>,
+    /// Moments from which a majority is up and connected.
+    pub majorities: Vec<Checkpoint>,
+    /// Moments at which listeners are due all that has been acknowledged.
+    pub deliveries: Vec<Checkpoint>,
+    pub observations: Vec<Observation>,
+    pub replicas: Vec<Replica>,
+    pub logs: Vec<(NodeIndex, String)>,
+    /// When the last of the acknowledged writes was called.
+    pub last_write_called: Time,
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Injection {
+    #[serde(serialize_with = "seconds")]
+    pub start: Time,
+    #[serde(serialize_with = "seconds")]
+    pub end: Time,
+    pub fault: Fault,
+    pub detail: String,
+    /// Whether there is evidence that it really hit.
+    pub fired: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Checkpoint {
+    pub at: Time,
+    pub occasion: String,
+}
+
+/// What a fault has checked by itself.
+#[derive(Debug, Clone)]
+pub struct Observation {
+    pub checker: Checker,
+    pub holds: bool,
+    pub text: String,
+}
+
+/// What one node has at the end. Its answers are among the operations.
+#[derive(Debug, Clone)]
+pub struct Replica {
+    pub node: NodeIndex,
+    pub revision: u64,
+    pub served: BTreeMap<String, Value>,
+    /// By file name. `None` for content that no one wrote.
+    pub dumped: BTreeMap<String, Option<Value>>,
+    /// Where the node reports a change to a listener that holds what the node serves.
+    pub wrong_cache_items: Vec<String>,
+}
+
+impl Replica {
+    /// The names that are missing from the dump, left over in it, or there with other content.
+    pub fn wrong_dump_files(&self) -> Vec<&String> {
+        let differs =
+            |name: &&String| self.served.get(*name).copied().map(Some) != self.dumped.get(*name).copied();
+        self.served.keys().merge(self.dumped.keys()).dedup().filter(differs).collect()
+    }
+}
+
+impl History {
+    pub fn all_operations(&self) -> impl Iterator<Item = &Operation> {
+        self.operations.values().flatten()
+    }
+
+    pub fn add(&mut self, operation: Operation) {
+        if operation.answer == Answer::Done {
+            self.last_write_called = self.last_write_called.max(operation.start);
+        }
+        self.operations.entry(operation.key).or_default().push(operation);
+    }
+
+    /// Operations and faults, as lines of JSON in the order of their starts.
+    pub fn save(&self, path: &Path) -> Result<()> {
+        let operations = self.all_operations().map(|one| (one.start, serde_json::to_string(one)));
+        let faults = self.injections.iter().map(|one| (one.start, serde_json::to_string(one)));
+        let mut file = BufWriter::new(File::create(path)?);
+        for (_, line) in operations.chain(faults).sorted_by_key(|(start, _)| *start) {
+            writeln!(file, "{}", line?)?;
+        }
+        Ok(file.flush()?)
+    }
+}
+
+/// A history in the making.
+pub struct Recorder {
+    began: Instant,
+    values: AtomicU64,
+    history: Mutex<History>,
+}
+
+impl Recorder {
+    pub fn new() -> Self {
+        Self { began: Instant::now(), values: AtomicU64::new(0), history: Mutex::default() }
+    }
+
+    pub fn now(&self) -> Time {
+        self.began.elapsed()
+    }
+
+    pub fn new_value(&self) -> Value {
+        Value(self.values.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock()
+    }
+
+    pub fn observe(&self, checker: Checker, holds: bool, text: impl Into<String>) {
+        self.history().observations.push(Observation { checker, holds, text: text.into() });
+    }
+}

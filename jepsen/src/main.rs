@@ -1,0 +1,178 @@
+//! A fault suite in the method of Jepsen. `docs/fault-suite.md` is its manual.
+
+mod bed;
+mod check;
+mod fault;
+mod history;
+mod nemesis;
+mod operation;
+mod plan;
+mod report;
+mod run;
+mod series;
+mod workload;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::builder::TypedValueParser;
+use clap::{Args, Parser, Subcommand};
+use itertools::Itertools;
+use strum::VariantArray;
+
+use crate::bed::Compose;
+use crate::fault::Fault;
+use crate::plan::{Control, Family, Mode, Plan, Scenario};
+use crate::series::Series;
+
+const CI_SEED: u64 = 1;
+
+/// Checks raftconf's promises under faults. With no arguments it runs all families and controls.
+#[derive(Parser)]
+#[command(bin_name = "scripts/jepsen")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// Families, faults or controls to run
+    scenarios: Vec<Scenario>,
+
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+struct Options {
+    /// Decides the faults, their order and their victims [default: random]
+    #[arg(long, global = true)]
+    seed: Option<u64>,
+
+    /// The nodes' read mode [default: one run in each]
+    #[arg(long, global = true)]
+    mode: Option<Mode>,
+
+    /// The size of the cluster [default: by the seed and the mode]
+    #[arg(long, value_parser = clap::builder::PossibleValuesParser::new(["3", "5"]).try_map(|size| size.parse::<usize>()))]
+    nodes: Option<usize>,
+
+    /// How many faults a run has [default: each of the scenario's once]
+    #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..).map(usize::from))]
+    rounds: Option<usize>,
+
+    /// Where runs leave their files
+    #[arg(long, global = true, default_value = "jepsen/runs", value_name = "DIR")]
+    out: PathBuf,
+
+    /// The raftconf to test
+    #[arg(long, global = true, env = "JEPSEN_BINARY", default_value = "target/release/raftconf")]
+    binary: PathBuf,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Name the scenarios
+    List,
+    /// Run every fault and control once, from a fixed seed
+    Ci,
+    /// Run the families until there are 45 minutes, 1,000,000 operations and 500 faults, ten of each kind
+    Campaign,
+    /// Run the partitions and failovers against the Compose cluster
+    Compose {
+        #[arg(long, hide = true, env = "JEPSEN_CONTAINERS", value_delimiter = ' ')]
+        containers: Vec<String>,
+    },
+    /// Make one run, in namespaces that were made for it
+    #[command(hide = true)]
+    Inside { plan: String, raftconf: PathBuf, dir: PathBuf },
+}
+
+#[tokio::main]
+async fn main() -> Result<ExitCode> {
+    let Cli { command, scenarios, options } = Cli::parse();
+    let seed = options.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
+    let mut series = Series::new(options.out.clone());
+    match command {
+        Some(Command::List) => {
+            println!("Families: {}\n", Family::ALL.iter().join(" "));
+            println!("Faults: {}\n", Fault::VARIANTS.iter().join(" "));
+            println!("Controls: {}", Control::VARIANTS.iter().join(" "));
+            return Ok(ExitCode::SUCCESS);
+        }
+        Some(Command::Inside { plan, raftconf, dir }) => {
+            run::in_lab(serde_json::from_str(&plan)?, &raftconf, &dir).await?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        Some(Command::Compose { containers }) => {
+            let (mode, nodes) = (options.mode.unwrap_or(Mode::Degrade), containers.len());
+            let plan = Plan { scenario: Scenario::Compose, mode, nodes, seed, rounds: options.rounds };
+            let dir = series.begin(&plan)?;
+            series.add(run::on(&Compose::attach(containers)?, plan, &dir).await?, &dir);
+        }
+        Some(Command::Ci) => {
+            for plan in ci_plans(options.seed.unwrap_or(CI_SEED)) {
+                series.run_in_lab(plan, &options.binary)?;
+            }
+        }
+        Some(Command::Campaign) => {
+            let plans = (seed..).flat_map(|seed| options.plans(families(), seed));
+            for plan in plans {
+                series.run_in_lab(plan, &options.binary)?;
+                if !series.passed() || series.is_long_enough_for_a_campaign() {
+                    break;
+                }
+            }
+            series.print_totals();
+            ensure!(series.has_enough_writes_for_a_campaign(), "too few operations were acknowledged writes");
+            return Ok(exit_code(&series));
+        }
+        None => {
+            let scenarios =
+                if scenarios.is_empty() { families().chain(controls()).collect() } else { scenarios };
+            for plan in options.plans(scenarios, seed) {
+                series.run_in_lab(plan, &options.binary)?;
+            }
+        }
+    }
+    series.print_totals();
+    Ok(exit_code(&series))
+}
+
+impl Options {
+    fn plans(&self, scenarios: impl IntoIterator<Item = Scenario>, seed: u64) -> Vec<Plan> {
+        let modes = self.mode.map_or(vec![Mode::Strict, Mode::Degrade], |mode| vec![mode]);
+        let plans = scenarios.into_iter().cartesian_product(modes).map(|(scenario, mode)| {
+            let nodes =
+                self.nodes.unwrap_or(if seed.is_multiple_of(2) == (mode == Mode::Strict) { 3 } else { 5 });
+            Plan { scenario, mode, nodes, seed, rounds: self.rounds }
+        });
+        plans.collect()
+    }
+}
+
+fn families() -> impl Iterator<Item = Scenario> {
+    Family::ALL.into_iter().map(Scenario::Family)
+}
+
+fn controls() -> impl Iterator<Item = Scenario> {
+    Control::VARIANTS.iter().copied().map(Scenario::Control)
+}
+
+fn ci_plans(seed: u64) -> impl Iterator<Item = Plan> {
+    let families = [
+        (Family::Partitions, Mode::Degrade, 5, None),
+        (Family::Failovers, Mode::Strict, 3, None),
+        (Family::Machines, Mode::Degrade, 3, None),
+        (Family::Snapshots, Mode::Strict, 3, None),
+        (Family::Outages, Mode::Degrade, 3, None),
+        (Family::Mixed, Mode::Strict, 3, Some(3)),
+    ];
+    let families =
+        families.map(|(family, mode, nodes, rounds)| (Scenario::Family(family), mode, nodes, rounds));
+    let all = families.into_iter().chain(controls().map(|control| (control, Mode::Strict, 3, None)));
+    all.map(move |(scenario, mode, nodes, rounds)| Plan { scenario, mode, nodes, seed, rounds })
+}
+
+fn exit_code(series: &Series) -> ExitCode {
+    if series.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

@@ -1,0 +1,115 @@
+//! Disks that lose power, slow down, fill up and fail.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+use rand::prelude::*;
+
+use super::stage::within;
+use super::{Turn, names};
+use crate::bed::Switch;
+use crate::history::Checker;
+use crate::operation::{Answer, Call, Key, NodeIndex, Value};
+
+/// Just below the reserve that a node keeps by default.
+const LOW_BYTES: u64 = 240 << 20;
+const NOTICE_WITHIN: Duration = Duration::from_secs(5);
+
+impl Turn<'_> {
+    pub(super) async fn power_loss(&mut self) -> Result<bool> {
+        let lab = self.stage.bed.lab()?;
+        // Slow syncs leave more unsynced, and more time in which to acknowledge it by mistake.
+        let slow = Switch::SyncDelayMs(*[0, 20, 200].choose(&mut self.rng).unwrap_or(&0));
+        let switches: Vec<_> = self.nodes.iter().map(|&node| lab.throw(node, slow)).try_collect()?;
+        self.hold(0.2, 1.0).await;
+        self.stage.kill(&self.nodes).await?;
+        let discarded = self.cut_power(&self.nodes)?;
+        switches.into_iter().try_for_each(|switch| switch.reset().map(drop))?;
+        self.detail = "all nodes".into();
+        self.stage.start(&self.nodes)?;
+        Ok(discarded)
+    }
+
+    pub(super) async fn slow_disk(&mut self) -> Result<bool> {
+        let (node, delay) = (self.any(), self.rng.random_range(50..=500));
+        self.detail = format!("{delay} ms a sync on {node}");
+        let switch = self.stage.bed.lab()?.throw(node, Switch::SyncDelayMs(delay))?;
+        self.expect_writes().await;
+        self.hold(2.0, 4.0).await;
+        switch.reset()
+    }
+
+    /// Below its reserve a node refuses writes and goes on reading. The others go on writing.
+    pub(super) async fn low_disk(&mut self) -> Result<bool> {
+        let (lab, victims) = (self.stage.bed.lab()?, self.one_or_all());
+        self.detail = names(&victims);
+        victims.iter().try_for_each(|&node| lab.volume(node).fill_leaving(LOW_BYTES))?;
+        for &node in &victims {
+            let mut client = self.stage.client(node);
+            let refuses = within(
+                NOTICE_WITHIN,
+                async || matches!(client.publish_unique().await.1, Answer::Refused(cause) if cause.contains("disk space")),
+            );
+            self.require(Checker::HonestOutcome, refuses.await, format_args!("{node} did not refuse writes"));
+            let answer = client.call(Key::Unique(0), Call::Read).await;
+            self.require(
+                Checker::Recovery,
+                answer == Answer::Found(Value(0)),
+                format_args!("{node} read: {answer}"),
+            );
+        }
+        if victims.len() < self.majority() {
+            self.hold(0.5, 0.5).await;
+            self.expect_writes().await;
+        }
+        self.hold(0.5, 2.0).await;
+        victims.iter().try_for_each(|&node| lab.volume(node).remove_filler())?;
+        Ok(true)
+    }
+
+    /// All at once, so that a write may fail before the node has seen it coming. It may then stop.
+    pub(super) async fn full_disk(&mut self) -> Result<bool> {
+        let (lab, victims) = (self.stage.bed.lab()?, self.one_or_all());
+        self.detail = names(&victims);
+        victims.iter().try_for_each(|&node| lab.volume(node).fill_leaving(0))?;
+        let full =
+            victims.iter().all(|&node| lab.volume(node).free_bytes().is_ok_and(|bytes| bytes < 1 << 20));
+        self.hold(2.0, 4.0).await;
+        for &node in &victims {
+            lab.volume(node).remove_filler()?;
+        }
+        self.hold(0.5, 0.5).await;
+        let running = self.stage.running(&victims);
+        self.stage.start(&victims.into_iter().filter(|node| !running.contains(node)).collect_vec())?;
+        Ok(full)
+    }
+
+    /// One sync fails and the next would succeed, but the data is gone. So the node has to stop.
+    pub(super) async fn failing_sync(&mut self) -> Result<bool> {
+        let (lab, victims) = (self.stage.bed.lab()?, self.one_or_all());
+        self.detail = names(&victims);
+        let switches: Vec<_> =
+            victims.iter().map(|&node| lab.throw(node, Switch::FailOneSync)).try_collect()?;
+        within(NOTICE_WITHIN, async || switches.iter().all(|switch| switch.was_used())).await;
+
+        let mut fired = false;
+        for (&node, switch) in victims.iter().zip(switches) {
+            if switch.reset()? {
+                fired = true;
+                let stopped = self.stage.ends_within(NOTICE_WITHIN, node).await;
+                self.require(Checker::Durable, stopped, format_args!("{node} carried on"));
+            }
+        }
+        self.stage.kill(&self.stage.running(&victims)).await?;
+        self.cut_power(&victims)?;
+        self.stage.start(&victims)?;
+        Ok(fired)
+    }
+
+    /// Returns whether each disk has really lost what was not synced.
+    pub(super) fn cut_power(&self, nodes: &[NodeIndex]) -> Result<bool> {
+        let lab = self.stage.bed.lab()?;
+        nodes.iter().try_fold(true, |all, &node| Ok(lab.volume(node).cut_power()? && all))
+    }
+}

@@ -1,0 +1,102 @@
+//! What applications see when their node is left alone.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use harness::{PythonSdk, eventually};
+use tokio::time::{Instant, timeout};
+
+use super::Turn;
+use super::stage::within;
+use crate::bed::{self, Firewall};
+use crate::check::{listeners, seconds};
+use crate::history::Checker;
+use crate::operation::{Answer, Call, Key, NodeIndex, Value};
+use crate::plan::Mode;
+
+const GIVES_UP_WITHIN: Duration = Duration::from_secs(10);
+const NEVER_WRITTEN: Key = Key::Unique(u64::MAX);
+const SDK_CONFIG: &str = "sdk";
+
+impl Turn<'_> {
+    /// All but one node die, and then that one restarts.
+    pub(super) async fn lone_survivor(&mut self) -> Result<bool> {
+        let survivor = self.any();
+        self.detail = survivor.to_string();
+        let others = self.all_but(&[survivor]);
+        self.stage.kill(&others).await?;
+        self.question(survivor).await;
+        self.stage.kill(&[survivor]).await?;
+        self.stage.start(&[survivor])?;
+        self.question(survivor).await;
+        self.stage.start(&others)?;
+        Ok(true)
+    }
+
+    async fn question(&self, survivor: NodeIndex) {
+        let (mut client, http) = (self.stage.client(survivor), self.stage.http(survivor));
+        let gave_up = within(GIVES_UP_WITHIN, async || {
+            let answer = client.call(NEVER_WRITTEN, Call::Read).await;
+            self.require(
+                Checker::NoFalseAbsence,
+                answer.is_failure(),
+                format_args!("{survivor} said: {answer}"),
+            );
+            http.get("/readyz").await.is_ok_and(|reply| reply.body.contains("not in touch with a majority"))
+        });
+        self.require(Checker::Recovery, gave_up.await, format_args!("{survivor} did not miss its quorum"));
+
+        for value in (0..Value::BULKY).map(Value) {
+            let answer = client.call(Key::Unique(value.0), Call::Read).await;
+            let as_promised = match self.nemesis.mode {
+                Mode::Strict => matches!(answer, Answer::Refused(_)),
+                Mode::Degrade => answer == Answer::Stale(value),
+            };
+            self.require(Checker::Fresh, as_promised, format_args!("{survivor} read: {answer}"));
+        }
+        // After 3 s the client gives up, and the answer is unknown.
+        let (_, answer) = client.publish_unique().await;
+        let refused = matches!(&answer, Answer::Refused(cause) if cause.contains("majority"));
+        self.require(Checker::HonestOutcome, refused, format_args!("{survivor} wrote: {answer}"));
+    }
+
+    /// The official Python SDK has all addresses, and the node that it chose is cut from its peers.
+    pub(super) async fn sdk_cut_off(&mut self) -> Result<bool> {
+        let mut sdk = PythonSdk::connect(&self.stage.target.addresses).await?;
+        sdk.listen(SDK_CONFIG).await?;
+        // Until a config first changes, the SDK also polls for it.
+        self.tell(&mut sdk, self.leader(), "before").await?;
+
+        let node = self.node_of(&sdk)?;
+        self.detail = node.to_string();
+        let firewall = Firewall::raise(self.stage.bed, &self.isolating(&[node]))?;
+        let (cut, other) = (Instant::now(), self.all_but(&[node])[0]);
+        let heard =
+            matches!(timeout(listeners::DELAY_MAX, self.tell(&mut sdk, other, "after")).await, Ok(Ok(())));
+        let outcome = if heard { "heard of a change" } else { "had not heard of a change" };
+        let text = format!("the Python SDK {outcome} {} after {node} was cut off", seconds(cut.elapsed()));
+        self.stage.target.recorder.observe(Checker::ListenersConverge, heard, text);
+
+        let dropped = firewall.lower()?;
+        eventually("a removal", async || self.stage.http(other).remove(SDK_CONFIG).await).await?;
+        Ok(dropped > 0)
+    }
+
+    async fn tell(&self, sdk: &mut PythonSdk, through: NodeIndex, content: &str) -> Result<()> {
+        eventually("a publish", async || self.stage.http(through).write(SDK_CONFIG, content).await).await?;
+        while sdk.next_heard().await? != content {}
+        Ok(())
+    }
+
+    fn node_of(&self, sdk: &PythonSdk) -> Result<NodeIndex> {
+        let owner = format!("pid={},", sdk.pid()?);
+        for &node in &self.nodes {
+            let ip = self.stage.target.addresses[node.0].ip().to_string();
+            if bed::run("ss", &["--tcp", "--processes", "state", "established", "dst", &ip])?.contains(&owner)
+            {
+                return Ok(node);
+            }
+        }
+        bail!("the SDK is connected to no node")
+    }
+}

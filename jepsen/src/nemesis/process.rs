@@ -1,0 +1,81 @@
+//! Kills, pauses and restarts, and what a process is told of time and names.
+
+use anyhow::Result;
+use harness::Signal;
+use itertools::Itertools;
+use rand::prelude::*;
+
+use super::{Turn, names};
+use crate::bed::Switch;
+use crate::operation::NodeIndex;
+
+const HOUR_SECONDS: u32 = 3600;
+
+impl Turn<'_> {
+    /// Those that complete a majority come back first, and must get writes going by themselves.
+    pub(super) async fn kill(&mut self, mut victims: Vec<NodeIndex>) -> Result<bool> {
+        self.detail = names(&victims);
+        self.stage.kill(&victims).await?;
+        victims.shuffle(&mut self.rng);
+        let (first, rest) =
+            victims.split_at(self.majority().saturating_sub(self.nodes.len() - victims.len()));
+        if !first.is_empty() {
+            self.hold(0.0, 3.0).await;
+            self.stage.start(first)?;
+        }
+        self.expect_writes().await;
+        self.hold(0.0, 1.5).await;
+        self.stage.start(rest)?;
+        Ok(true)
+    }
+
+    pub(super) async fn kill_majority(&mut self) -> Result<bool> {
+        let victims = self.some(self.majority());
+        self.kill(victims).await
+    }
+
+    pub(super) async fn pause(&mut self, node: NodeIndex) -> Result<bool> {
+        self.detail = node.to_string();
+        self.stage.bed.signal(node, Signal::STOP)?;
+        self.expect_writes().await;
+        self.hold(0.5, 5.0).await;
+        self.stage.bed.signal(node, Signal::CONT)?;
+        Ok(true)
+    }
+
+    pub(super) async fn rolling_restart(&mut self) -> Result<bool> {
+        let order = self.some(self.nodes.len());
+        self.detail = names(&order);
+        for node in order {
+            self.stage.bed.signal(node, Signal::TERM)?;
+            self.stage.await_exits(&[node]).await?;
+            self.stage.start(&[node])?;
+            self.stage.await_ready(node).await?;
+        }
+        Ok(true)
+    }
+
+    /// Each clock is an hour ahead of the next, and jumps back at the end.
+    pub(super) async fn clock_skew(&mut self) -> Result<bool> {
+        let (lab, order) = (self.stage.bed.lab()?, self.some(self.nodes.len()));
+        self.detail = format!("ever later on {}", names(&order));
+        let skew = |(hours, node)| lab.throw(node, Switch::ClockAheadSeconds(hours * HOUR_SECONDS));
+        let switches: Vec<_> = (0..).zip(order).map(skew).try_collect()?;
+        self.expect_writes().await;
+        self.hold(2.0, 4.0).await;
+        switches.into_iter().try_fold(true, |all_used, switch| Ok(switch.reset()? && all_used))
+    }
+
+    /// A node restarts while no host name resolves.
+    pub(super) async fn dns_outage(&mut self) -> Result<bool> {
+        let (lab, node) = (self.stage.bed.lab()?, self.any());
+        self.detail = node.to_string();
+        lab.resolve_names(false)?;
+        self.stage.kill(&[node]).await?;
+        self.stage.start(&[node])?;
+        self.hold(2.0, 4.0).await;
+        let kept_out = self.stage.http(node).get("/readyz").await?.status == 503;
+        lab.resolve_names(true)?;
+        Ok(kept_out)
+    }
+}

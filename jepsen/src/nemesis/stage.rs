@@ -1,0 +1,99 @@
+//! The steps that many faults share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use harness::{Http, Signal, eventually};
+use tokio::time::{Instant, sleep};
+
+use crate::bed::Bed;
+use crate::check::{listeners, recovery};
+use crate::history::Checkpoint;
+use crate::operation::{NodeIndex, Who};
+use crate::workload::{Client, Target};
+
+const POLL_PAUSE: Duration = Duration::from_millis(50);
+
+pub struct Stage<'a> {
+    pub bed: &'a dyn Bed,
+    pub target: Arc<Target>,
+}
+
+/// Whether `reached` comes to hold within `limit`.
+pub async fn within(limit: Duration, mut reached: impl AsyncFnMut() -> bool) -> bool {
+    let deadline = Instant::now() + limit;
+    while !reached().await {
+        if Instant::now() > deadline {
+            return false;
+        }
+        sleep(POLL_PAUSE).await;
+    }
+    true
+}
+
+impl Stage<'_> {
+    pub fn http(&self, node: NodeIndex) -> Http {
+        Http::new(self.target.addresses[node.0])
+    }
+
+    /// Its calls are part of the history.
+    pub fn client(&self, node: NodeIndex) -> Client {
+        self.target.http(Who::Nemesis, node)
+    }
+
+    /// `kill -9`, of all at once.
+    pub async fn kill(&self, nodes: &[NodeIndex]) -> Result<()> {
+        for &node in nodes {
+            self.bed.signal(node, Signal::KILL)?;
+        }
+        self.await_exits(nodes).await
+    }
+
+    pub async fn await_exits(&self, nodes: &[NodeIndex]) -> Result<()> {
+        eventually("nodes to end", async || {
+            nodes.iter().try_for_each(|&node| {
+                ensure!(!self.bed.is_running(node)?, "{node} is running");
+                Ok(())
+            })
+        })
+        .await
+    }
+
+    pub async fn ends_within(&self, limit: Duration, node: NodeIndex) -> bool {
+        within(limit, async || matches!(self.bed.is_running(node), Ok(false))).await
+    }
+
+    pub fn running(&self, nodes: &[NodeIndex]) -> Vec<NodeIndex> {
+        nodes.iter().copied().filter(|&node| matches!(self.bed.is_running(node), Ok(true))).collect()
+    }
+
+    pub fn start(&self, nodes: &[NodeIndex]) -> Result<()> {
+        nodes.iter().try_for_each(|&node| self.bed.start(node))
+    }
+
+    pub async fn await_ready(&self, node: NodeIndex) -> Result<()> {
+        let http = self.http(node);
+        eventually(&format!("{node} to be ready"), async || http.get("/readyz").await?.ok().map(drop)).await
+    }
+
+    pub fn last_words(&self, node: NodeIndex) -> Result<String> {
+        Ok(self.bed.log(node)?.lines().last().unwrap_or_default().into())
+    }
+
+    /// Sets a checkpoint for `recovery`, and waits for long enough that it can say how late they were.
+    pub async fn expect_writes(&self, occasion: &str) {
+        let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
+        recorder.history().majorities.push(Checkpoint { at, occasion: occasion.into() });
+        within(4 * recovery::GAP_MAX, async || recorder.history().last_write_called >= at).await;
+    }
+
+    /// Sets a checkpoint for `listeners converge`, and gives them their time.
+    pub async fn expect_deliveries(&self, occasion: &str) {
+        let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
+        recorder.history().deliveries.push(Checkpoint { at, occasion: occasion.into() });
+        let listeners = self.target.addresses.len();
+        within(listeners::DELAY_MAX, async || listeners::all_caught_up(&recorder.history(), listeners, at))
+            .await;
+    }
+}

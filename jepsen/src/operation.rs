@@ -1,0 +1,200 @@
+//! One call of a client, and its answer.
+
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Serialize, Serializer};
+
+/// Since the run began, on the one clock that all clients share.
+pub type Time = Duration;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Key {
+    /// Read, published, compared and removed by all workers.
+    Register(u64),
+    /// Published once.
+    Unique(u64),
+    /// Listened to.
+    Watched(u64),
+}
+
+/// No two writes of a run have the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+pub struct Value(pub u64);
+
+impl Value {
+    /// The first values stand for large contents, so that a snapshot has several chunks.
+    pub const BULKY: u64 = 12;
+    const BULKY_BYTES: usize = 200_000;
+
+    pub fn content(self) -> String {
+        let line = format!("{}\n", self.0);
+        if self.0 < Self::BULKY { line.repeat(Self::BULKY_BYTES / line.len()) } else { line }
+    }
+
+    pub fn of(content: &str) -> Option<Self> {
+        content.lines().next()?.parse().ok().map(Self).filter(|value| value.content() == content)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Call {
+    Read,
+    Publish(Value),
+    /// As in Nacos, it also succeeds on an absent config.
+    CompareAndSet {
+        expected: Value,
+        value: Value,
+    },
+    Remove,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Answer {
+    Found(Value),
+    Stale(Value),
+    Absent,
+    Done,
+    Mismatch,
+    Refused(String),
+    Unknown(String),
+    /// Something that the protocol does not allow.
+    Garbled(String),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Who {
+    Worker(usize),
+    Listener(usize),
+    Nemesis,
+    /// Reads everything from every node, once the faults are over.
+    Auditor,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Operation {
+    #[serde(serialize_with = "seconds")]
+    pub start: Time,
+    #[serde(serialize_with = "seconds")]
+    pub end: Time,
+    pub who: Who,
+    pub node: NodeIndex,
+    pub key: Key,
+    pub call: Call,
+    pub answer: Answer,
+}
+
+/// Counts from 0, and is shown as the node's name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct NodeIndex(pub usize);
+
+impl Call {
+    /// What a write leaves behind if it takes effect.
+    pub fn result(self) -> Option<Option<Value>> {
+        match self {
+            Self::Read => None,
+            Self::Publish(value) | Self::CompareAndSet { value, .. } => Some(Some(value)),
+            Self::Remove => Some(None),
+        }
+    }
+}
+
+impl Answer {
+    /// What a read has seen, marked or not.
+    pub fn seen(&self) -> Option<Option<Value>> {
+        match *self {
+            Self::Found(value) | Self::Stale(value) => Some(Some(value)),
+            Self::Absent => Some(None),
+            _ => None,
+        }
+    }
+
+    /// What a read has seen, if the node vouches for it.
+    pub fn vouched(&self) -> Option<Option<Value>> {
+        self.seen().filter(|_| !matches!(self, Self::Stale(_)))
+    }
+
+    pub fn is_failure(&self) -> bool {
+        matches!(self, Self::Refused(_) | Self::Unknown(_) | Self::Garbled(_))
+    }
+}
+
+impl Operation {
+    /// By when a write has taken effect, if it ever does. `None` if it certainly does not.
+    pub fn effective_by(&self) -> Option<Time> {
+        self.call.result()?;
+        match self.answer {
+            Answer::Done => Some(self.end),
+            Answer::Unknown(_) | Answer::Garbled(_) => Some(Time::MAX),
+            _ => None,
+        }
+    }
+}
+
+pub fn seconds<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_f64(time.as_secs_f64())
+}
+
+impl Serialize for NodeIndex {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl fmt::Display for NodeIndex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "n{}", self.0 + 1)
+    }
+}
+
+/// The data id.
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Register(number) => write!(f, "register-{number}"),
+            Self::Unique(number) => write!(f, "unique-{number}"),
+            Self::Watched(number) => write!(f, "watched-{number}"),
+        }
+    }
+}
+
+impl fmt::Display for Who {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Worker(number) => write!(f, "worker {number}"),
+            Self::Listener(number) => write!(f, "listener {number}"),
+            Self::Nemesis => write!(f, "nemesis"),
+            Self::Auditor => write!(f, "auditor"),
+        }
+    }
+}
+
+impl fmt::Display for Call {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Read => write!(f, "read"),
+            Self::Publish(value) => write!(f, "publish {}", value.0),
+            Self::CompareAndSet { expected, value } => write!(f, "set {} if {}", value.0, expected.0),
+            Self::Remove => write!(f, "remove"),
+        }
+    }
+}
+
+impl fmt::Display for Answer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Found(value) => write!(f, "{}", value.0),
+            Self::Stale(value) => write!(f, "{}, marked stale", value.0),
+            Self::Absent => write!(f, "not found"),
+            Self::Done => write!(f, "done"),
+            Self::Mismatch => write!(f, "no match"),
+            Self::Refused(cause) => write!(f, "refused: {cause}"),
+            Self::Unknown(cause) => write!(f, "unknown: {cause}"),
+            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+        }
+    }
+}

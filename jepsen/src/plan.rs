@@ -1,0 +1,235 @@
+//! What a run will do, which follows from a scenario and a seed.
+
+use std::fmt;
+use std::str::FromStr;
+
+use rand::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Fault::{self, *};
+use crate::history::Checker;
+
+const PARTITIONS: &[Fault] =
+    &[LeaderCutOff, Minority, Bridge, Hub, OneWay, CutFromPeers, Blackout, PacketLoss];
+const FAILOVERS: &[Fault] =
+    &[KillLeader, KillFollower, KillMajority, KillAll, PauseLeader, PauseFollower, RollingRestart];
+const MACHINES: &[Fault] = &[
+    PowerLoss,
+    SlowDisk,
+    LowDisk,
+    FullDisk,
+    FailingSync,
+    DamagedLog,
+    DamagedTable,
+    Wipe,
+    ClockSkew,
+    DnsOutage,
+];
+const SNAPSHOTS: &[Fault] = &[CrashBuilding, CrashSending, CrashInstalling];
+const OUTAGES: &[Fault] = &[LoneSurvivor, SdkCutOff];
+const KILLS: &[Fault] = &[KillLeader, KillFollower, KillMajority, KillAll];
+
+/// These end by themselves and stop no process, so any of the next list can run beside them.
+const BACKGROUNDS: &[Fault] = &[LeaderCutOff, Minority, Bridge, Hub, OneWay, PacketLoss, ClockSkew, SlowDisk];
+const FOREGROUNDS: &[&[Fault]] =
+    &[FAILOVERS, SNAPSHOTS, &[PowerLoss, FullDisk, FailingSync, DamagedLog, Wipe]];
+
+const DRAWN_ROUNDS: usize = 8;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Family {
+    Partitions,
+    Failovers,
+    Machines,
+    Snapshots,
+    Outages,
+    Kills,
+    Mixed,
+}
+
+/// A flaw that is put in on purpose, and that a checker has to catch.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::VariantArray,
+)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Control {
+    /// The nodes run in `local` mode, and the clients ignore the stale mark.
+    NoBarrier,
+    /// The nodes' syncs do nothing.
+    NoSync,
+    /// The pushes of one change do not reach one listener.
+    DroppedPush,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Scenario {
+    Family(Family),
+    Single(Fault),
+    Control(Control),
+    /// What can be done to containers.
+    Compose,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Mode {
+    Strict,
+    Degrade,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Plan {
+    pub scenario: Scenario,
+    pub mode: Mode,
+    pub nodes: usize,
+    pub seed: u64,
+    /// By default, each of the scenario's faults once.
+    pub rounds: Option<usize>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Round {
+    pub fault: Fault,
+    pub background: Option<Fault>,
+    pub seed: u64,
+}
+
+impl Family {
+    pub const ALL: [Self; 7] = [
+        Self::Partitions,
+        Self::Failovers,
+        Self::Machines,
+        Self::Snapshots,
+        Self::Outages,
+        Self::Kills,
+        Self::Mixed,
+    ];
+}
+
+impl Control {
+    pub fn checker(self) -> Checker {
+        match self {
+            Self::NoBarrier => Checker::Fresh,
+            Self::NoSync => Checker::Durable,
+            Self::DroppedPush => Checker::ListenersConverge,
+        }
+    }
+}
+
+impl Scenario {
+    fn faults(self) -> Vec<Fault> {
+        match self {
+            Self::Family(Family::Partitions) => PARTITIONS.into(),
+            Self::Family(Family::Failovers) => FAILOVERS.into(),
+            Self::Family(Family::Machines) => MACHINES.into(),
+            Self::Family(Family::Snapshots) => SNAPSHOTS.into(),
+            Self::Family(Family::Outages) => OUTAGES.into(),
+            Self::Family(Family::Kills) => KILLS.into(),
+            Self::Family(Family::Mixed) => FOREGROUNDS.concat(),
+            Self::Compose => [PARTITIONS, FAILOVERS].concat(),
+            Self::Single(fault) => vec![fault],
+            Self::Control(Control::NoBarrier) => vec![LeaderCutOff],
+            Self::Control(Control::NoSync) => vec![PowerLoss],
+            Self::Control(Control::DroppedPush) => vec![SlowDisk],
+        }
+    }
+}
+
+impl Plan {
+    pub fn control(&self) -> Option<Control> {
+        match self.scenario {
+            Scenario::Control(control) => Some(control),
+            _ => None,
+        }
+    }
+
+    pub fn schedule(&self) -> Vec<Round> {
+        let mut rng = StdRng::seed_from_u64(self.seed);
+        let mut faults = self.scenario.faults();
+        let mixed = self.scenario == Scenario::Family(Family::Mixed);
+        let rounds = self.rounds.unwrap_or(if mixed { DRAWN_ROUNDS } else { faults.len() });
+        let mut schedule = Vec::new();
+        while schedule.len() < rounds {
+            faults.shuffle(&mut rng);
+            schedule.extend(faults.iter().map(|&fault| Round {
+                fault,
+                background: BACKGROUNDS.choose(&mut rng).copied().filter(|_| mixed),
+                seed: rng.random(),
+            }));
+        }
+        schedule.truncate(rounds);
+        schedule
+    }
+
+    /// Whether the log is so short that any node that lags needs a snapshot.
+    pub fn compacts_constantly(&self) -> bool {
+        self.scenario == Scenario::Family(Family::Kills)
+            || self.scenario.faults().into_iter().any(Fault::needs_snapshots)
+            || (self.control().is_none() && self.seed.is_multiple_of(3))
+    }
+
+    /// The arguments of `scripts/jepsen` that repeat the run.
+    pub fn arguments(&self) -> String {
+        let Self { scenario, mode, nodes, seed, rounds } = self;
+        let rounds = rounds.map(|rounds| format!(" --rounds {rounds}")).unwrap_or_default();
+        let nodes = if *scenario == Scenario::Compose { String::new() } else { format!(" --nodes {nodes}") };
+        format!("{scenario} --mode {mode}{nodes} --seed {seed}{rounds}")
+    }
+}
+
+impl FromStr for Scenario {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known = name.parse().map(Self::Family).or(name.parse().map(Self::Single));
+        known.or(name.parse().map(Self::Control)).map_err(|_| "`scripts/jepsen list` has the names".into())
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Family(family) => family.fmt(f),
+            Self::Single(fault) => fault.fmt(f),
+            Self::Control(control) => control.fmt(f),
+            Self::Compose => f.write_str("compose"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use strum::VariantArray;
+
+    use super::*;
+
+    fn schedule(family: Family, seed: u64) -> Vec<Round> {
+        Plan { scenario: Scenario::Family(family), mode: Mode::Strict, nodes: 3, seed, rounds: None }
+            .schedule()
+    }
+
+    #[test]
+    fn the_families_hold_every_fault() {
+        let rounds = Family::ALL.into_iter().flat_map(|family| schedule(family, 1));
+        let planned: BTreeSet<_> = rounds.map(|round| round.fault).collect();
+        assert_eq!(Vec::from_iter(planned), Fault::VARIANTS);
+    }
+
+    #[test]
+    fn the_seed_decides_the_schedule() {
+        assert_eq!(schedule(Family::Mixed, 1), schedule(Family::Mixed, 1));
+        assert_ne!(schedule(Family::Mixed, 1), schedule(Family::Mixed, 2));
+    }
+}

@@ -1,0 +1,118 @@
+//! One run: faults under load, then the checks, and then the files that it leaves.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::bed::{Bed, Lab, Switch};
+use crate::check::{self, Verdict, listeners, recovery};
+use crate::fault::Fault;
+use crate::history::{Checker, History, Recorder};
+use crate::nemesis::Nemesis;
+use crate::operation::{Answer, Who};
+use crate::plan::{Control, Plan};
+use crate::report;
+use crate::workload::{self, Target, Workload};
+
+pub const SUMMARY_FILE: &str = "summary.json";
+pub const REPORT_FILE: &str = "report.html";
+
+/// With the steps of a snapshot, at which some faults strike.
+const VERBOSITY: &str = "info,raftconf::consensus=debug,raftconf::storage=debug";
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub plan: Plan,
+    pub duration: Duration,
+    /// Without the final reads.
+    pub operations: usize,
+    pub acknowledged_writes: usize,
+    pub faults_fired: BTreeMap<Fault, usize>,
+    pub slowest_recovery: Duration,
+    pub slowest_listener: Duration,
+    /// The first of each checker that has any.
+    pub violations: Vec<(Checker, String)>,
+}
+
+impl Summary {
+    /// A negative control passes if its flaw is caught.
+    pub fn passed(&self) -> bool {
+        match self.plan.control() {
+            Some(control) => self.violations.iter().any(|(checker, _)| *checker == control.checker()),
+            None => self.violations.is_empty(),
+        }
+    }
+}
+
+pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
+    let mode =
+        if plan.control() == Some(Control::NoBarrier) { "local".into() } else { plan.mode.to_string() };
+    let mut flags = vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}")];
+    flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
+    on(&Lab::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
+}
+
+pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
+    let ignores_stale_mark = plan.control() == Some(Control::NoBarrier);
+    let target =
+        Arc::new(Target { addresses: bed.addresses(), recorder: Recorder::new(), ignores_stale_mark });
+    if let Err(error) = exercise(bed, &target, &plan).await {
+        target.recorder.observe(Checker::Recovery, false, format!("the run broke off: {error:#}"));
+    }
+    let (duration, mut history) = (target.recorder.now(), std::mem::take(&mut *target.recorder.history()));
+    for node in bed.nodes() {
+        history.logs.push((node, bed.log(node)?));
+    }
+    // The checkers need the processor now.
+    for node in bed.nodes() {
+        bed.signal(node, harness::Signal::KILL).ok();
+    }
+
+    let verdicts = check::check_all(&history, plan.nodes);
+    let summary = summarize(plan, duration, &history, &verdicts);
+    for (node, log) in &history.logs {
+        fs::write(dir.join(format!("{node}.log")), log)?;
+    }
+    history.save(&dir.join("history.jsonl"))?;
+    fs::write(dir.join(REPORT_FILE), report::page(&summary, &history, &verdicts).into_string())?;
+    fs::write(dir.join(SUMMARY_FILE), serde_json::to_string_pretty(&summary)?)?;
+    Ok(summary)
+}
+
+async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()> {
+    let nemesis = Nemesis::new(bed, target.clone(), plan.mode).await?;
+    if plan.control() == Some(Control::NoSync) {
+        for node in bed.nodes() {
+            bed.lab()?.throw(node, Switch::SkipSyncs)?;
+        }
+    }
+    let mut workload = Workload::start(target, plan).await?;
+    let outcome = nemesis.run(&plan.schedule()).await;
+    // Also after a failure: a call that is cut short would be missing from the history.
+    workload.stop_writing().await;
+    outcome?;
+    nemesis.finish().await?;
+    workload::audit(bed, target).await
+}
+
+fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verdict]) -> Summary {
+    let fired = history.injections.iter().filter(|injection| injection.fired);
+    let first_violation =
+        |verdict: &Verdict| Some((verdict.checker, verdict.violations.first()?.text.clone()));
+    Summary {
+        plan,
+        duration,
+        operations: history.all_operations().filter(|operation| operation.who != Who::Auditor).count(),
+        acknowledged_writes: history.all_operations().filter(|write| write.answer == Answer::Done).count(),
+        faults_fired: fired.counts_by(|injection| injection.fault).into_iter().collect(),
+        slowest_recovery: recovery::slowest(history),
+        slowest_listener: listeners::slowest(history, plan.nodes),
+        violations: verdicts.iter().filter_map(first_violation).collect(),
+    }
+}

@@ -1,0 +1,85 @@
+//! The clients that use the cluster while the faults go on.
+
+mod audit;
+mod client;
+mod listener;
+mod watched;
+mod worker;
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use harness::eventually;
+use rand::prelude::*;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+pub use self::audit::audit;
+pub use self::client::{Client, Target};
+use self::listener::Listener;
+use self::worker::{Keys, Worker};
+use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
+use crate::plan::{Control, Plan};
+
+/// Spread evenly over three nodes or five.
+const WORKERS: usize = 15;
+
+pub struct Workload {
+    stop_writing: CancellationToken,
+    writers: JoinSet<()>,
+    /// They run until this is dropped.
+    _listeners: JoinSet<()>,
+}
+
+impl Workload {
+    pub async fn start(target: &Arc<Target>, plan: &Plan) -> Result<Self> {
+        publish_bulky_configs(target).await?;
+        let mut rng = StdRng::seed_from_u64(plan.seed);
+        let (stop_writing, mut writers, mut listeners) =
+            (CancellationToken::new(), JoinSet::new(), JoinSet::new());
+
+        let keys = Arc::new(Keys::new(target.clone()));
+        for number in 0..WORKERS {
+            let (who, node) = (Who::Worker(number), NodeIndex(number % plan.nodes));
+            // Each node gets one over HTTP, whose calls also wait in the socket of a paused node.
+            let client = if number < plan.nodes { target.http(who, node) } else { target.grpc(who, node) };
+            writers.spawn(Worker { client, keys: keys.clone(), rng: rng.fork() }.run(stop_writing.clone()));
+        }
+        for (number, (key, pace)) in (WORKERS..).zip(watched::WRITERS) {
+            let writer = watched::write(
+                target.clone(),
+                Who::Worker(number),
+                key,
+                pace,
+                rng.fork(),
+                stop_writing.clone(),
+            );
+            writers.spawn(writer);
+        }
+        for number in 0..plan.nodes {
+            let goes_deaf = number == 0 && plan.control() == Some(Control::DroppedPush);
+            listeners.spawn(Listener::new(target.clone(), number, goes_deaf).run());
+        }
+        Ok(Self { stop_writing, writers, _listeners: listeners })
+    }
+
+    /// Lets the calls under way finish. The listeners go on.
+    pub async fn stop_writing(&mut self) {
+        self.stop_writing.cancel();
+        std::mem::take(&mut self.writers).join_all().await;
+    }
+}
+
+async fn publish_bulky_configs(target: &Arc<Target>) -> Result<()> {
+    let mut client = target.grpc(Who::Nemesis, NodeIndex(0));
+    for _ in 0..Value::BULKY {
+        let value = target.recorder.new_value();
+        eventually("the first writes", async || {
+            let answer = client.call(Key::Unique(value.0), Call::Publish(value)).await;
+            ensure!(answer == Answer::Done, "{answer}");
+            Ok(())
+        })
+        .await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,60 @@
+//! Changes the configs that the listeners watch, through any node.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rand::prelude::*;
+use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+
+use super::Target;
+use crate::check::key_history::KeyHistory;
+use crate::operation::{Answer, Call, Key, NodeIndex, Who};
+
+const PAUSE_MS_MAX: u64 = 400;
+const REMOVAL_CHANCE: f64 = 0.2;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Waits until every listener has each change. A later push would make up for a lost one.
+    Patient,
+    /// Races with another writer, so that pushes merge.
+    Racing,
+}
+
+pub const PATIENT_KEY: Key = Key::Watched(0);
+
+pub const WRITERS: [(Key, Pace); 6] = [
+    (PATIENT_KEY, Pace::Patient),
+    (Key::Watched(1), Pace::Patient),
+    (Key::Watched(2), Pace::Patient),
+    (Key::Watched(3), Pace::Patient),
+    (Key::Watched(4), Pace::Racing),
+    (Key::Watched(4), Pace::Racing),
+];
+
+pub async fn write(
+    target: Arc<Target>,
+    who: Who,
+    key: Key,
+    pace: Pace,
+    mut rng: StdRng,
+    stop: CancellationToken,
+) {
+    let (recorder, nodes) = (&target.recorder, target.addresses.len());
+    let mut clients: Vec<_> = (0..nodes).map(|node| target.http(who, NodeIndex(node))).collect();
+    let mut awaited = None;
+    while !stop.is_cancelled() {
+        sleep(Duration::from_millis(rng.random_range(0..=PAUSE_MS_MAX))).await;
+        let delivered = |since| KeyHistory(&recorder.history().operations[&key]).all_caught_up(nodes, since);
+        if awaited.is_none_or(delivered) {
+            let call = if rng.random_bool(REMOVAL_CHANCE) {
+                Call::Remove
+            } else {
+                Call::Publish(recorder.new_value())
+            };
+            let answer = clients[rng.random_range(0..nodes)].call(key, call).await;
+            awaited = (pace == Pace::Patient && answer == Answer::Done).then(|| recorder.now());
+        }
+    }
+}
