@@ -1,7 +1,12 @@
 //! Keeps slow work off the async threads, which also carry Raft's heartbeats.
 
+use tokio::sync::Semaphore;
+
 /// Parsing or escaping this much takes about a millisecond.
 const INLINE_BYTES_MAX: usize = 256 << 10;
+
+/// A burst of large requests must leave threads, and a share of the processor, to apply.
+static LARGE_JOBS: Semaphore = Semaphore::const_new(2);
 
 /// Runs work that may wait for the disk.
 pub async fn disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -14,6 +19,10 @@ pub async fn disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
 }
 
 /// Runs work whose cost grows with `bytes`.
-pub fn sized<T>(bytes: usize, work: impl FnOnce() -> T) -> T {
-    if bytes <= INLINE_BYTES_MAX { work() } else { tokio::task::block_in_place(work) }
+pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if bytes <= INLINE_BYTES_MAX {
+        return work();
+    }
+    let turn = LARGE_JOBS.acquire().await;
+    disk(move || (work(), drop(turn)).0).await
 }

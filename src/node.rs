@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, anyhow};
 use axum::http::StatusCode;
 use axum::serve::ListenerExt;
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -34,16 +35,17 @@ pub struct Settings {
     pub peers: Peers,
     pub read_mode: ReadMode,
     pub retention: LogRetention,
+    pub reserve_bytes: u64,
 }
 
 /// Runs until SIGTERM or SIGINT, or until a part fails.
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
-    let Settings { name, data_dir, listen, peers, read_mode, retention } = settings;
+    let Settings { name, data_dir, listen, peers, read_mode, retention, reserve_bytes } = settings;
     let addresses = Addresses::new(listen, &name, &peers)?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let (dir, database, local, cache) = blocking::disk(move || {
-        open(&data_dir, name, peers)
+        open(&data_dir, name, peers, reserve_bytes)
             .with_context(|| format!("cannot use the data directory {}", data_dir.display()))
     })
     .await?;
@@ -67,7 +69,10 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         sinks: vec![cache.clone(), dump.clone(), registry.clone()],
         retention,
     };
-    let consensus = Arc::new(Consensus::start(setup, &mut vital_tasks).await?);
+    let started = Consensus::start(setup, &mut vital_tasks).await;
+    // Raft stops with the database, and says less clearly why.
+    let consensus =
+        Arc::new(started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?);
     let service = Arc::new(Service::new(consensus.clone(), database.clone(), cache, registry, read_mode));
 
     let close_doors = CancellationToken::new();
@@ -76,6 +81,8 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     doors.spawn(nacos::grpc::serve(ports.grpc, service.clone(), close_doors.clone()));
 
     tokio::select! {
+        biased;
+        cause = database.failure() => return Err(cause.into()),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = service.watch_quorum() => {}
@@ -97,10 +104,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     .await
 }
 
-fn open(path: &Path, name: String, peers: Peers) -> anyhow::Result<(DataDir, Database, LocalNode, Cache)> {
+fn open(
+    path: &Path,
+    name: String,
+    peers: Peers,
+    reserve_bytes: u64,
+) -> anyhow::Result<(DataDir, Database, LocalNode, Cache)> {
     let dir = DataDir::open(path)?;
     let database = Database::open(&dir.database())?;
-    let local = LocalNode::open(database.clone(), name, peers)?;
+    let local = LocalNode::open(database.clone(), name, peers, reserve_bytes)?;
     let cache = Cache::load(&database.view()?)?;
     Ok((dir, database, local, cache))
 }

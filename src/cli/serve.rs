@@ -40,6 +40,10 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_LOG_KEEP_MIB", default_value_t = 1024, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_keep_mib: u32,
 
+    /// Writes are refused while less disk space than this is free
+    #[arg(long, env = "RAFTCONF_RESERVE_MIB", default_value_t = 256, value_name = "N")]
+    reserve_mib: u32,
+
     /// What to log: a level, or a list such as info,raftconf::push=debug
     #[arg(long, env = "RAFTCONF_VERBOSITY", default_value = "info", value_name = "FILTER", value_parser = log_filter)]
     verbosity: EnvFilter,
@@ -67,6 +71,7 @@ impl Serve {
                 entries: self.log_keep_entries.into(),
                 bytes: u64::from(self.log_keep_mib) << 20,
             },
+            reserve_bytes: u64::from(self.reserve_mib) << 20,
         };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()?;

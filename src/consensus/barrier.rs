@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use openraft::ReadPolicy;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
 use tonic::Status;
@@ -50,6 +51,7 @@ pub struct Barrier {
     last_round_passed: watch::Sender<u64>,
     wanted: Notify,
     contact: watch::Sender<Contact>,
+    quorum_heard: Mutex<Option<Instant>>,
 }
 
 impl Barrier {
@@ -59,6 +61,7 @@ impl Barrier {
             last_round_passed: watch::Sender::new(0),
             wanted: Notify::new(),
             contact: watch::Sender::new(Contact::Seeking { since: Instant::now() }),
+            quorum_heard: Mutex::default(),
         }
     }
 
@@ -74,16 +77,25 @@ impl Barrier {
         self.contact.subscribe()
     }
 
+    /// When a round last got its read index, whether or not this node then caught up with it.
+    pub fn quorum_heard(&self) -> Option<Instant> {
+        *self.quorum_heard.lock()
+    }
+
     pub async fn run(self: Arc<Self>, raft: Raft, links: Links, progress: Arc<Progress>) {
         loop {
             let round = self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1;
             let leader = leader::current(&raft);
             let next_leader = || leader::after(&raft, leader.as_ref().map(|leader| leader.id));
 
+            let catch_up = async {
+                let read_index = read_index(&raft, &links, leader.as_ref()).await.ok()?;
+                *self.quorum_heard.lock() = Some(Instant::now());
+                // Whole log ids, not indexes: if that entry is lost in a failover, any of a later leader will do.
+                Some(progress.wait_until(|applied| applied.last >= Some(read_index)).await)
+            };
             let passed = tokio::select! {
-                caught_up = timeout(ROUND_TIMEOUT, catch_up(&raft, &links, &progress, leader.as_ref())) => {
-                    matches!(caught_up, Ok(Ok(())))
-                }
+                caught_up = timeout(ROUND_TIMEOUT, catch_up) => matches!(caught_up, Ok(Some(_))),
                 _ = next_leader() => continue,
             };
             self.record(passed);
@@ -110,24 +122,13 @@ impl Barrier {
     }
 }
 
-async fn catch_up(
-    raft: &Raft,
-    links: &Links,
-    progress: &Progress,
-    leader: Option<&Leader>,
-) -> Result<(), Status> {
+async fn read_index(raft: &Raft, links: &Links, leader: Option<&Leader>) -> Result<LogId, Status> {
     let leader = leader.ok_or_else(|| Status::unavailable("no leader is known"))?;
-    let read_index = if leader.id.node_id == *raft.node_id() {
-        read_index_as_leader(raft).await?
-    } else {
-        let link = links.to(leader.id.node_id, &leader.member);
-        link.call(Lane::Control, pb::Empty {}, async |mut peer, r| peer.read_index(r).await)
-            .await?
-            .try_into()?
-    };
-    // Whole log ids, not indexes: if that entry is lost in a failover, any of a later leader will do.
-    progress.wait_until(|applied| applied.last >= Some(read_index)).await;
-    Ok(())
+    if leader.id.node_id == *raft.node_id() {
+        return read_index_as_leader(raft).await;
+    }
+    let link = links.to(leader.id.node_id, &leader.member);
+    link.call(Lane::Control, pb::Empty {}, async |mut peer, r| peer.read_index(r).await).await?.try_into()
 }
 
 /// Confirms this node's leadership with a quorum, and returns the entry that a read must wait for.

@@ -9,11 +9,25 @@ use anyhow::bail;
 use super::links::Links;
 use super::local::LocalNode;
 use super::survey::{Sighting, Survey};
-use super::{Raft, rejoin};
+use super::{Raft, handover, rejoin};
 use crate::storage::{ClusterId, Member, NodeId};
 
 const SURVEY_PAUSE_WHILE_FORMING: Duration = Duration::from_millis(100);
 const SURVEY_PAUSE: Duration = Duration::from_millis(500);
+
+/// The stored membership decides, and these settings would make it look as if it did not.
+pub async fn check_size(raft: &Raft, local: &LocalNode) -> anyhow::Result<()> {
+    let members = raft.with_raft_state(|state| state.membership_state.effective().nodes().count()).await?;
+    match (members, local.peers.iter().count()) {
+        (2.., 0) => {
+            bail!("this data directory belongs to a cluster of several nodes; list them with --peers")
+        }
+        (1, 2..) => bail!(
+            "this data directory belongs to a single node, which would replicate nothing; leave out --peers, or start the cluster on empty directories"
+        ),
+        _ => Ok(()),
+    }
+}
 
 pub struct Former {
     raft: Raft,
@@ -35,6 +49,21 @@ impl Former {
             tokio::time::sleep(if forming { SURVEY_PAUSE_WHILE_FORMING } else { SURVEY_PAUSE }).await;
             self.step().await?;
             rejoin::step(&self.raft, &self.local, &self.survey).await;
+            self.mind_space().await;
+        }
+    }
+
+    /// A leader that is short of disk space would keep a majority with room from writing.
+    async fn mind_space(&self) {
+        let (space, survey) = (&self.local.space, &self.survey);
+        let low = survey.iter().filter(|(_, seen)| matches!(seen, Sighting::Node { has_room: false, .. }));
+        if space.count_peers(survey.iter().count(), low.count()) && space.is_low() {
+            let has_room = |wanted| {
+                survey.iter().any(
+                    |(_, seen)| matches!(seen, Sighting::Node { id, has_room: true, .. } if *id == wanted),
+                )
+            };
+            handover::hand_over(&self.raft, has_room).await;
         }
     }
 
@@ -86,7 +115,7 @@ impl Former {
         }
         let address = local.peers.get(&local.name).map(ToString::to_string).unwrap_or_default();
         let others = self.survey.iter().map(|(member, sighting)| match sighting {
-            Sighting::Node { id, cluster: None, lists_same_peers: true } => Some((*id, member.clone())),
+            Sighting::Node { id, cluster: None, lists_same_peers: true, .. } => Some((*id, member.clone())),
             _ => None,
         });
         others.chain([Some((local.id, Member { name: local.name.clone(), address }))]).collect()

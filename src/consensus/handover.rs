@@ -1,4 +1,4 @@
-//! Passes leadership on before a node stops, so that the cluster waits for no election timeout.
+//! Passes leadership on to a chosen node, so that the cluster waits for no election timeout.
 
 use std::time::Duration;
 
@@ -13,26 +13,28 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 /// A follower that has been silent for longer may be gone.
 const HEARD_WITHIN: Duration = Duration::from_millis(500);
 
-pub async fn hand_over(raft: &Raft) {
-    raft.runtime_config().elect(false);
+/// Does nothing unless this node leads.
+pub async fn hand_over(raft: &Raft, is_fit: impl Fn(NodeId) -> bool) {
     let metrics = raft.metrics().borrow_watched().clone();
-    let Some(successor) = successor(&metrics) else {
+    let Some(successor) = successor(&metrics, is_fit) else {
         return;
     };
     if raft.trigger().transfer_leader(successor).await.is_err() {
         return;
     }
     match tokio::time::timeout(HANDOVER_TIMEOUT, leader::after(raft, Some(metrics.vote.leader_id))).await {
-        Ok(leader) => tracing::info!("handed leadership to {}", leader.member.name),
-        Err(_) => tracing::warn!("no node took over leadership; the others will hold an election"),
+        Ok(leader) if leader.id.node_id == successor => {
+            tracing::info!("handed leadership to {}", leader.member.name)
+        }
+        _ => tracing::warn!("the chosen node did not take over leadership, so an election decides"),
     }
 }
 
 /// The live voter with the longest log, if this node leads.
-fn successor(metrics: &RaftMetrics<Types>) -> Option<NodeId> {
+fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> Option<NodeId> {
     let (heard, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
     let last_heard = |id: &NodeId| heard.get(id).copied().flatten().map(|at| at.into_inner());
-    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
+    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id && is_fit(*id));
     let live = others.filter(|id| last_heard(id).is_some_and(|at| at.elapsed() < HEARD_WITHIN));
     live.max_by_key(|id| (matched.get(id).copied().flatten(), last_heard(id)))
 }

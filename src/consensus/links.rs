@@ -102,6 +102,10 @@ impl Link {
         reply.map(Response::into_inner)
     }
 
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
     /// Whether the member itself answers at its address.
     pub async fn answers(&self) -> bool {
         self.links.hello(&self.address).await.is_ok_and(|introduction| introduction.node == self.to.0)

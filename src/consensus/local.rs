@@ -6,6 +6,7 @@ use tonic::Status;
 use tonic::metadata::MetadataMap;
 
 use super::Peers;
+use super::space::Space;
 use super::wire::{self, pb};
 use crate::blocking;
 use crate::storage::{ClusterId, Database, Identity, Member, NodeId};
@@ -15,6 +16,7 @@ pub struct LocalNode {
     pub id: NodeId,
     pub name: String,
     pub peers: Peers,
+    pub(super) space: Space,
     cluster: OnceLock<ClusterId>,
     joining: tokio::sync::Mutex<()>,
     database: Database,
@@ -22,7 +24,7 @@ pub struct LocalNode {
 
 impl LocalNode {
     /// Reads the identity, or makes one for a new data directory.
-    pub fn open(database: Database, name: String, peers: Peers) -> io::Result<Self> {
+    pub fn open(database: Database, name: String, peers: Peers, reserve_bytes: u64) -> io::Result<Self> {
         let identity = match database.identity()? {
             Some(stored) if stored.name == name => stored,
             Some(Identity { name: owner, .. }) => {
@@ -40,6 +42,7 @@ impl LocalNode {
             id: identity.node,
             name: identity.name,
             peers,
+            space: Space::new(database.clone(), reserve_bytes)?,
             cluster: identity.cluster.map(OnceLock::from).unwrap_or_default(),
             joining: Default::default(),
             database,
@@ -77,6 +80,7 @@ impl LocalNode {
             node: self.id.0,
             cluster: self.cluster().map(|cluster| cluster.0),
             peer_names: self.peers.names(),
+            short_of_space: self.space.is_low(),
         }
     }
 

@@ -15,6 +15,7 @@ mod rejoin;
 mod retention;
 mod server;
 mod snapshot_transfer;
+mod space;
 mod status;
 mod survey;
 mod wire;
@@ -26,6 +27,7 @@ use openraft::async_runtime::WatchReceiver;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
+use tokio::time::Instant;
 
 pub use self::barrier::Contact;
 pub use self::local::LocalNode;
@@ -34,7 +36,9 @@ use self::progress::{Applied, Progress};
 pub use self::proposer::WriteFailure;
 pub use self::retention::LogRetention;
 pub use self::status::ClusterStatus;
-use self::{barrier::Barrier, forming::Former, links::Links, proposer::Proposer};
+use self::{
+    barrier::Barrier, forming::Former, links::Links, network::Network, proposer::Proposer, retention::Pins,
+};
 use crate::blocking;
 use crate::domain::{ChangeSink, Command, Outcome};
 use crate::storage::{Database, LogStore, StateMachine, Types};
@@ -70,21 +74,14 @@ impl Consensus {
         let local = Arc::new(local);
         let links = Links::new(local.clone());
         let (progress, log, state_machine) = open_storage(database.clone(), sinks).await?;
-        let raft = Raft::new(local.id, raft_config(retention)?, links.clone(), log, state_machine).await?;
+        let (pins, stored_bytes) = (Pins::default(), log.bytes_when_opened());
+        let network = Network { links: links.clone(), pins: pins.clone() };
+        let raft = Raft::new(local.id, raft_config()?, network, log, state_machine).await?;
 
-        match listener {
-            Some(listener) => {
-                let server = server::serve(listener, raft.clone(), local.clone(), database);
-                tasks.spawn(async { server.await.context("the peer port failed") });
-            }
-            None if raft
-                .with_raft_state(|state| state.membership_state.effective().nodes().count())
-                .await?
-                > 1 =>
-            {
-                bail!("this data directory belongs to a cluster of several nodes; list them with --peers");
-            }
-            None => {}
+        forming::check_size(&raft, &local).await?;
+        if let Some(listener) = listener {
+            let server = server::serve(listener, raft.clone(), local.clone(), database);
+            tasks.spawn(async { server.await.context("the peer port failed") });
         }
         let mut former = Former::new(raft.clone(), local.clone(), links.clone());
         former.step().await?;
@@ -96,7 +93,9 @@ impl Consensus {
             rounds.await;
             Ok(())
         });
-        tasks.spawn(retention.bound_bytes(raft.clone(), progress.clone()));
+        tasks.spawn(retention.enforce(raft.clone(), progress.clone(), pins, stored_bytes));
+        let measured = local.clone();
+        tasks.spawn(async move { measured.space.keep_measuring().await });
         tasks.spawn(watch_raft(raft.clone()));
 
         let proposer = Proposer::new(raft.clone(), links, progress.clone(), barrier.contact());
@@ -105,6 +104,9 @@ impl Consensus {
 
     /// An outcome means that a majority has synced the command.
     pub async fn propose(&self, command: Command) -> Result<Outcome, WriteFailure> {
+        if !self.local.space.takes_writes() {
+            return Err(WriteFailure::DiskLow);
+        }
         self.proposer.propose(command).await
     }
 
@@ -117,9 +119,15 @@ impl Consensus {
         self.barrier.contact()
     }
 
+    /// See [`Barrier::quorum_heard`].
+    pub fn quorum_heard(&self) -> Option<Instant> {
+        self.barrier.quorum_heard()
+    }
+
     /// Stops leading, and never leads again. The node goes on following.
     pub async fn hand_over(&self) {
-        handover::hand_over(&self.raft).await;
+        self.raft.runtime_config().elect(false);
+        handover::hand_over(&self.raft, |_| true).await;
     }
 
     pub async fn shut_down(&self) -> anyhow::Result<()> {
@@ -141,7 +149,7 @@ async fn open_storage(
     .await
 }
 
-fn raft_config(retention: LogRetention) -> anyhow::Result<Arc<openraft::Config>> {
+fn raft_config() -> anyhow::Result<Arc<openraft::Config>> {
     let mut config = openraft::Config {
         heartbeat_interval: HEARTBEAT_MS,
         election_timeout_min: ELECTION_TIMEOUT_MIN_MS,
@@ -154,7 +162,7 @@ fn raft_config(retention: LogRetention) -> anyhow::Result<Arc<openraft::Config>>
         enable_leader_restore: Some(false),
         ..Default::default()
     };
-    retention.configure(&mut config);
+    LogRetention::turn_off_in(&mut config);
     Ok(Arc::new(config.validate()?))
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, Stream, StreamExt, TryStreamExt};
-use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{
     Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption,
@@ -14,31 +13,42 @@ use openraft::raft::{
     AppendEntriesRequest, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
+use openraft::{LogIdOptionExt, RaftNetworkFactory};
 use tonic::Status;
 
 use super::links::{Lane, Link, Links};
+use super::retention::Pins;
 use super::{pipeline, snapshot_transfer};
 use crate::storage::{Member, NodeId, Snapshot, SnapshotData, Types, Vote};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 
+/// Time for appends to begin, after which openraft itself keeps what they need.
+const PIN_AFTER_SNAPSHOT: Duration = Duration::from_secs(2);
+
 type Rpc<T> = Result<T, RPCError<Types>>;
+
+pub struct Network {
+    pub links: Links,
+    pub pins: Pins,
+}
 
 pub struct PeerNetwork {
     link: Link,
+    pins: Pins,
     /// openraft opens a stream for each heartbeat, where one call is enough.
     for_heartbeats: bool,
 }
 
-impl RaftNetworkFactory<Types> for Links {
+impl RaftNetworkFactory<Types> for Network {
     type Network = PeerNetwork;
 
     async fn new_client(&mut self, id: NodeId, member: &Member) -> PeerNetwork {
-        PeerNetwork { link: self.to(id, member), for_heartbeats: false }
+        PeerNetwork { link: self.links.to(id, member), pins: self.pins.clone(), for_heartbeats: false }
     }
 
     async fn new_heartbeat_client(&mut self, id: NodeId, member: &Member) -> PeerNetwork {
-        PeerNetwork { link: self.to(id, member), for_heartbeats: true }
+        PeerNetwork { for_heartbeats: true, ..self.new_client(id, member).await }
     }
 }
 
@@ -109,12 +119,13 @@ impl NetSnapshot<Types> for PeerNetwork {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        tokio::select! {
-            closed = cancel => Err(closed.into()),
-            sent = snapshot_transfer::send(&self.link, vote, snapshot) => {
-                Ok(SnapshotResponse::new(sent.map_err(unreachable)?))
-            }
-        }
+        let pin = self.pins.pin(snapshot.meta.last_log_id.next_index());
+        let vote = tokio::select! {
+            closed = cancel => return Err(closed.into()),
+            sent = snapshot_transfer::send(&self.link, vote, snapshot) => sent.map_err(unreachable)?,
+        };
+        tokio::spawn(tokio::time::sleep(PIN_AFTER_SNAPSHOT).map(|()| drop(pin)));
+        Ok(SnapshotResponse::new(vote))
     }
 }
 

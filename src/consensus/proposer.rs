@@ -35,6 +35,7 @@ pub const WRITES_IN_FLIGHT_MAX: usize = 4096;
 pub enum WriteFailure {
     Invalid(Invalid),
     Overloaded,
+    DiskLow,
     NoQuorum,
     Unknown,
 }
@@ -122,6 +123,10 @@ impl Proposer {
 
 /// `None` if the leader cannot say.
 pub struct LeaderReply(Option<Fate>);
+
+impl LeaderReply {
+    pub const NOT_APPENDED: Self = Self(Some(Fate::Dropped));
+}
 
 /// Appends the proposal if this node's leadership is still the one that it was meant for.
 pub async fn append_as_leader(raft: &Raft, leader: LeaderId, proposal: Proposal) -> LeaderReply {

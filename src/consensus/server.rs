@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use openraft::raft::AppendEntriesRequest;
+use openraft::EntryPayload;
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
 use super::local::LocalNode;
+use super::proposer::LeaderReply;
 use super::snapshot_transfer::SnapshotReceiver;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
@@ -26,7 +28,8 @@ pub async fn serve(
     local: Arc<LocalNode>,
     database: Database,
 ) -> Result<(), tonic::transport::Error> {
-    let service = PeerService { snapshots: SnapshotReceiver::new(raft.clone(), database), raft, local };
+    let service =
+        PeerService { snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database), raft, local };
     tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
@@ -79,9 +82,13 @@ impl Peer for PeerService {
     }
 
     async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
-        let requests = tokio_stream::StreamExt::map_while(self.admit(request).await?, |request| {
+        let local = self.local.clone();
+        let requests = tokio_stream::StreamExt::map_while(self.admit(request).await?, move |request| {
             let decoded = AppendEntriesRequest::try_from(request.ok()?);
-            decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message())).ok()
+            let decoded =
+                decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
+            // A new leader's first entry is always taken, as no read passes before it is committed.
+            decoded.ok().filter(|append| !(local.space.is_too_low_to_follow() && has_writes(append)))
         });
         let replies = self.raft.stream_append(requests).map(|result| result.map(Into::into).map_err(stopped));
         Ok(Response::new(replies.boxed()))
@@ -93,7 +100,10 @@ impl Peer for PeerService {
     }
 
     async fn transfer_leader(&self, request: Request<pb::TransferRequest>) -> Reply<pb::Empty> {
-        let request = self.admit(request).await?.try_into()?;
+        let request: TransferLeaderRequest<Types> = self.admit(request).await?.try_into()?;
+        if *request.to_node_id() == self.local.id {
+            tracing::info!("the leader asks this node to take over");
+        }
         let accepted = self.raft.handle_transfer_leader(request).await.map_err(stopped)?;
         accepted.map_err(|refusal| Status::aborted(refusal.to_string()))?;
         Ok(pb::Empty {}.into())
@@ -106,7 +116,14 @@ impl Peer for PeerService {
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
         let pb::ProposeRequest { leader, proposal } = self.admit(request).await?;
-        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal))?;
+        if self.local.space.is_low() {
+            return Ok(Response::new(LeaderReply::NOT_APPENDED.into()));
+        }
+        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
         Ok(Response::new(proposer::append_as_leader(&self.raft, required(leader)?, proposal).await.into()))
     }
+}
+
+fn has_writes(append: &AppendEntriesRequest<Types>) -> bool {
+    append.entries.iter().any(|entry| matches!(entry.payload, EntryPayload::Normal(_)))
 }

@@ -10,6 +10,7 @@ use tonic::{Status, Streaming};
 
 use super::Raft;
 use super::links::{Lane, Link};
+use super::local::LocalNode;
 use super::wire::pb::{SnapshotPart, snapshot_part};
 use super::wire::required;
 use crate::blocking;
@@ -24,6 +25,7 @@ pub async fn send(link: &Link, vote: Vote, snapshot: Snapshot) -> Result<Vote, S
     let SnapshotData::Export(mut export) = snapshot.snapshot else {
         return Err(Status::internal("a staged snapshot cannot be sent"));
     };
+    tracing::debug!("{} needs a snapshot", link.address());
     // openraft keeps trying a node that is down, and each try would read the first chunks.
     if !link.answers().await {
         return Err(Status::unavailable("the node does not answer"));
@@ -48,6 +50,7 @@ pub async fn send(link: &Link, vote: Vote, snapshot: Snapshot) -> Result<Vote, S
             let records =
                 chunk.into_iter().map(|StateRecord { key, value }| snapshot_part::Record { key, value });
             put(SnapshotPart { records: records.collect(), ..Default::default() }).await?;
+            tracing::debug!("sent a chunk of a snapshot");
         }
         put(SnapshotPart { checksum: Some(checksum.finish()), ..Default::default() }).await?;
         // The view pins old data in RocksDB.
@@ -65,13 +68,14 @@ pub async fn send(link: &Link, vote: Vote, snapshot: Snapshot) -> Result<Vote, S
 #[derive(Clone)]
 pub struct SnapshotReceiver {
     raft: Raft,
+    local: Arc<LocalNode>,
     database: Database,
     staging: Arc<Mutex<()>>,
 }
 
 impl SnapshotReceiver {
-    pub fn new(raft: Raft, database: Database) -> Self {
-        Self { raft, database, staging: Arc::default() }
+    pub fn new(raft: Raft, local: Arc<LocalNode>, database: Database) -> Self {
+        Self { raft, local, database, staging: Arc::default() }
     }
 
     /// Returns this node's vote.
@@ -107,6 +111,9 @@ impl SnapshotReceiver {
         let staging = blocking::disk(move || database.begin_staging()).await?;
         let mut checksum = Checksum::default();
         let expected = loop {
+            if self.local.space.is_too_low_to_follow() {
+                return Err(Status::resource_exhausted("the node is short of disk space"));
+            }
             let part = next_part(parts).await?;
             if let Some(expected) = part.checksum {
                 break expected;
@@ -117,6 +124,7 @@ impl SnapshotReceiver {
             checksum.add(&chunk);
             let staging = staging.clone();
             blocking::disk(move || staging.add(&chunk)).await?;
+            tracing::debug!("staged a chunk of a snapshot");
         };
         if checksum.finish() != expected {
             return Err(Status::data_loss("the snapshot was damaged on its way"));

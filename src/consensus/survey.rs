@@ -19,6 +19,7 @@ pub enum Sighting {
         id: NodeId,
         cluster: Option<ClusterId>,
         lists_same_peers: bool,
+        has_room: bool,
     },
 }
 
@@ -107,5 +108,6 @@ fn judge(local: &LocalNode, listed: &Member, introduction: pb::Introduction) -> 
         id: NodeId(introduction.node),
         cluster: introduction.cluster.map(ClusterId),
         lists_same_peers: introduction.peer_names == local.peers.names(),
+        has_room: !introduction.short_of_space,
     }
 }

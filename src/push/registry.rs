@@ -11,9 +11,6 @@ use crate::domain::{Caller, Change, ChangeSink, ConfigKey, Md5, SpelledKey};
 use crate::dump::Cache;
 use crate::metrics::METRICS;
 
-/// Most SDKs open another connection after 3,000 keys. The Rust SDK keeps all on one.
-const LISTENS_PER_CLIENT_MAX: usize = 50_000;
-
 /// A key, and the md5 of what the client has for it.
 #[derive(Debug, Clone)]
 pub struct Listen {
@@ -22,8 +19,13 @@ pub struct Listen {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("one connection can listen to at most {LISTENS_PER_CLIENT_MAX} configs; use several clients")]
+#[error("one connection can listen to at most {} configs; use several clients", Self::LIMIT)]
 pub struct TooManyListens;
+
+impl TooManyListens {
+    /// Most SDKs open another connection after 3,000 keys. The Rust SDK keeps all on one.
+    pub const LIMIT: usize = 50_000;
+}
 
 /// All listens on this node. Whoever locks both takes `clients_by_key` before an inbox.
 pub struct Registry {
@@ -104,7 +106,7 @@ impl Subscription {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
         let new = listens.iter().filter(|listen| !inbox.listens_to(&listen.key)).count();
-        if inbox.len() + new > LISTENS_PER_CLIENT_MAX {
+        if inbox.len() + new > TooManyListens::LIMIT {
             return Err(TooManyListens);
         }
         for Listen { key, held } in listens {

@@ -58,7 +58,7 @@ impl Availability {
         self.consensus.has_state()
             && match self.mode {
                 ReadMode::Strict => false,
-                ReadMode::Degrade => self.is_cut_off(),
+                ReadMode::Degrade => self.is_cut_off() && !self.is_behind(),
                 ReadMode::Local => true,
             }
     }
@@ -69,7 +69,7 @@ impl Availability {
 
     pub async fn barrier(&self) -> Result<(), Unavailable> {
         if self.is_cut_off() {
-            return Err(Unavailable::NoQuorum);
+            return Err(self.trouble());
         }
         timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| Unavailable::NoQuorum)
     }
@@ -81,7 +81,11 @@ impl Availability {
 
     pub fn check_serving(&self) -> Result<(), Unavailable> {
         match self.check_vouching() {
-            Err(Unavailable::NoQuorum | Unavailable::Joining) if self.serves_stale() => Ok(()),
+            Err(Unavailable::NoQuorum | Unavailable::Behind | Unavailable::Joining)
+                if self.serves_stale() =>
+            {
+                Ok(())
+            }
             other => other,
         }
     }
@@ -89,14 +93,14 @@ impl Availability {
     pub async fn dismissal(&self) -> Unavailable {
         let dismissed = self.dismiss.notified();
         if self.is_cut_off() && !self.serves_stale() {
-            return Unavailable::NoQuorum;
+            return self.trouble();
         }
         let cut_off = async {
             dismissed.await;
             sleep(DISMISSAL_SPREAD.mul_f64(rand::random())).await;
         };
         match self.draining.run_until_cancelled(cut_off).await {
-            Some(()) => Unavailable::NoQuorum,
+            Some(()) => self.trouble(),
             None => Unavailable::Draining,
         }
     }
@@ -119,7 +123,8 @@ impl Availability {
                 continue;
             }
             let answer = if self.serves_stale() { "serving stale copies" } else { "refusing reads" };
-            tracing::warn!("no quorum for {CUT_OFF_AFTER:?}: refusing writes, and {answer}");
+            let trouble = if self.is_behind() { "behind the cluster" } else { "no quorum" };
+            tracing::warn!("{trouble} for {CUT_OFF_AFTER:?}: refusing writes, and {answer}");
             let mut interval = DISMISSAL_INTERVAL_MIN;
             loop {
                 self.dismiss.notify_waiters();
@@ -137,12 +142,21 @@ impl Availability {
         if self.draining.is_cancelled() {
             Err(Unavailable::Draining)
         } else if self.is_cut_off() {
-            Err(Unavailable::NoQuorum)
+            Err(self.trouble())
         } else if starting {
             Err(Unavailable::Joining)
         } else {
             Ok(())
         }
+    }
+
+    fn trouble(&self) -> Unavailable {
+        if self.is_behind() { Unavailable::Behind } else { Unavailable::NoQuorum }
+    }
+
+    /// For a node that is cut off: whether it knows that others can answer, and that its copy is old.
+    fn is_behind(&self) -> bool {
+        self.consensus.quorum_heard().is_some_and(|heard| heard.elapsed() < CUT_OFF_AFTER)
     }
 
     fn is_cut_off(&self) -> bool {

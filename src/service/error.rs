@@ -24,12 +24,16 @@ pub enum ServiceError {
 pub enum Unavailable {
     #[error("this node is not in touch with a majority of its cluster; retry, or use another node")]
     NoQuorum,
+    #[error("this node is catching up with its cluster; retry, or use another node")]
+    Behind,
     #[error("this node is still joining its cluster; retry, or use another node")]
     Joining,
     #[error("this node is shutting down; use another node")]
     Draining,
     #[error("this node has too many writes under way; retry later")]
     Overloaded,
+    #[error("this node, or most of its cluster, is short of disk space; free some, or use another node")]
+    DiskLow,
     #[error("this node cannot read its data, and its log says why; use another node")]
     Storage,
 }
@@ -39,6 +43,7 @@ impl From<WriteFailure> for ServiceError {
         match failure {
             WriteFailure::Invalid(invalid) => invalid.into(),
             WriteFailure::Overloaded => Unavailable::Overloaded.into(),
+            WriteFailure::DiskLow => Unavailable::DiskLow.into(),
             WriteFailure::NoQuorum => Unavailable::NoQuorum.into(),
             WriteFailure::Unknown => Self::UnknownOutcome,
         }

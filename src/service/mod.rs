@@ -14,7 +14,7 @@ pub use self::listens::Listener;
 pub use self::reads::Found;
 pub use self::writes::WriteRequest;
 pub use crate::consensus::ClusterStatus;
-pub use crate::push::{Listen, Notice};
+pub use crate::push::{Listen, Notice, TooManyListens};
 
 use self::availability::Availability;
 use crate::consensus::Consensus;

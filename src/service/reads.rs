@@ -1,12 +1,19 @@
+use tokio::sync::{Semaphore, SemaphorePermit};
+
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::blocking;
 use crate::domain::{Caller, Config, ConfigKey, Content};
 use crate::metrics::METRICS;
 
+/// Leaves threads to apply, and bounds the content that waits to be encoded.
+static READS: Semaphore = Semaphore::const_new(16);
+
 pub struct Found {
     pub config: Config,
     pub content: Content,
     pub freshness: Freshness,
+    /// Keep it until the reply is encoded.
+    pub turn: SemaphorePermit<'static>,
 }
 
 impl Service {
@@ -39,13 +46,15 @@ impl Service {
         key: &ConfigKey,
         freshness: Freshness,
     ) -> Result<Option<Found>, Unavailable> {
+        let turn = READS.acquire().await.map_err(|_| Unavailable::Draining)?;
         let (database, wanted) = (self.database.clone(), key.clone());
-        match blocking::disk(move || database.view()?.config_with_content(&wanted)).await {
-            Ok(stored) => Ok(stored.map(|(config, content)| Found { config, content, freshness })),
-            Err(error) => {
-                tracing::error!("cannot read {key}: {error}");
-                Err(Unavailable::Storage)
-            }
-        }
+        let found = blocking::disk(move || {
+            let stored = database.view()?.config_with_content(&wanted)?;
+            std::io::Result::Ok(stored.map(|(config, content)| Found { config, content, freshness, turn }))
+        });
+        found.await.map_err(|error| {
+            tracing::error!("cannot read {key}: {error}");
+            Unavailable::Storage
+        })
     }
 }

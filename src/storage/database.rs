@@ -2,13 +2,16 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, Options,
-    WriteBatch,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, ErrorKind,
+    Options, WriteBatch,
 };
 use serde::de::DeserializeOwned;
+use tokio::sync::SetOnce;
 
 use super::codec;
+use super::sync_mark::SyncMark;
 
 const LOG_FAMILY: &str = "log";
 const STATE_FAMILY: &str = "state";
@@ -24,7 +27,14 @@ const INFO_LOG_BYTES_MAX: usize = 8 << 20;
 
 /// A handle on a node's RocksDB. Its methods, and those of what it returns, may wait for the disk.
 #[derive(Clone)]
-pub struct Database(Arc<DB>);
+pub struct Database(Arc<Shared>);
+
+struct Shared {
+    rocks: DB,
+    /// Its lock also keeps one sync from passing while another fails.
+    mark: Mutex<SyncMark>,
+    failure: SetOnce<String>,
+}
 
 impl Database {
     pub fn open(path: &Path) -> io::Result<Self> {
@@ -41,22 +51,45 @@ impl Database {
         let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
         let families =
             [LOG_FAMILY, STATE_FAMILY].map(|name| ColumnFamilyDescriptor::new(name, family_options(&cache)));
-        let db = DB::open_cf_descriptors(&options, path, families).map_err(io::Error::other)?;
-        Ok(Self(Arc::new(db)))
+        let rocks = DB::open_cf_descriptors(&options, path, families).map_err(explain)?;
+
+        let mark = SyncMark::open(path)?;
+        if rocks.latest_sequence_number() < mark.read()? {
+            return Err(damaged("its write-ahead log lacks records that were synced"));
+        }
+        Ok(Self(Arc::new(Shared { rocks, mark: Mutex::new(mark), failure: SetOnce::new() })))
     }
 
-    /// Makes every earlier write durable. After a failure the kernel may have dropped the data, so
-    /// the caller must stop the node rather than try again.
+    /// Makes every earlier write durable.
     pub fn sync(&self) -> io::Result<()> {
-        self.0.flush_wal(true).map_err(io::Error::other)
+        let mark = self.0.mark.lock();
+        let sequence = self.rocks().latest_sequence_number();
+        self.unless_failed(|| {
+            self.rocks().flush_wal(true).map_err(explain).and_then(|()| mark.write(sequence))
+        })
+    }
+
+    /// Returns once the database can no longer be trusted, and the node must stop.
+    pub async fn failure(&self) -> io::Error {
+        io::Error::other(self.0.failure.wait().await.clone())
+    }
+
+    pub fn free_bytes(&self) -> io::Result<u64> {
+        let space = rustix::fs::statvfs(self.rocks().path())?;
+        Ok(space.f_bavail.saturating_mul(space.f_frsize))
     }
 
     pub(super) fn write(&self, batch: WriteBatch) -> io::Result<()> {
-        self.0.write(batch).map_err(io::Error::other)
+        self.unless_failed(|| self.rocks().write(batch).map_err(explain))
+    }
+
+    /// A read may fail for a passing cause, such as too many open files. Only damage is final.
+    pub(super) fn read_error(&self, error: rocksdb::Error) -> io::Error {
+        if error.kind() == ErrorKind::Corruption { self.fail(explain(error)) } else { explain(error) }
     }
 
     pub(super) fn rocks(&self) -> &DB {
-        &self.0
+        &self.0.rocks
     }
 
     /// What is this node's own: its identity, vote and log.
@@ -70,13 +103,42 @@ impl Database {
     }
 
     pub(super) fn log_record<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
-        let bytes = self.0.get_pinned_cf(self.log_family(), key).map_err(io::Error::other)?;
+        let bytes =
+            self.rocks().get_pinned_cf(self.log_family(), key).map_err(|error| self.read_error(error))?;
         bytes.map(|bytes| codec::decode(&bytes)).transpose()
     }
 
     fn family(&self, name: &str) -> &ColumnFamily {
-        self.0.cf_handle(name).expect("`open` made both families")
+        self.rocks().cf_handle(name).expect("`open` made both families")
     }
+
+    /// After one failure the kernel may have dropped data, and a second try could pass without it.
+    fn unless_failed(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+        match self.0.failure.get() {
+            Some(cause) => Err(io::Error::other(cause.clone())),
+            None => change().map_err(|error| self.fail(error)),
+        }
+    }
+
+    fn fail(&self, error: io::Error) -> io::Error {
+        self.0.failure.set(error.to_string()).ok();
+        error
+    }
+}
+
+fn explain(error: rocksdb::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::Corruption => damaged(error),
+        _ => {
+            io::Error::other(format!("{error}; check the disk and its free space, and start the node again"))
+        }
+    }
+}
+
+fn damaged(cause: impl std::fmt::Display) -> io::Error {
+    io::Error::other(format!(
+        "the database is damaged ({cause}); move the data directory away and start the node again, which then copies the data from its peers"
+    ))
 }
 
 fn family_options(cache: &Cache) -> Options {

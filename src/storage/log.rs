@@ -8,6 +8,7 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::TypeConfigExt;
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
+use rocksdb::properties::LIVE_SST_FILES_SIZE;
 use rocksdb::{IteratorMode, ReadOptions};
 
 use super::log_tail::LogTail;
@@ -22,6 +23,7 @@ const READ_BYTES_MAX: usize = 1 << 20;
 pub struct LogStore {
     reader: LogReader,
     writer: LogWriter,
+    bytes_when_opened: u64,
 }
 
 #[derive(Clone)]
@@ -35,10 +37,18 @@ impl LogStore {
     pub fn open(database: Database) -> io::Result<Self> {
         let vote = database.log_record::<VoteRecord>(keys::VOTE)?.map(Vote::from);
         let tail = Arc::<Mutex<LogTail>>::default();
+        // Opening has moved all of the write-ahead log into tables.
+        let tables = database.rocks().property_int_value_cf(database.log_family(), LIVE_SST_FILES_SIZE);
         Ok(Self {
+            bytes_when_opened: tables.map_err(|error| database.read_error(error))?.unwrap_or(0),
             writer: LogWriter::spawn(database.clone(), tail.clone())?,
             reader: LogReader { database, tail, vote: Arc::new(Mutex::new(vote)) },
         })
+    }
+
+    /// On disk, with purged entries that RocksDB has not yet dropped.
+    pub fn bytes_when_opened(&self) -> u64 {
+        self.bytes_when_opened
     }
 
     async fn edit_and_sync(&self, edit: LogEdit) -> io::Result<()> {
@@ -168,7 +178,7 @@ fn stored<'a>(
     options.set_iterate_range(keys::entry(range.start)..keys::entry(range.end));
     options.fill_cache(false);
     let records = database.rocks().iterator_cf_opt(database.log_family(), options, from);
-    records.map(|record| decode_entry(&record.map_err(io::Error::other)?.1))
+    records.map(|record| decode_entry(&record.map_err(|error| database.read_error(error))?.1))
 }
 
 fn take_bounded(entries: impl Iterator<Item = io::Result<Entry>>) -> io::Result<Vec<Entry>> {

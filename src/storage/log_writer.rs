@@ -55,12 +55,7 @@ impl LogWriter {
     /// The thread ends when this value is dropped.
     pub fn spawn(database: Database, tail: Arc<Mutex<LogTail>>) -> io::Result<Self> {
         let (jobs, queue) = mpsc::channel();
-        let worker = Worker {
-            synced_sequence: database.rocks().latest_sequence_number(),
-            failure: None,
-            database,
-            tail,
-        };
+        let worker = Worker { synced_sequence: database.rocks().latest_sequence_number(), database, tail };
         let thread = thread::Builder::new().name("log-writer".into()).spawn(move || worker.run(&queue))?;
         Ok(Self { jobs, room: Arc::new(Semaphore::new(QUEUE_BYTES_MAX)), _thread: JoinOnDrop(Some(thread)) })
     }
@@ -83,8 +78,6 @@ struct Worker {
     database: Database,
     tail: Arc<Mutex<LogTail>>,
     synced_sequence: u64,
-    /// A sync that follows a failed one can succeed without the lost data, so none is tried.
-    failure: Option<String>,
 }
 
 impl Worker {
@@ -95,12 +88,9 @@ impl Worker {
                 Err(RecvTimeoutError::Timeout) => Vec::new(),
                 Err(RecvTimeoutError::Disconnected) => return,
             };
-            if self.failure.is_none() {
-                self.failure = self.commit(&jobs).err().map(|error| error.to_string());
-            }
+            let committed = self.commit(&jobs).map_err(|error| error.to_string());
             for job in jobs {
-                job.synced
-                    .io_completed(self.failure.clone().map_or(Ok(()), |cause| Err(io::Error::other(cause))));
+                job.synced.io_completed(committed.clone().map_err(io::Error::other));
             }
         }
     }

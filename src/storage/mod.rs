@@ -17,6 +17,7 @@ mod records;
 mod snapshot;
 mod state_batch;
 mod state_machine;
+mod sync_mark;
 #[cfg(test)]
 mod tests;
 mod view;

@@ -93,6 +93,7 @@ impl StateMachine {
     fn install(&self, snapshot: SnapshotData) -> io::Result<()> {
         let before = self.database.view()?;
         snapshot.stage_in(&self.database)?.replace(before.generation())?;
+        tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
 
         before.configs().process_results(|before| {
@@ -179,6 +180,7 @@ impl RaftSnapshotBuilder<Types> for TakenSnapshot {
     type SnapshotData = SnapshotData;
 
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        tracing::debug!("building a snapshot");
         self.0.take().unwrap_or_else(|| Err(io::Error::other("a snapshot builder was used twice")))
     }
 }

@@ -95,9 +95,9 @@ impl View {
         let mut options = ReadOptions::default();
         options.set_iterate_range(bounds);
         options.fill_cache(false);
-        let family = self.pinned.borrow_owner().state_family();
-        self.pinned.borrow_dependent().iterator_cf_opt(family, options, IteratorMode::Start).map(|record| {
-            let (key, value) = record.map_err(io::Error::other)?;
+        let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
+        snapshot.iterator_cf_opt(database.state_family(), options, IteratorMode::Start).map(|record| {
+            let (key, value) = record.map_err(|error| database.read_error(error))?;
             Ok(StateRecord { key: key[Generation::PREFIX_BYTES..].to_vec(), value: value.into() })
         })
     }
@@ -107,8 +107,10 @@ impl View {
     }
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
-        let family = self.pinned.borrow_owner().state_family();
-        let bytes = self.pinned.borrow_dependent().get_pinned_cf(family, key).map_err(io::Error::other)?;
+        let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
+        let bytes = snapshot
+            .get_pinned_cf(database.state_family(), key)
+            .map_err(|error| database.read_error(error))?;
         bytes.map(|bytes| codec::decode(&bytes)).transpose()
     }
 }

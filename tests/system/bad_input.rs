@@ -91,6 +91,9 @@ async fn malformed_and_oversize_grpc_requests_are_refused() -> Result<()> {
         let status: tonic::Status = refusal.unwrap_err().downcast()?;
         assert!(status.code() == Code::OutOfRange && status.message().contains("too large"), "{status}");
 
+        let reply = client.listen(&vec![("app", ""); 50_001]).await?;
+        assert!(reply.error_code() == 502 && reply.text("message").contains("at most 50000"), "{reply:?}");
+
         client.stream.send("NoSuchResponse", json!("junk"))?;
         assert_eq!(client.query("app").await?.text("content"), "a=1");
         Ok(())

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-use harness::{Cluster, Http, Signal, md5};
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use harness::{Cluster, Http, Signal, eventually, md5};
 
-use crate::started;
-
-const SHORT_LOG: &[&str] = &["--log-keep-entries", "10"];
+use crate::{SHORT_LOG, outrun_the_log, seeded, started};
 
 /// What becomes of each config while a node is away.
 const STORY: [(&str, Option<&str>, Option<&str>); 4] = [
@@ -94,28 +93,72 @@ async fn an_absence_past_the_bound_on_bytes_is_made_up_by_a_snapshot_of_many_chu
 
 #[tokio::test]
 async fn a_snapshot_notifies_the_listeners_of_what_it_changes_and_no_others() -> Result<()> {
-    let mut cluster = started(3, &[SHORT_LOG, &["--read-mode", "local"]].concat()).await?;
+    let cluster = started(3, &[SHORT_LOG, &["--verbosity", "raftconf::consensus=debug"]].concat()).await?;
     let (leader, away) = begin_story(&cluster).await?;
-    cluster[away].kill();
-    go_on_with_story(&cluster[leader].http(), "x", 50).await?;
-
-    // The node must have its listeners before it can get the snapshot.
-    cluster.running().try_for_each(|node| node.signal(Signal::STOP))?;
-    cluster[away].start()?;
-    let mut client = harness::eventually("a connection", async || cluster[away].client().await).await?;
+    let mut client = cluster[away].client().await?;
     let held = STORY.map(|(data_id, before, _)| (data_id, before.map(md5).unwrap_or_default()));
     assert!(client.listen(&held).await?.ok()?.changed().is_empty());
-    cluster.running().try_for_each(|node| node.signal(Signal::CONT))?;
+    client.listen(&[("last", "")]).await?.ok()?;
 
+    cluster[away].signal(Signal::STOP)?;
+    let http = cluster[leader].http();
+    eventually("a snapshot to be needed", async || {
+        outrun_the_log(&cluster[leader]).await?;
+        ensure!(cluster[leader].log_text()?.contains("needs a snapshot"), "the log still has it all");
+        Ok(())
+    })
+    .await?;
+    go_on_with_story(&http, "x", 1).await?;
+    cluster[away].signal(Signal::CONT)?;
+    assert!(has_caught_up(&cluster, away).await? >= 1.0);
+
+    http.write("last", "x").await?;
     let mut told = BTreeSet::new();
-    while told.len() < 3 {
+    while told.len() < 4 {
         told.insert(client.notice().await?);
     }
-    assert_eq!(Vec::from_iter(told), ["changed", "created", "removed"]);
-    cluster[away].dumps("removed", None).await?;
-    assert_eq!(client.listen(&held).await?.changed(), ["changed", "removed", "created"]);
-    assert_eq!(client.query("changed").await?.text("content"), "new");
-    assert_eq!(client.query("removed").await?.error_code(), 300);
-    assert!(cluster[away].http().metric("snapshots_installed_total").await? >= 1.0);
+    assert_eq!(Vec::from_iter(told), ["changed", "created", "last", "removed"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_catches_up_while_more_is_written_during_each_snapshot_than_the_log_keeps() -> Result<()> {
+    let mut cluster = started(3, &["--log-keep-entries", "1"]).await?;
+    let [leader, away, _] = cluster.roles().await?;
+    cluster[away].kill();
+    let http = cluster[leader].http();
+    for count in 0..20 {
+        http.write(&format!("large-{count}"), &"x".repeat(200_000)).await?;
+    }
+    cluster[away].start()?;
+    let keep_writing = (0..8).map(async |_| -> Result<()> {
+        loop {
+            http.write("busy", "x").await?;
+        }
+    });
+    let returned = cluster[away].http();
+    tokio::select! {
+        failed = try_join_all(keep_writing) => failed.map(drop),
+        // Entries reach its log only when it follows.
+        following = returned.metric_becomes("log_entries_total", |entries| entries > 100.0) => following,
+    }
+}
+
+#[tokio::test]
+async fn a_node_that_knows_it_is_behind_serves_no_old_copy() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let [leader, behind, _] = cluster.roles().await?;
+    cluster[behind].kill();
+    cluster[leader].http().write("app", "a=2").await?;
+    // It takes no entries with so little space, and so stays behind.
+    cluster[behind].flags = vec![format!("--reserve-mib={}", u32::MAX)];
+    cluster[behind].start()?;
+    cluster[behind].logs("behind the cluster").await?;
+
+    let http = cluster[behind].http();
+    for reply in [http.query("app").await?, http.get("/readyz").await?] {
+        assert!(reply.status == 503 && reply.body.contains("catching up"), "{reply:?}");
+    }
+    assert!(cluster[behind].client().await.is_err());
     Ok(())
 }

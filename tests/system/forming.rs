@@ -85,3 +85,16 @@ async fn wrong_settings_are_named() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_single_nodes_directory_is_refused_in_a_cluster() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 3, &[])?;
+    let peers = std::mem::take(&mut cluster[0].peers);
+    cluster[0].start()?;
+    cluster[0].ready().await?;
+    cluster[0].stop().await?;
+    cluster[0].peers = peers;
+    let words = cluster[0].start_and_fail().await?;
+    assert!(words.contains("belongs to a single node"), "{words}");
+    Ok(())
+}

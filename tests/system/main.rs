@@ -4,20 +4,31 @@ mod bad_input;
 mod catch_up;
 mod connections;
 mod content;
+mod disk;
 mod dump;
 mod exchanges;
 mod forming;
 mod http;
+mod load;
 mod read_modes;
+mod rejoin;
 mod replication;
+mod restarts;
 mod sdks;
 mod shutdown;
 mod traps;
 
 use anyhow::Result;
-use harness::Cluster;
+use harness::{Cluster, Node};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_raftconf");
+
+const SHORT_LOG: &[&str] = &["--log-keep-entries", "10"];
+
+/// With `SOAK=1`, the tests that repeat or scale something run at full size.
+fn scaled<T>(usual: T, soak: T) -> T {
+    if std::env::var_os("SOAK").is_some() { soak } else { usual }
+}
 
 async fn started(size: u8, flags: &[&str]) -> Result<Cluster> {
     let mut cluster = Cluster::new(BINARY, size, flags)?;
@@ -33,6 +44,15 @@ async fn seeded(flags: &[&str]) -> Result<Cluster> {
         node.dumps("app", Some("a=1")).await?;
     }
     Ok(cluster)
+}
+
+/// Makes the log longer than `SHORT_LOG` keeps.
+async fn outrun_the_log(node: &Node) -> Result<()> {
+    let http = node.http();
+    for count in 0..50 {
+        http.write("filler", &count.to_string()).await?;
+    }
+    Ok(())
 }
 
 /// Leaves the first of three nodes without a quorum.

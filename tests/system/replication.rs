@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use harness::Signal;
+use harness::{Cluster, Signal, md5};
 
 use crate::{seeded, started};
 
@@ -82,6 +82,48 @@ async fn acknowledged_writes_outlive_a_kill_of_all_nodes() -> Result<()> {
     for node in &cluster.nodes {
         assert_eq!(node.http().read("other").await?.as_deref(), Some("b=1"));
         assert_eq!(node.http().read("app").await?, None);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let [leader, lost, _] = cluster.roles().await?;
+    let elections =
+        |cluster: &Cluster| anyhow::Ok(cluster[leader].log_text()?.matches("the leader is").count());
+    let before = elections(&cluster)?;
+
+    // At an address that no one knows, it can call the others and hears no heartbeat.
+    let (known, unknown) = (cluster.subnet.peer(lost as u8 + 1), cluster.subnet.peer(9));
+    let peers = cluster[lost].peers.clone();
+    cluster[lost].kill();
+    cluster[lost].peers = peers.replace(&known.to_string(), &unknown.to_string());
+    cluster[leader].http().write("app", "a=2").await?;
+    cluster[lost].start()?;
+    cluster[lost].logs("refusing writes").await?;
+
+    cluster[lost].kill();
+    cluster[lost].peers = peers;
+    cluster.start().await?;
+    assert_eq!(elections(&cluster)?, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn survivors_serve_and_push_what_a_node_acknowledged_just_before_it_died() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let [leader, first, second] = cluster.roles().await?;
+    let mut listeners = [cluster[first].client().await?, cluster[second].client().await?];
+    for listener in &listeners {
+        listener.listen(&[("app", md5("a=1"))]).await?.ok()?;
+    }
+    cluster[leader].http().write("app", "a=2").await?;
+    cluster[leader].kill();
+    cluster.leader().await?;
+    for listener in &mut listeners {
+        assert_eq!(listener.notice().await?, "app");
+        assert_eq!(listener.query("app").await?.ok()?.text("content"), "a=2");
     }
     Ok(())
 }

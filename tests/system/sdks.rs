@@ -4,18 +4,20 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use harness::{Cluster, GROUP, PythonSdk, in_time, md5};
+use futures::future::try_join_all;
+use harness::{Cluster, GROUP, PythonSdk, eventually, in_time, md5};
+use itertools::Itertools;
 use nacos_sdk::api::config::{ConfigChangeListener, ConfigResponse, ConfigService, ConfigServiceBuilder};
 use nacos_sdk::api::error::Error;
 use nacos_sdk::api::props::ClientProps;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
-use crate::{seeded, started};
+use crate::{scaled, seeded, started};
 
-/// One SDK client, which knows one node and listens to `app`.
+/// One SDK client, which knows some nodes and listens to `app`.
 trait Sdk: Sized {
-    async fn listening_at(node: SocketAddr) -> Result<Self>;
+    async fn listening_at(nodes: &[SocketAddr]) -> Result<Self>;
     async fn set(&mut self, content: &str) -> Result<bool>;
     async fn fetch(&mut self) -> Result<String>;
     async fn next_callback(&mut self) -> Result<String>;
@@ -27,8 +29,8 @@ trait Sdk: Sized {
 }
 
 impl Sdk for PythonSdk {
-    async fn listening_at(node: SocketAddr) -> Result<Self> {
-        let mut sdk = Self::connect(&[node]).await?;
+    async fn listening_at(nodes: &[SocketAddr]) -> Result<Self> {
+        let mut sdk = Self::connect(nodes).await?;
         sdk.listen("app").await?;
         Ok(sdk)
     }
@@ -61,9 +63,10 @@ impl ConfigChangeListener for Forward {
 }
 
 impl Sdk for RustSdk {
-    async fn listening_at(node: SocketAddr) -> Result<Self> {
+    async fn listening_at(nodes: &[SocketAddr]) -> Result<Self> {
         let cache = tempfile::tempdir()?;
-        let props = ClientProps::new().server_addr(node.to_string()).cache_dir(cache.path()).env_first(false);
+        let props =
+            ClientProps::new().server_addr(nodes.iter().join(",")).cache_dir(cache.path()).env_first(false);
         let service = ConfigServiceBuilder::new(props).build().await?;
         let (forward, heard) = mpsc::unbounded_channel();
         service.add_listener("app".into(), GROUP.into(), Arc::new(Forward(forward))).await?;
@@ -110,7 +113,7 @@ async fn outlives_the_leader<S: Sdk>() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let mut sdks = Vec::new();
     for node in &cluster.nodes {
-        sdks.push(S::listening_at(node.listen).await?);
+        sdks.push(S::listening_at(&[node.listen]).await?);
         node.http().metric_becomes("listens", |listens| listens == 1.0).await?;
     }
     each_publishes_and_all_hear(&cluster, &mut sdks, "before").await?;
@@ -122,7 +125,7 @@ async fn outlives_the_leader<S: Sdk>() -> Result<()> {
     each_publishes_and_all_hear(&cluster, &mut sdks, "after").await?;
 
     cluster.start().await?;
-    sdks.insert(leader, S::listening_at(cluster[leader].listen).await?);
+    sdks.insert(leader, S::listening_at(&[cluster[leader].listen]).await?);
     cluster[leader].http().metric_becomes("listens", |listens| listens >= 1.0).await?;
     each_publishes_and_all_hear(&cluster, &mut sdks, "back").await
 }
@@ -137,10 +140,48 @@ async fn rust_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> 
     outlives_the_leader::<RustSdk>().await
 }
 
+/// The SDK has all addresses. Its node dies, and the config changes to `a=3`.
+async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
+    let mut cluster = seeded(&[]).await?;
+    let mut sdk = S::listening_at(&cluster.nodes.iter().map(|node| node.listen).collect_vec()).await?;
+    let chosen = eventually("the listen", async || {
+        let listens =
+            try_join_all(cluster.nodes.iter().map(async |node| node.http().metric("listens").await));
+        listens.await?.into_iter().position(|listens| listens > 0.0).context("no node has it")
+    });
+    let chosen = chosen.await?;
+    assert!(sdk.set("a=2").await?);
+    sdk.hears("a=2").await?;
+
+    cluster[chosen].kill();
+    cluster[cluster.leader().await?].http().write("app", "a=3").await?;
+    Ok((cluster, sdk))
+}
+
+#[tokio::test]
+async fn python_fails_over_and_hears_what_it_missed() -> Result<()> {
+    let (_cluster, mut sdk) = loses_its_node::<PythonSdk>().await?;
+    sdk.hears("a=3").await?;
+    assert!(sdk.set("a=4").await?);
+    sdk.hears("a=4").await
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn rust_fails_over_and_hears_what_it_missed_at_its_next_round() -> Result<()> {
+    let (cluster, mut sdk) = loses_its_node::<RustSdk>().await?;
+    assert!(eventually("the SDK to move", async || sdk.set("a=4").await).await?);
+    assert_eq!(cluster[cluster.leader().await?].http().read("app").await?.as_deref(), Some("a=4"));
+    // It listens again only once a minute, and until then it reads from its cache.
+    if scaled(false, true) {
+        eventually("the callback", async || sdk.hears("a=4").await).await?;
+    }
+    Ok(())
+}
+
 #[tokio::test]
 async fn python_hears_of_creation_and_removal() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let mut sdk = PythonSdk::listening_at(cluster[0].listen).await?;
+    let mut sdk = PythonSdk::listening_at(&[cluster[0].listen]).await?;
     assert_eq!(sdk.fetch().await?, "");
     assert!(sdk.set("名=值\r\n").await?);
     assert_eq!(sdk.next_heard().await?, "名=值\r\n");
@@ -153,7 +194,7 @@ async fn python_hears_of_creation_and_removal() -> Result<()> {
 #[tokio::test(flavor = "multi_thread")]
 async fn rust_compares_and_sets_and_removes() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let RustSdk { service, .. } = &RustSdk::listening_at(cluster[0].listen).await?;
+    let RustSdk { service, .. } = &RustSdk::listening_at(&[cluster[0].listen]).await?;
     let (key, group) = (|| "other".to_owned(), || GROUP.to_owned());
     let swap = |from, to: &str| {
         service.publish_config_cas(key(), group(), to.into(), Some("yaml".into()), md5(from))

@@ -30,7 +30,9 @@ async fn a_stopping_leader_hands_over_and_no_write_elsewhere_fails() -> Result<(
     let (ending, ..) = tokio::try_join!(client.stream.ending(), first, second, stop)?;
 
     assert!(ending.code() == Code::Unavailable && ending.message().contains("shutting down"), "{ending}");
-    assert!(cluster[leader].log_text()?.contains("handed leadership to"));
+    let successor = &cluster[cluster.leader().await?];
+    assert!(successor.log_text()?.contains("asks this node to take over"));
+    assert!(cluster[leader].log_text()?.contains(&format!("handed leadership to {}", successor.name)));
     Ok(())
 }
 

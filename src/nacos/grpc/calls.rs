@@ -55,17 +55,17 @@ struct Call<'a> {
 
 impl Call<'_> {
     async fn query(&self, request: Payload) -> Result<Payload, Failure> {
-        let request: ConfigRequest = request.parse()?;
+        let request: ConfigRequest = request.parse().await?;
         let (spelled, tag) = (request.key()?, request.given("tag"));
         let found = self.service.read(&self.caller, spelled.key(), tag).await?;
         if tag.is_none() {
             self.session.listener.served(spelled.key(), found.as_ref());
         }
-        Ok(replies::config(found))
+        Ok(replies::config(found).await)
     }
 
     async fn publish(&self, payload: Payload) -> Result<Payload, Failure> {
-        let mut request: ConfigRequest = payload.parse()?;
+        let mut request: ConfigRequest = payload.parse().await?;
         drop(payload);
         let content = std::mem::take(&mut request.content);
         let write = writes::publish(request.key()?.key().clone(), content, &request)?;
@@ -74,15 +74,15 @@ impl Call<'_> {
     }
 
     async fn remove(&self, request: Payload) -> Result<Payload, Failure> {
-        let request: ConfigRequest = request.parse()?;
+        let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
         self.service.write(&self.caller, write).await?;
         Ok(Typed::Remove.done())
     }
 
     async fn batch_listen(&self, request: Payload) -> Result<Payload, Failure> {
-        let request: BatchListen = request.parse()?;
-        let entries = request.config_listen_contexts.iter();
+        let request: BatchListen = request.parse().await?;
+        let entries = request.config_listen_contexts.0.iter();
         let (listens, invalid): (Vec<_>, Vec<Invalid>) = entries
             .map(|entry| entry.key().map(|key| Listen { key, held: Md5::claimed(&entry.md5) }))
             .partition_result();

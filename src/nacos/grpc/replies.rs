@@ -94,7 +94,7 @@ pub fn not_served(kind: &str) -> Payload {
     error(NO_HANDLER, &message)
 }
 
-pub fn config(found: Option<Found>) -> Payload {
+pub async fn config(found: Option<Found>) -> Payload {
     // There is no `tag`: it is a string to some SDKs and a bool to others.
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -108,7 +108,7 @@ pub fn config(found: Option<Found>) -> Payload {
         encrypted_data_key: String,
     }
 
-    let Some(Found { config, content, freshness }) = found else {
+    let Some(Found { config, content, freshness, turn: _turn }) = found else {
         return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
     };
     let fields = Fields {
@@ -119,9 +119,10 @@ pub fn config(found: Option<Found>) -> Payload {
         beta: false,
         encrypted_data_key: config.encrypted_data_key,
     };
-    blocking::sized(fields.content.len(), || {
+    blocking::sized(fields.content.len(), move || {
         reply(Typed::Query.name(), Envelope::answered(freshness), fields)
     })
+    .await
 }
 
 pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Option<&str>) -> Payload {

@@ -1,8 +1,9 @@
 //! What clients send. An unset field may be absent, `null` or `""`, depending on the SDK.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::{DeserializeOwned, Error, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
 use super::pb::Payload;
@@ -10,6 +11,7 @@ use crate::blocking;
 use crate::domain::{Invalid, SpelledKey};
 use crate::nacos::Failure;
 use crate::nacos::writes::Parameters;
+use crate::service::TooManyListens;
 
 impl Payload {
     pub fn kind(&self) -> &str {
@@ -21,9 +23,10 @@ impl Payload {
         headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
-    pub(super) fn parse<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        let json = self.body.as_ref().map_or(&[][..], |body| &body.value);
-        blocking::sized(json.len(), || serde_json::from_slice(json))
+    pub(super) async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Failure> {
+        let json = self.body.clone().unwrap_or_default().value;
+        blocking::sized(json.len(), move || serde_json::from_slice(&json))
+            .await
             .map_err(|error| Failure::Malformed(format!("the body is no {}: {error}", self.kind())))
     }
 }
@@ -98,7 +101,35 @@ impl Parameters for ConfigRequest {
 pub struct BatchListen {
     pub listen: Option<bool>,
     #[serde(deserialize_with = "nullable")]
-    pub config_listen_contexts: Vec<ConfigRequest>,
+    pub config_listen_contexts: ListenEntries,
+}
+
+/// Counted as they are parsed: an entry can take far more memory than its JSON.
+#[derive(Default)]
+pub struct ListenEntries(pub Vec<ConfigRequest>);
+
+impl<'de> Deserialize<'de> for ListenEntries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_seq(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for ListenEntries {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list of keys")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some(entry) = entries.next_element()? {
+            if self.0.len() == TooManyListens::LIMIT {
+                return Err(A::Error::custom(TooManyListens));
+            }
+            self.0.push(entry);
+        }
+        Ok(self)
+    }
 }
 
 fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(

@@ -63,7 +63,7 @@ impl Conversation<'_> {
             let payload = self.receive(up).await?;
             if payload.kind() == "ConnectionSetupRequest" {
                 let setup: Setup =
-                    payload.parse().map_err(|failure| Status::invalid_argument(failure.to_string()))?;
+                    payload.parse().await.map_err(|failure| Status::invalid_argument(failure.to_string()))?;
                 break (setup, payload.metadata.unwrap_or_default().client_ip);
             }
         };
@@ -84,7 +84,8 @@ impl Conversation<'_> {
     /// Anything that is no ack is dropped, as Nacos and its SDKs do.
     async fn take_acks(&self, session: &Session, up: &mut Streaming<Payload>) -> Result<Infallible, Status> {
         loop {
-            if let Ok(Ack { request_id, result_code: replies::RESULT_OK }) = self.receive(up).await?.parse()
+            if let Ok(Ack { request_id, result_code: replies::RESULT_OK }) =
+                self.receive(up).await?.parse().await
                 && let Ok(notice_id) = request_id.parse()
             {
                 session.listener.acked(notice_id);

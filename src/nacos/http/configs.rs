@@ -55,7 +55,7 @@ fn key(form: &Form) -> Result<ConfigKey, Failure> {
     Ok(ConfigKey::new(name("tenant"), name("group"), name("dataId"))?)
 }
 
-fn content(Found { config, content, freshness }: Found) -> impl IntoResponse {
+fn content(Found { config, content, freshness, .. }: Found) -> impl IntoResponse {
     let modified = UNIX_EPOCH + Duration::from_millis(config.origin.time_ms.min(HTTP_DATE_MS_MAX));
     let headers = [
         ("content-md5", config.md5.to_string()),

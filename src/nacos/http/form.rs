@@ -59,7 +59,7 @@ impl Form {
         Ok(())
     }
 
-    fn fill(&mut self, headers: &HeaderMap, query: &str, body: &[u8]) -> Result<(), Failure> {
+    async fn fill(mut self, headers: &HeaderMap, query: &str, body: Bytes) -> Result<Self, Failure> {
         for name in HEADER_PARAMETERS {
             if let Some(value) = headers.get(name).filter(|value| !value.is_empty()) {
                 self.values.insert(
@@ -70,7 +70,7 @@ impl Form {
         }
         self.add(query.as_bytes())?;
         if body.is_empty() {
-            return Ok(());
+            return Ok(self);
         }
         // Its charset is ignored: the Node SDK declares GBK and sends UTF-8.
         let media_type =
@@ -80,7 +80,7 @@ impl Form {
                 "the body must be a form, with Content-Type {FORM_TYPE}"
             )));
         }
-        blocking::sized(body.len(), || self.add(body))
+        blocking::sized(body.len(), move || self.add(&body).map(|()| self)).await
     }
 }
 
@@ -108,10 +108,10 @@ impl<S: Send + Sync> FromRequest<S> for Form {
             status => refusal(status, &rejection.body_text()),
         })?;
 
-        let mut form = Self { values: HashMap::new(), peer };
-        form.fill(&parts.headers, parts.uri.query().unwrap_or_default(), &body)
-            .map_err(IntoResponse::into_response)?;
-        Ok(form)
+        let form = Self { values: HashMap::new(), peer };
+        form.fill(&parts.headers, parts.uri.query().unwrap_or_default(), body)
+            .await
+            .map_err(IntoResponse::into_response)
     }
 }
 

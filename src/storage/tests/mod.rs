@@ -1,3 +1,4 @@
+mod damage;
 mod data_dir;
 mod format;
 mod log;

@@ -1,0 +1,66 @@
+//! Keeps a node from filling its disk, on which it would have to stop.
+
+use std::io;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
+
+use anyhow::Context;
+
+use crate::blocking;
+use crate::storage::Database;
+
+const MEASURE_EVERY: Duration = Duration::from_millis(100);
+
+pub struct Space {
+    database: Database,
+    reserve: u64,
+    free: AtomicU64,
+    majority_has_room: AtomicBool,
+}
+
+impl Space {
+    pub fn new(database: Database, reserve: u64) -> io::Result<Self> {
+        let free = database.free_bytes()?.into();
+        Ok(Self { database, reserve, free, majority_has_room: true.into() })
+    }
+
+    /// Below the reserve a node starts no write. It still follows, and so still serves fresh reads.
+    pub fn is_low(&self) -> bool {
+        self.free.load(Ordering::Relaxed) < self.reserve
+    }
+
+    /// The last half of the reserve is for votes and for RocksDB's own work.
+    pub fn is_too_low_to_follow(&self) -> bool {
+        self.free.load(Ordering::Relaxed) < self.reserve / 2
+    }
+
+    pub fn takes_writes(&self) -> bool {
+        !self.is_low() && self.majority_has_room.load(Ordering::Relaxed)
+    }
+
+    /// Returns whether a majority has room.
+    pub fn count_peers(&self, peers: usize, low: usize) -> bool {
+        let has_room = 2 * (low + usize::from(self.is_low())) < peers + 1;
+        self.majority_has_room.store(has_room, Ordering::Relaxed);
+        has_room
+    }
+
+    pub async fn keep_measuring(&self) -> anyhow::Result<()> {
+        let mut was_low = false;
+        loop {
+            match (std::mem::replace(&mut was_low, self.is_low()), was_low) {
+                (false, true) => tracing::warn!(
+                    "under {} MiB of disk space are free: refusing writes; free some, or lower --reserve-mib",
+                    self.reserve >> 20
+                ),
+                (true, false) => tracing::info!("there is enough disk space again"),
+                _ => {}
+            }
+            tokio::time::sleep(MEASURE_EVERY).await;
+            let database = self.database.clone();
+            let free =
+                blocking::disk(move || database.free_bytes()).await.context("cannot measure the disk")?;
+            self.free.store(free, Ordering::Relaxed);
+        }
+    }
+}

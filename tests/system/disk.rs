@@ -1,0 +1,100 @@
+//! A node that is short of space refuses writes, and one with damaged data stops.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use harness::{Cluster, Node, eventually};
+
+use crate::{seeded, started};
+
+/// Restarts nodes with a reserve that is half as much again as the free space.
+async fn make_low(cluster: &mut Cluster, nodes: &[usize]) -> Result<()> {
+    let space = rustix::fs::statvfs(cluster.dir.path())?;
+    let reserve_mib = (space.f_bavail * space.f_frsize * 3 / 2) >> 20;
+    for &node in nodes {
+        cluster[node].kill();
+        cluster[node].flags = vec![format!("--reserve-mib={reserve_mib}")];
+    }
+    cluster.start().await
+}
+
+async fn refuses_writes(node: &Node) -> Result<()> {
+    let reply = node.http().publish("other", "b=1").await?;
+    ensure!(reply.status == 503 && reply.body.contains("short of disk space"), "{reply:?}");
+    Ok(())
+}
+
+/// Flips a bit in the middle of each of RocksDB's files with this extension.
+fn damage(node: &Node, extension: &str) -> Result<()> {
+    for entry in fs::read_dir(node.data_dir.join("db"))? {
+        let path = entry?.path();
+        if path.extension().is_some_and(|found| found == extension) {
+            let mut bytes = fs::read(&path)?;
+            let middle = bytes.len() / 2;
+            bytes[middle] ^= 1;
+            fs::write(path, bytes)?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_below_its_reserve_refuses_writes_and_serves_those_of_the_others() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    make_low(&mut cluster, &[0]).await?;
+    refuses_writes(&cluster[0]).await?;
+    eventually("a write", async || cluster[1].http().write("app", "a=2").await).await?;
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=2"));
+    assert_eq!(cluster[0].http().read("other").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn with_most_nodes_below_their_reserve_all_refuse_writes_and_reads_go_on() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    make_low(&mut cluster, &[0, 1]).await?;
+    for node in &cluster.nodes {
+        eventually("a refusal", async || refuses_writes(node).await).await?;
+        assert_eq!(node.http().read("app").await?.as_deref(), Some("a=1"));
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_damaged_log_is_never_served_as_a_prefix_and_the_advice_works() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cluster[0].stop().await?;
+    damage(&cluster[0], "log")?;
+    let words = cluster[0].start_and_fail().await?;
+    assert!(words.contains("damaged") && words.contains("move the data directory away"), "{words}");
+
+    cluster[0].wipe()?;
+    cluster.start().await?;
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_that_reads_a_damaged_table_stops() -> Result<()> {
+    let mut cluster = started(1, &["--log-keep-entries", "1"]).await?;
+    let content: String = (0..5000).map(|count| harness::md5(&count.to_string())).collect();
+    for data_id in ["first", "middle", "last"] {
+        cluster[0].http().write(data_id, &content).await?;
+        cluster[0].dumps(data_id, Some(&content)).await?;
+    }
+    // A start moves the write-ahead log into tables.
+    cluster[0].stop().await?;
+    cluster.start().await?;
+    cluster[0].stop().await?;
+    damage(&cluster[0], "sst")?;
+
+    let node = &mut cluster[0];
+    node.start()?;
+    let status = eventually("the node to stop", async || {
+        assert!(node.http().read("middle").await.is_err());
+        node.ended()?.ok_or(anyhow::anyhow!("it is running"))
+    });
+    assert_eq!(status.await?.code(), Some(1));
+    assert!(node.log_text()?.contains("error: the database is damaged"));
+    Ok(())
+}

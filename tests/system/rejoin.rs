@@ -1,0 +1,87 @@
+//! A node that has lost its data comes back as a new member, where that is safe.
+
+use anyhow::{Result, ensure};
+use harness::{Cluster, Node, eventually};
+use serde_json::Value;
+
+use crate::{BINARY, SHORT_LOG, outrun_the_log, seeded};
+
+/// Waits until the node knows three members that all vote, and returns their ids.
+async fn voters(node: &Node) -> Result<Vec<Value>> {
+    eventually("three voters", async || {
+        let members: Vec<Value> = serde_json::from_value(node.http().cluster().await?["members"].take())?;
+        ensure!(members.len() == 3 && members.iter().all(|member| member["voter"] == true), "{members:?}");
+        Ok(members.iter().map(|member| member["id"].clone()).collect())
+    })
+    .await
+}
+
+async fn cluster_id(node: &Node) -> Result<Value> {
+    Ok(node.http().cluster().await?["id"].take())
+}
+
+#[tokio::test]
+async fn each_node_in_turn_is_wiped_and_replaces_only_itself() -> Result<()> {
+    let mut cluster = seeded(SHORT_LOG).await?;
+    outrun_the_log(&cluster[0]).await?;
+    let id = cluster_id(&cluster[0]).await?;
+    for wiped in 0..3 {
+        let before = voters(&cluster[wiped]).await?;
+        cluster[wiped].wipe()?;
+        cluster[wiped].start()?;
+        let http = cluster[wiped].http();
+        // Until it has the value it must fail, and never say "not found".
+        let first_answer = eventually("an answer", async || http.read("app").await).await?;
+        assert_eq!(first_answer.as_deref(), Some("a=1"));
+
+        cluster[wiped].ready().await?;
+        let after = voters(&cluster[wiped]).await?;
+        assert_eq!([0, 1, 2].map(|node| before[node] != after[node]), [0, 1, 2].map(|node| node == wiped));
+        assert_eq!(cluster_id(&cluster[wiped]).await?, id);
+        // Once this is on all nodes, so is the new membership.
+        let content = wiped.to_string();
+        http.write("round", &content).await?;
+        for node in &cluster.nodes {
+            node.dumps("round", Some(&content)).await?;
+        }
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn two_wiped_nodes_of_three_wait_and_found_nothing() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let id = cluster_id(&cluster[2]).await?;
+    cluster[0].wipe()?;
+    cluster[1].wipe()?;
+    cluster[0].start()?;
+    cluster[1].start()?;
+    cluster[2].logs("no quorum").await?;
+    for node in &cluster.nodes {
+        let (write, ready) = (node.http().publish("app", "a=2").await?, node.http().get("/readyz").await?);
+        assert_eq!((write.status, ready.status), (503, 503));
+        assert_ne!(node.http().query("app").await?.status, 404);
+        assert!([&id, &Value::Null].contains(&&cluster_id(node).await?));
+    }
+    assert_eq!(cluster[2].http().query("app").await?.ok()?, "a=1");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_second_node_with_a_members_name_evicts_no_one() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let before = voters(&cluster[0]).await?;
+    // The member is down, which is when it is easiest to take the other for it.
+    cluster[2].kill();
+    let mut elsewhere = Cluster::new(BINARY, 3, &[])?;
+    let twin = &mut elsewhere[2];
+    let twins_address = format!("{}:{}", twin.listen.ip(), twin.listen.port() - 1000);
+    twin.peers = cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &twins_address);
+    twin.start()?;
+    twin.logs("no quorum").await?;
+
+    assert_eq!(twin.http().get("/readyz").await?.status, 503);
+    cluster.start().await?;
+    assert_eq!(voters(&cluster[2]).await?, before);
+    Ok(())
+}
