@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use openraft::ReadPolicy;
+use openraft::async_runtime::WatchReceiver;
+use openraft::{RaftMetrics, ReadPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -18,7 +19,7 @@ use super::links::{Lane, Links};
 use super::progress::Progress;
 use super::wire::pb;
 use crate::metrics::METRICS;
-use crate::storage::LogId;
+use crate::storage::{LogId, Types};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -134,5 +135,18 @@ async fn read_index(raft: &Raft, links: &Links, leader: Option<&Leader>) -> Resu
 /// Confirms this node's leadership with a quorum, and returns the entry that a read must wait for.
 pub async fn read_index_as_leader(raft: &Raft) -> Result<LogId, Status> {
     let linearizer = raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
-    Ok(*linearizer.map_err(|error| Status::unavailable(error.to_string()))?.read_log_id().log_id())
+    let read_index = *linearizer.map_err(unavailable)?.read_log_id().log_id();
+
+    // A quorum that answers heartbeats but takes no entries is none: nobody could catch up with it.
+    let has_committed = |metrics: &RaftMetrics<Types>| {
+        metrics.local_committed.is_some_and(|last| last.leader_id >= read_index.leader_id)
+    };
+    if !has_committed(&raft.metrics().borrow_watched()) {
+        raft.wait(Some(ROUND_TIMEOUT)).metrics(has_committed, "a first commit").await.map_err(unavailable)?;
+    }
+    Ok(read_index)
+}
+
+fn unavailable(error: impl ToString) -> Status {
+    Status::unavailable(error.to_string())
 }

@@ -8,8 +8,9 @@ use anyhow::bail;
 
 use super::links::Links;
 use super::local::LocalNode;
+use super::rejoin::Rejoiner;
 use super::survey::{Sighting, Survey};
-use super::{Raft, handover, rejoin};
+use super::{Raft, handover};
 use crate::storage::{ClusterId, Member, NodeId};
 
 const SURVEY_PAUSE_WHILE_FORMING: Duration = Duration::from_millis(100);
@@ -44,11 +45,12 @@ impl Former {
 
     /// Returns only when the node must stop.
     pub async fn run(mut self) -> anyhow::Result<()> {
+        let mut rejoiner = Rejoiner::new(self.raft.clone(), self.local.clone(), self.links.clone());
         loop {
             let forming = self.local.cluster().is_none();
             tokio::time::sleep(if forming { SURVEY_PAUSE_WHILE_FORMING } else { SURVEY_PAUSE }).await;
             self.step().await?;
-            rejoin::step(&self.raft, &self.local, &self.survey).await;
+            rejoiner.step(&self.survey).await;
             self.mind_space().await;
         }
     }

@@ -30,11 +30,13 @@ pub async fn hand_over(raft: &Raft, is_fit: impl Fn(NodeId) -> bool) {
     }
 }
 
-/// The live voter with the longest log, if this node leads.
+/// The live voter with the longest log, if this node leads. A handover cannot be called off, so
+/// none is begun with a node that lacks committed entries and could not win.
 fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> Option<NodeId> {
     let (heard, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
     let last_heard = |id: &NodeId| heard.get(id).copied().flatten().map(|at| at.into_inner());
     let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id && is_fit(*id));
     let live = others.filter(|id| last_heard(id).is_some_and(|at| at.elapsed() < HEARD_WITHIN));
-    live.max_by_key(|id| (matched.get(id).copied().flatten(), last_heard(id)))
+    let log_end = |id: &NodeId| matched.get(id).copied().flatten();
+    live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_heard(id)))
 }

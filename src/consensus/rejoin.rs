@@ -3,13 +3,15 @@
 //! Each step is chosen from the stored membership alone, so a later leader carries on from any
 //! point. Each is a log entry, which only a quorum of the old members can commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, LogIdOptionExt, RaftMetrics};
 
 use super::Raft;
+use super::links::Links;
 use super::local::LocalNode;
 use super::survey::{Sighting, Survey};
 use crate::storage::{Member, NodeId, Types};
@@ -21,52 +23,84 @@ const CAUGHT_UP_ENTRIES: u64 = 1000;
 
 type Step = ChangeMembers<NodeId, Member>;
 
-pub async fn step(raft: &Raft, local: &LocalNode, survey: &Survey) {
-    let metrics = raft.metrics().borrow_watched().clone();
-    let settled = metrics.membership_config == metrics.committed_membership_config;
-    if !metrics.state.is_leader() || !settled {
-        return;
+pub struct Rejoiner {
+    raft: Raft,
+    local: Arc<LocalNode>,
+    links: Links,
+    told_of_twin: Option<NodeId>,
+}
+
+impl Rejoiner {
+    pub fn new(raft: Raft, local: Arc<LocalNode>, links: Links) -> Self {
+        Self { raft, local, links, told_of_twin: None }
     }
-    let Some(step) = next_step(&metrics, local, survey) else {
-        return;
-    };
-    let description = step.to_string();
-    match tokio::time::timeout(STEP_TIMEOUT, raft.change_membership(step, false)).await {
-        Ok(Ok(_)) => tracing::info!("changed the membership for a node that lost its data: {description}"),
-        Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
-        Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
+
+    pub async fn step(&mut self, survey: &Survey) {
+        let metrics = self.raft.metrics().borrow_watched().clone();
+        let settled = metrics.membership_config == metrics.committed_membership_config;
+        if !metrics.state.is_leader() || !settled {
+            return;
+        }
+        let Some(step) = self.next_step(&metrics, survey).await else {
+            return;
+        };
+        let description = step.to_string();
+        match tokio::time::timeout(STEP_TIMEOUT, self.raft.change_membership(step, false)).await {
+            Ok(Ok(_)) => {
+                tracing::info!("changed the membership for a node that lost its data: {description}")
+            }
+            Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
+            Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
+        }
+    }
+
+    async fn next_step(&mut self, metrics: &RaftMetrics<Types>, survey: &Survey) -> Option<Step> {
+        let membership = metrics.membership_config.membership();
+        if membership.get_joint_config().len() > 1 {
+            // An empty change completes one that was left half made.
+            return Some(Step::AddVoterIds(BTreeSet::new()));
+        }
+        let voters: BTreeMap<_, _> =
+            membership.voter_ids().filter_map(|id| Some((id, membership.get_node(&id)?))).collect();
+        for (listed, sighting) in survey.iter() {
+            if let &Sighting::Node { id: new, .. } = sighting
+                && !voters.contains_key(&new)
+                && sighting.foreign_cluster(&self.local).is_none()
+                && let Some((&old, recorded)) = voters.iter().find(|(_, voter)| voter.name == listed.name)
+            {
+                if self.links.hello(&recorded.address).await.is_ok_and(|found| found.node == old.0) {
+                    self.tell_of_twin(new, listed, recorded);
+                } else if let Some(step) = replacing(metrics, old, new, listed) {
+                    return Some(step);
+                }
+            }
+        }
+        None
+    }
+
+    fn tell_of_twin(&mut self, twin: NodeId, Member { name, address }: &Member, recorded: &Member) {
+        if self.told_of_twin.replace(twin) != Some(twin) {
+            tracing::warn!(
+                "a second {name} answers at {address}, and the member still does at {}; stop one, or correct --peers",
+                recorded.address
+            );
+        }
     }
 }
 
-fn next_step(metrics: &RaftMetrics<Types>, local: &LocalNode, survey: &Survey) -> Option<Step> {
+/// The next step towards `new` voting in place of `old`, unless it has yet to catch up.
+fn replacing(metrics: &RaftMetrics<Types>, old: NodeId, new: NodeId, listed: &Member) -> Option<Step> {
     let membership = metrics.membership_config.membership();
-    if membership.get_joint_config().len() > 1 {
-        // An empty change completes one that was left half made.
-        return Some(Step::AddVoterIds(BTreeSet::new()));
+    let namesakes = membership.nodes().filter(|(_, member)| member.name == listed.name);
+    let abandoned: BTreeSet<_> = namesakes.map(|(id, _)| *id).filter(|id| ![old, new].contains(id)).collect();
+    if !abandoned.is_empty() {
+        Some(Step::RemoveNodes(abandoned))
+    } else if membership.get_node(&new).is_none() {
+        Some(Step::AddNodes([(new, listed.clone())].into()))
+    } else {
+        let voters = membership.voter_ids().filter(|id| *id != old).chain([new]);
+        has_caught_up(metrics, new).then(|| Step::ReplaceAllVoters(voters.collect()))
     }
-    let voters: BTreeSet<NodeId> = membership.voter_ids().collect();
-
-    survey.iter().find_map(|(listed, sighting)| {
-        let &Sighting::Node { id: new, .. } = sighting else {
-            return None;
-        };
-        if voters.contains(&new) || sighting.foreign_cluster(local).is_some() {
-            return None;
-        }
-        let namesakes = membership.nodes().filter(|(id, member)| member.name == listed.name && **id != new);
-        let (old, abandoned): (BTreeSet<_>, BTreeSet<_>) =
-            namesakes.map(|(id, _)| *id).partition(|id| voters.contains(id));
-        if old.is_empty() {
-            None
-        } else if !abandoned.is_empty() {
-            Some(Step::RemoveNodes(abandoned))
-        } else if membership.get_node(&new).is_none() {
-            Some(Step::AddNodes([(new, listed.clone())].into()))
-        } else {
-            let next_voters = voters.difference(&old).copied().chain([new]);
-            has_caught_up(metrics, new).then(|| Step::ReplaceAllVoters(next_voters.collect()))
-        }
-    })
 }
 
 fn has_caught_up(metrics: &RaftMetrics<Types>, learner: NodeId) -> bool {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Raft;
 use super::progress::{Applied, Progress};
 
-/// The log is looked at each time this share of a bound has been applied.
+/// The log is looked at on starting, and each time this share of a bound has been applied.
 const STEPS: u64 = 10;
 const BUILD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -66,13 +66,13 @@ impl LogRetention {
         let mut stretches = VecDeque::from([Stretch { end: last.last.next_index(), bytes: stored_bytes }]);
         let mut first_wanted = 0;
         loop {
-            let now = progress.wait_until(|now| self.is_step_between(&last, now)).await;
-            stretches.push_back(Stretch { end: now.last.next_index(), bytes: now.bytes - last.bytes });
-            last = now;
             first_wanted = self.trim(&mut stretches).max(first_wanted);
             if let Some(last_dropped) = first_wanted.min(pins.lowest()).checked_sub(1) {
                 purge(&raft, last_dropped).await?;
             }
+            let now = progress.wait_until(|now| self.is_step_between(&last, now)).await;
+            stretches.push_back(Stretch { end: now.last.next_index(), bytes: now.bytes - last.bytes });
+            last = now;
         }
     }
 

@@ -87,7 +87,7 @@ impl Peer for PeerService {
             let decoded = AppendEntriesRequest::try_from(request.ok()?);
             let decoded =
                 decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
-            // A new leader's first entry is always taken, as no read passes before it is committed.
+            // A new leader's blank entry is still taken, as no read passes before it is committed.
             decoded.ok().filter(|append| !(local.space.is_too_low_to_follow() && has_writes(append)))
         });
         let replies = self.raft.stream_append(requests).map(|result| result.map(Into::into).map_err(stopped));

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, ErrorKind,
-    Options, WriteBatch,
+    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
+    ErrorKind, Options, WriteBatch,
 };
 use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
@@ -38,25 +38,25 @@ struct Shared {
 
 impl Database {
     pub fn open(path: &Path) -> io::Result<Self> {
-        let mut options = Options::default();
-        options.create_if_missing(true);
-        options.create_missing_column_families(true);
-        options.set_max_total_wal_size(WAL_BYTES_MAX);
-        options.set_max_open_files(OPEN_FILES_MAX);
-        options.set_keep_log_file_num(INFO_LOGS_MAX);
-        options.set_max_log_file_size(INFO_LOG_BYTES_MAX);
-        // It spins, which on a small machine takes the core from the writer it waits for.
-        options.set_enable_write_thread_adaptive_yield(false);
+        let (mark, cache) = (SyncMark::open(path)?, Cache::new_lru_cache(BLOCK_CACHE_BYTES));
+        let families = || {
+            [LOG_FAMILY, STATE_FAMILY].map(|name| ColumnFamilyDescriptor::new(name, family_options(&cache)))
+        };
+        let check = |rocks: Result<DB, rocksdb::Error>| match rocks.map_err(explain)? {
+            rocks if rocks.latest_sequence_number() >= mark.read()? => Ok(rocks),
+            _ => Err(damaged("its write-ahead log lacks records that were synced")),
+        };
 
-        let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
-        let families =
-            [LOG_FAMILY, STATE_FAMILY].map(|name| ColumnFamilyDescriptor::new(name, family_options(&cache)));
-        let rocks = DB::open_cf_descriptors(&options, path, families).map_err(explain)?;
-
-        let mark = SyncMark::open(path)?;
-        if rocks.latest_sequence_number() < mark.read()? {
-            return Err(damaged("its write-ahead log lacks records that were synced"));
-        }
+        let (whole, up_to_flaw) =
+            (options(DBRecoveryMode::AbsoluteConsistency), options(DBRecoveryMode::PointInTime));
+        let rocks = match DB::open_cf_descriptors(&whole, path, families()) {
+            Err(error) if error.kind() == ErrorKind::Corruption => {
+                // Opening for writes deletes all that follows the flaw, so first see that it may go.
+                check(DB::open_cf_descriptors_read_only(&up_to_flaw, path, families(), false))?;
+                check(DB::open_cf_descriptors(&up_to_flaw, path, families()))?
+            }
+            opened => check(opened)?,
+        };
         Ok(Self(Arc::new(Shared { rocks, mark: Mutex::new(mark), failure: SetOnce::new() })))
     }
 
@@ -137,8 +137,22 @@ fn explain(error: rocksdb::Error) -> io::Error {
 
 fn damaged(cause: impl std::fmt::Display) -> io::Error {
     io::Error::other(format!(
-        "the database is damaged ({cause}); move the data directory away and start the node again, which then copies the data from its peers"
+        "the database is damaged ({cause}); if a majority of the cluster is well, move the data directory away and start the node again, which then copies their data; if not, see \"When a disk fails\" in docs/running.md"
     ))
+}
+
+fn options(recovery: DBRecoveryMode) -> Options {
+    let mut options = Options::default();
+    options.create_if_missing(true);
+    options.create_missing_column_families(true);
+    options.set_wal_recovery_mode(recovery);
+    options.set_max_total_wal_size(WAL_BYTES_MAX);
+    options.set_max_open_files(OPEN_FILES_MAX);
+    options.set_keep_log_file_num(INFO_LOGS_MAX);
+    options.set_max_log_file_size(INFO_LOG_BYTES_MAX);
+    // It spins, which on a small machine takes the core from the writer it waits for.
+    options.set_enable_write_thread_adaptive_yield(false);
+    options
 }
 
 fn family_options(cache: &Cache) -> Options {

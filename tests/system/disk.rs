@@ -7,10 +7,13 @@ use harness::{Cluster, Node, eventually};
 
 use crate::{seeded, started};
 
-/// Restarts nodes with a reserve that is half as much again as the free space.
-async fn make_low(cluster: &mut Cluster, nodes: &[usize]) -> Result<()> {
+/// Reserves, in percent of the free space.
+const LOW: u64 = 150;
+const TOO_LOW_TO_FOLLOW: u64 = 400;
+
+async fn restart_with_reserve(cluster: &mut Cluster, nodes: &[usize], percent: u64) -> Result<()> {
     let space = rustix::fs::statvfs(cluster.dir.path())?;
-    let reserve_mib = (space.f_bavail * space.f_frsize * 3 / 2) >> 20;
+    let reserve_mib = (space.f_bavail * space.f_frsize * percent / 100) >> 20;
     for &node in nodes {
         cluster[node].kill();
         cluster[node].flags = vec![format!("--reserve-mib={reserve_mib}")];
@@ -41,7 +44,7 @@ fn damage(node: &Node, extension: &str) -> Result<()> {
 #[tokio::test]
 async fn a_node_below_its_reserve_refuses_writes_and_serves_those_of_the_others() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
-    make_low(&mut cluster, &[0]).await?;
+    restart_with_reserve(&mut cluster, &[0], LOW).await?;
     refuses_writes(&cluster[0]).await?;
     eventually("a write", async || cluster[1].http().write("app", "a=2").await).await?;
     assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=2"));
@@ -52,11 +55,29 @@ async fn a_node_below_its_reserve_refuses_writes_and_serves_those_of_the_others(
 #[tokio::test]
 async fn with_most_nodes_below_their_reserve_all_refuse_writes_and_reads_go_on() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
-    make_low(&mut cluster, &[0, 1]).await?;
+    restart_with_reserve(&mut cluster, &[0, 1], LOW).await?;
     for node in &cluster.nodes {
         eventually("a refusal", async || refuses_writes(node).await).await?;
         assert_eq!(node.http().read("app").await?.as_deref(), Some("a=1"));
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_node_whose_only_peer_is_full_serves_its_copy_as_if_it_were_alone() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let [leader, healthy, full] = cluster.roles().await?;
+    restart_with_reserve(&mut cluster, &[full], TOO_LOW_TO_FOLLOW).await?;
+    cluster[leader].http().write("app", "a=2").await?;
+    cluster[healthy].dumps("app", Some("a=2")).await?;
+    cluster[leader].kill();
+
+    let reply = eventually("a stale answer", async || {
+        let reply = cluster[healthy].http().query("app").await?;
+        ensure!(reply.is_stale(), "{reply:?}");
+        Ok(reply)
+    });
+    assert_eq!(reply.await?.body, "a=2");
     Ok(())
 }
 

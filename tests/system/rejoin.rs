@@ -85,3 +85,36 @@ async fn a_second_node_with_a_members_name_evicts_no_one() -> Result<()> {
     assert_eq!(voters(&cluster[2]).await?, before);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_namesake_that_the_others_list_waits_for_as_long_as_the_member_answers() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let before = voters(&cluster[0]).await?;
+    let mut elsewhere = Cluster::new(BINARY, 3, &[])?;
+    let peers =
+        cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &elsewhere.subnet.peer(3).to_string());
+    elsewhere[2].peers.clone_from(&peers);
+    elsewhere[2].start()?;
+    // Behind the others, it cannot win the next election.
+    cluster[2].kill();
+    cluster[cluster.leader().await?].http().write("app", "a=2").await?;
+    for node in &mut cluster.nodes[..2] {
+        node.kill();
+        node.peers.clone_from(&peers);
+    }
+    cluster[2].start()?;
+    eventually("the member", async || cluster[2].http().get("/healthz").await).await?;
+    cluster.nodes[..2].iter_mut().try_for_each(Node::start)?;
+
+    eventually("a warning", async || {
+        ensure!((cluster[0].log_text()? + &cluster[1].log_text()?).contains("a second n3 answers"));
+        Ok(())
+    })
+    .await?;
+    assert_eq!(voters(&cluster[0]).await?, before);
+
+    cluster[2].kill();
+    elsewhere[2].ready().await?;
+    assert_eq!(elsewhere[2].http().read("app").await?.as_deref(), Some("a=2"));
+    Ok(())
+}

@@ -1,8 +1,14 @@
 //! A flaw in what was synced is damage. One in what was not is a power cut.
 
 use std::fs;
+use std::path::PathBuf;
 
 use super::*;
+
+fn log_in(dir: &TempDir) -> PathBuf {
+    let mut paths = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
+    paths.find(|path| path.extension().is_some_and(|extension| extension == "log")).unwrap()
+}
 
 /// Saves an identity and syncs it, writes more without a sync, and spoils the write-ahead log.
 /// `spoil` is also given the length that was synced.
@@ -10,8 +16,7 @@ fn spoiled(spoil: impl Fn(&mut Vec<u8>, usize)) -> TempDir {
     let dir = TempDir::new().unwrap();
     let database = Database::open(dir.path()).unwrap();
     database.save_identity(&Identity { node: NodeId(7), name: "n1".into(), cluster: None }).unwrap();
-    let mut paths = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
-    let log = paths.find(|path| path.extension().is_some_and(|extension| extension == "log")).unwrap();
+    let log = log_in(&dir);
     let synced = fs::read(&log).unwrap().len();
     let record = StateRecord { key: b"key".into(), value: b"value".into() };
     database.begin_staging().unwrap().add(&[record]).unwrap();
@@ -34,6 +39,14 @@ fn a_flaw_in_what_was_synced_is_refused_at_every_start() {
             );
         }
     }
+}
+
+#[test]
+fn a_refusal_keeps_the_records_after_the_flaw() {
+    let dir = spoiled(|log, synced| log[synced - 1] ^= 1);
+    let before = fs::read(log_in(&dir)).unwrap();
+    assert!(Database::open(dir.path()).is_err());
+    assert_eq!(fs::read(log_in(&dir)).unwrap(), before);
 }
 
 #[test]
