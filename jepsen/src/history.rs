@@ -48,6 +48,10 @@ pub struct History {
     pub majorities: Vec<Checkpoint>,
     /// Moments at which listeners are due all that has been acknowledged.
     pub deliveries: Vec<Checkpoint>,
+    /// Moments at which every node was in touch with a quorum.
+    pub reunions: Vec<Time>,
+    /// Whether the nodes' read mode forbids stale answers.
+    pub strict: bool,
     pub observations: Vec<Observation>,
     pub replicas: Vec<Replica>,
     pub logs: Vec<(NodeIndex, String)>,

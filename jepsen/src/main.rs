@@ -30,7 +30,7 @@ const CI_SEED: u64 = 1;
 
 /// Checks raftconf's promises under faults. With no arguments it runs all families and controls.
 #[derive(Parser)]
-#[command(bin_name = "scripts/jepsen")]
+#[command(bin_name = "scripts/jepsen", args_override_self = true)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
@@ -60,10 +60,6 @@ struct Options {
     #[arg(long, global = true, value_parser = clap::value_parser!(u16).range(1..).map(usize::from))]
     rounds: Option<usize>,
 
-    /// Where runs leave their files
-    #[arg(long, global = true, default_value = "jepsen/runs", value_name = "DIR")]
-    out: PathBuf,
-
     /// The raftconf to test
     #[arg(long, global = true, env = "JEPSEN_BINARY", default_value = "target/release/raftconf")]
     binary: PathBuf,
@@ -91,7 +87,7 @@ enum Command {
 async fn main() -> Result<ExitCode> {
     let Cli { command, scenarios, options } = Cli::parse();
     let seed = options.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let mut series = Series::new(options.out.clone());
+    let mut series = Series::default();
     match command {
         Some(Command::List) => {
             println!("Families: {}\n", Family::ALL.iter().join(" "));

@@ -16,7 +16,7 @@ use crate::fault::Fault;
 use crate::history::{Checker, History, Recorder};
 use crate::nemesis::Nemesis;
 use crate::operation::{Answer, Who};
-use crate::plan::{Control, Plan};
+use crate::plan::{Control, Mode, Plan};
 use crate::report;
 use crate::workload::{self, Target, Workload};
 
@@ -38,16 +38,7 @@ pub struct Summary {
     pub slowest_listener: Duration,
     /// The first of each checker that has any.
     pub violations: Vec<(Checker, String)>,
-}
-
-impl Summary {
-    /// A negative control passes if its flaw is caught.
-    pub fn passed(&self) -> bool {
-        match self.plan.control() {
-            Some(control) => self.violations.iter().any(|(checker, _)| *checker == control.checker()),
-            None => self.violations.is_empty(),
-        }
-    }
+    pub passed: bool,
 }
 
 pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
@@ -62,6 +53,7 @@ pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
     let ignores_stale_mark = plan.control() == Some(Control::NoBarrier);
     let target =
         Arc::new(Target { addresses: bed.addresses(), recorder: Recorder::new(), ignores_stale_mark });
+    target.recorder.history().strict = plan.mode == Mode::Strict;
     if let Err(error) = exercise(bed, &target, &plan).await {
         target.recorder.observe(Checker::Recovery, false, format!("the run broke off: {error:#}"));
     }
@@ -74,12 +66,13 @@ pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
         bed.signal(node, harness::Signal::KILL).ok();
     }
 
-    let verdicts = check::check_all(&history, plan.nodes);
-    let summary = summarize(plan, duration, &history, &verdicts);
     for (node, log) in &history.logs {
         fs::write(dir.join(format!("{node}.log")), log)?;
     }
     history.save(&dir.join("history.jsonl"))?;
+
+    let verdicts = check::check_all(&history, plan.nodes);
+    let summary = summarize(plan, duration, &history, &verdicts);
     fs::write(dir.join(REPORT_FILE), report::page(&summary, &history, &verdicts).into_string())?;
     fs::write(dir.join(SUMMARY_FILE), serde_json::to_string_pretty(&summary)?)?;
     Ok(summary)
@@ -97,7 +90,10 @@ async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()
     // Also after a failure: a call that is cut short would be missing from the history.
     workload.stop_writing().await;
     outcome?;
-    nemesis.finish().await?;
+    // A control has made its point, and its listeners may never catch up.
+    if plan.control().is_none() {
+        nemesis.finish().await?;
+    }
     workload::audit(bed, target).await
 }
 
@@ -114,5 +110,15 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
         slowest_recovery: recovery::slowest(history),
         slowest_listener: listeners::slowest(history, plan.nodes),
         violations: verdicts.iter().filter_map(first_violation).collect(),
+        passed: passes(&plan, verdicts),
     }
+}
+
+/// A negative control passes if its checker has a counterexample. A timeout is none.
+fn passes(plan: &Plan, verdicts: &[Verdict]) -> bool {
+    let Some(control) = plan.control() else {
+        return verdicts.iter().all(|verdict| verdict.violations.is_empty());
+    };
+    let own = verdicts.iter().filter(|verdict| verdict.checker == control.checker());
+    own.flat_map(|verdict| &verdict.violations).any(|violation| !violation.evidence.is_empty())
 }

@@ -19,19 +19,18 @@ const CAMPAIGN_FAULTS_OF_EACH_KIND: usize = 10;
 const CAMPAIGN_OPERATIONS: usize = 1_000_000;
 const CAMPAIGN_WRITE_PERCENT: usize = 30;
 
+const RUNS_DIR: &str = "jepsen/runs";
+
+#[derive(Default)]
 pub struct Series {
-    out: PathBuf,
     runs: Vec<Summary>,
 }
 
 impl Series {
-    pub fn new(out: PathBuf) -> Self {
-        Self { out, runs: Vec::new() }
-    }
-
     /// Makes an empty directory for a run.
     pub fn begin(&self, plan: &Plan) -> Result<PathBuf> {
-        let dir = self.out.join(format!("{}-{}-{}-{}", plan.scenario, plan.mode, plan.nodes, plan.seed));
+        let dir =
+            Path::new(RUNS_DIR).join(format!("{}-{}-{}-{}", plan.scenario, plan.mode, plan.nodes, plan.seed));
         if dir.exists() {
             fs::remove_dir_all(&dir)?;
         }
@@ -46,13 +45,13 @@ impl Series {
         let mut inside = bed::sandboxed(&std::env::current_exe()?);
         inside.arg("inside").arg(serde_json::to_string(&plan)?).arg(binary).arg(&dir);
         let status = inside.status().context("cannot run setpriv, which is part of util-linux")?;
-        ensure!(status.success(), "the run could not be made. It needs root, namespaces and loop devices");
+        ensure!(status.success(), "the run ended with {status}. It needs root, namespaces and loop devices");
         self.add(serde_json::from_slice(&fs::read(dir.join(SUMMARY_FILE))?)?, &dir);
         Ok(())
     }
 
     pub fn add(&mut self, run: Summary, dir: &Path) {
-        let outcome = match (run.passed(), run.plan.control()) {
+        let outcome = match (run.passed, run.plan.control()) {
             (true, None) => "ok".into(),
             (true, Some(control)) => format!("ok, caught by \"{}\"", control.checker()),
             (false, None) => "FAILED".into(),
@@ -60,7 +59,7 @@ impl Series {
         };
         let (faults, took) = (run.faults_fired.values().sum::<usize>(), run.duration.as_secs());
         println!("    {outcome}: {faults} faults and {} operations in {took} s", run.operations);
-        for (checker, text) in run.violations.iter().filter(|_| !run.passed()) {
+        for (checker, text) in run.violations.iter().filter(|_| !run.passed) {
             println!("    {checker}: {text}");
         }
         println!("    {}", dir.join(REPORT_FILE).display());
@@ -68,7 +67,7 @@ impl Series {
     }
 
     pub fn passed(&self) -> bool {
-        self.runs.iter().all(Summary::passed)
+        self.runs.iter().all(|run| run.passed)
     }
 
     pub fn is_long_enough_for_a_campaign(&self) -> bool {
@@ -83,7 +82,7 @@ impl Series {
     }
 
     pub fn print_totals(&self) {
-        let failed = self.runs.iter().filter(|run| !run.passed()).count();
+        let failed = self.runs.iter().filter(|run| !run.passed).count();
         let slowest =
             |time: fn(&Summary) -> Duration| seconds(self.real_runs().map(time).max().unwrap_or_default());
         println!("\n{} runs, of which {failed} failed. Without the controls:", self.runs.len());

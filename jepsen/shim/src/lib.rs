@@ -30,7 +30,7 @@ impl Switch {
     }
 
     /// Of several threads, one gets `true`.
-    fn use_up(self) -> bool {
+    fn use_up(&self) -> bool {
         fs::rename(&self.path, self.path.with_extension("used")).is_ok()
     }
 }
@@ -55,9 +55,9 @@ extern "C" fn fdatasync(fd: c_int) -> c_int {
     static REAL: LazyLock<extern "C" fn(c_int) -> c_int> = LazyLock::new(|| unsafe { real(c"fdatasync") });
 
     thread::sleep(Duration::from_millis(number("sync-delay-ms").into()));
-    if Switch::read("fail-one-sync").is_some_and(Switch::use_up) {
+    if let Some(switch) = Switch::read("fail-one-sync").filter(Switch::use_up) {
         // SAFETY: It points to this thread's `errno`.
-        unsafe { *libc::__errno_location() = libc::EIO };
+        unsafe { *libc::__errno_location() = switch.value.parse().unwrap_or(libc::EIO) };
         return -1;
     }
     if Switch::read("skip-syncs").map(Switch::use_and_keep).is_some() { 0 } else { REAL(fd) }

@@ -56,7 +56,10 @@ impl Lab {
         let shim = std::env::current_exe()?.with_file_name("libjepsen_shim.so");
         ensure!(shim.exists(), "{} is missing; scripts/jepsen builds it", shim.display());
 
-        run("mount", &["-t", "tmpfs", "jepsen", "/run"])?;
+        run(
+            "mount",
+            &["-t", "tmpfs", "-o", &format!("size={}", (size as u64 + 1) * Volume::BYTES), "jepsen", "/run"],
+        )?;
         fs::write(HOSTS, "")?;
         run("mount", &["--bind", HOSTS, "/etc/hosts"])?;
         ip("link set lo up")?;

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use rustix::io::Errno;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Switch {
     SyncDelayMs(u32),
-    FailOneSync,
+    FailOneSync(Errno),
     SkipSyncs,
     DieAtWords(&'static str),
     ClockAheadSeconds(u32),
@@ -22,7 +23,7 @@ impl Switch {
     pub(super) fn throw_in(self, dir: &Path) -> Result<Thrown> {
         let (name, value) = match self {
             Self::SyncDelayMs(ms) => ("sync-delay-ms", ms.to_string()),
-            Self::FailOneSync => ("fail-one-sync", String::new()),
+            Self::FailOneSync(errno) => ("fail-one-sync", errno.raw_os_error().to_string()),
             Self::SkipSyncs => ("skip-syncs", String::new()),
             Self::DieAtWords(words) => ("die-at-words", words.into()),
             Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),

@@ -9,7 +9,6 @@ use rustix::io::Errno;
 
 use super::run;
 
-const BYTES: u64 = 1 << 30;
 const UNSYNCED: &str = "this line was never synced";
 
 pub struct Volume {
@@ -18,9 +17,11 @@ pub struct Volume {
 }
 
 impl Volume {
+    pub const BYTES: u64 = 1 << 30;
+
     pub fn create(mount: String) -> Result<Self> {
         let volume = Self { image: format!("{mount}.img"), mount };
-        File::create(&volume.image)?.set_len(BYTES)?;
+        File::create(&volume.image)?.set_len(Self::BYTES)?;
         let lazily = "lazy_itable_init=1,lazy_journal_init=1";
         run("mkfs.ext4", &["-q", "-m0", "-N200000", "-Jsize=16", "-E", lazily, &volume.image])?;
         fs::create_dir(&volume.mount)?;
@@ -51,7 +52,7 @@ impl Volume {
     }
 
     pub fn fill_leaving(&self, bytes: u64) -> Result<()> {
-        let wanted = if bytes == 0 { BYTES } else { self.free_bytes()? - bytes };
+        let wanted = if bytes == 0 { Self::BYTES } else { self.free_bytes()? - bytes };
         match fallocate(File::create(self.path("filler"))?, FallocateFlags::empty(), 0, wanted) {
             // It keeps what it got.
             Ok(()) | Err(Errno::NOSPC) => Ok(()),

@@ -1,14 +1,19 @@
-//! All answers that are not marked stale are linearizable.
+//! All answers that are not marked stale are linearizable, and the mark is used only where it may be.
 
 use std::time::Duration;
+
+use itertools::Itertools;
 
 use super::key_history::KeyHistory;
 use super::linearizable::{self, Linearity};
 use super::{Findings, Violation, seconds};
 use crate::history::History;
-use crate::operation::{Answer, Key, Operation};
+use crate::operation::{Answer, Key, Operation, Time};
 
 const TIMEOUT_PER_KEY: Duration = Duration::from_secs(60);
+
+/// A node goes 5 s without a quorum before it serves its copy. The rest is for noting the time.
+const STALE_AFTER_MIN: Duration = Duration::from_secs(4);
 
 pub fn check(history: &History) -> Findings {
     let violations = history.operations.iter().filter_map(|(key, operations)| match key {
@@ -21,11 +26,19 @@ pub fn check(history: &History) -> Findings {
             })
         }
     });
-    let stale = history.all_operations().filter(|read| matches!(read.answer, Answer::Stale(_))).count();
+    let stale = history.all_operations().filter(|read| matches!(read.answer, Answer::Stale(_))).collect_vec();
+    let unexcused = stale.iter().filter(|read| !may_be_stale(history, read));
+    let unexcused = unexcused
+        .map(|&read| Violation::new(format!("{} served a stale copy where it may not", read.node), [read]));
     (
-        format!("{} keys, leaving out {stale} answers marked stale", history.operations.len()),
-        violations.collect(),
+        format!("{} keys, leaving out {} answers marked stale", history.operations.len(), stale.len()),
+        violations.chain(unexcused).collect(),
     )
+}
+
+fn may_be_stale(history: &History, read: &Operation) -> bool {
+    let just_had_quorum = |&reunion: &Time| reunion <= read.start && read.end < reunion + STALE_AFTER_MIN;
+    !history.strict && !history.reunions.iter().any(just_had_quorum)
 }
 
 pub fn search(key: Key, operations: &[Operation], timeout: Duration) -> Option<Violation> {

@@ -27,9 +27,22 @@ impl<'a> KeyHistory<'a> {
         let floor = earlier.map_or(Time::ZERO, |write| write.start);
         let writes = self.0.iter().filter(|write| write.call.result() == Some(content));
         writes
-            .filter(|write| write.effective_by().is_some_and(|by| by >= floor))
+            .filter(|write| self.effective_by(write).is_some_and(|by| by >= floor))
             .map(|write| write.start)
             .min()
+    }
+
+    /// A publish of unknown outcome has taken effect once anyone has seen it.
+    fn effective_by(self, write: &Operation) -> Option<Time> {
+        match (write.effective_by()?, write.call.result()?) {
+            (Time::MAX, published @ Some(_)) => Some(
+                self.0
+                    .iter()
+                    .find(|read| read.answer.seen() == Some(published))
+                    .map_or(Time::MAX, |read| read.end),
+            ),
+            (by, _) => Some(by),
+        }
     }
 
     /// Whether `read` can have come after `earlier`.

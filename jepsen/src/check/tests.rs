@@ -68,6 +68,17 @@ fn fresh_rejects_an_old_answer_unless_it_is_marked() {
 }
 
 #[test]
+fn a_stale_answer_needs_the_mode_for_it_and_some_time_without_a_quorum() {
+    let excused = |strict, reunion| {
+        let history = history(Key::Register(0), [(0, 1, W, Publish(A), Done), (8, 9, W, Read, Stale(A))]);
+        holds(Checker::Fresh, &History { strict, reunions: vec![Duration::from_secs(reunion)], ..history })
+    };
+    assert!(excused(false, 4));
+    assert!(!excused(true, 4));
+    assert!(!excused(false, 6));
+}
+
+#[test]
 fn fresh_lets_an_unknown_write_take_effect_late_but_only_once() {
     let lost = || (2, 3, W, Publish(B), unknown());
     assert!(accepts(Checker::Fresh, [lost(), (4, 5, W, Read, Found(A)), (6, 7, W, Read, Found(B))]));
@@ -131,6 +142,17 @@ fn a_listener_must_catch_up_in_time_and_never_go_back() {
     assert!(converges(Remove, &[]));
     assert!(!converges(Publish(B), &[(5, Found(B)), (7, Found(A))]));
     assert!(converges(Publish(B), &[(5, Found(B)), (7, Stale(A))]));
+}
+
+#[test]
+fn an_unknown_write_that_was_seen_does_not_excuse_a_deaf_listener() {
+    let converges = |fetched| {
+        let (lost, fetch) = ((0, 1, W, Publish(A), unknown()), (fetched, fetched + 1, L, Read, Found(A)));
+        let history = history(Key::Watched(0), [lost, (4, 5, W, Publish(B), Done), fetch]);
+        holds(Checker::ListenersConverge, &History { deliveries: checkpoint(8), ..history })
+    };
+    assert!(converges(6));
+    assert!(!converges(2));
 }
 
 #[test]

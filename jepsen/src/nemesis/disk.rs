@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use futures::future::join_all;
+use harness::eventually;
 use itertools::Itertools;
 use rand::prelude::*;
+use rustix::io::Errno;
 
 use super::stage::within;
 use super::{Turn, names};
@@ -20,7 +23,7 @@ impl Turn<'_> {
     pub(super) async fn power_loss(&mut self) -> Result<bool> {
         let lab = self.stage.bed.lab()?;
         // Slow syncs leave more unsynced, and more time in which to acknowledge it by mistake.
-        let slow = Switch::SyncDelayMs(*[0, 20, 200].choose(&mut self.rng).unwrap_or(&0));
+        let slow = Switch::SyncDelayMs(self.rng.random_range(20..=200));
         let switches: Vec<_> = self.nodes.iter().map(|&node| lab.throw(node, slow)).try_collect()?;
         self.hold(0.2, 1.0).await;
         self.stage.kill(&self.nodes).await?;
@@ -75,22 +78,44 @@ impl Turn<'_> {
         victims.iter().try_for_each(|&node| lab.volume(node).fill_leaving(0))?;
         let full =
             victims.iter().all(|&node| lab.volume(node).free_bytes().is_ok_and(|bytes| bytes < 1 << 20));
-        self.hold(2.0, 4.0).await;
-        for &node in &victims {
-            lab.volume(node).remove_filler()?;
+        self.hold(1.0, 2.0).await;
+        if self.alone && self.stage.running(&self.nodes) == self.nodes {
+            let reads = within(NOTICE_WITHIN, async || self.some_node_reads().await);
+            self.require(Checker::Recovery, reads.await, "no node served reads");
         }
-        self.hold(0.5, 0.5).await;
-        let running = self.stage.running(&victims);
-        self.stage.start(&victims.into_iter().filter(|node| !running.contains(node)).collect_vec())?;
+
+        // RocksDB sets space aside for its log. It is a start that runs into the full disk for sure.
+        self.stage.kill(&self.stage.running(&victims[..1])).await?;
+        self.stage.start(&victims[..1])?;
+        self.hold(0.5, 1.5).await;
+        victims.iter().try_for_each(|&node| lab.volume(node).remove_filler())?;
+
+        // A flush that has failed stops a node only at its next write.
+        for &node in &victims {
+            let mut client = self.stage.client(node);
+            eventually(&format!("{node} to write"), async || {
+                victims.iter().try_for_each(|&node| self.stage.start_if_down(node))?;
+                let (_, answer) = client.publish_unique().await;
+                ensure!(answer == Answer::Done, "{answer}; its last words: {}", self.stage.last_words(node)?);
+                Ok(())
+            })
+            .await?;
+        }
         Ok(full)
+    }
+
+    async fn some_node_reads(&self) -> bool {
+        let read = async |node| self.stage.client(node).call(Key::Unique(0), Call::Read).await;
+        join_all(self.nodes.iter().copied().map(read)).await.contains(&Answer::Found(Value(0)))
     }
 
     /// One sync fails and the next would succeed, but the data is gone. So the node has to stop.
     pub(super) async fn failing_sync(&mut self) -> Result<bool> {
         let (lab, victims) = (self.stage.bed.lab()?, self.one_or_all());
-        self.detail = names(&victims);
+        let errno = if self.rng.random() { Errno::IO } else { Errno::NOSPC };
+        self.detail = format!("{}: {errno}", names(&victims));
         let switches: Vec<_> =
-            victims.iter().map(|&node| lab.throw(node, Switch::FailOneSync)).try_collect()?;
+            victims.iter().map(|&node| lab.throw(node, Switch::FailOneSync(errno))).try_collect()?;
         within(NOTICE_WITHIN, async || switches.iter().all(|switch| switch.was_used())).await;
 
         let mut fired = false;

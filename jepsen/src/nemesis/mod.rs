@@ -24,7 +24,7 @@ use crate::fault::Fault;
 use crate::history::{Checker, Injection};
 use crate::operation::NodeIndex;
 use crate::plan::{Mode, Round};
-use crate::workload::Target;
+use crate::workload::{self, Target};
 
 /// So that every node does some ordinary work between two faults.
 const CALM: Duration = Duration::from_millis(700);
@@ -79,6 +79,7 @@ impl<'a> Nemesis<'a> {
     }
 
     async fn play(&self, Round { fault, background, seed }: Round) -> Result<()> {
+        let began = self.stage.target.recorder.now();
         sleep(CALM).await;
         let mut rng = StdRng::seed_from_u64(seed);
         let (first, second) = (rng.fork(), rng.fork());
@@ -96,8 +97,10 @@ impl<'a> Nemesis<'a> {
         let occasion = format!("when {fault} was healed");
         self.stage.expect_writes(&occasion).await;
         self.restore_order(&occasion).await?;
+        self.stage.expect_writes_on_each_node(&occasion).await;
         self.stage.expect_deliveries(&occasion).await;
-        Ok(())
+        // The next restart or snapshot would mend a wrong dump before the audit saw it.
+        workload::check_dumps(self.stage.bed, &self.stage.target, began).await
     }
 
     async fn inject(&self, fault: Fault, mut rng: StdRng, alone: bool) -> Result<()> {

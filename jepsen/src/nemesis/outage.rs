@@ -11,7 +11,7 @@ use super::stage::within;
 use crate::bed::{self, Firewall};
 use crate::check::{listeners, seconds};
 use crate::history::Checker;
-use crate::operation::{Answer, Call, Key, NodeIndex, Value};
+use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
 use crate::plan::Mode;
 
 const GIVES_UP_WITHIN: Duration = Duration::from_secs(10);
@@ -28,6 +28,7 @@ impl Turn<'_> {
         self.question(survivor).await;
         self.stage.kill(&[survivor]).await?;
         self.stage.start(&[survivor])?;
+        eventually("the survivor", async || self.stage.http(survivor).get("/healthz").await).await?;
         self.question(survivor).await;
         self.stage.start(&others)?;
         Ok(true)
@@ -35,6 +36,13 @@ impl Turn<'_> {
 
     async fn question(&self, survivor: NodeIndex) {
         let (mut client, http) = (self.stage.client(survivor), self.stage.http(survivor));
+        // While it still hopes for a quorum, it must answer a write in time, and never with "done".
+        let mut over_grpc = self.stage.target.grpc(Who::Nemesis, survivor);
+        for (_, answer) in <[_; 2]>::from(tokio::join!(client.publish_unique(), over_grpc.publish_unique())) {
+            let answered = matches!(&answer, Answer::Refused(_))
+                || matches!(&answer, Answer::Unknown(cause) if cause.contains("majority"));
+            self.require(Checker::HonestOutcome, answered, format_args!("{survivor} wrote: {answer}"));
+        }
         let gave_up = within(GIVES_UP_WITHIN, async || {
             let answer = client.call(NEVER_WRITTEN, Call::Read).await;
             self.require(

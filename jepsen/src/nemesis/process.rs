@@ -47,8 +47,7 @@ impl Turn<'_> {
         let order = self.some(self.nodes.len());
         self.detail = names(&order);
         for node in order {
-            self.stage.bed.signal(node, Signal::TERM)?;
-            self.stage.await_exits(&[node]).await?;
+            self.stage.stop(node).await?;
             self.stage.start(&[node])?;
             self.stage.await_ready(node).await?;
         }

@@ -26,20 +26,21 @@ impl Turn<'_> {
         self.rebuild(node).await
     }
 
-    /// Flips a bit in each of RocksDB's files with this extension. It has hit if the node stops.
+    /// Flips some bytes in each of RocksDB's files with this extension. It has hit if the node stops.
     pub(super) async fn damage(&mut self, extension: &str) -> Result<bool> {
         let node = self.any();
         self.detail = node.to_string();
         let database = self.stage.bed.data_dir(node)?.join("db");
-        self.stage.kill(&[node]).await?;
+        // It syncs all as it stops, so no flaw can pass for a torn tail.
+        self.stage.stop(node).await?;
         if files(&database, extension)?.is_empty() {
             // A start turns the write-ahead log into tables.
             self.stage.start(&[node])?;
             self.stage.await_ready(node).await?;
-            self.stage.kill(&[node]).await?;
+            self.stage.stop(node).await?;
         }
         for path in files(&database, extension)? {
-            flip_a_bit(&path, self.rng.random_range(0.0..0.9))?;
+            flip_bytes(&path, self.rng.random_range(0.0..0.9))?;
         }
 
         self.stage.start(&[node])?;
@@ -49,6 +50,8 @@ impl Turn<'_> {
             self.stage.running(&[node]).is_empty()
         });
         let stopped = stopped.await;
+        // A table is checked as it is read, but all of the write-ahead log is at a start.
+        self.require(Checker::Durable, stopped || extension != "log", format_args!("{node} carried on"));
         if stopped {
             let words = self.stage.last_words(node)?;
             self.require(
@@ -79,11 +82,10 @@ fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.filter_ok(|path| path.extension().is_some_and(|found| found == extension)).try_collect()?)
 }
 
-fn flip_a_bit(path: &Path, share_of_length: f64) -> Result<()> {
+/// More than the six that may be padding in the write-ahead log.
+fn flip_bytes(path: &Path, share_of_length: f64) -> Result<()> {
     let file = File::options().read(true).write(true).open(path)?;
-    let (offset, mut byte) = ((file.metadata()?.len() as f64 * share_of_length) as u64, [0]);
-    if file.read_at(&mut byte, offset)? == 1 {
-        file.write_all_at(&[byte[0] ^ 1], offset)?;
-    }
-    Ok(())
+    let (offset, mut bytes) = ((file.metadata()?.len() as f64 * share_of_length) as u64, [0; 7]);
+    let length = file.read_at(&mut bytes, offset)?;
+    Ok(file.write_all_at(&bytes.map(|byte| !byte)[..length], offset)?)
 }

@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use anyhow::{Context, Result, ensure};
 use harness::eventually;
 use itertools::Itertools;
@@ -5,6 +7,9 @@ use serde_json::Value;
 
 use super::stage::Stage;
 use crate::operation::NodeIndex;
+
+/// Answers that are further apart say nothing of all nodes at once.
+const ONE_MOMENT: Duration = Duration::from_millis(500);
 
 /// Who is in a cluster that is whole.
 #[derive(Debug, PartialEq, Eq)]
@@ -18,10 +23,13 @@ impl Roster {
     /// Waits until all nodes are ready, and agree on the leader and on one voter for each name.
     pub async fn settled(stage: &Stage<'_>) -> Result<Self> {
         eventually("the cluster to be whole", async || {
-            let mut views = Vec::new();
+            let (recorder, mut views) = (&stage.target.recorder, Vec::new());
+            let asked = recorder.now();
             for node in stage.bed.nodes() {
                 views.push(Self::seen_by(stage, node).await.with_context(|| format!("on {node}"))?);
             }
+            let answered = recorder.now();
+            recorder.history().reunions.extend((answered - asked < ONE_MOMENT).then_some(answered));
             views.into_iter().all_equal_value().ok().context("the nodes disagree")
         })
         .await

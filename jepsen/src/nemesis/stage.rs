@@ -9,8 +9,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::bed::Bed;
 use crate::check::{listeners, recovery};
-use crate::history::Checkpoint;
-use crate::operation::{NodeIndex, Who};
+use crate::history::{Checker, Checkpoint};
+use crate::operation::{Answer, NodeIndex, Who};
 use crate::workload::{Client, Target};
 
 const POLL_PAUSE: Duration = Duration::from_millis(50);
@@ -50,6 +50,12 @@ impl Stage<'_> {
         self.await_exits(nodes).await
     }
 
+    /// SIGTERM.
+    pub async fn stop(&self, node: NodeIndex) -> Result<()> {
+        self.bed.signal(node, Signal::TERM)?;
+        self.await_exits(&[node]).await
+    }
+
     pub async fn await_exits(&self, nodes: &[NodeIndex]) -> Result<()> {
         eventually("nodes to end", async || {
             nodes.iter().try_for_each(|&node| {
@@ -72,6 +78,10 @@ impl Stage<'_> {
         nodes.iter().try_for_each(|&node| self.bed.start(node))
     }
 
+    pub fn start_if_down(&self, node: NodeIndex) -> Result<()> {
+        if self.bed.is_running(node)? { Ok(()) } else { self.bed.start(node) }
+    }
+
     pub async fn await_ready(&self, node: NodeIndex) -> Result<()> {
         let http = self.http(node);
         eventually(&format!("{node} to be ready"), async || http.get("/readyz").await?.ok().map(drop)).await
@@ -86,6 +96,21 @@ impl Stage<'_> {
         let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
         recorder.history().majorities.push(Checkpoint { at, occasion: occasion.into() });
         within(4 * recovery::GAP_MAX, async || recorder.history().last_write_called >= at).await;
+    }
+
+    /// One node that writes satisfies `recovery`, and would hide another that never does again.
+    pub async fn expect_writes_on_each_node(&self, occasion: &str) {
+        for node in self.bed.nodes() {
+            let mut client = self.client(node);
+            if !within(2 * recovery::GAP_MAX, async || client.publish_unique().await.1 == Answer::Done).await
+            {
+                self.target.recorder.observe(
+                    Checker::Recovery,
+                    false,
+                    format!("{node} took no write {occasion}"),
+                );
+            }
+        }
     }
 
     /// Sets a checkpoint for `listeners converge`, and gives them their time.

@@ -13,7 +13,7 @@ const VIOLATIONS_SHOWN: usize = 3;
 
 pub fn page(summary: &Summary, history: &History, verdicts: &[Verdict]) -> Markup {
     let plan = &summary.plan;
-    let outcome = match (plan.control(), summary.passed()) {
+    let outcome = match (plan.control(), summary.passed) {
         (None, true) => "no violation".into(),
         (None, false) => "failed".into(),
         (Some(control), true) => format!("the planted flaw was caught by \"{}\"", control.checker()),
@@ -29,7 +29,7 @@ pub fn page(summary: &Summary, history: &History, verdicts: &[Verdict]) -> Marku
                 style { (PreEscaped(include_str!("style.css"))) }
             }
             body {
-                h1 { (plan.scenario) ": " span class=(class(summary.passed())) { (outcome) } }
+                h1 { (plan.scenario) ": " span class=(class(summary.passed)) { (outcome) } }
                 p {
                     (plan.nodes) " nodes, " (summary.operations) " operations in " (seconds(summary.duration))
                     ". Repeat it with " code { "scripts/jepsen " (plan.arguments()) } "."

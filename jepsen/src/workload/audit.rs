@@ -1,13 +1,13 @@
-//! Reads all that each node has, once the faults and the writes are over.
+//! Compares what the nodes hold with what was written.
 
 use std::collections::BTreeMap;
 use std::fs;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use harness::{GROUP, Http, eventually, md5};
 use itertools::Itertools;
@@ -16,14 +16,15 @@ use walkdir::WalkDir;
 
 use super::Target;
 use crate::bed::Bed;
-use crate::history::Replica;
-use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
+use crate::history::{Checker, Replica};
+use crate::operation::{Answer, Call, Key, NodeIndex, Time, Value, Who};
 
 const READERS_PER_NODE: usize = 16;
 const KEYS_PER_LISTEN: usize = 1000;
 const DUMP_DELAY_MAX: Duration = Duration::from_secs(10);
 const DUMP_POLL_PAUSE: Duration = Duration::from_millis(200);
 
+/// Reads all that each node has, once the faults and the writes are over.
 pub async fn audit(bed: &dyn Bed, target: &Arc<Target>) -> Result<()> {
     let keys = target.recorder.history().operations.keys().copied().collect_vec();
     // A write of unknown outcome may still arrive, in a packet that is sent again.
@@ -39,17 +40,55 @@ pub async fn audit(bed: &dyn Bed, target: &Arc<Target>) -> Result<()> {
     Ok(())
 }
 
+/// Looks on each node for the files and CacheItems of the unique writes since `time`.
+pub async fn check_dumps(bed: &dyn Bed, target: &Target, time: Time) -> Result<()> {
+    let written: BTreeMap<_, _> = {
+        let history = target.recorder.history();
+        let done =
+            history.all_operations().filter(|write| write.answer == Answer::Done && write.start >= time);
+        let unique = done.filter(|write| matches!(write.key, Key::Unique(_)));
+        unique.filter_map(|write| Some((write.key, write.call.result()??))).collect()
+    };
+    let keys = written.keys().copied().collect_vec();
+    for node in bed.nodes() {
+        let (address, group) = (target.addresses[node.0], group_in(&bed.data_dir(node)?.join("dump")));
+        let dumped = |key: &Key| content_of(&group.join(key.to_string())) == written.get(key).copied();
+        let right = eventually("a dump that is right", async || {
+            let wrong = wrong_cache_items(address, &keys, |key| written.get(key).copied()).await?;
+            ensure!(wrong.is_empty(), "{node} has a wrong CacheItem for {}", wrong[0]);
+            keys.iter()
+                .find(|key| !dumped(key))
+                .map_or(Ok(()), |key| bail!("{node} has a wrong file for {key}"))
+        });
+        if let Err(error) = right.await {
+            target.recorder.observe(Checker::ReplicasAgree, false, format!("{error:#}"));
+        }
+    }
+    Ok(())
+}
+
+/// Where a node reports a change to a listener that holds what it should.
+async fn wrong_cache_items(
+    address: SocketAddr,
+    keys: &[Key],
+    right: impl Fn(&Key) -> Option<Value>,
+) -> Result<Vec<String>> {
+    let mut wrong = Vec::new();
+    for keys in keys.chunks(KEYS_PER_LISTEN) {
+        let md5_of = |key| right(key).map(|value| md5(&value.content())).unwrap_or_default();
+        let held = keys.iter().map(|key| (key.to_string(), md5_of(key))).collect_vec();
+        let reply = harness::Client::connect(address).await?.listen(&held).await?.ok()?;
+        wrong.extend(reply.changed().into_iter().map(String::from));
+    }
+    Ok(wrong)
+}
+
 async fn examine(bed: &dyn Bed, target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Replica> {
     let readers = keys.chunks(keys.len().div_ceil(READERS_PER_NODE)).map(|keys| read(target, node, keys));
     let served: BTreeMap<_, _> = try_join_all(readers).await?.into_iter().flatten().collect();
 
-    let mut wrong_cache_items = Vec::new();
-    for keys in keys.chunks(KEYS_PER_LISTEN) {
-        let md5_of = |name: &String| served.get(name).map(|value| md5(&value.content())).unwrap_or_default();
-        let held = keys.iter().map(Key::to_string).map(|name| (name.clone(), md5_of(&name))).collect_vec();
-        let reply = harness::Client::connect(target.addresses[node.0]).await?.listen(&held).await?.ok()?;
-        wrong_cache_items.extend(reply.changed().into_iter().map(String::from));
-    }
+    let served_for = |key: &Key| served.get(&key.to_string()).copied();
+    let wrong_cache_items = wrong_cache_items(target.addresses[node.0], keys, served_for).await?;
 
     let (dump, deadline) = (bed.data_dir(node)?.join("dump"), Instant::now() + DUMP_DELAY_MAX);
     let mut replica = Replica { node, revision: 0, served, dumped: list(&dump), wrong_cache_items };
@@ -81,11 +120,19 @@ async fn revision(address: SocketAddr) -> Result<u64> {
 }
 
 fn list(dump: &Path) -> BTreeMap<String, Option<Value>> {
-    let group = dump.join("public").join(GROUP);
+    let group = group_in(dump);
     let files = WalkDir::new(dump).into_iter().flatten().filter(|entry| !entry.file_type().is_dir());
     let named = files.map(|file| {
         let name = file.path().strip_prefix(&group).unwrap_or(file.path()).display().to_string();
-        (name, fs::read_to_string(file.path()).ok().and_then(|content| Value::of(&content)))
+        (name, content_of(file.path()))
     });
     named.collect()
+}
+
+fn group_in(dump: &Path) -> PathBuf {
+    dump.join("public").join(GROUP)
+}
+
+fn content_of(file: &Path) -> Option<Value> {
+    Value::of(&fs::read_to_string(file).ok()?)
 }

@@ -14,7 +14,7 @@ use rand::prelude::*;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-pub use self::audit::audit;
+pub use self::audit::{audit, check_dumps};
 pub use self::client::{Client, Target};
 use self::listener::Listener;
 use self::worker::{Keys, Worker};

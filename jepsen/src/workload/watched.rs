@@ -24,6 +24,9 @@ pub enum Pace {
 
 pub const PATIENT_KEY: Key = Key::Watched(0);
 
+/// A removal of unknown outcome excuses an absence for the rest of the run, so these get none.
+const NEVER_REMOVED: [Key; 2] = [PATIENT_KEY, Key::Watched(1)];
+
 pub const WRITERS: [(Key, Pace); 6] = [
     (PATIENT_KEY, Pace::Patient),
     (Key::Watched(1), Pace::Patient),
@@ -48,7 +51,7 @@ pub async fn write(
         sleep(Duration::from_millis(rng.random_range(0..=PAUSE_MS_MAX))).await;
         let delivered = |since| KeyHistory(&recorder.history().operations[&key]).all_caught_up(nodes, since);
         if awaited.is_none_or(delivered) {
-            let call = if rng.random_bool(REMOVAL_CHANCE) {
+            let call = if rng.random_bool(REMOVAL_CHANCE) && !NEVER_REMOVED.contains(&key) {
                 Call::Remove
             } else {
                 Call::Publish(recorder.new_value())
