@@ -17,6 +17,8 @@ pub enum Key {
     Unique(u64),
     /// Listened to.
     Watched(u64),
+    /// Published by all workers, and never removed.
+    Beacon,
 }
 
 /// No two writes of a run have the same.
@@ -70,6 +72,8 @@ pub enum Answer {
 pub enum Who {
     Worker(usize),
     Listener(usize),
+    /// Of the beacon.
+    Reader(usize),
     Nemesis,
     /// Reads everything from every node, once the faults are over.
     Auditor,
@@ -158,6 +162,7 @@ impl fmt::Display for Key {
             Self::Register(number) => write!(f, "register-{number}"),
             Self::Unique(number) => write!(f, "unique-{number}"),
             Self::Watched(number) => write!(f, "watched-{number}"),
+            Self::Beacon => write!(f, "beacon"),
         }
     }
 }
@@ -167,6 +172,7 @@ impl fmt::Display for Who {
         match self {
             Self::Worker(number) => write!(f, "worker {number}"),
             Self::Listener(number) => write!(f, "listener {number}"),
+            Self::Reader(number) => write!(f, "reader {number}"),
             Self::Nemesis => write!(f, "nemesis"),
             Self::Auditor => write!(f, "auditor"),
         }

@@ -54,5 +54,8 @@ pub fn all_caught_up(history: &History, listeners: usize, due: Time) -> bool {
 }
 
 fn watched(history: &History) -> impl Iterator<Item = (Key, KeyHistory<'_>)> + Clone {
-    history.operations.range(Key::Watched(0)..).map(|(key, operations)| (*key, KeyHistory(operations)))
+    history
+        .operations
+        .range(Key::Watched(0)..=Key::Watched(u64::MAX))
+        .map(|(key, operations)| (*key, KeyHistory(operations)))
 }

@@ -98,9 +98,9 @@ impl<'a> Nemesis<'a> {
         self.stage.expect_writes(&occasion).await;
         self.restore_order(&occasion).await?;
         self.stage.expect_writes_on_each_node(&occasion).await;
-        self.stage.expect_deliveries(&occasion).await;
         // The next restart or snapshot would mend a wrong dump before the audit saw it.
-        workload::check_dumps(self.stage.bed, &self.stage.target, began).await
+        let dumps = workload::check_dumps(self.stage.bed, &self.stage.target, began);
+        tokio::join!(self.stage.expect_deliveries(&occasion), dumps).1
     }
 
     async fn inject(&self, fault: Fault, mut rng: StdRng, alone: bool) -> Result<()> {
@@ -171,8 +171,8 @@ impl Turn<'_> {
             Fault::LowDisk => self.low_disk().await,
             Fault::FullDisk => self.full_disk().await,
             Fault::FailingSync => self.failing_sync().await,
-            Fault::DamagedLog => self.damage("log").await,
-            Fault::DamagedTable => self.damage("sst").await,
+            Fault::DamagedLog => self.damaged_log().await,
+            Fault::DamagedTable => self.damaged_table().await,
             Fault::Wipe => self.wipe().await,
             Fault::CrashBuilding => self.crash_building().await,
             Fault::CrashSending => self.crash_sending().await,

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, iproduct};
 use rand::prelude::*;
 
 use super::Turn;
@@ -15,7 +15,7 @@ use super::stage::within;
 use crate::history::Checker;
 use crate::operation::{Call, Key, NodeIndex, Value};
 
-const NOTICE_WITHIN: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(15);
 
 impl Turn<'_> {
     pub(super) async fn wipe(&mut self) -> Result<bool> {
@@ -26,10 +26,26 @@ impl Turn<'_> {
         self.rebuild(node).await
     }
 
-    /// Flips some bytes in each of RocksDB's files with this extension. It has hit if the node stops.
-    pub(super) async fn damage(&mut self, extension: &str) -> Result<bool> {
+    /// A start reads all of the write-ahead log, so it must find any flaw.
+    pub(super) async fn damaged_log(&mut self) -> Result<bool> {
         let node = self.any();
-        self.detail = node.to_string();
+        let spot = self.rng.random_range(0.0..0.9);
+        let stopped = self.stops_on_damage(node, "log", &[spot]).await?;
+        self.rebuild_damaged(node, stopped).await
+    }
+
+    /// One flaw may lie in a block that nothing reads. Then each table gets them all over.
+    pub(super) async fn damaged_table(&mut self) -> Result<bool> {
+        let node = self.any();
+        let spot = self.rng.random_range(0.0..0.9);
+        let all_over = (0..1000).map(|step| f64::from(step) / 1000.0).collect_vec();
+        let stopped = self.stops_on_damage(node, "sst", &[spot]).await?
+            || self.stops_on_damage(node, "sst", &all_over).await?;
+        self.rebuild_damaged(node, stopped).await
+    }
+
+    /// Spoils each of RocksDB's files with this extension, at these shares of its length.
+    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, spots: &[f64]) -> Result<bool> {
         let database = self.stage.bed.data_dir(node)?.join("db");
         // It syncs all as it stops, so no flaw can pass for a torn tail.
         self.stage.stop(node).await?;
@@ -39,31 +55,35 @@ impl Turn<'_> {
             self.stage.await_ready(node).await?;
             self.stage.stop(node).await?;
         }
-        for path in files(&database, extension)? {
-            flip_bytes(&path, self.rng.random_range(0.0..0.9))?;
+        for (path, &spot) in iproduct!(&files(&database, extension)?, spots) {
+            flip_bytes(path, spot)?;
         }
 
         self.stage.start(&[node])?;
-        let (mut client, mut bulky) = (self.stage.client(node), (0..Value::BULKY).cycle());
-        let stopped = within(NOTICE_WITHIN, async || {
-            client.call(Key::Unique(bulky.next().unwrap_or(0)), Call::Read).await;
-            self.stage.running(&[node]).is_empty()
-        });
-        let stopped = stopped.await;
-        // A table is checked as it is read, but all of the write-ahead log is at a start.
-        self.require(Checker::Durable, stopped || extension != "log", format_args!("{node} carried on"));
-        if stopped {
-            let words = self.stage.last_words(node)?;
-            self.require(
-                Checker::Recovery,
-                words.contains("damaged"),
-                format_args!("{node} said only: {words}"),
-            );
-        }
-        // Damage that no read has met yet would stop the node in some later round.
+        let (mut client, mut unread) = (self.stage.client(node), (0..Value::BULKY).collect_vec());
+        within(PATIENCE, async || {
+            if let Some(&next) = unread.last()
+                && !client.call(Key::Unique(next), Call::Read).await.is_failure()
+            {
+                unread.pop();
+            }
+            unread.is_empty() || self.stage.running(&[node]).is_empty()
+        })
+        .await;
+        Ok(self.stage.running(&[node]).is_empty())
+    }
+
+    async fn rebuild_damaged(&mut self, node: NodeIndex, stopped: bool) -> Result<bool> {
+        self.detail = node.to_string();
+        let words = self.stage.last_words(node)?;
+        self.require(Checker::Durable, stopped, format_args!("{node} carried on"));
+        self.require(
+            Checker::Recovery,
+            !stopped || words.contains("damaged"),
+            format_args!("{node} said only: {words}"),
+        );
         self.stage.kill(&self.stage.running(&[node])).await?;
-        self.rebuild(node).await?;
-        Ok(stopped)
+        self.rebuild(node).await
     }
 
     /// Starts a node that is down on an empty directory. It must replace itself, and no one else.

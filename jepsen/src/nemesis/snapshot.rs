@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use rand::prelude::*;
+use tokio::time::sleep;
 
 use super::Turn;
 use super::stage::within;
@@ -15,6 +16,8 @@ const INSTALL_STEPS: [&str; 3] =
 
 /// Several times what the log keeps in these runs.
 const LAG_REVISIONS: u64 = 200;
+/// A leader keeps its log for a while after it has sent a snapshot, perhaps in the last round.
+const PIN_OUTLASTED: Duration = Duration::from_millis(1500);
 const PATIENCE: Duration = Duration::from_secs(8);
 
 impl Turn<'_> {
@@ -36,6 +39,7 @@ impl Turn<'_> {
 
     async fn leave_behind(&self, node: NodeIndex) -> Result<()> {
         self.stage.kill(&[node]).await?;
+        sleep(PIN_OUTLASTED).await;
         let http = self.stage.http(self.leader());
         let revision = async || http.cluster().await.ok().and_then(|cluster| cluster["revision"].as_u64());
         let goal = revision().await.map(|revision| revision + LAG_REVISIONS);

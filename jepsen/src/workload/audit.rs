@@ -49,19 +49,23 @@ pub async fn check_dumps(bed: &dyn Bed, target: &Target, time: Time) -> Result<(
         let unique = done.filter(|write| matches!(write.key, Key::Unique(_)));
         unique.filter_map(|write| Some((write.key, write.call.result()??))).collect()
     };
-    let keys = written.keys().copied().collect_vec();
+    let (keys, deadline) = (written.keys().copied().collect_vec(), Instant::now() + DUMP_DELAY_MAX);
     for node in bed.nodes() {
         let (address, group) = (target.addresses[node.0], group_in(&bed.data_dir(node)?.join("dump")));
         let dumped = |key: &Key| content_of(&group.join(key.to_string())) == written.get(key).copied();
-        let right = eventually("a dump that is right", async || {
+        let verify = async || {
             let wrong = wrong_cache_items(address, &keys, |key| written.get(key).copied()).await?;
             ensure!(wrong.is_empty(), "{node} has a wrong CacheItem for {}", wrong[0]);
             keys.iter()
                 .find(|key| !dumped(key))
                 .map_or(Ok(()), |key| bail!("{node} has a wrong file for {key}"))
-        });
-        if let Err(error) = right.await {
-            target.recorder.observe(Checker::ReplicasAgree, false, format!("{error:#}"));
+        };
+        while let Err(error) = verify().await {
+            if Instant::now() > deadline {
+                target.recorder.observe(Checker::ReplicasAgree, false, format!("{error:#}"));
+                return Ok(());
+            }
+            sleep(DUMP_POLL_PAUSE).await;
         }
     }
     Ok(())

@@ -1,6 +1,7 @@
 //! The clients that use the cluster while the faults go on.
 
 mod audit;
+mod beacon;
 mod client;
 mod listener;
 mod watched;
@@ -33,7 +34,7 @@ pub struct Workload {
 
 impl Workload {
     pub async fn start(target: &Arc<Target>, plan: &Plan) -> Result<Self> {
-        publish_bulky_configs(target).await?;
+        publish_first_configs(target).await?;
         let mut rng = StdRng::seed_from_u64(plan.seed);
         let (stop_writing, mut writers, mut listeners) =
             (CancellationToken::new(), JoinSet::new(), JoinSet::new());
@@ -57,6 +58,10 @@ impl Workload {
             writers.spawn(writer);
         }
         for number in 0..plan.nodes {
+            writers.spawn(beacon::read(
+                target.http(Who::Reader(number), NodeIndex(number)),
+                stop_writing.clone(),
+            ));
             let goes_deaf = number == 0 && plan.control() == Some(Control::DroppedPush);
             listeners.spawn(Listener::new(target.clone(), number, goes_deaf).run());
         }
@@ -70,12 +75,13 @@ impl Workload {
     }
 }
 
-async fn publish_bulky_configs(target: &Arc<Target>) -> Result<()> {
+/// The bulky ones, and the beacon.
+async fn publish_first_configs(target: &Arc<Target>) -> Result<()> {
     let mut client = target.grpc(Who::Nemesis, NodeIndex(0));
-    for _ in 0..Value::BULKY {
+    for key in (0..Value::BULKY).map(Key::Unique).chain([Key::Beacon]) {
         let value = target.recorder.new_value();
         eventually("the first writes", async || {
-            let answer = client.call(Key::Unique(value.0), Call::Publish(value)).await;
+            let answer = client.call(key, Call::Publish(value)).await;
             ensure!(answer == Answer::Done, "{answer}");
             Ok(())
         })

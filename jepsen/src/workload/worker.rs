@@ -71,6 +71,9 @@ impl Worker {
             let answer = match self.rng.random_range(0..100) {
                 0..15 => self.publish_unique().await,
                 15..20 => self.read_unique().await,
+                20..23 => {
+                    self.client.call(Key::Beacon, Call::Publish(self.keys.target.recorder.new_value())).await
+                }
                 _ => self.use_register().await,
             };
             let pause = Duration::from_millis(self.rng.random_range(0..=PAUSE_MS_MAX));
