@@ -40,3 +40,29 @@ fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> O
     let log_end = |id: &NodeId| matched.get(id).copied().flatten();
     live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_heard(id)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use openraft::{StoredMembership, TokioInstant};
+
+    use super::*;
+    use crate::storage::{LeaderId, LogId, Member};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_that_lacks_committed_entries_is_no_successor() {
+        let [leader, current, lagging] = [1, 2, 3].map(NodeId);
+        let entry = |index| Some(LogId::new(LeaderId { term: 1, node_id: leader }, index));
+        let members = BTreeMap::from([leader, current, lagging].map(|id| (id, Member::default())));
+        let metrics = RaftMetrics {
+            local_committed: entry(9),
+            replication: Some([(current, entry(9)), (lagging, entry(8))].into()),
+            heartbeat: Some([current, lagging].map(|id| (id, Some(TokioInstant::now().into()))).into()),
+            membership_config: StoredMembership::new(None, members.into()).into(),
+            ..RaftMetrics::new_initial(leader)
+        };
+        assert_eq!(successor(&metrics, |_| true), Some(current));
+        assert_eq!(successor(&metrics, |id| id != current), None);
+    }
+}

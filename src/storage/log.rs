@@ -109,6 +109,7 @@ impl RaftLogStorage<Types> for LogStore {
     async fn purge(&mut self, last_dropped: LogId) -> io::Result<()> {
         self.edit_and_sync(LogEdit::PurgeUpTo(last_dropped)).await?;
         self.reader.tail.lock().purge_up_to(last_dropped.index);
+        tracing::debug!(last_dropped = last_dropped.index, "cut the log back");
         Ok(())
     }
 }

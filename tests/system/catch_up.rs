@@ -162,3 +162,22 @@ async fn a_node_that_knows_it_is_behind_serves_no_old_copy() -> Result<()> {
     assert!(cluster[behind].client().await.is_err());
     Ok(())
 }
+
+#[tokio::test]
+async fn a_start_cuts_the_log_back_however_little_is_written_afterwards() -> Result<()> {
+    let mut cluster = started(3, &[]).await?;
+    let (leader, away) = begin_story(&cluster).await?;
+    cluster[away].kill();
+    go_on_with_story(&cluster[leader].http(), "filler", 150).await?;
+    for node in (0..3).filter(|node| *node != away) {
+        cluster[node].dumps("created", Some("new")).await?;
+        cluster[node].kill();
+        cluster[node].flags = vec!["--log-keep-entries=100".into(), "--verbosity=raftconf=debug".into()];
+        cluster[node].start()?;
+        cluster[node].logs("cut the log back").await?;
+    }
+    cluster[leader].ready().await?;
+    cluster[away].start()?;
+    assert!(has_caught_up(&cluster, away).await? >= 1.0);
+    Ok(())
+}
