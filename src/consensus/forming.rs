@@ -115,11 +115,10 @@ impl Former {
         if local.peers.iter().next().is_some_and(|(first, _)| first != local.name) {
             return None;
         }
-        let address = local.peers.get(&local.name).map(ToString::to_string).unwrap_or_default();
         let others = self.survey.iter().map(|(member, sighting)| match sighting {
             Sighting::Node { id, cluster: None, lists_same_peers: true, .. } => Some((*id, member.clone())),
             _ => None,
         });
-        others.chain([Some((local.id, Member { name: local.name.clone(), address }))]).collect()
+        others.chain([Some((local.id, local.as_member()))]).collect()
     }
 }

@@ -68,9 +68,15 @@ impl LocalNode {
         Ok(*self.cluster.get_or_init(|| cluster))
     }
 
-    /// `--peers` says where to look, so that a member can move without a change of membership.
+    /// `--peers` says where to look, so that a member is found after it has moved.
     pub fn address_of(&self, member: &Member) -> String {
         self.peers.get(&member.name).map_or_else(|| member.address.clone(), ToString::to_string)
+    }
+
+    /// This node as `--peers` lists it. A single node has no address.
+    pub fn as_member(&self) -> Member {
+        let address = self.peers.get(&self.name).map(ToString::to_string).unwrap_or_default();
+        Member { name: self.name.clone(), address }
     }
 
     pub fn introduction(&self) -> pb::Introduction {

@@ -1,4 +1,5 @@
-//! The leader takes back a member that has lost its data, under the new id that it drew.
+//! The leader takes back a member that has lost its data, under the new id that it drew, if
+//! it answers at the member's recorded address.
 //!
 //! Each step is chosen from the stored membership alone, so a later leader carries on from any
 //! point. Each is a log entry, which only a quorum of the old members can commit.
@@ -46,9 +47,7 @@ impl Rejoiner {
         };
         let description = step.to_string();
         match tokio::time::timeout(STEP_TIMEOUT, self.raft.change_membership(step, false)).await {
-            Ok(Ok(_)) => {
-                tracing::info!("changed the membership for a node that lost its data: {description}")
-            }
+            Ok(Ok(_)) => tracing::info!("changed the membership: {description}"),
             Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
             Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
         }
@@ -62,26 +61,39 @@ impl Rejoiner {
         }
         let voters: BTreeMap<_, _> =
             membership.voter_ids().filter_map(|id| Some((id, membership.get_node(&id)?))).collect();
-        for (listed, sighting) in survey.iter() {
-            if let &Sighting::Node { id: new, .. } = sighting
-                && !voters.contains_key(&new)
-                && sighting.foreign_cluster(&self.local).is_none()
-                && let Some((&old, recorded)) = voters.iter().find(|(_, voter)| voter.name == listed.name)
-            {
-                if self.links.hello(&recorded.address).await.is_ok_and(|found| found.node == old.0) {
-                    self.tell_of_twin(new, listed, recorded);
-                } else if let Some(step) = replacing(metrics, old, new, listed) {
-                    return Some(step);
+        for (found, listed) in self.nodes_found(survey) {
+            let Some((&member, recorded)) = voters.iter().find(|(_, voter)| voter.name == listed.name) else {
+                continue;
+            };
+            if found == member {
+                // A member may move, and only its recorded address can vouch for its successor.
+                if listed.address != recorded.address {
+                    return Some(Step::SetNodes([(member, listed)].into()));
                 }
+            } else if !self.links.hello(&recorded.address).await.is_ok_and(|there| there.node == found.0) {
+                self.tell_of_twin(found, &listed, recorded);
+            } else if let Some(step) = replacing(metrics, member, found, &listed) {
+                return Some(step);
             }
         }
         None
     }
 
+    /// Who is at each entry of `--peers`, this node included, unless it belongs to another cluster.
+    fn nodes_found(&self, survey: &Survey) -> Vec<(NodeId, Member)> {
+        let others = survey.iter().filter_map(|(listed, sighting)| match sighting {
+            Sighting::Node { id, .. } if sighting.foreign_cluster(&self.local).is_none() => {
+                Some((*id, listed.clone()))
+            }
+            _ => None,
+        });
+        others.chain([(self.local.id, self.local.as_member())]).collect()
+    }
+
     fn tell_of_twin(&mut self, twin: NodeId, Member { name, address }: &Member, recorded: &Member) {
         if self.told_of_twin.replace(twin) != Some(twin) {
             tracing::warn!(
-                "a second {name} answers at {address}, and the member still does at {}; stop one, or correct --peers",
+                "a second {name} answers at {address}, but not at the member's address, {}; correct --peers, or start it there to replace the member",
                 recorded.address
             );
         }

@@ -28,7 +28,7 @@ impl Consensus {
         let members = membership.nodes().map(|(id, member)| MemberStatus {
             id: *id,
             name: member.name.clone(),
-            address: self.local.address_of(member),
+            address: member.address.clone(),
             voter: membership.voter_ids().any(|voter| voter == *id),
         });
         let mut members: Vec<_> = members.collect();

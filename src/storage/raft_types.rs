@@ -43,6 +43,6 @@ impl fmt::Display for NodeId {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
-    /// Its peer address when it joined. Empty for a node that started with no peers.
+    /// Its peer address when a leader last found it. Empty for a node that started with no peers.
     pub address: String,
 }

@@ -87,24 +87,19 @@ async fn a_second_node_with_a_members_name_evicts_no_one() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_namesake_that_the_others_list_waits_for_as_long_as_the_member_answers() -> Result<()> {
+async fn a_namesake_that_the_others_list_does_not_replace_a_member_that_is_down() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let before = voters(&cluster[0]).await?;
     let mut elsewhere = Cluster::new(BINARY, 3, &[])?;
     let peers =
         cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &elsewhere.subnet.peer(3).to_string());
     elsewhere[2].peers.clone_from(&peers);
+    cluster.nodes.iter_mut().for_each(Node::kill);
     elsewhere[2].start()?;
-    // Behind the others, it cannot win the next election.
-    cluster[2].kill();
-    cluster[cluster.leader().await?].http().write("app", "a=2").await?;
     for node in &mut cluster.nodes[..2] {
-        node.kill();
         node.peers.clone_from(&peers);
+        node.start()?;
     }
-    cluster[2].start()?;
-    eventually("the member", async || cluster[2].http().get("/healthz").await).await?;
-    cluster.nodes[..2].iter_mut().try_for_each(Node::start)?;
 
     eventually("a warning", async || {
         ensure!((cluster[0].log_text()? + &cluster[1].log_text()?).contains("a second n3 answers"));
@@ -112,9 +107,29 @@ async fn a_namesake_that_the_others_list_waits_for_as_long_as_the_member_answers
     })
     .await?;
     assert_eq!(voters(&cluster[0]).await?, before);
+    assert_eq!(elsewhere[2].http().get("/readyz").await?.status, 503);
+    Ok(())
+}
 
-    cluster[2].kill();
-    elsewhere[2].ready().await?;
-    assert_eq!(elsewhere[2].http().read("app").await?.as_deref(), Some("a=2"));
+#[tokio::test]
+async fn a_node_that_has_moved_is_rebuilt_at_its_new_address() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+    cluster.place([7, 8, 9]);
+    cluster.start().await?;
+    let moved = [7, 8, 9].map(|host| Value::from(cluster.subnet.peer(host).to_string()));
+    for node in &cluster.nodes {
+        eventually("the moves to be recorded", async || {
+            let members = node.http().cluster().await?["members"].take();
+            ensure!([0, 1, 2].map(|member| members[member]["address"].clone()) == moved, "{members}");
+            Ok(())
+        })
+        .await?;
+    }
+
+    let leader = cluster.leader().await?;
+    cluster[leader].wipe()?;
+    cluster.start().await?;
+    assert_eq!(cluster[leader].http().read("app").await?.as_deref(), Some("a=1"));
     Ok(())
 }
