@@ -16,6 +16,7 @@ services:
     environment:
       <<: *settings
       RAFTCONF_NAME: n1
+      RAFTCONF_ADVERTISE: ${CLUSTER_HOST:-127.0.0.1}:8848
     ports:
       - ${CLUSTER_HOST:-127.0.0.1}:8848:8848
       - ${CLUSTER_HOST:-127.0.0.1}:9848:9848
@@ -27,6 +28,7 @@ services:
     environment:
       <<: *settings
       RAFTCONF_NAME: n2
+      RAFTCONF_ADVERTISE: ${CLUSTER_HOST:-127.0.0.1}:8849
     ports:
       - ${CLUSTER_HOST:-127.0.0.1}:8849:8848
       - ${CLUSTER_HOST:-127.0.0.1}:9849:9848
@@ -38,6 +40,7 @@ services:
     environment:
       <<: *settings
       RAFTCONF_NAME: n3
+      RAFTCONF_ADVERTISE: ${CLUSTER_HOST:-127.0.0.1}:8850
     ports:
       - ${CLUSTER_HOST:-127.0.0.1}:8850:8848
       - ${CLUSTER_HOST:-127.0.0.1}:9850:9848

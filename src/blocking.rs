@@ -23,6 +23,11 @@ pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + S
     if bytes <= INLINE_BYTES_MAX {
         return work();
     }
+    long(work).await
+}
+
+/// Runs work that may keep a core busy for long.
+pub async fn long<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     let turn = LARGE_JOBS.acquire().await;
     disk(move || (work(), drop(turn)).0).await
 }

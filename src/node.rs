@@ -15,7 +15,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::consensus::{self, Consensus, LocalNode};
-pub use crate::consensus::{LogRetention, Peers, parse_node_name};
+pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
 use crate::dump::{Cache, DumpFiles, DumpWriter};
 use crate::ports::Addresses;
 use crate::push::Registry;
@@ -32,20 +32,33 @@ pub struct Settings {
     pub name: String,
     pub data_dir: PathBuf,
     pub listen: SocketAddr,
+    pub advertise: Option<HostPort>,
     pub peers: Peers,
     pub read_mode: ReadMode,
+    pub history_life: Duration,
     pub retention: LogRetention,
     pub reserve_bytes: u64,
 }
 
 /// Runs until SIGTERM or SIGINT, or until a part fails.
 pub async fn run(settings: Settings) -> anyhow::Result<()> {
-    let Settings { name, data_dir, listen, peers, read_mode, retention, reserve_bytes } = settings;
+    let Settings {
+        name,
+        data_dir,
+        listen,
+        advertise,
+        peers,
+        read_mode,
+        history_life,
+        retention,
+        reserve_bytes,
+    } = settings;
     let addresses = Addresses::new(listen, &name, &peers)?;
+    let client_address = advertise.unwrap_or_else(|| addresses.for_clients(peers.get(&name)));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     let (dir, database, local, cache) = blocking::disk(move || {
-        open(&data_dir, name, peers, reserve_bytes)
+        open(&data_dir, name, peers, client_address, reserve_bytes)
             .with_context(|| format!("cannot use the data directory {}", data_dir.display()))
     })
     .await?;
@@ -58,7 +71,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     }
 
     let cache = Arc::new(cache);
-    let dump = DumpWriter::spawn(DumpFiles::new(dir.dump(), dir.dump_scratch()), database.clone())?;
+    let dump = DumpWriter::spawn(DumpFiles::new(&dir), database.clone())?;
     let registry = Arc::new(Registry::new(cache.clone()));
     let mut vital_tasks = JoinSet::new();
     let setup = consensus::Setup {
@@ -67,13 +80,15 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         listener: ports.peer,
         // The cache comes first, as a client that is told of a change compares with it.
         sinks: vec![cache.clone(), dump.clone(), registry.clone()],
+        listeners: registry.clone(),
         retention,
     };
     let started = Consensus::start(setup, &mut vital_tasks).await;
     // Raft stops with the database, and says less clearly why.
     let consensus =
         Arc::new(started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?);
-    let service = Arc::new(Service::new(consensus.clone(), database.clone(), cache, registry, read_mode));
+    let service =
+        Arc::new(Service::new(consensus.clone(), database.clone(), cache, registry, read_mode, history_life));
 
     let close_doors = CancellationToken::new();
     let mut doors = JoinSet::new();
@@ -86,6 +101,7 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         () = service.watch_quorum() => {}
+        () = service.keep_up() => {}
         Some(ended) = vital_tasks.join_next() => return ended?.and(Err(anyhow!("a part of the node has stopped"))),
     }
 
@@ -108,11 +124,12 @@ fn open(
     path: &Path,
     name: String,
     peers: Peers,
+    client_address: HostPort,
     reserve_bytes: u64,
 ) -> anyhow::Result<(DataDir, Database, LocalNode, Cache)> {
     let dir = DataDir::open(path)?;
     let database = Database::open(&dir.database())?;
-    let local = LocalNode::open(database.clone(), name, peers, reserve_bytes)?;
+    let local = LocalNode::open(database.clone(), name, peers, client_address, reserve_bytes)?;
     let cache = Cache::load(&database.view()?)?;
     Ok((dir, database, local, cache))
 }

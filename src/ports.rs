@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use anyhow::{Context, bail};
 use tokio::net::TcpListener;
 
-use crate::consensus::Peers;
+use crate::consensus::{HostPort, Peers};
 
 /// Nacos SDKs are given the HTTP port, and add this themselves.
 const GRPC_PORT_OFFSET: u16 = 1000;
@@ -38,6 +38,16 @@ impl Addresses {
             None => bail!("--peers does not list {name}; set --name to one of {}", peers.names().join(", ")),
         };
         Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer })
+    }
+
+    /// The best guess at where clients reach a node that its peers find at `own`.
+    pub fn for_clients(&self, own: Option<&HostPort>) -> HostPort {
+        let host = match (own, self.http.ip()) {
+            (Some(own), ip) if ip.is_unspecified() => own.host.clone(),
+            (_, IpAddr::V4(ip)) => ip.to_string(),
+            (_, IpAddr::V6(ip)) => format!("[{ip}]"),
+        };
+        HostPort { host, port: self.http.port() }
     }
 
     pub fn beyond_loopback(&self) -> Option<IpAddr> {

@@ -47,7 +47,8 @@ impl Reply {
 
 impl Http {
     pub fn new(address: SocketAddr) -> Self {
-        let client = reqwest::Client::builder().no_proxy().timeout(PATIENCE).build();
+        let client =
+            reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).timeout(PATIENCE).build();
         Self { client: client.expect("a client with no TLS has nothing to fail on"), address }
     }
 

@@ -1,11 +1,12 @@
 use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, value_parser};
 use tracing_subscriber::EnvFilter;
 
-use crate::node::{self, LogRetention, Peers, ReadMode, Settings, parse_node_name};
+use crate::node::{self, HostPort, LogRetention, Peers, ReadMode, Settings, parse_node_name};
 
 /// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
 const BLOCKING_THREADS_MAX: usize = 32;
@@ -24,6 +25,10 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_LISTEN", default_value = "127.0.0.1:8848", value_name = "HOST:PORT", value_parser = resolve)]
     listen: SocketAddr,
 
+    /// The HTTP address to give clients in the server list, if they cannot use that of --listen
+    #[arg(long, env = "RAFTCONF_ADVERTISE", value_name = "HOST:PORT")]
+    advertise: Option<HostPort>,
+
     /// All nodes of the cluster, this one included. Leave it out to run a single node
     #[arg(long, env = "RAFTCONF_PEERS", value_name = "NAME=HOST:PORT,...")]
     peers: Option<Peers>,
@@ -31,6 +36,10 @@ pub struct Serve {
     /// What the node answers when it has no quorum
     #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "degrade", value_name = "MODE")]
     read_mode: ReadMode,
+
+    /// How long history is kept. A config's last ten versions are kept whatever their age
+    #[arg(long, env = "RAFTCONF_HISTORY_KEEP", default_value = "30d", value_name = "TIME", value_parser = humantime::parse_duration)]
+    history_keep: Duration,
 
     /// Log entries kept for nodes that lag. One that is further behind gets a snapshot
     #[arg(long, env = "RAFTCONF_LOG_KEEP_ENTRIES", default_value_t = 100_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
@@ -65,8 +74,10 @@ impl Serve {
             name: self.name,
             data_dir: self.data_dir,
             listen: self.listen,
+            advertise: self.advertise,
             peers: self.peers.unwrap_or_default(),
             read_mode: self.read_mode,
+            history_life: self.history_keep,
             retention: LogRetention {
                 entries: self.log_keep_entries.into(),
                 bytes: u64::from(self.log_keep_mib) << 20,

@@ -28,6 +28,7 @@ pub enum Lane {
     Replication,
     Proposals,
     Snapshot,
+    Inquiries,
 }
 
 #[derive(Clone)]

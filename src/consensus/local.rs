@@ -5,9 +5,10 @@ use prost::Message;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
-use super::Peers;
+use super::directory::Directory;
 use super::space::Space;
 use super::wire::{self, pb};
+use super::{HostPort, Peers};
 use crate::blocking;
 use crate::storage::{ClusterId, Database, Identity, Member, NodeId};
 
@@ -16,6 +17,8 @@ pub struct LocalNode {
     pub id: NodeId,
     pub name: String,
     pub peers: Peers,
+    pub client_address: HostPort,
+    pub(super) directory: Directory,
     pub(super) space: Space,
     cluster: OnceLock<ClusterId>,
     joining: tokio::sync::Mutex<()>,
@@ -24,7 +27,13 @@ pub struct LocalNode {
 
 impl LocalNode {
     /// Reads the identity, or makes one for a new data directory.
-    pub fn open(database: Database, name: String, peers: Peers, reserve_bytes: u64) -> io::Result<Self> {
+    pub fn open(
+        database: Database,
+        name: String,
+        peers: Peers,
+        client_address: HostPort,
+        reserve_bytes: u64,
+    ) -> io::Result<Self> {
         let identity = match database.identity()? {
             Some(stored) if stored.name == name => stored,
             Some(Identity { name: owner, .. }) => {
@@ -42,6 +51,8 @@ impl LocalNode {
             id: identity.node,
             name: identity.name,
             peers,
+            client_address,
+            directory: Directory::default(),
             space: Space::new(database.clone(), reserve_bytes)?,
             cluster: identity.cluster.map(OnceLock::from).unwrap_or_default(),
             joining: Default::default(),
@@ -87,6 +98,7 @@ impl LocalNode {
             cluster: self.cluster().map(|cluster| cluster.0),
             peer_names: self.peers.names(),
             short_of_space: self.space.is_low(),
+            client_address: self.client_address.to_string(),
         }
     }
 

@@ -1,8 +1,10 @@
 //! openraft, and what a cluster needs around it: transport, forming, proposing and the barrier.
 
 mod barrier;
+mod directory;
 mod forming;
 mod handover;
+mod inquiry;
 mod leader;
 mod links;
 mod local;
@@ -30,17 +32,18 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 pub use self::barrier::Contact;
+pub use self::inquiry::ClusterListens;
 pub use self::local::LocalNode;
-pub use self::peers::{Peers, parse_node_name};
+pub use self::peers::{HostPort, Peers, parse_node_name};
 use self::progress::{Applied, Progress};
 pub use self::proposer::WriteFailure;
 pub use self::retention::LogRetention;
-pub use self::status::ClusterStatus;
+pub use self::status::{ClusterStatus, MemberStatus};
 use self::{
     barrier::Barrier, forming::Former, links::Links, network::Network, proposer::Proposer, retention::Pins,
 };
 use crate::blocking;
-use crate::domain::{ChangeSink, Command, Outcome};
+use crate::domain::{ChangeSink, Command, ListenerSource, Outcome};
 use crate::storage::{Database, LogStore, StateMachine, Types};
 
 type Raft = openraft::Raft<Types, StateMachine>;
@@ -56,6 +59,7 @@ pub struct Setup {
     /// `None` for a node with no peers.
     pub listener: Option<TcpListener>,
     pub sinks: Vec<Arc<dyn ChangeSink>>,
+    pub listeners: Arc<dyn ListenerSource>,
     pub retention: LogRetention,
 }
 
@@ -65,12 +69,14 @@ pub struct Consensus {
     progress: Arc<Progress>,
     barrier: Arc<Barrier>,
     proposer: Proposer,
+    links: Links,
+    listeners: Arc<dyn ListenerSource>,
 }
 
 impl Consensus {
     /// When any of the `tasks` that it adds ends, the node must stop.
     pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Self> {
-        let Setup { local, database, listener, sinks, retention } = setup;
+        let Setup { local, database, listener, sinks, listeners, retention } = setup;
         let local = Arc::new(local);
         let links = Links::new(local.clone());
         let (progress, log, state_machine) = open_storage(database.clone(), sinks).await?;
@@ -80,7 +86,7 @@ impl Consensus {
 
         forming::check_size(&raft, &local).await?;
         if let Some(listener) = listener {
-            let server = server::serve(listener, raft.clone(), local.clone(), database);
+            let server = server::serve(listener, raft.clone(), local.clone(), database, listeners.clone());
             tasks.spawn(async { server.await.context("the peer port failed") });
         }
         let mut former = Former::new(raft.clone(), local.clone(), links.clone());
@@ -98,16 +104,17 @@ impl Consensus {
         tasks.spawn(async move { measured.space.keep_measuring().await });
         tasks.spawn(watch_raft(raft.clone()));
 
-        let proposer = Proposer::new(raft.clone(), links, progress.clone(), barrier.contact());
-        Ok(Self { raft, local, progress, barrier, proposer })
+        let proposer = Proposer::new(raft.clone(), links.clone(), progress.clone(), barrier.contact());
+        Ok(Self { raft, local, progress, barrier, proposer, links, listeners })
     }
 
-    /// An outcome means that a majority has synced the command.
-    pub async fn propose(&self, command: Command) -> Result<Outcome, WriteFailure> {
+    /// An outcome means that a majority has synced the command. The wait for it grows with the
+    /// size of the command, and with the `staged_bytes` that it commits.
+    pub async fn propose(&self, command: Command, staged_bytes: usize) -> Result<Outcome, WriteFailure> {
         if !self.local.space.takes_writes() {
             return Err(WriteFailure::DiskLow);
         }
-        self.proposer.propose(command).await
+        self.proposer.propose(command, staged_bytes).await
     }
 
     /// See [`Barrier::pass`].

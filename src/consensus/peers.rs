@@ -9,22 +9,22 @@ const NAME_BYTES_MAX: usize = 64;
 /// Where to look for each node, by name. It founds a cluster; from then on the stored membership
 /// says who belongs.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Peers(BTreeMap<String, PeerAddress>);
+pub struct Peers(BTreeMap<String, HostPort>);
 
 /// A host and a port. The host may be a name, which is resolved anew for each connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct PeerAddress {
+pub struct HostPort {
     pub host: String,
     pub port: u16,
 }
 
 impl Peers {
-    pub fn get(&self, name: &str) -> Option<&PeerAddress> {
+    pub fn get(&self, name: &str) -> Option<&HostPort> {
         self.0.get(name)
     }
 
     /// In the order of their names.
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &PeerAddress)> {
+    pub fn iter(&self) -> impl Iterator<Item = (&str, &HostPort)> {
         self.0.iter().map(|(name, address)| (name.as_str(), address))
     }
 
@@ -67,7 +67,7 @@ impl FromStr for Peers {
     }
 }
 
-impl FromStr for PeerAddress {
+impl FromStr for HostPort {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -79,7 +79,7 @@ impl FromStr for PeerAddress {
     }
 }
 
-impl fmt::Display for PeerAddress {
+impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
     }

@@ -69,7 +69,7 @@ impl ApplyObserver for Progress {
         let mut waiters = self.waiters.lock();
         for (ticket, outcome) in &batch.outcomes {
             if let Some(waiter) = waiters.remove(ticket) {
-                waiter.fate.send(Fate::Applied(*outcome)).ok();
+                waiter.fate.send(Fate::Applied(outcome.clone())).ok();
             }
         }
         // No entry of an earlier leader can commit after one of a later leader.
@@ -114,7 +114,7 @@ mod tests {
     use crate::storage::NodeId;
 
     const TICKET: Ticket = Ticket { process: 7, sequence: 1 };
-    const DONE: Outcome = Outcome::Done(Revision(5));
+    const DONE: Outcome = Ok(Revision(5));
 
     fn leader(term: u64) -> LeaderId {
         LeaderId { term, node_id: NodeId(1) }

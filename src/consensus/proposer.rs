@@ -18,7 +18,7 @@ use super::progress::{Fate, Progress};
 use super::wire::pb::{self, propose_reply};
 use super::{Contact, Raft};
 use crate::domain::{Command, Invalid, Outcome, Revision};
-use crate::storage::{LeaderId, Proposal, Ticket};
+use crate::storage::{self, LeaderId, Proposal, Ticket};
 
 /// Long enough to hide an election. With the time to answer, it stays within the 3 s of the SDKs.
 const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
@@ -63,14 +63,15 @@ impl Proposer {
         }
     }
 
-    pub async fn propose(&self, command: Command) -> Result<Outcome, WriteFailure> {
+    pub async fn propose(&self, command: Command, staged_bytes: usize) -> Result<Outcome, WriteFailure> {
         let ticket =
             Ticket { process: self.process, sequence: self.sequence.fetch_add(1, Ordering::Relaxed) };
         let proposal = Proposal::new(ticket, &command).map_err(WriteFailure::Invalid)?;
         drop(command);
         let bytes = proposal.bytes().len();
         let send_by = Instant::now() + SEND_TIMEOUT;
-        let answer_by = send_by + ANSWER_TIMEOUT + ANSWER_TIMEOUT_PER_MIB * (bytes >> 20) as u32;
+        let answer_by =
+            send_by + ANSWER_TIMEOUT + ANSWER_TIMEOUT_PER_MIB * ((bytes + staged_bytes) >> 20) as u32;
 
         let weight = bytes.max(BYTES_IN_FLIGHT_MAX / WRITES_IN_FLIGHT_MAX) as u32;
         let _room = timeout_at(send_by, self.room.acquire_many(weight))
@@ -145,9 +146,9 @@ pub async fn append_as_leader(raft: &Raft, leader: LeaderId, proposal: Proposal)
 impl From<LeaderReply> for pb::ProposeReply {
     fn from(reply: LeaderReply) -> Self {
         let result = reply.0.map(|fate| match fate {
-            Fate::Applied(Outcome::Done(revision)) => propose_reply::Result::DoneAtRevision(revision.0),
-            Fate::Applied(Outcome::ConditionFailed { position }) => {
-                propose_reply::Result::ConditionFailedAt(position)
+            Fate::Applied(Ok(revision)) => propose_reply::Result::DoneAtRevision(revision.0),
+            Fate::Applied(Err(refusal)) => {
+                propose_reply::Result::Refused(pb::Encoded { value: storage::encode(&refusal) })
             }
             Fate::Dropped => propose_reply::Result::NotAppended(pb::Empty {}),
         });
@@ -157,14 +158,12 @@ impl From<LeaderReply> for pb::ProposeReply {
 
 impl From<pb::ProposeReply> for LeaderReply {
     fn from(reply: pb::ProposeReply) -> Self {
-        Self(reply.result.map(|result| match result {
-            propose_reply::Result::DoneAtRevision(revision) => {
-                Fate::Applied(Outcome::Done(Revision(revision)))
+        Self(reply.result.and_then(|result| match result {
+            propose_reply::Result::DoneAtRevision(revision) => Some(Fate::Applied(Ok(Revision(revision)))),
+            propose_reply::Result::Refused(refusal) => {
+                Some(Fate::Applied(Err(storage::decode(&refusal.value).ok()?)))
             }
-            propose_reply::Result::ConditionFailedAt(position) => {
-                Fate::Applied(Outcome::ConditionFailed { position })
-            }
-            propose_reply::Result::NotAppended(_) => Fate::Dropped,
+            propose_reply::Result::NotAppended(_) => Some(Fate::Dropped),
         }))
     }
 }

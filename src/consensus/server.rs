@@ -16,8 +16,9 @@ use super::proposer::LeaderReply;
 use super::snapshot_transfer::SnapshotReceiver;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Raft, barrier, proposer, stopped};
+use super::{Raft, barrier, inquiry, proposer, stopped};
 use crate::blocking;
+use crate::domain::ListenerSource;
 use crate::storage::{Database, Proposal, Types};
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -27,9 +28,14 @@ pub async fn serve(
     raft: Raft,
     local: Arc<LocalNode>,
     database: Database,
+    listeners: Arc<dyn ListenerSource>,
 ) -> Result<(), tonic::transport::Error> {
-    let service =
-        PeerService { snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database), raft, local };
+    let service = PeerService {
+        snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
+        raft,
+        local,
+        listeners,
+    };
     tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
@@ -46,6 +52,7 @@ struct PeerService {
     raft: Raft,
     local: Arc<LocalNode>,
     snapshots: SnapshotReceiver,
+    listeners: Arc<dyn ListenerSource>,
 }
 
 impl PeerService {
@@ -121,6 +128,10 @@ impl Peer for PeerService {
         }
         let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
         Ok(Response::new(proposer::append_as_leader(&self.raft, required(leader)?, proposal).await.into()))
+    }
+
+    async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
+        Ok(inquiry::answer(self.listeners.clone(), self.admit(request).await?).await?.into())
     }
 }
 

@@ -1,5 +1,6 @@
 use openraft::async_runtime::WatchReceiver;
 
+use super::directory::Heard;
 use super::{Consensus, Contact, leader};
 use crate::domain::Revision;
 use crate::storage::{ClusterId, NodeId};
@@ -20,6 +21,7 @@ pub struct MemberStatus {
     pub name: String,
     pub address: String,
     pub voter: bool,
+    pub heard: Heard,
 }
 
 impl Consensus {
@@ -30,6 +32,11 @@ impl Consensus {
             name: member.name.clone(),
             address: member.address.clone(),
             voter: membership.voter_ids().any(|voter| voter == *id),
+            heard: if *id == self.local.id {
+                Heard { client_address: Some(self.local.client_address.clone()), answers: true }
+            } else {
+                self.local.directory.get(&member.name)
+            },
         });
         let mut members: Vec<_> = members.collect();
         members.sort_by(|a, b| a.name.cmp(&b.name));
@@ -42,6 +49,10 @@ impl Consensus {
             members,
             revision: self.progress.applied().revision,
         }
+    }
+
+    pub fn is_leader(&self) -> bool {
+        leader::current(&self.raft).is_some_and(|leader| leader.id.node_id == self.local.id)
     }
 
     pub fn is_voter(&self) -> bool {

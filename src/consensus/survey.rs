@@ -32,10 +32,14 @@ impl Survey {
         let others = local.peers.iter().filter(|(name, _)| *name != local.name);
         let sightings = others.map(async |(name, address)| {
             let member = Member { name: name.into(), address: address.to_string() };
-            let sighting = match links.hello(&member.address).await {
-                Ok(introduction) => judge(local, &member, introduction),
-                Err(_) => Sighting::Silent,
+            let (client_address, sighting) = match links.hello(&member.address).await {
+                Ok(introduction) => {
+                    (introduction.client_address.parse().ok(), judge(local, &member, introduction))
+                }
+                Err(_) => (None, Sighting::Silent),
             };
+            let is_ours = sighting.cluster().is_some_and(|theirs| Some(theirs) == local.cluster());
+            local.directory.note(name, client_address.filter(|_| is_ours));
             if matches!(sighting, Sighting::Unfit(_)) || sighting.foreign_cluster(local).is_some() {
                 links.forget(&member.address);
             }

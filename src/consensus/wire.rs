@@ -13,7 +13,7 @@ pub mod pb {
     tonic::include_proto!("raftconf.peer");
 }
 
-pub const VERSIONS: pb::Versions = pb::Versions { protocol: 1, format: FORMAT_VERSION as u32 };
+pub const VERSIONS: pb::Versions = pb::Versions { protocol: 2, format: FORMAT_VERSION as u32 };
 pub const ENVELOPE_KEY: &str = "raftconf-envelope-bin";
 
 /// Above a full batch of entries or records that ends with the largest one.

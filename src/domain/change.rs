@@ -1,18 +1,17 @@
-use super::{Config, ConfigKey};
+use super::{ConfigKey, Editions};
 
-/// A config before and after a write or a snapshot. `None` is an absent config.
+/// What a key holds before and after a write or a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
     pub key: ConfigKey,
-    pub before: Option<Config>,
-    pub after: Option<Config>,
+    pub before: Editions,
+    pub after: Editions,
 }
 
 impl Change {
-    /// Listeners and files follow the content alone.
-    pub fn alters_content(&self) -> bool {
-        let md5 = |config: &Option<Config>| config.as_ref().map(|config| config.md5);
-        md5(&self.before) != md5(&self.after)
+    /// Whether the config has been created or removed. Its variants do not count.
+    pub fn alters_presence(&self) -> bool {
+        self.before.formal().is_some() != self.after.formal().is_some()
     }
 }
 

@@ -14,8 +14,22 @@ pub struct Version {
     pub position: u32,
 }
 
+impl Version {
+    /// More than any write has operations.
+    const POSITIONS: u64 = 1_000_000;
+
+    /// Both parts as one number, in the same order.
+    pub fn number(self) -> u64 {
+        self.revision.0 * Self::POSITIONS + u64::from(self.position)
+    }
+
+    pub fn from_number(number: u64) -> Self {
+        Self { revision: Revision(number / Self::POSITIONS), position: (number % Self::POSITIONS) as u32 }
+    }
+}
+
 /// Stays with a config from its creation to its removal, and is never used again.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ConfigId(pub u64);
 
 /// Everything about a config but its content, which is kept under its `version`.
@@ -53,6 +67,15 @@ impl ConfigType {
         Self::ALL.into_iter().find(|known| known.name() == name)
     }
 
+    /// The type that the end of a data id suggests.
+    pub fn from_extension(data_id: &str) -> Self {
+        match data_id.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
+            Some("yml") => Self::Yaml,
+            Some("htm") => Self::Html,
+            extension => extension.and_then(Self::from_name).unwrap_or_default(),
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Text => "text",
@@ -88,6 +111,19 @@ pub struct DetailsPatch {
     pub schema: Option<String>,
 }
 
+impl From<Details> for DetailsPatch {
+    fn from(details: Details) -> Self {
+        Self {
+            app_name: Some(details.app_name),
+            tags: Some(details.tags),
+            description: Some(details.description),
+            usage: Some(details.usage),
+            effect: Some(details.effect),
+            schema: Some(details.schema),
+        }
+    }
+}
+
 impl DetailsPatch {
     const TAGS_MAX: usize = 5;
     const TAG_CHARS_MAX: usize = 64;
@@ -104,7 +140,7 @@ impl DetailsPatch {
         }
         let tags = self.tags.as_deref().unwrap_or_default();
         if tags.len() > Self::TAGS_MAX {
-            return Err(Invalid::TooManyTags { count: tags.len(), limit: Self::TAGS_MAX });
+            return Err(Invalid::TooMany { what: "tags", count: tags.len(), limit: Self::TAGS_MAX });
         }
         tags.iter().try_for_each(|tag| check_length("a tag", tag, Self::TAG_CHARS_MAX))
     }

@@ -27,6 +27,14 @@ impl Content {
         self.0.as_bytes()
     }
 
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.len() as u64
+    }
+
     pub fn into_string(self) -> String {
         self.0
     }
@@ -38,7 +46,7 @@ impl fmt::Debug for Content {
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Md5([u8; 16]);
 
 impl Md5 {

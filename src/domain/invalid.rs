@@ -9,14 +9,40 @@ pub enum Invalid {
     ControlCharacter { field: &'static str, found: char },
     #[error("{field} has {length} characters; shorten it to {limit}")]
     TooLong { field: &'static str, length: usize, limit: usize },
-    #[error("there are {count} tags; keep at most {limit}")]
-    TooManyTags { count: usize, limit: usize },
+    #[error("{field} contains {found:?}; remove it")]
+    Character { field: &'static str, found: char },
+    #[error("the id of a new namespace contains {found:?}; use only ASCII letters, digits, _ and -")]
+    NamespaceIdCharacter { found: char },
+    #[error("the default namespace always exists, and cannot be renamed or removed")]
+    DefaultNamespace,
+    #[error("there are {count} {what}; keep at most {limit}")]
+    TooMany { what: &'static str, count: usize, limit: usize },
+    #[error("it is named twice; give each config its own group and data id")]
+    Repeated,
+    #[error("the page number and the page size must be at least 1")]
+    Paging,
     #[error("content is empty or only white space; to drop a config, remove it")]
     BlankContent,
     #[error("content is {bytes} bytes and the limit is {limit}; split it into several configs")]
     ContentTooLarge { bytes: usize, limit: usize },
     #[error("the write is {bytes} bytes and the limit is {limit}; split it")]
     WriteTooLarge { bytes: usize, limit: usize },
+    #[error("{item}: {cause}")]
+    Within { item: String, cause: Box<Invalid> },
+}
+
+impl Invalid {
+    /// Says which of several items is meant.
+    pub fn within(self, item: impl ToString) -> Self {
+        Self::Within { item: item.to_string(), cause: Box::new(self) }
+    }
+}
+
+pub(super) fn check_line(field: &'static str, text: &str, limit: usize) -> Result<(), Invalid> {
+    check_length(field, text, limit)?;
+    text.chars()
+        .find(|c| c.is_control())
+        .map_or(Ok(()), |found| Err(Invalid::ControlCharacter { field, found }))
 }
 
 pub(super) fn check_length(field: &'static str, text: &str, limit: usize) -> Result<(), Invalid> {

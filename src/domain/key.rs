@@ -3,28 +3,26 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::NamespaceId;
 use super::invalid::{Invalid, check_length};
 
-const DEFAULT_NAMESPACE: &str = "public";
-const NAMESPACE_CHARS_MAX: usize = 128;
 const GROUP_CHARS_MAX: usize = 128;
 const DATA_ID_CHARS_MAX: usize = 256;
-
-/// No name can hold it, and it sorts first, so keys order by namespace, group and data id.
-const SEPARATOR: char = '\0';
 
 /// The namespace, group and data id of a config, joined in one shared string.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ConfigKey(Arc<str>);
 
 impl ConfigKey {
+    /// No name can hold it, and it sorts first, so keys order by namespace, group and data id.
+    pub const SEPARATOR: char = '\0';
+
     /// An empty namespace is the default one, `public`.
     pub fn new(namespace: &str, group: &str, data_id: &str) -> Result<Self, Invalid> {
-        let namespace = if namespace.is_empty() { DEFAULT_NAMESPACE } else { namespace };
         check_name("dataId", data_id, DATA_ID_CHARS_MAX)?;
         check_name("group", group, GROUP_CHARS_MAX)?;
-        check_name("namespace", namespace, NAMESPACE_CHARS_MAX)?;
-        Ok(Self(format!("{namespace}{SEPARATOR}{group}{SEPARATOR}{data_id}").into()))
+        let (namespace, separator) = (NamespaceId::new(namespace)?, Self::SEPARATOR);
+        Ok(Self(format!("{namespace}{separator}{group}{separator}{data_id}").into()))
     }
 
     /// The reverse of [`Self::joined`]. It checks no name, so that stored keys outlive a change
@@ -41,6 +39,14 @@ impl ConfigKey {
         self.part(0)
     }
 
+    pub fn namespace_id(&self) -> NamespaceId {
+        NamespaceId::from_stored(self.namespace())
+    }
+
+    pub fn is_in(&self, namespace: &NamespaceId) -> bool {
+        self.namespace() == namespace.as_str()
+    }
+
     pub fn group(&self) -> &str {
         self.part(1)
     }
@@ -50,7 +56,7 @@ impl ConfigKey {
     }
 
     fn part(&self, index: usize) -> &str {
-        self.0.split(SEPARATOR).nth(index).unwrap_or_default()
+        self.0.split(Self::SEPARATOR).nth(index).unwrap_or_default()
     }
 }
 
@@ -80,7 +86,7 @@ impl SpelledKey {
 
     /// Every way in which a client can write `key`.
     pub fn spellings(key: &ConfigKey) -> impl Iterator<Item = Self> {
-        let may_omit = key.namespace() == DEFAULT_NAMESPACE;
+        let may_omit = key.namespace() == NamespaceId::DEFAULT;
         [Some(false), may_omit.then_some(true)]
             .into_iter()
             .flatten()
@@ -96,7 +102,7 @@ impl SpelledKey {
     }
 }
 
-fn check_name(field: &'static str, name: &str, chars_max: usize) -> Result<(), Invalid> {
+pub(super) fn check_name(field: &'static str, name: &str, chars_max: usize) -> Result<(), Invalid> {
     if name.is_empty() {
         return Err(Invalid::Missing { field });
     }

@@ -1,9 +1,12 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Action, Change, Config, ConfigId, ConfigKey, Content, Md5, Origin, Publication, Revision, Version, Write,
+    Action, Change, Config, ConfigId, ConfigKey, ConfigType, Content, Edition, Editions, Event, Md5,
+    NamespaceId, Operation, Origin, Outcome, Publication, Quota, Refusal, Revision, Rule, VariantName,
+    Version, Write,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -14,69 +17,139 @@ pub struct Counters {
     pub last_config_id: ConfigId,
 }
 
-/// How an applied write ended.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Outcome {
-    Done(Revision),
-    /// The condition of the operation at this position did not hold, so nothing changed.
-    ConditionFailed {
-        position: u32,
-    },
+impl Counters {
+    pub fn next_revision(&mut self) -> Revision {
+        self.revision.0 += 1;
+        self.revision
+    }
 }
 
-/// A change, with the content to store for it.
+/// A change, with its history and the content to store for it.
 #[derive(Debug)]
 pub struct Edit {
     pub change: Change,
+    pub event: Event,
     pub content: Option<Content>,
 }
 
 /// Decides what a run of writes does. Each write sees those before it.
+#[derive(Default)]
 pub struct Ledger {
-    counters: Counters,
-    configs: HashMap<ConfigKey, Config>,
-    edits: Vec<Edit>,
+    pub counters: Counters,
+    /// Must hold every stored key that the writes name, and `quotas` those of their namespaces.
+    pub configs: HashMap<ConfigKey, Editions>,
+    pub quotas: HashMap<NamespaceId, Quota>,
+    pub edits: Vec<Edit>,
 }
 
 impl Ledger {
-    /// `configs` must hold every stored config that the writes name.
-    pub fn new(counters: Counters, configs: HashMap<ConfigKey, Config>) -> Self {
-        Self { counters, configs, edits: Vec::new() }
+    pub fn write(&mut self, Write { origin, operations }: Write) -> Outcome {
+        self.check_conditions(&operations)?;
+        self.check_variants(&operations)?;
+        self.check_quotas(&operations)?;
+
+        let revision = self.counters.next_revision();
+        for (position, operation) in (0..).zip(operations) {
+            self.operate(operation, Version { revision, position }, &origin);
+        }
+        Ok(revision)
     }
 
-    pub fn write(&mut self, write: Write) -> Outcome {
-        let unmet = (0..)
-            .zip(&write.operations)
-            .find(|(_, operation)| !operation.condition.holds_for(self.configs.get(&operation.key)));
-        if let Some((position, _)) = unmet {
-            return Outcome::ConditionFailed { position };
-        }
+    fn check_conditions(&self, operations: &[Operation]) -> Result<(), Refusal> {
+        let unmet = operations.iter().find(|operation| {
+            let stored = self.edition(&operation.key, self.target(operation).as_ref());
+            !operation.condition.holds_for(stored.map(|edition| &edition.config))
+        });
+        unmet.map_or(Ok(()), |operation| Err(Refusal::ConditionFailed(operation.key.clone())))
+    }
 
-        self.counters.revision.0 += 1;
-        let revision = self.counters.revision;
-        for (position, operation) in (0..).zip(write.operations) {
-            let version = Version { revision, position };
-            match operation.action {
-                Action::Publish(publication) => {
-                    self.publish(operation.key, *publication, version, &write.origin)
+    fn check_variants(&self, operations: &[Operation]) -> Result<(), Refusal> {
+        let mut names = HashMap::<_, HashSet<_>>::new();
+        for Operation { key, action, .. } in operations {
+            if let Action::PublishVariant(rule, _) = action {
+                let stored = self.configs.get(key).into_iter().flat_map(Editions::iter);
+                let names = names.entry(key).or_insert_with(|| stored.filter_map(Edition::name).collect());
+                names.insert(rule.name());
+                if names.len() > <Editions>::VARIANTS_MAX {
+                    return Err(Refusal::TooManyVariants(key.clone()));
                 }
-                Action::Remove => self.remove(operation.key),
             }
         }
-        Outcome::Done(revision)
+        Ok(())
     }
 
-    pub fn close(self) -> (Counters, Vec<Edit>) {
-        (self.counters, self.edits)
+    /// A namespace that is over its quota still takes the writes that do not make it grow.
+    fn check_quotas(&self, operations: &[Operation]) -> Result<(), Refusal> {
+        for (namespace, quota) in self.quotas.iter().sorted_by_key(|(namespace, _)| *namespace) {
+            let mut present = HashMap::new();
+            for Operation { key, action, .. } in operations.iter().filter(|o| o.key.is_in(namespace)) {
+                let limit = quota.content_bytes_max;
+                match action {
+                    Action::Publish(publication) if limit > 0 && publication.content.bytes() > limit => {
+                        return Err(Refusal::OverSizeQuota { key: key.clone(), limit });
+                    }
+                    Action::Publish(_) => present.insert(key, true),
+                    Action::Remove => present.insert(key, false),
+                    Action::PublishVariant(..) | Action::RemoveVariant { .. } => None,
+                };
+            }
+            let before = present.keys().filter(|key| self.edition(key, None).is_some()).count();
+            let growth = present.values().filter(|&&present| present).count().saturating_sub(before) as u64;
+            if quota.configs_max > 0 && growth > 0 && quota.configs + growth > quota.configs_max {
+                return Err(Refusal::OverConfigQuota {
+                    namespace: namespace.clone(),
+                    limit: quota.configs_max,
+                });
+            }
+        }
+        Ok(())
     }
 
-    fn publish(&mut self, key: ConfigKey, publication: Publication, version: Version, origin: &Origin) {
-        let (id, created_ms, details) = match self.configs.get(&key) {
-            Some(stored) => (stored.id, stored.created_ms, stored.details.clone()),
+    fn operate(&mut self, operation: Operation, version: Version, origin: &Origin) {
+        let (name, key) = (self.target(&operation), operation.key);
+        let mut publish = |rule, publication| self.edition_of(&key, rule, publication, version, origin);
+        let (after, content) = match operation.action {
+            Action::Publish(publication) => Some(publish(None, *publication)),
+            Action::PublishVariant(rule, publication) => Some(publish(Some(rule), *publication)),
+            Action::Remove | Action::RemoveVariant { .. } => None,
+        }
+        .unzip();
+
+        let editions = self.configs.entry(key.clone()).or_default();
+        let editions_before = editions.clone();
+        let before = editions.replace(name.as_ref(), after.clone());
+        if before.is_none() && after.is_none() {
+            return;
+        }
+        let change = Change { key: key.clone(), before: editions_before, after: editions.clone() };
+        if change.alters_presence()
+            && let Some(quota) = self.quotas.get_mut(&key.namespace_id())
+        {
+            quota.configs = quota.configs.saturating_add_signed(if after.is_some() { 1 } else { -1 });
+        }
+        let event = Event { key, version, origin: origin.clone(), before, after };
+        self.edits.push(Edit { change, event, content });
+    }
+
+    fn edition_of(
+        &mut self,
+        key: &ConfigKey,
+        rule: Option<Rule>,
+        publication: Publication,
+        version: Version,
+        origin: &Origin,
+    ) -> (Edition, Content) {
+        let (id, created_ms, details) = match self.edition(key, rule.as_ref().map(Rule::name).as_ref()) {
+            Some(Edition { config: stored, .. }) => (stored.id, stored.created_ms, stored.details.clone()),
             None => {
                 self.counters.last_config_id.0 += 1;
                 (self.counters.last_config_id, origin.time_ms, Default::default())
             }
+        };
+        // Clients parse by the type, and few callers name it again for a variant.
+        let config_type = match (&rule, publication.config_type, self.edition(key, None)) {
+            (Some(_), ConfigType::Text, Some(formal)) => formal.config.config_type,
+            (_, given, _) => given,
         };
         let config = Config {
             id,
@@ -84,91 +157,29 @@ impl Ledger {
             version,
             origin: origin.clone(),
             md5: Md5::of(publication.content.as_bytes()),
-            bytes: publication.content.as_bytes().len() as u64,
-            config_type: publication.config_type,
+            bytes: publication.content.bytes(),
+            config_type,
             encrypted_data_key: publication.encrypted_data_key,
             details: publication.details.over(details),
         };
-        let before = self.configs.insert(key.clone(), config.clone());
-        self.edits.push(Edit {
-            change: Change { key, before, after: Some(config) },
-            content: Some(publication.content),
-        });
+        (Edition { rule, config }, publication.content)
     }
 
-    fn remove(&mut self, key: ConfigKey) {
-        if let before @ Some(_) = self.configs.remove(&key) {
-            self.edits.push(Edit { change: Change { key, before, after: None }, content: None });
+    /// The variant that an operation is about, or `None` for the formal content.
+    fn target(&self, Operation { key, action, .. }: &Operation) -> Option<VariantName> {
+        match action {
+            Action::Publish(_) | Action::Remove => None,
+            Action::PublishVariant(rule, _) => Some(rule.name()),
+            Action::RemoveVariant { name, fallback } => Some(
+                fallback.as_ref().filter(|_| self.edition(key, Some(name)).is_none()).unwrap_or(name).clone(),
+            ),
         }
+    }
+
+    fn edition(&self, key: &ConfigKey, name: Option<&VariantName>) -> Option<&Edition> {
+        self.configs.get(key)?.get(name)
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::domain::{DetailsPatch, Expected, Operation};
-
-    fn run<const N: usize>(writes: [Vec<Operation>; N]) -> ([Outcome; N], Vec<Config>) {
-        let mut ledger = Ledger::new(Counters::default(), HashMap::new());
-        let outcomes = writes.map(|operations| ledger.write(Write { origin: Origin::default(), operations }));
-        let (_, edits) = ledger.close();
-        (outcomes, edits.into_iter().filter_map(|edit| edit.change.after).collect())
-    }
-
-    #[test]
-    fn a_write_takes_one_revision_and_each_change_a_position() {
-        let (outcomes, configs) = run([vec![Operation::publish("a", "1"), Operation::publish("b", "1")]]);
-        assert_eq!(outcomes, [Outcome::Done(Revision(1))]);
-        let versions: Vec<_> = configs.iter().map(|c| (c.version.revision.0, c.version.position)).collect();
-        assert_eq!(versions, [(1, 0), (1, 1)]);
-    }
-
-    #[test]
-    fn one_unmet_condition_stops_the_whole_write() {
-        let (outcomes, configs) = run([
-            vec![Operation::publish("a", "1")],
-            vec![Operation::publish("b", "1"), Operation::publish("a", "2").expecting(Expected::Absent)],
-            vec![Operation::publish("a", "3").expecting(Expected::Md5(Md5::of(b"1")))],
-            vec![Operation::publish("c", "1").expecting(Expected::Md5(Md5::of(b"1")))],
-        ]);
-        assert_eq!(
-            outcomes,
-            [
-                Outcome::Done(Revision(1)),
-                Outcome::ConditionFailed { position: 1 },
-                Outcome::Done(Revision(2)),
-                Outcome::ConditionFailed { position: 0 },
-            ]
-        );
-        assert_eq!(configs.iter().map(|c| c.md5).collect::<Vec<_>>(), [Md5::of(b"1"), Md5::of(b"3")]);
-    }
-
-    #[test]
-    fn an_id_survives_updates_and_is_not_used_again() {
-        let (_, configs) = run([
-            vec![Operation::publish("a", "1")],
-            vec![Operation::publish("a", "2")],
-            vec![Operation::remove("a")],
-            vec![Operation::publish("a", "3")],
-        ]);
-        assert_eq!(configs.iter().map(|c| c.id.0).collect::<Vec<_>>(), [1, 1, 2]);
-    }
-
-    #[test]
-    fn details_left_out_of_a_patch_are_kept() {
-        let publish = |app_name: Option<&str>, description: &str| {
-            let mut operation = Operation::publish("a", "1");
-            if let Action::Publish(publication) = &mut operation.action {
-                publication.details = DetailsPatch {
-                    app_name: app_name.map(String::from),
-                    description: Some(description.into()),
-                    ..DetailsPatch::default()
-                };
-            }
-            vec![operation]
-        };
-        let (_, configs) = run([publish(Some("shop"), "first"), publish(None, "")]);
-        assert_eq!(configs[1].details.app_name, "shop");
-        assert_eq!(configs[1].details.description, "");
-    }
-}
+mod tests;

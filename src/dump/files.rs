@@ -7,57 +7,71 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::layout::relative_path;
-use crate::domain::{ConfigKey, Md5};
-use crate::storage::View;
+use crate::domain::{ConfigKey, Md5, VariantName};
+use crate::storage::{DataDir, View};
 
 const FILE_MODE: u32 = 0o600;
 const DIRECTORY_MODE: u32 = 0o700;
 
-/// The dump directory. Nothing in it is synced, because a restart mends it.
+/// The config or variant that a file holds.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub struct Slot {
+    pub key: ConfigKey,
+    pub variant: Option<VariantName>,
+}
+
+/// The dump directories. Nothing in them is synced, because a restart mends them.
 pub struct DumpFiles {
-    root: PathBuf,
+    configs: PathBuf,
+    /// Apart from `configs`, where a program would take them for configs.
+    variants: PathBuf,
     scratch: PathBuf,
 }
 
 impl DumpFiles {
-    /// `scratch` is a file outside `root`, on the same file system.
-    pub fn new(root: PathBuf, scratch: PathBuf) -> Self {
-        Self { root, scratch }
+    pub fn new(dir: &DataDir) -> Self {
+        Self { configs: dir.dump(), variants: dir.dumped_variants(), scratch: dir.dump_scratch() }
     }
 
     /// A reader sees the old content or the new, never a part.
-    pub fn write(&self, key: &ConfigKey, content: &[u8]) -> io::Result<()> {
+    pub fn write(&self, slot: &Slot, content: &[u8]) -> io::Result<()> {
         let mut options = OpenOptions::new();
         options.write(true).create(true).truncate(true).mode(FILE_MODE);
         options.open(&self.scratch)?.write_all(content)?;
 
-        let path = self.root.join(relative_path(key));
+        let path = self.path(slot);
         if let Some(parent) = path.parent().filter(|parent| !parent.is_dir()) {
             DirBuilder::new().recursive(true).mode(DIRECTORY_MODE).create(parent)?;
         }
         fs::rename(&self.scratch, path)
     }
 
-    pub fn remove(&self, key: &ConfigKey) -> io::Result<()> {
-        let path = self.root.join(relative_path(key));
+    pub fn remove(&self, slot: &Slot) -> io::Result<()> {
+        let path = self.path(slot);
         match fs::remove_file(&path) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        // Its group's and namespace's directories go too, if they are empty.
-        path.ancestors().skip(1).take(2).try_for_each(fs::remove_dir).ok();
+        // The directories above it go too, if they are empty.
+        let is_below_root = |dir: &&Path| *dir != self.configs && *dir != self.variants;
+        path.ancestors().skip(1).take_while(is_below_root).try_for_each(fs::remove_dir).ok();
         Ok(())
     }
 
-    /// Deletes whatever is no config's file, and returns the configs whose file is missing or wrong.
-    pub fn audit(&self, view: &View) -> io::Result<Vec<ConfigKey>> {
-        let expected = view.configs().map(|record| {
-            record.map(|(key, config)| (self.root.join(relative_path(&key)), (key, config.md5, config.bytes)))
-        });
-        let mut unproven: HashMap<_, _> = expected.collect::<io::Result<_>>()?;
+    /// Deletes whatever is no config's file, and returns the slots whose file is missing or wrong.
+    pub fn audit(&self, view: &View) -> io::Result<Vec<Slot>> {
+        let mut unproven = HashMap::new();
+        for record in view.all_editions() {
+            let (key, editions) = record?;
+            for edition in editions.iter() {
+                let slot = Slot { key: key.clone(), variant: edition.name() };
+                unproven.insert(self.path(&slot), (slot, edition.config.md5, edition.config.bytes));
+            }
+        }
 
         // What cannot be listed or deleted is passed over: it must not keep the rest from mending.
-        for entry in WalkDir::new(&self.root).min_depth(1).contents_first(true).into_iter().flatten() {
+        let walk = |root| WalkDir::new(root).min_depth(1).contents_first(true);
+        for entry in [&self.configs, &self.variants].into_iter().flat_map(walk).flatten() {
             let path = entry.path();
             if entry.file_type().is_dir() {
                 fs::remove_dir(path).ok();
@@ -69,7 +83,14 @@ impl DumpFiles {
                 tracing::warn!(?path, "cannot delete a stray file from the dump: {error}");
             }
         }
-        Ok(unproven.into_values().map(|(key, ..)| key).collect())
+        Ok(unproven.into_values().map(|(slot, ..)| slot).collect())
+    }
+
+    fn path(&self, Slot { key, variant }: &Slot) -> PathBuf {
+        match variant {
+            None => self.configs.join(relative_path(key)),
+            Some(name) => self.variants.join(relative_path(key)).join(name.to_string()),
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
-use super::DumpFiles;
-use crate::domain::{Change, ChangeSink, ConfigKey};
+use super::files::{DumpFiles, Slot};
+use crate::domain::{Change, ChangeSink};
 use crate::metrics::METRICS;
 use crate::storage::Database;
 
@@ -25,7 +25,7 @@ pub struct DumpWriter {
 
 #[derive(Default)]
 struct Backlog {
-    keys: HashSet<ConfigKey>,
+    slots: HashSet<Slot>,
     /// The thread has tried all that it was given.
     idle: bool,
 }
@@ -44,19 +44,19 @@ impl DumpWriter {
         self.changed.wait_while_for(&mut self.backlog.lock(), |backlog| !backlog.idle, limit);
     }
 
-    fn add(&self, keys: impl Iterator<Item = ConfigKey>) {
+    fn add(&self, slots: impl Iterator<Item = Slot>) {
         let mut backlog = self.backlog.lock();
-        backlog.keys.extend(keys);
-        if backlog.idle && !backlog.keys.is_empty() {
+        backlog.slots.extend(slots);
+        if backlog.idle && !backlog.slots.is_empty() {
             backlog.idle = false;
             self.changed.notify_all();
         }
     }
 
-    /// Waits for changed keys, but not past `until`.
-    fn take(&self, until: Option<Instant>) -> HashSet<ConfigKey> {
+    /// Waits for changed slots, but not past `until`.
+    fn take(&self, until: Option<Instant>) -> HashSet<Slot> {
         let mut backlog = self.backlog.lock();
-        if backlog.keys.is_empty() {
+        if backlog.slots.is_empty() {
             backlog.idle = true;
             self.changed.notify_all();
             match until {
@@ -64,13 +64,15 @@ impl DumpWriter {
                 None => self.changed.wait(&mut backlog),
             }
         }
-        std::mem::take(&mut backlog.keys)
+        std::mem::take(&mut backlog.slots)
     }
 }
 
 impl ChangeSink for DumpWriter {
     fn accept(&self, changes: &[Change]) {
-        self.add(changes.iter().filter(|change| change.alters_content()).map(|change| change.key.clone()));
+        self.add(changes.iter().flat_map(|Change { key, before, after }| {
+            before.differing(after).into_iter().map(|variant| Slot { key: key.clone(), variant })
+        }));
     }
 }
 
@@ -78,7 +80,7 @@ struct Worker {
     writer: Arc<DumpWriter>,
     files: DumpFiles,
     database: Database,
-    failed: HashSet<ConfigKey>,
+    failed: HashSet<Slot>,
 }
 
 impl Worker {
@@ -90,12 +92,12 @@ impl Worker {
         let mut retry_at = Instant::now();
         loop {
             let was_failing = !self.failed.is_empty();
-            let mut keys = self.writer.take(was_failing.then_some(retry_at));
+            let mut slots = self.writer.take(was_failing.then_some(retry_at));
             if Instant::now() >= retry_at {
-                keys.extend(self.failed.iter().cloned());
+                slots.extend(self.failed.iter().cloned());
                 retry_at = Instant::now() + RETRY_AFTER;
             }
-            keys.into_iter().for_each(|key| self.attempt(key));
+            slots.into_iter().for_each(|slot| self.attempt(slot));
             if was_failing && self.failed.is_empty() {
                 tracing::info!("dump files are being written again");
             }
@@ -103,25 +105,27 @@ impl Worker {
         }
     }
 
-    fn attempt(&mut self, key: ConfigKey) {
-        let Err(error) = self.dump(&key) else {
-            self.failed.remove(&key);
+    fn attempt(&mut self, slot: Slot) {
+        let Err(error) = self.dump(&slot) else {
+            self.failed.remove(&slot);
             return;
         };
         METRICS.dump_failures.inc();
         if self.failed.is_empty() {
-            tracing::warn!("cannot update the dump file of {key}, and will keep trying: {error}");
+            tracing::warn!("cannot update the dump file of {}, and will keep trying: {error}", slot.key);
         }
-        self.failed.insert(key);
+        self.failed.insert(slot);
     }
 
-    fn dump(&self, key: &ConfigKey) -> io::Result<()> {
-        let Some((config, content)) = self.database.view()?.config_with_content(key)? else {
-            return self.files.remove(key);
+    fn dump(&self, slot: &Slot) -> io::Result<()> {
+        let view = self.database.view()?;
+        let editions = view.editions(&slot.key)?;
+        let Some(edition) = editions.get(slot.variant.as_ref()) else {
+            return self.files.remove(slot);
         };
-        self.files.write(key, content.as_bytes())?;
+        self.files.write(slot, view.content(&edition.config)?.as_bytes())?;
         METRICS.dump_writes.inc();
-        tracing::debug!(%key, revision = config.version.revision.0, "dumped");
+        tracing::debug!(key = %slot.key, revision = edition.config.version.revision.0, "dumped");
         Ok(())
     }
 }

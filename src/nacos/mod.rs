@@ -1,22 +1,27 @@
 //! The Nacos protocols. They translate to and from the service, and decide nothing else.
 
+mod archive;
+mod group_key;
 pub mod grpc;
 pub mod http;
+mod listens;
+mod parameters;
 mod writes;
 
 use crate::domain::Invalid;
 use crate::service::ServiceError;
 
-/// Clients and scripts know a failed compare-and-set by these words alone.
-const CAS_FAILED: &str = "Cas publish fail, server md5 may have changed.";
+/// The header in which a client asks for the variant with a tag, on both protocols.
+const TAG_HEADER: &str = "Vipserver-Tag";
 
 /// Why a request was not carried out. Each protocol has its own codes for these.
 #[derive(Debug, thiserror::Error)]
 enum Failure {
     #[error("{0}")]
     Malformed(String),
-    #[error("{0} is not served here")]
-    NotServed(String),
+    /// Clients and scripts know it by these words alone.
+    #[error("Cas publish fail, server md5 may have changed.")]
+    CompareFailed,
     #[error(transparent)]
     Service(#[from] ServiceError),
 }

@@ -1,21 +1,17 @@
-//! What a Nacos publish or removal means. HTTP and gRPC use the same parameter names.
+//! What a Nacos publish or removal means, on either protocol.
 
 use super::Failure;
+use super::parameters::{Parameters, split_list};
 use crate::domain::{
-    Action, Condition, ConfigKey, ConfigType, Content, DetailsPatch, Expected, Md5, Operation, Publication,
+    Action, Caller, Condition, ConfigKey, ConfigType, Content, DetailsPatch, Expected, Invalid, Md5,
+    Operation, Publication, Refusal, Rule, VariantName,
 };
-use crate::service::WriteRequest;
+use crate::service::{Service, ServiceError, WriteRequest};
 
-pub trait Parameters {
-    fn get(&self, name: &str) -> Option<&str>;
-
-    /// Some SDKs send every parameter they know, blank when it is not set.
-    fn given(&self, name: &str) -> Option<&str> {
-        self.get(name).filter(|value| !value.trim().is_empty())
-    }
-
-    fn text(&self, name: &str) -> &str {
-        self.given(name).unwrap_or_default()
+pub async fn carry_out(service: &Service, caller: &Caller, request: WriteRequest) -> Result<(), Failure> {
+    match service.write(caller, request).await {
+        Err(ServiceError::Refused(Refusal::ConditionFailed(_))) => Err(Failure::CompareFailed),
+        written => Ok(written.map(drop)?),
     }
 }
 
@@ -23,48 +19,59 @@ pub fn publish(
     key: ConfigKey,
     content: String,
     parameters: &impl Parameters,
-) -> Result<WriteRequest, Failure> {
+) -> Result<WriteRequest, Invalid> {
     let text = |name| parameters.text(name).to_owned();
-    let publication = Publication {
+    let publication = Box::new(Publication {
         content: Content::new(content)?,
         config_type: ConfigType::from_name(parameters.text("type")).unwrap_or_default(),
         encrypted_data_key: text("encryptedDataKey"),
         // Nacos keeps the first two when they are left out, and clears the rest.
         details: DetailsPatch {
-            app_name: parameters.given("appName").map(String::from),
-            tags: parameters.given("config_tags").map(split_tags),
+            app_name: parameters.get("appName").map(|_| text("appName")),
+            tags: parameters.get("config_tags").map(split_list),
             description: Some(text("desc")),
             usage: Some(text("use")),
             effect: Some(text("effect")),
             schema: Some(text("schema")),
         },
+    });
+    let action = match (parameters.given("betaIps"), parameters.given("tag")) {
+        (Some(addresses), _) => Action::PublishVariant(Rule::Beta(split_list(addresses)), publication),
+        (None, Some(tag)) => Action::PublishVariant(Rule::Tag(tag.into()), publication),
+        (None, None) => Action::Publish(publication),
     };
     // In Nacos a compare-and-set also succeeds when there is nothing to compare with.
     let condition = match Md5::claimed(parameters.text("casMd5")) {
         Some(md5) => Condition::OneOf(vec![Expected::Absent, Expected::Md5(md5)]),
         None => Condition::Always,
     };
-    single(Operation { key, condition, action: Action::Publish(Box::new(publication)) }, parameters)
+    Ok(single(Operation { key, condition, action }, parameters))
 }
 
 pub fn remove(key: ConfigKey, parameters: &impl Parameters) -> Result<WriteRequest, Failure> {
-    single(Operation { key, condition: Condition::Always, action: Action::Remove }, parameters)
+    // Ignoring it would take from every client what was meant to be taken from a few.
+    if parameters.given("betaIps").is_some() {
+        return Err(Failure::Malformed("a removal takes no betaIps; stop the beta instead".into()));
+    }
+    // Servers before 2.5 take the tag, and later ones the variant's name, so callers send either.
+    let action = parameters.given("tag").map_or(Action::Remove, |tag| Action::RemoveVariant {
+        name: VariantName::Tag(tag.into()),
+        fallback: VariantName::parse(tag),
+    });
+    Ok(single(Operation { key, condition: Condition::Always, action }, parameters))
 }
 
-fn single(operation: Operation, parameters: &impl Parameters) -> Result<WriteRequest, Failure> {
-    // Ignoring these would apply to every client a change that was meant for a few.
-    if let Some(name) = ["betaIps", "tag"].into_iter().find(|name| parameters.given(name).is_some()) {
-        return Err(Failure::NotServed(format!("a write with {name}")));
-    }
-    Ok(WriteRequest {
+pub fn stop_beta(key: ConfigKey, parameters: &impl Parameters) -> WriteRequest {
+    let action = Action::RemoveVariant { name: VariantName::Beta, fallback: None };
+    single(Operation { key, condition: Condition::Always, action }, parameters)
+}
+
+fn single(operation: Operation, parameters: &impl Parameters) -> WriteRequest {
+    WriteRequest {
         author: parameters.text("src_user").into(),
         message: String::new(),
         operations: vec![operation],
-    })
-}
-
-fn split_tags(list: &str) -> Vec<String> {
-    list.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(String::from).collect()
+    }
 }
 
 #[cfg(test)]
@@ -87,7 +94,6 @@ mod tests {
             ("use", "u"),
             ("effect", "e"),
             ("schema", "s"),
-            ("appName", ""),
             ("casMd5", ""),
             ("tag", ""),
             ("betaIps", " "),

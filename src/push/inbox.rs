@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::domain::{Caller, Md5, SpelledKey};
+use crate::domain::{Caller, Change, ListenRecord, Md5, SpelledKey};
 use crate::dump::Cache;
 use crate::metrics::METRICS;
 
@@ -62,6 +62,15 @@ impl Inbox {
         self.listens.keys()
     }
 
+    pub fn caller(&self, key: &SpelledKey) -> Option<&Caller> {
+        self.listens.get(key).map(|listener| &listener.caller)
+    }
+
+    pub fn record(&self, key: &SpelledKey) -> Option<ListenRecord> {
+        let Listener { caller, held, .. } = self.listens.get(key)?;
+        Some(ListenRecord { key: key.key().clone(), client_address: caller.client_address(), held: *held })
+    }
+
     /// Returns whether the listen is new.
     pub fn listen(&mut self, key: SpelledKey, held: Option<Md5>, caller: Caller) -> bool {
         self.listens.insert(key, Listener { caller, held, verified: false }).is_none()
@@ -96,10 +105,10 @@ impl Inbox {
         }
     }
 
-    pub fn changed(&mut self, key: SpelledKey, now: Instant) {
-        if self.listens_to(&key) {
-            self.settle(&key);
-            self.owed.insert(key, Owed { due: now, sends: 0, acked: false, last_id: None });
+    /// A notice is owed if this client is now served other content, as on entering or leaving a variant.
+    pub fn changed(&mut self, key: &SpelledKey, Change { before, after, .. }: &Change, now: Instant) {
+        if self.caller(key).is_some_and(|caller| before.md5_for(caller) != after.md5_for(caller)) {
+            self.owe(key.clone(), now);
         }
     }
 
@@ -108,9 +117,9 @@ impl Inbox {
         let mut behind = Vec::new();
         for (key, listener) in self.listens.iter_mut().filter(|(_, listener)| !listener.verified) {
             listener.verified = true;
-            behind.extend((listener.held != cache.md5(key.key())).then(|| key.clone()));
+            behind.extend((listener.held != cache.md5(key.key(), &listener.caller)).then(|| key.clone()));
         }
-        behind.into_iter().for_each(|key| self.changed(key, now));
+        behind.into_iter().for_each(|key| self.owe(key, now));
     }
 
     pub fn acked(&mut self, id: u64) {
@@ -133,9 +142,10 @@ impl Inbox {
                 return true;
             }
             owed.last_id.and_then(|id| self.unacked.remove(&id));
-            let (Some(listener), item) = (self.listens.get(key), cache.get(key.key())) else {
+            let Some(listener) = self.listens.get(key) else {
                 return false;
             };
+            let item = cache.get(key.key(), &listener.caller);
             let caught_up = owed.sends > 0 && listener.held == item.map(|item| item.md5);
             if caught_up || owed.sends >= if owed.acked { SENDS_MAX_ONCE_ACKED } else { SENDS_MAX } {
                 return false;
@@ -152,6 +162,11 @@ impl Inbox {
             true
         });
         notices
+    }
+
+    fn owe(&mut self, key: SpelledKey, now: Instant) {
+        self.settle(&key);
+        self.owed.insert(key, Owed { due: now, sends: 0, acked: false, last_id: None });
     }
 
     fn settle(&mut self, key: &SpelledKey) {

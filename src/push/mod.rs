@@ -4,6 +4,8 @@ mod inbox;
 mod registry;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 pub use inbox::Notice;
-pub use registry::{Listen, Registry, Subscription, TooManyListens};
+pub use registry::{ClientKind, Listen, News, Registry, Subscription, TooManyListens};
+pub use watches::{Difference, Occasion, Presence, Watch, WatchLimit};

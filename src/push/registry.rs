@@ -1,13 +1,18 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
+use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::inbox::{Inbox, Notice};
-use crate::domain::{Caller, Change, ChangeSink, ConfigKey, Md5, SpelledKey};
+use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
+use crate::domain::{
+    Caller, Change, ChangeSink, ConfigKey, ListenRecord, ListenerQuery, ListenerSource, Md5, SpelledKey,
+};
 use crate::dump::Cache;
 use crate::metrics::METRICS;
 
@@ -27,11 +32,33 @@ impl TooManyListens {
     pub const LIMIT: usize = 50_000;
 }
 
-/// All listens on this node. Whoever locks both takes `clients_by_key` before an inbox.
+#[derive(Debug, Clone, Copy)]
+pub enum ClientKind {
+    Stream,
+    Poll,
+}
+
+impl ClientKind {
+    fn gauge(self) -> &'static Gauge {
+        match self {
+            Self::Stream => &METRICS.connections,
+            Self::Poll => &METRICS.polls,
+        }
+    }
+}
+
+/// What a client should be told now. One of the lists has something in it.
+pub struct News {
+    pub notices: Vec<Notice>,
+    pub differences: Vec<Difference>,
+}
+
+/// All listens and watches on this node. Whoever locks both takes a map of clients before a client.
 pub struct Registry {
     cache: Arc<Cache>,
     clients_by_key: RwLock<HashMap<SpelledKey, Clients>>,
     clients: Mutex<Clients>,
+    watchers: Mutex<Clients>,
     last_client_id: AtomicU64,
 }
 
@@ -40,6 +67,7 @@ type Clients = HashMap<u64, Arc<Client>>;
 #[derive(Default)]
 struct Client {
     inbox: Mutex<Inbox>,
+    watches: Mutex<Watches>,
     wake: Notify,
 }
 
@@ -58,16 +86,17 @@ impl Registry {
             cache,
             clients_by_key: RwLock::default(),
             clients: Mutex::default(),
+            watchers: Mutex::default(),
             last_client_id: AtomicU64::new(0),
         }
     }
 
-    pub fn subscribe(self: &Arc<Self>) -> Subscription {
+    pub fn subscribe(self: &Arc<Self>, kind: ClientKind) -> Subscription {
         let id = self.last_client_id.fetch_add(1, Ordering::Relaxed);
         let client = Arc::<Client>::default();
         self.clients.lock().insert(id, client.clone());
-        METRICS.connections.inc();
-        Subscription { id, client, registry: self.clone() }
+        kind.gauge().inc();
+        Subscription { id, kind, client, registry: self.clone() }
     }
 
     /// Notifies those who began to listen while this node could not compare their md5. Call it
@@ -83,19 +112,47 @@ impl Registry {
 impl ChangeSink for Registry {
     fn accept(&self, changes: &[Change]) {
         let now = Instant::now();
-        let clients_by_key = self.clients_by_key.read();
-        let changed = changes.iter().filter(|change| change.alters_content());
-        for key in changed.flat_map(|change| SpelledKey::spellings(&change.key)) {
-            for client in clients_by_key.get(&key).into_iter().flat_map(Clients::values) {
-                client.update(|inbox| inbox.changed(key.clone(), now));
+        for change in changes {
+            let clients_by_key = self.clients_by_key.read();
+            for key in SpelledKey::spellings(&change.key) {
+                for client in clients_by_key.get(&key).into_iter().flat_map(Clients::values) {
+                    client.update(|inbox| inbox.changed(&key, change, now));
+                }
             }
         }
+        for change in changes.iter().filter(|change| change.alters_presence()) {
+            let presence = Presence { key: change.key.clone(), exists: change.after.formal().is_some() };
+            for client in self.watchers.lock().values() {
+                client.watches.lock().changed(&presence);
+                client.wake.notify_one();
+            }
+        }
+    }
+}
+
+impl ListenerSource for Registry {
+    fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord> {
+        let clients: Vec<_> = self.clients.lock().values().cloned().collect();
+        let found = clients.iter().flat_map(|client| -> Vec<_> {
+            let inbox = client.inbox.lock();
+            match query {
+                ListenerQuery::To(key) => {
+                    SpelledKey::spellings(key).filter_map(|key| inbox.record(&key)).collect()
+                }
+                ListenerQuery::From(address) => {
+                    let records = inbox.keys().filter_map(|key| inbox.record(key));
+                    records.filter(|record| record.client_address == *address).collect()
+                }
+            }
+        });
+        found.unique().take(TooManyListens::LIMIT).collect()
     }
 }
 
 /// One client's place in the registry. Dropping it ends the client's listens.
 pub struct Subscription {
     id: u64,
+    kind: ClientKind,
     client: Arc<Client>,
     registry: Arc<Registry>,
 }
@@ -119,12 +176,12 @@ impl Subscription {
     }
 
     /// The keys for which the client holds something else than this node. The cache must be fresh.
-    pub fn compare(&self, listens: Vec<Listen>) -> Vec<SpelledKey> {
+    pub fn compare(&self, caller: &Caller, listens: Vec<Listen>) -> Vec<SpelledKey> {
         let now = Instant::now();
         // Under the inbox's lock, a change is either in the cache already or brings a notice later.
         self.client.update(|inbox| {
             let differing = listens.into_iter().filter(|Listen { key, held }| {
-                let differs = *held != self.registry.cache.md5(key.key());
+                let differs = *held != self.registry.cache.md5(key.key(), caller);
                 inbox.answered(key, differs, now);
                 differs
             });
@@ -152,20 +209,48 @@ impl Subscription {
         SpelledKey::spellings(key).for_each(|key| inbox.served(&key, md5));
     }
 
+    /// The tag with which the client listens to `key`.
+    pub fn tag_for(&self, key: &ConfigKey) -> Option<Arc<str>> {
+        let inbox = self.client.inbox.lock();
+        SpelledKey::spellings(key).find_map(|key| inbox.caller(&key)?.tag.clone())
+    }
+
+    /// See [`Watches::add`].
+    pub fn watch(&self, watch: Watch, known: HashSet<ConfigKey>) -> Result<(), WatchLimit> {
+        let mut watchers = self.registry.watchers.lock();
+        watchers.insert(self.id, self.client.clone());
+        self.client.watches.lock().add(watch, known)
+    }
+
+    /// See [`Watches::compare`].
+    pub fn compare_watch(&self, name: &str, matches: Vec<ConfigKey>, occasion: Occasion) {
+        self.client.watches.lock().compare(name, matches, occasion);
+        self.client.wake.notify_one();
+    }
+
+    pub fn unwatch(&self, name: &str) {
+        let (mut watchers, mut watches) = (self.registry.watchers.lock(), self.client.watches.lock());
+        watches.remove(name);
+        if watches.is_empty() {
+            watchers.remove(&self.id);
+        }
+    }
+
     pub fn acked(&self, notice_id: u64) {
         self.client.inbox.lock().acked(notice_id);
     }
 
-    /// Waits until some notices are due. A client that is slow to ask gets fewer, not a backlog.
-    pub async fn next_notices(&self) -> Vec<Notice> {
+    /// Waits until there is news. A client that is slow to ask gets less, not a backlog.
+    pub async fn next_news(&self) -> News {
         loop {
             let (notices, next_due) = {
                 let mut inbox = self.client.inbox.lock();
                 (inbox.take_due(&self.registry.cache, Instant::now()), inbox.next_due())
             };
-            if !notices.is_empty() {
+            let differences = self.client.watches.lock().take_differences(&self.registry.cache);
+            if !notices.is_empty() || !differences.is_empty() {
                 METRICS.pushes.inc_by(notices.len() as u64);
-                return notices;
+                return News { notices, differences };
             }
             match next_due {
                 Some(due) => _ = timeout_at(due, self.client.wake.notified()).await,
@@ -180,6 +265,7 @@ impl Drop for Subscription {
         let keys: Vec<_> = self.client.inbox.lock().keys().cloned().collect();
         self.unlisten(keys);
         self.registry.clients.lock().remove(&self.id);
-        METRICS.connections.dec();
+        self.registry.watchers.lock().remove(&self.id);
+        self.kind.gauge().dec();
     }
 }

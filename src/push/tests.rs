@@ -1,17 +1,18 @@
-use std::net::Ipv4Addr;
+use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout};
 
 use super::*;
-use crate::domain::{Caller, ChangeSink, Ledger, Md5, Operation, SpelledKey, Write};
+use crate::domain::{Caller, ChangeSink, KeyPattern, Ledger, Md5, Operation, Rule, SpelledKey, Write};
 use crate::dump::Cache;
 
 struct Rig {
     cache: Arc<Cache>,
     registry: Arc<Registry>,
     client: Subscription,
+    ledger: RefCell<Ledger>,
 }
 
 fn key(data_id: &str) -> SpelledKey {
@@ -23,7 +24,7 @@ fn holding(content: &str) -> Vec<Listen> {
 }
 
 fn caller() -> Caller {
-    Caller { address: Ipv4Addr::LOCALHOST.into(), labels: Arc::default(), token: None }
+    Caller::at("127.0.0.1")
 }
 
 impl Rig {
@@ -31,17 +32,25 @@ impl Rig {
     fn new() -> Self {
         let cache = Arc::<Cache>::default();
         let registry = Arc::new(Registry::new(cache.clone()));
-        let rig = Self { cache, client: registry.subscribe(), registry };
+        let rig = Self {
+            cache,
+            client: registry.subscribe(ClientKind::Stream),
+            registry,
+            ledger: RefCell::default(),
+        };
         rig.publish("0");
         assert!(!rig.listen("0"));
         rig
     }
 
     fn publish(&self, content: &str) {
-        let mut ledger = Ledger::new(Default::default(), Default::default());
-        ledger
-            .write(Write { origin: Default::default(), operations: vec![Operation::publish("a", content)] });
-        let changes: Vec<_> = ledger.close().1.into_iter().map(|edit| edit.change).collect();
+        self.write(Operation::publish("a", content));
+    }
+
+    fn write(&self, operation: Operation) {
+        let mut ledger = self.ledger.borrow_mut();
+        ledger.write(Write { origin: Default::default(), operations: vec![operation] }).unwrap();
+        let changes: Vec<_> = ledger.edits.drain(..).map(|edit| edit.change).collect();
         self.cache.accept(&changes);
         self.registry.accept(&changes);
     }
@@ -49,13 +58,14 @@ impl Rig {
     /// Returns whether the client is told that the config has changed.
     fn listen(&self, held: &str) -> bool {
         self.client.listen(&caller(), &holding(held)).unwrap();
-        !self.client.compare(holding(held)).is_empty()
+        !self.client.compare(&caller(), holding(held)).is_empty()
     }
 
     /// The seconds from now at which notices are sent, until no more are.
     async fn sends(&self, mut react: impl FnMut(&Notice)) -> Vec<u64> {
         let (start, mut times) = (Instant::now(), Vec::new());
-        while let Ok(notices) = timeout(Duration::from_secs(3600), self.client.next_notices()).await {
+        while let Ok(News { notices, .. }) = timeout(Duration::from_secs(3600), self.client.next_news()).await
+        {
             notices.iter().for_each(&mut react);
             times.extend(notices.iter().map(|_| start.elapsed().as_secs()));
         }
@@ -63,7 +73,7 @@ impl Rig {
     }
 
     fn fetch(&self) {
-        self.client.served(key("a").key(), self.cache.md5(key("a").key()));
+        self.client.served(key("a").key(), self.cache.md5(key("a").key(), &caller()));
     }
 }
 
@@ -90,7 +100,7 @@ async fn changes_merge_and_a_fetch_or_a_current_listen_ends_the_repeats() {
 async fn a_change_while_a_notice_is_on_its_way_gets_its_own() {
     let rig = Rig::new();
     rig.publish("1");
-    let first = rig.client.next_notices().await;
+    let first = rig.client.next_news().await.notices;
     rig.fetch();
     rig.publish("2");
     rig.client.acked(first[0].id);
@@ -137,4 +147,41 @@ fn listens_per_client_are_bounded_and_renewals_are_free() {
     rig.client.listen(&caller(), &others).unwrap();
     rig.client.listen(&caller(), &holding("0")).unwrap();
     assert!(rig.client.listen(&caller(), &[Listen { key: key("one-more"), held: None }]).is_err());
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_change_in_what_the_client_is_served_is_told() {
+    let rig = Rig::new();
+    let beta = |address: &str| Operation::publish("a", "beta").for_variant(Rule::Beta(vec![address.into()]));
+    for (operation, sends) in [
+        (beta("10.0.0.1"), 0),
+        (beta("127.0.0.1"), 1),
+        (Operation::publish("a", "1"), 0),
+        (beta("10.0.0.1"), 1),
+    ] {
+        rig.write(operation);
+        assert_eq!(rig.sends(|_| rig.fetch()).await.len(), sends);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_watch_is_silent_until_compared_and_then_tells_only_what_lasts() {
+    let rig = Rig::new();
+    let told = async || {
+        let news = timeout(Duration::from_secs(3600), rig.client.next_news()).await.ok()?;
+        let configs = news.differences.iter().flat_map(|difference| &difference.configs);
+        Some(Vec::from_iter(configs.map(|config| (config.key.data_id().to_owned(), config.exists))))
+    };
+    let watch = Watch { name: "all".into(), pattern: KeyPattern::ANY };
+    rig.client.watch(watch, [key("gone").key().clone()].into()).unwrap();
+    rig.write(Operation::publish("early", "1"));
+    assert_eq!(told().await, None);
+
+    rig.client.compare_watch("all", vec![key("a").key().clone()], Occasion::Start);
+    assert_eq!(told().await, Some(vec![("a".into(), true), ("early".into(), true), ("gone".into(), false)]));
+
+    rig.write(Operation::publish("brief", "1"));
+    rig.write(Operation::remove("brief"));
+    rig.write(Operation::publish("early", "2"));
+    assert_eq!(told().await, None);
 }

@@ -1,6 +1,7 @@
+use super::Bulk;
 use crate::consensus::WriteFailure;
-use crate::domain::Invalid;
-use crate::push::TooManyListens;
+use crate::domain::{ConfigId, Invalid, Refusal};
+use crate::push::{TooManyListens, WatchLimit};
 
 /// Why a call failed. Only after `UnknownOutcome` may a write have taken effect.
 #[derive(Debug, thiserror::Error)]
@@ -9,8 +10,20 @@ pub enum ServiceError {
     Invalid(#[from] Invalid),
     #[error(transparent)]
     TooManyListens(#[from] TooManyListens),
-    #[error("the config is not as the write expected; read it again and retry")]
-    ConditionFailed,
+    #[error(transparent)]
+    WatchLimit(#[from] WatchLimit),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(
+        "that is over the {} configs or {} MiB that one call can move; take fewer at a time",
+        Bulk::CONFIGS_MAX,
+        Bulk::BYTES_MAX >> 20
+    )]
+    TooMuch,
+    #[error("no config has the id {}; list the configs again", .0.0)]
+    NoSuchId(ConfigId),
+    #[error("that history entry belongs to another config; check the data id, group and namespace")]
+    EventOfAnotherConfig,
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
     #[error(
@@ -36,6 +49,14 @@ pub enum Unavailable {
     DiskLow,
     #[error("this node cannot read its data, and its log says why; use another node")]
     Storage,
+}
+
+/// The cause is for the operator, and not for the caller.
+impl From<std::io::Error> for ServiceError {
+    fn from(error: std::io::Error) -> Self {
+        tracing::error!("cannot read the state: {error}");
+        Unavailable::Storage.into()
+    }
 }
 
 impl From<WriteFailure> for ServiceError {

@@ -1,20 +1,32 @@
 //! The operations. Every front door calls these, and nothing below them.
 
 mod availability;
+mod bulk;
 mod error;
+mod history;
 mod listens;
+mod namespaces;
 mod reads;
+mod search;
+mod upkeep;
 mod writes;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 pub use self::availability::{Freshness, ReadMode};
+pub use self::bulk::{Destination, Incoming, Original, Policy, Report};
 pub use self::error::{ServiceError, Unavailable};
+pub use self::history::Revealed;
 pub use self::listens::Listener;
-pub use self::reads::Found;
+pub use self::namespaces::NamespaceStatus;
+pub use self::reads::{Found, Record};
+pub use self::search::{Bulk, Selection};
 pub use self::writes::WriteRequest;
-pub use crate::consensus::ClusterStatus;
-pub use crate::push::{Listen, Notice, TooManyListens};
+pub use crate::consensus::{ClusterListens, ClusterStatus, HostPort, MemberStatus};
+pub use crate::push::{
+    ClientKind, Difference, Listen, News, Notice, Occasion, Presence, TooManyListens, Watch, WatchLimit,
+};
 
 use self::availability::Availability;
 use crate::consensus::Consensus;
@@ -28,6 +40,7 @@ pub struct Service {
     cache: Arc<Cache>,
     registry: Arc<Registry>,
     availability: Availability,
+    history_life: Duration,
 }
 
 impl Service {
@@ -37,14 +50,20 @@ impl Service {
         cache: Arc<Cache>,
         registry: Arc<Registry>,
         read_mode: ReadMode,
+        history_life: Duration,
     ) -> Self {
         let availability = Availability::new(consensus.clone(), read_mode);
-        Self { consensus, database, cache, registry, availability }
+        Self { consensus, database, cache, registry, availability, history_life }
     }
 
     /// Reacts to the loss and return of the quorum, for as long as the node runs.
     pub async fn watch_quorum(&self) {
         self.availability.watch(|| self.registry.verify_listens()).await;
+    }
+
+    /// How long this node keeps history when it leads.
+    pub fn history_life(&self) -> Duration {
+        self.history_life
     }
 
     pub fn cluster_status(&self) -> ClusterStatus {

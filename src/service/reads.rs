@@ -1,25 +1,45 @@
+use std::io;
+
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::blocking;
-use crate::domain::{Caller, Config, ConfigKey, Content};
+use crate::domain::{Caller, Config, ConfigKey, Content, Edition, Rule, VariantName};
 use crate::metrics::METRICS;
+use crate::storage::View;
 
 /// Leaves threads to apply, and bounds the content that waits to be encoded.
 static READS: Semaphore = Semaphore::const_new(16);
 
-pub struct Found {
+/// Scans wait for each other, and not in front of reads.
+static SCANS: Semaphore = Semaphore::const_new(4);
+
+/// A config or a variant, with its content.
+pub struct Record {
+    pub key: ConfigKey,
+    pub rule: Option<Rule>,
     pub config: Config,
     pub content: Content,
+}
+
+impl Record {
+    pub(super) fn load(view: &View, key: ConfigKey, Edition { rule, config }: Edition) -> io::Result<Self> {
+        Ok(Self { content: view.content(&config)?, key, rule, config })
+    }
+}
+
+pub struct Found {
+    pub record: Record,
     pub freshness: Freshness,
     /// Keep it until the reply is encoded.
     pub turn: SemaphorePermit<'static>,
 }
 
 impl Service {
-    /// `None` is always said behind a barrier, because SDKs erase their own copy on it.
+    /// What `caller` is served under `key`. A `tag` takes the place of the caller's own, and rules
+    /// out the formal content.
     ///
-    /// A `tag` asks for that variant of the config and no other. None can be stored.
+    /// `None` is always said behind a barrier, because SDKs erase their own copy on it.
     pub async fn read(
         &self,
         caller: &Caller,
@@ -27,34 +47,74 @@ impl Service {
         tag: Option<&str>,
     ) -> Result<Option<Found>, ServiceError> {
         tracing::trace!(%key, ?caller, "read");
-        if tag.is_some() {
-            self.availability.barrier().await?;
-            return Ok(None);
-        }
         if self.availability.serves_stale()
-            && let Some(found) = self.read_own_copy(key, Freshness::Stale).await?
+            && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
         {
             METRICS.stale_answers.inc();
             return Ok(Some(found));
         }
         self.availability.barrier().await?;
-        Ok(self.read_own_copy(key, Freshness::Fresh).await?)
+        self.read_own_copy(caller, key, tag, Freshness::Fresh).await
+    }
+
+    /// The formal content or the named variant, whoever asks.
+    pub async fn describe(
+        &self,
+        _caller: &Caller,
+        key: ConfigKey,
+        variant: Option<VariantName>,
+    ) -> Result<Option<Record>, ServiceError> {
+        self.look_up(move |view| {
+            let edition = view.editions(&key)?.get(variant.as_ref()).cloned();
+            Ok(edition.map(|edition| Record::load(view, key, edition)).transpose()?)
+        })
+        .await
+    }
+
+    /// Reads a few records behind a barrier.
+    pub(super) async fn look_up<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        self.availability.barrier().await?;
+        self.with_view(&READS, |view, _turn| read(view)).await
+    }
+
+    /// Reads any number of records behind a barrier.
+    pub(super) async fn scan<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        self.availability.barrier().await?;
+        self.with_view(&SCANS, |view, _turn| read(view)).await
     }
 
     async fn read_own_copy(
         &self,
+        caller: &Caller,
         key: &ConfigKey,
+        tag: Option<&str>,
         freshness: Freshness,
-    ) -> Result<Option<Found>, Unavailable> {
-        let turn = READS.acquire().await.map_err(|_| Unavailable::Draining)?;
-        let (database, wanted) = (self.database.clone(), key.clone());
-        let found = blocking::disk(move || {
-            let stored = database.view()?.config_with_content(&wanted)?;
-            std::io::Result::Ok(stored.map(|(config, content)| Found { config, content, freshness, turn }))
-        });
-        found.await.map_err(|error| {
-            tracing::error!("cannot read {key}: {error}");
-            Unavailable::Storage
+    ) -> Result<Option<Found>, ServiceError> {
+        let (key, takes_formal) = (key.clone(), tag.is_none());
+        let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
+        self.with_view(&READS, move |view, turn| {
+            let editions = view.editions(&key)?;
+            let Some(edition) = editions.select(&caller).filter(|e| takes_formal || e.rule.is_some()) else {
+                return Ok(None);
+            };
+            Ok(Some(Found { record: Record::load(view, key, edition.clone())?, freshness, turn }))
         })
+        .await
+    }
+
+    async fn with_view<T: Send + 'static>(
+        &self,
+        turns: &'static Semaphore,
+        read: impl FnOnce(&View, SemaphorePermit<'static>) -> Result<T, ServiceError> + Send + 'static,
+    ) -> Result<T, ServiceError> {
+        let turn = turns.acquire().await.map_err(|_| Unavailable::Draining)?;
+        let database = self.database.clone();
+        blocking::disk(move || read(&database.view()?, turn)).await
     }
 }

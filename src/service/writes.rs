@@ -1,7 +1,11 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use super::{Service, ServiceError};
-use crate::domain::{Caller, Command, Operation, Origin, Outcome, Revision, Write};
+use super::{Service, ServiceError, Unavailable};
+use crate::blocking;
+use crate::domain::{Caller, Chunk, Command, Operation, Origin, Revision, StageId, Write};
+
+/// A write of several operations that weighs more is staged in chunks.
+const CHUNK_WEIGHT_MAX: usize = 1 << 20;
 
 /// Operations that take effect together or not at all.
 #[derive(Debug)]
@@ -16,17 +20,64 @@ impl Service {
     /// Returns once a majority has synced the write.
     pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
         let WriteRequest { author, message, operations } = request;
-        let time_ms = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64;
-        let origin = Origin { author, address: caller.address.to_string(), time_ms, message };
+        let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms(), message };
         let write = Write { origin, operations };
-        write.check()?;
+        let weight = write.operations.iter().map(Operation::weight).sum();
 
-        match self.consensus.propose(Command::Write(write)).await? {
-            Outcome::Done(revision) => {
-                tracing::debug!(revision = revision.0, ?caller, "written");
-                Ok(revision)
-            }
-            Outcome::ConditionFailed { .. } => Err(ServiceError::ConditionFailed),
-        }
+        let revision = if write.operations.len() > 1 && weight > CHUNK_WEIGHT_MAX {
+            self.write_in_stages(blocking::long(move || write.check().map(|()| write)).await?, weight).await?
+        } else {
+            write.check()?;
+            self.carry_out(Command::Write(write)).await?
+        };
+        tracing::debug!(revision = revision.0, ?caller, "written");
+        Ok(revision)
     }
+
+    pub(super) async fn carry_out(&self, command: Command) -> Result<Revision, ServiceError> {
+        Ok(self.consensus.propose(command, 0).await??)
+    }
+
+    async fn write_in_stages(
+        &self,
+        Write { origin, operations }: Write,
+        weight: usize,
+    ) -> Result<Revision, ServiceError> {
+        let stage = StageId(rand::random());
+        let written = async {
+            let chunks = self.stage(stage, operations).await?;
+            Ok(self.consensus.propose(Command::Commit { stage, chunks, origin }, weight).await??)
+        };
+        let written = written.await;
+        if matches!(written, Err(ServiceError::Refused(_))) {
+            // What is left after any other failure, or after a failure here, expires.
+            self.carry_out(Command::Unstage(stage)).await.ok();
+        }
+        written
+    }
+
+    /// Returns the number of chunks.
+    async fn stage(&self, stage: StageId, operations: Vec<Operation>) -> Result<u32, ServiceError> {
+        let (mut rest, mut index) = (operations.into_iter().peekable(), 0);
+        while let Some(first) = rest.next() {
+            let mut weight = first.weight();
+            let mut operations = vec![first];
+            while let Some(next) = rest.next_if(|next| weight + next.weight() <= CHUNK_WEIGHT_MAX) {
+                weight += next.weight();
+                operations.push(next);
+            }
+            let chunk = Chunk { time_ms: now_ms(), operations };
+            match self.carry_out(Command::Stage { stage, index, chunk }).await {
+                // Whatever becomes of the chunk, no commit follows it.
+                Err(ServiceError::UnknownOutcome) => return Err(Unavailable::NoQuorum.into()),
+                staged => staged?,
+            };
+            index += 1;
+        }
+        Ok(index)
+    }
+}
+
+pub(super) fn now_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
 }

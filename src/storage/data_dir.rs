@@ -8,6 +8,7 @@ use super::FORMAT_VERSION;
 const FORMAT: &str = "FORMAT";
 const DATABASE: &str = "db";
 const DUMP: &str = "dump";
+const VARIANTS: &str = "variants";
 const DUMP_SCRATCH: &str = "dump.tmp";
 
 /// A node's directory, which this process alone may use for as long as the value lives.
@@ -59,6 +60,10 @@ impl DataDir {
         self.root.join(DUMP)
     }
 
+    pub fn dumped_variants(&self) -> PathBuf {
+        self.root.join(VARIANTS)
+    }
+
     /// Where a dump file is written before it is renamed into place.
     pub fn dump_scratch(&self) -> PathBuf {
         self.root.join(DUMP_SCRATCH)
@@ -67,7 +72,7 @@ impl DataDir {
     fn claim(&self) -> Result<(), DataDirError> {
         // A node deletes what it does not expect under these names.
         if let Some(name) =
-            [DATABASE, DUMP, DUMP_SCRATCH].into_iter().find(|name| self.root.join(name).exists())
+            [DATABASE, DUMP, VARIANTS, DUMP_SCRATCH].into_iter().find(|name| self.root.join(name).exists())
         {
             return Err(DataDirError::NotOurs(name));
         }

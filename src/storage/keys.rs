@@ -5,7 +5,7 @@ use std::io;
 use serde::{Deserialize, Serialize};
 
 use super::codec;
-use crate::domain::{ConfigKey, Version};
+use crate::domain::{ConfigKey, NamespaceId, Revision, StageId, Version};
 
 // In the log family.
 pub const IDENTITY: &[u8] = b"i";
@@ -24,28 +24,94 @@ const GENERATION: u8 = b'g';
 // Within a generation.
 pub const APPLIED: &[u8] = b"a";
 pub const CONFIGS: &[u8] = b"c";
+const EVENTS: &[u8] = b"e";
+pub const MARKS: &[u8] = b"h";
 pub const MEMBERSHIP: &[u8] = b"m";
 pub const COUNTERS: &[u8] = b"n";
+const QUOTAS: &[u8] = b"q";
+pub const NAMESPACES: &[u8] = b"s";
 const CONTENTS: &[u8] = b"t";
+pub const VARIANTS: &[u8] = b"v";
+pub const CHUNKS: &[u8] = b"x";
 
-/// Ends a config's key. What follows names a variant; the config itself has the empty name.
-const VARIANT_SEPARATOR: &[u8] = b"\0";
+const VERSION_BYTES: usize = size_of::<u64>() + size_of::<u32>();
+
+/// Ends a config's key, so that no key begins with another.
+const KEY_END: &[u8] = &[ConfigKey::SEPARATOR as u8];
 
 pub fn config(key: &ConfigKey) -> Vec<u8> {
-    [CONFIGS, key.joined().as_bytes(), VARIANT_SEPARATOR].concat()
+    [CONFIGS, key.joined().as_bytes(), KEY_END].concat()
 }
 
-pub fn parse_config(record_key: &[u8]) -> io::Result<ConfigKey> {
-    record_key
-        .strip_prefix(CONFIGS)
-        .and_then(|rest| rest.strip_suffix(VARIANT_SEPARATOR))
-        .and_then(|joined| str::from_utf8(joined).ok())
-        .map(ConfigKey::from_joined)
-        .ok_or_else(|| codec::unreadable("its key names no config"))
+pub fn variants(key: &ConfigKey) -> Vec<u8> {
+    [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// The reverse of [`config`], [`variants`] and [`marks_of`].
+pub fn parse_key(record_key: &[u8]) -> io::Result<ConfigKey> {
+    parse_text(record_key.strip_suffix(KEY_END).ok_or_else(nameless)?).map(ConfigKey::from_joined)
 }
 
 pub fn content(version: Version) -> Vec<u8> {
-    [CONTENTS, &version.revision.0.to_be_bytes(), &version.position.to_be_bytes()].concat()
+    with_version(CONTENTS, version)
+}
+
+pub fn event(version: Version) -> Vec<u8> {
+    with_version(EVENTS, version)
+}
+
+pub fn marks_of(key: &ConfigKey) -> Vec<u8> {
+    [MARKS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+pub fn mark(key: &ConfigKey, version: Version) -> Vec<u8> {
+    with_version(&marks_of(key), version)
+}
+
+pub fn parse_mark(record_key: &[u8]) -> io::Result<(ConfigKey, Version)> {
+    let (key, version) = record_key.split_last_chunk::<VERSION_BYTES>().ok_or_else(nameless)?;
+    let [revision @ .., _, _, _, _] = *version;
+    let [_, _, _, _, _, _, _, _, position @ ..] = *version;
+    let revision = Revision(u64::from_be_bytes(revision));
+    Ok((parse_key(key)?, Version { revision, position: u32::from_be_bytes(position) }))
+}
+
+pub fn namespace(id: &NamespaceId) -> Vec<u8> {
+    [NAMESPACES, id.as_str().as_bytes()].concat()
+}
+
+pub fn parse_namespace(record_key: &[u8]) -> io::Result<NamespaceId> {
+    parse_text(record_key).map(NamespaceId::from_stored)
+}
+
+pub fn quota(id: &NamespaceId) -> Vec<u8> {
+    [QUOTAS, id.as_str().as_bytes()].concat()
+}
+
+pub fn chunks_of(stage: StageId) -> Vec<u8> {
+    [CHUNKS, &stage.0.to_be_bytes()].concat()
+}
+
+pub fn chunk(stage: StageId, index: u32) -> Vec<u8> {
+    [&chunks_of(stage)[..], &index.to_be_bytes()].concat()
+}
+
+pub fn parse_stage(record_key: &[u8]) -> io::Result<StageId> {
+    let id = record_key.strip_prefix(CHUNKS).and_then(<[u8]>::first_chunk).ok_or_else(nameless)?;
+    Ok(StageId(u64::from_be_bytes(*id)))
+}
+
+fn with_version(start: &[u8], version: Version) -> Vec<u8> {
+    [start, &version.revision.0.to_be_bytes(), &version.position.to_be_bytes()].concat()
+}
+
+/// All that follows the byte which gives a record's kind.
+fn parse_text(record_key: &[u8]) -> io::Result<&str> {
+    record_key.get(1..).and_then(|text| str::from_utf8(text).ok()).ok_or_else(nameless)
+}
+
+fn nameless() -> io::Error {
+    codec::unreadable("its key names nothing")
 }
 
 /// One whole copy of the state. A snapshot is received as the next generation, beside the live

@@ -3,6 +3,7 @@
 //! Both column families share one write-ahead log, of which a crash leaves a prefix. So only the
 //! Raft log needs syncing: whatever state was lost is applied again.
 
+mod apply;
 mod codec;
 mod data_dir;
 mod database;
@@ -12,6 +13,7 @@ mod log;
 mod log_tail;
 mod log_writer;
 mod proposal;
+mod queries;
 mod raft_types;
 mod records;
 mod snapshot;
@@ -22,7 +24,7 @@ mod sync_mark;
 mod tests;
 mod view;
 
-pub use codec::FORMAT_VERSION;
+pub use codec::{FORMAT_VERSION, decode, encode};
 pub use data_dir::DataDir;
 pub use database::Database;
 pub use identity::{ClusterId, Identity};

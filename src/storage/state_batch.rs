@@ -3,9 +3,8 @@ use std::io;
 use rocksdb::WriteBatch;
 use serde::Serialize;
 
-use super::keys::{self, Generation};
+use super::keys::Generation;
 use super::{Database, codec};
-use crate::domain::Edit;
 
 /// Writes to one generation of the state, which take effect together.
 pub struct StateBatch<'a> {
@@ -19,16 +18,11 @@ impl<'a> StateBatch<'a> {
         Self { database, generation, batch: WriteBatch::default() }
     }
 
-    pub fn edit(&mut self, Edit { change, content }: &Edit) {
-        if let Some(before) = &change.before {
-            self.delete(&keys::content(before.version));
-        }
-        match change.after.as_ref().zip(content.as_ref()) {
-            Some((config, content)) => {
-                self.put(&keys::config(&change.key), config);
-                self.put(&keys::content(config.version), content);
-            }
-            None => self.delete(&keys::config(&change.key)),
+    /// Stores `record`, or deletes what is stored if there is none.
+    pub fn set(&mut self, key: &[u8], record: Option<&impl Serialize>) {
+        match record {
+            Some(record) => self.put(key, record),
+            None => self.delete(key),
         }
     }
 
@@ -36,7 +30,7 @@ impl<'a> StateBatch<'a> {
         self.batch.put_cf(self.database.state_family(), self.generation.key(key), codec::encode(record));
     }
 
-    fn delete(&mut self, key: &[u8]) {
+    pub fn delete(&mut self, key: &[u8]) {
         self.batch.delete_cf(self.database.state_family(), self.generation.key(key));
     }
 

@@ -1,18 +1,18 @@
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
 use futures::{Stream, StreamExt, TryStreamExt};
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 use openraft::storage::{ApplyResponder, EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
+use super::apply::Round;
 use super::raft_types::{SnapshotMeta, StoredMembership};
 use super::records::{LogIdRecord, StoredMembershipRecord, entry_bytes};
 use super::state_batch::StateBatch;
-use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, View, keys};
+use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, keys, queries};
 use crate::blocking;
-use crate::domain::{Change, ChangeSink, Command, Config, ConfigKey, Ledger, Outcome, Revision, Write};
+use crate::domain::{Change, ChangeSink, Command, Outcome, Revision};
 use crate::metrics::METRICS;
 
 /// One RocksDB write ends with the entry that takes it past this.
@@ -20,6 +20,9 @@ const BATCH_BYTES_MAX: usize = 1 << 20;
 
 /// Sinks get the difference that a snapshot makes in pieces of this many changes.
 const DIFFERENCE_CHANGES_MAX: usize = 1024;
+
+/// An entry, and its proposal if it is one.
+type Step<'a> = (&'a Entry, Option<(Ticket, Command)>);
 
 pub struct AppliedBatch {
     pub last: LogId,
@@ -55,39 +58,47 @@ impl StateMachine {
         Ok(Self { database, sinks: sinks.into(), observer })
     }
 
-    /// Applies entries in one RocksDB write, which includes how far they reach.
     fn apply_batch(&self, entries: &[Entry], last: LogId) -> io::Result<AppliedBatch> {
-        let view = self.database.view()?;
-        let mut batch = StateBatch::new(&self.database, view.generation());
-        let mut writes = Vec::new();
-        for entry in entries {
-            match &entry.payload {
-                EntryPayload::Blank => {}
-                EntryPayload::Membership(membership) => {
-                    batch.put(keys::MEMBERSHIP, &StoredMembershipRecord::new(entry.log_id, membership));
-                }
-                EntryPayload::Normal(proposal) => match proposal.decode()? {
-                    (ticket, Command::Write(write)) => writes.push((ticket, write)),
-                },
-            }
+        let decoded = entries.iter().map(|entry| match &entry.payload {
+            EntryPayload::Normal(proposal) => Ok((entry, Some(proposal.decode()?))),
+            EntryPayload::Blank | EntryPayload::Membership(_) => io::Result::Ok((entry, None)),
+        });
+        let mut steps = decoded.collect::<io::Result<Vec<Step>>>()?.into_iter().peekable();
+        let may_share = |(_, step): &Step| step.as_ref().is_none_or(|(_, command)| Round::may_share(command));
+
+        let bytes = entries.iter().map(entry_bytes).sum();
+        let mut applied = AppliedBatch { last, revision: Revision::default(), bytes, outcomes: Vec::new() };
+        while let Some(first) = steps.next() {
+            let shared = may_share(&first);
+            let rest = steps.peeking_take_while(|step| shared && may_share(step));
+            self.apply_round(std::iter::once(first).chain(rest), &mut applied)?;
         }
+        Ok(applied)
+    }
 
-        let mut ledger = open_ledger(&view, writes.iter().map(|(_, write)| write))?;
-        let outcomes = writes.into_iter().map(|(ticket, write)| (ticket, ledger.write(write))).collect();
-        let (counters, edits) = ledger.close();
-
-        edits.iter().for_each(|edit| batch.edit(edit));
-        batch.put(keys::COUNTERS, &counters);
-        batch.put(keys::APPLIED, &LogIdRecord::from(last));
-        batch.write()?;
-
-        self.tell_sinks(&edits.into_iter().map(|edit| edit.change).collect_vec());
-        Ok(AppliedBatch {
-            last,
-            revision: counters.revision,
-            bytes: entries.iter().map(entry_bytes).sum(),
-            outcomes,
-        })
+    /// Applies entries in one RocksDB write, which includes how far they reach.
+    fn apply_round<'a>(
+        &self,
+        steps: impl Iterator<Item = Step<'a>>,
+        applied: &mut AppliedBatch,
+    ) -> io::Result<()> {
+        let view = self.database.view()?;
+        let mut round = Round::new(&view, StateBatch::new(&self.database, view.generation()))?;
+        let mut last = None;
+        for (entry, proposed) in steps {
+            if let EntryPayload::Membership(membership) = &entry.payload {
+                round.batch.put(keys::MEMBERSHIP, &StoredMembershipRecord::new(entry.log_id, membership));
+            }
+            if let Some((ticket, command)) = proposed {
+                applied.outcomes.push((ticket, round.apply(command)?));
+            }
+            last = Some(LogIdRecord::from(entry.log_id));
+        }
+        round.batch.set(keys::APPLIED, last.as_ref());
+        let (revision, changes) = round.close()?;
+        applied.revision = revision;
+        self.tell_sinks(&changes);
+        Ok(())
     }
 
     fn install(&self, snapshot: SnapshotData) -> io::Result<()> {
@@ -96,16 +107,16 @@ impl StateMachine {
         tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
 
-        before.configs().process_results(|before| {
-            after.configs().process_results(|after| {
-                let changes = before
-                    .merge_join_by(after, |(left, _), (right, _)| left.cmp(right))
-                    .filter_map(difference);
-                for piece in &changes.chunks(DIFFERENCE_CHANGES_MAX) {
-                    self.tell_sinks(&piece.collect_vec());
-                }
-            })
-        })??;
+        let changes = queries::join(before.all_editions(), after.all_editions())
+            .filter_ok(|(_, before, after)| before != after)
+            .map_ok(|(key, before, after)| Change {
+                key,
+                before: before.unwrap_or_default(),
+                after: after.unwrap_or_default(),
+            });
+        for piece in &changes.chunks(DIFFERENCE_CHANGES_MAX) {
+            self.tell_sinks(&piece.collect::<io::Result<Vec<_>>>()?);
+        }
         METRICS.snapshots_installed.inc();
         self.observer.snapshot_installed(after.applied()?, after.counters()?.revision);
         Ok(())
@@ -197,21 +208,4 @@ async fn next_batch(
         responders.push(responder);
     }
     Ok((batch, responders))
-}
-
-fn open_ledger<'a>(view: &View, writes: impl Iterator<Item = &'a Write>) -> io::Result<Ledger> {
-    let mut configs = HashMap::new();
-    for key in writes.flat_map(|write| &write.operations).map(|operation| &operation.key).unique() {
-        configs.extend(view.config(key)?.map(|config| (key.clone(), config)));
-    }
-    Ok(Ledger::new(view.counters()?, configs))
-}
-
-fn difference(pair: EitherOrBoth<(ConfigKey, Config)>) -> Option<Change> {
-    let (key, before, after) = match pair {
-        EitherOrBoth::Both((key, before), (_, after)) => (key, Some(before), Some(after)),
-        EitherOrBoth::Left((key, before)) => (key, Some(before), None),
-        EitherOrBoth::Right((key, after)) => (key, None, Some(after)),
-    };
-    (before != after).then_some(Change { key, before, after })
 }

@@ -7,7 +7,7 @@ use super::keys::{self, Generation};
 use super::raft_types::SnapshotMeta;
 use super::records::{LogIdRecord, StoredMembershipRecord};
 use super::{Database, LogId, StateRecord, codec};
-use crate::domain::{Config, ConfigKey, Content, Counters};
+use crate::domain::Counters;
 
 type RocksSnapshot<'a> = rocksdb::Snapshot<'a>;
 
@@ -39,27 +39,6 @@ impl Database {
 }
 
 impl View {
-    pub fn config(&self, key: &ConfigKey) -> io::Result<Option<Config>> {
-        self.record(&keys::config(key))
-    }
-
-    pub fn config_with_content(&self, key: &ConfigKey) -> io::Result<Option<(Config, Content)>> {
-        let Some(config) = self.config(key)? else {
-            return Ok(None);
-        };
-        let content = self.record(&keys::content(config.version))?;
-        let content = content.ok_or_else(|| codec::unreadable(format_args!("{key} has no content")))?;
-        Ok(Some((config, content)))
-    }
-
-    /// All configs, in key order.
-    pub fn configs(&self) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
-        self.scan(PrefixRange(self.generation.key(keys::CONFIGS))).map(|record| {
-            let record = record?;
-            Ok((keys::parse_config(&record.key)?, codec::decode(&record.value)?))
-        })
-    }
-
     pub fn counters(&self) -> io::Result<Counters> {
         Ok(self.record(keys::COUNTERS)?.unwrap_or_default())
     }
@@ -85,24 +64,34 @@ impl View {
         &self,
         start: &[u8],
     ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_> {
-        self.scan(self.generation.key(start)..self.generation.bounds().1)
+        self.scan(self.generation.key(start)..self.generation.bounds().1, IteratorMode::Start)
+    }
+
+    /// The records whose key begins with `prefix`, from the first or from the last.
+    pub(super) fn records_under(
+        &self,
+        prefix: &[u8],
+        from: IteratorMode<'static>,
+    ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_> {
+        self.scan(PrefixRange(self.generation.key(prefix)), from)
     }
 
     fn scan<B: rocksdb::IterateBounds>(
         &self,
         bounds: B,
+        from: IteratorMode<'static>,
     ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_, B> {
         let mut options = ReadOptions::default();
         options.set_iterate_range(bounds);
         options.fill_cache(false);
         let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
-        snapshot.iterator_cf_opt(database.state_family(), options, IteratorMode::Start).map(|record| {
+        snapshot.iterator_cf_opt(database.state_family(), options, from).map(|record| {
             let (key, value) = record.map_err(|error| database.read_error(error))?;
             Ok(StateRecord { key: key[Generation::PREFIX_BYTES..].to_vec(), value: value.into() })
         })
     }
 
-    fn record<T: DeserializeOwned>(&self, record_key: &[u8]) -> io::Result<Option<T>> {
+    pub(super) fn record<T: DeserializeOwned>(&self, record_key: &[u8]) -> io::Result<Option<T>> {
         self.get(&self.generation.key(record_key))
     }
 

@@ -58,7 +58,7 @@ async fn malformed_and_oversize_http_requests_are_refused() -> Result<()> {
         ("application/json", br#"{"content":"x"}"#.into(), 400, "must be a form"),
         (FORM, format!("content=x&desc={}", "d".repeat(129)).into(), 400, "desc has 129 characters"),
         (FORM, b"content=x&encryptedDataKey=a%0D%0Ab".into(), 400, "control character"),
-        (FORM, b"content=x&betaIps=10.0.0.1".into(), 501, "betaIps is not served here"),
+        (FORM, b"content=x&betaIps=,".into(), 400, "betaIps is missing"),
         (FORM, vec![b'a'; (31 << 20) + 1], 413, "too large"),
     ];
     harmless(async |node| {
@@ -67,11 +67,10 @@ async fn malformed_and_oversize_http_requests_are_refused() -> Result<()> {
             let reply = Reply::to(request).await?;
             assert!(reply.status == status && reply.body.contains(cause), "{reply:?}");
         }
-        // In Nacos this stops a beta. It must not remove the config.
-        assert_eq!(
-            Reply::to(node.http().config("DELETE", "app").query(&[("beta", "true")])).await?.status,
-            501
-        );
+        // Each of these is meant to stop a beta, and must not remove the config.
+        for slip in [("beta", "1"), ("betaIps", "10.0.0.1")] {
+            assert_eq!(Reply::to(node.http().config("DELETE", "app").query(&[slip])).await?.status, 400);
+        }
         Ok(())
     })
     .await

@@ -71,7 +71,7 @@ impl Sdk {
     }
 
     async fn is_set_up(&mut self) -> Result<()> {
-        let ack = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": false}});
+        let ack = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": true}});
         assert_eq!(self.stream.expect("SetupAckRequest").await?.body, ack);
         Ok(())
     }
@@ -161,7 +161,7 @@ async fn java_2_5_1_loses_a_compare_and_set_and_unlistens() -> Result<()> {
 }
 
 #[tokio::test]
-async fn java_3_0_3_says_public_and_is_told_that_fuzzy_watch_is_off() -> Result<()> {
+async fn java_3_0_3_says_public_and_starts_a_fuzzy_watch() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let abilities = json!({"abilityTable": {"fuzzyWatch": true, "lock": true, "mcp": true}});
     let mut java = Sdk::java(&cluster[2], "3.0.3", "public", abilities).await?;
@@ -174,9 +174,23 @@ async fn java_3_0_3_says_public_and_is_told_that_fuzzy_watch_is_off() -> Result<
     java.follows_a_push_like_java(&md5("a=1"), "a=2").await?;
 
     let watch = json!({"groupKeyPattern": "public>>G>>app*", "watchType": "WATCH", "initializing": true});
-    let mut reply = java.call("ConfigFuzzyWatchRequest", watch).await?;
-    assert!(take(&mut reply, "message").to_string().contains("not served here"));
-    assert_eq!(reply, failure("ErrorResponse", 302, json!({})));
+    assert_eq!(
+        java.call("ConfigFuzzyWatchRequest", watch).await?,
+        success("ConfigFuzzyWatchResponse", json!({}))
+    );
+    let contexts = json!([{"groupKey": "app+G+public", "changedType": "ADD_CONFIG"}]);
+    for fields in [
+        json!({"syncType": "FUZZY_WATCH_INIT_NOTIFY", "totalBatch": 1, "currentBatch": 1, "contexts": contexts}),
+        json!({"syncType": "FINISH_FUZZY_WATCH_INIT_NOTIFY"}),
+    ] {
+        let mut push = java.stream.expect("ConfigFuzzyWatchSyncRequest").await?;
+        let ack = json!({"resultCode": 200, "errorCode": 0, "success": true, "requestId": take(&mut push, "requestId")});
+        assert_eq!(
+            push.body,
+            with(json!({"headers": {}, "module": "config", "groupKeyPattern": "public>>G>>app*"}), fields)
+        );
+        java.stream.send("ConfigFuzzyWatchSyncResponse", ack)?;
+    }
     Ok(())
 }
 

@@ -1,16 +1,20 @@
 //! The unary requests.
 
-use itertools::Itertools;
 use tonic::Status;
 
 use super::connection::{Connection, Session};
+use super::fuzzy_watch;
 use super::pb::Payload;
 use super::replies::{self, Typed};
-use super::requests::{BatchListen, ConfigRequest};
-use crate::domain::{Caller, Invalid, Md5};
-use crate::nacos::Failure;
-use crate::nacos::writes::{self, Parameters};
-use crate::service::{Freshness, Listen, Service};
+use super::requests::{BatchListen, ConfigRequest, FuzzyWatch};
+use crate::blocking;
+use crate::domain::{Caller, Md5};
+use crate::nacos::listens::keep_valid;
+use crate::nacos::parameters::Parameters;
+use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
+use crate::service::{Freshness, Listen, Occasion, Service};
+
+const TAG_LABEL: &str = "app_Vipserver-Tag";
 
 pub async fn answer(service: &Service, connection: &Connection, request: Payload) -> Result<Payload, Status> {
     let typed = match request.kind() {
@@ -24,6 +28,7 @@ pub async fn answer(service: &Service, connection: &Connection, request: Payload
         "ConfigPublishRequest" => Typed::Publish,
         "ConfigRemoveRequest" => Typed::Remove,
         "ConfigBatchListenRequest" => Typed::Listen,
+        "ConfigFuzzyWatchRequest" => Typed::Watch,
         other => return Ok(replies::not_served(other)),
     };
     let Some(session) = connection.session().await else {
@@ -31,9 +36,11 @@ pub async fn answer(service: &Service, connection: &Connection, request: Payload
         return Ok(service.check_serving().map_or_else(replies::unavailable, |()| replies::not_set_up()));
     };
 
+    let tags = [request.header(TAG_HEADER), session.labels.get(TAG_LABEL).map(String::as_str)];
     let caller = Caller {
-        address: connection.peer.ip(),
+        address: connection.peer.ip().to_canonical(),
         labels: session.labels.clone(),
+        tag: tags.into_iter().flatten().find(|tag| !tag.is_empty()).map(Into::into),
         token: request.header("accessToken").map(Into::into),
     };
     let call = Call { service, session: &session, caller };
@@ -43,6 +50,7 @@ pub async fn answer(service: &Service, connection: &Connection, request: Payload
         Typed::Publish => call.publish(request).await,
         Typed::Remove => call.remove(request).await,
         Typed::Listen => call.batch_listen(request).await,
+        Typed::Watch => call.fuzzy_watch(request).await,
     };
     Ok(reply.unwrap_or_else(|failure| typed.failure(&failure)))
 }
@@ -57,7 +65,10 @@ impl Call<'_> {
     async fn query(&self, request: Payload) -> Result<Payload, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let (spelled, tag) = (request.key()?, request.given("tag"));
-        let found = self.service.read(&self.caller, spelled.key(), tag).await?;
+        // A tag in the header of a listen holds for the query that follows, or the two would never agree.
+        let own_tag = self.session.listener.tag_for(spelled.key()).or_else(|| self.caller.tag.clone());
+        let caller = Caller { tag: own_tag, ..self.caller.clone() };
+        let found = self.service.read(&caller, spelled.key(), tag).await?;
         if tag.is_none() {
             self.session.listener.served(spelled.key(), found.as_ref());
         }
@@ -69,30 +80,23 @@ impl Call<'_> {
         drop(payload);
         let content = std::mem::take(&mut request.content);
         let write = writes::publish(request.key()?.key().clone(), content, &request)?;
-        self.service.write(&self.caller, write).await?;
+        writes::carry_out(self.service, &self.caller, write).await?;
         Ok(Typed::Publish.done())
     }
 
     async fn remove(&self, request: Payload) -> Result<Payload, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
-        self.service.write(&self.caller, write).await?;
+        writes::carry_out(self.service, &self.caller, write).await?;
         Ok(Typed::Remove.done())
     }
 
     async fn batch_listen(&self, request: Payload) -> Result<Payload, Failure> {
         let request: BatchListen = request.parse().await?;
         let entries = request.config_listen_contexts.0.iter();
-        let (listens, invalid): (Vec<_>, Vec<Invalid>) = entries
-            .map(|entry| entry.key().map(|key| Listen { key, held: Md5::claimed(&entry.md5) }))
-            .partition_result();
-
-        // SDKs put all of an application's keys in one batch, and one bad name must not silence the rest.
-        let remark = match invalid.first() {
-            Some(first) if listens.is_empty() => return Err(first.clone().into()),
-            Some(first) => Some(format!("skipped {} of the keys: {first}", invalid.len())),
-            None => None,
-        };
+        let (listens, remark) = keep_valid(
+            entries.map(|entry| entry.key().map(|key| Listen { key, held: Md5::claimed(&entry.md5) })),
+        )?;
         let (changed, freshness) = if request.listen.unwrap_or(true) {
             self.service.listen(&self.caller, &self.session.listener, listens).await?
         } else {
@@ -100,5 +104,23 @@ impl Call<'_> {
             (Vec::new(), Freshness::Fresh)
         };
         Ok(replies::changed_configs(&changed, freshness, remark.as_deref()))
+    }
+
+    async fn fuzzy_watch(&self, request: Payload) -> Result<Payload, Failure> {
+        let FuzzyWatch { group_key_pattern, watch_type, received_group_keys, initializing } =
+            request.parse().await?;
+        let watch = fuzzy_watch::parse(&group_key_pattern)?;
+        if watch_type == "CANCEL_WATCH" {
+            self.session.listener.unwatch(&watch.name);
+        } else {
+            let received = received_group_keys.0;
+            let bytes = received.iter().map(String::len).sum();
+            let known = blocking::sized(bytes, move || {
+                received.iter().filter_map(|key| group_key::parse(key)).collect()
+            });
+            let occasion = if initializing { Occasion::Start } else { Occasion::Renewal };
+            self.service.watch(&self.caller, &self.session.listener, watch, known.await, occasion).await?;
+        }
+        Ok(Typed::Watch.done())
     }
 }

@@ -2,6 +2,7 @@
 
 mod calls;
 mod connection;
+mod fuzzy_watch;
 mod replies;
 mod requests;
 mod server;

@@ -5,9 +5,9 @@ use serde_json::json;
 
 use super::pb::{Body, Metadata, Payload};
 use crate::blocking;
-use crate::domain::SpelledKey;
-use crate::nacos::{CAS_FAILED, Failure};
-use crate::service::{Found, Freshness, Notice, ServiceError, Unavailable};
+use crate::domain::{Refusal, Rule, SpelledKey};
+use crate::nacos::Failure;
+use crate::service::{Found, Freshness, Notice, Record, ServiceError, Unavailable, WatchLimit};
 
 pub const RESULT_OK: u16 = 200;
 const RESULT_FAILED: u16 = 500;
@@ -17,10 +17,12 @@ const CONFIG_NOT_FOUND: u16 = 300;
 const NOT_SET_UP: u16 = 301;
 const NO_HANDLER: u16 = 302;
 const BAD_PARAMETER: u16 = 400;
+const OVER_QUOTA: u16 = 429;
 const FAILED: u16 = 500;
-const NOT_IMPLEMENTED: u16 = 501;
 const BAD_BODY: u16 = 502;
 const UNAVAILABLE: u16 = 503;
+const TOO_MANY_PATTERNS: u16 = 50310;
+const TOO_MANY_MATCHES: u16 = 50311;
 
 /// The reply types that belong to a request, as opposed to `ErrorResponse`.
 #[derive(Debug, Clone, Copy)]
@@ -30,6 +32,7 @@ pub enum Typed {
     Publish,
     Remove,
     Listen,
+    Watch,
 }
 
 impl Typed {
@@ -40,6 +43,7 @@ impl Typed {
             Self::Publish => "ConfigPublishResponse",
             Self::Remove => "ConfigRemoveResponse",
             Self::Listen => "ConfigChangeBatchListenResponse",
+            Self::Watch => "ConfigFuzzyWatchResponse",
         }
     }
 
@@ -50,17 +54,26 @@ impl Typed {
     /// SDKs retry an `ErrorResponse` and never a typed failure, so only what is safe to repeat gets
     /// the first. Old Go SDKs also take most typed failures of a query for an empty config.
     pub fn failure(self, failure: &Failure) -> Payload {
-        let message = failure.to_string();
-        match failure {
-            Failure::Malformed(_) => error(BAD_BODY, &message),
-            Failure::NotServed(_) => self.failed(NOT_IMPLEMENTED, &message),
-            Failure::Service(ServiceError::Unavailable(cause)) => unavailable(*cause),
-            Failure::Service(ServiceError::ConditionFailed) => self.failed(FAILED, CAS_FAILED),
-            Failure::Service(ServiceError::UnknownOutcome) => self.failed(FAILED, &message),
-            Failure::Service(ServiceError::Invalid(_) | ServiceError::TooManyListens(_)) => {
-                self.failed(BAD_PARAMETER, &message)
-            }
-        }
+        let code = match failure {
+            Failure::Malformed(message) => return error(BAD_BODY, message),
+            Failure::CompareFailed => FAILED,
+            Failure::Service(cause) => match cause {
+                ServiceError::Unavailable(cause) => return unavailable(*cause),
+                ServiceError::UnknownOutcome => FAILED,
+                ServiceError::WatchLimit(WatchLimit::Patterns) => TOO_MANY_PATTERNS,
+                ServiceError::WatchLimit(WatchLimit::Matches) => TOO_MANY_MATCHES,
+                ServiceError::Refused(Refusal::OverConfigQuota { .. } | Refusal::OverSizeQuota { .. }) => {
+                    OVER_QUOTA
+                }
+                ServiceError::Invalid(_)
+                | ServiceError::Refused(_)
+                | ServiceError::TooManyListens(_)
+                | ServiceError::TooMuch
+                | ServiceError::NoSuchId(_)
+                | ServiceError::EventOfAnotherConfig => BAD_PARAMETER,
+            },
+        };
+        self.failed(code, &failure.to_string())
     }
 
     fn failed(self, code: u16, message: &str) -> Payload {
@@ -68,7 +81,7 @@ impl Typed {
         let fields = match self {
             Self::Query => json!({"lastModified": 0, "beta": false}),
             Self::Listen => json!({"changedConfigs": []}),
-            Self::Health | Self::Publish | Self::Remove => json!({}),
+            Self::Health | Self::Publish | Self::Remove | Self::Watch => json!({}),
         };
         reply(self.name(), Envelope::failed(code, message), fields)
     }
@@ -108,7 +121,7 @@ pub async fn config(found: Option<Found>) -> Payload {
         encrypted_data_key: String,
     }
 
-    let Some(Found { config, content, freshness, turn: _turn }) = found else {
+    let Some(Found { record: Record { rule, config, content, .. }, freshness, turn: _turn }) = found else {
         return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
     };
     let fields = Fields {
@@ -116,7 +129,7 @@ pub async fn config(found: Option<Found>) -> Payload {
         md5: config.md5.to_string(),
         content_type: config.config_type.name(),
         last_modified: config.origin.time_ms,
-        beta: false,
+        beta: matches!(rule, Some(Rule::Beta(_))),
         encrypted_data_key: config.encrypted_data_key,
     };
     blocking::sized(fields.content.len(), move || {
@@ -132,7 +145,7 @@ pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Opt
 }
 
 pub fn setup_ack() -> Payload {
-    let body = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": false}});
+    let body = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": true}});
     payload("SetupAckRequest", &body)
 }
 
@@ -203,7 +216,7 @@ fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Payload {
     payload(kind, &Merged { head, fields })
 }
 
-fn payload(kind: &str, body: &impl Serialize) -> Payload {
+pub fn payload(kind: &str, body: &impl Serialize) -> Payload {
     let json = serde_json::to_vec(body).expect("these are objects with string keys");
     Payload {
         metadata: Some(Metadata { r#type: kind.into(), ..Metadata::default() }),

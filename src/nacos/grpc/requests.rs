@@ -10,7 +10,7 @@ use super::pb::Payload;
 use crate::blocking;
 use crate::domain::{Invalid, SpelledKey};
 use crate::nacos::Failure;
-use crate::nacos::writes::Parameters;
+use crate::nacos::parameters::Parameters;
 use crate::service::TooManyListens;
 
 impl Payload {
@@ -34,12 +34,6 @@ impl Payload {
 /// A JSON object of strings, in which Java leaves nulls.
 #[derive(Default, Deserialize)]
 pub struct Strings(pub BTreeMap<String, Option<String>>);
-
-impl Parameters for Strings {
-    fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name)?.as_deref()
-    }
-}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -85,6 +79,7 @@ impl ConfigRequest {
     }
 }
 
+/// Go and Python send every parameter they know, so one that is empty counts as left out.
 impl Parameters for ConfigRequest {
     fn get(&self, name: &str) -> Option<&str> {
         let field = match name {
@@ -92,7 +87,8 @@ impl Parameters for ConfigRequest {
             "casMd5" => self.cas_md5.as_deref(),
             _ => None,
         };
-        field.filter(|value| !value.is_empty()).or_else(|| self.addition_map.get(name))
+        let added = self.addition_map.0.get(name).and_then(Option::as_deref);
+        field.into_iter().chain(added).find(|value| !value.is_empty())
     }
 }
 
@@ -101,20 +97,33 @@ impl Parameters for ConfigRequest {
 pub struct BatchListen {
     pub listen: Option<bool>,
     #[serde(deserialize_with = "nullable")]
-    pub config_listen_contexts: ListenEntries,
+    pub config_listen_contexts: Keys<ConfigRequest>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FuzzyWatch {
+    #[serde(deserialize_with = "nullable")]
+    pub group_key_pattern: String,
+    #[serde(deserialize_with = "nullable")]
+    pub watch_type: String,
+    #[serde(deserialize_with = "nullable")]
+    pub received_group_keys: Keys<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub initializing: bool,
 }
 
 /// Counted as they are parsed: an entry can take far more memory than its JSON.
 #[derive(Default)]
-pub struct ListenEntries(pub Vec<ConfigRequest>);
+pub struct Keys<T>(pub Vec<T>);
 
-impl<'de> Deserialize<'de> for ListenEntries {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
+        deserializer.deserialize_seq(Self(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for ListenEntries {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Keys<T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

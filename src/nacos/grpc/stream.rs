@@ -10,10 +10,10 @@ use tonic::{Status, Streaming};
 
 use super::connection::{Connection, Session};
 use super::pb::Payload;
-use super::replies;
 use super::requests::{Ack, Setup};
-use crate::domain::Labels;
-use crate::service::Service;
+use super::{fuzzy_watch, replies};
+use crate::domain::{Caller, Labels};
+use crate::service::{ClientKind, News, Service};
 
 /// When this many pushes wait for a slow client, its changes merge in its inbox instead.
 const PUSHES_QUEUED_MAX: usize = 8;
@@ -69,9 +69,15 @@ impl Conversation<'_> {
         };
         let mut labels: Labels =
             setup.labels.0.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
-        labels.extend([("ClientIp".into(), client_ip), ("ClientVersion".into(), setup.client_version)]);
+        labels.extend([
+            (Caller::ADDRESS_LABEL.into(), client_ip),
+            ("ClientVersion".into(), setup.client_version),
+        ]);
 
-        let session = Arc::new(Session { labels: Arc::new(labels), listener: self.service.new_listener() });
+        let session = Arc::new(Session {
+            labels: Arc::new(labels),
+            listener: self.service.new_listener(ClientKind::Stream),
+        });
         self.session = Some(session.clone());
         self.connection.open(session.clone());
         // Even an empty table means that the client waits for ours.
@@ -84,11 +90,15 @@ impl Conversation<'_> {
     /// Anything that is no ack is dropped, as Nacos and its SDKs do.
     async fn take_acks(&self, session: &Session, up: &mut Streaming<Payload>) -> Result<Infallible, Status> {
         loop {
-            if let Ok(Ack { request_id, result_code: replies::RESULT_OK }) =
+            let Ok(Ack { request_id, result_code: replies::RESULT_OK }) =
                 self.receive(up).await?.parse().await
-                && let Ok(notice_id) = request_id.parse()
-            {
+            else {
+                continue;
+            };
+            if let Ok(notice_id) = request_id.parse() {
                 session.listener.acked(notice_id);
+            } else if let Some(push) = fuzzy_watch::after_ack(&request_id) {
+                self.send(push).await?;
             }
         }
     }
@@ -96,9 +106,14 @@ impl Conversation<'_> {
     async fn push(&self, session: &Session) -> Result<Infallible, Status> {
         loop {
             tokio::select! {
-                notices = session.listener.next_notices() => {
-                    for notice in notices {
-                        self.send(replies::change_notice(&notice)).await?;
+                News { notices, differences } = session.listener.next_news() => {
+                    for notice in &notices {
+                        self.send(replies::change_notice(notice)).await?;
+                    }
+                    for difference in &differences {
+                        for push in fuzzy_watch::pushes(difference) {
+                            self.send(push).await?;
+                        }
                     }
                 }
                 () = self.connection.probe_wanted() => self.send(replies::client_detection()).await?,

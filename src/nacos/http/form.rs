@@ -1,125 +1,133 @@
-//! A request's query and form body, as one set of parameters.
+//! A request's query and body, as one set of parameters.
 
 use std::collections::HashMap;
-use std::net::SocketAddr;
 
 use axum::body::Bytes;
-use axum::extract::{ConnectInfo, DefaultBodyLimit, FromRequest, FromRequestParts, Request};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
+use axum::http::{StatusCode, header};
 use percent_encoding::percent_decode;
 
-use super::refusal;
+use super::problem::{Kind, Problem};
 use crate::blocking;
-use crate::domain::{Caller, Content};
-use crate::nacos::Failure;
-use crate::nacos::writes::Parameters;
+use crate::domain::Content;
+use crate::service::Bulk;
 
 /// A form may write a byte as three: `%00`.
 const BODY_BYTES_MAX: usize = 3 * Content::BYTES_MAX + (1 << 20);
+/// An archive need not be compressed, and has names and metadata besides.
+const UPLOAD_BYTES_MAX: usize = Bulk::BYTES_MAX as usize * 3 / 2;
 const PARAMETERS_MAX: usize = 256;
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 
 /// Parameters that Nacos takes as headers. They are honoured in a form too, not silently dropped.
 const HEADER_PARAMETERS: [&str; 2] = ["casMd5", "betaIps"];
 
+/// Where a name comes twice, the first value stands.
+#[derive(Default)]
 pub struct Form {
-    values: HashMap<String, String>,
-    peer: SocketAddr,
+    pub values: HashMap<String, String>,
+    /// The part named `file` of a multipart body.
+    pub file: Option<Bytes>,
+    /// The body of a clone, the one operation that takes JSON.
+    pub json: Bytes,
 }
 
 impl Form {
-    pub fn take(&mut self, name: &str) -> String {
-        self.values.remove(name).unwrap_or_default()
-    }
+    pub async fn read(mut request: Request) -> Result<Self, Problem> {
+        let mut form = Self::default();
+        for name in HEADER_PARAMETERS {
+            if let Some(value) = request.headers().get(name).filter(|value| !value.is_empty()) {
+                form.add(name.into(), value.as_bytes().into())?;
+            }
+        }
+        form.add_encoded(request.uri().query().unwrap_or_default().as_bytes())?;
 
-    pub fn caller(&self) -> Caller {
-        Caller {
-            address: self.peer.ip(),
-            labels: Default::default(),
-            token: self.given("accessToken").map(Into::into),
+        // The charset is ignored: the Node SDK declares GBK and sends UTF-8.
+        let content_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+        let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
+        let media_type = media_type.trim().to_ascii_lowercase();
+        if media_type == "multipart/form-data" {
+            DefaultBodyLimit::max(UPLOAD_BYTES_MAX).apply(&mut request);
+            return form.add_parts(request).await;
+        }
+
+        let is_clone = request.uri().path().ends_with("/clone")
+            || form.values.get("clone").is_some_and(|v| v != "false");
+        DefaultBodyLimit::max(BODY_BYTES_MAX).apply(&mut request);
+        let body =
+            Bytes::from_request(request, &()).await.map_err(|e| unreadable(e.status(), e.body_text()))?;
+        if is_clone {
+            Ok(Self { json: body, ..form })
+        } else if body.is_empty() || media_type == FORM_TYPE {
+            blocking::sized(body.len(), move || form.add_encoded(&body).map(|()| form)).await
+        } else {
+            Err(Kind::INVALID.because(format_args!("the body must be a form, with Content-Type {FORM_TYPE}")))
         }
     }
 
-    /// The first value of a name stands. Unlike form libraries, this refuses bytes that are not
-    /// UTF-8 rather than replace them, which would alter content.
-    fn add(&mut self, encoded: &[u8]) -> Result<(), Failure> {
+    async fn add_parts(mut self, request: Request) -> Result<Self, Problem> {
+        let parts = Multipart::from_request(request, &()).await;
+        let mut parts = parts.map_err(|e| unreadable(e.status(), e.body_text()))?;
+        for _ in 0..PARAMETERS_MAX {
+            let Some(part) = parts.next_field().await.map_err(|e| unreadable(e.status(), e.body_text()))?
+            else {
+                return Ok(self);
+            };
+            let name = part.name().unwrap_or_default().to_owned();
+            let value = part.bytes().await.map_err(|e| unreadable(e.status(), e.body_text()))?;
+            if name != "file" {
+                self.add(name, value.into())?;
+            } else if self.file.replace(value).is_some() {
+                return Err(
+                    Kind::INVALID.because("there are two parts named file; send one archive at a time")
+                );
+            }
+        }
+        Err(too_many())
+    }
+
+    fn add_encoded(&mut self, encoded: &[u8]) -> Result<(), Problem> {
         for (count, pair) in encoded.split(|&byte| byte == b'&').enumerate() {
             if count == PARAMETERS_MAX {
-                return Err(Failure::Malformed(format!(
-                    "there are over {PARAMETERS_MAX} parameters; write & in a value as %26"
-                )));
+                return Err(too_many());
             }
-            let mut halves = pair.splitn(2, |&byte| byte == b'=');
-            let name =
-                decode(halves.next().unwrap_or_default()).ok_or_else(|| not_utf8("a parameter's name"))?;
-            let value = decode(halves.next().unwrap_or_default()).ok_or_else(|| not_utf8(&name))?;
-            self.values.entry(name).or_insert(value);
+            let mut halves = pair.splitn(2, |&byte| byte == b'=').map(decode);
+            let name = String::from_utf8(halves.next().unwrap_or_default());
+            self.add(name.map_err(|_| not_utf8("a parameter's name"))?, halves.next().unwrap_or_default())?;
         }
         Ok(())
     }
 
-    async fn fill(mut self, headers: &HeaderMap, query: &str, body: Bytes) -> Result<Self, Failure> {
-        for name in HEADER_PARAMETERS {
-            if let Some(value) = headers.get(name).filter(|value| !value.is_empty()) {
-                self.values.insert(
-                    name.into(),
-                    str::from_utf8(value.as_bytes()).map_err(|_| not_utf8(name))?.into(),
-                );
-            }
-        }
-        self.add(query.as_bytes())?;
-        if body.is_empty() {
-            return Ok(self);
-        }
-        // Its charset is ignored: the Node SDK declares GBK and sends UTF-8.
-        let media_type =
-            headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
-        if !media_type.is_some_and(|media_type| media_type.trim().eq_ignore_ascii_case(FORM_TYPE)) {
-            return Err(Failure::Malformed(format!(
-                "the body must be a form, with Content-Type {FORM_TYPE}"
-            )));
-        }
-        blocking::sized(body.len(), move || self.add(&body).map(|()| self)).await
+    /// Unlike form libraries, this refuses bytes that are not UTF-8 rather than replace them, which
+    /// would alter content.
+    fn add(&mut self, name: String, value: Vec<u8>) -> Result<(), Problem> {
+        let value = String::from_utf8(value).map_err(|_| not_utf8(&name))?;
+        self.values.entry(name).or_insert(value);
+        Ok(())
     }
 }
 
-impl Parameters for Form {
-    fn get(&self, name: &str) -> Option<&str> {
-        self.values.get(name).map(String::as_str)
-    }
-}
-
-impl<S: Send + Sync> FromRequest<S> for Form {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, state: &S) -> Result<Self, Response> {
-        let (mut parts, body) = request.into_parts();
-        let ConnectInfo(peer) =
-            ConnectInfo::from_request_parts(&mut parts, state).await.map_err(IntoResponse::into_response)?;
-
-        let mut body = Request::new(body);
-        DefaultBodyLimit::max(BODY_BYTES_MAX).apply(&mut body);
-        let body = Bytes::from_request(body, state).await.map_err(|rejection| match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => refusal(
-                status,
-                &format!("the request is too large; content may have up to {} bytes", Content::BYTES_MAX),
-            ),
-            status => refusal(status, &rejection.body_text()),
-        })?;
-
-        let form = Self { values: HashMap::new(), peer };
-        form.fill(&parts.headers, parts.uri.query().unwrap_or_default(), body)
-            .await
-            .map_err(IntoResponse::into_response)
-    }
-}
-
-fn decode(encoded: &[u8]) -> Option<String> {
+fn decode(encoded: &[u8]) -> Vec<u8> {
     let spaced: Vec<u8> = encoded.iter().map(|&byte| if byte == b'+' { b' ' } else { byte }).collect();
-    String::from_utf8(percent_decode(&spaced).collect()).ok()
+    percent_decode(&spaced).collect()
 }
 
-fn not_utf8(what: &str) -> Failure {
-    Failure::Malformed(format!("{what:.100} is not valid UTF-8; convert it to UTF-8 and send it again"))
+fn unreadable(status: StatusCode, cause: String) -> Problem {
+    if status != StatusCode::PAYLOAD_TOO_LARGE {
+        return Kind::INVALID.because(cause);
+    }
+    Kind::TOO_LARGE.because(format_args!(
+        "the request is too large; content may have up to {} bytes, and an upload {UPLOAD_BYTES_MAX}",
+        Content::BYTES_MAX
+    ))
+}
+
+fn too_many() -> Problem {
+    Kind::INVALID
+        .because(format_args!("there are over {PARAMETERS_MAX} parameters; write & in a value as %26"))
+}
+
+fn not_utf8(what: &str) -> Problem {
+    Kind::INVALID
+        .because(format_args!("{what:.100} is not valid UTF-8; convert it to UTF-8 and send it again"))
 }

@@ -3,17 +3,13 @@
 use axum::Json;
 use serde_json::{Value, json};
 
-use super::form::Form;
-use crate::domain::Invalid;
-use crate::nacos::Failure;
-use crate::nacos::writes::Parameters;
+use super::call::Call;
+use super::problem::Problem;
 
 /// Short, as the token proves nothing.
 const TOKEN_TTL_SECONDS: u32 = 300;
 
-pub async fn login(form: Form) -> Result<Json<Value>, Failure> {
-    if let Some(field) = ["username", "password"].into_iter().find(|name| form.get(name).is_none()) {
-        return Err(Invalid::Missing { field }.into());
-    }
+pub async fn login(call: Call) -> Result<Json<Value>, Problem> {
+    call.required("username").and(call.required("password"))?;
     Ok(Json(json!({"accessToken": "auth-is-off", "tokenTtl": TOKEN_TTL_SECONDS, "globalAdmin": true})))
 }

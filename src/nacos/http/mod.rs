@@ -1,51 +1,130 @@
-//! The HTTP routes of Nacos, under `/nacos`.
+//! The HTTP routes of Nacos, under `/nacos`. One handler serves an operation in every version.
 
+mod api;
+mod call;
+mod capacity;
 mod configs;
 mod form;
+mod history;
+mod listeners;
 mod login;
+mod long_poll;
+mod namespaces;
+mod problem;
+mod search;
+mod selectors;
+mod server;
+mod shapes;
+mod transfer;
 
 use std::sync::Arc;
 
-use axum::Router;
-use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
+use axum::http::{HeaderValue, header};
+use axum::middleware::map_response;
+use axum::response::Response;
+use axum::routing::{delete, get, post};
+use axum::{Extension, Router};
 
-use super::{CAS_FAILED, Failure};
-use crate::service::{Service, ServiceError};
+use self::api::Api;
+use self::problem::Problem;
+use crate::service::Service;
 
-pub fn routes() -> Router<Arc<Service>> {
+type Routes = Router<Arc<Service>>;
+type Answer = Result<Response, Problem>;
+
+pub fn routes() -> Routes {
+    let versions = Router::new()
+        .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
+        .nest("/v1", v1().layer(Extension(Api::V1)))
+        .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
+        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)));
+    Router::new().nest("/nacos", versions.layer(map_response(forbid_sniffing)))
+}
+
+fn v1() -> Routes {
+    let namespaces = get(selectors::get_namespaces)
+        .post(namespaces::create)
+        .put(namespaces::rename)
+        .delete(namespaces::remove);
     Router::new()
-        .route("/nacos/v1/cs/configs", get(configs::get).post(configs::publish).delete(configs::remove))
-        .route("/nacos/v1/auth/login", post(login::login))
-        .route("/nacos/v1/auth/users/login", post(login::login))
-        .route("/nacos/v3/auth/user/login", post(login::login))
+        .route(
+            "/cs/configs",
+            get(selectors::get_configs).post(selectors::post_configs).delete(selectors::delete_configs),
+        )
+        .route("/cs/configs/catalog", get(configs::catalog))
+        .route("/cs/configs/listener", get(listeners::of_config).post(long_poll::poll))
+        .route("/cs/listener", get(listeners::of_client))
+        .route("/cs/history", get(selectors::get_history))
+        .route("/cs/history/previous", get(history::previous))
+        .route("/cs/history/configs", get(history::configs))
+        .route("/cs/capacity", get(capacity::get).post(capacity::set))
+        .route("/cs/health", get(server::config_health))
+        .route("/console/namespaces", namespaces)
+        .route("/console/health/liveness", get(server::liveness))
+        .route("/console/health/readiness", get(server::readiness))
+        .route("/console/server/state", get(server::state))
+        .route("/core/cluster/nodes", get(server::members))
+        .route("/core/cluster/self", get(server::own_member))
+        .route("/core/cluster/simple/nodes", get(server::member_addresses))
+        .route("/core/cluster/health", get(server::own_health))
+        .route("/auth/login", post(login::login))
+        .route("/auth/users/login", post(login::login))
 }
 
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        let status = match &self {
-            Self::Malformed(_) => StatusCode::BAD_REQUEST,
-            Self::NotServed(_) => StatusCode::NOT_IMPLEMENTED,
-            Self::Service(ServiceError::Invalid(_) | ServiceError::TooManyListens(_)) => {
-                StatusCode::BAD_REQUEST
-            }
-            Self::Service(ServiceError::ConditionFailed) => {
-                return refusal(StatusCode::INTERNAL_SERVER_ERROR, CAS_FAILED);
-            }
-            // The Java 1.x SDK sends a write again after 500, 502 and 503, and not after 504.
-            Self::Service(ServiceError::Unavailable(_)) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Service(ServiceError::UnknownOutcome) => StatusCode::GATEWAY_TIMEOUT,
-        };
-        refusal(status, &self.to_string())
-    }
+fn v2() -> Routes {
+    let namespace =
+        get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
+    Router::new()
+        .route("/cs/config", get(configs::get).post(configs::publish).delete(configs::remove))
+        .route("/cs/config/searchDetail", get(search::with_content))
+        .route("/cs/history", get(history::get))
+        .route("/cs/history/list", get(history::list))
+        .route("/cs/history/detail", get(history::both_sides))
+        .route("/cs/history/previous", get(history::previous))
+        .route("/cs/history/configs", get(history::configs))
+        .route("/console/namespace", namespace)
+        .route("/console/namespace/list", get(namespaces::list))
+        .route("/console/health/liveness", get(server::liveness))
+        .route("/console/health/readiness", get(server::readiness))
+        .route("/core/cluster/node/list", get(server::members))
+        .route("/core/cluster/node/self", get(server::own_member))
+        .route("/core/cluster/node/self/health", get(server::own_health))
 }
 
-fn refusal(status: StatusCode, cause: &str) -> Response {
-    (status, plain_text(format!("caused: {cause};\n"))).into_response()
+/// There are no console routes. A Terraform provider that finds one expects them all, and
+/// otherwise uses v1.
+fn v3() -> Routes {
+    let namespace =
+        get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
+    Router::new()
+        .route("/client/cs/config", get(configs::get))
+        .route("/admin/cs/config", get(configs::describe).post(configs::publish).delete(configs::remove))
+        .route("/admin/cs/config/batch", delete(configs::remove_by_id))
+        .route("/admin/cs/config/list", get(search::without_content))
+        .route("/admin/cs/config/beta", get(configs::describe_beta).delete(configs::stop_beta))
+        .route("/admin/cs/config/listener", get(listeners::of_config))
+        .route("/admin/cs/config/export", get(transfer::export))
+        .route("/admin/cs/config/import", post(transfer::import))
+        .route("/admin/cs/config/clone", post(transfer::clone))
+        .route("/admin/cs/listener", get(listeners::of_client))
+        .route("/admin/cs/history", get(history::get))
+        .route("/admin/cs/history/list", get(history::list))
+        .route("/admin/cs/history/previous", get(history::previous))
+        .route("/admin/cs/history/configs", get(history::configs))
+        .route("/admin/cs/capacity", get(capacity::get).post(capacity::set))
+        .route("/admin/core/namespace", namespace)
+        .route("/admin/core/namespace/list", get(namespaces::list))
+        .route("/admin/core/namespace/check", get(namespaces::check))
+        .route("/admin/core/state", get(server::state))
+        .route("/admin/core/state/liveness", get(server::liveness))
+        .route("/admin/core/state/readiness", get(server::readiness))
+        .route("/admin/core/cluster/node/list", get(server::members))
+        .route("/admin/core/cluster/node/self", get(server::own_member))
+        .route("/auth/user/login", post(login::login))
 }
 
-/// Users' text, which no browser may take for a page.
-fn plain_text(body: String) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "text/plain;charset=UTF-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+/// Answers hold users' text, which no browser may take for a page.
+async fn forbid_sniffing(mut response: Response) -> Response {
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
 }

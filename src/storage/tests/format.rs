@@ -6,7 +6,10 @@ use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use rocksdb::IteratorMode;
 
 use super::*;
-use crate::domain::{Action, Condition, ConfigType, DetailsPatch, Expected, Md5};
+use crate::domain::{
+    Action, Chunk, Condition, ConfigId, ConfigType, DetailsPatch, Expected, Md5, Namespace, NamespaceEdit,
+    NamespaceId, QuotaPatch, Rule, StageId, VariantName, Version,
+};
 
 fn entries_of_every_kind() -> Vec<Entry> {
     let member = Member { name: "n1".into(), address: "h:1".into() };
@@ -24,12 +27,39 @@ fn entries_of_every_kind() -> Vec<Entry> {
     let origin =
         Origin { author: "w".into(), address: "::1".into(), time_ms: 1_700_000_000_000, message: "m".into() };
 
-    vec![
+    let beta = Operation::publish("a", "a=2").for_variant(Rule::Beta(vec!["h".into()]));
+    let tag = Operation::publish("a", "a=3")
+        .for_variant(Rule::Tag("t".into()))
+        .expecting(Expected::Id(ConfigId(4)));
+    let action =
+        Action::RemoveVariant { name: VariantName::Tag("t".into()), fallback: Some(VariantName::Beta) };
+    let chunk = |operations| Chunk { time_ms: 5, operations };
+    let (id, namespace) =
+        (NamespaceId::new("dev").unwrap(), Namespace { name: "n".into(), description: "d".into() });
+    let commands = [
+        Command::Stage { stage: StageId(1), index: 0, chunk: chunk(vec![beta]) },
+        Command::Commit { stage: StageId(1), chunks: 1, origin: Origin::default() },
+        Command::Stage {
+            stage: StageId(2),
+            index: 3,
+            chunk: chunk(vec![tag, Operation { action, ..Operation::remove("a") }]),
+        },
+        Command::Unstage(StageId(1)),
+        Command::EditNamespace(id.clone(), NamespaceEdit::Remove),
+        Command::EditNamespace(id.clone(), NamespaceEdit::Create(namespace.clone())),
+        Command::EditNamespace(id.clone(), NamespaceEdit::Rename(namespace)),
+        Command::SetQuota(id, QuotaPatch { configs_max: Some(6), content_bytes_max: None }),
+        Command::DropHistory(vec![Version { revision: Revision(99), position: 1 }]),
+    ];
+
+    let mut entries = vec![
         Entry { log_id: log_id(1, 0), payload: EntryPayload::Blank },
         Entry { log_id: log_id(1, 1), payload: EntryPayload::Membership(membership.unwrap()) },
         Entry { log_id: log_id(1, 2), payload: EntryPayload::Blank },
         entry_of(3, Write { origin, operations: vec![Operation::remove("b"), publish] }),
-    ]
+    ];
+    entries.extend((4..).zip(commands).map(|(index, one)| command(index, one)));
+    entries
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@ mod data_dir;
 mod format;
 mod log;
 mod state;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -74,7 +75,11 @@ fn entry(index: u64, operation: Operation) -> Entry {
 }
 
 fn entry_of(index: u64, write: Write) -> Entry {
-    let proposal = Proposal::new(Ticket { process: 9, sequence: index }, &Command::Write(write)).unwrap();
+    command(index, Command::Write(write))
+}
+
+fn command(index: u64, command: Command) -> Entry {
+    let proposal = Proposal::new(Ticket { process: 9, sequence: index }, &command).unwrap();
     Entry { log_id: log_id(1, index), payload: EntryPayload::Normal(proposal) }
 }
 

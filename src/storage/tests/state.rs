@@ -58,8 +58,9 @@ async fn an_install_replaces_the_state_and_reports_the_difference() {
     lagging.machine.install_snapshot(&meta, snapshot).await.unwrap();
 
     let changes = lagging.changes.0.lock().clone();
-    let seen =
-        changes.iter().map(|change| (change.key.data_id(), change.before.is_some(), change.after.is_some()));
+    let seen = changes
+        .iter()
+        .map(|change| (change.key.data_id(), !change.before.is_empty(), !change.after.is_empty()));
     assert_eq!(
         Vec::from_iter(seen),
         [("changed", true, true), ("created", false, true), ("removed", true, false)]
@@ -86,7 +87,6 @@ async fn a_view_keeps_its_moment() {
     let mut store = having_applied(3).await;
     let view = store.database.view().unwrap();
     store.apply(history().into_iter().skip(3)).await;
-    let (_, content) =
-        view.config_with_content(&ConfigKey::new("", "G", "removed").unwrap()).unwrap().unwrap();
-    assert_eq!(content.as_bytes(), b"1");
+    let config = view.config(&ConfigKey::new("", "G", "removed").unwrap()).unwrap().unwrap();
+    assert_eq!(view.content(&config).unwrap().as_bytes(), b"1");
 }

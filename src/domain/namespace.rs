@@ -1,0 +1,131 @@
+//! Namespaces and their quotas. A config needs neither: its key may name any namespace.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Refusal;
+use super::invalid::{Invalid, check_length, check_line};
+use super::key::check_name;
+
+const ID_CHARS_MAX: usize = 128;
+const NAME_CHARS_MAX: usize = 256;
+const DESCRIPTION_CHARS_MAX: usize = 256;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct NamespaceId(String);
+
+impl NamespaceId {
+    pub const DEFAULT: &str = "public";
+
+    /// An empty id is that of the default namespace.
+    pub fn new(id: &str) -> Result<Self, Invalid> {
+        let id = if id.is_empty() { Self::DEFAULT } else { id };
+        check_name("namespace", id, ID_CHARS_MAX)?;
+        Ok(Self(id.into()))
+    }
+
+    /// Checks nothing, so that stored ids outlive a change in the naming rules.
+    pub fn from_stored(id: &str) -> Self {
+        Self(id.into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.0 == Self::DEFAULT
+    }
+}
+
+impl fmt::Display for NamespaceId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// What people note about a namespace.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Namespace {
+    pub name: String,
+    pub description: String,
+}
+
+impl Namespace {
+    /// The default namespace always exists, and is never stored.
+    pub fn of_default() -> Self {
+        Self { name: NamespaceId::DEFAULT.into(), description: String::new() }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NamespaceEdit {
+    Create(Namespace),
+    Rename(Namespace),
+    /// Its configs stay.
+    Remove,
+}
+
+impl NamespaceEdit {
+    /// Ids and names are held to the rules of Nacos, so that they can be taken back there.
+    pub fn check(&self, id: &NamespaceId) -> Result<(), Invalid> {
+        if id.is_default() {
+            return Err(Invalid::DefaultNamespace);
+        }
+        let (Self::Create(namespace) | Self::Rename(namespace)) = self else {
+            return Ok(());
+        };
+        if let Some(found) = id.0.chars().find(|&c| !c.is_ascii_alphanumeric() && !"_-".contains(c)) {
+            return Err(Invalid::NamespaceIdCharacter { found });
+        }
+        let field = "the namespace's name";
+        if namespace.name.trim().is_empty() {
+            return Err(Invalid::Missing { field });
+        }
+        if let Some(found) = namespace.name.chars().find(|&c| "@#$%^&*".contains(c)) {
+            return Err(Invalid::Character { field, found });
+        }
+        check_line(field, &namespace.name, NAME_CHARS_MAX)?;
+        check_length("the namespace's description", &namespace.description, DESCRIPTION_CHARS_MAX)
+    }
+
+    /// What to store in place of `stored`.
+    pub fn over(self, id: &NamespaceId, stored: Option<Namespace>) -> Result<Option<Namespace>, Refusal> {
+        match (self, stored) {
+            (Self::Create(_), Some(_)) => Err(Refusal::NamespaceExists(id.clone())),
+            (Self::Rename(_), None) => Err(Refusal::NoSuchNamespace(id.clone())),
+            (Self::Create(namespace) | Self::Rename(namespace), _) => Ok(Some(namespace)),
+            (Self::Remove, _) => Ok(None),
+        }
+    }
+}
+
+/// Bounds on the formal configs of a namespace, where 0 is no bound.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quota {
+    pub configs_max: u64,
+    pub content_bytes_max: u64,
+    /// Counted when the quota is set, and kept from then on, so that a write needs no scan.
+    pub configs: u64,
+}
+
+/// New bounds for a [`Quota`], where `None` keeps the stored one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QuotaPatch {
+    pub configs_max: Option<u64>,
+    pub content_bytes_max: Option<u64>,
+}
+
+impl QuotaPatch {
+    /// What to store in place of `stored`, for a namespace with this many configs.
+    pub fn over(self, stored: Option<Quota>, configs: u64) -> Option<Quota> {
+        let stored = stored.unwrap_or_default();
+        let quota = Quota {
+            configs_max: self.configs_max.unwrap_or(stored.configs_max),
+            content_bytes_max: self.content_bytes_max.unwrap_or(stored.content_bytes_max),
+            configs,
+        };
+        (quota.configs_max > 0 || quota.content_bytes_max > 0).then_some(quota)
+    }
+}

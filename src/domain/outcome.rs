@@ -1,0 +1,27 @@
+use serde::{Deserialize, Serialize};
+
+use super::{ConfigKey, Editions, NamespaceId, Revision};
+
+/// How an applied command ended. Each one that is carried out takes a revision.
+pub type Outcome = Result<Revision, Refusal>;
+
+/// Why an applied command changed nothing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} is not as the write expected; read it again and retry")]
+    ConditionFailed(ConfigKey),
+    #[error("{0} would have more than {max} variants; stop one first", max = <Editions>::VARIANTS_MAX)]
+    TooManyVariants(ConfigKey),
+    #[error("the quota of the namespace {namespace} is {limit} configs; remove some, or raise it")]
+    OverConfigQuota { namespace: NamespaceId, limit: u64 },
+    #[error(
+        "{key} is larger than the {limit} bytes that its namespace allows; shorten it, or raise the quota"
+    )]
+    OverSizeQuota { key: ConfigKey, limit: u64 },
+    #[error("the namespace {0} exists already; choose another id")]
+    NamespaceExists(NamespaceId),
+    #[error("there is no namespace {0}; create it first")]
+    NoSuchNamespace(NamespaceId),
+    #[error("the first parts of the write expired before its last arrived; send it again")]
+    StageExpired,
+}

@@ -1,0 +1,190 @@
+//! Other content of a config for the clients that match a rule.
+
+use std::fmt;
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use super::invalid::{Invalid, check_line};
+use super::key::check_name;
+use super::{Caller, Config, Md5};
+
+const BETA_ADDRESSES_MAX: usize = 1000;
+const ADDRESS_CHARS_MAX: usize = 255;
+const TAG_CHARS_MAX: usize = 16;
+
+/// Which clients get a variant.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rule {
+    /// Text, not IP addresses: an SDK may be set to give its host name.
+    Beta(Vec<String>),
+    Tag(String),
+}
+
+/// A config has one variant of each name. Where several match a client, the least name wins.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum VariantName {
+    Beta,
+    Tag(String),
+}
+
+/// A config's formal content, which has no rule, or one of its variants.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Edition<T = Config> {
+    pub rule: Option<Rule>,
+    pub config: T,
+}
+
+/// All that one key holds, in the order in which a client is matched. A variant can stand alone.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Editions<T = Config>(Vec<Edition<T>>);
+
+impl Rule {
+    pub fn name(&self) -> VariantName {
+        match self {
+            Self::Beta(_) => VariantName::Beta,
+            Self::Tag(tag) => VariantName::Tag(tag.clone()),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<(), Invalid> {
+        match self {
+            Self::Beta(addresses) => match addresses.len() {
+                0 => Err(Invalid::Missing { field: "betaIps" }),
+                count if count > BETA_ADDRESSES_MAX => {
+                    Err(Invalid::TooMany { what: "beta addresses", count, limit: BETA_ADDRESSES_MAX })
+                }
+                _ => {
+                    addresses.iter().try_for_each(|one| check_line("a beta address", one, ADDRESS_CHARS_MAX))
+                }
+            },
+            Self::Tag(tag) => check_name("tag", tag, TAG_CHARS_MAX),
+        }
+    }
+
+    fn matches(&self, caller: &Caller) -> bool {
+        match self {
+            Self::Beta(addresses) => addresses.contains(&caller.client_address()),
+            Self::Tag(tag) => caller.tag.as_deref() == Some(tag),
+        }
+    }
+}
+
+impl VariantName {
+    /// The reverse of `to_string`.
+    pub fn parse(name: &str) -> Option<Self> {
+        if name == "beta" {
+            Some(Self::Beta)
+        } else {
+            name.strip_prefix("tag_").map(|tag| Self::Tag(tag.into()))
+        }
+    }
+}
+
+impl fmt::Display for VariantName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Beta => f.write_str("beta"),
+            Self::Tag(tag) => write!(f, "tag_{tag}"),
+        }
+    }
+}
+
+impl<T> Edition<T> {
+    /// `None` for the formal content.
+    pub fn name(&self) -> Option<VariantName> {
+        self.rule.as_ref().map(Rule::name)
+    }
+}
+
+impl<T> Editions<T> {
+    pub const VARIANTS_MAX: usize = 10;
+
+    /// `variants` must be in the order of [`Self::variants`].
+    pub fn new(formal: Option<T>, mut variants: Vec<Edition<T>>) -> Self {
+        variants.reserve_exact(formal.iter().len());
+        variants.extend(formal.map(|config| Edition { rule: None, config }));
+        Self(variants)
+    }
+
+    /// The one that `caller` is served. Queries, listens and pushes all choose here.
+    pub fn select(&self, caller: &Caller) -> Option<&Edition<T>> {
+        self.0.iter().find(|edition| edition.rule.as_ref().is_none_or(|rule| rule.matches(caller)))
+    }
+
+    pub fn get(&self, name: Option<&VariantName>) -> Option<&Edition<T>> {
+        self.0.iter().find(|edition| edition.name().as_ref() == name)
+    }
+
+    pub fn formal(&self) -> Option<&T> {
+        self.get(None).map(|edition| &edition.config)
+    }
+
+    pub fn variants(&self) -> &[Edition<T>] {
+        &self.0[..self.0.partition_point(|edition| edition.rule.is_some())]
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Edition<T>> {
+        self.0.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn map<U>(&self, convert: impl Fn(&T) -> U) -> Editions<U> {
+        Editions(self.iter().map(|e| Edition { rule: e.rule.clone(), config: convert(&e.config) }).collect())
+    }
+
+    /// Puts `edition` in the place of `name`, or empties it. Returns what was there.
+    pub(super) fn replace(
+        &mut self,
+        name: Option<&VariantName>,
+        edition: Option<Edition<T>>,
+    ) -> Option<Edition<T>> {
+        let replaced = self.0.extract_if(.., |edition| edition.name().as_ref() == name).next();
+        self.0.extend(edition);
+        self.0.sort_by_key(|edition| (edition.rule.is_none(), edition.name()));
+        replaced
+    }
+}
+
+impl Editions {
+    pub fn md5_for(&self, caller: &Caller) -> Option<Md5> {
+        self.select(caller).map(|edition| edition.config.md5)
+    }
+
+    /// The names under which `self` and `other` hold different content.
+    pub fn differing(&self, other: &Self) -> Vec<Option<VariantName>> {
+        let md5 = |editions: &Self, name: &Option<_>| editions.get(name.as_ref()).map(|e| e.config.md5);
+        let names = self.iter().chain(other.iter()).map(Edition::name).sorted().dedup();
+        names.filter(|name| md5(self, name) != md5(other, name)).collect()
+    }
+}
+
+impl<T> Default for Editions<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn beta_comes_before_a_tag_and_a_tag_before_the_formal_content() {
+        let mut editions = Editions::new(Some("formal"), Vec::new());
+        for (rule, config) in [(Rule::Tag("t".into()), "tag"), (Rule::Beta(vec!["10.0.0.1".into()]), "beta")]
+        {
+            editions.replace(Some(&rule.name()), Some(Edition { rule: Some(rule), config }));
+        }
+        let served = |address: &str, tag: Option<&str>| {
+            let caller = Caller { tag: tag.map(Into::into), ..Caller::at(address) };
+            editions.select(&caller).unwrap().config
+        };
+        assert_eq!(served("10.0.0.1", Some("t")), "beta");
+        assert_eq!(served("10.0.0.10", Some("t")), "tag");
+        assert_eq!(served("10.0.0.10", Some("u")), "formal");
+    }
+}

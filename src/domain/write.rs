@@ -1,0 +1,162 @@
+use serde::{Deserialize, Serialize};
+
+use super::invalid::{Invalid, check_length, check_line};
+use super::{Config, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Md5, Rule, VariantName};
+
+const AUTHOR_CHARS_MAX: usize = 128;
+const VARIANT_NAME_CHARS_MAX: usize = 128;
+const MESSAGE_CHARS_MAX: usize = 1024;
+const ENCRYPTED_DATA_KEY_CHARS_MAX: usize = 1024;
+
+/// Operations that take effect together, at one revision, if all their conditions hold.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Write {
+    pub origin: Origin,
+    pub operations: Vec<Operation>,
+}
+
+/// Who made a write, from where, when and why.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub author: String,
+    pub address: String,
+    /// Unix time on the node that took the request. It is shown, and orders nothing.
+    pub time_ms: u64,
+    pub message: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operation {
+    pub key: ConfigKey,
+    pub condition: Condition,
+    pub action: Action,
+}
+
+/// What must be true, before the write, of the config or variant that the action is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Condition {
+    Always,
+    OneOf(Vec<Expected>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Expected {
+    Absent,
+    Md5(Md5),
+    Id(ConfigId),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Publish(Box<Publication>),
+    Remove,
+    PublishVariant(Rule, Box<Publication>),
+    /// Removes `name` or, if there is no such variant, `fallback`.
+    RemoveVariant {
+        name: VariantName,
+        fallback: Option<VariantName>,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    pub content: Content,
+    pub config_type: ConfigType,
+    pub encrypted_data_key: String,
+    pub details: DetailsPatch,
+}
+
+impl Write {
+    /// Checks the limits that the field types do not. Apply never calls this, so a log written
+    /// under other limits still replays.
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_length("the author", &self.origin.author, AUTHOR_CHARS_MAX)?;
+        check_length("the message", &self.origin.message, MESSAGE_CHARS_MAX)?;
+        match &self.operations[..] {
+            [only] => only.check(),
+            many => many.iter().try_for_each(|one| one.check().map_err(|cause| cause.within(&one.key))),
+        }
+    }
+}
+
+impl Operation {
+    /// About what it takes in a log entry.
+    pub fn weight(&self) -> usize {
+        const SHORT_FIELDS_BYTES: usize = 1024;
+        let long_fields = match &self.action {
+            Action::Publish(publication) | Action::PublishVariant(_, publication) => {
+                publication.content.as_bytes().len()
+                    + publication.details.schema.as_ref().map_or(0, String::len)
+            }
+            Action::Remove | Action::RemoveVariant { .. } => 0,
+        };
+        SHORT_FIELDS_BYTES + long_fields
+    }
+
+    fn check(&self) -> Result<(), Invalid> {
+        match &self.action {
+            Action::Publish(publication) => publication.check(),
+            Action::PublishVariant(rule, publication) => rule.check().and(publication.check()),
+            Action::RemoveVariant { name: VariantName::Tag(tag), .. } => {
+                check_length("tag", tag, VARIANT_NAME_CHARS_MAX)
+            }
+            Action::Remove | Action::RemoveVariant { .. } => Ok(()),
+        }
+    }
+}
+
+impl Publication {
+    fn check(&self) -> Result<(), Invalid> {
+        // HTTP clients get it back in a header.
+        check_line("encryptedDataKey", &self.encrypted_data_key, ENCRYPTED_DATA_KEY_CHARS_MAX)?;
+        self.details.check()
+    }
+}
+
+impl Condition {
+    pub(super) fn holds_for(&self, stored: Option<&Config>) -> bool {
+        match self {
+            Self::Always => true,
+            Self::OneOf(choices) => choices.iter().any(|expected| match expected {
+                Expected::Absent => stored.is_none(),
+                Expected::Md5(md5) => stored.is_some_and(|config| config.md5 == *md5),
+                Expected::Id(id) => stored.is_some_and(|config| config.id == *id),
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+impl Operation {
+    pub fn publish(data_id: &str, text: &str) -> Self {
+        Self {
+            action: Action::Publish(Box::new(Publication {
+                content: Content::new(text.into()).unwrap(),
+                config_type: ConfigType::Text,
+                encrypted_data_key: String::new(),
+                details: DetailsPatch::default(),
+            })),
+            ..Self::remove(data_id)
+        }
+    }
+
+    pub fn remove(data_id: &str) -> Self {
+        Self {
+            key: ConfigKey::new("", "G", data_id).unwrap(),
+            condition: Condition::Always,
+            action: Action::Remove,
+        }
+    }
+
+    pub fn for_variant(self, rule: Rule) -> Self {
+        let action = match self.action {
+            Action::Publish(publication) => Action::PublishVariant(rule, publication),
+            _ => Action::RemoveVariant { name: rule.name(), fallback: None },
+        };
+        Self { action, ..self }
+    }
+
+    pub fn expecting(self, expected: Expected) -> Self {
+        Self { condition: Condition::OneOf(vec![expected]), ..self }
+    }
+}

@@ -1,0 +1,106 @@
+//! The files in a ZIP archive, whichever tool wrote it. Nothing is ever unpacked to disk.
+
+use std::collections::HashSet;
+use std::io::{Cursor, Read};
+
+use unicode_normalization::{UnicodeNormalization, is_nfd};
+use zip::ZipArchive;
+use zip::unstable::read::ZipIterable;
+
+use super::Flaw;
+use crate::service::Bulk;
+
+/// Tools add entries for folders, and macOS one for each file.
+pub const ENTRIES_MAX: usize = 3 * Bulk::CONFIGS_MAX;
+
+pub struct Entry {
+    /// As the archive has it.
+    pub name: String,
+    /// The folders and then the file's name. It is never empty.
+    pub path: Vec<String>,
+    /// As the archive claims. No more is read.
+    pub bytes: u64,
+}
+
+pub struct Archive<'a>(ZipArchive<Cursor<&'a [u8]>>);
+
+impl Entry {
+    pub fn flaw(&self, cause: impl ToString) -> Flaw {
+        Flaw::Entry { name: self.name.clone(), cause: cause.to_string() }
+    }
+
+    /// Whether a file manager or an editor is likely to have left it.
+    pub fn is_clutter(&self) -> bool {
+        const NAMES: [&str; 7] =
+            ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".idea", ".vscode"];
+        self.path.iter().any(|part| {
+            NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
+                || part.starts_with("._")
+                || part.ends_with(['~', '#'])
+                || (part.starts_with('.') && part.ends_with(".swp"))
+        })
+    }
+}
+
+impl<'a> Archive<'a> {
+    pub fn open(zip: &'a [u8]) -> Result<(Self, Vec<Entry>), Flaw> {
+        // Unlike `ZipArchive`, this counts before it reads, and shows both entries of one name.
+        let mut listing = ZipIterable::try_new(Cursor::new(zip), Default::default())?;
+        if listing.len() > ENTRIES_MAX {
+            return Err(Flaw::TooLarge);
+        }
+        let (mut entries, mut paths) = (Vec::new(), HashSet::new());
+        for file in listing.files()? {
+            let file = file?;
+            let name = String::from_utf8(file.name_raw().into()).map_err(|_| Flaw::Entry {
+                name: file.name_raw().escape_ascii().to_string(),
+                cause:
+                    "its name is not UTF-8; zip the folder with a tool that writes UTF-8 names, such as 7-Zip"
+                        .into(),
+            })?;
+            let entry = Entry { path: split(&name), name, bytes: file.size() };
+            if leaves_its_folder(&entry) {
+                return Err(entry.flaw("its name leads out of the archive's folder"));
+            } else if entry.name.ends_with(['/', '\\']) || entry.path.is_empty() {
+                continue;
+            } else if file.is_symlink() {
+                return Err(entry.flaw("it is a symbolic link; put the file itself in its place"));
+            } else if file.encrypted() {
+                return Err(entry.flaw("it is encrypted; zip the folder without a password"));
+            } else if !paths.insert(entry.path.clone()) {
+                return Err(entry.flaw("it is in the archive twice; keep one"));
+            }
+            entries.push(entry);
+        }
+        Ok((Self(ZipArchive::new(Cursor::new(zip))?), entries))
+    }
+
+    pub fn text(&mut self, entry: &Entry) -> Result<String, Flaw> {
+        let damaged = |error: &dyn std::error::Error| {
+            entry.flaw(format_args!("it cannot be unpacked ({error}); zip it again"))
+        };
+        let file = self.0.get_by_raw_name(entry.name.as_bytes()).map_err(|error| damaged(&error))?;
+        let mut bytes = Vec::new();
+        // The byte more leads to the end, where the checksum is compared.
+        file.take(entry.bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
+        if bytes.len() as u64 != entry.bytes {
+            return Err(entry.flaw("its size is not what the archive says; zip it again"));
+        }
+        String::from_utf8(bytes).map_err(|_| entry.flaw("it is not UTF-8 text; save it as UTF-8"))
+    }
+}
+
+/// macOS takes accented letters and Hangul apart in file names.
+pub fn composed(name: &str) -> String {
+    if is_nfd(name) { name.nfc().collect() } else { name.into() }
+}
+
+/// Some Windows tools write backslashes, and `tar` and others begin with `./`.
+fn split(name: &str) -> Vec<String> {
+    name.split(['/', '\\']).filter(|part| !["", "."].contains(part)).map(composed).collect()
+}
+
+fn leaves_its_folder(Entry { name, path, .. }: &Entry) -> bool {
+    let is_absolute = name.starts_with(['/', '\\']) && !path.is_empty();
+    is_absolute || path.iter().any(|part| part == "..")
+}

@@ -1,0 +1,61 @@
+//! The ZIP files of export and import: `group/dataId` for each config, and a file of metadata.
+
+mod entries;
+mod metadata;
+mod pack;
+mod unpack;
+
+pub use pack::pack;
+pub use unpack::{Unpacked, unpack};
+
+use crate::service::Bulk;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    /// Its metadata has only app names.
+    V1,
+    V2,
+}
+
+impl Layout {
+    fn metadata_name(self) -> &'static str {
+        match self {
+            Self::V1 => ".meta.yml",
+            Self::V2 => ".metadata.yml",
+        }
+    }
+}
+
+/// Why an archive is refused.
+#[derive(Debug, thiserror::Error)]
+pub enum Flaw {
+    #[error("the file is no ZIP archive, or is cut short ({0}); export it again")]
+    NoZip(#[from] zip::result::ZipError),
+    #[error("the archive holds no config")]
+    Empty,
+    #[error(
+        "the archive is over the limit of {} configs, {} entries or {} MiB unpacked; split it",
+        Bulk::CONFIGS_MAX,
+        entries::ENTRIES_MAX,
+        Bulk::BYTES_MAX >> 20
+    )]
+    TooLarge,
+    #[error("{name:.600}: {cause:.600}")]
+    Metadata { name: String, cause: String },
+    #[error("{name:.600}: {cause:.600}")]
+    Entry { name: String, cause: String },
+}
+
+/// A name as a part of a path. `.`, `..` and `C:` are good names that would leave the folder.
+fn path_part(name: &str) -> String {
+    match name.as_bytes() {
+        b"." | b".." => name.replace('.', "%2E"),
+        [drive, b':', ..] if drive.is_ascii_alphabetic() => name.replacen(':', "%3A", 1),
+        _ => name.into(),
+    }
+}
+
+/// The reverse of [`path_part`]. No name has a `%` of its own.
+fn name_in(path_part: &str) -> String {
+    path_part.replace("%2E", ".").replace("%3A", ":")
+}

@@ -1,0 +1,176 @@
+//! Finds the configs in an archive, as Nacos wrote it or as someone has zipped it again.
+
+use std::collections::HashMap;
+
+use itertools::Itertools;
+
+use super::entries::{Archive, Entry, composed};
+use super::metadata::{self, Item};
+use super::{Flaw, Layout, name_in};
+use crate::domain::{ConfigType, Content, DetailsPatch};
+use crate::nacos::parameters::split_list;
+use crate::service::{Bulk, Incoming};
+
+const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
+
+pub struct Unpacked {
+    pub configs: Vec<Incoming>,
+    /// The names of the entries that a file manager or an editor has left.
+    pub ignored: Vec<String>,
+}
+
+/// What the metadata says.
+enum Notes {
+    AppNames(HashMap<String, String>),
+    /// By group and data id. Each is taken out when its file is found.
+    Items(HashMap<(String, String), Item>),
+}
+
+pub fn unpack(zip: &[u8]) -> Result<Unpacked, Flaw> {
+    let (mut archive, mut entries) = Archive::open(zip)?;
+    let metadata = take_metadata(&mut entries)?;
+    let root = match &metadata {
+        Some((_, entry)) => entry.path[..entry.path.len() - 1].to_vec(),
+        None => common_root(&entries)?,
+    };
+    let mut notes = match &metadata {
+        Some((layout, entry)) => read_notes(&mut archive, *layout, entry)?,
+        None => Notes::AppNames(HashMap::new()),
+    };
+
+    let (clutter, files): (Vec<_>, Vec<_>) =
+        entries.into_iter().partition(|entry| entry.is_clutter() && !notes.lists(names(&root, entry).ok()));
+    let bytes = files.iter().fold(0_u64, |sum, entry| sum.saturating_add(entry.bytes));
+    if files.len() > Bulk::CONFIGS_MAX || bytes > Bulk::BYTES_MAX {
+        return Err(Flaw::TooLarge);
+    }
+    let configs = files.iter().map(|entry| {
+        let names = names(&root, entry)?;
+        let content = Content::new(archive.text(entry)?).map_err(|cause| entry.flaw(cause))?;
+        notes.describe(names, content).ok_or_else(|| {
+            entry.flaw("the metadata has no item for it; add one with its group, dataId and type, or remove the file")
+        })
+    });
+    let configs: Vec<_> = configs.try_collect()?;
+
+    if let (Notes::Items(left), Some((_, entry))) = (&notes, metadata)
+        && let Some((group, data_id)) = left.keys().min()
+    {
+        let cause =
+            format!("it lists {group}/{data_id}, which has no file; add the file, or remove the item");
+        return Err(Flaw::Metadata { name: entry.name, cause });
+    }
+    if configs.is_empty() {
+        return Err(Flaw::Empty);
+    }
+    Ok(Unpacked { configs, ignored: clutter.into_iter().map(|entry| entry.name).collect() })
+}
+
+/// A file of that name further down is a config.
+fn take_metadata(entries: &mut Vec<Entry>) -> Result<Option<(Layout, Entry)>, Flaw> {
+    let candidates =
+        entries.iter().enumerate().filter(|(_, entry)| !entry.is_clutter()).filter_map(|(index, entry)| {
+            let is_named =
+                |layout: &Layout| entry.path.last().is_some_and(|name| name == layout.metadata_name());
+            Some((index, [Layout::V1, Layout::V2].into_iter().find(is_named)?))
+        });
+    match candidates.min_set_by_key(|(index, _)| entries[*index].path.len())[..] {
+        [] => Ok(None),
+        [(index, layout)] => Ok(Some((layout, entries.remove(index)))),
+        [(first, _), (second, _), ..] => Err(Flaw::Metadata {
+            name: entries[second].name.clone(),
+            cause: format!("{} is a metadata file too; import one export at a time", entries[first].name),
+        }),
+    }
+}
+
+/// With no metadata to mark it, the root is two levels above the files, which must agree on it.
+fn common_root(entries: &[Entry]) -> Result<Vec<String>, Flaw> {
+    fn root(entry: &Entry) -> &[String] {
+        &entry.path[..entry.path.len().saturating_sub(2)]
+    }
+    let mut files = entries.iter().filter(|entry| !entry.is_clutter());
+    let first = files.next().ok_or(Flaw::Empty)?;
+    match files.find(|other| root(other) != root(first)) {
+        Some(other) => Err(other.flaw(format_args!(
+            "it and {} are not in group folders side by side; keep each file at group/dataId",
+            first.name
+        ))),
+        None => Ok(root(first).to_vec()),
+    }
+}
+
+/// The group and the data id.
+fn names(root: &[String], entry: &Entry) -> Result<(String, String), Flaw> {
+    match entry.path.strip_prefix(root) {
+        Some([group, data_id]) => Ok((name_in(group), name_in(data_id))),
+        _ => Err(entry.flaw("it is not at group/dataId within the export; move it there, or remove it")),
+    }
+}
+
+fn read_notes(archive: &mut Archive, layout: Layout, entry: &Entry) -> Result<Notes, Flaw> {
+    if entry.bytes > METADATA_BYTES_MAX {
+        return Err(Flaw::TooLarge);
+    }
+    let flaw = |cause| Flaw::Metadata { name: entry.name.clone(), cause };
+    let text = archive.text(entry)?;
+    // Notepad may have saved it with a byte order mark.
+    let text = text.trim_start_matches('\u{feff}');
+    if layout == Layout::V1 {
+        return metadata::read_v1(text).map(Notes::AppNames).map_err(flaw);
+    }
+    let mut items = HashMap::new();
+    for item in metadata::read_v2(text).map_err(flaw)? {
+        if let Some(Item { group, data_id, .. }) =
+            items.insert((composed(&item.group), composed(&item.data_id)), item)
+        {
+            return Err(flaw(format!("it lists {group}/{data_id} twice; keep one item")));
+        }
+    }
+    Ok(Notes::Items(items))
+}
+
+impl Notes {
+    fn lists(&self, names: Option<(String, String)>) -> bool {
+        names.is_some_and(|names| match self {
+            Self::AppNames(app_names) => app_names.contains_key(&metadata::v1_name(&names.0, &names.1)),
+            Self::Items(items) => items.contains_key(&names),
+        })
+    }
+
+    /// What the layout cannot say is left as it is stored.
+    fn describe(&mut self, names: (String, String), content: Content) -> Option<Incoming> {
+        Some(match self {
+            Self::AppNames(app_names) => {
+                let (group, data_id) = names;
+                let app_name = app_names.get(&metadata::v1_name(&group, &data_id)).cloned();
+                let details = DetailsPatch { app_name, ..DetailsPatch::default() };
+                Incoming {
+                    group,
+                    data_id,
+                    content,
+                    config_type: None,
+                    encrypted_data_key: String::new(),
+                    details,
+                }
+            }
+            Self::Items(items) => {
+                let Item { app_name, config_tags, data_id, desc, encrypted_data_key, group, r#type } =
+                    items.remove(&names)?;
+                Incoming {
+                    group,
+                    data_id,
+                    content,
+                    config_type: r#type.and_then(|name| ConfigType::from_name(&name.to_ascii_lowercase())),
+                    encrypted_data_key: encrypted_data_key.unwrap_or_default(),
+                    details: DetailsPatch {
+                        app_name,
+                        tags: config_tags.as_deref().map(split_list),
+                        description: Some(desc.unwrap_or_default()),
+                        ..DetailsPatch::default()
+                    },
+                }
+            }
+        })
+    }
+}

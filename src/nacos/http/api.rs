@@ -1,0 +1,81 @@
+//! How the versions of the API differ: in names and in envelopes.
+
+use axum::Json;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::{Value, json};
+
+use crate::domain::NamespaceId;
+
+pub const NO_CACHE: [(&str, &str); 3] = [
+    ("cache-control", "no-cache,no-store"),
+    ("pragma", "no-cache"),
+    ("expires", "Thu, 01 Jan 1970 00:00:00 GMT"),
+];
+
+/// The parameters that later versions renamed. Handlers use the first name.
+const RENAMED: [[&str; 2]; 6] = [
+    ["tenant", "namespaceId"],
+    ["group", "groupName"],
+    ["config_tags", "configTags"],
+    ["config_detail", "configDetail"],
+    ["src_user", "srcUser"],
+    ["types", "type"],
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    V1,
+    V2,
+    V3,
+}
+
+impl Api {
+    /// The names of a parameter, this version's first. Nacos itself mixes them within a version.
+    pub fn spellings(self, name: &str) -> [&str; 2] {
+        match RENAMED.into_iter().find(|[old, _]| *old == name) {
+            Some([old, new]) if self == Self::V1 => [old, new],
+            Some([old, new]) => [new, old],
+            None => [name; 2],
+        }
+    }
+
+    /// How this version writes a namespace's id.
+    pub fn namespace(self, id: &str) -> &str {
+        if self != Self::V3 && id == NamespaceId::DEFAULT { "" } else { id }
+    }
+
+    /// An answer that has no envelope in v1.
+    pub fn bare(self, data: impl Into<Value>) -> Response {
+        match (self, data.into()) {
+            (Self::V1, Value::Null) => ().into_response(),
+            (Self::V1, data) => Json(data).into_response(),
+            (_, data) => self.wrapped(None, data),
+        }
+    }
+
+    /// An answer that has an envelope in every version. `message` is for that of v1.
+    pub fn wrapped(self, message: Option<&str>, data: impl Into<Value>) -> Response {
+        match self {
+            Self::V1 => envelope(200, message, data),
+            Self::V2 | Self::V3 => envelope(0, Some("success"), data),
+        }
+    }
+}
+
+pub fn envelope(code: u32, message: Option<&str>, data: impl Into<Value>) -> Response {
+    let mut body = json!({"code": code, "message": message});
+    body["data"] = data.into();
+    Json(body).into_response()
+}
+
+pub fn plain_text(body: impl Into<String>) -> Response {
+    ([(header::CONTENT_TYPE, "text/plain;charset=UTF-8")], body.into()).into_response()
+}
+
+/// As Java's `URLEncoder` writes the characters that names have.
+pub fn url_encoded(text: &str) -> String {
+    const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+    utf8_percent_encode(text, ENCODED).to_string()
+}

@@ -1,0 +1,110 @@
+//! What every handler is given, and the parameters that many of them share.
+
+use std::collections::HashSet;
+use std::net::{IpAddr, SocketAddr};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use axum::extract::{ConnectInfo, FromRequest, Request};
+use axum::http::HeaderMap;
+
+use super::api::Api;
+use super::form::Form;
+use super::problem::{Kind, Problem};
+use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, NamespaceId, Paging};
+use crate::nacos::TAG_HEADER;
+use crate::nacos::parameters::{Parameters, split_list};
+use crate::service::Service;
+
+const PAGE_SIZE: usize = 100;
+
+pub struct Call {
+    pub service: Arc<Service>,
+    pub api: Api,
+    pub caller: Caller,
+    pub headers: HeaderMap,
+    pub form: Form,
+}
+
+impl FromRequest<Arc<Service>> for Call {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, service: &Arc<Service>) -> Result<Self, Problem> {
+        let (api, peer) = (request.extensions().get().copied(), request.extensions().get().copied());
+        let (api, ConnectInfo::<SocketAddr>(peer)) =
+            api.zip(peer).expect("the server and the router add these");
+        let headers = request.headers().clone();
+        let form = Form::read(request).await?;
+
+        let header = |name| text_of(&headers, name);
+        let forwarded = |name| header(name)?.split(',').next()?.trim().parse::<IpAddr>().ok();
+        let caller = Caller {
+            address: forwarded("X-Forwarded-For")
+                .or(forwarded("X-Real-IP"))
+                .unwrap_or(peer.ip())
+                .to_canonical(),
+            labels: Arc::default(),
+            tag: header(TAG_HEADER).map(Into::into),
+            token: form.values.get("accessToken").map(|token| token.as_str().into()),
+        };
+        Ok(Self { service: service.clone(), api, caller, headers, form })
+    }
+}
+
+impl Parameters for Call {
+    fn get(&self, name: &str) -> Option<&str> {
+        self.api.spellings(name).into_iter().find_map(|name| self.form.values.get(name)).map(String::as_str)
+    }
+}
+
+impl Call {
+    pub fn header(&self, name: &str) -> Option<&str> {
+        text_of(&self.headers, name)
+    }
+
+    pub fn is(&self, name: &str, value: &str) -> bool {
+        self.text(name).eq_ignore_ascii_case(value)
+    }
+
+    /// It may be empty.
+    pub fn required(&self, field: &'static str) -> Result<&str, Invalid> {
+        self.get(field).ok_or(Invalid::Missing { field })
+    }
+
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
+        self.given(name).map(|text| parse_number(name, text)).transpose()
+    }
+
+    pub fn required_number(&self, field: &'static str) -> Result<u64, Problem> {
+        Ok(self.number(field)?.ok_or(Invalid::Missing { field })?)
+    }
+
+    pub fn key(&self) -> Result<ConfigKey, Invalid> {
+        let name = |name| self.get(name).unwrap_or_default();
+        ConfigKey::new(self.text("tenant"), name("group"), name("dataId"))
+    }
+
+    pub fn namespace(&self) -> Result<NamespaceId, Invalid> {
+        NamespaceId::new(self.text("tenant"))
+    }
+
+    pub fn ids(&self) -> Result<HashSet<ConfigId>, Problem> {
+        split_list(self.text("ids")).iter().map(|id| parse_number("ids", id).map(ConfigId)).collect()
+    }
+
+    /// A larger size is cut down to `size_max`.
+    pub fn paging(&self, size_max: usize) -> Result<Paging, Problem> {
+        let size = self.number("pageSize")?.unwrap_or(PAGE_SIZE);
+        Ok(Paging::new(self.number("pageNo")?.unwrap_or(1), size.min(size_max))?)
+    }
+}
+
+fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    str::from_utf8(headers.get(name)?.as_bytes()).ok().filter(|value| !value.is_empty())
+}
+
+fn parse_number<T: FromStr>(name: &str, text: &str) -> Result<T, Problem> {
+    text.trim()
+        .parse()
+        .map_err(|_| Kind::INVALID.because(format_args!("{name} has \"{text:.40}\"; give a whole number")))
+}

@@ -1,0 +1,134 @@
+//! History as Nacos shows it: the row of an update holds what was replaced.
+
+use serde_json::{Map, Value, json};
+
+use super::Answer;
+use super::api::Api;
+use super::call::Call;
+use super::problem::Kind;
+use super::shapes::{self, merged, or_null};
+use crate::domain::{ConfigId, Content, Edition, Event, Filter, KeyPattern, Paging, Version};
+use crate::service::{Revealed, Selection};
+
+const PAGE_SIZE_MAX: usize = 500;
+
+pub async fn list(call: Call) -> Answer {
+    let (api, page) =
+        (call.api, call.service.history(&call.caller, call.key()?, call.paging(PAGE_SIZE_MAX)?).await?);
+    Ok(shapes::sized(page.items.len(), 0, move || api.bare(shapes::page(page, |event| row(api, &event))))
+        .await)
+}
+
+pub async fn get(call: Call) -> Answer {
+    answer(call.api, by_number(&call).await?, row_with_content).await
+}
+
+pub async fn previous(call: Call) -> Answer {
+    let id = ConfigId(call.required_number("id")?);
+    answer(call.api, call.service.last_replacement(&call.caller, call.key()?, id).await?, row_with_content)
+        .await
+}
+
+pub async fn both_sides(call: Call) -> Answer {
+    answer(call.api, by_number(&call).await?, row_with_both_sides).await
+}
+
+/// The namespace's configs of today, for a console to choose from.
+pub async fn configs(call: Call) -> Answer {
+    let filter = Filter { keys: KeyPattern::all_in(&call.namespace()?), ..Filter::default() };
+    let (api, page) =
+        (call.api, call.service.list(&call.caller, Selection::Matching(filter), Paging::ALL).await?);
+    let count = page.items.len();
+    let shown = page.items.into_iter().map(move |(key, config)| match shapes::summary(api, &key, &config) {
+        summary if api == Api::V3 => summary,
+        summary => merged(summary, json!({"lastModified": config.origin.time_ms})),
+    });
+    Ok(shapes::sized(count, 0, move || api.bare(Value::from_iter(shown))).await)
+}
+
+async fn by_number(call: &Call) -> Result<Option<Revealed>, super::Problem> {
+    let version = Version::from_number(call.required_number("nid")?);
+    Ok(call.service.event(&call.caller, call.key()?, version).await?)
+}
+
+async fn answer(api: Api, found: Option<Revealed>, show: fn(Api, Revealed) -> Value) -> Answer {
+    match found {
+        Some(revealed) => {
+            let bytes = revealed.before.iter().chain(&revealed.after).map(Content::bytes).sum();
+            Ok(shapes::sized(1, bytes, move || api.bare(show(api, revealed))).await)
+        }
+        None if api == Api::V3 => Err(Kind::NOT_FOUND.because("there is no such history entry")),
+        None => Ok(api.bare(Value::Null)),
+    }
+}
+
+fn row(api: Api, event: &Event) -> Value {
+    let Event { key, version, origin, before, after } = event;
+    let Some(edition @ Edition { config, .. }) = before.as_ref().or(after.as_ref()) else {
+        return Value::Null;
+    };
+    let common = json!({
+        "id": version.number().to_string(),
+        "srcIp": origin.address,
+        "srcUser": or_null(&origin.author),
+        "opType": if before.is_none() { "I" } else if after.is_none() { "D" } else { "U" },
+        "publishType": if edition.rule.is_some() { "gray" } else { "formal" },
+        "grayName": edition.name().map(|name| name.to_string()),
+        "extInfo": ext_info(edition),
+    });
+    let times = match api {
+        Api::V1 | Api::V2 => {
+            json!({"lastId": -1, "createdTime": iso_time(origin.time_ms), "lastModifiedTime": iso_time(origin.time_ms)})
+        }
+        Api::V3 => json!({"createTime": origin.time_ms, "modifyTime": origin.time_ms}),
+    };
+    merged(merged(shapes::summary(api, key, config), common), times)
+}
+
+fn row_with_content(api: Api, Revealed { event, before, after }: Revealed) -> Value {
+    let mut shown = row(api, &event);
+    shown["content"] = before.or(after).map(Content::into_string).into();
+    shown["encryptedDataKey"] =
+        event.before.or(event.after).map(|edition| edition.config.encrypted_data_key).into();
+    shown
+}
+
+fn row_with_both_sides(api: Api, Revealed { event, before, after }: Revealed) -> Value {
+    let mut shown = row(api, &event);
+    shown["id"] = event.version.number().into();
+    for (side, ext_name, edition, content) in [
+        ("original", "originalExtInfo", event.before, before),
+        ("updated", "updateExtInfo", event.after, after),
+    ] {
+        let field = |read: fn(&Edition) -> String| edition.as_ref().map(read).unwrap_or_default().into();
+        shown[format!("{side}Content")] = content.map(Content::into_string).unwrap_or_default().into();
+        shown[format!("{side}Md5")] = field(|edition| edition.config.md5.to_string());
+        shown[format!("{side}EncryptedDataKey")] = field(|edition| edition.config.encrypted_data_key.clone());
+        shown[ext_name] = field(ext_info);
+    }
+    shown
+}
+
+/// JSON in a string, with the fields that are not empty.
+fn ext_info(Edition { rule, config }: &Edition) -> String {
+    let details = &config.details;
+    let mut fields = match rule {
+        Some(rule) => vec![("gray_name", rule.name().to_string()), ("gray_rule", shapes::gray_rule(rule))],
+        None => vec![
+            ("type", config.config_type.name().into()),
+            ("config_tags", details.tags.join(",")),
+            ("c_desc", details.description.clone()),
+            ("c_use", details.usage.clone()),
+            ("effect", details.effect.clone()),
+            ("c_schema", details.schema.clone()),
+        ],
+    };
+    fields.push(("src_user", config.origin.author.clone()));
+    let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
+    Value::Object(Map::from_iter(filled.map(|(name, value)| (name.into(), value.into())))).to_string()
+}
+
+fn iso_time(time_ms: u64) -> String {
+    let time = i64::try_from(time_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    time.unwrap_or(jiff::Timestamp::MAX).strftime("%Y-%m-%dT%H:%M:%S%.3f+00:00").to_string()
+}

@@ -1,0 +1,153 @@
+//! Export, import and clone. Nacos reports a refused import or clone in the body of a 200.
+
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Value, json};
+
+use super::api::{Api, envelope};
+use super::call::Call;
+use super::problem::{Kind, Problem};
+use super::{Answer, search, shapes};
+use crate::blocking;
+use crate::domain::{ConfigId, ConfigKey, NamespaceId, Paging, Refusal};
+use crate::nacos::archive::{self, Flaw, Layout, Unpacked};
+use crate::nacos::parameters::Parameters;
+use crate::service::{Destination, Original, Policy, Report, Selection, ServiceError};
+
+const NO_NAMESPACE: u32 = 100_001;
+const BAD_METADATA: u32 = 100_002;
+const BAD_CONFIG: u32 = 100_003;
+const UNREADABLE: u32 = 100_004;
+const NO_CONFIGS: u32 = 100_005;
+const NONE_SELECTED: u32 = 100_006;
+
+pub async fn export(call: Call) -> Answer {
+    let layout = if call.api == Api::V1 && !call.is("exportV2", "true") { Layout::V1 } else { Layout::V2 };
+    let ids = call.ids()?;
+    let selection = if ids.is_empty() { search::selection(&call)? } else { Selection::Ids(ids) };
+    let records = call.service.search(&call.caller, selection, Paging::ALL).await?.items;
+    let archive = blocking::long(move || archive::pack(layout, &records))
+        .await
+        .map_err(|cause| Kind::INVALID.because(cause))?;
+    let name = jiff::Timestamp::now()
+        .strftime("attachment;filename=nacos_config_export_%Y%m%d%H%M%S.zip")
+        .to_string();
+    Ok(([(header::CONTENT_TYPE, "application/zip".into()), (header::CONTENT_DISPOSITION, name)], archive)
+        .into_response())
+}
+
+pub async fn import(mut call: Call) -> Answer {
+    let to = destination(&call)?;
+    let Some(file) = call.form.file.take() else {
+        return Ok(refused(
+            NO_CONFIGS,
+            "there is no archive; send it as the part \"file\" of a multipart form",
+        ));
+    };
+    let Unpacked { configs, ignored } = match blocking::long(move || archive::unpack(&file)).await {
+        Ok(unpacked) => unpacked,
+        Err(flaw) => return Ok(refused(code_of(&flaw), flaw)),
+    };
+    answer(call.api, "import success", call.service.import(&call.caller, to, configs).await, ignored).await
+}
+
+pub async fn clone(call: Call) -> Answer {
+    let (to, json) = (destination(&call)?, call.form.json.clone());
+    let chosen = blocking::sized(json.len(), move || serde_json::from_slice::<Vec<Chosen>>(&json)).await;
+    let chosen = chosen
+        .map_err(|error| Kind::INVALID.because(format_args!("the body is no list of configs: {error}")))?;
+    if chosen.is_empty() {
+        return Ok(refused(NONE_SELECTED, "the list of configs to clone is empty"));
+    }
+    let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
+    let originals = chosen.into_iter().map(|Chosen { id, group, data_id }| Original {
+        id,
+        group: given(group),
+        data_id: given(data_id),
+    });
+    let cloned = call.service.clone_configs(&call.caller, to, originals.collect()).await;
+    answer(call.api, "Clone Completed Successfully", cloned, Vec::new()).await
+}
+
+#[derive(Deserialize)]
+struct Chosen {
+    #[serde(rename = "cfgId", alias = "configId", deserialize_with = "number_or_digits")]
+    id: ConfigId,
+    #[serde(alias = "targetGroupName")]
+    group: Option<String>,
+    #[serde(rename = "dataId", alias = "targetDataId")]
+    data_id: Option<String>,
+}
+
+/// Lists give ids as strings, and callers pass them on as they are.
+fn number_or_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ConfigId, D::Error> {
+    let id = Value::deserialize(deserializer)?;
+    let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
+    number.map(ConfigId).ok_or_else(|| de::Error::custom("an id must be a whole number"))
+}
+
+fn destination(call: &Call) -> Result<Destination, Problem> {
+    let policy = match call.text("policy").to_ascii_uppercase().as_str() {
+        "" | "ABORT" => Policy::Abort,
+        "SKIP" => Policy::Skip,
+        "OVERWRITE" => Policy::Overwrite,
+        _ => return Err(Kind::INVALID.because("policy must be ABORT, SKIP or OVERWRITE")),
+    };
+    // Only the import of v1 calls it `namespace`.
+    let namespace =
+        call.given("namespace").filter(|_| call.is("import", "true")).unwrap_or(call.text("tenant"));
+    Ok(Destination { namespace: NamespaceId::new(namespace)?, policy, author: call.text("src_user").into() })
+}
+
+async fn answer(
+    api: Api,
+    message: &'static str,
+    outcome: Result<Report, ServiceError>,
+    ignored: Vec<String>,
+) -> Answer {
+    let error = match outcome {
+        Ok(report) => {
+            let count = report.written.len() + report.skipped.len() + report.conflicts.len();
+            return Ok(
+                shapes::sized(count, 0, move || api.wrapped(Some(message), show(report, ignored))).await
+            );
+        }
+        Err(error) => error,
+    };
+    let code = match error {
+        ServiceError::Refused(Refusal::NoSuchNamespace(_)) if api == Api::V1 => NO_NAMESPACE,
+        ServiceError::Refused(Refusal::NoSuchNamespace(_)) => Kind::NO_NAMESPACE.1,
+        ServiceError::Invalid(_) | ServiceError::TooMuch => BAD_CONFIG,
+        ServiceError::NoSuchId(_) => NO_CONFIGS,
+        _ => return Err(error.into()),
+    };
+    Ok(refused(code, error))
+}
+
+fn show(Report { written, skipped, conflicts }: Report, ignored: Vec<String>) -> Value {
+    let mut shown = json!({"succCount": written.len(), "skipCount": skipped.len()});
+    let item = |key: &ConfigKey| json!({"dataId": key.data_id(), "group": key.group()});
+    for (name, keys) in [("succData", written), ("skipData", skipped), ("failData", conflicts)] {
+        if !keys.is_empty() {
+            shown[name] = keys.iter().map(item).collect();
+        }
+    }
+    if !ignored.is_empty() {
+        shown["ignoredData"] = ignored.iter().map(|name| json!({"itemName": name})).collect();
+    }
+    shown
+}
+
+fn code_of(flaw: &Flaw) -> u32 {
+    match flaw {
+        Flaw::NoZip(_) | Flaw::Empty => NO_CONFIGS,
+        Flaw::TooLarge => UNREADABLE,
+        Flaw::Metadata { .. } => BAD_METADATA,
+        Flaw::Entry { .. } => BAD_CONFIG,
+    }
+}
+
+fn refused(code: u32, cause: impl ToString) -> Response {
+    envelope(code, Some(&cause.to_string()), json!({"succCount": 0}))
+}

@@ -1,0 +1,134 @@
+//! One client's watches on patterns of keys. They tell of configs that appear and disappear.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::domain::{ConfigKey, KeyPattern};
+use crate::dump::Cache;
+
+/// A pattern, and the client's own name for it.
+#[derive(Debug, Clone)]
+pub struct Watch {
+    pub name: Arc<str>,
+    pub pattern: KeyPattern,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WatchLimit {
+    #[error("one connection can watch at most {} patterns; cancel some", Self::PATTERNS_MAX)]
+    Patterns,
+    #[error(
+        "the pattern matches over {} configs, and only that many are reported; narrow it",
+        Self::MATCHES_MAX
+    )]
+    Matches,
+}
+
+impl WatchLimit {
+    const PATTERNS_MAX: usize = 100;
+    pub const MATCHES_MAX: usize = 10_000;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Presence {
+    pub key: ConfigKey,
+    pub exists: bool,
+}
+
+/// Where the configs that match a watch differ from those that the client knows of.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Difference {
+    pub watch: Arc<str>,
+    pub occasion: Occasion,
+    pub configs: Vec<Presence>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Occasion {
+    /// The client waits to hear of this one, even if it is empty.
+    Start,
+    Renewal,
+    Change,
+}
+
+#[derive(Default)]
+pub struct Watches(HashMap<Arc<str>, State>);
+
+struct State {
+    pattern: KeyPattern,
+    known: HashSet<ConfigKey>,
+    /// Keys of which `known` may be wrong.
+    doubtful: BTreeSet<ConfigKey>,
+    /// `None` until a barrier has vouched for the cache.
+    occasion: Option<Occasion>,
+}
+
+impl Watches {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds a watch or renews it. It reports nothing until [`Self::compare`].
+    pub fn add(
+        &mut self,
+        Watch { name, pattern }: Watch,
+        known: HashSet<ConfigKey>,
+    ) -> Result<(), WatchLimit> {
+        if self.0.len() == WatchLimit::PATTERNS_MAX && !self.0.contains_key(&name) {
+            return Err(WatchLimit::Patterns);
+        }
+        let known: HashSet<_> =
+            known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
+        let doubtful = known.iter().cloned().collect();
+        self.0.insert(name, State { pattern, known, doubtful, occasion: None });
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// `matches` must have been read behind a barrier, after the watch was added.
+    pub fn compare(&mut self, name: &str, matches: Vec<ConfigKey>, occasion: Occasion) {
+        if let Some(state) = self.0.get_mut(name) {
+            state.doubtful.extend(matches);
+            state.occasion = Some(occasion);
+        }
+    }
+
+    /// A key that comes and goes before the client is told leaves no trace.
+    pub fn changed(&mut self, Presence { key, exists }: &Presence) {
+        for state in self.0.values_mut().filter(|state| state.pattern.matches(key)) {
+            if state.known.contains(key) == *exists {
+                state.doubtful.remove(key);
+            } else if !exists || state.known.len() + state.doubtful.len() < 2 * WatchLimit::MATCHES_MAX {
+                state.doubtful.insert(key.clone());
+            }
+        }
+    }
+
+    pub fn take_differences(&mut self, cache: &Cache) -> Vec<Difference> {
+        let differences = self.0.iter_mut().filter_map(|(name, state)| {
+            let occasion = std::mem::replace(state.occasion.as_mut()?, Occasion::Change);
+            let configs = state.settle(cache);
+            (occasion == Occasion::Start || !configs.is_empty()).then(|| Difference {
+                watch: name.clone(),
+                occasion,
+                configs,
+            })
+        });
+        differences.collect()
+    }
+}
+
+impl State {
+    fn settle(&mut self, cache: &Cache) -> Vec<Presence> {
+        let doubtful = std::mem::take(&mut self.doubtful).into_iter();
+        let actual = doubtful.map(|key| Presence { exists: cache.has_formal(&key), key });
+        let is_news = |Presence { key, exists }: &Presence| match exists {
+            true => self.known.len() < WatchLimit::MATCHES_MAX && self.known.insert(key.clone()),
+            false => self.known.remove(key),
+        };
+        actual.filter(is_news).collect()
+    }
+}

@@ -1,0 +1,178 @@
+//! Import, clone and removal of many configs. Each is one write, so all of it takes effect or none.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+use super::{Bulk, Record, Selection, Service, ServiceError, WriteRequest};
+use crate::domain::{
+    Action, Caller, Condition, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Expected, Invalid,
+    NamespaceId, Operation, Paging, Publication, Refusal,
+};
+
+/// What an import does about configs that exist.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Policy {
+    /// Write nothing at all.
+    Abort,
+    Skip,
+    Overwrite,
+}
+
+pub struct Destination {
+    /// It must exist, so that a slip of the pen does not hide what is imported.
+    pub namespace: NamespaceId,
+    pub policy: Policy,
+    pub author: String,
+}
+
+#[derive(Debug, Clone)]
+pub struct Incoming {
+    pub group: String,
+    pub data_id: String,
+    pub content: Content,
+    /// `None` keeps that of the stored config, or else goes by the end of the data id.
+    pub config_type: Option<ConfigType>,
+    pub encrypted_data_key: String,
+    pub details: DetailsPatch,
+}
+
+/// A config to clone. A name that is `None` stays as it is.
+pub struct Original {
+    pub id: ConfigId,
+    pub group: Option<String>,
+    pub data_id: Option<String>,
+}
+
+/// Each config is in one of the lists.
+#[derive(Debug, Default)]
+pub struct Report {
+    pub written: Vec<ConfigKey>,
+    pub skipped: Vec<ConfigKey>,
+    /// Those that exist under [`Policy::Abort`]. If there are any, all others are skipped.
+    pub conflicts: Vec<ConfigKey>,
+}
+
+impl Service {
+    pub async fn import(
+        &self,
+        caller: &Caller,
+        to: Destination,
+        configs: Vec<Incoming>,
+    ) -> Result<Report, ServiceError> {
+        self.bring_in(caller, to, configs, "import").await
+    }
+
+    pub async fn clone_configs(
+        &self,
+        caller: &Caller,
+        to: Destination,
+        originals: Vec<Original>,
+    ) -> Result<Report, ServiceError> {
+        let ids = originals.iter().map(|original| original.id).collect();
+        let records = self.search(caller, Selection::Ids(ids), Paging::ALL).await?.items;
+        let copies = crate::blocking::long(move || copy(originals, &records)).await?;
+        self.bring_in(caller, to, copies, "clone").await
+    }
+
+    /// Unknown ids are passed over.
+    pub async fn remove_by_id(
+        &self,
+        caller: &Caller,
+        author: String,
+        ids: HashSet<ConfigId>,
+    ) -> Result<(), ServiceError> {
+        let found = self.list(caller, Selection::Ids(ids), Paging::ALL).await?.items;
+        let removals = found.into_iter().map(|(key, config)| Operation {
+            key,
+            // Another config may have taken the key since.
+            condition: Condition::OneOf(vec![Expected::Absent, Expected::Id(config.id)]),
+            action: Action::Remove,
+        });
+        self.write(caller, WriteRequest { author, message: String::new(), operations: removals.collect() })
+            .await?;
+        Ok(())
+    }
+
+    async fn bring_in(
+        &self,
+        caller: &Caller,
+        Destination { namespace, policy, author }: Destination,
+        configs: Vec<Incoming>,
+        message: &str,
+    ) -> Result<Report, ServiceError> {
+        let (report, operations) = self
+            .scan(move |view| {
+                view.namespace(&namespace)?.ok_or_else(|| Refusal::NoSuchNamespace(namespace.clone()))?;
+                let mut plan = Plan::default();
+                for incoming in configs {
+                    let Incoming { group, data_id, .. } = &incoming;
+                    let key = ConfigKey::new(namespace.as_str(), group, data_id)
+                        .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))?;
+                    plan.add(policy, view.config(&key)?.map(|stored| stored.config_type), key, incoming);
+                }
+                plan.close()
+            })
+            .await?;
+        if !operations.is_empty() {
+            self.write(caller, WriteRequest { author, message: message.into(), operations }).await?;
+        }
+        Ok(report)
+    }
+}
+
+#[derive(Default)]
+struct Plan {
+    report: Report,
+    operations: Vec<Operation>,
+}
+
+impl Plan {
+    fn add(&mut self, policy: Policy, stored_type: Option<ConfigType>, key: ConfigKey, incoming: Incoming) {
+        let condition = match (policy, stored_type) {
+            (Policy::Overwrite, _) => Condition::Always,
+            (Policy::Abort | Policy::Skip, None) => Condition::OneOf(vec![Expected::Absent]),
+            (Policy::Abort, Some(_)) => return self.report.conflicts.push(key),
+            (Policy::Skip, Some(_)) => return self.report.skipped.push(key),
+        };
+        let Incoming { data_id, content, config_type, encrypted_data_key, details, .. } = incoming;
+        let config_type = config_type.or(stored_type).unwrap_or_else(|| ConfigType::from_extension(&data_id));
+        let publication = Publication { content, config_type, encrypted_data_key, details };
+        self.report.written.push(key.clone());
+        self.operations.push(Operation { key, condition, action: Action::Publish(Box::new(publication)) });
+    }
+
+    fn close(mut self) -> Result<(Report, Vec<Operation>), ServiceError> {
+        let Report { written, skipped, conflicts } = &mut self.report;
+        if let Some(key) = written.iter().chain(&*skipped).chain(&*conflicts).duplicates().next() {
+            return Err(Invalid::Repeated.within(key).into());
+        }
+        if !conflicts.is_empty() {
+            skipped.append(written);
+            self.operations.clear();
+        }
+        Ok((self.report, self.operations))
+    }
+}
+
+fn copy(originals: Vec<Original>, records: &[Record]) -> Result<Vec<Incoming>, ServiceError> {
+    let by_id: HashMap<_, _> = records.iter().map(|record| (record.config.id, record)).collect();
+    // One config may be cloned many times.
+    let bytes: u64 =
+        originals.iter().filter_map(|o| by_id.get(&o.id)).map(|record| record.config.bytes).sum();
+    if originals.len() > Bulk::CONFIGS_MAX || bytes > Bulk::BYTES_MAX {
+        return Err(ServiceError::TooMuch);
+    }
+    let copies = originals.into_iter().map(|Original { id, group, data_id }| {
+        let Record { key, config, content, .. } = by_id.get(&id).ok_or(ServiceError::NoSuchId(id))?;
+        Ok(Incoming {
+            group: group.unwrap_or_else(|| key.group().into()),
+            data_id: data_id.unwrap_or_else(|| key.data_id().into()),
+            content: content.clone(),
+            config_type: Some(config.config_type),
+            encrypted_data_key: config.encrypted_data_key.clone(),
+            details: config.details.clone().into(),
+        })
+    });
+    copies.collect()
+}

@@ -1,0 +1,119 @@
+//! Turns commands into records.
+
+use std::io;
+
+use itertools::Itertools;
+use rocksdb::IteratorMode::Start;
+
+use super::state_batch::StateBatch;
+use super::{View, codec, keys};
+use crate::domain::{
+    Change, Chunk, Command, Edit, Ledger, Origin, Outcome, Refusal, Revision, StageId, Version, Write,
+};
+
+/// Commands whose records are written together. They read the state as it was before the first, and
+/// only the ledger carries anything from one to the next: see [`Round::may_share`].
+pub struct Round<'a> {
+    view: &'a View,
+    pub batch: StateBatch<'a>,
+    ledger: Ledger,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(view: &'a View, batch: StateBatch<'a>) -> io::Result<Self> {
+        Ok(Self { view, batch, ledger: Ledger { counters: view.counters()?, ..Ledger::default() } })
+    }
+
+    /// Any other command needs a round of its own.
+    pub fn may_share(command: &Command) -> bool {
+        matches!(command, Command::Write(_))
+    }
+
+    pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
+        match command {
+            Command::Write(write) => return self.write(write),
+            Command::Commit { stage, chunks, origin } => return self.commit(stage, chunks, origin),
+            Command::Stage { stage, index, chunk } => self.batch.put(&keys::chunk(stage, index), &chunk),
+            Command::Unstage(stage) => self.unstage(stage)?,
+            Command::EditNamespace(id, edit) => match edit.over(&id, self.view.namespace(&id)?) {
+                Ok(namespace) => self.batch.set(&keys::namespace(&id), namespace.as_ref()),
+                Err(refusal) => return Ok(Err(refusal)),
+            },
+            Command::SetQuota(id, patch) => {
+                let quota = patch.over(self.view.quota(&id)?, self.view.count_configs(&id)?);
+                self.batch.set(&keys::quota(&id), quota.as_ref());
+            }
+            Command::DropHistory(versions) => versions.into_iter().try_for_each(|v| self.drop_event(v))?,
+        }
+        Ok(Ok(self.ledger.counters.next_revision()))
+    }
+
+    /// Writes the batch, and returns the revision that it leads to and the changes that it makes.
+    pub fn close(mut self) -> io::Result<(Revision, Vec<Change>)> {
+        let Ledger { counters, quotas, edits, .. } = self.ledger;
+        let changes = edits.into_iter().map(|edit| store(&mut self.batch, edit)).collect();
+        quotas.iter().for_each(|(id, quota)| self.batch.put(&keys::quota(id), quota));
+        self.batch.put(keys::COUNTERS, &counters);
+        self.batch.write()?;
+        Ok((counters.revision, changes))
+    }
+
+    fn write(&mut self, write: Write) -> io::Result<Outcome> {
+        let (view, ledger) = (self.view, &mut self.ledger);
+        let named = write.operations.iter().map(|operation| &operation.key);
+        for key in named.clone() {
+            if !ledger.configs.contains_key(key) {
+                ledger.configs.insert(key.clone(), view.editions(key)?);
+            }
+        }
+        for id in named.map(|key| key.namespace_id()).dedup() {
+            if !ledger.quotas.contains_key(&id) {
+                ledger.quotas.extend(view.quota(&id)?.map(|quota| (id, quota)));
+            }
+        }
+        Ok(ledger.write(write))
+    }
+
+    fn commit(&mut self, stage: StageId, chunks: u32, origin: Origin) -> io::Result<Outcome> {
+        let stored = self.view.records_under(&keys::chunks_of(stage), Start);
+        let stored: Vec<Chunk> = stored.map(|record| codec::decode(&record?.value)).try_collect()?;
+        if stored.len() != chunks as usize {
+            return Ok(Err(Refusal::StageExpired));
+        }
+        let operations = stored.into_iter().flat_map(|chunk| chunk.operations).collect();
+        let outcome = self.write(Write { origin, operations })?;
+        if outcome.is_ok() {
+            self.unstage(stage)?;
+        }
+        Ok(outcome)
+    }
+
+    fn unstage(&mut self, stage: StageId) -> io::Result<()> {
+        for record in self.view.records_under(&keys::chunks_of(stage), Start) {
+            self.batch.delete(&record?.key);
+        }
+        Ok(())
+    }
+
+    fn drop_event(&mut self, version: Version) -> io::Result<()> {
+        if let Some(event) = self.view.event(version)? {
+            self.batch.delete(&keys::event(version));
+            self.batch.delete(&keys::mark(&event.key, version));
+            event.before.inspect(|before| self.batch.delete(&keys::content(before.config.version)));
+        }
+        Ok(())
+    }
+}
+
+fn store(batch: &mut StateBatch, Edit { change, event, content }: Edit) -> Change {
+    if event.variant().is_some() {
+        let variants = change.after.variants();
+        batch.set(&keys::variants(&change.key), (!variants.is_empty()).then_some(&variants));
+    } else {
+        batch.set(&keys::config(&change.key), change.after.formal());
+    }
+    content.inspect(|content| batch.put(&keys::content(event.version), content));
+    batch.put(&keys::event(event.version), &event);
+    batch.put(&keys::mark(&event.key, event.version), &event.mark());
+    change
+}

@@ -1,0 +1,135 @@
+//! Reads of a view. Those that return many records hold one at a time.
+
+use std::io;
+
+use itertools::{EitherOrBoth, Itertools};
+use rocksdb::IteratorMode::{End, Start};
+
+use super::{View, codec, keys};
+use crate::domain::{
+    Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace, NamespaceId,
+    Quota, StageId, Version,
+};
+
+impl View {
+    pub fn config(&self, key: &ConfigKey) -> io::Result<Option<Config>> {
+        self.record(&keys::config(key))
+    }
+
+    pub fn editions(&self, key: &ConfigKey) -> io::Result<Editions> {
+        Ok(Editions::new(self.config(key)?, self.record(&keys::variants(key))?.unwrap_or_default()))
+    }
+
+    /// `config` must come from this view.
+    pub fn content(&self, config: &Config) -> io::Result<Content> {
+        let content = self.record(&keys::content(config.version))?;
+        content.ok_or_else(|| codec::unreadable(format_args!("{:?} has no content", config.version)))
+    }
+
+    /// The formal configs that match, in key order.
+    pub fn configs(&self, pattern: &KeyPattern) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
+        let prefix = [keys::CONFIGS, pattern.joined_prefix().as_bytes()].concat();
+        let keyed = self
+            .records_under(&prefix, Start)
+            .map(|record| record.and_then(|record| Ok((keys::parse_key(&record.key)?, record.value))));
+        let matching = keyed.filter_ok(|(key, _)| pattern.matches(key));
+        matching.map(|found| found.and_then(|(key, value)| Ok((key, codec::decode(&value)?))))
+    }
+
+    pub fn count_configs(&self, namespace: &NamespaceId) -> io::Result<u64> {
+        let prefix = [keys::CONFIGS, KeyPattern::all_in(namespace).joined_prefix().as_bytes()].concat();
+        self.records_under(&prefix, Start).fold_ok(0, |count, _| count + 1)
+    }
+
+    /// Every key that holds anything, in order.
+    pub fn all_editions(&self) -> impl Iterator<Item = io::Result<(ConfigKey, Editions)>> {
+        let (formal, variants) =
+            (self.keyed::<Config>(keys::CONFIGS), self.keyed::<Vec<Edition>>(keys::VARIANTS));
+        join(formal, variants)
+            .map_ok(|(key, formal, variants)| (key, Editions::new(formal, variants.unwrap_or_default())))
+    }
+
+    pub fn event(&self, version: Version) -> io::Result<Option<Event>> {
+        self.record(&keys::event(version))
+    }
+
+    /// `version` must come from this view.
+    pub fn marked_event(&self, version: Version) -> io::Result<Event> {
+        self.event(version)?.ok_or_else(|| codec::unreadable(format_args!("{version:?} has no event")))
+    }
+
+    /// The versions of the events of one key, newest first.
+    pub fn history(&self, key: &ConfigKey) -> impl Iterator<Item = io::Result<Version>> + use<'_> {
+        self.records_under(&keys::marks_of(key), End).map(|record| Ok(keys::parse_mark(&record?.key)?.1))
+    }
+
+    /// The marks of each key in turn, oldest first, beginning with those of `first`.
+    pub fn marks(
+        &self,
+        first: Option<&ConfigKey>,
+    ) -> impl Iterator<Item = io::Result<(ConfigKey, Version, Mark)>> + use<'_> {
+        let records = self.records_from(&first.map_or(keys::MARKS.into(), keys::marks_of));
+        let marks =
+            records.take_while(|record| record.as_ref().map_or(true, |r| r.key.starts_with(keys::MARKS)));
+        marks.map(|record| {
+            let record = record?;
+            let (key, version) = keys::parse_mark(&record.key)?;
+            Ok((key, version, codec::decode(&record.value)?))
+        })
+    }
+
+    pub fn namespace(&self, id: &NamespaceId) -> io::Result<Option<Namespace>> {
+        if id.is_default() { Ok(Some(Namespace::of_default())) } else { self.record(&keys::namespace(id)) }
+    }
+
+    /// The default one, and then the others by id.
+    pub fn namespaces(&self) -> impl Iterator<Item = io::Result<(NamespaceId, Namespace)>> {
+        let stored = self.records_under(keys::NAMESPACES, Start).map(|record| {
+            record.and_then(|record| Ok((keys::parse_namespace(&record.key)?, codec::decode(&record.value)?)))
+        });
+        let default = (NamespaceId::from_stored(NamespaceId::DEFAULT), Namespace::of_default());
+        std::iter::once(Ok(default)).chain(stored)
+    }
+
+    pub fn quota(&self, id: &NamespaceId) -> io::Result<Option<Quota>> {
+        self.record(&keys::quota(id))
+    }
+
+    /// The stages that have a chunk from before `time_ms`.
+    pub fn stages_begun_before(&self, time_ms: u64) -> io::Result<Vec<StageId>> {
+        let mut stages = Vec::new();
+        for record in self.records_under(keys::CHUNKS, Start) {
+            let record = record?;
+            if codec::decode::<Chunk>(&record.value)?.time_ms < time_ms {
+                stages.push(keys::parse_stage(&record.key)?);
+            }
+        }
+        stages.dedup();
+        Ok(stages)
+    }
+
+    fn keyed<T: serde::de::DeserializeOwned>(
+        &self,
+        kind: &[u8],
+    ) -> impl Iterator<Item = io::Result<(ConfigKey, T)>> + use<'_, T> {
+        self.records_under(kind, Start).map(|record| {
+            record.and_then(|record| Ok((keys::parse_key(&record.key)?, codec::decode(&record.value)?)))
+        })
+    }
+}
+
+/// Pairs up two runs that are in key order.
+pub(super) fn join<L, R>(
+    left: impl Iterator<Item = io::Result<(ConfigKey, L)>>,
+    right: impl Iterator<Item = io::Result<(ConfigKey, R)>>,
+) -> impl Iterator<Item = io::Result<(ConfigKey, Option<L>, Option<R>)>> {
+    // An error has no key, and so comes out at once.
+    fn key<T>(item: &io::Result<(ConfigKey, T)>) -> Option<&ConfigKey> {
+        item.as_ref().ok().map(|(key, _)| key)
+    }
+    left.merge_join_by(right, |left, right| key(left).cmp(&key(right))).map(|pair| match pair {
+        EitherOrBoth::Both(left, right) => left.and_then(|(key, left)| Ok((key, Some(left), Some(right?.1)))),
+        EitherOrBoth::Left(left) => left.map(|(key, left)| (key, Some(left), None)),
+        EitherOrBoth::Right(right) => right.map(|(key, right)| (key, None, Some(right))),
+    })
+}
