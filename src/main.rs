@@ -7,6 +7,7 @@ mod consensus;
 mod domain;
 mod dump;
 mod metrics;
+mod migrate;
 mod nacos;
 mod node;
 mod ports;

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod migrate;
 mod serve;
 
 use clap::{Parser, Subcommand};
@@ -16,12 +17,15 @@ pub struct Cli {
 enum Command {
     /// Run a node
     Serve(serve::Serve),
+    /// Copy a live Nacos into raftconf, or back, and compare the two
+    Migrate(migrate::Migrate),
 }
 
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Serve(serve) => serve.run(),
+            Command::Migrate(migrate) => migrate.run(),
         }
     }
 }

@@ -1,0 +1,98 @@
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::migrate::{self, Addresses, Credentials, Endpoint, Removes, Rules, Settings};
+
+#[derive(Args)]
+pub struct Migrate {
+    /// The server to copy from, such as http://10.0.0.1:8848. Commas separate its nodes
+    #[arg(long, env = "RAFTCONF_FROM", value_name = "URL")]
+    from: Addresses,
+
+    /// The server to copy to [default: RAFTCONF_SERVER]
+    #[arg(long, env = "RAFTCONF_TO", value_name = "URL")]
+    to: Option<Addresses>,
+
+    /// Who logs in to the source
+    #[arg(long, env = "RAFTCONF_FROM_USER", value_name = "NAME", requires = "from_password")]
+    from_user: Option<String>,
+
+    /// That user's password. Prefer the variable, which others on the machine cannot see
+    #[arg(
+        long,
+        env = "RAFTCONF_FROM_PASSWORD",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true,
+        requires = "from_user"
+    )]
+    from_password: Option<String>,
+
+    /// Who logs in to the target
+    #[arg(long, env = "RAFTCONF_TO_USER", value_name = "NAME", requires = "to_password")]
+    to_user: Option<String>,
+
+    /// That user's password
+    #[arg(
+        long,
+        env = "RAFTCONF_TO_PASSWORD",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true,
+        requires = "to_user"
+    )]
+    to_password: Option<String>,
+
+    /// Copy only the namespaces with these ids. The default one is public
+    #[arg(long, env = "RAFTCONF_NAMESPACE", value_name = "ID,...", value_delimiter = ',')]
+    namespace: Vec<String>,
+
+    /// List what would be done, and write nothing
+    #[arg(long, env = "RAFTCONF_DRY_RUN", conflicts_with = "follow")]
+    dry_run: bool,
+
+    /// Keep copying, deletions included, until Ctrl-C
+    #[arg(long, env = "RAFTCONF_FOLLOW")]
+    follow: bool,
+
+    /// The pause between the passes of --follow
+    #[arg(long, env = "RAFTCONF_INTERVAL", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
+    interval: Duration,
+
+    /// Remove from the target all that the source does not have, whoever wrote it
+    #[arg(long, env = "RAFTCONF_PRUNE")]
+    prune: bool,
+}
+
+impl Migrate {
+    pub fn run(self) -> anyhow::Result<()> {
+        let removes = match (self.prune, self.follow) {
+            (true, _) => Removes::All,
+            (false, true) => Removes::Copied,
+            (false, false) => Removes::Seen,
+        };
+        let settings = Settings {
+            from: endpoint(self.from, self.from_user, self.from_password),
+            to: endpoint(self.to.map_or_else(own_cluster, Ok)?, self.to_user, self.to_password),
+            rules: Rules { namespaces: self.namespace, dry_run: self.dry_run, removes },
+            follow: self.follow.then_some(self.interval),
+        };
+        tokio::runtime::Runtime::new()?.block_on(migrate::run(settings))
+    }
+}
+
+/// There is no default address: the usual one may well be that of the Nacos to be replaced.
+fn own_cluster() -> anyhow::Result<Addresses> {
+    let Ok(list) = std::env::var("RAFTCONF_SERVER") else {
+        anyhow::bail!("there is no target; give --to URL, or set RAFTCONF_SERVER");
+    };
+    list.parse().map_err(|cause| anyhow::anyhow!("cannot use RAFTCONF_SERVER: {cause}"))
+}
+
+fn endpoint(addresses: Addresses, user: Option<String>, password: Option<String>) -> Endpoint {
+    Endpoint {
+        addresses,
+        credentials: user.zip(password).map(|(user, password)| Credentials { user, password }),
+    }
+}

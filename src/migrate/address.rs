@@ -1,0 +1,68 @@
+use std::str::FromStr;
+
+use reqwest::Url;
+
+/// The nodes of one server, each with its context path. There is at least one.
+#[derive(Debug, Clone)]
+pub struct Addresses(Vec<String>);
+
+impl Addresses {
+    /// Counts round and round.
+    pub fn nth(&self, index: usize) -> &str {
+        &self.0[index % self.0.len()]
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.0.iter().any(|address| other.0.contains(address))
+    }
+}
+
+/// Takes an SDK's server address, or what a browser shows for the console.
+impl FromStr for Addresses {
+    type Err = String;
+
+    fn from_str(list: &str) -> Result<Self, String> {
+        let all = list.split(',').map(str::trim).filter(|one| !one.is_empty()).map(parse_one);
+        let all: Vec<_> = all.collect::<Result<_, _>>()?;
+        if all.is_empty() {
+            Err("it is empty; write it like http://10.0.0.1:8848".into())
+        } else {
+            Ok(Self(all))
+        }
+    }
+}
+
+fn parse_one(text: &str) -> Result<String, String> {
+    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
+    let url = url.map_err(|error| format!("{error}; write it like http://10.0.0.1:8848"))?;
+    if !["http", "https"].contains(&url.scheme()) {
+        return Err("it must begin with http:// or https://".into());
+    }
+    if !url.username().is_empty() {
+        return Err("give the user and the password in their own options".into());
+    }
+    let context = url.path().trim_end_matches("index.html").trim_end_matches('/');
+    Ok(url.origin().ascii_serialization() + if context.is_empty() { "/nacos" } else { context })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_may_be_typed_or_pasted() {
+        for text in
+            [" h:8848,", "http://h:8848/", "HTTP://h:8848/nacos", "http://h:8848/nacos/index.html#/login?a=b"]
+        {
+            assert_eq!(text.parse::<Addresses>().unwrap().0, ["http://h:8848/nacos"], "{text}");
+        }
+        assert_eq!("https://h/config/".parse::<Addresses>().unwrap().0, ["https://h/config"]);
+        for text in ["", "nacos://h:8848", "http://me:secret@h", "h:port"] {
+            assert!(text.parse::<Addresses>().is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! One pass: chooses the configs to look at, and which of them may be removed.
+
+use std::collections::BTreeSet;
+use std::ops::Bound::{Excluded, Unbounded};
+
+use futures::{StreamExt, stream};
+
+use super::client::Trouble;
+use super::mirror::{IfAbsent, Mirror, Mirrored};
+use super::model::Key;
+use super::report::{Report, Step, Subject, progress_bar};
+use super::server::Server;
+use super::survey::Survey;
+use super::{Removes, Rules};
+
+pub const CONFIGS_AT_ONCE: usize = 16;
+
+/// A listing shows only content. So a quick pass also reads this many configs in full, in turn.
+const ROLLING_CONFIGS: usize = 1000;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    Full,
+    Quick,
+}
+
+pub struct Copier<'a> {
+    pub source: &'a Server,
+    pub target: &'a Server,
+    pub rules: &'a Rules,
+    /// Those with a beta on the source.
+    pub with_beta: BTreeSet<Key>,
+    /// What the source has had during this run, until the target has lost it too.
+    pub seen: BTreeSet<Key>,
+    seen_namespaces: BTreeSet<String>,
+    rolled_to: Option<Key>,
+}
+
+impl<'a> Copier<'a> {
+    pub fn new(source: &'a Server, target: &'a Server, rules: &'a Rules) -> Self {
+        let (with_beta, seen, seen_namespaces) = Default::default();
+        Self { source, target, rules, with_beta, seen, seen_namespaces, rolled_to: None }
+    }
+
+    /// What is done goes into `report` at once, so that it is there after a failure too.
+    pub async fn pass(&mut self, depth: Depth, report: &mut Report) -> Result<(), Trouble> {
+        let survey = Survey::take(self.source, self.target, self.rules).await?;
+        report.note_listings(&survey.failures);
+        let looks_at_strays = depth == Depth::Full && self.rules.removes != Removes::Seen;
+        let unlisted = survey.only_on_target().filter(|key| looks_at_strays || self.seen.contains(key));
+        let mut keys: BTreeSet<_> =
+            unlisted.chain(&self.with_beta).chain(report.troubled_configs()).cloned().collect();
+        match depth {
+            Depth::Full => keys.extend(survey.source.configs.keys().cloned()),
+            Depth::Quick => keys.extend(survey.in_doubt().cloned().chain(self.roll(&survey))),
+        }
+        self.copy(&survey, keys, depth, report).await
+    }
+
+    pub async fn copy(
+        &mut self,
+        survey: &Survey,
+        keys: BTreeSet<Key>,
+        depth: Depth,
+        report: &mut Report,
+    ) -> Result<(), Trouble> {
+        self.seen.extend(survey.source.configs.keys().cloned());
+        self.seen_namespaces.extend(survey.source.namespaces.keys().cloned());
+        self.put_namespaces(survey, report).await?;
+
+        let bar = progress_bar("Copying", keys.len(), depth == Depth::Full);
+        let mirrors: Vec<_> = keys.iter().map(|key| self.mirror(survey, key)).collect();
+        let runs = stream::iter(&mirrors).map(async |mirror| (mirror.key, mirror.run().await));
+        let mut runs = runs.buffer_unordered(CONFIGS_AT_ONCE);
+        while let Some((key, Mirrored { steps, troubles, has_beta, is_gone, is_bare })) = runs.next().await {
+            bar.inc(1);
+            if has_beta {
+                self.with_beta.insert(key.clone());
+            } else {
+                self.with_beta.remove(key);
+            }
+            if is_gone {
+                self.seen.remove(key);
+            }
+            report.has_bare_configs |= is_bare;
+            report.note(Subject::Config(key.clone()), steps, troubles)?;
+        }
+        self.remove_namespaces(survey, report).await
+    }
+
+    fn mirror<'k>(&self, survey: &Survey, key: &'k Key) -> Mirror<'k>
+    where
+        'a: 'k,
+    {
+        let if_absent = match self.rules.removes {
+            _ if !survey.shows_absence_of(key) => IfAbsent::Keep,
+            _ if self.seen.contains(key) => IfAbsent::Remove,
+            Removes::Seen => IfAbsent::Keep,
+            Removes::Copied => IfAbsent::RemoveCopy,
+            Removes::All => IfAbsent::Remove,
+        };
+        let had_beta = self.with_beta.contains(key);
+        let may_be_on_target = had_beta || !survey.target_lacks(key);
+        let Self { source, target, rules, .. } = *self;
+        Mirror { source, target, dry_run: rules.dry_run, key, may_be_on_target, if_absent, had_beta }
+    }
+
+    fn roll(&mut self, survey: &Survey) -> Vec<Key> {
+        let rest =
+            survey.source.configs.range((self.rolled_to.take().map_or(Unbounded, Excluded), Unbounded));
+        let next: Vec<_> = rest.take(ROLLING_CONFIGS).map(|(key, _)| key.clone()).collect();
+        self.rolled_to = next.get(ROLLING_CONFIGS - 1).cloned();
+        next
+    }
+
+    async fn put_namespaces(&self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
+        for (id, namespace) in &survey.source.namespaces {
+            let here = survey.target.namespaces.get(id);
+            if here != Some(namespace) {
+                let step = if here.is_some() { Step::Update } else { Step::Create };
+                self.edit_namespace(
+                    id,
+                    step,
+                    self.target.put_namespace(id, namespace, here.is_none()),
+                    report,
+                )
+                .await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn remove_namespaces(&mut self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
+        for id in survey.target.namespaces.keys().filter(|id| survey.shows_absence_of_namespace(id)) {
+            if self.rules.removes != Removes::All && !self.seen_namespaces.contains(id) {
+                continue;
+            }
+            match self.source.lacks_namespace(id).await {
+                Ok(true) => {
+                    self.edit_namespace(id, Step::Remove, self.target.remove_namespace(id), report).await?;
+                    self.seen_namespaces.remove(id);
+                }
+                Ok(false) => {}
+                Err(trouble) => report.note(Subject::Namespace(id.clone()), [], [trouble])?,
+            }
+        }
+        Ok(())
+    }
+
+    async fn edit_namespace(
+        &self,
+        id: &str,
+        step: Step,
+        write: impl Future<Output = Result<(), Trouble>>,
+        report: &mut Report,
+    ) -> Result<(), Trouble> {
+        let trouble = if self.rules.dry_run { None } else { write.await.err() };
+        report.note(Subject::Namespace(id.into()), trouble.is_none().then_some(step), trouble)
+    }
+}

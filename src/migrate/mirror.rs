@@ -1,0 +1,153 @@
+//! Makes the target hold for one config what the source holds. It goes by reads of that config alone.
+
+use super::client::Trouble;
+use super::model::{AUTHOR, Beta, Key, Version};
+use super::report::Step;
+use super::server::Server;
+
+/// What becomes of the target's config if the source says that it has none.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum IfAbsent {
+    Keep,
+    /// Remove it if a migration was the last to write it.
+    RemoveCopy,
+    Remove,
+}
+
+pub struct Mirror<'a> {
+    pub source: &'a Server,
+    pub target: &'a Server,
+    pub dry_run: bool,
+    pub key: &'a Key,
+    /// If not, there is no need to read it there.
+    pub may_be_on_target: bool,
+    pub if_absent: IfAbsent,
+    /// Whether the source had a beta when it was last asked.
+    pub had_beta: bool,
+}
+
+#[derive(Default)]
+pub struct Mirrored {
+    pub steps: Vec<Step>,
+    pub troubles: Vec<Trouble>,
+    pub has_beta: bool,
+    /// Neither side has the config now.
+    pub is_gone: bool,
+    /// The source gave nothing but the content.
+    pub is_bare: bool,
+}
+
+impl Mirror<'_> {
+    pub async fn run(&self) -> Mirrored {
+        let mut done = Mirrored { has_beta: self.had_beta, ..Mirrored::default() };
+        let is_ours = self.config(&mut done).await.unwrap_or_else(|trouble| {
+            done.troubles.push(trouble);
+            false
+        });
+        if (is_ours || self.had_beta)
+            && let Err(trouble) = self.beta(&mut done).await
+        {
+            done.troubles.push(trouble);
+        }
+        done
+    }
+
+    /// Returns whether the config is one that the target takes from the source.
+    async fn config(&self, done: &mut Mirrored) -> Result<bool, Trouble> {
+        let here = if self.may_be_on_target { self.target.config(self.key).await? } else { None };
+        match (self.source.config(self.key).await?, here) {
+            (Some(there), here) => {
+                done.is_bare = there.is_bare();
+                self.publish_config(&there, here.as_ref(), done).await?;
+            }
+            (None, Some(here)) if !self.may_remove(&here) => return Ok(false),
+            (None, here) => {
+                if here.is_some() {
+                    self.take(Step::Remove, self.target.remove(self.key), done).await?;
+                }
+                done.is_gone = true;
+            }
+        }
+        Ok(true)
+    }
+
+    fn may_remove(&self, here: &Version) -> bool {
+        self.if_absent == IfAbsent::Remove
+            || (self.if_absent == IfAbsent::RemoveCopy && here.author == AUTHOR)
+    }
+
+    async fn publish_config(
+        &self,
+        there: &Version,
+        here: Option<&Version>,
+        done: &mut Mirrored,
+    ) -> Result<(), Trouble> {
+        let step = if here.is_some() { Step::Update } else { Step::Create };
+        match self.publish(step, there, here, done).await {
+            // A description that is too long must not keep the content from the applications.
+            Err(Trouble::Invalid(cause)) => {
+                self.publish(step, &there.without_notes(), here, done).await?;
+                done.troubles.push(Trouble::Other(format!("only its content and type were taken: {cause}")));
+                Ok(())
+            }
+            published => published,
+        }
+    }
+
+    async fn beta(&self, done: &mut Mirrored) -> Result<(), Trouble> {
+        let there = match self.source.beta(self.key).await? {
+            Beta::Running(version) => Some(version),
+            Beta::None if self.may_be_on_target => None,
+            Beta::None | Beta::Unsupported => return Ok(()),
+        };
+        // It stays set until the target has followed, so that a failure is tried again.
+        done.has_beta |= there.is_some();
+        match (there, self.target.beta(self.key).await?) {
+            (Some(there), Beta::Running(here)) => {
+                self.publish(Step::PublishBeta, &there, Some(&here), done).await
+            }
+            (Some(there), Beta::None) => self.publish(Step::PublishBeta, &there, None, done).await,
+            (Some(_), Beta::Unsupported) => {
+                Err(Trouble::Other("it has a beta, and the target takes none".into()))
+            }
+            (None, here) => {
+                if matches!(here, Beta::Running(_)) {
+                    self.take(Step::StopBeta, self.target.stop_beta(self.key), done).await?;
+                }
+                done.has_beta = false;
+                Ok(())
+            }
+        }
+    }
+
+    async fn publish(
+        &self,
+        step: Step,
+        there: &Version,
+        here: Option<&Version>,
+        done: &mut Mirrored,
+    ) -> Result<(), Trouble> {
+        if there.was_decrypted() {
+            let cause =
+                "the source decrypts it on the way out; publish it again through an SDK that encrypts";
+            return Err(Trouble::Other(cause.into()));
+        }
+        if here.is_some_and(|here| here.agrees_with(there)) {
+            return Ok(());
+        }
+        self.take(step, self.target.publish(self.key, there), done).await
+    }
+
+    async fn take(
+        &self,
+        step: Step,
+        write: impl Future<Output = Result<(), Trouble>>,
+        done: &mut Mirrored,
+    ) -> Result<(), Trouble> {
+        if !self.dry_run {
+            write.await?;
+        }
+        done.steps.push(step);
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Copies one server to another through the HTTP API of Nacos. Either may be Nacos or raftconf.
+
+mod address;
+mod client;
+mod comparison;
+mod copier;
+mod listing;
+mod mirror;
+mod model;
+mod report;
+mod server;
+mod survey;
+
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub use self::address::Addresses;
+use self::client::Trouble;
+pub use self::client::{Credentials, Endpoint};
+use self::comparison::Comparison;
+use self::copier::{Copier, Depth};
+use self::report::{Report, say};
+use self::server::Server;
+
+/// How often the comparison may find what has changed meanwhile, and have it copied.
+const CATCH_UPS_MAX: usize = 2;
+
+const RUN_AGAIN: &str = "the copy is not complete; run it again, and it goes on where it stopped";
+
+pub struct Settings {
+    pub from: Endpoint,
+    pub to: Endpoint,
+    pub rules: Rules,
+    /// The pause between passes, if they go on until a signal.
+    pub follow: Option<Duration>,
+}
+
+pub struct Rules {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub dry_run: bool,
+    pub removes: Removes,
+}
+
+/// Which configs are removed from the target when the source has none of that name.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Removes {
+    /// Those that the source had earlier in this run.
+    Seen,
+    /// Also those that an earlier run wrote.
+    Copied,
+    All,
+}
+
+pub async fn run(Settings { from, to, rules, follow }: Settings) -> anyhow::Result<()> {
+    ensure!(!from.addresses.overlaps(&to.addresses), "--from and --to name the same server");
+    let source = Server::connect("source", from).await?;
+    let target = Server::connect("target", to).await?;
+    let (mut copier, mut report) = (Copier::new(&source, &target, &rules), Report::default());
+    let Some(pause) = follow else {
+        return finish(&mut copier, &mut report).await;
+    };
+
+    let mut stop =
+        Stop { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? };
+    tokio::select! {
+        () = stop.asked() => say("Making a last full pass. Interrupt again to give up."),
+        failed = keep_copying(&mut copier, &mut report, pause) => return failed,
+    }
+    tokio::select! {
+        () = stop.asked() => bail!("interrupted before the comparison; run it again to finish"),
+        finished = finish(&mut copier, &mut report) => finished,
+    }
+}
+
+/// Ends only if the first pass fails.
+async fn keep_copying(copier: &mut Copier<'_>, report: &mut Report, pause: Duration) -> anyhow::Result<()> {
+    copier.pass(Depth::Full, report).await.context(RUN_AGAIN)?;
+    report.print_summary();
+    report.print_new_problems();
+    say("Following the source. Once it takes no more edits, press Ctrl-C.");
+    loop {
+        tokio::time::sleep(pause).await;
+        let passed = copier.pass(Depth::Quick, report).await;
+        report.print_steps("");
+        report.print_new_problems();
+        if let Err(trouble) = passed {
+            say(format_args!("This pass failed, and the next will try again: {trouble}"));
+        }
+    }
+}
+
+async fn finish(copier: &mut Copier<'_>, report: &mut Report) -> anyhow::Result<()> {
+    if copier.rules.dry_run {
+        copier.pass(Depth::Full, report).await?;
+        let totals = report.totals();
+        report.print_steps("would ");
+        report.print_all_not_carried();
+        say(format_args!("A dry run, so nothing was written. {totals}"));
+        ensure!(report.is_clean(), "not everything can be carried; see the lines above");
+        return Ok(());
+    }
+
+    let compared = copy_and_compare(copier, report).await;
+    report.print_summary();
+    report.print_all_not_carried();
+    let comparison = compared.context(RUN_AGAIN)?;
+    comparison.print();
+    ensure!(report.is_clean() && comparison.is_clean(), "the target is no full copy; see the lines above");
+    Ok(())
+}
+
+async fn copy_and_compare(copier: &mut Copier<'_>, report: &mut Report) -> Result<Comparison, Trouble> {
+    copier.pass(Depth::Full, report).await?;
+    let mut comparison = Comparison::make(copier).await?;
+    for _ in 0..CATCH_UPS_MAX {
+        let Comparison { survey, differing, .. } = &comparison;
+        if differing.keys().all(|key| report.has_problem_with(key)) {
+            break;
+        }
+        copier.copy(survey, differing.keys().cloned().collect(), Depth::Quick, report).await?;
+        comparison = Comparison::make(copier).await?;
+    }
+    Ok(comparison)
+}
+
+struct Stop {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Stop {
+    async fn asked(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}

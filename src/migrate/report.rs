@@ -1,0 +1,175 @@
+//! What a migration has done and what it could not, and how that is printed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::io::Write;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+
+use super::client::Trouble;
+use super::model::Key;
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Subject {
+    /// The list of a namespace's configs.
+    Listing(String),
+    Namespace(String),
+    Config(Key),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Step {
+    Create,
+    Update,
+    Remove,
+    PublishBeta,
+    StopBeta,
+}
+
+#[derive(Default)]
+pub struct Report {
+    steps: Vec<(Subject, Step)>,
+    /// What still stands between the target and a full copy.
+    problems: BTreeMap<Subject, String>,
+    /// Those of `problems` that have been printed while following.
+    printed: BTreeMap<Subject, String>,
+    /// Whether the source gives nothing but content.
+    pub has_bare_configs: bool,
+}
+
+impl Report {
+    /// Fails if a server is down, since all else would then fail too.
+    pub fn note(
+        &mut self,
+        subject: Subject,
+        steps: impl IntoIterator<Item = Step>,
+        troubles: impl IntoIterator<Item = Trouble>,
+    ) -> Result<(), Trouble> {
+        self.steps.extend(steps.into_iter().map(|step| (subject.clone(), step)));
+        let causes: Vec<_> = troubles.into_iter().map(Trouble::unless_down).try_collect()?;
+        if causes.is_empty() {
+            self.problems.remove(&subject);
+        } else {
+            self.problems.insert(subject, causes.join("; "));
+        }
+        Ok(())
+    }
+
+    /// Begins a pass, which lists and compares all namespaces afresh.
+    pub fn note_listings(&mut self, failures: &BTreeMap<String, String>) {
+        self.problems.retain(|subject, _| matches!(subject, Subject::Config(_)));
+        self.problems
+            .extend(failures.iter().map(|(id, cause)| (Subject::Listing(id.clone()), cause.clone())));
+    }
+
+    pub fn troubled_configs(&self) -> impl Iterator<Item = &Key> {
+        self.problems
+            .keys()
+            .filter_map(|subject| if let Subject::Config(key) = subject { Some(key) } else { None })
+    }
+
+    pub fn has_problem_with(&self, key: &Key) -> bool {
+        self.problems.contains_key(&Subject::Config(key.clone()))
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.problems.is_empty()
+    }
+
+    /// Prints each step, and forgets it.
+    pub fn print_steps(&mut self, prefix: &str) {
+        self.steps.sort_by(|one, other| one.0.cmp(&other.0));
+        self.steps
+            .drain(..)
+            .for_each(|(subject, step)| say(format_args!("{prefix}{} {subject}", step.verb())));
+    }
+
+    pub fn totals(&self) -> String {
+        let count = |is_config, wanted| {
+            let steps =
+                self.steps.iter().filter(|(subject, _)| matches!(subject, Subject::Config(_)) == is_config);
+            steps.filter(|(_, step)| *step == wanted).count()
+        };
+        let edits = |is_config| {
+            let [created, updated, removed] =
+                [Step::Create, Step::Update, Step::Remove].map(|step| count(is_config, step));
+            format!("{created} new, {updated} changed, {removed} removed")
+        };
+        let (published, stopped) = (count(true, Step::PublishBeta), count(true, Step::StopBeta));
+        format!(
+            "Configs: {}. Namespaces: {}. Betas: {published} published, {stopped} stopped.",
+            edits(true),
+            edits(false)
+        )
+    }
+
+    /// Prints the totals, and each removal. Then it forgets the steps.
+    pub fn print_summary(&mut self) {
+        let totals = self.totals();
+        self.steps.retain(|(_, step)| *step == Step::Remove);
+        self.print_steps("");
+        say(totals);
+    }
+
+    pub fn print_new_problems(&mut self) {
+        let new = self.problems.iter().filter(|(subject, cause)| self.printed.get(subject) != Some(cause));
+        new.for_each(|(subject, cause)| say(format_args!("not carried: {subject}: {cause}")));
+        self.printed.clone_from(&self.problems);
+    }
+
+    pub fn print_all_not_carried(&mut self) {
+        self.printed.clear();
+        self.print_new_problems();
+        if self.has_bare_configs {
+            say(
+                "The source tells no descriptions, tags or betas. Where it tells no type, that follows the data id.",
+            );
+        }
+        say(
+            "Never carried: history, accounts, quotas, tag variants, and a beta whose config does not exist.",
+        );
+    }
+}
+
+impl Step {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Create => "create",
+            Self::Update => "change",
+            Self::Remove => "remove",
+            Self::PublishBeta => "publish the beta of",
+            Self::StopBeta => "stop the beta of",
+        }
+    }
+}
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Listing(id) => write!(f, "the configs in {id}"),
+            Self::Namespace(id) => write!(f, "namespace {id}"),
+            Self::Config(key) => key.fmt(f),
+        }
+    }
+}
+
+/// Prints a line. A closed pipe does not stop the copying.
+pub fn say(line: impl fmt::Display) {
+    writeln!(std::io::stdout(), "{}", printable(line)).ok();
+}
+
+/// Names and messages come from another server, and must not steer the terminal.
+pub fn printable(text: impl fmt::Display) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.to_string().chars().map(escape).collect()
+}
+
+/// It is drawn on stderr, if that is a terminal.
+pub fn progress_bar(title: &'static str, length: usize, is_shown: bool) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
+    let bar = if is_shown { ProgressBar::new(length as u64) } else { ProgressBar::hidden() };
+    bar.with_style(style.expect("the template is valid"))
+        .with_message(title)
+        .with_finish(ProgressFinish::AndClear)
+}
