@@ -66,9 +66,17 @@ impl Node {
 
     /// The most memory that it has had resident.
     pub fn peak_mib(&self) -> Result<u64> {
+        Ok(self.kernel_figure("VmHWM:")? >> 10)
+    }
+
+    pub fn threads(&self) -> Result<u64> {
+        self.kernel_figure("Threads:")
+    }
+
+    fn kernel_figure(&self, name: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
-        let kib = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
-        Ok(kib.context("the kernel shows no peak")?.parse::<u64>()? >> 10)
+        let figure = status.split_whitespace().skip_while(|word| *word != name).nth(1);
+        Ok(figure.with_context(|| format!("the kernel shows no {name}"))?.parse()?)
     }
 
     /// `kill -9`, and the data directory is lost.

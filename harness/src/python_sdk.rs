@@ -1,18 +1,17 @@
-//! Drives the official Python SDK, through `python_sdk.py`.
+//! Drives the official Python SDK, through `python_sdk.py` or `polling_sdk.py`.
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::{GROUP, in_time};
-
-const SCRIPT: &str = include_str!("../python_sdk.py");
 
 pub struct PythonSdk {
     commands: ChildStdin,
@@ -24,13 +23,23 @@ pub struct PythonSdk {
 
 impl PythonSdk {
     pub async fn connect(servers: &[SocketAddr]) -> Result<Self> {
-        let python = std::env::var_os("SDK_PYTHON");
-        let python = python.context("SDK_PYTHON names no Python with the Nacos SDK; the scripts set it")?;
+        Self::start("SDK_PYTHON", include_str!("../python_sdk.py"), servers).await
+    }
+
+    /// The 1.x release, which uses HTTP and long polls.
+    pub async fn connect_polling(servers: &[SocketAddr]) -> Result<Self> {
+        Self::start("POLLING_SDK_PYTHON", include_str!("../polling_sdk.py"), servers).await
+    }
+
+    async fn start(variable: &str, script: &str, servers: &[SocketAddr]) -> Result<Self> {
+        let python = std::env::var_os(variable)
+            .with_context(|| format!("{variable} names no Python with the Nacos SDK; the scripts set it"))?;
         let servers: Vec<_> = servers.iter().map(ToString::to_string).collect();
         let dir = tempfile::tempdir()?;
         let mut command = Command::new(python);
-        command.args(["-c", SCRIPT, &servers.join(","), GROUP]).arg(dir.path());
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
+        command.args(["-c", script, &servers.join(","), GROUP]).arg(dir.path());
+        command.env("TMPDIR", dir.path()).env("no_proxy", "*");
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
         let (commands, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
         let lines = BufReader::new(output).lines();
         let mut sdk = Self { commands, lines, heard: VecDeque::new(), process, _dir: dir };
@@ -86,5 +95,14 @@ impl PythonSdk {
     async fn next_line(&mut self) -> Result<Value> {
         let line = in_time("the Python SDK", self.lines.next_line()).await??;
         Ok(serde_json::from_str(&line.context("the Python SDK's process has ended")?)?)
+    }
+}
+
+/// The 1.x release starts a process of its own.
+impl Drop for PythonSdk {
+    fn drop(&mut self) {
+        if let Some(group) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {
+            kill_process_group(group, Signal::KILL).ok();
+        }
     }
 }

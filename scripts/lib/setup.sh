@@ -68,17 +68,22 @@ need_binary() {
     binary=$(realpath "$target/${1/dev/debug}/raftconf")
 }
 
-# Installs the official Python SDK and the linters into a venv, and sets $venv.
+# Installs the official Python SDK with the linters, and its last 1.x release beside it. Sets $venv.
 need_python() {
     venv=$cache/venv
-    if ! cmp -s harness/requirements.txt "$venv/requirements.txt"; then
-        need_packages python3-venv
-        say "Installing the Python SDK into $venv"
-        python3 -m venv --clear "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement harness/requirements.txt
-        cp harness/requirements.txt "$venv/"
-    fi
-    export SDK_PYTHON=$venv/bin/python
+    need_venv "$venv" harness/requirements.txt
+    need_venv "$venv-1x" harness/requirements-1x.txt
+    export SDK_PYTHON=$venv/bin/python POLLING_SDK_PYTHON=$venv-1x/bin/python
+}
+
+# need_venv DIR REQUIREMENTS
+need_venv() {
+    ! cmp -s "$2" "$1/requirements.txt" || return 0
+    need_packages python3-venv
+    say "Installing $2 into $1"
+    python3 -m venv --clear "$1"
+    "$1/bin/pip" install --quiet --disable-pip-version-check --requirement "$2"
+    cp "$2" "$1/requirements.txt"
 }
 
 # Runs a command until it succeeds: wait_for WHAT COMMAND...

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
 use crate::node::{self, HostPort, LogRetention, Peers, ReadMode, Settings, parse_node_name};
@@ -69,6 +70,14 @@ impl Serve {
             // It would report a closed stderr on stderr, and panic.
             .log_internal_errors(false)
             .init();
+
+        // Each client holds a connection, and the usual soft limit is 1,024.
+        let files = getrlimit(Resource::Nofile);
+        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
+            tracing::warn!(
+                "cannot raise the limit on open files, which bounds the number of clients: {error}"
+            );
+        }
 
         let settings = Settings {
             name: self.name,

@@ -4,16 +4,12 @@ use anyhow::Result;
 use harness::{Connection, Message, Node, Stream, md5};
 use serde_json::{Value, json};
 
+use crate::call::with;
 use crate::{seeded, started};
 
 /// Takes out a field whose value differs from run to run.
 fn take(message: &mut Message, field: &str) -> Value {
     message.body.as_object_mut().and_then(|body| body.remove(field)).unwrap_or_default()
-}
-
-fn with(mut object: Value, more: Value) -> Value {
-    object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
-    object
 }
 
 fn message(kind: &str, body: Value) -> Message {

@@ -1,6 +1,8 @@
 //! Tests on real processes. They are one binary, because each binary takes long to link.
 
+mod archives;
 mod bad_input;
+mod call;
 mod catch_up;
 mod connections;
 mod content;
@@ -8,15 +10,21 @@ mod disk;
 mod dump;
 mod exchanges;
 mod forming;
+mod fuzzy_watch;
+mod history;
 mod http;
 mod load;
+mod long_poll;
+mod migrate;
 mod read_modes;
 mod rejoin;
 mod replication;
 mod restarts;
+mod routes;
 mod sdks;
 mod shutdown;
 mod traps;
+mod variants;
 
 use anyhow::Result;
 use harness::{Cluster, Node};

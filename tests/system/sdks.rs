@@ -191,6 +191,26 @@ async fn python_hears_of_creation_and_removal() -> Result<()> {
     Ok(())
 }
 
+#[tokio::test]
+async fn python_1x_publishes_reads_and_long_polls_on_a_follower() -> Result<()> {
+    let cluster = seeded(&[]).await?;
+    let [leader, follower, other] = cluster.roles().await?;
+    let mut sdk = PythonSdk::connect_polling(&[cluster[follower].listen]).await?;
+    assert_eq!(sdk.fetch().await?, "a=1");
+    sdk.listen("app").await?;
+    assert!(sdk.set("名=值 +&%\r\n").await?);
+    assert_eq!(sdk.next_heard().await?, "名=值 +&%\r\n");
+    assert_eq!(cluster[leader].http().read("app").await?.as_deref(), Some("名=值 +&%\r\n"));
+
+    cluster[follower].http().metric_becomes("polls", |held| held == 1.0).await?;
+    cluster[other].http().write("app", "a=3").await?;
+    assert_eq!(sdk.next_heard().await?, "a=3");
+    assert!(sdk.remove("app").await?);
+    assert_eq!(sdk.next_heard().await?, "");
+    assert_eq!(sdk.fetch().await?, "");
+    Ok(())
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn rust_compares_and_sets_and_removes() -> Result<()> {
     let cluster = started(1, &[]).await?;

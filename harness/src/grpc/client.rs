@@ -3,6 +3,7 @@ use std::net::SocketAddr;
 use anyhow::Result;
 use serde_json::{Value, json};
 
+use super::message::CLIENT_IP;
 use super::{Connection, Message, Stream};
 use crate::GROUP;
 
@@ -14,10 +15,16 @@ pub struct Client {
 
 impl Client {
     pub async fn connect(http: SocketAddr) -> Result<Self> {
+        Self::connect_as(http, CLIENT_IP, json!({})).await
+    }
+
+    /// With the address that it claims to have, and its labels.
+    pub async fn connect_as(http: SocketAddr, client_ip: &str, labels: Value) -> Result<Self> {
         let connection = Connection::dial(http).await?;
         connection.call("ServerCheckRequest", json!({})).await?.ok()?;
         let mut stream = connection.open_stream().await?;
-        stream.send("ConnectionSetupRequest", json!({"clientVersion": "harness", "abilityTable": {}}))?;
+        let setup = json!({"clientVersion": "harness", "abilityTable": {}, "labels": labels});
+        stream.send_as(client_ip, "ConnectionSetupRequest", setup)?;
         stream.expect("SetupAckRequest").await?;
         Ok(Self { connection, stream })
     }

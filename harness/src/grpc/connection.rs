@@ -8,7 +8,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Status, Streaming};
 
 use super::Message;
-use super::message::payload;
+use super::message::{CLIENT_IP, payload};
 use super::pb::Payload;
 use super::pb::bi_request_stream_client::BiRequestStreamClient;
 use super::pb::request_client::RequestClient;
@@ -31,7 +31,7 @@ impl Connection {
 
     pub async fn call_with_bytes(&self, kind: &str, body: Vec<u8>) -> Result<Message> {
         let mut client = RequestClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
-        in_time(kind, client.request(payload(kind, body))).await??.into_inner().try_into()
+        in_time(kind, client.request(payload(CLIENT_IP, kind, body))).await??.into_inner().try_into()
     }
 
     pub async fn open_stream(&self) -> Result<Stream> {
@@ -50,7 +50,14 @@ pub struct Stream {
 
 impl Stream {
     pub fn send(&self, kind: &str, body: Value) -> Result<()> {
-        self.up.send(payload(kind, serde_json::to_vec(&body)?)).ok().context("the stream is closed")
+        self.send_as(CLIENT_IP, kind, body)
+    }
+
+    pub(super) fn send_as(&self, client_ip: &str, kind: &str, body: Value) -> Result<()> {
+        self.up
+            .send(payload(client_ip, kind, serde_json::to_vec(&body)?))
+            .ok()
+            .context("the stream is closed")
     }
 
     /// Waits without limit, and is safe to cancel.

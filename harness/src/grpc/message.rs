@@ -46,13 +46,11 @@ impl TryFrom<Payload> for Message {
     }
 }
 
-pub fn payload(kind: &str, body: Vec<u8>) -> Payload {
+pub const CLIENT_IP: &str = "127.0.0.1";
+
+pub fn payload(client_ip: &str, kind: &str, body: Vec<u8>) -> Payload {
     Payload {
-        metadata: Some(Metadata {
-            r#type: kind.into(),
-            client_ip: "127.0.0.1".into(),
-            ..Metadata::default()
-        }),
+        metadata: Some(Metadata { r#type: kind.into(), client_ip: client_ip.into(), ..Metadata::default() }),
         body: Some(Body { value: body }),
     }
 }

@@ -1,0 +1,122 @@
+//! When a config is removed from the target, and when it must not be.
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::proxy::{Proxy, Verdict};
+use super::{Migration, carried, rich_source};
+use crate::started;
+
+fn short(page: &mut Value) {
+    page["pageItems"].as_array_mut().map(Vec::pop);
+}
+
+fn empty(page: &mut Value) {
+    *page = json!({"totalCount": 0, "pageItems": []});
+}
+
+#[tokio::test]
+async fn a_failed_partial_or_false_listing_removes_nothing() -> Result<()> {
+    let (source, target) = (rich_source().await?, started(1, &[]).await?);
+    let (proxy, here) = (Proxy::before(source[0].http()).await?, &target[0].http());
+    let migrate = || Migration::start(&[proxy.address], &[target[0].listen], &["--prune"]);
+    migrate()?.ends(0, &["3 equal"]).await?;
+    let (copy, revision) = (carried(here).await?, here.cluster().await?["revision"].take());
+
+    type Fault = fn(&str) -> Option<Verdict>;
+    fn lists_dev(uri: &str) -> bool {
+        uri.contains("search=") && !uri.contains("tenant=&")
+    }
+    fn absent() -> Verdict {
+        Verdict::Answer(404, "config data not exist".into())
+    }
+    let faults: [(Fault, i32, &str); 7] = [
+        // Where the listing fails, not even a read that says "absent" counts.
+        (
+            |uri| {
+                if lists_dev(uri) {
+                    Some(Verdict::Answer(500, "\u{1b}[2J".into()))
+                } else {
+                    uri.contains("tenant=dev").then(absent)
+                }
+            },
+            1,
+            "the configs in dev: the source answers HTTP 500 Internal Server Error: \\u{1b}[2J",
+        ),
+        (
+            |uri| {
+                if lists_dev(uri) {
+                    Some(Verdict::Edit(short))
+                } else {
+                    uri.contains("tenant=dev").then(absent)
+                }
+            },
+            1,
+            "page 1 of the source has 0 of its 1",
+        ),
+        (|uri| lists_dev(uri).then(|| Verdict::Answer(200, "<html>".into())), 1, "not what Nacos sends"),
+        (|uri| lists_dev(uri).then_some(Verdict::Edit(empty)), 0, "0 removed"),
+        (
+            |uri| {
+                if lists_dev(uri) {
+                    Some(Verdict::Edit(empty))
+                } else {
+                    uri.contains("show=").then(|| Verdict::Answer(404, "Not Found".into()))
+                }
+            },
+            1,
+            "HTTP 404",
+        ),
+        (
+            |uri| {
+                if uri.contains("search=") {
+                    Some(Verdict::Edit(empty))
+                } else {
+                    uri.contains("show=").then(absent)
+                }
+            },
+            0,
+            "only on the target: dev/G/app",
+        ),
+        (
+            |uri| uri.ends_with("/namespaces").then_some(Verdict::Edit(|list| list["data"] = json!([]))),
+            0,
+            "3 equal",
+        ),
+    ];
+    for (fault, code, words) in faults {
+        proxy.judge_by(move |request, _| fault(&request.uri.to_string()).unwrap_or(Verdict::Pass));
+        migrate()?.ends(code, &[words]).await?;
+        assert_eq!(
+            (&carried(here).await?, &here.cluster().await?["revision"]),
+            (&copy, &revision),
+            "{words}"
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn following_outlasts_an_outage_and_removes_only_its_own_copies() -> Result<()> {
+    let (mut source, target) = (rich_source().await?, started(1, &[]).await?);
+    let (there, here, from) = (&source[0].http(), &target[0].http(), [source[0].listen]);
+    let migrate = |flags| Migration::start(&from, &[target[0].listen], flags);
+    here.write("own", "x").await?;
+    there.write("second", "x").await?;
+    migrate(&[])?.ends(0, &["only on the target: public/G/own"]).await?;
+    there.remove("plain.json").await?;
+    migrate(&[])?.ends(0, &["only on the target: public/G/plain.json"]).await?;
+
+    let mut migration = migrate(&["--follow"])?;
+    migration.says("remove public/G/plain.json").await?;
+    migration.says("Following").await?;
+    source[0].kill();
+    migration.says("This pass failed").await?;
+    assert_eq!(here.read("second").await?.as_deref(), Some("x"));
+    source.start().await?;
+    there.remove("second").await?;
+    migration.says("remove public/G/second").await?;
+    migration.interrupt()?.ends(0, &["only on the target: public/G/own"]).await?;
+    assert_eq!(here.read("own").await?.as_deref(), Some("x"));
+    Ok(())
+}
