@@ -49,7 +49,7 @@ pub struct Migrate {
     namespace: Vec<String>,
 
     /// List what would be done, and write nothing
-    #[arg(long, env = "RAFTCONF_DRY_RUN", conflicts_with = "follow")]
+    #[arg(long, env = "RAFTCONF_DRY_RUN")]
     dry_run: bool,
 
     /// Keep copying, deletions included, until Ctrl-C
@@ -68,7 +68,7 @@ pub struct Migrate {
 impl Migrate {
     pub fn run(self) -> anyhow::Result<()> {
         let removes = match (self.prune, self.follow) {
-            (true, _) => Removes::All,
+            (true, follow) => Removes::All { however_many: !follow },
             (false, true) => Removes::Copied,
             (false, false) => Removes::Seen,
         };

@@ -1,6 +1,9 @@
 use std::str::FromStr;
 
+use itertools::Itertools;
 use reqwest::Url;
+
+use crate::domain::Md5;
 
 /// The nodes of one server, each with its context path. There is at least one.
 #[derive(Debug, Clone)]
@@ -14,6 +17,11 @@ impl Addresses {
 
     pub fn len(&self) -> usize {
         self.0.len()
+    }
+
+    /// Short, and the same in whichever order the nodes are named.
+    pub fn fingerprint(&self) -> String {
+        format!("{:.8}", Md5::of(self.0.iter().sorted().join(",").as_bytes()).to_string())
     }
 
     pub fn overlaps(&self, other: &Self) -> bool {

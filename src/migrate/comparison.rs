@@ -24,7 +24,7 @@ impl Comparison {
     pub async fn make(copier: &Copier<'_>) -> Result<Self, Trouble> {
         let survey = Survey::take(copier.source, copier.target, copier.rules).await?;
         let (lost, strays): (BTreeSet<_>, BTreeSet<_>) =
-            survey.only_on_target().partition(|key| copier.seen.contains(key));
+            survey.only_on_target().partition(|key| copier.removals.has_seen(key));
         // Where the listings disagree, they may only have been made at different times.
         let doubtful: BTreeSet<_> = survey.in_doubt().chain(lost).chain(&copier.with_beta).collect();
 
@@ -48,7 +48,7 @@ impl Comparison {
     pub fn print(&self) {
         self.strays.iter().for_each(|key| say(format_args!("only on the target: {key}")));
         if !self.strays.is_empty() {
-            say("Those were left as they are. --prune removes them.");
+            say("Those were left as they are. See --prune.");
         }
         self.survey
             .failures

@@ -1,13 +1,15 @@
-//! One pass: chooses the configs to look at, and which of them may be removed.
+//! One pass: chooses the configs to look at, and has each of them mirrored.
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
 
 use futures::{StreamExt, stream};
+use indicatif::ProgressBar;
 
 use super::client::Trouble;
-use super::mirror::{IfAbsent, Mirror, Mirrored};
+use super::mirror::{Mirror, Mirrored, Standing};
 use super::model::Key;
+use super::removals::Removals;
 use super::report::{Report, Step, Subject, progress_bar};
 use super::server::Server;
 use super::survey::Survey;
@@ -30,16 +32,14 @@ pub struct Copier<'a> {
     pub rules: &'a Rules,
     /// Those with a beta on the source.
     pub with_beta: BTreeSet<Key>,
-    /// What the source has had during this run, until the target has lost it too.
-    pub seen: BTreeSet<Key>,
-    seen_namespaces: BTreeSet<String>,
+    pub removals: Removals,
     rolled_to: Option<Key>,
 }
 
 impl<'a> Copier<'a> {
     pub fn new(source: &'a Server, target: &'a Server, rules: &'a Rules) -> Self {
-        let (with_beta, seen, seen_namespaces) = Default::default();
-        Self { source, target, rules, with_beta, seen, seen_namespaces, rolled_to: None }
+        let removals = Removals::new(rules.removes);
+        Self { source, target, rules, with_beta: BTreeSet::new(), removals, rolled_to: None }
     }
 
     /// What is done goes into `report` at once, so that it is there after a failure too.
@@ -47,7 +47,7 @@ impl<'a> Copier<'a> {
         let survey = Survey::take(self.source, self.target, self.rules).await?;
         report.note_listings(&survey.failures);
         let looks_at_strays = depth == Depth::Full && self.rules.removes != Removes::Seen;
-        let unlisted = survey.only_on_target().filter(|key| looks_at_strays || self.seen.contains(key));
+        let unlisted = survey.only_on_target().filter(|key| looks_at_strays || self.removals.has_seen(key));
         let mut keys: BTreeSet<_> =
             unlisted.chain(&self.with_beta).chain(report.troubled_configs()).cloned().collect();
         match depth {
@@ -64,45 +64,63 @@ impl<'a> Copier<'a> {
         depth: Depth,
         report: &mut Report,
     ) -> Result<(), Trouble> {
-        self.seen.extend(survey.source.configs.keys().cloned());
-        self.seen_namespaces.extend(survey.source.namespaces.keys().cloned());
+        self.removals.see(survey);
         self.put_namespaces(survey, report).await?;
 
         let bar = progress_bar("Copying", keys.len(), depth == Depth::Full);
-        let mirrors: Vec<_> = keys.iter().map(|key| self.mirror(survey, key)).collect();
+        let mirrors = keys.iter().map(|key| self.mirror(survey, key)).collect();
+        let lost = self.run_all(mirrors, bar, report).await?;
+
+        // Each is read again, as the first read may be long ago.
+        let lost = self.removals.confirm(survey, lost);
+        let bar = progress_bar("Removing", lost.len(), depth == Depth::Full);
+        let mirrors = lost.iter().map(|key| Mirror { removes: true, ..self.mirror(survey, key) }).collect();
+        self.run_all(mirrors, bar, report).await?;
+        report.note(Subject::Removals, [], self.removals.spared().map(Trouble::Other))?;
+        self.remove_namespaces(survey, report).await
+    }
+
+    /// Returns the configs whose removal waits to be confirmed.
+    async fn run_all(
+        &mut self,
+        mirrors: Vec<Mirror<'_>>,
+        bar: ProgressBar,
+        report: &mut Report,
+    ) -> Result<BTreeSet<Key>, Trouble> {
         let runs = stream::iter(&mirrors).map(async |mirror| (mirror.key, mirror.run().await));
-        let mut runs = runs.buffer_unordered(CONFIGS_AT_ONCE);
-        while let Some((key, Mirrored { steps, troubles, has_beta, is_gone, is_bare })) = runs.next().await {
+        let (mut runs, mut lost) = (runs.buffer_unordered(CONFIGS_AT_ONCE), BTreeSet::new());
+        while let Some((key, Mirrored { steps, troubles, has_beta, standing })) = runs.next().await {
             bar.inc(1);
             if has_beta {
                 self.with_beta.insert(key.clone());
             } else {
                 self.with_beta.remove(key);
             }
-            if is_gone {
-                self.seen.remove(key);
+            match standing {
+                Standing::Copied { is_bare } => report.has_bare_configs |= is_bare,
+                Standing::Lost => _ = lost.insert(key.clone()),
+                Standing::Gone => self.removals.forget(key),
+                Standing::Untouched => {}
             }
-            report.has_bare_configs |= is_bare;
             report.note(Subject::Config(key.clone()), steps, troubles)?;
         }
-        self.remove_namespaces(survey, report).await
+        Ok(lost)
     }
 
     fn mirror<'k>(&self, survey: &Survey, key: &'k Key) -> Mirror<'k>
     where
         'a: 'k,
     {
-        let if_absent = match self.rules.removes {
-            _ if !survey.shows_absence_of(key) => IfAbsent::Keep,
-            _ if self.seen.contains(key) => IfAbsent::Remove,
-            Removes::Seen => IfAbsent::Keep,
-            Removes::Copied => IfAbsent::RemoveCopy,
-            Removes::All => IfAbsent::Remove,
-        };
-        let had_beta = self.with_beta.contains(key);
-        let may_be_on_target = had_beta || !survey.target_lacks(key);
-        let Self { source, target, rules, .. } = *self;
-        Mirror { source, target, dry_run: rules.dry_run, key, may_be_on_target, if_absent, had_beta }
+        Mirror {
+            source: self.source,
+            target: self.target,
+            dry_run: self.rules.dry_run,
+            key,
+            may_be_on_target: !survey.target_lacks(key),
+            if_absent: self.removals.if_absent(survey, key),
+            removes: false,
+            had_beta: self.with_beta.contains(key),
+        }
     }
 
     fn roll(&mut self, survey: &Survey) -> Vec<Key> {
@@ -131,14 +149,14 @@ impl<'a> Copier<'a> {
     }
 
     async fn remove_namespaces(&mut self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
-        for id in survey.target.namespaces.keys().filter(|id| survey.shows_absence_of_namespace(id)) {
-            if self.rules.removes != Removes::All && !self.seen_namespaces.contains(id) {
+        for id in survey.target.namespaces.keys() {
+            if !self.removals.may_remove_namespace(survey, id) {
                 continue;
             }
             match self.source.lacks_namespace(id).await {
                 Ok(true) => {
                     self.edit_namespace(id, Step::Remove, self.target.remove_namespace(id), report).await?;
-                    self.seen_namespaces.remove(id);
+                    self.removals.forget_namespace(id);
                 }
                 Ok(false) => {}
                 Err(trouble) => report.note(Subject::Namespace(id.clone()), [], [trouble])?,

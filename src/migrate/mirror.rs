@@ -1,7 +1,7 @@
 //! Makes the target hold for one config what the source holds. It goes by reads of that config alone.
 
 use super::client::Trouble;
-use super::model::{AUTHOR, Beta, Key, Version};
+use super::model::{Beta, Key, Version};
 use super::report::Step;
 use super::server::Server;
 
@@ -9,7 +9,7 @@ use super::server::Server;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum IfAbsent {
     Keep,
-    /// Remove it if a migration was the last to write it.
+    /// Remove it if a migration from this source was the last to write it.
     RemoveCopy,
     Remove,
 }
@@ -22,6 +22,8 @@ pub struct Mirror<'a> {
     /// If not, there is no need to read it there.
     pub may_be_on_target: bool,
     pub if_absent: IfAbsent,
+    /// If not, it only says that the config is [`Standing::Lost`].
+    pub removes: bool,
     /// Whether the source had a beta when it was last asked.
     pub had_beta: bool,
 }
@@ -31,49 +33,59 @@ pub struct Mirrored {
     pub steps: Vec<Step>,
     pub troubles: Vec<Trouble>,
     pub has_beta: bool,
-    /// Neither side has the config now.
-    pub is_gone: bool,
-    /// The source gave nothing but the content.
-    pub is_bare: bool,
+    pub standing: Standing,
+}
+
+#[derive(Default)]
+pub enum Standing {
+    #[default]
+    Untouched,
+    /// `is_bare` if the source gave nothing but the content.
+    Copied { is_bare: bool },
+    /// Only the target has it, and it may be removed.
+    Lost,
+    /// Neither side has it now.
+    Gone,
 }
 
 impl Mirror<'_> {
     pub async fn run(&self) -> Mirrored {
         let mut done = Mirrored { has_beta: self.had_beta, ..Mirrored::default() };
-        let is_ours = self.config(&mut done).await.unwrap_or_else(|trouble| {
-            done.troubles.push(trouble);
-            false
-        });
-        if (is_ours || self.had_beta)
-            && let Err(trouble) = self.beta(&mut done).await
-        {
-            done.troubles.push(trouble);
-        }
+        let mirrored = async {
+            done.standing = self.config(&mut done).await?;
+            match done.standing {
+                Standing::Copied { .. } | Standing::Gone => self.beta(&mut done).await,
+                Standing::Untouched | Standing::Lost => Ok(()),
+            }
+        };
+        let trouble = mirrored.await.err();
+        done.troubles.extend(trouble);
         done
     }
 
-    /// Returns whether the config is one that the target takes from the source.
-    async fn config(&self, done: &mut Mirrored) -> Result<bool, Trouble> {
+    async fn config(&self, done: &mut Mirrored) -> Result<Standing, Trouble> {
         let here = if self.may_be_on_target { self.target.config(self.key).await? } else { None };
-        match (self.source.config(self.key).await?, here) {
+        Ok(match (self.source.config(self.key).await?, here) {
             (Some(there), here) => {
-                done.is_bare = there.is_bare();
                 self.publish_config(&there, here.as_ref(), done).await?;
+                Standing::Copied { is_bare: there.is_bare() }
             }
-            (None, Some(here)) if !self.may_remove(&here) => return Ok(false),
-            (None, here) => {
-                if here.is_some() {
-                    self.take(Step::Remove, self.target.remove(self.key), done).await?;
-                }
-                done.is_gone = true;
+            (None, None) => Standing::Gone,
+            (None, Some(here)) if !self.may_remove(&here) => Standing::Untouched,
+            (None, Some(_)) if !self.removes => Standing::Lost,
+            (None, Some(_)) => {
+                self.take(Step::Remove, self.target.remove(self.key, self.source.mark()), done).await?;
+                Standing::Gone
             }
-        }
-        Ok(true)
+        })
     }
 
     fn may_remove(&self, here: &Version) -> bool {
-        self.if_absent == IfAbsent::Remove
-            || (self.if_absent == IfAbsent::RemoveCopy && here.author == AUTHOR)
+        match self.if_absent {
+            IfAbsent::Keep => false,
+            IfAbsent::RemoveCopy => here.author.contains(self.source.mark()),
+            IfAbsent::Remove => true,
+        }
     }
 
     async fn publish_config(
@@ -97,8 +109,8 @@ impl Mirror<'_> {
     async fn beta(&self, done: &mut Mirrored) -> Result<(), Trouble> {
         let there = match self.source.beta(self.key).await? {
             Beta::Running(version) => Some(version),
-            Beta::None if self.may_be_on_target => None,
-            Beta::None | Beta::Unsupported => return Ok(()),
+            Beta::None => None,
+            Beta::Unsupported => return Ok(()),
         };
         // It stays set until the target has followed, so that a failure is tried again.
         done.has_beta |= there.is_some();
@@ -112,7 +124,8 @@ impl Mirror<'_> {
             }
             (None, here) => {
                 if matches!(here, Beta::Running(_)) {
-                    self.take(Step::StopBeta, self.target.stop_beta(self.key), done).await?;
+                    self.take(Step::StopBeta, self.target.stop_beta(self.key, self.source.mark()), done)
+                        .await?;
                 }
                 done.has_beta = false;
                 Ok(())
@@ -135,7 +148,7 @@ impl Mirror<'_> {
         if here.is_some_and(|here| here.agrees_with(there)) {
             return Ok(());
         }
-        self.take(step, self.target.publish(self.key, there), done).await
+        self.take(step, self.target.publish(self.key, there, self.source.mark()), done).await
     }
 
     async fn take(

@@ -7,6 +7,7 @@ mod copier;
 mod listing;
 mod mirror;
 mod model;
+mod removals;
 mod report;
 mod server;
 mod survey;
@@ -49,9 +50,10 @@ pub struct Rules {
 pub enum Removes {
     /// Those that the source had earlier in this run.
     Seen,
-    /// Also those that an earlier run wrote.
+    /// Also those that an earlier run has copied from this source.
     Copied,
-    All,
+    /// Unless `however_many`, a loss of most configs at once is still doubted.
+    All { however_many: bool },
 }
 
 pub async fn run(Settings { from, to, rules, follow }: Settings) -> anyhow::Result<()> {
@@ -59,7 +61,7 @@ pub async fn run(Settings { from, to, rules, follow }: Settings) -> anyhow::Resu
     let source = Server::connect("source", from).await?;
     let target = Server::connect("target", to).await?;
     let (mut copier, mut report) = (Copier::new(&source, &target, &rules), Report::default());
-    let Some(pause) = follow else {
+    let Some(pause) = follow.filter(|_| !rules.dry_run) else {
         return finish(&mut copier, &mut report).await;
     };
 

@@ -5,9 +5,6 @@ use std::fmt;
 
 use crate::domain::{Md5, NamespaceId};
 
-/// The author of what a migration writes, by which a later one knows it.
-pub const AUTHOR: &str = "raftconf-migrate";
-
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Key {
     /// The default one is `public`.

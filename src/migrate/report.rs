@@ -14,6 +14,8 @@ use super::model::Key;
 pub enum Subject {
     /// The list of a namespace's configs.
     Listing(String),
+    /// Those that are held back.
+    Removals,
     Namespace(String),
     Config(Key),
 }
@@ -148,6 +150,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Listing(id) => write!(f, "the configs in {id}"),
+            Self::Removals => f.write_str("deletions"),
             Self::Namespace(id) => write!(f, "namespace {id}"),
             Self::Config(key) => key.fmt(f),
         }

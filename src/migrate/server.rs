@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
 use super::client::{Client, Endpoint, Reply, Trouble};
-use super::model::{AUTHOR, Beta, Key, Version, namespace_id};
+use super::model::{Beta, Key, Version, namespace_id};
 use crate::domain::{ConfigType, Md5, Namespace, NamespaceId};
 
 /// The names in an answer, and in a v1 publish.
@@ -32,6 +32,7 @@ enum Dialect {
 pub struct Server {
     client: Client,
     dialect: Dialect,
+    mark: String,
 }
 
 type Parameters<'a> = Vec<(&'a str, &'a str)>;
@@ -39,7 +40,8 @@ type Parameters<'a> = Vec<(&'a str, &'a str)>;
 impl Server {
     /// Nacos 3 has turned the v1 routes for operators off, and earlier servers have no others.
     pub async fn connect(role: &'static str, endpoint: Endpoint) -> anyhow::Result<Self> {
-        let mut server = Self { client: Client::connect(role, endpoint).await?, dialect: Dialect::V1 };
+        let mark = format!("raftconf-migrate-{}", endpoint.addresses.fingerprint());
+        let mut server = Self { client: Client::connect(role, endpoint).await?, dialect: Dialect::V1, mark };
         if server.ask_for_namespaces().await?.is_unserved() {
             server.dialect = Dialect::V3;
             anyhow::ensure!(
@@ -53,6 +55,23 @@ impl Server {
 
     pub fn role(&self) -> &'static str {
         self.client.role
+    }
+
+    /// The author of what is copied from this server, by which a later migration knows it.
+    pub fn mark(&self) -> &str {
+        &self.mark
+    }
+
+    /// Nacos 1.4 and 2.0 take `public` for another namespace when it is written, and not when it is read.
+    pub async fn keeps_public_apart(&self) -> Result<bool, Trouble> {
+        let first_tenant = async |tenant| {
+            let parameters = vec![("tenant", tenant), ("group", ""), ("dataId", "")];
+            let page = self.search(parameters, "accurate", 1, 1).await?;
+            Ok(page["pageItems"][0]["tenant"] == NamespaceId::DEFAULT)
+        };
+        Ok(self.dialect == Dialect::V1
+            && first_tenant(NamespaceId::DEFAULT).await?
+            && !first_tenant("").await?)
     }
 
     /// Those that were created, by id.
@@ -97,10 +116,19 @@ impl Server {
 
     /// One page of the configs in a namespace, or in all if it is `*`.
     pub async fn page(&self, namespace: &str, number: usize, size: usize) -> Result<Value, Trouble> {
+        let kind = if namespace == "*" { "blur" } else { "accurate" };
+        self.search(self.about(namespace, "", ""), kind, number, size).await
+    }
+
+    async fn search(
+        &self,
+        filter: Parameters<'_>,
+        kind: &str,
+        number: usize,
+        size: usize,
+    ) -> Result<Value, Trouble> {
         let (number, size) = (number.to_string(), size.to_string());
-        let mut parameters = self.about(namespace, "", "");
-        let search = if namespace == "*" { "blur" } else { "accurate" };
-        parameters.extend([("search", search), ("pageNo", &number), ("pageSize", &size)]);
+        let parameters = [filter, vec![("search", kind), ("pageNo", &number), ("pageSize", &size)]].concat();
         self.call(Method::GET, self.pick("/v1/cs/configs", "/v3/admin/cs/config/list"), parameters)
             .await?
             .data()
@@ -142,10 +170,11 @@ impl Server {
     }
 
     /// A version with `betaIps` is published as the beta.
-    pub async fn publish(&self, key: &Key, version: &Version) -> Result<(), Trouble> {
+    pub async fn publish(&self, key: &Key, version: &Version, author: &str) -> Result<(), Trouble> {
         let mut form = self.about_key(key);
-        form.extend([("content", version.content.as_str()), (self.pick("src_user", "srcUser"), AUTHOR)]);
-        if !version.fields.contains_key("type") {
+        form.extend([("content", version.content.as_str()), (self.pick("src_user", "srcUser"), author)]);
+        // A beta has the type of its config.
+        if !version.fields.contains_key("type") && !version.fields.contains_key("betaIps") {
             form.push(("type", ConfigType::from_extension(&key.data_id).name()));
         }
         // Given an empty key, Nacos would not leave the content to its encryption plugin.
@@ -163,14 +192,14 @@ impl Server {
         done(reply.await?).await
     }
 
-    pub async fn remove(&self, key: &Key) -> Result<(), Trouble> {
-        done(self.call(Method::DELETE, self.config_path(), self.selecting(key, ("srcUser", AUTHOR))).await?)
+    pub async fn remove(&self, key: &Key, author: &str) -> Result<(), Trouble> {
+        done(self.call(Method::DELETE, self.config_path(), self.selecting(key, ("srcUser", author))).await?)
             .await
     }
 
-    pub async fn stop_beta(&self, key: &Key) -> Result<(), Trouble> {
+    pub async fn stop_beta(&self, key: &Key, author: &str) -> Result<(), Trouble> {
         let mut parameters = self.selecting(key, ("beta", "true"));
-        parameters.push(("srcUser", AUTHOR));
+        parameters.push(("srcUser", author));
         done(self.call(Method::DELETE, self.beta_path(), parameters).await?).await
     }
 

@@ -15,7 +15,7 @@ pub struct Survey {
     pub target: Side,
     /// The namespaces that both sides have listed to the end.
     listed: BTreeSet<String>,
-    /// Why a namespace could not be listed. Neither side has any of its configs here.
+    /// Why the configs of a namespace could not be listed.
     pub failures: BTreeMap<String, String>,
 }
 
@@ -35,21 +35,17 @@ impl Survey {
             ids.extend(survey.source.namespaces.keys().chain(survey.target.namespaces.keys()).cloned());
             ids.insert(NamespaceId::DEFAULT.into());
         }
+        survey.add(source, target, &ids).await?;
+        if ids.contains(NamespaceId::DEFAULT) {
+            survey.check_public(source).await?;
+        }
+        if rules.namespaces.is_empty() {
+            survey.add_uncreated(source, target, &ids).await?;
+        } else {
+            survey.check_chosen(&ids);
+        }
         survey.source.namespaces.retain(|id, _| ids.contains(id));
         survey.target.namespaces.retain(|id, _| ids.contains(id));
-        survey.add(source, target, &ids).await?;
-
-        if rules.namespaces.is_empty() {
-            let (there, here) =
-                tokio::try_join!(holding_more(source, &survey.source), holding_more(target, &survey.target))?;
-            if there.contains("") && there.contains(NamespaceId::DEFAULT) {
-                let cause = "the source keeps configs under the id public apart from its default namespace; move them";
-                survey.failures.insert("\"public\"".into(), cause.into());
-            }
-            let unlisted =
-                there.union(&here).map(|id| namespace_id(id).to_owned()).filter(|id| !ids.contains(id));
-            survey.add(source, target, &unlisted.collect()).await?;
-        }
         Ok(survey)
     }
 
@@ -63,16 +59,14 @@ impl Survey {
 
     /// No config is removed without this, and a read of it that says the same.
     pub fn shows_absence_of(&self, key: &Key) -> bool {
-        self.is_believed(&key.namespace) && !self.source.configs.contains_key(key)
+        self.listed.contains(&key.namespace) && !self.source.configs.contains_key(key)
     }
 
+    /// A source with no config at all is not believed.
     pub fn shows_absence_of_namespace(&self, id: &str) -> bool {
-        self.is_believed(id) && !self.source.namespaces.contains_key(id)
-    }
-
-    /// A source with no configs at all has more likely lost its database, or is the wrong one.
-    fn is_believed(&self, namespace: &str) -> bool {
-        self.listed.contains(namespace) && !self.source.configs.is_empty()
+        self.listed.contains(id)
+            && !self.source.configs.is_empty()
+            && !self.source.namespaces.contains_key(id)
     }
 
     /// The source's configs of which the listings do not show that the target has the same content.
@@ -96,17 +90,61 @@ impl Survey {
         }
         Ok(())
     }
+
+    /// A config may live in a namespace that was never created.
+    async fn add_uncreated(
+        &mut self,
+        source: &Server,
+        target: &Server,
+        known: &BTreeSet<String>,
+    ) -> Result<(), Trouble> {
+        let (there, here) =
+            tokio::join!(holding_more(source, &self.source), holding_more(target, &self.target));
+        let mut ids = here.unwrap_or_default();
+        match there {
+            Ok(there) => ids.extend(there),
+            Err(trouble) => {
+                let cause = format!(
+                    "{}; to do without them, name the others with --namespace",
+                    trouble.unless_down()?
+                );
+                self.failures.insert("namespaces that were never created".into(), cause);
+            }
+        }
+        self.add(source, target, &(&ids - known)).await
+    }
+
+    async fn check_public(&mut self, source: &Server) -> Result<(), Trouble> {
+        let cause = match source.keeps_public_apart().await {
+            Ok(false) => return Ok(()),
+            Ok(true) => {
+                "the source keeps some there, apart from its default namespace; move or remove them".into()
+            }
+            Err(trouble) => trouble.unless_down()?,
+        };
+        self.failures.insert("the tenant spelled \"public\"".into(), cause);
+        Ok(())
+    }
+
+    /// A namespace's name is easily taken for its id.
+    fn check_chosen(&mut self, ids: &BTreeSet<String>) {
+        let Side { namespaces, configs } = &self.source;
+        for id in ids.iter().filter(|id| *id != NamespaceId::DEFAULT && !namespaces.contains_key(*id)) {
+            if self.listed.contains(id) && !configs.keys().any(|key| key.namespace == *id) {
+                let meant = namespaces.iter().find(|(_, namespace)| namespace.name == *id);
+                let hint =
+                    meant.map_or(String::new(), |(meant, _)| format!("; the one of that name is {meant}"));
+                self.failures.insert(id.clone(), format!("the source has no namespace with this id{hint}"));
+                self.listed.remove(id);
+            }
+        }
+    }
 }
 
-/// A config may live in a namespace that was never created. If the server has more configs than were
-/// listed, this returns the namespaces of them all. Not every server, or user, can search so.
+/// If the server has more configs than were listed, the namespaces of them all.
 async fn holding_more(server: &Server, listed: &Side) -> Result<BTreeSet<String>, Trouble> {
-    let all = match listing::count(server, "*").await {
-        Ok(count) if count > listed.configs.len() => listing::list(server, "*").await,
-        other => other.map(|_| Listing::new()),
-    };
-    match all {
-        Err(down @ Trouble::Down(_)) => Err(down),
-        all => Ok(all.unwrap_or_default().into_keys().map(|key| key.namespace).collect()),
+    if listing::count(server, "*").await? <= listed.configs.len() {
+        return Ok(BTreeSet::new());
     }
+    Ok(listing::list(server, "*").await?.keys().map(|key| namespace_id(&key.namespace).into()).collect())
 }

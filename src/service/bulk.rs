@@ -6,8 +6,8 @@ use itertools::Itertools;
 
 use super::{Bulk, Record, Selection, Service, ServiceError, WriteRequest};
 use crate::domain::{
-    Action, Caller, Condition, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Expected, Invalid,
-    NamespaceId, Operation, Paging, Publication, Refusal,
+    Action, Caller, Condition, Config, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Expected,
+    Invalid, Md5, NamespaceId, Operation, Paging, Publication, Refusal,
 };
 
 /// What an import does about configs that exist.
@@ -33,7 +33,8 @@ pub struct Incoming {
     pub content: Content,
     /// `None` keeps that of the stored config, or else goes by the end of the data id.
     pub config_type: Option<ConfigType>,
-    pub encrypted_data_key: String,
+    /// `None` keeps the stored one for as long as the content is the same, which it has encrypted.
+    pub encrypted_data_key: Option<String>,
     pub details: DetailsPatch,
 }
 
@@ -109,7 +110,7 @@ impl Service {
                     let Incoming { group, data_id, .. } = &incoming;
                     let key = ConfigKey::new(namespace.as_str(), group, data_id)
                         .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))?;
-                    plan.add(policy, view.config(&key)?.map(|stored| stored.config_type), key, incoming);
+                    plan.add(policy, view.config(&key)?, key, incoming);
                 }
                 plan.close()
             })
@@ -128,15 +129,19 @@ struct Plan {
 }
 
 impl Plan {
-    fn add(&mut self, policy: Policy, stored_type: Option<ConfigType>, key: ConfigKey, incoming: Incoming) {
-        let condition = match (policy, stored_type) {
+    fn add(&mut self, policy: Policy, stored: Option<Config>, key: ConfigKey, incoming: Incoming) {
+        let condition = match (policy, &stored) {
             (Policy::Overwrite, _) => Condition::Always,
             (Policy::Abort | Policy::Skip, None) => Condition::OneOf(vec![Expected::Absent]),
             (Policy::Abort, Some(_)) => return self.report.conflicts.push(key),
             (Policy::Skip, Some(_)) => return self.report.skipped.push(key),
         };
         let Incoming { data_id, content, config_type, encrypted_data_key, details, .. } = incoming;
+        let stored_type = stored.as_ref().map(|stored| stored.config_type);
         let config_type = config_type.or(stored_type).unwrap_or_else(|| ConfigType::from_extension(&data_id));
+        let unchanged = || stored.filter(|stored| stored.md5 == Md5::of(content.as_bytes()));
+        let encrypted_data_key =
+            encrypted_data_key.or_else(|| Some(unchanged()?.encrypted_data_key)).unwrap_or_default();
         let publication = Publication { content, config_type, encrypted_data_key, details };
         self.report.written.push(key.clone());
         self.operations.push(Operation { key, condition, action: Action::Publish(Box::new(publication)) });
@@ -170,7 +175,7 @@ fn copy(originals: Vec<Original>, records: &[Record]) -> Result<Vec<Incoming>, S
             data_id: data_id.unwrap_or_else(|| key.data_id().into()),
             content: content.clone(),
             config_type: Some(config.config_type),
-            encrypted_data_key: config.encrypted_data_key.clone(),
+            encrypted_data_key: Some(config.encrypted_data_key.clone()),
             details: config.details.clone().into(),
         })
     });

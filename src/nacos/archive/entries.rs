@@ -14,8 +14,9 @@ use crate::service::Bulk;
 pub const ENTRIES_MAX: usize = 3 * Bulk::CONFIGS_MAX;
 
 pub struct Entry {
-    /// As the archive has it.
+    /// Windows writes names in its own code page. That does no harm in a top folder, which is dropped.
     pub name: String,
+    raw_name: Vec<u8>,
     /// The folders and then the file's name. It is never empty.
     pub path: Vec<String>,
     /// As the archive claims. No more is read.
@@ -29,17 +30,20 @@ impl Entry {
         Flaw::Entry { name: self.name.clone(), cause: cause.to_string() }
     }
 
-    /// Whether a file manager or an editor is likely to have left it.
     pub fn is_clutter(&self) -> bool {
-        const NAMES: [&str; 7] =
-            ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".idea", ".vscode"];
-        self.path.iter().any(|part| {
-            NAMES.iter().any(|name| part.eq_ignore_ascii_case(name))
-                || part.starts_with("._")
-                || part.ends_with(['~', '#'])
-                || (part.starts_with('.') && part.ends_with(".swp"))
-        })
+        is_clutter(&self.path)
     }
+}
+
+/// Whether a file manager or an editor is likely to have left the file at this path.
+pub fn is_clutter(path: &[impl AsRef<str>]) -> bool {
+    const NAMES: [&str; 7] =
+        ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".idea", ".vscode"];
+    let file = path.last().map_or("", AsRef::as_ref);
+    path.iter().any(|part| NAMES.iter().any(|name| part.as_ref().eq_ignore_ascii_case(name)))
+        || file.starts_with("._")
+        || file.ends_with(['~', '#'])
+        || (file.starts_with('.') && file.ends_with(".swp"))
 }
 
 impl<'a> Archive<'a> {
@@ -52,13 +56,11 @@ impl<'a> Archive<'a> {
         let (mut entries, mut paths) = (Vec::new(), HashSet::new());
         for file in listing.files()? {
             let file = file?;
-            let name = String::from_utf8(file.name_raw().into()).map_err(|_| Flaw::Entry {
-                name: file.name_raw().escape_ascii().to_string(),
-                cause:
-                    "its name is not UTF-8; zip the folder with a tool that writes UTF-8 names, such as 7-Zip"
-                        .into(),
-            })?;
-            let entry = Entry { path: split(&name), name, bytes: file.size() };
+            let name = String::from_utf8_lossy(file.name_raw()).into_owned();
+            let entry =
+                Entry { path: split(&name), name, raw_name: file.name_raw().into(), bytes: file.size() };
+            // Two such names may read the same and differ.
+            let is_legible = !entry.name.contains(char::REPLACEMENT_CHARACTER);
             if leaves_its_folder(&entry) {
                 return Err(entry.flaw("its name leads out of the archive's folder"));
             } else if entry.name.ends_with(['/', '\\']) || entry.path.is_empty() {
@@ -67,7 +69,11 @@ impl<'a> Archive<'a> {
                 return Err(entry.flaw("it is a symbolic link; put the file itself in its place"));
             } else if file.encrypted() {
                 return Err(entry.flaw("it is encrypted; zip the folder without a password"));
-            } else if !paths.insert(entry.path.clone()) {
+            } else if !paths.insert(if is_legible {
+                entry.path.join("/").into()
+            } else {
+                entry.raw_name.clone()
+            }) {
                 return Err(entry.flaw("it is in the archive twice; keep one"));
             }
             entries.push(entry);
@@ -79,7 +85,7 @@ impl<'a> Archive<'a> {
         let damaged = |error: &dyn std::error::Error| {
             entry.flaw(format_args!("it cannot be unpacked ({error}); zip it again"))
         };
-        let file = self.0.get_by_raw_name(entry.name.as_bytes()).map_err(|error| damaged(&error))?;
+        let file = self.0.get_by_raw_name(&entry.raw_name).map_err(|error| damaged(&error))?;
         let mut bytes = Vec::new();
         // The byte more leads to the end, where the checksum is compared.
         file.take(entry.bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;

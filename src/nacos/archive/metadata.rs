@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::entries::composed;
+use super::Layout;
+use super::entries::{composed, is_clutter};
 use crate::service::{Bulk, Record};
 
 /// What v2 notes about one config. Nacos passes over the two fields that it does not have.
@@ -58,16 +59,21 @@ pub fn read_v2(text: &str) -> Result<Vec<Item>, String> {
 
 /// Despite the name of its file, this is no YAML.
 pub fn write_v1(records: &[Record]) -> Result<String, String> {
-    let mut text = String::new();
+    let (mut text, mut app_names) = (String::new(), HashMap::new());
     for Record { key, config, .. } in records {
-        let app_name = &config.details.app_name;
-        if app_name.contains(['=', '|', '\r', '\n']) || !config.encrypted_data_key.is_empty() {
+        let (app_name, name) = (&config.details.app_name, v1_name(key.group(), key.data_id()));
+        if app_name.contains(['=', '|', '\r', '\n'])
+            || !config.encrypted_data_key.is_empty()
+            || app_names.insert(name.clone(), app_name).is_some_and(|other| other != app_name)
+            || is_clutter(&[key.group(), key.data_id()])
+            || Layout::with_metadata_named(key.data_id()).is_some()
+        {
             return Err(format!(
-                "this layout has no room for the app name or the data key of {key}; use exportV2"
+                "the name, app name or data key of {key} would not come back from this layout; use exportV2"
             ));
         }
         if !app_name.is_empty() {
-            text += &format!("{}={app_name}\r\n", v1_name(key.group(), key.data_id()));
+            text += &format!("{name}={app_name}\r\n");
         }
     }
     Ok(text)

@@ -18,6 +18,10 @@ pub enum Layout {
 }
 
 impl Layout {
+    fn with_metadata_named(name: &str) -> Option<Self> {
+        [Self::V1, Self::V2].into_iter().find(|layout| layout.metadata_name() == name)
+    }
+
     fn metadata_name(self) -> &'static str {
         match self {
             Self::V1 => ".meta.yml",

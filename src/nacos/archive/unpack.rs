@@ -68,12 +68,11 @@ pub fn unpack(zip: &[u8]) -> Result<Unpacked, Flaw> {
 
 /// A file of that name further down is a config.
 fn take_metadata(entries: &mut Vec<Entry>) -> Result<Option<(Layout, Entry)>, Flaw> {
-    let candidates =
-        entries.iter().enumerate().filter(|(_, entry)| !entry.is_clutter()).filter_map(|(index, entry)| {
-            let is_named =
-                |layout: &Layout| entry.path.last().is_some_and(|name| name == layout.metadata_name());
-            Some((index, [Layout::V1, Layout::V2].into_iter().find(is_named)?))
-        });
+    let candidates = entries
+        .iter()
+        .enumerate()
+        .filter(|(_, entry)| !entry.is_clutter())
+        .filter_map(|(index, entry)| Some((index, Layout::with_metadata_named(entry.path.last()?)?)));
     match candidates.min_set_by_key(|(index, _)| entries[*index].path.len())[..] {
         [] => Ok(None),
         [(index, layout)] => Ok(Some((layout, entries.remove(index)))),
@@ -103,6 +102,10 @@ fn common_root(entries: &[Entry]) -> Result<Vec<String>, Flaw> {
 /// The group and the data id.
 fn names(root: &[String], entry: &Entry) -> Result<(String, String), Flaw> {
     match entry.path.strip_prefix(root) {
+        Some(names) if names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) => Err(entry
+            .flaw(
+                "its name is not UTF-8; zip the folder with a tool that writes UTF-8 names, such as 7-Zip",
+            )),
         Some([group, data_id]) => Ok((name_in(group), name_in(data_id))),
         _ => Err(entry.flaw("it is not at group/dataId within the export; move it there, or remove it")),
     }
@@ -145,14 +148,7 @@ impl Notes {
                 let (group, data_id) = names;
                 let app_name = app_names.get(&metadata::v1_name(&group, &data_id)).cloned();
                 let details = DetailsPatch { app_name, ..DetailsPatch::default() };
-                Incoming {
-                    group,
-                    data_id,
-                    content,
-                    config_type: None,
-                    encrypted_data_key: String::new(),
-                    details,
-                }
+                Incoming { group, data_id, content, config_type: None, encrypted_data_key: None, details }
             }
             Self::Items(items) => {
                 let Item { app_name, config_tags, data_id, desc, encrypted_data_key, group, r#type } =
@@ -162,7 +158,7 @@ impl Notes {
                     data_id,
                     content,
                     config_type: r#type.and_then(|name| ConfigType::from_name(&name.to_ascii_lowercase())),
-                    encrypted_data_key: encrypted_data_key.unwrap_or_default(),
+                    encrypted_data_key,
                     details: DetailsPatch {
                         app_name,
                         tags: config_tags.as_deref().map(split_list),

@@ -75,7 +75,7 @@ fn v2() -> Routes {
     let namespace =
         get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
     Router::new()
-        .route("/cs/config", get(configs::get).post(configs::publish).delete(configs::remove))
+        .route("/cs/config", get(configs::get).post(selectors::publish).delete(selectors::remove))
         .route("/cs/config/searchDetail", get(search::with_content))
         .route("/cs/history", get(history::get))
         .route("/cs/history/list", get(history::list))
@@ -98,7 +98,7 @@ fn v3() -> Routes {
         get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
     Router::new()
         .route("/client/cs/config", get(configs::get))
-        .route("/admin/cs/config", get(configs::describe).post(configs::publish).delete(configs::remove))
+        .route("/admin/cs/config", get(configs::describe).post(selectors::publish).delete(selectors::remove))
         .route("/admin/cs/config/batch", delete(configs::remove_by_id))
         .route("/admin/cs/config/list", get(search::without_content))
         .route("/admin/cs/config/beta", get(configs::describe_beta).delete(configs::stop_beta))

@@ -28,7 +28,7 @@ pub async fn post_configs(call: Call) -> Answer {
     } else if call.is("clone", "true") {
         transfer::clone(call).await
     } else {
-        configs::publish(selecting_nothing(call)?).await
+        publish(call).await
     }
 }
 
@@ -38,8 +38,17 @@ pub async fn delete_configs(call: Call) -> Answer {
     } else if call.is("beta", "true") {
         configs::stop_beta(call).await
     } else {
-        configs::remove(selecting_nothing(call)?).await
+        remove(call).await
     }
+}
+
+/// For every version, as callers carry the selectors of v1 over.
+pub async fn publish(call: Call) -> Answer {
+    configs::publish(selecting_nothing(call)?).await
+}
+
+pub async fn remove(call: Call) -> Answer {
+    configs::remove(selecting_nothing(call)?).await
 }
 
 pub async fn get_history(call: Call) -> Answer {
@@ -66,7 +75,7 @@ fn selecting_nothing(call: Call) -> Result<Call, super::Problem> {
     };
     match CONFIG_SELECTORS.into_iter().find(is_slip) {
         Some(name) => Err(Kind::INVALID.because(format_args!(
-            "{name}={:.40} selects no operation with this method; correct it, or leave it out",
+            "{name}={:.40} selects no operation with this route and method; correct it, or leave it out",
             call.text(name)
         ))),
         None => Ok(call),

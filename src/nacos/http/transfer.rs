@@ -53,6 +53,8 @@ pub async fn import(mut call: Call) -> Answer {
 }
 
 pub async fn clone(call: Call) -> Answer {
+    // Left out by a slip, it would mean the default namespace.
+    call.required("tenant")?;
     let (to, json) = (destination(&call)?, call.form.json.clone());
     let chosen = blocking::sized(json.len(), move || serde_json::from_slice::<Vec<Chosen>>(&json)).await;
     let chosen = chosen
@@ -118,7 +120,8 @@ async fn answer(
     let code = match error {
         ServiceError::Refused(Refusal::NoSuchNamespace(_)) if api == Api::V1 => NO_NAMESPACE,
         ServiceError::Refused(Refusal::NoSuchNamespace(_)) => Kind::NO_NAMESPACE.1,
-        ServiceError::Invalid(_) | ServiceError::TooMuch => BAD_CONFIG,
+        ServiceError::Invalid(_) => BAD_CONFIG,
+        ServiceError::TooMuch => UNREADABLE,
         ServiceError::NoSuchId(_) => NO_CONFIGS,
         _ => return Err(error.into()),
     };

@@ -7,7 +7,7 @@ use harness::{Cluster, Http};
 use serde_json::json;
 use unicode_normalization::UnicodeNormalization;
 
-use super::{import, inventory, unzipped, zipped};
+use super::{import, inventory, replaced, unzipped, zipped};
 use crate::call::{call, column, create_namespace, publish};
 use crate::started;
 
@@ -80,6 +80,18 @@ async fn with_what_macos_and_windows_add() -> Result<()> {
             imports_as_the_original(http, &format!("{layout}-windows"), zip).await?,
             json!(["x\\desktop.ini"])
         );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn from_a_top_folder_of_any_name() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let http = &cluster[0].http();
+    // The last two are in the code pages of Chinese and German Windows.
+    for folder in [&b"C#"[..], b"v~", b"\xc5\xe4", b"B\x81"] {
+        let zip = replaced(zipped([("@@/G/a", "x"), ("@@/G/b", "x")])?, b"@@/G", &[folder, b"/G"].concat());
+        assert_eq!(import(http, "policy=OVERWRITE", zip).await?["succCount"], 2);
     }
     Ok(())
 }

@@ -25,6 +25,13 @@ pub fn zipped(files: impl IntoIterator<Item = (impl ToString, impl AsRef<[u8]>)>
     Ok(zip.finish()?.into_inner())
 }
 
+fn replaced(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
+    while let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
+        bytes[at..at + old.len()].copy_from_slice(new);
+    }
+    bytes
+}
+
 fn unzipped(zip: &[u8]) -> Result<Vec<(String, String)>> {
     let mut zip = ZipArchive::new(Cursor::new(zip))?;
     let files = (0..zip.len()).map(|index| {

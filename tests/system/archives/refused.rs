@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::Http;
 use serde_json::json;
 
-use super::zipped;
+use super::{replaced, zipped};
 use crate::call::call;
 use crate::started;
 
@@ -15,13 +15,6 @@ async fn is_refused(http: &Http, zip: Vec<u8>, code: u32, words: &[&str]) -> Res
     assert_eq!([&answer["code"], &answer["data"]], [&json!(code), &json!({"succCount": 0})], "{answer}");
     assert_eq!(http.cluster().await?["revision"], 0);
     Ok(())
-}
-
-fn replaced(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
-    while let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
-        bytes[at..at + old.len()].copy_from_slice(new);
-    }
-    bytes
 }
 
 #[tokio::test]

@@ -81,6 +81,29 @@ async fn odd_names_and_notes_come_back_from_an_export() -> Result<()> {
 }
 
 #[tokio::test]
+async fn the_v1_layout_loses_nothing_in_silence() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let http = &cluster[0].http();
+    for (namespace, names) in [
+        ("a", "group=G&dataId=.meta.yml"),
+        ("b", "group=G&dataId=._x"),
+        ("c", "group=a.b&dataId=c.y&appName=x"),
+    ] {
+        publish(http, &format!("tenant={namespace}&group=a&dataId=b.c.y"), "x").await?;
+        publish(http, &format!("tenant={namespace}&{names}"), "x").await?;
+        call(http, format!("GET /v1/cs/configs?export=true&tenant={namespace}"))
+            .refused(400, 0, "use exportV2")
+            .await?;
+    }
+    publish(http, "group=G&dataId=app&encryptedDataKey=k", "cipher").await?;
+    for (content, key) in [("cipher", Some("k")), ("plain", None)] {
+        import(http, "policy=OVERWRITE", zipped([("G/app", content)])?).await?;
+        assert_eq!(http.query("app").await?.header("encrypted-data-key"), key);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn each_policy_reports_each_config() -> Result<()> {
     for (route, message) in
         [("/v1/cs/configs?import=true&", Some("import success")), ("/v3/admin/cs/config/import?", None)]
@@ -142,6 +165,8 @@ async fn a_clone_copies_all_that_is_chosen_or_nothing() -> Result<()> {
     );
     let copy = call(http, "GET /v1/cs/configs?show=all&tenant=dev&group=G&dataId=b").bare().await?;
     assert_eq!(["content", "type", "desc", "configTags"].map(|field| &copy[field]), ["{}", "json", "d", "t"]);
+    let unaimed = call(http, "POST /v1/cs/configs?clone=true&namespace=dev&policy=OVERWRITE");
+    unaimed.body(json!([{"cfgId": 2}])).refused(400, 0, "tenant").await?;
     v1(json!({})).refused(400, 0, "no list of configs").await
 }
 

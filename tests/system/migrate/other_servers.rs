@@ -108,3 +108,24 @@ async fn a_note_that_is_too_long_is_left_behind_and_decrypted_content_is_not_car
     assert_eq!(target[0].http().read("plain.json").await?.as_deref(), Some("{}"));
     call(&target[0].http(), "GET /v1/cs/configs?show=all&tenant=dev&group=G&dataId=app").empty().await
 }
+
+#[tokio::test]
+async fn configs_that_cannot_be_listed_are_not_passed_over_in_silence() -> Result<()> {
+    let (source, target) = (rich_source().await?, started(1, &[]).await?);
+    let proxy = Proxy::before(source[0].http()).await?;
+    proxy.judge_by(|request, _| match request.uri.query().unwrap_or_default() {
+        query if query.contains("tenant=public") => {
+            Verdict::Edit(|page| page["pageItems"][0]["tenant"] = "public".into())
+        }
+        query if query.contains("search=blur") => Verdict::Answer(403, String::new()),
+        _ => Verdict::Pass,
+    });
+    let migrate = |flags| Migration::start(&[proxy.address], &[target[0].listen], flags);
+    migrate(&[])?
+        .ends(1, &["apart from its default namespace", "never created: the source answers HTTP 403"])
+        .await?;
+    migrate(&["--namespace", "开发"])?
+        .ends(1, &["no namespace with this id; the one of that name is dev"])
+        .await?;
+    migrate(&["--namespace", "dev,never-created"])?.ends(0, &["2 equal"]).await.map(drop)
+}

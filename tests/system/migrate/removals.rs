@@ -1,10 +1,12 @@
 //! When a config is removed from the target, and when it must not be.
 
 use anyhow::Result;
+use harness::Cluster;
 use serde_json::{Value, json};
 
 use super::proxy::{Proxy, Verdict};
 use super::{Migration, carried, rich_source};
+use crate::call::publish;
 use crate::started;
 
 fn short(page: &mut Value) {
@@ -75,8 +77,8 @@ async fn a_failed_partial_or_false_listing_removes_nothing() -> Result<()> {
                     uri.contains("show=").then(absent)
                 }
             },
-            0,
-            "only on the target: dev/G/app",
+            1,
+            "the source has lost 3 configs at once",
         ),
         (
             |uri| uri.ends_with("/namespaces").then_some(Verdict::Edit(|list| list["data"] = json!([]))),
@@ -118,5 +120,51 @@ async fn following_outlasts_an_outage_and_removes_only_its_own_copies() -> Resul
     migration.says("remove public/G/second").await?;
     migration.interrupt()?.ends(0, &["only on the target: public/G/own"]).await?;
     assert_eq!(here.read("own").await?.as_deref(), Some("x"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_copies_of_another_source_stay_and_a_dry_run_shows_what_following_removes() -> Result<()> {
+    let (first, second, target) = (rich_source().await?, rich_source().await?, started(1, &[]).await?);
+    let migrate = |from: &Cluster, flags| Migration::start(&[from[0].listen], &[target[0].listen], flags);
+    migrate(&first, &[])?.ends(0, &["3 new"]).await?;
+    for source in [&first, &second] {
+        source[0].http().remove("plain.json").await?;
+    }
+    migrate(&first, &["--dry-run", "--follow"])?.ends(0, &["would remove public/G/plain.json"]).await?;
+    let mut migration = migrate(&second, &["--follow"])?;
+    migration.says("Following").await?;
+    migration.interrupt()?.ends(0, &["only on the target: public/G/plain.json"]).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_source_that_has_lost_its_database_takes_nothing_with_it() -> Result<()> {
+    let (mut source, target) = (rich_source().await?, started(1, &[]).await?);
+    let (there, here, from) = (&source[0].http(), &target[0].http(), [source[0].listen]);
+    let mut migration = Migration::start(&from, &[target[0].listen], &["--follow"])?;
+    migration.says("Following").await?;
+    let copy = carried(here).await?;
+    source[0].wipe()?;
+    source.start().await?;
+    migration.says("the source has lost 3 configs at once").await?;
+    assert_eq!(carried(here).await?, copy);
+
+    there.write("new", "x").await?;
+    migration.says("create public/G/new").await?;
+    migration.interrupt()?.ends(1, &["lost 3 configs", "1 equal, 3 not"]).await?;
+    here.remove("new").await?;
+    assert_eq!(carried(here).await?, copy);
+
+    let words = ["3 removed", "2 removed", "1 stopped"];
+    Migration::start(&from, &[target[0].listen], &["--prune"])?.ends(0, &words).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_beta_that_has_outlived_its_config_on_the_target_is_stopped() -> Result<()> {
+    let (source, target) = (rich_source().await?, started(1, &[]).await?);
+    publish(&target[0].http(), "group=G&dataId=plain.json&betaIps=10.0.0.1", "old").await?;
+    let migration = Migration::start(&[source[0].listen], &[target[0].listen], &[])?;
+    migration.ends(0, &["1 stopped"]).await?;
+    assert_eq!(carried(&target[0].http()).await?, carried(&source[0].http()).await?);
     Ok(())
 }

@@ -97,8 +97,9 @@ async fn each_version_refuses_a_write_with_its_own_codes() -> Result<()> {
         post("content=b&dataId=a/b").refused(400, 20002, "dataId").await?;
         let remove = call(http, format!("DELETE {path}?{key}")).header("betaIps", "10.0.0.1");
         remove.refused(400, 20002, "stop the beta").await?;
+        call(http, format!("DELETE {path}?{key}&beta=1")).refused(400, 20002, "beta=1 selects no").await?;
+        post("content=b&beta=true").refused(400, 20002, "beta=true selects no").await?;
     }
-    call(http, format!("DELETE /v1/cs/configs?beta=1&{V1_KEY}")).refused(400, 0, "beta=1 selects no").await?;
     assert_eq!(call(http, format!("GET /v1/cs/configs?{V1_KEY}")).text().await?, "a");
     Ok(())
 }
