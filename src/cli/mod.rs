@@ -16,7 +16,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a node
-    Serve(serve::Serve),
+    Serve(Box<serve::Serve>),
     /// Copy a live Nacos into raftconf, or back, and compare the two
     Migrate(migrate::Migrate),
 }
