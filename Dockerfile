@@ -3,8 +3,8 @@ ARG RUNTIME_IMAGE=debian:bookworm-slim
 
 FROM ${RUNTIME_IMAGE} AS runtime
 RUN useradd --system --uid 10001 --user-group --no-create-home raftconf \
-    && install -d -o raftconf -g raftconf -m 0700 /data
-COPY cluster/healthcheck /usr/local/bin/healthcheck
+    && install -d -o raftconf -g raftconf -m 0700 /data /secret
+COPY cluster/healthcheck cluster/compose-entrypoint /usr/local/bin/
 USER 10001:10001
 ENV RAFTCONF_DATA_DIR=/data RAFTCONF_LISTEN=0.0.0.0:8848
 VOLUME /data

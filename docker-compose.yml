@@ -1,14 +1,20 @@
 # Three nodes, published on this machine's loopback. An SDK on the host takes any or all of
 # 127.0.0.1:8848, 127.0.0.1:8849 and 127.0.0.1:8850, and finds gRPC on that port + 1000.
+# Set RAFTCONF_ADMIN_PASSWORD to turn client auth on.
 
 x-node: &node
   build:
     context: .
+  entrypoint: [compose-entrypoint]
+  command: [serve]
   restart: unless-stopped
 
 x-settings: &settings
   RAFTCONF_PEERS: n1=n1:7848,n2=n2:7848,n3=n3:7848
   RAFTCONF_READ_MODE: ${RAFTCONF_READ_MODE:-degrade}
+  RAFTCONF_CLUSTER_SECRET_FILE: /secret/cluster
+  RAFTCONF_ADMIN_PASSWORD: ${RAFTCONF_ADMIN_PASSWORD:-}
+  RAFTCONF_ALLOW_ANONYMOUS: ${RAFTCONF_ALLOW_ANONYMOUS:-false}
 
 services:
   n1:
@@ -22,6 +28,7 @@ services:
       - ${CLUSTER_HOST:-127.0.0.1}:9848:9848
     volumes:
       - n1:/data
+      - secret:/secret
 
   n2:
     <<: *node
@@ -34,6 +41,7 @@ services:
       - ${CLUSTER_HOST:-127.0.0.1}:9849:9848
     volumes:
       - n2:/data
+      - secret:/secret
 
   n3:
     <<: *node
@@ -46,8 +54,10 @@ services:
       - ${CLUSTER_HOST:-127.0.0.1}:9850:9848
     volumes:
       - n3:/data
+      - secret:/secret
 
 volumes:
   n1:
   n2:
   n3:
+  secret:

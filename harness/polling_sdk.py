@@ -29,8 +29,8 @@ def run(client: NacosClient, group: str, command: dict[str, str]) -> object:
     raise ValueError(f"there is no command {action!r}")
 
 
-def main(servers: str, group: str, directory: str) -> None:
-    client = NacosClient(servers, logDir=directory)
+def main(servers: str, group: str, directory: str, more: str) -> None:
+    client = NacosClient(servers, logDir=directory, **json.loads(more))
     # With no copy of its own, all that it returns has come from the server.
     client.set_options(no_snapshot=True, failover_base=directory, snapshot_base=directory)
     say(result="connected")

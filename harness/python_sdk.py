@@ -1,15 +1,16 @@
-"""Lets another program use the official Nacos SDK: python_sdk.py SERVERS GROUP DIR.
+"""Lets another program use the official Nacos SDK: python_sdk.py SERVERS GROUP DIR [SETTINGS].
 
 Each line of input is a command in JSON. Each line of output is an object with one of these keys:
 "result" or "error", once for connecting and once for each command, or "heard" from a listener.
-The SDK keeps its logs and cache in DIR.
+The SDK keeps its logs and cache in DIR. SETTINGS is JSON, and may have "username" with "password",
+and "tls" with the fields of the SDK's TLSConfig.
 """
 
 import asyncio
 import json
 import sys
 
-from v2.nacos import ClientConfigBuilder, ConfigParam, NacosConfigService, NacosException
+from v2.nacos import ClientConfigBuilder, ConfigParam, NacosConfigService, NacosException, TLSConfig
 
 
 def say(**fields: object) -> None:
@@ -36,8 +37,13 @@ async def run(service: NacosConfigService, group: str, command: dict[str, str]) 
     raise ValueError(f"there is no command {action!r}")
 
 
-async def main(servers: str, group: str, directory: str) -> None:
+async def main(servers: str, group: str, directory: str, more: str = "{}") -> None:
     settings = ClientConfigBuilder().server_address(servers).log_dir(directory).cache_dir(directory)
+    given = json.loads(more)
+    if "username" in given:
+        settings.username(given["username"]).password(given["password"])
+    if "tls" in given:
+        settings.tls_config(TLSConfig(enabled=True, **given["tls"]))
     service = await NacosConfigService.create_config_service(settings.build())
     say(result="connected")
     while line := await asyncio.to_thread(sys.stdin.readline):

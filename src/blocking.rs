@@ -28,6 +28,14 @@ pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + S
 
 /// Runs work that may keep a core busy for long.
 pub async fn long<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    let turn = LARGE_JOBS.acquire().await;
+    in_turn(&LARGE_JOBS, work).await
+}
+
+/// The turn lasts as long as the work, even if the caller gives up.
+pub async fn in_turn<T: Send + 'static>(
+    turns: &'static Semaphore,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> T {
+    let turn = turns.acquire().await;
     disk(move || (work(), drop(turn)).0).await
 }

@@ -1,19 +1,26 @@
 //! raftconf: a Raft-replicated config store that Nacos clients use unchanged.
 
+mod access;
 mod api;
 mod blocking;
 mod cli;
 mod consensus;
 mod domain;
+mod doors;
 mod dump;
+#[cfg(test)]
+mod fuzz;
+mod http_server;
 mod metrics;
 mod migrate;
 mod nacos;
 mod node;
 mod ports;
 mod push;
+mod security;
 mod service;
 mod storage;
+mod tls;
 
 use std::process::ExitCode;
 

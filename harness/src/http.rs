@@ -1,18 +1,22 @@
-use std::net::SocketAddr;
+use std::fs;
+use std::net::{IpAddr, SocketAddr};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder};
+use reqwest::{Certificate, ClientBuilder, Identity, Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::{GROUP, PATIENCE, eventually};
+use crate::{Certified, GROUP, PATIENCE, eventually};
 
 const CONFIGS: &str = "/nacos/v1/cs/configs";
 
 #[derive(Clone)]
 pub struct Http {
     client: reqwest::Client,
-    address: SocketAddr,
+    base: String,
+    /// Sent with each request.
+    pub token: Option<String>,
 }
 
 #[derive(Debug)]
@@ -47,14 +51,44 @@ impl Reply {
 
 impl Http {
     pub fn new(address: SocketAddr) -> Self {
-        let client =
-            reqwest::Client::builder().no_proxy().tls_built_in_root_certs(false).timeout(PATIENCE).build();
-        Self { client: client.expect("a client with no TLS has nothing to fail on"), address }
+        let client = builder().build().expect("a client with no certificates has nothing to fail on");
+        Self { client, base: format!("http://{address}"), token: None }
+    }
+
+    /// It trusts `authority`, and shows a certificate if it has one.
+    pub fn over_tls(address: SocketAddr, authority: &Path, own: Option<&Certified>) -> Result<Self> {
+        let mut client = builder().add_root_certificate(Certificate::from_pem(&fs::read(authority)?)?);
+        if let Some(Certified { certificate, key, .. }) = own {
+            client = client.identity(Identity::from_pem(&[fs::read(certificate)?, fs::read(key)?].concat())?);
+        }
+        Ok(Self { client: client.build()?, base: format!("https://{address}"), token: None })
+    }
+
+    /// Calls from another address of this machine.
+    pub fn calling_from(&self, own: IpAddr) -> Result<Self> {
+        Ok(Self { client: builder().local_address(own).build()?, ..self.clone() })
+    }
+
+    pub async fn try_login(&self, user: &str, password: &str) -> Result<Reply> {
+        Reply::to(
+            self.request("POST", "/nacos/v1/auth/login").form(&[("username", user), ("password", password)]),
+        )
+        .await
+    }
+
+    pub async fn logged_in(&self, user: &str, password: &str) -> Result<Self> {
+        let answer: Value = serde_json::from_str(&self.try_login(user, password).await?.ok()?)?;
+        Ok(Self {
+            token: Some(answer["accessToken"].as_str().context("there is no token")?.into()),
+            ..self.clone()
+        })
     }
 
     pub fn request(&self, method: &str, path: &str) -> RequestBuilder {
         let method = Method::from_bytes(method.as_bytes()).expect("callers name a method");
-        self.client.request(method, format!("http://{}{path}", self.address))
+        self.token
+            .iter()
+            .fold(self.client.request(method, format!("{}{path}", self.base)), RequestBuilder::bearer_auth)
     }
 
     pub async fn get(&self, path: &str) -> Result<Reply> {
@@ -114,6 +148,12 @@ impl Http {
         })
         .await
     }
+}
+
+/// It lets go of an idle connection well before the node does, so that no call meets a closing one.
+fn builder() -> ClientBuilder {
+    let builder = reqwest::Client::builder().use_rustls_tls().no_proxy().tls_built_in_root_certs(false);
+    builder.timeout(PATIENCE).pool_idle_timeout(PATIENCE / 4)
 }
 
 fn said_true(reply: Reply) -> Result<()> {

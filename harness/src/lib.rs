@@ -1,5 +1,6 @@
 //! Runs real raftconf processes and talks to them as clients do. Its clients never retry.
 
+mod authority;
 mod cluster;
 mod grpc;
 mod http;
@@ -7,6 +8,7 @@ mod node;
 mod python_sdk;
 mod wait;
 
+pub use authority::{Authority, Certified, flag};
 pub use cluster::{Cluster, Subnet};
 pub use grpc::{Client, Connection, Message, Stream};
 pub use http::{Http, Reply};

@@ -20,6 +20,8 @@ pub struct Node {
     /// Empty for a single node.
     pub peers: String,
     pub flags: Vec<String>,
+    /// What its clients here call with.
+    pub token: Option<String>,
     log: PathBuf,
     process: Option<Child>,
 }
@@ -34,6 +36,7 @@ impl Node {
             command: vec![binary.into()],
             peers: String::new(),
             flags: Vec::new(),
+            token: None,
             log: dir.join(format!("{name}.log")),
             process: None,
         }
@@ -131,11 +134,15 @@ impl Node {
     }
 
     pub fn http(&self) -> Http {
-        Http::new(self.listen)
+        let mut http = Http::new(self.listen);
+        http.token.clone_from(&self.token);
+        http
     }
 
     pub async fn client(&self) -> Result<Client> {
-        Client::connect(self.listen).await
+        let mut client = Client::connect(self.listen).await?;
+        client.connection.token.clone_from(&self.token);
+        Ok(client)
     }
 
     /// All that it has printed, over all its starts.

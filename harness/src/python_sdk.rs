@@ -23,21 +23,26 @@ pub struct PythonSdk {
 
 impl PythonSdk {
     pub async fn connect(servers: &[SocketAddr]) -> Result<Self> {
-        Self::start("SDK_PYTHON", include_str!("../python_sdk.py"), servers).await
+        Self::connect_with(&servers.iter().map(ToString::to_string).collect::<Vec<_>>(), json!({})).await
+    }
+
+    /// See the script for the settings.
+    pub async fn connect_with(servers: &[String], settings: Value) -> Result<Self> {
+        Self::start("SDK_PYTHON", include_str!("../python_sdk.py"), servers, settings).await
     }
 
     /// The 1.x release, which uses HTTP and long polls.
-    pub async fn connect_polling(servers: &[SocketAddr]) -> Result<Self> {
-        Self::start("POLLING_SDK_PYTHON", include_str!("../polling_sdk.py"), servers).await
+    pub async fn connect_polling(server: SocketAddr, settings: Value) -> Result<Self> {
+        Self::start("POLLING_SDK_PYTHON", include_str!("../polling_sdk.py"), &[server.to_string()], settings)
+            .await
     }
 
-    async fn start(variable: &str, script: &str, servers: &[SocketAddr]) -> Result<Self> {
+    async fn start(variable: &str, script: &str, servers: &[String], settings: Value) -> Result<Self> {
         let python = std::env::var_os(variable)
             .with_context(|| format!("{variable} names no Python with the Nacos SDK; the scripts set it"))?;
-        let servers: Vec<_> = servers.iter().map(ToString::to_string).collect();
         let dir = tempfile::tempdir()?;
         let mut command = Command::new(python);
-        command.args(["-c", script, &servers.join(","), GROUP]).arg(dir.path());
+        command.args(["-c", script, &servers.join(","), GROUP]).arg(dir.path()).arg(settings.to_string());
         command.env("TMPDIR", dir.path()).env("no_proxy", "*");
         let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0).spawn()?;
         let (commands, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;

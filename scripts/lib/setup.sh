@@ -39,7 +39,8 @@ need_packages() {
 
 need_build_tools() {
     command -v cargo >/dev/null || fail "cargo is not on PATH. Install Rust 1.95 or later, with rustup"
-    need_packages g++ make libclang-dev curl
+    # OpenSSL is for the Rust SDK in the tests.
+    need_packages g++ make libclang-dev curl libssl-dev pkg-config
     [[ -z ${ROCKSDB_LIB_DIR:-} ]] || return 0
     if ! command -v micromamba >/dev/null; then
         say "The first build compiles RocksDB, which takes about 15 minutes on two cores"

@@ -1,9 +1,13 @@
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::{Extension, Json};
 use serde::Serialize;
 
+use crate::domain::Caller;
+use crate::doors::{ClientAddress, credentials};
 use crate::service::{ClusterStatus, Service};
 
 #[derive(Serialize)]
@@ -23,7 +27,19 @@ struct Member {
     voter: bool,
 }
 
-pub async fn status(State(service): State<Arc<Service>>) -> Json<Cluster> {
+pub async fn status(
+    State(service): State<Arc<Service>>,
+    Extension(ClientAddress(address)): Extension<ClientAddress>,
+    Query(parameters): Query<HashMap<String, String>>,
+    headers: HeaderMap,
+) -> Result<Json<Cluster>, (StatusCode, String)> {
+    let caller = Caller {
+        address,
+        labels: Arc::default(),
+        tag: None,
+        credentials: credentials(&headers, &parameters),
+    };
+    service.check_login(&caller).await.map_err(|denied| (StatusCode::FORBIDDEN, format!("{denied}\n")))?;
     let ClusterStatus { cluster, node, leader, members, revision } = service.cluster_status();
     let members = members.into_iter().map(|member| Member {
         name: member.name,
@@ -31,11 +47,11 @@ pub async fn status(State(service): State<Arc<Service>>) -> Json<Cluster> {
         address: Some(member.address).filter(|address| !address.is_empty()),
         voter: member.voter,
     });
-    Json(Cluster {
+    Ok(Json(Cluster {
         id: cluster.map(|id| id.to_string()),
         node,
         leader,
         revision: revision.0,
         members: members.collect(),
-    })
+    }))
 }

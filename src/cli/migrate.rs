@@ -1,7 +1,10 @@
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
 
+use super::secret;
 use crate::migrate::{self, Addresses, Credentials, Endpoint, Removes, Rules, Settings};
 
 #[derive(Args)]
@@ -15,7 +18,7 @@ pub struct Migrate {
     to: Option<Addresses>,
 
     /// Who logs in to the source
-    #[arg(long, env = "RAFTCONF_FROM_USER", value_name = "NAME", requires = "from_password")]
+    #[arg(long, env = "RAFTCONF_FROM_USER", value_name = "NAME")]
     from_user: Option<String>,
 
     /// That user's password. Prefer the variable, which others on the machine cannot see
@@ -29,8 +32,12 @@ pub struct Migrate {
     )]
     from_password: Option<String>,
 
+    /// A file that holds it
+    #[arg(long, env = "RAFTCONF_FROM_PASSWORD_FILE", value_name = "FILE", requires = "from_user")]
+    from_password_file: Option<PathBuf>,
+
     /// Who logs in to the target
-    #[arg(long, env = "RAFTCONF_TO_USER", value_name = "NAME", requires = "to_password")]
+    #[arg(long, env = "RAFTCONF_TO_USER", value_name = "NAME")]
     to_user: Option<String>,
 
     /// That user's password
@@ -44,16 +51,20 @@ pub struct Migrate {
     )]
     to_password: Option<String>,
 
+    /// A file that holds it
+    #[arg(long, env = "RAFTCONF_TO_PASSWORD_FILE", value_name = "FILE", requires = "to_user")]
+    to_password_file: Option<PathBuf>,
+
     /// Copy only the namespaces with these ids. The default one is public
     #[arg(long, env = "RAFTCONF_NAMESPACE", value_name = "ID,...", value_delimiter = ',')]
     namespace: Vec<String>,
 
     /// List what would be done, and write nothing
-    #[arg(long, env = "RAFTCONF_DRY_RUN")]
+    #[arg(long, env = "RAFTCONF_DRY_RUN", value_parser = BoolishValueParser::new())]
     dry_run: bool,
 
     /// Keep copying, deletions included, until Ctrl-C
-    #[arg(long, env = "RAFTCONF_FOLLOW")]
+    #[arg(long, env = "RAFTCONF_FOLLOW", value_parser = BoolishValueParser::new())]
     follow: bool,
 
     /// The pause between the passes of --follow
@@ -61,7 +72,7 @@ pub struct Migrate {
     interval: Duration,
 
     /// Remove from the target all that the source does not have, whoever wrote it
-    #[arg(long, env = "RAFTCONF_PRUNE")]
+    #[arg(long, env = "RAFTCONF_PRUNE", value_parser = BoolishValueParser::new())]
     prune: bool,
 }
 
@@ -73,8 +84,24 @@ impl Migrate {
             (false, false) => Removes::Seen,
         };
         let settings = Settings {
-            from: endpoint(self.from, self.from_user, self.from_password),
-            to: endpoint(self.to.map_or_else(own_cluster, Ok)?, self.to_user, self.to_password),
+            from: Endpoint {
+                addresses: self.from,
+                credentials: credentials(
+                    "--from-password",
+                    self.from_user,
+                    self.from_password,
+                    self.from_password_file,
+                )?,
+            },
+            to: Endpoint {
+                addresses: self.to.map_or_else(own_cluster, Ok)?,
+                credentials: credentials(
+                    "--to-password",
+                    self.to_user,
+                    self.to_password,
+                    self.to_password_file,
+                )?,
+            },
             rules: Rules { namespaces: self.namespace, dry_run: self.dry_run, removes },
             follow: self.follow.then_some(self.interval),
         };
@@ -90,9 +117,16 @@ fn own_cluster() -> anyhow::Result<Addresses> {
     list.parse().map_err(|cause| anyhow::anyhow!("cannot use RAFTCONF_SERVER: {cause}"))
 }
 
-fn endpoint(addresses: Addresses, user: Option<String>, password: Option<String>) -> Endpoint {
-    Endpoint {
-        addresses,
-        credentials: user.zip(password).map(|(user, password)| Credentials { user, password }),
+fn credentials(
+    flag: &str,
+    user: Option<String>,
+    password: Option<String>,
+    file: Option<PathBuf>,
+) -> anyhow::Result<Option<Credentials>> {
+    match (user, secret::read(flag, password, file)?) {
+        (Some(user), None) => {
+            anyhow::bail!("there is no password for {user}; set {flag}, its variable or its file")
+        }
+        (user, password) => Ok(user.zip(password).map(|(user, password)| Credentials { user, password })),
     }
 }

@@ -1,7 +1,13 @@
 //! The command line.
 
+mod access;
+mod limits;
 mod migrate;
+mod secret;
 mod serve;
+mod tls;
+
+use std::time::Duration;
 
 use clap::{Parser, Subcommand};
 
@@ -28,4 +34,10 @@ impl Cli {
             Command::Migrate(migrate) => migrate.run(),
         }
     }
+}
+
+fn span(text: &str) -> Result<Duration, String> {
+    let span = humantime::parse_duration(text).map_err(|error| error.to_string())?;
+    let is_sensible = (Duration::from_secs(1)..=Duration::from_secs(365 * 86_400)).contains(&span);
+    is_sensible.then_some(span).ok_or_else(|| "give a time from 1s to 365d".into())
 }

@@ -4,10 +4,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing_subscriber::EnvFilter;
 
-use crate::node::{self, HostPort, LogRetention, Peers, ReadMode, Settings, parse_node_name};
+use super::access::Access;
+use super::limits::Limits;
+use super::tls::Tls;
+use crate::node::{self, HostPort, LogRetention, Peers, Rates, ReadMode, Settings, parse_node_name};
+use crate::{doors, service};
 
 /// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
 const BLOCKING_THREADS_MAX: usize = 32;
@@ -57,6 +60,15 @@ pub struct Serve {
     /// What to log: a level, or a list such as info,raftconf::push=debug
     #[arg(long, env = "RAFTCONF_VERBOSITY", default_value = "info", value_name = "FILTER", value_parser = log_filter)]
     verbosity: EnvFilter,
+
+    #[command(flatten)]
+    access: Access,
+
+    #[command(flatten)]
+    tls: Tls,
+
+    #[command(flatten)]
+    limits: Limits,
 }
 
 impl Serve {
@@ -71,27 +83,37 @@ impl Serve {
             .log_internal_errors(false)
             .init();
 
-        // Each client holds a connection, and the usual soft limit is 1,024.
-        let files = getrlimit(Resource::Nofile);
-        if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }) {
-            tracing::warn!(
-                "cannot raise the limit on open files, which bounds the number of clients: {error}"
-            );
-        }
-
+        let advertised = self.advertise.iter().map(|address| address.host.clone());
+        let doors = doors::Settings {
+            tls: self.tls.for_clients()?,
+            connections_max: self.limits.make_room_for_connections(),
+            timeout: self.limits.request_timeout,
+            proxies: self.access.trusted_proxies.clone(),
+            host_names: self
+                .access
+                .host_names
+                .iter()
+                .map(|name| name.trim().into())
+                .chain(advertised)
+                .collect(),
+            is_on_loopback: self.listen.ip().is_loopback(),
+        };
+        let rates = Rates::new(self.limits.client_read_rate, self.limits.client_write_rate);
         let settings = Settings {
             name: self.name,
             data_dir: self.data_dir,
             listen: self.listen,
             advertise: self.advertise,
             peers: self.peers.unwrap_or_default(),
-            read_mode: self.read_mode,
-            history_life: self.history_keep,
             retention: LogRetention {
                 entries: self.log_keep_entries.into(),
                 bytes: u64::from(self.log_keep_mib) << 20,
             },
             reserve_bytes: u64::from(self.reserve_mib) << 20,
+            listens_max: self.limits.max_listens,
+            security: self.access.into_security(self.tls.for_peers())?,
+            service: service::Settings { read_mode: self.read_mode, history_life: self.history_keep, rates },
+            doors,
         };
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
         let runtime = runtime.max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()?;

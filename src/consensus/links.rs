@@ -5,13 +5,16 @@ use std::error::Error;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
 use prost::Message;
+use tokio::net::TcpStream;
 use tonic::metadata::MetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Code, Request, Response, Status};
 
 use super::local::LocalNode;
+use super::seal::{Distrust, Seal};
 use super::wire::pb::peer_client::PeerClient;
 use super::wire::{self, pb};
 use crate::storage::{Member, NodeId};
@@ -34,6 +37,7 @@ pub enum Lane {
 #[derive(Clone)]
 pub struct Links {
     local: Arc<LocalNode>,
+    seal: Option<Seal>,
     channels: Arc<Mutex<HashMap<(String, Lane), Channel>>>,
 }
 
@@ -46,8 +50,8 @@ pub struct Link {
 }
 
 impl Links {
-    pub fn new(local: Arc<LocalNode>) -> Self {
-        Self { local, channels: Arc::default() }
+    pub fn new(local: Arc<LocalNode>, seal: Option<Seal>) -> Self {
+        Self { local, seal, channels: Arc::default() }
     }
 
     pub fn to(&self, id: NodeId, member: &Member) -> Link {
@@ -71,7 +75,7 @@ impl Links {
         let key = (address.to_owned(), lane);
         let channel = match channels.get(&key) {
             Some(channel) => channel.clone(),
-            None => channels.entry(key).insert_entry(connect(address)?).get().clone(),
+            None => channels.entry(key).insert_entry(connect(address, self.seal.clone())?).get().clone(),
         };
         Ok(PeerClient::new(channel).max_decoding_message_size(wire::MESSAGE_BYTES_MAX))
     }
@@ -115,18 +119,36 @@ impl Link {
 
 /// Whether a failed call is certain to have had no effect on the member.
 pub fn never_arrived(status: &Status) -> bool {
-    let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
-    status.code() == Code::FailedPrecondition || causes.any(|cause| cause.is::<tonic::ConnectError>())
+    status.code() == Code::FailedPrecondition || causes(status).any(|cause| cause.is::<tonic::ConnectError>())
 }
 
-fn connect(address: &str) -> Result<Channel, Status> {
+pub fn distrust(status: &Status) -> Option<&Distrust> {
+    causes(status).find_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref())
+}
+
+fn causes(status: &Status) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(status.source(), |&cause| cause.source())
+}
+
+fn connect(address: &str, seal: Option<Seal>) -> Result<Channel, Status> {
     let endpoint = Endpoint::from_shared(format!("http://{address}")).map_err(|_| {
         Status::failed_precondition(format!("{address:?} is no address; list the node in --peers"))
     })?;
-    Ok(endpoint
-        .connect_timeout(CONNECT_TIMEOUT)
+    let endpoint = endpoint
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(PING_TIMEOUT)
-        .keep_alive_while_idle(true)
-        .connect_lazy())
+        .keep_alive_while_idle(true);
+    let Some(seal) = seal else {
+        return Ok(endpoint.connect_timeout(CONNECT_TIMEOUT).connect_lazy());
+    };
+    let address = address.to_owned();
+    Ok(endpoint.connect_with_connector_lazy(tower::service_fn(move |uri: Uri| {
+        let (seal, address) = (seal.clone(), address.clone());
+        let dial = async move {
+            let socket = TcpStream::connect(address).await?;
+            socket.set_nodelay(true)?;
+            seal.dial(uri.host().unwrap_or_default(), socket).await.map(TokioIo::new)
+        };
+        async { tokio::time::timeout(CONNECT_TIMEOUT, dial).await? }
+    })))
 }

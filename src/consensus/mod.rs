@@ -15,6 +15,7 @@ mod progress;
 mod proposer;
 mod rejoin;
 mod retention;
+mod seal;
 mod server;
 mod snapshot_transfer;
 mod space;
@@ -38,6 +39,7 @@ pub use self::peers::{HostPort, Peers, parse_node_name};
 use self::progress::{Applied, Progress};
 pub use self::proposer::WriteFailure;
 pub use self::retention::LogRetention;
+pub use self::seal::Seal;
 pub use self::status::{ClusterStatus, MemberStatus};
 use self::{
     barrier::Barrier, forming::Former, links::Links, network::Network, proposer::Proposer, retention::Pins,
@@ -58,6 +60,8 @@ pub struct Setup {
     pub database: Database,
     /// `None` for a node with no peers.
     pub listener: Option<TcpListener>,
+    /// `None` leaves the peer port open, and its traffic plain.
+    pub seal: Option<Seal>,
     pub sinks: Vec<Arc<dyn ChangeSink>>,
     pub listeners: Arc<dyn ListenerSource>,
     pub retention: LogRetention,
@@ -76,9 +80,9 @@ pub struct Consensus {
 impl Consensus {
     /// When any of the `tasks` that it adds ends, the node must stop.
     pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Self> {
-        let Setup { local, database, listener, sinks, listeners, retention } = setup;
+        let Setup { local, database, listener, seal, sinks, listeners, retention } = setup;
         let local = Arc::new(local);
-        let links = Links::new(local.clone());
+        let links = Links::new(local.clone(), seal.clone());
         let (progress, log, state_machine) = open_storage(database.clone(), sinks).await?;
         let (pins, stored_bytes) = (Pins::default(), log.bytes_when_opened());
         let network = Network { links: links.clone(), pins: pins.clone() };
@@ -86,7 +90,8 @@ impl Consensus {
 
         forming::check_size(&raft, &local).await?;
         if let Some(listener) = listener {
-            let server = server::serve(listener, raft.clone(), local.clone(), database, listeners.clone());
+            let server =
+                server::serve(listener, seal, raft.clone(), local.clone(), database, listeners.clone());
             tasks.spawn(async { server.await.context("the peer port failed") });
         }
         let mut former = Former::new(raft.clone(), local.clone(), links.clone());
@@ -109,12 +114,17 @@ impl Consensus {
     }
 
     /// An outcome means that a majority has synced the command. The wait for it grows with the
-    /// size of the command, and with the `staged_bytes` that it commits.
-    pub async fn propose(&self, command: Command, staged_bytes: usize) -> Result<Outcome, WriteFailure> {
+    /// size of the command, and with the `staged_bytes` that it commits. It counts from `since`.
+    pub async fn propose(
+        &self,
+        command: Command,
+        staged_bytes: usize,
+        since: Instant,
+    ) -> Result<Outcome, WriteFailure> {
         if !self.local.space.takes_writes() {
             return Err(WriteFailure::DiskLow);
         }
-        self.proposer.propose(command, staged_bytes).await
+        self.proposer.propose(command, staged_bytes, since).await
     }
 
     /// See [`Barrier::pass`].

@@ -111,4 +111,15 @@ mod tests {
             assert!(error.contains(message), "{list}: {error}");
         }
     }
+
+    #[test]
+    fn fuzzed_lists_come_back_as_they_were_read() {
+        crate::fuzz::run_on_text(&["n1=10.0.0.1:7848, n2=[::1]:7848,n3=host:1"], |list| {
+            if let Ok(peers) = list.parse::<Peers>() {
+                let written: Vec<_> =
+                    peers.iter().map(|(name, address)| format!("{name}={address}")).collect();
+                assert_eq!(written.join(",").parse(), Ok(peers));
+            }
+        });
+    }
 }

@@ -27,6 +27,8 @@ const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 const ANSWER_TIMEOUT_PER_MIB: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 
+/// Rides out a burst. Under lasting overload, a longer wait would only make the refusal late.
+const ROOM_TIMEOUT: Duration = Duration::from_millis(250);
 const BYTES_IN_FLIGHT_MAX: usize = 64 << 20;
 pub const WRITES_IN_FLIGHT_MAX: usize = 4096;
 
@@ -63,18 +65,23 @@ impl Proposer {
         }
     }
 
-    pub async fn propose(&self, command: Command, staged_bytes: usize) -> Result<Outcome, WriteFailure> {
+    pub async fn propose(
+        &self,
+        command: Command,
+        staged_bytes: usize,
+        since: Instant,
+    ) -> Result<Outcome, WriteFailure> {
         let ticket =
             Ticket { process: self.process, sequence: self.sequence.fetch_add(1, Ordering::Relaxed) };
         let proposal = Proposal::new(ticket, &command).map_err(WriteFailure::Invalid)?;
         drop(command);
         let bytes = proposal.bytes().len();
-        let send_by = Instant::now() + SEND_TIMEOUT;
+        let send_by = since + SEND_TIMEOUT;
         let answer_by =
             send_by + ANSWER_TIMEOUT + ANSWER_TIMEOUT_PER_MIB * ((bytes + staged_bytes) >> 20) as u32;
 
         let weight = bytes.max(BYTES_IN_FLIGHT_MAX / WRITES_IN_FLIGHT_MAX) as u32;
-        let _room = timeout_at(send_by, self.room.acquire_many(weight))
+        let _room = timeout(ROOM_TIMEOUT, self.room.acquire_many(weight))
             .await
             .map_err(|_| WriteFailure::Overloaded)?;
 

@@ -16,7 +16,7 @@ use super::proposer::LeaderReply;
 use super::snapshot_transfer::SnapshotReceiver;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Raft, barrier, inquiry, proposer, stopped};
+use super::{Raft, Seal, barrier, inquiry, proposer, stopped};
 use crate::blocking;
 use crate::domain::ListenerSource;
 use crate::storage::{Database, Proposal, Types};
@@ -25,6 +25,7 @@ type Reply<T> = Result<Response<T>, Status>;
 
 pub async fn serve(
     listener: TcpListener,
+    seal: Option<Seal>,
     raft: Raft,
     local: Arc<LocalNode>,
     database: Database,
@@ -36,16 +37,18 @@ pub async fn serve(
         local,
         listeners,
     };
-    tonic::transport::Server::builder()
+    let server = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         // Each forwarded write is a stream, and its origin bounds how many it has.
         .max_concurrent_streams(proposer::WRITES_IN_FLIGHT_MAX as u32)
         // A burst of timed-out heartbeats or writes must not cost the connection.
         .http2_max_pending_accept_reset_streams(Some(proposer::WRITES_IN_FLIGHT_MAX))
-        .add_service(PeerServer::new(service).max_decoding_message_size(wire::MESSAGE_BYTES_MAX))
-        .serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true)))
-        .await
+        .add_service(PeerServer::new(service).max_decoding_message_size(wire::MESSAGE_BYTES_MAX));
+    match seal {
+        Some(seal) => server.serve_with_incoming(seal.guard(listener)).await,
+        None => server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await,
+    }
 }
 
 struct PeerService {

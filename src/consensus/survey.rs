@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use futures::future::join_all;
 
-use super::links::Links;
+use super::links::{Links, distrust};
 use super::local::LocalNode;
 use super::wire::{self, pb};
 use crate::storage::{ClusterId, Member, NodeId};
@@ -36,7 +36,10 @@ impl Survey {
                 Ok(introduction) => {
                     (introduction.client_address.parse().ok(), judge(local, &member, introduction))
                 }
-                Err(_) => (None, Sighting::Silent),
+                Err(status) => (
+                    None,
+                    distrust(&status).map_or(Sighting::Silent, |cause| Sighting::Unfit(cause.to_string())),
+                ),
             };
             let is_ours = sighting.cluster().is_some_and(|theirs| Some(theirs) == local.cluster());
             local.directory.note(name, client_address.filter(|_| is_ours));

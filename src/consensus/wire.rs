@@ -184,3 +184,38 @@ impl TryFrom<pb::TransferRequest> for TransferLeaderRequest<Types> {
         Ok(Self::new(required(request.from)?, NodeId(request.to), optional(request.last_log_id)?))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use prost::Message;
+
+    #[test]
+    fn fuzzed_messages_are_refused_or_survive_another_trip() {
+        let leader = Some(pb::LeaderId { term: 2, node: 7 });
+        let (vote, id) = (Some(pb::Vote { leader, committed: true }), Some(pb::LogId { leader, index: 3 }));
+        let entry =
+            crate::storage::Entry { log_id: required(id).unwrap(), payload: openraft::EntryPayload::Blank };
+        let samples = [
+            pb::AppendRequest {
+                vote,
+                previous: id,
+                committed: id,
+                entries: vec![crate::storage::encode_entry(&entry).into()],
+            }
+            .encode_to_vec(),
+            pb::VoteRequest { vote, last_log_id: id, leadership_transfer: true }.encode_to_vec(),
+            pb::TransferRequest { from: vote, to: 8, last_log_id: id }.encode_to_vec(),
+        ];
+        fn trip<Wire: Message + Default + From<T>, T: TryFrom<Wire>>(bytes: &[u8]) {
+            if let Some(read) = Wire::decode(bytes).ok().and_then(|wire| T::try_from(wire).ok()) {
+                assert!(T::try_from(read.into()).is_ok());
+            }
+        }
+        crate::fuzz::run(&samples, |bytes| {
+            trip::<pb::AppendRequest, AppendEntriesRequest<Types>>(bytes);
+            trip::<pb::VoteRequest, VoteRequest<Types>>(bytes);
+            trip::<pb::TransferRequest, TransferLeaderRequest<Types>>(bytes);
+        });
+    }
+}

@@ -3,6 +3,8 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use super::{Accounts, Secrets, User};
+
 /// What a client says about itself when it connects.
 pub type Labels = BTreeMap<String, String>;
 
@@ -14,8 +16,39 @@ pub struct Caller {
     pub labels: Arc<Labels>,
     /// Asks for the variant with this tag, where there is one.
     pub tag: Option<Arc<str>>,
-    #[expect(dead_code, reason = "carried with every call and listen; no rule restricts callers")]
-    pub token: Option<Arc<str>>,
+    pub credentials: Credentials,
+}
+
+#[derive(Clone)]
+pub enum Credentials {
+    None,
+    Token(Arc<str>),
+    Password(Arc<Login>),
+    /// What a listen keeps of either. It outlasts the token, as SDKs renew theirs and listen on.
+    Proven(Identity),
+}
+
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+/// A user, for as long as it has the password that it had.
+#[derive(Clone)]
+pub struct Identity(Arc<(String, Secrets)>);
+
+impl Identity {
+    pub fn new(name: String, user: &User) -> Self {
+        Self(Arc::new((name, user.secrets.clone())))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.0
+    }
+
+    pub fn user_in<'a>(&self, accounts: &'a Accounts) -> Option<&'a User> {
+        accounts.users.get(self.name()).filter(|user| user.secrets == self.0.1)
+    }
 }
 
 impl Caller {
@@ -30,11 +63,16 @@ impl Caller {
 
     #[cfg(test)]
     pub fn at(address: &str) -> Self {
-        Self { address: address.parse().unwrap(), labels: Arc::default(), tag: None, token: None }
+        Self {
+            address: address.parse().unwrap(),
+            labels: Arc::default(),
+            tag: None,
+            credentials: Credentials::None,
+        }
     }
 }
 
-/// Leaves the token out, so that it is safe to log.
+/// Leaves the credentials out, so that it is safe to log.
 impl fmt::Debug for Caller {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:?}", self.address, self.labels)

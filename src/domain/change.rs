@@ -1,4 +1,6 @@
-use super::{ConfigKey, Editions};
+use std::sync::Arc;
+
+use super::{Accounts, ConfigKey, Editions};
 
 /// What a key holds before and after a write or a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -20,4 +22,7 @@ pub trait ChangeSink: Send + Sync {
     /// Called in log order, once the changes can be read and before any of them is acknowledged
     /// on this node. It must not wait for a disk or a socket.
     fn accept(&self, changes: &[Change]);
+
+    /// Likewise, when the accounts may have changed.
+    fn accept_accounts(&self, _accounts: &Arc<Accounts>) {}
 }

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch, Version, Write};
+use super::{AccountEdit, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch, Version, Write};
 
 /// What a log entry asks of the state machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +23,7 @@ pub enum Command {
     SetQuota(NamespaceId, QuotaPatch),
     /// The leader has found these events expired, so that apply needs no clock and no scan.
     DropHistory(Vec<Version>),
+    EditAccounts(AccountEdit),
 }
 
 /// Drawn at random by the node that takes the write.

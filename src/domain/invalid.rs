@@ -13,6 +13,8 @@ pub enum Invalid {
     Character { field: &'static str, found: char },
     #[error("the id of a new namespace contains {found:?}; use only ASCII letters, digits, _ and -")]
     NamespaceIdCharacter { found: char },
+    #[error("the namespace's name contains {found:?}; remove it")]
+    NamespaceNameCharacter { found: char },
     #[error("the default namespace always exists, and cannot be renamed or removed")]
     DefaultNamespace,
     #[error("there are {count} {what}; keep at most {limit}")]
@@ -27,6 +29,12 @@ pub enum Invalid {
     ContentTooLarge { bytes: usize, limit: usize },
     #[error("the write is {bytes} bytes and the limit is {limit}; split it")]
     WriteTooLarge { bytes: usize, limit: usize },
+    #[error(
+        "write the resource as namespace:group:config/dataId or namespace:group:*, with names and * alone"
+    )]
+    Resource,
+    #[error("the action must be r, w or rw")]
+    Action,
     #[error("{item}: {cause}")]
     Within { item: String, cause: Box<Invalid> },
 }

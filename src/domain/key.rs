@@ -102,12 +102,16 @@ impl SpelledKey {
     }
 }
 
+pub(super) fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || "_-.:".contains(c)
+}
+
 pub(super) fn check_name(field: &'static str, name: &str, chars_max: usize) -> Result<(), Invalid> {
     if name.is_empty() {
         return Err(Invalid::Missing { field });
     }
     check_length(field, name, chars_max)?;
-    match name.chars().find(|&c| !c.is_alphanumeric() && !"_-.:".contains(c)) {
+    match name.chars().find(|&c| !is_name_character(c)) {
         Some(found) => Err(Invalid::NameCharacter { field, found }),
         None => Ok(()),
     }

@@ -3,11 +3,13 @@
 //! The types that derive `Serialize` are stored by position. Their fields are fixed within a
 //! format version, and their enums only ever gain variants at the end.
 
+mod account;
 mod caller;
 mod change;
 mod command;
 mod config;
 mod content;
+mod grant;
 mod history;
 mod invalid;
 mod key;
@@ -19,11 +21,13 @@ mod search;
 mod variant;
 mod write;
 
-pub use caller::{Caller, Labels};
+pub use account::{ADMIN, AccountEdit, AccountRefusal, Accounts, Secrets, User};
+pub use caller::{Caller, Credentials, Identity, Labels, Login};
 pub use change::{Change, ChangeSink};
 pub use command::{Chunk, Command, StageId};
 pub use config::{Config, ConfigId, ConfigType, DetailsPatch, Revision, Version};
 pub use content::{Content, Md5};
+pub use grant::{Grant, Right, Rights};
 pub use history::{Event, Expiry, Mark};
 pub use invalid::Invalid;
 pub use key::{ConfigKey, SpelledKey};

@@ -68,6 +68,14 @@ pub enum NamespaceEdit {
 }
 
 impl NamespaceEdit {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Self::Create(_) => "create",
+            Self::Rename(_) => "rename",
+            Self::Remove => "remove",
+        }
+    }
+
     /// Ids and names are held to the rules of Nacos, so that they can be taken back there.
     pub fn check(&self, id: &NamespaceId) -> Result<(), Invalid> {
         if id.is_default() {
@@ -84,7 +92,7 @@ impl NamespaceEdit {
             return Err(Invalid::Missing { field });
         }
         if let Some(found) = namespace.name.chars().find(|&c| "@#$%^&*".contains(c)) {
-            return Err(Invalid::Character { field, found });
+            return Err(Invalid::NamespaceNameCharacter { found });
         }
         check_line(field, &namespace.name, NAME_CHARS_MAX)?;
         check_length("the namespace's description", &namespace.description, DESCRIPTION_CHARS_MAX)

@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigKey, Editions, NamespaceId, Revision};
+use super::{AccountRefusal, ConfigKey, Editions, NamespaceId, Revision};
 
 /// How an applied command ended. Each one that is carried out takes a revision.
 pub type Outcome = Result<Revision, Refusal>;
@@ -24,4 +24,6 @@ pub enum Refusal {
     NoSuchNamespace(NamespaceId),
     #[error("the first parts of the write expired before its last arrived; send it again")]
     StageExpired,
+    #[error(transparent)]
+    Account(AccountRefusal),
 }

@@ -1,9 +1,11 @@
 //! Which configs a search asks for.
 
+use serde::{Deserialize, Serialize};
+
 use super::{Config, ConfigKey, ConfigType, Invalid, NamespaceId};
 
 /// Text to compare with. Case matters.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pattern {
     #[default]
     Any,
@@ -33,7 +35,7 @@ impl Pattern {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct KeyPattern {
     pub namespace: Pattern,
     pub group: Pattern,

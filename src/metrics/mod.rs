@@ -23,6 +23,10 @@ pub struct Metrics {
     pub listens: Gauge,
     pub pushes: Counter,
     pub push_acks: Counter,
+    pub refusals: Counter,
+    pub peer_refusals: Counter,
+    pub audit_dropped: Counter,
+    pub shed: Counter,
     registry: Registry,
 }
 
@@ -50,6 +54,14 @@ impl Metrics {
             listens: add(r, "listens", "Keys listened to, over all streams and polls"),
             pushes: add(r, "pushes", "Change notices sent, repeats included"),
             push_acks: add(r, "push_acks", "Change notices that a client acknowledged"),
+            refusals: add(
+                r,
+                "refusals",
+                "Failed logins, and calls refused or in audit found to lack a right",
+            ),
+            peer_refusals: add(r, "peer_refusals", "Connections to the peer port that failed the handshake"),
+            audit_dropped: add(r, "audit_dropped", "Entries left out of the audit log"),
+            shed: add(r, "shed", "Calls refused for overload or for a client's rate"),
             registry,
         }
     }

@@ -73,4 +73,21 @@ mod tests {
             assert!(text.parse::<Addresses>().is_err(), "{text}");
         }
     }
+
+    #[test]
+    fn fuzzed_addresses_are_http_with_no_user() {
+        crate::fuzz::run_on_text(
+            &["h:8848,https://[::1]/nacos/index.html#/a?b", "http://me:secret@h"],
+            |list| {
+                for address in list.parse::<Addresses>().map(|all| all.0).unwrap_or_default() {
+                    let url = Url::parse(&address).unwrap();
+                    assert!(
+                        url.scheme().starts_with("http")
+                            && url.username().is_empty()
+                            && url.password().is_none()
+                    );
+                }
+            },
+        );
+    }
 }

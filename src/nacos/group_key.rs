@@ -13,3 +13,17 @@ pub fn parse(text: &str) -> Option<ConfigKey> {
     let (data_id, group) = (parts.next()?, parts.next()?);
     ConfigKey::new(parts.next().unwrap_or_default(), group, data_id).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_keys_come_back_as_they_were_read() {
+        crate::fuzz::run_on_text(&["app.yaml+G+dev", "名+G"], |text| {
+            if let Some(key) = parse(text) {
+                assert_eq!(parse(&write(&key, key.namespace())), Some(key));
+            }
+        });
+    }
+}

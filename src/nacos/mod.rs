@@ -9,7 +9,7 @@ mod parameters;
 mod writes;
 
 use crate::domain::Invalid;
-use crate::service::ServiceError;
+use crate::service::{Denied, ServiceError};
 
 /// The header in which a client asks for the variant with a tag, on both protocols.
 const TAG_HEADER: &str = "Vipserver-Tag";
@@ -29,5 +29,17 @@ enum Failure {
 impl From<Invalid> for Failure {
     fn from(invalid: Invalid) -> Self {
         Self::Service(invalid.into())
+    }
+}
+
+/// The words of Nacos. A Terraform provider logs in again on those for an expired token, and no others.
+fn headline(denied: &Denied) -> &'static str {
+    match denied {
+        Denied::NoAccounts | Denied::NoCredentials | Denied::WrongPassword | Denied::TooManyLogins => {
+            "user not found!"
+        }
+        Denied::BadToken => "token invalid!",
+        Denied::ExpiredToken => "token expired!",
+        Denied::NotGranted { .. } => "authorization failed!",
     }
 }

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::MayHear;
 use crate::domain::{Caller, Change, ListenRecord, Md5, SpelledKey};
 use crate::dump::Cache;
 use crate::metrics::METRICS;
@@ -135,14 +136,14 @@ impl Inbox {
 
     /// The notices to send now. They count as sent from here on, so a change that comes while they
     /// are on their way gets a notice of its own.
-    pub fn take_due(&mut self, cache: &Cache, now: Instant) -> Vec<Notice> {
+    pub fn take_due(&mut self, cache: &Cache, may_hear: impl MayHear, now: Instant) -> Vec<Notice> {
         let mut notices = Vec::new();
         self.owed.retain(|key, owed| {
             if owed.due > now {
                 return true;
             }
             owed.last_id.and_then(|id| self.unacked.remove(&id));
-            let Some(listener) = self.listens.get(key) else {
+            let Some(listener) = self.listens.get(key).filter(|listener| may_hear(&listener.caller, key.key())) else {
                 return false;
             };
             let item = cache.get(key.key(), &listener.caller);

@@ -9,3 +9,10 @@ mod watches;
 pub use inbox::Notice;
 pub use registry::{ClientKind, Listen, News, Registry, Subscription, TooManyListens};
 pub use watches::{Difference, Occasion, Presence, Watch, WatchLimit};
+
+use crate::domain::{Caller, ConfigKey};
+
+/// Asked as each push is about to go out.
+pub trait MayHear: Fn(&Caller, &ConfigKey) -> bool + Copy {}
+
+impl<F: Fn(&Caller, &ConfigKey) -> bool + Copy> MayHear for F {}

@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
@@ -8,6 +8,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
+use super::MayHear;
 use super::inbox::{Inbox, Notice};
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
@@ -24,8 +25,12 @@ pub struct Listen {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("one connection can listen to at most {} configs; use several clients", Self::LIMIT)]
-pub struct TooManyListens;
+pub enum TooManyListens {
+    #[error("one connection can listen to at most {} configs; use several clients", Self::LIMIT)]
+    OnConnection,
+    #[error("this node has as many listens as its --max-listens allows; use another node")]
+    OnNode,
+}
 
 impl TooManyListens {
     /// Most SDKs open another connection after 3,000 keys. The Rust SDK keeps all on one.
@@ -60,6 +65,8 @@ pub struct Registry {
     clients: Mutex<Clients>,
     watchers: Mutex<Clients>,
     last_client_id: AtomicU64,
+    /// How many more listens it takes. It changes under the lock of `clients_by_key`.
+    room: AtomicUsize,
 }
 
 type Clients = HashMap<u64, Arc<Client>>;
@@ -81,13 +88,14 @@ impl Client {
 
 impl Registry {
     /// `cache` must take each change before the registry does.
-    pub fn new(cache: Arc<Cache>) -> Self {
+    pub fn new(cache: Arc<Cache>, listens_max: usize) -> Self {
         Self {
             cache,
             clients_by_key: RwLock::default(),
             clients: Mutex::default(),
             watchers: Mutex::default(),
             last_client_id: AtomicU64::new(0),
+            room: listens_max.into(),
         }
     }
 
@@ -164,11 +172,14 @@ impl Subscription {
         let mut inbox = self.client.inbox.lock();
         let new = listens.iter().filter(|listen| !inbox.listens_to(&listen.key)).count();
         if inbox.len() + new > TooManyListens::LIMIT {
-            return Err(TooManyListens);
+            return Err(TooManyListens::OnConnection);
+        } else if new > self.registry.room.load(Ordering::Relaxed) {
+            return Err(TooManyListens::OnNode);
         }
         for Listen { key, held } in listens {
             if inbox.listen(key.clone(), *held, caller.clone()) {
                 clients_by_key.entry(key.clone()).or_default().insert(self.id, self.client.clone());
+                self.registry.room.fetch_sub(1, Ordering::Relaxed);
                 METRICS.listens.inc();
             }
         }
@@ -193,6 +204,7 @@ impl Subscription {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
         for key in keys.into_iter().filter(|key| inbox.unlisten(key)) {
+            self.registry.room.fetch_add(1, Ordering::Relaxed);
             METRICS.listens.dec();
             if let Some(clients) = clients_by_key.get_mut(&key) {
                 clients.remove(&self.id);
@@ -216,10 +228,10 @@ impl Subscription {
     }
 
     /// See [`Watches::add`].
-    pub fn watch(&self, watch: Watch, known: HashSet<ConfigKey>) -> Result<(), WatchLimit> {
+    pub fn watch(&self, caller: &Caller, watch: Watch, known: HashSet<ConfigKey>) -> Result<(), WatchLimit> {
         let mut watchers = self.registry.watchers.lock();
         watchers.insert(self.id, self.client.clone());
-        self.client.watches.lock().add(watch, known)
+        self.client.watches.lock().add(caller.clone(), watch, known)
     }
 
     /// See [`Watches::compare`].
@@ -241,13 +253,13 @@ impl Subscription {
     }
 
     /// Waits until there is news. A client that is slow to ask gets less, not a backlog.
-    pub async fn next_news(&self) -> News {
+    pub async fn next_news(&self, may_hear: impl MayHear) -> News {
         loop {
             let (notices, next_due) = {
                 let mut inbox = self.client.inbox.lock();
-                (inbox.take_due(&self.registry.cache, Instant::now()), inbox.next_due())
+                (inbox.take_due(&self.registry.cache, may_hear, Instant::now()), inbox.next_due())
             };
-            let differences = self.client.watches.lock().take_differences(&self.registry.cache);
+            let differences = self.client.watches.lock().take_differences(&self.registry.cache, may_hear);
             if !notices.is_empty() || !differences.is_empty() {
                 METRICS.pushes.inc_by(notices.len() as u64);
                 return News { notices, differences };

@@ -31,7 +31,7 @@ impl Rig {
     /// The config `a` is "0", and the client listens with that.
     fn new() -> Self {
         let cache = Arc::<Cache>::default();
-        let registry = Arc::new(Registry::new(cache.clone()));
+        let registry = Arc::new(Registry::new(cache.clone(), usize::MAX));
         let rig = Self {
             cache,
             client: registry.subscribe(ClientKind::Stream),
@@ -64,7 +64,8 @@ impl Rig {
     /// The seconds from now at which notices are sent, until no more are.
     async fn sends(&self, mut react: impl FnMut(&Notice)) -> Vec<u64> {
         let (start, mut times) = (Instant::now(), Vec::new());
-        while let Ok(News { notices, .. }) = timeout(Duration::from_secs(3600), self.client.next_news()).await
+        while let Ok(News { notices, .. }) =
+            timeout(Duration::from_secs(3600), self.client.next_news(|_, _| true)).await
         {
             notices.iter().for_each(&mut react);
             times.extend(notices.iter().map(|_| start.elapsed().as_secs()));
@@ -100,7 +101,7 @@ async fn changes_merge_and_a_fetch_or_a_current_listen_ends_the_repeats() {
 async fn a_change_while_a_notice_is_on_its_way_gets_its_own() {
     let rig = Rig::new();
     rig.publish("1");
-    let first = rig.client.next_news().await.notices;
+    let first = rig.client.next_news(|_, _| true).await.notices;
     rig.fetch();
     rig.publish("2");
     rig.client.acked(first[0].id);
@@ -168,12 +169,12 @@ async fn only_a_change_in_what_the_client_is_served_is_told() {
 async fn a_watch_is_silent_until_compared_and_then_tells_only_what_lasts() {
     let rig = Rig::new();
     let told = async || {
-        let news = timeout(Duration::from_secs(3600), rig.client.next_news()).await.ok()?;
+        let news = timeout(Duration::from_secs(3600), rig.client.next_news(|_, _| true)).await.ok()?;
         let configs = news.differences.iter().flat_map(|difference| &difference.configs);
         Some(Vec::from_iter(configs.map(|config| (config.key.data_id().to_owned(), config.exists))))
     };
     let watch = Watch { name: "all".into(), pattern: KeyPattern::ANY };
-    rig.client.watch(watch, [key("gone").key().clone()].into()).unwrap();
+    rig.client.watch(&caller(), watch, [key("gone").key().clone()].into()).unwrap();
     rig.write(Operation::publish("early", "1"));
     assert_eq!(told().await, None);
 

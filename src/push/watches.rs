@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use crate::domain::{ConfigKey, KeyPattern};
+use super::MayHear;
+use crate::domain::{Caller, ConfigKey, KeyPattern};
 use crate::dump::Cache;
 
 /// A pattern, and the client's own name for it.
@@ -55,6 +56,7 @@ pub enum Occasion {
 pub struct Watches(HashMap<Arc<str>, State>);
 
 struct State {
+    caller: Caller,
     pattern: KeyPattern,
     known: HashSet<ConfigKey>,
     /// Keys of which `known` may be wrong.
@@ -71,6 +73,7 @@ impl Watches {
     /// Adds a watch or renews it. It reports nothing until [`Self::compare`].
     pub fn add(
         &mut self,
+        caller: Caller,
         Watch { name, pattern }: Watch,
         known: HashSet<ConfigKey>,
     ) -> Result<(), WatchLimit> {
@@ -80,7 +83,7 @@ impl Watches {
         let known: HashSet<_> =
             known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
         let doubtful = known.iter().cloned().collect();
-        self.0.insert(name, State { pattern, known, doubtful, occasion: None });
+        self.0.insert(name, State { caller, pattern, known, doubtful, occasion: None });
         Ok(())
     }
 
@@ -107,10 +110,10 @@ impl Watches {
         }
     }
 
-    pub fn take_differences(&mut self, cache: &Cache) -> Vec<Difference> {
+    pub fn take_differences(&mut self, cache: &Cache, may_hear: impl MayHear) -> Vec<Difference> {
         let differences = self.0.iter_mut().filter_map(|(name, state)| {
             let occasion = std::mem::replace(state.occasion.as_mut()?, Occasion::Change);
-            let configs = state.settle(cache);
+            let configs = state.settle(cache, may_hear);
             (occasion == Occasion::Start || !configs.is_empty()).then(|| Difference {
                 watch: name.clone(),
                 occasion,
@@ -122,8 +125,9 @@ impl Watches {
 }
 
 impl State {
-    fn settle(&mut self, cache: &Cache) -> Vec<Presence> {
-        let doubtful = std::mem::take(&mut self.doubtful).into_iter();
+    fn settle(&mut self, cache: &Cache, may_hear: impl MayHear) -> Vec<Presence> {
+        let doubtful =
+            std::mem::take(&mut self.doubtful).into_iter().filter(|key| may_hear(&self.caller, key));
         let actual = doubtful.map(|key| Presence { exists: cache.has_formal(&key), key });
         let is_news = |Presence { key, exists }: &Presence| match exists {
             true => self.known.len() < WatchLimit::MATCHES_MAX && self.known.insert(key.clone()),

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{Bulk, Record, Selection, Service, ServiceError, WriteRequest};
+use crate::access::Need;
 use crate::domain::{
     Action, Caller, Condition, Config, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Expected,
-    Invalid, Md5, NamespaceId, Operation, Paging, Publication, Refusal,
+    Invalid, Md5, NamespaceId, Operation, Paging, Publication, Refusal, Right,
 };
 
 /// What an import does about configs that exist.
@@ -83,7 +84,7 @@ impl Service {
         author: String,
         ids: HashSet<ConfigId>,
     ) -> Result<(), ServiceError> {
-        let found = self.list(caller, Selection::Ids(ids), Paging::ALL).await?.items;
+        let found = self.list_for(Right::Write, caller, Selection::Ids(ids), Paging::ALL).await?.items;
         let removals = found.into_iter().map(|(key, config)| Operation {
             key,
             // Another config may have taken the key since.
@@ -102,6 +103,8 @@ impl Service {
         configs: Vec<Incoming>,
         message: &str,
     ) -> Result<Report, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::See(&namespace))?;
         let (report, operations) = self
             .scan(move |view| {
                 view.namespace(&namespace)?.ok_or_else(|| Refusal::NoSuchNamespace(namespace.clone()))?;
@@ -110,6 +113,8 @@ impl Service {
                     let Incoming { group, data_id, .. } = &incoming;
                     let key = ConfigKey::new(namespace.as_str(), group, data_id)
                         .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))?;
+                    // The write checks too, but the report tells which of the others exist.
+                    permit.check(Need::Config(Right::Write, &key))?;
                     plan.add(policy, view.config(&key)?, key, incoming);
                 }
                 plan.close()

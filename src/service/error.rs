@@ -1,6 +1,8 @@
 use super::Bulk;
+use crate::access::Denied;
 use crate::consensus::WriteFailure;
 use crate::domain::{ConfigId, Invalid, Refusal};
+use crate::metrics::METRICS;
 use crate::push::{TooManyListens, WatchLimit};
 
 /// Why a call failed. Only after `UnknownOutcome` may a write have taken effect.
@@ -24,6 +26,10 @@ pub enum ServiceError {
     NoSuchId(ConfigId),
     #[error("that history entry belongs to another config; check the data id, group and namespace")]
     EventOfAnotherConfig,
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error("this client has made its {limit} {what} a second; slow down")]
+    TooFast { what: &'static str, limit: u32 },
     #[error(transparent)]
     Unavailable(#[from] Unavailable),
     #[error(
@@ -63,7 +69,10 @@ impl From<WriteFailure> for ServiceError {
     fn from(failure: WriteFailure) -> Self {
         match failure {
             WriteFailure::Invalid(invalid) => invalid.into(),
-            WriteFailure::Overloaded => Unavailable::Overloaded.into(),
+            WriteFailure::Overloaded => {
+                METRICS.shed.inc();
+                Unavailable::Overloaded.into()
+            }
             WriteFailure::DiskLow => Unavailable::DiskLow.into(),
             WriteFailure::NoQuorum => Unavailable::NoQuorum.into(),
             WriteFailure::Unknown => Self::UnknownOutcome,

@@ -7,69 +7,111 @@ use super::{
     ClientKind, ClusterListens, Found, Freshness, Listen, News, Occasion, Service, ServiceError, Watch,
     WatchLimit,
 };
-use crate::domain::{Caller, ConfigKey, ListenerQuery, SpelledKey};
+use crate::access::{Access, Denied, Need};
+use crate::blocking;
+use crate::domain::{Caller, ConfigKey, ListenerQuery, Right, SpelledKey};
 use crate::metrics::METRICS;
 use crate::push::Subscription;
 
+/// Checking one key against a user's grants takes about as long as parsing this much.
+const CHECK_COST_BYTES: usize = 256;
+
 /// A connected client that can be told of changes. Dropping it ends its listens and watches.
-pub struct Listener(Subscription);
+pub struct Listener {
+    subscription: Subscription,
+    access: Arc<Access>,
+}
+
+/// The answer to a batch of listens.
+pub struct Compared {
+    /// What the client should fetch at once.
+    pub changed: Vec<SpelledKey>,
+    pub freshness: Freshness,
+    /// One for each key that is left out.
+    pub denials: Vec<Denied>,
+}
 
 impl Listener {
     /// Waits until the client should be told of some changes. Safe to cancel.
     pub async fn next_news(&self) -> News {
-        self.0.next_news().await
+        self.subscription.next_news(|listener, key| self.access.lets_hear(listener, key)).await
     }
 
     /// The tag that a query must use to get what the listen to `key` was compared with.
     pub fn tag_for(&self, key: &ConfigKey) -> Option<Arc<str>> {
-        self.0.tag_for(key)
+        self.subscription.tag_for(key)
     }
 
     pub fn acked(&self, notice_id: u64) {
-        self.0.acked(notice_id);
+        self.subscription.acked(notice_id);
     }
 
     /// Records what the client was served, so that a notice it has followed is not repeated.
     pub fn served(&self, key: &ConfigKey, found: Option<&Found>) {
-        self.0.served(key, found.map(|found| found.record.config.md5));
+        self.subscription.served(key, found.map(|found| found.record.config.md5));
     }
 
     pub fn unlisten(&self, keys: impl IntoIterator<Item = SpelledKey>) {
-        self.0.unlisten(keys);
+        self.subscription.unlisten(keys);
     }
 
     pub fn unwatch(&self, name: &str) {
-        self.0.unwatch(name);
+        self.subscription.unwatch(name);
     }
 }
 
 impl Service {
     /// Needs no quorum: SDKs assume that they are connected 100 ms after saying so.
     pub fn new_listener(&self, kind: ClientKind) -> Listener {
-        Listener(self.registry.subscribe(kind))
+        Listener { subscription: self.registry.subscribe(kind), access: self.access.clone() }
     }
 
-    /// Adds listens, and returns the keys that the client should fetch at once.
+    /// Adds the listens that the caller may have, and fails if that is none. SDKs put all of an
+    /// application's keys in one batch, and one that is not granted must not silence the rest.
     ///
     /// The listens stand even if this node cannot compare them now. It does when it can.
     pub async fn listen(
         &self,
         caller: &Caller,
-        Listener(subscription): &Listener,
+        Listener { subscription, .. }: &Listener,
         listens: Vec<Listen>,
-    ) -> Result<(Vec<SpelledKey>, Freshness), ServiceError> {
-        subscription.listen(caller, &listens)?;
-        if self.availability.has_contact() || !self.availability.serves_stale() {
-            self.availability.barrier().await?;
-            return Ok((subscription.compare(caller, listens), Freshness::Fresh));
+    ) -> Result<Compared, ServiceError> {
+        self.rates.count_read(caller)?;
+        let freshness = self.catch_up_if_able().await;
+        let permit = self.access.permit(caller).await;
+        let caller = permit.caller().clone();
+        let (listens, denials): (Vec<_>, Vec<_>) =
+            blocking::sized(listens.len() * CHECK_COST_BYTES, move || {
+                permit.check(Need::Login)?;
+                let checked = listens
+                    .into_iter()
+                    .map(|one| permit.check(Need::Config(Right::Read, one.key.key())).map(|()| one));
+                Ok(checked.partition_result())
+            })
+            .await
+            .unwrap_or_else(|denied| (Vec::new(), vec![denied]));
+        if let Some(denied) = denials.first().filter(|_| listens.is_empty()) {
+            return freshness.and(Err(denied.clone().into()));
+        }
+        subscription.listen(&caller, &listens)?;
+        if freshness? == Freshness::Fresh {
+            return Ok(Compared {
+                changed: subscription.compare(&caller, listens),
+                freshness: Freshness::Fresh,
+                denials,
+            });
         }
 
         // Md5s have no order, so a client that has any content may have newer content than ours.
         METRICS.stale_answers.inc();
         let helped = listens
             .into_iter()
-            .filter(|listen| listen.held.is_none() && self.cache.get(listen.key.key(), caller).is_some());
-        Ok((helped.map(|listen| listen.key).collect(), Freshness::Stale))
+            .filter(|listen| listen.held.is_none() && self.cache.get(listen.key.key(), &caller).is_some());
+        Ok(Compared {
+            changed: helped.map(|listen| listen.key).collect(),
+            freshness: Freshness::Stale,
+            denials,
+        })
     }
 
     /// Adds a watch or renews it. Where its matches differ from those `known` comes as news.
@@ -77,18 +119,21 @@ impl Service {
     /// The watch stands even if it has too many matches.
     pub async fn watch(
         &self,
-        _caller: &Caller,
-        Listener(subscription): &Listener,
+        caller: &Caller,
+        Listener { subscription, .. }: &Listener,
         watch: Watch,
         known: HashSet<ConfigKey>,
         occasion: Occasion,
     ) -> Result<(), ServiceError> {
-        subscription.watch(watch.clone(), known)?;
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::Browse(&watch.pattern.namespace))?;
+        subscription.watch(permit.caller(), watch.clone(), known)?;
         let Watch { name, pattern } = watch;
         let matches = self.scan(move |view| {
             Ok(view
                 .configs(&pattern)
                 .map_ok(|(key, _)| key)
+                .filter_ok(|key| permit.may_read(key))
                 .take(WatchLimit::MATCHES_MAX + 1)
                 .try_collect()?)
         });
@@ -101,10 +146,23 @@ impl Service {
     /// Who listens, on all nodes that answer.
     pub async fn find_listens(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         query: ListenerQuery,
     ) -> Result<ClusterListens, ServiceError> {
         self.check_serving()?;
-        Ok(self.consensus.find_listens(query).await)
+        self.rates.count_read(caller)?;
+        self.catch_up_if_able().await?;
+        let permit = self.access.permit(caller).await;
+        permit.check(if let ListenerQuery::To(key) = &query {
+            Need::Config(Right::Read, key)
+        } else {
+            Need::Login
+        })?;
+        let mut found = self.consensus.find_listens(query).await;
+        Ok(blocking::sized(found.records.len() * CHECK_COST_BYTES, move || {
+            found.records.retain(|record| permit.may_read(&record.key));
+            found
+        })
+        .await)
     }
 }

@@ -1,8 +1,10 @@
 //! The operations. Every front door calls these, and nothing below them.
 
+mod accounts;
 mod availability;
 mod bulk;
 mod error;
+mod gate;
 mod history;
 mod listens;
 mod namespaces;
@@ -14,21 +16,25 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::accounts::Founding;
 pub use self::availability::{Freshness, ReadMode};
 pub use self::bulk::{Destination, Incoming, Original, Policy, Report};
 pub use self::error::{ServiceError, Unavailable};
+pub use self::gate::Rates;
 pub use self::history::Revealed;
-pub use self::listens::Listener;
+pub use self::listens::{Compared, Listener};
 pub use self::namespaces::NamespaceStatus;
 pub use self::reads::{Found, Record};
 pub use self::search::{Bulk, Selection};
 pub use self::writes::WriteRequest;
+pub use crate::access::{Denied, Session};
 pub use crate::consensus::{ClusterListens, ClusterStatus, HostPort, MemberStatus};
 pub use crate::push::{
     ClientKind, Difference, Listen, News, Notice, Occasion, Presence, TooManyListens, Watch, WatchLimit,
 };
 
 use self::availability::Availability;
+use crate::access::Access;
 use crate::consensus::Consensus;
 use crate::dump::Cache;
 use crate::push::Registry;
@@ -39,8 +45,16 @@ pub struct Service {
     database: Database,
     cache: Arc<Cache>,
     registry: Arc<Registry>,
+    access: Arc<Access>,
     availability: Availability,
+    rates: Rates,
     history_life: Duration,
+}
+
+pub struct Settings {
+    pub read_mode: ReadMode,
+    pub history_life: Duration,
+    pub rates: Rates,
 }
 
 impl Service {
@@ -49,11 +63,11 @@ impl Service {
         database: Database,
         cache: Arc<Cache>,
         registry: Arc<Registry>,
-        read_mode: ReadMode,
-        history_life: Duration,
+        access: Arc<Access>,
+        Settings { read_mode, history_life, rates }: Settings,
     ) -> Self {
         let availability = Availability::new(consensus.clone(), read_mode);
-        Self { consensus, database, cache, registry, availability, history_life }
+        Self { consensus, database, cache, registry, access, availability, rates, history_life }
     }
 
     /// Reacts to the loss and return of the quorum, for as long as the node runs.
@@ -72,7 +86,8 @@ impl Service {
 
     /// Whether a load balancer should send clients here: the node can vouch for its answers.
     pub fn check_ready(&self) -> Result<(), Unavailable> {
-        self.availability.check_ready()
+        self.availability.check_ready()?;
+        if self.access.awaits_admin() { Err(Unavailable::Joining) } else { Ok(()) }
     }
 
     /// Whether a client should connect or stay here: the node can answer, if only with stale copies.

@@ -1,22 +1,28 @@
 use std::io;
 
+use itertools::Itertools;
+
 use super::{Service, ServiceError};
-use crate::domain::{Caller, Command, Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
+use crate::access::{Need, Permit};
+use crate::domain::{Caller, Command, KeyPattern, Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
 use crate::storage::View;
 
 pub struct NamespaceStatus {
     pub id: NamespaceId,
     pub namespace: Namespace,
-    /// With no bounds if none is set, and always with the number of configs.
+    /// With no bounds if none is set, and always with the number of configs that the caller may read.
     pub quota: Quota,
 }
 
 impl Service {
-    /// The default one, and then those that were created.
-    pub async fn namespaces(&self, _caller: &Caller) -> Result<Vec<NamespaceStatus>, ServiceError> {
-        self.scan(|view| {
+    /// The default one, and then those that were created, of those in which the caller has a grant.
+    pub async fn namespaces(&self, caller: &Caller) -> Result<Vec<NamespaceStatus>, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::Login)?;
+        self.scan(move |view| {
+            let shown = view.namespaces().filter_ok(|(id, _)| permit.shows(Need::See(id)));
             let all =
-                view.namespaces().map(|found| found.and_then(|(id, namespace)| status(view, id, namespace)));
+                shown.map(|found| found.and_then(|(id, namespace)| status(view, &permit, id, namespace)));
             Ok(all.collect::<io::Result<_>>()?)
         })
         .await
@@ -24,47 +30,66 @@ impl Service {
 
     pub async fn namespace(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         id: NamespaceId,
     ) -> Result<Option<NamespaceStatus>, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::See(&id))?;
         self.scan(move |view| {
-            Ok(view.namespace(&id)?.map(|namespace| status(view, id, namespace)).transpose()?)
+            Ok(view.namespace(&id)?.map(|namespace| status(view, &permit, id, namespace)).transpose()?)
         })
         .await
     }
 
     pub async fn edit_namespace(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         id: NamespaceId,
         edit: NamespaceEdit,
     ) -> Result<(), ServiceError> {
+        let (permit, action) =
+            (self.admit_writer(caller).await?, format!("{} the namespace {id}", edit.verb()));
+        permit.check(Need::Admin(&action))?;
         edit.check(&id)?;
-        self.carry_out(Command::EditNamespace(id, edit)).await.map(drop)
+        self.administer(&permit, action, Command::EditNamespace(id, edit)).await
     }
 
     /// The namespace need not exist.
-    pub async fn quota(&self, _caller: &Caller, id: NamespaceId) -> Result<Quota, ServiceError> {
-        self.scan(move |view| Ok(quota(view, &id)?)).await
+    pub async fn quota(&self, caller: &Caller, id: NamespaceId) -> Result<Quota, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::See(&id))?;
+        self.scan(move |view| Ok(quota(view, &permit, &id)?)).await
     }
 
     pub async fn set_quota(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         id: NamespaceId,
         patch: QuotaPatch,
     ) -> Result<(), ServiceError> {
-        self.carry_out(Command::SetQuota(id, patch)).await.map(drop)
+        let (permit, action) = (self.admit_writer(caller).await?, format!("set the quota of {id}"));
+        permit.check(Need::Admin(&action))?;
+        self.administer(&permit, action, Command::SetQuota(id, patch)).await
     }
 }
 
-fn status(view: &View, id: NamespaceId, namespace: Namespace) -> io::Result<NamespaceStatus> {
-    Ok(NamespaceStatus { quota: quota(view, &id)?, id, namespace })
+fn status(
+    view: &View,
+    permit: &Permit,
+    id: NamespaceId,
+    namespace: Namespace,
+) -> io::Result<NamespaceStatus> {
+    Ok(NamespaceStatus { quota: quota(view, permit, &id)?, id, namespace })
 }
 
-fn quota(view: &View, id: &NamespaceId) -> io::Result<Quota> {
-    match view.quota(id)? {
-        Some(quota) => Ok(quota),
-        None => Ok(Quota { configs: view.count_configs(id)?, ..Quota::default() }),
-    }
+fn quota(view: &View, permit: &Permit, id: &NamespaceId) -> io::Result<Quota> {
+    let stored = view.quota(id)?;
+    let configs = match stored {
+        _ if !permit.reads_all() => view
+            .configs(&KeyPattern::all_in(id))
+            .fold_ok(0, |count, (key, _)| count + u64::from(permit.may_read(&key)))?,
+        Some(quota) => quota.configs,
+        None => view.count_configs(id)?,
+    };
+    Ok(Quota { configs, ..stored.unwrap_or_default() })
 }

@@ -3,8 +3,9 @@ use std::io;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Freshness, Service, ServiceError, Unavailable};
+use crate::access::Need;
 use crate::blocking;
-use crate::domain::{Caller, Config, ConfigKey, Content, Edition, Rule, VariantName};
+use crate::domain::{Caller, Config, ConfigKey, Content, Edition, Right, Rule, VariantName};
 use crate::metrics::METRICS;
 use crate::storage::View;
 
@@ -47,6 +48,7 @@ impl Service {
         tag: Option<&str>,
     ) -> Result<Option<Found>, ServiceError> {
         tracing::trace!(%key, ?caller, "read");
+        self.rates.count_read(caller)?;
         if self.availability.serves_stale()
             && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
         {
@@ -60,10 +62,11 @@ impl Service {
     /// The formal content or the named variant, whoever asks.
     pub async fn describe(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         key: ConfigKey,
         variant: Option<VariantName>,
     ) -> Result<Option<Record>, ServiceError> {
+        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
         self.look_up(move |view| {
             let edition = view.editions(&key)?.get(variant.as_ref()).cloned();
             Ok(edition.map(|edition| Record::load(view, key, edition)).transpose()?)
@@ -71,21 +74,19 @@ impl Service {
         .await
     }
 
-    /// Reads a few records behind a barrier.
+    /// Reads a few records. The caller has passed a barrier.
     pub(super) async fn look_up<T: Send + 'static>(
         &self,
         read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
     ) -> Result<T, ServiceError> {
-        self.availability.barrier().await?;
         self.with_view(&READS, |view, _turn| read(view)).await
     }
 
-    /// Reads any number of records behind a barrier.
+    /// Reads any number of records, likewise.
     pub(super) async fn scan<T: Send + 'static>(
         &self,
         read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
     ) -> Result<T, ServiceError> {
-        self.availability.barrier().await?;
         self.with_view(&SCANS, |view, _turn| read(view)).await
     }
 
@@ -96,6 +97,7 @@ impl Service {
         tag: Option<&str>,
         freshness: Freshness,
     ) -> Result<Option<Found>, ServiceError> {
+        self.access.permit(caller).await.check(Need::Config(Right::Read, key))?;
         let (key, takes_formal) = (key.clone(), tag.is_none());
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
         self.with_view(&READS, move |view, turn| {

@@ -4,8 +4,9 @@ use std::io;
 use itertools::Itertools;
 
 use super::{Record, Service, ServiceError};
+use crate::access::{Need, Permit};
 use crate::domain::{
-    Caller, Config, ConfigId, ConfigKey, Edition, Filter, KeyPattern, Page, Paging, Pattern,
+    Caller, Config, ConfigId, ConfigKey, Edition, Filter, KeyPattern, Page, Paging, Pattern, Right,
 };
 use crate::storage::View;
 
@@ -25,45 +26,49 @@ pub enum Selection {
 }
 
 impl Selection {
-    /// In key order.
+    /// In key order. A filter finds only what the caller may read, and an id must name such a config.
     pub(super) fn find<'a>(
         &'a self,
         view: &'a View,
-    ) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
+        permit: &'a Permit,
+        right: Right,
+    ) -> Result<impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>>, ServiceError> {
         static ANY_KEY: KeyPattern = KeyPattern::ANY;
-        let keys = match self {
-            Self::Matching(filter) => &filter.keys,
-            Self::Ids(_) => &ANY_KEY,
+        let (keys, need) = match self {
+            Self::Matching(Filter { keys, .. }) => (keys, Need::Browse(&keys.namespace)),
+            Self::Ids(_) => (&ANY_KEY, Need::Login),
         };
+        permit.check(need)?;
         let admitted = view.configs(keys).map(move |found| {
             let (key, config) = found?;
-            Ok(self.admits(view, &config)?.then_some((key, config)))
+            let is_admitted = match self {
+                Self::Ids(ids) if !ids.contains(&config.id) => false,
+                Self::Ids(_) => permit.check(Need::ConfigById(right, &key, config.id)).map(|()| true)?,
+                Self::Matching(filter) => permit.may_read(&key) && matches(filter, view, &config)?,
+            };
+            Ok(is_admitted.then_some((key, config)))
         });
-        admitted.flatten_ok()
+        Ok(admitted.flatten_ok())
     }
+}
 
-    fn admits(&self, view: &View, config: &Config) -> io::Result<bool> {
-        Ok(match self {
-            Self::Ids(ids) => ids.contains(&config.id),
-            Self::Matching(filter @ Filter { content, .. }) => {
-                filter.admits(config)
-                    && (*content == Pattern::Any || content.matches(view.content(config)?.as_str()))
-            }
-        })
-    }
+fn matches(filter: &Filter, view: &View, config: &Config) -> io::Result<bool> {
+    Ok(filter.admits(config)
+        && (filter.content == Pattern::Any || filter.content.matches(view.content(config)?.as_str())))
 }
 
 impl Service {
     /// One page of the selected configs, with their content.
     pub async fn search(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         selection: Selection,
         paging: Paging,
     ) -> Result<Page<Record>, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
         self.scan(move |view| {
             let mut load = Load::default();
-            paging.cut(selection.find(view), |(key, config)| {
+            paging.cut(selection.find(view, &permit, Right::Read)?, |(key, config)| {
                 load.add(&config, config.bytes)?;
                 Ok(Record::load(view, key, Edition { rule: None, config })?)
             })
@@ -74,13 +79,26 @@ impl Service {
     /// As [`Self::search`], without the content.
     pub async fn list(
         &self,
-        _caller: &Caller,
+        caller: &Caller,
         selection: Selection,
         paging: Paging,
     ) -> Result<Page<(ConfigKey, Config)>, ServiceError> {
+        self.list_for(Right::Read, caller, selection, paging).await
+    }
+
+    pub(super) async fn list_for(
+        &self,
+        right: Right,
+        caller: &Caller,
+        selection: Selection,
+        paging: Paging,
+    ) -> Result<Page<(ConfigKey, Config)>, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
         self.scan(move |view| {
             let mut load = Load::default();
-            paging.cut(selection.find(view), |(key, config)| load.add(&config, 0).map(|()| (key, config)))
+            paging.cut(selection.find(view, &permit, right)?, |(key, config)| {
+                load.add(&config, 0).map(|()| (key, config))
+            })
         })
         .await
     }

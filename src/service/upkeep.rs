@@ -31,6 +31,7 @@ impl Service {
     }
 
     async fn drop_stages(&self) -> Result<(), ServiceError> {
+        self.availability.barrier().await?;
         for stage in self.scan(|view| Ok(view.stages_begun_before(ago(STAGE_LIFE))?)).await? {
             self.carry_out(Command::Unstage(stage)).await?;
         }
@@ -40,6 +41,7 @@ impl Service {
     async fn drop_history(&self) -> Result<(), ServiceError> {
         let (keep_from_ms, mut resume_at) = (ago(self.history_life), None);
         loop {
+            self.availability.barrier().await?;
             let (expired, unfinished) =
                 self.scan(move |view| Ok(next_batch(view, resume_at, keep_from_ms)?)).await?;
             if !expired.is_empty() {

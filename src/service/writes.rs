@@ -1,16 +1,21 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use tokio::time::Instant;
+
 use super::{Service, ServiceError, Unavailable};
+use crate::access::Need;
 use crate::blocking;
-use crate::domain::{Caller, Chunk, Command, Operation, Origin, Revision, StageId, Write};
+use crate::domain::{Caller, Chunk, Command, Operation, Origin, Revision, Right, StageId, Write};
 
 /// A write of several operations that weighs more is staged in chunks.
 const CHUNK_WEIGHT_MAX: usize = 1 << 20;
 
+const CLAIMED_AUTHOR_CHARS_MAX: usize = 64;
+
 /// Operations that take effect together or not at all.
 #[derive(Debug)]
 pub struct WriteRequest {
-    /// As the caller gives it.
+    /// As the caller gives it. If it has logged in, that is noted in brackets after the user.
     pub author: String,
     pub message: String,
     pub operations: Vec<Operation>,
@@ -19,23 +24,33 @@ pub struct WriteRequest {
 impl Service {
     /// Returns once a majority has synced the write.
     pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
-        let WriteRequest { author, message, operations } = request;
+        let (WriteRequest { author, message, operations }, since) = (request, Instant::now());
+        let permit = self.admit_writer(caller).await?;
+        let author = match permit.user() {
+            Ok((user, _)) if author.is_empty() || author == user => user.into(),
+            Ok((user, _)) => format!("{user} ({author:.CLAIMED_AUTHOR_CHARS_MAX$})"),
+            Err(_) => author,
+        };
         let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms(), message };
         let write = Write { origin, operations };
         let weight = write.operations.iter().map(Operation::weight).sum();
 
-        let revision = if write.operations.len() > 1 && weight > CHUNK_WEIGHT_MAX {
-            self.write_in_stages(blocking::long(move || write.check().map(|()| write)).await?, weight).await?
-        } else {
+        let checked = move |write: Write| {
+            write.operations.iter().try_for_each(|one| permit.check(Need::Config(Right::Write, &one.key)))?;
             write.check()?;
-            self.carry_out(Command::Write(write)).await?
+            Ok::<_, ServiceError>(write)
+        };
+        let revision = if write.operations.len() > 1 && weight > CHUNK_WEIGHT_MAX {
+            self.write_in_stages(blocking::long(move || checked(write)).await?, weight).await?
+        } else {
+            self.consensus.propose(Command::Write(checked(write)?), 0, since).await??
         };
         tracing::debug!(revision = revision.0, ?caller, "written");
         Ok(revision)
     }
 
     pub(super) async fn carry_out(&self, command: Command) -> Result<Revision, ServiceError> {
-        Ok(self.consensus.propose(command, 0).await??)
+        Ok(self.consensus.propose(command, 0, Instant::now()).await??)
     }
 
     async fn write_in_stages(
@@ -46,7 +61,10 @@ impl Service {
         let stage = StageId(rand::random());
         let written = async {
             let chunks = self.stage(stage, operations).await?;
-            Ok(self.consensus.propose(Command::Commit { stage, chunks, origin }, weight).await??)
+            Ok(self
+                .consensus
+                .propose(Command::Commit { stage, chunks, origin }, weight, Instant::now())
+                .await??)
         };
         let written = written.await;
         if matches!(written, Err(ServiceError::Refused(_))) {

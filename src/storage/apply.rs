@@ -1,14 +1,17 @@
 //! Turns commands into records.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use itertools::Itertools;
 use rocksdb::IteratorMode::Start;
+use serde::Serialize;
 
 use super::state_batch::StateBatch;
 use super::{View, codec, keys};
 use crate::domain::{
-    Change, Chunk, Command, Edit, Ledger, Origin, Outcome, Refusal, Revision, StageId, Version, Write,
+    Accounts, Change, Chunk, Command, Edit, Ledger, Origin, Outcome, Refusal, Revision, StageId, Version,
+    Write,
 };
 
 /// Commands whose records are written together. They read the state as it was before the first, and
@@ -17,11 +20,18 @@ pub struct Round<'a> {
     view: &'a View,
     pub batch: StateBatch<'a>,
     ledger: Ledger,
+    /// Set if the round changes them.
+    pub accounts: Option<Accounts>,
 }
 
 impl<'a> Round<'a> {
     pub fn new(view: &'a View, batch: StateBatch<'a>) -> io::Result<Self> {
-        Ok(Self { view, batch, ledger: Ledger { counters: view.counters()?, ..Ledger::default() } })
+        Ok(Self {
+            view,
+            batch,
+            ledger: Ledger { counters: view.counters()?, ..Ledger::default() },
+            accounts: None,
+        })
     }
 
     /// Any other command needs a round of its own.
@@ -44,6 +54,16 @@ impl<'a> Round<'a> {
                 self.batch.set(&keys::quota(&id), quota.as_ref());
             }
             Command::DropHistory(versions) => versions.into_iter().try_for_each(|v| self.drop_event(v))?,
+            Command::EditAccounts(edit) => {
+                let before = self.view.accounts()?;
+                let after = match before.clone().edited(edit) {
+                    Ok(after) => after,
+                    Err(refusal) => return Ok(Err(Refusal::Account(refusal))),
+                };
+                store_difference(&mut self.batch, keys::USERS, &before.users, &after.users);
+                store_difference(&mut self.batch, keys::ROLES, &before.roles, &after.roles);
+                self.accounts = Some(after);
+            }
         }
         Ok(Ok(self.ledger.counters.next_revision()))
     }
@@ -102,6 +122,18 @@ impl<'a> Round<'a> {
             event.before.inspect(|before| self.batch.delete(&keys::content(before.config.version)));
         }
         Ok(())
+    }
+}
+
+fn store_difference<T: PartialEq + Serialize>(
+    batch: &mut StateBatch,
+    kind: &[u8],
+    before: &BTreeMap<String, T>,
+    after: &BTreeMap<String, T>,
+) {
+    for name in before.keys().merge(after.keys()).dedup().filter(|name| before.get(*name) != after.get(*name))
+    {
+        batch.set(&keys::named(kind, name), after.get(name));
     }
 }
 

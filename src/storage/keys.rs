@@ -29,8 +29,10 @@ pub const MARKS: &[u8] = b"h";
 pub const MEMBERSHIP: &[u8] = b"m";
 pub const COUNTERS: &[u8] = b"n";
 const QUOTAS: &[u8] = b"q";
+pub const ROLES: &[u8] = b"r";
 pub const NAMESPACES: &[u8] = b"s";
 const CONTENTS: &[u8] = b"t";
+pub const USERS: &[u8] = b"u";
 pub const VARIANTS: &[u8] = b"v";
 pub const CHUNKS: &[u8] = b"x";
 
@@ -88,6 +90,11 @@ pub fn quota(id: &NamespaceId) -> Vec<u8> {
     [QUOTAS, id.as_str().as_bytes()].concat()
 }
 
+/// That of a user or a role.
+pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
+    [kind, name.as_bytes()].concat()
+}
+
 pub fn chunks_of(stage: StageId) -> Vec<u8> {
     [CHUNKS, &stage.0.to_be_bytes()].concat()
 }
@@ -106,7 +113,7 @@ fn with_version(start: &[u8], version: Version) -> Vec<u8> {
 }
 
 /// All that follows the byte which gives a record's kind.
-fn parse_text(record_key: &[u8]) -> io::Result<&str> {
+pub fn parse_text(record_key: &[u8]) -> io::Result<&str> {
     record_key.get(1..).and_then(|text| str::from_utf8(text).ok()).ok_or_else(nameless)
 }
 

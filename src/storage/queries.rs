@@ -1,5 +1,6 @@
 //! Reads of a view. Those that return many records hold one at a time.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use itertools::{EitherOrBoth, Itertools};
@@ -7,8 +8,8 @@ use rocksdb::IteratorMode::{End, Start};
 
 use super::{View, codec, keys};
 use crate::domain::{
-    Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace, NamespaceId,
-    Quota, StageId, Version,
+    Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
+    NamespaceId, Quota, StageId, Version,
 };
 
 impl View {
@@ -93,6 +94,18 @@ impl View {
 
     pub fn quota(&self, id: &NamespaceId) -> io::Result<Option<Quota>> {
         self.record(&keys::quota(id))
+    }
+
+    pub fn accounts(&self) -> io::Result<Accounts> {
+        Ok(Accounts { users: self.all_named(keys::USERS)?, roles: self.all_named(keys::ROLES)? })
+    }
+
+    fn all_named<T: serde::de::DeserializeOwned>(&self, kind: &[u8]) -> io::Result<BTreeMap<String, T>> {
+        let named = self.records_under(kind, Start).map(|record| {
+            record
+                .and_then(|record| Ok((keys::parse_text(&record.key)?.into(), codec::decode(&record.value)?)))
+        });
+        named.collect()
     }
 
     /// The stages that have a chunk from before `time_ms`.

@@ -12,7 +12,7 @@ use super::records::{LogIdRecord, StoredMembershipRecord, entry_bytes};
 use super::state_batch::StateBatch;
 use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, keys, queries};
 use crate::blocking;
-use crate::domain::{Change, ChangeSink, Command, Outcome, Revision};
+use crate::domain::{Accounts, Change, ChangeSink, Command, Outcome, Revision};
 use crate::metrics::METRICS;
 
 /// One RocksDB write ends with the entry that takes it past this.
@@ -95,7 +95,9 @@ impl StateMachine {
             last = Some(LogIdRecord::from(entry.log_id));
         }
         round.batch.set(keys::APPLIED, last.as_ref());
+        let accounts = round.accounts.take();
         let (revision, changes) = round.close()?;
+        accounts.into_iter().for_each(|accounts| self.tell_of_accounts(accounts));
         applied.revision = revision;
         self.tell_sinks(&changes);
         Ok(())
@@ -106,6 +108,8 @@ impl StateMachine {
         snapshot.stage_in(&self.database)?.replace(before.generation())?;
         tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
+        // First, so that no one hears of a change that came after a revocation.
+        self.tell_of_accounts(after.accounts()?);
 
         let changes = queries::join(before.all_editions(), after.all_editions())
             .filter_ok(|(_, before, after)| before != after)
@@ -124,6 +128,11 @@ impl StateMachine {
 
     fn tell_sinks(&self, changes: &[Change]) {
         self.sinks.iter().for_each(|sink| sink.accept(changes));
+    }
+
+    fn tell_of_accounts(&self, accounts: Accounts) {
+        let accounts = Arc::new(accounts);
+        self.sinks.iter().for_each(|sink| sink.accept_accounts(&accounts));
     }
 
     async fn snapshot_now(&self) -> io::Result<Snapshot> {

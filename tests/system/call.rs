@@ -102,6 +102,16 @@ impl Call {
         Ok(())
     }
 
+    /// Turned away with this message of Nacos.
+    pub async fn forbidden(self, message: &str) -> Result<()> {
+        let line = self.line.clone();
+        let mut body = parse(&self.reply(403, Some(JSON)).await?)?;
+        let (path, cause) = (line.split([' ', '?']).nth(1).unwrap_or_default(), body["cause"].take());
+        let expected = json!({"timestamp": NOW, "status": 403, "error": "Forbidden", "message": message, "path": format!("/nacos{path}"), "cause": null});
+        ensure!(body == expected && cause.is_string(), "{line}: {body}");
+        Ok(())
+    }
+
     pub async fn zip(self) -> Result<Vec<u8>> {
         let response = self.request.send().await?.error_for_status()?;
         let header = |name| response.headers()[name].to_str();

@@ -1,5 +1,6 @@
 //! Tests on real processes. They are one binary, because each binary takes long to link.
 
+mod access;
 mod archives;
 mod bad_input;
 mod call;
@@ -13,9 +14,11 @@ mod forming;
 mod fuzzy_watch;
 mod history;
 mod http;
+mod limits;
 mod load;
 mod long_poll;
 mod migrate;
+mod overload;
 mod read_modes;
 mod rejoin;
 mod replication;
@@ -23,6 +26,7 @@ mod restarts;
 mod routes;
 mod sdks;
 mod shutdown;
+mod tls;
 mod traps;
 mod variants;
 
@@ -32,6 +36,9 @@ use harness::{Cluster, Node};
 const BINARY: &str = env!("CARGO_BIN_EXE_raftconf");
 
 const SHORT_LOG: &[&str] = &["--log-keep-entries", "10"];
+
+/// Lets a test claim to come from any address.
+const BEHIND_A_PROXY: &[&str] = &["--trusted-proxies", "127.0.0.0/8"];
 
 /// With `SOAK=1`, the tests that repeat or scale something run at full size.
 fn scaled<T>(usual: T, soak: T) -> T {

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use nacos_sdk::api::config::{ConfigChangeListener, ConfigResponse, ConfigService, ConfigServiceBuilder};
 use nacos_sdk::api::error::Error;
 use nacos_sdk::api::props::ClientProps;
+use serde_json::json;
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
@@ -195,7 +196,7 @@ async fn python_hears_of_creation_and_removal() -> Result<()> {
 async fn python_1x_publishes_reads_and_long_polls_on_a_follower() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let [leader, follower, other] = cluster.roles().await?;
-    let mut sdk = PythonSdk::connect_polling(&[cluster[follower].listen]).await?;
+    let mut sdk = PythonSdk::connect_polling(cluster[follower].listen, json!({})).await?;
     assert_eq!(sdk.fetch().await?, "a=1");
     sdk.listen("app").await?;
     assert!(sdk.set("名=值 +&%\r\n").await?);

@@ -65,7 +65,7 @@ async fn a_beta_is_started_moved_and_stopped_across_a_failover() -> Result<()> {
 
 #[tokio::test]
 async fn a_long_poll_and_a_get_pick_the_same_variant() -> Result<()> {
-    let cluster = seeded(&[]).await?;
+    let cluster = seeded(crate::BEHIND_A_PROXY).await?;
     let (http, writer) = (&cluster[0].http(), &cluster[1].http());
     for (header, value, marks) in
         [("Vipserver-Tag", "蓝", [None, Some("%E8%93%9D")]), ("X-Real-IP", "10.0.0.1", [Some("true"), None])]

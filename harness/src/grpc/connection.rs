@@ -16,13 +16,17 @@ use crate::in_time;
 
 /// One TCP connection. A failed call has its gRPC `Status` as the error.
 #[derive(Clone)]
-pub struct Connection(Channel);
+pub struct Connection {
+    channel: Channel,
+    /// Sent with each call.
+    pub token: Option<String>,
+}
 
 impl Connection {
     /// Takes the HTTP address, as SDKs do.
     pub async fn dial(http: SocketAddr) -> Result<Self> {
         let endpoint = Endpoint::from_shared(format!("http://{}:{}", http.ip(), http.port() + 1000))?;
-        Ok(Self(in_time("a connection", endpoint.connect()).await??))
+        Ok(Self { channel: in_time("a connection", endpoint.connect()).await??, token: None })
     }
 
     pub async fn call(&self, kind: &str, body: Value) -> Result<Message> {
@@ -30,13 +34,19 @@ impl Connection {
     }
 
     pub async fn call_with_bytes(&self, kind: &str, body: Vec<u8>) -> Result<Message> {
-        let mut client = RequestClient::new(self.0.clone()).max_decoding_message_size(usize::MAX);
-        in_time(kind, client.request(payload(CLIENT_IP, kind, body))).await??.into_inner().try_into()
+        let mut client = RequestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
+        let mut request = payload(CLIENT_IP, kind, body);
+        request
+            .metadata
+            .get_or_insert_default()
+            .headers
+            .extend(self.token.clone().map(|token| ("accessToken".into(), token)));
+        in_time(kind, client.request(request)).await??.into_inner().try_into()
     }
 
     pub async fn open_stream(&self) -> Result<Stream> {
         let (up, queued) = mpsc::unbounded_channel();
-        let mut client = BiRequestStreamClient::new(self.0.clone());
+        let mut client = BiRequestStreamClient::new(self.channel.clone());
         let down =
             in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
         Ok(Stream { up, down: down.into_inner() })

@@ -68,10 +68,12 @@ impl Lab {
 
         let nodes = (0..size).map(NodeIndex);
         let peers = nodes.clone().map(|node| format!("{node}={node}:{PEER_PORT}")).join(",");
+        let secret = format!("--cluster-secret={:032x}", rand::random::<u128>());
+        let access = [secret, "--allow-anonymous".into()];
         let machines = nodes.map(|index| {
             let machine = Machine::build(index, binary, &shim, logs)?;
             machine.node.borrow_mut().peers.clone_from(&peers);
-            machine.node.borrow_mut().flags = flags.into();
+            machine.node.borrow_mut().flags = [flags, &access].concat();
             Ok(machine)
         });
         let lab = Self(machines.collect::<Result<_>>()?);

@@ -170,3 +170,56 @@ impl Notes {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::Write;
+
+    fn stored(files: &[(&str, &[u8])]) -> Vec<u8> {
+        let mut zip = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+        for (name, bytes) in files {
+            zip.start_file(
+                *name,
+                zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+            )
+            .unwrap();
+            zip.write_all(bytes).unwrap();
+        }
+        zip.finish().unwrap().into_inner()
+    }
+
+    #[test]
+    fn fuzzed_archives_never_yield_other_content() {
+        let samples = [
+            stored(&[("x/G/a.yml", b"a: 1"), ("x/.meta.yml", b"G.a~yml.app=shop")]),
+            stored(&[("G/a", b"a: 1"), ("__MACOSX/G/._a", b"")]),
+        ];
+        crate::fuzz::run(&samples, |zip| {
+            for config in unpack(zip).map(|unpacked| unpacked.configs).unwrap_or_default() {
+                assert!(["a: 1", "G.a~yml.app=shop"].contains(&config.content.as_str()));
+            }
+        });
+    }
+
+    /// Damage to an archive fails its checksum before the metadata is read.
+    #[test]
+    fn fuzzed_metadata_never_moves_a_config() {
+        let samples = [
+            "G.a~yml.app=shop\r\n",
+            "metadata:\n- appName: ''\n  dataId: a.yml\n  desc: \"x\\ty\"\n  group: G\n  type: &t yaml\n",
+        ];
+        crate::fuzz::run(&samples, |metadata| {
+            for name in [".meta.yml", ".metadata.yml"] {
+                if let Ok(Unpacked { configs, .. }) =
+                    unpack(&stored(&[("G/a.yml", b"a: 1"), (name, metadata)]))
+                {
+                    assert_eq!(
+                        Vec::from_iter(configs.iter().map(|config| [&config.group, &config.data_id])),
+                        [["G", "a.yml"]]
+                    );
+                }
+            }
+        });
+    }
+}

@@ -1,5 +1,7 @@
 //! The unary requests.
 
+use std::net::IpAddr;
+
 use tonic::Status;
 
 use super::connection::{Connection, Session};
@@ -8,15 +10,20 @@ use super::pb::Payload;
 use super::replies::{self, Typed};
 use super::requests::{BatchListen, ConfigRequest, FuzzyWatch};
 use crate::blocking;
-use crate::domain::{Caller, Md5};
+use crate::domain::{Caller, Credentials, Md5};
 use crate::nacos::listens::keep_valid;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
-use crate::service::{Freshness, Listen, Occasion, Service};
+use crate::service::{Compared, Freshness, Listen, Occasion, Service};
 
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
-pub async fn answer(service: &Service, connection: &Connection, request: Payload) -> Result<Payload, Status> {
+pub async fn answer(
+    service: &Service,
+    connection: &Connection,
+    address: IpAddr,
+    request: Payload,
+) -> Result<Payload, Status> {
     let typed = match request.kind() {
         // The Go SDK takes an `ErrorResponse` here for success, so a refusal is a gRPC status.
         "ServerCheckRequest" => {
@@ -38,10 +45,13 @@ pub async fn answer(service: &Service, connection: &Connection, request: Payload
 
     let tags = [request.header(TAG_HEADER), session.labels.get(TAG_LABEL).map(String::as_str)];
     let caller = Caller {
-        address: connection.peer.ip().to_canonical(),
+        address,
         labels: session.labels.clone(),
         tag: tags.into_iter().flatten().find(|tag| !tag.is_empty()).map(Into::into),
-        token: request.header("accessToken").map(Into::into),
+        credentials: request
+            .header("accessToken")
+            .filter(|token| !token.is_empty())
+            .map_or(Credentials::None, |token| Credentials::Token(token.into())),
     };
     let call = Call { service, session: &session, caller };
     let reply = match typed {
@@ -94,15 +104,18 @@ impl Call<'_> {
     async fn batch_listen(&self, request: Payload) -> Result<Payload, Failure> {
         let request: BatchListen = request.parse().await?;
         let entries = request.config_listen_contexts.0.iter();
-        let (listens, remark) = keep_valid(
+        let (listens, invalid) = keep_valid(
             entries.map(|entry| entry.key().map(|key| Listen { key, held: Md5::claimed(&entry.md5) })),
         )?;
-        let (changed, freshness) = if request.listen.unwrap_or(true) {
+        let Compared { changed, freshness, denials } = if request.listen.unwrap_or(true) {
             self.service.listen(&self.caller, &self.session.listener, listens).await?
         } else {
             self.session.listener.unlisten(listens.into_iter().map(|listen| listen.key));
-            (Vec::new(), Freshness::Fresh)
+            Compared { changed: Vec::new(), freshness: Freshness::Fresh, denials: Vec::new() }
         };
+        let cause = invalid.first().map(ToString::to_string).or(denials.first().map(ToString::to_string));
+        let remark =
+            cause.map(|cause| format!("skipped {} of the keys: {cause}", invalid.len() + denials.len()));
         Ok(replies::changed_configs(&changed, freshness, remark.as_deref()))
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::domain::Labels;
@@ -18,9 +18,13 @@ const SETUP_WAIT: Duration = Duration::from_secs(1);
 const PROBE_AFTER: Duration = Duration::from_secs(20);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// An SDK has one, and a second while it replaces that.
+const STREAMS_MAX: usize = 8;
+
 pub struct Connection {
     pub id: String,
-    pub peer: SocketAddr,
+    /// A place for each stream that may be open at once.
+    pub streams: Arc<Semaphore>,
     state: watch::Sender<State>,
     last_heard: Mutex<Instant>,
     probe: Notify,
@@ -48,7 +52,7 @@ impl Connection {
     pub fn new(peer: SocketAddr) -> Self {
         Self {
             id: format!("{:08x}_{}_{}", rand::random::<u32>(), peer.ip(), peer.port()),
-            peer,
+            streams: Semaphore::new(STREAMS_MAX).into(),
             state: watch::Sender::new(State::AwaitingSetup),
             last_heard: Mutex::new(Instant::now()),
             probe: Notify::new(),

@@ -88,3 +88,22 @@ fn change(Presence { key, exists }: &Presence) -> Payload {
     });
     payload("ConfigFuzzyWatchChangeNotifyRequest", &body)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_patterns_stay_in_one_namespace_and_under_their_prefix() {
+        let key = crate::domain::ConfigKey::new("", "G", "app.名").unwrap();
+        crate::fuzz::run_on_text(&["public>>G>>app*", ">>*>>*名", "public>>*G*>>app.名"], |text| {
+            if let Ok(Watch { pattern, .. }) = parse(text) {
+                assert!(matches!(pattern.namespace, Pattern::Exact(_)));
+                assert!(
+                    !pattern.matches(&key)
+                        || format!("{}\0", key.joined()).starts_with(&pattern.joined_prefix())
+                );
+            }
+        });
+    }
+}

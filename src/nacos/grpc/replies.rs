@@ -6,8 +6,10 @@ use serde_json::json;
 use super::pb::{Body, Metadata, Payload};
 use crate::blocking;
 use crate::domain::{Refusal, Rule, SpelledKey};
-use crate::nacos::Failure;
-use crate::service::{Found, Freshness, Notice, Record, ServiceError, Unavailable, WatchLimit};
+use crate::nacos::{Failure, headline};
+use crate::service::{
+    Found, Freshness, Notice, Record, ServiceError, TooManyListens, Unavailable, WatchLimit,
+};
 
 pub const RESULT_OK: u16 = 200;
 const RESULT_FAILED: u16 = 500;
@@ -17,7 +19,10 @@ const CONFIG_NOT_FOUND: u16 = 300;
 const NOT_SET_UP: u16 = 301;
 const NO_HANDLER: u16 = 302;
 const BAD_PARAMETER: u16 = 400;
+const DENIED: u16 = 403;
 const OVER_QUOTA: u16 = 429;
+/// In an `ErrorResponse`.
+const TOO_FAST: u16 = 429;
 const FAILED: u16 = 500;
 const BAD_BODY: u16 = 502;
 const UNAVAILABLE: u16 = 503;
@@ -59,6 +64,13 @@ impl Typed {
             Failure::CompareFailed => FAILED,
             Failure::Service(cause) => match cause {
                 ServiceError::Unavailable(cause) => return unavailable(*cause),
+                ServiceError::TooManyListens(TooManyListens::OnNode) => {
+                    return error(UNAVAILABLE, &cause.to_string());
+                }
+                ServiceError::TooFast { .. } => return error(TOO_FAST, &cause.to_string()),
+                ServiceError::Denied(denied) => {
+                    return self.failed(DENIED, &format!("{} {denied}", headline(denied)));
+                }
                 ServiceError::UnknownOutcome => FAILED,
                 ServiceError::WatchLimit(WatchLimit::Patterns) => TOO_MANY_PATTERNS,
                 ServiceError::WatchLimit(WatchLimit::Matches) => TOO_MANY_MATCHES,

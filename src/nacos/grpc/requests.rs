@@ -133,7 +133,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Keys<T> {
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
         while let Some(entry) = entries.next_element()? {
             if self.0.len() == TooManyListens::LIMIT {
-                return Err(A::Error::custom(TooManyListens));
+                return Err(A::Error::custom(TooManyListens::OnConnection));
             }
             self.0.push(entry);
         }
@@ -145,4 +145,30 @@ fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_bodies_are_refused_or_become_checked_writes() {
+        let samples = [
+            r#"{"dataId":"a","group":"G","tenant":null,"content":"x","casMd5":"0","additionMap":{"betaIps":"a,b","type":null}}"#,
+            r#"{"listen":true,"configListenContexts":[{"dataId":"a","group":"G","md5":""}]}"#,
+            r#"{"groupKeyPattern":"a>>b>>c","receivedGroupKeys":["a+G"],"initializing":null,"labels":{"a":null},"abilityTable":{}}"#,
+        ];
+        crate::fuzz::run(&samples, |json| {
+            serde_json::from_slice::<BatchListen>(json).ok();
+            serde_json::from_slice::<FuzzyWatch>(json).ok();
+            serde_json::from_slice::<Setup>(json).ok();
+            if let Ok(request) = serde_json::from_slice::<ConfigRequest>(json)
+                && let Ok(key) = request.key()
+                && let Ok(write) =
+                    crate::nacos::writes::publish(key.key().clone(), request.content.clone(), &request)
+            {
+                assert_eq!(write.operations[0].key.data_id(), request.data_id);
+            }
+        });
+    }
 }

@@ -1,17 +1,17 @@
-//! Accepts connections, and ties each call to the one that it came on.
+//! Ties each call to the connection that it came on.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
+use axum::Router;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use tokio::net::{TcpListener, TcpStream};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use prost::Message;
+use tokio::net::TcpListener;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
-use tower::ServiceExt;
 
 use super::connection::Connection;
 use super::pb::Payload;
@@ -19,6 +19,7 @@ use super::pb::bi_request_stream_server::{BiRequestStream, BiRequestStreamServer
 use super::pb::request_server::{self, RequestServer};
 use super::{calls, stream};
 use crate::domain::Content;
+use crate::doors::{Charge, ClientAddress, Doors, Protocol, ReplyBytes, Socket, Visit};
 use crate::service::Service;
 
 /// JSON may write a byte as six: `\u0000`.
@@ -26,42 +27,30 @@ const CALL_BYTES_MAX: usize = 6 * Content::BYTES_MAX + (1 << 20);
 /// Only a setup and acks come up a stream.
 const STREAM_MESSAGE_BYTES_MAX: usize = 64 << 10;
 const CALLS_PER_CONNECTION_MAX: u32 = 1024;
+const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
 
-/// Serves until `stop`, and then until the calls under way have finished.
-pub async fn serve(mut listener: TcpListener, service: Arc<Service>, stop: CancellationToken) {
-    let door = Door(service);
+/// Serves until the doors close, and then until the calls under way have finished.
+pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
+    let door = Door(doors.service.clone());
     let routes = Routes::new(RequestServer::new(door.clone()).max_decoding_message_size(CALL_BYTES_MAX))
         .add_service(BiRequestStreamServer::new(door).max_decoding_message_size(STREAM_MESSAGE_BYTES_MAX))
-        .prepare();
-
-    let connections = TaskTracker::new();
-    // axum's accept outlasts passing failures, such as running out of file descriptors.
-    while let Some((socket, peer)) =
-        stop.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await
-    {
-        connections.spawn(serve_connection(
-            socket,
-            Arc::new(Connection::new(peer)),
-            routes.clone(),
-            stop.clone(),
-        ));
-    }
-    drop(listener);
-    connections.close();
-    connections.wait().await;
+        .prepare()
+        .into_axum_router();
+    doors
+        .accept(listener, Protocol::Grpc, move |socket, visit| {
+            serve_connection(socket, visit, routes.clone())
+        })
+        .await;
 }
 
-async fn serve_connection(
-    socket: TcpStream,
-    connection: Arc<Connection>,
-    routes: Routes,
-    stop: CancellationToken,
-) {
-    socket.set_nodelay(true).ok();
+async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
+    let connection = Arc::new(Connection::new(visit.peer));
     let handle = hyper::service::service_fn(|mut request: hyper::Request<Incoming>| {
         connection.heard();
         request.extensions_mut().insert(connection.clone());
-        routes.clone().oneshot(request)
+        let bytes_max = (request.uri().path() != STREAM_PATH).then_some(CALL_BYTES_MAX);
+        let (visit, routes) = (visit.clone(), routes.clone());
+        async move { Ok::<_, Infallible>(visit.call(request, bytes_max, routes).await) }
     });
     let mut http2 = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     // A client that gives up on all its calls at once must not lose the connection.
@@ -73,7 +62,7 @@ async fn serve_connection(
     tokio::select! {
         _ = served.as_mut() => {}
         () = connection.gone_silent() => tracing::debug!(connection = connection.id, "closing a silent connection"),
-        () = stop.cancelled() => {
+        () = visit.doors.closing.cancelled() => {
             served.as_mut().graceful_shutdown();
             served.await.ok();
         }
@@ -86,8 +75,13 @@ struct Door(Arc<Service>);
 #[tonic::async_trait]
 impl request_server::Request for Door {
     async fn request(&self, request: Request<Payload>) -> Result<Response<Payload>, Status> {
-        let (connection, payload) = open(request)?;
-        calls::answer(&self.0, &connection, payload).await.map(Response::new)
+        let (connection, ClientAddress(address), _charge): (Arc<Connection>, _, Arc<Charge>) =
+            (given(&request)?, given(&request)?, given(&request)?);
+        let reply = calls::answer(&self.0, &connection, address, request.into_inner()).await?;
+        let bytes = ReplyBytes(reply.encoded_len());
+        let mut response = Response::new(reply);
+        response.extensions_mut().insert(bytes);
+        Ok(response)
     }
 }
 
@@ -99,12 +93,14 @@ impl BiRequestStream for Door {
         &self,
         request: Request<Streaming<Payload>>,
     ) -> Result<Response<Self::requestBiStreamStream>, Status> {
-        let (connection, up) = open(request)?;
-        Ok(Response::new(stream::open(self.0.clone(), connection, up).boxed()))
+        Ok(Response::new(stream::open(self.0.clone(), given(&request)?, request.into_inner())?.boxed()))
     }
 }
 
-fn open<T>(request: Request<T>) -> Result<(Arc<Connection>, T), Status> {
-    let (_, mut extensions, message) = request.into_parts();
-    Ok((extensions.remove().ok_or_else(|| Status::internal("the call has no connection"))?, message))
+fn given<T: Clone + Send + Sync + 'static>(request: &Request<impl Sized>) -> Result<T, Status> {
+    request
+        .extensions()
+        .get()
+        .cloned()
+        .ok_or_else(|| Status::internal("the call has not come through the door"))
 }

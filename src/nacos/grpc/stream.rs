@@ -24,9 +24,13 @@ pub fn open(
     service: Arc<Service>,
     connection: Arc<Connection>,
     up: Streaming<Payload>,
-) -> impl Stream<Item = Result<Payload, Status>> {
+) -> Result<impl Stream<Item = Result<Payload, Status>>, Status> {
+    let place = connection.streams.clone().try_acquire_owned();
+    let place = place
+        .map_err(|_| Status::resource_exhausted("this connection has too many streams; one is enough"))?;
     let (down, pushes) = mpsc::channel(PUSHES_QUEUED_MAX);
     let conversation = tokio::spawn(async move {
+        let _place = place;
         let mut conversation =
             Conversation { service: &service, connection: &connection, down: &down, session: None };
         let Err(status) = tokio::select! {
@@ -38,7 +42,7 @@ pub fn open(
         status
     });
     let ending = async { Err(conversation.await.unwrap_or_else(|_| hung_up())) };
-    ReceiverStream::new(pushes).map(Ok).chain(stream::once(ending))
+    Ok(ReceiverStream::new(pushes).map(Ok).chain(stream::once(ending)))
 }
 
 struct Conversation<'a> {

@@ -1,17 +1,17 @@
 //! What every handler is given, and the parameters that many of them share.
 
 use std::collections::HashSet;
-use std::net::{IpAddr, SocketAddr};
 use std::str::FromStr;
 use std::sync::Arc;
 
-use axum::extract::{ConnectInfo, FromRequest, Request};
+use axum::extract::{FromRequest, Request};
 use axum::http::HeaderMap;
 
 use super::api::Api;
 use super::form::Form;
 use super::problem::{Kind, Problem};
 use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, NamespaceId, Paging};
+use crate::doors::{Charge, ClientAddress, credentials};
 use crate::nacos::TAG_HEADER;
 use crate::nacos::parameters::{Parameters, split_list};
 use crate::service::Service;
@@ -24,30 +24,25 @@ pub struct Call {
     pub caller: Caller,
     pub headers: HeaderMap,
     pub form: Form,
+    _charge: Arc<Charge>,
 }
 
 impl FromRequest<Arc<Service>> for Call {
     type Rejection = Problem;
 
     async fn from_request(request: Request, service: &Arc<Service>) -> Result<Self, Problem> {
-        let (api, peer) = (request.extensions().get().copied(), request.extensions().get().copied());
-        let (api, ConnectInfo::<SocketAddr>(peer)) =
-            api.zip(peer).expect("the server and the router add these");
+        let extensions = request.extensions();
+        let given = extensions.get().copied().zip(extensions.get().copied()).zip(extensions.get().cloned());
+        let ((api, ClientAddress(address)), charge) = given.expect("the door and the router add these");
         let headers = request.headers().clone();
         let form = Form::read(request).await?;
-
-        let header = |name| text_of(&headers, name);
-        let forwarded = |name| header(name)?.split(',').next()?.trim().parse::<IpAddr>().ok();
         let caller = Caller {
-            address: forwarded("X-Forwarded-For")
-                .or(forwarded("X-Real-IP"))
-                .unwrap_or(peer.ip())
-                .to_canonical(),
+            address,
             labels: Arc::default(),
-            tag: header(TAG_HEADER).map(Into::into),
-            token: form.values.get("accessToken").map(|token| token.as_str().into()),
+            tag: text_of(&headers, TAG_HEADER).map(Into::into),
+            credentials: credentials(&headers, &form.values),
         };
-        Ok(Self { service: service.clone(), api, caller, headers, form })
+        Ok(Self { service: service.clone(), api, caller, headers, form, _charge: charge })
     }
 }
 

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request};
-use axum::http::{StatusCode, header};
+use axum::extract::{FromRequest, Multipart, Request};
+use axum::http::{HeaderMap, header};
 use percent_encoding::percent_decode;
 
 use super::problem::{Kind, Problem};
@@ -18,6 +18,7 @@ const BODY_BYTES_MAX: usize = 3 * Content::BYTES_MAX + (1 << 20);
 const UPLOAD_BYTES_MAX: usize = Bulk::BYTES_MAX as usize * 3 / 2;
 const PARAMETERS_MAX: usize = 256;
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
+const UPLOAD_TYPE: &str = "multipart/form-data";
 
 /// Parameters that Nacos takes as headers. They are honoured in a form too, not silently dropped.
 const HEADER_PARAMETERS: [&str; 2] = ["casMd5", "betaIps"];
@@ -33,7 +34,7 @@ pub struct Form {
 }
 
 impl Form {
-    pub async fn read(mut request: Request) -> Result<Self, Problem> {
+    pub async fn read(request: Request) -> Result<Self, Problem> {
         let mut form = Self::default();
         for name in HEADER_PARAMETERS {
             if let Some(value) = request.headers().get(name).filter(|value| !value.is_empty()) {
@@ -42,20 +43,15 @@ impl Form {
         }
         form.add_encoded(request.uri().query().unwrap_or_default().as_bytes())?;
 
-        // The charset is ignored: the Node SDK declares GBK and sends UTF-8.
-        let content_type = request.headers().get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
-        let media_type = content_type.and_then(|value| value.split(';').next()).unwrap_or_default();
-        let media_type = media_type.trim().to_ascii_lowercase();
-        if media_type == "multipart/form-data" {
-            DefaultBodyLimit::max(UPLOAD_BYTES_MAX).apply(&mut request);
+        let media_type = media_type(request.headers());
+        if media_type == UPLOAD_TYPE {
             return form.add_parts(request).await;
         }
 
         let is_clone = request.uri().path().ends_with("/clone")
             || form.values.get("clone").is_some_and(|v| v != "false");
-        DefaultBodyLimit::max(BODY_BYTES_MAX).apply(&mut request);
         let body =
-            Bytes::from_request(request, &()).await.map_err(|e| unreadable(e.status(), e.body_text()))?;
+            Bytes::from_request(request, &()).await.map_err(|e| Kind::INVALID.because(e.body_text()))?;
         if is_clone {
             Ok(Self { json: body, ..form })
         } else if body.is_empty() || media_type == FORM_TYPE {
@@ -67,14 +63,14 @@ impl Form {
 
     async fn add_parts(mut self, request: Request) -> Result<Self, Problem> {
         let parts = Multipart::from_request(request, &()).await;
-        let mut parts = parts.map_err(|e| unreadable(e.status(), e.body_text()))?;
+        let mut parts = parts.map_err(|e| Kind::INVALID.because(e.body_text()))?;
         for _ in 0..PARAMETERS_MAX {
-            let Some(part) = parts.next_field().await.map_err(|e| unreadable(e.status(), e.body_text()))?
+            let Some(part) = parts.next_field().await.map_err(|e| Kind::INVALID.because(e.body_text()))?
             else {
                 return Ok(self);
             };
             let name = part.name().unwrap_or_default().to_owned();
-            let value = part.bytes().await.map_err(|e| unreadable(e.status(), e.body_text()))?;
+            let value = part.bytes().await.map_err(|e| Kind::INVALID.because(e.body_text()))?;
             if name != "file" {
                 self.add(name, value.into())?;
             } else if self.file.replace(value).is_some() {
@@ -112,14 +108,14 @@ fn decode(encoded: &[u8]) -> Vec<u8> {
     percent_decode(&spaced).collect()
 }
 
-fn unreadable(status: StatusCode, cause: String) -> Problem {
-    if status != StatusCode::PAYLOAD_TOO_LARGE {
-        return Kind::INVALID.because(cause);
-    }
-    Kind::TOO_LARGE.because(format_args!(
-        "the request is too large; content may have up to {} bytes, and an upload {UPLOAD_BYTES_MAX}",
-        Content::BYTES_MAX
-    ))
+pub fn body_bytes_max(headers: &HeaderMap) -> usize {
+    if media_type(headers) == UPLOAD_TYPE { UPLOAD_BYTES_MAX } else { BODY_BYTES_MAX }
+}
+
+/// The charset is ignored: the Node SDK declares GBK and sends UTF-8.
+fn media_type(headers: &HeaderMap) -> String {
+    let content_type = headers.get(header::CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    content_type.and_then(|value| value.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
 }
 
 fn too_many() -> Problem {
@@ -130,4 +126,27 @@ fn too_many() -> Problem {
 fn not_utf8(what: &str) -> Problem {
     Kind::INVALID
         .because(format_args!("{what:.100} is not valid UTF-8; convert it to UTF-8 and send it again"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_forms_are_read_as_a_library_reads_them_or_refused() {
+        crate::fuzz::run(&["dataId=a&group=G&content=a%3D1+%E9%85%8D&&flag&dataId=b"], |encoded| {
+            let mut form = Form::default();
+            if form.add_encoded(encoded).is_ok() {
+                let mut expected: HashMap<_, _> = form_urlencoded::parse(encoded)
+                    .into_owned()
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .rev()
+                    .collect();
+                expected.remove("");
+                form.values.remove("");
+                assert_eq!(form.values, expected);
+            }
+        });
+    }
 }

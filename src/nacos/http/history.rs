@@ -130,5 +130,5 @@ fn ext_info(Edition { rule, config }: &Edition) -> String {
 
 fn iso_time(time_ms: u64) -> String {
     let time = i64::try_from(time_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-    time.unwrap_or(jiff::Timestamp::MAX).strftime("%Y-%m-%dT%H:%M:%S%.3f+00:00").to_string()
+    shapes::iso_time(time.unwrap_or(jiff::Timestamp::MAX))
 }

@@ -1,15 +1,37 @@
-//! SDKs that are given a user name log in first, so these routes answer although no call needs a token.
+use std::sync::Arc;
 
 use axum::Json;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+use super::Answer;
+use super::api::{envelope, plain_text};
 use super::call::Call;
-use super::problem::Problem;
+use crate::domain::{Caller, Credentials, Login};
+use crate::service::{Denied, ServiceError, Session};
 
-/// Short, as the token proves nothing.
-const TOKEN_TTL_SECONDS: u32 = 300;
+/// Its answer has no envelope, in any version.
+pub async fn login(call: Call) -> Answer {
+    // A token that comes along is no password, or it could be renewed for ever.
+    let (user, password) = (call.required("username")?, call.required("password")?.into());
+    let credentials = Credentials::Password(Arc::new(Login { user: user.into(), password }));
+    match call.service.log_in(&Caller { credentials, ..call.caller.clone() }).await {
+        Ok(Session { token, life, is_admin }) => {
+            let body = json!({"accessToken": token, "tokenTtl": life.as_secs(), "globalAdmin": is_admin, "username": user});
+            Ok(([(header::AUTHORIZATION, format!("Bearer {token}"))], Json(body)).into_response())
+        }
+        Err(ServiceError::Denied(wrong @ Denied::WrongPassword)) => {
+            Ok((StatusCode::FORBIDDEN, plain_text(format!("user not found! {wrong}\n"))).into_response())
+        }
+        Err(error) => Err(error.into()),
+    }
+}
 
-pub async fn login(call: Call) -> Result<Json<Value>, Problem> {
-    call.required("username").and(call.required("password"))?;
-    Ok(Json(json!({"accessToken": "auth-is-off", "tokenTtl": TOKEN_TTL_SECONDS, "globalAdmin": true})))
+/// In Nacos whoever calls this first becomes the admin. Here it never makes one.
+pub async fn found_admin(call: Call) -> Answer {
+    if !call.service.has_accounts() {
+        return Err(ServiceError::from(Denied::NoAccounts).into());
+    }
+    Ok(envelope(409, Some("there is an admin already"), Value::Null))
 }

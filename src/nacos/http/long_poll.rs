@@ -14,7 +14,7 @@ use super::problem::{Kind, Problem};
 use crate::blocking;
 use crate::domain::{Md5, SpelledKey};
 use crate::nacos::listens::keep_valid;
-use crate::service::{ClientKind, Freshness, Listen};
+use crate::service::{ClientKind, Compared, Freshness, Listen};
 
 const KEYS_MAX: usize = 10_000;
 const RECORD_END: char = '\u{1}';
@@ -34,12 +34,14 @@ pub async fn poll(mut call: Call) -> Answer {
         .map_err(|_| Kind::INVALID.because("Long-Pulling-Timeout must be a number of milliseconds"))?;
     let may_hold = call.header("Long-Pulling-Timeout-No-Hangup") != Some("true");
 
-    let listener = call.service.new_listener(ClientKind::Poll);
-    let (mut changed, freshness) = call.service.listen(&call.caller, &listener, listens).await?;
+    let (service, listener) = (call.service.clone(), call.service.new_listener(ClientKind::Poll));
+    let Compared { mut changed, freshness, .. } = service.listen(&call.caller, &listener, listens).await?;
+    // From here on it counts against the bounds on connections and listens, and not as bytes in flight.
+    drop(call);
     if let Some(timeout) = timeout.filter(|_| may_hold && changed.is_empty()) {
         tokio::select! {
             news = listener.next_news() => changed.extend(news.notices.into_iter().map(|notice| notice.key)),
-            cause = call.service.dismissal() => return Err(cause.into()),
+            cause = service.dismissal() => return Err(cause.into()),
             () = sleep(timeout.saturating_sub(HOLD_MARGIN).clamp(HOLD_MIN, HOLD_MAX)) => {}
         }
     }
@@ -90,4 +92,26 @@ fn record(spelled: &SpelledKey) -> String {
 
 fn malformed(cause: impl std::fmt::Display) -> Problem {
     Kind::INVALID.because(format_args!("invalid probeModify; {cause}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed_probes_name_only_keys_that_they_hold() {
+        crate::fuzz::run_on_text(
+            &["a\u{2}G\u{2}\u{1}名\u{2}G\u{2}0cc175b9c0f1b6a831c399e269772661\u{2}dev\u{1}", "a%02G%02%01"],
+            |probe| {
+                let decoded = percent_decode_str(probe).decode_utf8_lossy();
+                for Listen { key, .. } in parse(probe).unwrap_or_default() {
+                    assert!(decoded.contains(&format!(
+                        "{}{FIELD_END}{}{FIELD_END}",
+                        key.key().data_id(),
+                        key.key().group()
+                    )));
+                }
+            },
+        );
+    }
 }

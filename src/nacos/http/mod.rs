@@ -1,5 +1,6 @@
 //! The HTTP routes of Nacos, under `/nacos`. One handler serves an operation in every version.
 
+mod accounts;
 mod api;
 mod call;
 mod capacity;
@@ -26,6 +27,7 @@ use axum::routing::{delete, get, post};
 use axum::{Extension, Router};
 
 use self::api::Api;
+pub use self::form::body_bytes_max;
 use self::problem::Problem;
 use crate::service::Service;
 
@@ -38,7 +40,10 @@ pub fn routes() -> Routes {
         .nest("/v1", v1().layer(Extension(Api::V1)))
         .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
         .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)));
-    Router::new().nest("/nacos", versions.layer(map_response(forbid_sniffing)))
+    Router::new().nest(
+        "/nacos",
+        versions.layer(map_response(problem::as_spring_forbids)).layer(map_response(forbid_sniffing)),
+    )
 }
 
 fn v1() -> Routes {
@@ -69,6 +74,21 @@ fn v1() -> Routes {
         .route("/core/cluster/health", get(server::own_health))
         .route("/auth/login", post(login::login))
         .route("/auth/users/login", post(login::login))
+        .route("/auth/users/admin", post(login::found_admin))
+        .route(
+            "/auth/users",
+            get(accounts::users)
+                .post(accounts::create_user)
+                .put(accounts::set_password)
+                .delete(accounts::remove_user),
+        )
+        .route("/auth/users/search", get(accounts::user_names))
+        .route("/auth/roles", get(accounts::bindings).post(accounts::bind).delete(accounts::unbind))
+        .route("/auth/roles/search", get(accounts::role_names))
+        .route(
+            "/auth/permissions",
+            get(selectors::get_permissions).post(accounts::grant).delete(accounts::revoke),
+        )
 }
 
 fn v2() -> Routes {
@@ -121,6 +141,18 @@ fn v3() -> Routes {
         .route("/admin/core/cluster/node/list", get(server::members))
         .route("/admin/core/cluster/node/self", get(server::own_member))
         .route("/auth/user/login", post(login::login))
+        .route("/auth/user/admin", post(login::found_admin))
+        .route(
+            "/auth/user",
+            post(accounts::create_user).put(accounts::set_password).delete(accounts::remove_user),
+        )
+        .route("/auth/user/list", get(accounts::users))
+        .route("/auth/user/search", get(accounts::user_names))
+        .route("/auth/role", post(accounts::bind).delete(accounts::unbind))
+        .route("/auth/role/list", get(accounts::bindings))
+        .route("/auth/role/search", get(accounts::role_names))
+        .route("/auth/permission", get(accounts::is_granted).post(accounts::grant).delete(accounts::revoke))
+        .route("/auth/permission/list", get(accounts::grants))
 }
 
 /// Answers hold users' text, which no browser may take for a page.

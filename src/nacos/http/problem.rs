@@ -1,13 +1,16 @@
 //! The status and code of each failure.
 
-use axum::Extension;
+use axum::extract::OriginalUri;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use serde_json::json;
 
 use super::api::{envelope, plain_text};
+use super::shapes;
 use crate::domain::{Invalid, Refusal};
-use crate::nacos::Failure;
-use crate::service::{ServiceError, Unavailable};
+use crate::nacos::{Failure, headline};
+use crate::service::{Denied, ServiceError, TooManyListens, Unavailable};
 
 /// A status, and the code and title that go with it from v2 on.
 #[derive(Debug, Clone, Copy)]
@@ -17,7 +20,6 @@ impl Kind {
     const MISSING: Self = Self(StatusCode::BAD_REQUEST, 10000, "parameter missing");
     const DENIED: Self = Self(StatusCode::FORBIDDEN, 10001, "access denied");
     pub const INVALID: Self = Self(StatusCode::BAD_REQUEST, 20002, "parameter validate error");
-    pub const TOO_LARGE: Self = Self(StatusCode::PAYLOAD_TOO_LARGE, 20002, "parameter validate error");
     pub const NOT_FOUND: Self = Self(StatusCode::NOT_FOUND, 20004, "resource not found");
     const COMPARE_FAILED: Self = Self(StatusCode::INTERNAL_SERVER_ERROR, 20005, "resource conflict");
     const CONFLICT: Self = Self(StatusCode::CONFLICT, 20005, "resource conflict");
@@ -26,13 +28,14 @@ impl Kind {
     pub const NO_NAMESPACE: Self = Self(StatusCode::NOT_FOUND, 22001, "namespace not exist");
     const OVER_CONFIG_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5033, "over quota");
     const OVER_SIZE_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5034, "over quota");
+    const TOO_FAST: Self = Self(StatusCode::TOO_MANY_REQUESTS, 30000, "server error");
     pub const NOT_SERVED: Self = Self(StatusCode::NOT_IMPLEMENTED, 30000, "server error");
     // The Java 1.x SDK sends a write again after 500, 502 and 503, and not after 504.
     const UNAVAILABLE: Self = Self(StatusCode::SERVICE_UNAVAILABLE, 30000, "server error");
     const UNKNOWN_OUTCOME: Self = Self(StatusCode::GATEWAY_TIMEOUT, 30000, "server error");
 
     pub fn because(self, cause: impl ToString) -> Problem {
-        Problem { kind: self, cause: cause.to_string() }
+        Problem { kind: self, cause: cause.to_string(), headline: None }
     }
 
     fn of(error: &ServiceError) -> Self {
@@ -40,7 +43,7 @@ impl Kind {
             ServiceError::Invalid(invalid) => match invalid {
                 Invalid::Missing { .. } | Invalid::BlankContent => Self::MISSING,
                 Invalid::NamespaceIdCharacter { .. }
-                | Invalid::Character { .. }
+                | Invalid::NamespaceNameCharacter { .. }
                 | Invalid::DefaultNamespace => Self::BAD_NAMESPACE,
                 _ => Self::INVALID,
             },
@@ -52,12 +55,15 @@ impl Kind {
                 Refusal::NamespaceExists(_) => Self::BAD_NAMESPACE,
                 Refusal::NoSuchNamespace(_) => Self::NO_NAMESPACE,
                 Refusal::StageExpired => Self::UNAVAILABLE,
+                Refusal::Account(_) => Self::INVALID,
             },
+            ServiceError::TooFast { .. } | ServiceError::Denied(Denied::TooManyLogins) => Self::TOO_FAST,
+            ServiceError::TooManyListens(TooManyListens::OnNode) => Self::UNAVAILABLE,
             ServiceError::TooManyListens(_) | ServiceError::WatchLimit(_) | ServiceError::TooMuch => {
                 Self::INVALID
             }
             ServiceError::NoSuchId(_) => Self::NOT_FOUND,
-            ServiceError::EventOfAnotherConfig => Self::DENIED,
+            ServiceError::Denied(_) | ServiceError::EventOfAnotherConfig => Self::DENIED,
             ServiceError::Unavailable(_) => Self::UNAVAILABLE,
             ServiceError::UnknownOutcome => Self::UNKNOWN_OUTCOME,
         }
@@ -68,6 +74,8 @@ impl Kind {
 pub struct Problem {
     kind: Kind,
     cause: String,
+    /// Set if the caller is turned away.
+    headline: Option<&'static str>,
 }
 
 /// As v1 writes it. Later versions pass it through [`in_json`].
@@ -78,29 +86,42 @@ impl IntoResponse for Problem {
     }
 }
 
-pub async fn in_json(mut response: Response) -> Response {
-    match response.extensions_mut().remove() {
-        Some(Problem { kind: Kind(status, code, title), cause }) => {
-            (status, envelope(code, Some(title), cause)).into_response()
+pub async fn in_json(response: Response) -> Response {
+    match response.extensions().get() {
+        Some(Problem { kind: Kind(status, code, title), cause, headline: None }) => {
+            (*status, envelope(*code, Some(title), cause.as_str())).into_response()
         }
-        None => response,
+        _ => response,
     }
+}
+
+/// A caller is turned away in the shape of Spring, in every version.
+pub async fn as_spring_forbids(OriginalUri(uri): OriginalUri, response: Response) -> Response {
+    let Some(Problem { cause, headline: Some(message), .. }) = response.extensions().get() else {
+        return response;
+    };
+    let timestamp = shapes::iso_time(jiff::Timestamp::now());
+    let body = json!({"timestamp": timestamp, "status": 403, "error": "Forbidden", "message": message, "path": uri.path(), "cause": cause});
+    (StatusCode::FORBIDDEN, Json(body)).into_response()
 }
 
 impl From<Failure> for Problem {
     fn from(failure: Failure) -> Self {
-        let kind = match &failure {
-            Failure::Malformed(_) => Kind::INVALID,
-            Failure::CompareFailed => Kind::COMPARE_FAILED,
-            Failure::Service(error) => Kind::of(error),
-        };
-        kind.because(failure)
+        match failure {
+            Failure::Malformed(_) => Kind::INVALID.because(failure),
+            Failure::CompareFailed => Kind::COMPARE_FAILED.because(failure),
+            Failure::Service(error) => error.into(),
+        }
     }
 }
 
 impl From<ServiceError> for Problem {
     fn from(error: ServiceError) -> Self {
-        Kind::of(&error).because(error)
+        let headline = match &error {
+            ServiceError::Denied(denied) if *denied != Denied::TooManyLogins => Some(headline(denied)),
+            _ => None,
+        };
+        Self { headline, ..Kind::of(&error).because(error) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::problem::Kind;
-use super::{Answer, configs, history, namespaces, search, transfer};
+use super::{Answer, accounts, configs, history, namespaces, search, transfer};
 use crate::nacos::parameters::Parameters;
 
 const CONFIG_SELECTORS: [&str; 8] =
@@ -62,6 +62,15 @@ pub async fn get_namespaces(call: Call) -> Answer {
         namespaces::check(call).await
     } else {
         namespaces::list(call).await
+    }
+}
+
+/// Callers of Nacos 2.0 list without `search`, so it is the resource that tells.
+pub async fn get_permissions(call: Call) -> Answer {
+    if call.given("resource").is_some() && call.given("search").is_none() {
+        accounts::is_granted(call).await
+    } else {
+        accounts::grants(call).await
     }
 }
 

@@ -39,7 +39,7 @@ pub async fn state(call: Call) -> Response {
         "startup_mode": mode,
         "standalone_mode": mode,
         "server_port": Member::own(&call).ok().map(|own| own.address.port.to_string()),
-        "auth_enabled": "false",
+        "auth_enabled": call.service.requires_login().to_string(),
         "auth_system_type": "nacos",
         "auth_admin_request": "false",
         "login_page_enabled": "false",
@@ -48,21 +48,24 @@ pub async fn state(call: Call) -> Response {
     }))
 }
 
-pub async fn members(call: Call) -> Response {
+pub async fn members(call: Call) -> Answer {
+    call.service.check_login(&call.caller).await?;
     let prefix = call.given("address").unwrap_or(call.text("keyword"));
     let wanted = Member::all(&call).filter(|member| {
         member.address.to_string().starts_with(prefix)
             && (call.given("state").is_none() || call.is("state", state_name(member.is_up)))
     });
-    call.api.wrapped(None, Value::from_iter(wanted.map(Member::show)))
+    Ok(call.api.wrapped(None, Value::from_iter(wanted.map(Member::show))))
 }
 
 pub async fn own_member(call: Call) -> Answer {
+    call.service.check_login(&call.caller).await?;
     Ok(call.api.wrapped(None, Member::own(&call)?.show()))
 }
 
-pub async fn member_addresses(call: Call) -> Response {
-    call.api.wrapped(None, Value::from_iter(Member::all(&call).map(|member| member.address.to_string())))
+pub async fn member_addresses(call: Call) -> Answer {
+    call.service.check_login(&call.caller).await?;
+    Ok(call.api.wrapped(None, Value::from_iter(Member::all(&call).map(|member| member.address.to_string()))))
 }
 
 /// What an SDK's `endpoint` points at. Members that are down stay in it: SDKs pass over them, and a

@@ -108,3 +108,7 @@ pub fn merged(mut object: Value, more: Value) -> Value {
 pub fn or_null(text: &str) -> Option<&str> {
     (!text.is_empty()).then_some(text)
 }
+
+pub fn iso_time(time: jiff::Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%S%.3f+00:00").to_string()
+}

@@ -39,6 +39,7 @@ pub async fn export(call: Call) -> Answer {
 
 pub async fn import(mut call: Call) -> Answer {
     let to = destination(&call)?;
+    call.service.check_user(&call.caller).await?;
     let Some(file) = call.form.file.take() else {
         return Ok(refused(
             NO_CONFIGS,

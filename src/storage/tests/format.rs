@@ -7,8 +7,8 @@ use rocksdb::IteratorMode;
 
 use super::*;
 use crate::domain::{
-    Action, Chunk, Condition, ConfigId, ConfigType, DetailsPatch, Expected, Md5, Namespace, NamespaceEdit,
-    NamespaceId, QuotaPatch, Rule, StageId, VariantName, Version,
+    AccountEdit, Action, Chunk, Condition, ConfigId, ConfigType, DetailsPatch, Expected, Grant, Md5,
+    Namespace, NamespaceEdit, NamespaceId, QuotaPatch, Rule, Secrets, StageId, VariantName, Version,
 };
 
 fn entries_of_every_kind() -> Vec<Entry> {
@@ -51,6 +51,21 @@ fn entries_of_every_kind() -> Vec<Entry> {
         Command::SetQuota(id, QuotaPatch { configs_max: Some(6), content_bytes_max: None }),
         Command::DropHistory(vec![Version { revision: Revision(99), position: 1 }]),
     ];
+    let [user, role] = ["u", "r"].map(|name| move || name.to_owned());
+    let secrets = || Secrets { password_hash: "h".into(), token_key: [9; 32] };
+    let grant = |action| Grant::parse("*:G:config/a*", action).unwrap();
+    let edits = [
+        AccountEdit::RemoveUser { user: user() },
+        AccountEdit::RemoveRole { role: role() },
+        AccountEdit::Unbind { role: role(), user: user() },
+        AccountEdit::Revoke { role: role(), grant: grant("w") },
+        AccountEdit::CreateUser { user: user(), secrets: secrets() },
+        AccountEdit::SetPassword { user: user(), secrets: secrets() },
+        AccountEdit::Bind { role: role(), user: user() },
+        AccountEdit::Grant { role: role(), grant: grant("r") },
+        AccountEdit::Grant { role: role(), grant: grant("rw") },
+    ];
+    let commands = commands.into_iter().chain(edits.map(Command::EditAccounts));
 
     let mut entries = vec![
         Entry { log_id: log_id(1, 0), payload: EntryPayload::Blank },
@@ -93,4 +108,23 @@ fn a_record_that_is_cut_padded_or_newer_is_refused() {
     for bad in [&bytes[..bytes.len() - 1], &[&bytes[..], &[0]].concat(), &[&[2], &bytes[1..]].concat(), &[]] {
         assert!(decode_entry(bad).unwrap_err().to_string().contains("damaged, or from a newer raftconf"));
     }
+}
+
+#[test]
+fn fuzzed_entries_and_keys_are_refused_or_survive_another_trip() {
+    let version = Version { revision: Revision(1), position: 2 };
+    let mut samples: Vec<_> = entries_of_every_kind().iter().map(encode_entry).collect();
+    samples.extend([keys::mark(&Operation::remove("a").key, version), keys::chunk(StageId(1), 2)]);
+    crate::fuzz::run(&samples, |bytes| {
+        if let Ok(entry) = decode_entry(bytes) {
+            assert_eq!(decode_entry(&encode_entry(&entry)).unwrap(), entry);
+            if let EntryPayload::Normal(proposal) = entry.payload {
+                Proposal::from_bytes(proposal.bytes().clone()).ok();
+            }
+        }
+        if let Ok((key, version)) = keys::parse_mark(bytes) {
+            assert_eq!(keys::mark(&key, version)[1..], bytes[1..]);
+        }
+        keys::parse_stage(bytes).ok();
+    });
 }

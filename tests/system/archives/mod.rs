@@ -32,7 +32,7 @@ fn replaced(mut bytes: Vec<u8>, old: &[u8], new: &[u8]) -> Vec<u8> {
     bytes
 }
 
-fn unzipped(zip: &[u8]) -> Result<Vec<(String, String)>> {
+pub fn unzipped(zip: &[u8]) -> Result<Vec<(String, String)>> {
     let mut zip = ZipArchive::new(Cursor::new(zip))?;
     let files = (0..zip.len()).map(|index| {
         let (mut file, mut text) = (zip.by_index(index)?, String::new());

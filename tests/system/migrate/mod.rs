@@ -23,14 +23,14 @@ use crate::{BINARY, started};
 /// A pass over 10,000 configs takes far longer than anything that other tests wait for.
 const PATIENCE: std::time::Duration = harness::PATIENCE.saturating_mul(5);
 
-struct Migration {
+pub struct Migration {
     process: Child,
     lines: BufReader<ChildStdout>,
     said: String,
 }
 
 impl Migration {
-    fn start(from: &[SocketAddr], to: &[SocketAddr], flags: &[&str]) -> Result<Self> {
+    pub fn start(from: &[SocketAddr], to: &[SocketAddr], flags: &[&str]) -> Result<Self> {
         let mut command = Command::new(BINARY);
         command.env_clear().args(["migrate", "--interval", "50ms"]).args(flags);
         command.args(["--from", &from.iter().join(",")]).env("RAFTCONF_SERVER", to.iter().join(","));
@@ -60,7 +60,7 @@ impl Migration {
     }
 
     /// It must end with this code, having said all these words. Returns all that it has said.
-    async fn ends(mut self, code: i32, words: &[&str]) -> Result<String> {
+    pub async fn ends(mut self, code: i32, words: &[&str]) -> Result<String> {
         timeout(PATIENCE, self.lines.read_to_string(&mut self.said)).await??;
         let output = self.process.wait_with_output().await?;
         let said = self.said + str::from_utf8(&output.stderr)?;

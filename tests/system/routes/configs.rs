@@ -34,7 +34,7 @@ fn check_served_headers(reply: &Reply, content: &str) {
 #[tokio::test]
 async fn what_one_version_publishes_all_versions_show() -> Result<()> {
     for (path, key, names) in WRITE_ROUTES {
-        let cluster = started(1, &[]).await?;
+        let cluster = started(1, crate::BEHIND_A_PROXY).await?;
         let (http, content) = (&cluster[0].http(), "a: <b>\r\n");
         let post = call(http, format!("POST {path}?{key}&{NOTES}&{names}")).form(&[("content", content)]);
         post.header("X-Forwarded-For", "10.1.1.1, 10.2.2.2").done().await?;
@@ -106,7 +106,7 @@ async fn each_version_refuses_a_write_with_its_own_codes() -> Result<()> {
 
 #[tokio::test]
 async fn a_beta_is_shown_and_stopped() -> Result<()> {
-    let cluster = started(1, &[]).await?;
+    let cluster = started(1, crate::BEHIND_A_PROXY).await?;
     let http = &cluster[0].http();
     let (v1, v3) =
         (format!("/v1/cs/configs?beta=true&{V1_KEY}"), format!("/v3/admin/cs/config/beta?{V3_KEY}"));

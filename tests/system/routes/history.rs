@@ -8,7 +8,7 @@ use crate::started;
 
 /// Ann creates the config, Bo changes it, and Cy removes it.
 async fn with_history() -> Result<Cluster> {
-    let cluster = started(1, &[]).await?;
+    let cluster = started(1, crate::BEHIND_A_PROXY).await?;
     for (method, user, host) in [("POST", "ann", 1), ("POST", "bo", 2), ("DELETE", "cy", 3)] {
         let line = format!(
             "{method} /v1/cs/configs?{V1_KEY}&type=yaml&appName=shop&src_user={user}&content=by+{user}"

@@ -7,7 +7,7 @@ use crate::seeded;
 
 #[tokio::test]
 async fn any_node_knows_the_streams_and_polls_of_all_and_names_a_node_that_is_silent() -> Result<()> {
-    let mut cluster = seeded(&[]).await?;
+    let mut cluster = seeded(crate::BEHIND_A_PROXY).await?;
     let (http, held) = (&cluster[0].http(), md5("a=1"));
     let client = Client::connect_as(cluster[1].listen, "10.0.0.1", json!({})).await?;
     client.listen(&[("app", &*held), ("absent", "")]).await?.ok()?;

@@ -58,12 +58,13 @@ async fn the_state_leads_tools_to_routes_that_are_served() -> Result<()> {
 }
 
 #[tokio::test]
-async fn any_user_may_log_in() -> Result<()> {
+async fn with_auth_off_any_user_may_log_in() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     for path in ["/v1/auth/login", "/v1/auth/users/login", "/v3/auth/user/login"] {
         let login = || call(http, format!("POST {path}?username=me"));
-        let token = json!({"accessToken": "auth-is-off", "tokenTtl": 300, "globalAdmin": true});
+        let token =
+            json!({"accessToken": "auth-is-off", "tokenTtl": 300, "globalAdmin": true, "username": "me"});
         assert_eq!(login().form(&[("password", "x")]).json().await?, token);
         login().refused(400, 10000, "password").await?;
     }

@@ -1,0 +1,60 @@
+use std::fs;
+use std::net::IpAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use tempfile::TempDir;
+
+/// A certificate authority, whose files last as long as it does.
+pub struct Authority {
+    issuer: CertifiedIssuer<'static, KeyPair>,
+    dir: TempDir,
+}
+
+/// PEM files.
+#[derive(Clone)]
+pub struct Certified {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+    pub authority: PathBuf,
+}
+
+impl Authority {
+    pub fn new() -> Result<Self> {
+        let mut parameters = CertificateParams::default();
+        parameters.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+        parameters.distinguished_name.push(DnType::CommonName, format!("test {}", rand::random::<u32>()));
+        let authority = Self {
+            issuer: CertifiedIssuer::self_signed(parameters, KeyPair::generate()?)?,
+            dir: tempfile::tempdir()?,
+        };
+        fs::write(authority.file(), authority.issuer.pem())?;
+        Ok(authority)
+    }
+
+    pub fn file(&self) -> PathBuf {
+        self.dir.path().join("authority.pem")
+    }
+
+    pub fn certify(&self, name: &str, addresses: impl IntoIterator<Item = IpAddr>) -> Result<Certified> {
+        let key = KeyPair::generate()?;
+        let parameters =
+            CertificateParams::new(Vec::from_iter(addresses.into_iter().map(|ip| ip.to_string())))?;
+        let file = |extension| self.dir.path().join(name).with_extension(extension);
+        fs::write(file("pem"), parameters.signed_by(&key, &self.issuer)?.pem())?;
+        fs::write(file("key"), key.serialize_pem())?;
+        Ok(Certified { certificate: file("pem"), key: file("key"), authority: self.file() })
+    }
+}
+
+impl Certified {
+    /// `--PREFIX-cert` and `--PREFIX-key`.
+    pub fn flags(&self, prefix: &str) -> [String; 2] {
+        [flag(&format!("{prefix}-cert"), &self.certificate), flag(&format!("{prefix}-key"), &self.key)]
+    }
+}
+
+pub fn flag(name: &str, file: &Path) -> String {
+    format!("--{name}={}", file.display())
+}

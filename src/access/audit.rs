@@ -1,0 +1,127 @@
+//! The audit log: one JSON object a line, written by a thread of its own.
+
+use std::io::{self, Write};
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU32;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Duration;
+
+use serde::Serialize;
+use tokio::sync::oneshot;
+use tokio::time::{Instant, timeout};
+
+use super::Rate;
+use super::recent::Recent;
+use crate::domain::Md5;
+use crate::metrics::METRICS;
+
+const LINES_QUEUED_MAX: usize = 10_000;
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// Anyone can cause failures, and must not be able to fill a disk or crowd others out of the log.
+const FAILURES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
+const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
+/// An application that would be refused asks again and again.
+const REPEAT_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Happening {
+    Login,
+    Refusal,
+    WouldRefuse,
+    Admin,
+}
+
+/// It never holds content or credentials.
+#[derive(Serialize)]
+pub struct Entry {
+    #[serde(rename = "event")]
+    pub happening: Happening,
+    pub user: Option<String>,
+    /// `None` for what the node does by itself.
+    pub address: Option<IpAddr>,
+    pub action: String,
+    pub failure: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: String,
+    node: &'a str,
+    #[serde(flatten)]
+    entry: &'a Entry,
+}
+
+enum Job {
+    Write(String),
+    Flush(oneshot::Sender<()>),
+}
+
+pub struct Audit {
+    node: String,
+    jobs: SyncSender<Job>,
+    per_client: Rate,
+    in_all: Rate,
+    written: Recent<Md5, Option<Instant>>,
+}
+
+impl Audit {
+    pub fn spawn(node: String, mut out: impl Write + Send + 'static) -> io::Result<Self> {
+        let (jobs, queue) = sync_channel(LINES_QUEUED_MAX);
+        std::thread::Builder::new().name("audit".into()).spawn(move || {
+            for job in queue {
+                match job {
+                    Job::Write(line) => {
+                        _ = out.write_all(line.as_bytes()).inspect_err(|_| _ = METRICS.audit_dropped.inc())
+                    }
+                    Job::Flush(done) => _ = done.send(()),
+                }
+            }
+        })?;
+        let (per_client, in_all) = (Rate::new(FAILURES_PER_CLIENT), Rate::new(FAILURES_IN_ALL));
+        Ok(Self { node, jobs, per_client, in_all, written: Recent::new() })
+    }
+
+    /// It never waits. What cannot be written is counted.
+    pub fn write(&self, entry: Entry) {
+        if entry.failure.is_some() && entry.happening != Happening::Admin {
+            METRICS.refusals.inc();
+        }
+        let repeat_key =
+            (entry.happening == Happening::WouldRefuse).then(|| Md5::of(to_json(&entry).as_bytes()));
+        if repeat_key
+            .is_some_and(|key| self.written.with(key, |at| at.is_some_and(|at| at.elapsed() < REPEAT_PAUSE)))
+        {
+            return;
+        }
+        let queue = || {
+            let line =
+                Line { time: format!("{:.3}", jiff::Timestamp::now()), node: &self.node, entry: &entry };
+            self.jobs.try_send(Job::Write(to_json(&line) + "\n")).is_ok()
+        };
+        if !(self.has_room_for(&entry) && queue()) {
+            METRICS.audit_dropped.inc();
+        } else if let Some(key) = repeat_key {
+            self.written.with(key, |at| *at = Some(Instant::now()));
+        }
+    }
+
+    pub async fn flush(&self) {
+        let (done, flushed) = oneshot::channel();
+        if self.jobs.try_send(Job::Flush(done)).is_ok() {
+            timeout(FLUSH_TIMEOUT, flushed).await.ok();
+        }
+    }
+
+    fn has_room_for(&self, entry: &Entry) -> bool {
+        let failed_client = entry.address.filter(|_| entry.failure.is_some());
+        failed_client.is_none_or(|client| {
+            self.per_client.admits(client) && self.in_all.admits(Ipv4Addr::UNSPECIFIED.into())
+        })
+    }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("these are objects with string keys")
+}

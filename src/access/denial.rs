@@ -1,0 +1,18 @@
+/// Why a caller is turned away.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    #[error("there are no accounts; start a node with RAFTCONF_ADMIN_PASSWORD to create the admin")]
+    NoAccounts,
+    #[error("the call has no credentials; log in, and send the token with it")]
+    NoCredentials,
+    #[error("the user name or the password is wrong")]
+    WrongPassword,
+    #[error("too many logins from this address are failing or waiting; try again in some seconds")]
+    TooManyLogins,
+    #[error("the token is not one of this cluster, or its user or password has changed; log in again")]
+    BadToken,
+    #[error("the token has expired; log in again")]
+    ExpiredToken,
+    #[error("{user} may not {action}; ask the admin for a grant")]
+    NotGranted { user: String, action: String },
+}

@@ -1,0 +1,132 @@
+//! Who a caller is, and what it may do. The accounts are those that apply has last told of.
+
+mod audit;
+mod denial;
+mod passwords;
+mod permit;
+mod rate;
+mod recent;
+mod tokens;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::RwLock;
+
+pub use self::audit::{Audit, Entry, Happening};
+pub use self::denial::Denied;
+pub use self::passwords::Password;
+use self::passwords::Passwords;
+pub use self::permit::{Need, Permit};
+pub use self::rate::Rate;
+use crate::domain::{Accounts, Caller, Change, ChangeSink, ConfigKey, Credentials, Identity, Right};
+
+/// For an SDK that is given a user where none is needed. It soon asks again.
+const PLACEHOLDER_TOKEN: &str = "auth-is-off";
+const PLACEHOLDER_LIFE: Duration = Duration::from_secs(300);
+
+pub struct Settings {
+    /// Whether auth is on even before there is an admin.
+    pub expects_admin: bool,
+    pub audit_only: bool,
+    pub token_life: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Off,
+    /// What would be refused is logged, and let through.
+    AuditOnly,
+    Enforcing,
+}
+
+pub struct Session {
+    pub token: String,
+    pub life: Duration,
+    pub is_admin: bool,
+}
+
+pub struct Access {
+    settings: Settings,
+    accounts: RwLock<Arc<Accounts>>,
+    passwords: Passwords,
+    pub audit: Arc<Audit>,
+}
+
+impl Access {
+    pub fn new(settings: Settings, accounts: Accounts, audit: Audit) -> Self {
+        Self {
+            settings,
+            accounts: RwLock::new(accounts.into()),
+            passwords: Passwords::new(),
+            audit: audit.into(),
+        }
+    }
+
+    pub fn accounts(&self) -> Arc<Accounts> {
+        self.accounts.read().clone()
+    }
+
+    /// Once the cluster has an admin, a node that is started without the password stays closed.
+    pub fn mode(&self) -> Mode {
+        match self.settings.expects_admin || self.accounts.read().has_admin() {
+            false => Mode::Off,
+            true if self.settings.audit_only => Mode::AuditOnly,
+            true => Mode::Enforcing,
+        }
+    }
+
+    pub fn awaits_admin(&self) -> bool {
+        self.settings.expects_admin && !self.accounts.read().has_admin()
+    }
+
+    /// Whoever the caller turns out to be. It is [`Permit::check`] that refuses.
+    pub async fn permit(&self, caller: &Caller) -> Permit {
+        let identity = match (&caller.credentials, self.mode()) {
+            (_, Mode::Off) => Err(Denied::NoAccounts),
+            (Credentials::None, _) => Err(Denied::NoCredentials),
+            (Credentials::Proven(identity), _) => Ok(identity.clone()),
+            (Credentials::Token(token), _) => tokens::verify(token, &self.accounts()),
+            (Credentials::Password(login), mode) => {
+                self.passwords.verify(caller.address, login, &self.accounts(), mode == Mode::Enforcing).await
+            }
+        };
+        // Read anew, as a password takes long to verify.
+        Permit::new(caller, identity, self.accounts(), self.mode(), self.audit.clone())
+    }
+
+    pub async fn log_in(&self, caller: &Caller) -> Result<Session, Denied> {
+        let permit = self.permit(caller).await;
+        let placeholder =
+            |is_admin| Session { token: PLACEHOLDER_TOKEN.into(), life: PLACEHOLDER_LIFE, is_admin };
+        if self.mode() == Mode::Off {
+            return Ok(placeholder(true));
+        }
+        let (user, life) = (permit.user(), self.settings.token_life);
+        self.audit.write(permit.entry(Happening::Login, "log in".into(), user.as_ref().err()));
+        match user {
+            Ok((name, user)) => {
+                Ok(Session { token: tokens::issue(name, user, life), life, is_admin: user.is_admin() })
+            }
+            Err(_) if self.mode() == Mode::AuditOnly => Ok(placeholder(false)),
+            Err(denied) => Err(denied),
+        }
+    }
+
+    /// Whether one who began to listen as [`Permit::caller`] may still be told of this config.
+    pub fn lets_hear(&self, listener: &Caller, key: &ConfigKey) -> bool {
+        let may_read = |identity: &Identity| {
+            permit::grants(&self.accounts.read(), identity, &Need::Config(Right::Read, key))
+        };
+        self.mode() != Mode::Enforcing
+            || matches!(&listener.credentials, Credentials::Proven(identity) if may_read(identity))
+    }
+}
+
+impl ChangeSink for Access {
+    fn accept(&self, _: &[Change]) {}
+
+    fn accept_accounts(&self, accounts: &Arc<Accounts>) {
+        *self.accounts.write() = accounts.clone();
+    }
+}

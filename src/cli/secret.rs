@@ -1,0 +1,24 @@
+use std::path::PathBuf;
+
+use anyhow::{Context, bail, ensure};
+
+/// A secret that is given as text or in a file. Empty text is none, as Compose passes that for a
+/// variable that is not set.
+pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    match (text.filter(|text| !text.is_empty()), file) {
+        (Some(_), Some(_)) => bail!("both {flag} and {flag}-file are set; keep one"),
+        (text, None) => Ok(text),
+        (None, Some(path)) => {
+            let text = std::fs::read_to_string(&path)
+                .with_context(|| format!("cannot read {flag}-file {}", path.display()))?;
+            // What editors and `echo` add.
+            let secret = text.trim_start_matches('\u{feff}').trim();
+            ensure!(
+                secret.lines().count() == 1,
+                "{flag}-file {} must hold the secret alone, on one line",
+                path.display()
+            );
+            Ok(Some(secret.into()))
+        }
+    }
+}

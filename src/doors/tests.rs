@@ -1,0 +1,50 @@
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::http::{HeaderName, HeaderValue, Request};
+
+use super::*;
+use crate::domain::Credentials;
+
+#[test]
+fn fuzzed_headers_never_make_a_stranger_trusted() {
+    let settings = Settings {
+        tls: None,
+        connections_max: 1,
+        timeout: Duration::ZERO,
+        proxies: vec!["10.0.0.0/8".parse().unwrap()],
+        host_names: Vec::new(),
+        is_on_loopback: true,
+    };
+    let samples = [
+        "host:[::1]:8848\norigin:http://[::1]:8848\nx-forwarded-for:1.1.1.1:80, 10.0.0.2\nauthorization:Basic bmFjb3M6cA==",
+        "host:localhost.\nsec-fetch-site:cross-site\nx-real-ip:::ffff:1.1.1.1\nauthorization:Bearer t\nusername:u\npassword:p",
+    ];
+    crate::fuzz::run(&samples, |lines| {
+        let (mut request, ()) = Request::new(()).into_parts();
+        for line in lines.split(|&byte| byte == b'\n') {
+            let mut halves = line.splitn(2, |&byte| byte == b':');
+            let name = halves.next().and_then(|name| HeaderName::from_bytes(name).ok());
+            request
+                .headers
+                .extend(name.zip(halves.next().and_then(|value| HeaderValue::from_bytes(value).ok())));
+        }
+        let (headers, stranger) = (&request.headers, [9, 9, 9, 9].into());
+        assert_eq!(forwarded::client(stranger, headers, &settings.proxies), stranger);
+        forwarded::client([10, 0, 0, 1].into(), headers, &settings.proxies);
+        assert!(!matches!(credentials(headers, &HashMap::new()), Credentials::Proven(_)));
+        browser::check_host(headers, &settings).ok();
+        let is_cross_site = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
+        assert!(browser::check_origin(&request).is_err() || !is_cross_site);
+    });
+}
+
+#[test]
+fn large_messages_leave_room_for_small_ones() {
+    let budget = Budget::new(100 << 20);
+    let large = budget.charge(80 << 20).unwrap();
+    assert!(budget.charge(1 << 20).is_err());
+    assert_eq!(std::iter::from_fn(|| budget.charge(64 << 10).ok()).collect::<Vec<_>>().len(), 320);
+    drop(large);
+    assert!(budget.charge(80 << 20).is_ok());
+}

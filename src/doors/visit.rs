@@ -1,0 +1,167 @@
+//! One client's connection, and the way of each request on it.
+
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::response::Response;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout, timeout_at};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tower::ServiceExt;
+
+use super::budget::SMALL_BYTES_MAX;
+use super::{Charge, Doors, Protocol, Refusal, browser, forwarded};
+
+/// About what a call takes besides its body.
+const CALL_BYTES: usize = 8 << 10;
+/// A body gets one second more for each so many bytes.
+const BYTES_PER_SECOND_MIN: usize = 256 << 10;
+/// Closing on a client that is still sending would destroy the refusal on its way.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Load balancers send these with no TLS and under any name, and they tell nothing.
+const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+
+/// In each request: whom it comes from, behind the trusted proxies.
+#[derive(Clone, Copy)]
+pub struct ClientAddress(pub IpAddr);
+
+/// In a response whose body does not know its own size.
+#[derive(Clone, Copy)]
+pub struct ReplyBytes(pub usize);
+
+pub struct Visit {
+    pub doors: Arc<Doors>,
+    pub peer: SocketAddr,
+    protocol: Protocol,
+    /// What every request on this connection gets.
+    refusal: Option<Refusal>,
+    /// Drops the connection.
+    pub(super) cut: CancellationToken,
+}
+
+impl Visit {
+    pub(super) fn new(
+        doors: Arc<Doors>,
+        protocol: Protocol,
+        peer: SocketAddr,
+        refusal: Option<Refusal>,
+    ) -> Self {
+        Self { doors, peer, protocol, refusal, cut: CancellationToken::new() }
+    }
+
+    /// Reads the whole body, and then asks `routes`. The request holds its [`Charge`] in an `Arc`, and
+    /// the handler keeps that for as long as it holds the body or what it has made of it.
+    ///
+    /// With no `bytes_max` the body is a stream, which its handler must bound.
+    pub async fn call(
+        &self,
+        request: Request<Incoming>,
+        bytes_max: Option<usize>,
+        routes: Router,
+    ) -> Response {
+        let (mut parts, mut body) = request.into_parts();
+        let taken = match (self.admit(&mut parts), bytes_max) {
+            (Ok(()), Some(bytes_max)) => self.read(&mut body, bytes_max).await.map(Some),
+            (admitted, _) => admitted.map(|()| None),
+        };
+        let body = match taken {
+            Ok(Some((bytes, charge))) => {
+                parts.extensions.insert(Arc::new(charge));
+                Body::from(bytes)
+            }
+            Ok(None) => Body::new(body),
+            Err(refusal) => {
+                if self.protocol == Protocol::Http && refusal != Refusal::TooSlow {
+                    tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
+                        while let Some(Ok(_)) = body.frame().await {}
+                    }));
+                }
+                return refusal.answer(self.protocol);
+            }
+        };
+        // The report of an import is the only large reply to a write, and a refusal would belie that.
+        let may_refuse = self.protocol == Protocol::Grpc || parts.method.is_safe();
+        let Ok(response) = routes.oneshot(Request::from_parts(parts, body)).await;
+        self.meter(response, may_refuse)
+    }
+
+    fn admit(&self, request: &mut Parts) -> Result<(), Refusal> {
+        let Doors { settings, service, .. } = &*self.doors;
+        if !PROBES.contains(&request.uri.path()) {
+            self.refusal.map_or(Ok(()), Err)?;
+            browser::check_origin(request)?;
+            if self.protocol == Protocol::Http && !service.requires_login() {
+                browser::check_host(&request.headers, settings)?;
+            }
+        }
+        request.extensions.insert(ClientAddress(forwarded::client(
+            self.peer.ip(),
+            &request.headers,
+            &settings.proxies,
+        )));
+        Ok(())
+    }
+
+    /// Bytes are charged as they arrive, so that announcing a body takes nothing from others.
+    async fn read(&self, body: &mut Incoming, bytes_max: usize) -> Result<(Vec<u8>, Charge), Refusal> {
+        let (began, mut bytes, mut charge) =
+            (Instant::now(), Vec::new(), self.doors.requests.charge(CALL_BYTES)?);
+        loop {
+            if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > bytes_max as u64 {
+                return Err(Refusal::TooLarge(bytes_max));
+            }
+            let frame = timeout_at(began + self.time_for(bytes.len()), body.frame())
+                .await
+                .map_err(|_| Refusal::TooSlow)?;
+            let Some(frame) = frame.transpose().map_err(|_| Refusal::Broken)? else {
+                return Ok((bytes, charge));
+            };
+            if let Some(data) = frame.data_ref() {
+                charge.add(data.len())?;
+                bytes.extend_from_slice(data);
+            }
+        }
+    }
+
+    /// Charges a large reply until the client has taken it, and drops a client that does not.
+    fn meter(&self, response: Response, may_refuse: bool) -> Response {
+        let stated = response.extensions().get().map(|ReplyBytes(bytes)| *bytes);
+        let bytes = stated.unwrap_or(response.body().size_hint().lower() as usize);
+        if bytes <= SMALL_BYTES_MAX {
+            return response;
+        }
+        let charge = match self.doors.replies.charge(bytes) {
+            Err(refusal) if may_refuse => return refusal.answer(self.protocol),
+            charge => charge.ok(),
+        };
+        let (taken, cut, time) = (CancellationToken::new(), self.cut.clone(), self.time_for(bytes));
+        let in_flight = Arc::new((charge, taken.clone().drop_guard()));
+        tokio::spawn(async move { timeout(time, taken.cancelled()).await.map_err(|_| cut.cancel()) });
+        let hold = move |bytes| Bytes::from_owner(Held { bytes, _in_flight: in_flight.clone() });
+        response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&hold))))
+    }
+
+    fn time_for(&self, bytes: usize) -> Duration {
+        self.doors.settings.timeout + Duration::from_secs((bytes / BYTES_PER_SECOND_MIN) as u64)
+    }
+}
+
+/// hyper drops a body once it has queued its bytes, and those only when they are sent.
+struct Held {
+    bytes: Bytes,
+    _in_flight: Arc<(Option<Charge>, DropGuard)>,
+}
+
+impl AsRef<[u8]> for Held {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,46 @@
+//! Serves the HTTP port: the routes of Nacos, and our own.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::http::StatusCode;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use tokio::net::TcpListener;
+
+use crate::doors::{Doors, Protocol, Socket, Visit};
+use crate::{api, nacos};
+
+/// The 1.x Python SDK puts content in the URL, which may have 64 KiB.
+const HEAD_BYTES_MAX: usize = 128 << 10;
+
+pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
+    let routes = nacos::http::routes()
+        .merge(api::routes())
+        .fallback((StatusCode::NOT_FOUND, "this route is not served here\n"));
+    // The door has bounded the body.
+    let routes = routes.layer(DefaultBodyLimit::disable()).with_state(doors.service.clone());
+    doors
+        .accept(listener, Protocol::Http, move |socket, visit| {
+            serve_connection(socket, visit, routes.clone())
+        })
+        .await;
+}
+
+async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
+    let handle = service_fn(|request| {
+        let (bytes_max, visit, routes) =
+            (nacos::http::body_bytes_max(request.headers()), visit.clone(), routes.clone());
+        async move { Ok::<_, Infallible>(visit.call(request, Some(bytes_max), routes).await) }
+    });
+    let mut http1 = http1::Builder::new();
+    http1.timer(TokioTimer::new()).header_read_timeout(visit.doors.timeout()).max_buf_size(HEAD_BYTES_MAX);
+    let mut served = std::pin::pin!(http1.serve_connection(TokioIo::new(socket), handle));
+    if visit.doors.closing.run_until_cancelled(served.as_mut()).await.is_none() {
+        served.as_mut().graceful_shutdown();
+        served.await.ok();
+    }
+}

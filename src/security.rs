@@ -1,0 +1,72 @@
+//! What a node is given to keep strangers out, and whether that is enough for where it listens.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use itertools::Itertools;
+
+use crate::access::{self, Access, Audit};
+use crate::domain::Accounts;
+use crate::ports::Addresses;
+use crate::service::Founding;
+use crate::tls;
+
+pub struct Security {
+    pub cluster_secret: Option<String>,
+    pub peer_tls: Option<tls::Files>,
+    pub founding: Option<Founding>,
+    pub allows_anonymous: bool,
+    pub audit_only: bool,
+    pub audit_log: Option<PathBuf>,
+    pub token_life: Duration,
+}
+
+impl Security {
+    /// Fails if the node would be open to more than this machine without anyone having said so.
+    pub fn check(&self, addresses: &Addresses, accounts: &Accounts) -> anyhow::Result<()> {
+        let has_auth = self.founding.is_some() || accounts.has_admin();
+        ensure!(
+            has_auth || !self.audit_only,
+            "--audit-only needs accounts to judge by; set RAFTCONF_ADMIN_PASSWORD"
+        );
+        let Some(ip) = addresses.beyond_loopback() else {
+            return Ok(());
+        };
+        let lacking = [
+            (addresses.peer.is_some() && self.cluster_secret.is_none()).then_some(
+                "RAFTCONF_CLUSTER_SECRET, the same on all nodes (make one with: openssl rand -base64 32)",
+            ),
+            (!has_auth && !self.allows_anonymous).then_some(
+                "RAFTCONF_ADMIN_PASSWORD to turn client auth on, or --allow-anonymous to do without",
+            ),
+        ];
+        let lacking = lacking.into_iter().flatten().join("; and ");
+        ensure!(lacking.is_empty(), "{ip} is not loopback, so others may reach this node. Set {lacking}");
+        if !has_auth || self.audit_only {
+            tracing::warn!(
+                "client auth is not enforced: anyone who can reach {ip} can read and change all configs"
+            );
+        }
+        Ok(())
+    }
+
+    pub fn open_access(&self, node: String, accounts: Accounts) -> anyhow::Result<Access> {
+        let out: Box<dyn Write + Send> = match &self.audit_log {
+            None => Box::new(std::io::stdout()),
+            Some(path) => {
+                let file = File::options().create(true).append(true).mode(0o600).open(path);
+                Box::new(file.with_context(|| format!("cannot open --audit-log {}", path.display()))?)
+            }
+        };
+        let settings = access::Settings {
+            expects_admin: self.founding.is_some(),
+            audit_only: self.audit_only,
+            token_life: self.token_life,
+        };
+        Ok(Access::new(settings, accounts, Audit::spawn(node, out)?))
+    }
+}

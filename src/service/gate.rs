@@ -1,0 +1,71 @@
+//! How each operation gets its [`Permit`]: behind its barrier, so that no revoked right outlives the
+//! answer to the revocation.
+
+use std::num::NonZeroU32;
+
+use super::{Freshness, Service, ServiceError};
+use crate::access::{Mode, Need, Permit, Rate};
+use crate::domain::Caller;
+use crate::metrics::METRICS;
+
+/// Calls a second from one client, where `None` is no bound.
+pub struct Rates {
+    reads: Option<Rate>,
+    writes: Option<Rate>,
+}
+
+impl Rates {
+    pub fn new(reads: Option<NonZeroU32>, writes: Option<NonZeroU32>) -> Self {
+        Self { reads: reads.map(Rate::new), writes: writes.map(Rate::new) }
+    }
+
+    pub(super) fn count_read(&self, caller: &Caller) -> Result<(), ServiceError> {
+        count(self.reads.as_ref(), "reads", caller)
+    }
+}
+
+fn count(rate: Option<&Rate>, what: &'static str, caller: &Caller) -> Result<(), ServiceError> {
+    let exceeded = rate.filter(|rate| !rate.admits(caller.address)).inspect(|_| _ = METRICS.shed.inc());
+    exceeded.map_or(Ok(()), |rate| Err(ServiceError::TooFast { what, limit: rate.per_second.get() }))
+}
+
+impl Service {
+    /// Whether strangers are turned away.
+    pub fn requires_login(&self) -> bool {
+        self.access.mode() == Mode::Enforcing
+    }
+
+    /// Lets any user through, by the accounts that this node knows, with or without a quorum.
+    pub async fn check_login(&self, caller: &Caller) -> Result<(), ServiceError> {
+        Ok(self.access.permit(caller).await.check(Need::Login)?)
+    }
+
+    /// The same behind a barrier, before work that a stranger must not be able to cause.
+    pub async fn check_user(&self, caller: &Caller) -> Result<(), ServiceError> {
+        Ok(self.admit_reader(caller).await?.check(Need::Login)?)
+    }
+
+    pub(super) async fn admit_reader(&self, caller: &Caller) -> Result<Permit, ServiceError> {
+        self.rates.count_read(caller)?;
+        self.availability.barrier().await?;
+        Ok(self.access.permit(caller).await)
+    }
+
+    pub(super) async fn admit_writer(&self, caller: &Caller) -> Result<Permit, ServiceError> {
+        count(self.rates.writes.as_ref(), "writes", caller)?;
+        // A node that is caught up and knows no accounts has nothing to wait for.
+        if self.access.mode() != Mode::Off || !self.availability.has_contact() {
+            self.availability.barrier().await?;
+        }
+        Ok(self.access.permit(caller).await)
+    }
+
+    /// Passes a barrier, unless this node has no quorum and serves its last copy.
+    pub(super) async fn catch_up_if_able(&self) -> Result<Freshness, ServiceError> {
+        if !self.availability.has_contact() && self.availability.serves_stale() {
+            return Ok(Freshness::Stale);
+        }
+        self.availability.barrier().await?;
+        Ok(Freshness::Fresh)
+    }
+}

@@ -1,0 +1,43 @@
+//! What all nodes work out alike from the cluster's secret, which itself never travels.
+
+use argon2::Argon2;
+use rcgen::{CertificateParams, KeyPair};
+use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
+
+use super::Material;
+
+/// The name in the derived certificate.
+pub const DERIVED_NAME: &str = "raftconf-peer";
+
+const SALT: &[u8] = b"raftconf peers 1";
+
+/// An Ed25519 key in PKCS #8 is this, and then its seed: RFC 8410, section 7.
+const PKCS8_PREFIX: [u8; 16] = *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
+
+pub struct Derived {
+    seed: [u8; 32],
+    /// Shown within TLS, so that the secret counts where the certificates are an operator's too.
+    pub proof: [u8; 32],
+}
+
+impl Derived {
+    /// It is slow on purpose: anyone can fetch the certificate, and try guesses against it.
+    pub fn from_secret(secret: &str) -> anyhow::Result<Self> {
+        let mut halves = [[0; 32]; 2];
+        // These must never change, unlike the library's defaults.
+        let cost = argon2::Params::new(19 << 10, 2, 1, None)?;
+        let argon2 = Argon2::new(argon2::Algorithm::Argon2id, argon2::Version::V0x13, cost);
+        argon2.hash_password_into(secret.as_bytes(), SALT, halves.as_flattened_mut())?;
+        let [seed, proof] = halves;
+        Ok(Self { seed, proof })
+    }
+
+    /// One certificate, which is its own authority, and valid whatever a clock says.
+    pub fn material(&self) -> anyhow::Result<Material> {
+        let key = PrivatePkcs8KeyDer::from([&PKCS8_PREFIX[..], &self.seed].concat());
+        let certificate =
+            CertificateParams::new([DERIVED_NAME.into()])?.self_signed(&KeyPair::try_from(&key)?)?;
+        let chain = vec![certificate.der().clone()];
+        Ok(Material { authorities: chain.clone(), chain, key: PrivateKeyDer::Pkcs8(key) })
+    }
+}

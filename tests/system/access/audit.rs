@@ -1,0 +1,114 @@
+//! The audit log, audit-only mode, and what no log may hold.
+
+use std::fs;
+
+use anyhow::Result;
+use harness::{Http, flag};
+use serde_json::{Value, json};
+
+use super::{ADMIN_PASSWORD, PASSWORD, grpc, guarded, user};
+use crate::call::{call, column, create_namespace};
+
+/// The event, user and action of each line, and whether it has failed.
+fn entries(log: &str) -> Result<Vec<Value>> {
+    let entries = log.lines().map(|line| {
+        let entry: Value = serde_json::from_str(line)?;
+        assert!(entry["node"] == "n1" && entry["time"].as_str().unwrap().parse::<jiff::Timestamp>().is_ok());
+        assert_eq!(entry["address"].is_string(), entry["action"] != "create the user nacos");
+        Ok(json!([entry["event"], entry["user"], entry["action"], entry["failure"].is_string()]))
+    });
+    entries.collect()
+}
+
+#[tokio::test]
+async fn logins_refusals_and_admin_actions_are_logged() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let mut cluster = guarded(1, &[&flag("audit-log", file.path())]).await?;
+    let admin = &cluster[0].http();
+    let ann = user(admin, "ann", &[("r", "dev:*:*")]).await?;
+    ann.try_login("ann", "wrong").await?;
+    ann.try_login("typed\nin the wrong place", "ann").await?;
+    ann.publish("app", "x").await?;
+    create_namespace(admin, "dev").await?;
+    call(admin, "DELETE /v1/auth/users?username=nacos").refused(400, 0, "admin").await?;
+    cluster[0].stop().await?;
+
+    let expected = json!([
+        ["admin", null, "create the user nacos", false],
+        ["login", "nacos", "log in", false],
+        ["admin", "nacos", "create the user ann", false],
+        ["admin", "nacos", "give the role ann to ann", false],
+        ["admin", "nacos", "grant r on dev:*:* to ann", false],
+        ["login", "ann", "log in", false],
+        ["login", "ann", "log in", true],
+        ["login", null, "log in", true],
+        ["refusal", "ann", "write public/G/app", true],
+        ["admin", "nacos", "create the namespace dev", false],
+        ["admin", "nacos", "remove the user nacos", true],
+    ]);
+    assert_eq!(json!(entries(&fs::read_to_string(&file)?)?), expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn audit_only_lets_all_through_but_to_the_accounts_and_logs_each_kind_once() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    let mut cluster = guarded(1, &["--audit-only", &flag("audit-log", file.path())]).await?;
+    let (ann, stranger) =
+        (user(&cluster[0].http(), "ann", &[("r", ":H:*")]).await?, Http::new(cluster[0].listen));
+    let mut listener = grpc(&cluster, 0, &stranger).await?;
+    listener.listen(&[("app", "")]).await?.ok()?;
+    for _ in 0..3 {
+        stranger.write("app", "a").await?;
+    }
+    assert_eq!(listener.notice().await?, "app");
+    assert_eq!(column(&call(&ann, "GET /v3/admin/cs/config/list").bare().await?, "dataId"), json!(["app"]));
+    let mistaken = stranger.logged_in("nacos", "wrong").await?;
+    call(&mistaken, "PUT /v1/auth/users?username=nacos&newPassword=mine").forbidden("token invalid!").await?;
+    drop(listener);
+    cluster[0].stop().await?;
+
+    let expected = json!([
+        ["would_refuse", null, "use this route", true],
+        ["would_refuse", null, "read public/G/app", true],
+        ["would_refuse", null, "write public/G/app", true],
+        ["would_refuse", "ann", "read public/G/app", true],
+        ["login", "nacos", "log in", true],
+        ["refusal", null, "change the accounts", true],
+    ]);
+    assert_eq!(json!(entries(&fs::read_to_string(&file)?)?[6..]), expected);
+    Ok(())
+}
+
+#[tokio::test]
+async fn no_log_holds_content_or_credentials_even_at_its_loudest() -> Result<()> {
+    const SECRET: &str = "the-secret-of-this-cluster";
+    const CONTENT: &str = "content-with-a-password";
+    let mut cluster =
+        guarded(3, &["--verbosity", "trace,openraft=trace", "--cluster-secret", SECRET]).await?;
+    let ann = user(&cluster[1].http(), "ann", &[("rw", ":G:config/app")]).await?;
+    let (token, client) = (ann.token.clone().unwrap(), grpc(&cluster, 2, &ann).await?);
+    client.listen(&[("app", "")]).await?.ok()?;
+    for data_id in ["app", "refused"] {
+        client.publish(data_id, CONTENT).await?;
+        client.query(data_id).await?;
+        let query =
+            [("accessToken", &*token), ("content", CONTENT), ("username", "ann"), ("password", PASSWORD)];
+        Http::new(cluster[0].listen).config("POST", data_id).query(&query).send().await?;
+    }
+    client.stream.send("ConnectionSetupRequest", json!(CONTENT))?;
+    client.call("ConfigPublishRequest", json!({"additionMap": CONTENT})).await?;
+    ann.try_login(PASSWORD, "ann").await?;
+    drop(client);
+
+    for node in &mut cluster.nodes {
+        node.stop().await?;
+        let log = node.log_text()?;
+        assert!(log.contains("TRACE") && log.contains(r#""event":"refusal""#) == (node.name != "n2"));
+        for secret in [SECRET, CONTENT, PASSWORD, ADMIN_PASSWORD, token.rsplit('.').next().unwrap(), "argon2"]
+        {
+            assert!(!log.contains(secret), "{} has logged {secret}", node.name);
+        }
+    }
+    Ok(())
+}

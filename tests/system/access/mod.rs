@@ -1,0 +1,53 @@
+//! Accounts, grants, and what keeps strangers out.
+
+mod accounts;
+mod audit;
+mod browsers;
+mod grants;
+mod logins;
+mod peers;
+mod sdks;
+mod starting;
+mod walk;
+
+use anyhow::Result;
+use harness::{Cluster, Http};
+
+use crate::call::call;
+use crate::started;
+
+pub const ADMIN_PASSWORD: &str = "the admin's p&ssword";
+const PASSWORD: &str = "a-users-password";
+
+/// Auth is on, and the nodes' clients call as the admin.
+pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {
+    let mut cluster = started(size, &[flags, &["--admin-password", ADMIN_PASSWORD]].concat()).await?;
+    let token = cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
+    cluster.nodes.iter_mut().for_each(|node| node.token.clone_from(&token));
+    Ok(cluster)
+}
+
+/// Makes a user with a role of the same name, and logs in. Each grant is an action and a resource.
+async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<Http> {
+    call(admin, format!("POST /v3/auth/user?username={name}&password={PASSWORD}")).bare().await?;
+    call(admin, format!("POST /v3/auth/role?role={name}&username={name}")).bare().await?;
+    for (action, resource) in grants {
+        call(admin, format!("POST /v3/auth/permission?role={name}&action={action}&resource={resource}"))
+            .bare()
+            .await?;
+    }
+    admin.logged_in(name, PASSWORD).await
+}
+
+/// The same caller, on another node.
+fn on(cluster: &Cluster, node: usize, caller: &Http) -> Http {
+    let mut http = cluster[node].http();
+    http.token.clone_from(&caller.token);
+    http
+}
+
+async fn grpc(cluster: &Cluster, node: usize, caller: &Http) -> Result<harness::Client> {
+    let mut client = cluster[node].client().await?;
+    client.connection.token.clone_from(&caller.token);
+    Ok(client)
+}

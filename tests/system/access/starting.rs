@@ -1,0 +1,73 @@
+//! What a node needs before it starts.
+
+use anyhow::Result;
+use harness::{Cluster, flag};
+
+use super::guarded;
+use crate::BINARY;
+
+const SECRET: &str = "--cluster-secret=0123456789abcdef";
+
+/// No machine has this address. So a node that is content fails too, when it comes to listen.
+const ELSEWHERE: [u8; 4] = [192, 0, 2, 1];
+
+#[tokio::test]
+async fn beyond_loopback_a_node_says_what_it_lacks() -> Result<()> {
+    for (size, flags, lacks) in [
+        (3, &[][..], [true, true]),
+        (3, &["--admin-password=p", "--cluster-secret="], [true, false]),
+        (3, &[SECRET, "--admin-password="], [false, true]),
+        (3, &[SECRET, "--admin-password=p"], [false, false]),
+        (3, &[SECRET, "--allow-anonymous"], [false, false]),
+        (1, &[], [false, true]),
+    ] {
+        let mut cluster = Cluster::new(BINARY, size, flags)?;
+        cluster[0].listen.set_ip(ELSEWHERE.into());
+        let words = cluster[0].start_and_fail().await?;
+        assert_eq!(
+            ["RAFTCONF_CLUSTER_SECRET", "RAFTCONF_ADMIN_PASSWORD"].map(|name| words.contains(name)),
+            lacks,
+            "{words}"
+        );
+        assert_eq!(words.contains("cannot listen"), lacks == [false; 2], "{words}");
+    }
+
+    let mut cluster = guarded(1, &[]).await?;
+    cluster[0].stop().await?;
+    cluster[0].flags.clear();
+    cluster[0].listen.set_ip(ELSEWHERE.into());
+    assert!(cluster[0].start_and_fail().await?.contains("cannot listen"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_secret_in_a_file_is_the_same_however_it_was_saved() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 3, &[])?;
+    for (node, (before, after)) in
+        cluster.nodes.iter_mut().zip([("", ""), ("", "\n"), ("\u{feff}", " \r\n\r\n")])
+    {
+        let file = cluster.dir.path().join(format!("{}.secret", node.name));
+        std::fs::write(&file, format!("{before}0123456789 abcdef{after}"))?;
+        node.flags = vec![flag("cluster-secret-file", &file), flag("admin-password-file", &file)];
+    }
+    cluster.start().await?;
+    cluster[2].http().logged_in("nacos", "0123456789 abcdef").await?;
+    assert!(cluster.nodes.iter().all(|node| !node.log_text().unwrap().contains("another password")));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_setting_that_would_leave_a_gap_is_refused() -> Result<()> {
+    for (flags, words) in [
+        (&["--cluster-secret=short"][..], "fewer than 16"),
+        (&["--admin-password-file=/dev/null"], "on one line"),
+        (&["--admin-password=p", "--admin-password-file=/dev/null"], "keep one"),
+        (&["--audit-only"], "RAFTCONF_ADMIN_PASSWORD"),
+        (&["--tls=enforcing"], "--tls-cert"),
+        (&["--tls-cert=/dev/null", "--tls-key=/dev/null"], "/dev/null holds no certificate"),
+    ] {
+        let said = Cluster::new(BINARY, 1, flags)?[0].start_and_fail().await?;
+        assert!(said.contains(words), "{said}");
+    }
+    Ok(())
+}

@@ -1,0 +1,276 @@
+//! Every route and request type, as each kind of caller. One that has no rule here fails the test.
+
+use std::fs;
+
+use anyhow::Result;
+use harness::{Http, Reply, md5};
+use reqwest::multipart::{Form, Part};
+use serde_json::json;
+
+use self::Who::{Admin, Reader, Stranger, User, Writer};
+use super::{ADMIN_PASSWORD, grpc, guarded, user};
+use crate::archives::zipped;
+use crate::call::{call, create_namespace, publish};
+
+/// The reader may read the group G of `dev`, the writer also write it, and the user has no grant.
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
+enum Who {
+    Stranger,
+    User,
+    Reader,
+    Writer,
+    Admin,
+}
+
+/// The least caller who gets through, methods, and paths. Each request also has the parameters of
+/// [`parameters`], unless it gives its own.
+const RULES: &[(Who, &str, &str)] = &[
+    (Stranger, "GET", "/healthz /readyz /metrics /nacos/serverlist"),
+    (
+        Stranger,
+        "GET",
+        "/v1/console/health/liveness /v2/console/health/liveness /v3/admin/core/state/liveness",
+    ),
+    (
+        Stranger,
+        "GET",
+        "/v1/console/health/readiness /v2/console/health/readiness /v3/admin/core/state/readiness",
+    ),
+    (Stranger, "GET", "/v1/cs/health /v1/core/cluster/health /v2/core/cluster/node/self/health"),
+    (Stranger, "GET", "/v1/console/server/state /v3/admin/core/state"),
+    (
+        Stranger,
+        "POST",
+        "/v1/auth/login /v1/auth/users/login /v3/auth/user/login /v1/auth/users/admin /v3/auth/user/admin",
+    ),
+    (
+        User,
+        "GET",
+        "/api/v1/cluster /v1/core/cluster/nodes /v1/core/cluster/simple/nodes /v1/core/cluster/self",
+    ),
+    (
+        User,
+        "GET",
+        "/v2/core/cluster/node/list /v2/core/cluster/node/self /v3/admin/core/cluster/node/list /v3/admin/core/cluster/node/self",
+    ),
+    (User, "GET", "/v1/console/namespaces /v2/console/namespace/list /v3/admin/core/namespace/list"),
+    (User, "GET", "/v1/cs/listener /v3/admin/cs/listener"),
+    (
+        Reader,
+        "GET",
+        "/v1/cs/configs /v2/cs/config /v3/client/cs/config /v3/admin/cs/config /v1/cs/configs?show=all /v1/cs/configs/catalog",
+    ),
+    (
+        Reader,
+        "GET",
+        "/v1/cs/configs?beta=true /v3/admin/cs/config/beta /v1/cs/configs/listener /v3/admin/cs/config/listener",
+    ),
+    (
+        Reader,
+        "GET",
+        "/v1/cs/configs?search=accurate&group=&dataId= /v1/cs/configs?search=blur&tenant=*&group=&dataId=",
+    ),
+    (Reader, "GET", "/v2/cs/config/searchDetail?group=&dataId= /v3/admin/cs/config/list?group=&dataId="),
+    (
+        Reader,
+        "GET",
+        "/v1/cs/configs?export=true /v1/cs/configs?exportV2=true&ids=&group=&dataId= /v3/admin/cs/config/export",
+    ),
+    (Reader, "GET", "/v1/cs/history?search=accurate /v2/cs/history/list /v3/admin/cs/history/list"),
+    (Reader, "GET", "/v1/cs/history /v2/cs/history /v3/admin/cs/history /v2/cs/history/detail"),
+    (Reader, "GET", "/v1/cs/history/previous /v2/cs/history/previous /v3/admin/cs/history/previous"),
+    (
+        Reader,
+        "GET",
+        "/v1/cs/history/configs /v2/cs/history/configs /v3/admin/cs/history/configs /v1/cs/capacity /v3/admin/cs/capacity",
+    ),
+    (Reader, "GET", "/v1/console/namespaces?show=all /v2/console/namespace /v3/admin/core/namespace"),
+    (Reader, "GET", "/v1/console/namespaces?checkNamespaceIdExist=true /v3/admin/core/namespace/check"),
+    (Reader, "POST", "/v1/cs/configs/listener"),
+    (Writer, "POST DELETE", "/v1/cs/configs /v2/cs/config /v3/admin/cs/config /v1/cs/configs?tag=t"),
+    (
+        Writer,
+        "DELETE",
+        "/v1/cs/configs?beta=true /v3/admin/cs/config/beta /v1/cs/configs?delType=ids /v3/admin/cs/config/batch",
+    ),
+    (
+        Writer,
+        "POST",
+        "/v1/cs/configs?import=true /v3/admin/cs/config/import /v1/cs/configs?clone=true /v3/admin/cs/config/clone",
+    ),
+    (Admin, "POST", "/v1/cs/capacity /v3/admin/cs/capacity"),
+    (
+        Admin,
+        "POST PUT DELETE",
+        "/v1/console/namespaces?namespaceId=new /v2/console/namespace?namespaceId=new /v3/admin/core/namespace?namespaceId=new",
+    ),
+    (Admin, "POST PUT DELETE", "/v1/auth/users?username=new /v3/auth/user?username=new"),
+    (
+        Admin,
+        "POST DELETE",
+        "/v1/auth/roles /v3/auth/role /v1/auth/permissions?role=Writer /v3/auth/permission?role=Writer",
+    ),
+    (Admin, "GET", "/v1/auth/users /v1/auth/users/search /v3/auth/user/list /v3/auth/user/search"),
+    (Admin, "GET", "/v1/auth/roles /v1/auth/roles/search /v3/auth/role/list /v3/auth/role/search"),
+    (
+        Admin,
+        "GET",
+        "/v1/auth/permissions /v1/auth/permissions?search=accurate /v3/auth/permission /v3/auth/permission/list",
+    ),
+];
+
+const GRPC_RULES: [(Who, &str); 7] = [
+    (Stranger, "ServerCheckRequest"),
+    (Stranger, "HealthCheckRequest"),
+    (Reader, "ConfigQueryRequest"),
+    (Reader, "ConfigBatchListenRequest"),
+    (Reader, "ConfigFuzzyWatchRequest"),
+    (Writer, "ConfigPublishRequest"),
+    (Writer, "ConfigRemoveRequest"),
+];
+
+/// In the name and the content of what only the admin may see.
+const HIDDEN: &str = "hidden";
+
+fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
+    RULES.iter().flat_map(|&(least, methods, paths)| {
+        let paths = paths
+            .split(' ')
+            .map(|path| if path.starts_with("/v") { format!("/nacos{path}") } else { path.into() });
+        paths.flat_map(move |path| methods.split(' ').map(move |method| (least, method, path.clone())))
+    })
+}
+
+/// Puts back what an earlier request has removed, and returns parameters that suit every route.
+async fn parameters(admin: &Http) -> Result<(String, u64)> {
+    let key = "tenant=dev&group=G&dataId=app";
+    for more in ["", "", "&betaIps=10.0.0.1"] {
+        publish(admin, &format!("{key}{more}"), "a").await?;
+    }
+    let latest =
+        &call(admin, format!("GET /v2/cs/history/list?{key}&pageSize=2")).bare().await?["pageItems"][0];
+    let config = call(admin, format!("GET /v1/cs/configs?show=all&{key}")).bare().await?;
+    let (nid, id) = (latest["id"].as_str().unwrap(), config["id"].as_str().unwrap());
+    let all = format!(
+        "{key}&namespaceId=dev&content=b&nid={nid}&id={id}&ids={id}&ip=127.0.0.1&all=true&quota=0&namespaceName=n&policy=OVERWRITE\
+         &Listening-Configs=app%02G%02%02dev%01&username=nacos&newPassword=p&role=new&resource=other:*:*&action=r"
+    );
+    Ok((all, id.parse()?))
+}
+
+#[tokio::test]
+async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let admin = cluster[0].http();
+    let callers = [
+        (Stranger, Http::new(cluster[0].listen)),
+        (User, user(&admin, "User", &[]).await?),
+        (Reader, user(&admin, "Reader", &[("r", "dev:G:*")]).await?),
+        (Writer, user(&admin, "Writer", &[("rw", "dev:G:*")]).await?),
+        (Admin, admin.clone()),
+    ];
+    for namespace in ["dev", HIDDEN] {
+        create_namespace(&admin, namespace).await?;
+        publish(&admin, &format!("tenant={namespace}&group={HIDDEN}&dataId={HIDDEN}"), HIDDEN).await?;
+    }
+    let listener = cluster[0].client().await?;
+    let listen = json!({"configListenContexts": [{"tenant": "dev", "group": HIDDEN, "dataId": HIDDEN, "md5": md5(HIDDEN)}]});
+
+    for (least, method, path) in rules() {
+        listener.call("ConfigBatchListenRequest", listen.clone()).await?.ok()?;
+        let (parameters, id) = parameters(&admin).await?;
+        for (who, http) in &callers {
+            let revision = admin.cluster().await?["revision"].take();
+            let mut request = http.request(
+                method,
+                &format!("{path}{}{parameters}", if path.contains('?') { '&' } else { '?' }),
+            );
+            request = match &path {
+                path if path.contains("import") => {
+                    request.multipart(Form::new().part("file", Part::bytes(zipped([("G/app", "c")])?)))
+                }
+                path if path.contains("clone") => request.body(json!([{"cfgId": id}]).to_string()),
+                path if path.ends_with("login") => request.query(&[("password", ADMIN_PASSWORD)]),
+                _ if *who == Stranger && path.contains("user") => request.query(&[("password", "")]),
+                _ if path.contains("user") => request.query(&[("password", "p")]),
+                _ => request,
+            };
+            let response = request.send().await?;
+            let (status, body) =
+                (response.status(), String::from_utf8_lossy(&response.bytes().await?).into_owned());
+            let context = format!("{who:?}, {method} {path}: {body}");
+            assert_eq!(status, if *who >= least { 200 } else { 403 }, "{context}");
+            assert!(*who == Admin || !body.contains(HIDDEN), "{context}");
+            assert!(!body.contains("argon2"), "{context}");
+            assert!(*who >= least || admin.cluster().await?["revision"] == revision, "{context}");
+        }
+    }
+
+    for (least, kind) in GRPC_RULES {
+        parameters(&admin).await?;
+        let key = json!({"tenant": "dev", "group": "G", "dataId": "app", "content": "b"});
+        let request =
+            crate::call::with(json!({"configListenContexts": [key], "groupKeyPattern": "dev>>*>>*"}), key);
+        for (who, http) in &callers {
+            let reply = grpc(&cluster, 0, http).await?.call(kind, request.clone()).await?;
+            assert_eq!(reply.error_code(), if *who >= least { 0 } else { 403 }, "{who:?}, {kind}: {reply:?}");
+            assert_ne!(reply.kind, "ErrorResponse");
+        }
+    }
+    Ok(())
+}
+
+/// The text in quotes after each `marker`.
+fn quoted_after<'a>(source: &'a str, marker: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
+    source.match_indices(marker).filter_map(|(at, _)| Some((at, source[at..].split('"').nth(1)?)))
+}
+
+/// A router cannot list its routes, so they are found in the source, and their methods by asking.
+#[tokio::test]
+async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let (stranger, root) = (Http::new(cluster[0].listen), concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
+    let mut served = 0;
+    for file in walkdir::WalkDir::new(root).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+        let source = fs::read_to_string(file.path())?;
+        for (at, path) in quoted_after(&source, ".route(") {
+            let version = source[..at]
+                .rsplit_once("\nfn v")
+                .map_or(String::new(), |(_, rest)| format!("/v{}", &rest[..1]));
+            let path = if file.path().starts_with(format!("{root}/nacos")) {
+                format!("/nacos{version}{path}")
+            } else {
+                path.into()
+            };
+            for method in ["GET", "POST", "PUT", "DELETE", "PATCH"] {
+                let Reply { status, body, .. } = Reply::to(stranger.request(method, &path)).await?;
+                assert!(
+                    !body.contains("route is not served"),
+                    "{path} is in the source, and this test does not find it"
+                );
+                let has_rule = rules()
+                    .any(|(_, known, target)| known == method && target.split('?').next() == Some(&path));
+                assert_eq!(
+                    has_rule,
+                    status != 405,
+                    "{method} {path} must have a rule if, and only if, it is served"
+                );
+                served += usize::from(has_rule);
+            }
+        }
+    }
+    assert!(served > 100, "only {served} routes were found");
+
+    let selectors = fs::read_to_string(format!("{root}/nacos/http/selectors.rs"))?;
+    for (at, name) in quoted_after(&selectors, "call.is(\"") {
+        let selector = format!("?{name}={}", selectors[at..].split('"').nth(3).unwrap());
+        assert!(rules().any(|(.., target)| target.contains(&selector)), "{selector} has no rule");
+    }
+    let calls = fs::read_to_string(format!("{root}/nacos/grpc/calls.rs"))?;
+    let mut kinds: Vec<_> = calls.split('"').filter(|text| text.ends_with("Request")).collect();
+    let mut ruled = GRPC_RULES.map(|(_, kind)| kind);
+    kinds.sort_unstable();
+    ruled.sort_unstable();
+    assert_eq!(kinds, ruled);
+    Ok(())
+}
