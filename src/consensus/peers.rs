@@ -1,8 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
+use std::net::Ipv6Addr;
 use std::str::FromStr;
-
-use tonic::codegen::http::uri::Authority;
 
 const NAME_BYTES_MAX: usize = 64;
 
@@ -38,13 +37,21 @@ impl Peers {
 }
 
 pub fn parse_node_name(name: &str) -> Result<String, String> {
-    let allowed = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);
-    if name.is_empty() || name.len() > NAME_BYTES_MAX || !name.chars().all(allowed) {
+    if !is_plain(name) || name.len() > NAME_BYTES_MAX {
         return Err(format!(
             "{name:?} is no node name; use up to {NAME_BYTES_MAX} ASCII letters, digits and _ - ."
         ));
     }
     Ok(name.into())
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c))
+}
+
+fn is_host(host: &str) -> bool {
+    let bracketed = host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
+    bracketed.map_or(is_plain(host), |address| address.parse::<Ipv6Addr>().is_ok())
 }
 
 impl FromStr for Peers {
@@ -71,9 +78,8 @@ impl FromStr for HostPort {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let parsed = text.parse::<Authority>().ok().filter(|_| !text.contains('@'));
-        match parsed.as_ref().map(|authority| (authority.host(), authority.port_u16())) {
-            Some((host, Some(port @ 1..))) if !host.is_empty() => Ok(Self { host: host.into(), port }),
+        match text.rsplit_once(':').map(|(host, port)| (host, port.parse())) {
+            Some((host, Ok(port @ 1..))) if is_host(host) => Ok(Self { host: host.into(), port }),
             _ => Err(format!("write the address {text:?} as HOST:PORT, such as 10.0.0.1:7848")),
         }
     }
@@ -102,6 +108,7 @@ mod tests {
             ("one:1", "NAME=HOST:PORT"),
             ("a=one", "as HOST:PORT"),
             ("a=:1", "as HOST:PORT"),
+            ("a=b=[::1]:1", "as HOST:PORT"),
             ("a=http://one:1", "as HOST:PORT"),
             ("a=one:1,a=two:1", "own name"),
             ("a=one:1,b=one:1", "own address"),

@@ -101,6 +101,7 @@ fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
 }
 
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, which docs/security.md says")]
 fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

@@ -128,6 +128,8 @@ async fn rust_listens_over_tls_across_a_renewal_and_a_rolling_restart() -> Resul
         eventually(content, async || (*heard.borrow() == content).then_some(()).context("it has not heard"))
             .await
     };
+    // It tells no listener of the first content that it sees.
+    secured.admin().await?.write("app", "a=0").await?;
     sdk.add_listener("app".into(), GROUP.into(), Arc::new(Forward(forward))).await?;
     assert!(sdk.publish_config("app".into(), GROUP.into(), "a=1".into(), None).await?);
     hears("a=1").await?;

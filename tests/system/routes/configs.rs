@@ -37,7 +37,7 @@ async fn what_one_version_publishes_all_versions_show() -> Result<()> {
         let cluster = started(1, crate::BEHIND_A_PROXY).await?;
         let (http, content) = (&cluster[0].http(), "a: <b>\r\n");
         let post = call(http, format!("POST {path}?{key}&{NOTES}&{names}")).form(&[("content", content)]);
-        post.header("X-Forwarded-For", "10.1.1.1, 10.2.2.2").done().await?;
+        post.header("X-Forwarded-For", "10.2.2.2, 10.1.1.1").done().await?;
 
         let reply = call(http, format!("GET /v1/cs/configs?{V1_KEY}")).reply(200, Some(TEXT)).await?;
         check_served_headers(&reply, content);
