@@ -4,6 +4,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .bytes(".raftconf.peer.AppendRequest")
         .bytes(".raftconf.peer.ProposeRequest")
         .bytes(".Body")
+        .bytes(".Payload")
         .compile_fds(protox::compile(["nacos.proto", "peer.proto"], ["proto"])?)?;
 
     // A prebuilt RocksDB is a shared library, which the binary must find again when it runs.

@@ -1,4 +1,4 @@
-//! Keeps slow work off the async threads, which also carry Raft's heartbeats.
+//! Keeps slow work off the async threads.
 
 use tokio::sync::Semaphore;
 

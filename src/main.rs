@@ -24,8 +24,6 @@ mod tls;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 fn main() -> ExitCode {
     // A node that has lost one of its threads or tasks must not go on looking healthy.
     let report = std::panic::take_hook();
@@ -34,7 +32,7 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    match cli::Cli::parse().run() {
+    match cli::Cli::read().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");

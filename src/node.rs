@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
+use tokio::net::TcpListener;
+use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
@@ -28,6 +30,9 @@ use crate::{blocking, http_server, nacos};
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
 const DUMP_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
+const BLOCKING_THREADS_MAX: usize = 32;
+
 pub struct Settings {
     pub name: String,
     pub data_dir: PathBuf,
@@ -43,7 +48,21 @@ pub struct Settings {
 }
 
 /// Runs until SIGTERM or SIGINT, or until a part fails.
-pub async fn run(settings: Settings) -> anyhow::Result<()> {
+pub fn run(settings: Settings) -> anyhow::Result<()> {
+    let runtime = |name| {
+        let mut builder = runtime::Builder::new_multi_thread();
+        builder.thread_name(name).max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()
+    };
+    // However much clients ask, a heartbeat never queues behind them.
+    let (clients, consensus) = (runtime("clients")?, runtime("consensus")?);
+    let result = clients.block_on(serve(settings, consensus.handle()));
+    // A name lookup or a failing disk may hold a thread for long.
+    clients.shutdown_background();
+    consensus.shutdown_background();
+    result
+}
+
+async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyhow::Result<()> {
     let Settings {
         name,
         data_dir,
@@ -76,21 +95,24 @@ pub async fn run(settings: Settings) -> anyhow::Result<()> {
     let cache = Arc::new(cache);
     let dump = DumpWriter::spawn(DumpFiles::new(&dir), database.clone())?;
     let registry = Arc::new(Registry::new(cache.clone(), listens_max));
-    let mut vital_tasks = JoinSet::new();
     let setup = consensus::Setup {
         local,
         database: database.clone(),
-        listener: ports.peer,
+        listener: ports.peer.map(TcpListener::into_std).transpose()?,
         seal,
         // The cache comes first, as a client that is told of a change compares with it.
         sinks: vec![cache.clone(), dump.clone(), registry.clone(), access.clone()],
         listeners: registry.clone(),
         retention,
     };
-    let started = Consensus::start(setup, &mut vital_tasks).await;
+    let start = async move {
+        let mut vital_tasks = JoinSet::new();
+        Consensus::start(setup, &mut vital_tasks).await.map(|consensus| (Arc::new(consensus), vital_tasks))
+    };
+    let started = consensus_runtime.spawn(start).await?;
     // Raft stops with the database, and says less clearly why.
-    let consensus =
-        Arc::new(started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?);
+    let (consensus, mut vital_tasks) =
+        started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?;
     let service =
         Arc::new(Service::new(consensus.clone(), database.clone(), cache, registry, access.clone(), service));
     if let Some(founding) = security.founding {

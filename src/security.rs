@@ -29,10 +29,6 @@ impl Security {
     /// Fails if the node would be open to more than this machine without anyone having said so.
     pub fn check(&self, addresses: &Addresses, accounts: &Accounts) -> anyhow::Result<()> {
         let has_auth = self.founding.is_some() || accounts.has_admin();
-        ensure!(
-            has_auth || !self.audit_only,
-            "--audit-only needs accounts to judge by; set RAFTCONF_ADMIN_PASSWORD"
-        );
         let Some(ip) = addresses.beyond_loopback() else {
             return Ok(());
         };

@@ -38,9 +38,20 @@ impl Authority {
     }
 
     pub fn certify(&self, name: &str, addresses: impl IntoIterator<Item = IpAddr>) -> Result<Certified> {
+        self.sign(
+            name,
+            CertificateParams::new(Vec::from_iter(addresses.into_iter().map(|ip| ip.to_string())))?,
+        )
+    }
+
+    pub fn certify_expired(&self, name: &str) -> Result<Certified> {
+        let mut parameters = CertificateParams::default();
+        parameters.not_after = rcgen::date_time_ymd(2000, 1, 1);
+        self.sign(name, parameters)
+    }
+
+    fn sign(&self, name: &str, parameters: CertificateParams) -> Result<Certified> {
         let key = KeyPair::generate()?;
-        let parameters =
-            CertificateParams::new(Vec::from_iter(addresses.into_iter().map(|ip| ip.to_string())))?;
         let file = |extension| self.dir.path().join(name).with_extension(extension);
         fs::write(file("pem"), parameters.signed_by(&key, &self.issuer)?.pem())?;
         fs::write(file("key"), key.serialize_pem())?;

@@ -18,8 +18,8 @@ use crate::metrics::METRICS;
 const LINES_QUEUED_MAX: usize = 10_000;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// Anyone can cause failures, and must not be able to fill a disk or crowd others out of the log.
-const FAILURES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
+/// No client must be able to fill a disk or crowd others out of the log.
+const ENTRIES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
 const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
 /// An application that would be refused asks again and again.
 const REPEAT_PAUSE: Duration = Duration::from_secs(60);
@@ -79,7 +79,7 @@ impl Audit {
                 }
             }
         })?;
-        let (per_client, in_all) = (Rate::new(FAILURES_PER_CLIENT), Rate::new(FAILURES_IN_ALL));
+        let (per_client, in_all) = (Rate::new(ENTRIES_PER_CLIENT), Rate::new(FAILURES_IN_ALL));
         Ok(Self { node, jobs, per_client, in_all, written: Recent::new() })
     }
 
@@ -115,9 +115,10 @@ impl Audit {
     }
 
     fn has_room_for(&self, entry: &Entry) -> bool {
-        let failed_client = entry.address.filter(|_| entry.failure.is_some());
-        failed_client.is_none_or(|client| {
-            self.per_client.admits(client) && self.in_all.admits(Ipv4Addr::UNSPECIFIED.into())
+        let client = entry.address.filter(|_| entry.happening != Happening::Admin);
+        client.is_none_or(|client| {
+            self.per_client.admits(client)
+                && (entry.failure.is_none() || self.in_all.admits(Ipv4Addr::UNSPECIFIED.into()))
         })
     }
 }

@@ -87,8 +87,8 @@ impl Access {
             (Credentials::None, _) => Err(Denied::NoCredentials),
             (Credentials::Proven(identity), _) => Ok(identity.clone()),
             (Credentials::Token(token), _) => tokens::verify(token, &self.accounts()),
-            (Credentials::Password(login), mode) => {
-                self.passwords.verify(caller.address, login, &self.accounts(), mode == Mode::Enforcing).await
+            (Credentials::Password(login), _) => {
+                self.passwords.verify(caller.address, login, &self.accounts()).await
             }
         };
         // Read anew, as a password takes long to verify.

@@ -82,13 +82,11 @@ impl Passwords {
         Self { key, tries: Recent::new(), lanes: Recent::new(), verdicts: Recent::new() }
     }
 
-    /// Unless `slows_repeats`, an application that keeps sending one wrong password is not held up.
     pub(super) async fn verify(
         &self,
         address: IpAddr,
         Login { user: name, password }: &Login,
         accounts: &Accounts,
-        slows_repeats: bool,
     ) -> Result<Identity, Denied> {
         let password = Password::new(password)
             .ok()
@@ -98,12 +96,16 @@ impl Passwords {
         let secrets = user.map(|user| &user.secrets);
         let print = self.print(&[name, &password.0, secrets.map_or("", |secrets| &secrets.password_hash)]);
         let known = || self.verdicts.with(print, |verdict| *verdict);
-        if !slows_repeats && known() == Some(false) {
+        // It is no new guess. Applications that repeat an old password must not hold up those beside them.
+        if known() == Some(false) {
             return Err(Denied::WrongPassword);
         }
 
         let tries = self.tries.with((client, self.print(&[name])), |tries| tries.clone());
         let mut tries = timeout(WAIT_MAX, tries.lock()).await.map_err(|_| Denied::TooManyLogins)?;
+        if known() == Some(false) {
+            return Err(Denied::WrongPassword);
+        }
         tries.begin().await;
         let is_right = match known() {
             Some(verdict) => verdict,

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::domain::Caller;
 use crate::doors::{ClientAddress, credentials};
-use crate::service::{ClusterStatus, Service};
+use crate::service::{ClusterStatus, Service, ServiceError};
 
 #[derive(Serialize)]
 pub struct Cluster {
@@ -39,7 +39,10 @@ pub async fn status(
         tag: None,
         credentials: credentials(&headers, &parameters),
     };
-    service.check_login(&caller).await.map_err(|denied| (StatusCode::FORBIDDEN, format!("{denied}\n")))?;
+    service.check_login(&caller).await.map_err(|error| match error {
+        ServiceError::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, format!("{error}\n")),
+        _ => (StatusCode::FORBIDDEN, format!("{error}\n")),
+    })?;
     let ClusterStatus { cluster, node, leader, members, revision } = service.cluster_status();
     let members = members.into_iter().map(|member| Member {
         name: member.name,

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 use super::secret;
 use crate::node::{Founding, Password, Security};
 
-const SECRET_BYTES_MIN: usize = 16;
+const SECRET_CHARS_MIN: usize = 16;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
@@ -76,8 +76,8 @@ impl Access {
     pub fn into_security(self, peer_tls: Option<crate::tls::Files>) -> anyhow::Result<Security> {
         let cluster_secret = secret::read("--cluster-secret", self.cluster_secret, self.cluster_secret_file)?;
         ensure!(
-            cluster_secret.as_ref().is_none_or(|secret| secret.len() >= SECRET_BYTES_MIN),
-            "the cluster secret has fewer than {SECRET_BYTES_MIN} characters; make one with: openssl rand -base64 32"
+            cluster_secret.as_ref().is_none_or(|secret| secret.trim().chars().count() >= SECRET_CHARS_MIN),
+            "the cluster secret has fewer than {SECRET_CHARS_MIN} characters; make one with: openssl rand -base64 32"
         );
         let password = secret::read("--admin-password", self.admin_password, self.admin_password_file)?;
         let password =

@@ -15,7 +15,7 @@ pub struct Limits {
     #[arg(long, env = "RAFTCONF_MAX_CONNECTIONS", default_value_t = 50_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_connections: u32,
 
-    /// Keys listened to, over all clients
+    /// Keys listened to or watched, over all clients
     #[arg(long, env = "RAFTCONF_MAX_LISTENS", default_value_t = 5_000_000, value_name = "N")]
     pub max_listens: usize,
 

@@ -2,9 +2,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
 
-/// A secret that is given as text or in a file. Empty text is none, as Compose passes that for a
-/// variable that is not set.
+/// A secret that is given as text or in a file. Empty text is none.
 pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
+    // A variable that was filled from a file has that file's line end.
+    let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
     match (text.filter(|text| !text.is_empty()), file) {
         (Some(_), Some(_)) => bail!("both {flag} and {flag}-file are set; keep one"),
         (text, None) => Ok(text),

@@ -12,9 +12,6 @@ use super::tls::Tls;
 use crate::node::{self, HostPort, LogRetention, Peers, Rates, ReadMode, Settings, parse_node_name};
 use crate::{doors, service};
 
-/// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
-const BLOCKING_THREADS_MAX: usize = 32;
-
 #[derive(Args)]
 pub struct Serve {
     /// This node's name, as in --peers
@@ -115,12 +112,7 @@ impl Serve {
             service: service::Settings { read_mode: self.read_mode, history_life: self.history_keep, rates },
             doors,
         };
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()?;
-        let result = runtime.block_on(node::run(settings));
-        // A name lookup or a failing disk may hold a thread for long.
-        runtime.shutdown_background();
-        result
+        node::run(settings)
     }
 }
 

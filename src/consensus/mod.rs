@@ -21,6 +21,7 @@ mod snapshot_transfer;
 mod space;
 mod status;
 mod survey;
+mod window;
 mod wire;
 
 use std::sync::Arc;
@@ -59,7 +60,7 @@ pub struct Setup {
     pub local: LocalNode,
     pub database: Database,
     /// `None` for a node with no peers.
-    pub listener: Option<TcpListener>,
+    pub listener: Option<std::net::TcpListener>,
     /// `None` leaves the peer port open, and its traffic plain.
     pub seal: Option<Seal>,
     pub sinks: Vec<Arc<dyn ChangeSink>>,
@@ -89,7 +90,7 @@ impl Consensus {
         let raft = Raft::new(local.id, raft_config()?, network, log, state_machine).await?;
 
         forming::check_size(&raft, &local).await?;
-        if let Some(listener) = listener {
+        if let Some(listener) = listener.map(TcpListener::from_std).transpose()? {
             let server =
                 server::serve(listener, seal, raft.clone(), local.clone(), database, listeners.clone());
             tasks.spawn(async { server.await.context("the peer port failed") });

@@ -9,12 +9,13 @@ use std::time::Duration;
 
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::leader::{self, Leader};
 use super::links::{self, Lane, Links};
 use super::progress::{Fate, Progress};
+use super::window::Window;
 use super::wire::pb::{self, propose_reply};
 use super::{Contact, Raft};
 use crate::domain::{Command, Invalid, Outcome, Revision};
@@ -26,11 +27,6 @@ const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 /// Added to the time to answer, for each MiB of the write.
 const ANSWER_TIMEOUT_PER_MIB: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
-
-/// Rides out a burst. Under lasting overload, a longer wait would only make the refusal late.
-const ROOM_TIMEOUT: Duration = Duration::from_millis(250);
-const BYTES_IN_FLIGHT_MAX: usize = 64 << 20;
-pub const WRITES_IN_FLIGHT_MAX: usize = 4096;
 
 /// Why a write has no outcome. All but `Unknown` mean that it never takes effect.
 #[derive(Debug)]
@@ -47,7 +43,7 @@ pub struct Proposer {
     links: Links,
     progress: Arc<Progress>,
     contact: watch::Receiver<Contact>,
-    room: Semaphore,
+    window: Window,
     process: u64,
     sequence: AtomicU64,
 }
@@ -59,7 +55,7 @@ impl Proposer {
             links,
             progress,
             contact,
-            room: Semaphore::new(BYTES_IN_FLIGHT_MAX),
+            window: Window::new(),
             process: rand::random(),
             sequence: AtomicU64::new(0),
         }
@@ -80,15 +76,14 @@ impl Proposer {
         let answer_by =
             send_by + ANSWER_TIMEOUT + ANSWER_TIMEOUT_PER_MIB * ((bytes + staged_bytes) >> 20) as u32;
 
-        let weight = bytes.max(BYTES_IN_FLIGHT_MAX / WRITES_IN_FLIGHT_MAX) as u32;
-        let _room = timeout(ROOM_TIMEOUT, self.room.acquire_many(weight))
-            .await
-            .map_err(|_| WriteFailure::Overloaded)?;
-
         while Instant::now() < send_by
             && let Ok(leader) = timeout_at(send_by, self.reachable_leader()).await
         {
-            match timeout_at(answer_by, self.try_once(&leader, ticket, &proposal)).await {
+            let place = timeout_at(send_by, self.window.enter(bytes)).await;
+            let place = place.ok().flatten().ok_or(WriteFailure::Overloaded)?;
+            let fate = timeout_at(answer_by, self.try_once(&leader, ticket, &proposal)).await;
+            drop(place);
+            match fate {
                 Ok(Fate::Applied(outcome)) => return Ok(outcome),
                 Ok(Fate::Dropped) => {
                     timeout(RETRY_PAUSE, leader::after(&self.raft, Some(leader.id))).await.ok()

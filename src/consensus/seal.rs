@@ -1,18 +1,21 @@
 //! Keeps strangers off the peer port. Connections are mutual TLS, and nothing is decoded before the
 //! caller has shown that it knows the cluster's secret.
 
+use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, future, stream};
+use futures::Stream;
 use rustls::pki_types::ServerName;
 use rustls::{ClientConfig, ServerConfig};
 use subtle::ConstantTimeEq;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
+use tokio::task::JoinHandle;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+use tokio_stream::wrappers::ReceiverStream;
 
 use crate::blocking;
 use crate::metrics::METRICS;
@@ -74,21 +77,33 @@ impl Seal {
         })
     }
 
-    /// The connections that pass.
+    /// The connections that pass. The oldest handshake makes way for a new one, as a peer's is quick.
     pub(super) fn guard(
         self,
-        listener: TcpListener,
+        mut listener: TcpListener,
     ) -> impl Stream<Item = io::Result<server::TlsStream<TcpStream>>> {
-        let sockets = stream::unfold(listener, async |mut listener| {
-            Some((axum::serve::Listener::accept(&mut listener).await.0, listener))
+        let (passed, connections) = mpsc::channel(1);
+        tokio::spawn(async move {
+            let mut latest = VecDeque::new();
+            while !passed.is_closed() {
+                let (socket, _) = axum::serve::Listener::accept(&mut listener).await;
+                let (seal, passed) = (self.clone(), passed.clone());
+                latest.retain(|handshake: &JoinHandle<_>| !handshake.is_finished());
+                if latest.len() == HANDSHAKES_MAX
+                    && let Some(oldest) = latest.pop_front()
+                {
+                    METRICS.peer_refusals.inc();
+                    oldest.abort();
+                }
+                latest.push_back(tokio::spawn(async move {
+                    match tokio::time::timeout(HANDSHAKE_TIMEOUT, seal.accept(socket)).await {
+                        Ok(Ok(socket)) => _ = passed.send(Ok(socket)).await,
+                        _ => _ = METRICS.peer_refusals.inc(),
+                    }
+                }));
+            }
         });
-        let handshakes =
-            sockets.map(move |socket| tokio::time::timeout(HANDSHAKE_TIMEOUT, self.clone().accept(socket)));
-        handshakes.buffer_unordered(HANDSHAKES_MAX).filter_map(|ended| {
-            let passed = ended.ok().and_then(Result::ok);
-            METRICS.peer_refusals.inc_by(passed.is_none().into());
-            future::ready(passed.map(Ok))
-        })
+        ReceiverStream::new(connections)
     }
 
     async fn accept(self, socket: TcpStream) -> io::Result<server::TlsStream<TcpStream>> {

@@ -16,7 +16,7 @@ use super::proposer::LeaderReply;
 use super::snapshot_transfer::SnapshotReceiver;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Raft, Seal, barrier, inquiry, proposer, stopped};
+use super::{Raft, Seal, barrier, inquiry, proposer, stopped, window};
 use crate::blocking;
 use crate::domain::ListenerSource;
 use crate::storage::{Database, Proposal, Types};
@@ -41,9 +41,9 @@ pub async fn serve(
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
         // Each forwarded write is a stream, and its origin bounds how many it has.
-        .max_concurrent_streams(proposer::WRITES_IN_FLIGHT_MAX as u32)
+        .max_concurrent_streams(window::PLACES_MAX as u32)
         // A burst of timed-out heartbeats or writes must not cost the connection.
-        .http2_max_pending_accept_reset_streams(Some(proposer::WRITES_IN_FLIGHT_MAX))
+        .http2_max_pending_accept_reset_streams(Some(window::PLACES_MAX))
         .add_service(PeerServer::new(service).max_decoding_message_size(wire::MESSAGE_BYTES_MAX));
     match seal {
         Some(seal) => server.serve_with_incoming(seal.guard(listener)).await,

@@ -13,11 +13,13 @@ use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use tower::ServiceExt;
 
-use super::budget::SMALL_BYTES_MAX;
+use super::budget::{Budget, SMALL_BYTES_MAX};
 use super::{Charge, Doors, Protocol, Refusal, browser, forwarded};
+use crate::metrics::METRICS;
 
 /// About what a call takes besides its body.
 const CALL_BYTES: usize = 8 << 10;
@@ -43,6 +45,8 @@ pub struct Visit {
     protocol: Protocol,
     /// What every request on this connection gets.
     refusal: Option<Refusal>,
+    /// For the replies that it has not taken. What exceeds it is charged to the node, and timed.
+    allowance: Budget,
     /// Drops the connection.
     pub(super) cut: CancellationToken,
 }
@@ -54,7 +58,14 @@ impl Visit {
         peer: SocketAddr,
         refusal: Option<Refusal>,
     ) -> Self {
-        Self { doors, peer, protocol, refusal, cut: CancellationToken::new() }
+        Self {
+            doors,
+            peer,
+            protocol,
+            refusal,
+            allowance: Budget::new(SMALL_BYTES_MAX),
+            cut: CancellationToken::new(),
+        }
     }
 
     /// Reads the whole body, and then asks `routes`. The request holds its [`Charge`] in an `Arc`, and
@@ -90,7 +101,7 @@ impl Visit {
         // The report of an import is the only large reply to a write, and a refusal would belie that.
         let may_refuse = self.protocol == Protocol::Grpc || parts.method.is_safe();
         let Ok(response) = routes.oneshot(Request::from_parts(parts, body)).await;
-        self.meter(response, may_refuse)
+        if bytes_max.is_some() { self.meter(response, may_refuse) } else { response }
     }
 
     fn admit(&self, request: &mut Parts) -> Result<(), Refusal> {
@@ -131,22 +142,30 @@ impl Visit {
         }
     }
 
-    /// Charges a large reply until the client has taken it, and drops a client that does not.
+    /// Charges a reply until the client has taken it, and drops a client that does not.
     fn meter(&self, response: Response, may_refuse: bool) -> Response {
         let stated = response.extensions().get().map(|ReplyBytes(bytes)| *bytes);
         let bytes = stated.unwrap_or(response.body().size_hint().lower() as usize);
-        if bytes <= SMALL_BYTES_MAX {
+        let is_small = bytes <= SMALL_BYTES_MAX;
+        if is_small && self.protocol == Protocol::Http {
+            // Such a connection has one reply at a time.
             return response;
+        } else if is_small && let Ok(charge) = self.allowance.charge(bytes + CALL_BYTES) {
+            return hold(response, charge);
         }
-        let charge = match self.doors.replies.charge(bytes) {
+        let charge = match self.doors.replies.charge(bytes + CALL_BYTES) {
+            // It may be that of a write, which a refusal would belie.
+            Err(refusal) if is_small => {
+                shed(&self.cut);
+                return Status::unknown(refusal.to_string()).into_http();
+            }
             Err(refusal) if may_refuse => return refusal.answer(self.protocol),
             charge => charge.ok(),
         };
         let (taken, cut, time) = (CancellationToken::new(), self.cut.clone(), self.time_for(bytes));
-        let in_flight = Arc::new((charge, taken.clone().drop_guard()));
-        tokio::spawn(async move { timeout(time, taken.cancelled()).await.map_err(|_| cut.cancel()) });
-        let hold = move |bytes| Bytes::from_owner(Held { bytes, _in_flight: in_flight.clone() });
-        response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&hold))))
+        let in_flight = (charge, taken.clone().drop_guard());
+        tokio::spawn(async move { timeout(time, taken.cancelled()).await.map_err(|_| shed(&cut)) });
+        hold(response, in_flight)
     }
 
     fn time_for(&self, bytes: usize) -> Duration {
@@ -154,14 +173,26 @@ impl Visit {
     }
 }
 
-/// hyper drops a body once it has queued its bytes, and those only when they are sent.
-struct Held {
-    bytes: Bytes,
-    _in_flight: Arc<(Option<Charge>, DropGuard)>,
+fn shed(connection: &CancellationToken) {
+    METRICS.shed.inc();
+    connection.cancel();
 }
 
-impl AsRef<[u8]> for Held {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
+/// Keeps `token` until the reply is sent. hyper drops a body once it has queued its bytes, and those
+/// only when they have gone out.
+fn hold(response: Response, token: impl Send + Sync + 'static) -> Response {
+    struct Held<T> {
+        bytes: Bytes,
+        _token: Arc<T>,
     }
+
+    impl<T> AsRef<[u8]> for Held<T> {
+        fn as_ref(&self) -> &[u8] {
+            &self.bytes
+        }
+    }
+
+    let token = Arc::new(token);
+    let attach = move |bytes| Bytes::from_owner(Held { bytes, _token: token.clone() });
+    response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&attach))))
 }

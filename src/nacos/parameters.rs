@@ -1,3 +1,7 @@
+use crate::domain::Invalid;
+
+const ITEMS_MAX: usize = 1000;
+
 /// The named values of a request. HTTP and gRPC use the same names.
 pub trait Parameters {
     fn get(&self, name: &str) -> Option<&str>;
@@ -13,6 +17,14 @@ pub trait Parameters {
 }
 
 /// The items of a list with commas.
-pub fn split_list(list: &str) -> Vec<String> {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+pub fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// They are counted first, as each takes far more memory than its text.
+pub fn split_list(what: &'static str, list: &str) -> Result<Vec<String>, Invalid> {
+    match items(list).count() {
+        count if count > ITEMS_MAX => Err(Invalid::TooMany { what, count, limit: ITEMS_MAX }),
+        _ => Ok(items(list).map(String::from).collect()),
+    }
 }

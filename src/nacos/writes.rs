@@ -28,7 +28,7 @@ pub fn publish(
         // Nacos keeps the first two when they are left out, and clears the rest.
         details: DetailsPatch {
             app_name: parameters.get("appName").map(|_| text("appName")),
-            tags: parameters.get("config_tags").map(split_list),
+            tags: parameters.get("config_tags").map(|tags| split_list("tags", tags)).transpose()?,
             description: Some(text("desc")),
             usage: Some(text("use")),
             effect: Some(text("effect")),
@@ -36,7 +36,9 @@ pub fn publish(
         },
     });
     let action = match (parameters.given("betaIps"), parameters.given("tag")) {
-        (Some(addresses), _) => Action::PublishVariant(Rule::Beta(split_list(addresses)), publication),
+        (Some(addresses), _) => {
+            Action::PublishVariant(Rule::Beta(split_list("beta addresses", addresses)?), publication)
+        }
         (None, Some(tag)) => Action::PublishVariant(Rule::Tag(tag.into()), publication),
         (None, None) => Action::Publish(publication),
     };

@@ -2,6 +2,7 @@
 
 mod inbox;
 mod registry;
+mod room;
 #[cfg(test)]
 mod tests;
 mod watches;

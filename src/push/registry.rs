@@ -1,6 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use itertools::Itertools;
 use parking_lot::{Mutex, RwLock};
@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::MayHear;
 use super::inbox::{Inbox, Notice};
+use super::room::Room;
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
     Caller, Change, ChangeSink, ConfigKey, ListenRecord, ListenerQuery, ListenerSource, Md5, SpelledKey,
@@ -65,8 +66,7 @@ pub struct Registry {
     clients: Mutex<Clients>,
     watchers: Mutex<Clients>,
     last_client_id: AtomicU64,
-    /// How many more listens it takes. It changes under the lock of `clients_by_key`.
-    room: AtomicUsize,
+    room: Room,
 }
 
 type Clients = HashMap<u64, Arc<Client>>;
@@ -95,7 +95,7 @@ impl Registry {
             clients: Mutex::default(),
             watchers: Mutex::default(),
             last_client_id: AtomicU64::new(0),
-            room: listens_max.into(),
+            room: Room::new(listens_max),
         }
     }
 
@@ -170,16 +170,15 @@ impl Subscription {
     pub fn listen(&self, caller: &Caller, listens: &[Listen]) -> Result<(), TooManyListens> {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
-        let new = listens.iter().filter(|listen| !inbox.listens_to(&listen.key)).count();
+        let new =
+            listens.iter().map(|listen| &listen.key).filter(|key| !inbox.listens_to(key)).unique().count();
         if inbox.len() + new > TooManyListens::LIMIT {
             return Err(TooManyListens::OnConnection);
-        } else if new > self.registry.room.load(Ordering::Relaxed) {
-            return Err(TooManyListens::OnNode);
         }
+        self.registry.room.take(new)?;
         for Listen { key, held } in listens {
             if inbox.listen(key.clone(), *held, caller.clone()) {
                 clients_by_key.entry(key.clone()).or_default().insert(self.id, self.client.clone());
-                self.registry.room.fetch_sub(1, Ordering::Relaxed);
                 METRICS.listens.inc();
             }
         }
@@ -204,7 +203,7 @@ impl Subscription {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
         for key in keys.into_iter().filter(|key| inbox.unlisten(key)) {
-            self.registry.room.fetch_add(1, Ordering::Relaxed);
+            self.registry.room.give_back(1);
             METRICS.listens.dec();
             if let Some(clients) = clients_by_key.get_mut(&key) {
                 clients.remove(&self.id);
@@ -231,13 +230,19 @@ impl Subscription {
     pub fn watch(&self, caller: &Caller, watch: Watch, known: HashSet<ConfigKey>) -> Result<(), WatchLimit> {
         let mut watchers = self.registry.watchers.lock();
         watchers.insert(self.id, self.client.clone());
-        self.client.watches.lock().add(caller.clone(), watch, known)
+        self.client.watches.lock().add(caller.clone(), watch, known, self.registry.room.empty_share())
     }
 
     /// See [`Watches::compare`].
-    pub fn compare_watch(&self, name: &str, matches: Vec<ConfigKey>, occasion: Occasion) {
-        self.client.watches.lock().compare(name, matches, occasion);
+    pub fn compare_watch(
+        &self,
+        name: &str,
+        matches: Vec<ConfigKey>,
+        occasion: Occasion,
+    ) -> Result<(), WatchLimit> {
+        self.client.watches.lock().compare(name, matches, occasion)?;
         self.client.wake.notify_one();
+        Ok(())
     }
 
     pub fn unwatch(&self, name: &str) {

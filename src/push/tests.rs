@@ -178,7 +178,7 @@ async fn a_watch_is_silent_until_compared_and_then_tells_only_what_lasts() {
     rig.write(Operation::publish("early", "1"));
     assert_eq!(told().await, None);
 
-    rig.client.compare_watch("all", vec![key("a").key().clone()], Occasion::Start);
+    rig.client.compare_watch("all", vec![key("a").key().clone()], Occasion::Start).unwrap();
     assert_eq!(told().await, Some(vec![("a".into(), true), ("early".into(), true), ("gone".into(), false)]));
 
     rig.write(Operation::publish("brief", "1"));

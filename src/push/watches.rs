@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::MayHear;
+use super::room::Share;
+use super::{MayHear, TooManyListens};
 use crate::domain::{Caller, ConfigKey, KeyPattern};
 use crate::dump::Cache;
 
@@ -23,6 +24,8 @@ pub enum WatchLimit {
         Self::MATCHES_MAX
     )]
     Matches,
+    #[error(transparent)]
+    Node(#[from] TooManyListens),
 }
 
 impl WatchLimit {
@@ -63,6 +66,8 @@ struct State {
     doubtful: BTreeSet<ConfigKey>,
     /// `None` until a barrier has vouched for the cache.
     occasion: Option<Occasion>,
+    /// For the keys that it had when it was last compared.
+    share: Share,
 }
 
 impl Watches {
@@ -76,14 +81,17 @@ impl Watches {
         caller: Caller,
         Watch { name, pattern }: Watch,
         known: HashSet<ConfigKey>,
+        mut share: Share,
     ) -> Result<(), WatchLimit> {
-        if self.0.len() == WatchLimit::PATTERNS_MAX && !self.0.contains_key(&name) {
+        self.0.remove(&name);
+        if self.0.len() == WatchLimit::PATTERNS_MAX {
             return Err(WatchLimit::Patterns);
         }
         let known: HashSet<_> =
             known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
+        share.grow(1 + known.len())?;
         let doubtful = known.iter().cloned().collect();
-        self.0.insert(name, State { caller, pattern, known, doubtful, occasion: None });
+        self.0.insert(name, State { caller, pattern, known, doubtful, occasion: None, share });
         Ok(())
     }
 
@@ -92,11 +100,18 @@ impl Watches {
     }
 
     /// `matches` must have been read behind a barrier, after the watch was added.
-    pub fn compare(&mut self, name: &str, matches: Vec<ConfigKey>, occasion: Occasion) {
+    pub fn compare(
+        &mut self,
+        name: &str,
+        matches: Vec<ConfigKey>,
+        occasion: Occasion,
+    ) -> Result<(), WatchLimit> {
         if let Some(state) = self.0.get_mut(name) {
+            state.share.grow(matches.iter().filter(|key| !state.known.contains(key)).count())?;
             state.doubtful.extend(matches);
             state.occasion = Some(occasion);
         }
+        Ok(())
     }
 
     /// A key that comes and goes before the client is told leaves no trace.

@@ -37,6 +37,7 @@ impl Service {
 
     /// Lets any user through, by the accounts that this node knows, with or without a quorum.
     pub async fn check_login(&self, caller: &Caller) -> Result<(), ServiceError> {
+        self.rates.count_read(caller)?;
         Ok(self.access.permit(caller).await.check(Need::Login)?)
     }
 

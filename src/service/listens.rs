@@ -139,7 +139,7 @@ impl Service {
         });
         let matches: Vec<_> = matches.await?;
         let fits = matches.len() <= WatchLimit::MATCHES_MAX;
-        subscription.compare_watch(&name, matches, occasion);
+        subscription.compare_watch(&name, matches, occasion)?;
         Ok(fits.then_some(()).ok_or(WatchLimit::Matches)?)
     }
 

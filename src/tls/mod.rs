@@ -6,11 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
+use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::sync::watch;
 
@@ -45,7 +47,7 @@ impl Files {
         build: fn(&Material) -> anyhow::Result<T>,
     ) -> anyhow::Result<Current<T>> {
         let context = format!(
-            "cannot use the certificate {} with the key {}",
+            "cannot use the certificate {} (it must be of version 3, come first in its file, and fit the key {})",
             self.certificate.display(),
             self.key.display()
         );
@@ -56,6 +58,7 @@ impl Files {
             while !sender.is_closed() {
                 tokio::time::sleep(RELOAD_PAUSE).await;
                 let reloaded = self.read().await.and_then(|found| {
+                    found.check_dates().with_context(|| self.certificate.display().to_string())?;
                     if found != in_use {
                         sender.send_replace(build(&found).context(context.clone())?);
                         tracing::info!("reloaded the certificate {}", self.certificate.display());
@@ -125,6 +128,18 @@ impl Material {
             .with_safe_default_protocol_versions()?
             .with_root_certificates(self.roots()?);
         Ok(builder.with_client_auth_cert(self.chain.clone(), self.key.clone_key())?.into())
+    }
+
+    /// The library judges the dates before it looks for an issuer.
+    fn check_dates(&self) -> anyhow::Result<()> {
+        let (none, now) = (RootCertStore::empty(), UnixTime::now());
+        let own = self.chain.first().and_then(|own| ParsedCertificate::try_from(own).ok());
+        match own.map(|own| verify_server_cert_signed_by_trust_anchor(&own, &none, &[], now, &[])) {
+            Some(Err(rustls::Error::InvalidCertificate(
+                cause @ (ExpiredContext { .. } | NotValidYetContext { .. }),
+            ))) => bail!("{cause}"),
+            _ => Ok(()),
+        }
     }
 
     fn roots(&self) -> anyhow::Result<Arc<RootCertStore>> {

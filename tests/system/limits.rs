@@ -1,11 +1,15 @@
 //! Each limit gives a clear refusal, and the node serves others meanwhile or afterwards.
 
 use anyhow::{Result, ensure};
+use futures::StreamExt;
 use futures::future::try_join_all;
-use harness::{Authority, Cluster, Http, Node, eventually, in_time};
+use futures::stream::FuturesUnordered;
+use harness::{Authority, Cluster, Connection, Http, Node, eventually, in_time};
+use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
+use crate::call::call;
 use crate::content::CONTENT_BYTES_MAX;
 use crate::long_poll::poll;
 use crate::{BINARY, started};
@@ -122,6 +126,37 @@ async fn a_client_that_does_not_take_its_reply_is_dropped() -> Result<()> {
 }
 
 #[tokio::test]
+async fn what_would_grow_as_it_is_parsed_is_refused_by_its_size_or_count() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (http, mut client) = (&cluster[0].http(), cluster[0].client().await?);
+    for (items, words) in [(1001, "1001 tags"), (1_000_000, "config_tags has over")] {
+        let search =
+            call(http, "GET /v1/cs/configs?search=blur").form(&[("config_tags", "a,".repeat(items))]);
+        search.refused(400, 0, words).await?;
+    }
+    let many: serde_json::Value = (0..1000).map(|count| (count.to_string(), "")).collect();
+    let reply = client.call("ConfigPublishRequest", json!({"additionMap": many})).await?;
+    assert!(reply.text("message").contains("over 256 entries"), "{reply:?}");
+    let reply = client.call("ConfigBatchListenRequest", json!({"listen": "x".repeat(60_000)})).await?;
+    assert!(reply.error_code() == 502 && reply.text("message").len() < 400);
+    client.connection.token = Some("x".repeat(40_000));
+    assert!(client.health().await.is_err_and(|error| error.to_string().contains("the headers have over")));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_grpc_client_that_takes_none_of_many_small_replies_is_dropped() -> Result<()> {
+    let cluster = started(1, &["--request-timeout=1s"]).await?;
+    let deaf = Connection::dial_deaf(cluster[0].listen).await?;
+    let mut calls: FuturesUnordered<_> =
+        (0..100).map(|_| deaf.call("ServerCheckRequest", json!({}))).collect();
+    assert!(calls.next().await.unwrap().is_err());
+    // It would also go for being silent, much later.
+    assert!(cluster[0].http().metric("shed_total").await? >= 1.0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn listens_and_streams_are_bounded() -> Result<()> {
     let cluster = started(1, &["--max-listens", "2"]).await?;
     let client = cluster[0].client().await?;
@@ -130,6 +165,9 @@ async fn listens_and_streams_are_bounded() -> Result<()> {
     let reply = client.listen(&[("c", "")]).await?;
     assert!(reply.kind == "ErrorResponse" && reply.text("message").contains("--max-listens"), "{reply:?}");
     poll(&cluster[0].http(), "c,G,;").refused(503, 0, "--max-listens").await?;
+
+    let watch = client.call("ConfigFuzzyWatchRequest", json!({"groupKeyPattern": "public>>*>>*"})).await?;
+    assert!(watch.text("message").contains("--max-listens"), "{watch:?}");
 
     let streams = try_join_all((0..7).map(|_| client.open_stream())).await?;
     assert!(client.open_stream().await.is_err_and(|error| error.to_string().contains("too many streams")));

@@ -95,6 +95,7 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
     );
 
     assert_eq!(elections(), elections_before);
+    assert!(refused > 0 && unknown * 20 < outcomes.len());
     assert!(peaks.iter().all(|peak| *peak < PEAK_MIB_MAX) && done > 0);
     eventually("a write", async || cluster[0].http().write("after", "x").await).await?;
     let stored = numbers_in_history(&cluster[1].http()).await?;

@@ -77,3 +77,12 @@ async fn a_new_certificate_is_taken_up_once_its_key_is_there_too() -> Result<()>
     assert_eq!(connected.read("app").await?.as_deref(), Some("c"));
     Ok(())
 }
+
+#[tokio::test]
+async fn an_expired_certificate_does_not_replace_a_good_one() -> Result<()> {
+    let authority = Authority::new()?;
+    let (cluster, files) = with_tls(&authority, &[]).await?;
+    authority.certify_expired("node")?;
+    cluster[0].logs("certificate expired").await?;
+    Http::over_tls(cluster[0].listen, &files.authority, None)?.write("app", "a").await
+}

@@ -8,7 +8,7 @@ use tonic::transport::{Channel, Endpoint};
 use tonic::{Status, Streaming};
 
 use super::Message;
-use super::message::{CLIENT_IP, payload};
+use super::message::{CLIENT_IP, metadata, payload};
 use super::pb::Payload;
 use super::pb::bi_request_stream_client::BiRequestStreamClient;
 use super::pb::request_client::RequestClient;
@@ -25,7 +25,15 @@ pub struct Connection {
 impl Connection {
     /// Takes the HTTP address, as SDKs do.
     pub async fn dial(http: SocketAddr) -> Result<Self> {
-        let endpoint = Endpoint::from_shared(format!("http://{}:{}", http.ip(), http.port() + 1000))?;
+        Self::connect(endpoint(http)?).await
+    }
+
+    /// It gives the server no room to send a reply in.
+    pub async fn dial_deaf(http: SocketAddr) -> Result<Self> {
+        Self::connect(endpoint(http)?.initial_stream_window_size(0)).await
+    }
+
+    async fn connect(endpoint: Endpoint) -> Result<Self> {
         Ok(Self { channel: in_time("a connection", endpoint.connect()).await??, token: None })
     }
 
@@ -35,13 +43,9 @@ impl Connection {
 
     pub async fn call_with_bytes(&self, kind: &str, body: Vec<u8>) -> Result<Message> {
         let mut client = RequestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
-        let mut request = payload(CLIENT_IP, kind, body);
-        request
-            .metadata
-            .get_or_insert_default()
-            .headers
-            .extend(self.token.clone().map(|token| ("accessToken".into(), token)));
-        in_time(kind, client.request(request)).await??.into_inner().try_into()
+        let mut metadata = metadata(CLIENT_IP, kind);
+        metadata.headers.extend(self.token.clone().map(|token| ("accessToken".into(), token)));
+        in_time(kind, client.request(payload(metadata, body))).await??.into_inner().try_into()
     }
 
     pub async fn open_stream(&self) -> Result<Stream> {
@@ -51,6 +55,10 @@ impl Connection {
             in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
         Ok(Stream { up, down: down.into_inner() })
     }
+}
+
+fn endpoint(http: SocketAddr) -> Result<Endpoint> {
+    Ok(Endpoint::from_shared(format!("http://{}:{}", http.ip(), http.port() + 1000))?)
 }
 
 pub struct Stream {
@@ -65,7 +73,7 @@ impl Stream {
 
     pub(super) fn send_as(&self, client_ip: &str, kind: &str, body: Value) -> Result<()> {
         self.up
-            .send(payload(client_ip, kind, serde_json::to_vec(&body)?))
+            .send(payload(metadata(client_ip, kind), serde_json::to_vec(&body)?))
             .ok()
             .context("the stream is closed")
     }

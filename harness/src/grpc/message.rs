@@ -1,4 +1,5 @@
 use anyhow::{Context, Result, ensure};
+use prost::Message as _;
 use serde_json::Value;
 
 use super::pb::{Body, Metadata, Payload};
@@ -41,16 +42,17 @@ impl TryFrom<Payload> for Message {
     type Error = anyhow::Error;
 
     fn try_from(payload: Payload) -> Result<Self> {
-        let kind = payload.metadata.context("a frame has no metadata")?.r#type;
+        let kind = Metadata::decode(&*payload.metadata)?.r#type;
         Ok(Self { kind, body: serde_json::from_slice(&payload.body.context("a frame has no body")?.value)? })
     }
 }
 
 pub const CLIENT_IP: &str = "127.0.0.1";
 
-pub fn payload(client_ip: &str, kind: &str, body: Vec<u8>) -> Payload {
-    Payload {
-        metadata: Some(Metadata { r#type: kind.into(), client_ip: client_ip.into(), ..Metadata::default() }),
-        body: Some(Body { value: body }),
-    }
+pub fn metadata(client_ip: &str, kind: &str) -> Metadata {
+    Metadata { r#type: kind.into(), client_ip: client_ip.into(), ..Metadata::default() }
+}
+
+pub fn payload(metadata: Metadata, body: Vec<u8>) -> Payload {
+    Payload { metadata: metadata.encode_to_vec(), body: Some(Body { value: body }) }
 }

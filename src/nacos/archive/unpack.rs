@@ -8,7 +8,7 @@ use super::entries::{Archive, Entry, composed};
 use super::metadata::{self, Item};
 use super::{Flaw, Layout, name_in};
 use crate::domain::{ConfigType, Content, DetailsPatch};
-use crate::nacos::parameters::split_list;
+use crate::nacos::parameters::items as items_of;
 use crate::service::{Bulk, Incoming};
 
 const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
@@ -161,7 +161,7 @@ impl Notes {
                     encrypted_data_key,
                     details: DetailsPatch {
                         app_name,
-                        tags: config_tags.as_deref().map(split_list),
+                        tags: config_tags.map(|tags| items_of(&tags).map(String::from).collect()),
                         description: Some(desc.unwrap_or_default()),
                         ..DetailsPatch::default()
                     },

@@ -8,13 +8,13 @@ use super::connection::{Connection, Session};
 use super::fuzzy_watch;
 use super::pb::Payload;
 use super::replies::{self, Typed};
-use super::requests::{BatchListen, ConfigRequest, FuzzyWatch};
+use super::requests::{BatchListen, ConfigRequest, Frame, FuzzyWatch, ListenEntry};
 use crate::blocking;
-use crate::domain::{Caller, Credentials, Md5};
+use crate::domain::{Caller, Credentials};
 use crate::nacos::listens::keep_valid;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
-use crate::service::{Compared, Freshness, Listen, Occasion, Service};
+use crate::service::{Compared, Freshness, Occasion, Service};
 
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
@@ -22,7 +22,7 @@ pub async fn answer(
     service: &Service,
     connection: &Connection,
     address: IpAddr,
-    request: Payload,
+    request: Frame,
 ) -> Result<Payload, Status> {
     let typed = match request.kind() {
         // The Go SDK takes an `ErrorResponse` here for success, so a refusal is a gRPC status.
@@ -72,7 +72,7 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    async fn query(&self, request: Payload) -> Result<Payload, Failure> {
+    async fn query(&self, request: Frame) -> Result<Payload, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let (spelled, tag) = (request.key()?, request.given("tag"));
         // A tag in the header of a listen holds for the query that follows, or the two would never agree.
@@ -85,7 +85,7 @@ impl Call<'_> {
         Ok(replies::config(found).await)
     }
 
-    async fn publish(&self, payload: Payload) -> Result<Payload, Failure> {
+    async fn publish(&self, payload: Frame) -> Result<Payload, Failure> {
         let mut request: ConfigRequest = payload.parse().await?;
         drop(payload);
         let content = std::mem::take(&mut request.content);
@@ -94,19 +94,17 @@ impl Call<'_> {
         Ok(Typed::Publish.done())
     }
 
-    async fn remove(&self, request: Payload) -> Result<Payload, Failure> {
+    async fn remove(&self, request: Frame) -> Result<Payload, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
         writes::carry_out(self.service, &self.caller, write).await?;
         Ok(Typed::Remove.done())
     }
 
-    async fn batch_listen(&self, request: Payload) -> Result<Payload, Failure> {
+    async fn batch_listen(&self, request: Frame) -> Result<Payload, Failure> {
         let request: BatchListen = request.parse().await?;
         let entries = request.config_listen_contexts.0.iter();
-        let (listens, invalid) = keep_valid(
-            entries.map(|entry| entry.key().map(|key| Listen { key, held: Md5::claimed(&entry.md5) })),
-        )?;
+        let (listens, invalid) = keep_valid(entries.map(ListenEntry::listen))?;
         let Compared { changed, freshness, denials } = if request.listen.unwrap_or(true) {
             self.service.listen(&self.caller, &self.session.listener, listens).await?
         } else {
@@ -119,7 +117,7 @@ impl Call<'_> {
         Ok(replies::changed_configs(&changed, freshness, remark.as_deref()))
     }
 
-    async fn fuzzy_watch(&self, request: Payload) -> Result<Payload, Failure> {
+    async fn fuzzy_watch(&self, request: Frame) -> Result<Payload, Failure> {
         let FuzzyWatch { group_key_pattern, watch_type, received_group_keys, initializing } =
             request.parse().await?;
         let watch = fuzzy_watch::parse(&group_key_pattern)?;

@@ -1,5 +1,6 @@
 //! What this server sends. Nothing here is ever `null`, which the Python SDK cannot parse.
 
+use prost::Message;
 use serde::Serialize;
 use serde_json::json;
 
@@ -64,7 +65,8 @@ impl Typed {
             Failure::CompareFailed => FAILED,
             Failure::Service(cause) => match cause {
                 ServiceError::Unavailable(cause) => return unavailable(*cause),
-                ServiceError::TooManyListens(TooManyListens::OnNode) => {
+                ServiceError::TooManyListens(TooManyListens::OnNode)
+                | ServiceError::WatchLimit(WatchLimit::Node(_)) => {
                     return error(UNAVAILABLE, &cause.to_string());
                 }
                 ServiceError::TooFast { .. } => return error(TOO_FAST, &cause.to_string()),
@@ -231,7 +233,7 @@ fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Payload {
 pub fn payload(kind: &str, body: &impl Serialize) -> Payload {
     let json = serde_json::to_vec(body).expect("these are objects with string keys");
     Payload {
-        metadata: Some(Metadata { r#type: kind.into(), ..Metadata::default() }),
+        metadata: Metadata { r#type: kind.into(), ..Metadata::default() }.encode_to_vec().into(),
         body: Some(Body { value: json.into() }),
     }
 }

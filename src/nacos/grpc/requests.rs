@@ -3,37 +3,90 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use serde::de::{DeserializeOwned, Error, IgnoredAny, SeqAccess, Visitor};
+use bytes::Bytes;
+use prost::Message;
+use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use tonic::Status;
 
-use super::pb::Payload;
+use super::pb::{Metadata, Payload};
 use crate::blocking;
-use crate::domain::{Invalid, SpelledKey};
+use crate::domain::{Invalid, Md5, SpelledKey};
 use crate::nacos::Failure;
 use crate::nacos::parameters::Parameters;
-use crate::service::TooManyListens;
+use crate::service::{Listen, TooManyListens};
 
-impl Payload {
+const METADATA_BYTES_MAX: usize = 32 << 10;
+const STRINGS_MAX: usize = 256;
+const STRING_BYTES_MAX: usize = 1 << 20;
+
+/// A payload whose body is not yet read.
+pub struct Frame {
+    pub metadata: Metadata,
+    json: Bytes,
+}
+
+impl TryFrom<Payload> for Frame {
+    type Error = Status;
+
+    fn try_from(Payload { metadata, body }: Payload) -> Result<Self, Status> {
+        if metadata.len() > METADATA_BYTES_MAX {
+            return Err(Status::out_of_range(format!("the headers have over {METADATA_BYTES_MAX} bytes")));
+        }
+        let metadata =
+            Metadata::decode(metadata).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        Ok(Self { metadata, json: body.unwrap_or_default().value })
+    }
+}
+
+impl Frame {
     pub fn kind(&self) -> &str {
-        self.metadata.as_ref().map_or("", |metadata| &metadata.r#type)
+        &self.metadata.r#type
     }
 
     pub fn header(&self, name: &str) -> Option<&str> {
-        let headers = &self.metadata.as_ref()?.headers;
-        headers.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+        let mut headers = self.metadata.headers.iter();
+        headers.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
     pub(super) async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Failure> {
-        let json = self.body.clone().unwrap_or_default().value;
-        blocking::sized(json.len(), move || serde_json::from_slice(&json))
+        let json = self.json.clone();
+        blocking::sized(json.len(), move || serde_json::from_slice(&json).map_err(|error| error.to_string()))
             .await
-            .map_err(|error| Failure::Malformed(format!("the body is no {}: {error}", self.kind())))
+            .map_err(|error| Failure::Malformed(format!("the body is no {}: {error:.300}", self.kind())))
     }
 }
 
 /// A JSON object of strings, in which Java leaves nulls.
-#[derive(Default, Deserialize)]
-pub struct Strings(pub BTreeMap<String, Option<String>>);
+#[derive(Default)]
+pub struct Strings(pub BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Strings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Strings {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = entries.next_entry::<String, Option<String>>()? {
+            if self.0.len() == STRINGS_MAX || value.as_ref().is_some_and(|text| text.len() > STRING_BYTES_MAX)
+            {
+                return Err(A::Error::custom(format_args!(
+                    "an object has over {STRINGS_MAX} entries, or one of over {STRING_BYTES_MAX} bytes"
+                )));
+            }
+            self.0.extend(value.map(|value| (name, value)));
+        }
+        Ok(self)
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -53,7 +106,7 @@ pub struct Ack {
     pub result_code: u16,
 }
 
-/// A query, a publish, a removal, or one entry of a batch listen.
+/// A query, a publish or a removal.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ConfigRequest {
@@ -63,8 +116,6 @@ pub struct ConfigRequest {
     group: String,
     #[serde(deserialize_with = "nullable")]
     tenant: String,
-    #[serde(deserialize_with = "nullable")]
-    pub md5: String,
     #[serde(deserialize_with = "nullable")]
     pub content: String,
     tag: Option<String>,
@@ -87,7 +138,7 @@ impl Parameters for ConfigRequest {
             "casMd5" => self.cas_md5.as_deref(),
             _ => None,
         };
-        let added = self.addition_map.0.get(name).and_then(Option::as_deref);
+        let added = self.addition_map.0.get(name).map(String::as_str);
         field.into_iter().chain(added).find(|value| !value.is_empty())
     }
 }
@@ -97,7 +148,24 @@ impl Parameters for ConfigRequest {
 pub struct BatchListen {
     pub listen: Option<bool>,
     #[serde(deserialize_with = "nullable")]
-    pub config_listen_contexts: Keys<ConfigRequest>,
+    pub config_listen_contexts: Keys<ListenEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenEntry {
+    data_id: Option<String>,
+    group: Option<String>,
+    tenant: Option<String>,
+    md5: Option<String>,
+}
+
+impl ListenEntry {
+    pub fn listen(&self) -> Result<Listen, Invalid> {
+        let [tenant, group, data_id, md5] = [&self.tenant, &self.group, &self.data_id, &self.md5]
+            .map(|field| field.as_deref().unwrap_or_default());
+        Ok(Listen { key: SpelledKey::new(tenant, group, data_id)?, held: Md5::claimed(md5) })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -114,12 +182,17 @@ pub struct FuzzyWatch {
 }
 
 /// Counted as they are parsed: an entry can take far more memory than its JSON.
-#[derive(Default)]
 pub struct Keys<T>(pub Vec<T>);
+
+impl<T> Default for Keys<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self(Vec::new()))
+        deserializer.deserialize_seq(Self::default())
     }
 }
 

@@ -77,7 +77,7 @@ impl request_server::Request for Door {
     async fn request(&self, request: Request<Payload>) -> Result<Response<Payload>, Status> {
         let (connection, ClientAddress(address), _charge): (Arc<Connection>, _, Arc<Charge>) =
             (given(&request)?, given(&request)?, given(&request)?);
-        let reply = calls::answer(&self.0, &connection, address, request.into_inner()).await?;
+        let reply = calls::answer(&self.0, &connection, address, request.into_inner().try_into()?).await?;
         let bytes = ReplyBytes(reply.encoded_len());
         let mut response = Response::new(reply);
         response.extensions_mut().insert(bytes);

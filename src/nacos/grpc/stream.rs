@@ -10,7 +10,7 @@ use tonic::{Status, Streaming};
 
 use super::connection::{Connection, Session};
 use super::pb::Payload;
-use super::requests::{Ack, Setup};
+use super::requests::{Ack, Frame, Setup};
 use super::{fuzzy_watch, replies};
 use crate::domain::{Caller, Labels};
 use crate::service::{ClientKind, News, Service};
@@ -68,11 +68,10 @@ impl Conversation<'_> {
             if payload.kind() == "ConnectionSetupRequest" {
                 let setup: Setup =
                     payload.parse().await.map_err(|failure| Status::invalid_argument(failure.to_string()))?;
-                break (setup, payload.metadata.unwrap_or_default().client_ip);
+                break (setup, payload.metadata.client_ip);
             }
         };
-        let mut labels: Labels =
-            setup.labels.0.into_iter().filter_map(|(name, value)| Some((name, value?))).collect();
+        let mut labels: Labels = setup.labels.0;
         labels.extend([
             (Caller::ADDRESS_LABEL.into(), client_ip),
             ("ClientVersion".into(), setup.client_version),
@@ -125,10 +124,10 @@ impl Conversation<'_> {
         }
     }
 
-    async fn receive(&self, up: &mut Streaming<Payload>) -> Result<Payload, Status> {
+    async fn receive(&self, up: &mut Streaming<Payload>) -> Result<Frame, Status> {
         let payload = up.message().await?.ok_or_else(hung_up)?;
         self.connection.heard();
-        Ok(payload)
+        payload.try_into()
     }
 
     async fn send(&self, push: Payload) -> Result<(), Status> {

@@ -13,7 +13,7 @@ use super::problem::{Kind, Problem};
 use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, NamespaceId, Paging};
 use crate::doors::{Charge, ClientAddress, credentials};
 use crate::nacos::TAG_HEADER;
-use crate::nacos::parameters::{Parameters, split_list};
+use crate::nacos::parameters::{Parameters, items};
 use crate::service::Service;
 
 const PAGE_SIZE: usize = 100;
@@ -84,7 +84,7 @@ impl Call {
     }
 
     pub fn ids(&self) -> Result<HashSet<ConfigId>, Problem> {
-        split_list(self.text("ids")).iter().map(|id| parse_number("ids", id).map(ConfigId)).collect()
+        items(self.text("ids")).map(|id| parse_number("ids", id).map(ConfigId)).collect()
     }
 
     /// A larger size is cut down to `size_max`.

@@ -17,6 +17,9 @@ const BODY_BYTES_MAX: usize = 3 * Content::BYTES_MAX + (1 << 20);
 /// An archive need not be compressed, and has names and metadata besides.
 const UPLOAD_BYTES_MAX: usize = Bulk::BYTES_MAX as usize * 3 / 2;
 const PARAMETERS_MAX: usize = 256;
+/// Room for the ids of all the configs that one call moves.
+const VALUE_BYTES_MAX: usize = 1 << 20;
+const LARGE_PARAMETERS: [&str; 2] = ["content", "Listening-Configs"];
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const UPLOAD_TYPE: &str = "multipart/form-data";
 
@@ -97,6 +100,10 @@ impl Form {
     /// Unlike form libraries, this refuses bytes that are not UTF-8 rather than replace them, which
     /// would alter content.
     fn add(&mut self, name: String, value: Vec<u8>) -> Result<(), Problem> {
+        if value.len() > VALUE_BYTES_MAX && !LARGE_PARAMETERS.contains(&name.as_str()) {
+            return Err(Kind::INVALID
+                .because(format_args!("{name:.100} has over {VALUE_BYTES_MAX} bytes; shorten it")));
+        }
         let value = String::from_utf8(value).map_err(|_| not_utf8(&name))?;
         self.values.entry(name).or_insert(value);
         Ok(())

@@ -32,14 +32,14 @@ pub fn selection(call: &Call) -> Result<Selection, Problem> {
         wildcards @ Pattern::Wildcards(_) if call.is("search", "blur") => wildcards,
         _ => exact(call.namespace()?.as_str()),
     };
-    let types = split_list(call.text("types")).into_iter().map(|name| {
+    let types = split_list("types", call.text("types"))?.into_iter().map(|name| {
         ConfigType::from_name(&name)
             .ok_or_else(|| Kind::INVALID.because(format_args!("there is no type \"{name:.40}\"")))
     });
     Ok(Selection::Matching(Filter {
         keys: KeyPattern { namespace, group: pattern("group", by_name), data_id: pattern("dataId", by_name) },
         app_name: pattern("appName", exact),
-        tags: split_list(call.text("config_tags")),
+        tags: split_list("tags", call.text("config_tags"))?,
         types: types.collect::<Result<_, _>>()?,
         content: pattern("config_detail", Pattern::with_wildcards),
     }))

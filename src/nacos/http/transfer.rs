@@ -3,6 +3,7 @@
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use serde::{Deserialize, Deserializer, de};
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::api::{Api, envelope};
@@ -13,7 +14,7 @@ use crate::blocking;
 use crate::domain::{ConfigId, ConfigKey, NamespaceId, Paging, Refusal};
 use crate::nacos::archive::{self, Flaw, Layout, Unpacked};
 use crate::nacos::parameters::Parameters;
-use crate::service::{Destination, Original, Policy, Report, Selection, ServiceError};
+use crate::service::{Bulk, Destination, Original, Policy, Report, Selection, ServiceError};
 
 const NO_NAMESPACE: u32 = 100_001;
 const BAD_METADATA: u32 = 100_002;
@@ -57,10 +58,14 @@ pub async fn clone(call: Call) -> Answer {
     // Left out by a slip, it would mean the default namespace.
     call.required("tenant")?;
     let (to, json) = (destination(&call)?, call.form.json.clone());
+    call.service.check_user(&call.caller).await?;
     let chosen = blocking::sized(json.len(), move || serde_json::from_slice::<Vec<Chosen>>(&json)).await;
-    let chosen = chosen
-        .map_err(|error| Kind::INVALID.because(format_args!("the body is no list of configs: {error}")))?;
-    if chosen.is_empty() {
+    let chosen = chosen.map_err(|error| {
+        Kind::INVALID.because(format_args!("the body is no list of configs: {:.300}", error.to_string()))
+    })?;
+    if chosen.len() > Bulk::CONFIGS_MAX {
+        return Ok(refused(UNREADABLE, ServiceError::TooMuch));
+    } else if chosen.is_empty() {
         return Ok(refused(NONE_SELECTED, "the list of configs to clone is empty"));
     }
     let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
@@ -85,9 +90,8 @@ struct Chosen {
 
 /// Lists give ids as strings, and callers pass them on as they are.
 fn number_or_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ConfigId, D::Error> {
-    let id = Value::deserialize(deserializer)?;
-    let number = id.as_u64().or_else(|| id.as_str()?.parse().ok());
-    number.map(ConfigId).ok_or_else(|| de::Error::custom("an id must be a whole number"))
+    let number = <&RawValue>::deserialize(deserializer)?.get().trim_matches('"').parse();
+    number.map(ConfigId).map_err(|_| de::Error::custom("an id must be a whole number"))
 }
 
 fn destination(call: &Call) -> Result<Destination, Problem> {

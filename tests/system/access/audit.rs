@@ -81,6 +81,22 @@ async fn audit_only_lets_all_through_but_to_the_accounts_and_logs_each_kind_once
 }
 
 #[tokio::test]
+async fn two_rolling_restarts_begin_an_audit_and_refuse_no_one() -> Result<()> {
+    let mut cluster = crate::seeded(&[]).await?;
+    for flag in ["--audit-only".into(), format!("--admin-password={ADMIN_PASSWORD}")] {
+        for node in 0..3 {
+            cluster[node].stop().await?;
+            cluster[node].flags.push(flag.clone());
+            cluster.start().await?;
+            for node in &cluster.nodes {
+                assert_eq!(node.http().read("app").await?.as_deref(), Some("a=1"));
+            }
+        }
+    }
+    cluster[2].logs("would_refuse").await
+}
+
+#[tokio::test]
 async fn no_log_holds_content_or_credentials_even_at_its_loudest() -> Result<()> {
     const SECRET: &str = "the-secret-of-this-cluster";
     const CONTENT: &str = "content-with-a-password";

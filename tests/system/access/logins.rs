@@ -109,6 +109,16 @@ async fn guessing_is_slowed_and_the_real_user_still_gets_in() -> Result<()> {
 }
 
 #[tokio::test]
+async fn applications_that_repeat_an_old_password_hold_up_no_one() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let http = &cluster[0].http();
+    let repeats = futures::future::try_join_all((0..40).map(|_| http.try_login("nacos", "old")));
+    let (refusals, _) = tokio::try_join!(repeats, http.logged_in("nacos", ADMIN_PASSWORD))?;
+    assert!(refusals.iter().all(|reply| reply.status == 403), "{refusals:?}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_admin_is_created_once_and_reset_only_on_request() -> Result<()> {
     let mut cluster = guarded(1, &[]).await?;
     let http = cluster[0].http();

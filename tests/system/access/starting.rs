@@ -57,12 +57,21 @@ async fn a_secret_in_a_file_is_the_same_however_it_was_saved() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_empty_variable_counts_as_unset() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 1, &[])?;
+    let empty = ["ADMIN_PASSWORD_FILE", "TRUSTED_PROXIES", "AUDIT_ONLY", "READ_MODE"]
+        .map(|name| format!("RAFTCONF_{name}="));
+    cluster[0].command.splice(..0, ["env".into()].into_iter().chain(empty).map(Into::into));
+    cluster.start().await
+}
+
+#[tokio::test]
 async fn a_setting_that_would_leave_a_gap_is_refused() -> Result<()> {
     for (flags, words) in [
         (&["--cluster-secret=short"][..], "fewer than 16"),
         (&["--admin-password-file=/dev/null"], "on one line"),
         (&["--admin-password=p", "--admin-password-file=/dev/null"], "keep one"),
-        (&["--audit-only"], "RAFTCONF_ADMIN_PASSWORD"),
+        (&["--cluster-secret=六个汉字不够      "], "fewer than 16"),
         (&["--tls=enforcing"], "--tls-cert"),
         (&["--tls-cert=/dev/null", "--tls-key=/dev/null"], "/dev/null holds no certificate"),
     ] {
