@@ -1,6 +1,6 @@
 # Three nodes, published on this machine's loopback. An SDK on the host takes any or all of
 # 127.0.0.1:8848, 127.0.0.1:8849 and 127.0.0.1:8850, and finds gRPC on that port + 1000.
-# Set RAFTCONF_ADMIN_PASSWORD to turn client auth on.
+# Set RAFTCONF_ADMIN_PASSWORD to turn client auth on. `--profile monitoring` adds Prometheus and Grafana.
 
 x-node: &node
   build:
@@ -14,6 +14,8 @@ x-settings: &settings
   RAFTCONF_READ_MODE: ${RAFTCONF_READ_MODE:-degrade}
   RAFTCONF_CLUSTER_SECRET_FILE: /secret/cluster
   RAFTCONF_ADMIN_PASSWORD: ${RAFTCONF_ADMIN_PASSWORD:-}
+  # For the client commands, as in: docker compose exec n1 raftconf cluster status
+  RAFTCONF_PASSWORD: ${RAFTCONF_ADMIN_PASSWORD:-}
   RAFTCONF_ALLOW_ANONYMOUS: ${RAFTCONF_ALLOW_ANONYMOUS:-false}
 
 services:
@@ -56,8 +58,35 @@ services:
       - n3:/data
       - secret:/secret
 
+  # These two ask for no login, so they stay on loopback whatever CLUSTER_HOST is.
+  prometheus:
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    ports:
+      - ${MONITORING_HOST:-127.0.0.1}:9090:9090
+    volumes:
+      - ./cluster/prometheus:/etc/prometheus:ro
+      - prometheus:/prometheus
+
+  grafana:
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    restart: unless-stopped
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/raftconf.json
+    ports:
+      - ${MONITORING_HOST:-127.0.0.1}:3000:3000
+    volumes:
+      - ./cluster/grafana/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ./cluster/grafana/datasources:/etc/grafana/provisioning/datasources:ro
+
 volumes:
   n1:
   n2:
   n3:
+  prometheus:
   secret:

@@ -2,16 +2,20 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Router;
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
 use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn};
+use axum::response::Response;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
 
 use crate::doors::{Doors, Protocol, Socket, Visit};
+use crate::metrics::METRICS;
 use crate::{api, nacos};
 
 /// The 1.x Python SDK puts content in the URL, which may have 64 KiB.
@@ -19,7 +23,8 @@ const HEAD_BYTES_MAX: usize = 128 << 10;
 
 pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
     let routes = nacos::http::routes()
-        .merge(api::routes())
+        .merge(api::routes(doors.timeout()))
+        .route_layer(from_fn(count))
         .fallback((StatusCode::NOT_FOUND, "this route is not served here\n"));
     // The door has bounded the body.
     let routes = routes.layer(DefaultBodyLimit::disable()).with_state(doors.service.clone());
@@ -30,11 +35,29 @@ pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
         .await;
 }
 
+async fn count(route: MatchedPath, request: Request, next: Next) -> Response {
+    let (since, method) = (Instant::now(), request.method().clone());
+    let response = next.run(request).await;
+    // A caller can make up any number of methods that no route takes.
+    let method = ["GET", "HEAD", "POST", "PUT", "DELETE"]
+        .into_iter()
+        .find(|known| *known == method)
+        .unwrap_or("OTHER");
+    METRICS.nacos.count_http(
+        method,
+        route.as_str().trim_start_matches("/nacos"),
+        response.status().as_u16(),
+        since.elapsed(),
+    );
+    response
+}
+
 async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
-    let handle = service_fn(|request| {
-        let (bytes_max, visit, routes) =
-            (nacos::http::body_bytes_max(request.headers()), visit.clone(), routes.clone());
-        async move { Ok::<_, Infallible>(visit.call(request, Some(bytes_max), routes).await) }
+    let handle = service_fn(|request: Request<_>| {
+        let bytes_max = (!api::streams_body(request.uri().path()))
+            .then(|| nacos::http::body_bytes_max(request.headers()));
+        let (visit, routes) = (visit.clone(), routes.clone());
+        async move { Ok::<_, Infallible>(visit.call(request, bytes_max, routes).await) }
     });
     let mut http1 = http1::Builder::new();
     http1.timer(TokioTimer::new()).header_read_timeout(visit.doors.timeout()).max_buf_size(HEAD_BYTES_MAX);

@@ -1,6 +1,7 @@
 //! raftconf: a Raft-replicated config store that Nacos clients use unchanged.
 
 mod access;
+mod admin;
 mod api;
 mod blocking;
 mod cli;
@@ -18,8 +19,10 @@ mod node;
 mod ports;
 mod push;
 mod security;
+mod server_list;
 mod service;
 mod storage;
+mod terminal;
 mod tls;
 
 use std::process::ExitCode;

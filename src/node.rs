@@ -13,15 +13,16 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 pub use crate::access::Password;
-use crate::consensus::{self, Consensus, LocalNode, Seal};
+use crate::consensus::{self, Consensus, LocalNode, NodeSettings, Seal};
 pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
-use crate::domain::Accounts;
+use crate::domain::{Accounts, CommandVersion};
 use crate::doors::{self, Doors};
-use crate::dump::{Cache, DumpFiles, DumpWriter};
+use crate::dump::Dump;
+use crate::metrics::ChangeCounts;
 use crate::ports::Addresses;
 use crate::push::Registry;
 pub use crate::security::Security;
-use crate::service::{self, Service};
+use crate::service::{self, Parts, Service};
 pub use crate::service::{Founding, Rates, ReadMode};
 use crate::storage::{DataDir, Database};
 use crate::{blocking, http_server, nacos};
@@ -39,6 +40,10 @@ pub struct Settings {
     pub listen: SocketAddr,
     pub advertise: Option<HostPort>,
     pub peers: Peers,
+    pub peer_listen: Option<SocketAddr>,
+    pub commands: CommandVersion,
+    pub verify_every: Duration,
+    pub rebalances: bool,
     pub retention: LogRetention,
     pub reserve_bytes: u64,
     pub listens_max: usize,
@@ -69,6 +74,10 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         listen,
         advertise,
         peers,
+        peer_listen,
+        commands,
+        verify_every,
+        rebalances,
         retention,
         reserve_bytes,
         listens_max,
@@ -76,12 +85,12 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         service,
         doors,
     } = settings;
-    let addresses = Addresses::new(listen, &name, &peers)?;
+    let addresses = Addresses::new(listen, peer_listen, &name, &peers)?;
     let client_address = advertise.unwrap_or_else(|| addresses.for_clients(peers.get(&name)));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
-    let (dir, database, local, cache, accounts) = blocking::disk(move || {
-        open(&data_dir, name, peers, client_address, reserve_bytes)
+    let (dir, database, local, accounts) = blocking::disk(move || {
+        open(&data_dir, NodeSettings { name, peers, client_address, reserve_bytes, commands })
             .with_context(|| format!("cannot use the data directory {}", data_dir.display()))
     })
     .await?;
@@ -92,29 +101,40 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     let ports = addresses.bind().await?;
     tracing::info!(id = %local.id, "{} listens on {} for HTTP and {} for gRPC", local.name, addresses.http, addresses.grpc);
 
-    let cache = Arc::new(cache);
-    let dump = DumpWriter::spawn(DumpFiles::new(&dir), database.clone())?;
-    let registry = Arc::new(Registry::new(cache.clone(), listens_max));
+    let state = database.clone();
+    let (dump, _locked) = blocking::disk(move || (Dump::open(&dir, state), dir)).await;
+    let (dump, change_counts) =
+        (Arc::new(dump.context("cannot read the state")?), Arc::<ChangeCounts>::default());
+    let registry = Arc::new(Registry::new(dump.cache.clone(), listens_max));
     let setup = consensus::Setup {
         local,
         database: database.clone(),
         listener: ports.peer.map(TcpListener::into_std).transpose()?,
         seal,
-        // The cache comes first, as a client that is told of a change compares with it.
-        sinks: vec![cache.clone(), dump.clone(), registry.clone(), access.clone()],
+        // The dump comes first, as a client that is told of a change compares with it.
+        sinks: vec![dump.clone(), registry.clone(), access.clone(), change_counts.clone()],
         listeners: registry.clone(),
+        dump: dump.clone(),
         retention,
+        verify_every,
     };
     let start = async move {
         let mut vital_tasks = JoinSet::new();
-        Consensus::start(setup, &mut vital_tasks).await.map(|consensus| (Arc::new(consensus), vital_tasks))
+        Consensus::start(setup, &mut vital_tasks).await.map(|consensus| (consensus, vital_tasks))
     };
     let started = consensus_runtime.spawn(start).await?;
     // Raft stops with the database, and says less clearly why.
     let (consensus, mut vital_tasks) =
         started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?;
-    let service =
-        Arc::new(Service::new(consensus.clone(), database.clone(), cache, registry, access.clone(), service));
+    let parts = Parts {
+        consensus: consensus.clone(),
+        database: database.clone(),
+        dump: dump.clone(),
+        registry,
+        access: access.clone(),
+        change_counts,
+    };
+    let service = Arc::new(Service::new(parts, service));
     if let Some(founding) = security.founding {
         let service = service.clone();
         tokio::spawn(async move { service.found_admin(founding).await });
@@ -132,6 +152,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         _ = interrupt.recv() => {}
         () = service.watch_quorum() => {}
         () = service.keep_up() => {}
+        () = service.keep_balanced(), if rebalances => {}
         Some(ended) = vital_tasks.join_next() => return ended?.and(Err(anyhow!("a part of the node has stopped"))),
     }
 
@@ -145,22 +166,15 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     access.audit.flush().await;
     consensus.shut_down().await?;
     blocking::disk(move || {
-        dump.wait_until_idle(DUMP_TIMEOUT);
+        dump.files.wait_until_idle(DUMP_TIMEOUT);
         database.sync().context("cannot sync the database")
     })
     .await
 }
 
-fn open(
-    path: &Path,
-    name: String,
-    peers: Peers,
-    client_address: HostPort,
-    reserve_bytes: u64,
-) -> anyhow::Result<(DataDir, Database, LocalNode, Cache, Accounts)> {
+fn open(path: &Path, settings: NodeSettings) -> anyhow::Result<(DataDir, Database, LocalNode, Accounts)> {
     let dir = DataDir::open(path)?;
     let database = Database::open(&dir.database())?;
-    let local = LocalNode::open(database.clone(), name, peers, client_address, reserve_bytes)?;
-    let view = database.view()?;
-    Ok((dir, database, local, Cache::load(&view)?, view.accounts()?))
+    let (local, accounts) = (LocalNode::open(database.clone(), settings)?, database.view()?.accounts()?);
+    Ok((dir, database, local, accounts))
 }

@@ -23,7 +23,12 @@ pub struct Ports {
 }
 
 impl Addresses {
-    pub fn new(listen: SocketAddr, name: &str, peers: &Peers) -> anyhow::Result<Self> {
+    pub fn new(
+        listen: SocketAddr,
+        peer_listen: Option<SocketAddr>,
+        name: &str,
+        peers: &Peers,
+    ) -> anyhow::Result<Self> {
         let Some(grpc_port) = listen.port().checked_add(GRPC_PORT_OFFSET).filter(|_| listen.port() != 0)
         else {
             bail!(
@@ -32,22 +37,34 @@ impl Addresses {
             );
         };
         let peer = match peers.get(name) {
+            _ if peer_listen.is_some() && peers.is_empty() => {
+                bail!("--peer-listen needs --peers, with the members to join")
+            }
+            _ if peer_listen.is_some() => peer_listen,
             // A host name may resolve to another address tomorrow, or to none yet.
             Some(own) => Some(own.to_string().parse().unwrap_or(SocketAddr::new(listen.ip(), own.port))),
             None if peers.is_empty() => None,
-            None => bail!("--peers does not list {name}; set --name to one of {}", peers.names().join(", ")),
+            None => bail!(
+                "--peers does not list {name}; set --name to one of {}, or --peer-listen for a member without a vote",
+                peers.names().join(", ")
+            ),
         };
         Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer })
     }
 
     /// The best guess at where clients reach a node that its peers find at `own`.
     pub fn for_clients(&self, own: Option<&HostPort>) -> HostPort {
-        let host = match (own, self.http.ip()) {
+        let host = match (own, self.host_ip()) {
             (Some(own), ip) if ip.is_unspecified() => own.host.clone(),
             (_, IpAddr::V4(ip)) => ip.to_string(),
             (_, IpAddr::V6(ip)) => format!("[{ip}]"),
         };
         HostPort { host, port: self.http.port() }
+    }
+
+    /// A node that listens for clients everywhere may have been told its address for peers.
+    fn host_ip(&self) -> IpAddr {
+        self.peer.map(|peer| peer.ip()).filter(|_| self.http.ip().is_unspecified()).unwrap_or(self.http.ip())
     }
 
     pub fn beyond_loopback(&self) -> Option<IpAddr> {
@@ -63,7 +80,9 @@ impl Addresses {
             http: bind(self.http, "HTTP", "--listen").await?,
             grpc: bind(self.grpc, "gRPC", "--listen").await?,
             peer: match self.peer {
-                Some(address) => Some(bind(address, "peers", "this node's entry in --peers").await?),
+                Some(address) => {
+                    Some(bind(address, "peers", "this node's entry in --peers or --peer-listen").await?)
+                }
                 None => None,
             },
         })

@@ -74,6 +74,29 @@ impl Cluster {
         self.nodes.iter_mut().for_each(|node| node.peers = peers.join(","));
     }
 
+    /// Starts a node that lists the others, and returns its index. It is no member yet. Unless it is
+    /// `meant_to_vote`, it does not list itself.
+    pub fn start_another(&mut self, meant_to_vote: bool) -> Result<usize> {
+        let host = self.nodes.len() as u8 + 1;
+        let (first, name, own) = (&self.nodes[0], format!("n{host}"), self.subnet.peer(host));
+        let mut node = Node::new(first.command[0].as_ref(), &name, self.subnet.http(host), self.dir.path());
+        (node.peers, node.flags, node.token) =
+            (first.peers.clone(), first.flags.clone(), first.token.clone());
+        if meant_to_vote {
+            node.peers += &format!(",{name}={own}");
+        } else {
+            node.flags.push(format!("--peer-listen={own}"));
+        }
+        node.start()?;
+        self.nodes.push(node);
+        Ok(self.nodes.len() - 1)
+    }
+
+    /// The node's name and its address for peers, as in `--peers`.
+    pub fn entry(&self, index: usize) -> String {
+        format!("{}={}", self[index].name, self.subnet.peer(index as u8 + 1))
+    }
+
     /// Starts the nodes that are down, and waits until all are ready.
     pub async fn start(&mut self) -> Result<()> {
         self.nodes.iter_mut().filter(|node| !node.is_started()).try_for_each(Node::start)?;

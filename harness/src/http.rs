@@ -135,7 +135,11 @@ impl Http {
 
     /// `series` has its labels, and no `raftconf_` prefix.
     pub async fn metric(&self, series: &str) -> Result<f64> {
-        let (text, start) = (self.get("/metrics").await?.ok()?, format!("raftconf_{series} "));
+        self.any_metric(&format!("raftconf_{series}")).await
+    }
+
+    pub async fn any_metric(&self, series: &str) -> Result<f64> {
+        let (text, start) = (self.get("/metrics").await?.ok()?, format!("{series} "));
         let value = text.lines().find_map(|line| line.strip_prefix(&start));
         Ok(value.with_context(|| format!("there is no metric {series}"))?.parse()?)
     }

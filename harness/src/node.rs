@@ -127,9 +127,17 @@ impl Node {
         Ok(self.log_text()?.lines().last().unwrap_or_default().into())
     }
 
+    pub async fn runs(&self) -> Result<()> {
+        self.passes("/healthz").await
+    }
+
     pub async fn ready(&self) -> Result<()> {
+        self.passes("/readyz").await
+    }
+
+    async fn passes(&self, probe: &str) -> Result<()> {
         let http = self.http();
-        eventually(&format!("{} to be ready", self.name), async || http.get("/readyz").await?.ok().map(drop))
+        eventually(&format!("{} to pass {probe}", self.name), async || http.get(probe).await?.ok().map(drop))
             .await
     }
 

@@ -52,6 +52,10 @@ pub enum Fault {
     CrashSending,
     CrashInstalling,
 
+    TransferLeader,
+    RemoveMember,
+    ReplaceMember,
+    ShrinkToOne,
     LoneSurvivor,
     SdkCutOff,
 }

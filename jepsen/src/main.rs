@@ -160,6 +160,7 @@ fn ci_plans(seed: u64) -> impl Iterator<Item = Plan> {
         (Family::Failovers, Mode::Strict, 3, None),
         (Family::Machines, Mode::Degrade, 3, None),
         (Family::Snapshots, Mode::Strict, 3, None),
+        (Family::Members, Mode::Degrade, 3, None),
         (Family::Outages, Mode::Degrade, 3, None),
         (Family::Mixed, Mode::Strict, 3, Some(3)),
     ];

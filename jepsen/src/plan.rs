@@ -26,13 +26,14 @@ const MACHINES: &[Fault] = &[
     DnsOutage,
 ];
 const SNAPSHOTS: &[Fault] = &[CrashBuilding, CrashSending, CrashInstalling];
+const MEMBERS: &[Fault] = &[TransferLeader, RemoveMember, ReplaceMember, ShrinkToOne];
 const OUTAGES: &[Fault] = &[LoneSurvivor, SdkCutOff];
 const KILLS: &[Fault] = &[KillLeader, KillFollower, KillMajority, KillAll];
 
 /// These end by themselves and stop no process, so any of the next list can run beside them.
 const BACKGROUNDS: &[Fault] = &[LeaderCutOff, Minority, Bridge, Hub, OneWay, PacketLoss, ClockSkew, SlowDisk];
 const FOREGROUNDS: &[&[Fault]] =
-    &[FAILOVERS, SNAPSHOTS, &[PowerLoss, FullDisk, FailingSync, DamagedLog, Wipe]];
+    &[FAILOVERS, SNAPSHOTS, MEMBERS, &[PowerLoss, FullDisk, FailingSync, DamagedLog, Wipe]];
 
 const DRAWN_ROUNDS: usize = 8;
 
@@ -43,6 +44,7 @@ pub enum Family {
     Failovers,
     Machines,
     Snapshots,
+    Members,
     Outages,
     Kills,
     Mixed,
@@ -105,11 +107,12 @@ pub struct Round {
 }
 
 impl Family {
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 8] = [
         Self::Partitions,
         Self::Failovers,
         Self::Machines,
         Self::Snapshots,
+        Self::Members,
         Self::Outages,
         Self::Kills,
         Self::Mixed,
@@ -133,6 +136,7 @@ impl Scenario {
             Self::Family(Family::Failovers) => FAILOVERS.into(),
             Self::Family(Family::Machines) => MACHINES.into(),
             Self::Family(Family::Snapshots) => SNAPSHOTS.into(),
+            Self::Family(Family::Members) => MEMBERS.into(),
             Self::Family(Family::Outages) => OUTAGES.into(),
             Self::Family(Family::Kills) => KILLS.into(),
             Self::Family(Family::Mixed) => FOREGROUNDS.concat(),

@@ -44,7 +44,8 @@ pub struct Summary {
 pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
     let mode =
         if plan.control() == Some(Control::NoBarrier) { "local".into() } else { plan.mode.to_string() };
-    let mut flags = vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}")];
+    let mut flags =
+        vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}"), "--verify-every=3s".into()];
     flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
     on(&Lab::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
 }

@@ -87,6 +87,30 @@ need_venv() {
     cp "$2" "$1/requirements.txt"
 }
 
+# Unpacks Debian's Prometheus and HAProxy, as installing them would start their services. Sets $TEST_PROGRAMS.
+need_test_programs() {
+    export TEST_PROGRAMS=${TEST_PROGRAMS:-$cache/programs}
+    local downloads package libraries
+    if [[ ! -e $TEST_PROGRAMS/usr/bin/promtool || ! -e $TEST_PROGRAMS/usr/sbin/haproxy ]]; then
+        command -v apt-get >/dev/null || fail "set TEST_PROGRAMS to a folder with usr/bin/prometheus, usr/bin/promtool and usr/sbin/haproxy"
+        say "Unpacking Prometheus and HAProxy into $TEST_PROGRAMS"
+        ! may_be_root || as_root apt-get update -qq
+        downloads=$(mktemp -d)
+        # Later releases have a package of its own for promtool.
+        (cd "$downloads" && apt-get download -qq haproxy prometheus && { apt-get download -qq promtool || true; }) 2>/dev/null ||
+            fail "cannot download haproxy and prometheus. Run sudo apt-get update, and then this script again"
+        mkdir -p "$TEST_PROGRAMS"
+        dpkg-deb --field "$downloads"/haproxy_*.deb Depends | tr , '\n' | awk '$1 ~ /^lib/ { print $1 }' >"$TEST_PROGRAMS/libraries"
+        for package in "$downloads"/*.deb; do
+            dpkg-deb --extract "$package" "$TEST_PROGRAMS"
+        done
+        rm -r "$downloads"
+    fi
+    [[ -e $TEST_PROGRAMS/libraries ]] || return 0
+    mapfile -t libraries <"$TEST_PROGRAMS/libraries"
+    need_packages "${libraries[@]}"
+}
+
 # Runs a command until it succeeds: wait_for WHAT COMMAND...
 wait_for() {
     local what=$1 deadline=$((SECONDS + 90))

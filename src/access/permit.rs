@@ -21,6 +21,8 @@ pub enum Need<'a> {
     See(&'a NamespaceId),
     /// Only the admin may do what this names.
     Admin(&'a str),
+    /// As `Admin`, and also in audit: it bears on the cluster itself, or on the accounts in a backup.
+    Operate(&'a str),
     /// As `Admin`, and also with auth off or in audit. This user may too.
     Accounts {
         action: &'a str,
@@ -78,7 +80,11 @@ impl Permit {
 
     /// For what the caller has asked for. A refusal is logged.
     pub fn check(&self, need: Need) -> Result<(), Denied> {
-        let is_enforced = self.mode == Mode::Enforcing || matches!(need, Need::Accounts { .. });
+        let is_enforced = match need {
+            Need::Accounts { .. } => true,
+            Need::Operate(_) => self.mode != Mode::Off,
+            _ => self.mode == Mode::Enforcing,
+        };
         if (self.mode == Mode::Off && !is_enforced) || self.is_granted(&need) {
             return Ok(());
         }
@@ -149,7 +155,7 @@ pub(super) fn grants(accounts: &Accounts, identity: &Identity, need: &Need) -> b
             }
             Need::Browse(_) => grants.any(|grant| grant.rights.include(Right::Read)),
             Need::See(id) => grants.any(|grant| grant.keys.namespace.matches(id.as_str())),
-            Need::Admin(_) => false,
+            Need::Admin(_) | Need::Operate(_) => false,
             Need::Accounts { owner, .. } => *owner == Some(identity.name()),
         }
 }
@@ -164,7 +170,9 @@ impl fmt::Display for Need<'_> {
             Self::Browse(Pattern::Exact(id)) => write!(f, "read in the namespace {id}"),
             Self::Browse(_) => f.write_str("read in any namespace"),
             Self::See(id) => write!(f, "use the namespace {id}"),
-            Self::Admin(action) | Self::Accounts { action, .. } => write!(f, "{action:.1000}"),
+            Self::Admin(action) | Self::Operate(action) | Self::Accounts { action, .. } => {
+                write!(f, "{action:.1000}")
+            }
         }
     }
 }

@@ -1,60 +1,144 @@
-use std::collections::HashMap;
+//! The members: who they are, changing that, and comparing their states.
+
 use std::sync::Arc;
 
-use axum::extract::{Query, State};
-use axum::http::{HeaderMap, StatusCode};
-use axum::{Extension, Json};
-use serde::Serialize;
+use axum::Json;
+use axum::extract::State;
+use serde::Deserialize;
 
-use crate::domain::Caller;
-use crate::doors::{ClientAddress, credentials};
-use crate::service::{ClusterStatus, Service, ServiceError};
+use super::call::{Asker, Call};
+use super::problem::Problem;
+use super::shapes::{self, Cluster, Report};
+use crate::service::{
+    ClusterStatus, Finding, HostPort, Member, MemberChange, MemberRequest, MemberStatus, Plan, Service,
+    Verdict, Verification, parse_node_name,
+};
 
-#[derive(Serialize)]
-pub struct Cluster {
-    id: Option<String>,
-    node: String,
-    leader: Option<String>,
-    revision: u64,
-    members: Vec<Member>,
-}
+type Answer<T> = Result<Json<T>, Problem>;
 
-#[derive(Serialize)]
-struct Member {
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Newcomer {
     name: String,
-    id: String,
-    address: Option<String>,
-    voter: bool,
+    address: String,
+    #[serde(default)]
+    dry_run: bool,
 }
 
-pub async fn status(
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Named<Name = String> {
+    name: Name,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// It asks no other node.
+pub async fn own_view(
     State(service): State<Arc<Service>>,
-    Extension(ClientAddress(address)): Extension<ClientAddress>,
-    Query(parameters): Query<HashMap<String, String>>,
-    headers: HeaderMap,
-) -> Result<Json<Cluster>, (StatusCode, String)> {
-    let caller = Caller {
-        address,
-        labels: Arc::default(),
-        tag: None,
-        credentials: credentials(&headers, &parameters),
-    };
-    service.check_login(&caller).await.map_err(|error| match error {
-        ServiceError::TooFast { .. } => (StatusCode::TOO_MANY_REQUESTS, format!("{error}\n")),
-        _ => (StatusCode::FORBIDDEN, format!("{error}\n")),
-    })?;
-    let ClusterStatus { cluster, node, leader, members, revision } = service.cluster_status();
-    let members = members.into_iter().map(|member| Member {
-        name: member.name,
-        id: member.id.to_string(),
-        address: Some(member.address).filter(|address| !address.is_empty()),
-        voter: member.voter,
+    Asker(caller): Asker,
+) -> Answer<Cluster<shapes::Member>> {
+    service.check_login(&caller).await?;
+    Ok(Json(cluster(&service.cluster_status(), member)))
+}
+
+pub async fn status(State(service): State<Arc<Service>>, Asker(caller): Asker) -> Answer<Cluster<Report>> {
+    let status = service.roll_call(&caller).await?;
+    Ok(Json(cluster(&status, |one| report(&status, one))))
+}
+
+pub async fn add(call: Call<Newcomer>) -> Answer<shapes::Plan> {
+    let Newcomer { name, address, dry_run } = &call.parameters;
+    let name = parse_node_name(name).map_err(Problem::bad_request)?;
+    let address = address.parse::<HostPort>().map_err(Problem::bad_request)?.to_string();
+    change(&call, MemberChange::Add(Member { name, address }), *dry_run).await
+}
+
+pub async fn promote(call: Call<Named>) -> Answer<shapes::Plan> {
+    change(&call, MemberChange::Promote(call.parameters.name.clone()), call.parameters.dry_run).await
+}
+
+pub async fn remove(call: Call<Named>) -> Answer<shapes::Plan> {
+    change(&call, MemberChange::Remove(call.parameters.name.clone()), call.parameters.dry_run).await
+}
+
+pub async fn transfer(call: Call<Named<Option<String>>>) -> Answer<shapes::Plan> {
+    change(&call, MemberChange::Transfer(call.parameters.name.clone()), call.parameters.dry_run).await
+}
+
+pub async fn verify(call: Call<Nothing>) -> Answer<shapes::Verification> {
+    let Verification { revision, members } = call.service.verify(&call.caller).await?;
+    let ok =
+        members.iter().all(|finding| finding.verdict == Verdict::Agrees && finding.dump_faults == Some(0));
+    let members = members.into_iter().map(|Finding { name, verdict, hash, dump_faults, .. }| {
+        let verdict = match verdict {
+            Verdict::Agrees => "agrees",
+            Verdict::Differs => "differs",
+            Verdict::Undecided => "undecided",
+            Verdict::Silent => "silent",
+        };
+        shapes::Finding { name, verdict: verdict.into(), hash: hash.map(hex::encode), dump_faults }
     });
-    Ok(Json(Cluster {
-        id: cluster.map(|id| id.to_string()),
-        node,
-        leader,
-        revision: revision.0,
-        members: members.collect(),
-    }))
+    Ok(Json(shapes::Verification { ok, revision: revision.0, members: members.collect() }))
+}
+
+async fn change(call: &Call<impl Sync>, change: MemberChange, dry_run: bool) -> Answer<shapes::Plan> {
+    let Plan { steps, notes } =
+        call.service.change_members(&call.caller, MemberRequest { change, dry_run }).await?;
+    Ok(Json(shapes::Plan { dry_run, steps, notes }))
+}
+
+fn cluster<M>(status: &ClusterStatus, show: impl Fn(&MemberStatus) -> M) -> Cluster<M> {
+    Cluster {
+        id: status.cluster.map(|id| id.to_string()),
+        node: status.node.clone(),
+        leader: status.leader.clone(),
+        revision: status.revision.0,
+        command_version: status.commands.0,
+        undecided_at: status.undecided_at.map(|revision| revision.0),
+        members: status.members.iter().map(show).collect(),
+    }
+}
+
+fn member(member: &MemberStatus) -> shapes::Member {
+    shapes::Member {
+        name: member.name.clone(),
+        id: member.id.to_string(),
+        address: Some(member.address.clone()).filter(|address| !address.is_empty()),
+        voter: member.voter,
+    }
+}
+
+fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
+    let role = match one.voter {
+        true if status.leader.as_ref() == Some(&one.name) => "leader",
+        true => "voter",
+        false => "non-voter",
+    };
+    let vitals = one.live();
+    let state = match vitals {
+        None => "down",
+        Some(_) if one.is_diverged => "diverged",
+        Some(vitals) if vitals.is_short_of_space => "short-of-space",
+        Some(vitals) if vitals.serves_fresh => "ok",
+        Some(_) if status.leader.is_some() => "behind",
+        Some(_) => "no-quorum",
+    };
+    Report {
+        member: member(one),
+        role: role.into(),
+        state: state.into(),
+        revision: vitals.map(|vitals| vitals.revision.0),
+        lag: status.lag(one),
+        release: vitals.map(|vitals| vitals.release.clone()),
+        command_version: vitals.map(|vitals| vitals.commands.0),
+        connections: vitals.map(|vitals| vitals.clients.streams),
+        polls: vitals.map(|vitals| vitals.clients.polls),
+        snapshot_bytes: vitals.map(|vitals| vitals.snapshot_bytes),
+        client_address: vitals.and_then(|vitals| vitals.client_address.as_ref()).map(ToString::to_string),
+    }
 }

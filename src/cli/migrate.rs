@@ -5,17 +5,18 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 
 use super::secret;
-use crate::migrate::{self, Addresses, Credentials, Endpoint, Removes, Rules, Settings};
+use crate::migrate::{self, Credentials, Endpoint, Removes, Rules, Settings};
+use crate::server_list::ServerList;
 
 #[derive(Args)]
 pub struct Migrate {
     /// The server to copy from, such as http://10.0.0.1:8848. Commas separate its nodes
     #[arg(long, env = "RAFTCONF_FROM", value_name = "URL")]
-    from: Addresses,
+    from: ServerList,
 
     /// The server to copy to [default: RAFTCONF_SERVER]
     #[arg(long, env = "RAFTCONF_TO", value_name = "URL")]
-    to: Option<Addresses>,
+    to: Option<ServerList>,
 
     /// Who logs in to the source
     #[arg(long, env = "RAFTCONF_FROM_USER", value_name = "NAME")]
@@ -110,7 +111,7 @@ impl Migrate {
 }
 
 /// There is no default address: the usual one may well be that of the Nacos to be replaced.
-fn own_cluster() -> anyhow::Result<Addresses> {
+fn own_cluster() -> anyhow::Result<ServerList> {
     let Ok(list) = std::env::var("RAFTCONF_SERVER") else {
         anyhow::bail!("there is no target; give --to URL, or set RAFTCONF_SERVER");
     };

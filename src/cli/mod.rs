@@ -1,7 +1,9 @@
 //! The command line.
 
 mod access;
+mod admin;
 mod limits;
+mod logging;
 mod migrate;
 mod secret;
 mod serve;
@@ -23,6 +25,13 @@ pub struct Cli {
 enum Command {
     /// Run a node
     Serve(Box<serve::Serve>),
+    /// Look at a cluster, change its members, compare their states, or recover it
+    #[command(subcommand)]
+    Cluster(admin::Cluster),
+    /// Save a consistent copy of everything, from any node while it serves
+    Backup(admin::Backup),
+    /// Load a backup into a running cluster that has no configs or history
+    Restore(admin::Restore),
     /// Copy a live Nacos into raftconf, or back, and compare the two
     Migrate(migrate::Migrate),
 }
@@ -36,6 +45,9 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Serve(serve) => serve.run(),
+            Command::Cluster(command) => command.run(),
+            Command::Backup(backup) => backup.run(),
+            Command::Restore(restore) => restore.run(),
             Command::Migrate(migrate) => migrate.run(),
         }
     }

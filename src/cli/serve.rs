@@ -1,14 +1,16 @@
-use std::io::IsTerminal;
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::BoolishValueParser;
 use clap::{Args, value_parser};
-use tracing_subscriber::EnvFilter;
 
 use super::access::Access;
 use super::limits::Limits;
+use super::logging::Logging;
 use super::tls::Tls;
+use crate::domain::CommandVersion;
+use crate::metrics::TRACKED_MAX;
 use crate::node::{self, HostPort, LogRetention, Peers, Rates, ReadMode, Settings, parse_node_name};
 use crate::{doors, service};
 
@@ -34,6 +36,10 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_PEERS", value_name = "NAME=HOST:PORT,...")]
     peers: Option<Peers>,
 
+    /// Where to listen for peers, if not at this node's entry in --peers. A member without a vote has none
+    #[arg(long, env = "RAFTCONF_PEER_LISTEN", value_name = "HOST:PORT", value_parser = resolve)]
+    peer_listen: Option<SocketAddr>,
+
     /// What the node answers when it has no quorum
     #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "degrade", value_name = "MODE")]
     read_mode: ReadMode,
@@ -54,9 +60,24 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_RESERVE_MIB", default_value_t = 256, value_name = "N")]
     reserve_mib: u32,
 
-    /// What to log: a level, or a list such as info,raftconf::push=debug
-    #[arg(long, env = "RAFTCONF_VERBOSITY", default_value = "info", value_name = "FILTER", value_parser = log_filter)]
-    verbosity: EnvFilter,
+    /// How often the leader compares the members' states
+    #[arg(long, env = "RAFTCONF_VERIFY_EVERY", default_value = "1h", value_name = "TIME", value_parser = super::span)]
+    verify_every: Duration,
+
+    /// Keeps the cluster at an older set of commands, so that an upgrade can be undone
+    #[arg(long, env = "RAFTCONF_MAX_COMMAND_VERSION", default_value_t = CommandVersion::LATEST.0, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_command_version: u32,
+
+    /// Do not send clients elsewhere to even out the connections after a node has started
+    #[arg(long, env = "RAFTCONF_NO_REBALANCE", value_parser = BoolishValueParser::new())]
+    no_rebalance: bool,
+
+    /// How many of the most changed configs the metrics show
+    #[arg(long, env = "RAFTCONF_TOP_CHANGES", default_value_t = 10, value_name = "N", value_parser = value_parser!(u16).range(..=TRACKED_MAX as i64))]
+    top_changes: u16,
+
+    #[command(flatten)]
+    logging: Logging,
 
     #[command(flatten)]
     access: Access,
@@ -70,16 +91,7 @@ pub struct Serve {
 
 impl Serve {
     pub fn run(self) -> anyhow::Result<()> {
-        let stderr = std::io::stderr;
-        tracing_subscriber::fmt()
-            .with_env_filter(self.verbosity)
-            .with_writer(stderr)
-            .with_ansi(stderr().is_terminal())
-            .with_target(false)
-            // It would report a closed stderr on stderr, and panic.
-            .log_internal_errors(false)
-            .init();
-
+        self.logging.start();
         let advertised = self.advertise.iter().map(|address| address.host.clone());
         let doors = doors::Settings {
             tls: self.tls.for_clients()?,
@@ -102,6 +114,10 @@ impl Serve {
             listen: self.listen,
             advertise: self.advertise,
             peers: self.peers.unwrap_or_default(),
+            peer_listen: self.peer_listen,
+            commands: CommandVersion(self.max_command_version).min(CommandVersion::LATEST),
+            verify_every: self.verify_every,
+            rebalances: !self.no_rebalance,
             retention: LogRetention {
                 entries: self.log_keep_entries.into(),
                 bytes: u64::from(self.log_keep_mib) << 20,
@@ -109,7 +125,12 @@ impl Serve {
             reserve_bytes: u64::from(self.reserve_mib) << 20,
             listens_max: self.limits.max_listens,
             security: self.access.into_security(self.tls.for_peers())?,
-            service: service::Settings { read_mode: self.read_mode, history_life: self.history_keep, rates },
+            service: service::Settings {
+                read_mode: self.read_mode,
+                history_life: self.history_keep,
+                rates,
+                top_changes: self.top_changes.into(),
+            },
             doors,
         };
         node::run(settings)
@@ -120,9 +141,4 @@ fn resolve(address: &str) -> Result<SocketAddr, String> {
     let mut found =
         address.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8848"))?;
     found.next().ok_or_else(|| "the host has no address".into())
-}
-
-/// openraft logs each failed call to a peer, where the node logs once that the peer is down.
-fn log_filter(directives: &str) -> Result<EnvFilter, String> {
-    EnvFilter::try_new(format!("openraft=off,{directives}")).map_err(|error| error.to_string())
 }

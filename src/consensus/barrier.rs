@@ -69,9 +69,10 @@ impl Barrier {
     /// Returns once this node has applied every write that was acknowledged, on any node, before
     /// the call. Without a quorum it does not return, so callers set a deadline.
     pub async fn pass(&self) {
-        let begun = self.rounds_begun.load(Ordering::SeqCst);
+        let (since, begun) = (Instant::now(), self.rounds_begun.load(Ordering::SeqCst));
         self.wanted.notify_one();
         self.last_round_passed.subscribe().wait_for(|&passed| passed > begun).await.ok();
+        METRICS.barrier_seconds.observe(since.elapsed());
     }
 
     pub fn contact(&self) -> watch::Receiver<Contact> {

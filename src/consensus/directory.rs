@@ -2,30 +2,37 @@ use std::collections::HashMap;
 
 use parking_lot::Mutex;
 
-use super::HostPort;
+use super::Vitals;
+use crate::storage::NodeId;
 
-/// What this process has heard from each listed peer, by name.
+/// What this process has heard from other nodes.
 #[derive(Default)]
-pub struct Directory(Mutex<HashMap<String, Heard>>);
+pub struct Directory(Mutex<HashMap<NodeId, Heard>>);
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Heard {
-    /// Where clients reach it, as it last said.
-    pub client_address: Option<HostPort>,
-    /// Whether it answered when it was last asked.
+    /// Where it last answered.
+    pub address: String,
+    /// What it said then.
+    pub vitals: Vitals,
+    /// Whether that was when it was last asked.
     pub answers: bool,
 }
 
 impl Directory {
-    pub fn get(&self, name: &str) -> Heard {
-        self.0.lock().get(name).cloned().unwrap_or_default()
+    pub fn get(&self, id: NodeId) -> Option<Heard> {
+        self.0.lock().get(&id).cloned()
     }
 
-    /// `None` stands for no answer.
-    pub fn note(&self, name: &str, client_address: Option<HostPort>) {
+    pub fn address(&self, id: NodeId) -> Option<String> {
+        Some(self.0.lock().get(&id)?.address.clone())
+    }
+
+    /// Takes the answers of one round. Of those who gave none, it remembers only the members.
+    pub fn update(&self, answers: impl Iterator<Item = (NodeId, Heard)>, is_member: impl Fn(NodeId) -> bool) {
         let mut all = self.0.lock();
-        let heard = all.entry(name.into()).or_default();
-        heard.answers = client_address.is_some();
-        heard.client_address = client_address.or(heard.client_address.take());
+        all.retain(|id, _| is_member(*id));
+        all.values_mut().for_each(|heard| heard.answers = false);
+        all.extend(answers);
     }
 }

@@ -13,21 +13,28 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 /// A follower that has been silent for longer may be gone.
 const HEARD_WITHIN: Duration = Duration::from_millis(500);
 
-/// Does nothing unless this node leads.
-pub async fn hand_over(raft: &Raft, is_fit: impl Fn(NodeId) -> bool) {
-    let metrics = raft.metrics().borrow_watched().clone();
-    let Some(successor) = successor(&metrics, is_fit) else {
-        return;
+/// Does nothing unless this node leads, and has a successor within `patience`. Returns whether that
+/// one has taken over.
+pub async fn hand_over(raft: &Raft, patience: Duration, is_fit: impl Fn(NodeId) -> bool + Sync) -> bool {
+    let has_successor = |metrics: &RaftMetrics<Types>| successor(metrics, &is_fit).is_some();
+    let mut metrics = raft.metrics().borrow_watched().clone();
+    if !has_successor(&metrics) && !patience.is_zero() {
+        metrics = raft.wait(Some(patience)).metrics(has_successor, "a successor").await.unwrap_or(metrics);
+    }
+    let Some(successor) = successor(&metrics, &is_fit) else {
+        return false;
     };
     if raft.trigger().transfer_leader(successor).await.is_err() {
-        return;
+        return false;
     }
-    match tokio::time::timeout(HANDOVER_TIMEOUT, leader::after(raft, Some(metrics.vote.leader_id))).await {
-        Ok(leader) if leader.id.node_id == successor => {
-            tracing::info!("handed leadership to {}", leader.member.name)
-        }
-        _ => tracing::warn!("the chosen node did not take over leadership, so an election decides"),
+    let next =
+        tokio::time::timeout(HANDOVER_TIMEOUT, leader::after(raft, Some(metrics.vote.leader_id))).await;
+    let chosen = next.ok().filter(|leader| leader.id.node_id == successor);
+    match &chosen {
+        Some(leader) => tracing::info!("handed leadership to {}", leader.member.name),
+        None => tracing::warn!("the chosen node did not take over leadership, so an election decides"),
     }
+    chosen.is_some()
 }
 
 /// The live voter with the longest log, if this node leads. A handover cannot be called off, so

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use openraft::async_runtime::WatchReceiver;
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -28,7 +27,7 @@ pub struct ClusterListens {
 impl Consensus {
     /// Needs no quorum.
     pub async fn find_listens(&self, query: ListenerQuery) -> ClusterListens {
-        let membership = self.raft.server_metrics().borrow_watched().membership_config.clone();
+        let membership = self.membership();
         let query = &query;
         let answers = membership.nodes().map(async |(id, member)| {
             (member.name.clone(), timeout(ANSWER_TIMEOUT, self.ask(*id, member, query)).await)

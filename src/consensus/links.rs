@@ -13,11 +13,12 @@ use tonic::metadata::MetadataValue;
 use tonic::transport::{Channel, Endpoint, Uri};
 use tonic::{Code, Request, Response, Status};
 
+use super::Vitals;
 use super::local::LocalNode;
 use super::seal::{Distrust, Seal};
 use super::wire::pb::peer_client::PeerClient;
 use super::wire::{self, pb};
-use crate::storage::{Member, NodeId};
+use crate::storage::{ClusterId, Member, NodeId};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const HELLO_TIMEOUT: Duration = Duration::from_secs(1);
@@ -36,7 +37,7 @@ pub enum Lane {
 
 #[derive(Clone)]
 pub struct Links {
-    local: Arc<LocalNode>,
+    pub local: Arc<LocalNode>,
     seal: Option<Seal>,
     channels: Arc<Mutex<HashMap<(String, Lane), Channel>>>,
 }
@@ -46,7 +47,7 @@ pub struct Links {
 pub struct Link {
     links: Links,
     to: NodeId,
-    address: String,
+    member: Member,
 }
 
 impl Links {
@@ -55,7 +56,7 @@ impl Links {
     }
 
     pub fn to(&self, id: NodeId, member: &Member) -> Link {
-        Link { links: self.clone(), to: id, address: self.local.address_of(member) }
+        Link { links: self.clone(), to: id, member: member.clone() }
     }
 
     /// Asks whoever is at `address` who they are.
@@ -100,20 +101,24 @@ impl Link {
             .metadata_mut()
             .insert_bin(wire::ENVELOPE_KEY, MetadataValue::from_bytes(&envelope.encode_to_vec()));
 
-        let reply = method(self.links.client(&self.address, lane)?, request).await;
+        let address = self.address();
+        let reply = method(self.links.client(&address, lane)?, request).await;
         if reply.as_ref().is_err_and(|status| status.code() == Code::FailedPrecondition) {
-            self.links.forget(&self.address);
+            self.links.forget(&address);
         }
         reply.map(Response::into_inner)
     }
 
-    pub fn address(&self) -> &str {
-        &self.address
+    pub fn address(&self) -> String {
+        self.links.local.address_of(self.to, &self.member)
     }
 
-    /// Whether the member itself answers at its address.
-    pub async fn answers(&self) -> bool {
-        self.links.hello(&self.address).await.is_ok_and(|introduction| introduction.node == self.to.0)
+    /// `None` unless the member itself answers at its address.
+    pub async fn vitals(&self) -> Option<Vitals> {
+        let said = self.links.hello(&self.address()).await.ok()?;
+        (said.node == self.to.0
+            && said.cluster.is_none_or(|id| Some(ClusterId(id)) == self.links.local.cluster()))
+        .then(|| Vitals::from(&said))
     }
 }
 

@@ -1,16 +1,28 @@
 use std::io;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::RwLock;
 use prost::Message;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
 use super::directory::Directory;
+use super::progress::{Applied, Progress};
 use super::space::Space;
 use super::wire::{self, pb};
 use super::{HostPort, Peers};
 use crate::blocking;
-use crate::storage::{ClusterId, Database, Identity, Member, NodeId};
+use crate::domain::CommandVersion;
+use crate::storage::{ClusterId, Database, Identity, LogId, Member, NodeId, Ousting};
+
+pub struct NodeSettings {
+    pub name: String,
+    pub peers: Peers,
+    pub client_address: HostPort,
+    pub reserve_bytes: u64,
+    /// The latest set of commands that this node agrees to.
+    pub commands: CommandVersion,
+}
 
 /// Who this node is, and whose calls it takes.
 pub struct LocalNode {
@@ -18,22 +30,21 @@ pub struct LocalNode {
     pub name: String,
     pub peers: Peers,
     pub client_address: HostPort,
+    pub(super) commands: CommandVersion,
+    pub(super) former_clusters: Vec<ClusterId>,
     pub(super) directory: Directory,
+    pub(super) progress: Arc<Progress>,
     pub(super) space: Space,
     cluster: OnceLock<ClusterId>,
+    removed_at: RwLock<Option<LogId>>,
     joining: tokio::sync::Mutex<()>,
     database: Database,
 }
 
 impl LocalNode {
     /// Reads the identity, or makes one for a new data directory.
-    pub fn open(
-        database: Database,
-        name: String,
-        peers: Peers,
-        client_address: HostPort,
-        reserve_bytes: u64,
-    ) -> io::Result<Self> {
+    pub fn open(database: Database, settings: NodeSettings) -> io::Result<Self> {
+        let NodeSettings { name, peers, client_address, reserve_bytes, commands } = settings;
         let identity = match database.identity()? {
             Some(stored) if stored.name == name => stored,
             Some(Identity { name: owner, .. }) => {
@@ -47,17 +58,26 @@ impl LocalNode {
                 identity
             }
         };
-        Ok(Self {
+        let view = database.view()?;
+        let applied = Applied { last: view.applied()?, revision: view.counters()?.revision, bytes: 0 };
+        let local = Self {
             id: identity.node,
             name: identity.name,
             peers,
             client_address,
+            commands,
+            former_clusters: database.former_clusters()?,
             directory: Directory::default(),
+            progress: Arc::new(Progress::new(applied, view.standing()?)),
             space: Space::new(database.clone(), reserve_bytes)?,
             cluster: identity.cluster.map(OnceLock::from).unwrap_or_default(),
+            removed_at: RwLock::default(),
             joining: Default::default(),
             database,
-        })
+        };
+        local.database.ousting()?.map_or(Ok(()), |ousting| local.heed(ousting))?;
+        local.check_commands()?;
+        Ok(local)
     }
 
     pub fn cluster(&self) -> Option<ClusterId> {
@@ -79,27 +99,55 @@ impl LocalNode {
         Ok(*self.cluster.get_or_init(|| cluster))
     }
 
-    /// `--peers` says where to look, so that a member is found after it has moved.
-    pub fn address_of(&self, member: &Member) -> String {
-        self.peers.get(&member.name).map_or_else(|| member.address.clone(), ToString::to_string)
+    /// Where it last answered. Before that `--peers` says where to look, in case it has moved.
+    pub fn address_of(&self, id: NodeId, member: &Member) -> String {
+        let listed = || self.peers.get(&member.name).map(ToString::to_string);
+        self.directory.address(id).or_else(listed).unwrap_or_else(|| member.address.clone())
     }
 
-    /// This node as `--peers` lists it. A single node has no address.
+    /// This node as `--peers` lists it. One that it does not list has no address.
     pub fn as_member(&self) -> Member {
         let address = self.peers.get(&self.name).map(ToString::to_string).unwrap_or_default();
         Member { name: self.name.clone(), address }
     }
 
-    pub fn introduction(&self) -> pb::Introduction {
-        pb::Introduction {
-            versions: Some(wire::VERSIONS),
-            name: self.name.clone(),
-            node: self.id.0,
-            cluster: self.cluster().map(|cluster| cluster.0),
-            peer_names: self.peers.names(),
-            short_of_space: self.space.is_low(),
-            client_address: self.client_address.to_string(),
+    /// An entry whose membership lacks this node, if others have told it of one.
+    pub fn removed_at(&self) -> Option<LogId> {
+        *self.removed_at.read()
+    }
+
+    pub fn is_diverged(&self) -> bool {
+        self.progress.standing().alarms.diverged.contains(&self.id.0)
+    }
+
+    /// Fails if the node must never run on this data again.
+    pub async fn oust(&self, ousting: Ousting) -> io::Result<()> {
+        let database = self.database.clone();
+        blocking::disk(move || database.save_ousting(ousting)).await?;
+        self.heed(ousting)
+    }
+
+    fn heed(&self, ousting: Ousting) -> io::Result<()> {
+        match ousting {
+            Ousting::RemovedAt(entry) => *self.removed_at.write() = Some(entry),
+            Ousting::SupersededBy(cluster) => {
+                return Err(io::Error::other(format!(
+                    "a forced recovery has made the cluster {cluster} of another member, and shut this one out; \
+                     move its data directory away, start it on an empty one, and run: raftconf cluster add"
+                )));
+            }
         }
+        Ok(())
+    }
+
+    pub fn check_commands(&self) -> io::Result<()> {
+        let (used, known) = (self.progress.standing().commands, CommandVersion::LATEST);
+        if used > known {
+            return Err(io::Error::other(format!(
+                "the cluster uses command version {used}, and this raftconf knows up to {known}; run a newer release"
+            )));
+        }
+        Ok(())
     }
 
     /// Lets a call through if it is from our cluster and meant for this very node. A node with no

@@ -1,16 +1,20 @@
 //! openraft, and what a cluster needs around it: transport, forming, proposing and the barrier.
 
 mod barrier;
+mod checkpoints;
 mod directory;
 mod forming;
 mod handover;
 mod inquiry;
+mod introduction;
 mod leader;
 mod links;
 mod local;
+mod members;
 mod network;
 mod peers;
 mod pipeline;
+mod plan;
 mod progress;
 mod proposer;
 mod rejoin;
@@ -20,33 +24,47 @@ mod server;
 mod snapshot_transfer;
 mod space;
 mod status;
+mod steward;
 mod survey;
+mod verify;
 mod window;
 mod wire;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
+use futures::FutureExt;
 use openraft::async_runtime::WatchReceiver;
+use openraft::metrics::RaftServerMetrics;
+use openraft::type_config::alias::WatchReceiverOf;
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, watch};
 use tokio::task::JoinSet;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 
+use self::barrier::Barrier;
 pub use self::barrier::Contact;
 pub use self::inquiry::ClusterListens;
-pub use self::local::LocalNode;
+pub use self::introduction::{RELEASE, Vitals};
+use self::links::Links;
+pub use self::local::{LocalNode, NodeSettings};
+pub use self::members::MemberRequest;
+use self::network::Network;
 pub use self::peers::{HostPort, Peers, parse_node_name};
-use self::progress::{Applied, Progress};
+pub use self::plan::{MemberChange, Objection, Plan};
+use self::proposer::Proposer;
 pub use self::proposer::WriteFailure;
 pub use self::retention::LogRetention;
+use self::retention::Pins;
 pub use self::seal::Seal;
-pub use self::status::{ClusterStatus, MemberStatus};
-use self::{
-    barrier::Barrier, forming::Former, links::Links, network::Network, proposer::Proposer, retention::Pins,
-};
+use self::snapshot_transfer::SnapshotReceiver;
+pub use self::status::{ClusterStatus, Exclusion, MemberStatus};
+use self::steward::Steward;
+pub use self::verify::{Finding, Verdict, Verification};
 use crate::blocking;
-use crate::domain::{ChangeSink, Command, ListenerSource, Outcome};
+use crate::domain::{ChangeSink, Command, CommandVersion, DumpMender, ListenerSource, Outcome};
+use crate::metrics::METRICS;
 use crate::storage::{Database, LogStore, StateMachine, Types};
 
 type Raft = openraft::Raft<Types, StateMachine>;
@@ -65,53 +83,68 @@ pub struct Setup {
     pub seal: Option<Seal>,
     pub sinks: Vec<Arc<dyn ChangeSink>>,
     pub listeners: Arc<dyn ListenerSource>,
+    pub dump: Arc<dyn DumpMender>,
     pub retention: LogRetention,
+    pub verify_every: Duration,
 }
 
 pub struct Consensus {
     raft: Raft,
+    server_metrics: WatchReceiverOf<Types, RaftServerMetrics<Types>>,
     local: Arc<LocalNode>,
-    progress: Arc<Progress>,
     barrier: Arc<Barrier>,
     proposer: Proposer,
     links: Links,
+    snapshots: SnapshotReceiver,
     listeners: Arc<dyn ListenerSource>,
+    dump: Arc<dyn DumpMender>,
+    /// Held on the leader from looking at the members until what follows from that is done.
+    changing_members: Mutex<()>,
 }
 
 impl Consensus {
     /// When any of the `tasks` that it adds ends, the node must stop.
-    pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Self> {
-        let Setup { local, database, listener, seal, sinks, listeners, retention } = setup;
-        let local = Arc::new(local);
+    pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Arc<Self>> {
+        let Setup { local, database, listener, seal, sinks, listeners, dump, retention, verify_every } =
+            setup;
+        let (progress, local) = (local.progress.clone(), Arc::new(local));
         let links = Links::new(local.clone(), seal.clone());
-        let (progress, log, state_machine) = open_storage(database.clone(), sinks).await?;
+        let (log, state_machine) = open_storage(database.clone(), sinks, &local).await?;
         let (pins, stored_bytes) = (Pins::default(), log.bytes_when_opened());
         let network = Network { links: links.clone(), pins: pins.clone() };
         let raft = Raft::new(local.id, raft_config()?, network, log, state_machine).await?;
 
-        forming::check_size(&raft, &local).await?;
-        if let Some(listener) = listener.map(TcpListener::from_std).transpose()? {
-            let server =
-                server::serve(listener, seal, raft.clone(), local.clone(), database, listeners.clone());
-            tasks.spawn(async { server.await.context("the peer port failed") });
-        }
-        let mut former = Former::new(raft.clone(), local.clone(), links.clone());
-        former.step().await?;
-        tasks.spawn(former.run());
-
         let barrier = Arc::new(Barrier::new());
-        let rounds = barrier.clone().run(raft.clone(), links.clone(), progress.clone());
-        tasks.spawn(async {
-            rounds.await;
-            Ok(())
+        let consensus = Arc::new(Self {
+            raft: raft.clone(),
+            server_metrics: raft.server_metrics(),
+            local: local.clone(),
+            barrier: barrier.clone(),
+            proposer: Proposer::new(raft.clone(), links.clone(), progress.clone(), barrier.contact()),
+            links: links.clone(),
+            snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
+            listeners,
+            dump,
+            changing_members: Mutex::default(),
         });
-        tasks.spawn(retention.enforce(raft.clone(), progress.clone(), pins, stored_bytes));
-        let measured = local.clone();
-        tasks.spawn(async move { measured.space.keep_measuring().await });
-        tasks.spawn(watch_raft(raft.clone()));
+        consensus.check_size().await?;
+        if let Some(listener) = listener.map(TcpListener::from_std).transpose()? {
+            tasks.spawn(
+                server::serve(listener, seal, consensus.clone())
+                    .map(|ended| ended.context("the peer port failed")),
+            );
+        }
+        let mut steward = Steward::new(consensus.clone());
+        steward.look_around().await?;
 
-        let proposer = Proposer::new(raft.clone(), links.clone(), progress.clone(), barrier.contact());
-        Ok(Self { raft, local, progress, barrier, proposer, links, listeners })
+        tasks.spawn(steward.run());
+        tasks.spawn(barrier.run(raft.clone(), links, progress.clone()).map(Ok));
+        tasks.spawn(retention.enforce(raft.clone(), progress.clone(), pins, stored_bytes));
+        tasks.spawn(consensus.clone().keep_verifying(verify_every).map(Ok));
+        tasks.spawn(async move { progress.checkpoints.keep_clearing().map(Ok).await });
+        tasks.spawn(async move { local.space.keep_measuring().await });
+        tasks.spawn(watch_raft(raft));
+        Ok(consensus)
     }
 
     /// An outcome means that a majority has synced the command. The wait for it grows with the
@@ -122,10 +155,27 @@ impl Consensus {
         staged_bytes: usize,
         since: Instant,
     ) -> Result<Outcome, WriteFailure> {
-        if !self.local.space.takes_writes() {
+        if let Some(exclusion) = self.exclusion() {
+            return Err(WriteFailure::Excluded(exclusion));
+        } else if !self.local.space.takes_writes() {
             return Err(WriteFailure::DiskLow);
         }
+        self.require_commands(command.version(), since).await?;
         self.proposer.propose(command, staged_bytes, since).await
+    }
+
+    /// It waits a little, as a new cluster takes a moment to agree on its version.
+    pub async fn require_commands(
+        &self,
+        version: CommandVersion,
+        since: Instant,
+    ) -> Result<(), WriteFailure> {
+        if version <= self.local.progress.standing().commands {
+            return Ok(());
+        }
+        let agreed =
+            timeout_at(since + proposer::SEND_TIMEOUT, self.local.progress.wait_for_commands(version));
+        agreed.await.map_err(|_| WriteFailure::Upgrading)
     }
 
     /// See [`Barrier::pass`].
@@ -145,7 +195,9 @@ impl Consensus {
     /// Stops leading, and never leads again. The node goes on following.
     pub async fn hand_over(&self) {
         self.raft.runtime_config().elect(false);
-        handover::hand_over(&self.raft, |_| true).await;
+        let members = self.status().members;
+        let is_fit = |id| members.iter().any(|member| member.id == id && !member.is_diverged);
+        handover::hand_over(&self.raft, Duration::ZERO, is_fit).await;
     }
 
     pub async fn shut_down(&self) -> anyhow::Result<()> {
@@ -156,13 +208,12 @@ impl Consensus {
 async fn open_storage(
     database: Database,
     sinks: Vec<Arc<dyn ChangeSink>>,
-) -> std::io::Result<(Arc<Progress>, LogStore, StateMachine)> {
+    local: &LocalNode,
+) -> std::io::Result<(LogStore, StateMachine)> {
+    let progress = local.progress.clone();
     blocking::disk(move || {
-        let view = database.view()?;
-        let applied = Applied { last: view.applied()?, revision: view.counters()?.revision, bytes: 0 };
-        let progress = Arc::new(Progress::new(applied));
-        let state_machine = StateMachine::open(database.clone(), sinks, progress.clone())?;
-        Ok((progress, LogStore::open(database)?, state_machine))
+        let state_machine = StateMachine::open(database.clone(), sinks, progress)?;
+        Ok((LogStore::open(database)?, state_machine))
     })
     .await
 }
@@ -191,6 +242,7 @@ async fn watch_raft(raft: Raft) -> anyhow::Result<()> {
     while metrics.changed().await.is_ok() {
         if let Some(leader) = leader::current(&raft).filter(|leader| Some(leader.id) != known) {
             tracing::info!(term = leader.id.term, "the leader is {}", leader.member.name);
+            METRICS.leader_changes.inc_by(known.is_some().into());
             known = Some(leader.id);
         }
     }

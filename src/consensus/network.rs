@@ -1,5 +1,6 @@
 //! openraft's outgoing calls.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
@@ -17,8 +18,10 @@ use openraft::{LogIdOptionExt, RaftNetworkFactory};
 use tonic::Status;
 
 use super::links::{Lane, Link, Links};
+use super::local::LocalNode;
 use super::retention::Pins;
 use super::{pipeline, snapshot_transfer};
+use crate::metrics::METRICS;
 use crate::storage::{Member, NodeId, Snapshot, SnapshotData, Types, Vote};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -35,6 +38,7 @@ pub struct Network {
 
 pub struct PeerNetwork {
     link: Link,
+    local: Arc<LocalNode>,
     pins: Pins,
     /// openraft opens a stream for each heartbeat, where one call is enough.
     for_heartbeats: bool,
@@ -44,7 +48,12 @@ impl RaftNetworkFactory<Types> for Network {
     type Network = PeerNetwork;
 
     async fn new_client(&mut self, id: NodeId, member: &Member) -> PeerNetwork {
-        PeerNetwork { link: self.links.to(id, member), pins: self.pins.clone(), for_heartbeats: false }
+        PeerNetwork {
+            link: self.links.to(id, member),
+            local: self.links.local.clone(),
+            pins: self.pins.clone(),
+            for_heartbeats: false,
+        }
     }
 
     async fn new_heartbeat_client(&mut self, id: NodeId, member: &Member) -> PeerNetwork {
@@ -119,12 +128,16 @@ impl NetSnapshot<Types> for PeerNetwork {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        if self.local.is_diverged() {
+            return Err(unreachable(Status::data_loss("this node's state is not to be copied")).into());
+        }
         let pin = self.pins.pin(snapshot.meta.last_log_id.next_index());
         let vote = tokio::select! {
             closed = cancel => return Err(closed.into()),
             sent = snapshot_transfer::send(&self.link, vote, snapshot) => sent.map_err(unreachable)?,
         };
         tokio::spawn(tokio::time::sleep(PIN_AFTER_SNAPSHOT).map(|()| drop(pin)));
+        METRICS.snapshots_sent.inc();
         Ok(SnapshotResponse::new(vote))
     }
 }

@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};
 
-use crate::domain::{Outcome, Revision};
-use crate::storage::{AppliedBatch, ApplyObserver, LeaderId, LogId, Ticket};
+use super::checkpoints::Checkpoints;
+use crate::domain::{CheckpointId, CommandVersion, Outcome, Revision, Standing};
+use crate::storage::{AppliedBatch, ApplyObserver, LeaderId, LogId, Ticket, View};
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Applied {
@@ -25,7 +26,9 @@ pub enum Fate {
 }
 
 pub struct Progress {
+    pub checkpoints: Checkpoints,
     applied: watch::Sender<Applied>,
+    standing: watch::Sender<Standing>,
     waiters: Mutex<HashMap<Ticket, Waiter>>,
 }
 
@@ -36,8 +39,21 @@ struct Waiter {
 }
 
 impl Progress {
-    pub fn new(applied: Applied) -> Self {
-        Self { applied: watch::Sender::new(applied), waiters: Mutex::default() }
+    pub fn new(applied: Applied, standing: Standing) -> Self {
+        Self {
+            checkpoints: Checkpoints::default(),
+            applied: watch::Sender::new(applied),
+            standing: watch::Sender::new(standing),
+            waiters: Mutex::default(),
+        }
+    }
+
+    pub fn standing(&self) -> watch::Ref<'_, Standing> {
+        self.standing.borrow()
+    }
+
+    pub async fn wait_for_commands(&self, version: CommandVersion) {
+        self.standing.subscribe().wait_for(|standing| standing.commands >= version).await.ok();
     }
 
     pub fn applied(&self) -> Applied {
@@ -86,6 +102,14 @@ impl ApplyObserver for Progress {
         self.waiters.lock().values_mut().for_each(|waiter| waiter.leader = None);
         self.applied.send_modify(|applied| *applied = Applied { last, revision, ..*applied });
     }
+
+    fn standing_changed(&self, standing: Standing) {
+        self.standing.send_replace(standing);
+    }
+
+    fn checkpoint_reached(&self, id: CheckpointId, state: View) {
+        self.checkpoints.keep(id, state);
+    }
 }
 
 pub struct Tracked<'a> {
@@ -131,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_write_is_dropped_only_once_a_later_leader_has_an_applied_entry() {
-        let progress = Progress::new(Applied::default());
+        let progress = Progress::new(Applied::default(), Standing::default());
         let mut tracked = progress.track(TICKET, leader(2));
         progress.batch_applied(&batch(2, &[(Ticket { process: 8, ..TICKET }, DONE)]));
         assert_eq!(tracked.fate().now_or_never(), None);
@@ -141,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_write_that_the_next_leader_commits_is_applied_not_dropped() {
-        let progress = Progress::new(Applied::default());
+        let progress = Progress::new(Applied::default(), Standing::default());
         let mut tracked = progress.track(TICKET, leader(2));
         progress.batch_applied(&batch(3, &[(TICKET, DONE)]));
         assert_eq!(tracked.fate().now_or_never(), Some(Fate::Applied(DONE)));
@@ -149,7 +173,7 @@ mod tests {
 
     #[test]
     fn a_snapshot_may_hide_a_write_so_it_is_never_called_dropped() {
-        let progress = Progress::new(Applied::default());
+        let progress = Progress::new(Applied::default(), Standing::default());
         let mut tracked = progress.track(TICKET, leader(2));
         progress.snapshot_installed(Some(LogId::new(leader(2), 8)), Revision(4));
         progress.batch_applied(&batch(3, &[]));

@@ -17,12 +17,12 @@ use super::links::{self, Lane, Links};
 use super::progress::{Fate, Progress};
 use super::window::Window;
 use super::wire::pb::{self, propose_reply};
-use super::{Contact, Raft};
+use super::{Contact, Exclusion, Raft};
 use crate::domain::{Command, Invalid, Outcome, Revision};
 use crate::storage::{self, LeaderId, Proposal, Ticket};
 
 /// Long enough to hide an election. With the time to answer, it stays within the 3 s of the SDKs.
-const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
+pub const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 /// Added to the time to answer, for each MiB of the write.
 const ANSWER_TIMEOUT_PER_MIB: Duration = Duration::from_secs(1);
@@ -34,6 +34,9 @@ pub enum WriteFailure {
     Invalid(Invalid),
     Overloaded,
     DiskLow,
+    Excluded(Exclusion),
+    /// Not all members know the command.
+    Upgrading,
     NoQuorum,
     Unknown,
 }
@@ -44,7 +47,7 @@ pub struct Proposer {
     progress: Arc<Progress>,
     contact: watch::Receiver<Contact>,
     window: Window,
-    process: u64,
+    pub process: u64,
     sequence: AtomicU64,
 }
 

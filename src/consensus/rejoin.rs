@@ -4,98 +4,101 @@
 //! Each step is chosen from the stored membership alone, so a later leader carries on from any
 //! point. Each is a log entry, which only a quorum of the old members can commit.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, LogIdOptionExt, RaftMetrics};
 
-use super::Raft;
-use super::links::Links;
-use super::local::LocalNode;
-use super::survey::{Sighting, Survey};
+use super::Consensus;
+use super::plan::CAUGHT_UP_ENTRIES;
+use super::survey::Survey;
 use crate::storage::{Member, NodeId, Types};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A learner this close to the leader's log may vote without holding up commits.
-const CAUGHT_UP_ENTRIES: u64 = 1000;
-
-type Step = ChangeMembers<NodeId, Member>;
+pub type Step = ChangeMembers<NodeId, Member>;
 
 pub struct Rejoiner {
-    raft: Raft,
-    local: Arc<LocalNode>,
-    links: Links,
-    told_of_twin: Option<NodeId>,
+    consensus: Arc<Consensus>,
+    told_of: Option<NodeId>,
 }
 
 impl Rejoiner {
-    pub fn new(raft: Raft, local: Arc<LocalNode>, links: Links) -> Self {
-        Self { raft, local, links, told_of_twin: None }
+    pub fn new(consensus: Arc<Consensus>) -> Self {
+        Self { consensus, told_of: None }
     }
 
     pub async fn step(&mut self, survey: &Survey) {
-        let metrics = self.raft.metrics().borrow_watched().clone();
+        let metrics = self.consensus.raft.metrics().borrow_watched().clone();
         let settled = metrics.membership_config == metrics.committed_membership_config;
         if !metrics.state.is_leader() || !settled {
             return;
         }
-        let Some(step) = self.next_step(&metrics, survey).await else {
+        let Some(step) = self.next_step(&metrics, survey) else {
             return;
         };
         let description = step.to_string();
-        match tokio::time::timeout(STEP_TIMEOUT, self.raft.change_membership(step, false)).await {
+        match tokio::time::timeout(STEP_TIMEOUT, self.consensus.raft.change_membership(step, false)).await {
             Ok(Ok(_)) => tracing::info!("changed the membership: {description}"),
             Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
             Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
         }
     }
 
-    async fn next_step(&mut self, metrics: &RaftMetrics<Types>, survey: &Survey) -> Option<Step> {
-        let membership = metrics.membership_config.membership();
+    fn next_step(&mut self, metrics: &RaftMetrics<Types>, survey: &Survey) -> Option<Step> {
+        let (local, membership) = (self.consensus.local.clone(), metrics.membership_config.membership());
         if membership.get_joint_config().len() > 1 {
             // An empty change completes one that was left half made.
             return Some(Step::AddVoterIds(BTreeSet::new()));
         }
-        let voters: BTreeMap<_, _> =
-            membership.voter_ids().filter_map(|id| Some((id, membership.get_node(&id)?))).collect();
-        for (found, listed) in self.nodes_found(survey) {
-            let Some((&member, recorded)) = voters.iter().find(|(_, voter)| voter.name == listed.name) else {
+        let own = local.as_member();
+        if !own.address.is_empty() && membership.get_node(&local.id).is_some_and(|recorded| *recorded != own)
+        {
+            return Some(Step::SetNodes([(local.id, own)].into()));
+        }
+
+        let (votes, in_use) = (
+            |id: NodeId| membership.voter_ids().any(|voter| voter == id),
+            local.progress.standing().commands,
+        );
+        for (place, found) in survey.nodes().filter(|(_, found)| !found.is_foreign(&local)) {
+            let Member { name, address } = &place.member;
+            let namesakes = membership.nodes().filter(|(_, member)| member.name == *name);
+            let Some((&member, recorded)) = namesakes.max_by_key(|(id, _)| votes(**id)) else {
                 continue;
             };
-            if found == member {
+            if found.id == member {
                 // A member may move, and only its recorded address can vouch for its successor.
-                if listed.address != recorded.address {
-                    return Some(Step::SetNodes([(member, listed)].into()));
+                if place.is_listed && place.member != *recorded {
+                    return Some(Step::SetNodes([(member, place.member.clone())].into()));
                 }
-            } else if !self.links.hello(&recorded.address).await.is_ok_and(|there| there.node == found.0) {
-                self.tell_of_twin(found, &listed, recorded);
-            } else if let Some(step) = replacing(metrics, member, found, &listed) {
+            } else if !survey.nodes().any(|(there, node)| there.member == *recorded && node.id == found.id) {
+                self.warn_once(found.id, format_args!(
+                    "a second {name} answers at {address}, but not at the member's address, {}; correct --peers, or start it there to replace the member",
+                    recorded.address
+                ));
+            } else if found.vitals.commands < in_use {
+                self.warn_once(
+                    found.id,
+                    format_args!(
+                        "the new {name} does not know command version {in_use}; run a newer release there"
+                    ),
+                );
+            } else if !votes(member) {
+                let new = Step::AddNodes([(found.id, place.member.clone())].into());
+                return Some(Step::Batch(vec![Step::RemoveNodes([member].into()), new]));
+            } else if let Some(step) = replacing(metrics, member, found.id, &place.member) {
                 return Some(step);
             }
         }
         None
     }
 
-    /// Who is at each entry of `--peers`, this node included, unless it belongs to another cluster.
-    fn nodes_found(&self, survey: &Survey) -> Vec<(NodeId, Member)> {
-        let others = survey.iter().filter_map(|(listed, sighting)| match sighting {
-            Sighting::Node { id, .. } if sighting.foreign_cluster(&self.local).is_none() => {
-                Some((*id, listed.clone()))
-            }
-            _ => None,
-        });
-        others.chain([(self.local.id, self.local.as_member())]).collect()
-    }
-
-    fn tell_of_twin(&mut self, twin: NodeId, Member { name, address }: &Member, recorded: &Member) {
-        if self.told_of_twin.replace(twin) != Some(twin) {
-            tracing::warn!(
-                "a second {name} answers at {address}, but not at the member's address, {}; correct --peers, or start it there to replace the member",
-                recorded.address
-            );
+    fn warn_once(&mut self, about: NodeId, words: std::fmt::Arguments) {
+        if self.told_of.replace(about) != Some(about) {
+            tracing::warn!("{words}");
         }
     }
 }

@@ -11,32 +11,20 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
-use super::local::LocalNode;
 use super::proposer::LeaderReply;
-use super::snapshot_transfer::SnapshotReceiver;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Raft, Seal, barrier, inquiry, proposer, stopped, window};
+use super::{Consensus, Seal, barrier, inquiry, proposer, stopped, window};
 use crate::blocking;
-use crate::domain::ListenerSource;
-use crate::storage::{Database, Proposal, Types};
+use crate::storage::{self, Proposal, Types};
 
 type Reply<T> = Result<Response<T>, Status>;
 
 pub async fn serve(
     listener: TcpListener,
     seal: Option<Seal>,
-    raft: Raft,
-    local: Arc<LocalNode>,
-    database: Database,
-    listeners: Arc<dyn ListenerSource>,
+    consensus: Arc<Consensus>,
 ) -> Result<(), tonic::transport::Error> {
-    let service = PeerService {
-        snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
-        raft,
-        local,
-        listeners,
-    };
     let server = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
@@ -44,21 +32,14 @@ pub async fn serve(
         .max_concurrent_streams(window::PLACES_MAX as u32)
         // A burst of timed-out heartbeats or writes must not cost the connection.
         .http2_max_pending_accept_reset_streams(Some(window::PLACES_MAX))
-        .add_service(PeerServer::new(service).max_decoding_message_size(wire::MESSAGE_BYTES_MAX));
+        .add_service(PeerServer::from_arc(consensus).max_decoding_message_size(wire::MESSAGE_BYTES_MAX));
     match seal {
         Some(seal) => server.serve_with_incoming(seal.guard(listener)).await,
         None => server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await,
     }
 }
 
-struct PeerService {
-    raft: Raft,
-    local: Arc<LocalNode>,
-    snapshots: SnapshotReceiver,
-    listeners: Arc<dyn ListenerSource>,
-}
-
-impl PeerService {
+impl Consensus {
     async fn admit<T>(&self, request: Request<T>) -> Result<T, Status> {
         let (metadata, _, message) = request.into_parts();
         self.local.admit(&metadata).await?;
@@ -67,11 +48,11 @@ impl PeerService {
 }
 
 #[tonic::async_trait]
-impl Peer for PeerService {
+impl Peer for Consensus {
     type AppendStream = BoxStream<'static, Result<pb::AppendReply, Status>>;
 
     async fn hello(&self, _: Request<pb::Empty>) -> Reply<pb::Introduction> {
-        Ok(self.local.introduction().into())
+        Ok(self.introduction().into())
     }
 
     async fn pre_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
@@ -126,7 +107,7 @@ impl Peer for PeerService {
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
         let pb::ProposeRequest { leader, proposal } = self.admit(request).await?;
-        if self.local.space.is_low() {
+        if self.local.space.is_low() || self.local.is_diverged() {
             return Ok(Response::new(LeaderReply::NOT_APPENDED.into()));
         }
         let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
@@ -135,6 +116,15 @@ impl Peer for PeerService {
 
     async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
         Ok(inquiry::answer(self.listeners.clone(), self.admit(request).await?).await?.into())
+    }
+
+    async fn change_members(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
+        let request = storage::decode(&self.admit(request).await?.value)?;
+        Ok(pb::Encoded { value: storage::encode(&self.change_members_as_leader(&request).await) }.into())
+    }
+
+    async fn examine(&self, request: Request<pb::ExamineRequest>) -> Reply<pb::Findings> {
+        Ok(Consensus::examine(self, self.admit(request).await?).await?.into())
     }
 }
 

@@ -1,6 +1,7 @@
 //! Moves a snapshot from one RocksDB to another, a chunk at a time.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::sync::{Mutex, mpsc};
@@ -27,7 +28,7 @@ pub async fn send(link: &Link, vote: Vote, snapshot: Snapshot) -> Result<Vote, S
     };
     tracing::debug!("{} needs a snapshot", link.address());
     // openraft keeps trying a node that is down, and each try would read the first chunks.
-    if !link.answers().await {
+    if link.vitals().await.is_none() {
         return Err(Status::unavailable("the node does not answer"));
     }
 
@@ -71,11 +72,17 @@ pub struct SnapshotReceiver {
     local: Arc<LocalNode>,
     database: Database,
     staging: Arc<Mutex<()>>,
+    bytes_received: Arc<AtomicU64>,
 }
 
 impl SnapshotReceiver {
     pub fn new(raft: Raft, local: Arc<LocalNode>, database: Database) -> Self {
-        Self { raft, local, database, staging: Arc::default() }
+        Self { raft, local, database, staging: Arc::default(), bytes_received: Arc::default() }
+    }
+
+    /// Of the snapshot that is on its way, if any.
+    pub fn bytes_received(&self) -> u64 {
+        self.bytes_received.load(Ordering::Relaxed)
     }
 
     /// Returns this node's vote.
@@ -86,6 +93,7 @@ impl SnapshotReceiver {
         let this = self.clone();
         let work = tokio::spawn(async move {
             let result = this.stage_and_install(parts).await;
+            this.bytes_received.store(0, Ordering::Relaxed);
             blocking::disk(move || this.database.discard_staging()).await?;
             drop(alone);
             result
@@ -122,6 +130,8 @@ impl SnapshotReceiver {
             let chunk: Vec<_> =
                 records.map(|snapshot_part::Record { key, value }| StateRecord { key, value }).collect();
             checksum.add(&chunk);
+            let bytes = chunk.iter().map(|record| (record.key.len() + record.value.len()) as u64);
+            self.bytes_received.fetch_add(bytes.sum(), Ordering::Relaxed);
             let staging = staging.clone();
             blocking::disk(move || staging.add(&chunk)).await?;
             tracing::debug!("staged a chunk of a snapshot");

@@ -24,14 +24,18 @@ impl Space {
         Ok(Self { database, reserve, free, majority_has_room: true.into() })
     }
 
+    pub fn free_bytes(&self) -> u64 {
+        self.free.load(Ordering::Relaxed)
+    }
+
     /// Below the reserve a node starts no write. It still follows, and so still serves fresh reads.
     pub fn is_low(&self) -> bool {
-        self.free.load(Ordering::Relaxed) < self.reserve
+        self.free_bytes() < self.reserve
     }
 
     /// The last half of the reserve is for votes and for RocksDB's own work.
     pub fn is_too_low_to_follow(&self) -> bool {
-        self.free.load(Ordering::Relaxed) < self.reserve / 2
+        self.free_bytes() < self.reserve / 2
     }
 
     pub fn takes_writes(&self) -> bool {
@@ -39,8 +43,8 @@ impl Space {
     }
 
     /// Returns whether a majority has room.
-    pub fn count_peers(&self, peers: usize, low: usize) -> bool {
-        let has_room = 2 * (low + usize::from(self.is_low())) < peers + 1;
+    pub fn count_voters(&self, voters: usize, low: usize) -> bool {
+        let has_room = 2 * low < voters.max(1);
         self.majority_has_room.store(has_room, Ordering::Relaxed);
         has_room
     }

@@ -1,120 +1,174 @@
-//! Asks the listed peers who they are, and says what is wrong with the answers.
-
-use std::collections::BTreeMap;
+//! Asks the listed peers and the members who they are, and says what is wrong with the answers.
 
 use futures::future::join_all;
+use itertools::Itertools;
+use tonic::Status;
 
-use super::links::{Links, distrust};
+use super::directory::Heard;
+use super::links::distrust;
 use super::local::LocalNode;
 use super::wire::{self, pb};
-use crate::storage::{ClusterId, Member, NodeId};
+use super::{Consensus, Vitals};
+use crate::metrics::METRICS;
+use crate::storage::{ClusterId, LogId, Member, NodeId, StoredMembership};
 
-/// What was found at the address of one listed peer.
-#[derive(Debug, Clone, PartialEq, Eq)]
+/// What was found at one address.
 pub enum Sighting {
     Silent,
     /// It answers, but must not be counted on for this reason.
     Unfit(String),
-    Node {
-        id: NodeId,
-        cluster: Option<ClusterId>,
-        lists_same_peers: bool,
-        has_room: bool,
-    },
+    Node(Box<Found>),
 }
 
-/// All listed peers but this node, by name.
+pub struct Found {
+    pub id: NodeId,
+    pub cluster: Option<ClusterId>,
+    pub former_clusters: Vec<ClusterId>,
+    pub lists_same_peers: bool,
+    /// The entry of its committed membership, if that lacks this node.
+    pub disowns_at: Option<LogId>,
+    pub vitals: Vitals,
+}
+
+/// An address at which a node of some name should be.
+pub struct Place {
+    pub member: Member,
+    /// Whether it is from `--peers`, and not only from the membership.
+    pub is_listed: bool,
+    pub sighting: Sighting,
+    trouble: Option<String>,
+}
+
+/// All places but this node's.
 #[derive(Default)]
-pub struct Survey(BTreeMap<String, (Member, Sighting)>);
+pub struct Survey(Vec<Place>);
 
 impl Survey {
-    pub async fn take(local: &LocalNode, links: &Links) -> Self {
-        let others = local.peers.iter().filter(|(name, _)| *name != local.name);
-        let sightings = others.map(async |(name, address)| {
-            let member = Member { name: name.into(), address: address.to_string() };
-            let (client_address, sighting) = match links.hello(&member.address).await {
-                Ok(introduction) => {
-                    (introduction.client_address.parse().ok(), judge(local, &member, introduction))
-                }
-                Err(status) => (
-                    None,
-                    distrust(&status).map_or(Sighting::Silent, |cause| Sighting::Unfit(cause.to_string())),
-                ),
-            };
-            let is_ours = sighting.cluster().is_some_and(|theirs| Some(theirs) == local.cluster());
-            local.directory.note(name, client_address.filter(|_| is_ours));
-            if matches!(sighting, Sighting::Unfit(_)) || sighting.foreign_cluster(local).is_some() {
+    pub async fn take(consensus: &Consensus) -> Self {
+        let (Consensus { local, links, .. }, membership) = (consensus, consensus.membership());
+        let listed = local
+            .peers
+            .iter()
+            .map(|(name, address)| (Member { name: name.into(), address: address.to_string() }, true));
+        let recorded = membership.nodes().map(|(_, member)| (member.clone(), false));
+        let places = listed
+            .chain(recorded)
+            .filter(|(member, _)| member.name != local.name && !member.address.is_empty());
+        let places = places.unique_by(|(member, _)| member.clone()).map(async |(member, is_listed)| {
+            let sighting = Sighting::of(local, &member, links.hello(&member.address).await);
+            if matches!(sighting, Sighting::Unfit(_))
+                || sighting.node().is_some_and(|node| node.is_foreign(local))
+            {
                 links.forget(&member.address);
             }
-            (member.name.clone(), (member, sighting))
+            Place { member, is_listed, sighting, trouble: None }
         });
-        Self(join_all(sightings.collect::<Vec<_>>()).await.into_iter().collect())
+        let mut survey = Self(join_all(places.collect::<Vec<_>>()).await);
+
+        // The listed come last, and so count where a node answers at two addresses.
+        let answers = survey.nodes().rev().map(|(place, node)| {
+            (
+                node.id,
+                Heard { address: place.member.address.clone(), vitals: node.vitals.clone(), answers: true },
+            )
+        });
+        local.directory.update(answers, |id| membership.get_node(&id).is_some());
+        let troubles: Vec<_> =
+            survey.0.iter().map(|place| survey.trouble_at(place, local, &membership)).collect();
+        survey.0.iter_mut().zip(troubles).for_each(|(place, trouble)| place.trouble = trouble);
+        survey
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(Member, Sighting)> {
-        self.0.values()
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.0.iter()
+    }
+
+    pub fn nodes(&self) -> impl DoubleEndedIterator<Item = (&Place, &Found)> {
+        self.0.iter().filter_map(|place| Some((place, place.sighting.node()?)))
     }
 
     /// Logs each trouble when it begins and when it ends, not for as long as it lasts.
-    pub fn log_changes_since(&self, earlier: &Self, local: &LocalNode) {
-        for (name, (member, sighting)) in &self.0 {
-            let trouble = sighting.trouble(local);
-            if trouble == earlier.0.get(name).and_then(|(_, sighting)| sighting.trouble(local)) {
-                continue;
-            }
+    pub fn log_changes_since(&self, earlier: &Self) {
+        for Place { member, sighting, trouble, .. } in &self.0 {
+            let before = earlier
+                .0
+                .iter()
+                .find(|place| place.member == *member)
+                .and_then(|place| place.trouble.as_ref());
             match trouble {
-                Some(trouble) => tracing::warn!("peer {name} at {} {trouble}", member.address),
-                None => tracing::info!("peer {name} at {} answers", member.address),
+                _ if trouble.as_ref() == before => {}
+                Some(trouble) => {
+                    METRICS.nacos.peer_troubles.inc();
+                    tracing::warn!("peer {} at {} {trouble}", member.name, member.address);
+                }
+                None if sighting.node().is_some() => {
+                    tracing::info!("peer {} at {} answers", member.name, member.address)
+                }
+                None => {}
             }
+        }
+    }
+
+    fn trouble_at(&self, place: &Place, local: &LocalNode, membership: &StoredMembership) -> Option<String> {
+        let name = &place.member.name;
+        let is_elsewhere = self
+            .nodes()
+            .any(|(other, node)| other.member.name == *name && membership.get_node(&node.id).is_some());
+        let has_left =
+            membership.log_id().is_some() && membership.nodes().all(|(_, member)| member.name != *name);
+        match &place.sighting {
+            Sighting::Node(node) if node.is_foreign(local) => Some(format!(
+                "belongs to another cluster, {}, and is refused; check --peers and its data directory",
+                node.cluster?
+            )),
+            Sighting::Node(node) if !node.lists_same_peers && node.cluster.or(local.cluster()).is_none() => {
+                Some("lists other names in --peers; a new cluster needs the same list on all nodes".into())
+            }
+            Sighting::Node(_) => None,
+            _ if is_elsewhere || has_left => None,
+            Sighting::Silent => Some("does not answer".into()),
+            Sighting::Unfit(cause) => Some(cause.clone()),
         }
     }
 }
 
 impl Sighting {
-    pub fn cluster(&self) -> Option<ClusterId> {
-        match self {
-            Self::Node { cluster, .. } => *cluster,
-            Self::Silent | Self::Unfit(_) => None,
-        }
-    }
-
-    /// Its cluster, if both it and this node have one and they differ.
-    pub fn foreign_cluster(&self, local: &LocalNode) -> Option<ClusterId> {
-        self.cluster().filter(|theirs| local.cluster().is_some_and(|ours| ours != *theirs))
-    }
-
-    fn trouble(&self, local: &LocalNode) -> Option<String> {
-        if let Some(theirs) = self.foreign_cluster(local) {
-            return Some(format!(
-                "belongs to another cluster, {theirs}, and is refused; check --peers and its data directory"
-            ));
-        }
-        match self {
-            Self::Silent => Some("does not answer".into()),
-            Self::Unfit(cause) => Some(cause.clone()),
-            Self::Node { lists_same_peers: false, cluster: None, .. } if local.cluster().is_none() => {
-                Some("lists other names in --peers; a new cluster needs the same list on all nodes".into())
+    pub fn of(local: &LocalNode, expected: &Member, answer: Result<pb::Introduction, Status>) -> Self {
+        let said = match answer {
+            Ok(said) => said,
+            Err(status) => {
+                return distrust(&status).map_or(Self::Silent, |cause| Self::Unfit(cause.to_string()));
             }
-            Self::Node { .. } => None,
+        };
+        if said.versions != Some(wire::VERSIONS) {
+            let (theirs, ours) = (said.versions, wire::VERSIONS);
+            return Self::Unfit(format!("speaks {theirs:?} and this node {ours:?}; run compatible releases"));
+        }
+        if said.name != expected.name {
+            return Self::Unfit(format!("calls itself {:?}; check the address and its --name", said.name));
+        }
+        let members_entry = said.members_entry.and_then(|entry| entry.try_into().ok());
+        Self::Node(Box::new(Found {
+            id: NodeId(said.node),
+            cluster: said.cluster.map(ClusterId),
+            former_clusters: said.former_clusters.iter().copied().map(ClusterId).collect(),
+            lists_same_peers: said.peer_names == local.peers.names(),
+            disowns_at: members_entry.filter(|_| !said.members.contains(&local.id.0)),
+            vitals: Vitals::from(&said),
+        }))
+    }
+
+    pub fn node(&self) -> Option<&Found> {
+        match self {
+            Self::Node(node) => Some(node),
+            Self::Silent | Self::Unfit(_) => None,
         }
     }
 }
 
-fn judge(local: &LocalNode, listed: &Member, introduction: pb::Introduction) -> Sighting {
-    if introduction.versions != Some(wire::VERSIONS) {
-        let (theirs, ours) = (introduction.versions, wire::VERSIONS);
-        return Sighting::Unfit(format!("speaks {theirs:?} and this node {ours:?}; run compatible releases"));
-    }
-    if introduction.name != listed.name {
-        return Sighting::Unfit(format!(
-            "calls itself {:?}; check --peers and its --name",
-            introduction.name
-        ));
-    }
-    Sighting::Node {
-        id: NodeId(introduction.node),
-        cluster: introduction.cluster.map(ClusterId),
-        lists_same_peers: introduction.peer_names == local.peers.names(),
-        has_room: !introduction.short_of_space,
+impl Found {
+    /// Whether both it and this node have a cluster, and they differ.
+    pub fn is_foreign(&self, local: &LocalNode) -> bool {
+        self.cluster.zip(local.cluster()).is_some_and(|(theirs, ours)| theirs != ours)
     }
 }

@@ -1,6 +1,7 @@
+use std::io;
 use std::sync::Arc;
 
-use super::{Accounts, ConfigKey, Editions};
+use super::{Accounts, ConfigKey, Editions, Revision};
 
 /// What a key holds before and after a write or a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -8,6 +9,10 @@ pub struct Change {
     pub key: ConfigKey,
     pub before: Editions,
     pub after: Editions,
+    /// That of the write, or of the snapshot.
+    pub revision: Revision,
+    /// As in [`Origin`](super::Origin). `None` for a snapshot.
+    pub published_ms: Option<u64>,
 }
 
 impl Change {
@@ -25,4 +30,10 @@ pub trait ChangeSink: Send + Sync {
 
     /// Likewise, when the accounts may have changed.
     fn accept_accounts(&self, _accounts: &Arc<Accounts>) {}
+}
+
+/// Compares what one node has derived from its state with that state.
+pub trait DumpMender: Send + Sync {
+    /// Returns how many CacheItems and files were wrong. It needs a thread of its own.
+    fn mend(&self) -> io::Result<u64>;
 }

@@ -1,6 +1,10 @@
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{AccountEdit, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch, Version, Write};
+use super::{
+    AccountEdit, Alarms, CommandVersion, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch, Version,
+    Write,
+};
 
 /// What a log entry asks of the state machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,7 +28,52 @@ pub enum Command {
     /// The leader has found these events expired, so that apply needs no clock and no scan.
     DropHistory(Vec<Version>),
     EditAccounts(AccountEdit),
+    RaiseVersion(CommandVersion),
+    /// Each node keeps its state as it is here for a while, so that they can be compared.
+    Checkpoint(CheckpointId),
+    SetAlarms(Alarms),
+    /// Stores part of a backup. No reader sees it.
+    StageBackup {
+        stage: StageId,
+        index: u32,
+        parcel: Parcel,
+    },
+    /// Puts the staged backup in the place of the state, and begins an epoch.
+    Restore {
+        stage: StageId,
+        parcels: u32,
+        time_ms: u64,
+    },
+    BeginEpoch {
+        time_ms: u64,
+    },
 }
+
+impl Command {
+    /// The first that has it.
+    pub fn version(&self) -> CommandVersion {
+        match self {
+            Self::Write(_)
+            | Self::Stage { .. }
+            | Self::Commit { .. }
+            | Self::Unstage(_)
+            | Self::EditNamespace(..)
+            | Self::SetQuota(..)
+            | Self::DropHistory(_)
+            | Self::EditAccounts(_) => CommandVersion::FIRST,
+            Self::RaiseVersion(_)
+            | Self::Checkpoint(_)
+            | Self::SetAlarms(_)
+            | Self::StageBackup { .. }
+            | Self::Restore { .. }
+            | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
+        }
+    }
+}
+
+/// Drawn at random by the node that compares.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CheckpointId(pub u64);
 
 /// Drawn at random by the node that takes the write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,4 +84,12 @@ pub struct Chunk {
     /// By which the leader finds a stage abandoned.
     pub time_ms: u64,
     pub operations: Vec<Operation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parcel {
+    /// As in a [`Chunk`].
+    pub time_ms: u64,
+    /// Keys and values, as they are stored.
+    pub records: Vec<(Bytes, Bytes)>,
 }

@@ -121,7 +121,13 @@ impl Ledger {
         if before.is_none() && after.is_none() {
             return;
         }
-        let change = Change { key: key.clone(), before: editions_before, after: editions.clone() };
+        let change = Change {
+            key: key.clone(),
+            before: editions_before,
+            after: editions.clone(),
+            revision: version.revision,
+            published_ms: Some(origin.time_ms),
+        };
         if change.alters_presence()
             && let Some(quota) = self.quotas.get_mut(&key.namespace_id())
         {

@@ -19,8 +19,17 @@ pub struct ListenRecord {
     pub held: Option<Md5>,
 }
 
+/// Those of one node.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Clients {
+    pub streams: u64,
+    pub polls: u64,
+}
+
 /// Knows the listens of one node.
 pub trait ListenerSource: Send + Sync {
     /// It may take long enough to need a thread of its own.
     fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord>;
+
+    fn clients(&self) -> Clients;
 }

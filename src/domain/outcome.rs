@@ -2,7 +2,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{AccountRefusal, ConfigKey, Editions, NamespaceId, Revision};
 
-/// How an applied command ended. Each one that is carried out takes a revision.
+/// How an applied command ended. Each one that changes what users see takes a revision.
 pub type Outcome = Result<Revision, Refusal>;
 
 /// Why an applied command changed nothing.
@@ -26,4 +26,6 @@ pub enum Refusal {
     StageExpired,
     #[error(transparent)]
     Account(AccountRefusal),
+    #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
+    HoldsData,
 }

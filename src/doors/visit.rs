@@ -91,9 +91,7 @@ impl Visit {
             Ok(None) => Body::new(body),
             Err(refusal) => {
                 if self.protocol == Protocol::Http && refusal != Refusal::TooSlow {
-                    tokio::spawn(timeout(DISCARD_TIMEOUT, async move {
-                        while let Some(Ok(_)) = body.frame().await {}
-                    }));
+                    discard(Body::new(body));
                 }
                 return refusal.answer(self.protocol);
             }
@@ -171,6 +169,11 @@ impl Visit {
     fn time_for(&self, bytes: usize) -> Duration {
         self.doors.settings.timeout + Duration::from_secs((bytes / BYTES_PER_SECOND_MIN) as u64)
     }
+}
+
+/// Reads the rest of a body that is refused.
+pub fn discard(mut body: Body) {
+    tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
 fn shed(connection: &CancellationToken) {

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
@@ -18,6 +18,12 @@ const DIRECTORY_MODE: u32 = 0o700;
 pub struct Slot {
     pub key: ConfigKey,
     pub variant: Option<VariantName>,
+}
+
+pub struct Audit {
+    /// Those whose file is missing or differs.
+    pub wrong: Vec<Slot>,
+    pub strays: usize,
 }
 
 /// The dump directories. Nothing in them is synced, because a restart mends them.
@@ -58,9 +64,10 @@ impl DumpFiles {
         Ok(())
     }
 
-    /// Deletes whatever is no config's file, and returns the slots whose file is missing or wrong.
-    pub fn audit(&self, view: &View) -> io::Result<Vec<Slot>> {
-        let mut unproven = HashMap::new();
+    /// Deletes whatever is no config's file. The files of the `pending` slots are left alone.
+    pub fn audit(&self, view: &View, pending: &[Slot]) -> io::Result<Audit> {
+        let pending: HashSet<_> = pending.iter().map(|slot| self.path(slot)).collect();
+        let (mut unproven, mut strays) = (HashMap::new(), 0);
         for record in view.all_editions() {
             let (key, editions) = record?;
             for edition in editions.iter() {
@@ -68,6 +75,8 @@ impl DumpFiles {
                 unproven.insert(self.path(&slot), (slot, edition.config.md5, edition.config.bytes));
             }
         }
+
+        unproven.retain(|path, _| !pending.contains(path));
 
         // What cannot be listed or deleted is passed over: it must not keep the rest from mending.
         let walk = |root| WalkDir::new(root).min_depth(1).contents_first(true);
@@ -79,11 +88,14 @@ impl DumpFiles {
                 if is_right(path, md5, bytes).unwrap_or(false) {
                     unproven.remove(path);
                 }
-            } else if let Err(error) = fs::remove_file(path) {
-                tracing::warn!(?path, "cannot delete a stray file from the dump: {error}");
+            } else if !pending.contains(path) {
+                strays += 1;
+                if let Err(error) = fs::remove_file(path) {
+                    tracing::warn!(?path, "cannot delete a stray file from the dump: {error}");
+                }
             }
         }
-        Ok(unproven.into_values().map(|(slot, ..)| slot).collect())
+        Ok(Audit { wrong: unproven.into_values().map(|(slot, ..)| slot).collect(), strays })
     }
 
     fn path(&self, Slot { key, variant }: &Slot) -> PathBuf {

@@ -5,6 +5,37 @@ mod files;
 mod layout;
 mod writer;
 
-pub use cache::Cache;
-pub use files::DumpFiles;
-pub use writer::DumpWriter;
+use std::io;
+use std::sync::Arc;
+
+pub use self::cache::Cache;
+use self::files::DumpFiles;
+use self::writer::DumpWriter;
+use crate::domain::{Change, ChangeSink, DumpMender};
+use crate::storage::{DataDir, Database};
+
+pub struct Dump {
+    pub cache: Arc<Cache>,
+    pub files: Arc<DumpWriter>,
+    database: Database,
+}
+
+impl Dump {
+    pub fn open(dir: &DataDir, database: Database) -> io::Result<Self> {
+        let cache = Arc::new(Cache::load(&database.view()?)?);
+        Ok(Self { cache, files: DumpWriter::spawn(DumpFiles::new(dir), database.clone())?, database })
+    }
+}
+
+impl ChangeSink for Dump {
+    fn accept(&self, changes: &[Change]) {
+        self.cache.accept(changes);
+        self.files.accept(changes);
+    }
+}
+
+impl DumpMender for Dump {
+    fn mend(&self) -> io::Result<u64> {
+        Ok(self.cache.mend(&self.database)? + self.files.mend()? as u64)
+    }
+}

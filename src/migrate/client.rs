@@ -9,9 +9,9 @@ use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, StatusCode, redirect};
 use serde_json::Value;
 
-use super::Addresses;
-use super::report::printable;
 use crate::blocking;
+use crate::server_list::ServerList;
+use crate::terminal::printable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -22,7 +22,7 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LOGIN_PATHS: [&str; 2] = ["/v1/auth/login", "/v3/auth/user/login"];
 
 pub struct Endpoint {
-    pub addresses: Addresses,
+    pub addresses: ServerList,
     pub credentials: Option<Credentials>,
 }
 

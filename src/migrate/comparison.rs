@@ -7,10 +7,10 @@ use futures::{StreamExt, stream};
 use super::client::Trouble;
 use super::copier::{CONFIGS_AT_ONCE, Copier};
 use super::model::{Beta, Key, Version};
-use super::report::{progress_bar, say};
 use super::server::Server;
 use super::survey::Survey;
 use crate::domain::Md5;
+use crate::terminal::{progress_bar, say};
 
 pub struct Comparison {
     pub survey: Survey,

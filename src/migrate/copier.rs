@@ -10,10 +10,11 @@ use super::client::Trouble;
 use super::mirror::{Mirror, Mirrored, Standing};
 use super::model::Key;
 use super::removals::Removals;
-use super::report::{Report, Step, Subject, progress_bar};
+use super::report::{Report, Step, Subject};
 use super::server::Server;
 use super::survey::Survey;
 use super::{Removes, Rules};
+use crate::terminal::progress_bar;
 
 pub const CONFIGS_AT_ONCE: usize = 16;
 

@@ -1,6 +1,5 @@
 //! Copies one server to another through the HTTP API of Nacos. Either may be Nacos or raftconf.
 
-mod address;
 mod client;
 mod comparison;
 mod copier;
@@ -17,13 +16,13 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
-pub use self::address::Addresses;
 use self::client::Trouble;
 pub use self::client::{Credentials, Endpoint};
 use self::comparison::Comparison;
 use self::copier::{Copier, Depth};
-use self::report::{Report, say};
+use self::report::Report;
 use self::server::Server;
+use crate::terminal::say;
 
 /// How often the comparison may find what has changed meanwhile, and have it copied.
 const CATCH_UPS_MAX: usize = 2;

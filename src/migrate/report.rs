@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::io::Write;
 
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 
 use super::client::Trouble;
 use super::model::Key;
+use crate::terminal::say;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -155,24 +154,4 @@ impl fmt::Display for Subject {
             Self::Config(key) => key.fmt(f),
         }
     }
-}
-
-/// Prints a line. A closed pipe does not stop the copying.
-pub fn say(line: impl fmt::Display) {
-    writeln!(std::io::stdout(), "{}", printable(line)).ok();
-}
-
-/// Names and messages come from another server, and must not steer the terminal.
-pub fn printable(text: impl fmt::Display) -> String {
-    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.to_string().chars().map(escape).collect()
-}
-
-/// It is drawn on stderr, if that is a terminal.
-pub fn progress_bar(title: &'static str, length: usize, is_shown: bool) -> ProgressBar {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len}, {eta} left");
-    let bar = if is_shown { ProgressBar::new(length as u64) } else { ProgressBar::hidden() };
-    bar.with_style(style.expect("the template is valid"))
-        .with_message(title)
-        .with_finish(ProgressFinish::AndClear)
 }

@@ -10,9 +10,9 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::MayHear;
-use crate::domain::{Caller, Change, ListenRecord, Md5, SpelledKey};
+use crate::domain::{Caller, Change, ListenRecord, Md5, Revision, SpelledKey};
 use crate::dump::Cache;
-use crate::metrics::METRICS;
+use crate::metrics::{CHANGE_LOG, METRICS};
 
 const SENDS_MAX: u32 = 6;
 const SENDS_MAX_ONCE_ACKED: u32 = 3;
@@ -48,11 +48,23 @@ struct Owed {
     sends: u32,
     acked: bool,
     last_id: Option<u64>,
+    /// `None` if a comparison has found the client behind.
+    cause: Option<Cause>,
+}
+
+#[derive(Clone, Copy)]
+struct Cause {
+    revision: Revision,
+    published_ms: Option<u64>,
 }
 
 impl Inbox {
     pub fn len(&self) -> usize {
         self.listens.len()
+    }
+
+    pub fn notices_owed(&self) -> usize {
+        self.owed.len()
     }
 
     pub fn listens_to(&self, key: &SpelledKey) -> bool {
@@ -91,7 +103,7 @@ impl Inbox {
         listener.verified = true;
         if differs {
             // The answer counts as the first send. The fetch that follows it may fail.
-            let owed = Owed { due: now + REPEAT_PAUSE, sends: 1, acked: true, last_id: None };
+            let owed = Owed { due: now + REPEAT_PAUSE, sends: 1, acked: true, last_id: None, cause: None };
             self.owed.entry(key.clone()).or_insert(owed);
         } else {
             self.settle(key);
@@ -107,9 +119,16 @@ impl Inbox {
     }
 
     /// A notice is owed if this client is now served other content, as on entering or leaving a variant.
-    pub fn changed(&mut self, key: &SpelledKey, Change { before, after, .. }: &Change, now: Instant) {
-        if self.caller(key).is_some_and(|caller| before.md5_for(caller) != after.md5_for(caller)) {
-            self.owe(key.clone(), now);
+    pub fn changed(&mut self, key: &SpelledKey, change: &Change, now: Instant) {
+        if self
+            .caller(key)
+            .is_some_and(|caller| change.before.md5_for(caller) != change.after.md5_for(caller))
+        {
+            self.owe(
+                key.clone(),
+                Some(Cause { revision: change.revision, published_ms: change.published_ms }),
+                now,
+            );
         }
     }
 
@@ -120,7 +139,7 @@ impl Inbox {
             listener.verified = true;
             behind.extend((listener.held != cache.md5(key.key(), &listener.caller)).then(|| key.clone()));
         }
-        behind.into_iter().for_each(|key| self.owe(key, now));
+        behind.into_iter().for_each(|key| self.owe(key, None, now));
     }
 
     pub fn acked(&mut self, id: u64) {
@@ -149,7 +168,13 @@ impl Inbox {
             let item = cache.get(key.key(), &listener.caller);
             let caught_up = owed.sends > 0 && listener.held == item.map(|item| item.md5);
             if caught_up || owed.sends >= if owed.acked { SENDS_MAX_ONCE_ACKED } else { SENDS_MAX } {
+                METRICS.nacos.notices_given_up.inc_by((!caught_up && !owed.acked).into());
                 return false;
+            }
+            if owed.sends > 0 {
+                METRICS.push_retries.inc();
+            } else if let Some(published_ms) = owed.cause.and_then(|cause| cause.published_ms) {
+                METRICS.push_delay_seconds.observe_since(published_ms);
             }
 
             self.last_id += 1;
@@ -158,16 +183,16 @@ impl Inbox {
             owed.last_id = Some(self.last_id);
             self.unacked.insert(self.last_id, key.clone());
             notices.push(Notice { id: self.last_id, key: key.clone() });
-            let revision = item.map(|item| item.revision.0);
-            tracing::debug!(key = %key.key(), revision, caller = ?listener.caller, sends = owed.sends, "pushing");
+            let revision = owed.cause.map(|cause| cause.revision).or(item.map(|item| item.revision)).map(|revision| revision.0);
+            tracing::debug!(target: CHANGE_LOG, revision, key = %key.key(), caller = ?listener.caller, sends = owed.sends, "pushing");
             true
         });
         notices
     }
 
-    fn owe(&mut self, key: SpelledKey, now: Instant) {
+    fn owe(&mut self, key: SpelledKey, cause: Option<Cause>, now: Instant) {
         self.settle(&key);
-        self.owed.insert(key, Owed { due: now, sends: 0, acked: false, last_id: None });
+        self.owed.insert(key, Owed { due: now, sends: 0, acked: false, last_id: None, cause });
     }
 
     fn settle(&mut self, key: &SpelledKey) {

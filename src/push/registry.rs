@@ -13,7 +13,8 @@ use super::inbox::{Inbox, Notice};
 use super::room::Room;
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
-    Caller, Change, ChangeSink, ConfigKey, ListenRecord, ListenerQuery, ListenerSource, Md5, SpelledKey,
+    Caller, Change, ChangeSink, Clients, ConfigKey, ListenRecord, ListenerQuery, ListenerSource, Md5,
+    SpelledKey,
 };
 use crate::dump::Cache;
 use crate::metrics::METRICS;
@@ -38,7 +39,7 @@ impl TooManyListens {
     pub const LIMIT: usize = 50_000;
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum ClientKind {
     Stream,
     Poll,
@@ -59,20 +60,26 @@ pub struct News {
     pub differences: Vec<Difference>,
 }
 
+#[derive(Default)]
+pub struct Census {
+    pub listening_streams: usize,
+    pub notices_owed: usize,
+}
+
 /// All listens and watches on this node. Whoever locks both takes a map of clients before a client.
 pub struct Registry {
     cache: Arc<Cache>,
-    clients_by_key: RwLock<HashMap<SpelledKey, Clients>>,
-    clients: Mutex<Clients>,
-    watchers: Mutex<Clients>,
+    clients_by_key: RwLock<HashMap<SpelledKey, ClientsById>>,
+    clients: Mutex<ClientsById>,
+    watchers: Mutex<ClientsById>,
     last_client_id: AtomicU64,
     room: Room,
 }
 
-type Clients = HashMap<u64, Arc<Client>>;
+type ClientsById = HashMap<u64, Arc<Client>>;
 
-#[derive(Default)]
 struct Client {
+    kind: ClientKind,
     inbox: Mutex<Inbox>,
     watches: Mutex<Watches>,
     wake: Notify,
@@ -101,10 +108,27 @@ impl Registry {
 
     pub fn subscribe(self: &Arc<Self>, kind: ClientKind) -> Subscription {
         let id = self.last_client_id.fetch_add(1, Ordering::Relaxed);
-        let client = Arc::<Client>::default();
+        let client = Arc::new(Client {
+            kind,
+            inbox: Mutex::default(),
+            watches: Mutex::default(),
+            wake: Notify::new(),
+        });
         self.clients.lock().insert(id, client.clone());
         kind.gauge().inc();
-        Subscription { id, kind, client, registry: self.clone() }
+        Subscription { id, client, registry: self.clone() }
+    }
+
+    /// It looks at every client.
+    pub fn census(&self) -> Census {
+        let (clients, mut census): (Vec<_>, _) =
+            (self.clients.lock().values().cloned().collect(), Census::default());
+        for client in clients {
+            let inbox = client.inbox.lock();
+            census.listening_streams += usize::from(client.kind == ClientKind::Stream && inbox.len() > 0);
+            census.notices_owed += inbox.notices_owed();
+        }
+        census
     }
 
     /// Notifies those who began to listen while this node could not compare their md5. Call it
@@ -123,7 +147,7 @@ impl ChangeSink for Registry {
         for change in changes {
             let clients_by_key = self.clients_by_key.read();
             for key in SpelledKey::spellings(&change.key) {
-                for client in clients_by_key.get(&key).into_iter().flat_map(Clients::values) {
+                for client in clients_by_key.get(&key).into_iter().flat_map(ClientsById::values) {
                     client.update(|inbox| inbox.changed(&key, change, now));
                 }
             }
@@ -155,12 +179,16 @@ impl ListenerSource for Registry {
         });
         found.unique().take(TooManyListens::LIMIT).collect()
     }
+
+    fn clients(&self) -> Clients {
+        let [streams, polls] = [ClientKind::Stream, ClientKind::Poll].map(|kind| kind.gauge().get() as u64);
+        Clients { streams, polls }
+    }
 }
 
 /// One client's place in the registry. Dropping it ends the client's listens.
 pub struct Subscription {
     id: u64,
-    kind: ClientKind,
     client: Arc<Client>,
     registry: Arc<Registry>,
 }
@@ -283,6 +311,6 @@ impl Drop for Subscription {
         self.unlisten(keys);
         self.registry.clients.lock().remove(&self.id);
         self.registry.watchers.lock().remove(&self.id);
-        self.kind.gauge().dec();
+        self.client.kind.gauge().dec();
     }
 }

@@ -138,17 +138,26 @@ impl Service {
         self.administer(permit, edit.to_string(), Command::EditAccounts(edit)).await
     }
 
-    /// Carries out a command that the audit log must tell of, even if the caller hangs up meanwhile.
     pub(super) async fn administer(
         &self,
         permit: &Permit,
         action: String,
         command: Command,
     ) -> Result<(), ServiceError> {
+        self.audited(permit, action, self.carry_out(command)).await.map(drop)
+    }
+
+    /// Does work that the audit log must tell of, even if the caller hangs up meanwhile.
+    pub(super) async fn audited<T, E: ToString>(
+        &self,
+        permit: &Permit,
+        action: String,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
         let entry =
             permit.entry(Happening::Admin, format!("{action:.1000}"), Some(&ServiceError::UnknownOutcome));
         let mut entry = scopeguard::guard(entry, |entry| self.access.audit.write(entry));
-        let outcome = self.carry_out(command).await.map(drop);
+        let outcome = work.await;
         entry.failure = outcome.as_ref().err().map(ToString::to_string);
         outcome
     }

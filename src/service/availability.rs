@@ -7,7 +7,7 @@ use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
-use super::Unavailable;
+use super::{ClientKind, Unavailable};
 use crate::consensus::{Consensus, Contact};
 
 /// Long enough to hide an election, and within the 3 s that SDKs wait.
@@ -21,6 +21,8 @@ const DISMISSAL_INTERVAL_MIN: Duration = Duration::from_secs(5);
 const DISMISSAL_INTERVAL_MAX: Duration = Duration::from_secs(60);
 /// Spreads their reconnections.
 const DISMISSAL_SPREAD: Duration = Duration::from_secs(1);
+
+const EXCLUSION_CHECK_PAUSE: Duration = Duration::from_millis(200);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum ReadMode {
@@ -44,13 +46,22 @@ pub struct Availability {
     contact: watch::Receiver<Contact>,
     mode: ReadMode,
     dismiss: Notify,
+    /// Streams wait here, the oldest first.
+    dismiss_one: Notify,
     draining: CancellationToken,
 }
 
 impl Availability {
     pub fn new(consensus: Arc<Consensus>, mode: ReadMode) -> Self {
         let contact = consensus.contact();
-        Self { consensus, contact, mode, dismiss: Notify::new(), draining: CancellationToken::new() }
+        Self {
+            consensus,
+            contact,
+            mode,
+            dismiss: Notify::new(),
+            dismiss_one: Notify::new(),
+            draining: CancellationToken::new(),
+        }
     }
 
     /// Whether to answer from this node's copy without asking anyone.
@@ -61,6 +72,7 @@ impl Availability {
                 ReadMode::Degrade => self.is_cut_off() && !self.is_behind(),
                 ReadMode::Local => true,
             }
+            && self.consensus.exclusion().is_none()
     }
 
     pub fn has_contact(&self) -> bool {
@@ -71,12 +83,15 @@ impl Availability {
         if self.is_cut_off() {
             return Err(self.trouble());
         }
-        timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| Unavailable::NoQuorum)
+        self.check_included()?;
+        timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| Unavailable::NoQuorum)?;
+        // What it has just applied may have put it out.
+        self.check_included()
     }
 
     pub fn check_ready(&self) -> Result<(), Unavailable> {
         self.check_vouching()?;
-        self.consensus.is_voter().then_some(()).ok_or(Unavailable::Joining)
+        if self.consensus.awaits_promotion() { Err(Unavailable::Joining) } else { Ok(()) }
     }
 
     pub fn check_serving(&self) -> Result<(), Unavailable> {
@@ -90,7 +105,7 @@ impl Availability {
         }
     }
 
-    pub async fn dismissal(&self) -> Unavailable {
+    pub async fn dismissal(&self, kind: ClientKind) -> Unavailable {
         let dismissed = self.dismiss.notified();
         if self.is_cut_off() && !self.serves_stale() {
             return self.trouble();
@@ -99,9 +114,24 @@ impl Availability {
             dismissed.await;
             sleep(DISMISSAL_SPREAD.mul_f64(rand::random())).await;
         };
-        match self.draining.run_until_cancelled(cut_off).await {
-            Some(()) => self.trouble(),
-            None => Unavailable::Draining,
+        tokio::select! {
+            () = cut_off => self.trouble(),
+            () = self.draining.cancelled() => Unavailable::Draining,
+            () = self.dismiss_one.notified(), if kind == ClientKind::Stream => Unavailable::Rebalancing,
+        }
+    }
+
+    pub fn dismiss_oldest_stream(&self) {
+        self.dismiss_one.notify_one();
+    }
+
+    /// Dismisses all clients while the node is excluded, for as long as it runs.
+    pub async fn watch_exclusion(&self) {
+        loop {
+            sleep(EXCLUSION_CHECK_PAUSE).await;
+            if self.check_included().is_err() {
+                self.dismiss.notify_waiters();
+            }
         }
     }
 
@@ -141,7 +171,7 @@ impl Availability {
         let starting = matches!(*self.contact.borrow(), Contact::Seeking { .. });
         if self.draining.is_cancelled() {
             Err(Unavailable::Draining)
-        } else if self.is_cut_off() {
+        } else if self.is_cut_off() || self.check_included().is_err() {
             Err(self.trouble())
         } else if starting {
             Err(Unavailable::Joining)
@@ -151,7 +181,15 @@ impl Availability {
     }
 
     fn trouble(&self) -> Unavailable {
-        if self.is_behind() { Unavailable::Behind } else { Unavailable::NoQuorum }
+        self.check_included().err().unwrap_or(if self.is_behind() {
+            Unavailable::Behind
+        } else {
+            Unavailable::NoQuorum
+        })
+    }
+
+    fn check_included(&self) -> Result<(), Unavailable> {
+        self.consensus.exclusion().map_or(Ok(()), |cause| Err(Unavailable::Excluded(cause)))
     }
 
     /// For a node that is cut off: whether it knows that others can answer, and that its copy is old.

@@ -1,6 +1,6 @@
 use super::Bulk;
 use crate::access::Denied;
-use crate::consensus::WriteFailure;
+use crate::consensus::{Exclusion, WriteFailure};
 use crate::domain::{ConfigId, Invalid, Refusal};
 use crate::metrics::METRICS;
 use crate::push::{TooManyListens, WatchLimit};
@@ -55,12 +55,19 @@ pub enum Unavailable {
     DiskLow,
     #[error("this node cannot read its data, and its log says why; use another node")]
     Storage,
+    #[error("{0}; use another node")]
+    Excluded(Exclusion),
+    #[error("not all members know this kind of command yet; finish the upgrade, with all members up")]
+    Upgrading,
+    #[error("this node has more than its share of connections; use another node")]
+    Rebalancing,
 }
 
 /// The cause is for the operator, and not for the caller.
 impl From<std::io::Error> for ServiceError {
     fn from(error: std::io::Error) -> Self {
         tracing::error!("cannot read the state: {error}");
+        METRICS.nacos.storage_failures.inc();
         Unavailable::Storage.into()
     }
 }
@@ -74,6 +81,8 @@ impl From<WriteFailure> for ServiceError {
                 Unavailable::Overloaded.into()
             }
             WriteFailure::DiskLow => Unavailable::DiskLow.into(),
+            WriteFailure::Excluded(cause) => Unavailable::Excluded(cause).into(),
+            WriteFailure::Upgrading => Unavailable::Upgrading.into(),
             WriteFailure::NoQuorum => Unavailable::NoQuorum.into(),
             WriteFailure::Unknown => Self::UnknownOutcome,
         }

@@ -104,9 +104,9 @@ impl Service {
 
         // Md5s have no order, so a client that has any content may have newer content than ours.
         METRICS.stale_answers.inc();
-        let helped = listens
-            .into_iter()
-            .filter(|listen| listen.held.is_none() && self.cache.get(listen.key.key(), &caller).is_some());
+        let helped = listens.into_iter().filter(|listen| {
+            listen.held.is_none() && self.dump.cache.get(listen.key.key(), &caller).is_some()
+        });
         Ok(Compared {
             changed: helped.map(|listen| listen.key).collect(),
             freshness: Freshness::Stale,

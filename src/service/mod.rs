@@ -2,12 +2,16 @@
 
 mod accounts;
 mod availability;
+mod backup;
+mod balance;
 mod bulk;
 mod error;
+mod figures;
 mod gate;
 mod history;
 mod listens;
 mod namespaces;
+mod operations;
 mod reads;
 mod search;
 mod upkeep;
@@ -18,61 +22,89 @@ use std::time::Duration;
 
 pub use self::accounts::Founding;
 pub use self::availability::{Freshness, ReadMode};
+pub use self::backup::Restored;
 pub use self::bulk::{Destination, Incoming, Original, Policy, Report};
 pub use self::error::{ServiceError, Unavailable};
 pub use self::gate::Rates;
 pub use self::history::Revealed;
 pub use self::listens::{Compared, Listener};
 pub use self::namespaces::NamespaceStatus;
+pub use self::operations::OperationError;
 pub use self::reads::{Found, Record};
 pub use self::search::{Bulk, Selection};
 pub use self::writes::WriteRequest;
 pub use crate::access::{Denied, Session};
-pub use crate::consensus::{ClusterListens, ClusterStatus, HostPort, MemberStatus};
+pub use crate::consensus::{
+    ClusterListens, ClusterStatus, Finding, HostPort, MemberChange, MemberRequest, MemberStatus, Objection,
+    Plan, Verdict, Verification, parse_node_name,
+};
 pub use crate::push::{
     ClientKind, Difference, Listen, News, Notice, Occasion, Presence, TooManyListens, Watch, WatchLimit,
 };
+pub use crate::storage::{Label, Member};
 
 use self::availability::Availability;
 use crate::access::Access;
 use crate::consensus::Consensus;
-use crate::dump::Cache;
+use crate::dump::Dump;
+use crate::metrics::ChangeCounts;
 use crate::push::Registry;
 use crate::storage::Database;
 
 pub struct Service {
     consensus: Arc<Consensus>,
     database: Database,
-    cache: Arc<Cache>,
+    dump: Arc<Dump>,
     registry: Arc<Registry>,
     access: Arc<Access>,
+    change_counts: Arc<ChangeCounts>,
     availability: Availability,
     rates: Rates,
     history_life: Duration,
+    top_changes: usize,
+}
+
+pub struct Parts {
+    pub consensus: Arc<Consensus>,
+    pub database: Database,
+    pub dump: Arc<Dump>,
+    pub registry: Arc<Registry>,
+    pub access: Arc<Access>,
+    pub change_counts: Arc<ChangeCounts>,
 }
 
 pub struct Settings {
     pub read_mode: ReadMode,
     pub history_life: Duration,
     pub rates: Rates,
+    /// How many of the most changed configs the metrics show.
+    pub top_changes: usize,
 }
 
 impl Service {
-    pub fn new(
-        consensus: Arc<Consensus>,
-        database: Database,
-        cache: Arc<Cache>,
-        registry: Arc<Registry>,
-        access: Arc<Access>,
-        Settings { read_mode, history_life, rates }: Settings,
-    ) -> Self {
+    pub fn new(parts: Parts, Settings { read_mode, history_life, rates, top_changes }: Settings) -> Self {
+        let Parts { consensus, database, dump, registry, access, change_counts } = parts;
         let availability = Availability::new(consensus.clone(), read_mode);
-        Self { consensus, database, cache, registry, access, availability, rates, history_life }
+        Self {
+            consensus,
+            database,
+            dump,
+            registry,
+            access,
+            change_counts,
+            availability,
+            rates,
+            history_life,
+            top_changes,
+        }
     }
 
     /// Reacts to the loss and return of the quorum, for as long as the node runs.
     pub async fn watch_quorum(&self) {
-        self.availability.watch(|| self.registry.verify_listens()).await;
+        tokio::join!(
+            self.availability.watch(|| self.registry.verify_listens()),
+            self.availability.watch_exclusion()
+        );
     }
 
     /// How long this node keeps history when it leads.
@@ -96,8 +128,8 @@ impl Service {
     }
 
     /// Returns when a connected client should be sent to look for another node.
-    pub async fn dismissal(&self) -> Unavailable {
-        self.availability.dismissal().await
+    pub async fn dismissal(&self, kind: ClientKind) -> Unavailable {
+        self.availability.dismissal(kind).await
     }
 
     /// Turns new clients away and dismisses the connected ones. Calls under way still finish.

@@ -49,6 +49,7 @@ impl Service {
     ) -> Result<Option<Found>, ServiceError> {
         tracing::trace!(%key, ?caller, "read");
         self.rates.count_read(caller)?;
+        METRICS.nacos.reads.add(1);
         if self.availability.serves_stale()
             && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
         {

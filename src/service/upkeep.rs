@@ -11,7 +11,7 @@ use crate::storage::View;
 const PAUSE_MIN: Duration = Duration::from_secs(1);
 const PAUSE_MAX: Duration = Duration::from_secs(600);
 
-/// Far longer than the largest write takes to stage.
+/// Far longer than the pause between two parts of a stage.
 const STAGE_LIFE: Duration = Duration::from_secs(3600);
 
 /// A batch ends with the event that takes it to this.
@@ -32,7 +32,7 @@ impl Service {
 
     async fn drop_stages(&self) -> Result<(), ServiceError> {
         self.availability.barrier().await?;
-        for stage in self.scan(|view| Ok(view.stages_begun_before(ago(STAGE_LIFE))?)).await? {
+        for stage in self.scan(|view| Ok(view.stages_idle_since(ago(STAGE_LIFE))?)).await? {
             self.carry_out(Command::Unstage(stage)).await?;
         }
         Ok(())

@@ -5,7 +5,8 @@ use tokio::time::Instant;
 use super::{Service, ServiceError, Unavailable};
 use crate::access::Need;
 use crate::blocking;
-use crate::domain::{Caller, Chunk, Command, Operation, Origin, Revision, Right, StageId, Write};
+use crate::domain::{Action, Caller, Chunk, Command, Operation, Origin, Revision, Right, StageId, Write};
+use crate::metrics::{CHANGE_LOG, METRICS};
 
 /// A write of several operations that weighs more is staged in chunks.
 const CHUNK_WEIGHT_MAX: usize = 1 << 20;
@@ -34,6 +35,11 @@ impl Service {
         let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms(), message };
         let write = Write { origin, operations };
         let weight = write.operations.iter().map(Operation::weight).sum();
+        let publishes = write
+            .operations
+            .iter()
+            .filter(|one| matches!(one.action, Action::Publish(_) | Action::PublishVariant(..)))
+            .count();
 
         let checked = move |write: Write| {
             write.operations.iter().try_for_each(|one| permit.check(Need::Config(Right::Write, &one.key)))?;
@@ -45,12 +51,21 @@ impl Service {
         } else {
             self.consensus.propose(Command::Write(checked(write)?), 0, since).await??
         };
-        tracing::debug!(revision = revision.0, ?caller, "written");
+        METRICS.nacos.publishes.add(publishes);
+        tracing::debug!(target: CHANGE_LOG, revision = revision.0, ?caller, "published");
         Ok(revision)
     }
 
     pub(super) async fn carry_out(&self, command: Command) -> Result<Revision, ServiceError> {
         Ok(self.consensus.propose(command, 0, Instant::now()).await??)
+    }
+
+    pub(super) async fn stage_part(&self, command: Command) -> Result<(), ServiceError> {
+        match self.carry_out(command).await {
+            // Whatever becomes of the part, no commit follows it.
+            Err(ServiceError::UnknownOutcome) => Err(Unavailable::NoQuorum.into()),
+            staged => staged.map(drop),
+        }
     }
 
     async fn write_in_stages(
@@ -85,11 +100,7 @@ impl Service {
                 operations.push(next);
             }
             let chunk = Chunk { time_ms: now_ms(), operations };
-            match self.carry_out(Command::Stage { stage, index, chunk }).await {
-                // Whatever becomes of the chunk, no commit follows it.
-                Err(ServiceError::UnknownOutcome) => return Err(Unavailable::NoQuorum.into()),
-                staged => staged?,
-            };
+            self.stage_part(Command::Stage { stage, index, chunk }).await?;
             index += 1;
         }
         Ok(index)

@@ -8,10 +8,10 @@ use rocksdb::IteratorMode::Start;
 use serde::Serialize;
 
 use super::state_batch::StateBatch;
-use super::{View, codec, keys};
+use super::{View, codec, keys, restore};
 use crate::domain::{
-    Accounts, Change, Chunk, Command, Edit, Ledger, Origin, Outcome, Refusal, Revision, StageId, Version,
-    Write,
+    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, Origin, Outcome, Refusal,
+    Revision, StageId, Version, Write,
 };
 
 /// Commands whose records are written together. They read the state as it was before the first, and
@@ -20,8 +20,15 @@ pub struct Round<'a> {
     view: &'a View,
     pub batch: StateBatch<'a>,
     ledger: Ledger,
-    /// Set if the round changes them.
-    pub accounts: Option<Accounts>,
+    pub aftermath: Option<Aftermath>,
+}
+
+/// What others must be told of a round, besides its changes to configs.
+pub enum Aftermath {
+    NewAccounts(Accounts),
+    NewStanding,
+    Checkpoint(CheckpointId),
+    Restored,
 }
 
 impl<'a> Round<'a> {
@@ -30,7 +37,7 @@ impl<'a> Round<'a> {
             view,
             batch,
             ledger: Ledger { counters: view.counters()?, ..Ledger::default() },
-            accounts: None,
+            aftermath: None,
         })
     }
 
@@ -43,7 +50,25 @@ impl<'a> Round<'a> {
         match command {
             Command::Write(write) => return self.write(write),
             Command::Commit { stage, chunks, origin } => return self.commit(stage, chunks, origin),
-            Command::Stage { stage, index, chunk } => self.batch.put(&keys::chunk(stage, index), &chunk),
+            Command::Stage { stage, index, chunk } => {
+                self.batch.put(&keys::part(keys::CHUNKS, stage, index), &chunk)
+            }
+            Command::StageBackup { stage, index, parcel } => {
+                self.batch.put(&keys::part(keys::PARCELS, stage, index), &parcel)
+            }
+            Command::Restore { stage, parcels, time_ms } => return self.restore(stage, parcels, time_ms),
+            Command::BeginEpoch { time_ms } => {
+                self.ledger.counters = Counters::of_new_epoch(self.ledger.counters.highest(), time_ms);
+            }
+            Command::RaiseVersion(version) => {
+                self.batch.put(keys::COMMAND_VERSION, &version.max(self.view.standing()?.commands));
+                return Ok(self.end_unseen(Aftermath::NewStanding));
+            }
+            Command::SetAlarms(alarms) => {
+                self.batch.put(keys::ALARMS, &alarms);
+                return Ok(self.end_unseen(Aftermath::NewStanding));
+            }
+            Command::Checkpoint(id) => return Ok(self.end_unseen(Aftermath::Checkpoint(id))),
             Command::Unstage(stage) => self.unstage(stage)?,
             Command::EditNamespace(id, edit) => match edit.over(&id, self.view.namespace(&id)?) {
                 Ok(namespace) => self.batch.set(&keys::namespace(&id), namespace.as_ref()),
@@ -62,7 +87,7 @@ impl<'a> Round<'a> {
                 };
                 store_difference(&mut self.batch, keys::USERS, &before.users, &after.users);
                 store_difference(&mut self.batch, keys::ROLES, &before.roles, &after.roles);
-                self.accounts = Some(after);
+                self.aftermath = Some(Aftermath::NewAccounts(after));
             }
         }
         Ok(Ok(self.ledger.counters.next_revision()))
@@ -76,6 +101,12 @@ impl<'a> Round<'a> {
         self.batch.put(keys::COUNTERS, &counters);
         self.batch.write()?;
         Ok((counters.revision, changes))
+    }
+
+    /// A command that changes nothing that users see takes no revision.
+    fn end_unseen(&mut self, aftermath: Aftermath) -> Outcome {
+        self.aftermath = Some(aftermath);
+        Ok(self.ledger.counters.revision)
     }
 
     fn write(&mut self, write: Write) -> io::Result<Outcome> {
@@ -95,7 +126,7 @@ impl<'a> Round<'a> {
     }
 
     fn commit(&mut self, stage: StageId, chunks: u32, origin: Origin) -> io::Result<Outcome> {
-        let stored = self.view.records_under(&keys::chunks_of(stage), Start);
+        let stored = self.view.records_under(&keys::parts_of(keys::CHUNKS, stage), Start);
         let stored: Vec<Chunk> = stored.map(|record| codec::decode(&record?.value)).try_collect()?;
         if stored.len() != chunks as usize {
             return Ok(Err(Refusal::StageExpired));
@@ -108,9 +139,24 @@ impl<'a> Round<'a> {
         Ok(outcome)
     }
 
+    fn restore(&mut self, stage: StageId, parcels: u32, time_ms: u64) -> io::Result<Outcome> {
+        if self.view.holds_data()? {
+            return Ok(Err(Refusal::HoldsData));
+        } else if self.view.count(&keys::parts_of(keys::PARCELS, stage))? != u64::from(parcels) {
+            return Ok(Err(Refusal::StageExpired));
+        }
+        let restored = restore::unpack(self.view, stage, &mut self.batch)?;
+        self.ledger.counters =
+            Counters::of_new_epoch(restored.highest().max(self.ledger.counters.highest()), time_ms);
+        self.aftermath = Some(Aftermath::Restored);
+        Ok(Ok(self.ledger.counters.next_revision()))
+    }
+
     fn unstage(&mut self, stage: StageId) -> io::Result<()> {
-        for record in self.view.records_under(&keys::chunks_of(stage), Start) {
-            self.batch.delete(&record?.key);
+        for kind in [keys::CHUNKS, keys::PARCELS] {
+            for record in self.view.records_under(&keys::parts_of(kind, stage), Start) {
+                self.batch.delete(&record?.key);
+            }
         }
         Ok(())
     }

@@ -19,7 +19,7 @@ pub struct DataDir {
 
 #[derive(Debug, thiserror::Error)]
 pub enum DataDirError {
-    #[error("another raftconf process is using it; stop that one, or give this one its own --data-dir")]
+    #[error("another raftconf process is using it; stop that one, or choose another --data-dir")]
     InUse,
     #[error(
         "it is in format {0:?} and this raftconf reads format {FORMAT_VERSION}; run the release that wrote it"
@@ -27,6 +27,8 @@ pub enum DataDirError {
     OtherFormat(String),
     #[error("it holds {0:?} but no {FORMAT} file, so it is not raftconf's; choose an empty --data-dir")]
     NotOurs(&'static str),
+    #[error("it is no node's data directory; check --data-dir")]
+    Missing,
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -50,6 +52,11 @@ impl DataDir {
         DirBuilder::new().recursive(true).mode(0o700).create(dir.database())?;
         dir.lock.sync_all()?;
         Ok(dir)
+    }
+
+    /// For a command that must not make one.
+    pub fn open_existing(root: &Path) -> Result<Self, DataDirError> {
+        if root.join(FORMAT).try_exists()? { Self::open(root) } else { Err(DataDirError::Missing) }
     }
 
     pub fn database(&self) -> PathBuf {

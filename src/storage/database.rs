@@ -2,7 +2,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use parking_lot::Mutex;
+use rocksdb::properties::TOTAL_SST_FILES_SIZE;
 use rocksdb::{
     BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
     ErrorKind, Options, WriteBatch,
@@ -34,6 +36,8 @@ struct Shared {
     /// Its lock also keeps one sync from passing while another fails.
     mark: Mutex<SyncMark>,
     failure: SetOnce<String>,
+    /// Held from a write to the state until the sinks have been told of it.
+    applying: Mutex<()>,
 }
 
 impl Database {
@@ -57,7 +61,12 @@ impl Database {
             }
             opened => check(opened)?,
         };
-        Ok(Self(Arc::new(Shared { rocks, mark: Mutex::new(mark), failure: SetOnce::new() })))
+        Ok(Self(Arc::new(Shared {
+            rocks,
+            mark: Mutex::new(mark),
+            failure: SetOnce::new(),
+            applying: Mutex::default(),
+        })))
     }
 
     /// Makes every earlier write durable.
@@ -77,6 +86,29 @@ impl Database {
     pub fn free_bytes(&self) -> io::Result<u64> {
         let space = rustix::fs::statvfs(self.rocks().path())?;
         Ok(space.f_bavail.saturating_mul(space.f_frsize))
+    }
+
+    /// Runs `work` while the state stands still, and its sinks have been told of all of it. That holds
+    /// up apply, so it must be short.
+    pub fn between_applies<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _alone = self.0.applying.lock();
+        work()
+    }
+
+    pub fn table_bytes(&self) -> u64 {
+        let bytes = |family| self.rocks().property_int_value_cf(family, TOTAL_SST_FILES_SIZE).ok().flatten();
+        [self.log_family(), self.state_family()].into_iter().filter_map(bytes).sum()
+    }
+
+    /// How often RocksDB has slowed or stopped writes since it was opened.
+    pub fn stalls(&self) -> u64 {
+        let report =
+            |family| self.rocks().property_value_cf(family, "rocksdb.cf-write-stall-stats").ok().flatten();
+        [self.log_family(), self.state_family()]
+            .into_iter()
+            .filter_map(report)
+            .map(|report| count_stalls(&report))
+            .sum()
     }
 
     pub(super) fn write(&self, batch: WriteBatch) -> io::Result<()> {
@@ -126,6 +158,13 @@ impl Database {
     }
 }
 
+/// The report lists `name: count` by cause, and then the totals.
+fn count_stalls(report: &str) -> u64 {
+    let words = report.split([' ', ',', '\n']).tuple_windows();
+    let totals = words.filter(|(name, _)| ["total-delays:", "total-stops:"].contains(name));
+    totals.filter_map(|(_, count)| count.parse::<u64>().ok()).sum()
+}
+
 fn explain(error: rocksdb::Error) -> io::Error {
     match error.kind() {
         ErrorKind::Corruption => damaged(error),
@@ -166,4 +205,17 @@ fn family_options(cache: &Cache) -> Options {
     options.set_write_buffer_size(MEMTABLE_BYTES);
     options.set_max_write_buffer_number(MEMTABLES_MAX);
     options
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stalls_are_read_from_what_rocksdb_reports() {
+        let dir = tempfile::tempdir().unwrap();
+        let database = Database::open(dir.path()).unwrap();
+        let report = database.rocks().property_value("rocksdb.cf-write-stall-stats").unwrap().unwrap();
+        assert_eq!((database.stalls(), count_stalls(&report.replace(": 0", ": 3"))), (0, 6), "{report}");
+    }
 }

@@ -3,7 +3,8 @@ use std::{fmt, io};
 use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 
-use super::{Database, NodeId, codec, keys};
+use super::records::LogIdRecord;
+use super::{Database, LogId, NodeId, codec, keys};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClusterId(pub u64);
@@ -24,14 +25,53 @@ pub struct Identity {
     pub cluster: Option<ClusterId>,
 }
 
+/// How a node has learnt from others that it is out. Its own log may never say so.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ousting {
+    /// The membership of this entry lacks it.
+    RemovedAt(LogId),
+    /// This cluster was recovered from one member of the node's own.
+    SupersededBy(ClusterId),
+}
+
+#[derive(Serialize, Deserialize)]
+enum OustingRecord {
+    RemovedAt(LogIdRecord),
+    SupersededBy(ClusterId),
+}
+
 impl Database {
+    pub fn ousting(&self) -> io::Result<Option<Ousting>> {
+        Ok(self.log_record(keys::OUSTING)?.map(|record| match record {
+            OustingRecord::RemovedAt(id) => Ousting::RemovedAt(id.into()),
+            OustingRecord::SupersededBy(cluster) => Ousting::SupersededBy(cluster),
+        }))
+    }
+
+    pub fn save_ousting(&self, ousting: Ousting) -> io::Result<()> {
+        let record = match ousting {
+            Ousting::RemovedAt(id) => OustingRecord::RemovedAt(id.into()),
+            Ousting::SupersededBy(cluster) => OustingRecord::SupersededBy(cluster),
+        };
+        self.save_own(keys::OUSTING, &record)
+    }
+
+    /// Those that this node has left by forced recoveries.
+    pub fn former_clusters(&self) -> io::Result<Vec<ClusterId>> {
+        Ok(self.log_record(keys::FORMER_CLUSTERS)?.unwrap_or_default())
+    }
+
     pub fn identity(&self) -> io::Result<Option<Identity>> {
         self.log_record(keys::IDENTITY)
     }
 
     pub fn save_identity(&self, identity: &Identity) -> io::Result<()> {
+        self.save_own(keys::IDENTITY, identity)
+    }
+
+    fn save_own(&self, key: &[u8], record: &impl Serialize) -> io::Result<()> {
         let mut batch = WriteBatch::default();
-        batch.put_cf(self.log_family(), keys::IDENTITY, codec::encode(identity));
+        batch.put_cf(self.log_family(), key, codec::encode(record));
         self.write(batch)?;
         self.sync()
     }

@@ -8,7 +8,9 @@ use super::codec;
 use crate::domain::{ConfigKey, NamespaceId, Revision, StageId, Version};
 
 // In the log family.
+pub const FORMER_CLUSTERS: &[u8] = b"f";
 pub const IDENTITY: &[u8] = b"i";
+pub const OUSTING: &[u8] = b"o";
 pub const PURGED: &[u8] = b"p";
 pub const VOTE: &[u8] = b"v";
 const ENTRY: u8 = b'e';
@@ -24,17 +26,30 @@ const GENERATION: u8 = b'g';
 // Within a generation.
 pub const APPLIED: &[u8] = b"a";
 pub const CONFIGS: &[u8] = b"c";
-const EVENTS: &[u8] = b"e";
+pub const EVENTS: &[u8] = b"e";
 pub const MARKS: &[u8] = b"h";
+pub const COMMAND_VERSION: &[u8] = b"k";
 pub const MEMBERSHIP: &[u8] = b"m";
 pub const COUNTERS: &[u8] = b"n";
-const QUOTAS: &[u8] = b"q";
+pub const QUOTAS: &[u8] = b"q";
 pub const ROLES: &[u8] = b"r";
 pub const NAMESPACES: &[u8] = b"s";
-const CONTENTS: &[u8] = b"t";
+pub const CONTENTS: &[u8] = b"t";
 pub const USERS: &[u8] = b"u";
 pub const VARIANTS: &[u8] = b"v";
+pub const ALARMS: &[u8] = b"w";
 pub const CHUNKS: &[u8] = b"x";
+pub const PARCELS: &[u8] = b"y";
+
+/// A backup holds neither these, which a restore leaves as they are,
+pub const OF_THE_CLUSTER: [&[u8]; 4] = [APPLIED, COMMAND_VERSION, MEMBERSHIP, ALARMS];
+/// nor these, which it drops.
+pub const OF_STAGES: [&[u8]; 2] = [CHUNKS, PARCELS];
+pub const OF_ACCOUNTS: [&[u8]; 2] = [ROLES, USERS];
+
+pub fn is_among(kinds: &[&[u8]], record_key: &[u8]) -> bool {
+    kinds.iter().any(|kind| record_key.starts_with(kind))
+}
 
 const VERSION_BYTES: usize = size_of::<u64>() + size_of::<u32>();
 
@@ -95,16 +110,17 @@ pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
     [kind, name.as_bytes()].concat()
 }
 
-pub fn chunks_of(stage: StageId) -> Vec<u8> {
-    [CHUNKS, &stage.0.to_be_bytes()].concat()
+/// What the keys of its chunks or its parcels begin with.
+pub fn parts_of(kind: &[u8], stage: StageId) -> Vec<u8> {
+    [kind, &stage.0.to_be_bytes()].concat()
 }
 
-pub fn chunk(stage: StageId, index: u32) -> Vec<u8> {
-    [&chunks_of(stage)[..], &index.to_be_bytes()].concat()
+pub fn part(kind: &[u8], stage: StageId, index: u32) -> Vec<u8> {
+    [&parts_of(kind, stage)[..], &index.to_be_bytes()].concat()
 }
 
 pub fn parse_stage(record_key: &[u8]) -> io::Result<StageId> {
-    let id = record_key.strip_prefix(CHUNKS).and_then(<[u8]>::first_chunk).ok_or_else(nameless)?;
+    let id = record_key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(nameless)?;
     Ok(StageId(u64::from_be_bytes(*id)))
 }
 
@@ -122,7 +138,8 @@ fn nameless() -> io::Error {
 }
 
 /// One whole copy of the state. A snapshot is received as the next generation, beside the live
-/// one, and installed by changing [`LIVE_GENERATION`].
+/// one, and installed by changing [`LIVE_GENERATION`]. A restore, which may overlap with that, builds
+/// the one after.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Generation(u64);
 
@@ -131,6 +148,10 @@ impl Generation {
 
     pub fn next(self) -> Self {
         Self(self.0 + 1)
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        self.0.checked_sub(1).map(Self)
     }
 
     pub fn key(self, record_key: &[u8]) -> Vec<u8> {

@@ -170,7 +170,7 @@ impl RaftLogReader<Types> for LogReader {
     }
 }
 
-fn stored<'a>(
+pub(super) fn stored<'a>(
     database: &'a Database,
     range: Range<u64>,
     from: IteratorMode<'static>,

@@ -99,7 +99,7 @@ impl Worker {
         let mut batch = WriteBatch::default();
         let mut last_appended = None;
         for job in jobs {
-            self.add(&mut batch, &job.edit);
+            job.edit.add_to(&mut batch, &self.database);
             if let LogEdit::Append(entries) = &job.edit {
                 METRICS.log_entries.inc_by(entries.len() as u64);
                 last_appended = entries.last().map(|entry| entry.log_id.index).or(last_appended);
@@ -115,16 +115,18 @@ impl Worker {
 
         let sequence = self.database.rocks().latest_sequence_number();
         if sequence != self.synced_sequence {
-            self.database.sync()?;
+            METRICS.sync_seconds.time(|| self.database.sync())?;
             self.synced_sequence = sequence;
             METRICS.log_syncs.inc();
         }
         Ok(())
     }
+}
 
-    fn add(&self, batch: &mut WriteBatch, edit: &LogEdit) {
-        let family = self.database.log_family();
-        match edit {
+impl LogEdit {
+    pub fn add_to(&self, batch: &mut WriteBatch, database: &Database) {
+        let family = database.log_family();
+        match self {
             LogEdit::Append(entries) => {
                 for entry in entries {
                     batch.put_cf(family, keys::entry(entry.log_id.index), encode_entry(entry));

@@ -4,6 +4,7 @@
 //! Raft log needs syncing: whatever state was lost is applied again.
 
 mod apply;
+mod backup;
 mod codec;
 mod data_dir;
 mod database;
@@ -16,6 +17,8 @@ mod proposal;
 mod queries;
 mod raft_types;
 mod records;
+mod recovery;
+mod restore;
 mod snapshot;
 mod state_batch;
 mod state_machine;
@@ -24,14 +27,18 @@ mod sync_mark;
 mod tests;
 mod view;
 
+pub use backup::{BackupReader, BackupWriter, Flaw, Label, Source};
 pub use codec::{FORMAT_VERSION, decode, encode};
 pub use data_dir::DataDir;
 pub use database::Database;
-pub use identity::{ClusterId, Identity};
+pub use identity::{ClusterId, Identity, Ousting};
 pub use log::LogStore;
 pub use proposal::{Proposal, Ticket};
-pub use raft_types::{Entry, LeaderId, LogId, Member, Membership, NodeId, Snapshot, Types, Vote};
+pub use raft_types::{
+    Entry, LeaderId, LogId, Member, Membership, NodeId, Snapshot, StoredMembership, Types, Vote,
+};
 pub use records::{decode_entry, encode_entry};
+pub use recovery::Survivor;
 pub use snapshot::{SnapshotData, StateRecord};
 pub use state_machine::{AppliedBatch, ApplyObserver, StateMachine};
 pub use view::View;

@@ -1,15 +1,16 @@
 //! Reads of a view. Those that return many records hold one at a time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 
 use itertools::{EitherOrBoth, Itertools};
+use ring::digest;
 use rocksdb::IteratorMode::{End, Start};
 
-use super::{View, codec, keys};
+use super::{StateRecord, View, codec, keys};
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
-    NamespaceId, Quota, StageId, Version,
+    NamespaceId, Parcel, Quota, StageId, Standing, Version,
 };
 
 impl View {
@@ -39,7 +40,11 @@ impl View {
 
     pub fn count_configs(&self, namespace: &NamespaceId) -> io::Result<u64> {
         let prefix = [keys::CONFIGS, KeyPattern::all_in(namespace).joined_prefix().as_bytes()].concat();
-        self.records_under(&prefix, Start).fold_ok(0, |count, _| count + 1)
+        self.count(&prefix)
+    }
+
+    pub(super) fn count(&self, prefix: &[u8]) -> io::Result<u64> {
+        self.records_under(prefix, Start).fold_ok(0, |count, _| count + 1)
     }
 
     /// Every key that holds anything, in order.
@@ -108,17 +113,45 @@ impl View {
         named.collect()
     }
 
-    /// The stages that have a chunk from before `time_ms`.
-    pub fn stages_begun_before(&self, time_ms: u64) -> io::Result<Vec<StageId>> {
-        let mut stages = Vec::new();
-        for record in self.records_under(keys::CHUNKS, Start) {
-            let record = record?;
-            if codec::decode::<Chunk>(&record.value)?.time_ms < time_ms {
-                stages.push(keys::parse_stage(&record.key)?);
+    pub fn standing(&self) -> io::Result<Standing> {
+        Ok(Standing {
+            commands: self.record(keys::COMMAND_VERSION)?.unwrap_or_default(),
+            alarms: self.record(keys::ALARMS)?.unwrap_or_default(),
+        })
+    }
+
+    /// Whether there is any config, variant or history.
+    pub fn holds_data(&self) -> io::Result<bool> {
+        let kinds = [keys::CONFIGS, keys::VARIANTS, keys::EVENTS];
+        Ok(kinds.iter().find_map(|kind| self.records_under(kind, Start).next()).transpose()?.is_some())
+    }
+
+    /// The stages that have got no part since `time_ms`.
+    pub fn stages_idle_since(&self, time_ms: u64) -> io::Result<Vec<StageId>> {
+        let mut last_times = HashMap::new();
+        for record in self.records_under(keys::CHUNKS, Start).chain(self.records_under(keys::PARCELS, Start))
+        {
+            let StateRecord { key, value } = record?;
+            let time = match key.starts_with(keys::CHUNKS) {
+                true => codec::decode::<Chunk>(&value)?.time_ms,
+                false => codec::decode::<Parcel>(&value)?.time_ms,
+            };
+            last_times.insert(keys::parse_stage(&key)?.0, time);
+        }
+        Ok(last_times.into_iter().filter(|(_, last)| *last < time_ms).map(|(id, _)| StageId(id)).collect())
+    }
+
+    /// SHA-256 of all records, whatever their kind.
+    pub fn digest(&self) -> io::Result<Vec<u8>> {
+        let mut digest = digest::Context::new(&digest::SHA256);
+        for record in self.records_from(&[]) {
+            let StateRecord { key, value } = record?;
+            for bytes in [key, value] {
+                digest.update(&(bytes.len() as u64).to_be_bytes());
+                digest.update(&bytes);
             }
         }
-        stages.dedup();
-        Ok(stages)
+        Ok(digest.finish().as_ref().into())
     }
 
     fn keyed<T: serde::de::DeserializeOwned>(

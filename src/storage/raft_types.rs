@@ -40,7 +40,7 @@ impl fmt::Display for NodeId {
     }
 }
 
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
     /// Its peer address when a leader last found it. Empty for a node that started with no peers.

@@ -2,10 +2,9 @@
 
 use std::io;
 
-use rocksdb::WriteBatch;
-
-use super::keys::{self, Generation};
-use super::{Database, Snapshot, View, codec};
+use super::keys::Generation;
+use super::state_batch::StateBatch;
+use super::{Database, Snapshot, View};
 
 /// A chunk ends with the record that takes it past this.
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -50,10 +49,11 @@ impl Export {
 
 impl View {
     pub(super) fn into_snapshot(self) -> io::Result<Snapshot> {
-        Ok(Snapshot {
-            meta: self.meta()?,
-            snapshot: SnapshotData::Export(Export { view: self, resume_at: Vec::new() }),
-        })
+        Ok(Snapshot { meta: self.meta()?, snapshot: SnapshotData::Export(self.into_export()) })
+    }
+
+    pub(super) fn into_export(self) -> Export {
+        Export { view: self, resume_at: Vec::new() }
     }
 }
 
@@ -69,30 +69,29 @@ impl Database {
         Ok(Staging { generation: self.discard_staging()?, database: self.clone() })
     }
 
-    /// Frees what a failed transfer or a crash left of the next generation.
+    /// Frees what a failed transfer or a crash left of the next generation. If a restore has
+    /// overtaken the transfer, that is now the previous one.
     pub fn discard_staging(&self) -> io::Result<Generation> {
-        let generation = self.view()?.generation().next();
-        if self.view_of(generation).records_from(&[]).next().is_some() {
-            let mut batch = WriteBatch::default();
-            self.delete_generation(&mut batch, generation);
-            self.write(batch)?;
-        }
-        Ok(generation)
+        let live = self.view()?.generation();
+        live.previous().into_iter().chain([live.next()]).try_for_each(|unused| self.discard(unused))?;
+        Ok(live.next())
     }
 
-    fn delete_generation(&self, batch: &mut WriteBatch, generation: Generation) {
-        let (start, end) = generation.bounds();
-        batch.delete_range_cf(self.state_family(), start, end);
+    pub(super) fn discard(&self, generation: Generation) -> io::Result<()> {
+        if self.view_of(generation).records_from(&[]).next().is_none() {
+            return Ok(());
+        }
+        let mut batch = StateBatch::new(self, generation);
+        batch.delete_all();
+        batch.write()
     }
 }
 
 impl Staging {
     pub fn add(&self, chunk: &[StateRecord]) -> io::Result<()> {
-        let mut batch = WriteBatch::default();
-        for record in chunk {
-            batch.put_cf(self.database.state_family(), self.generation.key(&record.key), &record.value);
-        }
-        self.database.write(batch)
+        let mut batch = StateBatch::new(&self.database, self.generation);
+        chunk.iter().for_each(|record| batch.put_encoded(&record.key, &record.value));
+        batch.write()
     }
 
     pub fn into_snapshot(self) -> io::Result<Snapshot> {
@@ -105,10 +104,9 @@ impl Staging {
     /// Makes this generation the live one, in one durable step. The chunks precede that step in
     /// the write-ahead log, so no crash keeps it without them.
     pub(super) fn replace(self, live: Generation) -> io::Result<()> {
-        let mut batch = WriteBatch::default();
-        batch.put_cf(self.database.state_family(), keys::LIVE_GENERATION, codec::encode(&self.generation));
-        self.database.delete_generation(&mut batch, live);
-        self.database.write(batch)?;
+        let mut batch = StateBatch::new(&self.database, live);
+        batch.switch_to(self.generation);
+        batch.write()?;
         self.database.sync()
     }
 }

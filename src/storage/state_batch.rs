@@ -3,12 +3,12 @@ use std::io;
 use rocksdb::WriteBatch;
 use serde::Serialize;
 
-use super::keys::Generation;
+use super::keys::{self, Generation};
 use super::{Database, codec};
 
 /// Writes to one generation of the state, which take effect together.
 pub struct StateBatch<'a> {
-    database: &'a Database,
+    pub database: &'a Database,
     generation: Generation,
     batch: WriteBatch,
 }
@@ -27,11 +27,27 @@ impl<'a> StateBatch<'a> {
     }
 
     pub fn put(&mut self, key: &[u8], record: &impl Serialize) {
-        self.batch.put_cf(self.database.state_family(), self.generation.key(key), codec::encode(record));
+        self.put_encoded(key, &codec::encode(record));
+    }
+
+    pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {
+        self.batch.put_cf(self.database.state_family(), self.generation.key(key), value);
     }
 
     pub fn delete(&mut self, key: &[u8]) {
         self.batch.delete_cf(self.database.state_family(), self.generation.key(key));
+    }
+
+    /// Makes `next` the live generation, and the one that the rest of the batch goes to.
+    pub fn switch_to(&mut self, next: Generation) {
+        self.batch.put_cf(self.database.state_family(), keys::LIVE_GENERATION, codec::encode(&next));
+        self.delete_all();
+        self.generation = next;
+    }
+
+    pub fn delete_all(&mut self) {
+        let (start, end) = self.generation.bounds();
+        self.batch.delete_range_cf(self.database.state_family(), start, end);
     }
 
     pub fn write(self) -> io::Result<()> {

@@ -6,14 +6,14 @@ use itertools::Itertools;
 use openraft::storage::{ApplyResponder, EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
 
-use super::apply::Round;
+use super::apply::{Aftermath, Round};
 use super::raft_types::{SnapshotMeta, StoredMembership};
 use super::records::{LogIdRecord, StoredMembershipRecord, entry_bytes};
 use super::state_batch::StateBatch;
-use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, keys, queries};
+use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, View, keys, queries};
 use crate::blocking;
-use crate::domain::{Accounts, Change, ChangeSink, Command, Outcome, Revision};
-use crate::metrics::METRICS;
+use crate::domain::{Accounts, Change, ChangeSink, CheckpointId, Command, Outcome, Revision, Standing};
+use crate::metrics::{CHANGE_LOG, METRICS};
 
 /// One RocksDB write ends with the entry that takes it past this.
 const BATCH_BYTES_MAX: usize = 1 << 20;
@@ -38,6 +38,10 @@ pub trait ApplyObserver: Send + Sync {
 
     /// The state has jumped to `last`, over entries that this node will never see.
     fn snapshot_installed(&self, last: Option<LogId>, revision: Revision);
+
+    fn standing_changed(&self, standing: Standing);
+
+    fn checkpoint_reached(&self, id: CheckpointId, state: View);
 }
 
 #[derive(Clone)]
@@ -71,7 +75,8 @@ impl StateMachine {
         while let Some(first) = steps.next() {
             let shared = may_share(&first);
             let rest = steps.peeking_take_while(|step| shared && may_share(step));
-            self.apply_round(std::iter::once(first).chain(rest), &mut applied)?;
+            self.database
+                .between_applies(|| self.apply_round(std::iter::once(first).chain(rest), &mut applied))?;
         }
         Ok(applied)
     }
@@ -95,9 +100,15 @@ impl StateMachine {
             last = Some(LogIdRecord::from(entry.log_id));
         }
         round.batch.set(keys::APPLIED, last.as_ref());
-        let accounts = round.accounts.take();
+        let aftermath = round.aftermath.take();
         let (revision, changes) = round.close()?;
-        accounts.into_iter().for_each(|accounts| self.tell_of_accounts(accounts));
+        match aftermath {
+            Some(Aftermath::NewAccounts(accounts)) => self.tell_of_accounts(accounts),
+            Some(Aftermath::NewStanding) => self.observer.standing_changed(self.database.view()?.standing()?),
+            Some(Aftermath::Checkpoint(id)) => self.observer.checkpoint_reached(id, self.database.view()?),
+            Some(Aftermath::Restored) => self.tell_of_difference(&view, &self.database.view()?)?,
+            None => {}
+        }
         applied.revision = revision;
         self.tell_sinks(&changes);
         Ok(())
@@ -108,6 +119,15 @@ impl StateMachine {
         snapshot.stage_in(&self.database)?.replace(before.generation())?;
         tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
+        self.observer.standing_changed(after.standing()?);
+        self.tell_of_difference(&before, &after)?;
+        METRICS.snapshots_installed.inc();
+        self.observer.snapshot_installed(after.applied()?, after.counters()?.revision);
+        Ok(())
+    }
+
+    fn tell_of_difference(&self, before: &View, after: &View) -> io::Result<()> {
+        let revision = after.counters()?.revision;
         // First, so that no one hears of a change that came after a revocation.
         self.tell_of_accounts(after.accounts()?);
 
@@ -117,16 +137,19 @@ impl StateMachine {
                 key,
                 before: before.unwrap_or_default(),
                 after: after.unwrap_or_default(),
+                revision,
+                published_ms: None,
             });
         for piece in &changes.chunks(DIFFERENCE_CHANGES_MAX) {
             self.tell_sinks(&piece.collect::<io::Result<Vec<_>>>()?);
         }
-        METRICS.snapshots_installed.inc();
-        self.observer.snapshot_installed(after.applied()?, after.counters()?.revision);
         Ok(())
     }
 
     fn tell_sinks(&self, changes: &[Change]) {
+        for Change { key, revision, .. } in changes {
+            tracing::debug!(target: CHANGE_LOG, revision = revision.0, %key, "applied");
+        }
         self.sinks.iter().for_each(|sink| sink.accept(changes));
     }
 
@@ -161,9 +184,10 @@ impl RaftStateMachine<Types> for StateMachine {
                 return Ok(());
             };
             let this = self.clone();
-            let (batch, applied) =
-                blocking::disk(move || this.apply_batch(&batch, last).map(|applied| (batch, applied)))
-                    .await?;
+            let (batch, applied) = blocking::disk(move || {
+                METRICS.apply_seconds.time(|| this.apply_batch(&batch, last)).map(|applied| (batch, applied))
+            })
+            .await?;
             self.observer.batch_applied(&applied);
 
             let mut outcomes = applied.outcomes.into_iter().map(|(_, outcome)| outcome);
@@ -183,7 +207,7 @@ impl RaftStateMachine<Types> for StateMachine {
 
     async fn install_snapshot(&mut self, _meta: &SnapshotMeta, snapshot: SnapshotData) -> io::Result<()> {
         let this = self.clone();
-        blocking::disk(move || this.install(snapshot)).await
+        blocking::disk(move || this.database.between_applies(|| this.install(snapshot))).await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {

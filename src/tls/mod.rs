@@ -81,7 +81,7 @@ impl Files {
         blocking::disk(move || {
             Ok(Material {
                 chain: certificates(&certificate)?,
-                key: PrivateKeyDer::from_pem_slice(&read(&key)?).ok().with_context(|| {
+                key: PrivateKeyDer::from_pem_slice(&read_pem(&key)?).ok().with_context(|| {
                     format!("{} holds no private key in PEM, or one with a passphrase", key.display())
                 })?,
                 authorities: authorities.as_deref().map(certificates).transpose()?.unwrap_or_default(),
@@ -92,14 +92,14 @@ impl Files {
 }
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
-    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read(path)?).collect();
+    let all: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(&read_pem(path)?).collect();
     let all = all.with_context(|| format!("cannot read the PEM in {}", path.display()))?;
     ensure!(!all.is_empty(), "{} holds no certificate in PEM", path.display());
     Ok(all)
 }
 
 /// Without the byte order mark that Notepad may add, which would hide the first certificate.
-fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+pub fn read_pem(path: &Path) -> anyhow::Result<Vec<u8>> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())
 }

@@ -87,14 +87,13 @@ async fn wrong_settings_are_named() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_single_nodes_directory_is_refused_in_a_cluster() -> Result<()> {
+async fn a_single_node_that_lists_others_says_that_it_is_still_alone() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     let peers = std::mem::take(&mut cluster[0].peers);
     cluster[0].start()?;
     cluster[0].ready().await?;
     cluster[0].stop().await?;
     cluster[0].peers = peers;
-    let words = cluster[0].start_and_fail().await?;
-    assert!(words.contains("belongs to a single node"), "{words}");
-    Ok(())
+    cluster[0].start()?;
+    cluster[0].logs("nothing is replicated").await
 }

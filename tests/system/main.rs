@@ -18,6 +18,7 @@ mod limits;
 mod load;
 mod long_poll;
 mod migrate;
+mod operations;
 mod overload;
 mod read_modes;
 mod rejoin;

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use crate::{scaled, seeded, started};
 
 /// One SDK client, which knows some nodes and listens to `app`.
-trait Sdk: Sized {
+pub trait Sdk: Sized {
     async fn listening_at(nodes: &[SocketAddr]) -> Result<Self>;
     async fn set(&mut self, content: &str) -> Result<bool>;
     async fn fetch(&mut self) -> Result<String>;
@@ -49,7 +49,7 @@ impl Sdk for PythonSdk {
     }
 }
 
-struct RustSdk {
+pub struct RustSdk {
     service: ConfigService,
     heard: mpsc::UnboundedReceiver<String>,
     _cache: TempDir,

@@ -14,7 +14,7 @@ use anyhow::Result;
 use harness::Signal;
 
 pub use self::compose::Compose;
-pub use self::firewall::{Firewall, Rule, Traffic};
+pub use self::firewall::{Firewall, PEER_PORT, Rule, Traffic};
 pub use self::lab::{Lab, sandboxed};
 pub use self::program::run;
 pub use self::switches::Switch;

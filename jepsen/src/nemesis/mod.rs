@@ -1,6 +1,7 @@
 //! Carries out the faults, a round at a time. After each round the cluster must be whole again.
 
 mod disk;
+mod members;
 mod network;
 mod outage;
 mod process;
@@ -177,6 +178,10 @@ impl Turn<'_> {
             Fault::CrashBuilding => self.crash_building().await,
             Fault::CrashSending => self.crash_sending().await,
             Fault::CrashInstalling => self.crash_installing().await,
+            Fault::TransferLeader => self.transfer_leader().await,
+            Fault::RemoveMember => self.remove_member().await,
+            Fault::ReplaceMember => self.replace_member().await,
+            Fault::ShrinkToOne => self.shrink_to_one().await,
             Fault::LoneSurvivor => self.lone_survivor().await,
             Fault::SdkCutOff => self.sdk_cut_off().await,
         }

@@ -90,6 +90,10 @@ impl Turn<'_> {
     async fn rebuild(&self, node: NodeIndex) -> Result<bool> {
         fs::remove_dir_all(self.stage.bed.data_dir(node)?)?;
         self.stage.start(&[node])?;
+        self.expect_new_id(node).await
+    }
+
+    pub(super) async fn expect_new_id(&self, node: NodeIndex) -> Result<bool> {
         let new_id = Roster::settled(self.stage).await?.ids.swap_remove(node.0);
         let old_id = std::mem::replace(&mut self.nemesis.roster.borrow_mut().ids[node.0], new_id.clone());
         self.require(Checker::Durable, new_id != old_id, format_args!("{node} came back under its old id"));

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
-use harness::{GROUP, Http, eventually, md5};
+use harness::{GROUP, Http, Reply, eventually, md5};
 use itertools::Itertools;
 use tokio::time::sleep;
 use walkdir::WalkDir;
@@ -37,6 +37,16 @@ pub async fn audit(bed: &dyn Bed, target: &Arc<Target>) -> Result<()> {
     });
     let replicas = replicas.await?;
     target.recorder.history().replicas = replicas;
+
+    // Last, as it mends the dumps.
+    let http = Http::new(target.addresses[0]);
+    let found = eventually("the hashes", async || {
+        Reply::to(http.request("POST", "/api/v1/cluster/verify")).await?.ok()
+    })
+    .await?;
+    if serde_json::from_str::<serde_json::Value>(&found)?["ok"] != true {
+        target.recorder.observe(Checker::ReplicasAgree, false, format!("verify finds {found}"));
+    }
     Ok(())
 }
 

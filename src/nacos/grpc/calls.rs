@@ -1,16 +1,18 @@
 //! The unary requests.
 
 use std::net::IpAddr;
+use std::time::Instant;
 
 use tonic::Status;
 
 use super::connection::{Connection, Session};
 use super::fuzzy_watch;
 use super::pb::Payload;
-use super::replies::{self, Typed};
+use super::replies::{self, Reply, Typed};
 use super::requests::{BatchListen, ConfigRequest, Frame, FuzzyWatch, ListenEntry};
 use crate::blocking;
 use crate::domain::{Caller, Credentials};
+use crate::metrics::METRICS;
 use crate::nacos::listens::keep_valid;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
@@ -18,29 +20,49 @@ use crate::service::{Compared, Freshness, Occasion, Service};
 
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
+/// `None` for the one that needs no session.
+const KINDS: [(&str, Option<Typed>); 7] = [
+    ("ConfigQueryRequest", Some(Typed::Query)),
+    ("ConfigPublishRequest", Some(Typed::Publish)),
+    ("ConfigRemoveRequest", Some(Typed::Remove)),
+    ("ConfigBatchListenRequest", Some(Typed::Listen)),
+    ("ConfigFuzzyWatchRequest", Some(Typed::Watch)),
+    ("HealthCheckRequest", Some(Typed::Health)),
+    ("ServerCheckRequest", None),
+];
+
 pub async fn answer(
     service: &Service,
     connection: &Connection,
     address: IpAddr,
     request: Frame,
 ) -> Result<Payload, Status> {
-    let typed = match request.kind() {
-        // The Go SDK takes an `ErrorResponse` here for success, so a refusal is a gRPC status.
-        "ServerCheckRequest" => {
-            service.check_serving().map_err(|cause| Status::unavailable(cause.to_string()))?;
-            return Ok(replies::server_check(&connection.id));
-        }
-        "HealthCheckRequest" => Typed::Health,
-        "ConfigQueryRequest" => Typed::Query,
-        "ConfigPublishRequest" => Typed::Publish,
-        "ConfigRemoveRequest" => Typed::Remove,
-        "ConfigBatchListenRequest" => Typed::Listen,
-        "ConfigFuzzyWatchRequest" => Typed::Watch,
-        other => return Ok(replies::not_served(other)),
+    let since = Instant::now();
+    let Some(&(kind, typed)) = KINDS.iter().find(|(kind, _)| *kind == request.kind()) else {
+        return Ok(replies::not_served(request.kind()).payload);
     };
+    let reply = match typed {
+        Some(typed) => answer_in_session(service, connection, address, typed, request).await,
+        None => {
+            // The Go SDK takes an `ErrorResponse` here for success, so a refusal is a gRPC status.
+            service.check_serving().map_err(|cause| Status::unavailable(cause.to_string()))?;
+            replies::server_check(&connection.id)
+        }
+    };
+    METRICS.nacos.count_grpc(kind, reply.error_code, since.elapsed());
+    Ok(reply.payload)
+}
+
+async fn answer_in_session(
+    service: &Service,
+    connection: &Connection,
+    address: IpAddr,
+    typed: Typed,
+    request: Frame,
+) -> Reply {
     let Some(session) = connection.session().await else {
         // Go and Python count "not set up" as healthy, so unavailability comes first.
-        return Ok(service.check_serving().map_or_else(replies::unavailable, |()| replies::not_set_up()));
+        return service.check_serving().map_or_else(replies::unavailable, |()| replies::not_set_up());
     };
 
     let tags = [request.header(TAG_HEADER), session.labels.get(TAG_LABEL).map(String::as_str)];
@@ -62,7 +84,7 @@ pub async fn answer(
         Typed::Listen => call.batch_listen(request).await,
         Typed::Watch => call.fuzzy_watch(request).await,
     };
-    Ok(reply.unwrap_or_else(|failure| typed.failure(&failure)))
+    reply.unwrap_or_else(|failure| typed.failure(&failure))
 }
 
 struct Call<'a> {
@@ -72,7 +94,8 @@ struct Call<'a> {
 }
 
 impl Call<'_> {
-    async fn query(&self, request: Frame) -> Result<Payload, Failure> {
+    async fn query(&self, request: Frame) -> Result<Reply, Failure> {
+        let _running = METRICS.nacos.grpc_read_time.start();
         let request: ConfigRequest = request.parse().await?;
         let (spelled, tag) = (request.key()?, request.given("tag"));
         // A tag in the header of a listen holds for the query that follows, or the two would never agree.
@@ -85,7 +108,8 @@ impl Call<'_> {
         Ok(replies::config(found).await)
     }
 
-    async fn publish(&self, payload: Frame) -> Result<Payload, Failure> {
+    async fn publish(&self, payload: Frame) -> Result<Reply, Failure> {
+        let _running = METRICS.nacos.grpc_write_time.start();
         let mut request: ConfigRequest = payload.parse().await?;
         drop(payload);
         let content = std::mem::take(&mut request.content);
@@ -94,14 +118,14 @@ impl Call<'_> {
         Ok(Typed::Publish.done())
     }
 
-    async fn remove(&self, request: Frame) -> Result<Payload, Failure> {
+    async fn remove(&self, request: Frame) -> Result<Reply, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
         writes::carry_out(self.service, &self.caller, write).await?;
         Ok(Typed::Remove.done())
     }
 
-    async fn batch_listen(&self, request: Frame) -> Result<Payload, Failure> {
+    async fn batch_listen(&self, request: Frame) -> Result<Reply, Failure> {
         let request: BatchListen = request.parse().await?;
         let entries = request.config_listen_contexts.0.iter();
         let (listens, invalid) = keep_valid(entries.map(ListenEntry::listen))?;
@@ -117,7 +141,7 @@ impl Call<'_> {
         Ok(replies::changed_configs(&changed, freshness, remark.as_deref()))
     }
 
-    async fn fuzzy_watch(&self, request: Frame) -> Result<Payload, Failure> {
+    async fn fuzzy_watch(&self, request: Frame) -> Result<Reply, Failure> {
         let FuzzyWatch { group_key_pattern, watch_type, received_group_keys, initializing } =
             request.parse().await?;
         let watch = fuzzy_watch::parse(&group_key_pattern)?;

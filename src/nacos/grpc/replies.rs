@@ -30,6 +30,13 @@ const UNAVAILABLE: u16 = 503;
 const TOO_MANY_PATTERNS: u16 = 50310;
 const TOO_MANY_MATCHES: u16 = 50311;
 
+/// The answer to a unary call.
+pub struct Reply {
+    pub payload: Payload,
+    /// 0 for success.
+    pub error_code: u16,
+}
+
 /// The reply types that belong to a request, as opposed to `ErrorResponse`.
 #[derive(Debug, Clone, Copy)]
 pub enum Typed {
@@ -53,13 +60,13 @@ impl Typed {
         }
     }
 
-    pub fn done(self) -> Payload {
+    pub fn done(self) -> Reply {
         reply(self.name(), Envelope::OK, ())
     }
 
     /// SDKs retry an `ErrorResponse` and never a typed failure, so only what is safe to repeat gets
     /// the first. Old Go SDKs also take most typed failures of a query for an empty config.
-    pub fn failure(self, failure: &Failure) -> Payload {
+    pub fn failure(self, failure: &Failure) -> Reply {
         let code = match failure {
             Failure::Malformed(message) => return error(BAD_BODY, message),
             Failure::CompareFailed => FAILED,
@@ -90,7 +97,7 @@ impl Typed {
         self.failed(code, &failure.to_string())
     }
 
-    fn failed(self, code: u16, message: &str) -> Payload {
+    fn failed(self, code: u16, message: &str) -> Reply {
         // The Rust SDK needs these fields in failures too.
         let fields = match self {
             Self::Query => json!({"lastModified": 0, "beta": false}),
@@ -101,27 +108,27 @@ impl Typed {
     }
 }
 
-pub fn server_check(connection_id: &str) -> Payload {
+pub fn server_check(connection_id: &str) -> Reply {
     let fields = json!({"connectionId": connection_id, "supportAbilityNegotiation": true});
     reply("ServerCheckResponse", Envelope::OK, fields)
 }
 
-pub fn unavailable(cause: Unavailable) -> Payload {
+pub fn unavailable(cause: Unavailable) -> Reply {
     error(UNAVAILABLE, &cause.to_string())
 }
 
-pub fn not_set_up() -> Payload {
+pub fn not_set_up() -> Reply {
     error(NOT_SET_UP, "this connection has no open stream; send a ConnectionSetupRequest on one first")
 }
 
-pub fn not_served(kind: &str) -> Payload {
+pub fn not_served(kind: &str) -> Reply {
     let message = format!(
         "{kind:.100} is not served here: raftconf is a config store, so point naming and other modules at a Nacos server"
     );
     error(NO_HANDLER, &message)
 }
 
-pub async fn config(found: Option<Found>) -> Payload {
+pub async fn config(found: Option<Found>) -> Reply {
     // There is no `tag`: it is a string to some SDKs and a bool to others.
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
@@ -152,7 +159,7 @@ pub async fn config(found: Option<Found>) -> Payload {
     .await
 }
 
-pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Option<&str>) -> Payload {
+pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Option<&str>) -> Reply {
     let changed: Vec<_> = changed.iter().map(Key::from).collect();
     let envelope = Envelope { message: remark, ..Envelope::answered(freshness) };
     reply(Typed::Listen.name(), envelope, json!({"changedConfigs": changed}))
@@ -222,12 +229,12 @@ struct Merged<H, F> {
     fields: F,
 }
 
-fn error(code: u16, message: &str) -> Payload {
+fn error(code: u16, message: &str) -> Reply {
     reply("ErrorResponse", Envelope::failed(code, message), ())
 }
 
-fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Payload {
-    payload(kind, &Merged { head, fields })
+fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Reply {
+    Reply { error_code: head.error_code, payload: payload(kind, &Merged { head, fields }) }
 }
 
 pub fn payload(kind: &str, body: &impl Serialize) -> Payload {

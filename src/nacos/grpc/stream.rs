@@ -34,7 +34,7 @@ pub fn open(
         let mut conversation =
             Conversation { service: &service, connection: &connection, down: &down, session: None };
         let Err(status) = tokio::select! {
-            cause = service.dismissal() => Err(Status::unavailable(cause.to_string())),
+            cause = service.dismissal(ClientKind::Stream) => Err(Status::unavailable(cause.to_string())),
             () = down.closed() => Err(hung_up()),
             ended = conversation.run(up) => ended,
         };

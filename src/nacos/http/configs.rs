@@ -11,6 +11,7 @@ use super::call::Call;
 use super::problem::Kind;
 use super::{Answer, shapes};
 use crate::domain::{Invalid, Rule, VariantName};
+use crate::metrics::METRICS;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{TAG_HEADER, writes};
 use crate::service::{Found, Freshness, Record};
@@ -22,6 +23,7 @@ const HTTP_DATE_MS_MAX: u64 = 253_402_300_799_000;
 
 /// What an application is served.
 pub async fn get(call: Call) -> Answer {
+    let _running = METRICS.nacos.http_read_time.start();
     let response = match (call.service.read(&call.caller, &call.key()?, call.given("tag")).await?, call.api) {
         (Some(found), Api::V1) => served(call.api, found),
         (Some(found), api) => shapes::sized(1, found.record.config.bytes, move || served(api, found)).await,
@@ -71,6 +73,7 @@ pub async fn describe_beta(call: Call) -> Answer {
 }
 
 pub async fn publish(mut call: Call) -> Answer {
+    let _running = METRICS.nacos.http_write_time.start();
     let write = writes::publish(call.key()?, call.form.values.remove("content").unwrap_or_default(), &call)?;
     writes::carry_out(&call.service, &call.caller, write).await?;
     Ok(call.api.bare(true))

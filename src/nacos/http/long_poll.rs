@@ -41,7 +41,7 @@ pub async fn poll(mut call: Call) -> Answer {
     if let Some(timeout) = timeout.filter(|_| may_hold && changed.is_empty()) {
         tokio::select! {
             news = listener.next_news() => changed.extend(news.notices.into_iter().map(|notice| notice.key)),
-            cause = service.dismissal() => return Err(cause.into()),
+            cause = service.dismissal(ClientKind::Poll) => return Err(cause.into()),
             () = sleep(timeout.saturating_sub(HOLD_MARGIN).clamp(HOLD_MIN, HOLD_MAX)) => {}
         }
     }

@@ -48,7 +48,7 @@ impl Kind {
                 _ => Self::INVALID,
             },
             ServiceError::Refused(refusal) => match refusal {
-                Refusal::ConditionFailed(_) => Self::CONFLICT,
+                Refusal::ConditionFailed(_) | Refusal::HoldsData => Self::CONFLICT,
                 Refusal::TooManyVariants(_) => Self::TOO_MANY_VARIANTS,
                 Refusal::OverConfigQuota { .. } => Self::OVER_CONFIG_QUOTA,
                 Refusal::OverSizeQuota { .. } => Self::OVER_SIZE_QUOTA,

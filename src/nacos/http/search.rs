@@ -5,6 +5,7 @@ use super::call::Call;
 use super::problem::{Kind, Problem};
 use super::{Answer, shapes};
 use crate::domain::{ConfigType, Filter, KeyPattern, Pattern};
+use crate::metrics::METRICS;
 use crate::nacos::parameters::{Parameters, split_list};
 use crate::service::Selection;
 
@@ -26,7 +27,9 @@ pub async fn without_content(call: Call) -> Answer {
 /// An empty filter is left out, but for the namespace.
 pub fn selection(call: &Call) -> Result<Selection, Problem> {
     let exact = |text: &str| Pattern::Exact(text.into());
-    let by_name = if call.is("search", "accurate") { exact } else { Pattern::with_wildcards };
+    let is_fuzzy = !call.is("search", "accurate");
+    METRICS.nacos.fuzzy_searches.add(is_fuzzy.into());
+    let by_name = if is_fuzzy { Pattern::with_wildcards } else { exact };
     let pattern = |name, read: fn(&str) -> Pattern| call.given(name).map(read).unwrap_or_default();
     let namespace = match pattern("tenant", by_name) {
         wildcards @ Pattern::Wildcards(_) if call.is("search", "blur") => wildcards,

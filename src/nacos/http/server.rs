@@ -87,10 +87,10 @@ impl Member {
     /// Those whose address this node has heard since it started.
     fn all(call: &Call) -> impl Iterator<Item = Self> {
         let cluster = call.service.cluster_status();
-        cluster.members.into_iter().filter_map(move |MemberStatus { name, heard, .. }| {
+        cluster.members.into_iter().filter_map(move |MemberStatus { name, vitals, answers, .. }| {
             let (is_own, is_leader) = (name == cluster.node, Some(&name) == cluster.leader.as_ref());
-            let is_up = if is_own { call.service.check_ready().is_ok() } else { heard.answers };
-            Some(Self { address: reachable(call, heard.client_address?), name, is_up, is_leader, is_own })
+            let is_up = if is_own { call.service.check_ready().is_ok() } else { answers };
+            Some(Self { address: reachable(call, vitals?.client_address?), name, is_up, is_leader, is_own })
         })
     }
 

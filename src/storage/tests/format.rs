@@ -7,11 +7,12 @@ use rocksdb::IteratorMode;
 
 use super::*;
 use crate::domain::{
-    AccountEdit, Action, Chunk, Condition, ConfigId, ConfigType, DetailsPatch, Expected, Grant, Md5,
-    Namespace, NamespaceEdit, NamespaceId, QuotaPatch, Rule, Secrets, StageId, VariantName, Version,
+    AccountEdit, Action, Alarms, Chunk, CommandVersion, Condition, ConfigId, ConfigType, DetailsPatch,
+    Expected, Grant, Md5, Namespace, NamespaceEdit, NamespaceId, Parcel, QuotaPatch, Rule, Secrets, StageId,
+    VariantName, Version,
 };
 
-fn entries_of_every_kind() -> Vec<Entry> {
+pub fn entries_of_every_kind() -> Vec<Entry> {
     let member = Member { name: "n1".into(), address: "h:1".into() };
     let membership =
         Membership::new(vec![BTreeSet::from([NodeId(7)])], BTreeMap::from([(NodeId(7), member)]));
@@ -65,7 +66,16 @@ fn entries_of_every_kind() -> Vec<Entry> {
         AccountEdit::Grant { role: role(), grant: grant("r") },
         AccountEdit::Grant { role: role(), grant: grant("rw") },
     ];
-    let commands = commands.into_iter().chain(edits.map(Command::EditAccounts));
+    let parcel = Parcel { time_ms: 5, records: vec![("k".into(), "v".into())] };
+    let operations = [
+        Command::RaiseVersion(CommandVersion::OPERATIONS),
+        Command::Checkpoint(CheckpointId(3)),
+        Command::SetAlarms(Alarms { diverged: [8].into(), undecided_at: Some(Revision(2)) }),
+        Command::StageBackup { stage: StageId(4), index: 1, parcel },
+        Command::Restore { stage: StageId(4), parcels: 2, time_ms: 6 },
+        Command::BeginEpoch { time_ms: 7 },
+    ];
+    let commands = commands.into_iter().chain(edits.map(Command::EditAccounts)).chain(operations);
 
     let mut entries = vec![
         Entry { log_id: log_id(1, 0), payload: EntryPayload::Blank },
@@ -91,12 +101,19 @@ async fn every_kind_of_record_has_its_bytes() {
     store.machine.install_snapshot(&meta, snapshot).await.unwrap();
 
     let mut lines = String::new();
-    for (name, family) in [("log", store.database.log_family()), ("state", store.database.state_family())] {
-        for (key, value) in
-            store.database.rocks().iterator_cf(family, IteratorMode::Start).map(Result::unwrap)
-        {
+    let mut note = |name, family, prefix: &[u8]| {
+        let records = store.database.rocks().iterator_cf(family, IteratorMode::Start).map(Result::unwrap);
+        for (key, value) in records.filter(|(key, _)| key.starts_with(prefix)) {
             lines += &format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value));
         }
+    };
+    note("log", store.database.log_family(), b"");
+    note("state", store.database.state_family(), b"");
+    store.database.recover(store.database.survivor().unwrap().unwrap(), ClusterId(9), 0).unwrap();
+    note("log", store.database.log_family(), keys::FORMER_CLUSTERS);
+    for ousting in [Ousting::RemovedAt(log_id(1, 2)), Ousting::SupersededBy(ClusterId(9))] {
+        store.database.save_ousting(ousting).unwrap();
+        note("log", store.database.log_family(), keys::OUSTING);
     }
     assert!(lines == include_str!("format-1.txt"), "the records are:\n{lines}");
 }
@@ -114,7 +131,8 @@ fn a_record_that_is_cut_padded_or_newer_is_refused() {
 fn fuzzed_entries_and_keys_are_refused_or_survive_another_trip() {
     let version = Version { revision: Revision(1), position: 2 };
     let mut samples: Vec<_> = entries_of_every_kind().iter().map(encode_entry).collect();
-    samples.extend([keys::mark(&Operation::remove("a").key, version), keys::chunk(StageId(1), 2)]);
+    samples
+        .extend([keys::mark(&Operation::remove("a").key, version), keys::part(keys::CHUNKS, StageId(1), 2)]);
     crate::fuzz::run(&samples, |bytes| {
         if let Ok(entry) = decode_entry(bytes) {
             assert_eq!(decode_entry(&encode_entry(&entry)).unwrap(), entry);

@@ -1,3 +1,4 @@
+mod backup;
 mod damage;
 mod data_dir;
 mod format;
@@ -14,7 +15,9 @@ use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::*;
-use crate::domain::{Change, ChangeSink, Command, Operation, Origin, Revision, Write};
+use crate::domain::{
+    Change, ChangeSink, CheckpointId, Command, Operation, Origin, Revision, Standing, Write,
+};
 
 #[derive(Default)]
 struct Recorder(Mutex<Vec<Change>>);
@@ -29,6 +32,10 @@ impl ApplyObserver for Recorder {
     fn batch_applied(&self, _: &AppliedBatch) {}
 
     fn snapshot_installed(&self, _: Option<LogId>, _: Revision) {}
+
+    fn standing_changed(&self, _: Standing) {}
+
+    fn checkpoint_reached(&self, _: CheckpointId, _: View) {}
 }
 
 struct Store {

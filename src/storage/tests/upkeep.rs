@@ -17,7 +17,7 @@ fn changed(store: &Store) -> Vec<String> {
 }
 
 fn stages(store: &Store, before_ms: u64) -> Vec<StageId> {
-    store.database.view().unwrap().stages_begun_before(before_ms).unwrap()
+    store.database.view().unwrap().stages_idle_since(before_ms).unwrap()
 }
 
 #[tokio::test]

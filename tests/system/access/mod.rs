@@ -28,7 +28,7 @@ pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {
 }
 
 /// Makes a user with a role of the same name, and logs in. Each grant is an action and a resource.
-async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<Http> {
+pub async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<Http> {
     call(admin, format!("POST /v3/auth/user?username={name}&password={PASSWORD}")).bare().await?;
     call(admin, format!("POST /v3/auth/role?role={name}&username={name}")).bare().await?;
     for (action, resource) in grants {

@@ -25,7 +25,7 @@ enum Who {
 /// The least caller who gets through, methods, and paths. Each request also has the parameters of
 /// [`parameters`], unless it gives its own.
 const RULES: &[(Who, &str, &str)] = &[
-    (Stranger, "GET", "/healthz /readyz /metrics /nacos/serverlist"),
+    (Stranger, "GET", "/healthz /readyz /metrics /nacos/actuator/prometheus /nacos/serverlist"),
     (
         Stranger,
         "GET",
@@ -46,7 +46,7 @@ const RULES: &[(Who, &str, &str)] = &[
     (
         User,
         "GET",
-        "/api/v1/cluster /v1/core/cluster/nodes /v1/core/cluster/simple/nodes /v1/core/cluster/self",
+        "/api/v1/cluster /api/v1/cluster/members /v1/core/cluster/nodes /v1/core/cluster/simple/nodes /v1/core/cluster/self",
     ),
     (
         User,
@@ -117,7 +117,18 @@ const RULES: &[(Who, &str, &str)] = &[
         "GET",
         "/v1/auth/permissions /v1/auth/permissions?search=accurate /v3/auth/permission /v3/auth/permission/list",
     ),
+    (Admin, "GET", "/api/v1/backup /api/v1/backup?stale=true"),
+    (Admin, "POST", "/api/v1/cluster/voters?name=n1 /api/v1/cluster/leader?name=n1 /api/v1/cluster/verify"),
+    (
+        Admin,
+        "POST",
+        "/api/v1/cluster/members?name=n2&address=n2:1 /api/v1/restore /api/v1/restore?dry_run=true",
+    ),
+    (Admin, "DELETE", "/api/v1/cluster/members?name=n1"),
 ];
+
+/// Here the admin gets past the check, and is told that a single node with data cannot do that.
+const IN_CONFLICT: [&str; 2] = ["/api/v1/cluster/members?", "/api/v1/restore"];
 
 const GRPC_RULES: [(Who, &str); 7] = [
     (Stranger, "ServerCheckRequest"),
@@ -179,6 +190,8 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
     for (least, method, path) in rules() {
         listener.call("ConfigBatchListenRequest", listen.clone()).await?.ok()?;
         let (parameters, id) = parameters(&admin).await?;
+        let parameters = if path.starts_with("/api") { String::new() } else { parameters };
+        let passed = if IN_CONFLICT.iter().any(|start| path.starts_with(start)) { 409 } else { 200 };
         for (who, http) in &callers {
             let revision = admin.cluster().await?["revision"].take();
             let mut request = http.request(
@@ -199,9 +212,9 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
             let (status, body) =
                 (response.status(), String::from_utf8_lossy(&response.bytes().await?).into_owned());
             let context = format!("{who:?}, {method} {path}: {body}");
-            assert_eq!(status, if *who >= least { 200 } else { 403 }, "{context}");
+            assert_eq!(status, if *who >= least { passed } else { 403 }, "{context}");
             assert!(*who == Admin || !body.contains(HIDDEN), "{context}");
-            assert!(!body.contains("argon2"), "{context}");
+            assert_eq!(body.contains("argon2"), *who == Admin && path.contains("backup"), "{context}");
             assert!(*who >= least || admin.cluster().await?["revision"] == revision, "{context}");
         }
     }

@@ -1,3 +1,5 @@
+//! The servers that a client command is given.
+
 use std::str::FromStr;
 
 use itertools::Itertools;
@@ -7,9 +9,9 @@ use crate::domain::Md5;
 
 /// The nodes of one server, each with its context path. There is at least one.
 #[derive(Debug, Clone)]
-pub struct Addresses(Vec<String>);
+pub struct ServerList(Vec<String>);
 
-impl Addresses {
+impl ServerList {
     /// Counts round and round.
     pub fn nth(&self, index: usize) -> &str {
         &self.0[index % self.0.len()]
@@ -30,7 +32,7 @@ impl Addresses {
 }
 
 /// Takes an SDK's server address, or what a browser shows for the console.
-impl FromStr for Addresses {
+impl FromStr for ServerList {
     type Err = String;
 
     fn from_str(list: &str) -> Result<Self, String> {
@@ -66,11 +68,11 @@ mod tests {
         for text in
             [" h:8848,", "http://h:8848/", "HTTP://h:8848/nacos", "http://h:8848/nacos/index.html#/login?a=b"]
         {
-            assert_eq!(text.parse::<Addresses>().unwrap().0, ["http://h:8848/nacos"], "{text}");
+            assert_eq!(text.parse::<ServerList>().unwrap().0, ["http://h:8848/nacos"], "{text}");
         }
-        assert_eq!("https://h/config/".parse::<Addresses>().unwrap().0, ["https://h/config"]);
+        assert_eq!("https://h/config/".parse::<ServerList>().unwrap().0, ["https://h/config"]);
         for text in ["", "nacos://h:8848", "http://me:secret@h", "h:port"] {
-            assert!(text.parse::<Addresses>().is_err(), "{text}");
+            assert!(text.parse::<ServerList>().is_err(), "{text}");
         }
     }
 
@@ -79,7 +81,7 @@ mod tests {
         crate::fuzz::run_on_text(
             &["h:8848,https://[::1]/nacos/index.html#/a?b", "http://me:secret@h"],
             |list| {
-                for address in list.parse::<Addresses>().map(|all| all.0).unwrap_or_default() {
+                for address in list.parse::<ServerList>().map(|all| all.0).unwrap_or_default() {
                     let url = Url::parse(&address).unwrap();
                     assert!(
                         url.scheme().starts_with("http")

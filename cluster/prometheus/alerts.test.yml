@@ -1,0 +1,119 @@
+# For `promtool test rules`. Each alert is silent at first, and fires once its cause has lasted.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="raftconf",instance="n1"}', values: 1 1 0x20}
+    promql_expr_test:
+      - {eval_time: 3m, expr: &RaftconfNodeDown 'count(ALERTS{alertname="RaftconfNodeDown",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfNodeDown, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_has_quorum{job="raftconf",instance="n1"}', values: 1 1 0x20}
+      - {series: 'raftconf_is_member{job="raftconf",instance="n1"}', values: 1x22}
+    promql_expr_test:
+      - {eval_time: 2m, expr: &RaftconfNoQuorum 'count(ALERTS{alertname="RaftconfNoQuorum",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfNoQuorum, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_voters{job="raftconf",instance="n1"}', values: 5x22}
+      - {series: 'raftconf_voters_up{job="raftconf",instance="n1"}', values: 4x7 3x14}
+      - {series: 'raftconf_is_leader{job="raftconf",instance="n1"}', values: 1x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfQuorumAtRisk 'count(ALERTS{alertname="RaftconfQuorumAtRisk",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfQuorumAtRisk, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_is_member{job="raftconf",instance="n1"}', values: 1 1 0x20}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfNoMember 'count(ALERTS{alertname="RaftconfNoMember",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfNoMember, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_diverged{job="raftconf",instance="n1"}', values: 0x15 1x6}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfDiverged 'count(ALERTS{alertname="RaftconfDiverged",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfDiverged, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_divergence_undecided{job="raftconf",instance="n1"}', values: 0x15 1x6}
+      - {series: 'raftconf_is_leader{job="raftconf",instance="n1"}', values: 1x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfDivergenceUndecided 'count(ALERTS{alertname="RaftconfDivergenceUndecided",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfDivergenceUndecided, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_leader_changes_total{job="raftconf",instance="n1"}', values: 0 1 2 3x7 4+1x12}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfLeaderFlapping 'count(ALERTS{alertname="RaftconfLeaderFlapping",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfLeaderFlapping, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_lag_entries{job="raftconf",instance="n1"}', values: 0 50000 50000 0x6 20000x13}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfLagging 'count(ALERTS{alertname="RaftconfLagging",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfLagging, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_sync_seconds_bucket{job="raftconf",instance="n1",le="0.25"}', values: 0+100x4 490+90x17}
+      - {series: 'raftconf_sync_seconds_bucket{job="raftconf",instance="n1",le="1.0"}', values: 0+100x22}
+      - {series: 'raftconf_sync_seconds_bucket{job="raftconf",instance="n1",le="+Inf"}', values: 0+100x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfSlowDisk 'count(ALERTS{alertname="RaftconfSlowDisk",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfSlowDisk, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_disk_free_bytes{job="raftconf",instance="n1"}', values: 1000-10x22}
+      - {series: 'raftconf_short_of_space{job="raftconf",instance="n1"}', values: 0x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfDiskFilling 'count(ALERTS{alertname="RaftconfDiskFilling",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfDiskFilling, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_short_of_space{job="raftconf",instance="n1"}', values: 0x15 1x6}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfDiskFull 'count(ALERTS{alertname="RaftconfDiskFull",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfDiskFull, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_dump_failures_total{job="raftconf",instance="n1"}', values: 0 3x8 60+60x12}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfDumpFailing 'count(ALERTS{alertname="RaftconfDumpFailing",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfDumpFailing, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_push_delay_seconds_bucket{job="raftconf",instance="n1",le="2.5"}', values: 0+100x4 490+90x17}
+      - {series: 'raftconf_push_delay_seconds_bucket{job="raftconf",instance="n1",le="10.0"}', values: 0+100x22}
+      - {series: 'raftconf_push_delay_seconds_bucket{job="raftconf",instance="n1",le="+Inf"}', values: 0+100x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfSlowPush 'count(ALERTS{alertname="RaftconfSlowPush",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfSlowPush, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_shed_total{job="raftconf",instance="n1"}', values: 0 500x8 1000+600x12}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfShedding 'count(ALERTS{alertname="RaftconfShedding",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfShedding, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'process_open_fds{job="raftconf",instance="n1"}', values: 700x9 900x12}
+      - {series: 'process_max_fds{job="raftconf",instance="n1"}', values: 1000x22}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfFilesRunningOut 'count(ALERTS{alertname="RaftconfFilesRunningOut",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfFilesRunningOut, exp_samples: [{value: 1}]}

@@ -1,0 +1,89 @@
+# Each alert has a runbook in docs/operations.md.
+groups:
+  - name: raftconf
+    rules:
+      - alert: RaftconfNodeDown
+        expr: up{job="raftconf"} == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot be scraped"}
+
+      - alert: RaftconfNoQuorum
+        expr: raftconf_has_quorum == 0 and raftconf_is_member == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} is not in touch with a quorum"}
+
+      - alert: RaftconfQuorumAtRisk
+        expr: raftconf_voters_up < raftconf_voters and raftconf_voters_up <= floor(raftconf_voters / 2) + 1 and raftconf_is_leader == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "A voter is down, and one more failure would stop the cluster"}
+
+      - alert: RaftconfNoMember
+        expr: raftconf_is_member == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} runs, and is no member"}
+
+      - alert: RaftconfDiverged
+        expr: raftconf_diverged == 1
+        labels: {severity: critical}
+        annotations: {summary: "The state of {{ $labels.instance }} differs from that of a majority"}
+
+      - alert: RaftconfDivergenceUndecided
+        expr: raftconf_divergence_undecided == 1 and raftconf_is_leader == 1
+        labels: {severity: critical}
+        annotations: {summary: "The members' states differ, and no majority shows which is right"}
+
+      - alert: RaftconfLeaderFlapping
+        expr: increase(raftconf_leader_changes_total[15m]) > 5
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has seen over five leader changes in 15 minutes"}
+
+      - alert: RaftconfLagging
+        expr: raftconf_lag_entries > 10000
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} stays far behind the other members"}
+
+      - alert: RaftconfSlowDisk
+        expr: histogram_quantile(0.99, rate(raftconf_sync_seconds_bucket[5m])) > 0.25
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Syncs on {{ $labels.instance }} take over 250 ms"}
+
+      - alert: RaftconfDiskFilling
+        expr: predict_linear(raftconf_disk_free_bytes[1h], 4 * 3600) < 0 and raftconf_short_of_space == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "The disk of {{ $labels.instance }} will be full within four hours"}
+
+      - alert: RaftconfDiskFull
+        expr: raftconf_short_of_space == 1
+        labels: {severity: critical}
+        annotations: {summary: "{{ $labels.instance }} is short of disk space, and refuses writes"}
+
+      - alert: RaftconfDumpFailing
+        expr: increase(raftconf_dump_failures_total[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot write its dump files"}
+
+      - alert: RaftconfSlowPush
+        expr: histogram_quantile(0.99, rate(raftconf_push_delay_seconds_bucket[5m])) > 2.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Listeners on {{ $labels.instance }} wait over 2.5 s for a change"}
+
+      - alert: RaftconfShedding
+        expr: rate(raftconf_shed_total[2m]) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} keeps refusing calls for overload"}
+
+      - alert: RaftconfFilesRunningOut
+        expr: process_open_fds{job="raftconf"} > 0.8 * process_max_fds
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} uses most of its limit on open files"}

@@ -1,0 +1,89 @@
+//! `cluster recover`, which works on the data directory of a node that is stopped.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::Output;
+use crate::storage::{ClusterId, DataDir, Database, Survivor};
+use crate::terminal::say;
+
+#[derive(Serialize)]
+struct Recovery {
+    node: String,
+    revision: u64,
+    last_term: u64,
+    last_index: u64,
+    shut_out: Vec<String>,
+    old_cluster: String,
+    /// `None` unless it was carried out.
+    new_cluster: Option<String>,
+}
+
+pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()> {
+    let open = || {
+        let dir = DataDir::open_existing(data_dir)?;
+        anyhow::Ok((Database::open(&dir.database())?, dir))
+    };
+    let (database, _locked) =
+        open().with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
+    let survivor = database
+        .survivor()?
+        .context("this node has never held its cluster's data; choose one that has, or restore a backup")?;
+    explain(output, &survivor);
+
+    let mut recovery = Recovery {
+        node: survivor.identity.name.clone(),
+        revision: survivor.revision.0,
+        last_term: survivor.last_entry.leader_id.term,
+        last_index: survivor.last_entry.index,
+        shut_out: survivor.others.clone(),
+        old_cluster: survivor.cluster.to_string(),
+        new_cluster: None,
+    };
+    if accepts_loss {
+        let cluster = ClusterId(rand::random());
+        database.recover(survivor, cluster, jiff::Timestamp::now().as_millisecond().unsigned_abs())?;
+        recovery.new_cluster = Some(cluster.to_string());
+    }
+    output.end(&recovery, |recovery| {
+        if let Recovery { node, new_cluster: Some(cluster), .. } = recovery {
+            say(format_args!("Done: {node} is the only member of the new cluster {cluster}. Start it as before."));
+            say("Then start others on empty directories, and take each in with: raftconf cluster add --promote");
+        }
+    })?;
+    ensure!(accepts_loss, "nothing was changed; to go ahead, run this again with --accept-loss");
+    Ok(())
+}
+
+fn explain(
+    output: Output,
+    Survivor { identity, cluster, revision, last_entry, pending, others, is_diverged, .. }: &Survivor,
+) {
+    let (name, term, index) = (&identity.name, last_entry.leader_id.term, last_entry.index);
+    output.tell(format_args!(
+        "{name} of cluster {cluster} is at revision {}, and its log ends at term {term}, index {index}.",
+        revision.0
+    ));
+    output
+        .tell("Of several survivors, recover only the one with the highest term and then the highest index.");
+    output.tell(format_args!("Recovery makes {name} the only member of a new cluster:"));
+    output.tell(format_args!(
+        "- Acknowledged writes that never reached {name} are lost, and no one can tell how many there are."
+    ));
+    if *pending > 0 {
+        output.tell(format_args!("- The last {pending} entries of its log take effect, though they may never have been acknowledged."));
+    }
+    if !others.is_empty() {
+        output.tell(format_args!(
+            "- The other members are shut out: {}. Keep them stopped until {name} runs again.",
+            others.join(", ")
+        ));
+    }
+    if *is_diverged {
+        output.tell(format_args!(
+            "- The state of {name} was found to differ from the majority's. It becomes the truth."
+        ));
+    }
+}

@@ -1,0 +1,92 @@
+//! `cluster status` and `cluster verify`.
+
+use anyhow::{Result, ensure};
+use reqwest::Method;
+
+use super::client::Repeat;
+use super::output::or_dash;
+use super::{Client, Output};
+use crate::api::shapes::{Cluster, Finding, Report, Verification};
+use crate::terminal::{say, say_table, spinner};
+
+pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
+    client.get("/cluster/members").await
+}
+
+pub async fn status(client: &Client, output: Output) -> Result<()> {
+    output.end(&fetch(client).await?, |cluster| {
+        let Some(id) = &cluster.id else {
+            return say(format_args!("{} is in no cluster yet", cluster.node));
+        };
+        say(format_args!("Cluster {id}, as {} sees it, at command version {}", cluster.node, cluster.command_version));
+        let headings = ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
+        say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
+        if cluster.leader.is_none() {
+            say(format_args!("{} is not in touch with a quorum", cluster.node));
+        }
+        if let Some(revision) = cluster.undecided_at {
+            say(format_args!("The states differed at revision {revision}, and no majority agreed; run: raftconf cluster verify"));
+        }
+    })
+}
+
+fn row(report: &Report) -> [String; 9] {
+    let version = report
+        .release
+        .as_ref()
+        .zip(report.command_version)
+        .map(|(release, commands)| format!("{release}/{commands}"));
+    [
+        report.member.name.clone(),
+        report.role.clone(),
+        report.state.clone(),
+        or_dash(report.revision),
+        or_dash(report.lag),
+        or_dash(version),
+        or_dash(report.connections),
+        or_dash(report.polls),
+        or_dash(report.member.address.as_ref()),
+    ]
+}
+
+pub async fn verify(client: &Client, output: Output) -> Result<()> {
+    output.tell("Comparing the members' states with each other, and each one's dump with its state");
+    let waiting = spinner("Hashing");
+    let found: Verification =
+        client.json(Method::POST, "/cluster/verify", Repeat::Safe, |request| request).await?;
+    drop(waiting);
+    output.end(&found, |found| {
+        let row = |Finding { name, verdict, hash, dump_faults }: &Finding| {
+            let dump = dump_faults.map(|faults| {
+                if faults == 0 { "matches".into() } else { format!("{faults} wrong, now mended") }
+            });
+            [
+                name.clone(),
+                verdict.clone(),
+                or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
+                or_dash(dump),
+            ]
+        };
+        say_table(
+            [["NAME", "STATE", "HASH", "DUMP"].map(String::from)]
+                .into_iter()
+                .chain(found.members.iter().map(row)),
+        );
+        if found.ok {
+            say(format_args!("All agree at revision {}", found.revision));
+        }
+    })?;
+    ensure!(found.ok, "{}", found.members.iter().filter_map(advice).collect::<Vec<_>>().join("; "));
+    Ok(())
+}
+
+fn advice(Finding { name, verdict, dump_faults, .. }: &Finding) -> Option<String> {
+    match verdict.as_str() {
+        "agrees" => dump_faults
+            .filter(|faults| *faults > 0)
+            .map(|_| format!("the dump of {name} was wrong, so find out what writes to it")),
+        "differs" => Some(format!("{name} differs and serves no one, so start it on an empty directory")),
+        "silent" => Some(format!("{name} gave no hash, so bring it back and verify again")),
+        _ => Some(format!("no majority confirms the state of {name}")),
+    }
+}

@@ -1,0 +1,77 @@
+//! The JSON of `/api/v1`. Fields may be added, and none may change or go.
+
+use serde::{Deserialize, Serialize};
+
+pub use crate::service::Label;
+
+#[derive(Serialize, Deserialize)]
+pub struct Failure {
+    pub error: String,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Cluster<M> {
+    pub id: Option<String>,
+    pub node: String,
+    pub leader: Option<String>,
+    pub revision: u64,
+    pub command_version: u32,
+    /// The revision at which states were found to differ, with no majority to say which is right.
+    pub undecided_at: Option<u64>,
+    pub members: Vec<M>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    pub id: String,
+    pub address: Option<String>,
+    pub voter: bool,
+}
+
+/// A member, and what it says when it is asked. The options are null if it does not answer.
+#[derive(Serialize, Deserialize)]
+pub struct Report {
+    #[serde(flatten)]
+    pub member: Member,
+    pub role: String,
+    pub state: String,
+    pub revision: Option<u64>,
+    pub lag: Option<u64>,
+    pub release: Option<String>,
+    pub command_version: Option<u32>,
+    pub connections: Option<u64>,
+    pub polls: Option<u64>,
+    pub snapshot_bytes: Option<u64>,
+    pub client_address: Option<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub dry_run: bool,
+    pub steps: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Verification {
+    /// Whether all members agree, and had a dump that matched.
+    pub ok: bool,
+    pub revision: u64,
+    pub members: Vec<Finding>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Finding {
+    pub name: String,
+    pub verdict: String,
+    pub hash: Option<String>,
+    pub dump_faults: Option<u64>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Restored {
+    pub dry_run: bool,
+    pub backup: Option<Label>,
+    pub revision: Option<u64>,
+}

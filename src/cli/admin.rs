@@ -1,0 +1,207 @@
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::builder::BoolishValueParser;
+use clap::{Args, Subcommand};
+
+use super::secret;
+use crate::admin::members::Changes;
+use crate::admin::{Client, Connection, Output, backup, recover, status};
+use crate::node::{HostPort, parse_node_name};
+use crate::server_list::ServerList;
+
+#[derive(Subcommand)]
+pub enum Cluster {
+    /// Show each member's role, revision, lag, version and connections
+    Status(Remote),
+    /// Add a running node as a member without a vote, and wait until it has caught up
+    Add {
+        /// Its name, and its address for peers
+        #[arg(value_name = "NAME=HOST:PORT", value_parser = newcomer)]
+        node: (String, HostPort),
+        /// Then give it a vote
+        #[arg(long, env = "RAFTCONF_PROMOTE", value_parser = BoolishValueParser::new())]
+        promote: bool,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Give a vote to a member that has caught up
+    Promote {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Remove a member. It comes back only by being added
+    Remove {
+        name: String,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Hand leadership to another voter
+    Transfer {
+        /// Which one [default: the one with the longest log]
+        name: Option<String>,
+        #[command(flatten)]
+        change: Change,
+    },
+    /// Compare the members' states with each other, and each one's dump with its state
+    Verify(Remote),
+    /// Make a stopped node the only member of a new cluster, when a majority is lost for good
+    Recover {
+        /// That of the survivor
+        #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
+        data_dir: PathBuf,
+        /// Go ahead. Without this it only says what may be lost
+        #[arg(long, env = "RAFTCONF_ACCEPT_LOSS", value_parser = BoolishValueParser::new())]
+        accept_loss: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+#[derive(Args)]
+pub struct Backup {
+    /// It will hold all content and the passwords' hashes, and only you can read it
+    file: PathBuf,
+    /// Take the node's copy as it stands, which needs no quorum
+    #[arg(long, env = "RAFTCONF_STALE", value_parser = BoolishValueParser::new())]
+    stale: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// One that `raftconf backup` has saved
+    file: PathBuf,
+    #[command(flatten)]
+    change: Change,
+}
+
+#[derive(Args)]
+pub struct Change {
+    /// Say what would be done, and change nothing
+    #[arg(long, env = "RAFTCONF_DRY_RUN", value_parser = BoolishValueParser::new())]
+    dry_run: bool,
+    #[command(flatten)]
+    remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Print the result as JSON, and all else to stderr
+    #[arg(long, env = "RAFTCONF_JSON", value_parser = BoolishValueParser::new())]
+    json: bool,
+}
+
+#[derive(Args)]
+pub struct Remote {
+    #[command(flatten)]
+    format: Format,
+
+    /// The HTTP address of any node. Commas separate several
+    #[arg(long, env = "RAFTCONF_SERVER", default_value = "http://127.0.0.1:8848", value_name = "URL")]
+    server: ServerList,
+
+    /// Who logs in, if there is a password
+    #[arg(long, env = "RAFTCONF_USER", default_value = crate::domain::ADMIN, value_name = "NAME")]
+    user: String,
+
+    /// That user's password. Prefer the variable, which others on the machine cannot see
+    #[arg(
+        long,
+        env = "RAFTCONF_PASSWORD",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    password: Option<String>,
+
+    /// A file that holds it
+    #[arg(long, env = "RAFTCONF_PASSWORD_FILE", value_name = "FILE")]
+    password_file: Option<PathBuf>,
+
+    /// An authority to trust for https://, besides those of the system
+    #[arg(long, env = "RAFTCONF_CA", value_name = "FILE")]
+    ca: Option<PathBuf>,
+
+    /// A client certificate, for nodes that ask for one
+    #[arg(long, env = "RAFTCONF_CERT", value_name = "FILE", requires = "key")]
+    cert: Option<PathBuf>,
+
+    /// Its key
+    #[arg(long, env = "RAFTCONF_KEY", value_name = "FILE", requires = "cert")]
+    key: Option<PathBuf>,
+}
+
+impl Cluster {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Status(remote) => remote.run(status::status),
+            Self::Verify(remote) => remote.run(status::verify),
+            Self::Add { node: (name, address), promote, change } => {
+                change.run(async |changes| changes.add(&name, &address.to_string(), promote).await)
+            }
+            Self::Promote { name, change } => change.run(async |changes| changes.promote(&name).await),
+            Self::Remove { name, change } => change.run(async |changes| changes.remove(&name).await),
+            Self::Transfer { name, change } => {
+                change.run(async |changes| changes.transfer(name.as_deref()).await)
+            }
+            Self::Recover { data_dir, accept_loss, format } => {
+                recover::recover(format.output(), &data_dir, accept_loss)
+            }
+        }
+    }
+}
+
+impl Backup {
+    pub fn run(self) -> Result<()> {
+        self.remote.run(async |client, output| backup::backup(client, output, &self.file, self.stale).await)
+    }
+}
+
+impl Restore {
+    pub fn run(self) -> Result<()> {
+        let Change { dry_run, remote } = self.change;
+        remote.run(async |client, output| backup::restore(client, output, &self.file, dry_run).await)
+    }
+}
+
+impl Change {
+    fn run(self, command: impl AsyncFnOnce(Changes) -> Result<()>) -> Result<()> {
+        self.remote.run(async |client, output| command(Changes::new(client, output, self.dry_run)).await)
+    }
+}
+
+impl Format {
+    fn output(&self) -> Output {
+        Output { is_json: self.json }
+    }
+}
+
+impl Remote {
+    fn run(self, command: impl AsyncFnOnce(&Client, Output) -> Result<()>) -> Result<()> {
+        let password = secret::read("--password", self.password, self.password_file)?;
+        let connection = Connection {
+            servers: self.server,
+            user: self.user,
+            password,
+            authority: self.ca,
+            identity: self.cert.zip(self.key),
+        };
+        let client = Client::new(connection)?;
+        tokio::runtime::Runtime::new()?.block_on(async {
+            // Ending this way removes the draft of a backup.
+            tokio::select! {
+                ended = command(&client, self.format.output()) => ended,
+                _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted; a change that was under way may still take effect"),
+            }
+        })
+    }
+}
+
+fn newcomer(text: &str) -> Result<(String, HostPort), String> {
+    let (name, address) =
+        text.split_once('=').ok_or("write it like an entry of --peers, such as n4=10.0.0.4:7848")?;
+    Ok((parse_node_name(name.trim())?, address.trim().parse()?))
+}

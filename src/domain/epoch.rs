@@ -1,0 +1,37 @@
+//! A restore or a forced recovery forgets some changes. What follows must not take their numbers.
+
+use super::{ConfigId, Counters, Revision};
+
+/// Clears the numbers that a short loss has taken, whatever the clock says.
+const LEAP_MIN: u64 = 1_000_000;
+
+/// The year 2096. A wrong clock must not use up the numbers.
+const TIME_MS_MAX: u64 = 4_000_000_000_000;
+
+impl Counters {
+    /// Below this, [`Version::number`](super::Version::number) fits the signed 64 bits of clients.
+    pub const MAX: u64 = 9_000_000_000_000;
+
+    pub fn highest(&self) -> u64 {
+        self.revision.0.max(self.last_config_id.0)
+    }
+
+    /// How many numbers the lost changes have taken is unknown, so the clock is the best bound.
+    pub fn of_new_epoch(highest_known: u64, time_ms: u64) -> Self {
+        let start = (highest_known + LEAP_MIN).max(time_ms.min(TIME_MS_MAX));
+        Self { revision: Revision(start), epoch_start: Revision(start), last_config_id: ConfigId(start) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_epoch_begins_above_all_that_is_known_whatever_the_clock_says() {
+        let start = |highest, time_ms| Counters::of_new_epoch(highest, time_ms).revision.0;
+        assert_eq!(start(7, 1_800_000_000_000), 1_800_000_000_000);
+        assert_eq!(start(1_800_000_000_007, 0), 1_800_001_000_007);
+        assert_eq!(start(7, u64::MAX), TIME_MS_MAX);
+    }
+}

@@ -1,0 +1,47 @@
+//! What a cluster has agreed about itself, apart from who its members are.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Revision;
+
+/// Names a set of commands. A node stops at one that it does not know, so a cluster takes a new set
+/// into use only when all its members know it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct CommandVersion(pub u32);
+
+impl CommandVersion {
+    pub const FIRST: Self = Self(1);
+    /// Verification, restore and recovery.
+    pub const OPERATIONS: Self = Self(2);
+    pub const LATEST: Self = Self::OPERATIONS;
+}
+
+impl Default for CommandVersion {
+    fn default() -> Self {
+        Self::FIRST
+    }
+}
+
+impl fmt::Display for CommandVersion {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// What the last comparisons of the members' states have found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Alarms {
+    /// The ids of those that differ from a majority of the voters.
+    pub diverged: BTreeSet<u64>,
+    /// Where members differed, and no majority showed which of them were right.
+    pub undecided_at: Option<Revision>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Standing {
+    pub commands: CommandVersion,
+    pub alarms: Alarms,
+}

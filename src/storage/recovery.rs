@@ -1,0 +1,110 @@
+//! Makes one survivor's data the start of a new cluster, when a majority is lost for good.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use itertools::Itertools;
+use openraft::EntryPayload;
+use rocksdb::{IteratorMode, WriteBatch};
+
+use super::log_writer::LogEdit;
+use super::records::VoteRecord;
+use super::{
+    ClusterId, Database, Entry, Identity, LeaderId, LogId, Member, Membership, Proposal, Ticket, Vote, codec,
+    keys, log,
+};
+use crate::domain::{Command, CommandVersion, Revision};
+
+/// What a stopped node holds.
+pub struct Survivor {
+    pub identity: Identity,
+    pub cluster: ClusterId,
+    pub revision: Revision,
+    /// Of two survivors, the one with the later entry has lost less.
+    pub last_entry: LogId,
+    /// Entries that it has not applied, and will.
+    pub pending: u64,
+    pub others: Vec<String>,
+    pub is_diverged: bool,
+    own: Member,
+    applied: Option<LogId>,
+    vote: Option<Vote>,
+}
+
+impl Database {
+    /// `None` if the node has never held any state.
+    pub fn survivor(&self) -> io::Result<Option<Survivor>> {
+        let view = self.view()?;
+        let (meta, logged) =
+            (view.meta()?, log::stored(self, 0..u64::MAX, IteratorMode::End).next().transpose()?);
+        let (Some(identity @ Identity { cluster: Some(cluster), .. }), Some(applied)) =
+            (self.identity()?, meta.last_log_id)
+        else {
+            return Ok(None);
+        };
+        let last_entry = logged.map_or(applied, |entry| entry.log_id.max(applied));
+        let (members, id) = (meta.last_membership, identity.node);
+        Ok(Some(Survivor {
+            cluster,
+            revision: view.counters()?.revision,
+            last_entry,
+            pending: last_entry.index - applied.index,
+            others: members
+                .nodes()
+                .filter(|(other, _)| **other != id)
+                .map(|(_, other)| other.name.clone())
+                .sorted()
+                .collect(),
+            is_diverged: view.standing()?.alarms.diverged.contains(&id.0),
+            own: members
+                .get_node(&id)
+                .cloned()
+                .unwrap_or(Member { name: identity.name.clone(), address: String::new() }),
+            applied: meta.last_log_id,
+            vote: self.log_record::<VoteRecord>(keys::VOTE)?.map(Vote::from),
+            identity,
+        }))
+    }
+
+    /// It is one write, and leaves the state alone: the next start elects the node and applies the rest.
+    pub fn recover(&self, survivor: Survivor, cluster: ClusterId, time_ms: u64) -> io::Result<()> {
+        let Survivor { identity, last_entry, own, .. } = survivor;
+        let last_term = survivor.vote.map_or(0, |vote| vote.leader_id.term).max(last_entry.leader_id.term);
+        let leader = LeaderId { term: last_term + 1, node_id: identity.node };
+
+        let membership =
+            Membership::new(vec![[identity.node].into()], BTreeMap::from([(identity.node, own)]));
+        let mut payloads = vec![EntryPayload::Membership(membership.map_err(io::Error::other)?)];
+        let commands = [
+            Command::RaiseVersion(CommandVersion::OPERATIONS),
+            Command::SetAlarms(Default::default()),
+            Command::BeginEpoch { time_ms },
+        ];
+        for (sequence, command) in (0..).zip(commands) {
+            let proposal = Proposal::new(Ticket { process: cluster.0, sequence }, &command);
+            payloads.push(EntryPayload::Normal(proposal.map_err(io::Error::other)?));
+        }
+        let indexes = last_entry.index + 1..;
+        let entries = indexes
+            .zip(payloads)
+            .map(|(index, payload)| Entry { log_id: LogId::new(leader, index), payload });
+
+        let (mut batch, family) = (WriteBatch::default(), self.log_family());
+        // After a snapshot the log may end before the state, and it must have no gap.
+        let edits = (survivor.applied == Some(last_entry))
+            .then_some(LogEdit::PurgeUpTo(last_entry))
+            .into_iter()
+            .chain([
+                LogEdit::TruncateFrom(last_entry.index + 1),
+                LogEdit::Append(entries.collect()),
+                LogEdit::SaveVote(Vote::new(leader.term, identity.node)),
+            ]);
+        edits.for_each(|edit| edit.add_to(&mut batch, self));
+        let former = [self.former_clusters()?, vec![survivor.cluster]].concat();
+        batch.put_cf(family, keys::FORMER_CLUSTERS, codec::encode(&former));
+        batch.put_cf(family, keys::IDENTITY, codec::encode(&Identity { cluster: Some(cluster), ..identity }));
+        batch.delete_cf(family, keys::OUSTING);
+        self.write(batch)?;
+        self.sync()
+    }
+}

@@ -1,0 +1,55 @@
+//! What the client commands show.
+
+use std::fmt;
+use std::io::Write;
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use itertools::Itertools;
+use tabwriter::TabWriter;
+
+/// Prints a line. A closed pipe does not stop the work.
+pub fn say(line: impl fmt::Display) {
+    writeln!(std::io::stdout(), "{}", printable(line)).ok();
+}
+
+/// Names and messages come from another server, and must not steer the terminal.
+pub fn printable(text: impl fmt::Display) -> String {
+    let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.to_string().chars().map(escape).collect()
+}
+
+/// The first row has the headings.
+pub fn say_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+    let mut table = TabWriter::new(std::io::stdout());
+    rows.into_iter()
+        .try_for_each(|row| writeln!(table, "{}", row.iter().map(printable).join("\t")))
+        .and_then(|()| table.flush())
+        .ok();
+}
+
+/// It is drawn on stderr, if that is a terminal. So are the next two.
+pub fn progress_bar(title: &'static str, length: usize, is_shown: bool) -> ProgressBar {
+    let bar = if is_shown { ProgressBar::new(length as u64) } else { ProgressBar::hidden() };
+    styled(bar, title, "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")
+}
+
+pub fn bytes_bar(title: &'static str, length: Option<u64>) -> ProgressBar {
+    match length {
+        Some(length) => {
+            styled(ProgressBar::new(length), title, "{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left")
+        }
+        None => styled(ProgressBar::no_length(), title, "{msg} {bytes}, {bytes_per_sec}"),
+    }
+}
+
+pub fn spinner(title: &'static str) -> ProgressBar {
+    let spinner = styled(ProgressBar::new_spinner(), title, "{spinner} {msg} ({elapsed})");
+    spinner.enable_steady_tick(Duration::from_millis(100));
+    spinner
+}
+
+fn styled(bar: ProgressBar, title: &'static str, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the templates are valid");
+    bar.with_style(style).with_message(title).with_finish(ProgressFinish::AndClear)
+}

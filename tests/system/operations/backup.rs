@@ -1,0 +1,149 @@
+//! Backups, and restoring them.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::Result;
+use harness::{Cluster, Node, Reply, md5};
+use itertools::Itertools;
+
+use super::traffic::Traffic;
+use super::{cli, contents};
+use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::call::call;
+use crate::{SHORT_LOG, kill_all_but_first, scaled, seeded, started};
+
+/// Configs of 1 MB that does not compress, so that a restore takes several entries.
+async fn add_bulk(node: &Node, configs: usize) -> Result<String> {
+    let content: String = (0..31_250).map(|count| md5(&count.to_string())).collect();
+    for config in 0..configs {
+        node.http().write(&format!("bulk-{config}"), &content).await?;
+    }
+    Ok(content)
+}
+
+async fn revision(cluster: &Cluster) -> Result<u64> {
+    Ok(cluster[0].http().cluster().await?["revision"].as_u64().unwrap())
+}
+
+#[tokio::test]
+async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Result<()> {
+    let source = guarded(1, &[]).await?;
+    contents::fill(&source[0].http()).await?;
+    let (file, expected) = (source.dir.path().join("a backup"), contents::all_of(&source[0].http()).await?);
+    cli(source.running(), "backup").arg(&file).fails("set RAFTCONF_PASSWORD").await?;
+    cli(source.running(), "backup")
+        .arg(&file)
+        .with_password(ADMIN_PASSWORD)
+        .says("2 configs with their history and 2 users")
+        .await?;
+    assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o600);
+
+    let mut target = started(3, &[SHORT_LOG, &["--admin-password", "another"]].concat()).await?;
+    let old_admin = target[0].http().logged_in("nacos", "another").await?;
+    call(&old_admin, "POST /v3/auth/user?username=old&password=p").bare().await?;
+    target.nodes.iter_mut().for_each(|node| node.token.clone_from(&old_admin.token));
+    target[2].kill();
+    target.leader().await?;
+    cli(target.running(), "restore --dry-run")
+        .arg(&file)
+        .with_password("another")
+        .says("Nothing was changed")
+        .await?;
+    cli(target.running(), "restore").arg(&file).with_password("another").says("its accounts replace").await?;
+
+    target.start().await?;
+    for node in &target.nodes {
+        assert_eq!(contents::all_of(&node.http().logged_in("nacos", ADMIN_PASSWORD).await?).await?, expected);
+        node.dumps("app", Some("a=1")).await?;
+    }
+    assert_eq!(old_admin.query("app").await?.status, 403);
+    cli(target.running(), "cluster verify").with_password(ADMIN_PASSWORD).says("All agree").await?;
+    cli(target.running(), "restore")
+        .arg(&file)
+        .with_password(ADMIN_PASSWORD)
+        .fails("holds configs or history")
+        .await?;
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_backup_under_load_is_of_one_moment_and_its_restore_is_pushed_in_a_new_epoch() -> Result<()> {
+    let (source, target) = tokio::try_join!(seeded(&[]), started(1, &[]))?;
+    let (bulk, file) = (scaled(3, 500), source.dir.path().join("backup"));
+    let content = add_bulk(&source[0], bulk).await?;
+    let mut traffic = Traffic::start(source.nodes.iter().map(Node::http).collect());
+    traffic.flows().await?;
+    let label = cli([&source[source.roles().await?[1]]], "backup").arg(&file).json().await?["backup"].take();
+    traffic.end(&source[0].http()).await?;
+
+    let mut listener = target[0].client().await?;
+    listener.listen(&[("app", "")]).await?.ok()?;
+    cli(target.running(), "restore").arg(&file).says("Done").await?;
+    assert_eq!(listener.notice().await?, "app");
+    assert_eq!(target[0].http().read(&format!("bulk-{}", bulk - 1)).await?, Some(content));
+    // Each write has made one config, and taken one revision.
+    let configs = target[0].http().any_metric(r#"nacos_monitor{module="config",name="configCount"}"#).await?;
+    assert!(label["configs"] == configs && label["revision"] == configs, "{configs} configs of {label}");
+    assert!(revision(&target).await? > revision(&source).await?);
+    println!(
+        "the nodes took {} MiB for {bulk} MB",
+        source.nodes.iter().chain(&target.nodes).map(|node| node.peak_mib().unwrap()).join(", ")
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flawed_file_is_refused_with_the_cause_and_leaves_nothing() -> Result<()> {
+    let (source, target) = tokio::try_join!(started(1, &[]), guarded(1, &[]))?;
+    add_bulk(&source[0], 3).await?;
+    let file = source.dir.path().join("backup");
+    cli(source.running(), "backup").arg(&file).says("Saved").await?;
+    let whole = fs::read(&file)?;
+    let flipped =
+        |at: usize| whole.iter().enumerate().map(|(place, byte)| byte ^ u8::from(place == at)).collect_vec();
+
+    for (flawed, cause) in [
+        (Vec::new(), "cut short"),
+        (whole[..whole.len() - 1].into(), "cut short"),
+        (whole[..whole.len() / 2].into(), "cut short"),
+        (flipped(whole.len() - 1000), "checksum is wrong"),
+        ([&whole[..], b"\n"].concat(), "bytes follow its end"),
+        ([b"raftconf backup 2", &whole[17..]].concat(), "a newer raftconf"),
+        (b"PK\x03\x04".into(), "no raftconf backup"),
+    ] {
+        fs::write(&file, &flawed)?;
+        cli(target.running(), "restore").arg(&file).with_password(ADMIN_PASSWORD).fails(cause).await?;
+        let reply = Reply::to(target[0].http().request("POST", "/api/v1/restore").body(flawed)).await?;
+        assert!(reply.status == 400 && reply.body.contains(cause), "{reply:?}");
+        assert_eq!(target[0].http().read("bulk-0").await?, None);
+    }
+
+    // A backup without accounts must not open the cluster to all.
+    Reply::to(target[0].http().request("POST", "/api/v1/restore").body(whole)).await?.ok()?;
+    assert!(target[0].http().read("bulk-0").await?.is_some());
+    assert_eq!(harness::Http::new(target[0].listen).query("bulk-0").await?.status, 403);
+    Ok(())
+}
+
+#[tokio::test]
+async fn history_alone_keeps_a_restore_out() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let file = cluster.dir.path().join("backup");
+    cli(cluster.running(), "backup").arg(&file).says("0 configs").await?;
+    cluster[0].http().write("app", "a=1").await?;
+    cluster[0].http().remove("app").await?;
+    cli(cluster.running(), "restore").arg(&file).fails("holds configs or history").await.map(drop)
+}
+
+#[tokio::test]
+async fn without_a_quorum_only_a_stale_backup_is_given_and_a_failure_keeps_the_old_file() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    kill_all_but_first(&mut cluster);
+    let dir = tempfile::tempdir()?;
+    let file = dir.path().join("backup");
+    fs::write(&file, "yesterday's")?;
+    cli(cluster.running(), "backup").arg(&file).fails("not in touch with a majority").await?;
+    assert_eq!((fs::read_to_string(&file)?.as_str(), fs::read_dir(&dir)?.count()), ("yesterday's", 1));
+    cli(cluster.running(), "backup --stale").arg(&file).says("perhaps not its latest").await.map(drop)
+}

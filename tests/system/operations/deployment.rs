@@ -1,0 +1,186 @@
+//! The files in `cluster/`, on a real Prometheus and a real HAProxy.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::try_join_all;
+use harness::{Cluster, Http, PythonSdk, Reply, eventually};
+use itertools::Itertools;
+use serde_json::Value;
+use tokio::process::Command;
+
+use super::traffic::Traffic;
+use crate::sdks::Sdk;
+use crate::{kill_all_but_first, seeded};
+
+fn shipped(file: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("cluster").join(file)
+}
+
+fn program(path: &str) -> Result<Command> {
+    let root = std::env::var_os("TEST_PROGRAMS")
+        .context("TEST_PROGRAMS names no folder with Prometheus and HAProxy; the scripts set it")?;
+    let mut command = Command::new(Path::new(&root).join(path));
+    command.kill_on_drop(true).stdout(Stdio::null()).stderr(Stdio::null());
+    Ok(command)
+}
+
+/// A copy of the file in the cluster's directory, with this cluster's addresses and the like.
+fn adapted(cluster: &Cluster, file: &str, changes: &[(String, String)]) -> Result<PathBuf> {
+    let mut text = fs::read_to_string(shipped(file))?;
+    for (old, new) in changes {
+        ensure!(text.contains(old), "{file} has no {old}");
+        text = text.replace(old, new);
+    }
+    let copy = cluster.dir.path().join(file.replace('/', "-"));
+    fs::write(&copy, text)?;
+    Ok(copy)
+}
+
+#[tokio::test]
+async fn promtool_passes_the_settings_and_each_alert_has_a_test_and_a_runbook() -> Result<()> {
+    for arguments in [["check", "config", "prometheus.yml"], ["test", "rules", "alerts.test.yml"]] {
+        let mut promtool = program("usr/bin/promtool")?;
+        let output = promtool
+            .current_dir(shipped("prometheus"))
+            .args(arguments)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .output()
+            .await?;
+        ensure!(output.status.success(), "{}", String::from_utf8([output.stdout, output.stderr].concat())?);
+    }
+    let [alerts, tests, runbooks] =
+        ["prometheus/alerts.yml", "prometheus/alerts.test.yml", "../docs/operations.md"]
+            .map(|file| fs::read_to_string(shipped(file)).unwrap());
+    let names = alerts.lines().filter_map(|line| line.trim().strip_prefix("- alert: ")).collect_vec();
+    assert!(!names.is_empty());
+    for name in names {
+        assert!(
+            tests.contains(&format!("alertname=\"{name}\"")) && runbooks.contains(&format!("`{name}`")),
+            "{name}"
+        );
+    }
+    Ok(())
+}
+
+async fn query(prometheus: &Http, expression: &str) -> Result<Vec<Value>> {
+    let reply = Reply::to(prometheus.request("GET", "/api/v1/query").query(&[("query", expression)])).await?;
+    Ok(serde_json::from_value(serde_json::from_str::<Value>(&reply.ok()?)?["data"]["result"].take())?)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() -> Result<()> {
+    let cluster = seeded(&[]).await?;
+    let mut changes = cluster
+        .nodes
+        .iter()
+        .map(|node| (format!("{}:8848", node.name), node.listen.to_string()))
+        .collect_vec();
+    changes.extend([
+        ("15s".into(), "1s".into()),
+        ("alerts.yml".into(), shipped("prometheus/alerts.yml").display().to_string()),
+    ]);
+    let (settings, address) =
+        (adapted(&cluster, "prometheus/prometheus.yml", &changes)?, cluster.subnet.http(9));
+    let mut command = program("usr/bin/prometheus")?;
+    command
+        .current_dir(cluster.dir.path())
+        .arg("--config.file")
+        .arg(settings)
+        .arg(format!("--web.listen-address={address}"));
+    let (_running, prometheus) = (command.spawn()?, Http::new(address));
+
+    let dashboard: Value = serde_json::from_slice(&fs::read(shipped("grafana/dashboards/raftconf.json"))?)?;
+    let targets = dashboard["panels"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|panel| panel["targets"].as_array())
+        .flatten();
+    let panels = targets.map(|target| {
+        target["expr"].as_str().unwrap().replace("$__rate_interval", "1m").replace("$instance", ".+")
+    });
+    let alerts = fs::read_to_string(shipped("prometheus/alerts.yml"))?;
+    let words = alerts.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    let alerted =
+        words.filter(|word| word.starts_with("raftconf_") || word.starts_with("process_")).map(String::from);
+    let expressions = panels.chain(alerted).collect_vec();
+    assert!(expressions.len() > 40);
+
+    let (traffic, mut client) = (Traffic::start(vec![cluster[0].http()]), cluster[1].client().await?);
+    client.listen(&[("pushed", "")]).await?.ok()?;
+    for (round, expression) in expressions.iter().enumerate() {
+        let mut tries = 0;
+        eventually(expression, async || {
+            tries += 1;
+            client.publish("pushed", &format!("{round} {tries}")).await?.ok()?;
+            client.notice().await?;
+            client.query("pushed").await?.ok()?;
+            let series = query(&prometheus, expression).await?;
+            ensure!(series.iter().any(|one| one["value"][1] != "NaN"), "it gives {series:?}");
+            Ok(())
+        })
+        .await?;
+    }
+    eventually("all nodes to be scraped", async || {
+        (query(&prometheus, "up == 1").await?.len() == 3).then_some(()).context("some are not")
+    })
+    .await?;
+    traffic.end(&cluster[0].http()).await
+}
+
+#[tokio::test]
+async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_quorum_does() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let front = cluster.subnet.http(9);
+    let mut changes = (1..=3)
+        .map(|host| (format!(" 10.0.0.{host}:"), format!(" {}:", cluster.subnet.http(host).ip())))
+        .collect_vec();
+    changes.extend([
+        ("bind :".into(), format!("bind {}:", front.ip())),
+        (":8848".into(), ":HTTP".into()),
+        ("port 8848".into(), "port HTTP".into()),
+        (":9848".into(), format!(":{}", front.port() + 1000)),
+        (":HTTP".into(), format!(":{}", front.port())),
+        ("port HTTP".into(), format!("port {}", front.port())),
+        // It would ask for more open files than a test may have.
+        ("maxconn 100000".into(), "maxconn 100".into()),
+    ]);
+    let _running = program("usr/sbin/haproxy")?
+        .arg("-db")
+        .arg("-f")
+        .arg(adapted(&cluster, "haproxy.cfg", &changes)?)
+        .spawn()?;
+    let http = Http::new(front);
+    eventually("the proxy", async || http.read("app").await).await?;
+
+    let mut sdk = PythonSdk::listening_at(&[front]).await?;
+    assert!(sdk.set("a=2").await?);
+    sdk.hears("a=2").await?;
+    let chosen = try_join_all(cluster.running().map(async |node| node.http().metric("listens").await))
+        .await?
+        .into_iter()
+        .position(|listens| listens > 0.0)
+        .context("no node has the listen")?;
+    cluster[chosen].kill();
+    cluster[cluster.leader().await?].http().write("app", "a=3").await?;
+    sdk.hears("a=3").await?;
+
+    cluster.start().await?;
+    kill_all_but_first(&mut cluster);
+    cluster[0].logs("serving stale copies").await?;
+    // After so many, the proxy counts no node as ready.
+    let stale = cluster[0].http();
+    let series = r#"http_server_requests_seconds_count{exception="None",method="GET",outcome="SERVER_ERROR",status="503",uri="/readyz"}"#;
+    let failed_before = stale.any_metric(series).await.unwrap_or(0.0);
+    eventually("failed checks", async || {
+        (stale.any_metric(series).await? >= failed_before + 6.0).then_some(()).context("too few")
+    })
+    .await?;
+    let reply = Http::new(front).query("app").await?;
+    assert!(reply.is_stale() && reply.body == "a=3");
+    Ok(())
+}

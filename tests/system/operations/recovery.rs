@@ -1,0 +1,79 @@
+//! Recovery after a majority is lost for good.
+
+use anyhow::Result;
+use harness::Node;
+
+use super::{Cli, add, cli, knows_members};
+use crate::{SHORT_LOG, outrun_the_log, seeded};
+
+fn recover(node: &Node, flags: &str) -> Cli {
+    cli([], &format!("cluster recover {flags}--data-dir")).arg(&node.data_dir)
+}
+
+#[tokio::test]
+async fn a_survivor_founds_a_new_cluster_and_shuts_the_old_members_out() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    recover(&cluster[1], "--accept-loss ").fails("another raftconf process is using it").await?;
+    cluster[1].kill();
+    cluster[cluster.leader().await?].http().write("lost", "x").await?;
+    let old = cluster[0].http().cluster().await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+
+    let warning = recover(&cluster[1], "").fails("--accept-loss").await?;
+    assert!(
+        warning.contains("writes that never reached n2 are lost") && warning.contains("shut out: n1, n3."),
+        "{warning}"
+    );
+    assert_eq!(recover(&cluster[1], "").json().await?["old_cluster"], old["id"]);
+    recover(&cluster[1], "--accept-loss ").says("Done").await?;
+    cluster[1].start()?;
+    cluster[1].ready().await?;
+    let (http, new) = (cluster[1].http(), cluster[1].http().cluster().await?);
+    assert_eq!((http.read("app").await?.as_deref(), http.read("lost").await?), (Some("a=1"), None));
+    assert!(new["id"] != old["id"] && new["revision"].as_u64() > old["revision"].as_u64());
+    http.write("app", "a=2").await?;
+
+    // Together they would be a majority of the old cluster. They remember it with the survivor down.
+    for _ in 0..2 {
+        for old in [0, 2] {
+            assert!(cluster[old].start_and_fail().await?.contains("shut this one out"));
+        }
+        cluster[1].kill();
+    }
+    cluster[1].start()?;
+    cluster[1].ready().await?;
+    for old in [0, 2] {
+        cluster[old].wipe()?;
+        cluster[old].start()?;
+        add(&cluster, old, true).await?;
+    }
+    knows_members(&cluster[0], "n1 n2 n3").await?;
+    cluster[1].kill();
+    assert_eq!(cluster[cluster.leader().await?].http().read("app").await?.as_deref(), Some("a=2"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_survivor_that_was_built_from_a_snapshot_recovers_too_and_an_empty_one_does_not() -> Result<()> {
+    let mut cluster = seeded(SHORT_LOG).await?;
+    cluster[2].kill();
+    outrun_the_log(&cluster[cluster.leader().await?]).await?;
+    cluster.start().await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+
+    cluster[0].wipe()?;
+    recover(&cluster[0], "--accept-loss ").fails("no node's data directory").await?;
+    cluster[0].start()?;
+    cluster[0].runs().await?;
+    cluster[0].kill();
+    recover(&cluster[0], "--accept-loss ").fails("never held").await?;
+
+    // Doing it twice does no harm.
+    for _ in 0..2 {
+        recover(&cluster[2], "--accept-loss ").says("Done").await?;
+    }
+    cluster[2].start()?;
+    cluster[2].ready().await?;
+    assert_eq!(cluster[2].http().read("filler").await?.as_deref(), Some("49"));
+    cluster[2].http().write("app", "a=2").await
+}

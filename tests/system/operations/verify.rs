@@ -1,0 +1,89 @@
+//! Replicas and dumps that are altered on purpose.
+
+use std::fs;
+
+use anyhow::{Context, Result};
+use harness::Cluster;
+use rocksdb::{DB, IteratorMode, Options};
+use serde_json::json;
+
+use super::{cli, knows_members, refuses_all};
+use crate::call::column;
+use crate::seeded;
+
+/// Stops the node, and changes the content of `app` in RocksDB, with checksums that are right.
+async fn alter(cluster: &mut Cluster, node: usize) -> Result<()> {
+    cluster[node].stop().await?;
+    let rocks = DB::open_cf(&Options::default(), cluster[node].data_dir.join("db"), ["log", "state"])?;
+    let state = rocks.cf_handle("state").context("there is no state")?;
+    let mut records = rocks.iterator_cf(state, IteratorMode::Start).flatten();
+    let (key, value) = records.find(|(_, value)| value.ends_with(b"a=1")).context("there is no content")?;
+    Ok(rocks.put_cf(state, key, [&value[..value.len() - 1], b"7"].concat())?)
+}
+
+#[tokio::test]
+async fn an_altered_leader_is_caught_steps_down_serves_no_one_and_is_rebuilt() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cli(cluster.running(), "cluster verify").says("All agree at revision 1").await?;
+    alter(&mut cluster, 1).await?;
+    cluster.start().await?;
+    cli(cluster.running(), "cluster transfer n2").says("").await?;
+    assert_eq!(cluster[1].http().read("app").await?.as_deref(), Some("a=7"));
+    let mut client = cluster[1].client().await?;
+
+    cli([&cluster[1]], "cluster verify").fails("n2 differs and serves no one").await?;
+    assert_eq!(cluster[1].http().query("app").await?.status, 503);
+    assert!(client.stream.ending().await?.message().contains("differs"));
+    cluster[1].logs("handed leadership").await?;
+    cluster[0].http().write("other", "x").await?;
+    cli(cluster.running(), "cluster transfer n2").fails("rebuild it first").await?;
+    assert_eq!(
+        column(&cli(cluster.running(), "cluster status").json().await?["members"], "state")[1],
+        "diverged"
+    );
+
+    cluster[1].kill();
+    cluster[1].start()?;
+    refuses_all(&cluster[1], "must be rebuilt").await?;
+    assert_eq!(cluster[1].http().metric("diverged").await?, 1.0);
+    cluster[1].wipe()?;
+    cluster.start().await?;
+    assert_eq!(cluster[1].http().read("app").await?.as_deref(), Some("a=1"));
+    knows_members(&cluster[0], "n1 n2 n3").await?;
+    cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
+}
+
+#[tokio::test]
+async fn the_periodic_comparison_blames_no_one_until_a_majority_agrees() -> Result<()> {
+    let mut cluster = seeded(&["--verify-every", "1s"]).await?;
+    cluster[2].http().metric_becomes("command_version", |version| version > 1.0).await?;
+    cluster[2].kill();
+    alter(&mut cluster, 1).await?;
+    cluster[1].start()?;
+    cluster[0].http().metric_becomes("divergence_undecided", |undecided| undecided == 1.0).await?;
+    let found = cli(cluster.running(), "cluster verify").json().await?;
+    assert_eq!(
+        (&found["ok"], column(&found["members"], "verdict")),
+        (&json!(false), json!(["undecided", "undecided", "silent"]))
+    );
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
+
+    cluster[2].start()?;
+    refuses_all(&cluster[1], "must be rebuilt").await?;
+    cluster[0].http().metric_becomes("divergence_undecided", |undecided| undecided == 0.0).await
+}
+
+#[tokio::test]
+async fn wrong_missing_and_stray_files_are_counted_and_mended() -> Result<()> {
+    let cluster = seeded(&[]).await?;
+    fs::write(cluster[0].dump_file("app"), "a=7")?;
+    fs::write(cluster[0].dump_file("stray"), "")?;
+    fs::remove_file(cluster[2].dump_file("app"))?;
+    let found = cli(cluster.running(), "cluster verify").json().await?;
+    assert_eq!((&found["ok"], column(&found["members"], "dump_faults")), (&json!(false), json!([2, 0, 1])));
+    for node in &cluster.nodes {
+        node.dumps("app", Some("a=1")).await?;
+        node.dumps("stray", None).await?;
+    }
+    cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
+}
