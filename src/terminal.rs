@@ -19,6 +19,10 @@ pub fn printable(text: impl fmt::Display) -> String {
     text.to_string().chars().map(escape).collect()
 }
 
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// The first row has the headings.
 pub fn say_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
     let mut table = TabWriter::new(std::io::stdout());

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -16,8 +16,8 @@ use tokio_util::io::ReaderStream;
 use super::client::{CALL_TIMEOUT, Repeat, describe};
 use super::{Client, Output};
 use crate::api::shapes::{Label, Restored};
-use crate::storage::BackupReader;
-use crate::terminal::{bytes_bar, say};
+use crate::storage::{BackupReader, Source};
+use crate::terminal::{bytes_bar, counted, say};
 
 const PIECE_BYTES: usize = 256 << 10;
 
@@ -30,7 +30,7 @@ struct Saved {
 /// `path` is replaced only by a whole backup.
 pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -> Result<()> {
     let cannot_write = || format!("cannot write {}", path.display());
-    let (mut draft, dir) = block_in_place(|| draft_beside(path)).with_context(cannot_write)?;
+    let (mut draft, target, dir) = block_in_place(|| draft_beside(path)).with_context(cannot_write)?;
     let begun = timeout(
         4 * CALL_TIMEOUT,
         client.send(Method::GET, "/backup", Repeat::Safe, |request| request.query(&[("stale", stale)])),
@@ -54,7 +54,7 @@ pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -
     let saved = Saved { backup: reader.finish().context(broke_off)?, bytes: bar.position() };
     block_in_place(|| {
         draft.as_file().sync_all()?;
-        draft.persist(path)?;
+        draft.persist(target)?;
         dir.sync_all()
     })
     .with_context(cannot_write)?;
@@ -69,13 +69,14 @@ pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -
     })
 }
 
-/// A file that only its owner can read, and its directory.
-fn draft_beside(path: &Path) -> Result<(NamedTempFile, File)> {
-    // The rename would replace a device or a pipe.
+/// A file that only its owner can read, the path that it is to replace, and its directory.
+fn draft_beside(path: &Path) -> Result<(NamedTempFile, PathBuf, File)> {
+    // The rename would replace a device, a pipe or a link.
     ensure!(path != Path::new("-") && (!path.exists() || path.is_file()), "it is no file; name one");
-    let dir = std::path::absolute(path)?.with_file_name("");
+    let target = if path.is_symlink() { path.canonicalize() } else { std::path::absolute(path) }?;
+    let dir = target.with_file_name("");
     let opened = File::open(&dir)?;
-    Ok((tempfile::Builder::new().prefix(".raftconf-backup-").tempfile_in(dir)?, opened))
+    Ok((tempfile::Builder::new().prefix(".raftconf-backup-").tempfile_in(dir)?, target, opened))
 }
 
 pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool) -> Result<()> {
@@ -83,11 +84,12 @@ pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool
         block_in_place(|| check(path)).with_context(|| format!("cannot restore {}", path.display()))?;
     client
         .json::<Restored>(Method::POST, "/restore?dry_run=true", Repeat::Safe, |request| {
-            request.timeout(CALL_TIMEOUT)
+            request.query(&[("bytes", bytes)]).timeout(CALL_TIMEOUT)
         })
         .await?;
     let verb = if dry_run { "Would" } else { "Will" };
     output.tell(format_args!("{verb} restore {}", summary(&label)));
+    output.tell("Note: its namespaces and quotas replace the cluster's");
     output.tell(match label.users {
         0 => "Note: it has no accounts, so the cluster keeps its own",
         _ => "Note: its accounts replace the cluster's, so afterwards its passwords count",
@@ -127,9 +129,14 @@ fn check(path: &Path) -> Result<(Label, u64)> {
 }
 
 fn summary(Label { source, revision, configs, users, .. }: &Label) -> String {
-    let stale = if source.stale { ", perhaps not its latest" } else { "" };
+    let doubt = match source {
+        Source { diverged: true, node, .. } => format!(", from {node}, which DIFFERED from the majority"),
+        Source { stale: true, .. } => ", perhaps not its latest".into(),
+        _ => String::new(),
+    };
+    let (configs, users) = (counted(*configs, "config"), counted(*users, "user"));
     format!(
-        "{configs} configs with their history and {users} users, as cluster {} held them at revision {revision} on {}{stale}",
+        "{configs} with history and {users}, as cluster {} held them at revision {revision} on {}{doubt}",
         source.cluster, source.time
     )
 }

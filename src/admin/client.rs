@@ -91,6 +91,7 @@ impl Client {
     ) -> Result<Response> {
         let Connection { servers, user, password, .. } = &self.connection;
         let (first, mut causes) = (self.node.load(Ordering::Relaxed), Vec::new());
+        let mut is_any_there = false;
         for node in first..first + servers.len() {
             let server = servers.nth(node).trim_end_matches("/nacos");
             let request = fill(self.http.request(method.clone(), format!("{server}/api/v1{path}")));
@@ -102,6 +103,7 @@ impl Client {
                     return Ok(response);
                 }
                 Ok(response) if response.status() == StatusCode::SERVICE_UNAVAILABLE => {
+                    is_any_there = true;
                     self.cause_of(response).await
                 }
                 Ok(response) => bail!("{}", self.cause_of(response).await),
@@ -115,7 +117,8 @@ impl Client {
             };
             causes.push(format!("{server}: {cause}"));
         }
-        bail!("no node could serve the call; check --server or RAFTCONF_SERVER\n  {}", causes.join("\n  "))
+        let advice = if is_any_there { "" } else { "; check --server or RAFTCONF_SERVER" };
+        bail!("no node could serve the call{advice}\n  {}", causes.join("\n  "))
     }
 
     async fn cause_of(&self, response: Response) -> String {

@@ -31,6 +31,12 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     let survivor = database
         .survivor()?
         .context("this node has never held its cluster's data; choose one that has, or restore a backup")?;
+    // Once it ran, the members would take themselves for superseded.
+    ensure!(
+        !survivor.was_removed,
+        "this node was removed, and its cluster may be well; recover a member, or, if all are lost, \
+         start this node, run: raftconf backup --stale, and restore that into a new cluster"
+    );
     explain(output, &survivor);
 
     let mut recovery = Recovery {
@@ -50,7 +56,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     output.end(&recovery, |recovery| {
         if let Recovery { node, new_cluster: Some(cluster), .. } = recovery {
             say(format_args!("Done: {node} is the only member of the new cluster {cluster}. Start it as before."));
-            say("Then start others on empty directories, and take each in with: raftconf cluster add --promote");
+            say("Then start others on empty directories, with it in their --peers, and take each in with: raftconf cluster add --promote");
         }
     })?;
     ensure!(accepts_loss, "nothing was changed; to go ahead, run this again with --accept-loss");
@@ -59,7 +65,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
 
 fn explain(
     output: Output,
-    Survivor { identity, cluster, revision, last_entry, pending, others, is_diverged, .. }: &Survivor,
+    Survivor { identity, cluster, revision, last_entry, pending, others, is_diverged, superseded_by, .. }: &Survivor,
 ) {
     let (name, term, index) = (&identity.name, last_entry.leader_id.term, last_entry.index);
     output.tell(format_args!(
@@ -73,12 +79,17 @@ fn explain(
         "- Acknowledged writes that never reached {name} are lost, and no one can tell how many there are."
     ));
     if *pending > 0 {
-        output.tell(format_args!("- The last {pending} entries of its log take effect, though they may never have been acknowledged."));
+        output.tell(format_args!("- The end of its log takes effect, though it may never have been acknowledged (entries: {pending})."));
     }
     if !others.is_empty() {
         output.tell(format_args!(
             "- The other members are shut out: {}. Keep them stopped until {name} runs again.",
             others.join(", ")
+        ));
+    }
+    if let Some(other) = superseded_by {
+        output.tell(format_args!(
+            "- An earlier recovery has made the cluster {other}. That is not shut out, so stop its nodes yourself."
         ));
     }
     if *is_diverged {

@@ -18,6 +18,9 @@ pub async fn status(client: &Client, output: Output) -> Result<()> {
         let Some(id) = &cluster.id else {
             return say(format_args!("{} is in no cluster yet", cluster.node));
         };
+        if !cluster.is_member {
+            return say(format_args!("{} is no member of cluster {id}: it was removed, or is yet to be added. Ask a member", cluster.node));
+        }
         say(format_args!("Cluster {id}, as {} sees it, at command version {}", cluster.node, cluster.command_version));
         let headings = ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
         say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
@@ -56,19 +59,18 @@ pub async fn verify(client: &Client, output: Output) -> Result<()> {
         client.json(Method::POST, "/cluster/verify", Repeat::Safe, |request| request).await?;
     drop(waiting);
     output.end(&found, |found| {
-        let row = |Finding { name, verdict, hash, dump_faults }: &Finding| {
-            let dump = dump_faults.map(|faults| {
-                if faults == 0 { "matches".into() } else { format!("{faults} wrong, now mended") }
-            });
+        let row = |Finding { name, verdict, hash, dump_faults, content_faults }: &Finding| {
+            let tally = |faults: u64| if faults == 0 { "matches".into() } else { format!("{faults} wrong") };
             [
                 name.clone(),
                 verdict.clone(),
                 or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
-                or_dash(dump),
+                or_dash(content_faults.map(tally)),
+                or_dash(dump_faults.map(tally)),
             ]
         };
         say_table(
-            [["NAME", "STATE", "HASH", "DUMP"].map(String::from)]
+            [["NAME", "STATE", "HASH", "CONTENT", "DUMP"].map(String::from)]
                 .into_iter()
                 .chain(found.members.iter().map(row)),
         );
@@ -80,11 +82,14 @@ pub async fn verify(client: &Client, output: Output) -> Result<()> {
     Ok(())
 }
 
-fn advice(Finding { name, verdict, dump_faults, .. }: &Finding) -> Option<String> {
+fn advice(Finding { name, verdict, dump_faults, content_faults, .. }: &Finding) -> Option<String> {
     match verdict.as_str() {
-        "agrees" => dump_faults
-            .filter(|faults| *faults > 0)
-            .map(|_| format!("the dump of {name} was wrong, so find out what writes to it")),
+        "agrees" | "undecided" if *content_faults > Some(0) => Some(format!(
+            "{name} holds content that does not have its md5, so rebuild it, or publish again the configs that its log names"
+        )),
+        "agrees" => dump_faults.filter(|faults| *faults > 0).map(|_| {
+            format!("the dump of {name} was wrong and is being mended, so find out what writes to it")
+        }),
         "differs" => Some(format!("{name} differs and serves no one, so start it on an empty directory")),
         "silent" => Some(format!("{name} gave no hash, so bring it back and verify again")),
         _ => Some(format!("no majority confirms the state of {name}")),

@@ -26,6 +26,9 @@ pub struct Backup {
 pub struct Restore {
     #[serde(default)]
     dry_run: bool,
+    /// The size of the file, for a dry run.
+    #[serde(default)]
+    bytes: u64,
 }
 
 pub async fn backup(call: Call<Backup>) -> Result<impl IntoResponse, Problem> {
@@ -44,7 +47,7 @@ pub async fn restore(
 ) -> Result<Json<shapes::Restored>, Problem> {
     let mut body = scopeguard::guard(body, discard);
     if call.parameters.dry_run {
-        call.service.check_restore(&call.caller).await?;
+        call.service.check_restore(&call.caller, call.parameters.bytes).await?;
         return Ok(Json(shapes::Restored { dry_run: true, ..Default::default() }));
     }
     let file = stream::unfold(&mut *body, move |body| async move {

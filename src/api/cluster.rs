@@ -72,17 +72,23 @@ pub async fn transfer(call: Call<Named<Option<String>>>) -> Answer<shapes::Plan>
 
 pub async fn verify(call: Call<Nothing>) -> Answer<shapes::Verification> {
     let Verification { revision, members } = call.service.verify(&call.caller).await?;
-    let ok =
-        members.iter().all(|finding| finding.verdict == Verdict::Agrees && finding.dump_faults == Some(0));
-    let members = members.into_iter().map(|Finding { name, verdict, hash, dump_faults, .. }| {
-        let verdict = match verdict {
-            Verdict::Agrees => "agrees",
-            Verdict::Differs => "differs",
-            Verdict::Undecided => "undecided",
-            Verdict::Silent => "silent",
-        };
-        shapes::Finding { name, verdict: verdict.into(), hash: hash.map(hex::encode), dump_faults }
-    });
+    let ok = members.iter().all(Finding::is_clean);
+    let members =
+        members.into_iter().map(|Finding { name, verdict, hash, dump_faults, content_faults, .. }| {
+            let verdict = match verdict {
+                Verdict::Agrees => "agrees",
+                Verdict::Differs => "differs",
+                Verdict::Undecided => "undecided",
+                Verdict::Silent => "silent",
+            };
+            shapes::Finding {
+                name,
+                verdict: verdict.into(),
+                hash: hash.map(hex::encode),
+                dump_faults,
+                content_faults,
+            }
+        });
     Ok(Json(shapes::Verification { ok, revision: revision.0, members: members.collect() }))
 }
 
@@ -96,6 +102,7 @@ fn cluster<M>(status: &ClusterStatus, show: impl Fn(&MemberStatus) -> M) -> Clus
     Cluster {
         id: status.cluster.map(|id| id.to_string()),
         node: status.node.clone(),
+        is_member: status.is_member,
         leader: status.leader.clone(),
         revision: status.revision.0,
         command_version: status.commands.0,

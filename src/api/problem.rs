@@ -46,7 +46,9 @@ impl From<OperationError> for Problem {
             OperationError::Service(error) => return error.into(),
             OperationError::Flaw(_) => StatusCode::BAD_REQUEST,
             OperationError::Objection(Objection::NoSuchMember { .. }) => StatusCode::NOT_FOUND,
-            OperationError::Objection(Objection::Refused(_)) => StatusCode::CONFLICT,
+            OperationError::Objection(Objection::Refused(_)) | OperationError::NoRoom { .. } => {
+                StatusCode::CONFLICT
+            }
             OperationError::Objection(Objection::Unsettled) | OperationError::Busy(_) => {
                 StatusCode::SERVICE_UNAVAILABLE
             }

@@ -13,6 +13,8 @@ pub struct Failure {
 pub struct Cluster<M> {
     pub id: Option<String>,
     pub node: String,
+    /// If it is none, the rest is what it last knew.
+    pub is_member: bool,
     pub leader: Option<String>,
     pub revision: u64,
     pub command_version: u32,
@@ -55,7 +57,7 @@ pub struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub struct Verification {
-    /// Whether all members agree, and had a dump that matched.
+    /// Whether all members agree, and had content and a dump that matched the md5s.
     pub ok: bool,
     pub revision: u64,
     pub members: Vec<Finding>,
@@ -67,6 +69,7 @@ pub struct Finding {
     pub verdict: String,
     pub hash: Option<String>,
     pub dump_faults: Option<u64>,
+    pub content_faults: Option<u64>,
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -52,7 +52,7 @@ impl Consensus {
         ensure!(
             company().next().is_some() || foreign.len() * 2 <= local.peers.iter().count(),
             "this data directory belongs to cluster {ours}, but most of --peers belong to cluster {}; \
-             correct --peers or --data-dir, or start on an empty directory to join them",
+             correct --peers or --data-dir, or, if they hold the data that you want, start on an empty directory",
             foreign[0]
         );
         Ok(())
@@ -69,11 +69,12 @@ impl Consensus {
         Ok(survey.nodes().map(|(_, node)| node.vitals.commands).chain([self.local.commands]).min())
     }
 
-    /// The first name founds the cluster, and only when every peer answers that it is new. So nodes
-    /// that lost their data never start a second history behind the back of one that kept it.
+    /// The first name founds the cluster, and only when every peer answers that it is new and no cluster
+    /// calls. So nodes that lost their data start no second history behind the back of one that kept it.
     fn founding_members(&self, survey: &Survey) -> Option<BTreeMap<NodeId, Member>> {
         let local = &self.local;
-        if local.peers.iter().next().is_some_and(|(first, _)| first != local.name) {
+        let first = local.peers.iter().next();
+        if first.is_some_and(|(first, _)| first != local.name || !self.greetings.is_quiet()) {
             return None;
         }
         let others = survey.places().map(|place| {

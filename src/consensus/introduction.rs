@@ -24,6 +24,8 @@ pub struct Vitals {
     pub clients: Clients,
     pub serves_fresh: bool,
     pub is_short_of_space: bool,
+    /// Free disk space above its reserve.
+    pub spare_bytes: u64,
 }
 
 impl Consensus {
@@ -40,6 +42,7 @@ impl Consensus {
             clients: self.listeners.clients(),
             serves_fresh: *self.contact().borrow() == Contact::Held && self.exclusion().is_none(),
             is_short_of_space: local.space.is_low(),
+            spare_bytes: local.space.spare_bytes(),
         }
     }
 
@@ -53,6 +56,7 @@ impl Consensus {
             cluster: local.cluster().map(|cluster| cluster.0),
             peer_names: local.peers.names(),
             short_of_space: vitals.is_short_of_space,
+            spare_bytes: vitals.spare_bytes,
             client_address: local.client_address.to_string(),
             release: vitals.release,
             command_version: vitals.commands.0,
@@ -83,6 +87,7 @@ impl From<&pb::Introduction> for Vitals {
             clients: Clients { streams: said.streams, polls: said.polls },
             serves_fresh: said.serves_fresh,
             is_short_of_space: said.short_of_space,
+            spare_bytes: said.spare_bytes,
         }
     }
 }

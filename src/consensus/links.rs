@@ -62,7 +62,8 @@ impl Links {
     /// Asks whoever is at `address` who they are.
     pub async fn hello(&self, address: &str) -> Result<pb::Introduction, Status> {
         let mut client = self.client(address, Lane::Control)?;
-        let reply = tokio::time::timeout(HELLO_TIMEOUT, client.hello(pb::Empty {})).await;
+        let greeting = pb::Greeting { cluster: self.local.cluster().map(|cluster| cluster.0) };
+        let reply = tokio::time::timeout(HELLO_TIMEOUT, client.hello(greeting)).await;
         Ok(reply.map_err(|_| Status::deadline_exceeded("no answer"))??.into_inner())
     }
 

@@ -14,6 +14,7 @@ use super::plan::{MemberChange, Move, Objection, Plan, Planned, Planner};
 use super::survey::Sighting;
 use super::wire::pb;
 use super::{Consensus, handover};
+use crate::domain::Standing;
 use crate::storage::{self, Member};
 
 /// For a leader to be there, and for an earlier change to end.
@@ -140,7 +141,7 @@ impl Consensus {
         if !self.membership().nodes().any(|(_, member)| member.address == *address) {
             self.links.forget(address);
         }
-        let in_use = local.progress.standing().commands;
+        let Standing { commands: in_use, alarms } = local.progress.standing().clone();
         let trouble = match sighting {
             Sighting::Silent => {
                 "does not answer the leader; start it with the members in its --peers, and give its peer port"
@@ -150,6 +151,9 @@ impl Consensus {
             Sighting::Node(node) if node.is_foreign(local) => {
                 "belongs to another cluster; start it on an empty directory, with the members in its --peers"
                     .into()
+            }
+            Sighting::Node(node) if alarms.diverged.contains(&node.id.0) => {
+                "was found to differ from the others; start it on an empty directory".into()
             }
             Sighting::Node(node) if node.vitals.commands < in_use => {
                 format!("does not know command version {in_use}; run a newer release there")

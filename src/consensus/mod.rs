@@ -4,6 +4,7 @@ mod barrier;
 mod checkpoints;
 mod directory;
 mod forming;
+mod greetings;
 mod handover;
 mod inquiry;
 mod introduction;
@@ -45,6 +46,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::barrier::Barrier;
 pub use self::barrier::Contact;
+use self::greetings::Greetings;
 pub use self::inquiry::ClusterListens;
 pub use self::introduction::{RELEASE, Vitals};
 use self::links::Links;
@@ -95,6 +97,7 @@ pub struct Consensus {
     barrier: Arc<Barrier>,
     proposer: Proposer,
     links: Links,
+    greetings: Greetings,
     snapshots: SnapshotReceiver,
     listeners: Arc<dyn ListenerSource>,
     dump: Arc<dyn DumpMender>,
@@ -122,6 +125,7 @@ impl Consensus {
             barrier: barrier.clone(),
             proposer: Proposer::new(raft.clone(), links.clone(), progress.clone(), barrier.contact()),
             links: links.clone(),
+            greetings: Greetings::new(),
             snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
             listeners,
             dump,
@@ -157,7 +161,7 @@ impl Consensus {
     ) -> Result<Outcome, WriteFailure> {
         if let Some(exclusion) = self.exclusion() {
             return Err(WriteFailure::Excluded(exclusion));
-        } else if !self.local.space.takes_writes() {
+        } else if !self.local.space.takes_writes() && !command.frees_space() {
             return Err(WriteFailure::DiskLow);
         }
         self.require_commands(command.version(), since).await?;

@@ -120,7 +120,7 @@ impl Planner<'_> {
             || (left.spare() == Some(0) && !left.down.is_empty() && self.counts(member))
         {
             return refuse(format!(
-                "with {} down or behind, removing {name} would endanger the quorum; bring back or remove what is down first",
+                "with {} down or unfit, removing {name} would endanger the quorum; look at the status, and mend or remove that first",
                 left.down.join(" and ")
             ));
         }
@@ -170,9 +170,11 @@ impl Planner<'_> {
         refuse(format!("{} cannot {task}, as it {trouble}; {remedy} first", member.name))
     }
 
-    /// Whether a commit can rely on it.
+    /// Whether commits can rely on it. One that has diverged still votes, but is about to be emptied.
     fn counts(&self, member: &MemberStatus) -> bool {
-        member.id == self.leader || self.status.lag(member).is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES)
+        let keeps_up =
+            member.id == self.leader || self.status.lag(member).is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES);
+        keeps_up && member.is_fit()
     }
 
     fn voters(&self) -> impl Iterator<Item = &MemberStatus> {
@@ -225,7 +227,8 @@ mod tests {
     use super::*;
     use crate::consensus::Vitals;
 
-    /// One letter a member: an `u`p, `d`own or `b`ehind voter, or in capitals a member without a vote.
+    /// One letter a member: a voter that is `u`p, `d`own, `b`ehind, `s`hort of space or `w`rong, or in
+    /// capitals a member without a vote.
     fn cluster(letters: &str) -> ClusterStatus {
         let members = (1..).zip(letters.chars()).map(|(id, letter)| {
             let entries_applied = if letter.eq_ignore_ascii_case(&'b') { 1 } else { 5000 };
@@ -233,7 +236,13 @@ mod tests {
                 id: NodeId(id),
                 name: format!("n{id}"),
                 voter: letter.is_lowercase(),
-                vitals: Some(Vitals { entries_applied, serves_fresh: true, ..Vitals::default() }),
+                is_diverged: letter == 'w',
+                vitals: Some(Vitals {
+                    entries_applied,
+                    serves_fresh: true,
+                    is_short_of_space: letter == 's',
+                    ..Vitals::default()
+                }),
                 answers: !letter.eq_ignore_ascii_case(&'d'),
                 ..MemberStatus::default()
             }
@@ -243,6 +252,7 @@ mod tests {
             cluster: None,
             node: "n1".into(),
             leader: None,
+            is_member: true,
             members: members.collect(),
             revision,
             commands,
@@ -260,6 +270,10 @@ mod tests {
             ("uud", "n3", true),
             ("uud", "n2", false),
             ("uub", "n1", false),
+            ("uus", "n2", false),
+            ("uus", "n3", true),
+            ("uuw", "n2", false),
+            ("wuu", "n1", true),
             ("uuuud", "n2", false),
             ("uuudd", "n2", false),
             ("uuudd", "n5", true),

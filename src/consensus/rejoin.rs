@@ -4,17 +4,18 @@
 //! Each step is chosen from the stored membership alone, so a later leader carries on from any
 //! point. Each is a log entry, which only a quorum of the old members can commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use itertools::Itertools;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, LogIdOptionExt, RaftMetrics};
 
 use super::Consensus;
 use super::plan::CAUGHT_UP_ENTRIES;
 use super::survey::Survey;
-use crate::storage::{Member, NodeId, Types};
+use crate::storage::{Member, Membership, NodeId, Types};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -39,7 +40,7 @@ impl Rejoiner {
         let Some(step) = self.next_step(&metrics, survey) else {
             return;
         };
-        let description = step.to_string();
+        let description = describe(&step, metrics.membership_config.membership());
         match tokio::time::timeout(STEP_TIMEOUT, self.consensus.raft.change_membership(step, false)).await {
             Ok(Ok(_)) => tracing::info!("changed the membership: {description}"),
             Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
@@ -100,6 +101,24 @@ impl Rejoiner {
         if self.told_of.replace(about) != Some(about) {
             tracing::warn!("{words}");
         }
+    }
+}
+
+fn describe(step: &Step, before: &Membership) -> String {
+    let places = |nodes: &BTreeMap<NodeId, Member>| {
+        nodes.values().map(|Member { name, address }| format!("{name} at {address}")).join(", ")
+    };
+    let name = |id: &NodeId| before.get_node(id).map(|member| member.name.clone());
+    match step {
+        Step::SetNodes(moved) => format!("record {}", places(moved)),
+        Step::AddNodes(new) => format!("copy the data to the new {}", places(new)),
+        Step::RemoveNodes(old) => format!("drop an earlier {}", old.iter().filter_map(name).join(", ")),
+        Step::ReplaceAllVoters(voters) => {
+            let new = voters.iter().filter(|id| before.voter_ids().all(|voter| voter != **id));
+            format!("give the new {} the vote of the old", new.filter_map(name).join(", "))
+        }
+        Step::Batch(steps) => steps.iter().map(|step| describe(step, before)).join(", and "),
+        _ => "finish a change that was left half made".into(),
     }
 }
 

@@ -16,7 +16,7 @@ use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
 use super::{Consensus, Seal, barrier, inquiry, proposer, stopped, window};
 use crate::blocking;
-use crate::storage::{self, Proposal, Types};
+use crate::storage::{self, ClusterId, Proposal, Types};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -51,7 +51,8 @@ impl Consensus {
 impl Peer for Consensus {
     type AppendStream = BoxStream<'static, Result<pb::AppendReply, Status>>;
 
-    async fn hello(&self, _: Request<pb::Empty>) -> Reply<pb::Introduction> {
+    async fn hello(&self, request: Request<pb::Greeting>) -> Reply<pb::Introduction> {
+        request.into_inner().cluster.inspect(|&cluster| self.greetings.note(ClusterId(cluster)));
         Ok(self.introduction().into())
     }
 

@@ -28,6 +28,10 @@ impl Space {
         self.free.load(Ordering::Relaxed)
     }
 
+    pub fn spare_bytes(&self) -> u64 {
+        self.free_bytes().saturating_sub(self.reserve)
+    }
+
     /// Below the reserve a node starts no write. It still follows, and so still serves fresh reads.
     pub fn is_low(&self) -> bool {
         self.free_bytes() < self.reserve

@@ -13,6 +13,7 @@ use crate::storage::{ClusterId, Member, NodeId, StoredMembership};
 pub struct ClusterStatus {
     pub cluster: Option<ClusterId>,
     pub node: String,
+    pub is_member: bool,
     /// `None` while this node is out of touch with a quorum, whoever it last knew to lead.
     pub leader: Option<String>,
     /// In the order of their names.
@@ -96,6 +97,7 @@ impl Consensus {
         ClusterStatus {
             cluster: self.local.cluster(),
             node: self.local.name.clone(),
+            is_member: self.is_member(),
             leader: leader::current(&self.raft).filter(|_| in_contact).map(|leader| leader.member.name),
             members,
             revision: self.local.progress.applied().revision,
@@ -151,8 +153,7 @@ impl Consensus {
     }
 
     pub(super) fn is_member(&self) -> bool {
-        let membership = self.membership();
-        membership.get_node(&self.local.id).is_some() && *membership.log_id() > self.local.removed_at()
+        self.local.id.is_member(&self.membership(), self.local.removed_at())
     }
 
     /// The latest in this node's log, committed or not.

@@ -76,7 +76,8 @@ impl Steward {
         consensus.check_belonging(&self.survey).await?;
         if !consensus.raft.is_initialized().await? {
             self.founders_know = consensus.found_if_first(&self.survey).await?;
-            if let Some(cluster) = self.survey.nodes().find_map(|(_, node)| node.cluster)
+            let listed = self.survey.nodes().find_map(|(_, node)| node.cluster);
+            if let Some(cluster) = listed.or(consensus.greetings.calling_cluster())
                 && !std::mem::replace(&mut self.told_of_wait, true)
             {
                 tracing::info!(%cluster, "waiting to be taken in, which needs a quorum and, for a new name: raftconf cluster add");

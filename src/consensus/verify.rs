@@ -1,5 +1,6 @@
 //! Compares the members' states at one entry of the log, and raises the alarms that follow.
 
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -13,9 +14,9 @@ use super::links::Lane;
 use super::wire::pb;
 use super::{Consensus, MemberStatus, WriteFailure};
 use crate::blocking;
-use crate::domain::{Alarms, CheckpointId, Command, Revision};
+use crate::domain::{Alarms, CheckpointId, Command, Edition, Md5, Revision};
 use crate::metrics::METRICS;
-use crate::storage::NodeId;
+use crate::storage::{NodeId, View};
 
 const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
 /// A member reads its whole state, and then its dump.
@@ -35,6 +36,14 @@ pub struct Finding {
     pub hash: Option<Vec<u8>>,
     /// The CacheItems and files that it has found wrong, and mends.
     pub dump_faults: Option<u64>,
+    /// The configs and variants whose content does not have their md5.
+    pub content_faults: Option<u64>,
+}
+
+impl Finding {
+    pub fn is_clean(&self) -> bool {
+        self.verdict == Verdict::Agrees && [self.dump_faults, self.content_faults] == [Some(0); 2]
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -100,9 +109,10 @@ impl Consensus {
         );
         let examine = move || {
             let hash = state.digest()?;
+            let content_faults = request.mends_dump.then(|| count_content_faults(&state)).transpose()?;
             drop(state);
             let dump_faults = request.mends_dump.then(|| dump.mend()).transpose()?;
-            std::io::Result::Ok(pb::Findings { hash, dump_faults })
+            io::Result::Ok(pb::Findings { hash, dump_faults, content_faults })
         };
         let findings = blocking::in_turn(&EXAMINATIONS, examine)
             .await
@@ -134,32 +144,51 @@ impl Consensus {
     }
 }
 
+fn count_content_faults(state: &View) -> io::Result<u64> {
+    let mut faults = 0;
+    for found in state.all_editions() {
+        let (key, editions) = found?;
+        for Edition { config, .. } in editions.iter() {
+            if Md5::of(state.content(config)?.as_bytes()) != config.md5 {
+                tracing::error!("the stored content of {key} does not have its md5");
+                faults += 1;
+            }
+        }
+    }
+    Ok(faults)
+}
+
 fn judge(members: Vec<MemberStatus>, answers: Vec<Option<pb::Findings>>) -> Vec<Finding> {
     let voters = members.iter().filter(|member| member.voter).count();
     let of_voters = members.iter().zip(&answers).filter(|(member, _)| member.voter);
     let counts = of_voters.filter_map(|(_, answer)| Some(answer.as_ref()?.hash.clone())).counts();
     let right = counts.into_iter().find(|(_, count)| 2 * count > voters).map(|(hash, _)| hash);
     let findings = members.into_iter().zip(answers).map(|(MemberStatus { id, name, .. }, answer)| {
-        let (hash, dump_faults) =
-            answer.map_or((None, None), |answer| (Some(answer.hash), answer.dump_faults));
+        let (hash, dump_faults, content_faults) = answer.map_or((None, None, None), |answer| {
+            (Some(answer.hash), answer.dump_faults, answer.content_faults)
+        });
         let verdict = match (&hash, &right) {
             (None, _) => Verdict::Silent,
             (_, None) => Verdict::Undecided,
             _ if hash == right => Verdict::Agrees,
             _ => Verdict::Differs,
         };
-        Finding { id, name, verdict, hash, dump_faults }
+        Finding { id, name, verdict, hash, dump_faults, content_faults }
     });
     findings.collect()
 }
 
-/// An alarm stands until a comparison shows that its cause is gone.
+/// An alarm stands until a comparison shows that its cause is gone. Removing the member does not end
+/// it, as that could be added again with the same data.
 fn next_alarms(before: &Alarms, findings: &[Finding], revision: Revision) -> Alarms {
-    let diverged = findings.iter().filter(|finding| match finding.verdict {
-        Verdict::Agrees => false,
-        Verdict::Differs => true,
-        Verdict::Undecided | Verdict::Silent => before.diverged.contains(&finding.id.0),
-    });
+    let mut diverged = before.diverged.clone();
+    for Finding { id, verdict, .. } in findings {
+        match verdict {
+            Verdict::Agrees => _ = diverged.remove(&id.0),
+            Verdict::Differs => _ = diverged.insert(id.0),
+            Verdict::Undecided | Verdict::Silent => {}
+        }
+    }
     let trusted = findings.iter().filter(|finding| !before.diverged.contains(&finding.id.0));
     let undecided_at = if findings.iter().any(|finding| finding.verdict == Verdict::Agrees) {
         None
@@ -168,7 +197,7 @@ fn next_alarms(before: &Alarms, findings: &[Finding], revision: Revision) -> Ala
             .undecided_at
             .or((!trusted.filter_map(|finding| finding.hash.as_ref()).all_equal()).then_some(revision))
     };
-    Alarms { diverged: diverged.map(|finding| finding.id.0).collect(), undecided_at }
+    Alarms { diverged, undecided_at }
 }
 
 #[cfg(test)]
@@ -183,7 +212,8 @@ mod tests {
             ..Default::default()
         });
         let answers = hashes.bytes().map(|hash| {
-            (hash != b'-').then(|| pb::Findings { hash: vec![hash.to_ascii_lowercase()], dump_faults: None })
+            (hash != b'-')
+                .then(|| pb::Findings { hash: vec![hash.to_ascii_lowercase()], ..Default::default() })
         });
         next_alarms(before, &judge(members.collect(), answers.collect()), Revision(7))
     }
@@ -210,8 +240,8 @@ mod tests {
     }
 
     #[test]
-    fn an_alarm_ends_when_the_member_agrees_or_is_gone_and_not_when_it_is_silent() {
-        for (hashes, stands) in [("aa-", true), ("a-b", true), ("aaa", false), ("aa", false)] {
+    fn an_alarm_ends_when_the_member_agrees_and_not_when_it_is_silent_or_gone() {
+        for (hashes, stands) in [("aa-", true), ("a-b", true), ("aaa", false), ("aa", true)] {
             assert_eq!(
                 alarms_after(&diverged(2), hashes),
                 if stands { diverged(2) } else { Alarms::default() },

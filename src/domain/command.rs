@@ -50,6 +50,10 @@ pub enum Command {
 }
 
 impl Command {
+    pub fn frees_space(&self) -> bool {
+        matches!(self, Self::Unstage(_) | Self::DropHistory(_))
+    }
+
     /// The first that has it.
     pub fn version(&self) -> CommandVersion {
         match self {

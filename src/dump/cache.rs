@@ -1,7 +1,6 @@
 use std::collections::{HashMap, HashSet};
 use std::io;
 
-use itertools::Itertools;
 use parking_lot::RwLock;
 
 use crate::domain::{Caller, Change, ChangeSink, Config, ConfigKey, ConfigType, Editions, Md5, Revision};
@@ -23,17 +22,27 @@ impl From<&Config> for CacheItem {
 
 /// A [`CacheItem`] for every config and variant.
 #[derive(Default)]
-pub struct Cache(RwLock<HashMap<ConfigKey, Editions<CacheItem>>>);
+pub struct Cache(RwLock<Items>);
+
+#[derive(Default)]
+struct Items {
+    by_key: HashMap<ConfigKey, Editions<CacheItem>>,
+    /// The keys that have formal content.
+    configs: usize,
+}
 
 impl Cache {
     pub fn load(view: &View) -> io::Result<Self> {
-        let items = view.all_editions().map_ok(|(key, editions)| (key, editions.map(|config| config.into())));
-        Ok(Self(RwLock::new(items.try_collect()?)))
+        let mut items = Items::default();
+        for found in view.all_editions() {
+            found.map(|(key, editions)| items.set(&key, &editions))?;
+        }
+        Ok(Self(RwLock::new(items)))
     }
 
     /// That of the edition which `caller` is served.
     pub fn get(&self, key: &ConfigKey, caller: &Caller) -> Option<CacheItem> {
-        self.0.read().get(key)?.select(caller).map(|edition| edition.config)
+        self.0.read().by_key.get(key)?.select(caller).map(|edition| edition.config)
     }
 
     pub fn md5(&self, key: &ConfigKey, caller: &Caller) -> Option<Md5> {
@@ -41,12 +50,12 @@ impl Cache {
     }
 
     pub fn configs(&self) -> usize {
-        self.0.read().values().filter(|editions| editions.formal().is_some()).count()
+        self.0.read().configs
     }
 
     /// Makes it match the state, and returns for how many keys it did not.
     pub(super) fn mend(&self, database: &Database) -> io::Result<u64> {
-        let mut suspects: HashSet<_> = self.0.read().keys().cloned().collect();
+        let mut suspects: HashSet<_> = self.0.read().by_key.keys().cloned().collect();
         for found in database.view()?.all_editions() {
             let (key, editions) = found?;
             if self.matches(&key, &editions) {
@@ -59,7 +68,7 @@ impl Cache {
         let mend = |key: ConfigKey| {
             let editions = database.view()?.editions(&key)?;
             let is_wrong = !self.matches(&key, &editions);
-            set(&mut self.0.write(), &key, &editions);
+            self.0.write().set(&key, &editions);
             io::Result::Ok(u64::from(is_wrong))
         };
         suspects.into_iter().map(|key| database.between_applies(|| mend(key))).sum()
@@ -68,27 +77,32 @@ impl Cache {
     fn matches(&self, key: &ConfigKey, editions: &Editions) -> bool {
         self.0
             .read()
+            .by_key
             .get(key)
             .map_or(editions.is_empty(), |items| *items == editions.map(|config| config.into()))
     }
 
     pub fn has_formal(&self, key: &ConfigKey) -> bool {
-        self.0.read().get(key).is_some_and(|editions| editions.formal().is_some())
+        self.0.read().by_key.get(key).is_some_and(|editions| editions.formal().is_some())
     }
 }
 
 impl ChangeSink for Cache {
     fn accept(&self, changes: &[Change]) {
         let mut items = self.0.write();
-        changes.iter().for_each(|Change { key, after, .. }| set(&mut items, key, after));
+        changes.iter().for_each(|Change { key, after, .. }| items.set(key, after));
     }
 }
 
-fn set(items: &mut HashMap<ConfigKey, Editions<CacheItem>>, key: &ConfigKey, editions: &Editions) {
-    if editions.is_empty() {
-        items.remove(key);
-    } else {
-        items.insert(key.clone(), editions.map(|config| config.into()));
+impl Items {
+    fn set(&mut self, key: &ConfigKey, editions: &Editions) {
+        let before = if editions.is_empty() {
+            self.by_key.remove(key)
+        } else {
+            self.by_key.insert(key.clone(), editions.map(|config| config.into()))
+        };
+        self.configs += usize::from(editions.formal().is_some());
+        self.configs -= usize::from(before.is_some_and(|items| items.formal().is_some()));
     }
 }
 
@@ -101,7 +115,8 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         let (database, key) = (Database::open(dir.path()).unwrap(), ConfigKey::new("", "G", "a").unwrap());
         let item = CacheItem { md5: Md5::of(b"a"), config_type: ConfigType::Text, revision: Revision(1) };
-        let cache = Cache(RwLock::new([(key, Editions::new(Some(item), Vec::new()))].into()));
+        let by_key = [(key, Editions::new(Some(item), Vec::new()))].into();
+        let cache = Cache(RwLock::new(Items { by_key, configs: 1 }));
         assert_eq!([cache.mend(&database).unwrap(), cache.mend(&database).unwrap()], [1, 0]);
         assert_eq!(cache.configs(), 0);
     }

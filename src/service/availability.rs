@@ -154,7 +154,9 @@ impl Availability {
             }
             let answer = if self.serves_stale() { "serving stale copies" } else { "refusing reads" };
             let trouble = if self.is_behind() { "behind the cluster" } else { "no quorum" };
-            tracing::warn!("{trouble} for {CUT_OFF_AFTER:?}: refusing writes, and {answer}");
+            if self.check_included().is_ok() {
+                tracing::warn!("{trouble} for {CUT_OFF_AFTER:?}: refusing writes, and {answer}");
+            }
             let mut interval = DISMISSAL_INTERVAL_MIN;
             loop {
                 self.dismiss.notify_waiters();

@@ -13,7 +13,7 @@ use super::writes::now_ms;
 use super::{Label, OperationError, Service, ServiceError, Unavailable};
 use crate::access::{Need, Permit};
 use crate::blocking;
-use crate::consensus::RELEASE;
+use crate::consensus::{Exclusion, RELEASE};
 use crate::domain::{Caller, Command, CommandVersion, Parcel, Refusal, Revision, StageId};
 use crate::storage::{BackupReader, BackupWriter, Source, StateRecord};
 
@@ -26,6 +26,9 @@ const TAKE_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Unless it is a single record.
 const PARCEL_BYTES_MAX: usize = 1 << 20;
+
+/// A restore is on disk in the log, staged and unpacked, and once more while RocksDB compacts.
+const RESTORE_COPIES: u64 = 4;
 
 pub struct Restored {
     pub label: Label,
@@ -55,6 +58,7 @@ impl Service {
             release: RELEASE.into(),
             time: format!("{:.0}", jiff::Timestamp::now()),
             stale,
+            diverged: self.consensus.exclusion() == Some(Exclusion::Diverged),
         };
         let begin =
             blocking::disk(move || BackupWriter::new(database.view()?, source).map_err(ServiceError::from));
@@ -75,10 +79,11 @@ impl Service {
             .inspect_err(|error| tracing::error!("cannot read the state for a backup: {error}")))
     }
 
-    /// Fails if a restore would, whatever the file.
-    pub async fn check_restore(&self, caller: &Caller) -> Result<(), ServiceError> {
+    /// Fails if the restore of any file of this size would.
+    pub async fn check_restore(&self, caller: &Caller, bytes: u64) -> Result<(), OperationError> {
         self.admit_operator(caller, "restore a backup").await?;
-        self.check_empty().await
+        self.check_empty().await?;
+        self.least_room().await.check(bytes)
     }
 
     /// All of `file` takes effect, or none of it.
@@ -90,8 +95,16 @@ impl Service {
         let (action, stage) = ("restore a backup", StageId(rand::random()));
         let permit = self.admit_operator(caller, action).await?;
         let _alone = RESTORES.try_acquire().map_err(|_| OperationError::Busy("another restore"))?;
-        let mut upload =
-            Upload { service: self, stage, parcels: 0, bytes: 0, records: Vec::new(), records_bytes: 0 };
+        let room = self.least_room().await;
+        let mut upload = Upload {
+            service: self,
+            room,
+            stage,
+            parcels: 0,
+            bytes: 0,
+            records: Vec::new(),
+            records_bytes: 0,
+        };
         let restored = self.audited(&permit, action.into(), upload.run(file)).await;
         let is_void = restored
             .as_ref()
@@ -107,6 +120,14 @@ impl Service {
         self.look_up(|view| if view.holds_data()? { Err(Refusal::HoldsData.into()) } else { Ok(()) }).await
     }
 
+    async fn least_room(&self) -> Room {
+        let members = self.consensus.roll_call().await.members;
+        let rooms = members
+            .iter()
+            .filter_map(|member| Some(Room { node: member.name.clone(), bytes: member.live()?.spare_bytes }));
+        rooms.min_by_key(|room| room.bytes).unwrap_or_default()
+    }
+
     async fn admit_to_own_copy(&self, caller: &Caller) -> Result<Permit, ServiceError> {
         self.rates.count_read(caller)?;
         if !self.consensus.has_state() {
@@ -119,8 +140,28 @@ impl Service {
     }
 }
 
+/// The disk space that a node has above its reserve.
+#[derive(Default)]
+struct Room {
+    node: String,
+    bytes: u64,
+}
+
+impl Room {
+    fn check(&self, backup_bytes: u64) -> Result<(), OperationError> {
+        let needed = backup_bytes.saturating_mul(RESTORE_COPIES);
+        if needed <= self.bytes {
+            return Ok(());
+        }
+        let (needed_mib, spare_mib) = (needed.div_ceil(1 << 20), self.bytes >> 20);
+        Err(OperationError::NoRoom { node: self.node.clone(), needed_mib, spare_mib })
+    }
+}
+
 struct Upload<'a> {
     service: &'a Service,
+    /// As it was before the first parcel.
+    room: Room,
     stage: StageId,
     parcels: u32,
     bytes: usize,
@@ -144,8 +185,9 @@ impl Upload<'_> {
         Ok(Restored { revision: self.commit(CommandVersion(label.command_version)).await?, label })
     }
 
-    async fn add(&mut self, StateRecord { key, value }: StateRecord) -> Result<(), ServiceError> {
+    async fn add(&mut self, StateRecord { key, value }: StateRecord) -> Result<(), OperationError> {
         let bytes = key.len() + value.len();
+        self.room.check((self.bytes + self.records_bytes + bytes) as u64)?;
         if self.records_bytes + bytes > PARCEL_BYTES_MAX {
             self.send().await?;
         }

@@ -36,7 +36,7 @@ impl Service {
         set(&figures.ready, self.check_ready().is_ok());
         set(&figures.is_leader, status.leader.as_ref() == Some(&status.node));
         set(&figures.has_quorum, status.leader.is_some());
-        set(&figures.is_member, own.is_some() && exclusion != Some(Exclusion::NoMember));
+        set(&figures.is_member, status.is_member);
         set(&figures.voters, voters().count());
         set(&figures.voters_up, voters().filter(|voter| voter.answers).count());
         set(&figures.members_down, status.members.iter().filter(|member| !member.answers).count());

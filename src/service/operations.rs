@@ -17,6 +17,10 @@ pub enum OperationError {
     Flaw(#[from] Flaw),
     #[error("this node is busy with {0}; wait for that, or use another node")]
     Busy(&'static str),
+    #[error(
+        "the restore needs at least {needed_mib} MiB of disk space on each node, and {node} has {spare_mib} MiB above its reserve; add some"
+    )]
+    NoRoom { node: String, needed_mib: u64, spare_mib: u64 },
 }
 
 impl Service {

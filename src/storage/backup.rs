@@ -38,6 +38,9 @@ pub struct Source {
     pub time: String,
     /// Whether it was taken without a barrier.
     pub stale: bool,
+    /// Whether the node was known to differ from a majority.
+    #[serde(default)]
+    pub diverged: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -4,7 +4,7 @@ use rocksdb::WriteBatch;
 use serde::{Deserialize, Serialize};
 
 use super::records::LogIdRecord;
-use super::{Database, LogId, NodeId, codec, keys};
+use super::{Database, LogId, NodeId, StoredMembership, codec, keys};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ClusterId(pub u64);
@@ -32,6 +32,13 @@ pub enum Ousting {
     RemovedAt(LogId),
     /// This cluster was recovered from one member of the node's own.
     SupersededBy(ClusterId),
+}
+
+impl NodeId {
+    /// By the membership that the node holds, and its [`Ousting::RemovedAt`].
+    pub fn is_member(self, held: &StoredMembership, removed_at: Option<LogId>) -> bool {
+        held.get_node(&self).is_some() && *held.log_id() > removed_at
+    }
 }
 
 #[derive(Serialize, Deserialize)]

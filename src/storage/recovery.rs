@@ -10,8 +10,8 @@ use rocksdb::{IteratorMode, WriteBatch};
 use super::log_writer::LogEdit;
 use super::records::VoteRecord;
 use super::{
-    ClusterId, Database, Entry, Identity, LeaderId, LogId, Member, Membership, Proposal, Ticket, Vote, codec,
-    keys, log,
+    ClusterId, Database, Entry, Identity, LeaderId, LogId, Member, Membership, Ousting, Proposal, Ticket,
+    Vote, codec, keys, log,
 };
 use crate::domain::{Command, CommandVersion, Revision};
 
@@ -26,6 +26,10 @@ pub struct Survivor {
     pub pending: u64,
     pub others: Vec<String>,
     pub is_diverged: bool,
+    /// The cluster has gone on without it.
+    pub was_removed: bool,
+    /// The cluster that a recovery has already made of another member.
+    pub superseded_by: Option<ClusterId>,
     own: Member,
     applied: Option<LogId>,
     vote: Option<Vote>,
@@ -44,7 +48,14 @@ impl Database {
         };
         let last_entry = logged.map_or(applied, |entry| entry.log_id.max(applied));
         let (members, id) = (meta.last_membership, identity.node);
+        let (removed_at, superseded_by) = match self.ousting()? {
+            Some(Ousting::RemovedAt(entry)) => (Some(entry), None),
+            Some(Ousting::SupersededBy(cluster)) => (None, Some(cluster)),
+            None => (None, None),
+        };
         Ok(Some(Survivor {
+            was_removed: !id.is_member(&members, removed_at),
+            superseded_by,
             cluster,
             revision: view.counters()?.revision,
             last_entry,

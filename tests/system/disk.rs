@@ -8,10 +8,10 @@ use harness::{Cluster, Node, eventually};
 use crate::{seeded, started};
 
 /// Reserves, in percent of the free space.
-const LOW: u64 = 150;
+pub const LOW: u64 = 150;
 const TOO_LOW_TO_FOLLOW: u64 = 400;
 
-async fn restart_with_reserve(cluster: &mut Cluster, nodes: &[usize], percent: u64) -> Result<()> {
+pub async fn restart_with_reserve(cluster: &mut Cluster, nodes: &[usize], percent: u64) -> Result<()> {
     let space = rustix::fs::statvfs(cluster.dir.path())?;
     let reserve_mib = (space.f_bavail * space.f_frsize * percent / 100) >> 20;
     for &node in nodes {

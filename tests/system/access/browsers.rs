@@ -12,7 +12,7 @@ async fn a_page_from_another_origin_can_neither_read_nor_write_on_loopback() -> 
     let cluster = started(1, &["--host-names", "config.test"]).await?;
     let (http, own) = (&cluster[0].http(), format!("http://{}", cluster[0].listen));
     http.write("app", "a").await?;
-    let cases: [(&[(&str, &str)], [u16; 2]); 11] = [
+    let cases: [(&[(&str, &str)], _); _] = [
         (&[("origin", "http://page.test")], [403; 2]),
         (&[("origin", "null")], [403; 2]),
         (&[("origin", &format!("http://{}:1", cluster[0].listen.ip()))], [403; 2]),

@@ -11,6 +11,7 @@ use super::traffic::Traffic;
 use super::{cli, contents};
 use crate::access::{ADMIN_PASSWORD, guarded};
 use crate::call::call;
+use crate::disk::{LOW, restart_with_reserve};
 use crate::{SHORT_LOG, kill_all_but_first, scaled, seeded, started};
 
 /// Configs of 1 MB that does not compress, so that a restore takes several entries.
@@ -35,7 +36,7 @@ async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Resu
     cli(source.running(), "backup")
         .arg(&file)
         .with_password(ADMIN_PASSWORD)
-        .says("2 configs with their history and 2 users")
+        .says("2 configs with history and 2 users")
         .await?;
     assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o600);
 
@@ -123,6 +124,30 @@ async fn a_flawed_file_is_refused_with_the_cause_and_leaves_nothing() -> Result<
     Reply::to(target[0].http().request("POST", "/api/v1/restore").body(whole)).await?.ok()?;
     assert!(target[0].http().read("bulk-0").await?.is_some());
     assert_eq!(harness::Http::new(target[0].listen).query("bulk-0").await?.status, 403);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_restore_that_one_node_has_no_room_for_is_refused_before_it_takes_any() -> Result<()> {
+    let (source, mut target) = tokio::try_join!(seeded(&[]), started(3, &[]))?;
+    let file = source.dir.path().join("backup");
+    cli(source.running(), "backup").arg(&file).says("Saved").await?;
+    restart_with_reserve(&mut target, &[2], LOW).await?;
+    cli([&target[0]], "restore --dry-run").arg(&file).fails("n3 has 0 MiB above its reserve").await?;
+    let reply = Reply::to(target[0].http().request("POST", "/api/v1/restore").body(fs::read(&file)?)).await?;
+    assert!(reply.status == 409 && reply.body.contains("n3 has 0 MiB"), "{reply:?}");
+    assert_eq!(target[0].http().read("app").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_through_a_link_replaces_the_file_and_keeps_the_link() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let [file, link] = ["monday", "latest"].map(|name| cluster.dir.path().join(name));
+    fs::write(&file, "")?;
+    std::os::unix::fs::symlink("monday", &link)?;
+    cli(cluster.running(), "backup").arg(&link).says("Saved").await?;
+    assert!(link.is_symlink() && fs::read(&file)?.starts_with(b"raftconf backup"));
     Ok(())
 }
 

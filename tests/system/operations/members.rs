@@ -138,7 +138,7 @@ async fn what_would_endanger_the_quorum_or_is_mistaken_is_refused_with_the_cause
     cluster[new].kill();
     let (foreign, silent) = (other.subnet.peer(2), cluster.subnet.peer(9));
     for (line, cause) in [
-        ("remove n2".into(), "with n3 down or behind, removing n2 would endanger the quorum"),
+        ("remove n2".into(), "with n3 down or unfit, removing n2 would endanger the quorum"),
         ("remove n7".into(), "the members are n1, n2, n3, n4"),
         ("promote n4".into(), "n4 cannot vote, as it does not answer"),
         ("transfer n3".into(), "n3 cannot lead, as it does not answer"),
@@ -170,6 +170,21 @@ async fn a_single_node_says_how_to_make_it_able_to_grow() -> Result<()> {
     cluster.start().await?;
     let new = grow(&mut cluster, true).await?;
     assert_eq!(cluster[new].http().read("app").await?.as_deref(), Some("a=1"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_emptied_first_node_that_lists_only_itself_is_rebuilt_and_founds_nothing() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 1, &[])?;
+    cluster.place([1]);
+    cluster.start().await?;
+    cluster[0].http().write("app", "a=1").await?;
+    for _ in 0..2 {
+        grow(&mut cluster, true).await?;
+    }
+    cluster[0].wipe()?;
+    cluster.start().await?;
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
     Ok(())
 }
 

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use harness::Node;
 
-use super::{Cli, add, cli, knows_members};
+use super::{Cli, add, cli, grow, knows_members, refuses_all};
 use crate::{SHORT_LOG, outrun_the_log, seeded};
 
 fn recover(node: &Node, flags: &str) -> Cli {
@@ -76,4 +76,35 @@ async fn a_survivor_that_was_built_from_a_snapshot_recovers_too_and_an_empty_one
     cluster[2].ready().await?;
     assert_eq!(cluster[2].http().read("filler").await?.as_deref(), Some("49"));
     cluster[2].http().write("app", "a=2").await
+}
+
+#[tokio::test]
+async fn empty_nodes_found_nothing_beside_a_survivor_that_they_do_not_list() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let survivor = grow(&mut cluster, false).await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+    recover(&cluster[survivor], "--accept-loss ").says("Done").await?;
+    cluster[survivor].start()?;
+    cluster[survivor].ready().await?;
+    for lost in 0..3 {
+        cluster[lost].wipe()?;
+        cluster[lost].start()?;
+    }
+    cluster[0].logs("waiting to be taken in").await?;
+    // It outwaits the time in which they would have founded one.
+    assert_eq!(cluster[0].http().query("app").await?.status, 503);
+    add(&cluster, 0, true).await?;
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_removed_node_says_so_and_is_no_survivor_but_gives_a_backup() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cli(cluster.running(), "cluster remove n3").says("Done").await?;
+    refuses_all(&cluster[2], "no member").await?;
+    cli([&cluster[2]], "cluster status").says("n3 is no member").await?;
+    cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("backup")).says("1 config ").await?;
+    cluster[2].stop().await?;
+    recover(&cluster[2], "--accept-loss ").fails("this node was removed").await.map(drop)
 }

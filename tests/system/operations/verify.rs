@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{cli, knows_members, refuses_all};
 use crate::call::column;
-use crate::seeded;
+use crate::{seeded, started};
 
 /// Stops the node, and changes the content of `app` in RocksDB, with checksums that are right.
 async fn alter(cluster: &mut Cluster, node: usize) -> Result<()> {
@@ -50,6 +50,33 @@ async fn an_altered_leader_is_caught_steps_down_serves_no_one_and_is_rebuilt() -
     cluster.start().await?;
     assert_eq!(cluster[1].http().read("app").await?.as_deref(), Some("a=1"));
     knows_members(&cluster[0], "n1 n2 n3").await?;
+    cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
+}
+
+#[tokio::test]
+async fn an_altered_member_marks_its_backup_and_cannot_return_by_being_removed_and_added() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    alter(&mut cluster, 2).await?;
+    cluster.start().await?;
+    cli([&cluster[0]], "cluster verify").fails("n3 differs").await?;
+    refuses_all(&cluster[2], "must be rebuilt").await?;
+    cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("backup")).says("DIFFERED").await?;
+    cli([&cluster[0]], "cluster remove n2").fails("with n3 down or unfit").await?;
+    cli([&cluster[0]], "cluster remove n3").says("Done").await?;
+    knows_members(&cluster[0], "n1 n2").await?;
+    cli([&cluster[0]], "cluster verify").says("All agree").await?;
+    cli([&cluster[0]], &format!("cluster add {}", cluster.entry(2))).fails("found to differ").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_single_node_finds_altered_content_by_its_md5() -> Result<()> {
+    let mut cluster = started(1, &[]).await?;
+    cluster[0].http().write("app", "a=1").await?;
+    alter(&mut cluster, 0).await?;
+    cluster.start().await?;
+    cli(cluster.running(), "cluster verify").fails("does not have its md5").await?;
+    cluster[0].logs("content of public/G/app").await?;
+    cluster[0].http().write("app", "a=2").await?;
     cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
 }
 
