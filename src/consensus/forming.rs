@@ -49,8 +49,11 @@ impl Consensus {
             .filter_map(|(_, node)| node.cluster)
             .filter(|id| !local.former_clusters.contains(id))
             .collect();
+        // For a member that is where its cluster knows it, `--peers` is merely out of date.
+        let own = local.as_member();
+        let is_in_place = own.address.is_empty() || self.membership().get_node(&local.id) == Some(&own);
         ensure!(
-            company().next().is_some() || foreign.len() * 2 <= local.peers.iter().count(),
+            (is_in_place && company().next().is_some()) || foreign.len() * 2 <= local.peers.iter().count(),
             "this data directory belongs to cluster {ours}, but most of --peers belong to cluster {}; \
              correct --peers or --data-dir, or, if they hold the data that you want, start on an empty directory",
             foreign[0]

@@ -24,7 +24,7 @@ async fn a_cluster_grows_from_one_to_three_to_five_and_back_under_load() -> Resu
 
     for last in (1..5).rev() {
         let name = cluster[last].name.clone();
-        cli(cluster.running(), &format!("cluster transfer {name}")).says("Done").await?;
+        cli(cluster.running(), &format!("cluster transfer {name}")).says(&name).await?;
         cli(cluster.running(), &format!("cluster remove {name}")).says("Will hand leadership").await?;
         cluster[last].kill();
         traffic.flows().await?;
