@@ -1,11 +1,11 @@
 use std::net::SocketAddr;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::message::CLIENT_IP;
 use super::{Connection, Message, Stream};
-use crate::GROUP;
+use crate::{GROUP, in_time};
 
 /// A connection that is set up, for the configs of the default namespace.
 pub struct Client {
@@ -29,11 +29,20 @@ impl Client {
         Ok(Self { connection, stream })
     }
 
-    /// The data id of the next change notice, which it acks.
+    /// The data id of the next change notice. It acks that, and the probes that come before it.
     pub async fn notice(&mut self) -> Result<String> {
-        let push = self.stream.expect("ConfigChangeNotifyRequest").await?;
-        self.ack(&push)?;
-        Ok(push.text("dataId").into())
+        let next = async {
+            loop {
+                let push = self.stream.receive().await?;
+                self.ack(&push)?;
+                match push.kind.as_str() {
+                    "ConfigChangeNotifyRequest" => return Ok(push.text("dataId").into()),
+                    "ClientDetectionRequest" => {}
+                    _ => bail!("expected a change notice, and got {push:?}"),
+                }
+            }
+        };
+        in_time("a change notice", next).await?
     }
 
     pub fn ack(&self, push: &Message) -> Result<()> {

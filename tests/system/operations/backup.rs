@@ -80,8 +80,9 @@ async fn a_backup_under_load_is_of_one_moment_and_its_restore_is_pushed_in_a_new
 
     let mut listener = target[0].client().await?;
     listener.listen(&[("app", "")]).await?.ok()?;
-    cli(target.running(), "restore").arg(&file).says("Done").await?;
-    assert_eq!(listener.notice().await?, "app");
+    let (_, noticed) =
+        tokio::try_join!(cli(target.running(), "restore").arg(&file).says("Done"), listener.notice())?;
+    assert_eq!(noticed, "app");
     assert_eq!(target[0].http().read(&format!("bulk-{}", bulk - 1)).await?, Some(content));
     // Each write has made one config, and taken one revision.
     let configs = target[0].http().any_metric(r#"nacos_monitor{module="config",name="configCount"}"#).await?;
