@@ -1,23 +1,27 @@
 //! Ten times the writes that a cluster can take are shed, and cost it nothing else.
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use harness::{Client, Connection, Http, eventually};
 use tokio::task::JoinSet;
-use tokio::time::{Instant, interval};
+use tokio::time::{Instant, sleep_until};
 
 use crate::call::{call, column};
 use crate::{scaled, started};
 
 const KEYS: usize = 100;
 const CONNECTIONS: usize = 30;
+/// Enough for each write to begin on time. With no bound, a slow driver would drown in its own queue.
+const WRITERS: usize = 9000;
 const PEAK_MIB_MAX: u64 = 1024;
 
 /// `Some(true)` if it is acknowledged, and `Some(false)` if it is refused. Its author is its number.
-async fn write(connection: Connection, number: usize, content: &str) -> Option<bool> {
+async fn write(connection: &Connection, number: usize, content: &str) -> Option<bool> {
     let body = format!(
         r#"{{"dataId":"{}","group":"G","additionMap":{{"src_user":"{number}"}},"content":"{content}"}}"#,
         number % KEYS
@@ -76,29 +80,38 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
     };
     let (rate, elections_before) = (sustainable_rate(&clients, content, warming).await?, elections());
 
-    // Writes begin on time, however many are unanswered.
-    let (began, mut ticks, mut writes) = (Instant::now(), interval(Duration::from_millis(5)), JoinSet::new());
-    while began.elapsed() < flooding {
-        ticks.tick().await;
-        for number in writes.len()..(10.0 * rate * began.elapsed().as_secs_f64()) as usize {
-            let connection = clients[number % CONNECTIONS].connection.clone();
-            writes.spawn(async move { (number, write(connection, number, content).await) });
-        }
+    let (began, numbers) = (Instant::now(), Arc::new(AtomicUsize::new(0)));
+    let mut writers = JoinSet::new();
+    for writer in 0..WRITERS {
+        let (connection, numbers) = (clients[writer % CONNECTIONS].connection.clone(), numbers.clone());
+        writers.spawn(async move {
+            let mut outcomes = Vec::new();
+            loop {
+                let number = numbers.fetch_add(1, Ordering::Relaxed);
+                let due = Duration::from_secs_f64(number as f64 / (10.0 * rate));
+                if due.max(began.elapsed()) > flooding {
+                    return outcomes;
+                }
+                sleep_until(began + due).await;
+                outcomes.push((number, write(&connection, number, content).await));
+            }
+        });
     }
-    let outcomes = writes.join_all().await;
+    let outcomes = writers.join_all().await.concat();
     let [done, refused, unknown] = [Some(true), Some(false), None]
         .map(|wanted| outcomes.iter().filter(|(_, outcome)| *outcome == wanted).count());
     let peaks: Vec<_> = cluster.nodes.iter().map(|node| node.peak_mib().unwrap()).collect();
+    // Less than ten where the writers lack the processor to keep their pace.
+    let multiple = outcomes.len() as f64 / flooding.as_secs_f64() / rate;
     println!(
-        "{rate:.0}/s sustained; in {:?}, {done} done, {refused} refused, {unknown} unknown; {peaks:?} MiB",
-        began.elapsed()
+        "{multiple:.1} times {rate:.0}/s: {done} done, {refused} refused, {unknown} unknown; {peaks:?} MiB"
     );
 
     assert_eq!(elections(), elections_before);
     assert!(refused > 0 && unknown * 20 < outcomes.len());
     assert!(peaks.iter().all(|peak| *peak < PEAK_MIB_MAX) && done > 0);
     eventually("a write", async || cluster[0].http().write("after", "x").await).await?;
-    let stored = numbers_in_history(&cluster[1].http()).await?;
+    let stored = eventually("the history", async || numbers_in_history(&cluster[1].http()).await).await?;
     for (number, outcome) in outcomes {
         assert!(
             outcome.is_none_or(|is_done| is_done == stored.contains(&number)),
