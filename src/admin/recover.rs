@@ -31,7 +31,6 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     let survivor = database
         .survivor()?
         .context("this node has never held its cluster's data; choose one that has, or restore a backup")?;
-    // Once it ran, the members would take themselves for superseded.
     ensure!(
         !survivor.was_removed,
         "this node was removed, and its cluster may be well; recover a member, or, if all are lost, \

@@ -87,6 +87,9 @@ fn advice(Finding { name, verdict, dump_faults, content_faults, .. }: &Finding) 
         "agrees" | "undecided" if *content_faults > Some(0) => Some(format!(
             "{name} holds content that does not have its md5, so rebuild it, or publish again the configs that its log names"
         )),
+        "agrees" if content_faults.and(*dump_faults).is_none() => {
+            Some(format!("{name} could not check its content or its dump, and its log says why"))
+        }
         "agrees" => dump_faults.filter(|faults| *faults > 0).map(|_| {
             format!("the dump of {name} was wrong and is being mended, so find out what writes to it")
         }),

@@ -32,8 +32,10 @@ impl Consensus {
             return Ok(());
         };
         let nodes = || survey.nodes().map(|(_, node)| node);
+        // A node that was removed while it was down may be recovered, and must not take the cluster with it.
+        let mut fellows = nodes().filter(|node| self.membership().get_node(&node.id).is_some());
         if let Some(successor) =
-            nodes().find(|node| node.former_clusters.contains(&ours)).and_then(|node| node.cluster)
+            fellows.find(|node| node.former_clusters.contains(&ours)).and_then(|node| node.cluster)
         {
             local.oust(Ousting::SupersededBy(successor)).await?;
         }
@@ -50,8 +52,7 @@ impl Consensus {
             .filter(|id| !local.former_clusters.contains(id))
             .collect();
         // For a member that is where its cluster knows it, `--peers` is merely out of date.
-        let own = local.as_member();
-        let is_in_place = own.address.is_empty() || self.membership().get_node(&local.id) == Some(&own);
+        let is_in_place = self.membership().get_node(&local.id) == Some(&local.as_member());
         ensure!(
             (is_in_place && company().next().is_some()) || foreign.len() * 2 <= local.peers.iter().count(),
             "this data directory belongs to cluster {ours}, but most of --peers belong to cluster {}; \

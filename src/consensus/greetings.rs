@@ -10,9 +10,8 @@ use tokio::time::Instant;
 
 use crate::storage::ClusterId;
 
-/// Twice the pause between two surveys.
-const FIRST_CALL_WITHIN: Duration = Duration::from_secs(1);
-/// A survey that waits for a silent node takes longer.
+/// Surveys that wait for a silent node come 1.5 s apart.
+const FIRST_CALL_WITHIN: Duration = Duration::from_secs(2);
 const NEXT_CALL_WITHIN: Duration = Duration::from_secs(3);
 
 pub struct Greetings {

@@ -59,10 +59,14 @@ impl Links {
         Link { links: self.clone(), to: id, member: member.clone() }
     }
 
-    /// Asks whoever is at `address` who they are.
-    pub async fn hello(&self, address: &str) -> Result<pb::Introduction, Status> {
+    /// Asks whoever is at `address` who they are. An empty node that is `sought_by` a cluster founds none.
+    pub async fn hello(
+        &self,
+        address: &str,
+        sought_by: Option<ClusterId>,
+    ) -> Result<pb::Introduction, Status> {
         let mut client = self.client(address, Lane::Control)?;
-        let greeting = pb::Greeting { cluster: self.local.cluster().map(|cluster| cluster.0) };
+        let greeting = pb::Greeting { cluster: sought_by.map(|cluster| cluster.0) };
         let reply = tokio::time::timeout(HELLO_TIMEOUT, client.hello(greeting)).await;
         Ok(reply.map_err(|_| Status::deadline_exceeded("no answer"))??.into_inner())
     }
@@ -116,7 +120,7 @@ impl Link {
 
     /// `None` unless the member itself answers at its address.
     pub async fn vitals(&self) -> Option<Vitals> {
-        let said = self.links.hello(&self.address()).await.ok()?;
+        let said = self.links.hello(&self.address(), None).await.ok()?;
         (said.node == self.to.0
             && said.cluster.is_none_or(|id| Some(ClusterId(id)) == self.links.local.cluster()))
         .then(|| Vitals::from(&said))

@@ -137,7 +137,7 @@ impl Consensus {
                 local.name
             ));
         }
-        let sighting = Sighting::of(local, new, self.links.hello(address).await);
+        let sighting = Sighting::of(local, new, self.links.hello(address, None).await);
         if !self.membership().nodes().any(|(_, member)| member.address == *address) {
             self.links.forget(address);
         }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use openraft::EntryPayload;
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
@@ -74,13 +75,16 @@ impl Peer for Consensus {
     }
 
     async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
-        let local = self.local.clone();
+        let (local, metrics) = (self.local.clone(), self.raft.metrics());
         let requests = tokio_stream::StreamExt::map_while(self.admit(request).await?, move |request| {
             let decoded = AppendEntriesRequest::try_from(request.ok()?);
             let decoded =
                 decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
             // A new leader's blank entry is still taken, as no read passes before it is committed.
-            decoded.ok().filter(|append| !(local.space.is_too_low_to_follow() && has_writes(append)))
+            decoded.ok().filter(|append| {
+                !(local.space.is_too_low_to_follow()
+                    && takes_space(append, metrics.borrow_watched().last_log_index))
+            })
         });
         let replies = self.raft.stream_append(requests).map(|result| result.map(Into::into).map_err(stopped));
         Ok(Response::new(replies.boxed()))
@@ -108,10 +112,10 @@ impl Peer for Consensus {
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
         let pb::ProposeRequest { leader, proposal } = self.admit(request).await?;
-        if self.local.space.is_low() || self.local.is_diverged() {
+        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
+        if (self.local.space.is_low() && !proposal.frees_space()) || self.local.is_diverged() {
             return Ok(Response::new(LeaderReply::NOT_APPENDED.into()));
         }
-        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
         Ok(Response::new(proposer::append_as_leader(&self.raft, required(leader)?, proposal).await.into()))
     }
 
@@ -129,6 +133,8 @@ impl Peer for Consensus {
     }
 }
 
-fn has_writes(append: &AppendEntriesRequest<Types>) -> bool {
-    append.entries.iter().any(|entry| matches!(entry.payload, EntryPayload::Normal(_)))
+/// A new leader also sends entries that the node holds, while it looks for where their logs part.
+fn takes_space(append: &AppendEntriesRequest<Types>, last_index: Option<u64>) -> bool {
+    let mut new = append.entries.iter().filter(|entry| Some(entry.log_id.index) > last_index);
+    new.any(|entry| matches!(&entry.payload, EntryPayload::Normal(proposal) if !proposal.frees_space()))
 }

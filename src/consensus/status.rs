@@ -127,6 +127,10 @@ impl Consensus {
         }
     }
 
+    pub fn is_diverged(&self) -> bool {
+        self.local.is_diverged()
+    }
+
     pub fn is_leader(&self) -> bool {
         leader::current(&self.raft).is_some_and(|leader| leader.id.node_id == self.local.id)
     }

@@ -46,6 +46,7 @@ pub struct Survey(Vec<Place>);
 impl Survey {
     pub async fn take(consensus: &Consensus) -> Self {
         let (Consensus { local, links, .. }, membership) = (consensus, consensus.membership());
+        let sought_by = local.cluster().filter(|_| consensus.is_member());
         let listed = local
             .peers
             .iter()
@@ -55,7 +56,7 @@ impl Survey {
             .chain(recorded)
             .filter(|(member, _)| member.name != local.name && !member.address.is_empty());
         let places = places.unique_by(|(member, _)| member.clone()).map(async |(member, is_listed)| {
-            let sighting = Sighting::of(local, &member, links.hello(&member.address).await);
+            let sighting = Sighting::of(local, &member, links.hello(&member.address, sought_by).await);
             if matches!(sighting, Sighting::Unfit(_))
                 || sighting.node().is_some_and(|node| node.is_foreign(local))
             {

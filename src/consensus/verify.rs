@@ -109,9 +109,13 @@ impl Consensus {
         );
         let examine = move || {
             let hash = state.digest()?;
-            let content_faults = request.mends_dump.then(|| count_content_faults(&state)).transpose()?;
+            // A state that is too wrong to be read must not lose the hash that shows it.
+            let told = |error: &io::Error| tracing::error!("cannot check the content and the dump: {error}");
+            let content_faults =
+                request.mends_dump.then(|| count_content_faults(&state).inspect_err(told).ok());
             drop(state);
-            let dump_faults = request.mends_dump.then(|| dump.mend()).transpose()?;
+            let dump_faults = request.mends_dump.then(|| dump.mend().inspect_err(told).ok());
+            let (content_faults, dump_faults) = (content_faults.flatten(), dump_faults.flatten());
             io::Result::Ok(pb::Findings { hash, dump_faults, content_faults })
         };
         let findings = blocking::in_turn(&EXAMINATIONS, examine)
@@ -149,7 +153,7 @@ fn count_content_faults(state: &View) -> io::Result<u64> {
     for found in state.all_editions() {
         let (key, editions) = found?;
         for Edition { config, .. } in editions.iter() {
-            if Md5::of(state.content(config)?.as_bytes()) != config.md5 {
+            if !state.content(config).is_ok_and(|content| Md5::of(content.as_bytes()) == config.md5) {
                 tracing::error!("the stored content of {key} does not have its md5");
                 faults += 1;
             }

@@ -13,7 +13,7 @@ use super::writes::now_ms;
 use super::{Label, OperationError, Service, ServiceError, Unavailable};
 use crate::access::{Need, Permit};
 use crate::blocking;
-use crate::consensus::{Exclusion, RELEASE};
+use crate::consensus::RELEASE;
 use crate::domain::{Caller, Command, CommandVersion, Parcel, Refusal, Revision, StageId};
 use crate::storage::{BackupReader, BackupWriter, Source, StateRecord};
 
@@ -58,7 +58,7 @@ impl Service {
             release: RELEASE.into(),
             time: format!("{:.0}", jiff::Timestamp::now()),
             stale,
-            diverged: self.consensus.exclusion() == Some(Exclusion::Diverged),
+            diverged: self.consensus.is_diverged(),
         };
         let begin =
             blocking::disk(move || BackupWriter::new(database.view()?, source).map_err(ServiceError::from));

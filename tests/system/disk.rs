@@ -5,6 +5,7 @@ use std::fs;
 use anyhow::{Result, ensure};
 use harness::{Cluster, Node, eventually};
 
+use crate::call::call;
 use crate::{seeded, started};
 
 /// Reserves, in percent of the free space.
@@ -79,6 +80,30 @@ async fn a_node_whose_only_peer_is_full_serves_its_copy_as_if_it_were_alone() ->
     });
     assert_eq!(reply.await?.body, "a=2");
     Ok(())
+}
+
+#[tokio::test]
+async fn full_nodes_drop_old_history_and_go_on_serving() -> Result<()> {
+    let mut cluster = started(3, &[]).await?;
+    for count in 0..12 {
+        cluster[0].http().write("app", &count.to_string()).await?;
+    }
+    for node in &cluster.nodes {
+        node.dumps("app", Some("11")).await?;
+    }
+    restart_with_reserve(&mut cluster, &[0, 1, 2], TOO_LOW_TO_FOLLOW).await?;
+    for node in &mut cluster.nodes {
+        node.kill();
+        node.flags.push("--history-keep=1s".into());
+    }
+    cluster.start().await?;
+    let http = cluster[0].http();
+    eventually("ten versions", async || {
+        let page = call(&http, "GET /v2/cs/history/list?dataId=app&group=G").bare().await?;
+        ensure!(page["totalCount"] == 10, "{page}");
+        Ok(())
+    })
+    .await
 }
 
 #[tokio::test]

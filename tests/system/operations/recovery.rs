@@ -108,3 +108,21 @@ async fn a_removed_node_says_so_and_is_no_survivor_but_gives_a_backup() -> Resul
     cluster[2].stop().await?;
     recover(&cluster[2], "--accept-loss ").fails("this node was removed").await.map(drop)
 }
+
+#[tokio::test]
+async fn recovering_a_node_that_was_removed_while_it_was_down_shuts_no_one_out() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cluster[2].kill();
+    cluster[cluster.leader().await?].http().write("app", "a=2").await?;
+    cli(cluster.running(), "cluster remove n3").says("Done").await?;
+    recover(&cluster[2], "--accept-loss ").says("Done").await?;
+    cluster[2].start()?;
+    for member in 0..2 {
+        cluster[member].logs("belongs to another cluster").await?;
+    }
+    cluster[0].kill();
+    cluster[0].start()?;
+    cluster[0].ready().await?;
+    assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=2"));
+    Ok(())
+}

@@ -11,14 +11,18 @@ use super::{cli, knows_members, refuses_all};
 use crate::call::column;
 use crate::{seeded, started};
 
-/// Stops the node, and changes the content of `app` in RocksDB, with checksums that are right.
 async fn alter(cluster: &mut Cluster, node: usize) -> Result<()> {
+    end_content_with(cluster, node, b"7").await
+}
+
+/// Stops the node, and replaces the last byte of `app` in RocksDB, with checksums that are right.
+async fn end_content_with(cluster: &mut Cluster, node: usize, end: &[u8]) -> Result<()> {
     cluster[node].stop().await?;
     let rocks = DB::open_cf(&Options::default(), cluster[node].data_dir.join("db"), ["log", "state"])?;
     let state = rocks.cf_handle("state").context("there is no state")?;
     let mut records = rocks.iterator_cf(state, IteratorMode::Start).flatten();
     let (key, value) = records.find(|(_, value)| value.ends_with(b"a=1")).context("there is no content")?;
-    Ok(rocks.put_cf(state, key, [&value[..value.len() - 1], b"7"].concat())?)
+    Ok(rocks.put_cf(state, key, [&value[..value.len() - 1], end].concat())?)
 }
 
 #[tokio::test]
@@ -64,8 +68,19 @@ async fn an_altered_member_marks_its_backup_and_cannot_return_by_being_removed_a
     cli([&cluster[0]], "cluster remove n2").fails("with n3 down or unfit").await?;
     cli([&cluster[0]], "cluster remove n3").says("Done").await?;
     knows_members(&cluster[0], "n1 n2").await?;
+    refuses_all(&cluster[2], "no member").await?;
+    cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("later")).says("DIFFERED").await?;
     cli([&cluster[0]], "cluster verify").says("All agree").await?;
     cli([&cluster[0]], &format!("cluster add {}", cluster.entry(2))).fails("found to differ").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_member_whose_content_cannot_be_decoded_differs_and_is_not_silent() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    cluster[2].dumps("app", Some("a=1")).await?;
+    end_content_with(&mut cluster, 2, b"").await?;
+    cluster.start().await?;
+    cli([&cluster[0]], "cluster verify").fails("n3 differs").await.map(drop)
 }
 
 #[tokio::test]
