@@ -1,13 +1,15 @@
 //! Ten times the writes that a cluster can take are shed, and cost it nothing else.
 
 use std::collections::HashSet;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use harness::{Client, Connection, Http, eventually};
+use harness::{Client, Cluster, Connection, Http, eventually};
+use itertools::Itertools;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
@@ -20,19 +22,43 @@ const CONNECTIONS: usize = 30;
 const WRITERS: usize = 9000;
 const PEAK_MIB_MAX: u64 = 1024;
 
-/// `Some(true)` if it is acknowledged, and `Some(false)` if it is refused. Its author is its number.
-async fn write(connection: &Connection, number: usize, content: &str) -> Option<bool> {
+const UNAVAILABLE: u64 = 503;
+/// A node that falls behind ends its clients' streams, and these clients open no new one.
+const NOT_SET_UP: u64 = 301;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Outcome {
+    Done,
+    Refused(u64),
+    Unknown(String),
+}
+
+/// Its author is its number.
+async fn write(connection: &Connection, number: usize, content: &str) -> Outcome {
     let body = format!(
         r#"{{"dataId":"{}","group":"G","additionMap":{{"src_user":"{number}"}},"content":"{content}"}}"#,
         number % KEYS
     );
-    match connection.call_with_bytes("ConfigPublishRequest", body.into()).await {
-        Ok(reply) => [(0, true), (503, false)]
-            .into_iter()
-            .find(|(code, _)| reply.error_code() == *code)
-            .map(|(_, is_done)| is_done),
-        Err(error) => error.to_string().contains("too many bytes").then_some(false),
+    match connection
+        .call_with_bytes("ConfigPublishRequest", body.into())
+        .await
+        .map(|reply| reply.error_code())
+    {
+        Ok(0) => Outcome::Done,
+        Ok(code @ (UNAVAILABLE | NOT_SET_UP)) => Outcome::Refused(code),
+        Err(error) if error.to_string().contains("too many bytes") => Outcome::Refused(UNAVAILABLE),
+        other => Outcome::Unknown(format!("{:?}", other.map_err(|error| error.to_string()))),
     }
+}
+
+/// Writers that share all cores with the nodes slow down with them, and offer far less than ten times.
+fn confine_to_one_core(cluster: &Cluster) -> Result<()> {
+    for node in &cluster.nodes {
+        let done =
+            Command::new("taskset").args(["--all-tasks", "--pid", "1", &node.pid()?.to_string()]).output()?;
+        ensure!(done.status.success(), "{done:?}");
+    }
+    Ok(())
 }
 
 /// Writes a second, from enough writers to keep the cluster busy.
@@ -68,8 +94,12 @@ async fn numbers_in_history(http: &Http) -> Result<HashSet<usize>> {
 #[tokio::test(flavor = "multi_thread")]
 async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<()> {
     let [warming, flooding] = scaled([1, 3], [10, 60]).map(Duration::from_secs);
-    let content: &str = (0..512).map(|count| harness::md5(&count.to_string())).collect::<String>().leak();
+    let content: &str =
+        (0..scaled(512, 1024)).map(|count| harness::md5(&count.to_string())).collect::<String>().leak();
     let cluster = started(3, &[]).await?;
+    if scaled(false, true) {
+        confine_to_one_core(&cluster)?;
+    }
     let clients = try_join_all((0..CONNECTIONS).map(|count| cluster[count % 3].client())).await?;
     let elections = || {
         cluster
@@ -97,24 +127,22 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
             }
         });
     }
-    let outcomes = writers.join_all().await.concat();
-    let [done, refused, unknown] = [Some(true), Some(false), None]
-        .map(|wanted| outcomes.iter().filter(|(_, outcome)| *outcome == wanted).count());
+    let outcomes = writers.join_all().await.into_iter().concat();
+    let counts = outcomes.iter().map(|(_, outcome)| outcome).counts();
     let peaks: Vec<_> = cluster.nodes.iter().map(|node| node.peak_mib().unwrap()).collect();
     // Less than ten where the writers lack the processor to keep their pace.
     let multiple = outcomes.len() as f64 / flooding.as_secs_f64() / rate;
-    println!(
-        "{multiple:.1} times {rate:.0}/s: {done} done, {refused} refused, {unknown} unknown; {peaks:?} MiB"
-    );
+    println!("{multiple:.1} times {rate:.0}/s: {counts:?}; {peaks:?} MiB");
 
+    let unknown = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Unknown(_))).count();
     assert_eq!(elections(), elections_before);
-    assert!(refused > 0 && unknown * 20 < outcomes.len());
-    assert!(peaks.iter().all(|peak| *peak < PEAK_MIB_MAX) && done > 0);
+    assert!(counts.contains_key(&Outcome::Done) && counts.contains_key(&Outcome::Refused(UNAVAILABLE)));
+    assert!(unknown * 20 < outcomes.len() && peaks.iter().all(|peak| *peak < PEAK_MIB_MAX));
     eventually("a write", async || cluster[0].http().write("after", "x").await).await?;
     let stored = eventually("the history", async || numbers_in_history(&cluster[1].http()).await).await?;
     for (number, outcome) in outcomes {
         assert!(
-            outcome.is_none_or(|is_done| is_done == stored.contains(&number)),
+            matches!(outcome, Outcome::Unknown(_)) || (outcome == Outcome::Done) == stored.contains(&number),
             "write {number} was answered {outcome:?}"
         );
     }
