@@ -23,6 +23,7 @@ pub struct Node {
     /// What its clients here call with.
     pub token: Option<String>,
     log: PathBuf,
+    logged_before_start: usize,
     process: Option<Child>,
 }
 
@@ -38,6 +39,7 @@ impl Node {
             flags: Vec::new(),
             token: None,
             log: dir.join(format!("{name}.log")),
+            logged_before_start: 0,
             process: None,
         }
     }
@@ -54,6 +56,7 @@ impl Node {
             command.env_remove(name);
         }
         let log = File::options().create(true).append(true).open(&self.log)?;
+        self.logged_before_start = log.metadata()?.len().try_into()?;
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         self.process = Some(command.spawn().with_context(|| format!("cannot run {:?}", self.command))?);
         Ok(())
@@ -158,9 +161,10 @@ impl Node {
         Ok(fs::read_to_string(&self.log)?)
     }
 
+    /// Only what it has logged since its last start counts.
     pub async fn logs(&self, words: &str) -> Result<()> {
         eventually(&format!("{} to log {words:?}", self.name), async || {
-            self.log_text()?.contains(words).then_some(()).context("it has not")
+            self.log_text()?[self.logged_before_start..].contains(words).then_some(()).context("it has not")
         })
         .await
     }

@@ -12,12 +12,15 @@ use crate::domain::{Command, CommandVersion};
 
 const SURVEY_PAUSE_WHILE_FORMING: Duration = Duration::from_millis(100);
 const SURVEY_PAUSE: Duration = Duration::from_millis(500);
+/// Until then, a node that sees a cluster may simply be one of its founders.
+const FOUNDER_CALLS_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct Steward {
     consensus: Arc<Consensus>,
     survey: Survey,
     /// What the founders know, until it is proposed. One of them may be gone by the next survey.
     founders_know: Option<CommandVersion>,
+    first_saw_cluster: Option<Instant>,
     told_of_wait: bool,
     told_of: Option<Exclusion>,
     /// Until then it replays memberships that lack it.
@@ -31,6 +34,7 @@ impl Steward {
             consensus,
             survey: Survey::default(),
             founders_know: None,
+            first_saw_cluster: None,
             told_of_wait: false,
             told_of: None,
         }
@@ -78,6 +82,7 @@ impl Steward {
             self.founders_know = consensus.found_if_first(&self.survey).await?;
             let listed = self.survey.nodes().find_map(|(_, node)| node.cluster);
             if let Some(cluster) = listed.or(consensus.greetings.calling_cluster())
+                && self.first_saw_cluster.get_or_insert_with(Instant::now).elapsed() >= FOUNDER_CALLS_WITHIN
                 && !std::mem::replace(&mut self.told_of_wait, true)
             {
                 tracing::info!(%cluster, "waiting to be taken in, which needs a quorum and, for a new name: raftconf cluster add");
