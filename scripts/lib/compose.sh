@@ -45,7 +45,8 @@ prepare_compose() {
     local library
     mkdir -p cluster/prebuilt/{bin,lib}
     install --strip "$1" cluster/prebuilt/bin/raftconf
-    for library in $(ldd "$1" | awk '$3 ~ "^/" && $3 !~ "^(/usr)?/lib" { print $3 }'); do
+    # Built with the tests, the binary also links the OpenSSL that the Rust SDK asks for.
+    for library in $(ldd "$1" | awk '$3 ~ "^/" && ($3 !~ "^(/usr)?/lib" || $1 ~ "^lib(ssl|crypto)") { print $3 }'); do
         cp --dereference "$library" cluster/prebuilt/lib/
     done
     say "Building the images"
