@@ -107,7 +107,7 @@ pub struct Client {
 impl Client {
     pub async fn connect(role: &'static str, endpoint: Endpoint) -> anyhow::Result<Self> {
         // A redirect would take the password elsewhere, or turn a write into a read.
-        let http = reqwest::Client::builder().redirect(redirect::Policy::none());
+        let http = reqwest::Client::builder().use_rustls_tls().redirect(redirect::Policy::none());
         let http = http.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
         let client = Self { http, endpoint, role, node: AtomicUsize::new(0), token: Mutex::default() };
         client.log_in().await?;
