@@ -111,7 +111,8 @@ impl NetStreamAppend<Types> for PeerNetwork {
                 })
                 .boxed()
         } else {
-            pipeline::append(link, requests).boxed()
+            let call = |body| link.call(Lane::Replication, body, async |mut peer, r| peer.append(r).await);
+            pipeline::append(requests, call).boxed()
         };
         let results = replies.map(|reply| reply?.try_into()).map_err(|status| unreachable(status).into());
         std::future::ready(Ok(results.boxed())).boxed()

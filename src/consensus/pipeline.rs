@@ -1,15 +1,18 @@
 //! Sends appends to one follower without waiting for the replies to earlier ones.
 
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Status, Streaming};
+use tonic::Status;
 
-use super::links::{Lane, Link};
-use super::wire::pb::{AppendReply, AppendRequest};
+use super::wire::pb::{AppendReply, AppendRequest, append_reply};
 use crate::metrics::METRICS;
 
 /// When this many appends are unanswered, new entries gather into the next one.
@@ -18,11 +21,17 @@ const IN_FLIGHT_MAX: usize = 16;
 /// A follower that answers nothing for this long gets a new stream. Pings find a dead one sooner.
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub fn append<S>(link: &Link, requests: S) -> impl Stream<Item = Result<AppendReply, Status>> + Send
+/// `call` takes the requests to the follower, which answers each of them, in order.
+pub fn append<S, R, F>(
+    requests: S,
+    call: impl FnOnce(ReceiverStream<AppendRequest>) -> F + Send,
+) -> impl Stream<Item = Result<AppendReply, Status>> + Send
 where
-    S: Stream<Item = AppendRequest> + Send + Unpin + 'static,
+    S: Stream<Item = AppendRequest> + Send + Unpin,
+    R: Stream<Item = Result<AppendReply, Status>> + Send + Unpin,
+    F: Future<Output = Result<R, Status>> + Send,
 {
-    stream::once(Pipeline::open(link, requests))
+    stream::once(Pipeline::open(requests, call))
         .map_ok(|pipeline| {
             stream::try_unfold(pipeline, async |pipeline| match pipeline {
                 Some(mut open) => Ok(open.next_reply().await?.map(|reply| (reply, Some(open)))),
@@ -34,63 +43,78 @@ where
 
 /// It polls `requests` itself rather than hand them to tonic, which may keep a request stream long
 /// after the call: openraft's holds a lock that the next one needs.
-struct Pipeline<S> {
+struct Pipeline<S, R> {
     requests: S,
     /// `None` once `requests` has ended.
     outgoing: Option<mpsc::Sender<AppendRequest>>,
-    replies: Streaming<AppendReply>,
-    in_flight: usize,
+    replies: R,
+    /// The number of entries in each request that has been taken and not yet answered.
+    in_flight: VecDeque<usize>,
     progress_by: Instant,
 }
 
-impl<S: Stream<Item = AppendRequest> + Unpin> Pipeline<S> {
-    async fn open(link: &Link, mut requests: S) -> Result<Option<Self>, Status> {
+impl<S, R> Pipeline<S, R>
+where
+    S: Stream<Item = AppendRequest> + Unpin,
+    R: Stream<Item = Result<AppendReply, Status>> + Unpin,
+{
+    async fn open<F: Future<Output = Result<R, Status>>>(
+        mut requests: S,
+        call: impl FnOnce(ReceiverStream<AppendRequest>) -> F,
+    ) -> Result<Option<Self>, Status> {
         // openraft pauses after a failure within `requests`, so this comes before any dialling.
         let Some(first) = requests.next().await else {
             return Ok(None);
         };
-        let (outgoing, queued) = mpsc::channel(IN_FLIGHT_MAX);
-        let body = stream::iter([first]).chain(ReceiverStream::new(queued));
-        let call = link.call(Lane::Replication, body, async |mut peer, request| peer.append(request).await);
-        let replies = timeout(PROGRESS_TIMEOUT, call).await.map_err(|_| stalled())??;
+        let ((outgoing, queued), in_flight) = (mpsc::channel(IN_FLIGHT_MAX), [first.entries.len()].into());
+        outgoing.try_send(first).expect("a new channel is open and empty");
+        let replies = timeout(PROGRESS_TIMEOUT, call(queued.into())).await.map_err(|_| stalled())??;
         Ok(Some(Self {
             requests,
             outgoing: Some(outgoing),
             replies,
-            in_flight: 1,
+            in_flight,
             progress_by: Instant::now() + PROGRESS_TIMEOUT,
         }))
     }
 
     async fn next_reply(&mut self) -> Result<Option<AppendReply>, Status> {
-        while self.outgoing.is_some() || self.in_flight > 0 {
-            let may_send = self.outgoing.is_some() && self.in_flight < IN_FLIGHT_MAX;
+        while self.outgoing.is_some() || !self.in_flight.is_empty() {
+            let may_send = self.outgoing.is_some() && self.in_flight.len() < IN_FLIGHT_MAX;
             tokio::select! {
-                request = self.requests.next(), if may_send => self.send(request),
-                reply = self.replies.message() => {
-                    self.in_flight = self.in_flight.saturating_sub(1);
+                request = self.requests.next(), if may_send => match request {
+                    Some(request) => self.send(request),
+                    None => self.outgoing = None,
+                },
+                reply = self.replies.try_next() => {
+                    let reply = reply?.ok_or_else(|| Status::unavailable("the follower ended the stream"))?;
+                    self.in_flight.pop_front();
                     self.progress_by = Instant::now() + PROGRESS_TIMEOUT;
-                    return reply?.ok_or_else(|| Status::unavailable("the follower ended the stream")).map(Some);
+                    if !self.would_pass_for_the_next(&reply) {
+                        return Ok(Some(reply));
+                    }
                 }
-                () = sleep_until(self.progress_by), if self.in_flight > 0 => return Err(stalled()),
+                () = sleep_until(self.progress_by), if !self.in_flight.is_empty() => return Err(stalled()),
             }
         }
         Ok(None)
     }
 
-    fn send(&mut self, request: Option<AppendRequest>) {
-        let sent =
-            self.outgoing.as_ref().zip(request).is_some_and(|(outgoing, r)| outgoing.try_send(r).is_ok());
-        if !sent {
-            // Either no request is left, or the call is over and the replies will say why.
-            self.outgoing = None;
-            return;
-        }
-        if self.in_flight == 0 {
+    /// openraft pairs a reply with requests by where they end, and one without entries ends where
+    /// the one before it does. An old reply would then count as the follower's word at the time of
+    /// the later request, and let a deposed leader pass a barrier. The next reply says all it does.
+    fn would_pass_for_the_next(&self, reply: &AppendReply) -> bool {
+        matches!(reply.result, Some(append_reply::Result::Matched(_))) && self.in_flight.front() == Some(&0)
+    }
+
+    fn send(&mut self, request: AppendRequest) {
+        if self.in_flight.is_empty() {
             self.progress_by = Instant::now() + PROGRESS_TIMEOUT;
         }
-        self.in_flight += 1;
-        METRICS.appends_in_flight.observe(self.in_flight as f64);
+        self.in_flight.push_back(request.entries.len());
+        METRICS.appends_in_flight.observe(self.in_flight.len() as f64);
+        // If it fails the call is over, and the replies will say why.
+        self.outgoing = self.outgoing.take().filter(|outgoing| outgoing.try_send(request).is_ok());
     }
 }
 
