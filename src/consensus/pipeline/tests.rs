@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use harness::PATIENCE;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{
     Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption,
@@ -197,10 +198,10 @@ async fn read_passes(answer_news: fn(Unanswered)) -> bool {
 
 #[tokio::test]
 async fn replies_to_appends_from_before_a_read_do_not_let_a_deposed_leader_pass_it() {
-    assert!(!read_passes(Unanswered::refuse).await);
+    assert_eq!(timeout(PATIENCE, read_passes(Unanswered::refuse)).await, Ok(false));
 }
 
 #[tokio::test]
 async fn the_reply_to_an_append_from_after_a_read_lets_it_pass() {
-    assert!(read_passes(Unanswered::accept).await);
+    assert_eq!(timeout(PATIENCE, read_passes(Unanswered::accept)).await, Ok(true));
 }
