@@ -24,6 +24,8 @@ pub struct LogStore {
     reader: LogReader,
     writer: LogWriter,
     bytes_when_opened: u64,
+    /// Where the next purge begins. RocksDB's work on deleted ranges that overlap grows with their square.
+    purged_before: u64,
 }
 
 #[derive(Clone)]
@@ -41,6 +43,7 @@ impl LogStore {
         let tables = database.rocks().property_int_value_cf(database.log_family(), LIVE_SST_FILES_SIZE);
         Ok(Self {
             bytes_when_opened: tables.map_err(|error| database.read_error(error))?.unwrap_or(0),
+            purged_before: 0,
             writer: LogWriter::spawn(database.clone(), tail.clone())?,
             reader: LogReader { database, tail, vote: Arc::new(Mutex::new(vote)) },
         })
@@ -107,7 +110,9 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn purge(&mut self, last_dropped: LogId) -> io::Result<()> {
-        self.edit_and_sync(LogEdit::PurgeUpTo(last_dropped)).await?;
+        let from = self.purged_before.min(last_dropped.index);
+        self.edit_and_sync(LogEdit::Purge { from, last: last_dropped }).await?;
+        self.purged_before = last_dropped.index + 1;
         self.reader.tail.lock().purge_up_to(last_dropped.index);
         tracing::debug!(last_dropped = last_dropped.index, "cut the log back");
         Ok(())

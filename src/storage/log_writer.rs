@@ -26,7 +26,7 @@ pub enum LogEdit {
     Append(Vec<Entry>),
     SaveVote(Vote),
     TruncateFrom(u64),
-    PurgeUpTo(LogId),
+    Purge { from: u64, last: LogId },
 }
 
 struct Job {
@@ -138,9 +138,9 @@ impl LogEdit {
             LogEdit::TruncateFrom(index) => {
                 batch.delete_range_cf(family, keys::entry(*index), keys::entry(u64::MAX))
             }
-            LogEdit::PurgeUpTo(last) => {
+            LogEdit::Purge { from, last } => {
                 batch.put_cf(family, keys::PURGED, codec::encode(&LogIdRecord::from(*last)));
-                batch.delete_range_cf(family, keys::entry(0), keys::entry(last.index + 1));
+                batch.delete_range_cf(family, keys::entry(*from), keys::entry(last.index + 1));
             }
         }
     }

@@ -103,7 +103,7 @@ impl Database {
         let (mut batch, family) = (WriteBatch::default(), self.log_family());
         // After a snapshot the log may end before the state, and it must have no gap.
         let edits = (survivor.applied == Some(last_entry))
-            .then_some(LogEdit::PurgeUpTo(last_entry))
+            .then_some(LogEdit::Purge { from: 0, last: last_entry })
             .into_iter()
             .chain([
                 LogEdit::TruncateFrom(last_entry.index + 1),

@@ -39,3 +39,15 @@ async fn reads_are_bounded_in_bytes_and_span_disk_and_memory() {
     }
     assert_eq!(indexes(&mut store).await, Vec::from_iter(0..30));
 }
+
+#[tokio::test]
+async fn a_purge_begins_where_the_one_before_it_ended() {
+    let mut store = Store::new();
+    store.log.blocking_append((0..8).map(|index| entry(index, Operation::remove("a")))).await.unwrap();
+    store.log.purge(log_id(1, 2)).await.unwrap();
+    // A witness, which a second deletion of that range would take.
+    let witness = records::encode_entry(&entry(2, Operation::remove("a")));
+    store.database.rocks().put_cf(store.database.log_family(), keys::entry(2), witness).unwrap();
+    store.log.purge(log_id(1, 5)).await.unwrap();
+    assert_eq!(indexes(&mut store.reopen()).await, [2, 6, 7]);
+}
