@@ -70,10 +70,13 @@ impl<'a> Copier<'a> {
 
         let bar = progress_bar("Copying", keys.len(), depth == Depth::Full);
         let mirrors = keys.iter().map(|key| self.mirror(survey, key)).collect();
-        let lost = self.run_all(mirrors, bar, report).await?;
+        let mut lost = self.run_all(mirrors, bar, report).await?;
+        if !lost.is_empty() {
+            let later = Survey::take(self.source, self.target, self.rules).await?;
+            lost = self.removals.confirm(survey, &later, lost);
+        }
 
         // Each is read again, as the first read may be long ago.
-        let lost = self.removals.confirm(survey, lost);
         let bar = progress_bar("Removing", lost.len(), depth == Depth::Full);
         let mirrors = lost.iter().map(|key| Mirror { removes: true, ..self.mirror(survey, key) }).collect();
         self.run_all(mirrors, bar, report).await?;

@@ -124,6 +124,11 @@ impl Mirror<'_> {
             }
             (None, here) => {
                 if matches!(here, Beta::Running(_)) {
+                    // The source may have lost its database since the config was read.
+                    let was_there = matches!(done.standing, Standing::Copied { .. });
+                    if was_there && self.source.config(self.key).await?.is_none() {
+                        return Ok(());
+                    }
                     self.take(Step::StopBeta, self.target.stop_beta(self.key, self.source.mark()), done)
                         .await?;
                 }

@@ -55,15 +55,26 @@ impl Removals {
 
     /// Returns those of `lost` that are to be removed: all or none. A source that loses most of its
     /// configs at once has more likely lost its database, or is the wrong one.
-    pub fn confirm(&mut self, survey: &Survey, lost: BTreeSet<Key>) -> BTreeSet<Key> {
-        let kept = survey.target.configs.len() - survey.only_on_target().count();
-        let is_mass_loss = lost.len() > kept && lost.len() >= if kept == 0 { 2 } else { MASS_LOSS_MIN };
-        let is_meant = self.rule == Removes::All { however_many: true } && !survey.source.configs.is_empty();
-        if is_mass_loss && !is_meant {
-            self.spared.extend(lost);
+    ///
+    /// That may have happened in the middle of `survey`, which then shows only a part of the loss.
+    /// So `later` must have begun after the configs were found missing.
+    pub fn confirm(&mut self, survey: &Survey, later: &Survey, lost: BTreeSet<Key>) -> BTreeSet<Key> {
+        let missing = later
+            .only_on_target()
+            .filter(|key| self.has_seen(key) && self.if_absent(later, key) != IfAbsent::Keep);
+        let lost_by_now: BTreeSet<_> = lost.iter().chain(missing).cloned().collect();
+        if self.is_accident(survey, lost.len()) || self.is_accident(later, lost_by_now.len()) {
+            self.spared.extend(lost_by_now);
             return BTreeSet::new();
         }
         lost
+    }
+
+    fn is_accident(&self, survey: &Survey, lost: usize) -> bool {
+        let kept = survey.target.configs.len() - survey.only_on_target().count();
+        let is_mass_loss = lost > kept && lost >= if kept == 0 { 2 } else { MASS_LOSS_MIN };
+        let is_meant = self.rule == Removes::All { however_many: true } && !survey.source.configs.is_empty();
+        is_mass_loss && !is_meant
     }
 
     pub fn spared(&self) -> Option<String> {

@@ -42,10 +42,12 @@ impl Migration {
     /// Waits for the next line with these words.
     async fn says(&mut self, words: &str) -> Result<()> {
         loop {
-            let known = self.said.len();
-            let read = timeout(PATIENCE, self.lines.read_line(&mut self.said)).await;
+            // A read that times out empties the string that it was given.
+            let mut line = String::new();
+            let read = timeout(PATIENCE, self.lines.read_line(&mut line)).await;
+            self.said += &line;
             ensure!(matches!(read, Ok(Ok(1..))), "it has not said {words:?}, but:\n{}", self.said);
-            if self.said[known..].contains(words) {
+            if line.contains(words) {
                 return Ok(());
             }
         }

@@ -18,6 +18,8 @@ pub enum Verdict {
     Pass,
     /// Passes on this path and query instead.
     Divert(String),
+    /// Passes it on to this node instead.
+    Elsewhere(Http),
     Answer(u16, String),
     /// Edits the JSON of the node's answer.
     Edit(fn(&mut Value)),
@@ -54,12 +56,13 @@ async fn relay(node: &Http, judge: &Mutex<Judge>, request: Request) -> Result<Re
     let (parts, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await?;
     let verdict = judge.lock()(&parts, &body);
-    let target = match &verdict {
+    let (node, target) = match &verdict {
         Verdict::Answer(status, body) => {
             return Ok(Response::builder().status(*status).body(body.clone().into())?);
         }
-        Verdict::Divert(target) => target.clone(),
-        Verdict::Pass | Verdict::Edit(_) => parts.uri.to_string(),
+        Verdict::Divert(target) => (node, target.clone()),
+        Verdict::Elsewhere(other) => (other, parts.uri.to_string()),
+        Verdict::Pass | Verdict::Edit(_) => (node, parts.uri.to_string()),
     };
     let answer =
         node.request(parts.method.as_str(), &target).headers(parts.headers).body(body).send().await?;

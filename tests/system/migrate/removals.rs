@@ -1,7 +1,10 @@
 //! When a config is removed from the target, and when it must not be.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use anyhow::Result;
-use harness::Cluster;
+use harness::{Cluster, in_time};
 use serde_json::{Value, json};
 
 use super::proxy::{Proxy, Verdict};
@@ -157,6 +160,34 @@ async fn a_source_that_has_lost_its_database_takes_nothing_with_it() -> Result<(
 
     let words = ["3 removed", "2 removed", "1 stopped"];
     Migration::start(&from, &[target[0].listen], &["--prune"])?.ends(0, &words).await.map(drop)
+}
+
+#[tokio::test]
+async fn a_source_may_lose_its_database_between_any_two_requests() -> Result<()> {
+    let (source, emptied, target) = (rich_source().await?, started(1, &[]).await?, started(1, &[]).await?);
+    let (proxy, here) = (Proxy::before(source[0].http()).await?, &target[0].http());
+    let migrate = || Migration::start(&[proxy.address], &[target[0].listen], &["--prune"]);
+    migrate()?.ends(0, &["3 equal"]).await?;
+    let revision = here.cluster().await?["revision"].take();
+
+    for answered in 1.. {
+        let (asked, emptied) = (Arc::new(AtomicUsize::new(0)), emptied[0].http());
+        let count = asked.clone();
+        proxy.judge_by(move |_, _| {
+            if count.fetch_add(1, Ordering::SeqCst) < answered {
+                Verdict::Pass
+            } else {
+                Verdict::Elsewhere(emptied.clone())
+            }
+        });
+        let status = in_time("the migration to end", migrate()?.process.wait()).await??;
+        assert_eq!(here.cluster().await?["revision"], revision, "lost after {answered} requests");
+        if asked.load(Ordering::SeqCst) <= answered {
+            assert!(status.success());
+            break;
+        }
+    }
+    Ok(())
 }
 
 #[tokio::test]
