@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use futures::FutureExt;
 use harness::{Message, md5};
 use itertools::Itertools;
 use tokio::time::{sleep, timeout};
@@ -57,17 +58,24 @@ impl Listener {
             let session = client.session()?;
             let wait = if doubtful.is_empty() { HEALTH_CHECK_AFTER } else { RETRY_PAUSE };
             match timeout(wait, session.stream.receive()).await {
-                Ok(push) => {
-                    let push = push?;
-                    if let Some(key) = self.key_of(&push) {
-                        session.ack(&push)?;
-                        doubtful.insert(key);
-                    }
-                }
+                Ok(push) => doubtful.extend(self.take_pushes(session, push?)?),
                 Err(_) if doubtful.is_empty() => _ = timeout(TIMEOUT, session.health()).await??.ok()?,
                 Err(_) => {}
             }
         }
+    }
+
+    /// All that have come. With a comparison for each, a slow machine would fall ever further behind.
+    fn take_pushes(&self, session: &mut harness::Client, first: Message) -> Result<Vec<Key>> {
+        let (mut next, mut keys) = (Some(first), Vec::new());
+        while let Some(push) = next {
+            if let Some(key) = self.key_of(&push) {
+                session.ack(&push)?;
+                keys.push(key);
+            }
+            next = session.stream.receive().now_or_never().transpose()?;
+        }
+        Ok(keys)
     }
 
     async fn refresh(&mut self, client: &mut Client, doubtful: &mut BTreeSet<Key>) -> Result<()> {
