@@ -26,6 +26,9 @@ pub const REPORT_FILE: &str = "report.html";
 /// With the steps of a snapshot, at which some faults strike.
 const VERBOSITY: &str = "info,raftconf::consensus=debug,raftconf::storage=debug";
 
+/// Where a run's files are not kept, as in CI, these are all that there is to go by.
+const VIOLATIONS_PRINTED: usize = 8;
+
 #[derive(Serialize, Deserialize)]
 pub struct Summary {
     pub plan: Plan,
@@ -36,7 +39,7 @@ pub struct Summary {
     pub faults_fired: BTreeMap<Fault, usize>,
     pub slowest_recovery: Duration,
     pub slowest_listener: Duration,
-    /// The first of each checker that has any.
+    /// The first few of each checker, with their evidence.
     pub violations: Vec<(Checker, String)>,
     pub passed: bool,
 }
@@ -100,8 +103,9 @@ async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()
 
 fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verdict]) -> Summary {
     let fired = history.injections.iter().filter(|injection| injection.fired);
-    let first_violation =
-        |verdict: &Verdict| Some((verdict.checker, verdict.violations.first()?.text.clone()));
+    let first_violations = verdicts.iter().flat_map(|Verdict { checker, violations, .. }| {
+        violations.iter().take(VIOLATIONS_PRINTED).map(|violation| (*checker, violation.to_string()))
+    });
     Summary {
         plan,
         duration,
@@ -110,7 +114,7 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
         faults_fired: fired.counts_by(|injection| injection.fault).into_iter().collect(),
         slowest_recovery: recovery::slowest(history),
         slowest_listener: listeners::slowest(history, plan.nodes),
-        violations: verdicts.iter().filter_map(first_violation).collect(),
+        violations: first_violations.collect(),
         passed: passes(&plan, verdicts),
     }
 }

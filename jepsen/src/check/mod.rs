@@ -14,6 +14,8 @@ mod replicas;
 #[cfg(test)]
 mod tests;
 
+use std::fmt;
+
 use strum::VariantArray;
 
 use crate::history::{Checker, History};
@@ -36,6 +38,21 @@ pub struct Violation {
 impl Violation {
     fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
         Self { text: text.into(), evidence: evidence.into_iter().cloned().collect() }
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)?;
+        for Operation { start, end, who, node, call, answer, .. } in &self.evidence {
+            write!(
+                f,
+                "\n        {} to {}: {who} on {node}: {call}: {answer}",
+                seconds(*start),
+                seconds(*end)
+            )?;
+        }
+        Ok(())
     }
 }
 
