@@ -227,6 +227,11 @@ impl Subscription {
         })
     }
 
+    /// As [`Registry::verify_listens`], for this client alone.
+    pub fn verify(&self) {
+        self.client.update(|inbox| inbox.verify(&self.registry.cache, Instant::now()));
+    }
+
     pub fn unlisten(&self, keys: impl IntoIterator<Item = SpelledKey>) {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();

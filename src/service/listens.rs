@@ -94,6 +94,10 @@ impl Service {
             return freshness.and(Err(denied.clone().into()));
         }
         subscription.listen(&caller, &listens)?;
+        // The quorum may have come back just before, and found nothing to compare.
+        if !matches!(freshness, Ok(Freshness::Fresh)) && self.availability.has_contact() {
+            subscription.verify();
+        }
         if freshness? == Freshness::Fresh {
             return Ok(Compared {
                 changed: subscription.compare(&caller, listens),
