@@ -26,11 +26,12 @@ WORKDIR /src
 # RocksDB takes most of the build, so the dependencies get a layer that source edits leave alone.
 COPY Cargo.toml Cargo.lock ./
 COPY .cargo .cargo
+COPY bench/Cargo.toml bench/
 COPY harness/Cargo.toml harness/
 COPY jepsen/Cargo.toml jepsen/
 COPY jepsen/shim/Cargo.toml jepsen/shim/
-RUN mkdir src harness/src jepsen/src jepsen/shim/src \
-    && echo 'fn main() {}' | tee build.rs src/main.rs harness/src/lib.rs jepsen/src/main.rs jepsen/shim/src/lib.rs \
+RUN mkdir src bench/src harness/src jepsen/src jepsen/shim/src \
+    && echo 'fn main() {}' | tee build.rs src/main.rs bench/src/main.rs harness/src/lib.rs jepsen/src/main.rs jepsen/shim/src/lib.rs \
     && cargo build --release --locked
 COPY build.rs ./
 COPY proto proto

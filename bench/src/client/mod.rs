@@ -1,0 +1,73 @@
+//! One connection to one node of any system. It never retries.
+
+pub mod etcd;
+mod grpc;
+mod nacos;
+
+use std::net::SocketAddr;
+
+use anyhow::{Result, ensure};
+
+use crate::system::System;
+
+#[derive(Clone)]
+pub enum Client {
+    Nacos(nacos::Client),
+    Etcd(etcd::Client),
+}
+
+pub enum Listener {
+    Nacos(nacos::Client),
+    Etcd(Box<etcd::Watch>),
+}
+
+impl Client {
+    pub async fn connect(system: System, address: SocketAddr) -> Result<Self> {
+        match system {
+            System::Raftconf | System::Rnacos => nacos::Client::connect(address).await.map(Self::Nacos),
+            System::Etcd => etcd::Client::connect(address).await.map(Self::Etcd),
+        }
+    }
+
+    pub async fn publish(&self, key: &str, content: String) -> Result<()> {
+        match self {
+            Self::Nacos(client) => client.publish(key, &content).await,
+            Self::Etcd(client) => client.put(key, content).await,
+        }
+    }
+
+    /// Reads `key`, which must have this content.
+    pub async fn expect(&self, key: &str, content: &str) -> Result<()> {
+        let found = match self {
+            Self::Nacos(client) => client.query(key).await?,
+            Self::Etcd(client) => client.get(key).await?,
+        };
+        ensure!(found == content, "{key} holds {found:.40?}, and not {content:.40?}");
+        Ok(())
+    }
+
+    /// Takes keys, each with the md5 of its present content.
+    pub async fn listen(self, held: &[(String, String)]) -> Result<Listener> {
+        Ok(match self {
+            Self::Nacos(client) => client.listen(held).await.map(|()| Listener::Nacos(client))?,
+            Self::Etcd(client) => {
+                Listener::Etcd(client.watch(held.iter().map(|(key, _)| &**key)).await?.into())
+            }
+        })
+    }
+}
+
+impl Listener {
+    /// Returns once it has been told of a change, and holds this content.
+    pub async fn come_to_hold(&mut self, content: &str) -> Result<()> {
+        loop {
+            let held = match self {
+                Self::Nacos(client) => client.next_content().await?,
+                Self::Etcd(watch) => watch.next_value().await?,
+            };
+            if held == content {
+                return Ok(());
+            }
+        }
+    }
+}

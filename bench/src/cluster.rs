@@ -1,0 +1,139 @@
+//! Three nodes of one system, on loopback.
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use futures::{StreamExt, TryStreamExt, stream};
+use harness::{Http, Signal, Subnet, eventually};
+use tempfile::TempDir;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::client::Client;
+use crate::process::Process;
+use crate::system::{self, NODES, System};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+const CONNECTING_MAX: usize = 64;
+
+/// A cluster is at rest when it uses less than this in a second.
+const RESTING_CPU: Duration = Duration::from_millis(150);
+const REST_TIMEOUT: Duration = Duration::from_secs(900);
+
+pub struct Cluster {
+    pub system: System,
+    /// Before `dir`, which is removed when they have ended.
+    processes: [Option<Process>; NODES],
+    subnet: Subnet,
+    dir: TempDir,
+    sync_delay: Option<Duration>,
+}
+
+impl Cluster {
+    pub async fn start(system: System) -> Result<Self> {
+        Self::launch(system, None).await
+    }
+
+    /// Of raftconf. The delay comes through the C library, which etcd does not use.
+    pub async fn with_slow_syncs(delay: Duration) -> Result<Self> {
+        Self::launch(System::Raftconf, Some(delay)).await
+    }
+
+    async fn launch(system: System, sync_delay: Option<Duration>) -> Result<Self> {
+        let dir = tempfile::Builder::new().prefix("raftconf-bench-").tempdir()?;
+        let mut cluster =
+            Self { system, processes: Default::default(), subnet: Subnet::claim()?, dir, sync_delay };
+        for node in 0..NODES {
+            cluster.start_node(node)?;
+            // Its nodes join one by one.
+            if system == System::Rnacos {
+                cluster.takes_a_write(node).await?;
+            }
+        }
+        for node in 0..NODES {
+            cluster.takes_a_write(node).await?;
+        }
+        cluster.rest().await?;
+        Ok(cluster)
+    }
+
+    pub fn start_node(&mut self, node: usize) -> Result<()> {
+        let mut command = self.system.command(node, &self.subnet, &self.data_dir(node))?;
+        command.current_dir(&self.dir);
+        if let Some(delay) = self.sync_delay {
+            fs::write(self.dir.path().join("sync-delay-ms"), delay.as_millis().to_string())?;
+            command.env("LD_PRELOAD", system::program("shim")?).env("JEPSEN_SWITCHES", self.dir.path());
+        }
+        self.processes[node] = Some(Process::spawn(command, &self.data_dir(node).with_extension("log"))?);
+        Ok(())
+    }
+
+    pub async fn end_node(&mut self, node: usize, signal: Signal) -> Result<()> {
+        self.processes[node].take().context("the node is not running")?.end(signal).await
+    }
+
+    pub fn data_dir(&self, node: usize) -> PathBuf {
+        self.dir.path().join(format!("n{}", system::host(node)))
+    }
+
+    pub fn http(&self, node: usize) -> Http {
+        Http::new(self.subnet.http(system::host(node)))
+    }
+
+    pub async fn client(&self, node: usize) -> Result<Client> {
+        Client::connect(self.system, self.subnet.http(system::host(node))).await
+    }
+
+    /// Each with its own connection, spread over the running nodes.
+    pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
+        let nodes = (0..NODES).filter(|&node| self.processes[node].is_some()).cycle().take(count);
+        stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
+    }
+
+    /// The leader, and then its followers.
+    pub async fn roles(&self) -> Result<[usize; NODES]> {
+        let find = async || {
+            for node in 0..NODES {
+                if self.system.leads(node, &self.subnet).await.unwrap_or(false) {
+                    return Ok(std::array::from_fn(|offset| (node + offset) % NODES));
+                }
+            }
+            bail!("no node says that it leads")
+        };
+        eventually("a leader", find).await
+    }
+
+    /// Of all running nodes together.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        self.processes.iter().flatten().map(Process::cpu_time).sum()
+    }
+
+    /// The mean of the running nodes.
+    pub fn resident_kib(&self) -> Result<f64> {
+        let running = self.processes.iter().flatten();
+        Ok(running.clone().map(Process::resident_kib).sum::<Result<f64>>()? / running.count() as f64)
+    }
+
+    /// Waits until the nodes have done what they had put off, such as compactions and dump files.
+    pub async fn rest(&self) -> Result<()> {
+        let deadline = Instant::now() + REST_TIMEOUT;
+        while Instant::now() < deadline {
+            let before = self.cpu_time()?;
+            sleep(Duration::from_secs(1)).await;
+            if self.cpu_time()? - before < RESTING_CPU {
+                return Ok(());
+            }
+        }
+        bail!("{} is still busy after {REST_TIMEOUT:?}", self.system)
+    }
+
+    async fn takes_a_write(&self, node: usize) -> Result<()> {
+        let write = async || self.client(node).await?.publish("probe", node.to_string()).await;
+        let taken =
+            eventually("a node to take a write", async || timeout(PROBE_TIMEOUT, write()).await?).await;
+        taken.with_context(|| {
+            fs::read_to_string(self.data_dir(node).with_extension("log")).unwrap_or_default()
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Runs the same workloads against raftconf, etcd and r-nacos. `scripts/bench` builds and runs it.
+
+mod client;
+mod cluster;
+mod compare;
+mod configs;
+mod process;
+mod report;
+mod strain;
+mod system;
+mod workloads;
+
+use std::fs;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::{Parser, Subcommand, ValueEnum, value_parser};
+use itertools::iproduct;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use self::compare::Part;
+use self::report::{Sheet, chart, table};
+use self::strain::Dimension;
+use self::system::System;
+
+/// Measures clusters of three nodes on loopback. Their data goes under TMPDIR.
+#[derive(Parser)]
+#[command(bin_name = "scripts/bench")]
+struct Arguments {
+    #[command(subcommand)]
+    suite: Suite,
+    /// How long each load lasts
+    #[arg(long, global = true, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
+    seconds: u64,
+}
+
+#[derive(Subcommand)]
+enum Suite {
+    /// raftconf against the others. It prints a table and draws a chart
+    Compare {
+        /// By default, all
+        parts: Vec<Part>,
+        /// The table has the medians of these
+        #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
+        runs: u8,
+        /// Leave this system out
+        #[arg(long, value_name = "SYSTEM")]
+        without: Vec<System>,
+        /// Where to draw the chart
+        #[arg(long, value_name = "FILE", default_value = "bench/chart.svg")]
+        chart: PathBuf,
+    },
+    /// raftconf at the usual size and at ten times that
+    Scale {
+        /// By default, all
+        dimensions: Vec<Dimension>,
+    },
+    /// raftconf with each sync slowed by 5 ms, as on a cloud disk
+    SlowSync,
+    /// raftconf under full load, to see whether it keeps its leader
+    Endure {
+        #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
+        minutes: u64,
+    },
+}
+
+/// One thread leaves the most to the servers.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let Arguments { suite, seconds } = Arguments::parse();
+    let most_files = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
+    // Dropping the run ends its nodes, and removes their data.
+    tokio::select! {
+        table = suite.run(Duration::from_secs(seconds)) => print!("\n{}", table?),
+        _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
+    }
+    Ok(())
+}
+
+impl Suite {
+    async fn run(self, time: Duration) -> Result<String> {
+        let mut sheet = Sheet::default();
+        Ok(match self {
+            Self::Compare { parts, runs, without, chart } => {
+                let systems = System::value_variants().iter().filter(|system| !without.contains(system));
+                // The systems take turns, as a machine's speed drifts.
+                for (part, _, &system) in iproduct!(or_all(parts), 0..runs, systems) {
+                    part.run(system, time, &mut sheet)
+                        .await
+                        .with_context(|| format!("in {part:?} on {system}"))?;
+                }
+                match fs::write(&chart, chart::svg(&sheet)) {
+                    Ok(()) => eprintln!("The chart is in {}", chart.display()),
+                    Err(error) => eprintln!("cannot write the chart to {}: {error}", chart.display()),
+                }
+                table::comparison(&sheet)
+            }
+            Self::Scale { dimensions } => {
+                for dimension in or_all(dimensions) {
+                    dimension.run(time, &mut sheet).await.with_context(|| format!("in {dimension:?}"))?;
+                }
+                table::growth(&sheet)
+            }
+            Self::SlowSync => strain::slow_syncs(time, &mut sheet).await.map(|()| table::growth(&sheet))?,
+            Self::Endure { minutes } => {
+                strain::endure(Duration::from_secs(60 * minutes), &mut sheet).await?;
+                table::comparison(&sheet)
+            }
+        })
+    }
+}
+
+fn or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {
+    if chosen.is_empty() { T::value_variants().to_vec() } else { chosen }
+}

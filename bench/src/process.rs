@@ -1,0 +1,55 @@
+//! A server's process, and what the kernel counts of it.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use harness::{Signal, eventually};
+use rustix::process::{Pid, kill_process};
+
+/// The unit of times in `/proc`, whatever the kernel's own.
+const TICK: Duration = Duration::from_millis(10);
+
+/// Dropping it kills it.
+pub struct Process(Child);
+
+impl Process {
+    pub fn spawn(mut command: Command, log: &Path) -> Result<Self> {
+        let log = File::options().create(true).append(true).open(log)?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        command.spawn().map(Self).with_context(|| format!("cannot run {:?}", command.get_program()))
+    }
+
+    /// Sends a signal that ends it, and waits for that.
+    pub async fn end(mut self, signal: Signal) -> Result<()> {
+        kill_process(Pid::from_child(&self.0), signal)?;
+        eventually("a node to end", async || self.0.try_wait()?.map(drop).context("it is running")).await
+    }
+
+    /// In user space and in the kernel.
+    pub fn cpu_time(&self) -> Result<Duration> {
+        let stat = self.file("stat")?;
+        let after_name = stat.rsplit_once(')').context("the kernel shows no name")?.1;
+        let ticks =
+            after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+        Ok(TICK * ticks)
+    }
+
+    pub fn resident_kib(&self) -> Result<f64> {
+        let status = self.file("status")?;
+        let figure = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1);
+        Ok(figure.context("the node has ended")?.parse()?)
+    }
+
+    fn file(&self, name: &str) -> Result<String> {
+        Ok(fs::read_to_string(format!("/proc/{}/{name}", self.0.id()))?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.kill().and_then(|()| self.0.wait()).ok();
+    }
+}

@@ -1,0 +1,94 @@
+//! The systems, and how to run one node of each with its default settings.
+
+use std::env;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use harness::{Http, Subnet};
+use itertools::Itertools;
+use serde_json::Value;
+
+use crate::client::etcd;
+
+pub const NODES: usize = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, clap::ValueEnum)]
+#[strum(serialize_all = "lowercase")]
+pub enum System {
+    Raftconf,
+    Etcd,
+    #[strum(serialize = "r-nacos")]
+    #[value(name = "r-nacos")]
+    Rnacos,
+}
+
+impl System {
+    /// Nodes count from 0.
+    pub fn command(self, node: usize, subnet: &Subnet, data_dir: &Path) -> Result<Command> {
+        let mut command = Command::new(program(&format!("{self:?}"))?);
+        command.env_clear();
+        let (name, address) = (format!("n{}", host(node)), subnet.http(host(node)));
+        let peers = |scheme| {
+            (0..NODES).map(host).map(|host| format!("n{host}={scheme}{}", subnet.peer(host))).join(",")
+        };
+        match self {
+            Self::Raftconf => {
+                command.args([
+                    "serve",
+                    "--name",
+                    &name,
+                    "--listen",
+                    &address.to_string(),
+                    "--peers",
+                    &peers(""),
+                ]);
+                command.arg("--data-dir").arg(data_dir);
+            }
+            Self::Etcd => {
+                let (clients, own) =
+                    (format!("http://{address}"), format!("http://{}", subnet.peer(host(node))));
+                command.args(["--name", &name, "--initial-cluster", &peers("http://")]);
+                command.args(["--listen-client-urls", &clients, "--advertise-client-urls", &clients]);
+                command.args(["--listen-peer-urls", &own, "--initial-advertise-peer-urls", &own]);
+                command.arg("--data-dir").arg(data_dir);
+            }
+            Self::Rnacos => {
+                // Its nodes talk to each other on the clients' gRPC port.
+                let grpc = |node| format!("{}:{}", subnet.http(host(node)).ip(), address.port() + 1000);
+                command.env("RNACOS_DATA_DIR", data_dir).envs([
+                    ("RNACOS_SDK_HOST", address.ip().to_string()),
+                    ("RNACOS_HTTP_PORT", address.port().to_string()),
+                    ("RNACOS_HTTP_CONSOLE_PORT", "0".into()),
+                    ("RNACOS_RAFT_NODE_ID", host(node).to_string()),
+                    ("RNACOS_RAFT_NODE_ADDR", grpc(node)),
+                ]);
+                command.envs((node > 0).then(|| ("RNACOS_RAFT_JOIN_ADDR", grpc(0))));
+            }
+        }
+        Ok(command)
+    }
+
+    /// Whether the node says that it leads.
+    pub async fn leads(self, node: usize, subnet: &Subnet) -> Result<bool> {
+        let address = subnet.http(host(node));
+        Ok(match self {
+            Self::Raftconf => Http::new(address).cluster().await?["leader"] == *format!("n{}", host(node)),
+            Self::Etcd => etcd::Client::connect(address).await?.leads().await?,
+            Self::Rnacos => {
+                let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
+                serde_json::from_str::<Value>(&metrics)?["current_leader"] == host(node)
+            }
+        })
+    }
+}
+
+pub fn host(node: usize) -> u8 {
+    node as u8 + 1
+}
+
+/// The path that `scripts/bench` has put in the environment.
+pub fn program(name: &str) -> Result<std::ffi::OsString> {
+    let variable = format!("BENCH_{}", name.to_uppercase());
+    env::var_os(&variable).with_context(|| format!("{variable} is not set; run scripts/bench"))
+}

@@ -1,0 +1,57 @@
+//! How long writes stand still when the leader goes away.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use harness::Signal;
+use itertools::Itertools;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, interval, sleep, timeout};
+
+use crate::cluster::Cluster;
+use crate::configs::{self, USUAL_BYTES};
+
+/// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
+const PACE: Duration = Duration::from_millis(5);
+const BEFORE: Duration = Duration::from_millis(500);
+const AFTER: Duration = Duration::from_secs(6);
+/// The SDKs' own.
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+pub struct Failover {
+    /// The longest time between two acknowledgements.
+    pub gap: Duration,
+    pub failed_writes: usize,
+}
+
+/// Ends the leader by `signal` while its followers take writes.
+pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
+    let [leader, followers @ ..] = cluster.roles().await?;
+    let clients = [cluster.client(followers[0]).await?, cluster.client(followers[1]).await?];
+    let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(PACE));
+    let writing = async {
+        for (key, client) in
+            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + AFTER)
+        {
+            pace.tick().await;
+            writes.spawn(async move {
+                let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
+                timeout(TIMEOUT, client.publish(&name, content)).await.ok()?.ok().map(|()| Instant::now())
+            });
+        }
+    };
+    let ending = async {
+        sleep(BEFORE).await;
+        cluster.end_node(leader, signal).await
+    };
+    tokio::join!(writing, ending).1?;
+
+    let outcomes = writes.join_all().await;
+    let acknowledged = outcomes.iter().flatten().sorted().collect_vec();
+    let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + AFTER);
+    ensure!(has_resumed, "{} took no writes {AFTER:?} after its leader's end", cluster.system);
+    Ok(Failover {
+        gap: acknowledged.iter().tuple_windows().map(|(&&one, &&next)| next - one).max().unwrap_or_default(),
+        failed_writes: outcomes.len() - acknowledged.len(),
+    })
+}

@@ -1,0 +1,136 @@
+//! Clients that each make one call after another.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use anyhow::Result;
+use futures::future::try_join_all;
+use futures::stream::{FuturesUnordered, TryStreamExt};
+use harness::{eventually, in_time};
+use tokio::time::{Instant, sleep};
+
+use crate::client::Client;
+use crate::cluster::Cluster;
+use crate::configs::{self, USUAL_BYTES};
+use crate::system::NODES;
+
+pub const CLIENTS: usize = 64;
+
+/// Of a larger store, this many configs are read back, evenly spread.
+const CHECKED_MAX: usize = 1000;
+
+/// A prime, so that steps of this length visit all of a client's keys, and no two neighbours in a row.
+const STRIDE: usize = 7919;
+
+/// The configs in a cluster, each with the version that was last acknowledged.
+pub struct Store {
+    versions: Vec<Cell<usize>>,
+}
+
+pub struct Load {
+    /// Of each call, sorted.
+    latencies: Vec<Duration>,
+    took: Duration,
+    server_cpu: Duration,
+}
+
+impl Load {
+    pub fn per_second(&self) -> f64 {
+        self.latencies.len() as f64 / self.took.as_secs_f64()
+    }
+
+    pub fn percentile_ms(&self, percent: usize) -> f64 {
+        self.latencies[(self.latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3
+    }
+
+    /// Of all nodes, for one call.
+    pub fn cpu_micros(&self) -> f64 {
+        self.server_cpu.as_secs_f64() * 1e6 / self.latencies.len() as f64
+    }
+}
+
+impl Store {
+    /// Publishes that many configs.
+    pub async fn fill(cluster: &Cluster, configs: usize) -> Result<Self> {
+        let store = Self { versions: vec![Cell::new(0); configs] };
+        let fill = async |(first, client)| {
+            for key in (first..configs).step_by(CLIENTS) {
+                in_time("a publish", store.publish(&client, key)).await??;
+            }
+            anyhow::Ok(())
+        };
+        let writers = cluster.clients(CLIENTS).await?.into_iter().enumerate().map(fill);
+        writers.collect::<FuturesUnordered<_>>().try_collect::<()>().await?;
+        store.check(cluster).await?;
+        cluster.rest().await?;
+        Ok(store)
+    }
+
+    /// Each client changes keys of its own, until `end` comes.
+    pub async fn write(&self, cluster: &Cluster, clients: Vec<Client>, end: impl Future) -> Result<Load> {
+        self.drive(cluster, clients, end, async |client, key| self.publish(client, key).await).await
+    }
+
+    pub async fn read(&self, cluster: &Cluster, clients: Vec<Client>, time: Duration) -> Result<Load> {
+        self.drive(cluster, clients, sleep(time), async |client, key| self.expect(client, key).await).await
+    }
+
+    /// Each node must come to hold what was acknowledged. r-nacos may take a moment.
+    pub async fn check(&self, cluster: &Cluster) -> Result<()> {
+        let on = async |client: Client| {
+            for key in (0..self.len()).step_by(self.len().div_ceil(CHECKED_MAX)) {
+                eventually("an acknowledged write", async || self.expect(&client, key).await).await?;
+            }
+            anyhow::Ok(())
+        };
+        try_join_all(cluster.clients(NODES).await?.into_iter().map(on)).await.map(drop)
+    }
+
+    pub fn len(&self) -> usize {
+        self.versions.len()
+    }
+
+    pub fn content(&self, key: usize) -> String {
+        configs::content(key, self.versions[key].get(), USUAL_BYTES)
+    }
+
+    pub async fn expect(&self, client: &Client, key: usize) -> Result<()> {
+        client.expect(&configs::key(key), &self.content(key)).await
+    }
+
+    async fn publish(&self, client: &Client, key: usize) -> Result<()> {
+        self.versions[key].update(|version| version + 1);
+        client.publish(&configs::key(key), self.content(key)).await
+    }
+
+    async fn drive(
+        &self,
+        cluster: &Cluster,
+        clients: Vec<Client>,
+        end: impl Future,
+        call: impl AsyncFn(&Client, usize) -> Result<()>,
+    ) -> Result<Load> {
+        let (count, has_ended) = (clients.len(), Cell::new(false));
+        let keep_calling = async |(number, client): (usize, Client)| {
+            let (own_keys, mut latencies) = ((self.len() - number).div_ceil(count), Vec::new());
+            while !has_ended.get() {
+                let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
+                in_time("an answer", call(&client, key)).await??;
+                latencies.push(sent.elapsed());
+            }
+            anyhow::Ok(latencies)
+        };
+        let calls = clients.into_iter().enumerate().map(keep_calling).collect::<FuturesUnordered<_>>();
+        let ending = async {
+            end.await;
+            has_ended.set(true);
+            Ok(())
+        };
+
+        let (began, cpu_before) = (Instant::now(), cluster.cpu_time()?);
+        let (mut latencies, ()) = tokio::try_join!(biased; calls.try_concat(), ending)?;
+        let (took, server_cpu) = (began.elapsed(), cluster.cpu_time()? - cpu_before);
+        latencies.sort();
+        Ok(Load { latencies, took, server_cpu })
+    }
+}
