@@ -8,11 +8,13 @@ use axum::Router;
 use axum::extract::{DefaultBodyLimit, MatchedPath, Request};
 use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::net::TcpListener;
+use tower::ServiceExt;
 
 use crate::doors::{Doors, Protocol, Socket, Visit};
 use crate::metrics::METRICS;
@@ -54,10 +56,15 @@ async fn count(route: MatchedPath, request: Request, next: Next) -> Response {
 
 async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
     let handle = service_fn(|request: Request<_>| {
-        let bytes_max = (!api::streams_body(request.uri().path()))
-            .then(|| nacos::http::body_bytes_max(request.headers()));
         let (visit, routes) = (visit.clone(), routes.clone());
-        async move { Ok::<_, Infallible>(visit.call(request, bytes_max, routes).await) }
+        async move {
+            let answer = |request: Request| routes.oneshot(request).map(IntoResponse::into_response);
+            if api::streams_body(request.uri().path()) {
+                return Ok::<_, Infallible>(visit.stream(request, answer).await);
+            }
+            let bytes_max = nacos::http::body_bytes_max(request.headers());
+            Ok(visit.call(request, bytes_max, |whole| answer(whole.into())).await)
+        }
     });
     let mut http1 = http1::Builder::new();
     http1.timer(TokioTimer::new()).header_read_timeout(visit.doors.timeout()).max_buf_size(HEAD_BYTES_MAX);

@@ -27,6 +27,9 @@ mod tls;
 
 use std::process::ExitCode;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     // A node that has lost one of its threads or tasks must not go on looking healthy.
     let report = std::panic::take_hook();

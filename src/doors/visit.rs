@@ -4,7 +4,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::request::Parts;
@@ -15,7 +14,6 @@ use hyper::body::Incoming;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
-use tower::ServiceExt;
 
 use super::budget::{Budget, SMALL_BYTES_MAX};
 use super::{Charge, Doors, Protocol, Refusal, browser, forwarded};
@@ -38,6 +36,24 @@ pub struct ClientAddress(pub IpAddr);
 /// In a response whose body does not know its own size.
 #[derive(Clone, Copy)]
 pub struct ReplyBytes(pub usize);
+
+/// A request that is admitted and read.
+pub struct Whole {
+    pub head: Parts,
+    pub address: IpAddr,
+    pub body: Bytes,
+    /// Keep it for as long as the body, or what is made of it.
+    pub charge: Charge,
+}
+
+/// It holds its [`Charge`] in an `Arc`.
+impl From<Whole> for Request {
+    fn from(Whole { mut head, address, body, charge }: Whole) -> Self {
+        head.extensions.insert(ClientAddress(address));
+        head.extensions.insert(Arc::new(charge));
+        Self::from_parts(head, body.into())
+    }
+}
 
 pub struct Visit {
     pub doors: Arc<Doors>,
@@ -68,41 +84,47 @@ impl Visit {
         }
     }
 
-    /// Reads the whole body, and then asks `routes`. The request holds its [`Charge`] in an `Arc`, and
-    /// the handler keeps that for as long as it holds the body or what it has made of it.
-    ///
-    /// With no `bytes_max` the body is a stream, which its handler must bound.
-    pub async fn call(
+    /// Reads the whole body, and then has it answered.
+    pub async fn call<F: Future<Output = Response>>(
         &self,
         request: Request<Incoming>,
-        bytes_max: Option<usize>,
-        routes: Router,
+        bytes_max: usize,
+        answer: impl FnOnce(Whole) -> F,
     ) -> Response {
-        let (mut parts, mut body) = request.into_parts();
-        let taken = match (self.admit(&mut parts), bytes_max) {
-            (Ok(()), Some(bytes_max)) => self.read(&mut body, bytes_max).await.map(Some),
-            (admitted, _) => admitted.map(|()| None),
-        };
-        let body = match taken {
-            Ok(Some((bytes, charge))) => {
-                parts.extensions.insert(Arc::new(charge));
-                Body::from(bytes)
-            }
-            Ok(None) => Body::new(body),
-            Err(refusal) => {
-                if self.protocol == Protocol::Http && refusal != Refusal::TooSlow {
-                    discard(Body::new(body));
-                }
-                return refusal.answer(self.protocol);
-            }
+        let (head, mut incoming) = request.into_parts();
+        let taken = async { Ok((self.admit(&head)?, self.read(&mut incoming, bytes_max).await?)) };
+        let (address, (body, charge)) = match taken.await {
+            Ok(taken) => taken,
+            Err(refusal) => return self.refuse(refusal, incoming),
         };
         // The report of an import is the only large reply to a write, and a refusal would belie that.
-        let may_refuse = self.protocol == Protocol::Grpc || parts.method.is_safe();
-        let Ok(response) = routes.oneshot(Request::from_parts(parts, body)).await;
-        if bytes_max.is_some() { self.meter(response, may_refuse) } else { response }
+        let may_refuse = self.protocol == Protocol::Grpc || head.method.is_safe();
+        self.meter(answer(Whole { head, address, body: body.into(), charge }).await, may_refuse)
     }
 
-    fn admit(&self, request: &mut Parts) -> Result<(), Refusal> {
+    /// For a body that is a stream, which its handler must bound.
+    pub async fn stream<F: Future<Output = Response>>(
+        &self,
+        request: Request<Incoming>,
+        answer: impl FnOnce(Request) -> F,
+    ) -> Response {
+        let (mut head, incoming) = request.into_parts();
+        match self.admit(&head) {
+            Ok(address) => head.extensions.insert(ClientAddress(address)),
+            Err(refusal) => return self.refuse(refusal, incoming),
+        };
+        answer(Request::from_parts(head, Body::new(incoming))).await
+    }
+
+    fn refuse(&self, refusal: Refusal, unread: Incoming) -> Response {
+        if self.protocol == Protocol::Http && refusal != Refusal::TooSlow {
+            discard(Body::new(unread));
+        }
+        refusal.answer(self.protocol)
+    }
+
+    /// Returns whom the request comes from.
+    fn admit(&self, request: &Parts) -> Result<IpAddr, Refusal> {
         let Doors { settings, service, .. } = &*self.doors;
         if !PROBES.contains(&request.uri.path()) {
             self.refusal.map_or(Ok(()), Err)?;
@@ -111,12 +133,7 @@ impl Visit {
                 browser::check_host(&request.headers, settings)?;
             }
         }
-        request.extensions.insert(ClientAddress(forwarded::client(
-            self.peer.ip(),
-            &request.headers,
-            &settings.proxies,
-        )));
-        Ok(())
+        Ok(forwarded::client(self.peer.ip(), &request.headers, &settings.proxies))
     }
 
     /// Bytes are charged as they arrive, so that announcing a body takes nothing from others.

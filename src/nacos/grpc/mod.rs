@@ -7,6 +7,7 @@ mod replies;
 mod requests;
 mod server;
 mod stream;
+mod unary;
 
 pub use server::serve;
 

@@ -3,55 +3,44 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::Router;
-use futures::StreamExt;
-use futures::stream::BoxStream;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use futures::FutureExt;
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
-use prost::Message;
 use tokio::net::TcpListener;
-use tonic::service::Routes;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::codec::{BufferSettings, Codec};
+use tonic::server::Grpc;
+use tonic::{Status, Streaming};
+use tonic_prost::{ProstDecoder, ProstEncoder};
 
 use super::connection::Connection;
 use super::pb::Payload;
-use super::pb::bi_request_stream_server::{BiRequestStream, BiRequestStreamServer};
-use super::pb::request_server::{self, RequestServer};
-use super::{calls, stream};
+use super::{calls, stream, unary};
 use crate::domain::Content;
-use crate::doors::{Charge, ClientAddress, Doors, Protocol, ReplyBytes, Socket, Visit};
-use crate::service::Service;
+use crate::doors::{Doors, Protocol, Socket, Visit, Whole};
 
 /// JSON may write a byte as six: `\u0000`.
 const CALL_BYTES_MAX: usize = 6 * Content::BYTES_MAX + (1 << 20);
 /// Only a setup and acks come up a stream.
 const STREAM_MESSAGE_BYTES_MAX: usize = 64 << 10;
+/// Enough for a push or an ack. tonic's own buffers would be a fifth of an idle connection's memory.
+const STREAM_BUFFER_BYTES: usize = 512;
+const STREAM_WRITE_BYTES: usize = 32 << 10;
 const CALLS_PER_CONNECTION_MAX: u32 = 1024;
+const CALL_PATH: &str = "/Request/request";
 const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
 
 /// Serves until the doors close, and then until the calls under way have finished.
 pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
-    let door = Door(doors.service.clone());
-    let routes = Routes::new(RequestServer::new(door.clone()).max_decoding_message_size(CALL_BYTES_MAX))
-        .add_service(BiRequestStreamServer::new(door).max_decoding_message_size(STREAM_MESSAGE_BYTES_MAX))
-        .prepare()
-        .into_axum_router();
-    doors
-        .accept(listener, Protocol::Grpc, move |socket, visit| {
-            serve_connection(socket, visit, routes.clone())
-        })
-        .await;
+    doors.accept(listener, Protocol::Grpc, serve_connection).await;
 }
 
-async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
+async fn serve_connection(socket: Socket, visit: Arc<Visit>) {
     let connection = Arc::new(Connection::new(visit.peer));
-    let handle = hyper::service::service_fn(|mut request: hyper::Request<Incoming>| {
-        connection.heard();
-        request.extensions_mut().insert(connection.clone());
-        let bytes_max = (request.uri().path() != STREAM_PATH).then_some(CALL_BYTES_MAX);
-        let (visit, routes) = (visit.clone(), routes.clone());
-        async move { Ok::<_, Infallible>(visit.call(request, bytes_max, routes).await) }
-    });
+    let door = Door { visit: visit.clone(), connection: connection.clone() };
+    let handle =
+        hyper::service::service_fn(|request| Box::pin(door.clone().take(request).map(Ok::<_, Infallible>)));
     let mut http2 = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
     // A client that gives up on all its calls at once must not lose the connection.
     http2
@@ -70,37 +59,59 @@ async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
 }
 
 #[derive(Clone)]
-struct Door(Arc<Service>);
+struct Door {
+    visit: Arc<Visit>,
+    connection: Arc<Connection>,
+}
 
-#[tonic::async_trait]
-impl request_server::Request for Door {
-    async fn request(&self, request: Request<Payload>) -> Result<Response<Payload>, Status> {
-        let (connection, ClientAddress(address), _charge): (Arc<Connection>, _, Arc<Charge>) =
-            (given(&request)?, given(&request)?, given(&request)?);
-        let reply = calls::answer(&self.0, &connection, address, request.into_inner().try_into()?).await?;
-        let bytes = ReplyBytes(reply.encoded_len());
-        let mut response = Response::new(reply);
-        response.extensions_mut().insert(bytes);
-        Ok(response)
+impl Door {
+    async fn take(self, request: Request<Incoming>) -> Response {
+        self.connection.heard();
+        match request.uri().path() {
+            CALL_PATH => {
+                let answer = async |whole| self.answer(whole).await.unwrap_or_else(Status::into_http);
+                self.visit.call(request, CALL_BYTES_MAX, answer).await
+            }
+            STREAM_PATH => {
+                let answer = async |request| self.converse(request).await;
+                // Its future would make that of every call larger.
+                Box::pin(self.visit.stream(request, answer)).await
+            }
+            _ => Status::unimplemented("this method is not served here").into_http(),
+        }
+    }
+
+    async fn answer(&self, Whole { address, body, charge: _charge, .. }: Whole) -> Result<Response, Status> {
+        let request = unary::request(body)?.try_into()?;
+        Ok(unary::response(
+            &calls::answer(&self.visit.doors.service, &self.connection, address, request).await?,
+        ))
+    }
+
+    async fn converse(&self, request: Request) -> Response {
+        let open = tower::service_fn(|up: tonic::Request<Streaming<Payload>>| {
+            let down =
+                stream::open(self.visit.doors.service.clone(), self.connection.clone(), up.into_inner());
+            std::future::ready(down.map(tonic::Response::new))
+        });
+        let mut grpc = Grpc::new(StreamCodec).max_decoding_message_size(STREAM_MESSAGE_BYTES_MAX);
+        grpc.streaming(open, request).await.into_response()
     }
 }
 
-#[tonic::async_trait]
-impl BiRequestStream for Door {
-    type requestBiStreamStream = BoxStream<'static, Result<Payload, Status>>;
+struct StreamCodec;
 
-    async fn request_bi_stream(
-        &self,
-        request: Request<Streaming<Payload>>,
-    ) -> Result<Response<Self::requestBiStreamStream>, Status> {
-        Ok(Response::new(stream::open(self.0.clone(), given(&request)?, request.into_inner())?.boxed()))
+impl Codec for StreamCodec {
+    type Encode = Payload;
+    type Decode = Payload;
+    type Encoder = ProstEncoder<Payload>;
+    type Decoder = ProstDecoder<Payload>;
+
+    fn encoder(&mut self) -> Self::Encoder {
+        ProstEncoder::new(BufferSettings::new(STREAM_BUFFER_BYTES, STREAM_WRITE_BYTES))
     }
-}
 
-fn given<T: Clone + Send + Sync + 'static>(request: &Request<impl Sized>) -> Result<T, Status> {
-    request
-        .extensions()
-        .get()
-        .cloned()
-        .ok_or_else(|| Status::internal("the call has not come through the door"))
+    fn decoder(&mut self) -> Self::Decoder {
+        ProstDecoder::new(BufferSettings::new(STREAM_BUFFER_BYTES, STREAM_WRITE_BYTES))
+    }
 }
