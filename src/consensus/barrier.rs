@@ -23,6 +23,9 @@ use crate::storage::{LogId, Types};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// A round costs as much as several reads. So under load, the next one waits this long for most of
+/// the clients that the last one has served. A lone client is never held up.
+const GATHER_MAX: Duration = Duration::from_millis(4);
 const IDLE_ROUND_AFTER: Duration = Duration::from_millis(500);
 
 /// Whether this node is in touch with a quorum, and has caught up with it.
@@ -50,6 +53,9 @@ impl Contact {
 pub struct Barrier {
     rounds_begun: AtomicU64,
     last_round_passed: watch::Sender<u64>,
+    /// The reads that wait for a round that has not begun, and how many are enough to begin it.
+    gathered: AtomicU64,
+    enough: AtomicU64,
     wanted: Notify,
     contact: watch::Sender<Contact>,
     quorum_heard: Mutex<Option<Instant>>,
@@ -60,6 +66,8 @@ impl Barrier {
         Self {
             rounds_begun: AtomicU64::new(0),
             last_round_passed: watch::Sender::new(0),
+            gathered: AtomicU64::new(0),
+            enough: AtomicU64::new(1),
             wanted: Notify::new(),
             contact: watch::Sender::new(Contact::Seeking { since: Instant::now() }),
             quorum_heard: Mutex::default(),
@@ -70,7 +78,9 @@ impl Barrier {
     /// the call. Without a quorum it does not return, so callers set a deadline.
     pub async fn pass(&self) {
         let (since, begun) = (Instant::now(), self.rounds_begun.load(Ordering::SeqCst));
-        self.wanted.notify_one();
+        if self.gathered.fetch_add(1, Ordering::SeqCst) + 1 >= self.enough.load(Ordering::SeqCst) {
+            self.wanted.notify_one();
+        }
         self.last_round_passed.subscribe().wait_for(|&passed| passed > begun).await.ok();
         METRICS.barrier_seconds.observe(since.elapsed());
     }
@@ -86,6 +96,8 @@ impl Barrier {
 
     pub async fn run(self: Arc<Self>, raft: Raft, links: Links, progress: Arc<Progress>) {
         loop {
+            // In this order, no read that needs the next round goes uncounted.
+            let reads = self.gathered.swap(0, Ordering::SeqCst);
             let round = self.rounds_begun.fetch_add(1, Ordering::SeqCst) + 1;
             let leader = leader::current(&raft);
             let next_leader = || leader::after(&raft, leader.as_ref().map(|leader| leader.id));
@@ -103,12 +115,24 @@ impl Barrier {
             self.record(passed);
             if passed {
                 METRICS.barriers.inc();
+                let expected = (reads + self.gathered.load(Ordering::SeqCst)) * 3 / 4;
                 self.last_round_passed.send_replace(round);
-                timeout(IDLE_ROUND_AFTER, self.wanted.notified()).await.ok();
+                self.gather(expected, GATHER_MAX).await;
+                self.gather(1, IDLE_ROUND_AFTER).await;
             } else {
                 timeout(RETRY_PAUSE, next_leader()).await.ok();
             }
         }
+    }
+
+    async fn gather(&self, reads: u64, limit: Duration) {
+        self.enough.store(reads, Ordering::SeqCst);
+        let gathering = async {
+            while self.gathered.load(Ordering::SeqCst) < reads {
+                self.wanted.notified().await;
+            }
+        };
+        timeout(limit, gathering).await.ok();
     }
 
     fn record(&self, passed: bool) {

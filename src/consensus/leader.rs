@@ -6,6 +6,7 @@ use openraft::metrics::RaftServerMetrics;
 use super::Raft;
 use crate::storage::{LeaderId, Member, Types};
 
+#[derive(Clone)]
 pub struct Leader {
     /// Names one spell of leadership: a node that leads again has a new one.
     pub id: LeaderId,

@@ -132,6 +132,12 @@ pub fn never_arrived(status: &Status) -> bool {
     status.code() == Code::FailedPrecondition || causes(status).any(|cause| cause.is::<tonic::ConnectError>())
 }
 
+/// Whether the member's machine has said that nothing listens at the address.
+pub fn is_refused(status: &Status) -> bool {
+    let mut errors = causes(status).filter_map(|cause| cause.downcast_ref::<std::io::Error>());
+    errors.any(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
+}
+
 pub fn distrust(status: &Status) -> Option<&Distrust> {
     causes(status).find_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref()?.downcast_ref())
 }

@@ -2,6 +2,7 @@
 
 mod barrier;
 mod checkpoints;
+mod courier;
 mod directory;
 mod forming;
 mod greetings;
@@ -28,6 +29,7 @@ mod status;
 mod steward;
 mod survey;
 mod verify;
+mod vigil;
 mod window;
 mod wire;
 
@@ -64,6 +66,7 @@ use self::snapshot_transfer::SnapshotReceiver;
 pub use self::status::{ClusterStatus, Exclusion, MemberStatus};
 use self::steward::Steward;
 pub use self::verify::{Finding, Verdict, Verification};
+use self::vigil::Vigil;
 use crate::blocking;
 use crate::domain::{ChangeSink, Command, CommandVersion, DumpMender, ListenerSource, Outcome};
 use crate::metrics::METRICS;
@@ -98,6 +101,7 @@ pub struct Consensus {
     proposer: Proposer,
     links: Links,
     greetings: Greetings,
+    vigil: Vigil,
     snapshots: SnapshotReceiver,
     listeners: Arc<dyn ListenerSource>,
     dump: Arc<dyn DumpMender>,
@@ -126,6 +130,7 @@ impl Consensus {
             proposer: Proposer::new(raft.clone(), links.clone(), progress.clone(), barrier.contact()),
             links: links.clone(),
             greetings: Greetings::new(),
+            vigil: Vigil::new(),
             snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
             listeners,
             dump,
@@ -142,6 +147,8 @@ impl Consensus {
         steward.look_around().await?;
 
         tasks.spawn(steward.run());
+        let watcher = consensus.clone();
+        tasks.spawn(async move { watcher.vigil.keep(&watcher.raft, &watcher.links).await });
         tasks.spawn(barrier.run(raft.clone(), links, progress.clone()).map(Ok));
         tasks.spawn(retention.enforce(raft.clone(), progress.clone(), pins, stored_bytes));
         tasks.spawn(consensus.clone().keep_verifying(verify_every).map(Ok));
@@ -199,6 +206,7 @@ impl Consensus {
     /// Stops leading, and never leads again. The node goes on following.
     pub async fn hand_over(&self) {
         self.raft.runtime_config().elect(false);
+        self.vigil.retire();
         let members = self.status().members;
         let is_fit = |id| members.iter().any(|member| member.id == id && !member.is_diverged);
         handover::hand_over(&self.raft, Duration::ZERO, is_fit).await;

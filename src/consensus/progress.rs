@@ -18,7 +18,7 @@ pub struct Applied {
 }
 
 /// What is certain about a proposal that was sent to one leader.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Fate {
     Applied(Outcome),
     /// It is in no log that can commit, so sending it again is safe.

@@ -7,19 +7,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use openraft::errors::ClientWriteError;
-use openraft::impls::ProgressResponder;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::courier::{Courier, LeaderReply};
 use super::leader::{self, Leader};
-use super::links::{self, Lane, Links};
+use super::links::Links;
 use super::progress::{Fate, Progress};
 use super::window::Window;
-use super::wire::pb::{self, propose_reply};
 use super::{Contact, Exclusion, Raft};
-use crate::domain::{Command, Invalid, Outcome, Revision};
-use crate::storage::{self, LeaderId, Proposal, Ticket};
+use crate::domain::{Command, Invalid, Outcome};
+use crate::storage::{Proposal, Ticket};
 
 /// Long enough to hide an election. With the time to answer, it stays within the 3 s of the SDKs.
 pub const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
@@ -43,7 +41,7 @@ pub enum WriteFailure {
 
 pub struct Proposer {
     raft: Raft,
-    links: Links,
+    pub courier: Courier,
     progress: Arc<Progress>,
     contact: watch::Receiver<Contact>,
     window: Window,
@@ -54,8 +52,8 @@ pub struct Proposer {
 impl Proposer {
     pub fn new(raft: Raft, links: Links, progress: Arc<Progress>, contact: watch::Receiver<Contact>) -> Self {
         Self {
+            courier: Courier::spawn(raft.clone(), links),
             raft,
-            links,
             progress,
             contact,
             window: Window::new(),
@@ -108,67 +106,8 @@ impl Proposer {
         let mut tracked = self.progress.track(ticket, leader.id);
         tokio::select! {
             biased;
-            LeaderReply(Some(fate)) = self.send(leader, proposal.clone()) => fate,
+            LeaderReply(Some(fate)) = self.courier.deliver(leader.clone(), proposal.clone()) => fate,
             fate = tracked.fate() => fate,
         }
-    }
-
-    async fn send(&self, leader: &Leader, proposal: Proposal) -> LeaderReply {
-        if leader.id.node_id == *self.raft.node_id() {
-            return append_as_leader(&self.raft, leader.id, proposal).await;
-        }
-        let request =
-            pb::ProposeRequest { leader: Some(leader.id.into()), proposal: proposal.bytes().clone() };
-        let link = self.links.to(leader.id.node_id, &leader.member);
-        match link.call(Lane::Proposals, request, async |mut peer, r| peer.propose(r).await).await {
-            Ok(reply) => reply.into(),
-            Err(status) => LeaderReply(links::never_arrived(&status).then_some(Fate::Dropped)),
-        }
-    }
-}
-
-/// `None` if the leader cannot say.
-pub struct LeaderReply(Option<Fate>);
-
-impl LeaderReply {
-    pub const NOT_APPENDED: Self = Self(Some(Fate::Dropped));
-}
-
-/// Appends the proposal if this node's leadership is still the one that it was meant for.
-pub async fn append_as_leader(raft: &Raft, leader: LeaderId, proposal: Proposal) -> LeaderReply {
-    let (responder, reply) = ProgressResponder::complete_only();
-    if raft.write(proposal).with_leader(leader).responder(responder).await.is_err() {
-        return LeaderReply(None);
-    }
-    LeaderReply(match reply.await {
-        Ok(Ok(written)) => written.data.map(Fate::Applied),
-        Ok(Err(ClientWriteError::ForwardToLeader(_))) => Some(Fate::Dropped),
-        // An entry discarded here may yet commit from another node's log.
-        Ok(Err(_)) | Err(_) => None,
-    })
-}
-
-impl From<LeaderReply> for pb::ProposeReply {
-    fn from(reply: LeaderReply) -> Self {
-        let result = reply.0.map(|fate| match fate {
-            Fate::Applied(Ok(revision)) => propose_reply::Result::DoneAtRevision(revision.0),
-            Fate::Applied(Err(refusal)) => {
-                propose_reply::Result::Refused(pb::Encoded { value: storage::encode(&refusal) })
-            }
-            Fate::Dropped => propose_reply::Result::NotAppended(pb::Empty {}),
-        });
-        Self { result }
-    }
-}
-
-impl From<pb::ProposeReply> for LeaderReply {
-    fn from(reply: pb::ProposeReply) -> Self {
-        Self(reply.result.and_then(|result| match result {
-            propose_reply::Result::DoneAtRevision(revision) => Some(Fate::Applied(Ok(Revision(revision)))),
-            propose_reply::Result::Refused(refusal) => {
-                Some(Fate::Applied(Err(storage::decode(&refusal.value).ok()?)))
-            }
-            propose_reply::Result::NotAppended(_) => Some(Fate::Dropped),
-        }))
     }
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::join_all;
 use futures::stream::BoxStream;
 use openraft::EntryPayload;
 use openraft::async_runtime::WatchReceiver;
@@ -11,13 +13,14 @@ use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::courier::LeaderReply;
+use super::leader::Leader;
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
-use super::proposer::LeaderReply;
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Consensus, Seal, barrier, inquiry, proposer, stopped, window};
+use super::{Consensus, Seal, barrier, inquiry, stopped, window};
 use crate::blocking;
-use crate::storage::{self, ClusterId, Proposal, Types};
+use crate::storage::{self, ClusterId, LeaderId, Member, Proposal, Types};
 
 type Reply<T> = Result<Response<T>, Status>;
 
@@ -29,7 +32,7 @@ pub async fn serve(
     let server = tonic::transport::Server::builder()
         .http2_keepalive_interval(Some(PING_INTERVAL))
         .http2_keepalive_timeout(Some(PING_TIMEOUT))
-        // Each forwarded write is a stream, and its origin bounds how many it has.
+        // Forwarded writes may take a stream each, and their origin bounds how many it has.
         .max_concurrent_streams(window::PLACES_MAX as u32)
         // A burst of timed-out heartbeats or writes must not cost the connection.
         .http2_max_pending_accept_reset_streams(Some(window::PLACES_MAX))
@@ -69,6 +72,7 @@ impl Peer for Consensus {
 
     async fn heartbeat(&self, request: Request<pb::AppendRequest>) -> Reply<pb::AppendReply> {
         let request: AppendEntriesRequest<Types> = self.admit(request).await?.try_into()?;
+        self.vigil.note_heartbeat();
         let previous = request.prev_log_id;
         let reply = self.raft.append_entries(request).await.map_err(stopped)?;
         Ok(Response::new(reply.into_stream_result(previous, previous).into()))
@@ -111,12 +115,17 @@ impl Peer for Consensus {
     }
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
-        let pb::ProposeRequest { leader, proposal } = self.admit(request).await?;
-        let proposal = blocking::sized(proposal.len(), || Proposal::from_bytes(proposal)).await?;
-        if (self.local.space.is_low() && !proposal.frees_space()) || self.local.is_diverged() {
-            return Ok(Response::new(LeaderReply::NOT_APPENDED.into()));
-        }
-        Ok(Response::new(proposer::append_as_leader(&self.raft, required(leader)?, proposal).await.into()))
+        let pb::ProposeRequest { leader, proposals } = self.admit(request).await?;
+        let (id, bytes): (LeaderId, _) = (required(leader)?, proposals.iter().map(Bytes::len).sum());
+        let decode = || proposals.into_iter().map(Proposal::from_bytes).collect::<Result<Vec<_>, _>>();
+        let results = blocking::sized(bytes, decode).await?.into_iter().map(async |proposal| {
+            let lacks_space = self.local.space.is_low() && !proposal.frees_space();
+            if id.node_id != self.local.id || lacks_space || self.local.is_diverged() {
+                return LeaderReply::NOT_APPENDED.into();
+            }
+            self.proposer.courier.deliver(Leader { id, member: Member::default() }, proposal).await.into()
+        });
+        Ok(pb::ProposeReply { results: join_all(results).await }.into())
     }
 
     async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {

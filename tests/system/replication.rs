@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use futures::future::try_join_all;
-use harness::{Cluster, Signal, md5};
+use harness::{Cluster, Signal, eventually, md5};
 
 use crate::{seeded, started};
 
@@ -107,6 +107,27 @@ async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()
     cluster[lost].peers = peers;
     cluster.start().await?;
     assert_eq!(elections(&cluster)?, before);
+    Ok(())
+}
+
+#[tokio::test]
+async fn followers_tell_a_leader_that_has_ended_from_one_that_is_paused() -> Result<()> {
+    let mut cluster = seeded(&["--verbosity", "debug"]).await?;
+    let is_found_gone = |cluster: &Cluster, leader: usize| {
+        let words = format!("nothing listens where {} was leading", cluster[leader].name);
+        cluster.nodes.iter().any(|node| node.log_text().is_ok_and(|log| log.contains(&words)))
+    };
+
+    let [paused, follower, _] = cluster.roles().await?;
+    cluster[paused].signal(Signal::STOP)?;
+    eventually("a new leader", async || cluster[follower].http().write("app", "a=2").await).await?;
+    assert!(!is_found_gone(&cluster, paused));
+    cluster[paused].signal(Signal::CONT)?;
+
+    let [killed, follower, _] = cluster.roles().await?;
+    cluster[killed].kill();
+    eventually("a new leader", async || cluster[follower].http().write("app", "a=3").await).await?;
+    assert!(is_found_gone(&cluster, killed));
     Ok(())
 }
 
