@@ -166,7 +166,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     access.audit.flush().await;
     consensus.shut_down().await?;
     blocking::disk(move || {
-        dump.files.wait_until_idle(DUMP_TIMEOUT);
+        dump.files.finish(DUMP_TIMEOUT);
         database.sync().context("cannot sync the database")
     })
     .await

@@ -39,5 +39,5 @@ pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
 pub use outcome::{Outcome, Refusal};
 pub use search::{Filter, KeyPattern, Page, Paging, Pattern};
 pub use standing::{Alarms, CommandVersion, Standing};
-pub use variant::{Edition, Editions, Rule, VariantName};
+pub use variant::{Edition, Editions, Record, Rule, VariantName};
 pub use write::{Action, Condition, Expected, Operation, Origin, Publication, Write};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_line};
 use super::key::check_name;
-use super::{Caller, Config, Md5};
+use super::{Caller, Config, ConfigKey, Content, Md5};
 
 const BETA_ADDRESSES_MAX: usize = 1000;
 const ADDRESS_CHARS_MAX: usize = 255;
@@ -33,6 +33,14 @@ pub enum VariantName {
 pub struct Edition<T = Config> {
     pub rule: Option<Rule>,
     pub config: T,
+}
+
+/// A config or a variant, with its content.
+pub struct Record {
+    pub key: ConfigKey,
+    pub rule: Option<Rule>,
+    pub config: Config,
+    pub content: Content,
 }
 
 /// All that one key holds, in the order in which a client is matched. A variant can stand alone.

@@ -3,7 +3,7 @@ use std::io;
 
 use parking_lot::RwLock;
 
-use crate::domain::{Caller, Change, ChangeSink, Config, ConfigKey, ConfigType, Editions, Md5, Revision};
+use crate::domain::{Caller, Change, ChangeSink, Config, ConfigKey, ConfigType, Editions, Md5, Version};
 use crate::storage::{Database, View};
 
 /// Enough of a config to answer a listen without reading it.
@@ -11,12 +11,12 @@ use crate::storage::{Database, View};
 pub struct CacheItem {
     pub md5: Md5,
     pub config_type: ConfigType,
-    pub revision: Revision,
+    pub version: Version,
 }
 
 impl From<&Config> for CacheItem {
     fn from(config: &Config) -> Self {
-        Self { md5: config.md5, config_type: config.config_type, revision: config.version.revision }
+        Self { md5: config.md5, config_type: config.config_type, version: config.version }
     }
 }
 
@@ -114,7 +114,8 @@ mod tests {
     fn an_item_that_the_state_lacks_is_counted_and_dropped() {
         let dir = tempfile::tempdir().unwrap();
         let (database, key) = (Database::open(dir.path()).unwrap(), ConfigKey::new("", "G", "a").unwrap());
-        let item = CacheItem { md5: Md5::of(b"a"), config_type: ConfigType::Text, revision: Revision(1) };
+        let item =
+            CacheItem { md5: Md5::of(b"a"), config_type: ConfigType::Text, version: Version::from_number(1) };
         let by_key = [(key, Editions::new(Some(item), Vec::new()))].into();
         let cache = Cache(RwLock::new(Items { by_key, configs: 1 }));
         assert_eq!([cache.mend(&database).unwrap(), cache.mend(&database).unwrap()], [1, 0]);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use walkdir::WalkDir;
 
 use super::layout::relative_path;
-use crate::domain::{ConfigKey, Md5, VariantName};
+use crate::domain::{Config, ConfigKey, Md5, VariantName};
 use crate::storage::{DataDir, View};
 
 const FILE_MODE: u32 = 0o600;
@@ -67,16 +67,13 @@ impl DumpFiles {
     /// Deletes whatever is no config's file. The files of the `pending` slots are left alone.
     pub fn audit(&self, view: &View, pending: &[Slot]) -> io::Result<Audit> {
         let pending: HashSet<_> = pending.iter().map(|slot| self.path(slot)).collect();
+        // A million paths would take more memory than the rest of the node.
+        let digest = |path: &Path| Md5::of(path.as_os_str().as_encoded_bytes());
         let (mut unproven, mut strays) = (HashMap::new(), 0);
-        for record in view.all_editions() {
-            let (key, editions) = record?;
-            for edition in editions.iter() {
-                let slot = Slot { key: key.clone(), variant: edition.name() };
-                unproven.insert(self.path(&slot), (slot, edition.config.md5, edition.config.bytes));
-            }
-        }
-
-        unproven.retain(|path, _| !pending.contains(path));
+        each_slot(view, |slot, config| {
+            _ = unproven.insert(digest(&self.path(&slot)), (config.md5, config.bytes))
+        })?;
+        pending.iter().for_each(|path| _ = unproven.remove(&digest(path)));
 
         // What cannot be listed or deleted is passed over: it must not keep the rest from mending.
         let walk = |root| WalkDir::new(root).min_depth(1).contents_first(true);
@@ -84,9 +81,9 @@ impl DumpFiles {
             let path = entry.path();
             if entry.file_type().is_dir() {
                 fs::remove_dir(path).ok();
-            } else if let Some(&(_, md5, bytes)) = unproven.get(path) {
+            } else if let Some(&(md5, bytes)) = unproven.get(&digest(path)) {
                 if is_right(path, md5, bytes).unwrap_or(false) {
-                    unproven.remove(path);
+                    unproven.remove(&digest(path));
                 }
             } else if !pending.contains(path) {
                 strays += 1;
@@ -95,7 +92,13 @@ impl DumpFiles {
                 }
             }
         }
-        Ok(Audit { wrong: unproven.into_values().map(|(slot, ..)| slot).collect(), strays })
+        let mut wrong = Vec::new();
+        if !unproven.is_empty() {
+            each_slot(view, |slot, _| {
+                wrong.extend(unproven.contains_key(&digest(&self.path(&slot))).then_some(slot))
+            })?;
+        }
+        Ok(Audit { wrong, strays })
     }
 
     fn path(&self, Slot { key, variant }: &Slot) -> PathBuf {
@@ -104,6 +107,16 @@ impl DumpFiles {
             Some(name) => self.variants.join(relative_path(key)).join(name.to_string()),
         }
     }
+}
+
+fn each_slot(view: &View, mut visit: impl FnMut(Slot, &Config)) -> io::Result<()> {
+    for record in view.all_editions() {
+        let (key, editions) = record?;
+        for edition in editions.iter() {
+            visit(Slot { key: key.clone(), variant: edition.name() }, &edition.config);
+        }
+    }
+    Ok(())
 }
 
 fn is_right(path: &Path, md5: Md5, bytes: u64) -> io::Result<bool> {

@@ -3,19 +3,22 @@
 mod cache;
 mod files;
 mod layout;
+mod recent;
 mod writer;
 
 use std::io;
 use std::sync::Arc;
 
-pub use self::cache::Cache;
+pub use self::cache::{Cache, CacheItem};
 use self::files::DumpFiles;
+use self::recent::Recent;
 use self::writer::DumpWriter;
 use crate::domain::{Change, ChangeSink, DumpMender};
 use crate::storage::{DataDir, Database};
 
 pub struct Dump {
     pub cache: Arc<Cache>,
+    pub recent: Recent,
     pub files: Arc<DumpWriter>,
     database: Database,
 }
@@ -23,7 +26,12 @@ pub struct Dump {
 impl Dump {
     pub fn open(dir: &DataDir, database: Database) -> io::Result<Self> {
         let cache = Arc::new(Cache::load(&database.view()?)?);
-        Ok(Self { cache, files: DumpWriter::spawn(DumpFiles::new(dir), database.clone())?, database })
+        Ok(Self {
+            cache,
+            recent: Recent::new(),
+            files: DumpWriter::spawn(DumpFiles::new(dir), database.clone())?,
+            database,
+        })
     }
 }
 

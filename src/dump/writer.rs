@@ -13,7 +13,10 @@ use crate::metrics::{CHANGE_LOG, METRICS};
 use crate::storage::Database;
 
 /// Lets changes to one config merge, as files share the file system's journal with the log.
-const PAUSE_BETWEEN_PASSES: Duration = Duration::from_millis(50);
+const PAUSE_MIN: Duration = Duration::from_millis(50);
+/// A file costs more than the rest of a publish, so the pause after a pass grows with what that took.
+const PAUSE_PER_WORK: u32 = 50;
+const PAUSE_MAX: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// Each with the revision of its last change. A map, so their number is bounded by that of configs.
@@ -33,6 +36,7 @@ struct Backlog {
     audits: Vec<mpsc::Sender<io::Result<usize>>>,
     /// The thread has tried all that it was given.
     idle: bool,
+    is_finishing: bool,
     /// Those that the thread has taken and not yet written, or has failed to write.
     in_hand: usize,
 }
@@ -46,9 +50,12 @@ impl DumpWriter {
         Ok(writer)
     }
 
-    /// Blocks until the backlog has been tried, for at most `limit`.
-    pub fn wait_until_idle(&self, limit: Duration) {
-        self.changed.wait_while_for(&mut self.backlog.lock(), |backlog| !backlog.idle, limit);
+    /// Blocks until the backlog has been tried, for at most `limit`. There are no pauses from now on.
+    pub fn finish(&self, limit: Duration) {
+        let mut backlog = self.backlog.lock();
+        backlog.is_finishing = true;
+        self.changed.notify_all();
+        self.changed.wait_while_for(&mut backlog, |backlog| !backlog.idle, limit);
     }
 
     /// The files that are yet to be written or removed.
@@ -72,6 +79,10 @@ impl DumpWriter {
             backlog.idle = false;
             self.changed.notify_all();
         }
+    }
+
+    fn rest(&self, pause: Duration) {
+        self.changed.wait_while_for(&mut self.backlog.lock(), |backlog| !backlog.is_finishing, pause);
     }
 
     /// Waits for work, but not past `until`.
@@ -117,16 +128,18 @@ impl Worker {
                 slots = self.failed.clone().into_iter().chain(slots).collect();
                 retry_at = Instant::now() + RETRY_AFTER;
             }
+            let began = Instant::now();
             for (left, (slot, revision)) in (0..slots.len()).rev().zip(slots) {
                 self.attempt(slot, revision);
                 self.writer.backlog.lock().in_hand = left + self.failed.len();
             }
+            let pause = (began.elapsed() * PAUSE_PER_WORK).clamp(PAUSE_MIN, PAUSE_MAX);
             if was_failing && self.failed.is_empty() {
                 tracing::info!("dump files are being written again");
             }
             let audits = std::mem::take(&mut self.writer.backlog.lock().audits);
             audits.into_iter().for_each(|report| _ = report.send(self.audit()));
-            std::thread::sleep(PAUSE_BETWEEN_PASSES);
+            self.writer.rest(pause);
         }
     }
 

@@ -183,7 +183,7 @@ impl Inbox {
             owed.last_id = Some(self.last_id);
             self.unacked.insert(self.last_id, key.clone());
             notices.push(Notice { id: self.last_id, key: key.clone() });
-            let revision = owed.cause.map(|cause| cause.revision).or(item.map(|item| item.revision)).map(|revision| revision.0);
+            let revision = owed.cause.map(|cause| cause.revision).or(item.map(|item| item.version.revision)).map(|revision| revision.0);
             tracing::debug!(target: CHANGE_LOG, revision, key = %key.key(), caller = ?listener.caller, sends = owed.sends, "pushing");
             true
         });

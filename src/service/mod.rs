@@ -30,7 +30,7 @@ pub use self::history::Revealed;
 pub use self::listens::{Compared, Listener};
 pub use self::namespaces::NamespaceStatus;
 pub use self::operations::OperationError;
-pub use self::reads::{Found, Record};
+pub use self::reads::Found;
 pub use self::search::{Bulk, Selection};
 pub use self::writes::WriteRequest;
 pub use crate::access::{Denied, Session};
@@ -38,6 +38,7 @@ pub use crate::consensus::{
     ClusterListens, ClusterStatus, Finding, HostPort, MemberChange, MemberRequest, MemberStatus, Objection,
     Plan, Verdict, Verification, parse_node_name,
 };
+pub use crate::domain::Record;
 pub use crate::push::{
     ClientKind, Difference, Listen, News, Notice, Occasion, Presence, TooManyListens, Watch, WatchLimit,
 };

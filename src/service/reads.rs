@@ -1,11 +1,11 @@
-use std::io;
+use std::sync::Arc;
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::access::Need;
 use crate::blocking;
-use crate::domain::{Caller, Config, ConfigKey, Content, Edition, Right, Rule, VariantName};
+use crate::domain::{Caller, ConfigKey, Record, Right, VariantName};
 use crate::metrics::METRICS;
 use crate::storage::View;
 
@@ -15,25 +15,11 @@ static READS: Semaphore = Semaphore::const_new(16);
 /// Scans wait for each other, and not in front of reads.
 static SCANS: Semaphore = Semaphore::const_new(4);
 
-/// A config or a variant, with its content.
-pub struct Record {
-    pub key: ConfigKey,
-    pub rule: Option<Rule>,
-    pub config: Config,
-    pub content: Content,
-}
-
-impl Record {
-    pub(super) fn load(view: &View, key: ConfigKey, Edition { rule, config }: Edition) -> io::Result<Self> {
-        Ok(Self { content: view.content(&config)?, key, rule, config })
-    }
-}
-
 pub struct Found {
-    pub record: Record,
+    pub record: Arc<Record>,
     pub freshness: Freshness,
-    /// Keep it until the reply is encoded.
-    pub turn: SemaphorePermit<'static>,
+    /// Keep it until the reply is encoded. A record that was in memory needs none.
+    pub turn: Option<SemaphorePermit<'static>>,
 }
 
 impl Service {
@@ -70,7 +56,7 @@ impl Service {
         self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
         self.look_up(move |view| {
             let edition = view.editions(&key)?.get(variant.as_ref()).cloned();
-            Ok(edition.map(|edition| Record::load(view, key, edition)).transpose()?)
+            Ok(edition.map(|edition| view.load(key, edition)).transpose()?)
         })
         .await
     }
@@ -99,16 +85,21 @@ impl Service {
         freshness: Freshness,
     ) -> Result<Option<Found>, ServiceError> {
         self.access.permit(caller).await.check(Need::Config(Right::Read, key))?;
-        let (key, takes_formal) = (key.clone(), tag.is_none());
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
-        self.with_view(&READS, move |view, turn| {
-            let editions = view.editions(&key)?;
-            let Some(edition) = editions.select(&caller).filter(|e| takes_formal || e.rule.is_some()) else {
-                return Ok(None);
-            };
-            Ok(Some(Found { record: Record::load(view, key, edition.clone())?, freshness, turn }))
-        })
-        .await
+        let found = match self.dump.cache.get(key, &caller).and_then(|item| self.dump.recent.get(key, &item))
+        {
+            Some(record) => Some(Found { record, freshness, turn: None }),
+            None => {
+                let key = key.clone();
+                let stored = self.with_view(&READS, move |view, turn| {
+                    let edition = view.editions(&key)?.select(&caller).cloned();
+                    let record = edition.map(|edition| view.load(key, edition)).transpose()?;
+                    Ok(record.map(|record| Found { record: record.into(), freshness, turn: Some(turn) }))
+                });
+                stored.await?.inspect(|found| self.dump.recent.keep(found.record.clone()))
+            }
+        };
+        Ok(found.filter(|found| tag.is_none() || found.record.rule.is_some()))
     }
 
     async fn with_view<T: Send + 'static>(

@@ -70,7 +70,7 @@ impl Service {
             let mut load = Load::default();
             paging.cut(selection.find(view, &permit, Right::Read)?, |(key, config)| {
                 load.add(&config, config.bytes)?;
-                Ok(Record::load(view, key, Edition { rule: None, config })?)
+                Ok(view.load(key, Edition { rule: None, config })?)
             })
         })
         .await

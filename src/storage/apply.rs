@@ -1,6 +1,6 @@
 //! Turns commands into records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use itertools::Itertools;
@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::state_batch::StateBatch;
 use super::{View, codec, keys, restore};
 use crate::domain::{
-    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, Origin, Outcome, Refusal,
-    Revision, StageId, Version, Write,
+    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId, Origin, Outcome,
+    Refusal, Revision, StageId, Version, Write,
 };
 
 /// Commands whose records are written together. They read the state as it was before the first, and
@@ -20,6 +20,7 @@ pub struct Round<'a> {
     view: &'a View,
     pub batch: StateBatch<'a>,
     ledger: Ledger,
+    quotas_read: HashSet<NamespaceId>,
     pub aftermath: Option<Aftermath>,
 }
 
@@ -37,6 +38,7 @@ impl<'a> Round<'a> {
             view,
             batch,
             ledger: Ledger { counters: view.counters()?, ..Ledger::default() },
+            quotas_read: HashSet::new(),
             aftermath: None,
         })
     }
@@ -96,11 +98,11 @@ impl<'a> Round<'a> {
     /// Writes the batch, and returns the revision that it leads to and the changes that it makes.
     pub fn close(mut self) -> io::Result<(Revision, Vec<Change>)> {
         let Ledger { counters, quotas, edits, .. } = self.ledger;
-        let changes = edits.into_iter().map(|edit| store(&mut self.batch, edit)).collect();
+        store(&mut self.batch, &edits);
         quotas.iter().for_each(|(id, quota)| self.batch.put(&keys::quota(id), quota));
         self.batch.put(keys::COUNTERS, &counters);
         self.batch.write()?;
-        Ok((counters.revision, changes))
+        Ok((counters.revision, edits.into_iter().map(|edit| edit.change).collect()))
     }
 
     /// A command that changes nothing that users see takes no revision.
@@ -118,7 +120,7 @@ impl<'a> Round<'a> {
             }
         }
         for id in named.map(|key| key.namespace_id()).dedup() {
-            if !ledger.quotas.contains_key(&id) {
+            if self.quotas_read.insert(id.clone()) {
                 ledger.quotas.extend(view.quota(&id)?.map(|quota| (id, quota)));
             }
         }
@@ -183,15 +185,21 @@ fn store_difference<T: PartialEq + Serialize>(
     }
 }
 
-fn store(batch: &mut StateBatch, Edit { change, event, content }: Edit) -> Change {
-    if event.variant().is_some() {
-        let variants = change.after.variants();
-        batch.set(&keys::variants(&change.key), (!variants.is_empty()).then_some(&variants));
-    } else {
-        batch.set(&keys::config(&change.key), change.after.formal());
+/// One kind of record after the other: RocksDB needs no search to insert a key next to the last one.
+fn store(batch: &mut StateBatch, edits: &[Edit]) {
+    for Edit { change, event, .. } in edits {
+        if event.variant().is_some() {
+            let variants = change.after.variants();
+            batch.set(&keys::variants(&change.key), (!variants.is_empty()).then_some(&variants));
+        } else {
+            batch.set(&keys::config(&change.key), change.after.formal());
+        }
+        batch.put(&keys::mark(&event.key, event.version), &event.mark());
     }
-    content.inspect(|content| batch.put(&keys::content(event.version), content));
-    batch.put(&keys::event(event.version), &event);
-    batch.put(&keys::mark(&event.key, event.version), &event.mark());
-    change
+    for Edit { event, .. } in edits {
+        batch.put(&keys::event(event.version), event);
+    }
+    for Edit { event, content, .. } in edits {
+        content.iter().for_each(|content| batch.put(&keys::content(event.version), content));
+    }
 }

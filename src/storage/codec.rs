@@ -3,6 +3,7 @@
 use std::io;
 
 use bincode::config::{Config, standard};
+use bincode::enc::write::SizeWriter;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,10 +17,19 @@ fn config() -> impl Config {
 }
 
 pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    let mut bytes = vec![FORMAT_VERSION];
-    bincode::serde::encode_into_std_write(record, &mut bytes, config())
-        .expect("records are plain data, and a Vec takes any write");
+    let mut size = SizeWriter::default();
+    bincode::serde::encode_into_writer(record, &mut size, config()).expect("records are plain data");
+    let mut bytes = Vec::with_capacity(1 + size.bytes_written);
+    encode_into(record, &mut bytes);
     bytes
+}
+
+/// Replaces what `bytes` holds.
+pub fn encode_into(record: &impl Serialize, bytes: &mut Vec<u8>) {
+    bytes.clear();
+    bytes.push(FORMAT_VERSION);
+    bincode::serde::encode_into_std_write(record, bytes, config())
+        .expect("records are plain data, and a Vec takes any write");
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {

@@ -22,6 +22,9 @@ const BLOCK_CACHE_BYTES: usize = 32 << 20;
 const MEMTABLE_BYTES: usize = 16 << 20;
 /// Room for a slow flush: a stall in either family stops all writes.
 const MEMTABLES_MAX: i32 = 4;
+const FIRST_LEVEL_BYTES: u64 = 32 << 20;
+const TABLE_BYTES: u64 = 16 << 20;
+const TABLE_WRITE_BYTES: u64 = 1 << 20;
 const WAL_BYTES_MAX: u64 = 128 << 20;
 const OPEN_FILES_MAX: i32 = 512;
 const INFO_LOGS_MAX: usize = 4;
@@ -44,7 +47,8 @@ impl Database {
     pub fn open(path: &Path) -> io::Result<Self> {
         let (mark, cache) = (SyncMark::open(path)?, Cache::new_lru_cache(BLOCK_CACHE_BYTES));
         let families = || {
-            [LOG_FAMILY, STATE_FAMILY].map(|name| ColumnFamilyDescriptor::new(name, family_options(&cache)))
+            [(LOG_FAMILY, family_options(&cache)), (STATE_FAMILY, state_options(&cache))]
+                .map(|(name, options)| ColumnFamilyDescriptor::new(name, options))
         };
         let check = |rocks: Result<DB, rocksdb::Error>| match rocks.map_err(explain)? {
             rocks if rocks.latest_sequence_number() >= mark.read()? => Ok(rocks),
@@ -185,6 +189,8 @@ fn options(recovery: DBRecoveryMode) -> Options {
     options.create_if_missing(true);
     options.create_missing_column_families(true);
     options.set_wal_recovery_mode(recovery);
+    // A whole table that goes to the disk at once holds up the syncs of the log.
+    options.set_bytes_per_sync(TABLE_WRITE_BYTES);
     options.set_max_total_wal_size(WAL_BYTES_MAX);
     options.set_max_open_files(OPEN_FILES_MAX);
     options.set_keep_log_file_num(INFO_LOGS_MAX);
@@ -201,9 +207,23 @@ fn family_options(cache: &Cache) -> Options {
 
     let mut options = Options::default();
     options.set_block_based_table_factory(&table);
-    options.set_compression_type(DBCompressionType::Lz4);
+    options.set_compression_type(DBCompressionType::None);
     options.set_write_buffer_size(MEMTABLE_BYTES);
     options.set_max_write_buffer_number(MEMTABLES_MAX);
+    options
+}
+
+fn state_options(cache: &Cache) -> Options {
+    let mut options = family_options(cache);
+    // What a flush writes is soon rewritten, and compressed then.
+    options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
+    // Each compaction of flushed tables rewrites all of the first level. Below it, tables of content
+    // and history move down as they are, since their keys only grow.
+    options.set_max_bytes_for_level_base(FIRST_LEVEL_BYTES);
+    options.set_target_file_size_base(TABLE_BYTES);
+    // Most configs have no variants, and most namespaces no quota.
+    options.set_memtable_whole_key_filtering(true);
+    options.set_memtable_prefix_bloom_ratio(0.01);
     options
 }
 

@@ -32,7 +32,7 @@ pub enum LogEdit {
 struct Job {
     edit: LogEdit,
     synced: IOFlushed<Types>,
-    _room: OwnedSemaphorePermit,
+    room: OwnedSemaphorePermit,
 }
 
 pub struct LogWriter {
@@ -67,10 +67,8 @@ impl LogWriter {
             _ => 1,
         };
         let room = self.room.clone().acquire_many_owned(bytes.min(QUEUE_BYTES_MAX) as u32);
-        let _room = room.await.map_err(io::Error::other)?;
-        self.jobs
-            .send(Job { edit, synced, _room })
-            .map_err(|_| io::Error::other("the log writer has stopped"))
+        let room = room.await.map_err(io::Error::other)?;
+        self.jobs.send(Job { edit, synced, room }).map_err(|_| io::Error::other("the log writer has stopped"))
     }
 }
 
@@ -96,7 +94,7 @@ impl Worker {
     }
 
     fn commit(&mut self, jobs: &[Job]) -> io::Result<()> {
-        let mut batch = WriteBatch::default();
+        let mut batch = WriteBatch::with_capacity_bytes(jobs.iter().map(|job| job.room.num_permits()).sum());
         let mut last_appended = None;
         for job in jobs {
             job.edit.add_to(&mut batch, &self.database);

@@ -10,7 +10,7 @@ use rocksdb::IteratorMode::{End, Start};
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
-    NamespaceId, Parcel, Quota, StageId, Standing, Version,
+    NamespaceId, Parcel, Quota, Record, StageId, Standing, Version,
 };
 
 impl View {
@@ -26,6 +26,11 @@ impl View {
     pub fn content(&self, config: &Config) -> io::Result<Content> {
         let content = self.record(&keys::content(config.version))?;
         content.ok_or_else(|| codec::unreadable(format_args!("{:?} has no content", config.version)))
+    }
+
+    /// `edition` must come from this view.
+    pub fn load(&self, key: ConfigKey, Edition { rule, config }: Edition) -> io::Result<Record> {
+        Ok(Record { content: self.content(&config)?, key, rule, config })
     }
 
     /// The formal configs that match, in key order.

@@ -6,16 +6,25 @@ use serde::Serialize;
 use super::keys::{self, Generation};
 use super::{Database, codec};
 
+const USUAL_BYTES_MAX: usize = 32 << 10;
+
 /// Writes to one generation of the state, which take effect together.
 pub struct StateBatch<'a> {
     pub database: &'a Database,
     generation: Generation,
     batch: WriteBatch,
+    /// Kept for its room.
+    encoded: Vec<u8>,
 }
 
 impl<'a> StateBatch<'a> {
     pub fn new(database: &'a Database, generation: Generation) -> Self {
-        Self { database, generation, batch: WriteBatch::default() }
+        Self {
+            database,
+            generation,
+            batch: WriteBatch::with_capacity_bytes(USUAL_BYTES_MAX),
+            encoded: Vec::new(),
+        }
     }
 
     /// Stores `record`, or deletes what is stored if there is none.
@@ -27,7 +36,8 @@ impl<'a> StateBatch<'a> {
     }
 
     pub fn put(&mut self, key: &[u8], record: &impl Serialize) {
-        self.put_encoded(key, &codec::encode(record));
+        codec::encode_into(record, &mut self.encoded);
+        self.batch.put_cf(self.database.state_family(), self.generation.key(key), &self.encoded);
     }
 
     pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {

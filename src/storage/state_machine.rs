@@ -185,10 +185,12 @@ impl RaftStateMachine<Types> for StateMachine {
             };
             let this = self.clone();
             let (batch, applied) = blocking::disk(move || {
-                METRICS.apply_seconds.time(|| this.apply_batch(&batch, last)).map(|applied| (batch, applied))
+                let applied = METRICS.apply_seconds.time(|| this.apply_batch(&batch, last))?;
+                // From this thread, so that a waiting write is one wake-up away from its answer.
+                this.observer.batch_applied(&applied);
+                io::Result::Ok((batch, applied))
             })
             .await?;
-            self.observer.batch_applied(&applied);
 
             let mut outcomes = applied.outcomes.into_iter().map(|(_, outcome)| outcome);
             for (entry, responder) in batch.iter().zip(responders) {

@@ -132,28 +132,29 @@ pub async fn config(found: Option<Found>) -> Reply {
     // There is no `tag`: it is a string to some SDKs and a bool to others.
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
-    struct Fields {
-        content: String,
+    struct Fields<'a> {
+        content: &'a str,
         md5: String,
         content_type: &'static str,
         last_modified: u64,
         beta: bool,
-        #[serde(skip_serializing_if = "String::is_empty")]
-        encrypted_data_key: String,
+        #[serde(skip_serializing_if = "str::is_empty")]
+        encrypted_data_key: &'a str,
     }
 
-    let Some(Found { record: Record { rule, config, content, .. }, freshness, turn: _turn }) = found else {
+    let Some(Found { record, freshness, turn: _turn }) = found else {
         return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
     };
-    let fields = Fields {
-        content: content.into_string(),
-        md5: config.md5.to_string(),
-        content_type: config.config_type.name(),
-        last_modified: config.origin.time_ms,
-        beta: matches!(rule, Some(Rule::Beta(_))),
-        encrypted_data_key: config.encrypted_data_key,
-    };
-    blocking::sized(fields.content.len(), move || {
+    blocking::sized(record.content.as_bytes().len(), move || {
+        let Record { rule, config, content, .. } = &*record;
+        let fields = Fields {
+            content: content.as_str(),
+            md5: config.md5.to_string(),
+            content_type: config.config_type.name(),
+            last_modified: config.origin.time_ms,
+            beta: matches!(rule, Some(Rule::Beta(_))),
+            encrypted_data_key: &config.encrypted_data_key,
+        };
         reply(Typed::Query.name(), Envelope::answered(freshness), fields)
     })
     .await

@@ -95,11 +95,9 @@ pub async fn remove_by_id(call: Call) -> Answer {
     Ok(call.api.wrapped(None, true))
 }
 
-fn served(
-    api: Api,
-    Found { record: Record { rule, config, content, .. }, freshness, turn: _turn }: Found,
-) -> Response {
-    let (is_beta, tag) = match &rule {
+fn served(api: Api, Found { record, freshness, turn: _turn }: Found) -> Response {
+    let Record { rule, config, content, .. } = &*record;
+    let (is_beta, tag) = match rule {
         Some(Rule::Tag(tag)) => (false, Some(tag)),
         rule => (rule.is_some(), None),
     };
@@ -118,8 +116,8 @@ fn served(
         ("raftconf-stale", flag(freshness == Freshness::Stale)),
     ];
     let body = match api {
-        Api::V1 => plain_text(content.into_string()),
-        Api::V2 => api.bare(content.into_string()),
+        Api::V1 => plain_text(content.as_str().to_owned()),
+        Api::V2 => api.bare(content.as_str()),
         Api::V3 => api.bare(json!({
             "resultCode": 200,
             "errorCode": 0,

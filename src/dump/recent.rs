@@ -1,0 +1,88 @@
+//! The records that were read last, so that most reads need neither RocksDB nor another thread.
+//!
+//! What a version holds never changes. So nothing here goes out of date: it just is no longer asked for.
+
+use std::sync::Arc;
+
+use lru::LruCache;
+use parking_lot::Mutex;
+
+use super::CacheItem;
+use crate::domain::{ConfigKey, Record, Version};
+
+const BYTES_MAX: usize = 16 << 20;
+/// About what a record takes besides its content and its schema.
+const OVERHEAD_BYTES: usize = 1 << 10;
+
+pub struct Recent(Mutex<Records>);
+
+struct Records {
+    by_version: LruCache<Version, Arc<Record>>,
+    bytes: usize,
+}
+
+impl Recent {
+    pub fn new() -> Self {
+        Self(Mutex::new(Records { by_version: LruCache::unbounded(), bytes: 0 }))
+    }
+
+    pub fn get(&self, key: &ConfigKey, item: &CacheItem) -> Option<Arc<Record>> {
+        let record = self.0.lock().by_version.get(&item.version)?.clone();
+        // A restore brings the versions of another cluster.
+        (record.key == *key && CacheItem::from(&record.config) == *item).then_some(record)
+    }
+
+    pub fn keep(&self, record: Arc<Record>) {
+        let mut records = self.0.lock();
+        records.bytes += weight(&record);
+        records.bytes -= records.by_version.put(record.config.version, record).map_or(0, |old| weight(&old));
+        while records.bytes > BYTES_MAX
+            && let Some((_, oldest)) = records.by_version.pop_lru()
+        {
+            records.bytes -= weight(&oldest);
+        }
+    }
+}
+
+fn weight(record: &Record) -> usize {
+    OVERHEAD_BYTES + record.content.as_bytes().len() + record.config.details.schema.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{Ledger, Operation, Write};
+
+    fn publish(ledger: &mut Ledger, data_id: &str, content: &str) -> Arc<Record> {
+        ledger
+            .write(Write {
+                origin: Default::default(),
+                operations: vec![Operation::publish(data_id, content)],
+            })
+            .unwrap();
+        let edit = ledger.edits.remove(0);
+        let (config, content) = (edit.change.after.formal().unwrap().clone(), edit.content.unwrap());
+        Arc::new(Record { key: edit.change.key, rule: None, config, content })
+    }
+
+    fn has(recent: &Recent, record: &Record) -> bool {
+        recent.get(&record.key, &(&record.config).into()).is_some()
+    }
+
+    #[test]
+    fn the_same_version_from_another_cluster_is_not_mistaken_for_ours() {
+        let recent = Recent::new();
+        let records =
+            [("a", "1"), ("a", "2"), ("b", "1")].map(|(id, text)| publish(&mut Ledger::default(), id, text));
+        recent.keep(records[0].clone());
+        assert_eq!(records.map(|record| has(&recent, &record)), [true, false, false]);
+    }
+
+    #[test]
+    fn what_was_read_longest_ago_makes_room() {
+        let (recent, mut ledger, content) = (Recent::new(), Ledger::default(), "x".repeat(BYTES_MAX / 5 * 2));
+        let records = ["a", "b", "c"].map(|data_id| publish(&mut ledger, data_id, &content));
+        [0, 1, 0, 2].into_iter().for_each(|index| recent.keep(records[index].clone()));
+        assert_eq!(records.map(|record| has(&recent, &record)), [true, false, true]);
+    }
+}
