@@ -1,8 +1,9 @@
 //! Many connections that listen, and how soon they all hold a change.
 
+use std::fs;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
 use harness::{eventually, in_time, md5};
 use tokio::time::{Instant, sleep};
@@ -18,6 +19,7 @@ const SHARED: usize = 9_999_999;
 const CONNECTING_MAX: usize = 64;
 /// For the acks of one round to be taken, and for whatever else it has caused.
 const PAUSE: Duration = Duration::from_millis(500);
+const HANG_UP_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Audience<'a> {
     cluster: &'a Cluster,
@@ -59,6 +61,11 @@ impl<'a> Audience<'a> {
     /// All hang up, and connect again at the same moment. Returns how long until all listen.
     pub async fn reconnect(&mut self) -> Result<Duration> {
         let (connections, began) = (std::mem::take(&mut self.listeners).len(), Instant::now());
+        // Old and new sockets together may be more than a process may have.
+        while fs::read_dir("/proc/self/fd")?.count() > connections / 10 {
+            ensure!(began.elapsed() < HANG_UP_TIMEOUT, "the listeners have not hung up");
+            sleep(PAUSE / 10).await;
+        }
         self.connect(connections, connections).await?;
         Ok(began.elapsed())
     }
