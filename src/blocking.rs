@@ -18,12 +18,14 @@ pub async fn disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     }
 }
 
+/// Whether [`sized`] work waits in a queue, which all such work shares.
+pub fn is_large(bytes: usize) -> bool {
+    bytes > INLINE_BYTES_MAX
+}
+
 /// Runs work whose cost grows with `bytes`.
 pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if bytes <= INLINE_BYTES_MAX {
-        return work();
-    }
-    long(work).await
+    if is_large(bytes) { long(work).await } else { work() }
 }
 
 /// Runs work that may keep a core busy for long.

@@ -14,7 +14,7 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::courier::LeaderReply;
-use super::leader::Leader;
+use super::leader::{self, Leader};
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
@@ -62,6 +62,9 @@ impl Peer for Consensus {
 
     async fn pre_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
         let request = self.admit(request).await?.try_into()?;
+        if leader::current(&self.raft).is_some_and(|leader| self.vigil.was_mistaken_about(leader.id)) {
+            return Err(Status::unavailable("this node hears its leader"));
+        }
         Ok(Response::new(self.raft.pre_vote(request).await.map_err(stopped)?.into()))
     }
 

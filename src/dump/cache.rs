@@ -12,11 +12,17 @@ pub struct CacheItem {
     pub md5: Md5,
     pub config_type: ConfigType,
     pub version: Version,
+    pub time_ms: u64,
 }
 
 impl From<&Config> for CacheItem {
     fn from(config: &Config) -> Self {
-        Self { md5: config.md5, config_type: config.config_type, version: config.version }
+        Self {
+            md5: config.md5,
+            config_type: config.config_type,
+            version: config.version,
+            time_ms: config.origin.time_ms,
+        }
     }
 }
 
@@ -114,8 +120,12 @@ mod tests {
     fn an_item_that_the_state_lacks_is_counted_and_dropped() {
         let dir = tempfile::tempdir().unwrap();
         let (database, key) = (Database::open(dir.path()).unwrap(), ConfigKey::new("", "G", "a").unwrap());
-        let item =
-            CacheItem { md5: Md5::of(b"a"), config_type: ConfigType::Text, version: Version::from_number(1) };
+        let item = CacheItem {
+            md5: Md5::of(b"a"),
+            config_type: ConfigType::Text,
+            version: Version::from_number(1),
+            time_ms: 0,
+        };
         let by_key = [(key, Editions::new(Some(item), Vec::new()))].into();
         let cache = Cache(RwLock::new(Items { by_key, configs: 1 }));
         assert_eq!([cache.mend(&database).unwrap(), cache.mend(&database).unwrap()], [1, 0]);

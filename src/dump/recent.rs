@@ -8,10 +8,10 @@ use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::CacheItem;
-use crate::domain::{ConfigKey, Record, Version};
+use crate::domain::{ConfigKey, Record, Rule, Version};
 
 const BYTES_MAX: usize = 16 << 20;
-/// About what a record takes besides its content and its schema.
+/// About what a record takes besides its long fields.
 const OVERHEAD_BYTES: usize = 1 << 10;
 
 pub struct Recent(Mutex<Records>);
@@ -32,7 +32,11 @@ impl Recent {
         (record.key == *key && CacheItem::from(&record.config) == *item).then_some(record)
     }
 
+    /// Betas are not kept, as their addresses may outweigh their content many times.
     pub fn keep(&self, record: Arc<Record>) {
+        if matches!(record.rule, Some(Rule::Beta(_))) {
+            return;
+        }
         let mut records = self.0.lock();
         records.bytes += weight(&record);
         records.bytes -= records.by_version.put(record.config.version, record).map_or(0, |old| weight(&old));
@@ -44,8 +48,8 @@ impl Recent {
     }
 }
 
-fn weight(record: &Record) -> usize {
-    OVERHEAD_BYTES + record.content.as_bytes().len() + record.config.details.schema.len()
+fn weight(Record { config, content, .. }: &Record) -> usize {
+    OVERHEAD_BYTES + content.as_bytes().len() + config.details.schema.len() + config.encrypted_data_key.len()
 }
 
 #[cfg(test)]
@@ -76,6 +80,13 @@ mod tests {
             [("a", "1"), ("a", "2"), ("b", "1")].map(|(id, text)| publish(&mut Ledger::default(), id, text));
         recent.keep(records[0].clone());
         assert_eq!(records.map(|record| has(&recent, &record)), [true, false, false]);
+    }
+
+    #[test]
+    fn the_same_publish_at_another_time_is_not_mistaken_for_ours() {
+        let (recent, ours) = (Recent::new(), publish(&mut Ledger::default(), "a", "1"));
+        recent.keep(ours.clone());
+        assert!(recent.get(&ours.key, &CacheItem { time_ms: 1, ..(&ours.config).into() }).is_none());
     }
 
     #[test]

@@ -18,7 +18,7 @@ static SCANS: Semaphore = Semaphore::const_new(4);
 pub struct Found {
     pub record: Arc<Record>,
     pub freshness: Freshness,
-    /// Keep it until the reply is encoded. A record that was in memory needs none.
+    /// Keep it until the reply is encoded. A small record that was in memory needs none.
     pub turn: Option<SemaphorePermit<'static>>,
 }
 
@@ -88,6 +88,9 @@ impl Service {
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
         let found = match self.dump.cache.get(key, &caller).and_then(|item| self.dump.recent.get(key, &item))
         {
+            Some(record) if blocking::is_large(record.content.as_bytes().len()) => {
+                Some(Found { record, freshness, turn: READS.acquire().await.ok() })
+            }
             Some(record) => Some(Found { record, freshness, turn: None }),
             None => {
                 let key = key.clone();
