@@ -87,7 +87,7 @@ impl Cluster {
 
     /// Each with its own connection, spread over the running nodes.
     pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
-        let nodes = (0..NODES).filter(|&node| self.processes[node].is_some()).cycle().take(count);
+        let nodes = self.running().cycle().take(count);
         stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
     }
 
@@ -121,11 +121,24 @@ impl Cluster {
         while Instant::now() < deadline {
             let before = self.cpu_time()?;
             sleep(Duration::from_secs(1)).await;
-            if self.cpu_time()? - before < RESTING_CPU {
+            if self.cpu_time()? - before < RESTING_CPU && self.files_owed().await? == 0.0 {
                 return Ok(());
             }
         }
         bail!("{} is still busy after {REST_TIMEOUT:?}", self.system)
+    }
+
+    /// The dump pauses between its passes, so a quiet node may yet have files to write.
+    async fn files_owed(&self) -> Result<f64> {
+        let mut files = 0.0;
+        for node in self.running().filter(|_| self.system == System::Raftconf) {
+            files += self.http(node).metric("dump_backlog").await?;
+        }
+        Ok(files)
+    }
+
+    fn running(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..NODES).filter(|&node| self.processes[node].is_some())
     }
 
     async fn takes_a_write(&self, node: usize) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use harness::GROUP;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
@@ -70,10 +70,11 @@ pub async fn slow_syncs(time: Duration, sheet: &mut Sheet) -> Result<()> {
 /// Writes as fast as it can for all that time, and counts the elections.
 pub async fn endure(time: Duration, sheet: &mut Sheet) -> Result<()> {
     let cluster = Cluster::start(System::Raftconf).await?;
-    let (store, before) = (Store::fill(&cluster, KEYS).await?, elections(&cluster).await?);
+    let elections = async || cluster.http(0).metric("leader_changes_total").await;
+    let (store, before) = (Store::fill(&cluster, KEYS).await?, elections().await?);
     let load = store.write(&cluster, cluster.clients(CLIENTS).await?, sleep(time)).await?;
     store.check(&cluster).await?;
-    sheet.add(cluster.system, &rows::ELECTIONS, elections(&cluster).await? - before);
+    sheet.add(cluster.system, &rows::ELECTIONS, elections().await? - before);
     sheet.add(cluster.system, &rows::PUBLISHES, load.per_second());
     sheet.add(cluster.system, &rows::PUBLISH_P99, load.percentile_ms(99));
     sheet.add(cluster.system, &rows::NODE_MEMORY, cluster.resident_kib()? / 1024.0);
@@ -130,10 +131,4 @@ async fn search_ms(cluster: &Cluster, filter: &str) -> Result<f64> {
     let page: Value = serde_json::from_str(&http.get(&path).await?.ok()?)?;
     ensure!(page["totalCount"] == 1, "a search for {filter} found {} configs", page["totalCount"]);
     Ok(ms(began.elapsed()))
-}
-
-async fn elections(cluster: &Cluster) -> Result<f64> {
-    let metrics = cluster.http(0).get("/metrics").await?.ok()?;
-    let count = metrics.lines().find_map(|line| line.strip_prefix("raftconf_leader_changes_total "));
-    Ok(count.context("the metrics do not count the leaders")?.parse()?)
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use harness::Signal;
+use harness::{Signal, eventually};
 use itertools::Itertools;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, timeout};
@@ -36,7 +36,11 @@ pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failove
             pace.tick().await;
             writes.spawn(async move {
                 let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
-                timeout(TIMEOUT, client.publish(&name, content)).await.ok()?.ok().map(|()| Instant::now())
+                timeout(TIMEOUT, client.publish(&name, content))
+                    .await
+                    .ok()?
+                    .ok()
+                    .map(|()| (key, Instant::now()))
             });
         }
     };
@@ -47,7 +51,12 @@ pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failove
     tokio::join!(writing, ending).1?;
 
     let outcomes = writes.join_all().await;
-    let acknowledged = outcomes.iter().flatten().sorted().collect_vec();
+    let reader = cluster.client(followers[0]).await?;
+    for &(key, _) in outcomes.iter().flatten() {
+        let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
+        eventually("an acknowledged write", async || reader.expect(&name, &content).await).await?;
+    }
+    let acknowledged = outcomes.iter().flatten().map(|(_, when)| when).sorted().collect_vec();
     let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + AFTER);
     ensure!(has_resumed, "{} took no writes {AFTER:?} after its leader's end", cluster.system);
     Ok(Failover {

@@ -58,7 +58,7 @@ impl<'a> Audience<'a> {
         Ok((self.cluster.resident_kib()? - before) * NODES as f64 / connections as f64)
     }
 
-    /// All hang up, and connect again at the same moment. Returns how long until all listen.
+    /// All hang up, and connect again at the same moment. Returns how long all that takes.
     pub async fn reconnect(&mut self) -> Result<Duration> {
         let (connections, began) = (std::mem::take(&mut self.listeners).len(), Instant::now());
         // Old and new sockets together may be more than a process may have.

@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep, timeout};
 use walkdir::WalkDir;
 
 use crate::cluster::Cluster;
+use crate::system::System;
 use crate::workloads::load::{Load, Store};
 
 /// Those that go on during a rebuild.
@@ -33,6 +34,8 @@ pub async fn restart(cluster: &mut Cluster, store: &Store) -> Result<Restart> {
     let dump = cluster.data_dir(follower).join("dump");
     cluster.end_node(follower, Signal::TERM).await?;
     let (files_before, began) = (files(&dump)?, Instant::now());
+    let has_dump = cluster.system != System::Raftconf || files_before.len() >= store.len();
+    ensure!(has_dump, "the dump has {} files for {} configs", files_before.len(), store.len());
     cluster.start_node(follower)?;
     until_it_passes(async || store.expect(&cluster.client(follower).await?, store.len() - 1).await).await?;
     let took = began.elapsed();
