@@ -6,20 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use openraft::async_runtime::WatchReceiver;
-use openraft::{RaftMetrics, ReadPolicy};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
-use tonic::Status;
 
-use super::Raft;
-use super::leader::{self, Leader};
-use super::links::{Lane, Links};
+use super::links::Links;
 use super::progress::Progress;
-use super::wire::pb;
+use super::{Raft, leader, read_index};
 use crate::metrics::METRICS;
-use crate::storage::{LogId, Types};
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -103,7 +97,7 @@ impl Barrier {
             let next_leader = || leader::after(&raft, leader.as_ref().map(|leader| leader.id));
 
             let catch_up = async {
-                let read_index = read_index(&raft, &links, leader.as_ref()).await.ok()?;
+                let read_index = read_index::find(&raft, &links, leader.as_ref()?).await.ok()?;
                 *self.quorum_heard.lock() = Some(Instant::now());
                 // Whole log ids, not indexes: if that entry is lost in a failover, any of a later leader will do.
                 Some(progress.wait_until(|applied| applied.last >= Some(read_index)).await)
@@ -146,32 +140,4 @@ impl Barrier {
             *contact != before
         });
     }
-}
-
-async fn read_index(raft: &Raft, links: &Links, leader: Option<&Leader>) -> Result<LogId, Status> {
-    let leader = leader.ok_or_else(|| Status::unavailable("no leader is known"))?;
-    if leader.id.node_id == *raft.node_id() {
-        return read_index_as_leader(raft).await;
-    }
-    let link = links.to(leader.id.node_id, &leader.member);
-    link.call(Lane::Control, pb::Empty {}, async |mut peer, r| peer.read_index(r).await).await?.try_into()
-}
-
-/// Confirms this node's leadership with a quorum, and returns the entry that a read must wait for.
-pub async fn read_index_as_leader(raft: &Raft) -> Result<LogId, Status> {
-    let linearizer = raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
-    let read_index = *linearizer.map_err(unavailable)?.read_log_id().log_id();
-
-    // A quorum that answers heartbeats but takes no entries is none: nobody could catch up with it.
-    let has_committed = |metrics: &RaftMetrics<Types>| {
-        metrics.local_committed.is_some_and(|last| last.leader_id >= read_index.leader_id)
-    };
-    if !has_committed(&raft.metrics().borrow_watched()) {
-        raft.wait(Some(ROUND_TIMEOUT)).metrics(has_committed, "a first commit").await.map_err(unavailable)?;
-    }
-    Ok(read_index)
-}
-
-fn unavailable(error: impl ToString) -> Status {
-    Status::unavailable(error.to_string())
 }

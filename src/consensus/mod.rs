@@ -19,6 +19,7 @@ mod pipeline;
 mod plan;
 mod progress;
 mod proposer;
+mod read_index;
 mod rejoin;
 mod retention;
 mod seal;

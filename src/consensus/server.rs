@@ -18,7 +18,7 @@ use super::leader::{self, Leader};
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Consensus, Seal, barrier, inquiry, stopped, window};
+use super::{Consensus, Seal, inquiry, read_index, stopped, window};
 use crate::blocking;
 use crate::storage::{self, ClusterId, LeaderId, Member, Proposal, Types};
 
@@ -112,9 +112,8 @@ impl Peer for Consensus {
         Ok(pb::Empty {}.into())
     }
 
-    async fn read_index(&self, request: Request<pb::Empty>) -> Reply<pb::LogId> {
-        self.admit(request).await?;
-        Ok(Response::new(barrier::read_index_as_leader(&self.raft).await?.into()))
+    async fn read_index(&self, request: Request<pb::ReadIndexRequest>) -> Reply<pb::LogId> {
+        Ok(Response::new(read_index::answer(&self.raft, self.admit(request).await?).await?.into()))
     }
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {

@@ -1,0 +1,109 @@
+//! Finds the entry that a read must wait for: the leader's last committed one, at a time when a quorum
+//! has voted for no later leader.
+//!
+//! The leader learns that from a round of heartbeats. But a follower that asks can state its own vote,
+//! and among three nodes the two of them are a quorum.
+
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant, RaftMetrics, RaftState, ReadPolicy};
+use tonic::Status;
+
+use super::leader::Leader;
+use super::links::{Lane, Links};
+use super::wire::{pb, required};
+use super::{HEARTBEAT_MS, Raft, stopped};
+use crate::storage::{LogId, Membership, NodeId, Types, Vote};
+
+const FIRST_COMMIT_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Safety does not rest on this. A follower that the leader cannot reach just makes no working quorum.
+const HEARD_WITHIN: Duration = Duration::from_millis(2 * HEARTBEAT_MS);
+
+/// A follower, and the vote that it held after its reads had arrived.
+struct Witness {
+    node: NodeId,
+    vote: Vote,
+}
+
+/// It covers every write that was acknowledged before the call.
+pub async fn find(raft: &Raft, links: &Links, leader: &Leader) -> Result<LogId, Status> {
+    if leader.id.node_id == *raft.node_id() {
+        return by_heartbeats(raft).await;
+    }
+    // Not from the metrics, which may lag behind a vote that has been granted.
+    let own_vote = raft.with_raft_state(|state| {
+        state.vote_last_modified().filter(|heard| heard.elapsed() < HEARD_WITHIN).map(|_| *state.vote_ref())
+    });
+    let vote = own_vote.await.map_err(stopped)?.map(Into::into);
+    let request = pb::ReadIndexRequest { caller: raft.node_id().0, vote };
+    let link = links.to(leader.id.node_id, &leader.member);
+    link.call(Lane::Control, request, async |mut peer, r| peer.read_index(r).await).await?.try_into()
+}
+
+/// The leader's side of [`find`].
+pub async fn answer(raft: &Raft, request: pb::ReadIndexRequest) -> Result<LogId, Status> {
+    if request.vote.is_some() {
+        let witness = Witness { node: NodeId(request.caller), vote: required(request.vote)? };
+        let confirmed = raft.with_raft_state(move |state| witness.confirm(state));
+        if let Some(read_index) = confirmed.await.map_err(stopped)? {
+            return Ok(read_index);
+        }
+    }
+    by_heartbeats(raft).await
+}
+
+impl Witness {
+    fn confirm(&self, state: &RaftState<Types>) -> Option<LogId> {
+        let (leader, members) = (self.vote.leader_id, state.membership_state.effective().membership());
+        let is_confirmed = state.server_state.is_leader()
+            && *state.vote_ref() == self.vote
+            && are_quorum(members, [leader.node_id, self.node]);
+        // Until it has committed an entry of its own, a leader does not know what others have.
+        state.local_committed().copied().filter(|last| is_confirmed && last.leader_id == leader)
+    }
+}
+
+/// While the voters change, it takes a majority of the old and of the new.
+fn are_quorum(members: &Membership, pair: [NodeId; 2]) -> bool {
+    let mut voter_sets = members.get_joint_config().iter();
+    voter_sets.all(|voters| voters.iter().filter(|voter| pair.contains(voter)).count() * 2 > voters.len())
+}
+
+async fn by_heartbeats(raft: &Raft) -> Result<LogId, Status> {
+    let linearizer = raft.get_read_linearizer(ReadPolicy::ReadIndex).await;
+    let read_index = *linearizer.map_err(unavailable)?.read_log_id().log_id();
+
+    // A quorum that answers heartbeats but takes no entries is none: nobody could catch up with it.
+    let has_committed = |metrics: &RaftMetrics<Types>| {
+        metrics.local_committed.is_some_and(|last| last.leader_id >= read_index.leader_id)
+    };
+    if !has_committed(&raft.metrics().borrow_watched()) {
+        let wait = raft.wait(Some(FIRST_COMMIT_TIMEOUT));
+        wait.metrics(has_committed, "a first commit").await.map_err(unavailable)?;
+    }
+    Ok(read_index)
+}
+
+fn unavailable(error: impl ToString) -> Status {
+    Status::unavailable(error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn two_nodes_are_a_quorum_only_as_a_majority_of_every_set_of_voters() {
+        let with = |other, sets: &[&[u64]]| {
+            let voters = sets.iter().map(|set| set.iter().copied().map(NodeId).collect()).collect();
+            are_quorum(&Membership::new_with_defaults(voters, (1..=5).map(NodeId)), [1, other].map(NodeId))
+        };
+        assert!(with(2, &[&[1, 2, 3]]) && with(2, &[&[1, 2, 3], &[1, 2, 4]]));
+        assert!(!with(1, &[&[1, 2, 3]]), "one node counts once");
+        assert!(!with(4, &[&[1, 2, 3]]), "a learner does not count");
+        assert!(!with(2, &[&[2, 3, 4]]), "nor does a leader that is leaving");
+        assert!(!with(2, &[&[1, 2, 3, 4]]) && !with(2, &[&[1, 2, 3], &[1, 3, 4]]));
+    }
+}
