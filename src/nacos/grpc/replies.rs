@@ -177,7 +177,15 @@ pub fn client_detection() -> Payload {
 }
 
 pub fn change_notice(notice: &Notice) -> Payload {
-    let head = json!({"headers": {}, "module": "config", "requestId": notice.id.to_string()});
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Head {
+        headers: serde_json::Map<String, serde_json::Value>,
+        module: &'static str,
+        request_id: String,
+    }
+
+    let head = Head { headers: Default::default(), module: "config", request_id: notice.id.to_string() };
     payload("ConfigChangeNotifyRequest", &Merged { head, fields: Key::from(&notice.key) })
 }
 
