@@ -8,7 +8,7 @@ use super::{Md5, Origin};
 pub struct Revision(pub u64);
 
 /// Names one change: the write that made it, and its place within that write.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub revision: Revision,
     pub position: u32,

@@ -1,5 +1,4 @@
 use std::collections::HashSet;
-use std::io;
 
 use itertools::Itertools;
 
@@ -33,6 +32,25 @@ impl Selection {
         permit: &'a Permit,
         right: Right,
     ) -> Result<impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>>, ServiceError> {
+        let with_content = match self {
+            Self::Matching(Filter { content, .. }) if *content != Pattern::Any => {
+                let versions = self.candidates(view, permit, right)?.map_ok(|(_, config)| config.version);
+                Some(view.with_content(versions.try_collect()?, content)?)
+            }
+            _ => None,
+        };
+        Ok(self.candidates(view, permit, right)?.filter_ok(move |(_, config)| {
+            with_content.as_ref().is_none_or(|versions| versions.binary_search(&config.version).is_ok())
+        }))
+    }
+
+    /// Whatever their content, which is stored in another order.
+    fn candidates<'a>(
+        &'a self,
+        view: &'a View,
+        permit: &'a Permit,
+        right: Right,
+    ) -> Result<impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>>, ServiceError> {
         static ANY_KEY: KeyPattern = KeyPattern::ANY;
         let (keys, need) = match self {
             Self::Matching(Filter { keys, .. }) => (keys, Need::Browse(&keys.namespace)),
@@ -44,17 +62,12 @@ impl Selection {
             let is_admitted = match self {
                 Self::Ids(ids) if !ids.contains(&config.id) => false,
                 Self::Ids(_) => permit.check(Need::ConfigById(right, &key, config.id)).map(|()| true)?,
-                Self::Matching(filter) => permit.may_read(&key) && matches(filter, view, &config)?,
+                Self::Matching(filter) => permit.may_read(&key) && filter.admits(&config),
             };
             Ok(is_admitted.then_some((key, config)))
         });
         Ok(admitted.flatten_ok())
     }
-}
-
-fn matches(filter: &Filter, view: &View, config: &Config) -> io::Result<bool> {
-    Ok(filter.admits(config)
-        && (filter.content == Pattern::Any || filter.content.matches(view.content(config)?.as_str())))
 }
 
 impl Service {

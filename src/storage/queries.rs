@@ -10,7 +10,7 @@ use rocksdb::IteratorMode::{End, Start};
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
-    NamespaceId, Parcel, Quota, Record, StageId, Standing, Version,
+    NamespaceId, Parcel, Pattern, Quota, Record, StageId, Standing, Version,
 };
 
 impl View {
@@ -24,8 +24,17 @@ impl View {
 
     /// `config` must come from this view.
     pub fn content(&self, config: &Config) -> io::Result<Content> {
-        let content = self.record(&keys::content(config.version))?;
-        content.ok_or_else(|| codec::unreadable(format_args!("{:?} has no content", config.version)))
+        self.record(&keys::content(config.version))?.ok_or_else(|| no_content(config.version))
+    }
+
+    /// `versions` must be those of configs in this view. Returns, in order, those whose content matches.
+    pub fn with_content(&self, mut versions: Vec<Version>, pattern: &Pattern) -> io::Result<Vec<Version>> {
+        versions.sort_unstable();
+        let contents = self.records_at::<Content>(versions.iter().copied().map(keys::content));
+        let matching = versions.iter().zip(contents).map(|(&version, content)| {
+            Ok(pattern.matches(content?.ok_or_else(|| no_content(version))?.as_str()).then_some(version))
+        });
+        matching.flatten_ok().collect()
     }
 
     /// `edition` must come from this view.
@@ -167,6 +176,10 @@ impl View {
             record.and_then(|record| Ok((keys::parse_key(&record.key)?, codec::decode(&record.value)?)))
         })
     }
+}
+
+fn no_content(version: Version) -> io::Error {
+    codec::unreadable(format_args!("{version:?} has no content"))
 }
 
 /// Pairs up two runs that are in key order.

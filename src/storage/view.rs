@@ -9,6 +9,9 @@ use super::records::{LogIdRecord, StoredMembershipRecord};
 use super::{Database, LogId, StateRecord, codec};
 use crate::domain::Counters;
 
+/// A seek costs about as much as this many steps.
+const STEPS_PER_SEEK: usize = 8;
+
 type RocksSnapshot<'a> = rocksdb::Snapshot<'a>;
 
 self_cell::self_cell!(
@@ -74,6 +77,31 @@ impl View {
         from: IteratorMode<'static>,
     ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_> {
         self.scan(PrefixRange(self.generation.key(prefix)), from)
+    }
+
+    /// The records under `keys`, which must ascend. Those that lie close together are read in one
+    /// sweep, which on a cold disk is many times faster than looking each up.
+    pub(super) fn records_at<T: DeserializeOwned>(
+        &self,
+        keys: impl Iterator<Item = Vec<u8>>,
+    ) -> impl Iterator<Item = io::Result<Option<T>>> {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
+        let mut cursor = snapshot.raw_iterator_cf_opt(database.state_family(), options);
+        keys.map(move |record_key| {
+            let wanted = &self.generation.key(&record_key)[..];
+            for _ in 0..STEPS_PER_SEEK {
+                if cursor.key().is_some_and(|key| key < wanted) {
+                    cursor.next();
+                }
+            }
+            if cursor.key() != Some(wanted) {
+                cursor.seek(wanted);
+            }
+            cursor.status().map_err(|error| database.read_error(error))?;
+            cursor.item().filter(|(key, _)| *key == wanted).map(|(_, value)| codec::decode(value)).transpose()
+        })
     }
 
     fn scan<B: rocksdb::IterateBounds>(

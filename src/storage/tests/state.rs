@@ -1,5 +1,5 @@
 use super::*;
-use crate::domain::{ConfigKey, Expected, Md5};
+use crate::domain::{ConfigKey, Expected, KeyPattern, Md5, Pattern, Version};
 
 fn history() -> Vec<Entry> {
     let operations = [
@@ -49,6 +49,25 @@ async fn batch_boundaries_change_nothing() {
     assert!(together.records() == apart.records());
     assert_eq!(*together.changes.0.lock(), *apart.changes.0.lock());
     assert_eq!(together.database.view().unwrap().counters().unwrap().revision, Revision(6));
+}
+
+#[tokio::test]
+async fn content_is_found_whether_its_versions_lie_close_or_far_apart() {
+    let (mut store, parity) = (Store::new(), ["even", "odd"]);
+    // The keys are in the opposite order to the versions.
+    let publish = |n: u64| Operation::publish(&format!("{}", 999 - n), parity[n as usize % 2]);
+    store.apply((0..100).map(|n| entry(n, publish(n)))).await;
+    let (view, odd) = (store.database.view().unwrap(), Pattern::with_wildcards("*dd"));
+    let versions = Vec::from_iter(view.configs(&KeyPattern::ANY).map(|found| found.unwrap().1.version));
+
+    for stride in [1, 3, 7, 8, 9, 33] {
+        let asked = Vec::from_iter(versions.iter().copied().step_by(stride));
+        let wanted = asked.iter().copied().rev().filter(|version| version.revision.0 % 2 == 0);
+        assert_eq!(view.with_content(asked.clone(), &odd).unwrap(), Vec::from_iter(wanted), "{stride}");
+    }
+    let missing = Version { position: 1, ..versions[50] };
+    let error = view.with_content(vec![versions[50], missing], &odd).unwrap_err();
+    assert!(error.to_string().contains("has no content"), "{error}");
 }
 
 #[tokio::test]
