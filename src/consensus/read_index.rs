@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{Instant, RaftMetrics, RaftState, ReadPolicy};
+use openraft::{Instant, RaftMetrics, ReadPolicy};
 use tonic::Status;
 
 use super::leader::Leader;
@@ -46,7 +46,11 @@ pub async fn find(raft: &Raft, links: &Links, leader: &Leader) -> Result<LogId, 
 pub async fn answer(raft: &Raft, request: pb::ReadIndexRequest) -> Result<LogId, Status> {
     if request.vote.is_some() {
         let witness = Witness { node: NodeId(request.caller), vote: required(request.vote)? };
-        let confirmed = raft.with_raft_state(move |state| witness.confirm(state));
+        let confirmed = raft.with_raft_state(move |state| {
+            let leading_with = state.server_state.is_leader().then(|| *state.vote_ref());
+            let members = state.membership_state.effective().membership();
+            witness.confirm(leading_with?, members, *state.local_committed()?)
+        });
         if let Some(read_index) = confirmed.await.map_err(stopped)? {
             return Ok(read_index);
         }
@@ -55,13 +59,11 @@ pub async fn answer(raft: &Raft, request: pb::ReadIndexRequest) -> Result<LogId,
 }
 
 impl Witness {
-    fn confirm(&self, state: &RaftState<Types>) -> Option<LogId> {
-        let (leader, members) = (self.vote.leader_id, state.membership_state.effective().membership());
-        let is_confirmed = state.server_state.is_leader()
-            && *state.vote_ref() == self.vote
-            && are_quorum(members, [leader.node_id, self.node]);
+    fn confirm(&self, leaders_vote: Vote, members: &Membership, committed: LogId) -> Option<LogId> {
+        let leader = leaders_vote.leader_id;
+        let still_leads = self.vote == leaders_vote && are_quorum(members, [leader.node_id, self.node]);
         // Until it has committed an entry of its own, a leader does not know what others have.
-        state.local_committed().copied().filter(|last| is_confirmed && last.leader_id == leader)
+        (still_leads && committed.leader_id == leader).then_some(committed)
     }
 }
 
@@ -93,13 +95,31 @@ fn unavailable(error: impl ToString) -> Status {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::storage::LeaderId;
+
+    fn members(voter_sets: &[&[u64]]) -> Membership {
+        let voters = voter_sets.iter().map(|set| set.iter().copied().map(NodeId).collect()).collect();
+        Membership::new_with_defaults(voters, (1..=5).map(NodeId))
+    }
+
+    #[test]
+    fn a_witness_confirms_only_the_leader_that_it_follows_and_only_that_leaders_own_commit() {
+        let (leaders_vote, three) = (Vote::new_committed(5, NodeId(1)), members(&[&[1, 2, 3]]));
+        let entry = |term| LogId::new(LeaderId { term, node_id: NodeId(1) }, 9);
+        let confirm = |vote, members: &Membership, committed| {
+            Witness { node: NodeId(2), vote }.confirm(leaders_vote, members, committed)
+        };
+        assert_eq!(confirm(leaders_vote, &three, entry(5)), Some(entry(5)));
+        assert_eq!(confirm(leaders_vote, &three, entry(4)), None);
+        assert_eq!(confirm(leaders_vote, &members(&[&[1, 2, 3, 4, 5]]), entry(5)), None);
+        for other in [Vote::new(6, NodeId(3)), Vote::new(5, NodeId(3)), Vote::new_committed(4, NodeId(1))] {
+            assert_eq!(confirm(other, &three, entry(5)), None, "{other}");
+        }
+    }
 
     #[test]
     fn two_nodes_are_a_quorum_only_as_a_majority_of_every_set_of_voters() {
-        let with = |other, sets: &[&[u64]]| {
-            let voters = sets.iter().map(|set| set.iter().copied().map(NodeId).collect()).collect();
-            are_quorum(&Membership::new_with_defaults(voters, (1..=5).map(NodeId)), [1, other].map(NodeId))
-        };
+        let with = |other, sets: &[&[u64]]| are_quorum(&members(sets), [1, other].map(NodeId));
         assert!(with(2, &[&[1, 2, 3]]) && with(2, &[&[1, 2, 3], &[1, 2, 4]]));
         assert!(!with(1, &[&[1, 2, 3]]), "one node counts once");
         assert!(!with(4, &[&[1, 2, 3]]), "a learner does not count");
