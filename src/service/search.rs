@@ -32,16 +32,22 @@ impl Selection {
         permit: &'a Permit,
         right: Right,
     ) -> Result<impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>>, ServiceError> {
+        permit.check(match self {
+            Self::Matching(Filter { keys, .. }) => Need::Browse(&keys.namespace),
+            Self::Ids(_) => Need::Login,
+        })?;
         let with_content = match self {
             Self::Matching(Filter { content, .. }) if *content != Pattern::Any => {
-                let versions = self.candidates(view, permit, right)?.map_ok(|(_, config)| config.version);
+                let versions = self.candidates(view, permit, right).map_ok(|(_, config)| config.version);
                 Some(view.with_content(versions.try_collect()?, content)?)
             }
             _ => None,
         };
-        Ok(self.candidates(view, permit, right)?.filter_ok(move |(_, config)| {
+        let most = with_content.as_ref().map_or(usize::MAX, Vec::len);
+        let found = self.candidates(view, permit, right).filter_ok(move |(_, config)| {
             with_content.as_ref().is_none_or(|versions| versions.binary_search(&config.version).is_ok())
-        }))
+        });
+        Ok(found.take(most))
     }
 
     /// Whatever their content, which is stored in another order.
@@ -50,13 +56,12 @@ impl Selection {
         view: &'a View,
         permit: &'a Permit,
         right: Right,
-    ) -> Result<impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>>, ServiceError> {
+    ) -> impl Iterator<Item = Result<(ConfigKey, Config), ServiceError>> {
         static ANY_KEY: KeyPattern = KeyPattern::ANY;
-        let (keys, need) = match self {
-            Self::Matching(Filter { keys, .. }) => (keys, Need::Browse(&keys.namespace)),
-            Self::Ids(_) => (&ANY_KEY, Need::Login),
+        let keys = match self {
+            Self::Matching(Filter { keys, .. }) => keys,
+            Self::Ids(_) => &ANY_KEY,
         };
-        permit.check(need)?;
         let admitted = view.configs(keys).map(move |found| {
             let (key, config) = found?;
             let is_admitted = match self {
@@ -66,7 +71,7 @@ impl Selection {
             };
             Ok(is_admitted.then_some((key, config)))
         });
-        Ok(admitted.flatten_ok())
+        admitted.flatten_ok()
     }
 }
 

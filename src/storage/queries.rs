@@ -1,4 +1,4 @@
-//! Reads of a view. Those that return many records hold one at a time.
+//! Reads of a view. Those that go through many records hold one at a time.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;

@@ -9,8 +9,9 @@ use super::records::{LogIdRecord, StoredMembershipRecord};
 use super::{Database, LogId, StateRecord, codec};
 use crate::domain::Counters;
 
-/// A seek costs about as much as this many steps.
+/// A seek costs about as much as this many steps over small records.
 const STEPS_PER_SEEK: usize = 8;
+const SMALL_RECORD_BYTES: usize = 4 << 10;
 
 type RocksSnapshot<'a> = rocksdb::Snapshot<'a>;
 
@@ -92,7 +93,8 @@ impl View {
         keys.map(move |record_key| {
             let wanted = &self.generation.key(&record_key)[..];
             for _ in 0..STEPS_PER_SEEK {
-                if cursor.key().is_some_and(|key| key < wanted) {
+                if cursor.item().is_some_and(|(key, value)| key < wanted && value.len() <= SMALL_RECORD_BYTES)
+                {
                     cursor.next();
                 }
             }
