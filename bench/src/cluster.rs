@@ -16,6 +16,8 @@ use crate::system::{self, NODES, System};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECTING_MAX: usize = 64;
+/// A node of r-nacos asks to join only once, and now and then nothing comes of that.
+const RNACOS_SPARE_TRIES: u32 = 4;
 
 /// A cluster is at rest when it uses less than this in a second.
 const RESTING_CPU: Duration = Duration::from_millis(150);
@@ -32,7 +34,16 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(system: System) -> Result<Self> {
-        Self::launch(system, None).await
+        let mut spare_tries = if system == System::Rnacos { RNACOS_SPARE_TRIES } else { 0 };
+        loop {
+            match Self::launch(system, None).await {
+                Err(error) if spare_tries > 0 => {
+                    eprintln!("{system} formed no cluster, and gets another try: {}", error.root_cause());
+                    spare_tries -= 1;
+                }
+                launched => return launched,
+            }
+        }
     }
 
     /// Of raftconf. The delay comes through the C library, which etcd does not use.
