@@ -1,0 +1,85 @@
+//! Checks that content is well formed for its type. Nothing is expanded, opened or rewritten.
+
+mod json;
+mod placeholders;
+mod properties;
+#[cfg(test)]
+mod tests;
+mod toml;
+mod xml;
+mod yaml;
+
+use std::fmt::Display;
+
+use super::ConfigType;
+
+/// What serde_json allows, and so what the other formats are held to.
+const DEPTH_MAX: usize = 127;
+const CAUSE_CHARS_MAX: usize = 200;
+
+/// Lines and columns count from 1, in characters.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {cause} (checked as {})", .syntax.name())]
+pub struct SyntaxError {
+    pub syntax: ConfigType,
+    pub line: usize,
+    pub column: usize,
+    pub cause: String,
+}
+
+pub fn check_syntax(syntax: ConfigType, text: &str) -> Result<(), SyntaxError> {
+    let text = text.strip_prefix('\u{feff}').unwrap_or(text);
+    let checked = match syntax {
+        ConfigType::Text | ConfigType::Html => Ok(()),
+        ConfigType::Json => placeholders::tolerate(text, json::check),
+        ConfigType::Yaml => placeholders::tolerate(text, yaml::check),
+        ConfigType::Toml => placeholders::tolerate(text, toml::check),
+        ConfigType::Xml => xml::check(text),
+        ConfigType::Properties => properties::check(text),
+    };
+    checked.map_err(|fault| fault.locate(syntax, text))
+}
+
+/// A mistake at an offset in bytes.
+struct Fault {
+    offset: usize,
+    cause: String,
+}
+
+impl Fault {
+    fn new(offset: usize, cause: impl Display) -> Self {
+        Self { offset, cause: cause.to_string() }
+    }
+
+    fn too_deep(offset: usize) -> Self {
+        Self::new(offset, format_args!("nested more than {DEPTH_MAX} levels deep"))
+    }
+
+    fn locate(self, syntax: ConfigType, text: &str) -> SyntaxError {
+        let offset = text.floor_char_boundary(self.offset);
+        let (start, line) =
+            line_starts(text).take_while(|&start| start <= offset).zip(1..).last().unwrap_or((0, 1));
+        let column = text[start..offset].trim_end_matches('\r').chars().count() + 1;
+        // Parsers quote the character that they did not expect, which may be a line end.
+        let mut cause = String::new();
+        for character in self.cause.chars().take(CAUSE_CHARS_MAX) {
+            if character.is_control() {
+                cause.extend(character.escape_default());
+            } else {
+                cause.push(character);
+            }
+        }
+        SyntaxError { syntax, line, column, cause }
+    }
+}
+
+/// Where each line begins, after LF, CRLF or a lone CR.
+fn line_starts(text: &str) -> impl Iterator<Item = usize> {
+    let ends = text.match_indices(['\n', '\r']).filter(|&(at, _)| !text[at..].starts_with("\r\n"));
+    std::iter::once(0).chain(ends.map(|(at, _)| at + 1))
+}
+
+/// Where a line begins for a parser that counts only LF, and counts from 1.
+fn start_of_row(text: &str, row: usize) -> usize {
+    text.split_inclusive('\n').take(row.saturating_sub(1)).map(str::len).sum()
+}

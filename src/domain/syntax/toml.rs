@@ -1,0 +1,215 @@
+//! Follows the parser's events and keeps only the keys, since a tree can take hundreds of times the text.
+
+use std::borrow::Cow;
+use std::cell::OnceCell;
+use std::collections::HashMap;
+
+use itertools::Itertools;
+use toml_datetime::Datetime;
+use toml_parser::decoder::{Encoding, ScalarKind};
+use toml_parser::lexer::TokenKind;
+use toml_parser::parser::{EventReceiver, ValidateWhitespace, parse_document};
+use toml_parser::{ErrorSink, Expected, ParseError, Raw, Source, Span};
+
+use super::{DEPTH_MAX, Fault};
+
+/// Bounds the memory. 10 MiB hold more only if most of the text is dots and single letters.
+const KEYS_MAX: usize = 1_500_000;
+
+pub(super) fn check(text: &str) -> Result<(), Fault> {
+    let source = Source::new(text);
+    let fault = OnceCell::new();
+    let mut report = |error| _ = fault.get_or_init(|| explain(&error));
+    let mut walk = Walk { text, fault: &fault, keys: Keys::default() };
+    // The parser wants its tokens all at once, and they are large, so it gets one statement at a time.
+    let (mut statement, mut brackets) = (Vec::new(), 0_usize);
+    for token in source.lex() {
+        statement.push(token);
+        match token.kind() {
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
+                brackets = brackets.saturating_sub(1)
+            }
+            _ => {}
+        }
+        let ends = token.kind() == TokenKind::Eof || (token.kind() == TokenKind::Newline && brackets == 0);
+        if ends || brackets > DEPTH_MAX {
+            parse_document(&statement, &mut ValidateWhitespace::new(&mut walk, source), &mut report);
+            statement.clear();
+            if fault.get().is_some() {
+                break;
+            }
+        }
+    }
+    fault.into_inner().map_or(Ok(()), Err)
+}
+
+fn explain(error: &ParseError) -> Fault {
+    let offset = error.unexpected().or(error.context()).map_or(0, |span| span.start());
+    let mut expected = error.expected().unwrap_or_default().iter().filter_map(|expected| match expected {
+        Expected::Literal(literal) => Some(format!("`{literal}`")),
+        Expected::Description(description) => Some((*description).to_owned()),
+        _ => None,
+    });
+    match expected.join(" or ").as_str() {
+        "" => Fault::new(offset, error.description()),
+        expected => Fault::new(offset, format_args!("{}, expected {expected}", error.description())),
+    }
+}
+
+struct Walk<'a> {
+    text: &'a str,
+    /// The first one. After it the parser guesses, and its events mean nothing.
+    fault: &'a OnceCell<Fault>,
+    keys: Keys<'a>,
+}
+
+impl<'a> Walk<'a> {
+    /// Whether all is still well. Only then does the parser recurse.
+    fn step(&mut self, step: impl FnOnce(&mut Keys<'a>) -> Result<(), Fault>) -> bool {
+        self.fault.get().is_none() && step(&mut self.keys).map_err(|fault| self.fault.set(fault)).is_ok()
+    }
+
+    fn raw(&self, span: Span, encoding: Option<Encoding>) -> Raw<'a> {
+        Raw::new_unchecked(self.text.get(span.start()..span.end()).unwrap_or_default(), encoding, span)
+    }
+}
+
+impl EventReceiver for Walk<'_> {
+    fn simple_key(&mut self, span: Span, encoding: Option<Encoding>, errors: &mut dyn ErrorSink) {
+        let mut name = Cow::Borrowed("");
+        self.raw(span, encoding).decode_key(&mut name, errors);
+        self.step(|keys| keys.extend_path(name, span.start()));
+    }
+
+    fn scalar(&mut self, span: Span, encoding: Option<Encoding>, errors: &mut dyn ErrorSink) {
+        let mut value = Cow::Borrowed("");
+        if self.raw(span, encoding).decode_scalar(&mut value, errors) == ScalarKind::DateTime
+            && let Err(error) = value.parse::<Datetime>()
+        {
+            errors.report_error(ParseError::new(error.to_string()).with_unexpected(span));
+        }
+    }
+
+    fn key_val_sep(&mut self, _: Span, _: &mut dyn ErrorSink) {
+        self.step(|keys| keys.define(Kind::Value));
+    }
+
+    fn std_table_close(&mut self, _: Span, _: &mut dyn ErrorSink) {
+        self.step(|keys| keys.define(Kind::Table));
+    }
+
+    fn array_table_close(&mut self, _: Span, _: &mut dyn ErrorSink) {
+        self.step(|keys| keys.define(Kind::Tables));
+    }
+
+    fn inline_table_open(&mut self, span: Span, _: &mut dyn ErrorSink) -> bool {
+        self.step(|keys| keys.enter(span.start()))
+    }
+
+    fn array_open(&mut self, span: Span, _: &mut dyn ErrorSink) -> bool {
+        self.step(|keys| keys.enter(span.start()))
+    }
+
+    fn inline_table_close(&mut self, _: Span, _: &mut dyn ErrorSink) {
+        self.keys.leave();
+    }
+
+    fn array_close(&mut self, _: Span, _: &mut dyn ErrorSink) {
+        self.keys.leave();
+    }
+}
+
+/// How a key came to be, which decides what may be added under it.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// `a` in `[a.b]`
+    Implied,
+    /// `a` in `a.b = 1`
+    Dotted,
+    /// `[a]`
+    Table,
+    /// `[[a]]`
+    Tables,
+    /// `a = 1`
+    Value,
+}
+
+/// A table or an array.
+#[derive(Clone, Copy, Default)]
+struct Scope {
+    id: u32,
+    depth: usize,
+}
+
+#[derive(Default)]
+struct Keys<'a> {
+    /// From a scope's id and a name in it, to the id of what is so named.
+    known: HashMap<(u32, Cow<'a, str>), (u32, Kind)>,
+    last_id: u32,
+    /// The parts of the key being read, with their offsets.
+    path: Vec<(Cow<'a, str>, usize)>,
+    /// That of the last header.
+    section: Scope,
+    inline: Vec<Scope>,
+    /// That of the scope in which the next value stands.
+    depth: usize,
+}
+
+impl<'a> Keys<'a> {
+    fn extend_path(&mut self, name: Cow<'a, str>, at: usize) -> Result<(), Fault> {
+        if self.path.len() == DEPTH_MAX {
+            return Err(Fault::too_deep(at));
+        }
+        self.path.push((name, at));
+        Ok(())
+    }
+
+    fn define(&mut self, last: Kind) -> Result<(), Fault> {
+        let (mut scope, parent) = match last {
+            Kind::Value => (*self.inline.last().unwrap_or(&self.section), Kind::Dotted),
+            _ => (Scope::default(), Kind::Implied),
+        };
+        let parents = self.path.len().saturating_sub(1);
+        for (index, (name, at)) in self.path.drain(..).enumerate() {
+            let wanted = if index < parents { parent } else { last };
+            if wanted != Kind::Value && scope.depth + 1 == DEPTH_MAX {
+                return Err(Fault::too_deep(at));
+            }
+            if self.known.len() == KEYS_MAX {
+                return Err(Fault::new(at, format_args!("more than {KEYS_MAX} keys")));
+            }
+            self.last_id += 1;
+            let (id, kind) = self.known.entry((scope.id, name)).or_insert((self.last_id, wanted));
+            match (*kind, wanted) {
+                _ if *id == self.last_id => {}
+                (Kind::Tables, Kind::Tables) => *id = self.last_id,
+                (Kind::Implied, Kind::Table | Kind::Dotted) => *kind = wanted,
+                (Kind::Dotted, Kind::Dotted) => {}
+                (found, Kind::Implied) if found != Kind::Value => {}
+                _ => return Err(Fault::new(at, "duplicate key")),
+            }
+            self.depth = scope.depth;
+            scope = Scope { id: *id, depth: scope.depth + 1 };
+        }
+        if last != Kind::Value {
+            self.section = scope;
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, at: usize) -> Result<(), Fault> {
+        self.depth += 1;
+        if self.depth >= DEPTH_MAX {
+            return Err(Fault::too_deep(at));
+        }
+        self.last_id += 1;
+        self.inline.push(Scope { id: self.last_id, depth: self.depth });
+        Ok(())
+    }
+
+    fn leave(&mut self) {
+        self.inline.pop();
+        self.depth = self.inline.last().unwrap_or(&self.section).depth;
+    }
+}
