@@ -62,7 +62,8 @@ async fn serve_connection(socket: Socket, visit: Arc<Visit>, routes: Router) {
             if api::streams_body(request.uri().path()) {
                 return Ok::<_, Infallible>(visit.stream(request, answer).await);
             }
-            let bytes_max = nacos::http::body_bytes_max(request.headers());
+            let bytes_max = api::body_bytes_max(request.uri().path())
+                .unwrap_or_else(|| nacos::http::body_bytes_max(request.headers()));
             Ok(visit.call(request, bytes_max, |whole| answer(whole.into())).await)
         }
     });

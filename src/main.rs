@@ -3,12 +3,17 @@
 mod access;
 mod admin;
 mod api;
+mod archive;
 mod blocking;
+mod bounded_list;
 mod cli;
 mod consensus;
+mod diff;
 mod domain;
 mod doors;
 mod dump;
+mod file_names;
+mod folder;
 #[cfg(test)]
 mod fuzz;
 mod http_server;
@@ -18,6 +23,7 @@ mod nacos;
 mod node;
 mod ports;
 mod push;
+mod remote;
 mod security;
 mod server_list;
 mod service;
@@ -42,7 +48,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            ExitCode::from(remote::Exit::of(&error) as u8)
         }
     }
 }

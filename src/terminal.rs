@@ -1,9 +1,10 @@
 //! What the client commands show.
 
 use std::fmt;
-use std::io::Write;
+use std::io::{ErrorKind, IsTerminal, Write};
 use std::time::Duration;
 
+use anyhow::Context;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use tabwriter::TabWriter;
@@ -17,6 +18,47 @@ pub fn say(line: impl fmt::Display) {
 pub fn printable(text: impl fmt::Display) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.to_string().chars().map(escape).collect()
+}
+
+/// As [`printable`], and it keeps tabs and line ends.
+pub fn printable_text(text: &str) -> String {
+    let lines = text.lines().map(|line| line.split('\t').map(printable).join("\t"));
+    lines.map(|line| line + "\n").collect()
+}
+
+/// For output that must not be cut short unnoticed. Returns whether anyone still reads it.
+pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
+    let mut out = std::io::stdout();
+    match out.write_all(bytes).and_then(|()| out.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context("cannot write the output"),
+    }
+}
+
+/// To a pipe or a file it goes byte for byte.
+pub fn write_content(text: &str) -> anyhow::Result<bool> {
+    if std::io::stdout().is_terminal() {
+        write_out(printable_text(text).as_bytes())
+    } else {
+        write_out(text.as_bytes())
+    }
+}
+
+/// Prints a line to stderr.
+pub fn remark(line: impl fmt::Display) {
+    writeln!(std::io::stderr(), "{}", printable(line)).ok();
+}
+
+/// Whether someone is there to answer.
+pub fn is_attended() -> bool {
+    std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
+}
+
+pub fn agrees(question: &str) -> anyhow::Result<bool> {
+    let mut answer = String::new();
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    std::io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 pub fn counted(count: u64, noun: &str) -> String {

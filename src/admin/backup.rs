@@ -13,9 +13,8 @@ use tokio::task::block_in_place;
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
-use super::client::{CALL_TIMEOUT, Repeat, describe};
-use super::{Client, Output};
 use crate::api::shapes::{Label, Restored};
+use crate::remote::{CALL_TIMEOUT, Client, Output, Repeat, describe};
 use crate::storage::{BackupReader, Source};
 use crate::terminal::{bytes_bar, counted, say};
 

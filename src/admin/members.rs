@@ -7,9 +7,9 @@ use indicatif::HumanBytes;
 use reqwest::Method;
 use tokio::time::{Instant, sleep};
 
-use super::client::{CALL_TIMEOUT, Repeat};
-use super::{Client, Output, status};
+use super::status;
 use crate::api::shapes::Plan;
+use crate::remote::{CALL_TIMEOUT, Client, Output, Repeat};
 use crate::terminal::{printable, say, spinner};
 
 const POLL_PAUSE: Duration = Duration::from_millis(200);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::Output;
+use crate::remote::Output;
 use crate::storage::{ClusterId, DataDir, Database, Survivor};
 use crate::terminal::say;
 

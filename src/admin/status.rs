@@ -3,14 +3,12 @@
 use anyhow::{Result, ensure};
 use reqwest::Method;
 
-use super::client::Repeat;
-use super::output::or_dash;
-use super::{Client, Output};
 use crate::api::shapes::{Cluster, Finding, Report, Verification};
+use crate::remote::{Client, Output, Repeat, or_dash};
 use crate::terminal::{say, say_table, spinner};
 
 pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
-    client.get("/cluster/members").await
+    client.get("/cluster/members", serde_json::Value::Null).await
 }
 
 pub async fn status(client: &Client, output: Output) -> Result<()> {

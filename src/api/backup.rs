@@ -1,12 +1,13 @@
 use std::time::Duration;
 
-use axum::Json;
 use axum::body::Body;
 use axum::http::header;
 use axum::response::IntoResponse;
+use axum::{Extension, Json};
 use futures::{StreamExt, stream};
 use http_body_util::BodyExt;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
 use super::call::Call;
 use super::problem::Problem;
@@ -14,15 +15,22 @@ use super::shapes;
 use crate::doors::discard;
 use crate::service::Restored;
 
-#[derive(Deserialize)]
+/// For each piece of a body that is streamed.
+#[derive(Clone, Copy)]
+pub struct Patience(pub Duration);
+
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Backup {
+    /// Take the copy of this node as it stands, which needs no quorum.
     #[serde(default)]
     stale: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Restore {
     #[serde(default)]
     dry_run: bool,
@@ -31,6 +39,8 @@ pub struct Restore {
     bytes: u64,
 }
 
+/// Take a backup
+#[utoipa::path(get, path = "/backup", params(Backup), responses((status = OK, description = "The file, whose end is its checksum", content_type = "application/octet-stream")))]
 pub async fn backup(call: Call<Backup>) -> Result<impl IntoResponse, Problem> {
     let file = call.service.backup(&call.caller, call.parameters.stale).await?;
     Ok((
@@ -39,11 +49,14 @@ pub async fn backup(call: Call<Backup>) -> Result<impl IntoResponse, Problem> {
     ))
 }
 
+/// Load a backup into a cluster that has no configs or history
+///
 /// A body that breaks off or stalls counts as a file that is cut short.
+#[utoipa::path(post, path = "/restore", params(Restore), request_body(content = String, content_type = "application/octet-stream"), responses((status = OK, description = "What it has restored", body = shapes::Restored)))]
 pub async fn restore(
     call: Call<Restore>,
+    Extension(Patience(patience)): Extension<Patience>,
     body: Body,
-    patience: Duration,
 ) -> Result<Json<shapes::Restored>, Problem> {
     let mut body = scopeguard::guard(body, discard);
     if call.parameters.dry_run {

@@ -1,17 +1,29 @@
-//! What the handlers are given.
+//! What the handlers are given, and how they give a large answer.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Query};
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{self, FromRequest, FromRequestParts, Query};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::problem::Problem;
+use crate::blocking;
 use crate::domain::Caller;
-use crate::doors::{ClientAddress, credentials};
+use crate::doors::{Charge, ClientAddress, credentials};
 use crate::service::Service;
+
+/// About what an item of a list takes in JSON, besides its content.
+const ITEM_BYTES: usize = 512;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
 
 /// For a route that only reads, and takes credentials wherever Nacos does.
 pub struct Asker(pub Caller);
@@ -47,6 +59,66 @@ impl<P: DeserializeOwned> FromRequestParts<Arc<Service>> for Call<P> {
             parameters: parameters(request)?,
         })
     }
+}
+
+/// A call that had a body.
+pub struct Request {
+    pub service: Arc<Service>,
+    pub caller: Caller,
+    /// The length of the body.
+    pub bytes: usize,
+    _charge: Arc<Charge>,
+}
+
+/// For a route that takes parameters and a file.
+pub struct Uploaded<P>(pub Request, pub P, pub Bytes);
+
+impl<P: DeserializeOwned + Send> FromRequest<Arc<Service>> for Uploaded<P> {
+    type Rejection = Problem;
+
+    async fn from_request(request: extract::Request, service: &Arc<Service>) -> Result<Self, Problem> {
+        let (mut head, body) = request.into_parts();
+        let (caller, parameters) = (caller(&head, &HashMap::new()), parameters(&head)?);
+        // The door has read and bounded it.
+        let body = axum::body::to_bytes(body, usize::MAX).await.map_err(Problem::bad_request)?;
+        let _charge = head.extensions.remove().expect("the door adds it");
+        Ok(Self(Request { service: service.clone(), caller, bytes: body.len(), _charge }, parameters, body))
+    }
+}
+
+/// For a route that takes JSON, and no parameters.
+pub struct Posted<B>(pub Request, pub B);
+
+impl<B: DeserializeOwned + Send + 'static> FromRequest<Arc<Service>> for Posted<B> {
+    type Rejection = Problem;
+
+    async fn from_request(request: extract::Request, service: &Arc<Service>) -> Result<Self, Problem> {
+        let Uploaded(call, Nothing {}, body) = Uploaded::from_request(request, service).await?;
+        if blocking::is_large(body.len()) {
+            service.check_user(&call.caller).await?;
+        }
+        let parsed = blocking::sized(body.len(), move || serde_json::from_slice(&body)).await;
+        let unfit = |error: serde_json::Error| {
+            Problem::bad_request(format_args!(
+                "the body is not the JSON that this route takes: {:.500}",
+                error.to_string()
+            ))
+        };
+        Ok(Self(call, parsed.map_err(unfit)?))
+    }
+}
+
+/// Builds an answer that may be large.
+pub async fn sized<T: Serialize>(
+    items: usize,
+    content_bytes: u64,
+    build: impl FnOnce() -> T + Send + 'static,
+) -> Response {
+    blocking::sized(cost(items, content_bytes), || Json(build()).into_response()).await
+}
+
+pub fn cost(items: usize, content_bytes: u64) -> usize {
+    items * ITEM_BYTES + content_bytes as usize
 }
 
 fn parameters<P: DeserializeOwned>(request: &Parts) -> Result<P, Problem> {

@@ -5,8 +5,10 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 use serde::Deserialize;
+use utoipa::IntoParams;
 
-use super::call::{Asker, Call};
+use super::Answer;
+use super::call::{Asker, Call, Nothing};
 use super::problem::Problem;
 use super::shapes::{self, Cluster, Report};
 use crate::service::{
@@ -14,31 +16,39 @@ use crate::service::{
     Verdict, Verification, parse_node_name,
 };
 
-type Answer<T> = Result<Json<T>, Problem>;
-
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct Nothing {}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
 pub struct Newcomer {
     name: String,
+    /// `HOST:PORT`, for peers.
     address: String,
     #[serde(default)]
     dry_run: bool,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
-pub struct Named<Name = String> {
-    name: Name,
+#[into_params(parameter_in = Query)]
+pub struct Named {
+    name: String,
     #[serde(default)]
     dry_run: bool,
 }
 
-/// It asks no other node.
-pub async fn own_view(
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Successor {
+    /// By default the voter with the longest log.
+    name: Option<String>,
+    #[serde(default)]
+    dry_run: bool,
+}
+
+/// Show the cluster as this node knows it
+#[utoipa::path(get, path = "/cluster", responses((status = OK, description = "It asks no other node", body = Cluster<shapes::Member>)))]
+pub async fn read_cluster(
     State(service): State<Arc<Service>>,
     Asker(caller): Asker,
 ) -> Answer<Cluster<shapes::Member>> {
@@ -46,30 +56,45 @@ pub async fn own_view(
     Ok(Json(cluster(&service.cluster_status(), member)))
 }
 
-pub async fn status(State(service): State<Arc<Service>>, Asker(caller): Asker) -> Answer<Cluster<Report>> {
+/// Ask each member how it is
+#[utoipa::path(get, path = "/cluster/members", responses((status = OK, description = "It needs no quorum", body = Cluster<Report>)))]
+pub async fn list_members(
+    State(service): State<Arc<Service>>,
+    Asker(caller): Asker,
+) -> Answer<Cluster<Report>> {
     let status = service.roll_call(&caller).await?;
     Ok(Json(cluster(&status, |one| report(&status, one))))
 }
 
-pub async fn add(call: Call<Newcomer>) -> Answer<shapes::Plan> {
+/// Add a member without a vote
+#[utoipa::path(post, path = "/cluster/members", params(Newcomer), responses((status = OK, description = "What it has done, or would do", body = shapes::Plan)))]
+pub async fn add_member(call: Call<Newcomer>) -> Answer<shapes::Plan> {
     let Newcomer { name, address, dry_run } = &call.parameters;
     let name = parse_node_name(name).map_err(Problem::bad_request)?;
     let address = address.parse::<HostPort>().map_err(Problem::bad_request)?.to_string();
     change(&call, MemberChange::Add(Member { name, address }), *dry_run).await
 }
 
-pub async fn promote(call: Call<Named>) -> Answer<shapes::Plan> {
+/// Give a vote to a member that has caught up
+#[utoipa::path(post, path = "/cluster/voters", params(Named), responses((status = OK, description = "What it has done, or would do", body = shapes::Plan)))]
+pub async fn promote_member(call: Call<Named>) -> Answer<shapes::Plan> {
     change(&call, MemberChange::Promote(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
-pub async fn remove(call: Call<Named>) -> Answer<shapes::Plan> {
+/// Remove a member
+#[utoipa::path(delete, path = "/cluster/members", params(Named), responses((status = OK, description = "What it has done, or would do", body = shapes::Plan)))]
+pub async fn remove_member(call: Call<Named>) -> Answer<shapes::Plan> {
     change(&call, MemberChange::Remove(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
-pub async fn transfer(call: Call<Named<Option<String>>>) -> Answer<shapes::Plan> {
+/// Hand leadership to another voter
+#[utoipa::path(post, path = "/cluster/leader", params(Successor), responses((status = OK, description = "What it has done, or would do", body = shapes::Plan)))]
+pub async fn transfer_leadership(call: Call<Successor>) -> Answer<shapes::Plan> {
     change(&call, MemberChange::Transfer(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
+/// Compare the members' states, and each one's dump with its state
+#[utoipa::path(post, path = "/cluster/verify", responses((status = OK, description = "What it found", body = shapes::Verification)))]
 pub async fn verify(call: Call<Nothing>) -> Answer<shapes::Verification> {
     let Verification { revision, members } = call.service.verify(&call.caller).await?;
     let ok = members.iter().all(Finding::is_clean);

@@ -1,37 +1,90 @@
 //! raftconf's own HTTP routes: probes, metrics and `/api/v1`.
 
+mod accounts;
 mod backup;
 mod call;
+mod changes;
 mod cluster;
+mod configs;
+mod description;
+mod feed;
+mod namespaces;
 mod problem;
 pub mod shapes;
+mod transfer;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
-use axum::routing::{get, post};
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
 
 use self::call::Asker;
-use crate::service::Service;
+use self::problem::Problem;
+use crate::service::{Bulk, Service};
+
+type Answer<T> = Result<Json<T>, Problem>;
 
 /// `patience` is for each piece of a body that is streamed.
 pub fn routes(patience: Duration) -> Router<Arc<Service>> {
+    let (v1, mut description) =
+        OpenApiRouter::with_openapi(description::head()).nest("/api/v1", v1()).split_for_parts();
+    description::add_failures(&mut description);
+    let description = bytes::Bytes::from(description.to_pretty_json().expect("it is plain data"));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/nacos/actuator/prometheus", get(metrics))
-        .route("/api/v1/cluster", get(cluster::own_view))
-        .route("/api/v1/cluster/members", get(cluster::status).post(cluster::add).delete(cluster::remove))
-        .route("/api/v1/cluster/voters", post(cluster::promote))
-        .route("/api/v1/cluster/leader", post(cluster::transfer))
-        .route("/api/v1/cluster/verify", post(cluster::verify))
-        .route("/api/v1/backup", get(backup::backup))
-        .route("/api/v1/restore", post(move |call, body| backup::restore(call, body, patience)))
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description)))
+        .merge(v1.layer(Extension(backup::Patience(patience))))
+}
+
+/// Each route is described where its handler is, and is served by being described.
+fn v1() -> OpenApiRouter<Arc<Service>> {
+    OpenApiRouter::new()
+        .routes(routes!(configs::list_configs))
+        .routes(routes!(configs::read_config))
+        .routes(routes!(configs::read_batch))
+        .routes(routes!(configs::list_history))
+        .routes(routes!(configs::read_release))
+        .routes(routes!(configs::read_rollout))
+        .routes(routes!(feed::follow_feed))
+        .routes(routes!(changes::release))
+        .routes(routes!(changes::roll_back))
+        .routes(routes!(changes::start_canary))
+        .routes(routes!(changes::widen_canary))
+        .routes(routes!(changes::promote_canary))
+        .routes(routes!(changes::abort_canary))
+        .routes(routes!(transfer::export))
+        .routes(routes!(transfer::import))
+        .routes(routes!(namespaces::list_namespaces, namespaces::create_namespace))
+        .routes(routes!(namespaces::rename_namespace, namespaces::remove_namespace))
+        .routes(routes!(namespaces::set_quota))
+        .routes(routes!(namespaces::set_validation))
+        .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::list_accounts))
+        .routes(routes!(accounts::create_user, accounts::set_password, accounts::remove_user))
+        .routes(routes!(accounts::give_role, accounts::take_role))
+        .routes(routes!(accounts::remove_role))
+        .routes(routes!(accounts::grant, accounts::revoke))
+        .routes(routes!(cluster::read_cluster))
+        .routes(routes!(cluster::list_members, cluster::add_member, cluster::remove_member))
+        .routes(routes!(cluster::promote_member))
+        .routes(routes!(cluster::transfer_leadership))
+        .routes(routes!(cluster::verify))
+        .routes(routes!(backup::backup))
+        .routes(routes!(backup::restore))
+}
+
+/// For the routes whose body may hold all that one call moves, with room for its escapes or its packing.
+pub fn body_bytes_max(path: &str) -> Option<usize> {
+    ["/api/v1/releases", "/api/v1/import"].contains(&path).then_some(Bulk::BYTES_MAX as usize * 3 / 2)
 }
 
 /// Whether the handler reads the body itself, as it may be of any size.

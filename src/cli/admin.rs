@@ -4,11 +4,10 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 
-use super::secret;
+use super::remote::{Format, Remote};
 use crate::admin::members::Changes;
-use crate::admin::{Client, Connection, Output, backup, recover, status};
+use crate::admin::{backup, recover, status};
 use crate::node::{HostPort, parse_node_name};
-use crate::server_list::ServerList;
 
 #[derive(Subcommand)]
 pub enum Cluster {
@@ -87,58 +86,11 @@ pub struct Change {
     remote: Remote,
 }
 
-#[derive(Args)]
-pub struct Format {
-    /// Print the result as JSON, and all else to stderr
-    #[arg(long, env = "RAFTCONF_JSON", value_parser = BoolishValueParser::new())]
-    json: bool,
-}
-
-#[derive(Args)]
-pub struct Remote {
-    #[command(flatten)]
-    format: Format,
-
-    /// The HTTP address of any node. Commas separate several
-    #[arg(long, env = "RAFTCONF_SERVER", default_value = "http://127.0.0.1:8848", value_name = "URL")]
-    server: ServerList,
-
-    /// Who logs in, if there is a password
-    #[arg(long, env = "RAFTCONF_USER", default_value = crate::domain::ADMIN, value_name = "NAME")]
-    user: String,
-
-    /// That user's password. Prefer the variable, which others on the machine cannot see
-    #[arg(
-        long,
-        env = "RAFTCONF_PASSWORD",
-        value_name = "TEXT",
-        hide_env_values = true,
-        allow_hyphen_values = true
-    )]
-    password: Option<String>,
-
-    /// A file that holds it
-    #[arg(long, env = "RAFTCONF_PASSWORD_FILE", value_name = "FILE")]
-    password_file: Option<PathBuf>,
-
-    /// An authority to trust for https://, besides those of the system
-    #[arg(long, env = "RAFTCONF_CA", value_name = "FILE")]
-    ca: Option<PathBuf>,
-
-    /// A client certificate, for nodes that ask for one
-    #[arg(long, env = "RAFTCONF_CERT", value_name = "FILE", requires = "key")]
-    cert: Option<PathBuf>,
-
-    /// Its key
-    #[arg(long, env = "RAFTCONF_KEY", value_name = "FILE", requires = "cert")]
-    key: Option<PathBuf>,
-}
-
 impl Cluster {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Status(remote) => remote.run(status::status),
-            Self::Verify(remote) => remote.run(status::verify),
+            Self::Status(remote) => remote.administer(status::status),
+            Self::Verify(remote) => remote.administer(status::verify),
             Self::Add { node: (name, address), promote, change } => {
                 change.run(async |changes| changes.add(&name, &address.to_string(), promote).await)
             }
@@ -156,47 +108,22 @@ impl Cluster {
 
 impl Backup {
     pub fn run(self) -> Result<()> {
-        self.remote.run(async |client, output| backup::backup(client, output, &self.file, self.stale).await)
+        self.remote
+            .administer(async |client, output| backup::backup(client, output, &self.file, self.stale).await)
     }
 }
 
 impl Restore {
     pub fn run(self) -> Result<()> {
         let Change { dry_run, remote } = self.change;
-        remote.run(async |client, output| backup::restore(client, output, &self.file, dry_run).await)
+        remote.administer(async |client, output| backup::restore(client, output, &self.file, dry_run).await)
     }
 }
 
 impl Change {
     fn run(self, command: impl AsyncFnOnce(Changes) -> Result<()>) -> Result<()> {
-        self.remote.run(async |client, output| command(Changes::new(client, output, self.dry_run)).await)
-    }
-}
-
-impl Format {
-    fn output(&self) -> Output {
-        Output { is_json: self.json }
-    }
-}
-
-impl Remote {
-    fn run(self, command: impl AsyncFnOnce(&Client, Output) -> Result<()>) -> Result<()> {
-        let password = secret::read("--password", self.password, self.password_file)?;
-        let connection = Connection {
-            servers: self.server,
-            user: self.user,
-            password,
-            authority: self.ca,
-            identity: self.cert.zip(self.key),
-        };
-        let client = Client::new(connection)?;
-        tokio::runtime::Runtime::new()?.block_on(async {
-            // Ending this way removes the draft of a backup.
-            tokio::select! {
-                ended = command(&client, self.format.output()) => ended,
-                _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted; a change that was under way may still take effect"),
-            }
-        })
+        self.remote
+            .administer(async |client, output| command(Changes::new(client, output, self.dry_run)).await)
     }
 }
 

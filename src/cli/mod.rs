@@ -1,21 +1,26 @@
 //! The command line.
 
 mod access;
+mod accounts;
 mod admin;
+mod configs;
 mod limits;
 mod logging;
 mod migrate;
+mod namespaces;
+mod remote;
 mod secret;
 mod serve;
 mod tls;
 
 use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::builder::BoolishValueParser;
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A Raft-replicated config store that Nacos clients use unchanged.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = "Each flag can also be set by a variable: --dry-run by RAFTCONF_DRY_RUN.")]
 pub struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -25,6 +30,13 @@ pub struct Cli {
 enum Command {
     /// Run a node
     Serve(Box<serve::Serve>),
+    #[command(flatten)]
+    Configs(configs::Command),
+    /// List, create and change namespaces
+    #[command(subcommand)]
+    Namespace(namespaces::Command),
+    #[command(flatten)]
+    Accounts(accounts::Command),
     /// Look at a cluster, change its members, compare their states, or recover it
     #[command(subcommand)]
     Cluster(admin::Cluster),
@@ -34,11 +46,13 @@ enum Command {
     Restore(admin::Restore),
     /// Copy a live Nacos into raftconf, or back, and compare the two
     Migrate(migrate::Migrate),
+    /// Print the completions for a shell, as in: source <(raftconf completions bash)
+    Completions { shell: clap_complete::Shell },
 }
 
 impl Cli {
     pub fn read() -> Self {
-        let matches = without_empty_variables(Self::command()).get_matches();
+        let matches = with_variables(Self::command()).get_matches();
         Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
     }
 
@@ -49,21 +63,48 @@ impl Cli {
             Command::Backup(backup) => backup.run(),
             Command::Restore(restore) => restore.run(),
             Command::Migrate(migrate) => migrate.run(),
+            Command::Configs(command) => command.run(),
+            Command::Namespace(command) => command.run(),
+            Command::Accounts(command) => command.run(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "raftconf", &mut script);
+                crate::terminal::write_out(&script).map(drop)
+            }
         }
     }
 }
 
-/// Compose and Kubernetes pass a variable that is not set as an empty one.
-fn without_empty_variables(command: clap::Command) -> clap::Command {
-    let is_empty =
-        |arg: &clap::Arg| arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    command
-        .mut_args(|arg| if is_empty(&arg) { arg.env(None) } else { arg })
-        .mut_subcommands(without_empty_variables)
+fn with_variables(command: clap::Command) -> clap::Command {
+    command.mut_args(with_variable).mut_subcommands(with_variables)
+}
+
+/// Gives each flag the variable of its name, unless it names one itself.
+fn with_variable(mut arg: clap::Arg) -> clap::Arg {
+    if let Some(flag) = arg.get_long().filter(|_| arg.get_env().is_none()) {
+        let name = format!("RAFTCONF_{}", flag.to_uppercase().replace('-', "_"));
+        arg = arg.env(name).hide_env(true);
+        if matches!(arg.get_action(), ArgAction::SetTrue) {
+            arg = arg.value_parser(BoolishValueParser::new());
+        }
+    }
+    // Compose and Kubernetes pass a variable that is not set as an empty one.
+    let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
+    if is_empty { arg.env(None) } else { arg }
 }
 
 fn span(text: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let is_sensible = (Duration::from_secs(1)..=Duration::from_secs(365 * 86_400)).contains(&span);
     is_sensible.then_some(span).ok_or_else(|| "give a time from 1s to 365d".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_of_all_commands_fit_together() {
+        with_variables(Cli::command()).debug_assert();
+    }
 }

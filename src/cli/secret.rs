@@ -12,14 +12,14 @@ pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::
         (None, Some(path)) => {
             let text = std::fs::read_to_string(&path)
                 .with_context(|| format!("cannot read {flag}-file {}", path.display()))?;
-            // What editors and `echo` add.
-            let secret = text.trim_start_matches('\u{feff}').trim();
-            ensure!(
-                secret.lines().count() == 1,
-                "{flag}-file {} must hold the secret alone, on one line",
-                path.display()
-            );
-            Ok(Some(secret.into()))
+            alone_in(&text, &format!("{flag}-file {}", path.display())).map(Some)
         }
     }
+}
+
+/// Drops what editors and `echo` add.
+pub fn alone_in(text: &str, source: &str) -> anyhow::Result<String> {
+    let secret = text.trim_start_matches('\u{feff}').trim();
+    ensure!(secret.lines().count() == 1, "{source} must hold the secret alone, on one line");
+    Ok(secret.into())
 }

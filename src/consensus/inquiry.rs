@@ -1,9 +1,12 @@
-//! Asks all members who listens on them.
+//! Asks all members who listens on them. It needs no quorum.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures::future::join_all;
+use itertools::{Either, Itertools};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -11,7 +14,7 @@ use super::Consensus;
 use super::links::Lane;
 use super::wire::pb;
 use crate::blocking;
-use crate::domain::{ListenRecord, ListenerQuery, ListenerSource};
+use crate::domain::{ConfigKey, ListenRecord, ListenerQuery, Revision, Uptake};
 use crate::storage::{self, Member, NodeId};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -24,43 +27,81 @@ pub struct ClusterListens {
     pub silent: Vec<String>,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Inquiry {
+    Listens,
+    Uptake,
+}
+
 impl Consensus {
-    /// Needs no quorum.
     pub async fn find_listens(&self, query: ListenerQuery) -> ClusterListens {
-        let membership = self.membership();
-        let query = &query;
-        let answers = membership.nodes().map(async |(id, member)| {
-            (member.name.clone(), timeout(ANSWER_TIMEOUT, self.ask(*id, member, query)).await)
-        });
-        let mut found = ClusterListens::default();
-        for (name, answer) in join_all(answers.collect::<Vec<_>>()).await {
-            match answer {
-                Ok(Ok(records)) => found.records.extend(records),
-                Ok(Err(_)) | Err(_) => found.silent.push(name),
-            }
-        }
-        found.silent.sort();
-        found
+        let (answers, silent) = self.ask_all::<Vec<_>>(Inquiry::Listens, query).await;
+        ClusterListens { records: answers.into_iter().flat_map(|(_, records)| records).collect(), silent }
     }
 
-    async fn ask(
+    /// By member, and then the names of those that did not answer, or have not reached `revision`.
+    pub async fn find_uptake(
+        &self,
+        keys: &HashSet<ConfigKey>,
+        revision: Revision,
+    ) -> (Vec<(String, Uptake)>, Vec<String>) {
+        self.ask_all(Inquiry::Uptake, (keys, revision)).await
+    }
+
+    pub(super) async fn answer(
+        &self,
+        inquiry: Inquiry,
+        question: pb::Encoded,
+    ) -> Result<pb::Encoded, Status> {
+        let (source, pb::Encoded { value }) = (self.listeners.clone(), question);
+        let value = match inquiry {
+            Inquiry::Listens => {
+                let query = storage::decode(&value)?;
+                blocking::long(move || storage::encode(&source.find(&query))).await
+            }
+            Inquiry::Uptake => {
+                let (keys, revision) = blocking::sized(value.len(), move || storage::decode(&value)).await?;
+                let reached = timeout(ANSWER_TIMEOUT, self.reach(revision)).await;
+                reached.map_err(|_| Status::unavailable("this node is behind"))?;
+                blocking::long(move || storage::encode(&source.uptake(&keys))).await
+            }
+        };
+        Ok(pb::Encoded { value })
+    }
+
+    async fn ask_all<T: DeserializeOwned + Send + 'static>(
+        &self,
+        inquiry: Inquiry,
+        question: impl Serialize,
+    ) -> (Vec<(String, T)>, Vec<String>) {
+        let (membership, question) = (self.membership(), &pb::Encoded { value: storage::encode(&question) });
+        let answers =
+            membership.nodes().sorted_by_key(|(_, member)| &member.name).map(async |(id, member)| {
+                match timeout(ANSWER_TIMEOUT, self.ask(*id, member, inquiry, question.clone())).await {
+                    Ok(Ok(answer)) => Either::Left((member.name.clone(), answer)),
+                    Ok(Err(_)) | Err(_) => Either::Right(member.name.clone()),
+                }
+            });
+        join_all(answers.collect::<Vec<_>>()).await.into_iter().partition_map(|answer| answer)
+    }
+
+    async fn ask<T: DeserializeOwned + Send + 'static>(
         &self,
         id: NodeId,
         member: &Member,
-        query: &ListenerQuery,
-    ) -> Result<Vec<ListenRecord>, Status> {
-        let question = pb::Encoded { value: storage::encode(query) };
+        inquiry: Inquiry,
+        question: pb::Encoded,
+    ) -> Result<T, Status> {
         let pb::Encoded { value } = if id == self.local.id {
-            answer(self.listeners.clone(), question).await?
+            self.answer(inquiry, question).await?
         } else {
             let link = self.links.to(id, member);
-            link.call(Lane::Inquiries, question, async |mut peer, r| peer.find_listens(r).await).await?
+            link.call(Lane::Inquiries, question, async |mut peer, request| match inquiry {
+                Inquiry::Listens => peer.find_listens(request).await,
+                Inquiry::Uptake => peer.find_uptake(request).await,
+            })
+            .await?
         };
         Ok(blocking::sized(value.len(), move || storage::decode(&value)).await?)
     }
-}
-
-pub async fn answer(source: Arc<dyn ListenerSource>, question: pb::Encoded) -> Result<pb::Encoded, Status> {
-    let query = storage::decode(&question.value)?;
-    Ok(pb::Encoded { value: blocking::long(move || storage::encode(&source.find(&query))).await })
 }

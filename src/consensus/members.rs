@@ -141,7 +141,7 @@ impl Consensus {
         if !self.membership().nodes().any(|(_, member)| member.address == *address) {
             self.links.forget(address);
         }
-        let Standing { commands: in_use, alarms } = local.progress.standing().clone();
+        let Standing { commands: in_use, alarms, .. } = local.progress.standing().clone();
         let trouble = match sighting {
             Sighting::Silent => {
                 "does not answer the leader; start it with the members in its --peers, and give its peer port"

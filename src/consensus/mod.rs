@@ -69,7 +69,9 @@ use self::steward::Steward;
 pub use self::verify::{Finding, Verdict, Verification};
 use self::vigil::Vigil;
 use crate::blocking;
-use crate::domain::{ChangeSink, Command, CommandVersion, DumpMender, ListenerSource, Outcome};
+use crate::domain::{
+    ChangeSink, Command, CommandVersion, DumpMender, ListenerSource, NamespaceId, Outcome, Revision,
+};
 use crate::metrics::METRICS;
 use crate::storage::{Database, LogStore, StateMachine, Types};
 
@@ -188,6 +190,16 @@ impl Consensus {
         let agreed =
             timeout_at(since + proposer::SEND_TIMEOUT, self.local.progress.wait_for_commands(version));
         agreed.await.map_err(|_| WriteFailure::Upgrading)
+    }
+
+    /// Waits until this node has applied `least`, and returns the revision that it has reached.
+    pub async fn reach(&self, least: Revision) -> Revision {
+        self.local.progress.wait_until(|applied| applied.revision >= least).await.revision
+    }
+
+    /// See [`Standing`](crate::domain::Standing).
+    pub fn validates(&self, namespace: &NamespaceId) -> bool {
+        self.local.progress.standing().validated.contains(namespace)
     }
 
     /// See [`Barrier::pass`].

@@ -14,11 +14,12 @@ use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::courier::LeaderReply;
+use super::inquiry::Inquiry;
 use super::leader::{self, Leader};
 use super::links::{PING_INTERVAL, PING_TIMEOUT};
 use super::wire::pb::peer_server::{Peer, PeerServer};
 use super::wire::{self, pb, required};
-use super::{Consensus, Seal, inquiry, read_index, stopped, window};
+use super::{Consensus, Seal, read_index, stopped, window};
 use crate::blocking;
 use crate::storage::{self, ClusterId, LeaderId, Member, Proposal, Types};
 
@@ -131,7 +132,11 @@ impl Peer for Consensus {
     }
 
     async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
-        Ok(inquiry::answer(self.listeners.clone(), self.admit(request).await?).await?.into())
+        Ok(self.answer(Inquiry::Listens, self.admit(request).await?).await?.into())
+    }
+
+    async fn find_uptake(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
+        Ok(self.answer(Inquiry::Uptake, self.admit(request).await?).await?.into())
     }
 
     async fn change_members(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {

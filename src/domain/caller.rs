@@ -53,6 +53,13 @@ impl Identity {
 
 impl Caller {
     pub const ADDRESS_LABEL: &str = "ClientIp";
+    pub const APP_LABEL: &str = "AppName";
+    pub const SDK_LABEL: &str = "ClientVersion";
+
+    /// SDKs put `app_` before the names of the labels that an application gives them.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).or_else(|| self.labels.get(&format!("app_{name}"))).map(String::as_str)
+    }
 
     /// The address by which operators know the client: its own word, which outlasts proxies and
     /// address translation, or else that of the call.

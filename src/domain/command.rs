@@ -47,6 +47,7 @@ pub enum Command {
     BeginEpoch {
         time_ms: u64,
     },
+    SetValidation(NamespaceId, bool),
 }
 
 impl Command {
@@ -57,9 +58,10 @@ impl Command {
     /// The first that has it.
     pub fn version(&self) -> CommandVersion {
         match self {
-            Self::Write(_)
-            | Self::Stage { .. }
-            | Self::Commit { .. }
+            Self::Write(Write { operations, .. }) | Self::Stage { chunk: Chunk { operations, .. }, .. } => {
+                operations.iter().map(Operation::version).max().unwrap_or_default()
+            }
+            Self::Commit { .. }
             | Self::Unstage(_)
             | Self::EditNamespace(..)
             | Self::SetQuota(..)
@@ -71,6 +73,7 @@ impl Command {
             | Self::StageBackup { .. }
             | Self::Restore { .. }
             | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
+            Self::SetValidation(..) => CommandVersion::RELEASES,
         }
     }
 }

@@ -1,3 +1,5 @@
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_length};
@@ -12,6 +14,12 @@ pub struct Revision(pub u64);
 pub struct Version {
     pub revision: Revision,
     pub position: u32,
+}
+
+impl fmt::Display for Revision {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 impl Version {
@@ -60,7 +68,7 @@ pub enum ConfigType {
 }
 
 impl ConfigType {
-    const ALL: [Self; 7] =
+    pub const ALL: [Self; 7] =
         [Self::Text, Self::Json, Self::Xml, Self::Yaml, Self::Html, Self::Properties, Self::Toml];
 
     pub fn from_name(name: &str) -> Option<Self> {

@@ -54,6 +54,14 @@ impl Md5 {
         Self(md5::Md5::digest(bytes).into())
     }
 
+    pub fn parse(text: &str) -> Result<Self, Invalid> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| Invalid::Md5)
+    }
+
+    pub(super) fn number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+
     /// The md5 that a client says it has. Empty text means none, and text that is no md5 gives
     /// one that matches no content.
     pub fn claimed(text: &str) -> Option<Self> {

@@ -1,6 +1,6 @@
 //! A restore or a forced recovery forgets some changes. What follows must not take their numbers.
 
-use super::{ConfigId, Counters, Revision};
+use super::{Config, ConfigId, Counters, Revision};
 
 /// Clears the numbers that a short loss has taken, whatever the clock says.
 const LEAP_MIN: u64 = 1_000_000;
@@ -14,6 +14,12 @@ impl Counters {
 
     pub fn highest(&self) -> u64 {
         self.revision.0.max(self.last_config_id.0)
+    }
+
+    /// The revision that a condition must name. A new epoch counts as a change to every config, as one
+    /// who knows an earlier number may know it from a history that is lost.
+    pub fn revision_of(&self, config: &Config) -> Revision {
+        config.version.revision.max(self.epoch_start)
     }
 
     /// How many numbers the lost changes have taken is unknown, so the clock is the best bound.

@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::KeyPattern;
 use super::invalid::{Invalid, check_line};
-use super::key::is_name_character;
-use super::{KeyPattern, NamespaceId, Pattern};
 
 const RESOURCE_CHARS_MAX: usize = 600;
 
@@ -64,14 +63,8 @@ impl Grant {
 fn keys_of(resource: &str) -> Option<KeyPattern> {
     let (namespace, rest) = resource.split_once(':')?;
     let (group, data_id) = rest.split_once(":config/").or_else(|| Some((rest.strip_suffix(":*")?, "*")))?;
-    let namespace = if namespace.is_empty() { NamespaceId::DEFAULT } else { namespace };
-    Some(KeyPattern { namespace: part(namespace)?, group: part(group)?, data_id: part(data_id)? })
-}
-
-/// Nacos takes a regular expression. One that is more than names and stars would match nothing here.
-fn part(text: &str) -> Option<Pattern> {
-    let is_valid = !text.is_empty() && text.chars().all(|c| c == '*' || is_name_character(c));
-    is_valid.then(|| if text == "*" { Pattern::Any } else { Pattern::with_wildcards(text) })
+    // Nacos takes a regular expression. One that is more than names and stars would match nothing here.
+    KeyPattern::parse([namespace, group, data_id].map(Some)).ok()
 }
 
 #[cfg(test)]

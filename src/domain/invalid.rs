@@ -1,3 +1,5 @@
+use super::{ConfigKey, SyntaxError};
+
 /// Why input was turned away before it reached the log.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Invalid {
@@ -35,6 +37,18 @@ pub enum Invalid {
     Resource,
     #[error("the action must be r, w or rw")]
     Action,
+    #[error("write a key as namespace/group/dataId")]
+    KeyPath,
+    #[error("an md5 is 32 hexadecimal digits")]
+    Md5,
+    #[error("write a label as name=value")]
+    Label,
+    #[error("the percentage must be from 0 to 100")]
+    Percent,
+    #[error("give a label or a percentage, to say which clients get the canary")]
+    NoAudience,
+    #[error("{0}: {1}")]
+    Syntax(ConfigKey, SyntaxError),
     #[error("{item}: {cause}")]
     Within { item: String, cause: Box<Invalid> },
 }

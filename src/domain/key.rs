@@ -25,6 +25,15 @@ impl ConfigKey {
         Ok(Self(format!("{namespace}{separator}{group}{separator}{data_id}").into()))
     }
 
+    /// The reverse of `to_string`.
+    pub fn parse(path: &str) -> Result<Self, Invalid> {
+        let key = match path.splitn(4, '/').collect::<Vec<_>>()[..] {
+            [namespace, group, data_id] if !namespace.is_empty() => Self::new(namespace, group, data_id),
+            _ => Err(Invalid::KeyPath),
+        };
+        key.map_err(|cause| cause.within(format_args!("{path:.520}")))
+    }
+
     /// The reverse of [`Self::joined`]. It checks no name, so that stored keys outlive a change
     /// in the naming rules.
     pub fn from_joined(joined: &str) -> Self {

@@ -56,11 +56,10 @@ impl Ledger {
     }
 
     fn check_conditions(&self, operations: &[Operation]) -> Result<(), Refusal> {
-        let unmet = operations.iter().find(|operation| {
+        operations.iter().try_for_each(|operation| {
             let stored = self.edition(&operation.key, self.target(operation).as_ref());
-            !operation.condition.holds_for(stored.map(|edition| &edition.config))
-        });
-        unmet.map_or(Ok(()), |operation| Err(Refusal::ConditionFailed(operation.key.clone())))
+            operation.condition.check(&operation.key, stored.map(|edition| &edition.config), &self.counters)
+        })
     }
 
     fn check_variants(&self, operations: &[Operation]) -> Result<(), Refusal> {

@@ -1,8 +1,10 @@
 //! Asking who listens to what.
 
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigKey, Md5};
+use super::{Caller, ConfigKey, Md5};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ListenerQuery {
@@ -19,6 +21,63 @@ pub struct ListenRecord {
     pub held: Option<Md5>,
 }
 
+/// What one listener has of one config.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fetch {
+    pub key: ConfigKey,
+    pub app: String,
+    pub address: String,
+    pub sdk: String,
+    /// As in a [`ListenRecord`].
+    pub held: Option<Md5>,
+    /// What it would be served now.
+    pub due: Option<Md5>,
+    /// It was told of a change by the end of its long poll, and has not polled this node since.
+    pub is_away: bool,
+}
+
+impl Fetch {
+    const LABEL_CHARS_MAX: usize = 64;
+
+    pub fn new(key: ConfigKey, caller: &Caller, held: Option<Md5>, due: Option<Md5>) -> Self {
+        let short = |text: &str| text.chars().take(Self::LABEL_CHARS_MAX).collect();
+        let [app, sdk] =
+            [Caller::APP_LABEL, Caller::SDK_LABEL].map(|name| short(caller.label(name).unwrap_or_default()));
+        Self { key, app, address: short(&caller.client_address()), sdk, held, due, is_away: false }
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.held == self.due
+    }
+}
+
+/// The listens of one node to some configs.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Uptake {
+    /// Those that are behind come first, so a list that is cut still shows whether there are any.
+    pub listed: Vec<Fetch>,
+    pub unlisted: u64,
+    pub unlisted_current: u64,
+}
+
+impl Uptake {
+    const LISTED_MAX: usize = 10_000;
+
+    pub fn of(fetches: impl Iterator<Item = Fetch>) -> Self {
+        let (mut behind, mut current, mut uptake) = (Vec::new(), Vec::new(), Self::default());
+        for fetch in fetches {
+            uptake.unlisted += 1;
+            uptake.unlisted_current += u64::from(fetch.is_current());
+            let list = if fetch.is_current() { &mut current } else { &mut behind };
+            list.extend((list.len() < Self::LISTED_MAX).then_some(fetch));
+        }
+        current.truncate(Self::LISTED_MAX - behind.len());
+        uptake.unlisted -= (behind.len() + current.len()) as u64;
+        uptake.unlisted_current -= current.len() as u64;
+        Self { listed: [behind, current].concat(), ..uptake }
+    }
+}
+
 /// Those of one node.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Clients {
@@ -31,5 +90,26 @@ pub trait ListenerSource: Send + Sync {
     /// It may take long enough to need a thread of its own.
     fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord>;
 
+    /// Likewise.
+    fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake;
+
     fn clients(&self) -> Clients;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_is_cut_keeps_those_who_are_behind_and_counts_the_rest() {
+        let (key, caller) = (ConfigKey::new("", "G", "a").unwrap(), Caller::at("10.0.0.1"));
+        let fetch = |due| Fetch::new(key.clone(), &caller, None, due);
+        let current = std::iter::repeat_n(fetch(None), Uptake::LISTED_MAX + 5);
+        let uptake = Uptake::of(current.chain([fetch(Some(Md5::of(b"a")))]));
+        assert!(!uptake.listed[0].is_current());
+        assert_eq!(
+            (uptake.listed.len(), uptake.unlisted, uptake.unlisted_current),
+            (Uptake::LISTED_MAX, 6, 6)
+        );
+    }
 }

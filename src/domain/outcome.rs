@@ -8,8 +8,9 @@ pub type Outcome = Result<Revision, Refusal>;
 /// Why an applied command changed nothing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum Refusal {
-    #[error("{0} is not as the write expected; read it again and retry")]
-    ConditionFailed(ConfigKey),
+    /// With the revision that it is at. Its md5 is not for one who may only write.
+    #[error("{key} {}, which is not what the write expects; read it again and retry", state(.found))]
+    ConditionFailed { key: ConfigKey, found: Option<Revision> },
     #[error("{0} would have more than {max} variants; stop one first", max = <Editions>::VARIANTS_MAX)]
     TooManyVariants(ConfigKey),
     #[error("the quota of the namespace {namespace} is {limit} configs; remove some, or raise it")]
@@ -28,4 +29,8 @@ pub enum Refusal {
     Account(AccountRefusal),
     #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
     HoldsData,
+}
+
+fn state(revision: &Option<Revision>) -> String {
+    revision.map_or("does not exist".into(), |revision| format!("exists at revision {revision}"))
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::key::is_name_character;
 use super::{Config, ConfigKey, ConfigType, Invalid, NamespaceId};
 
 /// Text to compare with. Case matters.
@@ -44,6 +45,28 @@ pub struct KeyPattern {
 
 impl KeyPattern {
     pub const ANY: Self = Self { namespace: Pattern::Any, group: Pattern::Any, data_id: Pattern::Any };
+
+    /// Takes a namespace, a group and a data id, each of the characters of names and of `*`. One that is
+    /// left out matches all, and an empty namespace is the default one.
+    pub fn parse([namespace, group, data_id]: [Option<impl AsRef<str>>; 3]) -> Result<Self, Invalid> {
+        let part = |field, text: Option<&str>| match text.unwrap_or("*") {
+            "*" => Ok(Pattern::Any),
+            "" => Err(Invalid::Missing { field }),
+            text => match text.chars().find(|&c| c != '*' && !is_name_character(c)) {
+                Some(found) => Err(Invalid::NameCharacter { field, found }),
+                None => Ok(Pattern::with_wildcards(text)),
+            },
+        };
+        let namespace = namespace.as_ref().map(AsRef::as_ref);
+        Ok(Self {
+            namespace: part(
+                "namespace",
+                namespace.map(|id| if id.is_empty() { NamespaceId::DEFAULT } else { id }),
+            )?,
+            group: part("group", group.as_ref().map(AsRef::as_ref))?,
+            data_id: part("dataId", data_id.as_ref().map(AsRef::as_ref))?,
+        })
+    }
 
     pub fn all_in(namespace: &NamespaceId) -> Self {
         Self { namespace: Pattern::Exact(namespace.as_str().into()), ..Self::default() }

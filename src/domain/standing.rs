@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Revision;
+use super::{NamespaceId, Revision};
 
 /// Names a set of commands. A node stops at one that it does not know, so a cluster takes a new set
 /// into use only when all its members know it.
@@ -16,7 +16,9 @@ impl CommandVersion {
     pub const FIRST: Self = Self(1);
     /// Verification, restore and recovery.
     pub const OPERATIONS: Self = Self(2);
-    pub const LATEST: Self = Self::OPERATIONS;
+    /// Canaries, conditions on a revision, and validation.
+    pub const RELEASES: Self = Self(3);
+    pub const LATEST: Self = Self::RELEASES;
 }
 
 impl Default for CommandVersion {
@@ -44,4 +46,6 @@ pub struct Alarms {
 pub struct Standing {
     pub commands: CommandVersion,
     pub alarms: Alarms,
+    /// Where the syntax is checked for Nacos clients too.
+    pub validated: BTreeSet<NamespaceId>,
 }

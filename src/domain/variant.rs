@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_line};
 use super::key::check_name;
-use super::{Caller, Config, ConfigKey, Content, Md5};
+use super::{Caller, Canary, Config, ConfigKey, Content, Md5};
 
 const BETA_ADDRESSES_MAX: usize = 1000;
 const ADDRESS_CHARS_MAX: usize = 255;
@@ -19,6 +19,7 @@ pub enum Rule {
     /// Text, not IP addresses: an SDK may be set to give its host name.
     Beta(Vec<String>),
     Tag(String),
+    Canary(Canary),
 }
 
 /// A config has one variant of each name. Where several match a client, the least name wins.
@@ -26,6 +27,7 @@ pub enum Rule {
 pub enum VariantName {
     Beta,
     Tag(String),
+    Canary,
 }
 
 /// A config's formal content, which has no rule, or one of its variants.
@@ -52,6 +54,7 @@ impl Rule {
         match self {
             Self::Beta(_) => VariantName::Beta,
             Self::Tag(tag) => VariantName::Tag(tag.clone()),
+            Self::Canary(_) => VariantName::Canary,
         }
     }
 
@@ -67,6 +70,7 @@ impl Rule {
                 }
             },
             Self::Tag(tag) => check_name("tag", tag, TAG_CHARS_MAX),
+            Self::Canary(canary) => canary.audience.check(),
         }
     }
 
@@ -74,6 +78,7 @@ impl Rule {
         match self {
             Self::Beta(addresses) => addresses.contains(&caller.client_address()),
             Self::Tag(tag) => caller.tag.as_deref() == Some(tag),
+            Self::Canary(canary) => canary.audience.includes(caller),
         }
     }
 }
@@ -81,10 +86,10 @@ impl Rule {
 impl VariantName {
     /// The reverse of `to_string`.
     pub fn parse(name: &str) -> Option<Self> {
-        if name == "beta" {
-            Some(Self::Beta)
-        } else {
-            name.strip_prefix("tag_").map(|tag| Self::Tag(tag.into()))
+        match name {
+            "beta" => Some(Self::Beta),
+            "canary" => Some(Self::Canary),
+            _ => name.strip_prefix("tag_").map(|tag| Self::Tag(tag.into())),
         }
     }
 }
@@ -94,6 +99,7 @@ impl fmt::Display for VariantName {
         match self {
             Self::Beta => f.write_str("beta"),
             Self::Tag(tag) => write!(f, "tag_{tag}"),
+            Self::Canary => f.write_str("canary"),
         }
     }
 }
@@ -181,10 +187,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn beta_comes_before_a_tag_and_a_tag_before_the_formal_content() {
+    fn a_client_gets_the_beta_or_else_its_tag_or_else_the_canary_or_else_the_formal_content() {
         let mut editions = Editions::new(Some("formal"), Vec::new());
-        for (rule, config) in [(Rule::Tag("t".into()), "tag"), (Rule::Beta(vec!["10.0.0.1".into()]), "beta")]
-        {
+        let canary = Canary { audience: crate::domain::Audience::parse(&[], 100).unwrap(), base: None };
+        for (rule, config) in [
+            (Rule::Canary(canary), "canary"),
+            (Rule::Tag("t".into()), "tag"),
+            (Rule::Beta(vec!["10.0.0.1".into()]), "beta"),
+        ] {
             editions.replace(Some(&rule.name()), Some(Edition { rule: Some(rule), config }));
         }
         let served = |address: &str, tag: Option<&str>| {
@@ -193,6 +203,8 @@ mod tests {
         };
         assert_eq!(served("10.0.0.1", Some("t")), "beta");
         assert_eq!(served("10.0.0.10", Some("t")), "tag");
-        assert_eq!(served("10.0.0.10", Some("u")), "formal");
+        assert_eq!(served("10.0.0.10", Some("u")), "canary");
+        editions.replace(Some(&VariantName::Canary), None);
+        assert_eq!(editions.select(&Caller::at("10.0.0.10")).unwrap().config, "formal");
     }
 }

@@ -1,7 +1,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_length, check_line};
-use super::{Config, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Md5, Rule, VariantName};
+use super::{
+    CommandVersion, Config, ConfigId, ConfigKey, ConfigType, Content, Counters, DetailsPatch, Md5, Refusal,
+    Revision, Rule, VariantName, check_syntax,
+};
 
 const AUTHOR_CHARS_MAX: usize = 128;
 const VARIANT_NAME_CHARS_MAX: usize = 128;
@@ -44,6 +47,8 @@ pub enum Expected {
     Absent,
     Md5(Md5),
     Id(ConfigId),
+    /// See [`Counters::revision_of`].
+    Revision(Revision),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -66,6 +71,13 @@ pub struct Publication {
     pub details: DetailsPatch,
 }
 
+impl Origin {
+    pub fn time(&self) -> jiff::Timestamp {
+        let time = i64::try_from(self.time_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+        time.unwrap_or(jiff::Timestamp::MAX)
+    }
+}
+
 impl Write {
     /// Checks the limits that the field types do not. Apply never calls this, so a log written
     /// under other limits still replays.
@@ -83,14 +95,29 @@ impl Operation {
     /// About what it takes in a log entry.
     pub fn weight(&self) -> usize {
         const SHORT_FIELDS_BYTES: usize = 1024;
-        let long_fields = match &self.action {
-            Action::Publish(publication) | Action::PublishVariant(_, publication) => {
-                publication.content.as_bytes().len()
-                    + publication.details.schema.as_ref().map_or(0, String::len)
-            }
-            Action::Remove | Action::RemoveVariant { .. } => 0,
-        };
+        let long_fields = self.publication().map_or(0, |publication| {
+            publication.content.as_bytes().len() + publication.details.schema.as_ref().map_or(0, String::len)
+        });
         SHORT_FIELDS_BYTES + long_fields
+    }
+
+    pub fn publication(&self) -> Option<&Publication> {
+        match &self.action {
+            Action::Publish(publication) | Action::PublishVariant(_, publication) => Some(publication),
+            Action::Remove | Action::RemoveVariant { .. } => None,
+        }
+    }
+
+    /// The first that has all its parts.
+    pub(super) fn version(&self) -> CommandVersion {
+        let is_on_canary = matches!(
+            self.action,
+            Action::PublishVariant(Rule::Canary(_), _)
+                | Action::RemoveVariant { name: VariantName::Canary, .. }
+        );
+        let names_revision = matches!(&self.condition, Condition::OneOf(choices)
+            if choices.iter().any(|expected| matches!(expected, Expected::Revision(_))));
+        if is_on_canary || names_revision { CommandVersion::RELEASES } else { CommandVersion::FIRST }
     }
 
     fn check(&self) -> Result<(), Invalid> {
@@ -106,6 +133,18 @@ impl Operation {
 }
 
 impl Publication {
+    /// Most SDKs publish with no type, and applications parse by the end of the data id. So that decides
+    /// for plain text. It may keep a core busy for long.
+    pub fn check_syntax(&self, key: &ConfigKey) -> Result<(), Invalid> {
+        let is_encrypted = !self.encrypted_data_key.is_empty() || key.data_id().starts_with("cipher-");
+        let syntax = match self.config_type {
+            _ if is_encrypted => ConfigType::Text,
+            ConfigType::Text => ConfigType::from_extension(key.data_id()),
+            given => given,
+        };
+        check_syntax(syntax, self.content.as_str()).map_err(|error| Invalid::Syntax(key.clone(), error))
+    }
+
     fn check(&self) -> Result<(), Invalid> {
         // HTTP clients get it back in a header.
         check_line("encryptedDataKey", &self.encrypted_data_key, ENCRYPTED_DATA_KEY_CHARS_MAX)?;
@@ -114,15 +153,36 @@ impl Publication {
 }
 
 impl Condition {
-    pub(super) fn holds_for(&self, stored: Option<&Config>) -> bool {
-        match self {
+    pub fn check(
+        &self,
+        key: &ConfigKey,
+        stored: Option<&Config>,
+        counters: &Counters,
+    ) -> Result<(), Refusal> {
+        let found = stored.map(|config| counters.revision_of(config));
+        let holds = match self {
             Self::Always => true,
             Self::OneOf(choices) => choices.iter().any(|expected| match expected {
                 Expected::Absent => stored.is_none(),
                 Expected::Md5(md5) => stored.is_some_and(|config| config.md5 == *md5),
                 Expected::Id(id) => stored.is_some_and(|config| config.id == *id),
+                Expected::Revision(revision) => found == Some(*revision),
             }),
-        }
+        };
+        if holds { Ok(()) } else { Err(Refusal::ConditionFailed { key: key.clone(), found }) }
+    }
+}
+
+impl Expected {
+    /// That a config or variant is still as it was read.
+    pub fn as_read(read: Option<&Config>, counters: &Counters) -> Self {
+        read.map_or(Self::Absent, |config| Self::Revision(counters.revision_of(config)))
+    }
+}
+
+impl From<Expected> for Condition {
+    fn from(expected: Expected) -> Self {
+        Self::OneOf(vec![expected])
     }
 }
 
@@ -157,6 +217,6 @@ impl Operation {
     }
 
     pub fn expecting(self, expected: Expected) -> Self {
-        Self { condition: Condition::OneOf(vec![expected]), ..self }
+        Self { condition: expected.into(), ..self }
     }
 }

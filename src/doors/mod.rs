@@ -27,7 +27,7 @@ use self::budget::Budget;
 pub use self::budget::Charge;
 pub use self::credentials::credentials;
 pub use self::refusal::Refusal;
-pub use self::visit::{ClientAddress, ReplyBytes, Visit, Whole, discard};
+pub use self::visit::{ClientAddress, OnlyRead, ReplyBytes, Visit, Whole, discard};
 use crate::metrics::METRICS;
 use crate::service::Service;
 use crate::tls::{self, Current};

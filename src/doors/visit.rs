@@ -37,6 +37,10 @@ pub struct ClientAddress(pub IpAddr);
 #[derive(Clone, Copy)]
 pub struct ReplyBytes(pub usize);
 
+/// In the response to a POST that has changed nothing, and so may be refused.
+#[derive(Clone, Copy)]
+pub struct OnlyRead;
+
 /// A request that is admitted and read.
 pub struct Whole {
     pub head: Parts,
@@ -97,9 +101,11 @@ impl Visit {
             Ok(taken) => taken,
             Err(refusal) => return self.refuse(refusal, incoming),
         };
-        // The report of an import is the only large reply to a write, and a refusal would belie that.
+        // Only over HTTP can the reply to a write be large, and a refusal would belie that.
         let may_refuse = self.protocol == Protocol::Grpc || head.method.is_safe();
-        self.meter(answer(Whole { head, address, body: body.into(), charge }).await, may_refuse)
+        let response = answer(Whole { head, address, body: body.into(), charge }).await;
+        let is_read = response.extensions().get::<OnlyRead>().is_some();
+        self.meter(response, may_refuse || is_read)
     }
 
     /// For a body that is a stream, which its handler must bound.

@@ -1,6 +1,5 @@
 //! The Nacos protocols. They translate to and from the service, and decide nothing else.
 
-mod archive;
 mod group_key;
 pub mod grpc;
 pub mod http;

@@ -10,7 +10,7 @@ use crate::service::{Service, ServiceError, WriteRequest};
 
 pub async fn carry_out(service: &Service, caller: &Caller, request: WriteRequest) -> Result<(), Failure> {
     match service.write(caller, request).await {
-        Err(ServiceError::Refused(Refusal::ConditionFailed(_))) => Err(Failure::CompareFailed),
+        Err(ServiceError::Refused(Refusal::ConditionFailed { .. })) => Err(Failure::CompareFailed),
         written => Ok(written.map(drop)?),
     }
 }
@@ -56,9 +56,10 @@ pub fn remove(key: ConfigKey, parameters: &impl Parameters) -> Result<WriteReque
         return Err(Failure::Malformed("a removal takes no betaIps; stop the beta instead".into()));
     }
     // Servers before 2.5 take the tag, and later ones the variant's name, so callers send either.
+    // To them, `canary` can only be a tag.
     let action = parameters.given("tag").map_or(Action::Remove, |tag| Action::RemoveVariant {
         name: VariantName::Tag(tag.into()),
-        fallback: VariantName::parse(tag),
+        fallback: VariantName::parse(tag).filter(|name| *name != VariantName::Canary),
     });
     Ok(single(Operation { key, condition: Condition::Always, action }, parameters))
 }

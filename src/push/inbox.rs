@@ -84,6 +84,14 @@ impl Inbox {
         Some(ListenRecord { key: key.key().clone(), client_address: caller.client_address(), held: *held })
     }
 
+    pub fn held(&self, key: &SpelledKey) -> Option<(&Caller, Option<Md5>)> {
+        self.listens.get(key).map(|listener| (&listener.caller, listener.held))
+    }
+
+    pub fn owed_keys(&self) -> impl Iterator<Item = &SpelledKey> {
+        self.owed.keys()
+    }
+
     /// Returns whether the listen is new.
     pub fn listen(&mut self, key: SpelledKey, held: Option<Md5>, caller: Caller) -> bool {
         self.listens.insert(key, Listener { caller, held, verified: false }).is_none()

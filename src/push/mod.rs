@@ -1,5 +1,6 @@
 //! Who listens to what on this node, and which of them must still be told of a change.
 
+mod absentees;
 mod inbox;
 mod registry;
 mod room;

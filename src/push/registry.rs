@@ -9,12 +9,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
 use super::MayHear;
+use super::absentees::Absentees;
 use super::inbox::{Inbox, Notice};
 use super::room::Room;
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
-    Caller, Change, ChangeSink, Clients, ConfigKey, ListenRecord, ListenerQuery, ListenerSource, Md5,
-    SpelledKey,
+    Caller, Change, ChangeSink, Clients, ConfigKey, Fetch, ListenRecord, ListenerQuery, ListenerSource, Md5,
+    SpelledKey, Uptake,
 };
 use crate::dump::Cache;
 use crate::metrics::METRICS;
@@ -72,6 +73,7 @@ pub struct Registry {
     clients_by_key: RwLock<HashMap<SpelledKey, ClientsById>>,
     clients: Mutex<ClientsById>,
     watchers: Mutex<ClientsById>,
+    absentees: Mutex<Absentees>,
     last_client_id: AtomicU64,
     room: Room,
 }
@@ -101,6 +103,7 @@ impl Registry {
             clients_by_key: RwLock::default(),
             clients: Mutex::default(),
             watchers: Mutex::default(),
+            absentees: Mutex::new(Absentees::new()),
             last_client_id: AtomicU64::new(0),
             room: Room::new(listens_max),
         }
@@ -178,6 +181,23 @@ impl ListenerSource for Registry {
             }
         });
         found.unique().take(TooManyListens::LIMIT).collect()
+    }
+
+    fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake {
+        let fetch = |key: &ConfigKey, caller: &Caller, held| {
+            Fetch::new(key.clone(), caller, held, self.cache.md5(key, caller))
+        };
+        let present = keys.iter().flat_map(SpelledKey::spellings).flat_map(|key| {
+            let clients = self.clients_by_key.read().get(&key).cloned().unwrap_or_default();
+            clients.into_values().filter_map(move |client| {
+                client.inbox.lock().held(&key).map(|(caller, held)| fetch(key.key(), caller, held))
+            })
+        });
+        // Looked up last, as a poll that ends meanwhile is there by then.
+        let away = std::iter::once_with(|| self.absentees.lock().find(|key| keys.contains(key)))
+            .flatten()
+            .map(|(key, away)| Fetch { is_away: true, ..fetch(&key, &away.caller, away.held) });
+        Uptake::of(present.chain(away.filter(|fetch| !fetch.is_current())))
     }
 
     fn clients(&self) -> Clients {
@@ -312,6 +332,12 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
+        if self.client.kind == ClientKind::Poll {
+            let inbox = self.client.inbox.lock();
+            for (key, (caller, held)) in inbox.owed_keys().filter_map(|key| Some((key, inbox.held(key)?))) {
+                self.registry.absentees.lock().add(key.key().clone(), caller.clone(), held);
+            }
+        }
         let keys: Vec<_> = self.client.inbox.lock().keys().cloned().collect();
         self.unlisten(keys);
         self.registry.clients.lock().remove(&self.id);

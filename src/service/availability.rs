@@ -169,7 +169,7 @@ impl Availability {
         }
     }
 
-    fn check_vouching(&self) -> Result<(), Unavailable> {
+    pub fn check_vouching(&self) -> Result<(), Unavailable> {
         let starting = matches!(*self.contact.borrow(), Contact::Seeking { .. });
         if self.draining.is_cancelled() {
             Err(Unavailable::Draining)

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
+use tokio::time::Instant;
 
-use super::{Bulk, Record, Selection, Service, ServiceError, WriteRequest};
+use super::{Bulk, Record, Selection, Service, ServiceError, Validation, WriteRequest};
 use crate::access::Need;
 use crate::domain::{
-    Action, Caller, Condition, Config, ConfigId, ConfigKey, ConfigType, Content, DetailsPatch, Expected,
-    Invalid, Md5, NamespaceId, Operation, Paging, Publication, Refusal, Right,
+    Action, Caller, Condition, Config, ConfigId, ConfigKey, Draft, Expected, Invalid, NamespaceId, Operation,
+    Paging, Refusal, Right,
 };
 
 /// What an import does about configs that exist.
@@ -25,18 +26,14 @@ pub struct Destination {
     pub namespace: NamespaceId,
     pub policy: Policy,
     pub author: String,
+    pub validation: Validation,
 }
 
 #[derive(Debug, Clone)]
 pub struct Incoming {
     pub group: String,
     pub data_id: String,
-    pub content: Content,
-    /// `None` keeps that of the stored config, or else goes by the end of the data id.
-    pub config_type: Option<ConfigType>,
-    /// `None` keeps the stored one for as long as the content is the same, which it has encrypted.
-    pub encrypted_data_key: Option<String>,
-    pub details: DetailsPatch,
+    pub draft: Draft,
 }
 
 /// A config to clone. A name that is `None` stays as it is.
@@ -99,7 +96,7 @@ impl Service {
     async fn bring_in(
         &self,
         caller: &Caller,
-        Destination { namespace, policy, author }: Destination,
+        Destination { namespace, policy, author, validation }: Destination,
         configs: Vec<Incoming>,
         message: &str,
     ) -> Result<Report, ServiceError> {
@@ -115,13 +112,14 @@ impl Service {
                         .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))?;
                     // The write checks too, but the report tells which of the others exist.
                     permit.check(Need::Config(Right::Write, &key))?;
-                    plan.add(policy, view.config(&key)?, key, incoming);
+                    plan.add(policy, view.config(&key)?, key, incoming.draft);
                 }
                 plan.close()
             })
             .await?;
         if !operations.is_empty() {
-            self.write(caller, WriteRequest { author, message: message.into(), operations }).await?;
+            let request = WriteRequest { author, message: message.into(), operations };
+            self.commit(self.admit_writer(caller).await?, request, validation, Instant::now()).await?;
         }
         Ok(report)
     }
@@ -134,22 +132,16 @@ struct Plan {
 }
 
 impl Plan {
-    fn add(&mut self, policy: Policy, stored: Option<Config>, key: ConfigKey, incoming: Incoming) {
+    fn add(&mut self, policy: Policy, stored: Option<Config>, key: ConfigKey, draft: Draft) {
         let condition = match (policy, &stored) {
             (Policy::Overwrite, _) => Condition::Always,
-            (Policy::Abort | Policy::Skip, None) => Condition::OneOf(vec![Expected::Absent]),
+            (Policy::Abort | Policy::Skip, None) => Expected::Absent.into(),
             (Policy::Abort, Some(_)) => return self.report.conflicts.push(key),
             (Policy::Skip, Some(_)) => return self.report.skipped.push(key),
         };
-        let Incoming { data_id, content, config_type, encrypted_data_key, details, .. } = incoming;
-        let stored_type = stored.as_ref().map(|stored| stored.config_type);
-        let config_type = config_type.or(stored_type).unwrap_or_else(|| ConfigType::from_extension(&data_id));
-        let unchanged = || stored.filter(|stored| stored.md5 == Md5::of(content.as_bytes()));
-        let encrypted_data_key =
-            encrypted_data_key.or_else(|| Some(unchanged()?.encrypted_data_key)).unwrap_or_default();
-        let publication = Publication { content, config_type, encrypted_data_key, details };
+        let action = Action::Publish(draft.over(&key, stored.as_ref()));
         self.report.written.push(key.clone());
-        self.operations.push(Operation { key, condition, action: Action::Publish(Box::new(publication)) });
+        self.operations.push(Operation { key, condition, action });
     }
 
     fn close(mut self) -> Result<(Report, Vec<Operation>), ServiceError> {
@@ -178,10 +170,7 @@ fn copy(originals: Vec<Original>, records: &[Record]) -> Result<Vec<Incoming>, S
         Ok(Incoming {
             group: group.unwrap_or_else(|| key.group().into()),
             data_id: data_id.unwrap_or_else(|| key.data_id().into()),
-            content: content.clone(),
-            config_type: Some(config.config_type),
-            encrypted_data_key: Some(config.encrypted_data_key.clone()),
-            details: config.details.clone().into(),
+            draft: Draft::copy_of(config.clone(), content.clone()),
         })
     });
     copies.collect()

@@ -1,7 +1,7 @@
 use super::Bulk;
 use crate::access::Denied;
 use crate::consensus::{Exclusion, WriteFailure};
-use crate::domain::{ConfigId, Invalid, Refusal};
+use crate::domain::{ConfigId, ConfigKey, Invalid, Refusal, Revision, VariantName};
 use crate::metrics::METRICS;
 use crate::push::{TooManyListens, WatchLimit};
 
@@ -16,6 +16,10 @@ pub enum ServiceError {
     WatchLimit(#[from] WatchLimit),
     #[error(transparent)]
     Refused(#[from] Refusal),
+    #[error(transparent)]
+    Missing(#[from] Missing),
+    #[error(transparent)]
+    Obstacle(#[from] Obstacle),
     #[error(
         "that is over the {} configs or {} MiB that one call can move; take fewer at a time",
         Bulk::CONFIGS_MAX,
@@ -36,6 +40,50 @@ pub enum ServiceError {
         "no majority confirmed the write in time, and it may still take effect; read before you write again"
     )]
     UnknownOutcome,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Missing {
+    #[error("there is no config {0}")]
+    Config(ConfigKey),
+    #[error("{0} has no {1}")]
+    Variant(ConfigKey, VariantName),
+    #[error("{0} has no version of revision {1}, or it is no longer kept; take one from its history")]
+    Version(ConfigKey, Revision),
+    #[error("{0} has no earlier version")]
+    EarlierVersion(ConfigKey),
+    #[error("revision {0} changed no config; take one from a config's history")]
+    Release(Revision),
+}
+
+/// The call is sound, and the state of the store rules it out.
+#[derive(Debug, thiserror::Error)]
+pub enum Obstacle {
+    #[error("{0} has a canary already; promote or abort that first")]
+    CanaryRuns(ConfigKey),
+    #[error("{0} has a canary; abort that, or name the revision that its formal content is to go back to")]
+    CanaryInTheWay(ConfigKey),
+    #[error("the canary of {key} is at {percent}% already; to narrow it, abort it and start again")]
+    Narrower { key: ConfigKey, percent: u8 },
+    #[error(
+        "{0} has changed since its canary began, and promoting would undo that; start the canary again, or force it"
+    )]
+    Overtaken(ConfigKey),
+    #[error(
+        "{key} has changed since the release {revision}, and rolling back would undo that too; roll back the later change first, or force it"
+    )]
+    ChangedSince { key: ConfigKey, revision: Revision },
+    #[error("revision {0} changed only a canary, a beta or a tag; abort or stop that instead")]
+    OnlyVariants(Revision),
+    #[error(
+        "the release {revision} may no longer be kept whole, as only those after {last_forgotten} are; use the history of each config"
+    )]
+    ReleaseForgotten { revision: Revision, last_forgotten: Revision },
+    #[error(
+        "the changes after revision {cursor} are {}, and a feed can go on from {earliest} to {latest}; read the configs again, and follow from the revision of that answer",
+        if cursor < earliest { "no longer kept" } else { "unknown to this cluster" }
+    )]
+    CursorLost { cursor: Revision, earliest: Revision, latest: Revision },
 }
 
 /// This node cannot serve the call now. Nothing has changed, so trying again is safe.
@@ -61,6 +109,8 @@ pub enum Unavailable {
     Upgrading,
     #[error("this node has more than its share of connections; use another node")]
     Rebalancing,
+    #[error("this node has as many change feeds as it takes; use another node")]
+    TooManyFeeds,
 }
 
 /// The cause is for the operator, and not for the caller.

@@ -61,6 +61,13 @@ impl Service {
         Ok(self.access.permit(caller).await)
     }
 
+    /// For a write that is planned on what this node reads.
+    pub(super) async fn admit_editor(&self, caller: &Caller) -> Result<Permit, ServiceError> {
+        count(self.rates.writes.as_ref(), "writes", caller)?;
+        self.availability.barrier().await?;
+        Ok(self.access.permit(caller).await)
+    }
+
     /// Passes a barrier, unless this node has no quorum and serves its last copy.
     pub(super) async fn catch_up_if_able(&self) -> Result<Freshness, ServiceError> {
         if !self.availability.has_contact() && self.availability.serves_stale() {

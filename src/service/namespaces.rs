@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::io;
 
 use itertools::Itertools;
@@ -12,6 +13,8 @@ pub struct NamespaceStatus {
     pub namespace: Namespace,
     /// With no bounds if none is set, and always with the number of configs that the caller may read.
     pub quota: Quota,
+    /// Whether the syntax is checked for Nacos clients too.
+    pub is_validated: bool,
 }
 
 impl Service {
@@ -71,6 +74,23 @@ impl Service {
         permit.check(Need::Admin(&action))?;
         self.administer(&permit, action, Command::SetQuota(id, patch)).await
     }
+
+    /// The namespace need not exist.
+    pub async fn set_validation(
+        &self,
+        caller: &Caller,
+        id: NamespaceId,
+        is_on: bool,
+    ) -> Result<(), ServiceError> {
+        let action = format!("turn validation {} in {id}", if is_on { "on" } else { "off" });
+        let permit = self.admit_writer(caller).await?;
+        permit.check(Need::Admin(&action))?;
+        let revision =
+            self.audited(&permit, action, self.carry_out(Command::SetValidation(id, is_on))).await?;
+        // Without auth a publish passes no barrier. So wait for the members, which answer once they know.
+        self.consensus.find_uptake(&HashSet::new(), revision).await;
+        Ok(())
+    }
 }
 
 fn status(
@@ -79,7 +99,12 @@ fn status(
     id: NamespaceId,
     namespace: Namespace,
 ) -> io::Result<NamespaceStatus> {
-    Ok(NamespaceStatus { quota: quota(view, permit, &id)?, id, namespace })
+    Ok(NamespaceStatus {
+        quota: quota(view, permit, &id)?,
+        is_validated: view.is_validated(&id)?,
+        id,
+        namespace,
+    })
 }
 
 fn quota(view: &View, permit: &Permit, id: &NamespaceId) -> io::Result<Quota> {

@@ -5,7 +5,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::access::Need;
 use crate::blocking;
-use crate::domain::{Caller, ConfigKey, Record, Right, VariantName};
+use crate::domain::{Caller, ConfigKey, Record, Right, Rule, VariantName};
 use crate::metrics::METRICS;
 use crate::storage::View;
 
@@ -24,7 +24,7 @@ pub struct Found {
 
 impl Service {
     /// What `caller` is served under `key`. A `tag` takes the place of the caller's own, and rules
-    /// out the formal content.
+    /// out the formal content and a canary.
     ///
     /// `None` is always said behind a barrier, because SDKs erase their own copy on it.
     pub async fn read(
@@ -55,7 +55,7 @@ impl Service {
     ) -> Result<Option<Record>, ServiceError> {
         self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
         self.look_up(move |view| {
-            let edition = view.editions(&key)?.get(variant.as_ref()).cloned();
+            let edition = view.edition(&key, variant.as_ref())?;
             Ok(edition.map(|edition| view.load(key, edition)).transpose()?)
         })
         .await
@@ -102,10 +102,11 @@ impl Service {
                 stored.await?.inspect(|found| self.dump.recent.keep(found.record.clone()))
             }
         };
-        Ok(found.filter(|found| tag.is_none() || found.record.rule.is_some()))
+        Ok(found
+            .filter(|found| tag.is_none() || matches!(found.record.rule, Some(Rule::Beta(_) | Rule::Tag(_)))))
     }
 
-    async fn with_view<T: Send + 'static>(
+    pub(super) async fn with_view<T: Send + 'static>(
         &self,
         turns: &'static Semaphore,
         read: impl FnOnce(&View, SemaphorePermit<'static>) -> Result<T, ServiceError> + Send + 'static,

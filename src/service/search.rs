@@ -122,17 +122,22 @@ impl Service {
     }
 }
 
-/// What an answer holds so far.
+/// What a call has moved so far.
 #[derive(Default)]
-struct Load {
+pub(super) struct Load {
     configs: usize,
     bytes: u64,
 }
 
 impl Load {
     fn add(&mut self, config: &Config, content_bytes: u64) -> Result<(), ServiceError> {
+        self.add_bytes(content_bytes + config.details.schema.len() as u64)
+    }
+
+    /// Counts one more config.
+    pub(super) fn add_bytes(&mut self, bytes: u64) -> Result<(), ServiceError> {
         self.configs += 1;
-        self.bytes += content_bytes + config.details.schema.len() as u64;
+        self.bytes += bytes;
         let fits = self.configs <= Bulk::CONFIGS_MAX && self.bytes <= Bulk::BYTES_MAX;
         fits.then_some(()).ok_or(ServiceError::TooMuch)
     }

@@ -3,13 +3,16 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use tokio::time::Instant;
 
 use super::{Service, ServiceError, Unavailable};
-use crate::access::Need;
+use crate::access::{Need, Permit};
 use crate::blocking;
-use crate::domain::{Action, Caller, Chunk, Command, Operation, Origin, Revision, Right, StageId, Write};
+use crate::domain::{Caller, Chunk, Command, Invalid, Operation, Origin, Revision, Right, StageId, Write};
 use crate::metrics::{CHANGE_LOG, METRICS};
 
 /// A write of several operations that weighs more is staged in chunks.
 const CHUNK_WEIGHT_MAX: usize = 1 << 20;
+
+/// Checking YAML takes about this many times as long as decoding a request of its size.
+const SYNTAX_COST: usize = 16;
 
 const CLAIMED_AUTHOR_CHARS_MAX: usize = 64;
 
@@ -22,34 +25,71 @@ pub struct WriteRequest {
     pub operations: Vec<Operation>,
 }
 
-impl Service {
-    /// Returns once a majority has synced the write.
-    pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
-        let (WriteRequest { author, message, operations }, since) = (request, Instant::now());
-        let permit = self.admit_writer(caller).await?;
+/// Whether the syntax of what is published is checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Validation {
+    On,
+    Off,
+    /// In the namespaces that have opted in.
+    ByNamespace,
+}
+
+impl WriteRequest {
+    /// Checks the caller's rights, and the limits.
+    pub(super) fn signed(self, permit: &Permit) -> Result<Write, ServiceError> {
+        let Self { author, message, operations } = self;
+        operations.iter().try_for_each(|one| permit.check(Need::Config(Right::Write, &one.key)))?;
         let author = match permit.user() {
             Ok((user, _)) if author.is_empty() || author == user => user.into(),
             Ok((user, _)) => format!("{user} ({author:.CLAIMED_AUTHOR_CHARS_MAX$})"),
             Err(_) => author,
         };
-        let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms(), message };
+        let origin =
+            Origin { author, address: permit.caller().address.to_string(), time_ms: now_ms(), message };
         let write = Write { origin, operations };
-        let weight = write.operations.iter().map(Operation::weight).sum();
-        let publishes = write
-            .operations
-            .iter()
-            .filter(|one| matches!(one.action, Action::Publish(_) | Action::PublishVariant(..)))
-            .count();
+        write.check()?;
+        Ok(write)
+    }
+}
 
-        let checked = move |write: Write| {
-            write.operations.iter().try_for_each(|one| permit.check(Need::Config(Right::Write, &one.key)))?;
-            write.check()?;
-            Ok::<_, ServiceError>(write)
+impl Service {
+    /// Returns once a majority has synced the write.
+    pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
+        let since = Instant::now();
+        self.commit(self.admit_writer(caller).await?, request, Validation::ByNamespace, since).await
+    }
+
+    /// The wait for a leader counts from `since`.
+    pub(super) async fn commit(
+        &self,
+        permit: Permit,
+        request: WriteRequest,
+        validation: Validation,
+        mut since: Instant,
+    ) -> Result<Revision, ServiceError> {
+        let (caller, operations) = (permit.caller().clone(), &request.operations);
+        let weight = operations.iter().map(Operation::weight).sum();
+        let publishes = operations.iter().filter_map(Operation::publication).count();
+        let is_staged = operations.len() > 1 && weight > CHUNK_WEIGHT_MAX;
+        let mut write = match is_staged {
+            true => blocking::long(move || request.signed(&permit)).await?,
+            false => request.signed(&permit)?,
         };
-        let revision = if write.operations.len() > 1 && weight > CHUNK_WEIGHT_MAX {
-            self.write_in_stages(blocking::long(move || checked(write)).await?, weight).await?
+
+        let checked = write.operations.iter().map(|one| match validation {
+            Validation::ByNamespace => self.consensus.validates(&one.key.namespace_id()),
+            validation => validation == Validation::On,
+        });
+        if checked.clone().any(|is_checked| is_checked) {
+            let (checked, began) = (checked.collect(), Instant::now());
+            write.operations = check_syntax(write.operations, checked).await?;
+            since += began.elapsed();
+        }
+
+        let revision = if is_staged {
+            self.write_in_stages(write, weight).await?
         } else {
-            self.consensus.propose(Command::Write(checked(write)?), 0, since).await??
+            self.consensus.propose(Command::Write(write), 0, since).await??
         };
         METRICS.nacos.publishes.add(publishes);
         tracing::debug!(target: CHANGE_LOG, revision = revision.0, ?caller, "published");
@@ -105,6 +145,21 @@ impl Service {
         }
         Ok(index)
     }
+}
+
+/// Checks each operation for which `checked` is true, and gives all back.
+pub(super) async fn check_syntax(
+    operations: Vec<Operation>,
+    checked: Vec<bool>,
+) -> Result<Vec<Operation>, Invalid> {
+    let weight = operations.iter().map(Operation::weight).sum::<usize>();
+    blocking::sized(weight * SYNTAX_COST, move || {
+        for (operation, _) in operations.iter().zip(checked).filter(|(_, is_checked)| *is_checked) {
+            operation.publication().map_or(Ok(()), |publication| publication.check_syntax(&operation.key))?;
+        }
+        Ok(operations)
+    })
+    .await
 }
 
 pub(super) fn now_ms() -> u64 {

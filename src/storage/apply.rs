@@ -80,7 +80,11 @@ impl<'a> Round<'a> {
                 let quota = patch.over(self.view.quota(&id)?, self.view.count_configs(&id)?);
                 self.batch.set(&keys::quota(&id), quota.as_ref());
             }
-            Command::DropHistory(versions) => versions.into_iter().try_for_each(|v| self.drop_event(v))?,
+            Command::SetValidation(id, is_on) => {
+                self.batch.set(&keys::named(keys::VALIDATED, id.as_str()), is_on.then_some(&()));
+                self.aftermath = Some(Aftermath::NewStanding);
+            }
+            Command::DropHistory(versions) => self.drop_events(versions)?,
             Command::EditAccounts(edit) => {
                 let before = self.view.accounts()?;
                 let after = match before.clone().edited(edit) {
@@ -163,12 +167,18 @@ impl<'a> Round<'a> {
         Ok(())
     }
 
-    fn drop_event(&mut self, version: Version) -> io::Result<()> {
-        if let Some(event) = self.view.event(version)? {
+    fn drop_events(&mut self, versions: Vec<Version>) -> io::Result<()> {
+        let mut last_forgotten = self.view.last_forgotten()?;
+        for version in versions {
+            let Some(event) = self.view.event(version)? else {
+                continue;
+            };
+            last_forgotten = last_forgotten.max(version.revision);
             self.batch.delete(&keys::event(version));
             self.batch.delete(&keys::mark(&event.key, version));
             event.before.inspect(|before| self.batch.delete(&keys::content(before.config.version)));
         }
+        self.batch.put(keys::LAST_FORGOTTEN, &last_forgotten);
         Ok(())
     }
 }

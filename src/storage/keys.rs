@@ -25,8 +25,10 @@ const GENERATION: u8 = b'g';
 
 // Within a generation.
 pub const APPLIED: &[u8] = b"a";
+pub const VALIDATED: &[u8] = b"b";
 pub const CONFIGS: &[u8] = b"c";
 pub const EVENTS: &[u8] = b"e";
+pub const LAST_FORGOTTEN: &[u8] = b"f";
 pub const MARKS: &[u8] = b"h";
 pub const COMMAND_VERSION: &[u8] = b"k";
 pub const MEMBERSHIP: &[u8] = b"m";
@@ -105,7 +107,7 @@ pub fn quota(id: &NamespaceId) -> Vec<u8> {
     [QUOTAS, id.as_str().as_bytes()].concat()
 }
 
-/// That of a user or a role.
+/// That of a user, a role or a namespace.
 pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
     [kind, name.as_bytes()].concat()
 }

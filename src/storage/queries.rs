@@ -10,7 +10,7 @@ use rocksdb::IteratorMode::{End, Start};
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
-    NamespaceId, Parcel, Pattern, Quota, Record, StageId, Standing, Version,
+    NamespaceId, Parcel, Pattern, Quota, Record, Revision, StageId, Standing, VariantName, Version,
 };
 
 impl View {
@@ -20,6 +20,11 @@ impl View {
 
     pub fn editions(&self, key: &ConfigKey) -> io::Result<Editions> {
         Ok(Editions::new(self.config(key)?, self.record(&keys::variants(key))?.unwrap_or_default()))
+    }
+
+    /// A variant, or with no name the formal content.
+    pub fn edition(&self, key: &ConfigKey, name: Option<&VariantName>) -> io::Result<Option<Edition>> {
+        Ok(self.editions(key)?.get(name).cloned())
     }
 
     /// `config` must come from this view.
@@ -83,15 +88,34 @@ impl View {
         self.records_under(&keys::marks_of(key), End).map(|record| Ok(keys::parse_mark(&record?.key)?.1))
     }
 
+    /// The versions of the events of one key, oldest first, from `first` on.
+    pub fn history_from(
+        &self,
+        key: &ConfigKey,
+        first: Revision,
+    ) -> impl Iterator<Item = io::Result<Version>> + use<'_> {
+        let start = keys::mark(key, Version { revision: first, position: 0 });
+        self.records_onward(&keys::marks_of(key), &start).map(|record| Ok(keys::parse_mark(&record?.key)?.1))
+    }
+
+    /// The events of all keys in order, from `first` on.
+    pub fn events_from(&self, first: Revision) -> impl Iterator<Item = io::Result<Event>> + use<'_> {
+        let start = keys::event(Version { revision: first, position: 0 });
+        self.records_onward(keys::EVENTS, &start).map(|record| codec::decode(&record?.value))
+    }
+
+    /// The last revision that has lost an event. All later ones are whole.
+    pub fn last_forgotten(&self) -> io::Result<Revision> {
+        Ok(self.record(keys::LAST_FORGOTTEN)?.unwrap_or_default())
+    }
+
     /// The marks of each key in turn, oldest first, beginning with those of `first`.
     pub fn marks(
         &self,
         first: Option<&ConfigKey>,
     ) -> impl Iterator<Item = io::Result<(ConfigKey, Version, Mark)>> + use<'_> {
-        let records = self.records_from(&first.map_or(keys::MARKS.into(), keys::marks_of));
-        let marks =
-            records.take_while(|record| record.as_ref().map_or(true, |r| r.key.starts_with(keys::MARKS)));
-        marks.map(|record| {
+        let start = first.map_or(keys::MARKS.into(), keys::marks_of);
+        self.records_onward(keys::MARKS, &start).map(|record| {
             let record = record?;
             let (key, version) = keys::parse_mark(&record.key)?;
             Ok((key, version, codec::decode(&record.value)?))
@@ -115,6 +139,10 @@ impl View {
         self.record(&keys::quota(id))
     }
 
+    pub fn is_validated(&self, id: &NamespaceId) -> io::Result<bool> {
+        Ok(self.record::<()>(&keys::named(keys::VALIDATED, id.as_str()))?.is_some())
+    }
+
     pub fn accounts(&self) -> io::Result<Accounts> {
         Ok(Accounts { users: self.all_named(keys::USERS)?, roles: self.all_named(keys::ROLES)? })
     }
@@ -131,6 +159,11 @@ impl View {
         Ok(Standing {
             commands: self.record(keys::COMMAND_VERSION)?.unwrap_or_default(),
             alarms: self.record(keys::ALARMS)?.unwrap_or_default(),
+            validated: self
+                .all_named::<()>(keys::VALIDATED)?
+                .keys()
+                .map(|id| NamespaceId::from_stored(id))
+                .collect(),
         })
     }
 

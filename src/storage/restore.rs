@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use super::state_batch::StateBatch;
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
-    Config, Content, Counters, Edition, Event, Grant, Mark, Namespace, Parcel, Quota, StageId, User,
+    Config, Content, Counters, Edition, Event, Grant, Mark, Namespace, Parcel, Quota, Revision, StageId, User,
 };
 
 /// Fails unless a backup may hold this record. One that apply cannot read would stop every node.
@@ -23,6 +23,8 @@ pub(super) fn check_record(StateRecord { key, value }: &StateRecord) -> io::Resu
         keys::EVENTS => read::<Event>(Ok(()), value),
         keys::MARKS => read::<Mark>(keys::parse_mark(key), value),
         keys::NAMESPACES => read::<Namespace>(keys::parse_text(key), value),
+        keys::VALIDATED => read::<()>(keys::parse_text(key), value),
+        keys::LAST_FORGOTTEN => read::<Revision>(Ok(()), value),
         keys::QUOTAS => read::<Quota>(keys::parse_text(key), value),
         keys::ROLES => read::<Vec<Grant>>(keys::parse_text(key), value),
         keys::USERS => read::<User>(keys::parse_text(key), value),

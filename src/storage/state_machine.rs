@@ -119,7 +119,6 @@ impl StateMachine {
         snapshot.stage_in(&self.database)?.replace(before.generation())?;
         tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
-        self.observer.standing_changed(after.standing()?);
         self.tell_of_difference(&before, &after)?;
         METRICS.snapshots_installed.inc();
         self.observer.snapshot_installed(after.applied()?, after.counters()?.revision);
@@ -128,6 +127,7 @@ impl StateMachine {
 
     fn tell_of_difference(&self, before: &View, after: &View) -> io::Result<()> {
         let revision = after.counters()?.revision;
+        self.observer.standing_changed(after.standing()?);
         // First, so that no one hears of a change that came after a revocation.
         self.tell_of_accounts(after.accounts()?);
 

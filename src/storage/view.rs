@@ -1,6 +1,6 @@
 use std::io;
 
-use rocksdb::{IteratorMode, PrefixRange, ReadOptions};
+use rocksdb::{IterateBounds, IteratorMode, PrefixRange, ReadOptions};
 use serde::de::DeserializeOwned;
 
 use super::keys::{self, Generation};
@@ -80,6 +80,17 @@ impl View {
         self.scan(PrefixRange(self.generation.key(prefix)), from)
     }
 
+    /// The records whose key begins with `prefix`, from `start` on.
+    pub(super) fn records_onward(
+        &self,
+        prefix: &[u8],
+        start: &[u8],
+    ) -> impl Iterator<Item = io::Result<StateRecord>> + use<'_> {
+        let (_, end) = PrefixRange(self.generation.key(prefix)).into_bounds();
+        let end = end.unwrap_or_else(|| self.generation.bounds().1);
+        self.scan(self.generation.key(start)..end, IteratorMode::Start)
+    }
+
     /// The records under `keys`, which must ascend. Those that lie close together are read in one
     /// sweep, which on a cold disk is many times faster than looking each up.
     pub(super) fn records_at<T: DeserializeOwned>(
@@ -106,7 +117,7 @@ impl View {
         })
     }
 
-    fn scan<B: rocksdb::IterateBounds>(
+    fn scan<B: IterateBounds>(
         &self,
         bounds: B,
         from: IteratorMode<'static>,

@@ -15,6 +15,22 @@ fn key(data_id: &str) -> ConfigKey {
     Operation::remove(data_id).key
 }
 
+fn failed(data_id: &str, found: Option<u64>) -> Outcome {
+    Err(Refusal::ConditionFailed { key: key(data_id), found: found.map(Revision) })
+}
+
+#[test]
+fn a_revision_tells_equal_content_apart_and_does_not_outlast_its_epoch() {
+    let at = |revision| vec![Operation::publish("a", "1").expecting(Expected::Revision(Revision(revision)))];
+    let mut ledger = Ledger::default();
+    let outcomes = run_on(&mut ledger, [vec![Operation::publish("a", "1")], at(1), at(1)]);
+    assert_eq!(outcomes, [Ok(Revision(1)), Ok(Revision(2)), failed("a", Some(2))]);
+
+    ledger.counters = Counters::of_new_epoch(2, 5_000_000);
+    let outcomes = run_on(&mut ledger, [at(2), at(5_000_000)]);
+    assert_eq!(outcomes, [failed("a", Some(5_000_000)), Ok(Revision(5_000_001))]);
+}
+
 #[test]
 fn a_write_takes_one_revision_and_each_change_a_position() {
     let (outcomes, configs) = run([vec![Operation::publish("a", "1"), Operation::publish("b", "1")]]);
@@ -32,8 +48,10 @@ fn one_unmet_condition_stops_the_whole_write() {
         vec![Operation::publish("c", "1").expecting(Expected::Md5(Md5::of(b"1")))],
         vec![Operation::remove("a").expecting(Expected::Id(ConfigId(2)))],
     ]);
-    let failed = |data_id| Err(Refusal::ConditionFailed(key(data_id)));
-    assert_eq!(outcomes, [Ok(Revision(1)), failed("a"), Ok(Revision(2)), failed("c"), failed("a")]);
+    assert_eq!(
+        outcomes,
+        [Ok(Revision(1)), failed("a", Some(1)), Ok(Revision(2)), failed("c", None), failed("a", Some(2))]
+    );
     assert_eq!(configs.iter().map(|c| c.md5).collect::<Vec<_>>(), [Md5::of(b"1"), Md5::of(b"3")]);
 }
 

@@ -91,6 +91,8 @@ impl Typed {
                 | ServiceError::TooManyListens(_)
                 | ServiceError::TooMuch
                 | ServiceError::NoSuchId(_)
+                | ServiceError::Missing(_)
+                | ServiceError::Obstacle(_)
                 | ServiceError::EventOfAnotherConfig => BAD_PARAMETER,
             },
         };

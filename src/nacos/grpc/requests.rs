@@ -5,12 +5,13 @@ use std::fmt;
 
 use bytes::Bytes;
 use prost::Message;
-use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use tonic::Status;
 
 use super::pb::{Metadata, Payload};
 use crate::blocking;
+use crate::bounded_list;
 use crate::domain::{Invalid, Md5, SpelledKey};
 use crate::nacos::Failure;
 use crate::nacos::parameters::Parameters;
@@ -181,7 +182,7 @@ pub struct FuzzyWatch {
     pub initializing: bool,
 }
 
-/// Counted as they are parsed: an entry can take far more memory than its JSON.
+/// As many as one connection can listen to.
 pub struct Keys<T>(pub Vec<T>);
 
 impl<T> Default for Keys<T> {
@@ -192,25 +193,7 @@ impl<T> Default for Keys<T> {
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_seq(Self::default())
-    }
-}
-
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Keys<T> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a list of keys")
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some(entry) = entries.next_element()? {
-            if self.0.len() == TooManyListens::LIMIT {
-                return Err(A::Error::custom(TooManyListens::OnConnection));
-            }
-            self.0.push(entry);
-        }
-        Ok(self)
+        bounded_list::deserialize(deserializer, TooManyListens::LIMIT, TooManyListens::OnConnection).map(Self)
     }
 }
 

@@ -74,7 +74,7 @@ impl Conversation<'_> {
         let mut labels: Labels = setup.labels.0;
         labels.extend([
             (Caller::ADDRESS_LABEL.into(), client_ip),
-            ("ClientVersion".into(), setup.client_version),
+            (Caller::SDK_LABEL.into(), setup.client_version),
         ]);
 
         let session = Arc::new(Session {

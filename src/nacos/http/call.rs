@@ -10,7 +10,7 @@ use axum::http::HeaderMap;
 use super::api::Api;
 use super::form::Form;
 use super::problem::{Kind, Problem};
-use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, NamespaceId, Paging};
+use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, Labels, NamespaceId, Paging};
 use crate::doors::{Charge, ClientAddress, credentials};
 use crate::nacos::TAG_HEADER;
 use crate::nacos::parameters::{Parameters, items};
@@ -38,7 +38,7 @@ impl FromRequest<Arc<Service>> for Call {
         let form = Form::read(request).await?;
         let caller = Caller {
             address,
-            labels: Arc::default(),
+            labels: Arc::new(labels(&headers)),
             tag: text_of(&headers, TAG_HEADER).map(Into::into),
             credentials: credentials(&headers, &form.values),
         };
@@ -92,6 +92,16 @@ impl Call {
         let size = self.number("pageSize")?.unwrap_or(PAGE_SIZE);
         Ok(Paging::new(self.number("pageNo")?.unwrap_or(1), size.min(size_max))?)
     }
+}
+
+/// Those that a gRPC client would give when it connects.
+fn labels(headers: &HeaderMap) -> Labels {
+    const CHARS_MAX: usize = 256;
+    let sdk = text_of(headers, "Client-Version").or_else(|| text_of(headers, "User-Agent"));
+    [(Caller::APP_LABEL, text_of(headers, "Client-AppName")), (Caller::SDK_LABEL, sdk)]
+        .into_iter()
+        .filter_map(|(name, value)| Some((name.into(), value?.chars().take(CHARS_MAX).collect())))
+        .collect()
 }
 
 fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {

@@ -99,7 +99,7 @@ fn served(api: Api, Found { record, freshness, turn: _turn }: Found) -> Response
     let Record { rule, config, content, .. } = &*record;
     let (is_beta, tag) = match rule {
         Some(Rule::Tag(tag)) => (false, Some(tag)),
-        rule => (rule.is_some(), None),
+        rule => (matches!(rule, Some(Rule::Beta(_))), None),
     };
     let flag = |is_set| if is_set { "true" } else { "" }.to_owned();
     let tag_header = tag.map(|tag| url_encoded(tag)).unwrap_or_default();

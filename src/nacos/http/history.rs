@@ -78,7 +78,7 @@ fn row(api: Api, event: &Event) -> Value {
     });
     let times = match api {
         Api::V1 | Api::V2 => {
-            json!({"lastId": -1, "createdTime": iso_time(origin.time_ms), "lastModifiedTime": iso_time(origin.time_ms)})
+            json!({"lastId": -1, "createdTime": shapes::iso_time(origin.time()), "lastModifiedTime": shapes::iso_time(origin.time())})
         }
         Api::V3 => json!({"createTime": origin.time_ms, "modifyTime": origin.time_ms}),
     };
@@ -126,9 +126,4 @@ fn ext_info(Edition { rule, config }: &Edition) -> String {
     fields.push(("src_user", config.origin.author.clone()));
     let filled = fields.into_iter().filter(|(_, value)| !value.is_empty());
     Value::Object(Map::from_iter(filled.map(|(name, value)| (name.into(), value.into())))).to_string()
-}
-
-fn iso_time(time_ms: u64) -> String {
-    let time = i64::try_from(time_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-    shapes::iso_time(time.unwrap_or(jiff::Timestamp::MAX))
 }

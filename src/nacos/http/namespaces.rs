@@ -64,7 +64,7 @@ fn namespace(call: &Call) -> Namespace {
     Namespace { name: name.into(), description: call.text("namespaceDesc").into() }
 }
 
-fn show(api: Api, NamespaceStatus { id, namespace, quota }: &NamespaceStatus) -> Value {
+fn show(api: Api, NamespaceStatus { id, namespace, quota, .. }: &NamespaceStatus) -> Value {
     json!({
         "namespace": api.namespace(id.as_str()),
         "namespaceShowName": namespace.name,

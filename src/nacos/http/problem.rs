@@ -48,7 +48,7 @@ impl Kind {
                 _ => Self::INVALID,
             },
             ServiceError::Refused(refusal) => match refusal {
-                Refusal::ConditionFailed(_) | Refusal::HoldsData => Self::CONFLICT,
+                Refusal::ConditionFailed { .. } | Refusal::HoldsData => Self::CONFLICT,
                 Refusal::TooManyVariants(_) => Self::TOO_MANY_VARIANTS,
                 Refusal::OverConfigQuota { .. } => Self::OVER_CONFIG_QUOTA,
                 Refusal::OverSizeQuota { .. } => Self::OVER_SIZE_QUOTA,
@@ -62,7 +62,8 @@ impl Kind {
             ServiceError::TooManyListens(_) | ServiceError::WatchLimit(_) | ServiceError::TooMuch => {
                 Self::INVALID
             }
-            ServiceError::NoSuchId(_) => Self::NOT_FOUND,
+            ServiceError::NoSuchId(_) | ServiceError::Missing(_) => Self::NOT_FOUND,
+            ServiceError::Obstacle(_) => Self::CONFLICT,
             ServiceError::Denied(_) | ServiceError::EventOfAnotherConfig => Self::DENIED,
             ServiceError::Unavailable(_) => Self::UNAVAILABLE,
             ServiceError::UnknownOutcome => Self::UNKNOWN_OUTCOME,

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 use crate::blocking;
-use crate::domain::{Config, ConfigKey, Page, Rule};
+use crate::domain::{Canary, Config, ConfigKey, Page, Rule};
 use crate::service::Record;
 
 /// About what an item takes without its content.
@@ -70,6 +70,7 @@ pub fn gray_rule(rule: &Rule) -> String {
     let (kind, priority) = match rule {
         Rule::Beta(_) => ("beta", i32::MAX),
         Rule::Tag(_) => ("tag", i32::MAX - 1),
+        Rule::Canary(_) => ("canary", i32::MAX - 2),
     };
     json!({"type": kind, "version": "1.0.0", "expr": expression(rule), "priority": priority}).to_string()
 }
@@ -78,6 +79,9 @@ pub fn expression(rule: &Rule) -> String {
     match rule {
         Rule::Beta(addresses) => addresses.join(","),
         Rule::Tag(tag) => tag.clone(),
+        Rule::Canary(Canary { audience, .. }) => {
+            audience.written_labels().chain([format!("{}%", audience.percent)]).collect::<Vec<_>>().join(",")
+        }
     }
 }
 

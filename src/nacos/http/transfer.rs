@@ -10,11 +10,11 @@ use super::api::{Api, envelope};
 use super::call::Call;
 use super::problem::{Kind, Problem};
 use super::{Answer, search, shapes};
+use crate::archive::{self, Flaw, Layout, Unpacked};
 use crate::blocking;
 use crate::domain::{ConfigId, ConfigKey, NamespaceId, Paging, Refusal};
-use crate::nacos::archive::{self, Flaw, Layout, Unpacked};
 use crate::nacos::parameters::Parameters;
-use crate::service::{Bulk, Destination, Original, Policy, Report, Selection, ServiceError};
+use crate::service::{Bulk, Destination, Original, Policy, Report, Selection, ServiceError, Validation};
 
 const NO_NAMESPACE: u32 = 100_001;
 const BAD_METADATA: u32 = 100_002;
@@ -104,7 +104,12 @@ fn destination(call: &Call) -> Result<Destination, Problem> {
     // Only the import of v1 calls it `namespace`.
     let namespace =
         call.given("namespace").filter(|_| call.is("import", "true")).unwrap_or(call.text("tenant"));
-    Ok(Destination { namespace: NamespaceId::new(namespace)?, policy, author: call.text("src_user").into() })
+    Ok(Destination {
+        namespace: NamespaceId::new(namespace)?,
+        policy,
+        author: call.text("src_user").into(),
+        validation: Validation::ByNamespace,
+    })
 }
 
 async fn answer(

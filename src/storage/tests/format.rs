@@ -7,9 +7,9 @@ use rocksdb::IteratorMode;
 
 use super::*;
 use crate::domain::{
-    AccountEdit, Action, Alarms, Chunk, CommandVersion, Condition, ConfigId, ConfigType, DetailsPatch,
-    Expected, Grant, Md5, Namespace, NamespaceEdit, NamespaceId, Parcel, QuotaPatch, Rule, Secrets, StageId,
-    VariantName, Version,
+    AccountEdit, Action, Alarms, Audience, Canary, Chunk, CommandVersion, Condition, ConfigId, ConfigType,
+    DetailsPatch, Expected, Grant, Md5, Namespace, NamespaceEdit, NamespaceId, Parcel, QuotaPatch, Rule,
+    Secrets, StageId, VariantName, Version,
 };
 
 pub fn entries_of_every_kind() -> Vec<Entry> {
@@ -75,7 +75,17 @@ pub fn entries_of_every_kind() -> Vec<Entry> {
         Command::Restore { stage: StageId(4), parcels: 2, time_ms: 6 },
         Command::BeginEpoch { time_ms: 7 },
     ];
-    let commands = commands.into_iter().chain(edits.map(Command::EditAccounts)).chain(operations);
+    let canary =
+        Canary { audience: Audience::parse(&["k=v".into()], 10).unwrap(), base: Some(Md5::of(b"b")) };
+    let start = Operation::publish("a", "a=4").for_variant(Rule::Canary(canary));
+    let stale = start.clone().expecting(Expected::Revision(Revision(2)));
+    let releases = [
+        Command::Write(Write { origin: Origin::default(), operations: vec![start] }),
+        Command::Write(Write { origin: Origin::default(), operations: vec![stale] }),
+        Command::SetValidation(NamespaceId::new("dev").unwrap(), true),
+    ];
+    let commands =
+        commands.into_iter().chain(edits.map(Command::EditAccounts)).chain(operations).chain(releases);
 
     let mut entries = vec![
         Entry { log_id: log_id(1, 0), payload: EntryPayload::Blank },

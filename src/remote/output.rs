@@ -3,7 +3,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use crate::terminal::{printable, say};
+use crate::terminal::{remark, say, write_out};
 
 /// A command prints words for people, or else one JSON value.
 #[derive(Clone, Copy)]
@@ -15,15 +15,24 @@ impl Output {
     /// Beside JSON it goes to stderr.
     pub fn tell(self, line: impl Display) {
         if self.is_json {
-            writeln!(std::io::stderr(), "{}", printable(line)).ok();
+            remark(line);
         } else {
             say(line);
         }
     }
 
+    pub fn show_diff(self, diff: &str) {
+        let shown = crate::diff::for_people(diff);
+        if self.is_json {
+            std::io::stderr().write_all(console::strip_ansi_codes(&shown).as_bytes()).ok();
+        } else {
+            write_out(shown.as_bytes()).ok();
+        }
+    }
+
     pub fn end<T: Serialize>(self, result: &T, in_words: impl FnOnce(&T)) -> anyhow::Result<()> {
         if self.is_json {
-            writeln!(std::io::stdout(), "{}", serde_json::to_string_pretty(result)?).ok();
+            write_out((serde_json::to_string_pretty(result)? + "\n").as_bytes())?;
         } else {
             in_words(result);
         }

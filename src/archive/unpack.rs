@@ -4,11 +4,11 @@ use std::collections::HashMap;
 
 use itertools::Itertools;
 
-use super::entries::{Archive, Entry, composed};
+use super::entries::{Archive, Entry};
 use super::metadata::{self, Item};
-use super::{Flaw, Layout, name_in};
-use crate::domain::{ConfigType, Content, DetailsPatch};
-use crate::nacos::parameters::items as items_of;
+use super::{Flaw, Layout};
+use crate::domain::{ConfigType, Content, DetailsPatch, Draft};
+use crate::file_names::{composed, name_in};
 use crate::service::{Bulk, Incoming};
 
 const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
@@ -148,24 +148,26 @@ impl Notes {
                 let (group, data_id) = names;
                 let app_name = app_names.get(&metadata::v1_name(&group, &data_id)).cloned();
                 let details = DetailsPatch { app_name, ..DetailsPatch::default() };
-                Incoming { group, data_id, content, config_type: None, encrypted_data_key: None, details }
+                Incoming { group, data_id, draft: Draft { details, ..Draft::new(content, None) } }
             }
             Self::Items(items) => {
                 let Item { app_name, config_tags, data_id, desc, encrypted_data_key, group, r#type } =
                     items.remove(&names)?;
-                Incoming {
-                    group,
-                    data_id,
+                let tags = config_tags.map(|tags| {
+                    tags.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(String::from).collect()
+                });
+                let draft = Draft {
                     content,
                     config_type: r#type.and_then(|name| ConfigType::from_name(&name.to_ascii_lowercase())),
                     encrypted_data_key,
                     details: DetailsPatch {
                         app_name,
-                        tags: config_tags.map(|tags| items_of(&tags).map(String::from).collect()),
+                        tags,
                         description: Some(desc.unwrap_or_default()),
                         ..DetailsPatch::default()
                     },
-                }
+                };
+                Incoming { group, data_id, draft }
             }
         })
     }
@@ -197,7 +199,7 @@ mod tests {
         ];
         crate::fuzz::run(&samples, |zip| {
             for config in unpack(zip).map(|unpacked| unpacked.configs).unwrap_or_default() {
-                assert!(["a: 1", "G.a~yml.app=shop"].contains(&config.content.as_str()));
+                assert!(["a: 1", "G.a~yml.app=shop"].contains(&config.draft.content.as_str()));
             }
         });
     }

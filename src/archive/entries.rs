@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::io::{Cursor, Read};
 
-use unicode_normalization::{UnicodeNormalization, is_nfd};
 use zip::ZipArchive;
 use zip::unstable::read::ZipIterable;
 
 use super::Flaw;
+use crate::file_names::{composed, is_clutter};
 use crate::service::Bulk;
 
 /// Tools add entries for folders, and macOS one for each file.
@@ -33,17 +33,6 @@ impl Entry {
     pub fn is_clutter(&self) -> bool {
         is_clutter(&self.path)
     }
-}
-
-/// Whether a file manager or an editor is likely to have left the file at this path.
-pub fn is_clutter(path: &[impl AsRef<str>]) -> bool {
-    const NAMES: [&str; 7] =
-        ["__MACOSX", ".DS_Store", "Thumbs.db", "desktop.ini", ".git", ".idea", ".vscode"];
-    let file = path.last().map_or("", AsRef::as_ref);
-    path.iter().any(|part| NAMES.iter().any(|name| part.as_ref().eq_ignore_ascii_case(name)))
-        || file.starts_with("._")
-        || file.ends_with(['~', '#'])
-        || (file.starts_with('.') && file.ends_with(".swp"))
 }
 
 impl<'a> Archive<'a> {
@@ -94,11 +83,6 @@ impl<'a> Archive<'a> {
         }
         String::from_utf8(bytes).map_err(|_| entry.flaw("it is not UTF-8 text; save it as UTF-8"))
     }
-}
-
-/// macOS takes accented letters and Hangul apart in file names.
-pub fn composed(name: &str) -> String {
-    if is_nfd(name) { name.nfc().collect() } else { name.into() }
 }
 
 /// Some Windows tools write backslashes, and `tar` and others begin with `./`.

@@ -49,17 +49,3 @@ pub enum Flaw {
     #[error("{name:.600}: {cause:.600}")]
     Entry { name: String, cause: String },
 }
-
-/// A name as a part of a path. `.`, `..` and `C:` are good names that would leave the folder.
-fn path_part(name: &str) -> String {
-    match name.as_bytes() {
-        b"." | b".." => name.replace('.', "%2E"),
-        [drive, b':', ..] if drive.is_ascii_alphabetic() => name.replacen(':', "%3A", 1),
-        _ => name.into(),
-    }
-}
-
-/// The reverse of [`path_part`]. No name has a `%` of its own.
-fn name_in(path_part: &str) -> String {
-    path_part.replace("%2E", ".").replace("%3A", ":")
-}

@@ -5,7 +5,8 @@ use zip::ZipWriter;
 use zip::result::ZipResult;
 use zip::write::SimpleFileOptions;
 
-use super::{Layout, metadata, path_part};
+use super::{Layout, metadata};
+use crate::file_names::path_part;
 use crate::service::Record;
 
 /// The error says what the layout cannot hold.

@@ -1,15 +1,11 @@
-//! The JSON of `/api/v1`. Fields may be added, and none may change or go.
+//! The members, and backups.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 pub use crate::service::Label;
 
-#[derive(Serialize, Deserialize)]
-pub struct Failure {
-    pub error: String,
-}
-
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Cluster<M> {
     pub id: Option<String>,
     pub node: String,
@@ -23,7 +19,7 @@ pub struct Cluster<M> {
     pub members: Vec<M>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Member {
     pub name: String,
     pub id: String,
@@ -32,7 +28,7 @@ pub struct Member {
 }
 
 /// A member, and what it says when it is asked. The options are null if it does not answer.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Report {
     #[serde(flatten)]
     pub member: Member,
@@ -48,14 +44,14 @@ pub struct Report {
     pub client_address: Option<String>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Plan {
     pub dry_run: bool,
     pub steps: Vec<String>,
     pub notes: Vec<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Verification {
     /// Whether all members agree, and had content and a dump that matched the md5s.
     pub ok: bool,
@@ -63,7 +59,7 @@ pub struct Verification {
     pub members: Vec<Finding>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Finding {
     pub name: String,
     pub verdict: String,
@@ -72,9 +68,11 @@ pub struct Finding {
     pub content_faults: Option<u64>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Restored {
     pub dry_run: bool,
+    /// What the file says about itself.
+    #[schema(value_type = Option<Object>)]
     pub backup: Option<Label>,
     pub revision: Option<u64>,
 }

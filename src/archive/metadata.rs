@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Layout;
-use super::entries::{composed, is_clutter};
+use crate::file_names::{composed, is_clutter};
 use crate::service::{Bulk, Record};
 
 /// What v2 notes about one config. Nacos passes over the two fields that it does not have.

@@ -1,0 +1,125 @@
+//! Logins, users, roles and grants. Passwords travel in the body, as proxies log URLs.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::response::Response;
+use itertools::Itertools;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Answer;
+use super::call::{Call, Nothing, Posted, sized};
+use super::problem::Problem;
+use super::shapes::{self, Accounts, Done, Login, Session, User};
+use crate::domain::{self, AccountEdit, Caller, Credentials, Grant};
+use crate::service::Roster;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Someone {
+    user: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Binding {
+    role: String,
+    user: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Role {
+    role: String,
+}
+
+/// Get a token
+#[utoipa::path(post, path = "/login", request_body = Login, responses((status = OK, description = "Any node takes it", body = Session)))]
+pub async fn log_in(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Session> {
+    let credentials = Credentials::Password(Arc::new(domain::Login { user, password }));
+    let session = call.service.log_in(&Caller { credentials, ..call.caller }).await?;
+    Ok(Json(Session { token: session.token, expires_in: session.life.as_secs() }))
+}
+
+/// List the users with their roles, and the grants
+#[utoipa::path(get, path = "/accounts", responses((status = OK, description = "All of them", body = Accounts)))]
+pub async fn list_accounts(call: Call<Nothing>) -> Result<Response, Problem> {
+    let Roster { users, bindings, grants } = call.service.roster(&call.caller).await?;
+    Ok(sized(bindings.len() + grants.len(), 0, move || {
+        let mut roles = bindings.into_iter().map(|(role, user)| (user, role)).into_group_map();
+        let users =
+            users.into_iter().map(|name| User { roles: roles.remove(&name).unwrap_or_default(), name });
+        let grants = grants.into_iter().map(|(role, Grant { resource, rights, .. })| shapes::Grant {
+            role,
+            resource,
+            action: rights.name().into(),
+        });
+        Accounts { users: users.collect(), grants: grants.collect() }
+    })
+    .await)
+}
+
+/// Create a user
+#[utoipa::path(post, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = Done)))]
+pub async fn create_user(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Done> {
+    call.service.create_user(&call.caller, user, &password).await?;
+    Ok(Json(Done {}))
+}
+
+/// Set a user's password, which ends its tokens
+#[utoipa::path(put, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_password(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Done> {
+    call.service.set_password(&call.caller, user, &password).await?;
+    Ok(Json(Done {}))
+}
+
+/// Remove a user
+#[utoipa::path(delete, path = "/users", params(Someone), responses((status = OK, description = "Done", body = Done)))]
+pub async fn remove_user(call: Call<Someone>) -> Answer<Done> {
+    edit(call, |Someone { user }| Ok(AccountEdit::RemoveUser { user })).await
+}
+
+/// Give a role to a user
+#[utoipa::path(post, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = Done)))]
+pub async fn give_role(call: Call<Binding>) -> Answer<Done> {
+    edit(call, |Binding { role, user }| Ok(AccountEdit::Bind { role, user })).await
+}
+
+/// Take a role from a user
+#[utoipa::path(delete, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = Done)))]
+pub async fn take_role(call: Call<Binding>) -> Answer<Done> {
+    edit(call, |Binding { role, user }| Ok(AccountEdit::Unbind { role, user })).await
+}
+
+/// Remove a role from all users, with its grants
+#[utoipa::path(delete, path = "/roles", params(Role), responses((status = OK, description = "Done", body = Done)))]
+pub async fn remove_role(call: Call<Role>) -> Answer<Done> {
+    edit(call, |Role { role }| Ok(AccountEdit::RemoveRole { role })).await
+}
+
+/// Grant a right to a role
+#[utoipa::path(post, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = Done)))]
+pub async fn grant(call: Call<shapes::Grant>) -> Answer<Done> {
+    edit(call, |shapes::Grant { role, resource, action }| {
+        Ok(AccountEdit::Grant { role, grant: Grant::parse(&resource, &action)? })
+    })
+    .await
+}
+
+/// Revoke a grant
+#[utoipa::path(delete, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = Done)))]
+pub async fn revoke(call: Call<shapes::Grant>) -> Answer<Done> {
+    edit(call, |shapes::Grant { role, resource, action }| {
+        Ok(AccountEdit::Revoke { role, grant: Grant::parse(&resource, &action)? })
+    })
+    .await
+}
+
+async fn edit<P>(call: Call<P>, read: fn(P) -> Result<AccountEdit, domain::Invalid>) -> Answer<Done> {
+    call.service.edit_accounts(&call.caller, read(call.parameters)?).await?;
+    Ok(Json(Done {}))
+}

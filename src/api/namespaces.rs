@@ -1,0 +1,114 @@
+use axum::Json;
+use serde::Deserialize;
+use utoipa::IntoParams;
+
+use super::Answer;
+use super::call::{Call, Nothing};
+use super::shapes::{self, Done, Namespaces};
+use crate::domain::{Namespace, NamespaceEdit, NamespaceId, QuotaPatch, Refusal};
+use crate::service::{NamespaceStatus, ServiceError};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Described {
+    #[param(example = "dev")]
+    id: String,
+    /// What is left out stays as it is. A new namespace is named by its id.
+    name: Option<String>,
+    description: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Chosen {
+    id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Bounds {
+    id: String,
+    /// 0 lifts a bound, and one that is left out stays.
+    max_configs: Option<u64>,
+    /// For the content of each config.
+    max_bytes: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Switch {
+    id: String,
+    enabled: bool,
+}
+
+/// List the namespaces in which the caller has a grant
+#[utoipa::path(get, path = "/namespaces", responses((status = OK, description = "The default one first", body = Namespaces)))]
+pub async fn list_namespaces(call: Call<Nothing>) -> Answer<Namespaces> {
+    let all = call.service.namespaces(&call.caller).await?.into_iter();
+    let all = all.map(|NamespaceStatus { id, namespace, quota, is_validated }| shapes::Namespace {
+        id: id.to_string(),
+        name: namespace.name,
+        description: namespace.description,
+        configs: quota.configs,
+        max_configs: quota.configs_max,
+        max_bytes: quota.content_bytes_max,
+        validation: is_validated,
+    });
+    Ok(Json(Namespaces { namespaces: all.collect() }))
+}
+
+/// Create a namespace
+#[utoipa::path(post, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
+pub async fn create_namespace(Call { service, caller, parameters }: Call<Described>) -> Answer<Done> {
+    let id = NamespaceId::new(&parameters.id)?;
+    let namespace = parameters.over(Namespace { name: id.to_string(), description: String::new() });
+    service.edit_namespace(&caller, id, NamespaceEdit::Create(namespace)).await?;
+    Ok(Json(Done {}))
+}
+
+/// Change a namespace's name or description
+#[utoipa::path(put, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
+pub async fn rename_namespace(Call { service, caller, parameters }: Call<Described>) -> Answer<Done> {
+    let id = NamespaceId::new(&parameters.id)?;
+    let stored = service.namespace(&caller, id.clone()).await?;
+    let stored = stored.ok_or_else(|| ServiceError::from(Refusal::NoSuchNamespace(id.clone())))?;
+    service.edit_namespace(&caller, id, NamespaceEdit::Rename(parameters.over(stored.namespace))).await?;
+    Ok(Json(Done {}))
+}
+
+/// Remove a namespace
+///
+/// Its configs, its quota and its validation stay.
+#[utoipa::path(delete, path = "/namespaces", params(Chosen), responses((status = OK, description = "Done", body = Done)))]
+pub async fn remove_namespace(Call { service, caller, parameters }: Call<Chosen>) -> Answer<Done> {
+    service.edit_namespace(&caller, NamespaceId::new(&parameters.id)?, NamespaceEdit::Remove).await?;
+    Ok(Json(Done {}))
+}
+
+/// Set a namespace's quota
+#[utoipa::path(put, path = "/namespaces/quota", params(Bounds), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_quota(Call { service, caller, parameters }: Call<Bounds>) -> Answer<Done> {
+    let patch = QuotaPatch { configs_max: parameters.max_configs, content_bytes_max: parameters.max_bytes };
+    service.set_quota(&caller, NamespaceId::new(&parameters.id)?, patch).await?;
+    Ok(Json(Done {}))
+}
+
+/// Say whether a namespace checks the syntax of what Nacos clients publish
+#[utoipa::path(put, path = "/namespaces/validation", params(Switch), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_validation(Call { service, caller, parameters }: Call<Switch>) -> Answer<Done> {
+    service.set_validation(&caller, NamespaceId::new(&parameters.id)?, parameters.enabled).await?;
+    Ok(Json(Done {}))
+}
+
+impl Described {
+    fn over(self, stored: Namespace) -> Namespace {
+        Namespace {
+            name: self.name.unwrap_or(stored.name),
+            description: self.description.unwrap_or(stored.description),
+        }
+    }
+}

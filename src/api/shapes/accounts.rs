@@ -1,0 +1,61 @@
+//! Accounts and namespaces.
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Session {
+    /// To be sent as `Authorization: Bearer`.
+    pub token: String,
+    /// In seconds.
+    pub expires_in: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Accounts {
+    pub users: Vec<User>,
+    pub grants: Vec<Grant>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct User {
+    pub name: String,
+    pub roles: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema, utoipa::IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Grant {
+    pub role: String,
+    /// `namespace:group:config/dataId` or `namespace:group:*`, where `*` stands for any text.
+    pub resource: String,
+    /// `r`, `w` or `rw`.
+    pub action: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Namespaces {
+    pub namespaces: Vec<Namespace>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Namespace {
+    pub id: String,
+    pub name: String,
+    pub description: String,
+    /// Those that the caller may read.
+    pub configs: u64,
+    /// Its quota, where 0 is no bound.
+    pub max_configs: u64,
+    pub max_bytes: u64,
+    /// Whether the syntax is checked for Nacos clients too.
+    pub validation: bool,
+}

@@ -1,0 +1,242 @@
+//! What is read.
+
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::{bounded, yes};
+use crate::domain::{self, ConfigKey, ConfigType, Content, Revision, Rule};
+
+/// One version of a config's formal content, or of a variant.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Config {
+    /// `namespace/group/dataId`.
+    pub key: String,
+    /// `canary`, `beta`, or `tag_` and a tag. Absent for the formal content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// That of a canary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
+    /// That of its last change, or of a later restore. Conditions name this.
+    pub revision: u64,
+    pub r#type: TypeName,
+    pub md5: String,
+    pub bytes: u64,
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The variants that run beside it. `/config` does not list them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Origin {
+    pub author: String,
+    pub address: String,
+    /// RFC 3339, by the clock of the node that took the change.
+    pub time: String,
+    pub message: String,
+}
+
+/// The clients that have any of the labels, and a share of all.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audience {
+    /// Each is `name=value`.
+    #[serde(default, deserialize_with = "bounded")]
+    #[schema(examples(json!(["zone=a"])))]
+    pub labels: Vec<String>,
+    #[serde(default)]
+    #[schema(maximum = 100)]
+    pub percent: u8,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchRead {
+    #[serde(deserialize_with = "bounded")]
+    #[schema(examples(json!(["public/DEFAULT_GROUP/app.yaml"])))]
+    pub keys: Vec<String>,
+    /// Whether the answer has the content.
+    #[serde(default = "yes")]
+    #[schema(default = true)]
+    pub content: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Batch {
+    /// All was read at this revision. A feed can go on from it.
+    pub revision: u64,
+    pub configs: Vec<Config>,
+    pub absent: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Listing {
+    /// This page was read at this revision. A feed can go on from it.
+    pub revision: u64,
+    /// Over all pages.
+    pub total: usize,
+    pub configs: Vec<Config>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct History {
+    /// Over all pages.
+    pub total: usize,
+    /// Newest first, each with one change to this config.
+    pub releases: Vec<Release>,
+}
+
+/// What one revision did. Each publish or removal is a release, whichever route it took.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Release {
+    pub revision: u64,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub key: String,
+    /// As in a config.
+    pub variant: Option<String>,
+    /// The revision of the version that it replaced, or null if it created one.
+    pub previous: Option<u64>,
+    /// If so, the next three are null.
+    pub removed: bool,
+    pub r#type: Option<TypeName>,
+    pub md5: Option<String>,
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+}
+
+/// A feed has given out all changes up to this revision.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub revision: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Rollout {
+    /// Whether all nodes answered, and all listens are current.
+    pub complete: bool,
+    /// Each node that answered had applied this revision.
+    pub revision: u64,
+    /// A client counts once for each config that it listens to.
+    pub listens: u64,
+    /// Those that have fetched what they would be served now. Whether they apply it is unknown.
+    pub current: u64,
+    /// The nodes that did not answer, or are behind. Their listeners are not counted.
+    pub silent_nodes: Vec<String>,
+    /// Up to 10,000 for each node, with those that are behind first.
+    pub listeners: Vec<Listener>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Listener {
+    pub key: String,
+    pub app: String,
+    pub address: String,
+    pub sdk: String,
+    pub node: String,
+    pub current: bool,
+    /// Null if it has no content.
+    pub fetched_md5: Option<String>,
+    /// The latest version with that md5, or null if there is none among the last 100 changes.
+    pub fetched_revision: Option<u64>,
+    pub fetched_variant: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "&'static str")]
+pub struct TypeName(pub ConfigType);
+
+impl TryFrom<String> for TypeName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = || ConfigType::ALL.map(ConfigType::name).join(", ");
+        ConfigType::from_name(&name).map(Self).ok_or_else(|| format!("the type must be one of {}", known()))
+    }
+}
+
+impl From<TypeName> for &'static str {
+    fn from(TypeName(config_type): TypeName) -> Self {
+        config_type.name()
+    }
+}
+
+impl ToSchema for TypeName {}
+
+impl PartialSchema for TypeName {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .enum_values(Some(ConfigType::ALL.map(ConfigType::name)))
+            .into()
+    }
+}
+
+impl Config {
+    pub(in crate::api) fn new(
+        key: &ConfigKey,
+        rule: Option<&Rule>,
+        config: &domain::Config,
+        revision: Revision,
+        content: Option<Content>,
+    ) -> Self {
+        Self {
+            key: key.to_string(),
+            variant: rule.map(|rule| rule.name().to_string()),
+            audience: match rule {
+                Some(Rule::Canary(canary)) => Some((&canary.audience).into()),
+                _ => None,
+            },
+            revision: revision.0,
+            r#type: TypeName(config.config_type),
+            md5: config.md5.to_string(),
+            bytes: config.bytes,
+            origin: config.origin.clone().into(),
+            variants: Vec::new(),
+            content: content.map(Content::into_string),
+        }
+    }
+}
+
+impl From<domain::Origin> for Origin {
+    fn from(origin: domain::Origin) -> Self {
+        let time = format!("{:.3}", origin.time());
+        Self { author: origin.author, address: origin.address, time, message: origin.message }
+    }
+}
+
+impl From<&domain::Audience> for Audience {
+    fn from(audience: &domain::Audience) -> Self {
+        Self { labels: audience.written_labels().collect(), percent: audience.percent }
+    }
+}
+
+impl From<domain::Release> for Release {
+    fn from(domain::Release { revision, origin, alterations }: domain::Release) -> Self {
+        let changes = alterations.into_iter().map(
+            |domain::Alteration { key, variant, previous, published, content }| Change {
+                key: key.to_string(),
+                variant: variant.map(|name| name.to_string()),
+                previous: previous.map(|revision| revision.0),
+                removed: published.is_none(),
+                r#type: published.as_ref().map(|gist| TypeName(gist.config_type)),
+                md5: published.as_ref().map(|gist| gist.md5.to_string()),
+                bytes: published.as_ref().map(|gist| gist.bytes),
+                content: content.map(Content::into_string),
+            },
+        );
+        Self { revision: revision.0, origin: origin.into(), changes: changes.collect_vec() }
+    }
+}

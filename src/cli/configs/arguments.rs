@@ -1,0 +1,116 @@
+//! The arguments that several commands share.
+
+use std::fmt;
+use std::fs::File;
+use std::io::{IsTerminal, stdin};
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde_json::{Value, json};
+
+use crate::api::shapes::{NewChange, NewRelease, TypeName};
+use crate::domain::{ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId};
+use crate::folder::read_content;
+use crate::remote::Exit;
+
+pub const KEY_HELP: &str = "namespace/group/dataId, or a data id in public/DEFAULT_GROUP";
+
+/// Two parts are refused, as the first could be a namespace or a group.
+pub fn key(text: &str) -> Result<String, Invalid> {
+    let key = match text.contains('/') {
+        true => ConfigKey::parse(text),
+        false => ConfigKey::new(NamespaceId::DEFAULT, "DEFAULT_GROUP", text),
+    };
+    Ok(key?.to_string())
+}
+
+pub const SCOPE_HELP: &str =
+    "namespace, namespace/group or namespace/group/dataId, where * stands for any text";
+
+#[derive(Clone)]
+pub struct Scope {
+    parts: [String; 3],
+    pub keys: KeyPattern,
+}
+
+impl FromStr for Scope {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let mut given = text.trim_end_matches('/').splitn(3, '/');
+        let parts: [String; 3] = std::array::from_fn(|_| given.next().unwrap_or("*").into());
+        Ok(Self { keys: KeyPattern::parse(parts.each_ref().map(Some))?, parts })
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.parts.join("/"))
+    }
+}
+
+impl Scope {
+    /// Adds it to a query.
+    pub fn within(&self, mut query: Value) -> Value {
+        for (name, part) in ["namespace", "group", "data_id"].into_iter().zip(&self.parts) {
+            query[name] = json!(part);
+        }
+        query
+    }
+}
+
+#[derive(Args)]
+pub struct Note {
+    /// Why, for the history
+    #[arg(short, long, default_value = "", hide_default_value = true, value_name = "TEXT")]
+    pub message: String,
+    /// Who, for the history, where it follows any login in brackets [default: $USER]
+    #[arg(long, value_name = "NAME")]
+    author: Option<String>,
+}
+
+impl Note {
+    pub fn author(&self) -> String {
+        self.author.clone().or_else(|| std::env::var("USER").ok()).unwrap_or_default()
+    }
+
+    pub fn release(&self, changes: Vec<NewChange>, validate: bool, dry_run: bool) -> NewRelease {
+        NewRelease { changes, message: self.message.clone(), author: self.author(), validate, dry_run }
+    }
+}
+
+#[derive(Args)]
+pub struct Syntax {
+    /// [default: that of the stored config, or else that of the data id's extension]
+    #[arg(long, value_parser = PossibleValuesParser::new(ConfigType::ALL.map(ConfigType::name)).try_map(TypeName::try_from))]
+    pub r#type: Option<TypeName>,
+    /// Do not check the syntax
+    #[arg(long)]
+    pub no_validate: bool,
+}
+
+#[derive(Args)]
+pub struct Source {
+    /// The content, byte for byte [default: stdin]
+    file: Option<PathBuf>,
+}
+
+impl Source {
+    pub fn read(&self) -> Result<String> {
+        let (name, content) = match self.file.as_deref().filter(|path| *path != Path::new("-")) {
+            Some(path) => (path.display().to_string(), read_file(path)),
+            None if self.file.is_none() && stdin().is_terminal() => {
+                return Err(anyhow!("name a file or pipe the content in; raftconf edit opens an editor"));
+            }
+            None => ("stdin".into(), read_content(stdin())),
+        };
+        Ok(content.map_err(|cause| Exit::Invalid.because(format_args!("{name}: {cause:#}")))?.into_string())
+    }
+}
+
+pub fn read_file(path: &Path) -> Result<Content> {
+    read_content(File::open(path)?)
+}

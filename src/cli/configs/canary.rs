@@ -1,0 +1,210 @@
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use itertools::Itertools;
+use reqwest::Method;
+use serde::Serialize;
+
+use super::arguments::{KEY_HELP, Note, Source, Syntax, key};
+use super::read::{self, to_the_second};
+use super::rollout::Wait;
+use super::{Called, run};
+use crate::api::shapes::{Audience, CanaryStep, NewCanary, Steered};
+use crate::remote::{Client, Output, Repeat};
+use crate::terminal::say;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Give new content to the clients with a label, or to a share of all
+    Start(Called<Start>),
+    /// Let more clients in. All who are in stay
+    Widen(Called<Widen>),
+    /// Make it the formal content, for all clients
+    Promote(Called<Promote>),
+    /// End it. Its clients get the formal content again
+    Abort(Called<Abort>),
+    /// Say who is in it
+    Show(Called<Show>),
+}
+
+#[derive(Args)]
+pub struct Start {
+    #[command(flatten)]
+    subject: Subject,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    clients: Clients,
+    #[command(flatten)]
+    syntax: Syntax,
+}
+
+#[derive(Args)]
+pub struct Widen {
+    #[command(flatten)]
+    step: Step,
+    #[command(flatten)]
+    clients: Clients,
+}
+
+#[derive(Args)]
+pub struct Promote {
+    #[command(flatten)]
+    step: Step,
+    /// Even if the formal content has changed since the canary began
+    #[arg(long)]
+    force: bool,
+}
+
+#[derive(Args)]
+pub struct Abort {
+    #[command(flatten)]
+    step: Step,
+}
+
+#[derive(Args)]
+pub struct Show {
+    #[arg(value_parser = key, help = KEY_HELP)]
+    key: String,
+}
+
+#[derive(Args)]
+struct Subject {
+    #[arg(value_parser = key, help = KEY_HELP)]
+    key: String,
+    #[command(flatten)]
+    note: Note,
+    #[command(flatten)]
+    wait: Wait,
+}
+
+#[derive(Args)]
+struct Step {
+    #[command(flatten)]
+    subject: Subject,
+    /// Only if the canary is at this revision
+    #[arg(long, value_name = "N")]
+    if_revision: Option<u64>,
+}
+
+#[derive(Args)]
+#[group(required = true)]
+struct Clients {
+    /// The clients that connect with this label. Repeat it for more
+    #[arg(long, value_name = "NAME=VALUE")]
+    label: Vec<String>,
+    /// This share of all clients
+    #[arg(long, value_name = "N", value_parser = percent)]
+    percent: Option<u8>,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Start(called) => run!(called),
+            Self::Widen(called) => run!(called),
+            Self::Promote(called) => run!(called),
+            Self::Abort(called) => run!(called),
+            Self::Show(called) => run!(called),
+        }
+    }
+}
+
+impl Start {
+    async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let Subject { key, note, .. } = &self.subject;
+        let canary = NewCanary {
+            key: key.clone(),
+            content: self.source.read()?,
+            r#type: self.syntax.r#type,
+            audience: self.clients.into(),
+            message: note.message.clone(),
+            author: note.author(),
+            validate: !self.syntax.no_validate,
+        };
+        self.subject.steer(client, output, "/canary", "Started", &canary).await
+    }
+}
+
+impl Widen {
+    async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let step = CanaryStep { audience: Some(self.clients.into()), ..self.step.plain() };
+        self.step.subject.steer(client, output, "/canary/widen", "Widened", &step).await
+    }
+}
+
+impl Promote {
+    async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let step = CanaryStep { force: self.force, ..self.step.plain() };
+        self.step.subject.steer(client, output, "/canary/promote", "Promoted", &step).await
+    }
+}
+
+impl Abort {
+    async fn run(self, client: &Client, output: Output) -> Result<()> {
+        self.step.subject.steer(client, output, "/canary/abort", "Aborted", &self.step.plain()).await
+    }
+}
+
+impl Show {
+    async fn run(self, client: &Client, output: Output) -> Result<()> {
+        output.end(&read::version(client, &self.key, Some("canary"), None).await?, |canary| {
+            let (revision, time) = (canary.revision, to_the_second(&canary.origin.time));
+            let audience = canary.audience.as_ref().map(in_words).unwrap_or_default();
+            say(format_args!(
+                "The canary of {} is for {audience}, since revision {revision} on {time}",
+                self.key
+            ));
+        })
+    }
+}
+
+impl Subject {
+    async fn steer(
+        &self,
+        client: &Client,
+        output: Output,
+        path: &str,
+        done: &str,
+        step: &impl Serialize,
+    ) -> Result<()> {
+        let steered: Steered = client.submit(Method::POST, path, Repeat::Never, step).await?;
+        let audience = steered.audience.as_ref().map(|audience| format!(", for {}", in_words(audience)));
+        output.tell(format_args!(
+            "{done} the canary of {} at revision {}{}",
+            self.key,
+            steered.revision,
+            audience.unwrap_or_default()
+        ));
+        self.wait.conclude(client, output, Some(steered.revision), steered).await
+    }
+}
+
+impl Step {
+    fn plain(&self) -> CanaryStep {
+        let Subject { key, note, .. } = &self.subject;
+        CanaryStep {
+            key: key.clone(),
+            audience: None,
+            force: false,
+            if_revision: self.if_revision,
+            message: note.message.clone(),
+            author: note.author(),
+        }
+    }
+}
+
+impl From<Clients> for Audience {
+    fn from(clients: Clients) -> Self {
+        Self { labels: clients.label, percent: clients.percent.unwrap_or_default() }
+    }
+}
+
+fn in_words(Audience { labels, percent }: &Audience) -> String {
+    let share = (*percent > 0).then(|| format!("{percent}% of all clients"));
+    labels.iter().cloned().chain(share).join(" and ")
+}
+
+fn percent(text: &str) -> Result<u8, &'static str> {
+    let number = text.trim_end_matches('%').parse().ok();
+    number.filter(|number| (1..=100).contains(number)).ok_or("give a whole number from 1 to 100")
+}

@@ -1,0 +1,91 @@
+use std::collections::HashSet;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use serde::Serialize;
+use serde_json::json;
+
+use super::arguments::{SCOPE_HELP, Scope};
+use crate::api::shapes::{Config, Listing};
+use crate::domain::ConfigKey;
+use crate::folder::{Folder, relative_path, write_content};
+use crate::remote::{Client, Exit, Output};
+use crate::service::{Bulk, ServiceError};
+use crate::terminal::{remark, say};
+
+#[derive(Args)]
+pub struct Pull {
+    /// It gets a folder for each namespace. Files that differ are replaced
+    dir: PathBuf,
+    #[arg(default_value = "*", help = SCOPE_HELP)]
+    scope: Scope,
+    /// Also remove the files within the scope that have no config
+    #[arg(long)]
+    prune: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Pulled {
+    revision: u64,
+    written: Vec<String>,
+    removed: Vec<String>,
+    unchanged: usize,
+    /// Those whose name no file can have, or `apply` takes for clutter.
+    skipped: Vec<String>,
+}
+
+impl Pull {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        // One page, so that it holds no part of a release.
+        let query = self.scope.within(json!({"content": true, "page_size": Bulk::CONFIGS_MAX}));
+        let Listing { revision, total, configs } = client.get("/configs", query).await?;
+        ensure!(total == configs.len(), Exit::Invalid.because(ServiceError::TooMuch));
+        ensure!(total > 0, Exit::NotFound.because(format_args!("no config matches {}", self.scope)));
+
+        let (mut pulled, mut kept) = (Pulled { revision, ..Pulled::default() }, HashSet::new());
+        for Config { key: name, content, .. } in configs {
+            let (key, content) = (ConfigKey::parse(&name)?, content.unwrap_or_default());
+            match relative_path(&key) {
+                None => {
+                    remark(format_args!("Skipping {name}, as no file of that name would be read back"));
+                    pulled.skipped.push(name);
+                }
+                Some(path) if fs::read(self.dir.join(&path)).is_ok_and(|old| old == content.as_bytes()) => {
+                    pulled.unchanged += 1;
+                }
+                Some(path) => {
+                    if !self.dry_run {
+                        write_content(&self.dir, &path, &content)
+                            .with_context(|| format!("cannot write {}", self.dir.join(&path).display()))?;
+                    }
+                    pulled.written.push(name);
+                }
+            }
+            kept.insert(key);
+        }
+        if self.prune && self.dir.exists() {
+            let files = Folder::read(&self.dir)?.files.into_iter();
+            for (key, path) in files.filter(|(key, _)| self.scope.keys.matches(key) && !kept.contains(key)) {
+                if !self.dry_run {
+                    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                }
+                pulled.removed.push(key.to_string());
+            }
+        }
+        output.end(&pulled, |Pulled { written, removed, unchanged, .. }| {
+            written.iter().for_each(|key| say(format_args!("write   {key}")));
+            removed.iter().for_each(|key| say(format_args!("remove  {key}")));
+            let verb = if self.dry_run { "Would pull" } else { "Pulled" };
+            say(format_args!(
+                "{verb} revision {revision}: {} written, {} removed, {unchanged} unchanged",
+                written.len(),
+                removed.len()
+            ));
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! A folder that holds each config at `namespace/group/dataId`, as people keep it under version control.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
+use tempfile::NamedTempFile;
+use walkdir::WalkDir;
+
+use crate::domain::{ConfigKey, Content, NamespaceId};
+use crate::file_names::{self, composed, name_in, path_part};
+
+const FILE_NAME_BYTES_MAX: usize = 255;
+
+/// What is found in a folder.
+#[derive(Default)]
+pub struct Folder {
+    pub files: BTreeMap<ConfigKey, PathBuf>,
+    /// Those that have a folder, even an empty one.
+    pub namespaces: BTreeSet<NamespaceId>,
+    /// Clutter, and the files beside the namespaces.
+    pub skipped: Vec<PathBuf>,
+    /// What may be meant as a config and cannot be one.
+    pub flaws: Vec<String>,
+}
+
+impl Folder {
+    pub fn read(root: &Path) -> Result<Self> {
+        let real_root = root.canonicalize().with_context(|| format!("cannot read {}", root.display()))?;
+        ensure!(
+            real_root.is_dir(),
+            "{} is no folder; name the one that holds the namespaces",
+            root.display()
+        );
+        let mut folder = Self::default();
+        let mut walk =
+            WalkDir::new(root).min_depth(1).max_depth(3).sort_by_file_name().follow_links(true).into_iter();
+        while let Some(entry) = walk.next() {
+            // A link that leads nowhere is an error, and editors leave those too.
+            let path = match &entry {
+                Ok(entry) => entry.path().to_owned(),
+                Err(error) => error.path().unwrap_or(root).to_owned(),
+            };
+            let parts =
+                path.strip_prefix(root)?.iter().map(|part| composed(&part.to_string_lossy())).collect_vec();
+            let is_dir = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
+            let is_taken = if is_clutter(&parts, is_dir) {
+                folder.skipped.push(path);
+                false
+            } else {
+                let added = entry.map_err(|error| anyhow!("it cannot be read: {error}")).and_then(|entry| {
+                    // Whoever can change a reviewed folder must not get other files of this machine published.
+                    ensure!(
+                        !entry.path_is_symlink() || path.canonicalize()?.starts_with(&real_root),
+                        "it is a link that leads out of the folder; put the file itself in its place"
+                    );
+                    ensure!(is_dir || entry.file_type().is_file(), "it is no file; remove it");
+                    folder.add(&parts, is_dir, &path)
+                });
+                added.map_err(|cause| folder.flaws.push(format!("{}: {cause:#}", path.display()))).is_ok()
+            };
+            if is_dir && !is_taken {
+                walk.skip_current_dir();
+            }
+        }
+        Ok(folder)
+    }
+
+    fn add(&mut self, parts: &[String], is_dir: bool, path: &Path) -> Result<()> {
+        match (parts, is_dir) {
+            ([namespace], true) => _ = self.namespaces.insert(NamespaceId::new(&name_in(namespace))?),
+            ([_, _], true) => {}
+            ([namespace, group, data_id], false) => {
+                let key = ConfigKey::new(&name_in(namespace), &name_in(group), &name_in(data_id))?;
+                if let Some(other) = self.files.insert(key, path.into()) {
+                    return Err(anyhow!("{} is the same config; keep one", other.display()));
+                }
+            }
+            _ => {
+                return Err(anyhow!(
+                    "it is not a file at namespace/group/dataId; move it there, or remove it"
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `None` if no file would be read back as this config.
+pub fn relative_path(key: &ConfigKey) -> Option<PathBuf> {
+    let parts = [key.namespace(), key.group(), key.data_id()].map(path_part);
+    let fits = parts.iter().all(|part| part.len() <= FILE_NAME_BYTES_MAX && composed(part) == *part);
+    let is_skipped = (1..=parts.len()).any(|depth| is_clutter(&parts[..depth], depth < parts.len()));
+    (fits && !is_skipped).then(|| parts.iter().collect())
+}
+
+fn is_clutter(parts: &[String], is_dir: bool) -> bool {
+    const NAMES: [&str; 9] = [
+        ".svn",
+        ".hg",
+        "CVS",
+        ".gitignore",
+        ".gitattributes",
+        ".gitkeep",
+        ".keep",
+        ".editorconfig",
+        ".directory",
+    ];
+    const ENDINGS: [&str; 6] = [".orig", ".rej", ".bak", ".swo", ".swx", ":Zone.Identifier"];
+    let name = parts.last().map_or("", String::as_str);
+    let is_about_the_folder = match (parts.len(), is_dir) {
+        (1, false) => true,
+        (1, true) => name.starts_with('.'),
+        (2, false) => {
+            name.starts_with('.')
+                || ["README", "OWNERS"].iter().any(|start| name.to_uppercase().starts_with(start))
+        }
+        _ => false,
+    };
+    is_about_the_folder
+        || file_names::is_clutter(parts)
+        || NAMES.contains(&name)
+        || name.starts_with(".#")
+        || ENDINGS.iter().any(|ending| name.ends_with(ending) && !is_dir)
+}
+
+pub fn read_content(source: impl Read) -> Result<Content> {
+    let mut bytes = Vec::new();
+    source.take(Content::BYTES_MAX as u64 + 1).read_to_end(&mut bytes)?;
+    ensure!(
+        bytes.len() <= Content::BYTES_MAX,
+        "it is over {} MiB; split it into several configs",
+        Content::BYTES_MAX >> 20
+    );
+    Ok(Content::new(
+        String::from_utf8(bytes).map_err(|_| anyhow!("it is not UTF-8 text; save it as UTF-8"))?,
+    )?)
+}
+
+/// Replaces the file whole, or a link that is in its place. A new one is readable by its owner alone.
+pub fn write_content(root: &Path, relative: &Path, text: &str) -> Result<()> {
+    let path = root.join(relative);
+    let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
+    ensure!(!folders.any(Path::is_symlink), "its folder is a link; put a folder in its place");
+    let dir = path.with_file_name("");
+    fs::create_dir_all(&dir)?;
+    let mut draft = NamedTempFile::with_suffix_in("~", dir)?;
+    draft.write_all(text.as_bytes())?;
+    if let Ok(old) = fs::metadata(&path) {
+        draft.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(draft.persist(path).map(drop)?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_config_has_a_path_exactly_if_that_is_read_back_as_it() {
+        let long = "配".repeat(100);
+        for ([namespace, group, data_id], has_path) in [
+            (["public", "G", "app.yaml"], true),
+            (["public", "..", "."], true),
+            (["C:", "G", ".env"], true),
+            (["public", "G.bak", "README.md"], true),
+            (["public", "G", "app.bak"], false),
+            (["public", ".git", "config"], false),
+            ([".hidden", "G", "a"], false),
+            (["public", "G", &long], false),
+        ] {
+            let (dir, key) =
+                (tempfile::tempdir().unwrap(), ConfigKey::new(namespace, group, data_id).unwrap());
+            let path = relative_path(&key).inspect(|path| write_content(dir.path(), path, "x").unwrap());
+            assert_eq!(path.is_some(), has_path, "{key}");
+            assert_eq!(Folder::read(dir.path()).unwrap().files.contains_key(&key), has_path, "{key}");
+        }
+    }
+}

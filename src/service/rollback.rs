@@ -1,0 +1,152 @@
+//! Earlier content comes back as a new change. Its syntax is not checked: it may be all that has worked.
+
+use std::io;
+
+use tokio::time::Instant;
+
+use super::history::kept_version;
+use super::releases::events_of;
+use super::search::Load;
+use super::writes::Validation;
+use super::{Missing, Note, Obstacle, Service, ServiceError};
+use crate::access::{Need, Permit};
+use crate::domain::{
+    Action, Caller, Condition, Config, ConfigKey, DetailsPatch, Draft, Event, Expected, Operation, Revision,
+    Right, VariantName,
+};
+use crate::storage::View;
+
+pub enum Undo {
+    /// To the version of that revision, or else to the one before the last change.
+    Config(ConfigKey, Option<Revision>),
+    /// Puts the formal content of each of its configs back as it was before. Variants stay as they are:
+    /// to undo a promotion must not start its canary again.
+    Release {
+        revision: Revision,
+        /// Whether to go on where a config has had other content since.
+        overrides: bool,
+    },
+}
+
+pub struct Undone {
+    /// `None` for a dry run.
+    pub revision: Option<Revision>,
+    /// Each config, and the version that it gets back. One that had none is removed.
+    pub restored: Vec<(ConfigKey, Option<Revision>)>,
+}
+
+impl Service {
+    pub async fn roll_back(
+        &self,
+        caller: &Caller,
+        undo: Undo,
+        note: Note,
+        dry_run: bool,
+    ) -> Result<Undone, ServiceError> {
+        let permit = self.admit_editor(caller).await?;
+        let planned = self.scan(move |view| {
+            let mut plan = Plan::default();
+            let purpose = match undo {
+                Undo::Config(key, revision) => plan.undo_config(view, &permit, key, revision)?,
+                Undo::Release { revision, overrides } => {
+                    plan.undo_release(view, &permit, revision, overrides)?
+                }
+            };
+            Ok((plan, purpose, permit))
+        });
+        let (Plan { operations, restored, .. }, purpose, permit) = planned.await?;
+        if dry_run {
+            return Ok(Undone { revision: None, restored });
+        }
+        let revision =
+            self.commit(permit, note.on(operations, purpose), Validation::Off, Instant::now()).await?;
+        Ok(Undone { revision: Some(revision), restored })
+    }
+}
+
+#[derive(Default)]
+struct Plan {
+    operations: Vec<Operation>,
+    restored: Vec<(ConfigKey, Option<Revision>)>,
+    load: Load,
+}
+
+impl Plan {
+    /// Both return what the rollback is, in words.
+    fn undo_config(
+        &mut self,
+        view: &View,
+        permit: &Permit,
+        key: ConfigKey,
+        revision: Option<Revision>,
+    ) -> Result<String, ServiceError> {
+        permit.check(Need::Config(Right::Write, &key))?;
+        let target = match revision {
+            Some(revision) => kept_version(view, &key, None, revision)?.config,
+            // The last change that the caller has in mind is then likely the canary.
+            None if view.edition(&key, Some(&VariantName::Canary))?.is_some() => {
+                return Err(Obstacle::CanaryInTheWay(key).into());
+            }
+            None => last_replaced(view, &key)?.ok_or_else(|| Missing::EarlierVersion(key.clone()))?,
+        };
+        let purpose = format!("roll back to revision {}", target.version.revision);
+        self.restore(view, key, Some(target)).map(|()| purpose)
+    }
+
+    fn undo_release(
+        &mut self,
+        view: &View,
+        permit: &Permit,
+        revision: Revision,
+        overrides: bool,
+    ) -> Result<String, ServiceError> {
+        let mut has_variants = false;
+        for event in events_of(view, permit, Right::Write, revision)? {
+            let event = event?;
+            if event.variant().is_some() {
+                has_variants = true;
+                continue;
+            }
+            let Event { key, before, after, .. } = event;
+            // By content and not by revision, so that releases can be undone one after the other.
+            if !overrides && view.config(&key)?.map(|now| now.md5) != after.map(|after| after.config.md5) {
+                return Err(Obstacle::ChangedSince { key, revision }.into());
+            }
+            self.restore(view, key, before.map(|before| before.config))?;
+        }
+        match (self.operations.is_empty(), has_variants) {
+            (true, true) => Err(Obstacle::OnlyVariants(revision).into()),
+            (true, false) => Err(Missing::Release(revision).into()),
+            (false, _) => Ok(format!("roll back the release {revision}")),
+        }
+    }
+
+    fn restore(&mut self, view: &View, key: ConfigKey, target: Option<Config>) -> Result<(), ServiceError> {
+        let now = view.config(&key)?;
+        self.load.add_bytes(target.as_ref().map_or(0, |config| config.bytes))?;
+        self.restored.push((key.clone(), target.as_ref().map(|config| config.version.revision)));
+        let action = match target {
+            Some(config) => {
+                let mut draft = Draft::copy_of(config.clone(), view.content(&config)?);
+                // What people have noted since is no part of a version.
+                if now.is_some() {
+                    draft.details = DetailsPatch::default();
+                }
+                Action::Publish(draft.over(&key, None))
+            }
+            None => Action::Remove,
+        };
+        let condition = Condition::from(Expected::as_read(now.as_ref(), &view.counters()?));
+        self.operations.push(Operation { key, condition, action });
+        Ok(())
+    }
+}
+
+fn last_replaced(view: &View, key: &ConfigKey) -> io::Result<Option<Config>> {
+    for version in view.history(key) {
+        if let Some(before) = view.marked_event(version?)?.before.filter(|before| before.rule.is_none()) {
+            return Ok(Some(before.config));
+        }
+    }
+    Ok(None)
+}
