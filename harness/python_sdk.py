@@ -3,7 +3,7 @@
 Each line of input is a command in JSON. Each line of output is an object with one of these keys:
 "result" or "error", once for connecting and once for each command, or "heard" from a listener.
 The SDK keeps its logs and cache in DIR. SETTINGS is JSON, and may have "username" with "password",
-and "tls" with the fields of the SDK's TLSConfig.
+"labels" for the connection, and "tls" with the fields of the SDK's TLSConfig.
 """
 
 import asyncio
@@ -44,6 +44,8 @@ async def main(servers: str, group: str, directory: str, more: str = "{}") -> No
         settings.username(given["username"]).password(given["password"])
     if "tls" in given:
         settings.tls_config(TLSConfig(enabled=True, **given["tls"]))
+    if "labels" in given:
+        settings.app_conn_labels(given["labels"])
     service = await NacosConfigService.create_config_service(settings.build())
     say(result="connected")
     while line := await asyncio.to_thread(sys.stdin.readline):

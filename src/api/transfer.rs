@@ -71,7 +71,7 @@ pub async fn export(Call { service, caller, parameters }: Call<Export>) -> Resul
     post,
     path = "/import",
     params(Import),
-    request_body(content = String, content_type = "application/zip"),
+    request_body(content = String, content_type = "application/octet-stream"),
     responses((status = OK, description = "What became of each config", body = Imported)),
 )]
 pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Response, Problem> {

@@ -63,15 +63,25 @@ impl ConfigChangeListener for Forward {
     }
 }
 
-impl Sdk for RustSdk {
-    async fn listening_at(nodes: &[SocketAddr]) -> Result<Self> {
+impl RustSdk {
+    pub async fn listening_as(
+        nodes: &[SocketAddr],
+        props: ClientProps,
+        group: &str,
+        data_id: &str,
+    ) -> Result<Self> {
         let cache = tempfile::tempdir()?;
-        let props =
-            ClientProps::new().server_addr(nodes.iter().join(",")).cache_dir(cache.path()).env_first(false);
+        let props = props.server_addr(nodes.iter().join(",")).cache_dir(cache.path()).env_first(false);
         let service = ConfigServiceBuilder::new(props).build().await?;
         let (forward, heard) = mpsc::unbounded_channel();
-        service.add_listener("app".into(), GROUP.into(), Arc::new(Forward(forward))).await?;
+        service.add_listener(data_id.into(), group.into(), Arc::new(Forward(forward))).await?;
         Ok(Self { service, heard, _cache: cache })
+    }
+}
+
+impl Sdk for RustSdk {
+    async fn listening_at(nodes: &[SocketAddr]) -> Result<Self> {
+        Self::listening_as(nodes, ClientProps::new(), GROUP, "app").await
     }
 
     async fn set(&mut self, content: &str) -> Result<bool> {

@@ -71,7 +71,8 @@ impl Import {
         });
         // It may unpack to far more than it weighs.
         let fill = |request| {
-            with_body(with_query(request, &query), "application/zip", &zip).timeout(20 * CALL_TIMEOUT)
+            with_body(with_query(request, &query), "application/octet-stream", &zip)
+                .timeout(20 * CALL_TIMEOUT)
         };
         let imported: Imported = client.json(Method::POST, "/import", Repeat::Never, fill).await?;
         output.end(&imported, |Imported { written, skipped, ignored }| {

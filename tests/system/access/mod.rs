@@ -1,6 +1,7 @@
 //! Accounts, grants, and what keeps strangers out.
 
 mod accounts;
+mod api;
 mod audit;
 mod browsers;
 mod grants;
@@ -17,7 +18,7 @@ use crate::call::call;
 use crate::started;
 
 pub const ADMIN_PASSWORD: &str = "the admin's p&ssword";
-const PASSWORD: &str = "a-users-password";
+pub const PASSWORD: &str = "a-users-password";
 
 /// Auth is on, and the nodes' clients call as the admin.
 pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {

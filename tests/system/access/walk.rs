@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use harness::{Http, Reply, md5};
+use harness::{Cluster, Http, Reply, md5};
 use reqwest::multipart::{Form, Part};
 use serde_json::json;
 
@@ -14,7 +14,7 @@ use crate::call::{call, create_namespace, publish};
 
 /// The reader may read the group G of `dev`, the writer also write it, and the user has no grant.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-enum Who {
+pub enum Who {
     Stranger,
     User,
     Reader,
@@ -25,7 +25,11 @@ enum Who {
 /// The least caller who gets through, methods, and paths. Each request also has the parameters of
 /// [`parameters`], unless it gives its own.
 const RULES: &[(Who, &str, &str)] = &[
-    (Stranger, "GET", "/healthz /readyz /metrics /nacos/actuator/prometheus /nacos/serverlist"),
+    (
+        Stranger,
+        "GET",
+        "/healthz /readyz /metrics /nacos/actuator/prometheus /nacos/serverlist /api/v1/openapi.json",
+    ),
     (
         Stranger,
         "GET",
@@ -141,7 +145,7 @@ const GRPC_RULES: [(Who, &str); 7] = [
 ];
 
 /// In the name and the content of what only the admin may see.
-const HIDDEN: &str = "hidden";
+pub const HIDDEN: &str = "hidden";
 
 fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
     RULES.iter().flat_map(|&(least, methods, paths)| {
@@ -150,6 +154,17 @@ fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
             .map(|path| if path.starts_with("/v") { format!("/nacos{path}") } else { path.into() });
         paths.flat_map(move |path| methods.split(' ').map(move |method| (least, method, path.clone())))
     })
+}
+
+pub async fn callers(cluster: &Cluster) -> Result<[(Who, Http); 5]> {
+    let admin = cluster[0].http();
+    Ok([
+        (Stranger, Http::new(cluster[0].listen)),
+        (User, user(&admin, "User", &[]).await?),
+        (Reader, user(&admin, "Reader", &[("r", "dev:G:*")]).await?),
+        (Writer, user(&admin, "Writer", &[("rw", "dev:G:*")]).await?),
+        (Admin, admin),
+    ])
 }
 
 /// Puts back what an earlier request has removed, and returns parameters that suit every route.
@@ -173,13 +188,7 @@ async fn parameters(admin: &Http) -> Result<(String, u64)> {
 async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let admin = cluster[0].http();
-    let callers = [
-        (Stranger, Http::new(cluster[0].listen)),
-        (User, user(&admin, "User", &[]).await?),
-        (Reader, user(&admin, "Reader", &[("r", "dev:G:*")]).await?),
-        (Writer, user(&admin, "Writer", &[("rw", "dev:G:*")]).await?),
-        (Admin, admin.clone()),
-    ];
+    let callers = callers(&cluster).await?;
     for namespace in ["dev", HIDDEN] {
         create_namespace(&admin, namespace).await?;
         publish(&admin, &format!("tenant={namespace}&group={HIDDEN}&dataId={HIDDEN}"), HIDDEN).await?;
@@ -238,7 +247,7 @@ fn quoted_after<'a>(source: &'a str, marker: &'a str) -> impl Iterator<Item = (u
     source.match_indices(marker).filter_map(|(at, _)| Some((at, source[at..].split('"').nth(1)?)))
 }
 
-/// A router cannot list its routes, so they are found in the source, and their methods by asking.
+/// A router cannot list its routes. Those that are not described are found in the source, and their methods by asking.
 #[tokio::test]
 async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
@@ -272,7 +281,22 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
             }
         }
     }
-    assert!(served > 100, "only {served} routes were found");
+    let description: serde_json::Value =
+        serde_json::from_str(&stranger.get("/api/v1/openapi.json").await?.ok()?)?;
+    let of_the_api = super::api::RULES
+        .iter()
+        .map(|&(least, method, target, _)| (least, method, format!("/api/v1{target}")));
+    let all: Vec<_> = rules().chain(of_the_api).collect();
+    for (path, operations) in description["paths"].as_object().unwrap() {
+        for method in operations.as_object().unwrap().keys() {
+            let is_its = |(_, known, target): &(_, &str, String)| {
+                known.eq_ignore_ascii_case(method) && target.split('?').next() == Some(path)
+            };
+            assert!(all.iter().any(is_its), "{method} {path} has no rule");
+            served += 1;
+        }
+    }
+    assert!(served > 140, "only {served} routes were found");
 
     let selectors = fs::read_to_string(format!("{root}/nacos/http/selectors.rs"))?;
     for (at, name) in quoted_after(&selectors, "call.is(\"") {

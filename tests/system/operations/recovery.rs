@@ -3,7 +3,8 @@
 use anyhow::Result;
 use harness::Node;
 
-use super::{Cli, add, cli, grow, knows_members, refuses_all};
+use super::{add, cli, grow, knows_members, refuses_all};
+use crate::cli::Cli;
 use crate::{SHORT_LOG, outrun_the_log, seeded};
 
 fn recover(node: &Node, flags: &str) -> Cli {

@@ -1,0 +1,117 @@
+//! Every route of `/api/v1` on configs and accounts, as each kind of caller.
+
+use anyhow::Result;
+use harness::{Http, Reply};
+use serde_json::{Value, json};
+
+use super::walk::Who::{self, Admin, Reader, Stranger, User, Writer};
+use super::walk::{HIDDEN, callers};
+use super::{ADMIN_PASSWORD, guarded, user};
+use crate::archives::zipped;
+use crate::call::{column, create_namespace};
+use crate::releases::feed::Feed;
+use crate::releases::{ok, release};
+
+/// The least caller who gets through, a method, a target and a body. They run in this order, and `N` stands
+/// for the revision of a release that the writer may undo.
+pub const RULES: &[(Who, &str, &str, &str)] = &[
+    (Stranger, "POST", "/login", r#"{"user": "nacos", "password": "PASSWORD"}"#),
+    (User, "GET", "/namespaces", ""),
+    (Reader, "GET", "/configs?content=true", ""),
+    (Reader, "GET", "/config?key=dev/G/app", ""),
+    (Reader, "POST", "/read", r#"{"keys": ["dev/G/app"]}"#),
+    (Reader, "GET", "/history?key=dev/G/app", ""),
+    (Reader, "GET", "/release?revision=N", ""),
+    (Reader, "GET", "/rollout?key=dev/G/app", ""),
+    (Reader, "GET", "/rollout?release=N", ""),
+    (Reader, "GET", "/feed?after=0&follow=false&content=true", ""),
+    (Reader, "GET", "/export?namespace=dev", ""),
+    (Writer, "POST", "/releases", r#"{"changes": [{"key": "dev/G/app", "content": "b"}]}"#),
+    (Writer, "POST", "/releases", r#"{"changes": [{"key": "dev/G/app", "remove": true}], "dry_run": true}"#),
+    (Writer, "POST", "/rollback", r#"{"key": "dev/G/app"}"#),
+    (Writer, "POST", "/rollback", r#"{"release": N}"#),
+    (Writer, "POST", "/canary", r#"{"key": "dev/G/app", "content": "c", "audience": {"percent": 1}}"#),
+    (Writer, "POST", "/canary/widen", r#"{"key": "dev/G/app", "audience": {"percent": 2}}"#),
+    (Writer, "POST", "/canary/abort", r#"{"key": "dev/G/app"}"#),
+    (Writer, "POST", "/canary", r#"{"key": "dev/G/app", "content": "c", "audience": {"percent": 1}}"#),
+    (Writer, "POST", "/canary/promote", r#"{"key": "dev/G/app", "force": true}"#),
+    (Writer, "POST", "/import?namespace=dev&existing=overwrite", "ZIP"),
+    (Admin, "POST", "/read", r#"{"keys": ["dev/G/app", "dev/H/absent"]}"#),
+    (
+        Admin,
+        "POST",
+        "/releases",
+        r#"{"changes": [{"key": "dev/G/b", "content": "b"}, {"key": "dev/H/b", "content": "b"}]}"#,
+    ),
+    (Admin, "GET", "/release?revision=MIXED", ""),
+    (Admin, "GET", "/rollout?release=MIXED", ""),
+    (Admin, "POST", "/rollback", r#"{"release": MIXED, "force": true, "dry_run": true}"#),
+    (Admin, "POST", "/namespaces?id=new", ""),
+    (Admin, "PUT", "/namespaces?id=new&name=n", ""),
+    (Admin, "DELETE", "/namespaces?id=new", ""),
+    (Admin, "PUT", "/namespaces/quota?id=dev&max_configs=0", ""),
+    (Admin, "PUT", "/namespaces/validation?id=dev&enabled=false", ""),
+    (Admin, "GET", "/accounts", ""),
+    (Admin, "POST", "/users", r#"{"user": "new", "password": "p"}"#),
+    (Admin, "PUT", "/users", r#"{"user": "new", "password": "q"}"#),
+    (Admin, "POST", "/users/roles?role=new&user=new", ""),
+    (Admin, "POST", "/grants?role=new&resource=a:*:*&action=r", ""),
+    (Admin, "DELETE", "/grants?role=new&resource=a:*:*&action=r", ""),
+    (Admin, "DELETE", "/users/roles?role=new&user=new", ""),
+    (Admin, "DELETE", "/roles?role=new", ""),
+    (Admin, "DELETE", "/users?user=new", ""),
+];
+
+fn put(key: &str, content: &str) -> Value {
+    json!({"key": key, "content": content})
+}
+
+#[tokio::test]
+async fn the_least_caller_gets_through_and_no_lesser_one() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let (admin, callers) = (&cluster[0].http(), callers(&cluster).await?);
+    create_namespace(admin, "dev").await?;
+    let mixed =
+        release(admin, [put("dev/G/app", "0"), put(&format!("dev/{HIDDEN}/{HIDDEN}"), HIDDEN)]).await?;
+    for &(least, method, target, body) in RULES {
+        let revision = release(admin, [put("dev/G/app", "a")]).await?;
+        let fill = |text: &str| {
+            let text = text.replace("MIXED", &mixed.to_string()).replace("PASSWORD", ADMIN_PASSWORD);
+            text.replace("=N", &format!("={revision}")).replace(" N}", &format!(" {revision}}}"))
+        };
+        let body = if body == "ZIP" { zipped([("G/app", "c")])? } else { fill(body).into() };
+        for (who, http) in callers.iter().filter(|(who, _)| *who <= least) {
+            let response =
+                http.request(method, &format!("/api/v1{}", fill(target))).body(body.clone()).send().await?;
+            let (status, answer) =
+                (response.status(), String::from_utf8_lossy(&response.bytes().await?).into_owned());
+            let context = format!("{who:?}, {method} {target}: {answer}");
+            assert_eq!(status, if *who == least { 200 } else { 403 }, "{context}");
+            assert!(*who == Admin || !answer.contains(HIDDEN), "{context}");
+            assert!(*who == least || admin.cluster().await?["revision"] == revision, "{context}");
+        }
+    }
+    let large = json!({"keys": vec!["a/b/c"; 60_000]}).to_string();
+    assert_eq!(
+        Reply::to(Http::new(cluster[0].listen).request("POST", "/api/v1/read").body(large)).await?.status,
+        403
+    );
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_open_feed_follows_the_grants_as_they_change() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let admin = &cluster[0].http();
+    let mut feed =
+        Feed::open(&user(admin, "reader", &[("r", "dev:G:*"), ("r", "dev:H:*")]).await?, "").await?;
+    let both = || [put("dev/G/a", "x"), put("dev/H/a", "x")];
+    for (seen, revoked) in [(json!(["dev/G/a", "dev/H/a"]), "dev:H:*"), (json!(["dev/G/a"]), "dev:G:*")] {
+        release(admin, both()).await?;
+        assert_eq!(column(&feed.next("release").await?["changes"], "key"), seen);
+        ok(admin, &format!("DELETE /grants?role=reader&action=r&resource={revoked}"), Value::Null).await?;
+    }
+    release(admin, both()).await?;
+    assert_eq!(feed.next("failure").await?["code"], "denied");
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Runs a client command, off a terminal and with no variables but those that it is given.
+
+use std::ffi::OsStr;
+use std::io::{Seek, Write};
+use std::process::{Output, Stdio};
+
+use anyhow::{Result, ensure};
+use harness::{Node, in_time};
+use itertools::Itertools;
+use serde_json::Value;
+use tokio::process::{Child, Command};
+
+use crate::BINARY;
+
+pub struct Cli(Command);
+
+/// `line` has the arguments, with a space between them.
+pub fn cli<'a>(servers: impl IntoIterator<Item = &'a Node>, line: &str) -> Cli {
+    let mut command = Command::new(BINARY);
+    command.env_clear().kill_on_drop(true).args(line.split(' ')).stdin(Stdio::null());
+    command.env("RAFTCONF_SERVER", servers.into_iter().map(|node| node.listen).join(","));
+    Cli(command)
+}
+
+impl Cli {
+    pub fn arg(mut self, argument: impl AsRef<OsStr>) -> Self {
+        self.0.arg(argument);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn with_password(self, password: &str) -> Self {
+        self.env("RAFTCONF_PASSWORD", password)
+    }
+
+    pub fn stdin(mut self, bytes: impl AsRef<[u8]>) -> Self {
+        let mut file = tempfile::tempfile().unwrap();
+        file.write_all(bytes.as_ref()).and_then(|()| file.rewind()).unwrap();
+        self.0.stdin(file);
+        self
+    }
+
+    /// It must succeed, and print these words.
+    pub async fn says(self, words: &str) -> Result<String> {
+        self.ends(0, words).await
+    }
+
+    pub async fn fails(self, words: &str) -> Result<String> {
+        self.ends(1, words).await
+    }
+
+    pub async fn json(self) -> Result<Value> {
+        let output = self.arg("--json").output().await?;
+        ensure!(!output.stdout.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(serde_json::from_slice(&output.stdout)?)
+    }
+
+    /// All that it writes to a pipe.
+    pub async fn stdout(mut self) -> Result<String> {
+        let output = self.output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    pub async fn ends(mut self, code: i32, words: &str) -> Result<String> {
+        let output = self.output().await?;
+        let said = String::from_utf8([output.stdout, output.stderr].concat())?;
+        ensure!(
+            output.status.code() == Some(code) && said.contains(words),
+            "{:?} ended with {}:\n{said}",
+            self.0.as_std().get_args(),
+            output.status
+        );
+        Ok(said)
+    }
+
+    pub fn spawn(mut self) -> Result<Child> {
+        Ok(self.0.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?)
+    }
+
+    async fn output(&mut self) -> Result<Output> {
+        Ok(in_time("a command", self.0.output()).await??)
+    }
+}

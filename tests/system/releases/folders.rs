@@ -1,0 +1,134 @@
+//! `apply` and `pull`.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::{contents, get, put, release};
+use crate::call::{column, publish};
+use crate::cli::cli;
+use crate::started;
+
+fn write(dir: &Path, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+    fs::create_dir_all(dir.join(path).with_file_name(""))?;
+    Ok(fs::write(dir.join(path), content)?)
+}
+
+#[tokio::test]
+async fn a_checkout_is_one_release_without_its_clutter() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("my configs"));
+    let apply = |flags: &str| cli(cluster.running(), &format!("apply{flags}")).arg(dir);
+    let real = "\u{feff}a: ${A}\r\n---\r\nb: 2\r\n";
+    for (path, content) in [("public/G/a.YML", real), ("public/G/.env", "A=1"), ("dev/G/e\u{301}.json", "{}")]
+    {
+        write(dir, path, content)?;
+    }
+    for clutter in [
+        ".git/objects/ab/cd",
+        ".github/workflows/ci.yml",
+        "README.md",
+        "Makefile",
+        "public/README.md",
+        "public/.DS_Store",
+        "public/G/.gitkeep",
+        "public/G/a.YML~",
+        "public/G/.a.YML.swp",
+        "public/G/#a.YML#",
+        "public/G/a.YML.orig",
+        "public/G/._a.YML",
+        "public/G/Thumbs.db",
+        "public/G/.svn/entries",
+    ] {
+        write(dir, clutter, b"\xff")?;
+    }
+    symlink("someone@host.1", dir.join("public/G/.#a.YML"))?;
+    symlink("../../public/G/.env", dir.join("dev/G/shared"))?;
+
+    apply(" --dry-run").says("+A=1\n\\ No newline").await?;
+    assert_eq!(get(http, "/configs").await?["total"], 0);
+    apply(" -m first").says("Released 4 changes at revision 1").await?;
+    let listed = get(http, "/configs?content=true").await?["configs"].take();
+    assert_eq!(
+        column(&listed, "key"),
+        json!(["dev/G/shared", "dev/G/é.json", "public/G/.env", "public/G/a.YML"])
+    );
+    assert_eq!(
+        [column(&listed, "type"), column(&listed, "content")],
+        [json!(["text", "json", "text", "yaml"]), json!(["A=1", "{}", "A=1", real])]
+    );
+    apply("").says("Nothing to publish: 4 unchanged").await?;
+
+    release(http, [put("orphan", "x"), put("kept.bak", "x")]).await?;
+    publish(http, "tenant=other&group=G&dataId=a", "x").await?;
+    write(dir, "public/G/a.YML", "a: 2")?;
+    assert_eq!(apply(" --dry-run").json().await?["removed"], json!([]));
+    let pruned = apply(" --prune").json().await?;
+    assert_eq!(
+        [&pruned["updated"], &pruned["removed"]],
+        [&json!(["public/G/a.YML"]), &json!(["public/G/orphan"])]
+    );
+    assert_eq!(contents(http, ["a.YML", "orphan", "kept.bak"]).await?, json!(["a: 2", null, "x"]));
+    assert_eq!(get(http, "/configs?namespace=other").await?["total"], 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn all_that_is_wrong_in_a_folder_is_named_and_nothing_is_published() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
+    let apply = || cli(cluster.running(), "apply --prune").arg(dir);
+    release(http, [put("live", "x")]).await?;
+    apply().fails("cannot read").await?;
+    fs::create_dir_all(dir.join("public/G"))?;
+    apply().ends(5, "holds no config").await?;
+
+    let flaws: [(&str, &[u8], &str); 7] = [
+        ("public/G/a.yaml", b"a: 1\n\tb: 2", "a.yaml: line 2"),
+        ("public/G/b.toml", b"a = ", "b.toml: line 1"),
+        ("public/G/utf16", b"\xff\xfea\0", "utf16: it is not UTF-8"),
+        ("public/G/empty", b"", "empty: content is empty"),
+        ("public/G/a copy", b"x", "contains ' '"),
+        ("public/no-group.yaml", b"x", "no-group.yaml: it is not a file at"),
+        ("public/G/deep/a", b"x", "deep: it is not a file at"),
+    ];
+    write(dir, "public/G/good", "x")?;
+    write(cluster.dir.path(), "secret", "x")?;
+    symlink("../../../secret", dir.join("public/G/leak"))?;
+    flaws.iter().try_for_each(|(path, bytes, _)| write(dir, path, bytes))?;
+    let said = apply().ends(5, "leak: it is a link that leads out").await?;
+    assert!(flaws.iter().all(|(.., words)| said.contains(words)), "{said}");
+    assert_eq!(http.cluster().await?["revision"], 1);
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_is_pulled_applies_as_no_change() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("new/configs"));
+    let run = |line: &str| cli(cluster.running(), line).arg(dir);
+    let long = format!("group=G&dataId={}", "配".repeat(100));
+    for query in ["group=G&dataId=broken.json", "tenant=dev&group=..&dataId=..", "group=G&dataId=.git", &long]
+    {
+        publish(http, query, "\u{feff}x\r\n").await?;
+    }
+    run("pull --dry-run").says("Would pull").await?;
+    assert!(!dir.exists());
+    assert_eq!(run("pull").json().await?["written"], json!(["dev/../..", "public/G/broken.json"]));
+    assert_eq!(fs::read_to_string(dir.join("dev/%2E%2E/%2E%2E"))?, "\u{feff}x\r\n");
+    run("apply --prune").says("Nothing to publish: 2 unchanged").await?;
+
+    for path in ["public/G/broken.json", "public/G/stale", "dev/G/beyond", "README.md"] {
+        write(dir, path, "local")?;
+    }
+    run("pull --prune").arg("public").says("1 written, 1 removed").await?;
+    assert_eq!(
+        ["public/G/stale", "dev/G/beyond", "README.md"].map(|path| dir.join(path).exists()),
+        [false, true, true]
+    );
+    assert_eq!(fs::read_to_string(dir.join("public/G/broken.json"))?, "\u{feff}x\r\n");
+    Ok(())
+}
