@@ -140,11 +140,16 @@ pub fn read_content(source: impl Read) -> Result<Content> {
     )?)
 }
 
+/// Whether a change to the file at `path`, which is below `root`, would be a change elsewhere.
+pub fn has_linked_folder(root: &Path, path: &Path) -> bool {
+    path.ancestors().skip(1).take_while(|folder| *folder != root).any(Path::is_symlink)
+}
+
 /// Replaces the file whole, or a link that is in its place. A new one is readable by its owner alone.
 pub fn write_content(root: &Path, relative: &Path, text: &str) -> Result<()> {
     let path = root.join(relative);
-    let mut folders = path.ancestors().skip(1).take_while(|folder| *folder != root);
-    ensure!(!folders.any(Path::is_symlink), "its folder is a link; put a folder in its place");
+
+    ensure!(!has_linked_folder(root, &path), "its folder is a link; put a folder in its place");
     let dir = path.with_file_name("");
     fs::create_dir_all(&dir)?;
     let mut draft = NamedTempFile::with_suffix_in("~", dir)?;

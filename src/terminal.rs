@@ -26,6 +26,13 @@ pub fn printable_text(text: &str) -> String {
     lines.map(|line| line + "\n").collect()
 }
 
+/// JSON may leave some control characters as they are.
+pub fn printable_json(json: &str) -> String {
+    let escape =
+        |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    json.chars().map(escape).chain(["\n".into()]).collect()
+}
+
 /// For output that must not be cut short unnoticed. Returns whether anyone still reads it.
 pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
     let mut out = std::io::stdout();

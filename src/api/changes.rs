@@ -8,11 +8,11 @@ use super::Answer;
 use super::call::{Posted, Request, sized};
 use super::problem::Problem;
 use super::shapes::{
-    self, NewCanary, NewChange, NewRelease, NewRollback, Reversal, RolledBack, Steered, Written,
+    self, NewCanary, NewChange, NewRelease, NewRollback, Reversal, RolledBack, Steered, Variant, Written,
 };
 use crate::blocking;
 use crate::domain::{Audience, Condition, ConfigKey, Content, Draft, Expected, Md5, Revision};
-use crate::service::{CanaryStep, Note, ReleaseRequest, Step, Undo, Undone};
+use crate::service::{CanaryStep, Note, ReleaseRequest, Running, Step, Undo, Undone};
 
 /// Publish and remove configs at one revision, or not at all
 #[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "A majority has synced it", body = Written)))]
@@ -20,8 +20,8 @@ pub async fn release(Posted(call, release): Posted<NewRelease>) -> Answer<Writte
     let NewRelease { changes, message, author, validate, dry_run } = release;
     let steps = blocking::sized(call.bytes, move || changes.into_iter().map(step).try_collect()).await?;
     let request = ReleaseRequest { note: Note { author, message }, steps, validates: validate, dry_run };
-    let revision = call.service.release(&call.caller, request).await?;
-    Ok(Json(Written { revision: revision.map(|revision| revision.0) }))
+    let (revision, running) = call.service.release(&call.caller, request).await?;
+    Ok(Json(Written { revision: revision.map(|revision| revision.0), variants: variants(running) }))
 }
 
 /// Roll back a config or a release
@@ -35,14 +35,18 @@ pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Re
         (None, None, Some(release)) => Undo::Release { revision: Revision(release), overrides: force },
         _ => return Err(Problem::bad_request("give either key, perhaps with revision, or release")),
     };
-    let Undone { revision, restored } =
+    let Undone { revision, restored, running } =
         call.service.roll_back(&call.caller, undo, Note { author, message }, dry_run).await?;
     Ok(sized(restored.len(), 0, move || {
         let changes = restored.into_iter().map(|(key, restored)| Reversal {
             key: key.to_string(),
             restored: restored.map(|revision| revision.0),
         });
-        RolledBack { revision: revision.map(|revision| revision.0), changes: changes.collect() }
+        RolledBack {
+            revision: revision.map(|revision| revision.0),
+            changes: changes.collect(),
+            variants: variants(running),
+        }
     })
     .await)
 }
@@ -96,6 +100,10 @@ async fn steer(
     let (revision, audience) =
         call.service.steer_canary(&call.caller, ConfigKey::parse(key)?, step, expected, note).await?;
     Ok(Json(Steered { revision: revision.0, audience: audience.as_ref().map(Into::into) }))
+}
+
+fn variants(running: Running) -> Vec<Variant> {
+    running.into_iter().map(|(key, name)| Variant { key: key.to_string(), name: name.to_string() }).collect()
 }
 
 fn parse_audience(shapes::Audience { labels, percent }: shapes::Audience) -> Result<Audience, Problem> {

@@ -12,7 +12,8 @@ use super::call::{Call, Posted, sized};
 use super::problem::Problem;
 use super::shapes::{self, Batch, BatchRead, Config, History, Listener, Listing, Release};
 use crate::domain::{
-    self, ConfigKey, Counters, Edition, Filter, KeyPattern, Paging, Record, Revision, VariantName,
+    self, ConfigKey, Counters, Edition, Filter, KeyPattern, NamespaceId, Paging, Record, Revision,
+    VariantName,
 };
 use crate::doors::OnlyRead;
 use crate::service::{Follower, Holding, Reading, Subject};
@@ -74,11 +75,13 @@ pub struct Numbered {
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct Followed {
-    /// One config. Give this or `release`.
+    /// One config. Give this, `release` or `namespace`.
     #[param(example = "public/DEFAULT_GROUP/app.yaml")]
     key: Option<String>,
     /// The configs that this revision changed.
     release: Option<u64>,
+    /// All configs in it that the caller may read.
+    namespace: Option<String>,
     /// Wait for up to this many seconds, and at most 60, until it is complete.
     #[serde(default)]
     wait: u64,
@@ -152,10 +155,11 @@ pub async fn read_release(call: Call<Numbered>) -> Result<Response, Problem> {
 /// Show which listeners have fetched which version
 #[utoipa::path(get, path = "/rollout", params(Followed), responses((status = OK, description = "What all nodes report, complete or not", body = shapes::Rollout)))]
 pub async fn read_rollout(Call { service, caller, parameters }: Call<Followed>) -> Result<Response, Problem> {
-    let subject = match (parameters.key, parameters.release) {
-        (Some(key), None) => Subject::Config(ConfigKey::parse(&key)?),
-        (None, Some(revision)) => Subject::Release(Revision(revision)),
-        _ => return Err(Problem::bad_request("give either key or release")),
+    let subject = match (parameters.key, parameters.release, parameters.namespace) {
+        (Some(key), None, None) => Subject::Config(ConfigKey::parse(&key)?),
+        (None, Some(revision), None) => Subject::Release(Revision(revision)),
+        (None, None, Some(id)) => Subject::Namespace(NamespaceId::new(&id)?),
+        _ => return Err(Problem::bad_request("give one of key, release and namespace")),
     };
     let rollout = service.rollout(&caller, subject, Duration::from_secs(parameters.wait)).await?;
     Ok(sized(rollout.listed.len(), 0, move || shapes::Rollout {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
-use tokio::time::Instant;
+use tokio::time::{Instant, timeout_at};
 use tokio_stream::wrappers::ReceiverStream;
 use utoipa::IntoParams;
 
@@ -24,9 +24,10 @@ use crate::service::{Feed, FeedFilter};
 /// Keeps proxies from closing a quiet feed, and its reader's cursor from growing too old to resume.
 const PROGRESS_PAUSE: Duration = Duration::from_secs(4);
 
-/// A reader that takes no piece for this long is dropped, so that it cannot keep a page in memory.
-const PIECE_BYTES: usize = 256 << 10;
+/// A reader gets this long for a page, and a second more for each piece. Then it is dropped, so that it
+/// cannot keep the page in memory.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(10);
+const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -132,8 +133,10 @@ fn event(name: &str, id: Revision, data: &impl Serialize) -> String {
 }
 
 async fn send(out: &mpsc::Sender<Bytes>, events: &str) -> Option<()> {
-    for piece in events.as_bytes().chunks(PIECE_BYTES) {
-        out.send_timeout(Bytes::copy_from_slice(piece), TAKE_TIMEOUT).await.ok()?;
+    let began = Instant::now();
+    for (count, piece) in (0..).zip(events.as_bytes().chunks(PIECE_BYTES)) {
+        let deadline = began + TAKE_TIMEOUT + Duration::from_secs(count);
+        timeout_at(deadline, out.send(Bytes::copy_from_slice(piece))).await.ok()?.ok()?;
     }
     Some(())
 }

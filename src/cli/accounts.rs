@@ -10,7 +10,7 @@ use itertools::Itertools;
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::remote::Remote;
+use super::remote::{NoDryRun, Remote};
 use super::secret;
 use crate::api::shapes::{Accounts, Done, Grant, Login, Session};
 use crate::remote::{Client, Output, Repeat, Tokens};
@@ -62,6 +62,8 @@ pub enum Role {
 pub struct Named {
     name: String,
     #[command(flatten)]
+    _for_real: NoDryRun,
+    #[command(flatten)]
     remote: Remote,
 }
 
@@ -70,6 +72,8 @@ pub struct Binding {
     role: String,
     #[arg(value_name = "USER")]
     name: String,
+    #[command(flatten)]
+    _for_real: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -81,6 +85,8 @@ pub struct Right {
     resource: String,
     #[arg(value_parser = ["r", "w", "rw"])]
     action: String,
+    #[command(flatten)]
+    _for_real: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -131,7 +137,7 @@ impl Binding {
 
 impl Right {
     fn change(self, method: Method) -> Result<()> {
-        let Self { role, resource, action, remote } = self;
+        let Self { role, resource, action, remote, .. } = self;
         change(remote, method, "/grants", json!(Grant { role, resource, action }))
     }
 }

@@ -88,9 +88,14 @@ fn with_variable(mut arg: clap::Arg) -> clap::Arg {
             arg = arg.value_parser(BoolishValueParser::new());
         }
     }
-    // Compose and Kubernetes pass a variable that is not set as an empty one.
-    let is_empty = arg.get_env().and_then(std::env::var_os).is_some_and(|value| value.is_empty());
-    if is_empty { arg.env(None) } else { arg }
+    // Compose and Kubernetes pass a variable that is not set as an empty one. A switch that is off
+    // must not count as given either, or it would conflict with other flags.
+    let is_off = |value: &str| {
+        matches!(arg.get_action(), ArgAction::SetTrue)
+            && ["0", "false", "no", "off"].contains(&&*value.to_lowercase())
+    };
+    let value = arg.get_env().and_then(|name| std::env::var(name).ok());
+    if value.is_some_and(|value| value.is_empty() || is_off(&value)) { arg.env(None) } else { arg }
 }
 
 fn span(text: &str) -> Result<Duration, String> {

@@ -4,7 +4,7 @@ use clap::{ArgGroup, Args, Subcommand};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::remote::Remote;
+use super::remote::{NoDryRun, Remote};
 use crate::api::shapes::{Done, Namespace, Namespaces};
 use crate::remote::{Client, Output, or_dash};
 use crate::terminal::{say, say_table};
@@ -21,6 +21,9 @@ pub enum Command {
     /// Remove one. Its configs stay
     Rm {
         id: String,
+        #[command(flatten)]
+        _for_real: NoDryRun,
+
         #[command(flatten)]
         remote: Remote,
     },
@@ -46,6 +49,8 @@ pub struct Settings {
     #[arg(long, value_name = "N")]
     max_bytes: Option<u64>,
     #[command(flatten)]
+    _for_real: NoDryRun,
+    #[command(flatten)]
     remote: Remote,
 }
 
@@ -55,7 +60,7 @@ impl Command {
             Self::Ls(remote) => remote.run(list),
             Self::Add(settings) => settings.store(true),
             Self::Set(settings) => settings.store(false),
-            Self::Rm { id, remote } => remote.run(async |client, output| {
+            Self::Rm { id, remote, .. } => remote.run(async |client, output| {
                 let done: Done = client.change(Method::DELETE, "/namespaces", json!({"id": id})).await?;
                 output.end(&done, |_| say(format_args!("Removed the namespace {id}. Any configs in it stay")))
             }),
@@ -65,7 +70,7 @@ impl Command {
 
 impl Settings {
     fn store(self, is_new: bool) -> Result<()> {
-        let Self { id, title, description, validation, max_configs, max_bytes, remote } = self;
+        let Self { id, title, description, validation, max_configs, max_bytes, remote, .. } = self;
         let (method, verb) = if is_new { (Method::POST, "Created") } else { (Method::PUT, "Changed") };
         let calls = [
             (is_new || title.is_some() || description.is_some()).then(|| {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use clap::builder::BoolishValueParser;
+use clap::builder::{BoolishValueParser, TypedValueParser};
 
 use super::secret;
 use crate::remote::{Client, Connection, Output};
@@ -56,6 +56,21 @@ pub struct Remote {
     /// Its key
     #[arg(long = "key", env = "RAFTCONF_KEY", value_name = "FILE", requires = "cert")]
     cert_key: Option<PathBuf>,
+}
+
+/// For a command that makes a change and has no dry run. It must not overlook `RAFTCONF_DRY_RUN`.
+#[derive(Args)]
+pub struct NoDryRun {
+    #[arg(long, env = "RAFTCONF_DRY_RUN", hide = true, value_parser = BoolishValueParser::new().try_map(refuse_dry_run))]
+    dry_run: bool,
+}
+
+fn refuse_dry_run(is_asked_for: bool) -> Result<bool, &'static str> {
+    if is_asked_for {
+        Err("this command has no dry run; drop the flag, or unset RAFTCONF_DRY_RUN")
+    } else {
+        Ok(false)
+    }
 }
 
 impl Format {

@@ -7,6 +7,7 @@ use futures::future::join_all;
 use itertools::{Either, Itertools};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tonic::Status;
 
@@ -18,6 +19,9 @@ use crate::domain::{ConfigKey, ListenRecord, ListenerQuery, Revision, Uptake};
 use crate::storage::{self, Member, NodeId};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A turn of their own, so that a node which is busy with a large write does not pass for silent.
+static ANSWERS: Semaphore = Semaphore::const_new(2);
 
 /// The listens that all members have reported.
 #[derive(Default)]
@@ -57,13 +61,13 @@ impl Consensus {
         let value = match inquiry {
             Inquiry::Listens => {
                 let query = storage::decode(&value)?;
-                blocking::long(move || storage::encode(&source.find(&query))).await
+                blocking::in_turn(&ANSWERS, move || storage::encode(&source.find(&query))).await
             }
             Inquiry::Uptake => {
                 let (keys, revision) = blocking::sized(value.len(), move || storage::decode(&value)).await?;
                 let reached = timeout(ANSWER_TIMEOUT, self.reach(revision)).await;
                 reached.map_err(|_| Status::unavailable("this node is behind"))?;
-                blocking::long(move || storage::encode(&source.uptake(&keys))).await
+                blocking::in_turn(&ANSWERS, move || storage::encode(&source.uptake(&keys))).await
             }
         };
         Ok(pb::Encoded { value })

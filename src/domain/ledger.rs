@@ -44,15 +44,19 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn write(&mut self, Write { origin, operations }: Write) -> Outcome {
-        self.check_conditions(&operations)?;
-        self.check_variants(&operations)?;
-        self.check_quotas(&operations)?;
+        self.check(&operations)?;
 
         let revision = self.counters.next_revision();
         for (position, operation) in (0..).zip(operations) {
             self.operate(operation, Version { revision, position }, &origin);
         }
         Ok(revision)
+    }
+
+    pub fn check(&self, operations: &[Operation]) -> Result<(), Refusal> {
+        self.check_conditions(operations)?;
+        self.check_variants(operations)?;
+        self.check_quotas(operations)
     }
 
     fn check_conditions(&self, operations: &[Operation]) -> Result<(), Refusal> {

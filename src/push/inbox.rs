@@ -10,6 +10,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::MayHear;
+use super::absentees::Absentee;
 use crate::domain::{Caller, Change, ListenRecord, Md5, Revision, SpelledKey};
 use crate::dump::Cache;
 use crate::metrics::{CHANGE_LOG, METRICS};
@@ -88,8 +89,11 @@ impl Inbox {
         self.listens.get(key).map(|listener| (&listener.caller, listener.held))
     }
 
-    pub fn owed_keys(&self) -> impl Iterator<Item = &SpelledKey> {
-        self.owed.keys()
+    /// `None` unless the client has something to fetch.
+    pub fn as_absentee(&self) -> Option<Absentee> {
+        let caller = self.caller(self.owed.keys().next()?)?.clone();
+        let held = self.listens.iter().map(|(key, listener)| (key.key().clone(), listener.held));
+        Some(Absentee { caller, held: held.collect() })
     }
 
     /// Returns whether the listen is new.

@@ -103,7 +103,7 @@ impl Registry {
             clients_by_key: RwLock::default(),
             clients: Mutex::default(),
             watchers: Mutex::default(),
-            absentees: Mutex::new(Absentees::new()),
+            absentees: Mutex::default(),
             last_client_id: AtomicU64::new(0),
             room: Room::new(listens_max),
         }
@@ -194,10 +194,13 @@ impl ListenerSource for Registry {
             })
         });
         // Looked up last, as a poll that ends meanwhile is there by then.
-        let away = std::iter::once_with(|| self.absentees.lock().find(|key| keys.contains(key)))
-            .flatten()
-            .map(|(key, away)| Fetch { is_away: true, ..fetch(&key, &away.caller, away.held) });
-        Uptake::of(present.chain(away.filter(|fetch| !fetch.is_current())))
+        let away = std::iter::once_with(|| self.absentees.lock().list()).flatten().flat_map(|absentee| {
+            let wanted = absentee.held.iter().filter(|(key, _)| keys.contains(key));
+            let fetches =
+                wanted.map(|(key, held)| Fetch { is_away: true, ..fetch(key, &absentee.caller, *held) });
+            fetches.filter(|fetch| !fetch.is_current()).collect_vec()
+        });
+        Uptake::of(present.chain(away))
     }
 
     fn clients(&self) -> Clients {
@@ -332,11 +335,10 @@ impl Subscription {
 
 impl Drop for Subscription {
     fn drop(&mut self) {
-        if self.client.kind == ClientKind::Poll {
-            let inbox = self.client.inbox.lock();
-            for (key, (caller, held)) in inbox.owed_keys().filter_map(|key| Some((key, inbox.held(key)?))) {
-                self.registry.absentees.lock().add(key.key().clone(), caller.clone(), held);
-            }
+        if self.client.kind == ClientKind::Poll
+            && let Some(absentee) = self.client.inbox.lock().as_absentee()
+        {
+            self.registry.absentees.lock().add(absentee);
         }
         let keys: Vec<_> = self.client.inbox.lock().keys().cloned().collect();
         self.unlisten(keys);

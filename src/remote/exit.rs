@@ -4,6 +4,7 @@ use crate::api::shapes::Code;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Failed = 1,
+    Usage = 2,
     NotFound = 3,
     Conflict = 4,
     Invalid = 5,

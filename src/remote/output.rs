@@ -3,7 +3,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use crate::terminal::{remark, say, write_out};
+use crate::terminal::{printable_json, remark, say, write_out};
 
 /// A command prints words for people, or else one JSON value.
 #[derive(Clone, Copy)]
@@ -32,7 +32,7 @@ impl Output {
 
     pub fn end<T: Serialize>(self, result: &T, in_words: impl FnOnce(&T)) -> anyhow::Result<()> {
         if self.is_json {
-            write_out((serde_json::to_string_pretty(result)? + "\n").as_bytes())?;
+            write_out(printable_json(&serde_json::to_string_pretty(result)?).as_bytes())?;
         } else {
             in_words(result);
         }

@@ -2,12 +2,13 @@
 
 use tokio::time::Instant;
 
+use super::releases::rehearse;
 use super::writes::Validation;
 use super::{Missing, Note, Obstacle, Service, ServiceError};
 use crate::access::Need;
 use crate::domain::{
-    Action, Audience, Caller, Canary, Condition, ConfigKey, DetailsPatch, Draft, Edition, Expected,
-    Operation, Revision, Right, Rule, VariantName,
+    Action, Audience, Caller, Canary, Condition, ConfigKey, ConfigType, DetailsPatch, Draft, Edition,
+    Expected, Operation, Revision, Right, Rule, VariantName,
 };
 use crate::storage::View;
 
@@ -78,7 +79,15 @@ fn plan(
             return Err(Missing::Variant(key, VariantName::Canary).into());
         };
         let rule = Rule::Canary(Canary { audience, base: formal_md5 });
-        return Ok(vec![on(None, Action::PublishVariant(rule, draft.over(&key, formal)))]);
+        let publication = draft.over(&key, formal);
+        if publication.config_type == ConfigType::Text
+            && formal.is_some_and(|formal| formal.config_type != ConfigType::Text)
+        {
+            return Err(Obstacle::CanaryType(key).into());
+        }
+        // Variants are exempt from quotas, and its promotion would not be.
+        rehearse(view, &[on(formal, Action::Publish(publication.clone()))])?;
+        return Ok(vec![on(None, Action::PublishVariant(rule, publication))]);
     };
     if let Some(revision) = expected {
         Condition::from(Expected::Revision(revision)).check(&key, Some(config), &counters)?;

@@ -50,7 +50,7 @@ pub enum Missing {
     Variant(ConfigKey, VariantName),
     #[error("{0} has no version of revision {1}, or it is no longer kept; take one from its history")]
     Version(ConfigKey, Revision),
-    #[error("{0} has no earlier version")]
+    #[error("{0} has no version before its last change; remove it, or name a revision from its history")]
     EarlierVersion(ConfigKey),
     #[error("revision {0} changed no config; take one from a config's history")]
     Release(Revision),
@@ -63,6 +63,8 @@ pub enum Obstacle {
     CanaryRuns(ConfigKey),
     #[error("{0} has a canary; abort that, or name the revision that its formal content is to go back to")]
     CanaryInTheWay(ConfigKey),
+    #[error("a canary takes the type of {0}, and cannot make it plain text; leave the type out")]
+    CanaryType(ConfigKey),
     #[error("the canary of {key} is at {percent}% already; to narrow it, abort it and start again")]
     Narrower { key: ConfigKey, percent: u8 },
     #[error(

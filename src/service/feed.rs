@@ -15,16 +15,17 @@ use crate::storage::View;
 static FEEDS: Semaphore = Semaphore::const_new(1000);
 /// Feeds wait for each other, and not in front of reads.
 static PAGE_READS: Semaphore = Semaphore::const_new(2);
-/// Each may take as much memory as the largest release.
-static LARGE_PAGES: Semaphore = Semaphore::const_new(4);
+/// Pages that are not small take their size from this until they are sent.
+static LARGE_PAGES: Semaphore = Semaphore::const_new(LARGE_PAGES_BYTES_MAX as usize);
+const LARGE_PAGES_BYTES_MAX: u32 = 256 << 20;
 
-/// A page ends with the revision that takes it past one of these.
+/// A page ends with the revision that takes it past this.
 const EVENTS_SCANNED_MAX: usize = 1000;
 const SMALL_PAGE_BYTES_MAX: u64 = 128 << 10;
 /// About what a change takes besides its content.
 const CHANGE_BYTES: u64 = 512;
 
-/// After this long with no change at all, a feed gives an empty page.
+/// After this long with no change at all, or no room for the next, a feed gives an empty page.
 const QUIET_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
@@ -48,7 +49,9 @@ pub struct FeedPage {
     /// Each is whole, but for what the filter or the caller's grants leave out.
     pub releases: Vec<Release>,
     end: Revision,
-    _turn: Option<SemaphorePermit<'static>>,
+    /// The size of the revision after `end`, if that has not fitted.
+    next_bytes: u64,
+    _share: Option<SemaphorePermit<'static>>,
 }
 
 impl Service {
@@ -96,67 +99,65 @@ impl Feed {
         service.availability.check_vouching()?;
         let until = reached.unwrap_or(self.cursor);
 
-        let mut page = self.read(until, None).await?;
-        if page.end == self.cursor && until > self.cursor {
-            page = self.read(until, LARGE_PAGES.acquire().await.ok()).await?;
+        let mut page = self.read(until, SMALL_PAGE_BYTES_MAX).await?;
+        if page.releases.is_empty() && page.next_bytes > 0 {
+            let share = LARGE_PAGES.acquire_many(page.next_bytes.min(LARGE_PAGES_BYTES_MAX.into()) as u32);
+            if let Ok(Ok(share)) = timeout(QUIET_MAX, share).await {
+                page = FeedPage { _share: Some(share), ..self.read(until, page.next_bytes).await? };
+            }
         }
         self.cursor = page.end;
         Ok(page)
     }
 
-    async fn read(
-        &self,
-        until: Revision,
-        turn: Option<SemaphorePermit<'static>>,
-    ) -> Result<FeedPage, ServiceError> {
+    async fn read(&self, until: Revision, bytes_max: u64) -> Result<FeedPage, ServiceError> {
         // It is taken after `until` was applied, so it shows no change that follows a revocation.
         let permit = self.service.access.permit(&self.caller).await;
         permit.check(Need::Browse(&self.filter.keys.namespace))?;
         let (filter, cursor) = (self.filter.clone(), self.cursor);
-        self.service
-            .with_view(&PAGE_READS, move |view, _| read_page(view, &permit, &filter, cursor, until, turn))
-            .await
+        let read = move |view: &View, _| read_page(view, &permit, &filter, (cursor, until), bytes_max);
+        self.service.with_view(&PAGE_READS, read).await
     }
 }
 
-/// Without a turn, the page ends before a revision that would make it large.
+/// The page ends before a revision that would take it over `bytes_max`.
 fn read_page(
     view: &View,
     permit: &Permit,
     filter: &FeedFilter,
-    cursor: Revision,
-    until: Revision,
-    turn: Option<SemaphorePermit<'static>>,
+    (cursor, until): (Revision, Revision),
+    bytes_max: u64,
 ) -> Result<FeedPage, ServiceError> {
     check_cursor(view, cursor)?;
-    let (mut releases, mut end) = (Vec::<Release>::new(), until);
-    let (mut bytes, mut last_scanned) = (0, cursor);
+    let mut page = FeedPage { end: until, ..FeedPage::default() };
+    let (mut bytes, mut bytes_before, mut current) = (0, 0, cursor);
     for (scanned, event) in view.events_from(Revision(cursor.0 + 1)).enumerate() {
         let event = event?;
-        let revision = event.version.revision;
-        let is_full = scanned >= EVENTS_SCANNED_MAX || bytes > SMALL_PAGE_BYTES_MAX;
-        if revision > until || (is_full && revision > last_scanned) {
-            end = until.min(Revision(revision.0 - 1));
-            break;
+        if event.version.revision > current {
+            if event.version.revision > until || scanned >= EVENTS_SCANNED_MAX || bytes > bytes_max {
+                page.end = until.min(Revision(event.version.revision.0 - 1));
+                break;
+            }
+            (current, bytes_before) = (event.version.revision, bytes);
         }
-        last_scanned = revision;
         if !(filter.keys.matches(&event.key) && permit.may_read(&event.key)) {
             continue;
         }
         let wanted = event.after.as_ref().filter(|_| filter.with_content).map(|after| &after.config);
         bytes += CHANGE_BYTES + wanted.map_or(0, |config| config.bytes);
-        if bytes > SMALL_PAGE_BYTES_MAX && turn.is_none() {
-            releases.pop_if(|release| release.revision == revision);
-            end = Revision(revision.0 - 1);
-            break;
-        }
-        let content = wanted.map(|config| view.content(config)).transpose()?;
-        match releases.last_mut().filter(|release| release.revision == revision) {
-            Some(release) => release.add(event, content),
-            None => releases.push(Release::of(event, content)),
+        if bytes <= bytes_max {
+            let content = wanted.map(|config| view.content(config)).transpose()?;
+            match page.releases.last_mut().filter(|release| release.revision == current) {
+                Some(release) => release.add(event, content),
+                None => page.releases.push(Release::of(event, content)),
+            }
         }
     }
-    Ok(FeedPage { releases, end, _turn: turn })
+    if bytes > bytes_max {
+        page.releases.pop_if(|release| release.revision == current);
+        (page.end, page.next_bytes) = (Revision(current.0 - 1), bytes - bytes_before);
+    }
+    Ok(page)
 }
 
 fn check_cursor(view: &View, cursor: Revision) -> Result<(), ServiceError> {

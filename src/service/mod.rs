@@ -38,7 +38,7 @@ pub use self::listens::{Compared, Listener};
 pub use self::namespaces::NamespaceStatus;
 pub use self::operations::OperationError;
 pub use self::reads::Found;
-pub use self::releases::{Holding, Note, Reading, ReleaseRequest, Step};
+pub use self::releases::{Holding, Note, Reading, ReleaseRequest, Running, Step};
 pub use self::rollback::{Undo, Undone};
 pub use self::rollout::{Follower, Subject};
 pub use self::search::{Bulk, Selection};

@@ -11,8 +11,8 @@ use super::{Missing, Obstacle, Service, ServiceError, WriteRequest};
 use crate::access::{Need, Permit};
 use crate::blocking;
 use crate::domain::{
-    Action, Caller, Condition, Config, ConfigKey, Content, Counters, Draft, Editions, Event, Filter, Invalid,
-    Operation, Page, Paging, Release, Revision, Right,
+    Action, Caller, Condition, Config, ConfigKey, Content, Counters, Draft, Edition, Editions, Event, Filter,
+    Invalid, Ledger, Operation, Page, Paging, Release, Revision, Right, VariantName,
 };
 use crate::storage::View;
 
@@ -37,6 +37,9 @@ pub struct Step {
     /// `None` removes the config, which must exist.
     pub draft: Option<Draft>,
 }
+
+/// The variants of the configs that a write is about. Their clients do not get it.
+pub type Running = Vec<(ConfigKey, VariantName)>;
 
 /// What was read, all at the revision of `counters`.
 pub struct Reading<T> {
@@ -66,16 +69,20 @@ impl Service {
         &self,
         caller: &Caller,
         ReleaseRequest { note, steps, validates, dry_run }: ReleaseRequest,
-    ) -> Result<Option<Revision>, ServiceError> {
+    ) -> Result<(Option<Revision>, Running), ServiceError> {
         let permit = self.admit_editor(caller).await?;
         let is_checked = |draft: &Draft| draft.is_checked(validates);
         let checked = steps.iter().map(|step| step.draft.as_ref().is_some_and(is_checked)).collect_vec();
-        let (operations, permit) = self.scan(move |view| Ok((plan(view, &permit, steps)?, permit))).await?;
+        let planned = self.scan(move |view| {
+            let operations = plan(view, &permit, steps)?;
+            Ok((rehearse(view, &operations)?, operations, permit))
+        });
+        let (running, operations, permit) = planned.await?;
         let request = note.on(check_syntax(operations, checked).await?, "");
         if dry_run {
-            return blocking::long(move || request.signed(&permit).map(|_| None)).await;
+            return blocking::long(move || request.signed(&permit).map(|_| (None, running))).await;
         }
-        self.commit(permit, request, Validation::Off, Instant::now()).await.map(Some)
+        Ok((Some(self.commit(permit, request, Validation::Off, Instant::now()).await?), running))
     }
 
     /// In the order of `keys`.
@@ -152,13 +159,24 @@ pub(super) fn events_of(
     }))
 }
 
-/// Apply checks the conditions again. Here they spare a dry run a false promise.
+/// Fails if apply would refuse these now, which spares a dry run a false promise.
+pub(super) fn rehearse(view: &View, operations: &[Operation]) -> Result<Running, ServiceError> {
+    let mut ledger = Ledger { counters: view.counters()?, ..Ledger::default() };
+    view.prepare(&mut ledger, operations, &mut HashSet::new())?;
+    ledger.check(operations)?;
+    let running = operations.iter().flat_map(|Operation { key, .. }| {
+        let editions = ledger.configs.get(key).into_iter().flat_map(Editions::iter);
+        editions.filter_map(Edition::name).map(|name| (key.clone(), name))
+    });
+    Ok(running.collect())
+}
+
 fn plan(view: &View, permit: &Permit, steps: Vec<Step>) -> Result<Vec<Operation>, ServiceError> {
     permit.check(Need::Login)?;
     if steps.is_empty() {
         return Err(Invalid::Missing { field: "the list of changes" }.into());
     }
-    let (counters, mut load, mut named) = (view.counters()?, Load::default(), HashSet::new());
+    let (mut load, mut named) = (Load::default(), HashSet::new());
     let operations = steps.into_iter().map(|Step { key, condition, draft }| {
         permit.check(Need::Config(Right::Write, &key))?;
         load.add_bytes(draft.as_ref().map_or(0, |draft| draft.content.bytes()))?;
@@ -166,10 +184,10 @@ fn plan(view: &View, permit: &Permit, steps: Vec<Step>) -> Result<Vec<Operation>
             return Err(Invalid::Repeated.within(key).into());
         }
         let stored = view.config(&key)?;
-        condition.check(&key, stored.as_ref(), &counters)?;
+
         let action = match draft {
             Some(draft) => Action::Publish(draft.over(&key, stored.as_ref())),
-            None if stored.is_some() => Action::Remove,
+            None if stored.is_some() || condition != Condition::Always => Action::Remove,
             None => return Err(Missing::Config(key).into()),
         };
         Ok(Operation { key, condition, action })

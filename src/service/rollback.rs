@@ -5,7 +5,7 @@ use std::io;
 use tokio::time::Instant;
 
 use super::history::kept_version;
-use super::releases::events_of;
+use super::releases::{Running, events_of, rehearse};
 use super::search::Load;
 use super::writes::Validation;
 use super::{Missing, Note, Obstacle, Service, ServiceError};
@@ -33,6 +33,7 @@ pub struct Undone {
     pub revision: Option<Revision>,
     /// Each config, and the version that it gets back. One that had none is removed.
     pub restored: Vec<(ConfigKey, Option<Revision>)>,
+    pub running: Running,
 }
 
 impl Service {
@@ -52,15 +53,15 @@ impl Service {
                     plan.undo_release(view, &permit, revision, overrides)?
                 }
             };
-            Ok((plan, purpose, permit))
+            Ok((rehearse(view, &plan.operations)?, plan, purpose, permit))
         });
-        let (Plan { operations, restored, .. }, purpose, permit) = planned.await?;
+        let (running, Plan { operations, restored, .. }, purpose, permit) = planned.await?;
         if dry_run {
-            return Ok(Undone { revision: None, restored });
+            return Ok(Undone { revision: None, restored, running });
         }
         let revision =
             self.commit(permit, note.on(operations, purpose), Validation::Off, Instant::now()).await?;
-        Ok(Undone { revision: Some(revision), restored })
+        Ok(Undone { revision: Some(revision), restored, running })
     }
 }
 
@@ -109,7 +110,7 @@ impl Plan {
             }
             let Event { key, before, after, .. } = event;
             // By content and not by revision, so that releases can be undone one after the other.
-            if !overrides && view.config(&key)?.map(|now| now.md5) != after.map(|after| after.config.md5) {
+            if !overrides && !serves_the_same(&view.config(&key)?, &after.map(|after| after.config)) {
                 return Err(Obstacle::ChangedSince { key, revision }.into());
             }
             self.restore(view, key, before.map(|before| before.config))?;
@@ -142,11 +143,21 @@ impl Plan {
     }
 }
 
+/// The version before the last change of the formal content. To publish the same again is no change.
 fn last_replaced(view: &View, key: &ConfigKey) -> io::Result<Option<Config>> {
     for version in view.history(key) {
-        if let Some(before) = view.marked_event(version?)?.before.filter(|before| before.rule.is_none()) {
-            return Ok(Some(before.config));
+        let event = view.marked_event(version?)?;
+        let is_formal = event.variant().is_none();
+        let [before, after] = [event.before, event.after].map(|side| side.map(|edition| edition.config));
+        if is_formal && !serves_the_same(&before, &after) {
+            return Ok(before);
         }
     }
     Ok(None)
+}
+
+fn serves_the_same(one: &Option<Config>, other: &Option<Config>) -> bool {
+    let [one, other] = [one, other]
+        .map(|side| side.as_ref().map(|config| (config.md5, config.config_type, &config.encrypted_data_key)));
+    one == other
 }

@@ -7,9 +7,12 @@ use std::time::Duration;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
-use super::{Service, ServiceError};
+use super::{Selection, Service, ServiceError};
 use crate::access::Need;
-use crate::domain::{Caller, ConfigKey, Edition, Fetch, Md5, Revision, Right, Uptake, VariantName};
+use crate::domain::{
+    Caller, ConfigKey, Edition, Fetch, Filter, KeyPattern, Md5, NamespaceId, Paging, Revision, Right, Uptake,
+    VariantName,
+};
 use crate::storage::View;
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
@@ -22,6 +25,8 @@ pub enum Subject {
     Config(ConfigKey),
     /// The configs that this revision changed.
     Release(Revision),
+    /// Those in it that the caller may read.
+    Namespace(NamespaceId),
 }
 
 #[derive(Default)]
@@ -94,6 +99,10 @@ impl Service {
             Subject::Config(key) => {
                 self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
                 [key].into()
+            }
+            Subject::Namespace(id) => {
+                let all = Selection::Matching(Filter { keys: KeyPattern::all_in(&id), ..Filter::default() });
+                self.list(caller, all, Paging::ALL).await?.items.into_iter().map(|(key, _)| key).collect()
             }
             Subject::Release(revision) => {
                 self.released(caller, revision).await?.alterations.into_iter().map(|one| one.key).collect()

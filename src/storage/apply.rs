@@ -10,8 +10,8 @@ use serde::Serialize;
 use super::state_batch::StateBatch;
 use super::{View, codec, keys, restore};
 use crate::domain::{
-    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId, Origin, Outcome,
-    Refusal, Revision, StageId, Version, Write,
+    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId, Operation, Origin,
+    Outcome, Refusal, Revision, StageId, Version, Write,
 };
 
 /// Commands whose records are written together. They read the state as it was before the first, and
@@ -116,19 +116,8 @@ impl<'a> Round<'a> {
     }
 
     fn write(&mut self, write: Write) -> io::Result<Outcome> {
-        let (view, ledger) = (self.view, &mut self.ledger);
-        let named = write.operations.iter().map(|operation| &operation.key);
-        for key in named.clone() {
-            if !ledger.configs.contains_key(key) {
-                ledger.configs.insert(key.clone(), view.editions(key)?);
-            }
-        }
-        for id in named.map(|key| key.namespace_id()).dedup() {
-            if self.quotas_read.insert(id.clone()) {
-                ledger.quotas.extend(view.quota(&id)?.map(|quota| (id, quota)));
-            }
-        }
-        Ok(ledger.write(write))
+        self.view.prepare(&mut self.ledger, &write.operations, &mut self.quotas_read)?;
+        Ok(self.ledger.write(write))
     }
 
     fn commit(&mut self, stage: StageId, chunks: u32, origin: Origin) -> io::Result<Outcome> {
@@ -179,6 +168,29 @@ impl<'a> Round<'a> {
             event.before.inspect(|before| self.batch.delete(&keys::content(before.config.version)));
         }
         self.batch.put(keys::LAST_FORGOTTEN, &last_forgotten);
+        Ok(())
+    }
+}
+
+impl View {
+    /// Gives `ledger` what it lacks to judge these operations.
+    pub fn prepare(
+        &self,
+        ledger: &mut Ledger,
+        operations: &[Operation],
+        quotas_read: &mut HashSet<NamespaceId>,
+    ) -> io::Result<()> {
+        let named = operations.iter().map(|operation| &operation.key);
+        for key in named.clone() {
+            if !ledger.configs.contains_key(key) {
+                ledger.configs.insert(key.clone(), self.editions(key)?);
+            }
+        }
+        for id in named.map(|key| key.namespace_id()).dedup() {
+            if quotas_read.insert(id.clone()) {
+                ledger.quotas.extend(self.quota(&id)?.map(|quota| (id, quota)));
+            }
+        }
         Ok(())
     }
 }

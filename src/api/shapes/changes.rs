@@ -19,7 +19,7 @@ pub struct NewRelease {
     #[serde(default = "yes")]
     #[schema(default = true)]
     pub validate: bool,
-    /// Check all but quotas, and change nothing.
+    /// Check all, and change nothing.
     #[serde(default)]
     pub dry_run: bool,
 }
@@ -48,6 +48,15 @@ pub struct NewChange {
 pub struct Written {
     /// Null for a dry run.
     pub revision: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Variant>,
+}
+
+/// It runs on, so its clients do not get the change to this config.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Variant {
+    pub key: String,
+    pub name: String,
 }
 
 /// It has either `key` or `release`.
@@ -76,6 +85,8 @@ pub struct RolledBack {
     /// Null for a dry run.
     pub revision: Option<u64>,
     pub changes: Vec<Reversal>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<Variant>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -24,6 +24,9 @@ pub struct Config {
     pub r#type: TypeName,
     pub md5: String,
     pub bytes: u64,
+    /// The key with which a client has encrypted the content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encrypted_data_key: Option<String>,
     #[serde(flatten)]
     pub origin: Origin,
     /// The variants that run beside it. `/config` does not list them.
@@ -203,6 +206,7 @@ impl Config {
             r#type: TypeName(config.config_type),
             md5: config.md5.to_string(),
             bytes: config.bytes,
+            encrypted_data_key: Some(config.encrypted_data_key.clone()).filter(|key| !key.is_empty()),
             origin: config.origin.clone().into(),
             variants: Vec::new(),
             content: content.map(Content::into_string),

@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use itertools::Itertools;
 use serde::Serialize;
+use serde_json::json;
 
 use super::arguments::read_file;
 use super::read;
 use super::write::{self, Manner};
-use crate::api::shapes::{Config, NewChange, TypeName};
+use crate::api::shapes::{Config, NewChange, TypeName, Variant};
 use crate::diff;
 use crate::domain::{ConfigKey, ConfigType, Content, Draft, Invalid, Md5};
 use crate::folder::{Folder, relative_path};
@@ -70,7 +71,10 @@ impl Apply {
         let (Manner { note, dry_run, wait }, count) = (self.manner, counted(changes.len() as u64, "change"));
         if changes.is_empty() {
             output.tell(format_args!("Nothing to publish: {} unchanged", applied.unchanged));
-            return output.end(&applied, |_| ());
+            // An earlier run may have published this, and given up waiting.
+            let namespaces =
+                folder.namespaces.iter().filter(|_| !dry_run).map(|id| json!({"namespace": id.as_str()}));
+            return wait.conclude_all(client, output, namespaces, applied).await;
         }
         let [created, updated, removed] =
             [&applied.created, &applied.updated, &applied.removed].map(Vec::len);
@@ -125,7 +129,7 @@ impl Apply {
         if !flaws.is_empty() {
             let list = flaws.iter().map(printable).join("\n  ");
             return Err(Exit::Invalid.because(format_args!("nothing was published:\n  {list}")));
-        } else if folder.files.is_empty() {
+        } else if folder.files.is_empty() && !folder.skipped.iter().any(|path| path.ends_with(".gitkeep")) {
             let dir = self.dir.display();
             return Err(Exit::Invalid
                 .because(format_args!("{dir} holds no config; put each at {dir}/namespace/group/dataId")));
@@ -154,11 +158,8 @@ impl Applied {
             .push(key.clone());
             let old_content = old.as_ref().and_then(|old| old.content.as_deref());
             output.show_diff(&diff::unified((&key, old_content), (&key, content.as_deref())));
-            for variant in old.iter().flat_map(|old| &old.variants) {
-                output.tell(format_args!(
-                    "Note: {key} has a {variant}, whose clients will not get this change"
-                ));
-            }
+            let names = old.iter().flat_map(|old| old.variants.clone());
+            write::note_variants(output, &names.map(|name| Variant { key: key.clone(), name }).collect_vec());
             Some(NewChange {
                 r#type: config_type.map(TypeName),
                 remove: content.is_none(),
@@ -179,8 +180,12 @@ async fn orphans(client: &Client, folder: &Folder) -> Result<Vec<ConfigKey>> {
     for namespace in &folder.namespaces {
         for config in read::list(client, &namespace.as_str().parse()?).await?.configs {
             let key = ConfigKey::parse(&config.key)?;
-            orphans
-                .extend((!folder.files.contains_key(&key) && relative_path(&key).is_some()).then_some(key));
+            orphans.extend(
+                (!folder.files.contains_key(&key)
+                    && config.encrypted_data_key.is_none()
+                    && relative_path(&key).is_some())
+                .then_some(key),
+            );
         }
     }
     Ok(orphans)

@@ -6,7 +6,7 @@ use std::io::{IsTerminal, stdin};
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
@@ -103,7 +103,9 @@ impl Source {
         let (name, content) = match self.file.as_deref().filter(|path| *path != Path::new("-")) {
             Some(path) => (path.display().to_string(), read_file(path)),
             None if self.file.is_none() && stdin().is_terminal() => {
-                return Err(anyhow!("name a file or pipe the content in; raftconf edit opens an editor"));
+                return Err(
+                    Exit::Usage.because("name a file or pipe the content in; raftconf edit opens an editor")
+                );
             }
             None => ("stdin".into(), read_content(stdin())),
         };

@@ -9,6 +9,7 @@ use super::read::{self, to_the_second};
 use super::rollout::Wait;
 use super::{Called, run};
 use crate::api::shapes::{Audience, CanaryStep, NewCanary, Steered};
+use crate::cli::remote::NoDryRun;
 use crate::remote::{Client, Output, Repeat};
 use crate::terminal::say;
 
@@ -75,6 +76,8 @@ struct Subject {
     note: Note,
     #[command(flatten)]
     wait: Wait,
+    #[command(flatten)]
+    _for_real: NoDryRun,
 }
 
 #[derive(Args)]

@@ -11,6 +11,7 @@ use super::arguments::{KEY_HELP, Note, Syntax, key, read_file};
 use super::rollout::Wait;
 use super::{read, write};
 use crate::api::shapes::{Config, NewChange, Written};
+use crate::cli::remote::NoDryRun;
 use crate::diff;
 use crate::domain::ConfigKey;
 use crate::folder::relative_path;
@@ -30,6 +31,8 @@ pub struct Edit {
     yes: bool,
     #[command(flatten)]
     wait: Wait,
+    #[command(flatten)]
+    _for_real: NoDryRun,
 }
 
 impl Edit {
@@ -76,7 +79,7 @@ impl Edit {
             self.syntax.r#type.zip(stored).is_none_or(|(given, stored)| given.0 == stored.r#type.0);
         if keeps_type && fs::read(path)? == old.unwrap_or_default().as_bytes() {
             output.tell("Nothing was changed");
-            return Ok(Written { revision: None });
+            return Ok(Written { revision: None, variants: Vec::new() });
         }
         let new =
             read_file(path).map_err(|cause| Exit::Invalid.because(format_args!("{cause:#}")))?.into_string();
@@ -94,6 +97,7 @@ impl Edit {
         let written =
             write::release(client, &self.note.release(vec![change], !self.syntax.no_validate, false)).await?;
         output.tell(write::outcome(written.revision, ["Published", "publish"], &self.key));
+        write::note_variants(output, &written.variants);
         Ok(written)
     }
 }

@@ -1,6 +1,7 @@
 use std::collections::HashSet;
 use std::fs;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -8,9 +9,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::{SCOPE_HELP, Scope};
+use super::read;
 use crate::api::shapes::{Config, Listing};
 use crate::domain::ConfigKey;
-use crate::folder::{Folder, relative_path, write_content};
+use crate::folder::{Folder, has_linked_folder, relative_path, write_content};
 use crate::remote::{Client, Exit, Output};
 use crate::service::{Bulk, ServiceError};
 use crate::terminal::{remark, say};
@@ -35,7 +37,7 @@ struct Pulled {
     written: Vec<String>,
     removed: Vec<String>,
     unchanged: usize,
-    /// Those whose name no file can have, or `apply` takes for clutter.
+    /// Those that `apply` would not bring back from a file.
     skipped: Vec<String>,
 }
 
@@ -48,11 +50,11 @@ impl Pull {
         ensure!(total > 0, Exit::NotFound.because(format_args!("no config matches {}", self.scope)));
 
         let (mut pulled, mut kept) = (Pulled { revision, ..Pulled::default() }, HashSet::new());
-        for Config { key: name, content, .. } in configs {
+        for Config { key: name, content, encrypted_data_key, .. } in configs {
             let (key, content) = (ConfigKey::parse(&name)?, content.unwrap_or_default());
-            match relative_path(&key) {
+            match relative_path(&key).filter(|_| encrypted_data_key.is_none()) {
                 None => {
-                    remark(format_args!("Skipping {name}, as no file of that name would be read back"));
+                    remark(format_args!("Skipping {name}, as a file cannot hold its name or its data key"));
                     pulled.skipped.push(name);
                 }
                 Some(path) if fs::read(self.dir.join(&path)).is_ok_and(|old| old == content.as_bytes()) => {
@@ -69,8 +71,7 @@ impl Pull {
             kept.insert(key);
         }
         if self.prune && self.dir.exists() {
-            let files = Folder::read(&self.dir)?.files.into_iter();
-            for (key, path) in files.filter(|(key, _)| self.scope.keys.matches(key) && !kept.contains(key)) {
+            for (key, path) in self.leftovers(client, &kept).await? {
                 if !self.dry_run {
                     fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
                 }
@@ -87,5 +88,26 @@ impl Pull {
                 removed.len()
             ));
         })
+    }
+
+    /// The files whose config is known to be absent. A list also leaves out what the caller may not read.
+    async fn leftovers(
+        &self,
+        client: &Client,
+        kept: &HashSet<ConfigKey>,
+    ) -> Result<Vec<(ConfigKey, PathBuf)>> {
+        // Two names are one file behind a link, or where case does not count.
+        let identity = |path: &Path| path.symlink_metadata().ok().map(|about| (about.dev(), about.ino()));
+        let needed: HashSet<_> =
+            kept.iter().filter_map(|key| identity(&self.dir.join(relative_path(key)?))).collect();
+        let mut files = Folder::read(&self.dir)?.files;
+        files.retain(|key, path| {
+            let is_shared = has_linked_folder(&self.dir, path)
+                || identity(path).is_some_and(|file| needed.contains(&file));
+            self.scope.keys.matches(key) && !kept.contains(key) && !is_shared
+        });
+        let batch = read::batch(client, files.keys().map(ToString::to_string).collect(), false).await;
+        let absent: HashSet<_> = batch.context("no file was removed")?.absent.into_iter().collect();
+        Ok(files.into_iter().filter(|(key, _)| absent.contains(&key.to_string())).collect())
     }
 }

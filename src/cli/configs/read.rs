@@ -38,7 +38,7 @@ impl Get {
                 false => write_content(&config.content.unwrap_or_default()).map(drop),
             };
         } else if self.revision.is_some() || self.variant.is_some() {
-            return Err(Exit::Invalid.because("--revision and --variant are for one key"));
+            return Err(Exit::Usage.because("--revision and --variant are for one key"));
         }
         let batch = batch(client, self.keys, true).await?;
         output.end(&batch, |_| ())?;

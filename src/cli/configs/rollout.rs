@@ -82,10 +82,27 @@ impl Wait {
         release: Option<u64>,
         result: impl Serialize,
     ) -> Result<()> {
-        let Some(release) = release.filter(|_| self.wait) else {
+        self.conclude_all(client, output, release.map(|release| json!({"release": release})), result).await
+    }
+
+    /// Waits for each of the `subjects` in turn, and reports the last that it has come to.
+    pub async fn conclude_all(
+        &self,
+        client: &Client,
+        output: Output,
+        subjects: impl IntoIterator<Item = Value>,
+        result: impl Serialize,
+    ) -> Result<()> {
+        let mut last = None;
+        for subject in subjects.into_iter().filter(|_| self.wait) {
+            if !last.insert(self.follow(client, subject).await).as_ref().is_ok_and(|rollout| rollout.complete)
+            {
+                break;
+            }
+        }
+        let Some(rollout) = last else {
             return output.end(&result, |_| ());
         };
-        let rollout = self.follow(client, json!({"release": release})).await;
         output.end(&Concluded { result, rollout: rollout.as_ref().ok() }, |_| ())?;
         // No other code may suggest that the change has failed.
         let rollout = rollout.map_err(|cause| {

@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::arguments::Scope;
 use crate::api::shapes::Imported;
+use crate::cli::remote::NoDryRun;
 use crate::domain::Pattern;
 use crate::remote::{CALL_TIMEOUT, Client, Exit, Output, Repeat, describe, with_body, with_query};
 use crate::terminal::{counted, remark, say};
@@ -37,6 +38,8 @@ pub struct Import {
     /// Do not check the syntax
     #[arg(long)]
     no_validate: bool,
+    #[command(flatten)]
+    _for_real: NoDryRun,
 }
 
 impl Export {

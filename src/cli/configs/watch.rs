@@ -16,7 +16,7 @@ use super::history::in_words;
 use super::read::to_the_second;
 use crate::api::shapes::{Failure, Progress, Release};
 use crate::remote::{Client, Exit, Output, Repeat, with_query};
-use crate::terminal::{printable, printable_text, remark, write_out};
+use crate::terminal::{printable, printable_json, printable_text, remark, write_out};
 
 /// A node says something every five seconds.
 const SILENCE_MAX: Duration = Duration::from_secs(20);
@@ -85,7 +85,7 @@ impl Watch {
             match name.as_str() {
                 "release" => {
                     let release: Release = serde_json::from_str(&data).context(unreadable)?;
-                    let shown = if output.is_json { data + "\n" } else { in_lines(&release) };
+                    let shown = if output.is_json { printable_json(&data) } else { in_lines(&release) };
                     if !write_out(shown.as_bytes())? {
                         return Ok(());
                     }

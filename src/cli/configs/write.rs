@@ -6,7 +6,7 @@ use reqwest::Method;
 
 use super::arguments::{KEY_HELP, Note, Source, Syntax, key};
 use super::rollout::Wait;
-use crate::api::shapes::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Written};
+use crate::api::shapes::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Variant, Written};
 use crate::remote::{Client, Output, Repeat};
 use crate::terminal::counted;
 
@@ -87,6 +87,7 @@ impl Put {
         let Manner { note, dry_run, wait } = self.manner;
         let written = release(client, &note.release(vec![change], !self.syntax.no_validate, dry_run)).await?;
         output.tell(outcome(written.revision, ["Published", "publish"], &self.key));
+        note_variants(output, &written.variants);
         wait.conclude(client, output, written.revision, written).await
     }
 }
@@ -98,6 +99,7 @@ impl Remove {
         let Manner { note, dry_run, wait } = self.manner;
         let written = release(client, &note.release(changes.collect(), true, dry_run)).await?;
         output.tell(outcome(written.revision, ["Removed", "remove"], &self.keys.join(", ")));
+        note_variants(output, &written.variants);
         wait.conclude(client, output, written.revision, written).await
     }
 }
@@ -126,6 +128,7 @@ impl Rollback {
             ["Rolled back", "roll back"],
             &counted(done.changes.len() as u64, "config"),
         ));
+        note_variants(output, &done.variants);
         wait.conclude(client, output, done.revision, done).await
     }
 }
@@ -138,6 +141,13 @@ impl Condition {
 
 pub async fn release(client: &Client, release: &NewRelease) -> Result<Written> {
     client.submit(Method::POST, "/releases", Repeat::Never, release).await
+}
+
+pub fn note_variants(output: Output, variants: &[Variant]) {
+    for Variant { key, name } in variants {
+        output
+            .tell(format_args!("Note: the {name} of {key} runs on, and its clients do not get this change"));
+    }
 }
 
 /// There is no revision after a dry run.

@@ -24,6 +24,7 @@ pub const RULES: &[(Who, &str, &str, &str)] = &[
     (Reader, "GET", "/release?revision=N", ""),
     (Reader, "GET", "/rollout?key=dev/G/app", ""),
     (Reader, "GET", "/rollout?release=N", ""),
+    (Reader, "GET", "/rollout?namespace=dev", ""),
     (Reader, "GET", "/feed?after=0&follow=false&content=true", ""),
     (Reader, "GET", "/export?namespace=dev", ""),
     (Writer, "POST", "/releases", r#"{"changes": [{"key": "dev/G/app", "content": "b"}]}"#),

@@ -47,12 +47,14 @@ async fn one_bad_change_stops_all_and_is_named() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let revision = release(http, [put("a", "1")]).await?;
+    ok(http, "PUT /namespaces/quota?id=public&max_bytes=5", Value::Null).await?;
     let a = |more| with(put("a", "2"), more);
     for (change, expected) in [
         (a(json!({"if_revision": revision + 1})), (409, "public/G/a exists at revision 1")),
         (a(json!({"if_md5": md5("other")})), (409, "public/G/a exists")),
         (a(json!({"if_absent": true})), (409, "public/G/a exists")),
         (with(put("c", "2"), json!({"if_md5": md5("1")})), (409, "public/G/c does not exist")),
+        (put("c", "123456"), (409, "larger than the 5 bytes")),
         (remove("c"), (404, "no config public/G/c")),
         (put("c.json", "{"), (422, "public/G/c.json: line 1")),
         (put("new", "2"), (400, "named twice")),
@@ -75,7 +77,7 @@ async fn one_bad_change_stops_all_and_is_named() -> Result<()> {
     refused(http, "POST /read", json!({"keys": vec![""; 50_001]}), (400, "50000 configs")).await?;
     let dry = ok(http, "POST /releases", json!({"changes": [remove("a")], "dry_run": true})).await?;
     assert_eq!(dry, json!({"revision": null}));
-    assert_eq!(http.cluster().await?["revision"], revision);
+    assert_eq!(http.cluster().await?["revision"], revision + 1);
     assert_eq!(contents(http, ["a", "new"]).await?, json!(["1", null]));
     Ok(())
 }

@@ -134,6 +134,16 @@ async fn no_step_loses_a_client_or_a_change_unnoticed() -> Result<()> {
     )
     .await?;
 
+    refused(http, "POST /canary", with(start.clone(), json!({"type": "text"})), (409, "plain text")).await?;
+    ok(http, "PUT /namespaces/quota?id=public&max_bytes=9", Value::Null).await?;
+    refused(
+        http,
+        "POST /canary",
+        with(start.clone(), json!({"content": "a: too large"})),
+        (409, "larger than"),
+    )
+    .await?;
+
     let started = ok(http, "POST /canary", start.clone()).await?["revision"].take();
     refused(http, "POST /canary", start, (409, "has a canary already")).await?;
     refused(http, "POST /canary/widen", audience(json!({"percent": 10})), (409, "at 50% already")).await?;
@@ -157,7 +167,10 @@ async fn no_step_loses_a_client_or_a_change_unnoticed() -> Result<()> {
     .await?;
     refused(http, "POST /canary/promote", audience(json!({"percent": 60})), (400, "takes no audience"))
         .await?;
-    release(http, [put("app", "a: hotfix")]).await?;
+    cli(cluster.running(), "put public/G/app")
+        .stdin("a: hotfix")
+        .says("the canary of public/G/app runs on")
+        .await?;
     refused(http, "POST /canary/promote", subject(), (409, "has changed since its canary began")).await?;
     ok(http, "POST /canary/promote", with(subject(), json!({"force": true}))).await?;
     assert_eq!(contents(http, ["app"]).await?, json!(["a: 2"]));

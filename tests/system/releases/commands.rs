@@ -22,10 +22,11 @@ async fn a_config_is_put_read_compared_and_removed() -> Result<()> {
     let (run, odd) = (|line: &str| cli(cluster.running(), line), "\u{feff}a\r\n\u{1b}[2J\tb");
     run("put app -m first").stdin(odd).env("USER", "ops").says("at revision 1").await?;
     assert_eq!(run("get public/DEFAULT_GROUP/app").stdout().await?, odd);
-    run("put app --if-revision 1 -m").arg("two\nlines").stdin("new\n").says("at revision 2").await?;
+    run("put app --if-revision 1 -m").arg("two\nlines\u{9b}").stdin("new\n").says("at revision 2").await?;
     assert_eq!(run("get app -r 1").stdout().await?, odd);
     assert_eq!(column(&run("history app").json().await?["releases"], "author"), json!(["", "ops"]));
     run("history app").says("two\\nlines").await?;
+    run("history app --json").says("lines\\u009b").await?;
     for line in ["diff app", "diff app 1", "diff app 1 2", "diff --release 2"] {
         run(line).says("-\\u{feff}a\\r\n-\\u{1b}[2J\tb\n\\ No newline at end of file\n+new\n").await?;
     }
@@ -37,7 +38,12 @@ async fn a_config_is_put_read_compared_and_removed() -> Result<()> {
     );
 
     run("rm app").env("RAFTCONF_DRY_RUN", "1").says("Nothing was changed").await?;
+    for line in ["canary start app --percent 5", "edit app", "import a b", "namespace rm a", "user rm a"] {
+        run(line).env("RAFTCONF_DRY_RUN", "1").ends(2, "has no dry run").await?;
+    }
+    run("put app --if-revision 9").env("RAFTCONF_IF_ABSENT", "false").stdin("x").ends(4, "exists").await?;
     for (line, code, words) in [
+        ("get app b -r 1", 2, "for one key"),
         ("get nothing", 3, "no config"),
         ("get app nothing", 3, "no config public/DEFAULT_GROUP/nothing"),
         ("history nothing", 3, "no config"),

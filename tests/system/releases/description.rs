@@ -63,7 +63,7 @@ async fn schemathesis_finds_no_server_error_and_no_answer_beyond_the_description
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     ensure!(!cluster[0].log_text()?.contains("ERROR"), "the node has logged an error");
     // The calls have come through to the configs, and were not all refused on the way.
-    let history = get(http, "/history?key=public/G/text").await?;
-    ensure!(history["total"].as_u64() > Some(0), "no call has changed the config");
+    let history = get(http, "/history?key=public/DEFAULT_GROUP/app.yaml").await?;
+    ensure!(history["total"].as_u64() > Some(2), "no call has changed the config");
     Ok(())
 }

@@ -8,6 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{contents, get, put, release};
+use crate::access::{PASSWORD, guarded, user};
 use crate::call::{column, publish};
 use crate::cli::cli;
 use crate::started;
@@ -111,8 +112,13 @@ async fn what_is_pulled_applies_as_no_change() -> Result<()> {
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("new/configs"));
     let run = |line: &str| cli(cluster.running(), line).arg(dir);
     let long = format!("group=G&dataId={}", "配".repeat(100));
-    for query in ["group=G&dataId=broken.json", "tenant=dev&group=..&dataId=..", "group=G&dataId=.git", &long]
-    {
+    for query in [
+        "group=G&dataId=broken.json",
+        "tenant=dev&group=..&dataId=..",
+        "group=G&dataId=.git",
+        "group=G&dataId=a&encryptedDataKey=k",
+        &long,
+    ] {
         publish(http, query, "\u{feff}x\r\n").await?;
     }
     run("pull --dry-run").says("Would pull").await?;
@@ -130,5 +136,28 @@ async fn what_is_pulled_applies_as_no_change() -> Result<()> {
         [false, true, true]
     );
     assert_eq!(fs::read_to_string(dir.join("public/G/broken.json"))?, "\u{feff}x\r\n");
+    Ok(())
+}
+
+#[tokio::test]
+async fn pull_prunes_no_file_that_is_linked_or_whose_config_it_may_not_read() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let (admin, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
+    let run = |line: &str| {
+        cli(cluster.running(), line).arg(dir).env("RAFTCONF_USER", "shop").with_password(PASSWORD)
+    };
+    user(admin, "shop", &[("rw", "*:SHOP:*")]).await?;
+    for group in ["SHOP", "PAY"] {
+        publish(admin, &format!("tenant=prod&group={group}&dataId=a"), "x").await?;
+        write(dir, &format!("prod/{group}/a"), "x")?;
+    }
+    symlink("prod", dir.join("staging"))?;
+    run("pull --prune").ends(6, "no file was removed").await?;
+    run("pull --prune").arg("*/SHOP").says("0 removed").await?;
+    assert!(dir.join("prod/PAY/a").exists() && dir.join("prod/SHOP/a").exists());
+
+    fs::remove_dir_all(dir)?;
+    write(dir, "prod/.gitkeep", "")?;
+    assert_eq!(run("apply --prune").json().await?["removed"], json!(["prod/SHOP/a"]));
     Ok(())
 }

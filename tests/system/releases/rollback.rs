@@ -15,7 +15,7 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
     let (http, odd) = (&cluster[0].http(), "\u{feff}名: [\r\n\t\0 ");
     let noted = async || call(http, "GET /v1/cs/configs?show=all&group=G&dataId=a").bare().await;
     publish(http, "group=G&dataId=a&type=yaml&encryptedDataKey=k&desc=old", odd).await?;
-    refused(http, ROLL_BACK, json!({"key": key("a")}), (404, "no earlier version")).await?;
+    refused(http, ROLL_BACK, json!({"key": key("a")}), (404, "no version before")).await?;
     publish(http, "group=G&dataId=a&type=json&desc=new", "{}").await?;
     publish(http, "group=G&dataId=a&tag=t", "tagged").await?;
 
@@ -40,6 +40,22 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
         refused(http, ROLL_BACK, json!({"key": key("a"), "revision": revision}), (404, "no version")).await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_rollback_passes_over_repeats_and_stops_at_a_creation() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let http = &cluster[0].http();
+    for content in ["good", "bad", "bad"] {
+        http.write("a", content).await?;
+    }
+    let undoing = ok(http, ROLL_BACK, json!({"key": key("a")})).await?["revision"].take();
+    assert_eq!(contents(http, ["a"]).await?, json!(["good"]));
+    release(http, [with(put("a", "good"), json!({"type": "yaml"}))]).await?;
+    refused(http, ROLL_BACK, json!({"release": undoing}), (409, "has changed since")).await?;
+    http.remove("a").await?;
+    http.write("a", "anew").await?;
+    refused(http, ROLL_BACK, json!({"key": key("a")}), (404, "no version before")).await.map(drop)
 }
 
 #[tokio::test]

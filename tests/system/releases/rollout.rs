@@ -26,6 +26,9 @@ async fn it_names_who_is_behind_and_which_node_does_not_answer() -> Result<()> {
         .stdin("a=2")
         .ends(9, "Fetched by 0 of 2 listeners\n  cart at 10.0.0.1 has revision 1 of public/G/app")
         .await?;
+    let dir = cluster.dir.path().join("configs");
+    cli(cluster.running(), "pull").arg(&dir).says("1 written").await?;
+    cli(cluster.running(), "apply --wait --timeout 1s").arg(&dir).ends(9, "Nothing to publish").await?;
     clients[0].query("app").await?.ok()?;
     let listener = |app, node: u8, revision, content| {
         json!({
@@ -54,17 +57,23 @@ async fn a_long_poll_that_was_answered_counts_until_it_is_back_on_any_node() -> 
     let cluster = seeded(&[]).await?;
     let (first, second) = (&cluster[0].http(), &cluster[1].http());
     let hold = |http, content| {
-        tokio::spawn(poll(http, &format!("app,G,{};", md5(content))).header("Client-AppName", "old").text())
+        tokio::spawn(
+            poll(http, &format!("app,G,{};other,G,;", md5(content))).header("Client-AppName", "old").text(),
+        )
     };
     let held = hold(first, "a=1");
-    first.metric_becomes("listens", |listens| listens == 1.0).await?;
+    first.metric_becomes("listens", |listens| listens == 2.0).await?;
     release(second, [put("app", "a=2")]).await?;
     held.await??;
     let away = get(second, OF_APP).await?;
     assert_eq!((&away["complete"], column(&away["listeners"], "app")), (&json!(false), json!(["old"])));
 
+    release(second, [put("other", "x")]).await?;
+    assert_eq!(get(second, "/rollout?key=public/G/other").await?["complete"], false);
+    second.remove("other").await?;
+
     let _held = hold(second, "a=2");
-    second.metric_becomes("listens", |listens| listens == 1.0).await?;
+    second.metric_becomes("listens", |listens| listens == 2.0).await?;
     let back = get(first, OF_APP).await?;
     assert_eq!((&back["complete"], column(&back["listeners"], "node")), (&json!(true), json!(["n2"])));
     Ok(())
