@@ -8,14 +8,16 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use anyhow::Result;
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use parking_lot::{Mutex, MutexGuard};
 use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
+use crate::feed::Delivery;
 use crate::operation::{Answer, Key, NodeIndex, Operation, Time, Value, seconds};
+use crate::release::{BatchRead, Release};
 
-/// The first six are the promises.
+/// The first eight are the promises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Checker {
@@ -31,6 +33,10 @@ pub enum Checker {
     ListenersConverge,
     #[strum(to_string = "replicas agree")]
     ReplicasAgree,
+    #[strum(to_string = "whole releases")]
+    WholeReleases,
+    #[strum(to_string = "unbroken feed")]
+    UnbrokenFeed,
     #[strum(to_string = "recovery")]
     Recovery,
     #[strum(to_string = "no panics")]
@@ -43,6 +49,10 @@ pub enum Checker {
 pub struct History {
     /// Those of one key are in the order of their ends.
     pub operations: BTreeMap<Key, Vec<Operation>>,
+    pub releases: Vec<Release>,
+    pub batch_reads: Vec<BatchRead>,
+    /// In the order in which the events came.
+    pub feed: Vec<Delivery>,
     pub injections: Vec<Injection>,
     /// Moments from which a majority is up and connected.
     pub majorities: Vec<Checkpoint>,
@@ -118,12 +128,17 @@ impl History {
         self.operations.entry(operation.key).or_default().push(operation);
     }
 
-    /// Operations and faults, as lines of JSON in the order of their starts.
+    /// Calls, events and faults, as lines of JSON in the order of their starts.
     pub fn save(&self, path: &Path) -> Result<()> {
         let operations = self.all_operations().map(|one| (one.start, serde_json::to_string(one)));
+        let releases = self.releases.iter().map(|one| (one.start, serde_json::to_string(one)));
+        let batch_reads = self.batch_reads.iter().map(|one| (one.start, serde_json::to_string(one)));
+        let feed = self.feed.iter().map(|one| (one.start, serde_json::to_string(one)));
         let faults = self.injections.iter().map(|one| (one.start, serde_json::to_string(one)));
         let mut file = BufWriter::new(File::create(path)?);
-        for (_, line) in operations.chain(faults).sorted_by_key(|(start, _)| *start) {
+        for (_, line) in
+            chain!(operations, releases, batch_reads, feed, faults).sorted_by_key(|(start, _)| *start)
+        {
             writeln!(file, "{}", line?)?;
         }
         Ok(file.flush()?)

@@ -2,11 +2,14 @@
 
 mod bed;
 mod check;
+mod exchange;
 mod fault;
+mod feed;
 mod history;
 mod nemesis;
 mod operation;
 mod plan;
+mod release;
 mod report;
 mod run;
 mod series;

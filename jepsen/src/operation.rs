@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use crate::release::PARTS;
+
 /// Since the run began, on the one clock that all clients share.
 pub type Time = Duration;
 
@@ -19,6 +21,8 @@ pub enum Key {
     Watched(u64),
     /// Published by all workers, and never removed.
     Beacon,
+    /// Written only by releases, which the history keeps apart from the operations.
+    Part(usize),
 }
 
 /// No two writes of a run have the same.
@@ -29,10 +33,25 @@ impl Value {
     /// The first values stand for large contents, so that a snapshot has several chunks.
     pub const BULKY: u64 = 12;
     const BULKY_BYTES: usize = 200_000;
+    /// From here on they stand for contents that take a release past 1 MiB, so that it is staged in chunks.
+    const HEAVY_FROM: u64 = 1_000_000_000;
+    const HEAVY_BYTES: usize = (1 << 20) / PARTS + 1000;
+
+    pub fn heavy(self) -> Self {
+        Self(Self::HEAVY_FROM + self.0)
+    }
+
+    pub fn is_heavy(self) -> bool {
+        self.0 >= Self::HEAVY_FROM
+    }
 
     pub fn content(self) -> String {
         let line = format!("{}\n", self.0);
-        if self.0 < Self::BULKY { line.repeat(Self::BULKY_BYTES / line.len()) } else { line }
+        match self.0 {
+            ..Self::BULKY => line.repeat(Self::BULKY_BYTES / line.len()),
+            Self::HEAVY_FROM.. => line.repeat(Self::HEAVY_BYTES / line.len()),
+            _ => line,
+        }
     }
 
     pub fn of(content: &str) -> Option<Self> {
@@ -74,6 +93,9 @@ pub enum Who {
     Listener(usize),
     /// Of the beacon.
     Reader(usize),
+    Releaser(usize),
+    BatchReader(usize),
+    FeedReader(usize),
     Nemesis,
     /// Reads everything from every node, once the faults are over.
     Auditor,
@@ -163,6 +185,7 @@ impl fmt::Display for Key {
             Self::Unique(number) => write!(f, "unique-{number}"),
             Self::Watched(number) => write!(f, "watched-{number}"),
             Self::Beacon => write!(f, "beacon"),
+            Self::Part(number) => write!(f, "part-{number}"),
         }
     }
 }
@@ -173,6 +196,9 @@ impl fmt::Display for Who {
             Self::Worker(number) => write!(f, "worker {number}"),
             Self::Listener(number) => write!(f, "listener {number}"),
             Self::Reader(number) => write!(f, "reader {number}"),
+            Self::Releaser(number) => write!(f, "releaser {number}"),
+            Self::BatchReader(number) => write!(f, "batch reader {number}"),
+            Self::FeedReader(number) => write!(f, "feed reader {number}"),
             Self::Nemesis => write!(f, "nemesis"),
             Self::Auditor => write!(f, "auditor"),
         }

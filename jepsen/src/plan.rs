@@ -71,6 +71,12 @@ pub enum Control {
     NoSync,
     /// The pushes of one change do not reach one listener.
     DroppedPush,
+    /// The changes of each release are sent one by one.
+    SplitRelease,
+    /// The feed's readers resume from the present, and not from their last event.
+    SkippingFeed,
+    /// The feed's readers resume from the revision before their last event.
+    RepeatingFeed,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,6 +131,8 @@ impl Control {
             Self::NoBarrier => Checker::Fresh,
             Self::NoSync => Checker::Durable,
             Self::DroppedPush => Checker::ListenersConverge,
+            Self::SplitRelease => Checker::WholeReleases,
+            Self::SkippingFeed | Self::RepeatingFeed => Checker::UnbrokenFeed,
         }
     }
 }
@@ -145,6 +153,9 @@ impl Scenario {
             Self::Control(Control::NoBarrier) => vec![LeaderCutOff],
             Self::Control(Control::NoSync) => vec![PowerLoss],
             Self::Control(Control::DroppedPush) => vec![SlowDisk],
+            Self::Control(Control::SplitRelease | Control::SkippingFeed | Control::RepeatingFeed) => {
+                vec![KillFollower]
+            }
         }
     }
 }

@@ -98,7 +98,12 @@ async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()
     if plan.control().is_none() {
         nemesis.finish().await?;
     }
-    workload::audit(bed, target).await
+    workload::audit(bed, target).await?;
+    // After the audit, whose reads may bring one more release to light.
+    if plan.control().is_none() {
+        nemesis.await_feed_readers().await;
+    }
+    Ok(())
 }
 
 fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verdict]) -> Summary {

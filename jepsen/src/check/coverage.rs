@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Findings, Violation};
+use super::{Findings, Violation, feed};
 use crate::history::History;
 use crate::operation::{Answer, Call, Operation, Who};
 
@@ -26,6 +26,15 @@ pub fn check(history: &History) -> Findings {
     let kinds = succeeded.counts_by(|operation| kind(operation));
     for kind in ["reads", "fetches by listeners", "publishes", "compare-and-sets", "removals"] {
         let count = kinds.get(kind).copied().unwrap_or(0);
+        require(count >= SUCCESSES_MIN, format!("only {count} {kind} succeeded"));
+    }
+    let releases = history.releases.iter().filter(|release| release.answer.done().is_some());
+    let batch_reads = history.batch_reads.iter().filter(|read| read.who != Who::Auditor);
+    for (kind, count) in [
+        ("releases", releases.count()),
+        ("batch reads", batch_reads.filter_map(|read| read.answer.done()?.newest()).count()),
+        ("resumptions of the feed on another node", feed::resumptions_elsewhere(history)),
+    ] {
         require(count >= SUCCESSES_MIN, format!("only {count} {kind} succeeded"));
     }
     let percent = 100 * kinds.values().sum::<usize>() / calls.len().max(1);

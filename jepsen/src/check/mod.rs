@@ -3,13 +3,17 @@
 mod absence;
 mod coverage;
 mod durable;
+mod evidence;
+pub mod feed;
 mod fresh;
 pub mod key_history;
+mod ledger;
 mod linearizable;
 pub mod listeners;
 mod outcome;
 mod panics;
 pub mod recovery;
+mod releases;
 mod replicas;
 #[cfg(test)]
 mod tests;
@@ -18,6 +22,7 @@ use std::fmt;
 
 use strum::VariantArray;
 
+pub use self::evidence::Evidence;
 use crate::history::{Checker, History};
 use crate::operation::{Operation, Time};
 
@@ -32,19 +37,23 @@ pub struct Verdict {
 pub struct Violation {
     pub text: String,
     /// The last is the one at fault.
-    pub evidence: Vec<Operation>,
+    pub evidence: Vec<Evidence>,
 }
 
 impl Violation {
     fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
-        Self { text: text.into(), evidence: evidence.into_iter().cloned().collect() }
+        Self::citing(text, evidence.into_iter().map(Evidence::from))
+    }
+
+    fn citing(text: impl Into<String>, evidence: impl IntoIterator<Item = Evidence>) -> Self {
+        Self { text: text.into(), evidence: evidence.into_iter().collect() }
     }
 }
 
 impl fmt::Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)?;
-        for Operation { start, end, who, node, call, answer, .. } in &self.evidence {
+        for Evidence { start, end, who, node, call, answer } in &self.evidence {
             write!(
                 f,
                 "\n        {} to {}: {who} on {node}: {call}: {answer}",
@@ -70,6 +79,8 @@ fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
         Checker::HonestOutcome => outcome::check(history),
         Checker::ListenersConverge => listeners::check(history, listeners),
         Checker::ReplicasAgree => replicas::check(history),
+        Checker::WholeReleases => releases::check(history),
+        Checker::UnbrokenFeed => feed::check(history),
         Checker::Recovery => recovery::check(history),
         Checker::NoPanics => panics::check(history),
         Checker::Coverage => coverage::check(history),

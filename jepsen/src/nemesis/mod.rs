@@ -19,8 +19,9 @@ use rand::prelude::*;
 use tokio::time::sleep;
 
 use self::roster::Roster;
-use self::stage::Stage;
+use self::stage::{Stage, within};
 use crate::bed::Bed;
+use crate::check::feed;
 use crate::fault::Fault;
 use crate::history::{Checker, Injection};
 use crate::operation::NodeIndex;
@@ -77,6 +78,10 @@ impl<'a> Nemesis<'a> {
     pub async fn finish(&self) -> Result<()> {
         self.stage.expect_deliveries("at the end").await;
         self.restore_order("at the end").await
+    }
+
+    pub async fn await_feed_readers(&self) {
+        within(feed::CATCH_UP_MAX, async || feed::all_caught_up(&self.stage.target.recorder.history())).await;
     }
 
     async fn play(&self, Round { fault, background, seed }: Round) -> Result<()> {

@@ -4,9 +4,9 @@ mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use crate::check::{Verdict, Violation, seconds};
+use crate::check::{Evidence, Verdict, Violation, seconds};
 use crate::history::{History, Injection};
-use crate::operation::{Operation, Time};
+use crate::operation::Time;
 use crate::run::Summary;
 
 const VIOLATIONS_SHOWN: usize = 3;
@@ -73,7 +73,7 @@ fn counterexample(Violation { text, evidence }: &Violation) -> Markup {
     let first = evidence.iter().map(|operation| operation.start).min().unwrap_or_default();
     let last = evidence.iter().map(|operation| operation.end).max().unwrap_or_default();
     let percent = |time: Time| 100.0 * time.div_duration_f64(last - first);
-    let bar = |one: &Operation| {
+    let bar = |one: &Evidence| {
         format!("margin-left:{:.1}%;width:{:.1}%", percent(one.start - first), percent(one.end - one.start))
     };
     html! {

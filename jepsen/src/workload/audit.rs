@@ -14,7 +14,8 @@ use itertools::Itertools;
 use tokio::time::sleep;
 use walkdir::WalkDir;
 
-use super::Target;
+use super::api::Api;
+use super::{Target, batch_reader};
 use crate::bed::Bed;
 use crate::history::{Checker, Replica};
 use crate::operation::{Answer, Call, Key, NodeIndex, Time, Value, Who};
@@ -99,10 +100,17 @@ async fn wrong_cache_items(
 
 async fn examine(bed: &dyn Bed, target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Replica> {
     let readers = keys.chunks(keys.len().div_ceil(READERS_PER_NODE)).map(|keys| read(target, node, keys));
-    let served: BTreeMap<_, _> = try_join_all(readers).await?.into_iter().flatten().collect();
+    let mut served: BTreeMap<_, _> = try_join_all(readers).await?.into_iter().flatten().collect();
+
+    let batch = batch_reader::read(&Api::new(target, Who::Auditor, node)).await;
+    let parts = batch.with_context(|| format!("a batch read failed on {node}"))?.parts;
+    let part_keys = (0..parts.len()).map(Key::Part);
+    served
+        .extend(part_keys.clone().zip(parts).filter_map(|(key, part)| Some((key.to_string(), part?.value))));
+    let keys = keys.iter().copied().chain(part_keys).collect_vec();
 
     let served_for = |key: &Key| served.get(&key.to_string()).copied();
-    let wrong_cache_items = wrong_cache_items(target.addresses[node.0], keys, served_for).await?;
+    let wrong_cache_items = wrong_cache_items(target.addresses[node.0], &keys, served_for).await?;
 
     let (dump, deadline) = (bed.data_dir(node)?.join("dump"), Instant::now() + DUMP_DELAY_MAX);
     let mut replica = Replica { node, revision: 0, served, dumped: list(&dump), wrong_cache_items };

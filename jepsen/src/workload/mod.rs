@@ -1,9 +1,14 @@
 //! The clients that use the cluster while the faults go on.
 
+mod api;
 mod audit;
+mod batch_reader;
 mod beacon;
 mod client;
+mod event_stream;
+mod feed_reader;
 mod listener;
+mod releaser;
 mod watched;
 mod worker;
 
@@ -15,10 +20,14 @@ use rand::prelude::*;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use self::api::Api;
 pub use self::audit::{audit, check_dumps};
 pub use self::client::{Client, Target};
+use self::feed_reader::FeedReader;
 use self::listener::Listener;
+use self::releaser::Releaser;
 use self::worker::{Keys, Worker};
+use crate::feed::FEED_READERS;
 use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
 use crate::plan::{Control, Plan};
 
@@ -28,7 +37,7 @@ const WORKERS: usize = 15;
 pub struct Workload {
     stop_writing: CancellationToken,
     writers: JoinSet<()>,
-    /// They run until this is dropped.
+    /// With the feed's readers. They run until this is dropped.
     _listeners: JoinSet<()>,
 }
 
@@ -64,6 +73,15 @@ impl Workload {
             ));
             let goes_deaf = number == 0 && plan.control() == Some(Control::DroppedPush);
             listeners.spawn(Listener::new(target.clone(), number, goes_deaf).run());
+
+            let api = |who| Api::new(target, who, NodeIndex(number));
+            let splits = plan.control() == Some(Control::SplitRelease);
+            let releaser = Releaser { api: api(Who::Releaser(number)), rng: rng.fork(), splits };
+            writers.spawn(releaser.run(stop_writing.clone()));
+            writers.spawn(batch_reader::keep_reading(api(Who::BatchReader(number)), stop_writing.clone()));
+        }
+        for number in 0..FEED_READERS {
+            listeners.spawn(FeedReader::new(number, rng.fork(), plan.control()).run(target.clone()));
         }
         Ok(Self { stop_writing, writers, _listeners: listeners })
     }

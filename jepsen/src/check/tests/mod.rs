@@ -1,13 +1,19 @@
 //! Each checker passes a history that keeps its promise, and fails the same one with a flaw.
 
+mod feed;
+mod releases;
+
 use std::time::Duration;
 
 use super::{check, fresh};
+use crate::exchange::Outcome;
 use crate::fault::Fault;
+use crate::feed::Delivery;
 use crate::history::{Checker, Checkpoint, History, Injection, Replica};
 use crate::operation::Answer::{self, *};
 use crate::operation::Call::{self, *};
 use crate::operation::{Key, NodeIndex, Operation, Value, Who};
+use crate::release::PARTS;
 
 const A: Value = Value(100);
 const B: Value = Value(101);
@@ -190,23 +196,44 @@ fn a_panic_in_a_log_is_found() {
     assert!(!holds(Checker::NoPanics, &logged("ok\nthread 'main' panicked at src/main.rs:1:1:\nboom")));
 }
 
+/// It has ten releases, batch reads and resumptions.
+fn busy_history(fired: bool, successes: usize, failures: usize) -> History {
+    let set = CompareAndSet { expected: A, value: B };
+    let kinds =
+        [(W, Read, Absent), (L, Read, Absent), (W, Publish(A), Done), (W, set, Done), (W, Remove, Done)];
+    let calls =
+        kinds.into_iter().flat_map(|kind| vec![kind; successes]).chain(vec![(W, Read, refused()); failures]);
+    let (start, end) = Default::default();
+    let on_node =
+        |turn: usize| Delivery { node: NodeIndex(turn % 3), ..feed::delivery(0, feed::event(A, 10, None)) };
+    History {
+        injections: vec![Injection { start, end, fault: Fault::Wipe, detail: String::new(), fired }],
+        releases: vec![releases::release(0, A, releases::done(10)); 10],
+        batch_reads: vec![releases::read(2, 10, [Some((A, 10)); PARTS]); 10],
+        feed: (0..=10).map(on_node).collect(),
+        ..history(Key::Register(0), calls.map(|(who, call, answer)| (0, 1, who, call, answer)))
+    }
+}
+
 #[test]
 fn coverage_needs_faults_that_fire_and_calls_that_succeed() {
-    let covers = |fired, successes, failures| {
-        let set = CompareAndSet { expected: A, value: B };
-        let kinds =
-            [(W, Read, Absent), (L, Read, Absent), (W, Publish(A), Done), (W, set, Done), (W, Remove, Done)];
-        let calls = kinds
-            .into_iter()
-            .flat_map(|kind| vec![kind; successes])
-            .chain(vec![(W, Read, refused()); failures]);
-        let history = history(Key::Register(0), calls.map(|(who, call, answer)| (0, 1, who, call, answer)));
-        let (start, end) = Default::default();
-        let injections = vec![Injection { start, end, fault: Fault::Wipe, detail: String::new(), fired }];
-        holds(Checker::Coverage, &History { injections, ..history })
-    };
+    let covers =
+        |fired, successes, failures| holds(Checker::Coverage, &busy_history(fired, successes, failures));
     assert!(covers(true, 10, 0));
     assert!(!covers(false, 10, 0));
     assert!(!covers(true, 9, 0));
     assert!(!covers(true, 10, 200));
+}
+
+#[test]
+fn coverage_needs_releases_batch_reads_and_resumptions_on_another_node() {
+    let covers = |lack: fn(&mut History)| {
+        let mut history = busy_history(true, 10, 0);
+        lack(&mut history);
+        holds(Checker::Coverage, &history)
+    };
+    assert!(covers(|_| ()));
+    assert!(!covers(|history| history.releases[0].answer = Outcome::Unknown(String::new())));
+    assert!(!covers(|history| history.batch_reads[0] = releases::read(0, 0, [None; PARTS])));
+    assert!(!covers(|history| history.feed[0].node = history.feed[1].node));
 }

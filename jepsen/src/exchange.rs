@@ -1,0 +1,49 @@
+//! A call that is about more than one key, and what came of it.
+
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::operation::{NodeIndex, Time, Who, seconds};
+
+#[derive(Debug, Clone, Serialize)]
+pub struct Exchange<Call, Answer> {
+    #[serde(serialize_with = "seconds")]
+    pub start: Time,
+    #[serde(serialize_with = "seconds")]
+    pub end: Time,
+    pub who: Who,
+    pub node: NodeIndex,
+    pub call: Call,
+    pub answer: Answer,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Outcome<T> {
+    Done(T),
+    Refused(String),
+    Unknown(String),
+    /// Something that the protocol does not allow.
+    Garbled(String),
+}
+
+impl<T> Outcome<T> {
+    pub fn done(&self) -> Option<&T> {
+        match self {
+            Self::Done(result) => Some(result),
+            _ => None,
+        }
+    }
+}
+
+impl<T: fmt::Display> fmt::Display for Outcome<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Done(result) => result.fmt(f),
+            Self::Refused(cause) => write!(f, "refused: {cause}"),
+            Self::Unknown(cause) => write!(f, "unknown: {cause}"),
+            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+        }
+    }
+}

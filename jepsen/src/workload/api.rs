@@ -1,0 +1,72 @@
+//! Makes calls on one node's `/api/v1`, and never sends one twice.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use harness::{GROUP, Http, Reply, md5};
+use serde::de::DeserializeOwned;
+use tokio::time::timeout;
+
+use super::Target;
+use super::client::TIMEOUT;
+use crate::exchange::{Exchange, Outcome};
+use crate::operation::{Key, NodeIndex, Time, Value, Who};
+use crate::release::PARTS;
+
+pub struct Api {
+    pub target: Arc<Target>,
+    pub http: Http,
+    who: Who,
+    node: NodeIndex,
+}
+
+impl Api {
+    pub fn new(target: &Arc<Target>, who: Who, node: NodeIndex) -> Self {
+        Self { target: target.clone(), http: Http::new(target.addresses[node.0]), who, node }
+    }
+
+    /// `refusals` are the statuses, besides 503, that this call may get. `None` if there was no
+    /// connection: such a call is no part of the history.
+    pub async fn post<Body: DeserializeOwned, T>(
+        &self,
+        route: &str,
+        body: serde_json::Value,
+        refusals: &[u16],
+        understand: impl FnOnce(Body) -> Result<T>,
+    ) -> Option<Outcome<T>> {
+        let request =
+            self.http.request("POST", &format!("/api/v1/{route}")).header("content-type", "application/json");
+        let reply = timeout(TIMEOUT, Reply::to(request.body(body.to_string()))).await;
+        Some(match reply.context("no answer in time").flatten() {
+            Ok(Reply { status: 200, body, .. }) => {
+                let understood = serde_json::from_str(&body).map_err(Into::into).and_then(understand);
+                understood.map_or_else(|error| Outcome::Garbled(error.to_string()), Outcome::Done)
+            }
+            Ok(Reply { status: 504, body, .. }) => Outcome::Unknown(body),
+            Ok(Reply { status, body, .. }) if status == 503 || refusals.contains(&status) => {
+                Outcome::Refused(body)
+            }
+            Ok(Reply { status, body, .. }) => Outcome::Garbled(format!("HTTP {status}: {body}")),
+            Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => return None,
+            Err(error) => Outcome::Unknown(error.to_string()),
+        })
+    }
+
+    /// The record of a call that ends now.
+    pub fn exchange<Call, Answer>(&self, start: Time, call: Call, answer: Answer) -> Exchange<Call, Answer> {
+        Exchange { start, end: self.target.recorder.now(), who: self.who, node: self.node, call, answer }
+    }
+}
+
+pub fn key_of(part: usize) -> String {
+    format!("public/{GROUP}/{}", Key::Part(part))
+}
+
+pub fn part_of(key: &str) -> Result<usize> {
+    (0..PARTS).find(|&part| key_of(part) == key).with_context(|| format!("no one asked for {key}"))
+}
+
+pub fn value_of(content: &str, claimed_md5: &str) -> Result<Value> {
+    let value = Value::of(content).filter(|_| md5(content) == claimed_md5);
+    value.with_context(|| format!("the content {content:.40?} with the md5 {claimed_md5}"))
+}
