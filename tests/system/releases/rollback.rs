@@ -20,7 +20,9 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
     publish(http, "group=G&dataId=a&tag=t", "tagged").await?;
 
     let done = ok(http, ROLL_BACK, json!({"key": key("a")})).await?;
-    assert_eq!(done, json!({"revision": 4, "changes": [{"key": key("a"), "restored": 1}]}));
+    let (changes, variants) =
+        (json!([{"key": key("a"), "restored": 1}]), json!([{"key": key("a"), "name": "tag_t"}]));
+    assert_eq!(done, json!({"revision": 4, "changes": changes, "variants": variants}));
     let now = noted().await?;
     assert_eq!(
         ["content", "type", "encryptedDataKey", "desc"].map(|field| &now[field]),
