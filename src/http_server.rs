@@ -1,4 +1,4 @@
-//! Serves the HTTP port: the routes of Nacos, and our own.
+//! Serves the HTTP port: the routes of Nacos, our own, and the console.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use tower::ServiceExt;
 
 use crate::doors::{Doors, Protocol, Socket, Visit};
 use crate::metrics::METRICS;
-use crate::{api, nacos};
+use crate::{api, console, nacos};
 
 /// The 1.x Python SDK puts content in the URL, which may have 64 KiB.
 const HEAD_BYTES_MAX: usize = 128 << 10;
@@ -26,6 +26,7 @@ const HEAD_BYTES_MAX: usize = 128 << 10;
 pub async fn serve(listener: TcpListener, doors: Arc<Doors>) {
     let routes = nacos::http::routes()
         .merge(api::routes(doors.timeout()))
+        .merge(console::routes(doors.service.clone()))
         .route_layer(from_fn(count))
         .fallback((StatusCode::NOT_FOUND, "this route is not served here\n"));
     // The door has bounded the body.

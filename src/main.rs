@@ -8,6 +8,7 @@ mod blocking;
 mod bounded_list;
 mod cli;
 mod consensus;
+mod console;
 mod diff;
 mod domain;
 mod doors;

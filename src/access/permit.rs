@@ -17,6 +17,8 @@ pub enum Need<'a> {
     ConfigById(Right, &'a ConfigKey, ConfigId),
     /// The right to read something in such a namespace. What is found is then checked one by one.
     Browse(&'a Pattern),
+    /// The right to write something in this namespace, or with none in any.
+    Fill(Option<&'a NamespaceId>),
     /// Any right to anything in it.
     See(&'a NamespaceId),
     /// Only the admin may do what this names.
@@ -80,11 +82,7 @@ impl Permit {
 
     /// For what the caller has asked for. A refusal is logged.
     pub fn check(&self, need: Need) -> Result<(), Denied> {
-        let is_enforced = match need {
-            Need::Accounts { .. } => true,
-            Need::Operate(_) => self.mode != Mode::Off,
-            _ => self.mode == Mode::Enforcing,
-        };
+        let is_enforced = self.enforces(&need);
         if (self.mode == Mode::Off && !is_enforced) || self.is_granted(&need) {
             return Ok(());
         }
@@ -95,6 +93,11 @@ impl Permit {
         let happening = if is_enforced { Happening::Refusal } else { Happening::WouldRefuse };
         self.audit.write(self.entry(happening, need.to_string(), Some(&denied)));
         if is_enforced { Err(denied) } else { Ok(()) }
+    }
+
+    /// Whether [`Self::check`] would pass. It logs nothing.
+    pub fn allows(&self, need: &Need) -> bool {
+        !self.enforces(need) || self.is_granted(need)
     }
 
     /// For what a search has found. In audit, the first thing that would be left out is logged.
@@ -134,6 +137,14 @@ impl Permit {
         }
     }
 
+    fn enforces(&self, need: &Need) -> bool {
+        match need {
+            Need::Accounts { .. } => true,
+            Need::Operate(_) => self.mode != Mode::Off,
+            _ => self.mode == Mode::Enforcing,
+        }
+    }
+
     fn is_granted(&self, need: &Need) -> bool {
         self.identity.as_ref().is_ok_and(|identity| grants(&self.accounts, identity, need))
     }
@@ -154,6 +165,10 @@ pub(super) fn grants(accounts: &Accounts, identity: &Identity, need: &Need) -> b
                 grants.any(|grant| grant.rights.include(Right::Read) && grant.keys.namespace.matches(id))
             }
             Need::Browse(_) => grants.any(|grant| grant.rights.include(Right::Read)),
+            Need::Fill(id) => grants.any(|grant| {
+                grant.rights.include(Right::Write)
+                    && id.is_none_or(|id| grant.keys.namespace.matches(id.as_str()))
+            }),
             Need::See(id) => grants.any(|grant| grant.keys.namespace.matches(id.as_str())),
             Need::Admin(_) | Need::Operate(_) => false,
             Need::Accounts { owner, .. } => *owner == Some(identity.name()),
@@ -169,6 +184,7 @@ impl fmt::Display for Need<'_> {
             Self::ConfigById(right, _, id) => write!(f, "{} the config with the id {}", verb(right), id.0),
             Self::Browse(Pattern::Exact(id)) => write!(f, "read in the namespace {id}"),
             Self::Browse(_) => f.write_str("read in any namespace"),
+            Self::Fill(_) => f.write_str("write there"),
             Self::See(id) => write!(f, "use the namespace {id}"),
             Self::Admin(action) | Self::Operate(action) | Self::Accounts { action, .. } => {
                 write!(f, "{action:.1000}")

@@ -31,7 +31,11 @@ pub async fn release(Posted(call, release): Posted<NewRelease>) -> Answer<Writte
 pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Response, Problem> {
     let NewRollback { key, revision, release, force, message, author, dry_run } = rollback;
     let undo = match (key, revision, release) {
-        (Some(key), revision, None) => Undo::Config(ConfigKey::parse(&key)?, revision.map(Revision)),
+        (Some(key), revision, None) => Undo::Config {
+            key: ConfigKey::parse(&key)?,
+            revision: revision.map(Revision),
+            condition: Condition::Always,
+        },
         (None, None, Some(release)) => Undo::Release { revision: Revision(release), overrides: force },
         _ => return Err(Problem::bad_request("give either key, perhaps with revision, or release")),
     };

@@ -12,8 +12,8 @@ use super::call::{Asker, Call, Nothing};
 use super::problem::Problem;
 use super::shapes::{self, Cluster, Report};
 use crate::service::{
-    ClusterStatus, Finding, HostPort, Member, MemberChange, MemberRequest, MemberStatus, Plan, Service,
-    Verdict, Verification, parse_node_name,
+    ClusterStatus, Finding, Health, HostPort, Member, MemberChange, MemberRequest, MemberStatus, Plan,
+    Service, Verdict, Verification, parse_node_name,
 };
 
 #[derive(Deserialize, IntoParams)]
@@ -147,18 +147,18 @@ fn member(member: &MemberStatus) -> shapes::Member {
 
 fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
     let role = match one.voter {
-        true if status.leader.as_ref() == Some(&one.name) => "leader",
+        true if status.leads(one) => "leader",
         true => "voter",
         false => "non-voter",
     };
     let vitals = one.live();
-    let state = match vitals {
-        None => "down",
-        Some(_) if one.is_diverged => "diverged",
-        Some(vitals) if vitals.is_short_of_space => "short-of-space",
-        Some(vitals) if vitals.serves_fresh => "ok",
-        Some(_) if status.leader.is_some() => "behind",
-        Some(_) => "no-quorum",
+    let state = match status.health(one) {
+        Health::Ok => "ok",
+        Health::Down => "down",
+        Health::Diverged => "diverged",
+        Health::ShortOfSpace => "short-of-space",
+        Health::Behind => "behind",
+        Health::NoQuorum => "no-quorum",
     };
     Report {
         member: member(one),

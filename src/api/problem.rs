@@ -1,93 +1,84 @@
 //! The code and the status of each failure.
 
 use axum::Json;
-use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::shapes::{Code, Failure, Place};
-use crate::domain::{AccountRefusal, Invalid, Refusal};
-use crate::service::{Denied, Objection, Obstacle, OperationError, ServiceError};
+use crate::domain::Invalid;
+use crate::doors::status_of;
+use crate::service::{FailureKind, Objection, OperationError, ServiceError};
 
-pub struct Problem(Failure);
+pub struct Problem {
+    kind: FailureKind,
+    cause: String,
+    at: Option<Place>,
+}
 
 impl Problem {
-    pub fn new(code: Code, cause: impl ToString) -> Self {
-        Self(Failure { error: cause.to_string(), code, at: None })
+    pub fn new(kind: FailureKind, cause: impl ToString) -> Self {
+        Self { kind, cause: cause.to_string(), at: None }
     }
 
     pub fn bad_request(cause: impl ToString) -> Self {
-        Self::new(Code::Invalid, cause)
+        Self::new(FailureKind::Invalid, cause)
     }
 }
 
 impl From<Problem> for Failure {
-    fn from(Problem(failure): Problem) -> Self {
-        failure
+    fn from(Problem { kind, cause, at }: Problem) -> Self {
+        let code = match kind {
+            FailureKind::Invalid => Code::Invalid,
+            FailureKind::Syntax => Code::Syntax,
+            FailureKind::Denied => Code::Denied,
+            FailureKind::NotFound => Code::NotFound,
+            FailureKind::Conflict => Code::Conflict,
+            FailureKind::Gone => Code::Gone,
+            FailureKind::TooFast => Code::TooFast,
+            FailureKind::Unavailable => Code::Unavailable,
+            FailureKind::UnknownOutcome => Code::UnknownOutcome,
+        };
+        Self { error: cause, code, at }
     }
 }
 
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
-        let status = match self.0.code {
-            Code::Invalid | Code::Other => StatusCode::BAD_REQUEST,
-            Code::Syntax => StatusCode::UNPROCESSABLE_ENTITY,
-            Code::Denied => StatusCode::FORBIDDEN,
-            Code::NotFound => StatusCode::NOT_FOUND,
-            Code::Conflict => StatusCode::CONFLICT,
-            Code::Gone => StatusCode::GONE,
-            Code::TooFast => StatusCode::TOO_MANY_REQUESTS,
-            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-            Code::UnknownOutcome => StatusCode::GATEWAY_TIMEOUT,
-        };
-        (status, Json(self.0)).into_response()
+        (status_of(self.kind), Json(Failure::from(self))).into_response()
     }
 }
 
 impl From<Invalid> for Problem {
     fn from(invalid: Invalid) -> Self {
-        let Invalid::Syntax(key, flaw) = &invalid else {
-            return Self::bad_request(invalid);
-        };
-        let at = Place { key: key.to_string(), line: flaw.line, column: flaw.column };
-        Self(Failure { error: invalid.to_string(), code: Code::Syntax, at: Some(at) })
+        ServiceError::from(invalid).into()
     }
 }
 
 impl From<ServiceError> for Problem {
     fn from(error: ServiceError) -> Self {
-        let code = match error {
-            ServiceError::Invalid(invalid) => return invalid.into(),
-            ServiceError::TooFast { .. } | ServiceError::Denied(Denied::TooManyLogins) => Code::TooFast,
-            ServiceError::Denied(_) => Code::Denied,
-            ServiceError::Unavailable(_) | ServiceError::Refused(Refusal::StageExpired) => Code::Unavailable,
-            ServiceError::UnknownOutcome => Code::UnknownOutcome,
-            ServiceError::Missing(_)
-            | ServiceError::Refused(
-                Refusal::NoSuchNamespace(_)
-                | Refusal::Account(AccountRefusal::NoSuchUser(_) | AccountRefusal::NoSuchRole(_)),
-            ) => Code::NotFound,
-            ServiceError::Obstacle(Obstacle::CursorLost { .. } | Obstacle::ReleaseForgotten { .. }) => {
-                Code::Gone
+        let at = match &error {
+            ServiceError::Invalid(Invalid::Syntax(key, flaw)) => {
+                Some(Place { key: key.to_string(), line: flaw.line, column: flaw.column })
             }
-            ServiceError::Refused(_) | ServiceError::Obstacle(_) => Code::Conflict,
-            _ => Code::Invalid,
+            _ => None,
         };
-        Self::new(code, error)
+        Self { at, ..Self::new(error.kind(), error) }
     }
 }
 
 impl From<OperationError> for Problem {
     fn from(error: OperationError) -> Self {
-        let code = match error {
+        let kind = match error {
             OperationError::Service(error) => return error.into(),
-            OperationError::Flaw(_) => Code::Invalid,
-            OperationError::Objection(Objection::NoSuchMember { .. }) => Code::NotFound,
+            OperationError::Flaw(_) => FailureKind::Invalid,
+            OperationError::Objection(Objection::NoSuchMember { .. }) => FailureKind::NotFound,
             OperationError::Objection(Objection::Refused(_)) | OperationError::NoRoom { .. } => {
-                Code::Conflict
+                FailureKind::Conflict
             }
-            OperationError::Objection(Objection::Unsettled) | OperationError::Busy(_) => Code::Unavailable,
-            OperationError::Objection(Objection::Unknown) => Code::UnknownOutcome,
+            OperationError::Objection(Objection::Unsettled) | OperationError::Busy(_) => {
+                FailureKind::Unavailable
+            }
+            OperationError::Objection(Objection::Unknown) => FailureKind::UnknownOutcome,
         };
-        Self::new(code, error)
+        Self::new(kind, error)
     }
 }

@@ -7,11 +7,11 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::call::{Call, Uploaded, sized};
 use super::problem::Problem;
-use super::shapes::{Code, Imported, yes};
+use super::shapes::{Imported, yes};
 use crate::archive::{self, Layout, Unpacked};
 use crate::blocking;
 use crate::domain::{ConfigKey, Filter, KeyPattern, NamespaceId, Paging};
-use crate::service::{Destination, Policy, Report, Selection, Validation};
+use crate::service::{Destination, FailureKind, Policy, Report, Selection, Validation};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -59,7 +59,7 @@ pub async fn export(Call { service, caller, parameters }: Call<Export>) -> Resul
     let selection = Selection::Matching(Filter { keys, ..Filter::default() });
     let records = service.search(&caller, selection, Paging::ALL).await?.items;
     if records.is_empty() {
-        return Err(Problem::new(Code::NotFound, "no config matches, so there is nothing to export"));
+        return Err(Problem::new(FailureKind::NotFound, "no config matches, so there is nothing to export"));
     }
     let zip =
         blocking::long(move || archive::pack(Layout::V2, &records)).await.map_err(Problem::bad_request)?;
@@ -83,6 +83,7 @@ pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Res
             Existing::Overwrite => Policy::Overwrite,
         },
         author: import.author,
+        message: String::new(),
         validation: if import.validate { Validation::On } else { Validation::Off },
     };
     call.service.check_user(&call.caller).await?;
@@ -94,7 +95,7 @@ pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Res
             "{} of the configs exist, such as {first}; choose to skip or to overwrite those",
             conflicts.len()
         );
-        return Err(Problem::new(Code::Conflict, cause));
+        return Err(Problem::new(FailureKind::Conflict, cause));
     }
     let names = |keys: Vec<ConfigKey>| keys.iter().map(ToString::to_string).collect();
     let count = written.len() + skipped.len();

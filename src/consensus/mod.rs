@@ -64,7 +64,7 @@ pub use self::retention::LogRetention;
 use self::retention::Pins;
 pub use self::seal::Seal;
 use self::snapshot_transfer::SnapshotReceiver;
-pub use self::status::{ClusterStatus, Exclusion, MemberStatus};
+pub use self::status::{ClusterStatus, Exclusion, Health, MemberStatus};
 use self::steward::Steward;
 pub use self::verify::{Finding, Verdict, Verification};
 use self::vigil::Vigil;

@@ -46,7 +46,32 @@ pub enum Exclusion {
     Diverged,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Ok,
+    Down,
+    Diverged,
+    ShortOfSpace,
+    Behind,
+    NoQuorum,
+}
+
 impl ClusterStatus {
+    pub fn leads(&self, member: &MemberStatus) -> bool {
+        member.voter && self.leader.as_ref() == Some(&member.name)
+    }
+
+    pub fn health(&self, member: &MemberStatus) -> Health {
+        match member.live() {
+            None => Health::Down,
+            Some(_) if member.is_diverged => Health::Diverged,
+            Some(vitals) if vitals.is_short_of_space => Health::ShortOfSpace,
+            Some(vitals) if vitals.serves_fresh => Health::Ok,
+            Some(_) if self.leader.is_some() => Health::Behind,
+            Some(_) => Health::NoQuorum,
+        }
+    }
+
     /// By how many log entries a member that answers trails the one that is furthest.
     pub fn lag(&self, member: &MemberStatus) -> Option<u64> {
         let furthest =

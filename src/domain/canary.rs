@@ -26,6 +26,13 @@ pub struct Audience {
     pub percent: u8,
 }
 
+impl Canary {
+    /// Whether to promote its `own` content would undo a change of the formal one.
+    pub fn is_overtaken(&self, own: Md5, formal: Option<Md5>) -> bool {
+        ![self.base, Some(own)].contains(&formal)
+    }
+}
+
 impl Audience {
     /// Reads labels that are written as `name=value`.
     pub fn parse(labels: &[String], percent: u8) -> Result<Self, Invalid> {

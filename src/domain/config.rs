@@ -84,6 +84,12 @@ impl ConfigType {
         }
     }
 
+    /// Most SDKs publish with no type, and applications parse by the end of the data id. So that decides
+    /// the syntax of plain text.
+    pub fn or_extension(self, data_id: &str) -> Self {
+        if self == Self::Text { Self::from_extension(data_id) } else { self }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Text => "text",

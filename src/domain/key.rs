@@ -40,6 +40,11 @@ impl ConfigKey {
         Self(joined.into())
     }
 
+    /// The same group and data id, in another namespace.
+    pub fn moved_to(&self, namespace: &NamespaceId) -> Self {
+        Self(format!("{namespace}{}", &self.0[self.namespace().len()..]).into())
+    }
+
     pub fn joined(&self) -> &str {
         &self.0
     }

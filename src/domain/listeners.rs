@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Caller, ConfigKey, Md5};
+use super::{Caller, ConfigKey, Md5, VariantName};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ListenerQuery {
@@ -32,6 +32,8 @@ pub struct Fetch {
     pub held: Option<Md5>,
     /// What it would be served now.
     pub due: Option<Md5>,
+    /// Which that is, unless it is the formal content.
+    pub variant: Option<VariantName>,
     /// It was told of a change by the end of its long poll, and has not polled this node since.
     pub is_away: bool,
 }
@@ -39,11 +41,26 @@ pub struct Fetch {
 impl Fetch {
     const LABEL_CHARS_MAX: usize = 64;
 
-    pub fn new(key: ConfigKey, caller: &Caller, held: Option<Md5>, due: Option<Md5>) -> Self {
+    pub fn new(
+        key: ConfigKey,
+        caller: &Caller,
+        held: Option<Md5>,
+        due: Option<(Md5, Option<VariantName>)>,
+    ) -> Self {
+        let (due, variant) = due.unzip();
         let short = |text: &str| text.chars().take(Self::LABEL_CHARS_MAX).collect();
         let [app, sdk] =
             [Caller::APP_LABEL, Caller::SDK_LABEL].map(|name| short(caller.label(name).unwrap_or_default()));
-        Self { key, app, address: short(&caller.client_address()), sdk, held, due, is_away: false }
+        Self {
+            key,
+            app,
+            address: short(&caller.client_address()),
+            sdk,
+            held,
+            due,
+            variant: variant.flatten(),
+            is_away: false,
+        }
     }
 
     pub fn is_current(&self) -> bool {
@@ -105,7 +122,7 @@ mod tests {
         let (key, caller) = (ConfigKey::new("", "G", "a").unwrap(), Caller::at("10.0.0.1"));
         let fetch = |due| Fetch::new(key.clone(), &caller, None, due);
         let current = std::iter::repeat_n(fetch(None), Uptake::LISTED_MAX + 5);
-        let uptake = Uptake::of(current.chain([fetch(Some(Md5::of(b"a")))]));
+        let uptake = Uptake::of(current.chain([fetch(Some((Md5::of(b"a"), None)))]));
         assert!(!uptake.listed[0].is_current());
         assert_eq!(
             (uptake.listed.len(), uptake.unlisted, uptake.unlisted_current),

@@ -133,15 +133,11 @@ impl Operation {
 }
 
 impl Publication {
-    /// Most SDKs publish with no type, and applications parse by the end of the data id. So that decides
-    /// for plain text. It may keep a core busy for long.
+    /// It may keep a core busy for long.
     pub fn check_syntax(&self, key: &ConfigKey) -> Result<(), Invalid> {
         let is_encrypted = !self.encrypted_data_key.is_empty() || key.data_id().starts_with("cipher-");
-        let syntax = match self.config_type {
-            _ if is_encrypted => ConfigType::Text,
-            ConfigType::Text => ConfigType::from_extension(key.data_id()),
-            given => given,
-        };
+        let syntax =
+            if is_encrypted { ConfigType::Text } else { self.config_type.or_extension(key.data_id()) };
         check_syntax(syntax, self.content.as_str()).map_err(|error| Invalid::Syntax(key.clone(), error))
     }
 

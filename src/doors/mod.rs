@@ -6,6 +6,7 @@ mod budget;
 mod credentials;
 mod forwarded;
 mod refusal;
+mod status;
 #[cfg(test)]
 mod tests;
 mod visit;
@@ -27,6 +28,7 @@ use self::budget::Budget;
 pub use self::budget::Charge;
 pub use self::credentials::credentials;
 pub use self::refusal::Refusal;
+pub use self::status::status_of;
 pub use self::visit::{ClientAddress, OnlyRead, ReplyBytes, Visit, Whole, discard};
 use crate::metrics::METRICS;
 use crate::service::Service;

@@ -3,7 +3,9 @@ use std::io;
 
 use parking_lot::RwLock;
 
-use crate::domain::{Caller, Change, ChangeSink, Config, ConfigKey, ConfigType, Editions, Md5, Version};
+use crate::domain::{
+    Caller, Change, ChangeSink, Config, ConfigKey, ConfigType, Editions, Md5, VariantName, Version,
+};
 use crate::storage::{Database, View};
 
 /// Enough of a config to answer a listen without reading it.
@@ -53,6 +55,11 @@ impl Cache {
 
     pub fn md5(&self, key: &ConfigKey, caller: &Caller) -> Option<Md5> {
         self.get(key, caller).map(|item| item.md5)
+    }
+
+    /// As [`Self::md5`], with the name of the variant if it is one.
+    pub fn due(&self, key: &ConfigKey, caller: &Caller) -> Option<(Md5, Option<VariantName>)> {
+        self.0.read().by_key.get(key)?.select(caller).map(|edition| (edition.config.md5, edition.name()))
     }
 
     pub fn configs(&self) -> usize {

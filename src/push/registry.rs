@@ -185,7 +185,7 @@ impl ListenerSource for Registry {
 
     fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake {
         let fetch = |key: &ConfigKey, caller: &Caller, held| {
-            Fetch::new(key.clone(), caller, held, self.cache.md5(key, caller))
+            Fetch::new(key.clone(), caller, held, self.cache.due(key, caller))
         };
         let present = keys.iter().flat_map(SpelledKey::spellings).flat_map(|key| {
             let clients = self.clients_by_key.read().get(&key).cloned().unwrap_or_default();

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::{Bulk, Record, Selection, Service, ServiceError, Validation, WriteRequest};
+use super::{Bulk, Note, Record, Selection, Service, ServiceError, Validation, WriteRequest};
 use crate::access::Need;
 use crate::domain::{
     Action, Caller, Condition, Config, ConfigId, ConfigKey, Draft, Expected, Invalid, NamespaceId, Operation,
@@ -26,6 +26,8 @@ pub struct Destination {
     pub namespace: NamespaceId,
     pub policy: Policy,
     pub author: String,
+    /// If it is empty, the history says which kind of call it was.
+    pub message: String,
     pub validation: Validation,
 }
 
@@ -34,6 +36,14 @@ pub struct Incoming {
     pub group: String,
     pub data_id: String,
     pub draft: Draft,
+}
+
+impl Incoming {
+    pub(super) fn key_in(&self, namespace: &NamespaceId) -> Result<ConfigKey, Invalid> {
+        let Self { group, data_id, .. } = self;
+        ConfigKey::new(namespace.as_str(), group, data_id)
+            .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))
+    }
 }
 
 /// A config to clone. A name that is `None` stays as it is.
@@ -96,9 +106,9 @@ impl Service {
     async fn bring_in(
         &self,
         caller: &Caller,
-        Destination { namespace, policy, author, validation }: Destination,
+        Destination { namespace, policy, author, message, validation }: Destination,
         configs: Vec<Incoming>,
-        message: &str,
+        kind: &str,
     ) -> Result<Report, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::See(&namespace))?;
@@ -107,9 +117,7 @@ impl Service {
                 view.namespace(&namespace)?.ok_or_else(|| Refusal::NoSuchNamespace(namespace.clone()))?;
                 let mut plan = Plan::default();
                 for incoming in configs {
-                    let Incoming { group, data_id, .. } = &incoming;
-                    let key = ConfigKey::new(namespace.as_str(), group, data_id)
-                        .map_err(|cause| cause.within(format_args!("{group:.128}/{data_id:.256}")))?;
+                    let key = incoming.key_in(&namespace)?;
                     // The write checks too, but the report tells which of the others exist.
                     permit.check(Need::Config(Right::Write, &key))?;
                     plan.add(policy, view.config(&key)?, key, incoming.draft);
@@ -118,7 +126,7 @@ impl Service {
             })
             .await?;
         if !operations.is_empty() {
-            let request = WriteRequest { author, message: message.into(), operations };
+            let request = Note { author, message }.on(operations, kind);
             self.commit(self.admit_writer(caller).await?, request, validation, Instant::now()).await?;
         }
         Ok(report)

@@ -106,9 +106,7 @@ fn plan(
             let rule = Rule::Canary(Canary { audience: canary.audience.clone().with(more), ..*canary });
             Ok(vec![on(Some(config), Action::PublishVariant(rule, publication()?))])
         }
-        CanaryStep::Promote { overrides: false }
-            if ![canary.base, Some(config.md5)].contains(&formal_md5) =>
-        {
+        CanaryStep::Promote { overrides: false } if canary.is_overtaken(config.md5, formal_md5) => {
             Err(Obstacle::Overtaken(key).into())
         }
         // In this order, the canary's clients are served the same content throughout, and hear nothing.

@@ -1,7 +1,7 @@
 use super::Bulk;
 use crate::access::Denied;
 use crate::consensus::{Exclusion, WriteFailure};
-use crate::domain::{ConfigId, ConfigKey, Invalid, Refusal, Revision, VariantName};
+use crate::domain::{AccountRefusal, ConfigId, ConfigKey, Invalid, Refusal, Revision, VariantName};
 use crate::metrics::METRICS;
 use crate::push::{TooManyListens, WatchLimit};
 
@@ -40,6 +40,42 @@ pub enum ServiceError {
         "no majority confirmed the write in time, and it may still take effect; read before you write again"
     )]
     UnknownOutcome,
+}
+
+/// What a caller can do about a failure.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum FailureKind {
+    Invalid,
+    Syntax,
+    Denied,
+    NotFound,
+    Conflict,
+    Gone,
+    TooFast,
+    Unavailable,
+    UnknownOutcome,
+}
+
+impl ServiceError {
+    pub fn kind(&self) -> FailureKind {
+        match self {
+            Self::Invalid(Invalid::Syntax(..)) => FailureKind::Syntax,
+            Self::TooFast { .. } | Self::Denied(Denied::TooManyLogins) => FailureKind::TooFast,
+            Self::Denied(_) => FailureKind::Denied,
+            Self::Unavailable(_) | Self::Refused(Refusal::StageExpired) => FailureKind::Unavailable,
+            Self::UnknownOutcome => FailureKind::UnknownOutcome,
+            Self::Missing(_)
+            | Self::Refused(
+                Refusal::NoSuchNamespace(_)
+                | Refusal::Account(AccountRefusal::NoSuchUser(_) | AccountRefusal::NoSuchRole(_)),
+            ) => FailureKind::NotFound,
+            Self::Obstacle(Obstacle::CursorLost { .. } | Obstacle::ReleaseForgotten { .. }) => {
+                FailureKind::Gone
+            }
+            Self::Refused(_) | Self::Obstacle(_) => FailureKind::Conflict,
+            _ => FailureKind::Invalid,
+        }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

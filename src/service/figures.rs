@@ -5,11 +5,11 @@ use std::sync::Arc;
 use prometheus_client::metrics::gauge::Gauge;
 use tokio::sync::Semaphore;
 
-use super::Service;
+use super::{Service, ServiceError};
 use crate::access::Permit;
 use crate::blocking;
 use crate::consensus::Exclusion;
-use crate::domain::{Caller, ListenerSource};
+use crate::domain::{Caller, ConfigKey, ListenerSource};
 use crate::metrics::METRICS;
 
 static SCRAPES: Semaphore = Semaphore::const_new(1);
@@ -26,6 +26,16 @@ impl Service {
             })
         })
         .await
+    }
+
+    /// Those that the caller may read, with how often this process has seen them change this week.
+    pub async fn most_changed(&self, caller: &Caller) -> Result<Vec<(ConfigKey, u64)>, ServiceError> {
+        self.check_login(caller).await?;
+        Ok(self.top_changes_for(&self.access.permit(caller).await))
+    }
+
+    fn top_changes_for(&self, permit: &Permit) -> Vec<(ConfigKey, u64)> {
+        self.change_counts.top(self.top_changes).into_iter().filter(|(key, _)| permit.may_read(key)).collect()
     }
 
     fn sample_cluster(&self) {
@@ -69,9 +79,7 @@ impl Service {
         set(&figures.v1_subscribers, clients.polls);
         set(&figures.v2_subscribers, census.listening_streams);
         set(&figures.notices_owed, census.notices_owed);
-        figures.show_most_changed(
-            self.change_counts.top(self.top_changes).into_iter().filter(|(key, _)| permit.may_read(key)),
-        );
+        figures.show_most_changed(self.top_changes_for(permit).into_iter());
     }
 }
 

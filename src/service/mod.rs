@@ -1,14 +1,17 @@
 //! The operations. Every front door calls these, and nothing below them.
 
+mod abilities;
 mod accounts;
 mod availability;
 mod backup;
 mod balance;
 mod bulk;
 mod canaries;
+mod compare;
 mod error;
 mod feed;
 mod figures;
+mod forecast;
 mod gate;
 mod history;
 mod listens;
@@ -25,28 +28,31 @@ mod writes;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub use self::abilities::Abilities;
 pub use self::accounts::{Founding, Roster};
 pub use self::availability::{Freshness, ReadMode};
 pub use self::backup::Restored;
 pub use self::bulk::{Destination, Incoming, Original, Policy, Report};
 pub use self::canaries::CanaryStep;
-pub use self::error::{Missing, Obstacle, ServiceError, Unavailable};
+pub use self::compare::{Comparison, Mismatch};
+pub use self::error::{FailureKind, Missing, Obstacle, ServiceError, Unavailable};
 pub use self::feed::{Feed, FeedFilter};
+pub use self::forecast::{Forecast, Prospect};
 pub use self::gate::Rates;
 pub use self::history::Revealed;
 pub use self::listens::{Compared, Listener};
-pub use self::namespaces::NamespaceStatus;
+pub use self::namespaces::{NamespaceChoice, NamespaceStatus};
 pub use self::operations::OperationError;
 pub use self::reads::Found;
 pub use self::releases::{Holding, Note, Reading, ReleaseRequest, Running, Step};
 pub use self::rollback::{Undo, Undone};
-pub use self::rollout::{Follower, Subject};
+pub use self::rollout::{Follower, Rollout, Subject};
 pub use self::search::{Bulk, Selection};
 pub use self::writes::{Validation, WriteRequest};
 pub use crate::access::{Denied, Session};
 pub use crate::consensus::{
-    ClusterListens, ClusterStatus, Finding, HostPort, MemberChange, MemberRequest, MemberStatus, Objection,
-    Plan, Verdict, Verification, parse_node_name,
+    ClusterListens, ClusterStatus, Finding, Health, HostPort, MemberChange, MemberRequest, MemberStatus,
+    Objection, Plan, Verdict, Verification, parse_node_name,
 };
 pub use crate::domain::Record;
 pub use crate::push::{

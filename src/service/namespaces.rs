@@ -17,7 +17,29 @@ pub struct NamespaceStatus {
     pub is_validated: bool,
 }
 
+pub struct NamespaceChoice {
+    pub id: NamespaceId,
+    /// `None` if it has configs and was not created.
+    pub name: Option<String>,
+}
+
 impl Service {
+    /// As [`Self::namespaces`], with those that only have configs. It counts nothing, and so is quick.
+    pub async fn namespace_choices(&self, caller: &Caller) -> Result<Vec<NamespaceChoice>, ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::Login)?;
+        self.scan(move |view| {
+            let created = view
+                .namespaces()
+                .map_ok(|(id, namespace)| NamespaceChoice { id, name: Some(namespace.name) });
+            let used = view.namespaces_in_use().map_ok(|id| NamespaceChoice { id, name: None });
+            let shown: Vec<_> =
+                created.chain(used).filter_ok(|choice| permit.shows(Need::See(&choice.id))).try_collect()?;
+            Ok(shown.into_iter().unique_by(|choice| choice.id.clone()).collect())
+        })
+        .await
+    }
+
     /// The default one, and then those that were created, of those in which the caller has a grant.
     pub async fn namespaces(&self, caller: &Caller) -> Result<Vec<NamespaceStatus>, ServiceError> {
         let permit = self.admit_reader(caller).await?;

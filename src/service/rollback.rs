@@ -17,8 +17,12 @@ use crate::domain::{
 use crate::storage::View;
 
 pub enum Undo {
-    /// To the version of that revision, or else to the one before the last change.
-    Config(ConfigKey, Option<Revision>),
+    Config {
+        key: ConfigKey,
+        /// That of the version to go back to. `None` is the one before the last change.
+        revision: Option<Revision>,
+        condition: Condition,
+    },
     /// Puts the formal content of each of its configs back as it was before. Variants stay as they are:
     /// to undo a promotion must not start its canary again.
     Release {
@@ -48,7 +52,9 @@ impl Service {
         let planned = self.scan(move |view| {
             let mut plan = Plan::default();
             let purpose = match undo {
-                Undo::Config(key, revision) => plan.undo_config(view, &permit, key, revision)?,
+                Undo::Config { key, revision, condition } => {
+                    plan.undo_config(view, &permit, key, revision, condition)?
+                }
                 Undo::Release { revision, overrides } => {
                     plan.undo_release(view, &permit, revision, overrides)?
                 }
@@ -80,8 +86,10 @@ impl Plan {
         permit: &Permit,
         key: ConfigKey,
         revision: Option<Revision>,
+        condition: Condition,
     ) -> Result<String, ServiceError> {
         permit.check(Need::Config(Right::Write, &key))?;
+        condition.check(&key, view.config(&key)?.as_ref(), &view.counters()?)?;
         let target = match revision {
             Some(revision) => kept_version(view, &key, None, revision)?.config,
             // The last change that the caller has in mind is then likely the canary.

@@ -23,6 +23,7 @@ const EVENTS_SEARCHED_MAX: usize = 100;
 
 pub enum Subject {
     Config(ConfigKey),
+    Configs(HashSet<ConfigKey>),
     /// The configs that this revision changed.
     Release(Revision),
     /// Those in it that the caller may read.
@@ -99,6 +100,15 @@ impl Service {
             Subject::Config(key) => {
                 self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
                 [key].into()
+            }
+            Subject::Configs(keys) => {
+                let permit = self.admit_reader(caller).await?;
+                let check = move || {
+                    keys.iter()
+                        .try_for_each(|key| permit.check(Need::Config(Right::Read, key)))
+                        .map(|()| keys)
+                };
+                crate::blocking::long(check).await?
             }
             Subject::Namespace(id) => {
                 let all = Selection::Matching(Filter { keys: KeyPattern::all_in(&id), ..Filter::default() });

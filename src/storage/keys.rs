@@ -62,6 +62,11 @@ pub fn config(key: &ConfigKey) -> Vec<u8> {
     [CONFIGS, key.joined().as_bytes(), KEY_END].concat()
 }
 
+/// Sorts after the configs of this namespace, and before those of the next.
+pub fn after_configs_in(id: &NamespaceId) -> Vec<u8> {
+    [CONFIGS, id.as_str().as_bytes(), &[ConfigKey::SEPARATOR as u8 + 1]].concat()
+}
+
 pub fn variants(key: &ConfigKey) -> Vec<u8> {
     [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
 }

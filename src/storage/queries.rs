@@ -135,6 +135,17 @@ impl View {
         std::iter::once(Ok(default)).chain(stored)
     }
 
+    /// Those that have a config, with one seek for each.
+    pub fn namespaces_in_use(&self) -> impl Iterator<Item = io::Result<NamespaceId>> {
+        let first_from = |start: &[u8]| {
+            let record = self.records_onward(keys::CONFIGS, start).next()?;
+            Some(record.and_then(|record| keys::parse_key(&record.key)).map(|key| key.namespace_id()))
+        };
+        std::iter::successors(first_from(keys::CONFIGS), move |last| {
+            first_from(&keys::after_configs_in(last.as_ref().ok()?))
+        })
+    }
+
     pub fn quota(&self, id: &NamespaceId) -> io::Result<Option<Quota>> {
         self.record(&keys::quota(id))
     }

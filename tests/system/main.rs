@@ -7,6 +7,7 @@ mod call;
 mod catch_up;
 mod cli;
 mod connections;
+mod console;
 mod content;
 mod disk;
 mod dump;

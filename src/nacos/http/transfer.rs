@@ -108,6 +108,7 @@ fn destination(call: &Call) -> Result<Destination, Problem> {
         namespace: NamespaceId::new(namespace)?,
         policy,
         author: call.text("src_user").into(),
+        message: String::new(),
         validation: Validation::ByNamespace,
     })
 }

@@ -254,6 +254,10 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
     let (stranger, root) = (Http::new(cluster[0].listen), concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
     let mut served = 0;
     for file in walkdir::WalkDir::new(root).into_iter().flatten().filter(|file| file.file_type().is_file()) {
+        // It has a walk of its own.
+        if file.path().starts_with(format!("{root}/console")) {
+            continue;
+        }
         let source = fs::read_to_string(file.path())?;
         for (at, path) in quoted_after(&source, ".route(") {
             let version = source[..at]

@@ -1,0 +1,128 @@
+//! One config: its content, and deleting it.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+
+use super::Keyed;
+use crate::console::Answer;
+use crate::console::frame::{Section, done, page};
+use crate::console::parts::{
+    Tab, ask_first, author, code, config_heading, empty, hidden, link, link_to, message_field, post_form,
+    reach, size, tabs, time, variant_badge,
+};
+use crate::console::side::{Side, Version};
+use crate::console::visit::{Asked, Sent, Visit};
+use crate::domain::{ConfigKey, Edition, Expected, Record, Revision};
+use crate::service::{ReleaseRequest, Step, Subject};
+
+#[derive(Deserialize)]
+pub struct Removal {
+    key: String,
+    revision: u64,
+    #[serde(default)]
+    message: String,
+    #[serde(default)]
+    confirmed: bool,
+}
+
+/// `key` may name a variant or an earlier version.
+pub async fn show(Asked(v, Keyed { key, .. }): Asked<Keyed>) -> Answer {
+    let side = Side::parse(&key)?;
+    let (key, found) = (&side.key, side.find(&v).await?);
+    let holdings = v.service.read_together(&v.caller, vec![key.clone()], false).await?.found;
+    let variants: Vec<_> =
+        holdings.iter().flat_map(|holding| holding.editions.iter().filter_map(Edition::name)).collect();
+    let is_current = side.revision.is_none() && side.variant.is_none();
+    let content = match &found {
+        Some(Version { record, .. }) => {
+            Some(code(record.content.clone(), record.config.config_type.or_extension(key.data_id())).await)
+        }
+        None => None,
+    };
+    let body = html! {
+        (config_heading(&v, key, html! { @if let Some(version) = found.as_ref().filter(|_| is_current) { (actions(&v, key, version.revision)) } }))
+        (tabs(&v, key, Tab::Content))
+        @if !is_current {
+            div.notice {
+                @match (&side.variant, side.revision) {
+                    (Some(name), None) => { (v.t("This is the content of the ", "这是以下版本的内容：")) (variant_badge(v.language, name)) " " },
+                    _ => (v.t("This is a version from the history. ", "这是一个历史版本。")),
+                }
+                a href=(link_to("/console/config", key)) { (v.t("See the current content", "查看当前内容")) }
+            }
+        } @else if !variants.is_empty() {
+            div.notice.warm {
+                (v.t("Some clients get other content: ", "部分客户端使用其他内容："))
+                @for name in &variants {
+                    @let variant = Side { variant: Some(name.clone()), ..side.clone() };
+                    a href=(link("/console/config", &[("key", &variant.to_string())])) { (variant_badge(v.language, name)) } " "
+                }
+            }
+        }
+        @match found.as_ref().zip(content) {
+            Some((version, content)) => div.split {
+                div.card { (content) }
+                (facts(&v, version))
+            },
+            None => (empty(v.t("There is no such config now", "该配置当前不存在"), html! {
+                p { (v.t("If it was deleted, its history can bring it back.", "如果它已被删除，可以从历史中恢复。")) }
+                a.button href=(link_to("/console/history", key)) { (v.t("Open the history", "查看历史")) }
+            })),
+        }
+    };
+    Ok(page(Section::Configs, key.data_id(), body))
+}
+
+pub async fn remove(Sent(v, removal): Sent<Removal>) -> Answer {
+    let key = ConfigKey::parse(&removal.key)?;
+    if !removal.confirmed {
+        let consequence = html! {
+            p { code { (key) } }
+            (reach(&v, Subject::Config(key.clone()), None).await?)
+            p { (v.t("SDKs erase their own copies. The history keeps it, and can bring it back.", "SDK 会清除本地副本。历史中仍会保留，可随时恢复。")) }
+        };
+        let fields =
+            html! { (hidden("key", &key)) (hidden("revision", removal.revision)) (message_field(&v, "")) };
+        let words = v.t(["Delete this config?", "Delete"], ["删除此配置？", "删除"]);
+        return Ok(ask_first(&v, words, consequence, fields, &link_to("/console/config", &key)));
+    }
+    let steps =
+        vec![Step { key, condition: Expected::Revision(Revision(removal.revision)).into(), draft: None }];
+    let request = ReleaseRequest { note: v.note(&removal.message), steps, validates: true, dry_run: false };
+    v.service.release(&v.caller, request).await?;
+    Ok(done("/console/history", &[("key", &removal.key)], "removed"))
+}
+
+fn actions(v: &Visit, key: &ConfigKey, revision: Revision) -> Markup {
+    html! {
+        @if v.may.write_anywhere() {
+            a.button href=(link("/console/edit", &[("source", &key.to_string())])) { (v.t("Clone", "克隆")) }
+        }
+        @if v.may.write(key) {
+            (post_form(v, "/console/config/remove", html! {
+                (hidden("key", key)) (hidden("revision", revision))
+                button.wary { (v.t("Delete", "删除")) }
+            }))
+            a.button.primary href=(link_to("/console/edit", key)) { (v.t("Edit", "编辑")) }
+        }
+    }
+}
+
+fn facts(v: &Visit, Version { revision, record: Record { config, .. } }: &Version) -> Markup {
+    let notes = [
+        (v.t("Message", "变更说明"), config.origin.message.clone()),
+        (v.t("Description", "描述"), config.details.description.clone()),
+        (v.t("Application", "归属应用"), config.details.app_name.clone()),
+        (v.t("Tags", "标签"), config.details.tags.join(", ")),
+    ];
+    html! {
+        dl.facts {
+            dt { (v.t("Revision", "版本号")) } dd { (revision) }
+            dt { (v.t("Changed", "修改时间")) } dd { (time(&config.origin)) }
+            dt { (v.t("By", "修改人")) } dd { (author(&config.origin)) }
+            @for (name, text) in notes.iter().filter(|(_, text)| !text.is_empty()) { dt { (name) } dd { (text) } }
+            dt { (v.t("Type and size", "类型与大小")) } dd { (config.config_type.name()) ", " (size(config.bytes)) }
+            dt { "MD5" } dd { code { (config.md5) } }
+        }
+    }
+}

@@ -1,0 +1,25 @@
+pub mod accounts;
+pub mod canary;
+pub mod cluster;
+pub mod compare;
+pub mod config;
+pub mod configs;
+pub mod editor;
+mod editor_view;
+pub mod history;
+pub mod namespaces;
+pub mod rollback;
+pub mod rollout;
+pub mod session;
+pub mod transfer;
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+pub struct Keyed {
+    key: String,
+    page: Option<usize>,
+}
+
+#[derive(Deserialize)]
+pub struct Nothing {}

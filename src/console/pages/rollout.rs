@@ -1,0 +1,97 @@
+//! Which clients have fetched which version, live.
+
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use super::{Keyed, canary};
+use crate::console::Answer;
+use crate::console::frame::{Section, page};
+use crate::console::parts::{Tab, config_heading, empty, link_to, table, tabs, variant_badge};
+use crate::console::side::Side;
+use crate::console::visit::{Asked, Visit};
+use crate::domain::{ConfigKey, Rule};
+use crate::service::{Follower, Rollout, Subject};
+
+const LISTED_MAX: usize = 200;
+
+pub async fn show(Asked(v, asked): Asked<Keyed>) -> Answer {
+    let key = &ConfigKey::parse(&asked.key)?;
+    let (running, rollout) = (
+        Side::canary(key).find(&v).await?,
+        v.service.rollout(&v.caller, Subject::Config(key.clone()), Duration::ZERO).await?,
+    );
+    let holdings = v.service.read_together(&v.caller, vec![key.clone()], false).await?.found;
+    let has_formal = holdings.iter().any(|holding| holding.editions.formal().is_some());
+    let body = html! {
+        (config_heading(&v, key, html! {}))
+        (tabs(&v, key, Tab::Rollout))
+        div #steering data-live {
+            @if let Some(version) = &running {
+                @if let Some(Rule::Canary(rule)) = &version.record.rule { (canary::panel(&v, key, version, &rule.audience, has_formal)) }
+            } @else if has_formal && v.may.write(key) {
+                p.muted {
+                    (v.t("No canary is running. To start one, ", "当前没有灰度。如需灰度，请"))
+                    a href=(link_to("/console/edit", key)) { (v.t("edit the config", "编辑配置")) }
+                    (v.t(" and choose some clients when you review.", "，并在预览时选择客户端。"))
+                }
+            }
+        }
+        div #listeners data-live data-refresh { (listeners(&v, &rollout)) }
+    };
+    Ok(page(Section::Configs, key.data_id(), body))
+}
+
+fn listeners(v: &Visit, rollout @ Rollout { listens, current, listed, silent, .. }: &Rollout) -> Markup {
+    let (all, silent) = (v.language.count(*listens, ["client", "clients", "个客户端"]), silent.join(", "));
+    let headings = v.t(
+        ["Application", "Address", "SDK", "Node", "Fetched", "State"],
+        ["应用", "地址", "SDK", "节点", "已拉取", "状态"],
+    );
+    html! {
+        @if !silent.is_empty() {
+            div.notice.warm { (v.t(format!("No answer from {silent}. The clients there are not shown."), format!("{silent} 无响应，其上的客户端未显示。"))) }
+        }
+        @if *listens == 0 {
+            (empty(v.t("No client is listening", "没有客户端在监听"), html! {
+                p { (v.t("An application appears here once its SDK adds a listener for this config.", "应用的 SDK 为此配置添加监听后，就会显示在这里。")) }
+            }))
+        } @else {
+            div.tally {
+                p {
+                    strong { (v.t(format!("Fetched by {current} of {all}"), format!("{all}中有 {current} 个已拉取"))) } " "
+                    span.muted { (v.t("A server cannot know whether they have applied it.", "服务端无法得知应用是否已使之生效。")) }
+                }
+                progress.complete[rollout.is_complete()] value=(current) max=(listens) aria-hidden="true" {}
+            }
+            (table(&headings, html! { @for follower in listed.iter().take(LISTED_MAX) { (row(v, follower)) } }))
+            @if *listens > LISTED_MAX as u64 {
+                p.muted { (v.t("Those that are behind come first, and the rest are left out. raftconf rollout lists more.", "落后的客户端排在最前，其余已省略。可用 raftconf rollout 查看更多。")) }
+            }
+        }
+    }
+}
+
+fn row(v: &Visit, Follower { node, fetch, version }: &Follower) -> Markup {
+    html! {
+        tr {
+            td.main { @if fetch.app.is_empty() { span.muted { "—" } } @else { (fetch.app) } }
+            td { (fetch.address) }
+            td.muted { (fetch.sdk) }
+            td { (node) }
+            td {
+                @match (version, fetch.held) {
+                    (Some((revision, variant)), _) => {
+                        (v.t("Revision ", "版本 ")) (revision)
+                        @if let Some(name) = variant { " " (variant_badge(v.language, name)) }
+                    },
+                    (None, Some(md5)) => code { (format!("{:.8}", md5.to_string())) },
+                    (None, None) => span.muted { (v.t("Nothing", "无")) },
+                }
+            }
+            td {
+                @if fetch.is_current() { span.badge.good { (v.t("current", "最新")) } } @else { span.badge.warm { (v.t("behind", "落后")) } }
+            }
+        }
+    }
+}

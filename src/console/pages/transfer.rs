@@ -1,0 +1,236 @@
+//! Import and export.
+
+use axum::body::Bytes;
+use axum::extract::Multipart;
+use axum::extract::multipart::MultipartRejection;
+use axum::http::header;
+use axum::response::{IntoResponse, Response};
+use itertools::Itertools;
+use maud::{Markup, html};
+
+use super::configs::{Search, rows};
+use crate::archive::{self, Layout, Unpacked};
+use crate::blocking;
+use crate::console::frame::{Section, page};
+use crate::console::parts::{
+    self, difference_now, empty, field, hidden, link, link_to, message_field, namespace_select, pager, table,
+};
+use crate::console::visit::{Asked, Visit};
+use crate::console::{Answer, Trouble};
+use crate::domain::{ConfigKey, NamespaceId, Paging};
+use crate::service::{
+    Destination, FailureKind, Forecast, Policy, Prospect, Report, Selection, Subject, Validation,
+};
+
+const IMPORT: &str = "/console/import";
+const PARTS_MAX: usize = 16;
+
+#[derive(Default)]
+struct Upload {
+    csrf: String,
+    namespace: String,
+    existing: String,
+    message: String,
+    unchecked: bool,
+    confirmed: bool,
+    file: Bytes,
+}
+
+pub async fn choose_export(Asked(v, search): Asked<Search>) -> Answer {
+    let (title, (namespace, choices)) = (v.t("Export", "导出"), search.place(&v).await?);
+    let found = v
+        .service
+        .browse(&v.caller, search.filter(&namespace), parts::paging(search.page), false)
+        .await?
+        .found;
+    let (query, noun) = (search.query(&namespace), ["config", "configs", "个配置"]);
+    let body = html! {
+        div.heading {
+            div { h1 { (title) } p.muted { (v.t("A ZIP file that Nacos reads too. It holds no history and no canaries.", "导出的 ZIP 文件与 Nacos 兼容，不含历史和灰度内容。")) } }
+            @if found.total > 0 {
+                a.button.primary href=(link("/console/export.zip", &query)) { (v.t("Download ", "下载 ")) (v.language.count(found.total as u64, noun)) }
+            }
+        }
+        form.filters action="/console/export" { (search.fields(&v, &namespace, &choices)) button { (v.t("Preview", "预览")) } }
+        @if found.total == 0 {
+            (empty(v.t("Nothing to export", "没有可导出的配置"), html! { p { (v.t("Choose another namespace, or search for less.", "请更换命名空间或放宽搜索条件。")) } }))
+        } @else {
+            (rows(&v, &found.items))
+            (pager(&v, &found, noun, "/console/export", &query))
+        }
+    };
+    Ok(page(Section::Configs, title, body))
+}
+
+pub async fn export(Asked(v, search): Asked<Search>) -> Answer {
+    let filter = search.filter(&NamespaceId::new(&search.namespace)?);
+    let records = v.service.search(&v.caller, Selection::Matching(filter), Paging::ALL).await?.items;
+    let zip = blocking::long(move || archive::pack(Layout::V2, &records)).await;
+    let name = jiff::Timestamp::now().strftime("attachment; filename=raftconf-%Y%m%d-%H%M%S.zip").to_string();
+    let headers = [(header::CONTENT_TYPE, "application/zip".into()), (header::CONTENT_DISPOSITION, name)];
+    Ok((headers, zip.map_err(|cause| Trouble::new(FailureKind::Invalid, cause))?).into_response())
+}
+
+pub async fn choose_import(Asked(v, search): Asked<Search>) -> Answer {
+    Ok(import_page(&v, &Upload { namespace: search.namespace, ..Upload::default() }, html! {}).await)
+}
+
+/// The script shows the result below the form, which so keeps its file for the step that follows.
+pub async fn import(v: Visit, parts: Result<Multipart, MultipartRejection>) -> Answer {
+    let upload = Upload::read(parts.map_err(Trouble::malformed)?).await?;
+    v.check_csrf(&upload.csrf)?;
+    Ok(match upload.carry_out(&v).await {
+        Ok(result) => import_page(&v, &upload, result).await,
+        Err(trouble) => {
+            (trouble.status(), import_page(&v, &upload, trouble.notice(v.language)).await).into_response()
+        }
+    })
+}
+
+async fn import_page(v: &Visit, upload: &Upload, result: Markup) -> Response {
+    let mut choices = v.service.namespace_choices(&v.caller).await.unwrap_or_default();
+    choices.retain(|choice| v.may.write_in(&choice.id));
+    let (title, chosen) = (
+        v.t("Import", "导入"),
+        NamespaceId::new(&upload.namespace).unwrap_or(NamespaceId::from_stored(NamespaceId::DEFAULT)),
+    );
+    let policies = [("skip", v.t("Skip them", "跳过")), ("overwrite", v.t("Overwrite them", "覆盖"))];
+    let body = html! {
+        div.heading { div { h1 { (title) } p.muted { (v.t("A ZIP file from raftconf or from Nacos. All of it is published at once, or nothing.", "支持 raftconf 或 Nacos 导出的 ZIP 文件。全部配置一次性发布，或全部不发布。")) } } }
+        form #import method="post" action=(IMPORT) enctype="multipart/form-data" data-shows="result" {
+            (hidden("csrf", &v.csrf))
+            div.filters {
+                (field(v.t("File", "文件"), html! { input type="file" name="file" accept=".zip" required; }))
+                (field(v.t("Into the namespace", "目标命名空间"), namespace_select("namespace", &choices, &chosen)))
+                (field(v.t("Configs that exist", "已存在的配置"), html! {
+                    select name="existing" { @for (value, name) in policies { option value=(value) selected[value == upload.existing] { (name) } } }
+                }))
+                label.check { input type="checkbox" name="unchecked" value="true" checked[upload.unchecked]; (v.t("Do not check the syntax", "不检查语法")) }
+                button { (v.t("Preview", "预览")) }
+            }
+            div #result aria-live="polite" { (result) }
+        }
+    };
+    page(Section::Configs, title, body)
+}
+
+impl Upload {
+    async fn read(mut parts: Multipart) -> Result<Self, Trouble> {
+        let mut upload = Self::default();
+        for _ in 0..PARTS_MAX {
+            let Some(part) = parts.next_field().await.map_err(Trouble::malformed)? else {
+                break;
+            };
+            let (name, bytes) =
+                (part.name().unwrap_or_default().to_owned(), part.bytes().await.map_err(Trouble::malformed)?);
+            let text = || String::from_utf8_lossy(&bytes).into_owned();
+            match name.as_str() {
+                "file" => upload.file = bytes,
+                "csrf" => upload.csrf = text(),
+                "namespace" => upload.namespace = text(),
+                "existing" => upload.existing = text(),
+                "message" => upload.message = text(),
+                "unchecked" => upload.unchecked = true,
+                "confirmed" => upload.confirmed = true,
+                _ => {}
+            }
+        }
+        Ok(upload)
+    }
+
+    async fn carry_out(&self, v: &Visit) -> Result<Markup, Trouble> {
+        let note = v.note(&self.message);
+        let to = Destination {
+            namespace: NamespaceId::new(&self.namespace)?,
+            policy: if self.existing == "overwrite" { Policy::Overwrite } else { Policy::Skip },
+            author: note.author,
+            message: note.message,
+            validation: if self.unchecked { Validation::Off } else { Validation::On },
+        };
+        v.service.check_user(&v.caller).await?;
+        let (file, visit) = (self.file.clone(), v.clone());
+        let unpacked = blocking::long(move || archive::unpack(&file)).await;
+        let Unpacked { configs, ignored } =
+            unpacked.map_err(|flaw| Trouble::new(FailureKind::Invalid, flaw))?;
+        if self.confirmed {
+            let report = v.service.import(&v.caller, to, configs).await?;
+            return Ok(blocking::long(move || reported(&visit, &report, &ignored)).await);
+        }
+        let forecasts = v.service.foresee_import(&v.caller, to, configs).await?;
+        let written = forecasts.iter().filter(|one| one.is_written()).map(|one| one.key.clone());
+        let reach =
+            parts::reach(v, Subject::Configs(written.filter(|key| v.may.read(key)).collect()), None).await?;
+        Ok(blocking::long(move || foreseen(&visit, &forecasts, &ignored, reach)).await)
+    }
+}
+
+fn foreseen(v: &Visit, forecasts: &[Forecast], ignored: &[String], reach: Markup) -> Markup {
+    let is_flawed = |one: &&Forecast| matches!(one.prospect, Prospect::Refused(_));
+    let (written, has_flaws) = (
+        forecasts.iter().filter(|one| one.is_written()).count() as u64,
+        forecasts.iter().any(|one| is_flawed(&one)),
+    );
+    let rows = forecasts.iter().sorted_by_key(|one| (!is_flawed(one), !one.is_written())).map(|Forecast { key, prospect, contents }| {
+        let (class, word) = match prospect {
+            Prospect::Created => ("good", v.t("will be created", "将新建")),
+            Prospect::Replaced { differs: true } => ("warm", v.t("will be overwritten", "将覆盖")),
+            Prospect::Replaced { differs: false } => ("", v.t("same content", "内容相同")),
+            Prospect::Skipped => ("", v.t("exists, will be skipped", "已存在，将跳过")),
+            Prospect::Refused(_) => ("bad", v.t("is refused", "无法导入")),
+        };
+        item(key, class, word, html! {
+            @if let Prospect::Refused(cause) = prospect { p.cause lang="en" { (cause) } }
+            @if let Some([old, new]) = contents {
+                details { summary { (v.t("Changes", "查看变更")) } (difference_now(v.language, old, new)) }
+            }
+        })
+    });
+    html! {
+        div.card.padded {
+            @if has_flaws {
+                p { (v.t("Nothing can be imported until the refused configs are mended or taken out.", "请先修正或移除无法导入的配置，否则不会导入任何内容。")) }
+            } @else if written == 0 {
+                p { (v.t("All these configs exist. Choose to overwrite them, and preview again.", "这些配置均已存在。如需覆盖，请选择“覆盖”后重新预览。")) }
+            } @else {
+                (reach)
+                div data-enter="true" {
+                    (message_field(v, ""))
+                    div.actions {
+                        button.primary name="confirmed" value="true" { (v.t("Import ", "导入 ")) (v.language.count(written, ["config", "configs", "个配置"])) }
+                    }
+                }
+            }
+        }
+        (items(v, rows, ignored))
+    }
+}
+
+fn reported(v: &Visit, Report { written, skipped, .. }: &Report, ignored: &[String]) -> Markup {
+    let count = v.language.count(written.len() as u64, ["config", "configs", "个配置"]);
+    let written = written.iter().map(|key| item(key, "good", v.t("imported", "已导入"), html! {}));
+    let skipped = skipped.iter().map(|key| item(key, "", v.t("skipped", "已跳过"), html! {}));
+    html! {
+        div.notice.good role="status" { (v.t(format!("Imported {count}."), format!("已导入 {count}。"))) }
+        (items(v, written.chain(skipped), ignored))
+    }
+}
+
+fn items(v: &Visit, rows: impl Iterator<Item = Markup>, ignored: &[String]) -> Markup {
+    table(
+        &v.t(["Data ID", "Group", "Outcome"], ["Data ID", "分组", "结果"]),
+        html! {
+            @for row in rows { (row) }
+            @for name in ignored { tr { td.muted colspan="2" { (name) } td { span.badge { (v.t("no config, ignored", "非配置文件，已忽略")) } } } }
+        },
+    )
+}
+
+fn item(key: &ConfigKey, class: &str, outcome: &str, more: Markup) -> Markup {
+    html! {
+        tr {
+            td.main { a href=(link_to("/console/config", key)) target="_blank" { (key.data_id()) } (more) }
+            td { (key.group()) }
+            td { span class={ "badge " (class) } { (outcome) } }
+        }
+    }
+}

@@ -1,0 +1,36 @@
+use std::time::Duration;
+
+use maud::{Markup, html};
+
+use crate::console::Trouble;
+use crate::console::visit::Visit;
+use crate::domain::VariantName;
+use crate::service::Subject;
+
+/// How many clients a change of the formal content will reach. `ending` is a variant that ends with it.
+pub async fn reach(v: &Visit, subject: Subject, ending: Option<VariantName>) -> Result<Markup, Trouble> {
+    let rollout = v.service.rollout(&v.caller, subject, Duration::ZERO).await?;
+    let apart = rollout
+        .listed
+        .iter()
+        .filter(|one| one.fetch.variant.is_some() && one.fetch.variant != ending)
+        .count() as u64;
+    let clients = |count| v.language.count(count, ["client", "clients", "个客户端"]);
+    let (reached, others, silent) =
+        (clients(rollout.listens - apart), clients(apart), rollout.silent.join(", "));
+    Ok(html! {
+        p #reach {
+            @if rollout.listens == 0 {
+                (v.t("No client is listening now.", "当前没有客户端在监听。"))
+            } @else {
+                strong { (reached) } (v.t(" will get this change.", "将收到此变更。"))
+            }
+            @if apart > 0 {
+                (v.t(format!(" A canary, a beta or a tag keeps it from {others}."), format!("另有 {others}因灰度、Beta 或标签而不会收到。")))
+            }
+            @if !silent.is_empty() {
+                (v.t(format!(" The clients of {silent} are unknown, as there is no answer from there."), format!("{silent} 无响应，其上的客户端未计入。")))
+            }
+        }
+    })
+}

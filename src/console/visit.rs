@@ -1,0 +1,158 @@
+//! Who asks, and what the handlers are given.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, header};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use subtle::ConstantTimeEq;
+
+use super::Trouble;
+use super::cookies::Name;
+use super::language::Language;
+use crate::blocking;
+use crate::domain::{Caller, Credentials, NamespaceId};
+use crate::doors::{Charge, ClientAddress};
+use crate::service::{Abilities, FailureKind, Note, Service};
+
+#[derive(Clone)]
+pub struct Visit(Arc<Facts>);
+
+pub struct Facts {
+    pub service: Arc<Service>,
+    pub caller: Caller,
+    pub may: Abilities,
+    pub language: Language,
+    /// `light`, `dark`, or `auto` to follow the system.
+    pub theme: &'static str,
+    pub csrf: String,
+    /// The one that was listed last.
+    pub namespace: Option<NamespaceId>,
+    /// The path and the query.
+    pub here: String,
+    is_secure: bool,
+    _charge: Option<Arc<Charge>>,
+}
+
+pub const THEMES: [&str; 3] = ["auto", "light", "dark"];
+
+impl Visit {
+    pub async fn new(service: Arc<Service>, head: &Parts) -> Self {
+        let ClientAddress(address) = *head.extensions.get().expect("the door adds it");
+        let (cookie, header) =
+            (|name: Name| name.read(&head.headers), |name| head.headers.get(name)?.to_str().ok());
+        let credentials =
+            cookie(Name::Session).map_or(Credentials::None, |token| Credentials::Token(token.into()));
+        let caller = Caller { address, labels: Arc::default(), tag: None, credentials };
+        let wishes = [cookie(Name::Language), header(header::ACCEPT_LANGUAGE).map(String::from)];
+        Self(Arc::new(Facts {
+            may: service.abilities(&caller).await,
+            language: wishes
+                .iter()
+                .flatten()
+                .find_map(|list| Language::among(list))
+                .unwrap_or(Language::English),
+            theme: THEMES
+                .into_iter()
+                .find(|theme| cookie(Name::Theme).as_deref() == Some(theme))
+                .unwrap_or(THEMES[0]),
+            csrf: cookie(Name::Csrf).unwrap_or_else(|| hex::encode(rand::random::<[u8; 16]>())),
+            namespace: cookie(Name::Namespace).and_then(|id| NamespaceId::new(&id).ok()),
+            here: head.uri.path_and_query().map_or("/".into(), ToString::to_string),
+            // The browser knows, also behind a proxy that ends TLS, and says so with each form.
+            is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),
+            _charge: head.extensions.get().cloned(),
+            service,
+            caller,
+        }))
+    }
+
+    /// See [`Language::t`].
+    pub fn t<T>(&self, english: T, chinese: T) -> T {
+        self.language.t(english, chinese)
+    }
+
+    pub fn set_cookie(&self, name: Name, value: &str) -> [(HeaderName, String); 1] {
+        name.set(value, self.is_secure)
+    }
+
+    pub fn must_log_in(&self) -> bool {
+        self.service.requires_login() && self.may.user().is_none()
+    }
+
+    pub fn note(&self, message: &str) -> Note {
+        Note {
+            author: if self.may.user().is_some() { "" } else { "console" }.into(),
+            message: message.trim().into(),
+        }
+    }
+
+    /// A page of another site can send a form here, and cannot know what is in our cookie.
+    pub fn check_csrf(&self, sent: &str) -> Result<(), Trouble> {
+        let cause = "the form is not from this browser's session; open the page again, with cookies allowed";
+        bool::from(sent.as_bytes().ct_eq(self.csrf.as_bytes()))
+            .then_some(())
+            .ok_or(Trouble::new(FailureKind::Denied, cause))
+    }
+}
+
+impl Deref for Visit {
+    type Target = Facts;
+
+    fn deref(&self) -> &Facts {
+        &self.0
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for Visit {
+    type Rejection = Trouble;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, Trouble> {
+        Ok(head.extensions.get::<Self>().expect("the frame adds it").clone())
+    }
+}
+
+/// A link that was followed, with its query.
+pub struct Asked<Q>(pub Visit, pub Q);
+
+impl<S: Sync, Q: DeserializeOwned> FromRequestParts<S> for Asked<Q> {
+    type Rejection = Trouble;
+
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, Trouble> {
+        let visit = Visit::from_request_parts(head, state).await?;
+        Ok(Self(
+            visit,
+            serde_urlencoded::from_str(head.uri.query().unwrap_or_default()).map_err(Trouble::malformed)?,
+        ))
+    }
+}
+
+/// A form from one of our pages.
+pub struct Sent<F>(pub Visit, pub F);
+
+impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Sent<F> {
+    type Rejection = Trouble;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Trouble> {
+        #[derive(Deserialize)]
+        struct Proof {
+            #[serde(default)]
+            csrf: String,
+        }
+
+        let (mut head, body) = request.into_parts();
+        let visit = Visit::from_request_parts(&mut head, state).await?;
+        // The door has read and bounded it.
+        let body = axum::body::to_bytes(body, usize::MAX).await.map_err(Trouble::malformed)?;
+        blocking::sized(body.len(), move || {
+            visit.check_csrf(
+                &serde_urlencoded::from_bytes::<Proof>(&body).map_err(Trouble::malformed)?.csrf,
+            )?;
+            Ok(Self(visit, serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?))
+        })
+        .await
+    }
+}

@@ -1,0 +1,45 @@
+//! Runs each scenario of `tests/browser` in Chromium, against three nodes.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+use tokio::process::Command;
+
+use crate::access::{ADMIN_PASSWORD, guarded};
+
+async fn run(scenario: &str) -> Result<()> {
+    let (cluster, mut nodes) = (guarded(3, &[]).await?, Vec::new());
+    for node in cluster.roles().await?.map(|index| &cluster[index]) {
+        nodes.push(json!({"name": node.name, "address": node.listen, "pid": node.pid()?}));
+    }
+    let mut python = Command::new(
+        std::env::var_os("SDK_PYTHON").context("SDK_PYTHON names no Python; the scripts set it")?,
+    );
+    python.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/scenarios.py"), scenario]);
+    python.env("CLUSTER", json!({"nodes": nodes, "password": ADMIN_PASSWORD}).to_string());
+    let output =
+        python.env("no_proxy", "*").env("TMPDIR", cluster.dir.path()).kill_on_drop(true).output().await?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(())
+}
+
+macro_rules! scenarios {
+    ($($name:ident),*) => {$(
+        #[tokio::test]
+        async fn $name() -> Result<()> {
+            run(stringify!($name)).await
+        }
+    )*};
+}
+
+scenarios!(
+    logging_in,
+    editing_on_a_follower,
+    keeping_every_byte,
+    meeting_a_conflict,
+    rolling_back,
+    running_a_canary,
+    importing_and_exporting,
+    watching_nodes_die,
+    managing_access,
+    reading_hostile_text_in_a_narrow_window
+);

@@ -1,0 +1,143 @@
+//! What keeps strangers, other sites and lesser users out, on every route of the console.
+
+use anyhow::Result;
+use itertools::Itertools;
+use reqwest::multipart::{Form, Part};
+use reqwest::{Client, RequestBuilder, Response, redirect};
+use serde_json::json;
+
+use crate::access::{ADMIN_PASSWORD, guarded, user};
+use crate::archives::zipped;
+use crate::releases::{ok, release};
+use crate::started;
+
+/// They suit every route, and would change something.
+const FIELDS: &str = "key=public/G/app&source=public/G/app&to=public/G/app@2&from=3&old=public/G/app&revision=3&base=3\
+    &namespace=public&group=G&data_id=app&content=x&step=publish&percent=50&confirmed=true&id=dev&what=remove\
+    &user=nacos&password=p&again=p&left=public&right=dev";
+
+/// These change only the browser's own cookies.
+const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
+
+/// The method and the path of each page.
+fn routes() -> Vec<(&'static str, &'static str)> {
+    let source = include_str!("../../../src/console/mod.rs").split(".route_layer(").next().unwrap();
+    let routes = source.split(".route(").skip(1).flat_map(|route| {
+        let methods =
+            [("GET", "get("), ("POST", "post(")].into_iter().filter(|(_, call)| route.contains(call));
+        methods.map(|(method, _)| (method, route.split('"').nth(1).unwrap()))
+    });
+    routes.collect()
+}
+
+fn request(node: &harness::Node, method: &str, target: &str) -> RequestBuilder {
+    let client = Client::builder().no_proxy().redirect(redirect::Policy::none()).build().unwrap();
+    client.request(method.parse().unwrap(), format!("http://{}{target}", node.listen))
+}
+
+fn header<'a>(response: &'a Response, name: &str) -> &'a str {
+    response.headers().get(name).map_or("", |value| value.to_str().unwrap())
+}
+
+#[tokio::test]
+async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let (node, admin) = (&cluster[0], &cluster[0].http());
+    for content in ["hidden 1", "hidden 2"] {
+        release(admin, [json!({"key": "public/G/app", "content": content})]).await?;
+    }
+    ok(
+        admin,
+        "POST /canary",
+        json!({"key": "public/G/app", "content": "hidden 3", "audience": {"percent": 1}}),
+    )
+    .await?;
+    let lesser = user(admin, "lesser", &[("rw", "other:*:*")]).await?;
+    let revision = admin.cluster().await?["revision"].take();
+
+    assert!(routes().len() > 30);
+    for (method, path) in routes() {
+        for (token, csrf) in
+            [(&None, "right"), (&lesser.token, "right"), (&admin.token, "wrong"), (&admin.token, "")]
+        {
+            let fields = format!("{FIELDS}&csrf={csrf}");
+            let sent = match (method, path) {
+                ("GET", _) if *token == admin.token => continue,
+                ("GET", _) => request(node, method, &format!("{path}?{fields}")),
+                (_, "/console/import") => {
+                    let form = Form::new().text("csrf", csrf).text("confirmed", "true");
+                    request(node, method, path)
+                        .multipart(form.part("file", Part::bytes(zipped([("G/new", "x")])?)))
+                }
+                _ => request(node, method, path).body(fields),
+            };
+            let cookies =
+                format!("raftconf_csrf=right; raftconf_session={}", token.as_deref().unwrap_or_default());
+            let response = sent.header("cookie", cookies).send().await?;
+            let (status, context) =
+                (response.status().as_u16(), format!("{method} {path}, {csrf}, {}", token.is_some()));
+            assert!(
+                header(&response, "content-security-policy").starts_with("default-src 'none'"),
+                "{context}"
+            );
+            match method {
+                "GET" if token.is_none() && path != HARMLESS[0] => {
+                    assert!(header(&response, "location").starts_with("/console/login?next="), "{context}");
+                }
+                "POST" if csrf != "right" || !HARMLESS.contains(&path) => {
+                    assert_eq!(status, 403, "{context}")
+                }
+                _ => assert!(status < 500, "{context}"),
+            }
+            let body = response.text().await?;
+            assert!(!(1..=3).any(|number| body.contains(&format!("hidden {number}"))), "{context}");
+        }
+    }
+    assert_eq!(admin.cluster().await?["revision"], revision);
+
+    let cookie = format!("raftconf_session={}", admin.token.as_ref().unwrap());
+    assert_eq!(request(node, "GET", "/api/v1/configs").header("cookie", cookie).send().await?.status(), 403);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    for (next, scheme, location) in [
+        ("/console/config?key=a/b/c.yaml", "https", "/console/config?key=a/b/c.yaml"),
+        ("//example.com", "http", "/"),
+        ("/console/..//example.com", "http", "/"),
+        ("/console/a\r\nx: y", "http", "/"),
+    ] {
+        let form = [("user", "nacos"), ("password", ADMIN_PASSWORD), ("csrf", "c"), ("next", next)];
+        let login =
+            request(&cluster[0], "POST", "/console/login").form(&form).header("cookie", "raftconf_csrf=c");
+        let response = login.header("origin", format!("{scheme}://{}", cluster[0].listen)).send().await?;
+        let flags = header(&response, "set-cookie").split("; ").skip(1).sorted().join(" ");
+        let secure = if scheme == "https" { " Secure" } else { "" };
+        assert_eq!(
+            (header(&response, "location"), flags),
+            (location, format!("HttpOnly Path=/ SameSite=Lax{secure}"))
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn without_auth_it_is_open_to_its_own_pages_alone() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let node = &cluster[0];
+    assert_eq!(header(&request(node, "GET", "/nacos/").send().await?, "location"), "/");
+    assert!(request(node, "GET", "/").send().await?.text().await?.contains("No configs here yet"));
+    for (site, csrf, status) in
+        [("cross-site", "c", 403), ("same-origin", "x", 403), ("same-origin", "c", 303)]
+    {
+        let form = format!("namespace=public&group=G&data_id=app&content=a%0D%0Ab&step=publish&csrf={csrf}");
+        let sent = request(node, "POST", "/console/edit")
+            .header("sec-fetch-site", site)
+            .header("cookie", "raftconf_csrf=c");
+        assert_eq!(sent.body(form).send().await?.status(), status);
+        assert_eq!(node.http().read("app").await?.as_deref(), (status == 303).then_some("a\nb"));
+    }
+    Ok(())
+}
