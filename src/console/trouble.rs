@@ -61,7 +61,13 @@ impl Trouble {
         html! {
             div.notice.bad role="alert" {
                 strong { (self.headline(language)) }
-                p lang="en" { (self.syntax.as_ref().map_or(self.cause.clone(), ToString::to_string)) }
+                @match (&self.syntax, language) {
+                    (Some(SyntaxError { line, column, cause, .. }), Language::Chinese) => {
+                        p { "第 " (line) " 行，第 " (column) " 列：" span lang="en" { (cause) } }
+                    },
+                    (Some(flaw), Language::English) => p { (flaw) },
+                    (None, _) => p lang="en" { (self.cause) },
+                }
             }
         }
     }

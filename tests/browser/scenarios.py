@@ -220,7 +220,7 @@ def running_a_canary(stage):
     expect(page.locator("#listeners .badge", has_text="canary")).to_have_count(2)
     press(page, "Promote")
     expect(changed_lines(page)).to_have_text(["a: 1", "a: 2"])
-    sees(page, "2 clients will get this change")
+    sees(page, "0 clients will get this change. The canary has reached 2 clients already.")
     press(page, "Promote")
     sees(page, "No canary is running")
     assert stage.get(APP) == "a: 2\n"

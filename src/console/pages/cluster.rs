@@ -70,7 +70,7 @@ fn row(v: &Visit, status: &ClusterStatus, member: &MemberStatus) -> Markup {
     ];
     html! {
         tr {
-            td.main { strong { (member.name) } }
+            td.name { (member.name) }
             td {
                 @if status.leads(member) { span.badge.accent { (v.t("leader", "主节点")) } }
                 @else if member.voter { (v.t("voter", "投票节点")) }

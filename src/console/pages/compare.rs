@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::console::frame::{Section, page};
 use crate::console::parts::{
-    self, author, config_heading, difference, empty, field, link, link_to, namespace_select, pager, table,
-    time, variant_badge,
+    self, byline, config_heading, difference, empty, field, link, link_to, namespace_select, pager, table,
+    variant_badge,
 };
 use crate::console::side::{Side, Version};
 use crate::console::visit::{Asked, Visit};
@@ -110,10 +110,10 @@ fn describe(v: &Visit, sign: &str, side: &Option<(Side, Version)>) -> Markup {
         p {
             span.sign { (sign) }
             @if let Some((side, version)) = side {
-                @let origin = &version.record.config.origin;
+                @let config = &version.record.config;
                 a href=(link("/console/config", &[("key", &side.to_string())])) { (side.key.namespace()) (v.t(", revision ", "，版本 ")) (version.revision) } " "
                 @if let Some(name) = &side.variant { (variant_badge(v.language, name)) " " }
-                span.muted { (version.record.config.config_type.name()) " · " (author(origin)) " · " (time(origin)) " " (origin.message) }
+                span.muted { (config.config_type.name()) " · " (byline(&config.origin)) }
             } @else {
                 span.muted { (v.t("Absent", "不存在")) }
             }

@@ -8,8 +8,7 @@ use super::editor::Form;
 use crate::console::Trouble;
 use crate::console::frame::{Section, page};
 use crate::console::parts::{
-    author, code, config_heading, field, hidden, link, link_to, message_field, namespace_select, post_form,
-    time,
+    byline, code, config_heading, field, hidden, link, link_to, message_field, namespace_select, post_form,
 };
 use crate::console::side::Version;
 use crate::console::visit::Visit;
@@ -119,9 +118,8 @@ pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> 
                     }
                 }
                 @if let Some((theirs, content)) = &theirs {
-                    @let origin = &theirs.record.config.origin;
                     section.card #theirs {
-                        h2 { (v.t("Their version", "对方的版本")) span.aside { (author(origin)) " · " (time(origin)) " " (origin.message) } }
+                        h2 { (v.t("Their version", "对方的版本")) span.aside { (byline(&theirs.record.config.origin)) } }
                         (content)
                     }
                 }

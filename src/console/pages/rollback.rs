@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::console::frame::{Section, done, page};
 use crate::console::parts::{
-    ask_first, author, config_heading, difference, hidden, link, link_to, message_field, post_form, reach,
-    table, time, variant_badge,
+    ask_first, byline, config_heading, difference, hidden, link, link_to, message_field, post_form, reach,
+    table, variant_badge,
 };
 use crate::console::side::{Side, Version};
 use crate::console::visit::{Asked, Sent, Visit};
@@ -89,7 +89,7 @@ pub async fn review_release(Asked(v, asked): Asked<OfRelease>) -> Answer {
         listed.iter().any(|one| one.variant.is_none()) && listed.iter().all(|one| v.may.write(&one.key));
     let body = html! {
         div.heading {
-            div { h1 { (title) } p.muted { (author(&origin)) " · " (time(&origin)) " " (origin.message) } }
+            div { h1 { (title) } p.muted { (byline(&origin)) } }
             @if may_undo {
                 (post_form(&v, "/console/release", html! {
                     (hidden("revision", revision))

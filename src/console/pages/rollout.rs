@@ -45,8 +45,8 @@ pub async fn show(Asked(v, asked): Asked<Keyed>) -> Answer {
 fn listeners(v: &Visit, rollout @ Rollout { listens, current, listed, silent, .. }: &Rollout) -> Markup {
     let (all, silent) = (v.language.count(*listens, ["client", "clients", "个客户端"]), silent.join(", "));
     let headings = v.t(
-        ["Application", "Address", "SDK", "Node", "Fetched", "State"],
-        ["应用", "地址", "SDK", "节点", "已拉取", "状态"],
+        ["Application", "State", "Fetched", "Address", "Node", "SDK"],
+        ["应用", "状态", "已拉取", "地址", "节点", "SDK"],
     );
     html! {
         @if !silent.is_empty() {
@@ -59,7 +59,7 @@ fn listeners(v: &Visit, rollout @ Rollout { listens, current, listed, silent, ..
         } @else {
             div.tally {
                 p {
-                    strong { (v.t(format!("Fetched by {current} of {all}"), format!("{all}中有 {current} 个已拉取"))) } " "
+                    strong { (v.t(format!("Fetched by {current} of {all}."), format!("{all}中有 {current} 个已拉取。"))) } " "
                     span.muted { (v.t("A server cannot know whether they have applied it.", "服务端无法得知应用是否已使之生效。")) }
                 }
                 progress.complete[rollout.is_complete()] value=(current) max=(listens) aria-hidden="true" {}
@@ -75,10 +75,10 @@ fn listeners(v: &Visit, rollout @ Rollout { listens, current, listed, silent, ..
 fn row(v: &Visit, Follower { node, fetch, version }: &Follower) -> Markup {
     html! {
         tr {
-            td.main { @if fetch.app.is_empty() { span.muted { "—" } } @else { (fetch.app) } }
-            td { (fetch.address) }
-            td.muted { (fetch.sdk) }
-            td { (node) }
+            td.name { @if fetch.app.is_empty() { span.muted { "—" } } @else { (fetch.app) } }
+            td {
+                @if fetch.is_current() { span.badge.good { (v.t("current", "最新")) } } @else { span.badge.warm { (v.t("behind", "落后")) } }
+            }
             td {
                 @match (version, fetch.held) {
                     (Some((revision, variant)), _) => {
@@ -89,9 +89,9 @@ fn row(v: &Visit, Follower { node, fetch, version }: &Follower) -> Markup {
                     (None, None) => span.muted { (v.t("Nothing", "无")) },
                 }
             }
-            td {
-                @if fetch.is_current() { span.badge.good { (v.t("current", "最新")) } } @else { span.badge.warm { (v.t("behind", "落后")) } }
-            }
+            td { (fetch.address) }
+            td { (node) }
+            td.muted { (fetch.sdk) }
         }
     }
 }

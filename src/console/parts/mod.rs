@@ -41,6 +41,11 @@ pub fn author(origin: &Origin) -> &str {
     if origin.author.is_empty() { &origin.address } else { &origin.author }
 }
 
+/// Who made a change, when and why.
+pub fn byline(origin: &Origin) -> Markup {
+    html! { (author(origin)) " · " (time(origin)) @if !origin.message.is_empty() { " · " (origin.message) } }
+}
+
 pub fn size(bytes: u64) -> String {
     indicatif::HumanBytes(bytes).to_string()
 }

@@ -7,23 +7,24 @@ use crate::console::visit::Visit;
 use crate::domain::VariantName;
 use crate::service::Subject;
 
-/// How many clients a change of the formal content will reach. `ending` is a variant that ends with it.
-pub async fn reach(v: &Visit, subject: Subject, ending: Option<VariantName>) -> Result<Markup, Trouble> {
+/// How many clients a change of the formal content will reach. Those of a variant that is `promoted` have it.
+pub async fn reach(v: &Visit, subject: Subject, promoted: Option<VariantName>) -> Result<Markup, Trouble> {
     let rollout = v.service.rollout(&v.caller, subject, Duration::ZERO).await?;
-    let apart = rollout
-        .listed
-        .iter()
-        .filter(|one| one.fetch.variant.is_some() && one.fetch.variant != ending)
-        .count() as u64;
+    let variants = || rollout.listed.iter().filter(|one| one.fetch.variant.is_some());
+    let ahead = variants().filter(|one| one.fetch.variant == promoted).count() as u64;
+    let apart = variants().count() as u64 - ahead;
     let clients = |count| v.language.count(count, ["client", "clients", "个客户端"]);
     let (reached, others, silent) =
-        (clients(rollout.listens - apart), clients(apart), rollout.silent.join(", "));
+        (clients(rollout.listens - ahead - apart), clients(apart), rollout.silent.join(", "));
     Ok(html! {
         p #reach {
             @if rollout.listens == 0 {
                 (v.t("No client is listening now.", "当前没有客户端在监听。"))
             } @else {
                 strong { (reached) } (v.t(" will get this change.", "将收到此变更。"))
+            }
+            @if ahead > 0 {
+                (v.t(format!(" The canary has reached {} already.", clients(ahead)), format!("灰度中的 {}已在使用。", clients(ahead))))
             }
             @if apart > 0 {
                 (v.t(format!(" A canary, a beta or a tag keeps it from {others}."), format!("另有 {others}因灰度、Beta 或标签而不会收到。")))
