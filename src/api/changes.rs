@@ -78,7 +78,7 @@ pub async fn widen_canary(Posted(call, mut step): Posted<shapes::CanaryStep>) ->
 #[utoipa::path(post, path = "/canary/promote", request_body = shapes::CanaryStep, responses((status = OK, description = "The release that did it", body = Steered)))]
 pub async fn promote_canary(Posted(call, step): Posted<shapes::CanaryStep>) -> Answer<Steered> {
     let overrides = step.force;
-    go_on(call, step, CanaryStep::Promote { overrides }).await
+    go_on(call, step, CanaryStep::Promote { overrides, formal: Condition::Always }).await
 }
 
 /// End a canary, and leave the formal content as it is

@@ -76,6 +76,7 @@ pub async fn export(Call { service, caller, parameters }: Call<Export>) -> Resul
 )]
 pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Response, Problem> {
     let to = Destination {
+        foreseen_at: None,
         namespace: NamespaceId::new(&import.namespace)?,
         policy: match import.existing {
             Existing::Abort => Policy::Abort,

@@ -45,8 +45,8 @@ impl Name {
             .build();
         cookie.set_max_age(match self {
             _ if value.is_empty() => Some(Duration::ZERO),
-            Self::Session | Self::Csrf => None,
-            Self::Language | Self::Theme | Self::Namespace => Some(Duration::days(365)),
+            Self::Session => None,
+            _ => Some(Duration::days(365)),
         });
         [(header::SET_COOKIE, cookie.encoded().to_string())]
     }

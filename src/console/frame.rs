@@ -14,7 +14,9 @@ use super::Trouble;
 use super::cookies::Name;
 use super::parts::{hidden, link, post_form};
 use super::visit::Visit;
+use crate::blocking;
 use crate::domain::Md5;
+use crate::doors::OnlyRead;
 use crate::service::{Service, Unavailable};
 
 const HEADERS: [(&str, &str); 4] = [
@@ -80,12 +82,15 @@ pub async fn surround(State(service): State<Arc<Service>>, request: Request, nex
 
     let trouble =
         head.extensions.remove::<Arc<Trouble>>().map(|trouble| Arc::new(trouble_page(&visit, &trouble)));
-    match trouble.or(head.extensions.remove()) {
-        Some(page) => {
-            (head, HEADERS, new_csrf, Html(layout(&visit, &page, is_link).into_string())).into_response()
-        }
-        None => (head, HEADERS, body).into_response(),
+    let Some(page) = trouble.or(head.extensions.remove()) else {
+        return (head, HEADERS, body).into_response();
+    };
+    // A page that answers a form can be large, and the door may then refuse it if nothing was changed.
+    if head.status.is_client_error() {
+        head.extensions.insert(OnlyRead);
     }
+    let html = blocking::sized(page.body.0.len(), move || layout(&visit, &page, is_link).into_string()).await;
+    (head, HEADERS, new_csrf, Html(html)).into_response()
 }
 
 fn trouble_page(v: &Visit, trouble: &Trouble) -> Page {
@@ -187,7 +192,7 @@ fn banner(v: &Visit) -> Markup {
         Err(Unavailable::Behind) => v.t("This node is catching up with its cluster. Use another node meanwhile.", "本节点正在追赶集群进度，请暂时使用其他节点。"),
         _ if v.service.cluster_status().leader.is_none() => v.t(
             "This node has no quorum. Configs cannot be shown or changed here until it reaches a majority of its cluster.",
-            "本节点未达到法定多数。在与集群多数节点恢复联系之前，无法在此查看或修改配置。",
+            "本节点未达到多数派。在与集群多数节点恢复联系之前，无法在此查看或修改配置。",
         ),
         _ => return html! {},
     };

@@ -14,6 +14,11 @@ pub fn for_editing(text: &str) -> String {
     as_in_a_browser(text.strip_prefix(BOM).unwrap_or(text))
 }
 
+/// What a field of one line makes of `text`.
+pub fn in_one_line(text: &str) -> String {
+    as_in_a_browser(text).replace('\n', "")
+}
+
 /// The content that is meant by `typed`, which began as [`for_editing`] of `original`.
 pub fn restore(original: &str, typed: &str) -> String {
     let (bom, original) = original.split_at(if original.starts_with(BOM) { BOM.len() } else { 0 });

@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::Trouble;
 use super::visit::Visit;
-use crate::domain::{ConfigKey, Record, Revision, VariantName};
+use crate::domain::{Condition, ConfigKey, Expected, Record, Revision, VariantName};
 use crate::service::{Missing, Reading, ServiceError};
 
 #[derive(Clone)]
@@ -64,6 +64,11 @@ impl Side {
             loaded => loaded.map(Some),
         }
     }
+}
+
+/// That a config is still as a page showed it: at this revision, or absent.
+pub fn as_shown(revision: Option<u64>) -> Condition {
+    revision.map_or(Expected::Absent, |revision| Expected::Revision(Revision(revision))).into()
 }
 
 impl Version {

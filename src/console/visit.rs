@@ -37,6 +37,9 @@ pub struct Facts {
     _charge: Option<Arc<Charge>>,
 }
 
+/// Of one who has to log in first. A form is echoed when it fails, and escaping makes it six times as long.
+const STRANGERS_FORM_BYTES_MAX: usize = 1 << 20;
+
 pub const THEMES: [&str; 3] = ["auto", "light", "dark"];
 
 impl Visit {
@@ -90,9 +93,15 @@ impl Visit {
         }
     }
 
+    /// Spares the visitor filling in a form that the service would refuse.
+    pub fn offer(&self, is_allowed: bool) -> Result<(), Trouble> {
+        let cause = "you have no right to this change; ask the admin for a grant";
+        is_allowed.then_some(()).ok_or(Trouble::new(FailureKind::Denied, cause))
+    }
+
     /// A page of another site can send a form here, and cannot know what is in our cookie.
     pub fn check_csrf(&self, sent: &str) -> Result<(), Trouble> {
-        let cause = "the form is not from this browser's session; open the page again, with cookies allowed";
+        let cause = "the form is not from this browser's session; allow cookies, and try again";
         bool::from(sent.as_bytes().ct_eq(self.csrf.as_bytes()))
             .then_some(())
             .ok_or(Trouble::new(FailureKind::Denied, cause))
@@ -137,6 +146,22 @@ impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Sent<F> {
     type Rejection = Trouble;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Trouble> {
+        let Unproven { visit, form, proof } = Unproven::from_request(request, state).await?;
+        proof.map(|()| Self(visit, form))
+    }
+}
+
+/// A form that may be shown again, and must not be acted on without its `proof`.
+pub struct Unproven<F> {
+    pub visit: Visit,
+    pub form: F,
+    pub proof: Result<(), Trouble>,
+}
+
+impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Unproven<F> {
+    type Rejection = Trouble;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Trouble> {
         #[derive(Deserialize)]
         struct Proof {
             #[serde(default)]
@@ -147,11 +172,14 @@ impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Sent<F> {
         let visit = Visit::from_request_parts(&mut head, state).await?;
         // The door has read and bounded it.
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(Trouble::malformed)?;
+        if body.len() > STRANGERS_FORM_BYTES_MAX && visit.must_log_in() {
+            let cause = "you are not logged in; do so in another tab, and then reload this one";
+            return Err(Trouble::new(FailureKind::Denied, cause));
+        }
         blocking::sized(body.len(), move || {
-            visit.check_csrf(
-                &serde_urlencoded::from_bytes::<Proof>(&body).map_err(Trouble::malformed)?.csrf,
-            )?;
-            Ok(Self(visit, serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?))
+            let Proof { csrf } = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
+            let form = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
+            Ok(Self { proof: visit.check_csrf(&csrf), visit, form })
         })
         .await
     }

@@ -5,11 +5,11 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::{Bulk, Note, Record, Selection, Service, ServiceError, Validation, WriteRequest};
+use super::{Bulk, Note, Obstacle, Record, Selection, Service, ServiceError, Validation, WriteRequest};
 use crate::access::Need;
 use crate::domain::{
-    Action, Caller, Condition, Config, ConfigId, ConfigKey, Draft, Expected, Invalid, NamespaceId, Operation,
-    Paging, Refusal, Right,
+    Action, Caller, Condition, Config, ConfigId, ConfigKey, Counters, Draft, Expected, Invalid, NamespaceId,
+    Operation, Paging, Refusal, Revision, Right,
 };
 
 /// What an import does about configs that exist.
@@ -29,6 +29,8 @@ pub struct Destination {
     /// If it is empty, the history says which kind of call it was.
     pub message: String,
     pub validation: Validation,
+    /// The revision of a forecast. Nothing that has changed since is overwritten.
+    pub foreseen_at: Option<Revision>,
 }
 
 #[derive(Debug, Clone)]
@@ -106,7 +108,7 @@ impl Service {
     async fn bring_in(
         &self,
         caller: &Caller,
-        Destination { namespace, policy, author, message, validation }: Destination,
+        Destination { namespace, policy, author, message, validation, foreseen_at }: Destination,
         configs: Vec<Incoming>,
         kind: &str,
     ) -> Result<Report, ServiceError> {
@@ -115,12 +117,12 @@ impl Service {
         let (report, operations) = self
             .scan(move |view| {
                 view.namespace(&namespace)?.ok_or_else(|| Refusal::NoSuchNamespace(namespace.clone()))?;
-                let mut plan = Plan::default();
+                let mut plan = Plan { foreseen_at, counters: view.counters()?, ..Plan::default() };
                 for incoming in configs {
                     let key = incoming.key_in(&namespace)?;
                     // The write checks too, but the report tells which of the others exist.
                     permit.check(Need::Config(Right::Write, &key))?;
-                    plan.add(policy, view.config(&key)?, key, incoming.draft);
+                    plan.add(policy, view.config(&key)?, key, incoming.draft)?;
                 }
                 plan.close()
             })
@@ -135,21 +137,37 @@ impl Service {
 
 #[derive(Default)]
 struct Plan {
+    foreseen_at: Option<Revision>,
+    counters: Counters,
     report: Report,
     operations: Vec<Operation>,
 }
 
 impl Plan {
-    fn add(&mut self, policy: Policy, stored: Option<Config>, key: ConfigKey, draft: Draft) {
-        let condition = match (policy, &stored) {
-            (Policy::Overwrite, _) => Condition::Always,
-            (Policy::Abort | Policy::Skip, None) => Expected::Absent.into(),
-            (Policy::Abort, Some(_)) => return self.report.conflicts.push(key),
-            (Policy::Skip, Some(_)) => return self.report.skipped.push(key),
+    fn add(
+        &mut self,
+        policy: Policy,
+        stored: Option<Config>,
+        key: ConfigKey,
+        draft: Draft,
+    ) -> Result<(), Obstacle> {
+        let Report { written, skipped, conflicts } = &mut self.report;
+        if stored.is_some() && policy != Policy::Overwrite {
+            let list = if policy == Policy::Abort { conflicts } else { skipped };
+            list.push(key);
+            return Ok(());
+        }
+        let condition = match (self.foreseen_at, &stored) {
+            (Some(seen), Some(now)) if self.counters.revision_of(now) > seen => {
+                return Err(Obstacle::Unforeseen(key));
+            }
+            (None, _) if policy == Policy::Overwrite => Condition::Always,
+            _ => Expected::as_read(stored.as_ref(), &self.counters).into(),
         };
         let action = Action::Publish(draft.over(&key, stored.as_ref()));
-        self.report.written.push(key.clone());
+        written.push(key.clone());
         self.operations.push(Operation { key, condition, action });
+        Ok(())
     }
 
     fn close(mut self) -> Result<(Report, Vec<Operation>), ServiceError> {

@@ -23,6 +23,8 @@ pub enum CanaryStep {
     Promote {
         /// Whether to go on if the formal content has changed since the start.
         overrides: bool,
+        /// What the formal content must be, in any case.
+        formal: Condition,
     },
     Abort,
 }
@@ -106,11 +108,14 @@ fn plan(
             let rule = Rule::Canary(Canary { audience: canary.audience.clone().with(more), ..*canary });
             Ok(vec![on(Some(config), Action::PublishVariant(rule, publication()?))])
         }
-        CanaryStep::Promote { overrides: false } if canary.is_overtaken(config.md5, formal_md5) => {
+        CanaryStep::Promote { overrides: false, .. } if canary.is_overtaken(config.md5, formal_md5) => {
             Err(Obstacle::Overtaken(key).into())
         }
         // In this order, the canary's clients are served the same content throughout, and hear nothing.
-        CanaryStep::Promote { .. } => Ok(vec![on(formal, Action::Publish(publication()?)), end]),
+        CanaryStep::Promote { formal: condition, .. } => {
+            condition.check(&key, formal, &counters)?;
+            Ok(vec![on(formal, Action::Publish(publication()?)), end])
+        }
         CanaryStep::Abort => Ok(vec![end]),
     }
 }

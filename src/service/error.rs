@@ -111,6 +111,8 @@ pub enum Obstacle {
         "{key} has changed since the release {revision}, and rolling back would undo that too; roll back the later change first, or force it"
     )]
     ChangedSince { key: ConfigKey, revision: Revision },
+    #[error("{0} has changed since the preview, and nothing is imported; preview again")]
+    Unforeseen(ConfigKey),
     #[error("revision {0} changed only a canary, a beta or a tag; abort or stop that instead")]
     OnlyVariants(Revision),
     #[error(

@@ -1,6 +1,6 @@
 //! What an import would do to each of its configs.
 
-use super::{Destination, Incoming, Policy, Service, ServiceError, Validation};
+use super::{Destination, Incoming, Policy, Reading, Service, ServiceError, Validation};
 use crate::access::Need;
 use crate::blocking;
 use crate::domain::{Caller, ConfigKey, Invalid, Md5, Refusal, Right};
@@ -39,7 +39,7 @@ impl Service {
         caller: &Caller,
         Destination { namespace, policy, validation, .. }: Destination,
         configs: Vec<Incoming>,
-    ) -> Result<Vec<Forecast>, ServiceError> {
+    ) -> Result<Reading<Vec<Forecast>>, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::See(&namespace))?;
         let planned = self.scan(move |view| {
@@ -76,9 +76,10 @@ impl Service {
                 }
                 planned.push((forecast, Some(publication).filter(|_| validation == Validation::On)));
             }
-            Ok(planned)
+            Ok((view.counters()?, planned))
         });
-        let checked = planned.await?.into_iter().map(|(mut forecast, publication)| {
+        let (counters, planned) = planned.await?;
+        let checked = planned.into_iter().map(|(mut forecast, publication)| {
             if let Some(Err(Invalid::Syntax(_, flaw))) =
                 publication.map(|one| one.check_syntax(&forecast.key))
             {
@@ -86,6 +87,6 @@ impl Service {
             }
             forecast
         });
-        Ok(blocking::long(|| checked.collect()).await)
+        Ok(Reading { counters, found: blocking::long(|| checked.collect()).await })
     }
 }

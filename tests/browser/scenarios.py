@@ -151,6 +151,71 @@ def meeting_a_conflict(stage):
     assert stage.get(APP) == "a: mine\n"
 
 
+def undoing_nothing_unseen(stage):
+    stage.publish_as_nacos(APP, "a: 1\n", desc="old")
+    page = stage.visitor()
+    page.goto(f"/console/edit?key={APP}")
+    page.get_by_label("Application").fill("shop")
+    review(page, "a: mine\nb: 2\n")
+    sees(page, "Application — → shop")
+    stage.publish_as_nacos(APP, "a: 1\n", desc="theirs")
+    page.go_back()
+    expect(page.locator(".gutter")).to_have_text("1\n2\n3")
+    press(page, "Review changes")
+    expect(page.locator("#their-changes")).to_contain_text("Description old → theirs")
+
+    page.context.clear_cookies(name="raftconf_csrf")
+    press(page, "Review changes")
+    sees(page, "not from this browser's session")
+    press(page, "Review changes")
+    page.get_by_text("Or try it on some clients first").click()
+    sees(page, "A canary does not change the application")
+    page.get_by_label("percentage").fill("10")
+    page.get_by_label("Message").press("Enter")
+    sees(page, "Nothing is published yet")
+    assert stage.get(APP) == "a: 1\n"
+    page.get_by_label("percentage").fill("")
+    press(page, "Publish")
+    expect(page.locator(".split")).to_contain_text(re.compile("a: mine.*theirs.*shop", re.DOTALL))
+
+    stage.api("POST", "/canary", {"key": APP, "content": "a: new\n", "audience": {"percent": 1}})
+    stage.put({APP: "a: seen\n"})
+    page.goto(f"/console/canary/promote?key={APP}")
+    stage.put({APP: "a: unseen\n"})
+    page.get_by_label("Undo that change").check()
+    press(page, "Promote")
+    sees(page, "not what the write expects")
+    assert stage.get(APP) == "a: unseen\n"
+
+    page.goto(f"/console/edit?key={APP}")
+    page.locator("#content").press_sequentially("# unsaved")
+    with page.expect_event("dialog") as asked:
+        page.get_by_role("link", name="Cluster").click()
+    assert asked.value.type == "beforeunload"
+
+
+def reading_long_histories_and_diffs(stage):
+    first = stage.put({APP: "a: 1\n" * 3000 + "b"}, validate=False)
+    for number in range(60):
+        stage.put({APP: f"a: {number}\n"})
+    last = stage.put({APP: "a: 2\n" * 2600}, validate=False)
+    page = stage.visitor()
+    page.goto(f"/console/history?key={APP}")
+    page.get_by_label("from revision").fill(str(first))
+    page.get_by_label("to revision").fill(str(last))
+    page.keyboard.press("Enter")
+    sees(page, "leaves out: 501 removed, 100 added")
+    expect(page.locator(".diff .added")).to_have_count(2500)
+
+    stage.publish_as_nacos(APP, "a: 2\n", type="text")
+    page.goto(f"/console/rollback?to={APP}@{last}")
+    sees(page, "Type text → yaml")
+    page.goto(f"/console/edit?source={APP}")
+    page.get_by_label("Data ID").fill("copy.yaml")
+    review(page, "a: [")
+    sees(page, "The syntax is wrong")
+
+
 def rolling_back(stage):
     for content in ["a: 1\n", "a: 2\n"]:
         stage.put({APP: content})
@@ -259,6 +324,11 @@ def importing_and_exporting(stage):
     upload(files)
     expect(outcomes()).to_have_text(["will be overwritten", "will be created", "no config, ignored"])
     assert stage.get("public/G/new.json") is None
+    stage.put({APP: "a: unseen\n"})
+    press(page, "Import 2 configs")
+    sees(page, "has changed since the preview")
+    assert (stage.get(APP), stage.get("public/G/new.json")) == ("a: unseen\n", None)
+    press(page, "Preview")
     page.get_by_label("Message").fill("from staging")
     page.keyboard.press("Enter")
     expect(outcomes()).to_have_text(["imported", "imported", "no config, ignored"])
@@ -315,7 +385,7 @@ def managing_access(stage):
     anna = stage.visitor("anna", "secret")
     sees(anna, "You have no access yet")
     press(admin, "Grants")
-    for resource, rights in [("dev:G:*", "rw"), ("dev:H:*", "r")]:
+    for resource, rights in [("dev:G:*", "rw"), ("dev:H:*", "r"), ("dev:W:*", "w")]:
         admin.get_by_label("Role").fill("devs")
         admin.get_by_label("Resource").fill(resource)
         admin.get_by_label("Rights").select_option(rights)
@@ -329,6 +399,16 @@ def managing_access(stage):
         anna.goto("/")
         press(anna, data_id)
         expect(anna.locator(".heading .actions > *")).to_have_text(actions)
+    anna.goto("/")
+    press(anna, "New config")
+    anna.get_by_label("Group").fill("W")
+    anna.get_by_label("Data ID").fill("blind")
+    review(anna, "x")
+    press(anna, "Publish")
+    sees(anna, "Published.")
+    assert stage.get("dev/W/blind") == "x"
+    for path in ["edit?key=dev/H/shown", "namespace", "password?user=nacos"]:
+        assert anna.goto(f"/console/{path}").status == 403, path
     anna.get_by_role("link", name="Namespaces").click()
     expect(anna.locator("main .button")).to_have_count(0)
 
@@ -376,11 +456,18 @@ def reading_hostile_text_in_a_narrow_window(stage):
             for name in ["namespaces", "compare", "import", "export", "cluster", "accounts"]
         ),
     ]:
-        page.goto(path)
+        assert page.goto(path).status == (400 if f"key={attack}" in path else 200), path
         assert page.locator("main img, body script").count() == 0, path
         assert page.evaluate("document.documentElement.scrollWidth") == 360, path
-    page.goto(f"/console/config?key={key}")
-    expect(page.locator(".code")).to_have_text(attack)
+    for path in ["namespaces", f"history?key={key}", f"rollout?key={key}", f"config?key={key}"]:
+        page.goto(f"/console/{path}")
+        sees(page, attack)
+
+    page.goto("/?namespace=public")
+    page.get_by_label("Namespace").press("ArrowDown")
+    expect(page.get_by_label("Namespace")).to_be_focused()
+    press(page, "Search")
+    expect(page).to_have_url(re.compile("namespace=dev"))
 
 
 if __name__ == "__main__":

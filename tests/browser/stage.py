@@ -73,7 +73,14 @@ class Stage:
         dialog.accept()
 
     def api(self, method, path, body=None, **query):
-        url = f"http://{self.nodes[0]['address']}/api/v1{path}?{urlencode(query)}"
+        return self._call(method, f"/api/v1{path}", body, query)
+
+    def publish_as_nacos(self, key, content, **notes):
+        names = dict(zip(["tenant", "group", "dataId"], key.split("/"), strict=True))
+        assert self._call("POST", "/nacos/v1/cs/configs", None, {**names, "content": content, **notes})
+
+    def _call(self, method, path, body, query):
+        url = f"http://{self.nodes[0]['address']}{path}?{urlencode(query)}"
         login = base64.b64encode(f"nacos:{self.password}".encode()).decode()
         data = body and json.dumps(body).encode()
         request = urllib.request.Request(url, data, {"Authorization": f"Basic {login}"}, method=method)

@@ -72,6 +72,13 @@ function enhanceEditor(editor) {
     follow();
   };
   text.addEventListener("input", number);
+  addEventListener("pageshow", number);
+  // Going back loads the page anew and puts the typed text in, which is still an edit of this revision.
+  text.form.addEventListener("submit", () => {
+    const url = new URL(location.href);
+    if (url.searchParams.has("key")) url.searchParams.set("base", text.form.elements.base.value);
+    history.replaceState(null, "", url);
+  });
   text.addEventListener("scroll", follow);
   text.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) text.form.requestSubmit();
@@ -113,8 +120,16 @@ function showInPlace(form) {
       document.getElementById("offline").hidden = false;
     }
     form.inert = false;
-    result.querySelector("input")?.focus();
+    (result.querySelector("input[name=message]") ?? result).focus();
   });
+}
+
+// Keys step through the options, and only one that is picked from the open list is meant.
+function submitOnPick(select) {
+  let isStepping = false;
+  select.addEventListener("keydown", (event) => (isStepping = ![" ", "Enter"].includes(event.key) && !event.altKey));
+  select.addEventListener("pointerdown", () => (isStepping = false));
+  select.addEventListener("change", () => isStepping || select.form.submit());
 }
 
 // Enter would press the first button of the form, which in these parts is another.
@@ -131,7 +146,6 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-for (const select of all("[data-submits] select")) select.addEventListener("change", () => select.form.submit());
 for (const button of all("[data-back]")) {
   button.hidden = history.length < 2;
   button.addEventListener("click", () => history.back());
@@ -143,6 +157,7 @@ if (document.querySelector("[data-done]")) {
   for (const next of all(".personal input[name=next]")) next.value = url.pathname + url.search;
 }
 showLocalTimes(document);
+all("[data-submits] select").forEach(submitOnPick);
 all(".editor").forEach(enhanceEditor);
 all("textarea[name=content]").forEach(guardUnsaved);
 all("form[data-shows]").forEach(showInPlace);

@@ -120,6 +120,7 @@ pub async fn change(Sent(v, form): Sent<Form>) -> Answer {
 
 pub async fn ask_password(Asked(v, form): Asked<Form>) -> Answer {
     let user = Some(form.user.as_str()).filter(|user| !user.is_empty()).or(v.may.user()).unwrap_or_default();
+    v.offer(v.may.manage_accounts() || v.may.user() == Some(user))?;
     let title = v.t(format!("New password for {user}"), format!("修改 {user} 的密码"));
     let input = |name| html! { input type="password" name=(name) required autocomplete="new-password"; };
     let body = html! {

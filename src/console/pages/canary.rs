@@ -6,10 +6,10 @@ use serde::Deserialize;
 use super::Keyed;
 use crate::console::frame::{Section, done, page};
 use crate::console::parts::{
-    ask_first, config_heading, difference, field, hidden, link, link_to, message_field, number, post_form,
-    reach, time,
+    Trimmings, ask_first, config_heading, difference, field, hidden, link, link_to, message_field, number,
+    other_changes, post_form, reach, time,
 };
-use crate::console::side::{Side, Version};
+use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Sent, Visit};
 use crate::console::{Answer, Trouble};
 use crate::domain::{Audience, ConfigKey, Revision, Rule, VariantName};
@@ -21,6 +21,8 @@ pub struct Step {
     key: String,
     /// That of the canary which the page showed.
     revision: u64,
+    /// That of the formal content which a promotion's diff was made from. `None` if it had none.
+    from: Option<u64>,
     labels: String,
     percent: String,
     message: String,
@@ -35,18 +37,21 @@ pub async fn widen(Sent(v, step): Sent<Step>) -> Answer {
 pub async fn review_promotion(Asked(v, asked): Asked<Keyed>) -> Answer {
     let key = &ConfigKey::parse(&asked.key)?;
     let (canary, formal) = (Side::canary(key).load(&v).await?, Side::current(key).find(&v).await?);
+    v.offer(v.may.write(key))?;
     let formal_md5 = formal.as_ref().map(|version| version.record.config.md5);
     let is_overtaken = matches!(&canary.record.rule, Some(Rule::Canary(rule)) if rule.is_overtaken(canary.record.config.md5, formal_md5));
     let body = html! {
         (config_heading(&v, key, html! {}))
         section.card {
             h2 { (v.t("Promote the canary to all clients", "将灰度内容全量发布")) }
+            (other_changes(&v, formal.as_ref().map(|now| &now.record.config), &Trimmings::of_version(&canary.record.config)))
             (difference(v.language, formal.as_ref().map(Version::text), Some(canary.text())).await)
         }
         div.card.padded {
             (reach(&v, Subject::Config(key.clone()), Some(VariantName::Canary)).await?)
             (post_form(&v, "/console/canary/promote", html! {
                 (subject(key, canary.revision))
+                @if let Some(formal) = &formal { (hidden("from", formal.revision)) }
                 @if is_overtaken {
                     label.check.notice.warm {
                         input type="checkbox" name="force" value="true" required;
@@ -65,7 +70,8 @@ pub async fn review_promotion(Asked(v, asked): Asked<Keyed>) -> Answer {
 }
 
 pub async fn promote(Sent(v, step): Sent<Step>) -> Answer {
-    step.take(&v, CanaryStep::Promote { overrides: step.force }, "promoted").await
+    let formal = as_shown(step.from);
+    step.take(&v, CanaryStep::Promote { overrides: step.force, formal }, "promoted").await
 }
 
 pub async fn abort(Sent(v, step): Sent<Step>) -> Answer {
@@ -95,7 +101,7 @@ pub fn panel(v: &Visit, key: &ConfigKey, canary: &Version, audience: &Audience, 
                         @if audience.percent > 0 {
                             span.badge.warm { (v.t(format!("{}% of all clients", audience.percent), format!("{}% 的客户端", audience.percent))) } " "
                         }
-                        span.muted { (v.t("since ", "自 ")) (time(&canary.record.config.origin)) }
+                        span.muted { (v.t("since ", "开始于 ")) (time(&canary.record.config.origin)) }
                     }
                 }
                 div.actions {
@@ -121,7 +127,7 @@ pub fn audience_fields(v: &Visit, labels: &str, percent: &str, percent_min: u8) 
         (field(v.t("Clients with any of these labels", "带有任一标签的客户端"), html! {
             input name="labels" value=(labels) placeholder="zone=a, AppName=cart" spellcheck="false";
         }))
-        (field(v.t("And this percentage of all", "以及全部客户端的百分比"), html! {
+        (field(v.t("And this percentage of all", "另按比例选取（%）"), html! {
             input type="number" name="percent" value=(percent) min=(percent_min) max="100" placeholder={ (percent_min) "–100" };
         }))
     }

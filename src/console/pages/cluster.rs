@@ -59,7 +59,7 @@ fn row(v: &Visit, status: &ClusterStatus, member: &MemberStatus) -> Markup {
         Health::Diverged => ("bad", v.t("diverged", "状态不一致")),
         Health::ShortOfSpace => ("warm", v.t("short of space", "磁盘不足")),
         Health::Behind => ("warm", v.t("behind", "追赶中")),
-        Health::NoQuorum => ("warm", v.t("no quorum", "无法定多数")),
+        Health::NoQuorum => ("warm", v.t("no quorum", "未达多数派")),
     };
     let vitals = member.live();
     let numbers = [

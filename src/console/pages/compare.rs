@@ -19,6 +19,8 @@ use crate::service::{Comparison, Mismatch};
 pub struct Versions {
     old: Option<String>,
     new: Option<String>,
+    /// If it is given, the other two are revisions of this config.
+    of: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -30,7 +32,9 @@ pub struct Namespaces {
 }
 
 pub async fn versions(Asked(v, asked): Asked<Versions>) -> Answer {
-    let (old, new) = (load(&v, asked.old).await?, load(&v, asked.new).await?);
+    let prefix = asked.of.map(|key| key + "@").unwrap_or_default();
+    let [old, new] = [asked.old, asked.new].map(|side| side.map(|side| format!("{prefix}{side}")));
+    let (old, new) = (load(&v, old).await?, load(&v, new).await?);
     let key = &new.as_ref().or(old.as_ref()).ok_or_else(|| Trouble::malformed("no version is chosen"))?.0.key;
     let [old_text, new_text] = [&old, &new].map(|side| side.as_ref().map(|(_, version)| version.text()));
     let body = html! {

@@ -10,9 +10,9 @@ use crate::console::parts::{
     Tab, ask_first, author, code, config_heading, empty, hidden, link, link_to, message_field, post_form,
     reach, size, tabs, time, variant_badge,
 };
-use crate::console::side::{Side, Version};
+use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Sent, Visit};
-use crate::domain::{ConfigKey, Edition, Expected, Record, Revision};
+use crate::domain::{ConfigKey, Edition, Record, Revision};
 use crate::service::{ReleaseRequest, Step, Subject};
 
 #[derive(Deserialize)]
@@ -45,7 +45,7 @@ pub async fn show(Asked(v, Keyed { key, .. }): Asked<Keyed>) -> Answer {
         @if !is_current {
             div.notice {
                 @match (&side.variant, side.revision) {
-                    (Some(name), None) => { (v.t("This is the content of the ", "这是以下版本的内容：")) (variant_badge(v.language, name)) " " },
+                    (Some(name), None) => { (v.t("This is the content of the ", "当前显示的是：")) (variant_badge(v.language, name)) " " },
                     _ => (v.t("This is a version from the history. ", "这是一个历史版本。")),
                 }
                 a href=(link_to("/console/config", key)) { (v.t("See the current content", "查看当前内容")) }
@@ -86,8 +86,7 @@ pub async fn remove(Sent(v, removal): Sent<Removal>) -> Answer {
         let words = v.t(["Delete this config?", "Delete"], ["删除此配置？", "删除"]);
         return Ok(ask_first(&v, words, consequence, fields, &link_to("/console/config", &key)));
     }
-    let steps =
-        vec![Step { key, condition: Expected::Revision(Revision(removal.revision)).into(), draft: None }];
+    let steps = vec![Step { key, condition: as_shown(Some(removal.revision)), draft: None }];
     let request = ReleaseRequest { note: v.note(&removal.message), steps, validates: true, dry_run: false };
     v.service.release(&v.caller, request).await?;
     Ok(done("/console/history", &[("key", &removal.key)], "removed"))

@@ -98,7 +98,7 @@ pub async fn list(Asked(v, search): Asked<Search>) -> Answer {
         false => None,
     };
     let (query, here) = (search.query(&namespace), [("namespace", namespace.as_str())]);
-    let may_write = may_read && v.may.write_in(&namespace);
+    let may_write = v.may.write_in(&namespace);
     let body = html! {
         div.heading {
             h1 { (title) }

@@ -1,17 +1,23 @@
 //! Creating, editing and cloning: type, review the diff, publish. All state is in the form, so any node can
 //! take the next step, and whatever goes wrong, the typed text comes back.
 
+use axum::Extension;
 use axum::response::{IntoResponse, Response};
+use maud::html;
 use serde::Deserialize;
 
 use super::editor_view::{self, Obstruction};
+use super::review::{self, Review};
 use crate::blocking;
 use crate::console::frame::done;
-use crate::console::parts::{difference, reach};
-use crate::console::side::{Side, Version};
-use crate::console::visit::{Asked, Sent, Visit};
+use crate::console::parts::{Trimmings, difference, other_changes, reach};
+use crate::console::side::{Side, Version, as_shown};
+use crate::console::visit::{Asked, Unproven, Visit};
 use crate::console::{Answer, Trouble, line_ends};
-use crate::domain::{ConfigKey, ConfigType, Content, Draft, Expected, NamespaceId, Refusal, Revision};
+use crate::domain::{
+    Config, ConfigKey, ConfigType, Content, Draft, NamespaceId, Publication, Refusal, Revision, VariantName,
+};
+use crate::doors::OnlyRead;
 use crate::service::{CanaryStep, ReleaseRequest, ServiceError, Step, Subject};
 
 #[derive(Default, Deserialize)]
@@ -19,6 +25,8 @@ use crate::service::{CanaryStep, ReleaseRequest, ServiceError, Step, Subject};
 pub struct Opening {
     /// The config to edit,
     key: String,
+    /// from this revision on, if the browser comes back and puts in what was typed then,
+    base: Option<u64>,
     /// or the one to clone,
     source: String,
     /// or where to create one.
@@ -58,14 +66,20 @@ enum Move {
 
 pub async fn open(Asked(v, opening): Asked<Opening>) -> Answer {
     let form = match opening {
-        Opening { key, .. } if !key.is_empty() => {
+        Opening { key, base, .. } if !key.is_empty() => {
             let version = Side::current(&ConfigKey::parse(&key)?).load(&v).await?;
-            Form { base: Some(version.revision.0), ..Form::of(&version) }
+            v.offer(v.may.write(&version.record.key))?;
+            Form { base: base.or(Some(version.revision.0)), ..Form::of(&version) }
         }
         Opening { source, .. } if !source.is_empty() => {
             let side = Side::parse(&source)?;
             let version = side.load(&v).await?;
-            Form { source: Some(side.at(version.revision).to_string()), ..Form::of(&version) }
+            let mut form = Form { source: Some(side.at(version.revision).to_string()), ..Form::of(&version) };
+            // SDKs call all that they publish text, and to choose that would turn the syntax check off.
+            if version.record.config.config_type == ConfigType::Text {
+                form.config_type.clear();
+            }
+            form
         }
         Opening { namespace, .. } => Form {
             namespace: NamespaceId::new(&namespace)?.to_string(),
@@ -73,14 +87,19 @@ pub async fn open(Asked(v, opening): Asked<Opening>) -> Answer {
             ..Form::default()
         },
     };
+    v.offer(v.may.write_anywhere())?;
     Ok(editor_view::editor(&v, form, None).await)
 }
 
-pub async fn submit(Sent(v, mut form): Sent<Form>) -> Response {
-    if form.step == Move::Edit {
-        return editor_view::editor(&v, form, None).await;
-    }
-    match go_on(&v, &mut form).await {
+pub async fn submit(Unproven { visit: v, mut form, proof }: Unproven<Form>) -> Response {
+    let gone_on = match proof {
+        Err(trouble) => Err(trouble.into()),
+        Ok(()) if form.step == Move::Edit => {
+            return (Extension(OnlyRead), editor_view::editor(&v, form, None).await).into_response();
+        }
+        Ok(()) => go_on(&v, &mut form).await,
+    };
+    match gone_on {
         Ok(response) => response,
         Err(obstruction) => {
             (obstruction.status(), editor_view::editor(&v, form, Some(obstruction)).await).into_response()
@@ -104,25 +123,48 @@ async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
         return Ok(done("/console/rollout", &[("key", &key.to_string())], "started"));
     }
 
-    let (content, dry_run) = (draft.content.clone(), form.step != Move::Publish);
-    let condition = form.base.map_or(Expected::Absent, |base| Expected::Revision(Revision(base))).into();
+    // Enter in the message presses Publish, which one who has named some clients does not mean.
+    let is_torn = form.step == Move::Publish && form.names_clients();
+    let dry_run = form.step != Move::Publish || is_torn;
+    let stored = current.as_ref().map(|version| &version.record.config);
+    let Publication { content, config_type, encrypted_data_key, details } = *draft.clone().over(&key, stored);
+    let condition = as_shown(form.base);
     let steps = vec![Step { key: key.clone(), condition, draft: Some(draft) }];
     let released = v.service.release(&v.caller, ReleaseRequest { note, steps, validates, dry_run }).await;
     if matches!(released, Err(ServiceError::Refused(Refusal::ConditionFailed { .. }))) {
         unchanged(v, &key, form).await?;
     }
     let (_, running) = released?;
-    if !dry_run {
-        return Ok(done("/console/config", &[("key", &key.to_string())], "published"));
+    match (dry_run, v.may.read(&key)) {
+        (false, true) => return Ok(done("/console/config", &[("key", &key.to_string())], "published")),
+        (false, false) => return Ok(done("/", &[], "published")),
+        (true, _) => {}
     }
+
     let diff = difference(v.language, current.as_ref().map(Version::text), Some(content.as_str())).await;
-    let reach = reach(v, Subject::Config(key.clone()), None).await?;
-    let old_type = current.map(|version| version.record.config.config_type);
-    Ok(editor_view::review(v, &key, form, old_type, &running, [diff, reach]))
+    let review = Review {
+        changes_notes: details.app_name.is_some() || details.description.is_some(),
+        changes: html! { (other_changes(v, stored, &Trimmings { config_type, encrypted_data_key, details })) (diff) },
+        reach: if v.may.read(&key) {
+            reach(v, Subject::Config(key.clone()), None).await?
+        } else {
+            html! {}
+        },
+        offers_canary: form.base.is_some() && !running.iter().any(|(_, name)| *name == VariantName::Canary),
+        is_torn,
+        key,
+    };
+    let (v, form) = (v.clone(), std::mem::take(form));
+    let page = blocking::sized(form.content.len(), move || review::show(&v, &form, review)).await;
+    Ok((Extension(OnlyRead), page).into_response())
 }
 
 /// The config, if it is as the form began. Otherwise the form moves on to what is there, having shown it.
 async fn unchanged(v: &Visit, key: &ConfigKey, form: &mut Form) -> Result<Option<Version>, Obstruction> {
+    // To create a config takes no right to read it. The condition of the write tells if it exists.
+    if form.base.is_none() && !v.may.read(key) {
+        return Ok(None);
+    }
     let current = Side::current(key).find(v).await?;
     let Some(base) = form.base else {
         return current.map_or(Ok(None), |theirs| Err(Obstruction::Taken(theirs.into())));
@@ -131,8 +173,13 @@ async fn unchanged(v: &Visit, key: &ConfigKey, form: &mut Form) -> Result<Option
         Some(current) if current.revision.0 == base => Ok(Some(current)),
         Some(theirs) => {
             let began = Side::current(key).at(Revision(base)).load(v).await.ok();
-            let changes =
-                difference(v.language, began.as_ref().map(Version::text), Some(theirs.text())).await;
+            let diff = difference(v.language, began.as_ref().map(Version::text), Some(theirs.text())).await;
+            let (was, is) = (began.as_ref().map(|began| &began.record.config), &theirs.record.config);
+            let trimmings = Trimmings { details: is.details.clone().into(), ..Trimmings::of_version(is) };
+            let changes = html! { (other_changes(v, was, &trimmings)) (diff) };
+            if let Some(was) = was {
+                form.take_over_notes(was, is);
+            }
             form.base = Some(theirs.revision.0);
             Err(Obstruction::Overtaken { theirs: theirs.into(), changes })
         }
@@ -155,6 +202,23 @@ impl Form {
             app_name: config.details.app_name.clone(),
             content: line_ends::for_editing(version.text()),
             ..Self::default()
+        }
+    }
+
+    pub fn names_clients(&self) -> bool {
+        !self.labels.trim().is_empty() || !self.percent.trim().is_empty()
+    }
+
+    /// A field that was not touched follows what someone else has made of it.
+    fn take_over_notes(&mut self, was: &Config, is: &Config) {
+        for (typed, was, is) in [
+            (&mut self.config_type, was.config_type.name(), is.config_type.name()),
+            (&mut self.description, &was.details.description, &is.details.description),
+            (&mut self.app_name, &was.details.app_name, &is.details.app_name),
+        ] {
+            if *typed == line_ends::in_one_line(was) {
+                *typed = is.into();
+            }
         }
     }
 
@@ -183,8 +247,7 @@ impl Form {
             (&mut draft.details.description, &self.description, noted.description),
             (&mut draft.details.app_name, &self.app_name, noted.app_name),
         ] {
-            // A field of one line drops the line ends that it is given.
-            if *typed != line_ends::for_editing(&noted).replace('\n', "") {
+            if *typed != line_ends::in_one_line(&noted) {
                 *patch = Some(typed.clone());
             }
         }

@@ -1,21 +1,21 @@
-//! The two pages of the editor.
+//! The page of the editor.
 
 use axum::http::StatusCode;
 use axum::response::Response;
 use maud::{Markup, html};
 
 use super::editor::Form;
+use crate::blocking;
 use crate::console::Trouble;
 use crate::console::frame::{Section, page};
 use crate::console::parts::{
-    byline, code, config_heading, field, hidden, link, link_to, message_field, namespace_select, post_form,
+    byline, code, config_heading, field, hidden, link, link_to, namespace_select, post_form,
 };
 use crate::console::side::Version;
 use crate::console::visit::Visit;
-use crate::domain::{ConfigKey, ConfigType, NamespaceId, VariantName};
-use crate::service::Running;
+use crate::domain::{ConfigKey, ConfigType, NamespaceId};
 
-const ACTION: &str = "/console/edit";
+pub const ACTION: &str = "/console/edit";
 
 /// Why the form comes back.
 pub enum Obstruction {
@@ -39,6 +39,13 @@ impl<T: Into<Trouble>> From<T> for Obstruction {
 impl Obstruction {
     pub fn status(&self) -> StatusCode {
         if let Self::Trouble(trouble) = self { trouble.status() } else { StatusCode::CONFLICT }
+    }
+
+    fn theirs(&self) -> Option<&Version> {
+        match self {
+            Self::Overtaken { theirs, .. } | Self::Taken(theirs) => Some(theirs),
+            Self::Trouble(_) | Self::Deleted => None,
+        }
     }
 
     fn notice(&self, v: &Visit) -> Markup {
@@ -78,20 +85,35 @@ impl Obstruction {
 
 pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> Response {
     let key = form.base.and_then(|_| ConfigKey::new(&form.namespace, &form.group, &form.data_id).ok());
+    let names = if key.is_some() { fixed_names(&form) } else { name_fields(v, &form).await };
+    let their_content = match obstruction.as_ref().and_then(Obstruction::theirs) {
+        Some(Version { record, .. }) => code(record.content.clone(), record.config.config_type).await,
+        None => html! {},
+    };
+    let v = v.clone();
+    blocking::sized(form.content.len() + their_content.0.len(), move || {
+        render(&v, key, &form, obstruction, [names, their_content])
+    })
+    .await
+}
+
+fn render(
+    v: &Visit,
+    key: Option<ConfigKey>,
+    form: &Form,
+    obstruction: Option<Obstruction>,
+    [names, their_content]: [Markup; 2],
+) -> Response {
     let title = match (&key, &form.source) {
         (Some(key), _) => key.data_id(),
         (None, Some(_)) => v.t("Clone a config", "克隆配置"),
         (None, None) => v.t("New config", "新建配置"),
     };
-    let (flaw, theirs) = match &obstruction {
-        Some(Obstruction::Trouble(trouble)) => (trouble.syntax.as_ref(), None),
-        Some(Obstruction::Overtaken { theirs, .. } | Obstruction::Taken(theirs)) => (
-            None,
-            Some((theirs, code(theirs.record.content.clone(), theirs.record.config.config_type).await)),
-        ),
-        _ => (None, None),
+    let theirs = obstruction.as_ref().and_then(Obstruction::theirs);
+    let flaw = match &obstruction {
+        Some(Obstruction::Trouble(trouble)) => trouble.syntax.as_ref(),
+        _ => None,
     };
-    let names = if key.is_some() { fixed_names(&form) } else { name_fields(v, &form).await };
     let back = key
         .as_ref()
         .map_or(link("/", &[("namespace", &form.namespace)]), |key| link_to("/console/config", key));
@@ -102,9 +124,9 @@ pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> 
         }
         @if let Some(obstruction) = &obstruction { (obstruction.notice(v)) }
         (post_form(v, ACTION, html! {
-            (names) (origin(&form))
+            (names) (origin(form))
             @for (name, value) in [("message", &form.message), ("labels", &form.labels), ("percent", &form.percent)] { (hidden(name, value)) }
-            div.filters { (note_fields(v, &form)) }
+            div.filters { (note_fields(v, form)) }
             div.pair[theirs.is_some()] {
                 section.card {
                     h2 { label for="content" { (if theirs.is_some() { v.t("Your text", "你的内容") } else { v.t("Content", "内容") }) } }
@@ -117,10 +139,10 @@ pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> 
                         }
                     }
                 }
-                @if let Some((theirs, content)) = &theirs {
+                @if let Some(theirs) = theirs {
                     section.card #theirs {
                         h2 { (v.t("Their version", "对方的版本")) span.aside { (byline(&theirs.record.config.origin)) } }
-                        (content)
+                        (their_content)
                     }
                 }
             }
@@ -137,61 +159,14 @@ pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> 
     page(Section::Configs, title, body)
 }
 
-pub fn review(
-    v: &Visit,
-    key: &ConfigKey,
-    form: &Form,
-    old_type: Option<ConfigType>,
-    running: &Running,
-    [diff, reach]: [Markup; 2],
-) -> Response {
-    let has_canary = running.iter().any(|(_, name)| *name == VariantName::Canary);
-    let body = html! {
-        (config_heading(v, key, html! {}))
-        section.card {
-            h2 {
-                (v.t("Review your changes", "确认变更"))
-                @if let Some(old) = old_type.filter(|old| old.name() != form.config_type) {
-                    span.aside { (v.t("The type changes: ", "类型变更：")) (old.name()) " → " (form.config_type) }
-                }
-            }
-            (diff)
-        }
-        (post_form(v, ACTION, html! {
-            (fixed_names(form)) (origin(form))
-            @for (name, value) in [("config_type", &form.config_type), ("description", &form.description), ("app_name", &form.app_name)] { (hidden(name, value)) }
-            (hidden("unchecked", form.unchecked))
-            textarea name="content" hidden data-unsaved { "\n" (form.content) }
-            div.card.padded {
-                (reach)
-                (message_field(v, &form.message))
-                div.actions {
-                    button.primary name="step" value="publish" { (v.t("Publish", "发布")) }
-                    button name="step" value="edit" formnovalidate { (v.t("Back to editing", "返回编辑")) }
-                }
-            }
-            @if form.base.is_some() && !has_canary {
-                details.card.padded open[!form.labels.is_empty() || !form.percent.is_empty()] {
-                    summary { (v.t("Or try it on some clients first", "或先在部分客户端上灰度")) }
-                    div.filters data-enter="canary" {
-                        (super::canary::audience_fields(v, &form.labels, &form.percent, 1))
-                        button name="step" value="canary" { (v.t("Start a canary", "开始灰度")) }
-                    }
-                }
-            }
-        }))
-    };
-    page(Section::Configs, key.data_id(), body)
-}
-
-fn origin(form: &Form) -> Markup {
+pub fn origin(form: &Form) -> Markup {
     html! {
         @if let Some(base) = form.base { (hidden("base", base)) }
         @if let Some(source) = &form.source { (hidden("source", source)) }
     }
 }
 
-fn fixed_names(form: &Form) -> Markup {
+pub fn fixed_names(form: &Form) -> Markup {
     html! { (hidden("namespace", &form.namespace)) (hidden("group", &form.group)) (hidden("data_id", &form.data_id)) }
 }
 

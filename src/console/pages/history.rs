@@ -6,7 +6,7 @@ use super::Keyed;
 use crate::console::Answer;
 use crate::console::frame::{Section, page};
 use crate::console::parts::{
-    self, Tab, author, config_heading, empty, link, pager, tabs, time, variant_badge,
+    self, Tab, author, config_heading, empty, field, hidden, link, pager, tabs, time, variant_badge,
 };
 use crate::console::side::Side;
 use crate::console::visit::{Asked, Visit};
@@ -34,6 +34,15 @@ pub async fn timeline(Asked(v, asked): Asked<Keyed>) -> Answer {
                         button { (v.t("Compare A with B", "对比 A 与 B")) }
                         span.muted { (v.t("Pick any two versions on the left.", "在左侧任选两个版本。")) }
                     }
+                }
+            }
+            @if events.count() > 1 {
+                form.filters action="/console/diff" {
+                    (hidden("of", &key))
+                    @for (name, label) in [("old", v.t("Or from revision", "或从版本")), ("new", v.t("to revision", "到版本"))] {
+                        (field(label, html! { input type="number" name=(name) min="1" required; }))
+                    }
+                    button { (v.t("Compare", "对比")) }
                 }
             }
             (pager(&v, &events, ["change", "changes", "次变更"], "/console/history", &[("key", &asked.key)]))

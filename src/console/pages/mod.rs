@@ -8,6 +8,7 @@ pub mod editor;
 mod editor_view;
 pub mod history;
 pub mod namespaces;
+mod review;
 pub mod rollback;
 pub mod rollout;
 pub mod session;

@@ -63,6 +63,7 @@ pub async fn list(v: Visit) -> Answer {
 }
 
 pub async fn open(Asked(v, mut form): Asked<Form>) -> Answer {
+    v.offer(v.may.administer())?;
     if form.exists {
         let NamespaceStatus { namespace, quota, is_validated, .. } =
             stored(&v, &NamespaceId::new(&form.id)?).await?;

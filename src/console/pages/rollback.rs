@@ -5,13 +5,13 @@ use serde::Deserialize;
 
 use crate::console::frame::{Section, done, page};
 use crate::console::parts::{
-    ask_first, byline, config_heading, difference, hidden, link, link_to, message_field, post_form, reach,
-    table, variant_badge,
+    Trimmings, ask_first, byline, config_heading, difference, hidden, link, link_to, message_field,
+    other_changes, post_form, reach, table, variant_badge,
 };
-use crate::console::side::{Side, Version};
+use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Sent, Visit};
 use crate::console::{Answer, Trouble};
-use crate::domain::{Alteration, Expected, Release, Revision};
+use crate::domain::{Alteration, Release, Revision};
 use crate::service::{Subject, Undo};
 
 /// Of a release. The rest are counted.
@@ -40,10 +40,12 @@ pub struct OfRelease {
 pub async fn review_config(Asked(v, asked): Asked<ToVersion>) -> Answer {
     let side = Side::parse(&asked.to)?;
     let (key, target, current) = (&side.key, side.load(&v).await?, Side::current(&side.key).find(&v).await?);
+    v.offer(v.may.write(key))?;
     let body = html! {
         (config_heading(&v, key, html! {}))
         section.card {
             h2 { (v.t("Roll back to revision ", "回滚到版本 ")) (target.revision) }
+            (other_changes(&v, current.as_ref().map(|now| &now.record.config), &Trimmings::of_version(&target.record.config)))
             (difference(v.language, current.as_ref().map(Version::text), Some(target.text())).await)
         }
         div.card.padded {
@@ -66,7 +68,7 @@ pub async fn config(Sent(v, sent): Sent<ToVersion>) -> Answer {
     let Side { key, revision, variant: None } = Side::parse(&sent.to)? else {
         return Err(Trouble::malformed("a variant cannot be rolled back to"));
     };
-    let condition = sent.from.map_or(Expected::Absent, |from| Expected::Revision(Revision(from))).into();
+    let condition = as_shown(sent.from);
     v.service
         .roll_back(
             &v.caller,
@@ -121,9 +123,15 @@ pub async fn release(Sent(v, sent): Sent<OfRelease>) -> Answer {
             None => None,
         };
         let [now_text, then_text] = [&now, &then].map(|version| version.as_ref().map(Version::text));
-        diffs.push(
-            html! { section.card { h2 { (key) } (difference(v.language, now_text, then_text).await) } },
-        );
+        diffs.push(html! {
+            section.card {
+                h2 { (key) }
+                @if let Some(then) = &then {
+                    (other_changes(&v, now.as_ref().map(|now| &now.record.config), &Trimmings::of_version(&then.record.config)))
+                }
+                (difference(v.language, now_text, then_text).await)
+            }
+        });
         bytes += now.iter().chain(&then).map(|version| version.record.config.bytes).sum::<u64>();
         if bytes > DIFFS_BYTES_MAX {
             break;

@@ -1,5 +1,6 @@
 //! Import and export.
 
+use axum::Extension;
 use axum::body::Bytes;
 use axum::extract::Multipart;
 use axum::extract::multipart::MultipartRejection;
@@ -17,9 +18,10 @@ use crate::console::parts::{
 };
 use crate::console::visit::{Asked, Visit};
 use crate::console::{Answer, Trouble};
-use crate::domain::{ConfigKey, NamespaceId, Paging};
+use crate::domain::{ConfigKey, NamespaceId, Paging, Revision};
+use crate::doors::OnlyRead;
 use crate::service::{
-    Destination, FailureKind, Forecast, Policy, Prospect, Report, Selection, Subject, Validation,
+    Destination, FailureKind, Forecast, Policy, Prospect, Reading, Report, Selection, Subject, Validation,
 };
 
 const IMPORT: &str = "/console/import";
@@ -33,6 +35,8 @@ struct Upload {
     message: String,
     unchecked: bool,
     confirmed: bool,
+    /// The revision of the preview.
+    foreseen_at: Option<u64>,
     file: Bytes,
 }
 
@@ -72,6 +76,7 @@ pub async fn export(Asked(v, search): Asked<Search>) -> Answer {
 }
 
 pub async fn choose_import(Asked(v, search): Asked<Search>) -> Answer {
+    v.offer(v.may.write_anywhere())?;
     Ok(import_page(&v, &Upload { namespace: search.namespace, ..Upload::default() }, html! {}).await)
 }
 
@@ -79,8 +84,13 @@ pub async fn choose_import(Asked(v, search): Asked<Search>) -> Answer {
 pub async fn import(v: Visit, parts: Result<Multipart, MultipartRejection>) -> Answer {
     let upload = Upload::read(parts.map_err(Trouble::malformed)?).await?;
     v.check_csrf(&upload.csrf)?;
+    v.service.check_user(&v.caller).await?;
     Ok(match upload.carry_out(&v).await {
-        Ok(result) => import_page(&v, &upload, result).await,
+        Ok(result) => {
+            let is_preview = !upload.confirmed;
+            (is_preview.then_some(Extension(OnlyRead)), import_page(&v, &upload, result).await)
+                .into_response()
+        }
         Err(trouble) => {
             (trouble.status(), import_page(&v, &upload, trouble.notice(v.language)).await).into_response()
         }
@@ -108,7 +118,7 @@ async fn import_page(v: &Visit, upload: &Upload, result: Markup) -> Response {
                 label.check { input type="checkbox" name="unchecked" value="true" checked[upload.unchecked]; (v.t("Do not check the syntax", "不检查语法")) }
                 button { (v.t("Preview", "预览")) }
             }
-            div #result aria-live="polite" { (result) }
+            div #result tabindex="-1" aria-live="polite" { (result) }
         }
     };
     page(Section::Configs, title, body)
@@ -132,6 +142,7 @@ impl Upload {
                 "message" => upload.message = text(),
                 "unchecked" => upload.unchecked = true,
                 "confirmed" => upload.confirmed = true,
+                "foreseen_at" => upload.foreseen_at = parts::number(&text())?,
                 _ => {}
             }
         }
@@ -146,8 +157,8 @@ impl Upload {
             author: note.author,
             message: note.message,
             validation: if self.unchecked { Validation::Off } else { Validation::On },
+            foreseen_at: self.foreseen_at.map(Revision),
         };
-        v.service.check_user(&v.caller).await?;
         let (file, visit) = (self.file.clone(), v.clone());
         let unpacked = blocking::long(move || archive::unpack(&file)).await;
         let Unpacked { configs, ignored } =
@@ -156,11 +167,12 @@ impl Upload {
             let report = v.service.import(&v.caller, to, configs).await?;
             return Ok(blocking::long(move || reported(&visit, &report, &ignored)).await);
         }
-        let forecasts = v.service.foresee_import(&v.caller, to, configs).await?;
+        let Reading { counters, found: forecasts } = v.service.foresee_import(&v.caller, to, configs).await?;
         let written = forecasts.iter().filter(|one| one.is_written()).map(|one| one.key.clone());
         let reach =
             parts::reach(v, Subject::Configs(written.filter(|key| v.may.read(key)).collect()), None).await?;
-        Ok(blocking::long(move || foreseen(&visit, &forecasts, &ignored, reach)).await)
+        let preview = blocking::long(move || foreseen(&visit, &forecasts, &ignored, reach)).await;
+        Ok(html! { (hidden("foreseen_at", counters.revision)) (preview) })
     }
 }
 

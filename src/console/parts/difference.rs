@@ -7,7 +7,7 @@ use crate::blocking;
 use crate::console::language::Language;
 
 const CONTEXT_LINES: usize = 3;
-const ROWS_MAX: usize = 5000;
+const ROWS_OF_A_KIND_MAX: usize = 2500;
 /// After this, the diff is still right, and may be longer than it needs to be.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -25,27 +25,34 @@ pub fn difference_now(language: Language, old: &str, new: &str) -> Markup {
     let deadline = Instant::now() + SEARCH_TIMEOUT;
     let diff = TextDiff::configure().deadline(deadline).diff_lines(old, new);
     let hunks = diff.grouped_ops(CONTEXT_LINES);
-    // `None` stands between two hunks.
-    let mut rows = hunks
-        .iter()
-        .flat_map(|hunk| {
-            let changes =
-                hunk.iter().flat_map(|step| diff.iter_inline_changes_deadline(step, Some(deadline)));
-            [None].into_iter().chain(changes.map(Some))
-        })
-        .skip(1);
-    html! {
-        table.diff {
-            @for change in rows.by_ref().take(ROWS_MAX) {
-                @match change {
-                    Some(change) => (row(language, &change)),
-                    None => tr.gap { td colspan="4" { "⋯" } },
-                }
+    // Each kind of line has its own bound, or what is removed could crowd out all that is added.
+    let [mut kept, mut removed, mut added] = [0usize; 3];
+    let mut has_room = |tag| {
+        let count = match tag {
+            ChangeTag::Equal => &mut kept,
+            ChangeTag::Delete => &mut removed,
+            ChangeTag::Insert => &mut added,
+        };
+        *count += 1;
+        *count <= ROWS_OF_A_KIND_MAX
+    };
+    let rows = html! {
+        @for (index, hunk) in hunks.iter().enumerate() {
+            @if index > 0 && has_room(ChangeTag::Equal) { tr.gap { td colspan="4" { "⋯" } } }
+            @for change in hunk.iter().flat_map(|step| diff.iter_inline_changes_deadline(step, Some(deadline))) {
+                @if has_room(change.tag()) { (row(language, &change)) }
             }
         }
-        @if rows.next().is_some() {
-            p.same { (language.t("More lines differ than are shown here.", "还有更多差异未显示。")) }
+    };
+    let [removed, added] = [removed, added].map(|count| count.saturating_sub(ROWS_OF_A_KIND_MAX));
+    html! {
+        @if removed + added > 0 {
+            p.sides.warm { (language.t(
+                format!("This diff is cut. Lines that it leaves out: {removed} removed, {added} added."),
+                format!("差异过长，另有 {removed} 行删除和 {added} 行新增未显示。"),
+            )) }
         }
+        table.diff { (rows) }
     }
 }
 

@@ -4,6 +4,7 @@ mod code;
 mod difference;
 mod forms;
 mod heading;
+mod other_changes;
 mod reach;
 
 use maud::{Markup, html};
@@ -12,6 +13,7 @@ pub use self::code::code;
 pub use self::difference::{difference, difference_now};
 pub use self::forms::{ask_first, field, hidden, message_field, namespace_select, number, post_form};
 pub use self::heading::{Tab, config_heading, tabs};
+pub use self::other_changes::{Trimmings, other_changes};
 pub use self::reach::reach;
 use super::language::Language;
 use super::visit::Visit;

@@ -21,6 +21,8 @@ pub async fn reach(v: &Visit, subject: Subject, promoted: Option<VariantName>) -
             @if rollout.listens == 0 {
                 (v.t("No client is listening now.", "当前没有客户端在监听。"))
             } @else {
+                // Those that are not listed may have a variant.
+                @if (rollout.listed.len() as u64) < rollout.listens { (v.t("Up to ", "最多 ")) }
                 strong { (reached) } (v.t(" will get this change.", "将收到此变更。"))
             }
             @if ahead > 0 {

@@ -105,6 +105,7 @@ fn destination(call: &Call) -> Result<Destination, Problem> {
     let namespace =
         call.given("namespace").filter(|_| call.is("import", "true")).unwrap_or(call.text("tenant"));
     Ok(Destination {
+        foreseen_at: None,
         namespace: NamespaceId::new(namespace)?,
         policy,
         author: call.text("src_user").into(),

@@ -36,6 +36,8 @@ scenarios!(
     editing_on_a_follower,
     keeping_every_byte,
     meeting_a_conflict,
+    undoing_nothing_unseen,
+    reading_long_histories_and_diffs,
     rolling_back,
     running_a_canary,
     importing_and_exporting,

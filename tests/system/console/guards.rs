@@ -13,8 +13,18 @@ use crate::started;
 
 /// They suit every route, and would change something.
 const FIELDS: &str = "key=public/G/app&source=public/G/app&to=public/G/app@2&from=3&old=public/G/app&revision=3&base=3\
-    &namespace=public&group=G&data_id=app&content=x&step=publish&percent=50&confirmed=true&id=dev&what=remove\
-    &user=nacos&password=p&again=p&left=public&right=dev";
+    &namespace=public&group=G&data_id=app&content=x&confirmed=true&id=dev\
+    &password=p&again=p&left=public&right=dev&role=r&resource=*:*:*&rights=rw";
+
+/// What one route does depends on these.
+const STEPS: [&str; 6] = [
+    "step=publish&what=remove&user=nacos&percent=",
+    "step=canary&what=create&user=new&percent=50",
+    "step=publish&what=bind&user=nacos&percent=50",
+    "step=review&what=grant&user=nacos&percent=50",
+    "step=canary&what=unbind&user=nacos&percent=50",
+    "step=canary&what=revoke&user=nacos&percent=50",
+];
 
 /// These change only the browser's own cookies.
 const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
@@ -56,11 +66,11 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
     let revision = admin.cluster().await?["revision"].take();
 
     assert!(routes().len() > 30);
-    for (method, path) in routes() {
+    for ((method, path), step) in routes().into_iter().cartesian_product(STEPS) {
         for (token, csrf) in
             [(&None, "right"), (&lesser.token, "right"), (&admin.token, "wrong"), (&admin.token, "")]
         {
-            let fields = format!("{FIELDS}&csrf={csrf}");
+            let fields = format!("{FIELDS}&{step}&csrf={csrf}");
             let sent = match (method, path) {
                 ("GET", _) if *token == admin.token => continue,
                 ("GET", _) => request(node, method, &format!("{path}?{fields}")),
@@ -75,7 +85,7 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
                 format!("raftconf_csrf=right; raftconf_session={}", token.as_deref().unwrap_or_default());
             let response = sent.header("cookie", cookies).send().await?;
             let (status, context) =
-                (response.status().as_u16(), format!("{method} {path}, {csrf}, {}", token.is_some()));
+                (response.status().as_u16(), format!("{method} {path}, {step}, {csrf}, {}", token.is_some()));
             assert!(
                 header(&response, "content-security-policy").starts_with("default-src 'none'"),
                 "{context}"
@@ -83,6 +93,10 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
             match method {
                 "GET" if token.is_none() && path != HARMLESS[0] => {
                     assert!(header(&response, "location").starts_with("/console/login?next="), "{context}");
+                }
+                // To let no one in is refused before anything is looked up.
+                "POST" if path.ends_with("widen") && step.ends_with('=') => {
+                    assert!(status >= 400, "{context}")
                 }
                 "POST" if csrf != "right" || !HARMLESS.contains(&path) => {
                     assert_eq!(status, 403, "{context}")
@@ -94,6 +108,10 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
         }
     }
     assert_eq!(admin.cluster().await?["revision"], revision);
+
+    let echo = request(node, "POST", "/console/edit").header("cookie", "raftconf_csrf=c");
+    let echo = echo.body(format!("csrf=c&step=edit&content={}", "\"".repeat(2 << 20))).send().await?;
+    assert!(echo.bytes().await?.len() < 10_000);
 
     let cookie = format!("raftconf_session={}", admin.token.as_ref().unwrap());
     assert_eq!(request(node, "GET", "/api/v1/configs").header("cookie", cookie).send().await?.status(), 403);

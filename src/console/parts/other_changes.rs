@@ -1,0 +1,43 @@
+use maud::{Markup, html};
+
+use crate::console::visit::Visit;
+use crate::domain::{Config, ConfigType, DetailsPatch};
+
+/// What a write sets besides the content.
+pub struct Trimmings {
+    pub config_type: ConfigType,
+    pub encrypted_data_key: String,
+    pub details: DetailsPatch,
+}
+
+impl Trimmings {
+    /// A rollback or a promotion leaves what people have noted about the config.
+    pub fn of_version(config: &Config) -> Self {
+        Self {
+            config_type: config.config_type,
+            encrypted_data_key: config.encrypted_data_key.clone(),
+            details: DetailsPatch::default(),
+        }
+    }
+}
+
+/// Stands above a diff, and says what that does not show.
+pub fn other_changes(v: &Visit, old: Option<&Config>, new: &Trimmings) -> Markup {
+    let Some(old) = old else { return html! {} };
+    let fields = [
+        (v.t("Type", "类型"), old.config_type.name(), Some(new.config_type.name())),
+        (v.t("Application", "归属应用"), &old.details.app_name, new.details.app_name.as_deref()),
+        (v.t("Description", "描述"), &old.details.description, new.details.description.as_deref()),
+    ];
+    let shown = |text: &str| html! { @if text.is_empty() { span.muted { "—" } } @else { (text) } };
+    html! {
+        @for (name, old, new) in fields {
+            @if let Some(new) = new.filter(|new| *new != old) {
+                p.sides { strong { (name) } " " (shown(old)) " → " (shown(new)) }
+            }
+        }
+        @if !old.encrypted_data_key.is_empty() && new.encrypted_data_key.is_empty() {
+            p.sides.warm { (v.t("An SDK has encrypted this config. The new version has no data key, so clients cannot decrypt it.", "此配置由 SDK 加密。新版本不含数据密钥，客户端将无法解密。")) }
+        }
+    }
+}
