@@ -187,6 +187,11 @@ def undoing_nothing_unseen(stage):
     sees(page, "not what the write expects")
     assert stage.get(APP) == "a: unseen\n"
 
+    stage.publish_as_nacos("public/G/cipher-db", "sealed", encryptedDataKey="wrapped")
+    page.goto("/console/edit?key=public/G/cipher-db")
+    review(page, "plain")
+    sees(page, "clients cannot decrypt it")
+
     page.goto(f"/console/edit?key={APP}")
     page.locator("#content").press_sequentially("# unsaved")
     with page.expect_event("dialog") as asked:
