@@ -54,7 +54,7 @@ pub enum Cluster {
         #[arg(long, env = "RAFTCONF_ACCEPT_LOSS", value_parser = BoolishValueParser::new())]
         accept_loss: bool,
         /// Only say that, even with --accept-loss
-        #[arg(long, env = "RAFTCONF_DRY_RUN", value_parser = BoolishValueParser::new())]
+        #[arg(long)]
         dry_run: bool,
         #[command(flatten)]
         format: Format,
@@ -83,7 +83,7 @@ pub struct Restore {
 #[derive(Args)]
 pub struct Change {
     /// Say what would be done, and change nothing
-    #[arg(long, env = "RAFTCONF_DRY_RUN", value_parser = BoolishValueParser::new())]
+    #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
     remote: Remote,

@@ -61,7 +61,7 @@ pub struct Migrate {
     namespace: Vec<String>,
 
     /// List what would be done, and write nothing
-    #[arg(long, env = "RAFTCONF_DRY_RUN", value_parser = BoolishValueParser::new())]
+    #[arg(long)]
     dry_run: bool,
 
     /// Keep copying, deletions included, until Ctrl-C
