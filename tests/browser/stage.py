@@ -1,9 +1,7 @@
 """A cluster, a browser on it, and an application with the official SDK."""
 
 import base64
-import contextlib
 import json
-import os
 import queue
 import shutil
 import subprocess
@@ -94,11 +92,3 @@ class Stage:
     def get(self, key):
         configs = self.api("POST", "/read", {"keys": [key]})["configs"]
         return configs[0]["content"] if configs else None
-
-
-def run(scenario):
-    """Runs one function on the cluster that CLUSTER describes."""
-    with contextlib.ExitStack() as resources:
-        stage = Stage(resources, **json.loads(os.environ["CLUSTER"]))
-        scenario(stage)
-        assert not stage.faults, stage.faults

@@ -6,7 +6,7 @@ use tokio::process::Command;
 
 use crate::access::{ADMIN_PASSWORD, guarded};
 
-async fn run(scenario: &str) -> Result<()> {
+async fn run(module: &str, scenario: &str) -> Result<()> {
     let (cluster, mut nodes) = (guarded(3, &[]).await?, Vec::new());
     for node in cluster.roles().await?.map(|index| &cluster[index]) {
         nodes.push(json!({"name": node.name, "address": node.listen, "pid": node.pid()?}));
@@ -14,7 +14,7 @@ async fn run(scenario: &str) -> Result<()> {
     let mut python = Command::new(
         std::env::var_os("SDK_PYTHON").context("SDK_PYTHON names no Python; the scripts set it")?,
     );
-    python.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/scenarios.py"), scenario]);
+    python.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.py"), module, scenario]);
     python.env("CLUSTER", json!({"nodes": nodes, "password": ADMIN_PASSWORD}).to_string());
     let output =
         python.env("no_proxy", "*").env("TMPDIR", cluster.dir.path()).kill_on_drop(true).output().await?;
@@ -23,26 +23,19 @@ async fn run(scenario: &str) -> Result<()> {
 }
 
 macro_rules! scenarios {
-    ($($name:ident),*) => {$(
+    ($($module:ident: $($name:ident),+;)+) => {$($(
         #[tokio::test]
         async fn $name() -> Result<()> {
-            run(stringify!($name)).await
+            run(stringify!($module), stringify!($name)).await
         }
-    )*};
+    )+)+};
 }
 
-scenarios!(
-    logging_in,
-    editing_on_a_follower,
-    keeping_every_byte,
-    meeting_a_conflict,
-    undoing_nothing_unseen,
-    coming_back_to_an_edit,
-    reading_long_histories_and_diffs,
-    rolling_back,
-    running_a_canary,
-    importing_and_exporting,
-    watching_nodes_die,
-    managing_access,
-    reading_hostile_text_in_a_narrow_window
-);
+scenarios! {
+    access: logging_in, managing_access;
+    conflicts: meeting_a_conflict, undoing_nothing_unseen, coming_back_to_an_edit;
+    editing: editing_on_a_follower, keeping_every_byte;
+    pages: watching_nodes_die, reading_hostile_text_in_a_narrow_window;
+    transfer: importing_and_exporting;
+    versions: reading_long_histories_and_diffs, rolling_back, running_a_canary;
+}
