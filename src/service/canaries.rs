@@ -122,3 +122,29 @@ fn plan(
         CanaryStep::Abort => Ok(vec![end]),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tempfile::TempDir;
+
+    use super::*;
+    use crate::domain::{Content, Refusal};
+    use crate::storage::Database;
+
+    /// The console looks before it writes, so from outside only a race gets this far.
+    #[test]
+    fn no_canary_starts_on_a_config_that_is_not_as_it_was_shown() {
+        let dir = TempDir::new().unwrap();
+        let view = Database::open(dir.path()).unwrap().view().unwrap();
+        let start = |shown: Expected| {
+            let draft = Draft::new(Content::new("new".into()).unwrap(), None).into();
+            let audience = Audience { percent: 10, ..Audience::default() };
+            let step = CanaryStep::Start { draft, audience, validates: true, formal: shown.into() };
+            plan(&view, ConfigKey::parse("public/G/app").unwrap(), step, None)
+        };
+
+        assert!(start(Expected::Absent).is_ok());
+        let deleted_since = start(Expected::Revision(Revision(1)));
+        assert!(matches!(deleted_since, Err(ServiceError::Refused(Refusal::ConditionFailed { .. }))));
+    }
+}

@@ -150,6 +150,7 @@ async fn what_would_endanger_the_quorum_or_is_mistaken_is_refused_with_the_cause
         cli(&cluster.nodes, &format!("cluster {line}")).fails(cause).await?;
     }
     cli(cluster.running(), "cluster remove n3 --dry-run").says("Would remove n3").await?;
+    cli(cluster.running(), "cluster remove n3").env("RAFTCONF_DRY_RUN", "1").says("Would remove n3").await?;
     cli(cluster.running(), "cluster promote n1").says("n1 votes already").await?;
 
     let remove =
