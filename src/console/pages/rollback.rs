@@ -37,8 +37,17 @@ pub struct OfRelease {
     confirmed: bool,
 }
 
+impl ToVersion {
+    fn side(&self) -> Result<Side, Trouble> {
+        match Side::parse(&self.to)? {
+            side @ Side { variant: None, revision: Some(_), .. } => Ok(side),
+            _ => Err(Trouble::malformed("a rollback needs a revision, and not one of a variant")),
+        }
+    }
+}
+
 pub async fn review_config(Asked(v, asked): Asked<ToVersion>) -> Answer {
-    let side = Side::parse(&asked.to)?;
+    let side = asked.side()?;
     let (key, target, current) = (&side.key, side.load(&v).await?, Side::current(&side.key).find(&v).await?);
     v.offer(v.may.write(key))?;
     let body = html! {
@@ -65,9 +74,7 @@ pub async fn review_config(Asked(v, asked): Asked<ToVersion>) -> Answer {
 }
 
 pub async fn config(Sent(v, sent): Sent<ToVersion>) -> Answer {
-    let Side { key, revision, variant: None } = Side::parse(&sent.to)? else {
-        return Err(Trouble::malformed("a variant cannot be rolled back to"));
-    };
+    let Side { key, revision, .. } = sent.side()?;
     let condition = as_shown(sent.from);
     v.service
         .roll_back(

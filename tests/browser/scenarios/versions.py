@@ -21,6 +21,8 @@ def reading_long_histories_and_diffs(stage):
     stage.publish_as_nacos(APP, "a: 2\n", type="text")
     page.goto(f"/console/rollback?to={APP}@{last}")
     sees(page, "Type text → yaml")
+    page.goto(f"/console/rollback?to={APP}")
+    sees(page, "a rollback needs a revision")
     page.goto(f"/console/edit?source={APP}")
     page.get_by_label("Data ID").fill("copy.yaml")
     review(page, "a: [")
