@@ -12,7 +12,7 @@ const CONTENTS_BYTES_MAX: u64 = 1 << 20;
 pub struct Forecast {
     pub key: ConfigKey,
     pub prospect: Prospect,
-    /// What it replaces, for one who may read that.
+    /// What it replaces, for one who may read that. It has no schema, which can be large.
     pub old: Option<Config>,
     pub new: Option<Box<Publication>>,
     /// Where the new content differs from it. That of an absent config is empty.
@@ -33,6 +33,10 @@ pub enum Prospect {
 impl Forecast {
     pub fn is_written(&self) -> bool {
         matches!(self.prospect, Prospect::Created | Prospect::Replaced { .. })
+    }
+
+    pub fn differs(&self) -> bool {
+        matches!(self.prospect, Prospect::Created | Prospect::Replaced { differs: true })
     }
 }
 
@@ -79,11 +83,11 @@ impl Service {
                     forecast.old_content = Some(old.map(|old| old.into_string()).unwrap_or_default());
                     (shown, shown_bytes) = (shown + 1, shown_bytes + bytes);
                 }
-                planned.push(Forecast {
-                    old: stored.filter(|_| may_read),
-                    new: Some(publication),
-                    ..forecast
+                let old = stored.filter(|_| may_read).map(|mut stored| {
+                    stored.details.schema = String::new();
+                    stored
                 });
+                planned.push(Forecast { old, new: Some(publication), ..forecast });
             }
             Ok((view.counters()?, planned))
         });

@@ -3,6 +3,7 @@
 
 const REFRESH_PAUSE_MS = 2000;
 const REFRESH_TIMEOUT_MS = 10000;
+const TYPING_PAUSE_MS = 300;
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
@@ -88,15 +89,24 @@ function enhanceEditor(editor) {
   }
 }
 
-// Going back loads the page anew and puts the typed text in, which is still an edit of this revision.
-function pinBase({ form }) {
-  const url = new URL(location.href);
-  // A page that answers a form has no key in its address, and its history entry must keep that form.
-  if (!url.searchParams.get("key")) return;
-  url.searchParams.set("base", form.elements.base.value);
-  for (const event of ["input", "submit"]) {
-    form.addEventListener(event, () => history.replaceState(null, "", url), { once: true });
-  }
+// Back loads a page anew, and cannot load one that has answered a form. So the history entry gets an address
+// that opens this editor, and holds what was typed, with the revision that it is an edit of.
+function keepInHistory(editor) {
+  const form = editor.closest("form");
+  const fields = all("[name]:not(button, [name=csrf], [type=checkbox])", form);
+  for (const field of fields) field.value = history.state?.[field.name] ?? field.value;
+  let timer;
+  const keep = () => {
+    clearTimeout(timer);
+    const typed = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
+    history.replaceState(typed, "", editor.dataset.address);
+  };
+  for (const event of ["change", "submit"]) form.addEventListener(event, keep);
+  // Browsers limit how often an entry may change.
+  form.addEventListener("input", () => {
+    clearTimeout(timer);
+    timer = setTimeout(keep, TYPING_PAUSE_MS);
+  });
 }
 
 function guardUnsaved(text) {
@@ -125,7 +135,7 @@ function showInPlace(form) {
       document.getElementById("offline").hidden = false;
     }
     form.inert = false;
-    (result.querySelector("input[name=message]") ?? result).focus();
+    (result.querySelector("input[name=message]:not([type=hidden])") ?? result).focus();
   });
 }
 
@@ -163,8 +173,8 @@ if (document.querySelector("[data-done]")) {
 }
 showLocalTimes(document);
 all("[data-submits] select").forEach(submitOnPick);
+all(".editor").forEach(keepInHistory);
 all(".editor").forEach(enhanceEditor);
-all("textarea[name=content]").forEach(pinBase);
 all("textarea[name=content]").forEach(guardUnsaved);
 all("form[data-shows]").forEach(showInPlace);
 if (document.querySelector("[data-refresh]")) keepLive();

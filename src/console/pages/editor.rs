@@ -25,7 +25,7 @@ use crate::service::{CanaryStep, Missing, ReleaseRequest, ServiceError, Step, Su
 pub struct Opening {
     /// The config to edit,
     key: String,
-    /// from this revision on, if the browser comes back and puts in what was typed then,
+    /// and its revision to open if it is deleted, as typed text needs an editor to come back to,
     base: Option<u64>,
     /// or the one to clone,
     source: String,
@@ -67,14 +67,18 @@ enum Move {
 pub async fn open(Asked(v, opening): Asked<Opening>) -> Answer {
     let form = match opening {
         Opening { key, base, .. } if !key.is_empty() => {
-            let version = Side::current(&ConfigKey::parse(&key)?).load(&v).await?;
+            let side = Side::current(&ConfigKey::parse(&key)?);
+            let version = match side.find(&v).await? {
+                Some(current) => current,
+                None => Side { revision: base.map(Revision), ..side }.load(&v).await?,
+            };
             v.offer(v.may.write(&version.record.key))?;
-            Form { base: base.or(Some(version.revision.0)), ..Form::of(&version) }
+            Form { base: Some(version.revision.0), ..Form::of(&version).await }
         }
         Opening { source, .. } if !source.is_empty() => {
             let side = Side::parse(&source)?;
             let version = side.load(&v).await?;
-            let mut form = Form::of(&version);
+            let mut form = Form::of(&version).await;
             form.clone_from_version(side, &version);
             form
         }
@@ -206,8 +210,10 @@ async fn unchanged(v: &Visit, key: &ConfigKey, form: &mut Form) -> Result<Option
 }
 
 impl Form {
-    fn of(version: &Version) -> Self {
+    async fn of(version: &Version) -> Self {
         let (key, config) = (&version.record.key, &version.record.config);
+        let text = version.text().to_owned();
+        let content = blocking::sized(text.len(), move || line_ends::for_editing(&text)).await;
         Self {
             namespace: key.namespace().into(),
             group: key.group().into(),
@@ -215,7 +221,7 @@ impl Form {
             config_type: config.config_type.name().into(),
             description: config.details.description.clone(),
             app_name: config.details.app_name.clone(),
-            content: line_ends::for_editing(version.text()),
+            content,
             ..Self::default()
         }
     }
@@ -251,8 +257,8 @@ impl Form {
     async fn draft(&self, current: Option<&Version>, source: Option<Version>) -> Result<Draft, Trouble> {
         let original = current.or(source.as_ref());
         let (old, typed) = (original.map(Version::text).unwrap_or_default().to_owned(), self.content.clone());
-        let content =
-            Content::new(blocking::sized(typed.len() * 16, move || line_ends::restore(&old, &typed)).await)?;
+        let cost = (old.len() + typed.len()) * 16;
+        let content = Content::new(blocking::sized(cost, move || line_ends::restore(&old, &typed)).await)?;
         let stored = original.map(|version| &version.record.config);
         let mut draft = match &source {
             Some(Version { record, .. }) if record.content == content => {

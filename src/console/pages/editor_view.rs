@@ -130,7 +130,7 @@ fn render(
             div.pair[theirs.is_some()] {
                 section.card {
                     h2 { label for="content" { (if theirs.is_some() { v.t("Your text", "你的内容") } else { v.t("Content", "内容") }) } }
-                    div.editor data-line=[flaw.map(|flaw| flaw.line)] data-column=[flaw.map(|flaw| flaw.column)] data-unsaved[obstruction.is_some()] {
+                    div.editor data-address=(address(key.as_ref(), form)) data-line=[flaw.map(|flaw| flaw.line)] data-column=[flaw.map(|flaw| flaw.column)] data-unsaved[obstruction.is_some()] {
                         pre.gutter aria-hidden="true" {}
                         @if let Some(flaw) = flaw { div.flaw hidden { span lang="en" { (flaw.cause) } } }
                         // A browser drops the line end that follows the tag.
@@ -157,6 +157,15 @@ fn render(
         }))
     };
     page(Section::Configs, title, body)
+}
+
+/// Where an editor with the fields of this one opens.
+fn address(key: Option<&ConfigKey>, form: &Form) -> String {
+    match (key.zip(form.base), &form.source) {
+        (Some((key, base)), _) => link(ACTION, &[("key", &key.to_string()), ("base", &base.to_string())]),
+        (None, Some(source)) => link(ACTION, &[("source", source)]),
+        (None, None) => link(ACTION, &[("namespace", &form.namespace)]),
+    }
 }
 
 pub fn origin(form: &Form) -> Markup {

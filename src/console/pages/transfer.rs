@@ -19,7 +19,7 @@ use crate::console::parts::{
 };
 use crate::console::visit::{Asked, Visit};
 use crate::console::{Answer, Trouble};
-use crate::domain::{ConfigKey, NamespaceId, Paging, Revision};
+use crate::domain::{ConfigKey, Md5, NamespaceId, Paging, Revision};
 use crate::doors::OnlyRead;
 use crate::service::{
     Destination, FailureKind, Forecast, Policy, Prospect, Reading, Report, Selection, Subject, Validation,
@@ -38,6 +38,8 @@ struct Upload {
     confirmed: bool,
     /// The revision of the preview.
     foreseen_at: Option<u64>,
+    /// Its file and choices. Without the script, the form sends them anew.
+    foreseen_for: Option<String>,
     file: Bytes,
 }
 
@@ -93,7 +95,8 @@ pub async fn import(v: Visit, parts: Result<Multipart, MultipartRejection>) -> A
                 .into_response()
         }
         Err(trouble) => {
-            (trouble.status(), import_page(&v, &upload, trouble.notice(v.language)).await).into_response()
+            let result = html! { (trouble.notice(v.language)) (hidden("message", &upload.message)) };
+            (trouble.status(), import_page(&v, &upload, result).await).into_response()
         }
     })
 }
@@ -144,6 +147,7 @@ impl Upload {
                 "unchecked" => upload.unchecked = true,
                 "confirmed" => upload.confirmed = true,
                 "foreseen_at" => upload.foreseen_at = parts::number(&text())?,
+                "foreseen_for" => upload.foreseen_for = Some(text()),
                 _ => {}
             }
         }
@@ -160,11 +164,16 @@ impl Upload {
             validation: if self.unchecked { Validation::Off } else { Validation::On },
             foreseen_at: self.foreseen_at.map(Revision),
         };
-        let (file, visit) = (self.file.clone(), v.clone());
-        let unpacked = blocking::long(move || archive::unpack(&file)).await;
+        let (file, visit, message) = (self.file.clone(), v.clone(), self.message.clone());
+        let (md5, unpacked) = blocking::long(move || (Md5::of(&file), archive::unpack(&file))).await;
         let Unpacked { configs, ignored } =
             unpacked.map_err(|flaw| Trouble::new(FailureKind::Invalid, flaw))?;
+        let subject = format!("{md5} {} {}", to.namespace, self.existing);
         if self.confirmed {
+            if self.foreseen_for.as_ref().is_some_and(|foreseen| *foreseen != subject) {
+                let cause = "the file or the choices are not those of the preview; preview again";
+                return Err(Trouble::new(FailureKind::Invalid, cause));
+            }
             let report = v.service.import(&v.caller, to, configs).await?;
             return Ok(blocking::long(move || reported(&visit, &report, &ignored)).await);
         }
@@ -172,17 +181,18 @@ impl Upload {
         let written = forecasts.iter().filter(|one| one.is_written()).map(|one| one.key.clone());
         let reach =
             parts::reach(v, Subject::Configs(written.filter(|key| v.may.read(key)).collect()), None).await?;
-        let preview = blocking::long(move || foreseen(&visit, &forecasts, &ignored, reach)).await;
-        Ok(html! { (hidden("foreseen_at", counters.revision)) (preview) })
+        let preview = blocking::long(move || foreseen(&visit, &forecasts, &ignored, reach, &message)).await;
+        Ok(html! { (hidden("foreseen_at", counters.revision)) (hidden("foreseen_for", subject)) (preview) })
     }
 }
 
-fn foreseen(v: &Visit, forecasts: &[Forecast], ignored: &[String], reach: Markup) -> Markup {
+fn foreseen(v: &Visit, forecasts: &[Forecast], ignored: &[String], reach: Markup, message: &str) -> Markup {
     let is_flawed = |one: &&Forecast| matches!(one.prospect, Prospect::Refused(_));
     let (written, has_flaws) = (
         forecasts.iter().filter(|one| one.is_written()).count() as u64,
         forecasts.iter().any(|one| is_flawed(&one)),
     );
+    let unshown = forecasts.iter().filter(|one| one.differs() && one.old_content.is_none()).count() as u64;
     let rows = forecasts.iter().sorted_by_key(|one| (!is_flawed(one), !one.is_written())).map(|Forecast { key, prospect, old, new, old_content }| {
         let (class, word) = match prospect {
             Prospect::Created => ("good", v.t("will be created", "将新建")),
@@ -209,8 +219,13 @@ fn foreseen(v: &Visit, forecasts: &[Forecast], ignored: &[String], reach: Markup
                 p { (v.t("All these configs exist. Choose to overwrite them, and preview again.", "这些配置均已存在。如需覆盖，请选择“覆盖”后重新预览。")) }
             } @else {
                 (reach)
+                @if unshown > 0 {
+                    @let count = v.language.count(unshown, ["config", "configs", "个配置"]);
+                    p { (v.t(format!("The changes to {count} are not shown: they are too large or too many, or you may not read them."),
+                        format!("有 {count}的变更未显示：内容过大、数量过多，或你没有读取权限。"))) }
+                }
                 div data-enter="true" {
-                    (message_field(v, ""))
+                    (message_field(v, message))
                     div.actions {
                         button.primary name="confirmed" value="true" { (v.t("Import ", "导入 ")) (v.language.count(written, ["config", "configs", "个配置"])) }
                     }

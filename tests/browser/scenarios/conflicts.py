@@ -1,9 +1,8 @@
 """Forms that meet a change made by someone else."""
 
-import contextlib
 import re
 
-from playwright.sync_api import Error, expect
+from playwright.sync_api import expect
 from steps import APP, changed_lines, press, review, sees
 
 
@@ -94,16 +93,47 @@ def coming_back_to_an_edit(stage):
     press(page, "Review changes")
     sees(page, "Someone else has published")
 
-    # This editor is the answer to a form, which the browser sends again only on a reload.
-    press(page, "Review changes")
+    # This editor is the answer to a form, which the browser would not send again.
+    review(page, "a: merged\n")
     sees(page, "Review your changes")
-    with page.expect_event("load"), contextlib.suppress(Error):
-        page.go_back()
-    page.reload()
-    expect(page.locator("#content")).to_have_value("a: mine\n")
+    page.go_back()
+    expect(page.locator("#content")).to_have_value("a: merged\n")
 
     stage.api("POST", "/releases", {"changes": [{"key": APP, "remove": True}]})
     review(page, "a: [")
     sees(page, "Someone else has deleted")
     press(page, "Review changes")
     sees(page, "The syntax is wrong")
+
+
+def loading_an_editor_again(stage):
+    stage.put({APP: "a: 1\n"})
+    page = stage.visitor()
+    page.goto(f"/console/edit?key={APP}")
+    stage.put({APP: "a: 2\n"})
+    page.reload()
+    expect(page.locator("#content")).to_have_value("a: 2\n")
+    page.locator("#content").fill("a: mine\n")
+    page.wait_for_url(re.compile("base="))
+    page.reload()
+    expect(page.locator("#content")).to_have_value("a: mine\n")
+    press(page, "Review changes")
+    sees(page, "Review your changes")
+
+    stage.api("POST", "/releases", {"changes": [{"key": APP, "remove": True}]})
+    page.go_back()
+    expect(page.locator("#content")).to_have_value("a: mine\n")
+    press(page, "Review changes")
+    sees(page, "Someone else has deleted")
+
+    stage.put({"public/G/other": "x"})
+    for opening in ["source=public/G/other", "namespace=public"]:
+        page.goto(f"/console/edit?{opening}")
+        page.get_by_label("Data ID").fill("new.json")
+        review(page, "{")
+        sees(page, "The syntax is wrong")
+        review(page, "{}")
+        sees(page, "Review your changes")
+        page.go_back()
+        expect(page.get_by_label("Data ID")).to_have_value("new.json")
+        expect(page.locator("#content")).to_have_value("{}")

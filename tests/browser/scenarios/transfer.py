@@ -8,14 +8,17 @@ from playwright.sync_api import expect
 from steps import APP, changed_lines, press, sees
 
 
+def zipped(files):
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as packed:
+        for name, content in files.items():
+            packed.writestr(name, content)
+    return {"name": "export.zip", "mimeType": "application/zip", "buffer": archive.getvalue()}
+
+
 def importing_and_exporting(stage):
     def upload(files):
-        archive = io.BytesIO()
-        with zipfile.ZipFile(archive, "w") as packed:
-            for name, content in files.items():
-                packed.writestr(name, content)
-        file = {"name": "export.zip", "mimeType": "application/zip", "buffer": archive.getvalue()}
-        page.get_by_label("File").set_input_files(file)
+        page.get_by_label("File").set_input_files(zipped(files))
         press(page, "Preview")
 
     def outcomes():
@@ -42,6 +45,7 @@ def importing_and_exporting(stage):
     expect(outcomes()).to_have_text(["will be overwritten", "will be created", "no config, ignored"])
     assert stage.get("public/G/new.json") is None
     stage.put({APP: "a: unseen\n"})
+    page.get_by_label("Message").fill("from staging")
     press(page, "Import 2 configs")
     sees(page, "has changed since the preview")
     assert (stage.get(APP), stage.get("public/G/new.json")) == ("a: unseen\n", None)
@@ -52,8 +56,7 @@ def importing_and_exporting(stage):
     sees(page, "has changed since the preview")
     assert stage.get(APP) is None
     press(page, "Preview")
-    page.get_by_label("Message").fill("from staging")
-    page.keyboard.press("Enter")
+    page.get_by_label("Message").press("Enter")
     expect(outcomes()).to_have_text(["imported", "imported", "no config, ignored"])
     assert stage.api("GET", "/config", key=APP)["message"] == "from staging"
 
@@ -73,3 +76,25 @@ def importing_and_exporting(stage):
     expect(page.locator("#result tbody .sides")).to_have_text(
         ["Type text → json", "Description noted since → —"]
     )
+
+
+def importing_without_the_script(stage):
+    def send(file, policy, button):
+        page.get_by_label("File").set_input_files(file)
+        page.get_by_label("Configs that exist").select_option(policy)
+        press(page, button)
+
+    stage.put({APP: "a: 1\n"})
+    page = stage.visitor(java_script_enabled=False)
+    page.goto("/console/import")
+    file = zipped({"G/app.yaml": "a: 2\n", "G/large": "x" * (2 << 20)})
+    for other_file, policy in [(file, "overwrite"), (zipped({"G/large": "other"}), "skip")]:
+        send(file, "skip", "Preview")
+        sees(page, "The changes to 1 config are not shown")
+        send(other_file, policy, "Import 1 config")
+        sees(page, "not those of the preview")
+        assert (stage.get(APP), stage.get("public/G/large")) == ("a: 1\n", None)
+    send(file, "overwrite", "Preview")
+    send(file, "overwrite", "Import 2 configs")
+    sees(page, "Imported 2 configs")
+    assert stage.get(APP) == "a: 2\n"

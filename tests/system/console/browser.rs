@@ -33,9 +33,9 @@ macro_rules! scenarios {
 
 scenarios! {
     access: logging_in, managing_access;
-    conflicts: meeting_a_conflict, undoing_nothing_unseen, coming_back_to_an_edit;
+    conflicts: meeting_a_conflict, undoing_nothing_unseen, coming_back_to_an_edit, loading_an_editor_again;
     editing: editing_on_a_follower, keeping_every_byte;
     pages: watching_nodes_die, reading_hostile_text_in_a_narrow_window;
-    transfer: importing_and_exporting;
+    transfer: importing_and_exporting, importing_without_the_script;
     versions: reading_long_histories_and_diffs, rolling_back, running_a_canary;
 }
