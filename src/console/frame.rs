@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock};
 
 use axum::Extension;
 use axum::extract::{Request, State};
-use axum::http::Method;
+use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{AppendHeaders, Html, IntoResponse, Redirect, Response};
 use maud::{DOCTYPE, Markup, html};
@@ -45,6 +45,9 @@ pub enum Section {
     None,
 }
 
+/// Ends an address whose entry in the browser's history holds typed text, which a redirect would drop.
+pub const HOLDS_TEXT: &str = "&typed";
+
 pub struct Page {
     section: Section,
     title: String,
@@ -71,7 +74,7 @@ pub async fn surround(State(service): State<Arc<Service>>, request: Request, nex
     let (visit, is_link) = (Visit::new(service, &head).await, head.method != Method::POST);
     // A form goes on to its handler, which keeps what was typed. The service refuses it there.
     if is_link && visit.must_log_in() && head.uri.path() != LOGIN {
-        return (HEADERS, Redirect::to(&link(LOGIN, &[("next", &visit.here)]))).into_response();
+        return (HEADERS, ask_to_log_in(&visit)).into_response();
     }
     let new_csrf = Name::Csrf
         .read(&head.headers)
@@ -91,6 +94,25 @@ pub async fn surround(State(service): State<Arc<Service>>, request: Request, nex
     }
     let html = blocking::sized(page.body.0.len(), move || layout(&visit, &page, is_link).into_string()).await;
     (head, HEADERS, new_csrf, Html(html)).into_response()
+}
+
+fn ask_to_log_in(v: &Visit) -> Response {
+    if !v.here.ends_with(HOLDS_TEXT) {
+        return Redirect::to(&link(LOGIN, &[("next", &v.here)])).into_response();
+    }
+    let then = v.t(", and then reload this page. Your text is kept.", "，然后刷新此页面。你的输入已保留。");
+    let page =
+        Page { section: Section::None, title: v.t("Log in", "登录").into(), body: session_ended(v, then) };
+    (StatusCode::FORBIDDEN, Html(layout(v, &page, true).into_string())).into_response()
+}
+
+pub fn session_ended(v: &Visit, then: &str) -> Markup {
+    html! {
+        div.notice.warm role="alert" {
+            strong { (v.t("Your session has ended", "登录已过期")) }
+            p { a href=(LOGIN) target="_blank" { (v.t("Log in again in another tab", "请在新标签页中重新登录")) } (then) }
+        }
+    }
 }
 
 fn trouble_page(v: &Visit, trouble: &Trouble) -> Page {

@@ -3,7 +3,7 @@
 
 const REFRESH_PAUSE_MS = 2000;
 const REFRESH_TIMEOUT_MS = 10000;
-const TYPING_PAUSE_MS = 300;
+const KEEP_PAUSE_MS = 500;
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
@@ -95,17 +95,19 @@ function keepInHistory(editor) {
   const form = editor.closest("form");
   const fields = all("[name]:not(button, [name=csrf], [type=checkbox])", form);
   for (const field of fields) field.value = history.state?.[field.name] ?? field.value;
-  let timer;
+  let timer = null;
   const keep = () => {
     clearTimeout(timer);
+    timer = null;
     const typed = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
     history.replaceState(typed, "", editor.dataset.address);
   };
   for (const event of ["change", "submit"]) form.addEventListener(event, keep);
   // Browsers limit how often an entry may change.
   form.addEventListener("input", () => {
-    clearTimeout(timer);
-    timer = setTimeout(keep, TYPING_PAUSE_MS);
+    if (timer) return;
+    keep();
+    timer = setTimeout(keep, KEEP_PAUSE_MS);
   });
 }
 

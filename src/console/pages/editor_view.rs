@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::editor::Form;
 use crate::blocking;
 use crate::console::Trouble;
-use crate::console::frame::{Section, page};
+use crate::console::frame::{HOLDS_TEXT, Section, page, session_ended};
 use crate::console::parts::{
     byline, code, config_heading, field, hidden, link, link_to, namespace_select, post_form,
 };
@@ -51,12 +51,9 @@ impl Obstruction {
     fn notice(&self, v: &Visit) -> Markup {
         let warn = |headline: &str, advice: Markup| html! { div.notice.warm role="alert" { strong { (headline) } p { (advice) } } };
         match self {
-            Self::Trouble(_) if v.must_log_in() => warn(
-                v.t("Your session has ended", "登录已过期"),
-                html! {
-                    a href="/console/login" target="_blank" { (v.t("Log in again in another tab", "请在新标签页中重新登录")) }
-                    (v.t(", and then go on here. Your text is kept.", "，然后回到此处继续。你的输入已保留。"))
-                },
+            Self::Trouble(_) if v.must_log_in() => session_ended(
+                v,
+                v.t(", and then go on here. Your text is kept.", "，然后回到此处继续。你的输入已保留。"),
             ),
             Self::Trouble(trouble) => trouble.notice(v.language),
             Self::Overtaken { changes, .. } => html! {
@@ -161,11 +158,12 @@ fn render(
 
 /// Where an editor with the fields of this one opens.
 fn address(key: Option<&ConfigKey>, form: &Form) -> String {
-    match (key.zip(form.base), &form.source) {
+    let opening = match (key.zip(form.base), &form.source) {
         (Some((key, base)), _) => link(ACTION, &[("key", &key.to_string()), ("base", &base.to_string())]),
         (None, Some(source)) => link(ACTION, &[("source", source)]),
         (None, None) => link(ACTION, &[("namespace", &form.namespace)]),
-    }
+    };
+    opening + HOLDS_TEXT
 }
 
 pub fn origin(form: &Form) -> Markup {

@@ -6,6 +6,10 @@ from playwright.sync_api import expect
 from steps import APP, changed_lines, press, review, sees
 
 
+def log_in_elsewhere(stage, page):
+    page.context.add_cookies([c for c in stage.visitor().context.cookies() if "session" in c["name"]])
+
+
 def meeting_a_conflict(stage):
     stage.put({APP: "a: 1\n"})
     page = stage.visitor()
@@ -25,7 +29,7 @@ def meeting_a_conflict(stage):
     press(page, "Publish")
     sees(page, "Your session has ended")
     expect(page.locator("#content")).to_have_value("a: mine\n")
-    page.context.add_cookies([c for c in stage.visitor().context.cookies() if "session" in c["name"]])
+    log_in_elsewhere(stage, page)
     press(page, "Review changes")
     press(page, "Publish")
     sees(page, "Published.")
@@ -114,7 +118,10 @@ def loading_an_editor_again(stage):
     page.reload()
     expect(page.locator("#content")).to_have_value("a: 2\n")
     page.locator("#content").fill("a: mine\n")
-    page.wait_for_url(re.compile("base="))
+    page.context.clear_cookies(name="raftconf_session")
+    page.reload()
+    sees(page, "Your session has ended")
+    log_in_elsewhere(stage, page)
     page.reload()
     expect(page.locator("#content")).to_have_value("a: mine\n")
     press(page, "Review changes")
