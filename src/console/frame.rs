@@ -103,7 +103,8 @@ fn ask_to_log_in(v: &Visit) -> Response {
     let then = v.t(", and then reload this page. Your text is kept.", "，然后刷新此页面。你的输入已保留。");
     let page =
         Page { section: Section::None, title: v.t("Log in", "登录").into(), body: session_ended(v, then) };
-    (StatusCode::FORBIDDEN, Html(layout(v, &page, true).into_string())).into_response()
+    // To change a preference would also leave that entry.
+    (StatusCode::FORBIDDEN, Html(layout(v, &page, false).into_string())).into_response()
 }
 
 pub fn session_ended(v: &Visit, then: &str) -> Markup {

@@ -102,7 +102,9 @@ function keepInHistory(editor) {
     const typed = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
     history.replaceState(typed, "", editor.dataset.address);
   };
+  if (editor.matches("[data-unsaved]")) keep();
   for (const event of ["change", "submit"]) form.addEventListener(event, keep);
+  addEventListener("beforeunload", () => timer && keep());
   // Browsers limit how often an entry may change.
   form.addEventListener("input", () => {
     if (timer) return;

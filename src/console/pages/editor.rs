@@ -52,6 +52,9 @@ pub struct Form {
     pub labels: String,
     pub percent: String,
     step: Move,
+    /// It holds only what is stored, so to leave it loses nothing.
+    #[serde(skip)]
+    pub is_as_opened: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
@@ -89,7 +92,7 @@ pub async fn open(Asked(v, opening): Asked<Opening>) -> Answer {
         },
     };
     v.offer(v.may.write_anywhere())?;
-    Ok(editor_view::editor(&v, form, None).await)
+    Ok(editor_view::editor(&v, Form { is_as_opened: true, ..form }, None).await)
 }
 
 pub async fn submit(Unproven { visit: v, mut form, proof }: Unproven<Form>) -> Response {

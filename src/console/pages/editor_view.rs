@@ -127,7 +127,7 @@ fn render(
             div.pair[theirs.is_some()] {
                 section.card {
                     h2 { label for="content" { (if theirs.is_some() { v.t("Your text", "你的内容") } else { v.t("Content", "内容") }) } }
-                    div.editor data-address=(address(key.as_ref(), form)) data-line=[flaw.map(|flaw| flaw.line)] data-column=[flaw.map(|flaw| flaw.column)] data-unsaved[obstruction.is_some()] {
+                    div.editor data-address=(address(key.as_ref(), form)) data-line=[flaw.map(|flaw| flaw.line)] data-column=[flaw.map(|flaw| flaw.column)] data-unsaved[!form.is_as_opened] {
                         pre.gutter aria-hidden="true" {}
                         @if let Some(flaw) = flaw { div.flaw hidden { span lang="en" { (flaw.cause) } } }
                         // A browser drops the line end that follows the tag.

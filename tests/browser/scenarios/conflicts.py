@@ -10,6 +10,13 @@ def log_in_elsewhere(stage, page):
     page.context.add_cookies([c for c in stage.visitor().context.cookies() if "session" in c["name"]])
 
 
+def leave_when_asked(page):
+    with page.expect_event("dialog") as asked:
+        page.get_by_role("link", name="Cluster").click()
+    assert asked.value.type == "beforeunload"
+    sees(page, "3 / 3")
+
+
 def meeting_a_conflict(stage):
     stage.put({APP: "a: 1\n"})
     page = stage.visitor()
@@ -79,9 +86,7 @@ def undoing_nothing_unseen(stage):
 
     page.goto(f"/console/edit?key={APP}")
     page.locator("#content").press_sequentially("# unsaved")
-    with page.expect_event("dialog") as asked:
-        page.get_by_role("link", name="Cluster").click()
-    assert asked.value.type == "beforeunload"
+    leave_when_asked(page)
 
 
 def coming_back_to_an_edit(stage):
@@ -103,6 +108,14 @@ def coming_back_to_an_edit(stage):
     page.go_back()
     expect(page.locator("#content")).to_have_value("a: merged\n")
 
+    # So is this one, in which nothing more is typed.
+    press(page, "Review changes")
+    press(page, "Back to editing")
+    expect(page.locator(".gutter")).to_have_text("1\n2")
+    leave_when_asked(page)
+    page.go_back()
+    expect(page.locator("#content")).to_have_value("a: merged\n")
+
     stage.api("POST", "/releases", {"changes": [{"key": APP, "remove": True}]})
     review(page, "a: [")
     sees(page, "Someone else has deleted")
@@ -121,6 +134,7 @@ def loading_an_editor_again(stage):
     page.context.clear_cookies(name="raftconf_session")
     page.reload()
     sees(page, "Your session has ended")
+    expect(page.get_by_role("button")).to_have_count(0)
     log_in_elsewhere(stage, page)
     page.reload()
     expect(page.locator("#content")).to_have_value("a: mine\n")
@@ -144,3 +158,14 @@ def loading_an_editor_again(stage):
         page.go_back()
         expect(page.get_by_label("Data ID")).to_have_value("new.json")
         expect(page.locator("#content")).to_have_value("{}")
+
+
+def reloading_in_the_middle_of_typing(stage):
+    stage.put({APP: "a: 1\n"})
+    page = stage.visitor()
+    page.clock.install(time=0)
+    page.goto(f"/console/edit?key={APP}")
+    page.clock.pause_at(3600)
+    page.locator("#content").press_sequentially("# to the last key ")
+    page.reload()
+    expect(page.locator("#content")).to_have_value("# to the last key a: 1\n")

@@ -33,7 +33,8 @@ macro_rules! scenarios {
 
 scenarios! {
     access: logging_in, managing_access;
-    conflicts: meeting_a_conflict, undoing_nothing_unseen, coming_back_to_an_edit, loading_an_editor_again;
+    conflicts: meeting_a_conflict, undoing_nothing_unseen, coming_back_to_an_edit, loading_an_editor_again,
+        reloading_in_the_middle_of_typing;
     editing: editing_on_a_follower, keeping_every_byte;
     pages: watching_nodes_die, reading_hostile_text_in_a_narrow_window;
     transfer: importing_and_exporting, importing_without_the_script;
