@@ -43,7 +43,7 @@ need_build_tools() {
     need_packages g++ make libclang-dev curl libssl-dev pkg-config
     [[ -z ${ROCKSDB_LIB_DIR:-} ]] || return 0
     if ! command -v micromamba >/dev/null; then
-        say "The first build compiles RocksDB, which takes about 15 minutes on two cores"
+        say "The first build compiles RocksDB too, and can take 35 minutes on two cores"
         return
     fi
     # The bindings are made from the headers of this very version, and nothing checks it later.
