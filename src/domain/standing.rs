@@ -18,7 +18,9 @@ impl CommandVersion {
     pub const OPERATIONS: Self = Self(2);
     /// Canaries, conditions on a revision, and validation.
     pub const RELEASES: Self = Self(3);
-    pub const LATEST: Self = Self::RELEASES;
+    /// Request headers, logouts, token secrets, grants on all services, and what a folder owns.
+    pub const SAFE_DEFAULTS: Self = Self(4);
+    pub const LATEST: Self = Self::SAFE_DEFAULTS;
 }
 
 impl Default for CommandVersion {

@@ -103,14 +103,14 @@ async fn a_new_kind_of_command_waits_until_all_members_know_it() -> Result<()> {
         cluster[node].flags.clear();
         cluster.start().await?;
     }
-    cluster[0].http().metric_becomes("command_version", |version| version == 3.0).await?;
+    cluster[0].http().metric_becomes("command_version", |version| version == 4.0).await?;
     cli(cluster.running(), "cluster verify").says("All agree").await?;
 
     cluster[0].flags = OLD_COMMANDS.iter().map(ToString::to_string).collect();
     let old = cluster.start_another(true)?;
     cluster[old].logs("waiting to be taken in").await?;
     cli(cluster.running(), &format!("cluster add {}", cluster.entry(old)))
-        .fails("does not know command version 3")
+        .fails("does not know command version 4")
         .await
         .map(drop)
 }
