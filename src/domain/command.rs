@@ -2,8 +2,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    AccountEdit, Alarms, CommandVersion, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch, Version,
-    Write,
+    AccountEdit, Alarms, CommandVersion, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch,
+    VerificationResult, Version, Write,
 };
 
 /// What a log entry asks of the state machine.
@@ -48,11 +48,21 @@ pub enum Command {
         time_ms: u64,
     },
     SetValidation(NamespaceId, bool),
+    /// Raises and clears the alarms. See [`Alarms::updated`].
+    RecordVerification(VerificationResult),
 }
 
 impl Command {
+    /// Whether a node that is short of disk space still takes it.
     pub fn frees_space(&self) -> bool {
-        matches!(self, Self::Unstage(_) | Self::DropHistory(_))
+        match self {
+            Self::Write(Write { operations, .. }) | Self::Stage { chunk: Chunk { operations, .. }, .. } => {
+                operations.iter().all(|operation| operation.publication().is_none())
+            }
+            // A commit replaces chunks that are stored already, and it may be that of a large removal.
+            Self::Commit { .. } | Self::Unstage(_) | Self::DropHistory(_) => true,
+            _ => false,
+        }
     }
 
     /// The first that has it.
@@ -74,6 +84,7 @@ impl Command {
             | Self::Restore { .. }
             | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
             Self::SetValidation(..) => CommandVersion::RELEASES,
+            Self::RecordVerification(_) => CommandVersion::SAFE_DEFAULTS,
         }
     }
 }

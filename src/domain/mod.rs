@@ -45,7 +45,7 @@ pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
 pub use outcome::{Outcome, Refusal};
 pub use release::{Alteration, Release};
 pub use search::{Filter, KeyPattern, Page, Paging, Pattern};
-pub use standing::{Alarms, CommandVersion, Standing};
+pub use standing::{Alarms, CommandVersion, Standing, VerificationResult};
 pub use syntax::{SyntaxError, check_syntax};
 pub use variant::{Edition, Editions, Record, Rule, VariantName};
 pub use write::{Action, Condition, Expected, Operation, Origin, Publication, Write};

@@ -44,6 +44,33 @@ pub struct Alarms {
     pub undecided_at: Option<Revision>,
 }
 
+/// What one comparison of the members' states has found.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VerificationResult {
+    /// The log index of its checkpoint. Two checkpoints can share a revision, so this orders them.
+    pub checkpoint_index: u64,
+    /// The ids of the members that agree with a majority of the voters, and of those that differ from it.
+    pub agreeing: BTreeSet<u64>,
+    pub differing: BTreeSet<u64>,
+    /// Its revision, if members differed and no majority agreed.
+    pub undecided_at: Option<Revision>,
+}
+
+impl Alarms {
+    /// An alarm stands until a comparison shows that its cause is gone. Removing the member does not end
+    /// it, as that could be added again with the same data. Comparisons may end out of order, so one
+    /// whose checkpoint is before `latest_index` raises alarms but clears none.
+    pub fn updated(mut self, result: &VerificationResult, latest_index: u64) -> Self {
+        if result.checkpoint_index >= latest_index && !result.agreeing.is_empty() {
+            self.diverged.retain(|id| !result.agreeing.contains(id));
+            self.undecided_at = None;
+        }
+        self.diverged.extend(&result.differing);
+        self.undecided_at = self.undecided_at.or(result.undecided_at);
+        self
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Standing {
     pub commands: CommandVersion,

@@ -70,6 +70,12 @@ impl<'a> Round<'a> {
                 self.batch.put(keys::ALARMS, &alarms);
                 return Ok(self.end_unseen(Aftermath::NewStanding));
             }
+            Command::RecordVerification(result) => {
+                let latest: u64 = self.view.record(keys::LAST_VERIFIED)?.unwrap_or(0);
+                self.batch.put(keys::ALARMS, &self.view.standing()?.alarms.updated(&result, latest));
+                self.batch.put(keys::LAST_VERIFIED, &latest.max(result.checkpoint_index));
+                return Ok(self.end_unseen(Aftermath::NewStanding));
+            }
             Command::Checkpoint(id) => return Ok(self.end_unseen(Aftermath::Checkpoint(id))),
             Command::Unstage(stage) => self.unstage(stage)?,
             Command::EditNamespace(id, edit) => match edit.over(&id, self.view.namespace(&id)?) {

@@ -40,6 +40,8 @@ pub const CONTENTS: &[u8] = b"t";
 pub const USERS: &[u8] = b"u";
 pub const VARIANTS: &[u8] = b"v";
 pub const ALARMS: &[u8] = b"w";
+/// It begins with [`ALARMS`], so backups and restores treat both alike.
+pub const LAST_VERIFIED: &[u8] = b"wi";
 pub const CHUNKS: &[u8] = b"x";
 pub const PARCELS: &[u8] = b"y";
 
