@@ -11,7 +11,7 @@ x-node: &node
 
 x-settings: &settings
   RAFTCONF_PEERS: n1=n1:7848,n2=n2:7848,n3=n3:7848
-  RAFTCONF_READ_MODE: ${RAFTCONF_READ_MODE:-degrade}
+  RAFTCONF_READ_MODE: ${RAFTCONF_READ_MODE:-strict}
   RAFTCONF_CLUSTER_SECRET_FILE: /secret/cluster
   RAFTCONF_ADMIN_PASSWORD: ${RAFTCONF_ADMIN_PASSWORD:-}
   # For the client commands, as in: docker compose exec n1 raftconf cluster status

@@ -135,10 +135,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         change_counts,
     };
     let service = Arc::new(Service::new(parts, service));
-    if let Some(founding) = security.founding {
-        let service = service.clone();
-        tokio::spawn(async move { service.found_admin(founding).await });
-    }
+    tokio::spawn(service.clone().set_up_accounts(security.founding));
 
     let doors = Arc::new(Doors::new(service.clone(), doors, certificates));
     let mut servers = JoinSet::new();

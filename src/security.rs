@@ -16,7 +16,7 @@ use crate::service::Founding;
 use crate::tls;
 
 pub struct Security {
-    pub cluster_secret: Option<String>,
+    pub cluster_secret: Option<tls::Derived>,
     pub peer_tls: Option<tls::Files>,
     pub founding: Option<Founding>,
     pub allows_anonymous: bool,
@@ -62,6 +62,7 @@ impl Security {
             expects_admin: self.founding.is_some(),
             audit_only: self.audit_only,
             token_life: self.token_life,
+            cluster_keys: self.cluster_secret.as_ref().map(tls::Derived::keys),
         };
         Ok(Access::new(settings, accounts, Audit::spawn(node, out)?))
     }

@@ -6,22 +6,24 @@ use std::num::NonZeroU32;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Duration;
 
+use itertools::Itertools;
 use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, timeout};
 
 use super::Rate;
 use super::recent::Recent;
-use crate::domain::Md5;
+use crate::domain::{ConfigKey, Md5};
 use crate::metrics::METRICS;
 
 const LINES_QUEUED_MAX: usize = 10_000;
+const NAMED_MAX: usize = 5;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// No client must be able to fill a disk or crowd others out of the log.
 const ENTRIES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
 const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
-/// An application that would be refused asks again and again.
+/// An application that would be refused asks again and again, and some send their password with each call.
 const REPEAT_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -31,6 +33,15 @@ pub enum Happening {
     Refusal,
     WouldRefuse,
     Admin,
+    Write,
+    Export,
+}
+
+impl Happening {
+    /// Whether a stranger can cause it, and so must be held to a rate.
+    fn needs_no_right(self) -> bool {
+        matches!(self, Self::Login | Self::Refusal | Self::WouldRefuse)
+    }
 }
 
 /// It never holds content or credentials.
@@ -85,11 +96,20 @@ impl Audit {
 
     /// It never waits. What cannot be written is counted.
     pub fn write(&self, entry: Entry) {
-        if entry.failure.is_some() && entry.happening != Happening::Admin {
+        let is_repeated = entry.happening == Happening::WouldRefuse;
+        self.write_if_new(entry, is_repeated);
+    }
+
+    /// Leaves out an entry that equals one of the last minute.
+    pub fn write_once_a_minute(&self, entry: Entry) {
+        self.write_if_new(entry, true);
+    }
+
+    fn write_if_new(&self, entry: Entry, is_repeated: bool) {
+        if entry.failure.is_some() && entry.happening.needs_no_right() {
             METRICS.refusals.inc();
         }
-        let repeat_key =
-            (entry.happening == Happening::WouldRefuse).then(|| Md5::of(to_json(&entry).as_bytes()));
+        let repeat_key = is_repeated.then(|| Md5::of(to_json(&entry).as_bytes()));
         if repeat_key
             .is_some_and(|key| self.written.with(key, |at| at.is_some_and(|at| at.elapsed() < REPEAT_PAUSE)))
         {
@@ -115,11 +135,24 @@ impl Audit {
     }
 
     fn has_room_for(&self, entry: &Entry) -> bool {
-        let client = entry.address.filter(|_| entry.happening != Happening::Admin);
+        let client = entry.address.filter(|_| entry.happening.needs_no_right());
         client.is_none_or(|client| {
             self.per_client.admits(client)
                 && (entry.failure.is_none() || self.in_all.admits(Ipv4Addr::UNSPECIFIED.into()))
         })
+    }
+}
+
+/// Names a few configs, or else their number and their namespaces.
+pub fn name_some<'a>(mut keys: impl ExactSizeIterator<Item = &'a ConfigKey>) -> String {
+    match keys.len() {
+        0 => "no config".into(),
+        1..=NAMED_MAX => keys.join(", "),
+        count => {
+            let namespaces = keys.map(ConfigKey::namespace).unique().collect_vec();
+            let more = if namespaces.len() > NAMED_MAX { ", and others" } else { "" };
+            format!("{count} configs in {}{more}", namespaces.iter().take(NAMED_MAX).join(", "))
+        }
     }
 }
 

@@ -9,7 +9,13 @@ pub enum Denied {
     WrongPassword,
     #[error("too many logins from this address are failing or waiting; try again in some seconds")]
     TooManyLogins,
-    #[error("the token is not one of this cluster, or its user or password has changed; log in again")]
+    #[error(
+        "that is not the cluster secret of this node; give that, or leave it out and give the admin's password"
+    )]
+    WrongSecret,
+    #[error(
+        "the token is not one of this cluster, was logged out, or is from before a new password; log in again"
+    )]
     BadToken,
     #[error("the token has expired; log in again")]
     ExpiredToken,

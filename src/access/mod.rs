@@ -12,14 +12,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::RwLock;
+use subtle::ConstantTimeEq;
 
-pub use self::audit::{Audit, Entry, Happening};
+pub use self::audit::{Audit, Entry, Happening, name_some};
 pub use self::denial::Denied;
 pub use self::passwords::Password;
 use self::passwords::Passwords;
 pub use self::permit::{Need, Permit};
 pub use self::rate::Rate;
 use crate::domain::{Accounts, Caller, Change, ChangeSink, ConfigKey, Credentials, Identity, Right};
+use crate::tls::ClusterKeys;
 
 /// For an SDK that is given a user where none is needed. It soon asks again.
 const PLACEHOLDER_TOKEN: &str = "auth-is-off";
@@ -30,6 +32,8 @@ pub struct Settings {
     pub expects_admin: bool,
     pub audit_only: bool,
     pub token_life: Duration,
+    /// `None` on a node that has no cluster secret.
+    pub cluster_keys: Option<ClusterKeys>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,7 +51,7 @@ pub struct Session {
 }
 
 pub struct Access {
-    settings: Settings,
+    pub settings: Settings,
     accounts: RwLock<Arc<Accounts>>,
     passwords: Passwords,
     pub audit: Arc<Audit>,
@@ -82,6 +86,24 @@ impl Access {
 
     /// Whoever the caller turns out to be. It is [`Permit::check`] that refuses.
     pub async fn permit(&self, caller: &Caller) -> Permit {
+        let permit = self.identify(caller).await;
+        if matches!(caller.credentials, Credentials::Password(_)) && permit.user().is_ok() {
+            let entry = permit.entry(Happening::Login, "call with a password".into(), None::<&Denied>);
+            self.audit.write_once_a_minute(entry);
+        }
+        permit
+    }
+
+    /// Passes whoever knows the cluster secret.
+    pub fn check_proof(&self, permit: &Permit, proof: &[u8], action: &str) -> Result<(), Denied> {
+        if self.settings.cluster_keys.is_some_and(|keys| keys.operator_proof.ct_eq(proof).into()) {
+            return Ok(());
+        }
+        self.audit.write(permit.entry(Happening::Refusal, action.into(), Some(&Denied::WrongSecret)));
+        Err(Denied::WrongSecret)
+    }
+
+    async fn identify(&self, caller: &Caller) -> Permit {
         let identity = match (&caller.credentials, self.mode()) {
             (_, Mode::Off) => Err(Denied::NoAccounts),
             (Credentials::None, _) => Err(Denied::NoCredentials),
@@ -96,7 +118,7 @@ impl Access {
     }
 
     pub async fn log_in(&self, caller: &Caller) -> Result<Session, Denied> {
-        let permit = self.permit(caller).await;
+        let permit = self.identify(caller).await;
         let placeholder =
             |is_admin| Session { token: PLACEHOLDER_TOKEN.into(), life: PLACEHOLDER_LIFE, is_admin };
         if self.mode() == Mode::Off {
@@ -105,9 +127,11 @@ impl Access {
         let (user, life) = (permit.user(), self.settings.token_life);
         self.audit.write(permit.entry(Happening::Login, "log in".into(), user.as_ref().err()));
         match user {
-            Ok((name, user)) => {
-                Ok(Session { token: tokens::issue(name, user, life), life, is_admin: user.is_admin() })
-            }
+            Ok((name, user)) => Ok(Session {
+                token: tokens::issue(name, user, permit.accounts(), life),
+                life,
+                is_admin: user.is_admin(),
+            }),
             Err(_) if self.mode() == Mode::AuditOnly => Ok(placeholder(false)),
             Err(denied) => Err(denied),
         }

@@ -116,7 +116,7 @@ impl Passwords {
         self.verdicts.with(print, |verdict| *verdict = Some(is_right));
         let user = user.filter(|_| is_right).ok_or(Denied::WrongPassword)?;
         tries.failures = 0;
-        Ok(Identity::new(name.clone(), user))
+        Ok(Identity::new(name.clone(), user, None))
     }
 
     async fn judge(&self, client: IpAddr, password: Password, secrets: Option<&Secrets>) -> bool {

@@ -4,9 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::{Audit, Denied, Entry, Happening, Mode};
+use super::{Audit, Denied, Entry, Happening, Mode, name_some};
 use crate::domain::{
-    Accounts, Caller, ConfigId, ConfigKey, Credentials, Identity, NamespaceId, Pattern, Right, User,
+    Accounts, Caller, ConfigId, ConfigKey, Credentials, Identity, NamespaceId, Pattern, Principal, Right,
+    TokenId, User,
 };
 
 pub enum Need<'a> {
@@ -74,6 +75,27 @@ impl Permit {
     pub fn user(&self) -> Result<(&str, &User), Denied> {
         let identity = self.identity.as_ref().map_err(Clone::clone)?;
         Ok((identity.name(), identity.user_in(&self.accounts).ok_or(Denied::BadToken)?))
+    }
+
+    /// The user and its token, if it has come with one that is valid.
+    pub fn token(&self) -> Option<(&str, TokenId)> {
+        self.user().ok().map(|(name, _)| name).zip(self.identity.as_ref().ok()?.token())
+    }
+
+    /// Whose rights apply must check again, for a command that has passed [`Self::check`] with this need.
+    pub fn principal(&self, need: &Need) -> Option<Principal> {
+        self.user().ok().filter(|_| self.enforces(need)).map(|(name, user)| Principal::new(name, user))
+    }
+
+    /// Tells the audit log that the caller is given the content of these configs.
+    pub fn record_export<'a>(&self, keys: impl ExactSizeIterator<Item = &'a ConfigKey>) {
+        if keys.len() > 0 {
+            self.record(Happening::Export, format!("read {}", name_some(keys)));
+        }
+    }
+
+    pub fn record(&self, happening: Happening, action: String) {
+        self.audit.write(self.entry(happening, action, None::<&Denied>));
     }
 
     pub fn accounts(&self) -> &Accounts {
@@ -158,9 +180,7 @@ pub(super) fn grants(accounts: &Accounts, identity: &Identity, need: &Need) -> b
     user.is_admin()
         || match need {
             Need::Login => true,
-            Need::Config(right, key) | Need::ConfigById(right, key, _) => {
-                grants.any(|grant| grant.rights.include(*right) && grant.keys.matches(key))
-            }
+            Need::Config(right, key) | Need::ConfigById(right, key, _) => accounts.allows(user, *right, key),
             Need::Browse(Pattern::Exact(id)) => {
                 grants.any(|grant| grant.rights.include(Right::Read) && grant.keys.namespace.matches(id))
             }

@@ -1,13 +1,15 @@
-//! A token is a JWT, signed with its user's own key. That is replicated, so any node can verify it.
+//! A token is a JWT. Its key is derived from the user's own key and the cluster's token secret, which are
+//! both replicated, so any node can verify it.
 
 use std::time::Duration;
 
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation, get_current_timestamp};
+use ring::hmac;
 use serde::{Deserialize, Serialize};
 
 use super::Denied;
-use crate::domain::{Accounts, Identity, User};
+use crate::domain::{Accounts, Identity, Md5, TokenId, TokenSecret, User};
 
 const TOKEN_BYTES_MAX: usize = 2048;
 
@@ -15,13 +17,20 @@ const TOKEN_BYTES_MAX: usize = 2048;
 struct Claims {
     sub: String,
     exp: u64,
+    /// It keeps two logins within one second apart, so that a logout ends only one.
+    #[serde(skip_deserializing)]
+    jti: String,
 }
 
-pub fn issue(name: &str, user: &User, life: Duration) -> String {
+pub fn issue(name: &str, user: &User, accounts: &Accounts, life: Duration) -> String {
     let header = Header { kid: Some(name.into()), ..Header::default() };
-    let claims = Claims { sub: name.into(), exp: get_current_timestamp().saturating_add(life.as_secs()) };
-    jsonwebtoken::encode(&header, &claims, &EncodingKey::from_secret(&user.secrets.token_key))
-        .expect("the key suits the default algorithm, HS256")
+    let claims = Claims {
+        sub: name.into(),
+        exp: get_current_timestamp().saturating_add(life.as_secs()),
+        jti: hex::encode(rand::random::<[u8; 8]>()),
+    };
+    let key = EncodingKey::from_secret(&signing_key(user, accounts.token_secrets.current));
+    jsonwebtoken::encode(&header, &claims, &key).expect("the key suits the default algorithm, HS256")
 }
 
 pub fn verify(token: &str, accounts: &Accounts) -> Result<Identity, Denied> {
@@ -30,15 +39,24 @@ pub fn verify(token: &str, accounts: &Accounts) -> Result<Identity, Denied> {
     let user = accounts.users.get(&name).ok_or(Denied::BadToken)?;
     let mut validation = Validation::default();
     validation.leeway = 0;
-    match jsonwebtoken::decode::<Claims>(
-        token,
-        &DecodingKey::from_secret(&user.secrets.token_key),
-        &validation,
-    ) {
-        Ok(_) => Ok(Identity::new(name, user)),
-        Err(error) if *error.kind() == ErrorKind::ExpiredSignature => Err(Denied::ExpiredToken),
-        Err(_) => Err(Denied::BadToken),
+    for secret in accounts.token_secrets.accepted_at(get_current_timestamp()) {
+        let key = DecodingKey::from_secret(&signing_key(user, secret));
+        match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
+            Ok(decoded) => {
+                let id = TokenId { expires: decoded.claims.exp, digest: Md5::of(token.as_bytes()).number() };
+                return Ok(Identity::new(name, user, Some(id)));
+            }
+            Err(error) if *error.kind() == ErrorKind::ExpiredSignature => return Err(Denied::ExpiredToken),
+            Err(_) => {}
+        }
     }
+    Err(Denied::BadToken)
+}
+
+fn signing_key(user: &User, secret: Option<TokenSecret>) -> Vec<u8> {
+    let own = &user.secrets.token_key;
+    let derive = |TokenSecret(secret)| hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret), own);
+    secret.map_or_else(|| own.into(), |secret| derive(secret).as_ref().into())
 }
 
 #[cfg(test)]
@@ -52,10 +70,9 @@ mod tests {
             secrets: Secrets { password_hash: String::new(), token_key: [byte; 32] },
             roles: [].into(),
         };
-        let accounts =
-            Accounts { users: [("a".into(), user(1)), ("b".into(), user(2))].into(), ..Accounts::default() };
-        let life = Duration::from_secs(86_400);
-        let (good, forged) = (issue("a", &user(1), life), issue("b", &user(1), life));
+        let users = [("a".into(), user(1).into()), ("b".into(), user(2).into())].into();
+        let (accounts, life) = (Accounts { users, ..Accounts::default() }, Duration::from_secs(86_400));
+        let [good, forged] = ["a", "b"].map(|name| issue(name, &user(1), &accounts, life));
         // The last one says that it needs no signature.
         let unsigned = format!("eyJhbGciOiJub25lIiwia2lkIjoiYSJ9.{}.", good.split('.').nth(1).unwrap());
         crate::fuzz::run_on_text(&[&good, &forged, &unsigned], |token| {

@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 use super::Answer;
 use super::call::{Call, Nothing, Posted, sized};
 use super::problem::Problem;
-use super::shapes::{self, Accounts, Done, Login, Session, User};
+use super::shapes::{self, Accounts, Done, Login, Logout, Session, User};
 use crate::domain::{self, AccountEdit, Caller, Credentials, Grant};
 use crate::service::Roster;
 
@@ -43,6 +43,13 @@ pub async fn log_in(Posted(call, Login { user, password }): Posted<Login>) -> An
     let credentials = Credentials::Password(Arc::new(domain::Login { user, password }));
     let session = call.service.log_in(&Caller { credentials, ..call.caller }).await?;
     Ok(Json(Session { token: session.token, expires_in: session.life.as_secs() }))
+}
+
+/// End a token on all nodes
+#[utoipa::path(post, path = "/logout", request_body = Logout, responses((status = OK, description = "It is not valid, whether or not it was before", body = Done)))]
+pub async fn log_out(Posted(call, Logout { token }): Posted<Logout>) -> Answer<Done> {
+    call.service.log_out(&Caller { credentials: Credentials::Token(token.into()), ..call.caller }).await?;
+    Ok(Json(Done {}))
 }
 
 /// List the users with their roles, and the grants

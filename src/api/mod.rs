@@ -9,6 +9,7 @@ mod configs;
 mod description;
 mod feed;
 mod namespaces;
+mod outage;
 mod problem;
 pub mod shapes;
 mod transfer;
@@ -68,6 +69,7 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(namespaces::set_quota))
         .routes(routes!(namespaces::set_validation))
         .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::log_out))
         .routes(routes!(accounts::list_accounts))
         .routes(routes!(accounts::create_user, accounts::set_password, accounts::remove_user))
         .routes(routes!(accounts::give_role, accounts::take_role))
@@ -78,6 +80,7 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(cluster::promote_member))
         .routes(routes!(cluster::transfer_leadership))
         .routes(routes!(cluster::verify))
+        .routes(routes!(outage::serve_stale))
         .routes(routes!(backup::backup))
         .routes(routes!(backup::restore))
 }

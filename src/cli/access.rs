@@ -7,27 +7,15 @@ use clap::Args;
 use clap::builder::BoolishValueParser;
 use ipnet::IpNet;
 
-use super::secret;
+use super::secret::{self, ClusterSecret};
 use crate::node::{Founding, Password, Security};
-
-const SECRET_CHARS_MIN: usize = 16;
+use crate::tls::Derived;
 
 #[derive(Args)]
 #[command(next_help_heading = "Access")]
 pub struct Access {
-    /// What the nodes of a cluster know each other by. Prefer the variable, or the file
-    #[arg(
-        long,
-        env = "RAFTCONF_CLUSTER_SECRET",
-        value_name = "TEXT",
-        hide_env_values = true,
-        allow_hyphen_values = true
-    )]
-    cluster_secret: Option<String>,
-
-    /// A file that holds it
-    #[arg(long, env = "RAFTCONF_CLUSTER_SECRET_FILE", value_name = "FILE")]
-    cluster_secret_file: Option<PathBuf>,
+    #[command(flatten)]
+    cluster_secret: ClusterSecret,
 
     /// Turns client auth on for the cluster, and creates the admin nacos with this password once
     #[arg(
@@ -74,11 +62,7 @@ pub struct Access {
 
 impl Access {
     pub fn into_security(self, peer_tls: Option<crate::tls::Files>) -> anyhow::Result<Security> {
-        let cluster_secret = secret::read("--cluster-secret", self.cluster_secret, self.cluster_secret_file)?;
-        ensure!(
-            cluster_secret.as_ref().is_none_or(|secret| secret.trim().chars().count() >= SECRET_CHARS_MIN),
-            "the cluster secret has fewer than {SECRET_CHARS_MIN} characters; make one with: openssl rand -base64 32"
-        );
+        let cluster_secret = self.cluster_secret.read()?.as_deref().map(Derived::from_secret).transpose()?;
         let password = secret::read("--admin-password", self.admin_password, self.admin_password_file)?;
         let password =
             password.as_deref().map(Password::new).transpose().context("cannot use --admin-password")?;

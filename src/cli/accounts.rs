@@ -3,7 +3,7 @@
 use std::io::{read_to_string, stdin};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use console::Term;
 use itertools::Itertools;
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::remote::{NoDryRun, Remote};
 use super::secret;
-use crate::api::shapes::{Accounts, Done, Grant, Login, Session};
+use crate::api::shapes::{Accounts, Done, Grant, Login, Logout, Session};
 use crate::remote::{Client, Output, Repeat, Tokens};
 use crate::terminal::{is_attended, say, say_table};
 
@@ -20,7 +20,7 @@ use crate::terminal::{is_attended, say, say_table};
 pub enum Command {
     /// Ask for a password, and keep a token for the next commands
     Login(Remote),
-    /// Forget that token
+    /// End that token on all nodes, and forget it
     Logout(Remote),
     /// List, create and remove users
     #[command(subcommand)]
@@ -95,10 +95,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Login(remote) => remote.run(log_in),
-            Self::Logout(remote) => remote.run(async |client, output| {
-                Tokens::save(&client.connection().servers, None)?;
-                output.end(&Done {}, |_| say("Logged out"))
-            }),
+            Self::Logout(remote) => remote.run(log_out),
             Self::User(User::Ls(remote)) => remote.run(list_users),
             Self::User(User::Add(user)) => user.set_password(Method::POST),
             Self::User(User::Passwd(user)) => user.set_password(Method::PUT),
@@ -159,6 +156,24 @@ async fn log_in(client: &Client, output: Output) -> Result<()> {
         let life = humantime::format_duration(Duration::from_secs(expires_in));
         say(format_args!("Logged in as {user} for {life}. The token is in {}", path.display()));
     })
+}
+
+async fn log_out(client: &Client, output: Output) -> Result<()> {
+    let servers = &client.connection().servers;
+    let saved = Tokens::load()?;
+    // Each token goes only to the servers that it was saved for, which may be of several clusters.
+    let holders = (0..servers.len()).map(|index| servers.nth(index));
+    let by_token = holders.filter_map(|server| Some((saved.find(server, None)?, server))).into_group_map();
+    for (token, holders) in by_token {
+        let (client, body) = (
+            client.without_login(holders.join(",").parse().map_err(anyhow::Error::msg)?),
+            Logout { token: token.into() },
+        );
+        let ended = client.submit(Method::POST, "/logout", Repeat::Safe, &body).await;
+        let Done {} = ended.context("the token is still valid, and is kept so that you can log out later")?;
+    }
+    Tokens::save(servers, None)?;
+    output.end(&Done {}, |_| say("Logged out"))
 }
 
 fn ask_password(question: &str) -> Result<String> {

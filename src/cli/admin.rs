@@ -45,6 +45,8 @@ pub enum Cluster {
     },
     /// Compare the members' states with each other, and each one's dump with its state
     Verify(Remote),
+    /// Have one node serve its last copy for a time, while it has no quorum
+    ServeStale(super::outage::ServeStale),
     /// Make a stopped node the only member of a new cluster, when a majority is lost for good
     Recover {
         /// That of the survivor
@@ -94,6 +96,7 @@ impl Cluster {
         match self {
             Self::Status(remote) => remote.administer(status::status),
             Self::Verify(remote) => remote.administer(status::verify),
+            Self::ServeStale(command) => command.run(),
             Self::Add { node: (name, address), promote, change } => {
                 change.run(async |changes| changes.add(&name, &address.to_string(), promote).await)
             }

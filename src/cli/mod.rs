@@ -8,15 +8,16 @@ mod limits;
 mod logging;
 mod migrate;
 mod namespaces;
+mod outage;
 mod remote;
 mod secret;
 mod serve;
 mod tls;
+mod variables;
 
 use std::time::Duration;
 
-use clap::builder::BoolishValueParser;
-use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// A Raft-replicated config store that Nacos clients use unchanged.
 #[derive(Parser)]
@@ -52,8 +53,9 @@ enum Command {
 
 impl Cli {
     pub fn read() -> Self {
-        let matches = with_variables(Self::command()).get_matches();
-        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+        let command = variables::add_to(Self::command());
+        let read = variables::check(&command).and_then(|()| Self::from_arg_matches(&command.get_matches()));
+        read.unwrap_or_else(|error| error.exit())
     }
 
     pub fn run(self) -> anyhow::Result<()> {
@@ -75,29 +77,6 @@ impl Cli {
     }
 }
 
-fn with_variables(command: clap::Command) -> clap::Command {
-    command.mut_args(with_variable).mut_subcommands(with_variables)
-}
-
-/// Gives each flag the variable of its name, unless it names one itself.
-fn with_variable(mut arg: clap::Arg) -> clap::Arg {
-    if let Some(flag) = arg.get_long().filter(|_| arg.get_env().is_none()) {
-        let name = format!("RAFTCONF_{}", flag.to_uppercase().replace('-', "_"));
-        arg = arg.env(name).hide_env(true);
-        if matches!(arg.get_action(), ArgAction::SetTrue) {
-            arg = arg.value_parser(BoolishValueParser::new());
-        }
-    }
-    // Compose and Kubernetes pass a variable that is not set as an empty one. A switch that is off
-    // must not count as given either, or it would conflict with other flags.
-    let is_off = |value: &str| {
-        matches!(arg.get_action(), ArgAction::SetTrue)
-            && ["0", "false", "no", "off"].contains(&&*value.to_lowercase())
-    };
-    let value = arg.get_env().and_then(|name| std::env::var(name).ok());
-    if value.is_some_and(|value| value.is_empty() || is_off(&value)) { arg.env(None) } else { arg }
-}
-
 fn span(text: &str) -> Result<Duration, String> {
     let span = humantime::parse_duration(text).map_err(|error| error.to_string())?;
     let is_sensible = (Duration::from_secs(1)..=Duration::from_secs(365 * 86_400)).contains(&span);
@@ -110,6 +89,6 @@ mod tests {
 
     #[test]
     fn the_flags_of_all_commands_fit_together() {
-        with_variables(Cli::command()).debug_assert();
+        variables::add_to(Cli::command()).debug_assert();
     }
 }

@@ -1,6 +1,37 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
+use clap::Args;
+
+const CLUSTER_SECRET_CHARS_MIN: usize = 16;
+
+#[derive(Args)]
+pub struct ClusterSecret {
+    /// What the nodes of a cluster know each other by. Prefer the variable, or the file
+    #[arg(
+        long,
+        env = "RAFTCONF_CLUSTER_SECRET",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    cluster_secret: Option<String>,
+
+    /// A file that holds it
+    #[arg(long, env = "RAFTCONF_CLUSTER_SECRET_FILE", value_name = "FILE")]
+    cluster_secret_file: Option<PathBuf>,
+}
+
+impl ClusterSecret {
+    pub fn read(self) -> anyhow::Result<Option<String>> {
+        let secret = read("--cluster-secret", self.cluster_secret, self.cluster_secret_file)?;
+        ensure!(
+            secret.as_ref().is_none_or(|secret| secret.trim().chars().count() >= CLUSTER_SECRET_CHARS_MIN),
+            "the cluster secret has fewer than {CLUSTER_SECRET_CHARS_MIN} characters; make one with: openssl rand -base64 32"
+        );
+        Ok(secret)
+    }
+}
 
 /// A secret that is given as text or in a file. Empty text is none.
 pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::Result<Option<String>> {

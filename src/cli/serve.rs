@@ -41,7 +41,7 @@ pub struct Serve {
     peer_listen: Option<SocketAddr>,
 
     /// What the node answers when it has no quorum
-    #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "degrade", value_name = "MODE")]
+    #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "strict", value_name = "MODE")]
     read_mode: ReadMode,
 
     /// How long history is kept. A config's last ten versions are kept whatever their age

@@ -178,13 +178,18 @@ impl Consensus {
         self.proposer.propose(command, staged_bytes, since).await
     }
 
+    /// The set of commands that all members know.
+    pub fn commands(&self) -> CommandVersion {
+        self.local.progress.standing().commands
+    }
+
     /// It waits a little, as a new cluster takes a moment to agree on its version.
     pub async fn require_commands(
         &self,
         version: CommandVersion,
         since: Instant,
     ) -> Result<(), WriteFailure> {
-        if version <= self.local.progress.standing().commands {
+        if version <= self.commands() {
             return Ok(());
         }
         let agreed =

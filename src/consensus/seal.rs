@@ -41,11 +41,11 @@ pub struct Distrust(String);
 
 impl Seal {
     /// `None` if there is nothing to make one of.
-    pub async fn new(secret: Option<String>, files: Option<tls::Files>) -> anyhow::Result<Option<Self>> {
+    pub async fn new(secret: Option<Derived>, files: Option<tls::Files>) -> anyhow::Result<Option<Self>> {
         if secret.is_none() && files.is_none() {
             return Ok(None);
         }
-        let derived = blocking::long(move || Derived::from_secret(&secret.unwrap_or_default())).await?;
+        let derived = blocking::long(move || secret.map_or_else(|| Derived::from_secret(""), Ok)).await?;
         let build = |material: &Material| Ok((material.client()?, material.server("h2")?));
         let (names_hosts, configs) = match files {
             Some(files) => (true, files.watch(build).await?),

@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_line};
-use super::{Grant, Rights};
+use super::{
+    CommandVersion, ConfigKey, Grant, Logouts, Md5, Right, Rights, Role, TokenId, TokenSecret, TokenSecrets,
+};
 
 pub const ADMIN: &str = "nacos";
 const ADMIN_ROLE: &str = "ROLE_ADMIN";
@@ -17,11 +20,15 @@ const ROLES_MAX: usize = 10_000;
 const ROLES_PER_USER_MAX: usize = 100;
 const GRANTS_PER_ROLE_MAX: usize = 1000;
 
+/// Each edit makes a copy, which shares all that the edit leaves alone.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Accounts {
-    pub users: BTreeMap<String, User>,
+    pub users: BTreeMap<String, Arc<User>>,
     /// The roles that have grants.
-    pub roles: BTreeMap<String, Vec<Grant>>,
+    pub roles: BTreeMap<String, Arc<Role>>,
+    /// By user.
+    pub logouts: BTreeMap<String, Arc<Logouts>>,
+    pub token_secrets: TokenSecrets,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +42,13 @@ pub struct User {
 pub struct Secrets {
     pub password_hash: String,
     pub token_key: [u8; 32],
+}
+
+impl Secrets {
+    /// It changes with the password, and tells nothing of it.
+    pub fn id(&self) -> u64 {
+        Md5::of(&self.token_key).number() as u64
+    }
 }
 
 impl fmt::Debug for Secrets {
@@ -76,6 +90,19 @@ pub enum AccountEdit {
         role: String,
         grant: Grant,
     },
+    LogOut {
+        user: String,
+        token: TokenId,
+        /// Logouts of tokens that have expired by this time are forgotten.
+        now: u64,
+    },
+    /// It does nothing unless the secret is still the one that it `replaces`, as all nodes may propose it.
+    SetTokenSecret {
+        secret: TokenSecret,
+        replaces: Option<TokenSecret>,
+        /// When the last token of that one expires.
+        replaced_until: u64,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -103,6 +130,34 @@ impl User {
 }
 
 impl AccountEdit {
+    /// The first that has it.
+    pub(super) fn version(&self) -> CommandVersion {
+        match self {
+            Self::Grant { grant, .. } | Self::Revoke { grant, .. } if grant.is_on_all_services => {
+                CommandVersion::SAFE_DEFAULTS
+            }
+            Self::LogOut { .. } | Self::SetTokenSecret { .. } => CommandVersion::SAFE_DEFAULTS,
+            _ => CommandVersion::FIRST,
+        }
+    }
+
+    /// Rights can be managed during an upgrade too. A grant is then on configs alone.
+    pub fn within(mut self, in_use: CommandVersion) -> Self {
+        if let Self::Grant { grant, .. } | Self::Revoke { grant, .. } = &mut self {
+            grant.is_on_all_services &= in_use >= CommandVersion::SAFE_DEFAULTS;
+        }
+        self
+    }
+
+    /// Whether a client that listens may hear less after it.
+    pub fn narrows(&self) -> bool {
+        use AccountEdit::*;
+        matches!(
+            self,
+            SetPassword { .. } | RemoveUser { .. } | Unbind { .. } | RemoveRole { .. } | Revoke { .. }
+        )
+    }
+
     /// Checks the names that it brings in.
     pub fn check(&self) -> Result<(), Invalid> {
         let (field, name) = match self {
@@ -133,6 +188,8 @@ impl fmt::Display for AccountEdit {
             Self::Revoke { role, grant } => {
                 write!(f, "revoke {} on {} from {role}", grant.rights.name(), grant.resource)
             }
+            Self::LogOut { .. } => f.write_str("log out"),
+            Self::SetTokenSecret { .. } => f.write_str("set the token secret"),
         }
     }
 }
@@ -143,7 +200,15 @@ impl Accounts {
     }
 
     pub fn grants_of<'a>(&'a self, user: &'a User) -> impl Iterator<Item = &'a Grant> {
-        user.roles.iter().filter_map(|role| self.roles.get(role)).flatten()
+        self.roles_of(user).flat_map(Role::grants)
+    }
+
+    pub fn allows(&self, user: &User, right: Right, key: &ConfigKey) -> bool {
+        user.is_admin() || self.roles_of(user).any(|role| role.allows(right, key))
+    }
+
+    fn roles_of<'a>(&'a self, user: &'a User) -> impl Iterator<Item = &'a Role> {
+        user.roles.iter().filter_map(|role| self.roles.get(role)).map(Arc::as_ref)
     }
 
     /// Removing what is not there is no error, as in Nacos.
@@ -160,15 +225,28 @@ impl Accounts {
             }
             AccountEdit::CreateUser { user, secrets } => self.create_user(user, secrets)?,
             AccountEdit::SetPassword { user, secrets } => self.user(&user)?.secrets = secrets,
-            AccountEdit::RemoveUser { user } => _ = self.users.remove(&user),
+            AccountEdit::RemoveUser { user } => _ = (self.users.remove(&user), self.logouts.remove(&user)),
             AccountEdit::Bind { role, user } => self.bind(role, user)?,
             AccountEdit::Unbind { role, user } => _ = self.user(&user).map(|user| user.roles.remove(&role)),
             AccountEdit::RemoveRole { role } => {
-                self.users.values_mut().for_each(|user| _ = user.roles.remove(&role));
+                for user in self.users.values_mut().filter(|user| user.roles.contains(&role)) {
+                    Arc::make_mut(user).roles.remove(&role);
+                }
                 self.roles.remove(&role);
             }
             AccountEdit::Grant { role, grant } => self.grant(role, grant)?,
-            AccountEdit::Revoke { role, grant } => self.revoke(&role, &grant)?,
+            AccountEdit::Revoke { role, grant } => self.revoke(role, &grant)?,
+            AccountEdit::LogOut { user, token, now } if self.users.contains_key(&user) => {
+                Arc::make_mut(self.logouts.entry(user).or_default()).add(token, now);
+            }
+            AccountEdit::SetTokenSecret { secret, replaces, replaced_until }
+                if self.token_secrets.current == replaces =>
+            {
+                // With no users there are no tokens to keep valid.
+                let until = if self.users.is_empty() { 0 } else { replaced_until };
+                self.token_secrets = self.token_secrets.rotated(secret, until);
+            }
+            AccountEdit::LogOut { .. } | AccountEdit::SetTokenSecret { .. } => {}
         }
         Ok(self)
     }
@@ -178,7 +256,7 @@ impl Accounts {
             return Err(AccountRefusal::UserExists(name));
         }
         let roles = BTreeSet::from_iter((name == ADMIN).then(|| ADMIN_ROLE.into()));
-        self.users.insert(name, User { secrets, roles });
+        self.users.insert(name, User { secrets, roles }.into());
         within("users", self.users.len(), USERS_MAX)
     }
 
@@ -194,29 +272,40 @@ impl Accounts {
         if !self.users.values().any(|user| user.roles.contains(&role)) {
             return Err(AccountRefusal::NoSuchRole(role));
         }
-        let grants = self.roles.entry(role).or_default();
-        if !grants.contains(&grant) {
-            grants.push(grant);
+        let mut grants = self.grants_in(&role);
+        let is_repeated = |known: &&mut Grant| known.resource == grant.resource && known.is_same_as(&grant);
+        match grants.iter_mut().find(is_repeated) {
+            Some(known) => known.is_on_all_services |= grant.is_on_all_services,
+            None => grants.push(grant),
         }
         within("grants for one role", grants.len(), GRANTS_PER_ROLE_MAX)?;
+        self.roles.insert(role, Role::new(grants).into());
         within("roles with grants", self.roles.len(), ROLES_MAX)
     }
 
-    fn revoke(&mut self, role: &str, revoked: &Grant) -> Result<(), AccountRefusal> {
-        let Some(grants) = self.roles.get_mut(role) else {
-            return Ok(());
-        };
+    fn revoke(&mut self, role: String, revoked: &Grant) -> Result<(), AccountRefusal> {
+        let mut grants = self.grants_in(&role);
         let has_removed = grants.extract_if(.., |grant| grant.is_same_as(revoked)).count() > 0;
         // To call that done would leave the right in force unnoticed.
         if let Some(other) = grants.iter().find(|grant| !has_removed && grant.keys == revoked.keys) {
             return Err(AccountRefusal::GrantedOtherwise(other.rights));
         }
-        self.roles.retain(|_, grants| !grants.is_empty());
+        match grants.is_empty() {
+            true => self.roles.remove(&role),
+            false => self.roles.insert(role, Role::new(grants).into()),
+        };
         Ok(())
     }
 
+    fn grants_in(&self, role: &str) -> Vec<Grant> {
+        self.roles.get(role).map(|role| role.grants().into()).unwrap_or_default()
+    }
+
     fn user(&mut self, name: &str) -> Result<&mut User, AccountRefusal> {
-        self.users.get_mut(name).ok_or_else(|| AccountRefusal::NoSuchUser(format!("{name:.NAME_CHARS_MAX$}")))
+        self.users
+            .get_mut(name)
+            .map(Arc::make_mut)
+            .ok_or_else(|| AccountRefusal::NoSuchUser(format!("{name:.NAME_CHARS_MAX$}")))
     }
 }
 

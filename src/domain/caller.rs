@@ -3,7 +3,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use super::{Accounts, Secrets, User};
+use super::{Accounts, Secrets, TokenId, User};
 
 /// What a client says about itself when it connects.
 pub type Labels = BTreeMap<String, String>;
@@ -33,21 +33,29 @@ pub struct Login {
     pub password: String,
 }
 
-/// A user, for as long as it has the password that it had.
+/// A user, for as long as it has the password that it had, and has not logged its token out.
 #[derive(Clone)]
-pub struct Identity(Arc<(String, Secrets)>);
+pub struct Identity(Arc<(String, Secrets, Option<TokenId>)>);
 
 impl Identity {
-    pub fn new(name: String, user: &User) -> Self {
-        Self(Arc::new((name, user.secrets.clone())))
+    pub fn new(name: String, user: &User, token: Option<TokenId>) -> Self {
+        Self(Arc::new((name, user.secrets.clone(), token)))
     }
 
     pub fn name(&self) -> &str {
         &self.0.0
     }
 
+    /// `None` for one who has given a password.
+    pub fn token(&self) -> Option<TokenId> {
+        self.0.2
+    }
+
     pub fn user_in<'a>(&self, accounts: &'a Accounts) -> Option<&'a User> {
-        accounts.users.get(self.name()).filter(|user| user.secrets == self.0.1)
+        let (name, secrets, token) = &*self.0;
+        let has_logged_out =
+            token.zip(accounts.logouts.get(name)).is_some_and(|(id, all)| all.has_ended(&id));
+        accounts.users.get(name).map(Arc::as_ref).filter(|user| user.secrets == *secrets && !has_logged_out)
     }
 }
 

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     AccountEdit, Alarms, CommandVersion, NamespaceEdit, NamespaceId, Operation, Origin, QuotaPatch,
-    VerificationResult, Version, Write,
+    RequestHeader, VerificationResult, Version, Write,
 };
 
 /// What a log entry asks of the state machine.
@@ -50,12 +50,14 @@ pub enum Command {
     SetValidation(NamespaceId, bool),
     /// Raises and clears the alarms. See [`Alarms::updated`].
     RecordVerification(VerificationResult),
+    /// Another command, which a client's call has asked for.
+    Request(RequestHeader, Box<Command>),
 }
 
 impl Command {
     /// Whether a node that is short of disk space still takes it.
     pub fn frees_space(&self) -> bool {
-        match self {
+        match self.inner() {
             Self::Write(Write { operations, .. }) | Self::Stage { chunk: Chunk { operations, .. }, .. } => {
                 operations.iter().all(|operation| operation.publication().is_none())
             }
@@ -63,6 +65,11 @@ impl Command {
             Self::Commit { .. } | Self::Unstage(_) | Self::DropHistory(_) => true,
             _ => false,
         }
+    }
+
+    /// The command itself, without a request's header.
+    pub fn inner(&self) -> &Self {
+        if let Self::Request(_, command) = self { command } else { self }
     }
 
     /// The first that has it.
@@ -75,8 +82,9 @@ impl Command {
             | Self::Unstage(_)
             | Self::EditNamespace(..)
             | Self::SetQuota(..)
-            | Self::DropHistory(_)
-            | Self::EditAccounts(_) => CommandVersion::FIRST,
+            | Self::DropHistory(_) => CommandVersion::FIRST,
+            Self::EditAccounts(edit) => edit.version(),
+            Self::Request(_, command) => command.version().max(CommandVersion::SAFE_DEFAULTS),
             Self::RaiseVersion(_)
             | Self::Checkpoint(_)
             | Self::SetAlarms(_)

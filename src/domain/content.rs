@@ -58,7 +58,7 @@ impl Md5 {
         hex::FromHex::from_hex(text).map(Self).map_err(|_| Invalid::Md5)
     }
 
-    pub(super) fn number(self) -> u128 {
+    pub fn number(self) -> u128 {
         u128::from_be_bytes(self.0)
     }
 

@@ -22,11 +22,51 @@ pub enum Rights {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "GrantRecord", into = "GrantRecord")]
 pub struct Grant {
     /// As it was given, since tools compare it with what they sent.
     pub resource: String,
     pub keys: KeyPattern,
     pub rights: Rights,
+    /// Whether it was made on `namespace:group:*`, which in Nacos is more than configs. A grant from before
+    /// command version 4 is on configs alone however it is written, so that no upgrade widens it.
+    pub is_on_all_services: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct GrantRecord(String, KeyPattern, RightsRecord);
+
+/// The stored form has no room for another field, so the services are told by a variant.
+#[derive(Serialize, Deserialize)]
+enum RightsRecord {
+    Read,
+    Write,
+    Both,
+    OnAllServices(Rights),
+}
+
+impl From<Grant> for GrantRecord {
+    fn from(Grant { resource, keys, rights, is_on_all_services }: Grant) -> Self {
+        let rights = match rights {
+            _ if is_on_all_services => RightsRecord::OnAllServices(rights),
+            Rights::Read => RightsRecord::Read,
+            Rights::Write => RightsRecord::Write,
+            Rights::Both => RightsRecord::Both,
+        };
+        Self(resource, keys, rights)
+    }
+}
+
+impl From<GrantRecord> for Grant {
+    fn from(GrantRecord(resource, keys, rights): GrantRecord) -> Self {
+        let (rights, is_on_all_services) = match rights {
+            RightsRecord::Read => (Rights::Read, false),
+            RightsRecord::Write => (Rights::Write, false),
+            RightsRecord::Both => (Rights::Both, false),
+            RightsRecord::OnAllServices(rights) => (rights, true),
+        };
+        Self { resource, keys, rights, is_on_all_services }
+    }
 }
 
 impl Rights {
@@ -50,10 +90,11 @@ impl Grant {
         let rights =
             [Rights::Read, Rights::Write, Rights::Both].into_iter().find(|known| known.name() == action);
         let keys = keys_of(resource).ok_or(Invalid::Resource)?;
-        Ok(Self { resource: resource.into(), keys, rights: rights.ok_or(Invalid::Action)? })
+        let (rights, is_on_all_services) = (rights.ok_or(Invalid::Action)?, !resource.contains(":config/"));
+        Ok(Self { resource: resource.into(), keys, rights, is_on_all_services })
     }
 
-    /// However the two are spelled.
+    /// Whether they give the same rights to the same configs, however the two are spelled.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.keys == other.keys && self.rights == other.rights
     }
@@ -88,6 +129,19 @@ mod tests {
             let key = ConfigKey::new(namespace, group, data_id).unwrap();
             assert_eq!(Grant::parse(resource, "r").unwrap().keys.matches(&key), covers, "{resource} {key}");
         }
+    }
+
+    #[test]
+    fn only_a_new_grant_on_a_whole_group_is_on_all_services() {
+        let stored =
+            |grant: &Grant| bincode::serde::encode_to_vec(grant, bincode::config::standard()).unwrap();
+        let read = |bytes: &[u8]| {
+            bincode::serde::decode_from_slice::<Grant, _>(bytes, bincode::config::standard()).unwrap().0
+        };
+        let [whole, configs] = ["d:G:*", "d:G:config/*"].map(|resource| Grant::parse(resource, "r").unwrap());
+        assert!(read(&stored(&whole)).is_on_all_services && !read(&stored(&configs)).is_on_all_services);
+        let old = read(b"\x05d:G:*\x01\x01d\x01\x01G\x00\x00");
+        assert_eq!(old, Grant { is_on_all_services: false, ..whole });
     }
 
     #[test]

@@ -39,6 +39,8 @@ pub enum Invalid {
     Action,
     #[error("write a key as namespace/group/dataId")]
     KeyPath,
+    #[error("the time is over {hours_max} hours; shorten it")]
+    SpanTooLong { hours_max: u64 },
     #[error("an md5 is 32 hexadecimal digits")]
     Md5,
     #[error("write a label as name=value")]

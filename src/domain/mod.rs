@@ -21,9 +21,12 @@ mod listeners;
 mod namespace;
 mod outcome;
 mod release;
+mod request;
+mod role;
 mod search;
 mod standing;
 mod syntax;
+mod token;
 mod variant;
 mod write;
 
@@ -44,8 +47,11 @@ pub use listeners::{Clients, Fetch, ListenRecord, ListenerQuery, ListenerSource,
 pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
 pub use outcome::{Outcome, Refusal};
 pub use release::{Alteration, Release};
+pub use request::{Attempt, FirstAttempt, Principal, RequestHeader};
+pub use role::Role;
 pub use search::{Filter, KeyPattern, Page, Paging, Pattern};
 pub use standing::{Alarms, CommandVersion, Standing, VerificationResult};
 pub use syntax::{SyntaxError, check_syntax};
+pub use token::{Logouts, TokenId, TokenSecret, TokenSecrets};
 pub use variant::{Edition, Editions, Record, Rule, VariantName};
 pub use write::{Action, Condition, Expected, Operation, Origin, Publication, Write};

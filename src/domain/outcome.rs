@@ -29,6 +29,14 @@ pub enum Refusal {
     Account(AccountRefusal),
     #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
     HoldsData,
+    #[error(
+        "the user's password or rights changed while the call was under way, and nothing is written; log in again"
+    )]
+    Revoked,
+    #[error(
+        "this looks like a retry of a compare-and-set that may have taken effect; read before you write again"
+    )]
+    MayBeRetry,
 }
 
 fn state(revision: &Option<Revision>) -> String {

@@ -1,5 +1,6 @@
 //! Which configs a search asks for.
 
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::key::is_name_character;
@@ -17,7 +18,9 @@ pub enum Pattern {
 
 impl Pattern {
     pub fn with_wildcards(text: &str) -> Self {
-        if text.contains('*') { Self::Wildcards(text.into()) } else { Self::Exact(text.into()) }
+        // With no two stars in a row, each step of a match uses up some text.
+        let pattern = || text.chars().dedup_by(|left, right| (*left, *right) == ('*', '*')).collect();
+        if text.contains('*') { Self::Wildcards(pattern()) } else { Self::Exact(text.into()) }
     }
 
     pub fn matches(&self, text: &str) -> bool {
@@ -28,12 +31,24 @@ impl Pattern {
                 let mut parts = pattern.split('*');
                 let (head, tail) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
                 let middle = text.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
-                middle
-                    .and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)))
-                    .is_some()
+                middle.and_then(|middle| parts.try_fold(middle, after_first)).is_some()
             }
         }
     }
+
+    /// The pieces of text that each match holds.
+    fn literals(&self) -> impl Iterator<Item = &str> {
+        let text = match self {
+            Self::Any => "",
+            Self::Exact(text) | Self::Wildcards(text) => text,
+        };
+        text.split('*').filter(|piece| !piece.is_empty())
+    }
+}
+
+fn after_first<'a>(text: &'a str, part: &str) -> Option<&'a str> {
+    // Setting a search up takes time for each byte of the part.
+    (part.len() <= text.len()).then(|| text.split_once(part))?.map(|(_, rest)| rest)
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -76,6 +91,11 @@ impl KeyPattern {
         self.namespace.matches(key.namespace())
             && self.group.matches(key.group())
             && self.data_id.matches(key.data_id())
+    }
+
+    /// The pieces of text that each matching key holds.
+    pub(super) fn literals(&self) -> impl Iterator<Item = &str> {
+        [&self.namespace, &self.group, &self.data_id].into_iter().flat_map(Pattern::literals)
     }
 
     /// How the joined form of every matching key begins.
@@ -164,6 +184,12 @@ impl<T> Page<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_run_of_stars_is_one() {
+        let pattern = Pattern::with_wildcards(&format!("{}zz**", "*".repeat(60_000)));
+        assert_eq!(pattern, Pattern::Wildcards("*zz*".into()));
+    }
 
     #[test]
     fn a_star_is_the_only_wildcard_and_none_is_added() {

@@ -48,6 +48,7 @@ pub struct Metrics {
     pub connections: Gauge,
     pub polls: Gauge,
     pub listens: Gauge,
+    pub unknown_listens: Counter,
     pub pushes: Counter,
     pub push_acks: Counter,
     pub refusals: Counter,
@@ -155,6 +156,11 @@ impl Metrics {
             connections: add(r, "connections", "Client gRPC streams that are set up"),
             polls: add(r, "polls", "Long polls that are held"),
             listens: add(r, "listens", "Keys listened to, over all streams and polls"),
+            unknown_listens: add(
+                r,
+                "unknown_listens",
+                "Listens of clients that hold a config which this store never had",
+            ),
             pushes: add(r, "pushes", "Change notices sent, repeats included"),
             push_acks: add(r, "push_acks", "Change notices that a client acknowledged"),
             refusals: add(

@@ -34,9 +34,11 @@ impl From<Invalid> for Failure {
 /// The words of Nacos. A Terraform provider logs in again on those for an expired token, and no others.
 fn headline(denied: &Denied) -> &'static str {
     match denied {
-        Denied::NoAccounts | Denied::NoCredentials | Denied::WrongPassword | Denied::TooManyLogins => {
-            "user not found!"
-        }
+        Denied::NoAccounts
+        | Denied::NoCredentials
+        | Denied::WrongPassword
+        | Denied::WrongSecret
+        | Denied::TooManyLogins => "user not found!",
         Denied::BadToken => "token invalid!",
         Denied::ExpiredToken => "token expired!",
         Denied::NotGranted { .. } => "authorization failed!",

@@ -74,6 +74,7 @@ fn single(operation: Operation, parameters: &impl Parameters) -> WriteRequest {
         author: parameters.text("src_user").into(),
         message: String::new(),
         operations: vec![operation],
+        stamp: None,
     }
 }
 

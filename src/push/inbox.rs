@@ -4,14 +4,14 @@
 //! prove that the client will fetch, as the Go SDK can lose a notice that it has acked. So a notice
 //! is repeated until the client is seen to hold the content, or a bound is reached.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::MayHear;
 use super::absentees::Absentee;
-use crate::domain::{Caller, Change, ListenRecord, Md5, Revision, SpelledKey};
+use crate::domain::{Caller, Change, ConfigKey, ListenRecord, Md5, Revision, SpelledKey};
 use crate::dump::Cache;
 use crate::metrics::{CHANGE_LOG, METRICS};
 
@@ -144,12 +144,19 @@ impl Inbox {
         }
     }
 
-    /// Compares the listens that no barrier has vouched for. The cache must be fresh.
-    pub fn verify(&mut self, cache: &Cache, now: Instant) {
+    /// What each client holds of the listens that no barrier has vouched for.
+    pub fn unverified(&self) -> impl Iterator<Item = (&ConfigKey, &Caller, Option<Md5>)> {
+        let unverified = self.listens.iter().filter(|(_, listener)| !listener.verified);
+        unverified.map(|(key, listener)| (key.key(), &listener.caller, listener.held))
+    }
+
+    /// Compares those. The cache must be fresh.
+    pub fn verify(&mut self, cache: &Cache, removed: &HashSet<ConfigKey>, now: Instant) {
         let mut behind = Vec::new();
         for (key, listener) in self.listens.iter_mut().filter(|(_, listener)| !listener.verified) {
-            listener.verified = true;
-            behind.extend((listener.held != cache.md5(key.key(), &listener.caller)).then(|| key.clone()));
+            let differs = differs(key.key(), listener.held, cache.md5(key.key(), &listener.caller), removed);
+            listener.verified = differs.is_some();
+            behind.extend((differs == Some(true)).then(|| key.clone()));
         }
         behind.into_iter().for_each(|key| self.owe(key, None, now));
     }
@@ -212,4 +219,15 @@ impl Inbox {
             self.unacked.remove(&id);
         }
     }
+}
+
+/// Whether a client must fetch. `None` if it holds an absent config that is not known to have been `removed`:
+/// told to fetch that, an SDK would erase what may be the last copy.
+pub fn differs(
+    key: &ConfigKey,
+    held: Option<Md5>,
+    due: Option<Md5>,
+    removed: &HashSet<ConfigKey>,
+) -> Option<bool> {
+    (held.is_none() || due.is_some() || removed.contains(key)).then_some(held != due)
 }

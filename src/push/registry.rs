@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::MayHear;
 use super::absentees::Absentees;
-use super::inbox::{Inbox, Notice};
+use super::inbox::{Inbox, Notice, differs};
 use super::room::Room;
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
@@ -135,12 +135,32 @@ impl Registry {
     }
 
     /// Notifies those who began to listen while this node could not compare their md5. Call it
-    /// after a barrier.
-    pub fn verify_listens(&self) {
+    /// after a barrier, with those of [`Self::held_but_absent`] that the store has `removed`.
+    pub fn verify_listens(&self, removed: &HashSet<ConfigKey>) {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
         for client in clients {
-            client.update(|inbox| inbox.verify(&self.cache, Instant::now()));
+            client.update(|inbox| inbox.verify(&self.cache, removed, Instant::now()));
         }
+    }
+
+    /// The absent configs that such clients hold.
+    pub fn held_but_absent(&self) -> HashSet<ConfigKey> {
+        let clients: Vec<_> = self.clients.lock().values().cloned().collect();
+        clients.iter().flat_map(|client| self.absent_among(client.inbox.lock().unverified())).collect()
+    }
+
+    /// The absent configs that one client says it holds.
+    pub fn held_but_absent_in(&self, caller: &Caller, listens: &[Listen]) -> HashSet<ConfigKey> {
+        self.absent_among(listens.iter().map(|listen| (listen.key.key(), caller, listen.held)))
+    }
+
+    fn absent_among<'a>(
+        &self,
+        listens: impl Iterator<Item = (&'a ConfigKey, &'a Caller, Option<Md5>)>,
+    ) -> HashSet<ConfigKey> {
+        let absent =
+            listens.filter(|(key, caller, held)| held.is_some() && self.cache.md5(key, caller).is_none());
+        absent.map(|(key, ..)| key.clone()).collect()
     }
 }
 
@@ -236,23 +256,33 @@ impl Subscription {
         Ok(())
     }
 
-    /// The keys for which the client holds something else than this node. The cache must be fresh.
-    pub fn compare(&self, caller: &Caller, listens: Vec<Listen>) -> Vec<SpelledKey> {
+    /// The keys for which the client holds something else than this node. The cache must be fresh, and
+    /// `removed` is as for [`Registry::verify_listens`].
+    pub fn compare(
+        &self,
+        caller: &Caller,
+        listens: Vec<Listen>,
+        removed: &HashSet<ConfigKey>,
+    ) -> Vec<SpelledKey> {
         let now = Instant::now();
         // Under the inbox's lock, a change is either in the cache already or brings a notice later.
         self.client.update(|inbox| {
             let differing = listens.into_iter().filter(|Listen { key, held }| {
-                let differs = *held != self.registry.cache.md5(key.key(), caller);
-                inbox.answered(key, differs, now);
-                differs
+                let differs = differs(key.key(), *held, self.registry.cache.md5(key.key(), caller), removed);
+                differs.inspect(|&differs| inbox.answered(key, differs, now)) == Some(true)
             });
             differing.map(|listen| listen.key).collect()
         })
     }
 
     /// As [`Registry::verify_listens`], for this client alone.
-    pub fn verify(&self) {
-        self.client.update(|inbox| inbox.verify(&self.registry.cache, Instant::now()));
+    pub fn verify(&self, removed: &HashSet<ConfigKey>) {
+        self.client.update(|inbox| inbox.verify(&self.registry.cache, removed, Instant::now()));
+    }
+
+    /// As [`Registry::held_but_absent`], likewise.
+    pub fn held_but_absent(&self) -> HashSet<ConfigKey> {
+        self.registry.absent_among(self.client.inbox.lock().unverified())
     }
 
     pub fn unlisten(&self, keys: impl IntoIterator<Item = SpelledKey>) {

@@ -58,7 +58,7 @@ impl Rig {
     /// Returns whether the client is told that the config has changed.
     fn listen(&self, held: &str) -> bool {
         self.client.listen(&caller(), &holding(held)).unwrap();
-        !self.client.compare(&caller(), holding(held)).is_empty()
+        !self.client.compare(&caller(), holding(held), &Default::default()).is_empty()
     }
 
     /// The seconds from now at which notices are sent, until no more are.
@@ -98,6 +98,17 @@ async fn changes_merge_and_a_fetch_or_a_current_listen_ends_the_repeats() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_listen_from_an_outage_hears_of_an_absence_only_if_the_store_once_had_the_config() {
+    let rig = Rig::new();
+    let listens =
+        ["removed", "unknown"].map(|data_id| Listen { key: key(data_id), held: Some(Md5::of(b"x")) });
+    rig.client.listen(&caller(), &listens).unwrap();
+    assert_eq!(rig.registry.held_but_absent(), listens.iter().map(|one| one.key.key().clone()).collect());
+    rig.registry.verify_listens(&[key("removed").key().clone()].into());
+    assert!(!rig.sends(|notice| assert_eq!(notice.key, key("removed"))).await.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_change_while_a_notice_is_on_its_way_gets_its_own() {
     let rig = Rig::new();
     rig.publish("1");
@@ -128,7 +139,7 @@ async fn listens_made_without_a_quorum_are_compared_when_it_is_back() {
     let rig = Rig::new();
     rig.client.listen(&caller(), &holding("older")).unwrap();
     assert!(rig.sends(|_| {}).await.is_empty());
-    rig.registry.verify_listens();
+    rig.registry.verify_listens(&Default::default());
     assert_eq!(rig.sends(|_| rig.fetch()).await, [0]);
 }
 

@@ -83,6 +83,12 @@ impl Client {
         })
     }
 
+    /// A client of other servers with the same certificates, which sends no password or token by itself.
+    pub fn without_login(&self, servers: ServerList) -> Self {
+        let connection = Connection { servers, user: None, password: None, authority: None, identity: None };
+        Self { http: self.http.clone(), connection, tokens: Tokens::default(), node: AtomicUsize::new(0) }
+    }
+
     pub fn connection(&self) -> &Connection {
         &self.connection
     }

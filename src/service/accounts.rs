@@ -1,12 +1,19 @@
 //! Logins, users, roles and grants.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use tokio::time::{Instant, sleep};
+
+use super::writes::now_ms;
 use super::{Service, ServiceError, Unavailable};
 use crate::access::{Entry, Happening, Mode, Need, Password, Permit, Session};
-use crate::domain::{ADMIN, AccountEdit, AccountRefusal, Caller, Command, Grant, Refusal};
+use crate::domain::{
+    ADMIN, AccountEdit, AccountRefusal, Caller, Command, Grant, Refusal, RequestHeader, Revision, TokenSecret,
+};
 
 const FOUNDING_PAUSE: Duration = Duration::from_millis(50);
+const TOKEN_SECRET_PAUSE: Duration = Duration::from_millis(500);
 
 /// The admin's password, as a node is given it.
 pub struct Founding {
@@ -36,6 +43,19 @@ impl Service {
         Ok(self.access.log_in(caller).await?)
     }
 
+    /// Ends the caller's token on all nodes. One that is not valid has ended already.
+    pub async fn log_out(&self, caller: &Caller) -> Result<(), ServiceError> {
+        let permit = self.admit_writer(caller).await?;
+        let Some((user, token)) = permit.token() else {
+            return Ok(());
+        };
+        let edit = AccountEdit::LogOut { user: user.into(), token, now: now_ms() / 1000 };
+        let action = edit.to_string();
+        self.audited_as(Happening::Login, &permit, action, self.carry_out(Command::EditAccounts(edit)))
+            .await?;
+        Ok(())
+    }
+
     pub fn has_accounts(&self) -> bool {
         self.access.accounts().has_admin()
     }
@@ -50,7 +70,7 @@ impl Service {
                 .flat_map(|(name, user)| user.roles.iter().map(|role| (role.clone(), name.clone())));
             let grants = roles
                 .iter()
-                .flat_map(|(role, grants)| grants.iter().map(|grant| (role.clone(), grant.clone())));
+                .flat_map(|(name, role)| role.grants().iter().map(|grant| (name.clone(), grant.clone())));
             let mut roster = Roster {
                 users: users.keys().cloned().collect(),
                 bindings: bindings.collect(),
@@ -70,34 +90,73 @@ impl Service {
     ) -> Result<(), ServiceError> {
         let permit = self.admit_to_accounts(caller, None).await?;
         let secrets = Password::new(password)?.into_secrets().await;
-        self.carry_out_edit(&permit, AccountEdit::CreateUser { user, secrets }).await
+        self.carry_out_edit(&permit, AccountEdit::CreateUser { user, secrets }).await.map(drop)
     }
 
+    /// Returns `None` if the user has that password already. Its tokens then stay valid, as some SDKs
+    /// log in again only by their timer.
     pub async fn set_password(
         &self,
         caller: &Caller,
         user: String,
         password: &str,
-    ) -> Result<(), ServiceError> {
-        let permit = self.admit_to_accounts(caller, Some(&user)).await?;
-        let secrets = Password::new(password)?.into_secrets().await;
-        self.carry_out_edit(&permit, AccountEdit::SetPassword { user, secrets }).await
+    ) -> Result<Option<Revision>, ServiceError> {
+        let (permit, password) =
+            (self.admit_to_accounts(caller, Some(&user)).await?, Password::new(password)?);
+        if let Some(known) = permit.accounts().users.get(&user)
+            && password.clone().matches(&known.secrets).await
+        {
+            permit.record(Happening::Admin, format!("keep the password of {user}"));
+            return Ok(None);
+        }
+        let secrets = password.into_secrets().await;
+        self.carry_out_edit(&permit, AccountEdit::SetPassword { user, secrets }).await.map(Some)
     }
 
     /// For the edits that have no password.
-    pub async fn edit_accounts(&self, caller: &Caller, edit: AccountEdit) -> Result<(), ServiceError> {
+    pub async fn edit_accounts(&self, caller: &Caller, edit: AccountEdit) -> Result<Revision, ServiceError> {
         self.carry_out_edit(&self.admit_to_accounts(caller, None).await?, edit).await
     }
 
-    /// Returns once the cluster has an admin, whichever node has made it.
-    pub async fn found_admin(&self, founding: Founding) {
-        while self.try_to_found_admin(&founding).await.is_err() {
-            tokio::time::sleep(FOUNDING_PAUSE).await;
+    /// Returns once the cluster has its token secret and, if this node is given a password, an admin.
+    pub async fn set_up_accounts(self: Arc<Self>, founding: Option<Founding>) {
+        while let Some(founding) = &founding
+            && self.try_to_found_admin(founding).await.is_err()
+        {
+            sleep(FOUNDING_PAUSE).await;
         }
+        while self.settle_token_secret().await.is_err() {
+            sleep(TOKEN_SECRET_PAUSE).await;
+        }
+    }
+
+    /// Call it before the first users arrive, so that none of their tokens is ever valid without the secret.
+    pub(super) async fn settle_token_secret_if_able(&self) -> Result<(), ServiceError> {
+        match self.settle_token_secret().await {
+            Err(ServiceError::Unavailable(Unavailable::Upgrading)) => Ok(()),
+            settled => settled,
+        }
+    }
+
+    /// It follows the cluster secret, so that tokens outlast a restore into a cluster that has the same.
+    async fn settle_token_secret(&self) -> Result<(), ServiceError> {
+        self.availability.barrier().await?;
+        let (settings, replaces) = (&self.access.settings, self.access.accounts().token_secrets.current);
+        let derived = settings.cluster_keys.map(|keys| TokenSecret(keys.token_secret));
+        let secret = derived.or(replaces).unwrap_or_else(|| TokenSecret(rand::random()));
+        if replaces != Some(secret) {
+            let replaced_until = now_ms() / 1000 + settings.token_life.as_secs();
+            let edit = AccountEdit::SetTokenSecret { secret, replaces, replaced_until };
+            self.carry_out(Command::EditAccounts(edit)).await?;
+        }
+        Ok(())
     }
 
     async fn try_to_found_admin(&self, Founding { password, resets }: &Founding) -> Result<(), ServiceError> {
         self.availability.barrier().await?;
+        if !self.has_accounts() {
+            self.settle_token_secret_if_able().await?;
+        }
         let (accounts, user) = (self.access.accounts(), ADMIN.to_owned());
         let edit = match accounts.users.get(ADMIN) {
             None => AccountEdit::CreateUser { user, secrets: password.clone().into_secrets().await },
@@ -133,8 +192,9 @@ impl Service {
         Ok(permit)
     }
 
-    async fn carry_out_edit(&self, permit: &Permit, edit: AccountEdit) -> Result<(), ServiceError> {
+    async fn carry_out_edit(&self, permit: &Permit, edit: AccountEdit) -> Result<Revision, ServiceError> {
         edit.check()?;
+        let edit = edit.within(self.consensus.commands());
         self.administer(permit, edit.to_string(), Command::EditAccounts(edit)).await
     }
 
@@ -143,19 +203,33 @@ impl Service {
         permit: &Permit,
         action: String,
         command: Command,
-    ) -> Result<(), ServiceError> {
-        self.audited(permit, action, self.carry_out(command)).await.map(drop)
+    ) -> Result<Revision, ServiceError> {
+        let need = match command {
+            Command::EditAccounts(_) => Need::Accounts { action: &action, owner: None },
+            _ => Need::Admin(&action),
+        };
+        let header = RequestHeader { principal: permit.principal(&need), attempt: None };
+        self.audited(permit, action, self.propose(header, command, 0, Instant::now())).await
     }
 
-    /// Does work that the audit log must tell of, even if the caller hangs up meanwhile.
     pub(super) async fn audited<T, E: ToString>(
         &self,
         permit: &Permit,
         action: String,
         work: impl Future<Output = Result<T, E>>,
     ) -> Result<T, E> {
-        let entry =
-            permit.entry(Happening::Admin, format!("{action:.1000}"), Some(&ServiceError::UnknownOutcome));
+        self.audited_as(Happening::Admin, permit, action, work).await
+    }
+
+    /// Does work that the audit log must tell of, even if the caller hangs up meanwhile.
+    pub(super) async fn audited_as<T, E: ToString>(
+        &self,
+        happening: Happening,
+        permit: &Permit,
+        action: String,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let entry = permit.entry(happening, format!("{action:.3000}"), Some(&ServiceError::UnknownOutcome));
         let mut entry = scopeguard::guard(entry, |entry| self.access.audit.write(entry));
         let outcome = work.await;
         entry.failure = outcome.as_ref().err().map(ToString::to_string);

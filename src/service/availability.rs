@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, watch};
-use tokio::time::{sleep, timeout, timeout_at};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 
 use super::{ClientKind, Unavailable};
@@ -45,6 +45,8 @@ pub struct Availability {
     consensus: Arc<Consensus>,
     contact: watch::Receiver<Contact>,
     mode: ReadMode,
+    /// Until then the admin has a node in the mode `strict` act as in `degrade`, and any node pass for ready.
+    stale_until: watch::Sender<Option<Instant>>,
     dismiss: Notify,
     /// Streams wait here, the oldest first.
     dismiss_one: Notify,
@@ -58,6 +60,7 @@ impl Availability {
             consensus,
             contact,
             mode,
+            stale_until: watch::Sender::new(None),
             dismiss: Notify::new(),
             dismiss_one: Notify::new(),
             draining: CancellationToken::new(),
@@ -68,11 +71,53 @@ impl Availability {
     pub fn serves_stale(&self) -> bool {
         self.consensus.has_state()
             && match self.mode {
-                ReadMode::Strict => false,
-                ReadMode::Degrade => self.is_cut_off() && !self.is_behind(),
                 ReadMode::Local => true,
+                // The admin has seen the outage, so the node need not wait to be sure of it.
+                _ if self.is_stale_allowed() => {
+                    !self.has_contact() && !(self.is_cut_off() && self.is_behind())
+                }
+                ReadMode::Degrade => self.is_cut_off() && !self.is_behind(),
+                ReadMode::Strict => false,
             }
             && self.consensus.exclusion().is_none()
+    }
+
+    /// It replaces an earlier span, and no time at all ends that.
+    pub fn allow_stale_for(&self, span: Duration) -> Result<(), Unavailable> {
+        if span.is_zero() {
+            self.stop_stale();
+        } else if self.is_cut_off() && self.is_behind() {
+            return Err(self.trouble());
+        } else {
+            self.check_included()?;
+            self.stale_until.send_replace(Some(Instant::now() + span));
+        }
+        Ok(())
+    }
+
+    /// Returns when a span of [`Self::allow_stale_for`] has run out.
+    pub async fn stale_span_over(&self) {
+        let mut changes = self.stale_until.subscribe();
+        loop {
+            let until = *changes.borrow_and_update();
+            match until {
+                Some(until) if timeout_at(until, changes.changed()).await.is_err() => {
+                    return self.stop_stale();
+                }
+                Some(_) => {}
+                None => _ = changes.changed().await,
+            }
+        }
+    }
+
+    fn stop_stale(&self) {
+        if self.stale_until.send_replace(None).is_some() && self.is_cut_off() {
+            self.dismiss.notify_waiters();
+        }
+    }
+
+    fn is_stale_allowed(&self) -> bool {
+        self.stale_until.borrow().is_some_and(|until| Instant::now() < until)
     }
 
     pub fn has_contact(&self) -> bool {
@@ -90,7 +135,7 @@ impl Availability {
     }
 
     pub fn check_ready(&self) -> Result<(), Unavailable> {
-        self.check_vouching()?;
+        if self.is_stale_allowed() { self.check_serving() } else { self.check_vouching() }?;
         if self.consensus.awaits_promotion() { Err(Unavailable::Joining) } else { Ok(()) }
     }
 
@@ -140,12 +185,12 @@ impl Availability {
     }
 
     /// Dismisses clients during an outage, and calls `on_contact` after each gap, however short.
-    pub async fn watch(&self, on_contact: impl Fn()) {
+    pub async fn watch(&self, on_contact: impl AsyncFn()) {
         let mut contact = self.contact.clone();
         loop {
             let seen = *contact.borrow_and_update();
             let Some(since) = seen.missing_since() else {
-                on_contact();
+                on_contact().await;
                 contact.changed().await.ok();
                 continue;
             };

@@ -10,11 +10,11 @@ use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 
 use super::writes::now_ms;
-use super::{Label, OperationError, Service, ServiceError, Unavailable};
-use crate::access::{Need, Permit};
+use super::{Label, OperationError, Service, ServiceError};
+use crate::access::Need;
 use crate::blocking;
 use crate::consensus::RELEASE;
-use crate::domain::{Caller, Command, CommandVersion, Parcel, Refusal, Revision, StageId};
+use crate::domain::{Caller, Command, CommandVersion, Parcel, Refusal, RequestHeader, Revision, StageId};
 use crate::storage::{BackupReader, BackupWriter, Source, StateRecord};
 
 /// Each holds a view, which pins old data in RocksDB.
@@ -98,6 +98,7 @@ impl Service {
         let room = self.least_room().await;
         let mut upload = Upload {
             service: self,
+            header: RequestHeader { principal: permit.principal(&Need::Operate(action)), attempt: None },
             room,
             stage,
             parcels: 0,
@@ -127,17 +128,6 @@ impl Service {
             .filter_map(|member| Some(Room { node: member.name.clone(), bytes: member.live()?.spare_bytes }));
         rooms.min_by_key(|room| room.bytes).unwrap_or_default()
     }
-
-    async fn admit_to_own_copy(&self, caller: &Caller) -> Result<Permit, ServiceError> {
-        self.rates.count_read(caller)?;
-        if !self.consensus.has_state() {
-            return Err(Unavailable::Joining.into());
-        } else if self.availability.has_contact() {
-            // So that a password that has just been changed no longer counts.
-            self.availability.barrier().await.ok();
-        }
-        Ok(self.access.permit(caller).await)
-    }
 }
 
 /// The disk space that a node has above its reserve.
@@ -160,6 +150,7 @@ impl Room {
 
 struct Upload<'a> {
     service: &'a Service,
+    header: RequestHeader,
     /// As it was before the first parcel.
     room: Room,
     stage: StageId,
@@ -208,10 +199,10 @@ impl Upload<'_> {
     }
 
     async fn commit(&mut self, needs: CommandVersion) -> Result<Revision, ServiceError> {
-        let consensus = &self.service.consensus;
-        consensus.require_commands(needs, Instant::now()).await?;
+        self.service.consensus.require_commands(needs, Instant::now()).await?;
+        self.service.settle_token_secret_if_able().await?;
         self.send().await?;
         let restore = Command::Restore { stage: self.stage, parcels: self.parcels, time_ms: now_ms() };
-        Ok(consensus.propose(restore, self.bytes, Instant::now()).await??)
+        self.service.propose(self.header.clone(), restore, self.bytes, Instant::now()).await
     }
 }

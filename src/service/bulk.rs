@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::{Bulk, Note, Obstacle, Record, Selection, Service, ServiceError, Validation, WriteRequest};
+use super::{Bulk, Note, Obstacle, Record, Selection, Service, ServiceError, Validation};
 use crate::access::Need;
 use crate::domain::{
     Action, Caller, Condition, ConfigId, ConfigKey, Counters, Draft, Expected, Invalid, NamespaceId,
@@ -101,8 +101,7 @@ impl Service {
             condition: Condition::OneOf(vec![Expected::Absent, Expected::Id(config.id)]),
             action: Action::Remove,
         });
-        self.write(caller, WriteRequest { author, message: String::new(), operations: removals.collect() })
-            .await?;
+        self.write(caller, Note { author, message: String::new() }.on(removals.collect(), "")).await?;
         Ok(())
     }
 

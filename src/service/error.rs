@@ -61,9 +61,9 @@ impl ServiceError {
         match self {
             Self::Invalid(Invalid::Syntax(..)) => FailureKind::Syntax,
             Self::TooFast { .. } | Self::Denied(Denied::TooManyLogins) => FailureKind::TooFast,
-            Self::Denied(_) => FailureKind::Denied,
+            Self::Denied(_) | Self::Refused(Refusal::Revoked) => FailureKind::Denied,
             Self::Unavailable(_) | Self::Refused(Refusal::StageExpired) => FailureKind::Unavailable,
-            Self::UnknownOutcome => FailureKind::UnknownOutcome,
+            Self::UnknownOutcome | Self::Refused(Refusal::MayBeRetry) => FailureKind::UnknownOutcome,
             Self::Missing(_)
             | Self::Refused(
                 Refusal::NoSuchNamespace(_)

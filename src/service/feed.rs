@@ -8,7 +8,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::time::timeout;
 
 use super::{ClientKind, Obstacle, Service, ServiceError, Unavailable};
-use crate::access::{Need, Permit};
+use crate::access::{Happening, Need, Permit};
 use crate::domain::{Caller, KeyPattern, Release, Revision};
 use crate::storage::View;
 
@@ -72,6 +72,12 @@ impl Service {
             check_cursor(view, cursor).map(|()| (cursor, present))
         });
         let (cursor, present) = checked.await?;
+        if filter.with_content {
+            permit.record(
+                Happening::Export,
+                format!("read the content of the changes after revision {cursor}"),
+            );
+        }
         Ok(Feed { caller: permit.caller().clone(), service: self, filter, cursor, present, _place: place })
     }
 }

@@ -35,7 +35,10 @@ impl Service {
     }
 
     fn top_changes_for(&self, permit: &Permit) -> Vec<(ConfigKey, u64)> {
-        self.change_counts.top(self.top_changes).into_iter().filter(|(key, _)| permit.may_read(key)).collect()
+        // A node without a quorum may have missed the end of a grant.
+        let knows_rights = self.availability.has_contact() || permit.reads_all();
+        let top = self.change_counts.top(self.top_changes).into_iter();
+        top.filter(|(key, _)| knows_rights && permit.may_read(key)).collect()
     }
 
     fn sample_cluster(&self) {

@@ -3,7 +3,7 @@
 
 use std::num::NonZeroU32;
 
-use super::{Freshness, Service, ServiceError};
+use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::access::{Mode, Need, Permit, Rate};
 use crate::domain::Caller;
 use crate::metrics::METRICS;
@@ -65,6 +65,18 @@ impl Service {
     pub(super) async fn admit_editor(&self, caller: &Caller) -> Result<Permit, ServiceError> {
         count(self.rates.writes.as_ref(), "writes", caller)?;
         self.availability.barrier().await?;
+        Ok(self.access.permit(caller).await)
+    }
+
+    /// For what must work without a quorum, by the last accounts that this node knows.
+    pub(super) async fn admit_to_own_copy(&self, caller: &Caller) -> Result<Permit, ServiceError> {
+        self.rates.count_read(caller)?;
+        if !self.consensus.has_state() {
+            return Err(Unavailable::Joining.into());
+        } else if self.availability.has_contact() {
+            // The barrier keeps a password that has just been changed from counting.
+            self.availability.barrier().await.ok();
+        }
         Ok(self.access.permit(caller).await)
     }
 

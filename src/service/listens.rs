@@ -1,7 +1,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use itertools::Itertools;
+use parking_lot::Mutex;
 
 use super::{
     ClientKind, ClusterListens, Found, Freshness, Listen, News, Occasion, Service, ServiceError, Watch,
@@ -15,6 +17,8 @@ use crate::push::Subscription;
 
 /// Checking one key against a user's grants takes about as long as parsing this much.
 const CHECK_COST_BYTES: usize = 256;
+
+const UNKNOWN_WARNING_PAUSE: Duration = Duration::from_secs(60);
 
 /// A connected client that can be told of changes. Dropping it ends its listens and watches.
 pub struct Listener {
@@ -96,11 +100,12 @@ impl Service {
         subscription.listen(&caller, &listens)?;
         // The quorum may have come back just before, and found nothing to compare.
         if !matches!(freshness, Ok(Freshness::Fresh)) && self.availability.has_contact() {
-            subscription.verify();
+            subscription.verify(&self.removed_among(subscription.held_but_absent()).await?);
         }
         if freshness? == Freshness::Fresh {
+            let removed = self.removed_among(self.registry.held_but_absent_in(&caller, &listens)).await?;
             return Ok(Compared {
-                changed: subscription.compare(&caller, listens),
+                changed: subscription.compare(&caller, listens, &removed),
                 freshness: Freshness::Fresh,
                 denials,
             });
@@ -118,6 +123,29 @@ impl Service {
         })
     }
 
+    /// Compares the listens that began while this node had no quorum. Call it after a barrier.
+    pub(super) async fn verify_listens(&self) {
+        let removed = self.removed_among(self.registry.held_but_absent()).await;
+        self.registry.verify_listens(&removed.unwrap_or_default());
+    }
+
+    /// Those of the `absent` configs that this store once had. A client that holds any other has it from
+    /// elsewhere, as when all nodes have started on empty directories, and must not be told to erase it.
+    async fn removed_among(&self, absent: HashSet<ConfigKey>) -> Result<HashSet<ConfigKey>, ServiceError> {
+        if absent.is_empty() {
+            return Ok(absent);
+        }
+        self.look_up(move |view| {
+            let (mut removed, mut unknown) = (HashSet::new(), Vec::new());
+            for key in absent {
+                if view.has_history(&key)? { _ = removed.insert(key) } else { unknown.push(key) }
+            }
+            report_unknown(&unknown);
+            Ok(removed)
+        })
+        .await
+    }
+
     /// Adds a watch or renews it. Where its matches differ from those `known` comes as news.
     ///
     /// The watch stands even if it has too many matches.
@@ -131,6 +159,13 @@ impl Service {
     ) -> Result<(), ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::Browse(&watch.pattern.namespace))?;
+        let cache = self.dump.cache.clone();
+        let (mut known, absent): (HashSet<_>, _) =
+            blocking::sized(known.len() * CHECK_COST_BYTES, move || {
+                known.into_iter().partition(|key| cache.has_formal(key))
+            })
+            .await;
+        known.extend(self.removed_among(absent).await?);
         subscription.watch(permit.caller(), watch.clone(), known)?;
         let Watch { name, pattern } = watch;
         let matches = self.scan(move |view| {
@@ -168,5 +203,19 @@ impl Service {
             found
         })
         .await)
+    }
+}
+
+fn report_unknown(keys: &[ConfigKey]) {
+    static LAST_WARNING: Mutex<Option<Instant>> = Mutex::new(None);
+
+    METRICS.unknown_listens.inc_by(keys.len() as u64);
+    let mut last = LAST_WARNING.lock();
+    if let Some(key) = keys.first().filter(|_| last.is_none_or(|last| last.elapsed() > UNKNOWN_WARNING_PAUSE))
+    {
+        *last = Some(Instant::now());
+        tracing::warn!(
+            "clients hold configs that this store has never had, such as {key}; they keep them. If data is missing, restore a backup"
+        );
     }
 }

@@ -17,6 +17,7 @@ mod history;
 mod listens;
 mod namespaces;
 mod operations;
+mod outage;
 mod reads;
 mod releases;
 mod rollback;
@@ -43,12 +44,13 @@ pub use self::history::Revealed;
 pub use self::listens::{Compared, Listener};
 pub use self::namespaces::{NamespaceChoice, NamespaceStatus};
 pub use self::operations::OperationError;
+pub use self::outage::StaleServing;
 pub use self::reads::Found;
 pub use self::releases::{Holding, Note, Reading, ReleaseRequest, Running, Step};
 pub use self::rollback::{Undo, Undone};
 pub use self::rollout::{Follower, Rollout, Subject};
 pub use self::search::{Bulk, Selection};
-pub use self::writes::{Validation, WriteRequest};
+pub use self::writes::{Stamp, Validation, WriteRequest};
 pub use crate::access::{Denied, Session};
 pub use crate::consensus::{
     ClusterListens, ClusterStatus, Finding, Health, HostPort, MemberChange, MemberRequest, MemberStatus,
@@ -119,7 +121,8 @@ impl Service {
     /// Reacts to the loss and return of the quorum, for as long as the node runs.
     pub async fn watch_quorum(&self) {
         tokio::join!(
-            self.availability.watch(|| self.registry.verify_listens()),
+            self.availability.watch(async || self.verify_listens().await),
+            self.watch_stale_span(),
             self.availability.watch_exclusion()
         );
     }
@@ -133,7 +136,8 @@ impl Service {
         self.consensus.status()
     }
 
-    /// Whether a load balancer should send clients here: the node can vouch for its answers.
+    /// Whether a load balancer should send clients here: the node can vouch for its answers, or the admin has
+    /// told it to serve without.
     pub fn check_ready(&self) -> Result<(), Unavailable> {
         self.availability.check_ready()?;
         if self.access.awaits_admin() { Err(Unavailable::Joining) } else { Ok(()) }

@@ -76,7 +76,7 @@ impl Service {
             (self.admit_writer(caller).await?, format!("{} the namespace {id}", edit.verb()));
         permit.check(Need::Admin(&action))?;
         edit.check(&id)?;
-        self.administer(&permit, action, Command::EditNamespace(id, edit)).await
+        self.administer(&permit, action, Command::EditNamespace(id, edit)).await.map(drop)
     }
 
     /// The namespace need not exist.
@@ -94,7 +94,7 @@ impl Service {
     ) -> Result<(), ServiceError> {
         let (permit, action) = (self.admit_writer(caller).await?, format!("set the quota of {id}"));
         permit.check(Need::Admin(&action))?;
-        self.administer(&permit, action, Command::SetQuota(id, patch)).await
+        self.administer(&permit, action, Command::SetQuota(id, patch)).await.map(drop)
     }
 
     /// The namespace need not exist.
@@ -107,8 +107,7 @@ impl Service {
         let action = format!("turn validation {} in {id}", if is_on { "on" } else { "off" });
         let permit = self.admit_writer(caller).await?;
         permit.check(Need::Admin(&action))?;
-        let revision =
-            self.audited(&permit, action, self.carry_out(Command::SetValidation(id, is_on))).await?;
+        let revision = self.administer(&permit, action, Command::SetValidation(id, is_on)).await?;
         // Without auth a publish passes no barrier. So wait for the members, which answer once they know.
         self.consensus.find_uptake(&HashSet::new(), revision).await;
         Ok(())

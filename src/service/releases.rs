@@ -59,7 +59,7 @@ impl Note {
     /// `usual` stands in for an empty message.
     pub(super) fn on(self, operations: Vec<Operation>, usual: impl ToString) -> WriteRequest {
         let message = if self.message.is_empty() { usual.to_string() } else { self.message };
-        WriteRequest { author: self.author, message, operations }
+        WriteRequest { author: self.author, message, operations, stamp: None }
     }
 }
 
@@ -100,7 +100,9 @@ impl Service {
                 permit.check(Need::Config(Right::Read, &key))?;
                 holding(view, key, with_content, &mut load)
             });
-            Ok(Reading { found: holdings.try_collect()?, counters: view.counters()? })
+            let found: Vec<_> = holdings.try_collect()?;
+            record_export(&permit, &found);
+            Ok(Reading { found, counters: view.counters()? })
         })
         .await
     }
@@ -117,6 +119,7 @@ impl Service {
         self.scan(move |view| {
             let (found, mut load) = (selection.find(view, &permit, Right::Read)?, Load::default());
             let found = paging.cut(found, |(key, _)| holding(view, key, with_content, &mut load))?;
+            record_export(&permit, &found.items);
             Ok(Reading { found, counters: view.counters()? })
         })
         .await
@@ -193,6 +196,11 @@ fn plan(view: &View, permit: &Permit, steps: Vec<Step>) -> Result<Vec<Operation>
         Ok(Operation { key, condition, action })
     });
     operations.collect()
+}
+
+fn record_export(permit: &Permit, holdings: &[Holding]) {
+    let read = holdings.iter().filter(|holding| holding.content.is_some()).map(|holding| &holding.key);
+    permit.record_export(read.collect_vec().into_iter());
 }
 
 fn holding(

@@ -86,10 +86,12 @@ impl Service {
         let permit = self.admit_reader(caller).await?;
         self.scan(move |view| {
             let mut load = Load::default();
-            paging.cut(selection.find(view, &permit, Right::Read)?, |(key, config)| {
+            let page = paging.cut(selection.find(view, &permit, Right::Read)?, |(key, config)| {
                 load.add(&config, config.bytes)?;
-                Ok(view.load(key, Edition { rule: None, config })?)
-            })
+                Ok::<_, ServiceError>(view.load(key, Edition { rule: None, config })?)
+            })?;
+            permit.record_export(page.items.iter().map(|record| &record.key));
+            Ok(page)
         })
         .await
     }

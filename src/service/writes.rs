@@ -1,12 +1,16 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
+use itertools::Itertools;
 use tokio::time::Instant;
 
 use super::{Service, ServiceError, Unavailable};
-use crate::access::{Need, Permit};
-use crate::blocking;
-use crate::domain::{Caller, Chunk, Command, Invalid, Operation, Origin, Revision, Right, StageId, Write};
+use crate::access::{Happening, Need, Permit, name_some};
+use crate::domain::{
+    Action, Attempt, Caller, Chunk, Command, CommandVersion, Condition, Invalid, Operation, Origin,
+    RequestHeader, Revision, Right, StageId, Write,
+};
 use crate::metrics::{CHANGE_LOG, METRICS};
+use crate::{blocking, storage};
 
 /// A write of several operations that weighs more is staged in chunks.
 const CHUNK_WEIGHT_MAX: usize = 1 << 20;
@@ -23,6 +27,15 @@ pub struct WriteRequest {
     pub author: String,
     pub message: String,
     pub operations: Vec<Operation>,
+    /// With it, a retry takes effect once.
+    pub stamp: Option<Stamp>,
+}
+
+/// When an SDK began a call, by its own clock, and where this try has come.
+#[derive(Debug, Clone, Copy)]
+pub struct Stamp {
+    pub time_ms: u64,
+    pub connection: u64,
 }
 
 /// Whether the syntax of what is published is checked.
@@ -36,19 +49,24 @@ pub enum Validation {
 
 impl WriteRequest {
     /// Checks the caller's rights, and the limits.
-    pub(super) fn signed(self, permit: &Permit) -> Result<Write, ServiceError> {
-        let Self { author, message, operations } = self;
+    pub(super) fn signed(self, permit: &Permit) -> Result<(RequestHeader, Write), ServiceError> {
+        let Self { author, message, operations, stamp } = self;
         operations.iter().try_for_each(|one| permit.check(Need::Config(Right::Write, &one.key)))?;
         let author = match permit.user() {
             Ok((user, _)) if author.is_empty() || author == user => user.into(),
             Ok((user, _)) => format!("{user} ({author:.CLAIMED_AUTHOR_CHARS_MAX$})"),
             Err(_) => author,
         };
-        let origin =
-            Origin { author, address: permit.caller().address.to_string(), time_ms: now_ms(), message };
+        let caller = permit.caller();
+        let attempt = stamp.map(|Stamp { time_ms, connection }| Attempt {
+            digest: storage::digest(&(&author, caller.client_address(), time_ms, &operations)),
+            connection,
+            is_conditional: operations.iter().any(|one| one.condition != Condition::Always),
+        });
+        let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms(), message };
         let write = Write { origin, operations };
         write.check()?;
-        Ok(write)
+        Ok((RequestHeader { principal: permit.principal(&Need::Login), attempt }, write))
     }
 }
 
@@ -67,33 +85,49 @@ impl Service {
         validation: Validation,
         mut since: Instant,
     ) -> Result<Revision, ServiceError> {
-        let (caller, operations) = (permit.caller().clone(), &request.operations);
+        let operations = &request.operations;
         let weight = operations.iter().map(Operation::weight).sum();
         let publishes = operations.iter().filter_map(Operation::publication).count();
         let is_staged = operations.len() > 1 && weight > CHUNK_WEIGHT_MAX;
-        let mut write = match is_staged {
-            true => blocking::long(move || request.signed(&permit)).await?,
-            false => request.signed(&permit)?,
-        };
+        let began = Instant::now();
+        let (signed, permit) = blocking::sized(weight, move || (request.signed(&permit), permit)).await;
+        let (header, mut write) = signed?;
 
         let checked = write.operations.iter().map(|one| match validation {
             Validation::ByNamespace => self.consensus.validates(&one.key.namespace_id()),
             validation => validation == Validation::On,
         });
         if checked.clone().any(|is_checked| is_checked) {
-            let (checked, began) = (checked.collect(), Instant::now());
+            let checked = checked.collect();
             write.operations = check_syntax(write.operations, checked).await?;
-            since += began.elapsed();
         }
+        since += began.elapsed();
 
-        let revision = if is_staged {
-            self.write_in_stages(write, weight).await?
-        } else {
-            self.consensus.propose(Command::Write(write), 0, since).await??
+        let action = describe(&write.operations);
+        let proposed = async {
+            match is_staged {
+                true => self.write_in_stages(header, write, weight).await,
+                false => self.propose(header, Command::Write(write), 0, since).await,
+            }
         };
+        let revision = self.audited_as(Happening::Write, &permit, action, proposed).await?;
         METRICS.nacos.publishes.add(publishes);
-        tracing::debug!(target: CHANGE_LOG, revision = revision.0, ?caller, "published");
+        tracing::debug!(target: CHANGE_LOG, revision = revision.0, caller = ?permit.caller(), "published");
         Ok(revision)
+    }
+
+    /// The header is left out until all members know it, so that writes go on during an upgrade.
+    pub(super) async fn propose(
+        &self,
+        header: RequestHeader,
+        mut command: Command,
+        staged_bytes: usize,
+        since: Instant,
+    ) -> Result<Revision, ServiceError> {
+        if header != RequestHeader::default() && self.consensus.commands() >= CommandVersion::SAFE_DEFAULTS {
+            command = Command::Request(header, command.into());
+        }
+        Ok(self.consensus.propose(command, staged_bytes, since).await??)
     }
 
     pub(super) async fn carry_out(&self, command: Command) -> Result<Revision, ServiceError> {
@@ -110,16 +144,14 @@ impl Service {
 
     async fn write_in_stages(
         &self,
+        header: RequestHeader,
         Write { origin, operations }: Write,
         weight: usize,
     ) -> Result<Revision, ServiceError> {
         let stage = StageId(rand::random());
         let written = async {
             let chunks = self.stage(stage, operations).await?;
-            Ok(self
-                .consensus
-                .propose(Command::Commit { stage, chunks, origin }, weight, Instant::now())
-                .await??)
+            self.propose(header, Command::Commit { stage, chunks, origin }, weight, Instant::now()).await
         };
         let written = written.await;
         if matches!(written, Err(ServiceError::Refused(_))) {
@@ -145,6 +177,18 @@ impl Service {
         }
         Ok(index)
     }
+}
+
+/// For the audit log. The history has each config of a large write.
+fn describe(operations: &[Operation]) -> String {
+    let verb = match operations.iter().map(|one| &one.action).exactly_one() {
+        Ok(Action::Publish(_)) => "publish".into(),
+        Ok(Action::Remove) => "remove".into(),
+        Ok(Action::PublishVariant(rule, _)) => format!("publish the {} of", rule.name()),
+        Ok(Action::RemoveVariant { name, .. }) => format!("remove the {name} of"),
+        Err(_) => "change".into(),
+    };
+    format!("{verb} {}", name_some(operations.iter().map(|one| &one.key)))
 }
 
 /// Checks each operation for which `checked` is true, and gives all back.

@@ -7,20 +7,25 @@ use itertools::Itertools;
 use rocksdb::IteratorMode::Start;
 use serde::Serialize;
 
+use super::attempts::Attempts;
 use super::state_batch::StateBatch;
 use super::{View, codec, keys, restore};
 use crate::domain::{
-    Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId, Operation, Origin,
-    Outcome, Refusal, Revision, StageId, Version, Write,
+    AccountEdit, Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId,
+    Operation, Origin, Outcome, Principal, Refusal, RequestHeader, Revision, StageId, Version, Write,
 };
 
 /// Commands whose records are written together. They read the state as it was before the first, and
-/// only the ledger carries anything from one to the next: see [`Round::may_share`].
+/// only the ledger and the attempts carry anything from one to the next: see [`Round::may_share`].
 pub struct Round<'a> {
     view: &'a View,
+    accounts: &'a Accounts,
     pub batch: StateBatch<'a>,
     ledger: Ledger,
     quotas_read: HashSet<NamespaceId>,
+    attempts: Option<Attempts<'a>>,
+    /// That of the request which is being applied.
+    principal: Option<Principal>,
     pub aftermath: Option<Aftermath>,
 }
 
@@ -33,9 +38,12 @@ pub enum Aftermath {
 }
 
 impl<'a> Round<'a> {
-    pub fn new(view: &'a View, batch: StateBatch<'a>) -> io::Result<Self> {
+    pub fn new(view: &'a View, accounts: &'a Accounts, batch: StateBatch<'a>) -> io::Result<Self> {
         Ok(Self {
             view,
+            accounts,
+            attempts: None,
+            principal: None,
             batch,
             ledger: Ledger { counters: view.counters()?, ..Ledger::default() },
             quotas_read: HashSet::new(),
@@ -45,11 +53,12 @@ impl<'a> Round<'a> {
 
     /// Any other command needs a round of its own.
     pub fn may_share(command: &Command) -> bool {
-        matches!(command, Command::Write(_))
+        matches!(command.inner(), Command::Write(_))
     }
 
     pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
         match command {
+            Command::Request(header, command) => return self.request(header, *command),
             Command::Write(write) => return self.write(write),
             Command::Commit { stage, chunks, origin } => return self.commit(stage, chunks, origin),
             Command::Stage { stage, index, chunk } => {
@@ -91,16 +100,7 @@ impl<'a> Round<'a> {
                 self.aftermath = Some(Aftermath::NewStanding);
             }
             Command::DropHistory(versions) => self.drop_events(versions)?,
-            Command::EditAccounts(edit) => {
-                let before = self.view.accounts()?;
-                let after = match before.clone().edited(edit) {
-                    Ok(after) => after,
-                    Err(refusal) => return Ok(Err(Refusal::Account(refusal))),
-                };
-                store_difference(&mut self.batch, keys::USERS, &before.users, &after.users);
-                store_difference(&mut self.batch, keys::ROLES, &before.roles, &after.roles);
-                self.aftermath = Some(Aftermath::NewAccounts(after));
-            }
+            Command::EditAccounts(edit) => return Ok(self.edit_accounts(edit)),
         }
         Ok(Ok(self.ledger.counters.next_revision()))
     }
@@ -111,6 +111,9 @@ impl<'a> Round<'a> {
         store(&mut self.batch, &edits);
         quotas.iter().for_each(|(id, quota)| self.batch.put(&keys::quota(id), quota));
         self.batch.put(keys::COUNTERS, &counters);
+        if let Some(attempts) = self.attempts {
+            attempts.close(&mut self.batch);
+        }
         self.batch.write()?;
         Ok((counters.revision, edits.into_iter().map(|edit| edit.change).collect()))
     }
@@ -121,7 +124,52 @@ impl<'a> Round<'a> {
         Ok(self.ledger.counters.revision)
     }
 
+    fn request(&mut self, header: RequestHeader, command: Command) -> io::Result<Outcome> {
+        let Some(attempt) = header.attempt else {
+            return self.apply_as(header.principal, command);
+        };
+        let mut attempts = self.attempts.take().map_or_else(|| Attempts::new(self.view), Ok)?;
+        let outcome = match attempts.answer(&attempt)? {
+            Some(outcome) => outcome,
+            None => {
+                let outcome = self.apply_as(header.principal, command)?;
+                attempts.remember(&mut self.batch, &attempt, outcome.clone());
+                outcome
+            }
+        };
+        self.attempts = Some(attempts);
+        Ok(outcome)
+    }
+
+    fn apply_as(&mut self, principal: Option<Principal>, command: Command) -> io::Result<Outcome> {
+        self.principal = principal;
+        let outcome =
+            self.check_rights(&[]).map_or_else(|refusal| Ok(Err(refusal)), |()| self.apply(command));
+        self.principal = None;
+        outcome
+    }
+
+    fn check_rights(&self, operations: &[Operation]) -> Result<(), Refusal> {
+        self.principal.as_ref().map_or(Ok(()), |principal| principal.check(self.accounts, operations))
+    }
+
+    fn edit_accounts(&mut self, edit: AccountEdit) -> Outcome {
+        let is_seen = !matches!(edit, AccountEdit::SetTokenSecret { .. });
+        let (before, after) = (self.accounts, self.accounts.clone().edited(edit).map_err(Refusal::Account)?);
+        store_difference(&mut self.batch, keys::USERS, &before.users, &after.users);
+        store_difference(&mut self.batch, keys::ROLES, &before.roles, &after.roles);
+        store_difference(&mut self.batch, keys::LOGOUTS, &before.logouts, &after.logouts);
+        if before.token_secrets != after.token_secrets {
+            self.batch.put(keys::TOKEN_SECRETS, &after.token_secrets);
+        }
+        let outcome = self.end_unseen(Aftermath::NewAccounts(after));
+        if is_seen { Ok(self.ledger.counters.next_revision()) } else { outcome }
+    }
+
     fn write(&mut self, write: Write) -> io::Result<Outcome> {
+        if let Err(refusal) = self.check_rights(&write.operations) {
+            return Ok(Err(refusal));
+        }
         self.view.prepare(&mut self.ledger, &write.operations, &mut self.quotas_read)?;
         Ok(self.ledger.write(write))
     }

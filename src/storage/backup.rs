@@ -83,7 +83,7 @@ impl BackupWriter {
         };
         let (mut bytes, chunk) = (std::mem::take(&mut self.pending), self.export.next_chunk()?);
         let is_data =
-            |key| !keys::is_among(&keys::OF_THE_CLUSTER, key) && !keys::is_among(&keys::OF_STAGES, key);
+            |key| !keys::is_among(&keys::OF_THE_CLUSTER, key) && !keys::is_among(&keys::OF_CALLS, key);
         for StateRecord { key, value } in chunk.iter().filter(|record| is_data(&record.key)) {
             bytes.put_u32(key.len() as u32);
             bytes.put_u32(value.len() as u32);

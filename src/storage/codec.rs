@@ -3,7 +3,9 @@
 use std::io;
 
 use bincode::config::{Config, standard};
-use bincode::enc::write::SizeWriter;
+use bincode::enc::write::{SizeWriter, Writer};
+use bincode::error::EncodeError;
+use ring::digest::{Context, SHA256};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -30,6 +32,22 @@ pub fn encode_into(record: &impl Serialize, bytes: &mut Vec<u8>) {
     bytes.push(FORMAT_VERSION);
     bincode::serde::encode_into_std_write(record, bytes, config())
         .expect("records are plain data, and a Vec takes any write");
+}
+
+/// The first half of the SHA-256 of the stored form, which it does not hold in memory.
+pub fn digest(record: &impl Serialize) -> [u8; 16] {
+    struct Hasher(Context);
+
+    impl Writer for Hasher {
+        fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+            self.0.update(bytes);
+            Ok(())
+        }
+    }
+
+    let mut hasher = Hasher(Context::new(&SHA256));
+    bincode::serde::encode_into_writer(record, &mut hasher, config()).expect("records are plain data");
+    *hasher.0.finish().as_ref().first_chunk().expect("SHA-256 has 32 bytes")
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {

@@ -27,9 +27,12 @@ const GENERATION: u8 = b'g';
 pub const APPLIED: &[u8] = b"a";
 pub const VALIDATED: &[u8] = b"b";
 pub const CONFIGS: &[u8] = b"c";
+pub const LOGOUTS: &[u8] = b"d";
 pub const EVENTS: &[u8] = b"e";
 pub const LAST_FORGOTTEN: &[u8] = b"f";
 pub const MARKS: &[u8] = b"h";
+pub const ATTEMPTS: &[u8] = b"i";
+pub const ATTEMPT_COUNT: &[u8] = b"j";
 pub const COMMAND_VERSION: &[u8] = b"k";
 pub const MEMBERSHIP: &[u8] = b"m";
 pub const COUNTERS: &[u8] = b"n";
@@ -44,12 +47,13 @@ pub const ALARMS: &[u8] = b"w";
 pub const LAST_VERIFIED: &[u8] = b"wi";
 pub const CHUNKS: &[u8] = b"x";
 pub const PARCELS: &[u8] = b"y";
+pub const TOKEN_SECRETS: &[u8] = b"z";
 
 /// A backup holds neither these, which a restore leaves as they are,
-pub const OF_THE_CLUSTER: [&[u8]; 4] = [APPLIED, COMMAND_VERSION, MEMBERSHIP, ALARMS];
+pub const OF_THE_CLUSTER: [&[u8]; 5] = [APPLIED, COMMAND_VERSION, MEMBERSHIP, ALARMS, TOKEN_SECRETS];
 /// nor these, which it drops.
-pub const OF_STAGES: [&[u8]; 2] = [CHUNKS, PARCELS];
-pub const OF_ACCOUNTS: [&[u8]; 2] = [ROLES, USERS];
+pub const OF_CALLS: [&[u8]; 4] = [ATTEMPTS, ATTEMPT_COUNT, CHUNKS, PARCELS];
+pub const OF_ACCOUNTS: [&[u8]; 3] = [LOGOUTS, ROLES, USERS];
 
 pub fn is_among(kinds: &[&[u8]], record_key: &[u8]) -> bool {
     kinds.iter().any(|kind| record_key.starts_with(kind))
@@ -126,6 +130,10 @@ pub fn parts_of(kind: &[u8], stage: StageId) -> Vec<u8> {
 
 pub fn part(kind: &[u8], stage: StageId, index: u32) -> Vec<u8> {
     [&parts_of(kind, stage)[..], &index.to_be_bytes()].concat()
+}
+
+pub fn attempt(segment: u64, digest: &[u8]) -> Vec<u8> {
+    [ATTEMPTS, &segment.to_be_bytes(), digest].concat()
 }
 
 pub fn parse_stage(record_key: &[u8]) -> io::Result<StageId> {

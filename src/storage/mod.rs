@@ -4,6 +4,7 @@
 //! Raft log needs syncing: whatever state was lost is applied again.
 
 mod apply;
+mod attempts;
 mod backup;
 mod codec;
 mod data_dir;
@@ -28,7 +29,7 @@ mod tests;
 mod view;
 
 pub use backup::{BackupReader, BackupWriter, Flaw, Label, Source};
-pub use codec::{FORMAT_VERSION, decode, encode};
+pub use codec::{FORMAT_VERSION, decode, digest, encode};
 pub use data_dir::DataDir;
 pub use database::Database;
 pub use identity::{ClusterId, Identity, Ousting};

@@ -88,6 +88,11 @@ impl View {
         self.records_under(&keys::marks_of(key), End).map(|record| Ok(keys::parse_mark(&record?.key)?.1))
     }
 
+    /// Whether the key has ever held anything. Its last changes never expire.
+    pub fn has_history(&self, key: &ConfigKey) -> io::Result<bool> {
+        Ok(self.records_under(&keys::marks_of(key), Start).next().transpose()?.is_some())
+    }
+
     /// The versions of the events of one key, oldest first, from `first` on.
     pub fn history_from(
         &self,
@@ -155,7 +160,12 @@ impl View {
     }
 
     pub fn accounts(&self) -> io::Result<Accounts> {
-        Ok(Accounts { users: self.all_named(keys::USERS)?, roles: self.all_named(keys::ROLES)? })
+        Ok(Accounts {
+            users: self.all_named(keys::USERS)?,
+            roles: self.all_named(keys::ROLES)?,
+            logouts: self.all_named(keys::LOGOUTS)?,
+            token_secrets: self.record(keys::TOKEN_SECRETS)?.unwrap_or_default(),
+        })
     }
 
     fn all_named<T: serde::de::DeserializeOwned>(&self, kind: &[u8]) -> io::Result<BTreeMap<String, T>> {

@@ -8,7 +8,8 @@ use serde::de::DeserializeOwned;
 use super::state_batch::StateBatch;
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
-    Config, Content, Counters, Edition, Event, Grant, Mark, Namespace, Parcel, Quota, Revision, StageId, User,
+    Config, Content, Counters, Edition, Event, Grant, Logouts, Mark, Namespace, Parcel, Quota, Revision,
+    StageId, User,
 };
 
 /// Fails unless a backup may hold this record. One that apply cannot read would stop every node.
@@ -28,6 +29,7 @@ pub(super) fn check_record(StateRecord { key, value }: &StateRecord) -> io::Resu
         keys::QUOTAS => read::<Quota>(keys::parse_text(key), value),
         keys::ROLES => read::<Vec<Grant>>(keys::parse_text(key), value),
         keys::USERS => read::<User>(keys::parse_text(key), value),
+        keys::LOGOUTS => read::<Logouts>(keys::parse_text(key), value),
         keys::COUNTERS if codec::decode::<Counters>(value)?.highest() < Counters::MAX => Ok(()),
         _ => Err(codec::unreadable("no backup has such a record")),
     }

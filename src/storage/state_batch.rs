@@ -48,6 +48,12 @@ impl<'a> StateBatch<'a> {
         self.batch.delete_cf(self.database.state_family(), self.generation.key(key));
     }
 
+    /// From `start` up to `end`, which stays.
+    pub fn delete_range(&mut self, start: &[u8], end: &[u8]) {
+        let [start, end] = [start, end].map(|key| self.generation.key(key));
+        self.batch.delete_range_cf(self.database.state_family(), start, end);
+    }
+
     /// Makes `next` the live generation, and the one that the rest of the batch goes to.
     pub fn switch_to(&mut self, next: Generation) {
         self.batch.put_cf(self.database.state_family(), keys::LIVE_GENERATION, codec::encode(&next));

@@ -5,6 +5,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use itertools::Itertools;
 use openraft::storage::{ApplyResponder, EntryResponder, RaftStateMachine};
 use openraft::{EntryPayload, RaftSnapshotBuilder};
+use parking_lot::Mutex;
 
 use super::apply::{Aftermath, Round};
 use super::raft_types::{SnapshotMeta, StoredMembership};
@@ -49,6 +50,8 @@ pub struct StateMachine {
     database: Database,
     sinks: Arc<[Arc<dyn ChangeSink>]>,
     observer: Arc<dyn ApplyObserver>,
+    /// As they are stored. Reading them all for each command would take as long as they are many.
+    accounts: Arc<Mutex<Arc<Accounts>>>,
 }
 
 impl StateMachine {
@@ -59,7 +62,8 @@ impl StateMachine {
         observer: Arc<dyn ApplyObserver>,
     ) -> io::Result<Self> {
         database.discard_staging()?;
-        Ok(Self { database, sinks: sinks.into(), observer })
+        let accounts = Arc::new(Mutex::new(database.view()?.accounts()?.into()));
+        Ok(Self { database, sinks: sinks.into(), observer, accounts })
     }
 
     fn apply_batch(&self, entries: &[Entry], last: LogId) -> io::Result<AppliedBatch> {
@@ -88,7 +92,8 @@ impl StateMachine {
         applied: &mut AppliedBatch,
     ) -> io::Result<()> {
         let view = self.database.view()?;
-        let mut round = Round::new(&view, StateBatch::new(&self.database, view.generation()))?;
+        let accounts = self.accounts.lock().clone();
+        let mut round = Round::new(&view, &accounts, StateBatch::new(&self.database, view.generation()))?;
         let mut last = None;
         for (entry, proposed) in steps {
             if let EntryPayload::Membership(membership) = &entry.payload {
@@ -155,6 +160,7 @@ impl StateMachine {
 
     fn tell_of_accounts(&self, accounts: Accounts) {
         let accounts = Arc::new(accounts);
+        *self.accounts.lock() = accounts.clone();
         self.sinks.iter().for_each(|sink| sink.accept_accounts(&accounts));
     }
 

@@ -2,6 +2,7 @@
 
 use argon2::Argon2;
 use rcgen::{CertificateParams, KeyPair};
+use ring::hmac;
 use rustls::pki_types::{PrivateKeyDer, PrivatePkcs8KeyDer};
 
 use super::Material;
@@ -14,6 +15,15 @@ const SALT: &[u8] = b"raftconf peers 1";
 /// An Ed25519 key in PKCS #8 is this, and then its seed: RFC 8410, section 7.
 const PKCS8_PREFIX: [u8; 16] = *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
+/// Each is good for one purpose, and tells nothing of the secret or of the others.
+#[derive(Clone, Copy)]
+pub struct ClusterKeys {
+    pub token_secret: [u8; 32],
+    /// An operator shows it in place of the admin's password.
+    pub operator_proof: [u8; 32],
+}
+
+#[derive(Clone)]
 pub struct Derived {
     seed: [u8; 32],
     /// Shown within TLS, so that the secret counts where the certificates are an operator's too.
@@ -30,6 +40,14 @@ impl Derived {
         argon2.hash_password_into(secret.as_bytes(), SALT, halves.as_flattened_mut())?;
         let [seed, proof] = halves;
         Ok(Self { seed, proof })
+    }
+
+    pub fn keys(&self) -> ClusterKeys {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, &self.seed);
+        let [token_secret, operator_proof] = ["token secret", "operator proof"].map(|purpose| {
+            hmac::sign(&key, purpose.as_bytes()).as_ref().try_into().expect("SHA-256 has 32 bytes")
+        });
+        ClusterKeys { token_secret, operator_proof }
     }
 
     /// One certificate, which is its own authority, and valid whatever a clock says.

@@ -16,7 +16,7 @@ use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio::sync::watch;
 
-pub use self::derived::{DERIVED_NAME, Derived};
+pub use self::derived::{ClusterKeys, DERIVED_NAME, Derived};
 use crate::blocking;
 
 const RELOAD_PAUSE: Duration = Duration::from_secs(1);

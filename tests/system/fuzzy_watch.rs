@@ -60,6 +60,8 @@ async fn a_client_that_comes_back_gets_only_the_difference() -> Result<()> {
     watch(&client, "WATCH", "dev>>*>>*", None).await?.ok()?;
     assert_eq!(next(&mut client, "Sync").await?.text("syncType"), "FINISH_FUZZY_WATCH_INIT_NOTIFY");
 
+    http.write("app-gone", "x").await?;
+    http.remove("app-gone").await?;
     http.write("app-kept", "x").await?;
     http.write("app-new", "x").await?;
     watch(&client, "WATCH", PATTERN, Some(&["app-kept+G+public", "app-gone+G+public"])).await?.ok()?;

@@ -24,6 +24,10 @@ async fn stale_keys_are_named_at_once_as_the_client_spelled_them() -> Result<()>
     let (http, held) = (&cluster[0].http(), md5("a"));
     http.write("app", "a").await?;
     publish(http, "tenant=dev&group=G&dataId=名", "a").await?;
+    for key in ["group=G&dataId=gone", "tenant=dev&group=G&dataId=app"] {
+        publish(http, key, "a").await?;
+        call(http, format!("DELETE /v1/cs/configs?{key}")).done().await?;
+    }
 
     let records = format!("app,G,;app,G,old,public;名,G,,dev;absent,G,;gone,G,{held};app,G,{held},dev;junk");
     let reply = poll(http, &records).reply(200, Some(TEXT)).await?;

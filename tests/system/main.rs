@@ -19,6 +19,7 @@ mod http;
 mod limits;
 mod load;
 mod long_poll;
+mod lost_configs;
 mod migrate;
 mod operations;
 mod overload;
@@ -27,6 +28,7 @@ mod rejoin;
 mod releases;
 mod replication;
 mod restarts;
+mod retries;
 mod routes;
 mod sdks;
 mod shutdown;
@@ -66,6 +68,15 @@ async fn seeded(flags: &[&str]) -> Result<Cluster> {
         node.dumps("app", Some("a=1")).await?;
     }
     Ok(cluster)
+}
+
+/// A new cluster takes a moment to agree on its version.
+async fn at_latest_commands(cluster: &Cluster) -> Result<()> {
+    for node in cluster.running() {
+        let http = node.http();
+        http.metric_becomes("command_version", |version| version > 1.0).await?;
+    }
+    Ok(())
 }
 
 /// Makes the log longer than `SHORT_LOG` keeps.

@@ -35,7 +35,7 @@ async fn strict_refuses_reads_and_checks_until_the_quorum_is_back() -> Result<()
 
 #[tokio::test]
 async fn degrade_first_refuses_rather_than_serve_a_copy() -> Result<()> {
-    let mut cluster = seeded(&[]).await?;
+    let mut cluster = seeded(&["--read-mode", "degrade"]).await?;
     kill_all_but_first(&mut cluster);
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
     Ok(())

@@ -20,6 +20,8 @@ pub struct Connection {
     channel: Channel,
     /// Sent with each call.
     pub token: Option<String>,
+    /// Likewise, as the time at which an SDK began the call.
+    pub stamp: Option<u64>,
 }
 
 impl Connection {
@@ -34,7 +36,7 @@ impl Connection {
     }
 
     async fn connect(endpoint: Endpoint) -> Result<Self> {
-        Ok(Self { channel: in_time("a connection", endpoint.connect()).await??, token: None })
+        Ok(Self { channel: in_time("a connection", endpoint.connect()).await??, token: None, stamp: None })
     }
 
     pub async fn call(&self, kind: &str, body: Value) -> Result<Message> {
@@ -45,6 +47,7 @@ impl Connection {
         let mut client = RequestClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX);
         let mut metadata = metadata(CLIENT_IP, kind);
         metadata.headers.extend(self.token.clone().map(|token| ("accessToken".into(), token)));
+        metadata.headers.extend(self.stamp.map(|stamp| ("Client-RequestTS".into(), stamp.to_string())));
         in_time(kind, client.request(payload(metadata, body))).await??.into_inner().try_into()
     }
 

@@ -11,6 +11,12 @@ pub struct Login {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Logout {
+    pub token: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
 pub struct Session {
     /// To be sent as `Authorization: Bearer`.
     pub token: String,

@@ -76,3 +76,14 @@ pub struct Restored {
     pub backup: Option<Label>,
     pub revision: Option<u64>,
 }
+
+/// It carries what a client derives from the cluster secret, which itself never travels.
+pub const PROOF_HEADER: &str = "Raftconf-Proof";
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct StaleServing {
+    pub node: String,
+    pub seconds: u32,
+    /// A node that has a quorum still gives fresh answers.
+    pub has_quorum: bool,
+}

@@ -54,7 +54,14 @@ pub async fn log_in(Sent(v, form): Sent<Form>) -> Response {
 }
 
 pub async fn log_out(Sent(v, Nothing {}): Sent<Nothing>) -> Response {
-    (v.set_cookie(Name::Session, ""), Redirect::to("/")).into_response()
+    // The cookie goes even if its token cannot be ended now, as someone else may use this browser next.
+    let ended = v.service.log_out(&v.caller).await.map_err(|error| {
+        let cause = format!(
+            "this browser is logged out, but a copy of its token would work until that expires or you change your password: {error}"
+        );
+        Trouble::new(error.kind(), cause)
+    });
+    (v.set_cookie(Name::Session, ""), ended.map(|()| Redirect::to("/"))).into_response()
 }
 
 pub async fn prefer(Sent(v, form): Sent<Form>) -> Response {

@@ -16,8 +16,10 @@ use crate::metrics::METRICS;
 use crate::nacos::listens::keep_valid;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
-use crate::service::{Compared, Freshness, Occasion, Service};
+use crate::service::{Compared, Freshness, Occasion, Service, Stamp, WriteRequest};
 
+/// The SDKs that send it set it once for a call, and keep it for each retry.
+const STAMP_HEADER: &str = "Client-RequestTS";
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
 /// `None` for the one that needs no session.
@@ -75,7 +77,9 @@ async fn answer_in_session(
             .filter(|token| !token.is_empty())
             .map_or(Credentials::None, |token| Credentials::Token(token.into())),
     };
-    let call = Call { service, session: &session, caller };
+    let time_ms = request.header(STAMP_HEADER).and_then(|time| time.parse().ok());
+    let stamp = time_ms.map(|time_ms| Stamp { time_ms, connection: connection.number });
+    let call = Call { service, session: &session, caller, stamp };
     let reply = match typed {
         Typed::Health => Ok(service.check_serving().map_or_else(replies::unavailable, |()| typed.done())),
         Typed::Query => call.query(request).await,
@@ -91,6 +95,7 @@ struct Call<'a> {
     service: &'a Service,
     session: &'a Session,
     caller: Caller,
+    stamp: Option<Stamp>,
 }
 
 impl Call<'_> {
@@ -114,14 +119,14 @@ impl Call<'_> {
         drop(payload);
         let content = std::mem::take(&mut request.content);
         let write = writes::publish(request.key()?.key().clone(), content, &request)?;
-        writes::carry_out(self.service, &self.caller, write).await?;
+        writes::carry_out(self.service, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
         Ok(Typed::Publish.done())
     }
 
     async fn remove(&self, request: Frame) -> Result<Reply, Failure> {
         let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
-        writes::carry_out(self.service, &self.caller, write).await?;
+        writes::carry_out(self.service, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
         Ok(Typed::Remove.done())
     }
 

@@ -23,6 +23,8 @@ const STREAMS_MAX: usize = 8;
 
 pub struct Connection {
     pub id: String,
+    /// No other connection to any node is likely to have the same.
+    pub number: u64,
     /// A place for each stream that may be open at once.
     pub streams: Arc<Semaphore>,
     state: watch::Sender<State>,
@@ -50,8 +52,10 @@ impl State {
 
 impl Connection {
     pub fn new(peer: SocketAddr) -> Self {
+        let number = rand::random();
         Self {
-            id: format!("{:08x}_{}_{}", rand::random::<u32>(), peer.ip(), peer.port()),
+            id: format!("{:08x}_{}_{}", number as u32, peer.ip(), peer.port()),
+            number,
             streams: Semaphore::new(STREAMS_MAX).into(),
             state: watch::Sender::new(State::AwaitingSetup),
             last_heard: Mutex::new(Instant::now()),

@@ -80,7 +80,8 @@ impl Typed {
                 ServiceError::Denied(denied) => {
                     return self.failed(DENIED, &format!("{} {denied}", headline(denied)));
                 }
-                ServiceError::UnknownOutcome => FAILED,
+                ServiceError::Refused(Refusal::Revoked) => DENIED,
+                ServiceError::UnknownOutcome | ServiceError::Refused(Refusal::MayBeRetry) => FAILED,
                 ServiceError::WatchLimit(WatchLimit::Patterns) => TOO_MANY_PATTERNS,
                 ServiceError::WatchLimit(WatchLimit::Matches) => TOO_MANY_MATCHES,
                 ServiceError::Refused(Refusal::OverConfigQuota { .. } | Refusal::OverSizeQuota { .. }) => {

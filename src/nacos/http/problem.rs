@@ -56,6 +56,8 @@ impl Kind {
                 Refusal::NoSuchNamespace(_) => Self::NO_NAMESPACE,
                 Refusal::StageExpired => Self::UNAVAILABLE,
                 Refusal::Account(_) => Self::INVALID,
+                Refusal::Revoked => Self::DENIED,
+                Refusal::MayBeRetry => Self::UNKNOWN_OUTCOME,
             },
             ServiceError::TooFast { .. } | ServiceError::Denied(Denied::TooManyLogins) => Self::TOO_FAST,
             ServiceError::TooManyListens(TooManyListens::OnNode) => Self::UNAVAILABLE,

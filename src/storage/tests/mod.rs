@@ -3,6 +3,7 @@ mod damage;
 mod data_dir;
 mod format;
 mod log;
+mod requests;
 mod state;
 mod upkeep;
 

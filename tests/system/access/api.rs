@@ -16,6 +16,7 @@ use crate::releases::{ok, release};
 /// for the revision of a release that the writer may undo.
 pub const RULES: &[(Who, &str, &str, &str)] = &[
     (Stranger, "POST", "/login", r#"{"user": "nacos", "password": "PASSWORD"}"#),
+    (Stranger, "POST", "/logout", r#"{"token": "none"}"#),
     (User, "GET", "/namespaces", ""),
     (Reader, "GET", "/configs?content=true", ""),
     (Reader, "GET", "/config?key=dev/G/app", ""),
@@ -52,6 +53,7 @@ pub const RULES: &[(Who, &str, &str, &str)] = &[
     (Admin, "DELETE", "/namespaces?id=new", ""),
     (Admin, "PUT", "/namespaces/quota?id=dev&max_configs=0", ""),
     (Admin, "PUT", "/namespaces/validation?id=dev&enabled=false", ""),
+    (Admin, "POST", "/cluster/serve-stale?seconds=0", ""),
     (Admin, "GET", "/accounts", ""),
     (Admin, "POST", "/users", r#"{"user": "new", "password": "p"}"#),
     (Admin, "PUT", "/users", r#"{"user": "new", "password": "q"}"#),

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{ADMIN_PASSWORD, PASSWORD, grpc, guarded, user};
 use crate::call::{call, column, create_namespace};
+use crate::cli::cli;
 
 /// The event, user and action of each line, and whether it has failed.
 fn entries(log: &str) -> Result<Vec<Value>> {
@@ -21,7 +22,7 @@ fn entries(log: &str) -> Result<Vec<Value>> {
 }
 
 #[tokio::test]
-async fn logins_refusals_and_admin_actions_are_logged() -> Result<()> {
+async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let mut cluster = guarded(1, &[&flag("audit-log", file.path())]).await?;
     let admin = &cluster[0].http();
@@ -31,6 +32,18 @@ async fn logins_refusals_and_admin_actions_are_logged() -> Result<()> {
     ann.publish("app", "x").await?;
     create_namespace(admin, "dev").await?;
     call(admin, "DELETE /v1/auth/users?username=nacos").refused(400, 0, "admin").await?;
+    for data_id in 1..=6 {
+        cli(cluster.running(), &format!("put dev/G/{data_id}"))
+            .stdin("a")
+            .with_password(ADMIN_PASSWORD)
+            .says("")
+            .await?;
+    }
+    ann.request("GET", "/api/v1/export?namespace=dev").send().await?.error_for_status()?;
+    ann.get("/api/v1/configs?data_id=2&content=true").await?.ok()?;
+    ann.get("/api/v1/configs").await?.ok()?;
+    ann.get("/api/v1/feed?after=3&content=true&follow=false").await?.ok()?;
+    admin.remove("app").await?;
     cluster[0].stop().await?;
 
     let expected = json!([
@@ -45,6 +58,17 @@ async fn logins_refusals_and_admin_actions_are_logged() -> Result<()> {
         ["refusal", "ann", "write public/G/app", true],
         ["admin", "nacos", "create the namespace dev", false],
         ["admin", "nacos", "remove the user nacos", true],
+        ["login", "nacos", "call with a password", false],
+        ["write", "nacos", "publish dev/G/1", false],
+        ["write", "nacos", "publish dev/G/2", false],
+        ["write", "nacos", "publish dev/G/3", false],
+        ["write", "nacos", "publish dev/G/4", false],
+        ["write", "nacos", "publish dev/G/5", false],
+        ["write", "nacos", "publish dev/G/6", false],
+        ["export", "ann", "read 6 configs in dev", false],
+        ["export", "ann", "read dev/G/2", false],
+        ["export", "ann", "read the content of the changes after revision 3", false],
+        ["write", "nacos", "remove public/G/app", false],
     ]);
     assert_eq!(json!(entries(&fs::read_to_string(&file)?)?), expected);
     Ok(())
@@ -72,6 +96,9 @@ async fn audit_only_lets_all_through_but_to_the_accounts_and_logs_each_kind_once
         ["would_refuse", null, "use this route", true],
         ["would_refuse", null, "read public/G/app", true],
         ["would_refuse", null, "write public/G/app", true],
+        ["write", null, "publish public/G/app", false],
+        ["write", null, "publish public/G/app", false],
+        ["write", null, "publish public/G/app", false],
         ["would_refuse", "ann", "read public/G/app", true],
         ["login", "nacos", "log in", true],
         ["refusal", null, "change the accounts", true],

@@ -76,7 +76,7 @@ async fn a_token_works_on_each_node_after_a_snapshot_a_restart_and_the_loss_of_t
     // It stays closed without the password, too.
     kill_all_but_first(&mut cluster);
     cluster[0].stop().await?;
-    cluster[0].flags.clear();
+    cluster[0].flags = vec!["--read-mode=degrade".into()];
     cluster[0].start()?;
     let (ann, stranger) = (on(&cluster, 0, &ann), Http::new(cluster[0].listen));
     eventually("a stale copy", async || ann.query("app").await?.ok()).await?;

@@ -6,9 +6,11 @@ mod audit;
 mod browsers;
 mod grants;
 mod logins;
+mod outage;
 mod peers;
 mod sdks;
 mod starting;
+mod tokens;
 mod walk;
 
 use anyhow::Result;

@@ -80,3 +80,27 @@ async fn a_setting_that_would_leave_a_gap_is_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_stray_character_in_a_variable_or_a_path_is_refused_and_creates_nothing() -> Result<()> {
+    let dir = tempfile::tempdir()?;
+    let (data, listen) = (dir.path().join("data").display().to_string(), harness::Subnet::claim()?);
+    for (name, value, words) in [
+        ("DATA_DIR", format!("{data}\r"), "RAFTCONF_DATA_DIR ends in a carriage return"),
+        ("DATA_DIR", format!("{data}\n"), r"ends with '\n'"),
+        ("DATA_DIR", format!("{data} "), "ends with ' '"),
+        ("DATA_DIR", format!("{data}\""), "ends with '\"'"),
+        ("AUDIT_LOG", format!("{data}.log\r"), "RAFTCONF_AUDIT_LOG ends in a carriage return"),
+        ("HOST_NAMES", "config.internal\r".into(), "RAFTCONF_HOST_NAMES ends in a carriage return"),
+        ("READ_MODE", "\r".into(), "RAFTCONF_READ_MODE ends in a carriage return"),
+    ] {
+        let serve = crate::cli::cli([], &format!("serve --listen {}", listen.http(1)))
+            .env("RAFTCONF_DATA_DIR", &data);
+        serve.env(&format!("RAFTCONF_{name}"), value).ends(2, words).await?;
+        assert_eq!(std::fs::read_dir(&dir)?.count(), 0);
+    }
+
+    let cluster = super::guarded(1, &[]).await?;
+    let password = format!("{}\r", super::ADMIN_PASSWORD);
+    crate::cli::cli(cluster.running(), "user ls").with_password(&password).says("nacos").await.map(drop)
+}

@@ -26,7 +26,7 @@ const STEPS: [&str; 6] = [
     "step=canary&what=revoke&user=nacos&percent=50",
 ];
 
-/// These change only the browser's own cookies.
+/// These change only the browser's own session.
 const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
 
 /// The method and the path of each page.
@@ -73,6 +73,8 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
             let fields = format!("{FIELDS}&{step}&csrf={csrf}");
             let sent = match (method, path) {
                 ("GET", _) if *token == admin.token => continue,
+                // It would end the token that the other routes are tried with.
+                (_, "/console/logout") if *token == lesser.token => continue,
                 ("GET", _) => request(node, method, &format!("{path}?{fields}")),
                 (_, "/console/import") => {
                     let form = Form::new().text("csrf", csrf).text("confirmed", "true");
