@@ -1,9 +1,12 @@
 //! Builds the parts of a node, starts them, and shuts them down.
 
 use std::net::SocketAddr;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{env, io};
 
 use anyhow::{Context, anyhow};
 use futures::FutureExt;
@@ -13,7 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 pub use crate::access::Password;
-use crate::consensus::{self, Consensus, LocalNode, NodeSettings, Seal};
+use crate::consensus::{self, Consensus, LocalNode, MustRebuild, NodeSettings, Seal};
 pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
 use crate::domain::{Accounts, CommandVersion};
 use crate::doors::{self, Doors};
@@ -60,11 +63,28 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     };
     // However much clients ask, a heartbeat never queues behind them.
     let (clients, consensus) = (runtime("clients")?, runtime("consensus")?);
+    let data_dir = settings.data_dir.clone();
     let result = clients.block_on(serve(settings, consensus.handle()));
     // A name lookup or a failing disk may hold a thread for long.
     clients.shutdown_background();
     consensus.shutdown_background();
-    result
+    match result {
+        Err(cause) if cause.is::<MustRebuild>() => {
+            tracing::warn!("{cause}, so this node sets its data aside and copies theirs");
+            DataDir::open_existing(&data_dir)?.set_aside_at_next_start()?;
+            Err(restart()).context("cannot restart to rebuild this node; start it again")
+        }
+        ended => ended,
+    }
+}
+
+/// Runs this program again in this process, which closes the database and the ports. It returns only
+/// if that fails.
+fn restart() -> io::Error {
+    match env::current_exe() {
+        Ok(program) => Command::new(program).args(env::args_os().skip(1)).exec(),
+        Err(error) => error,
+    }
 }
 
 async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyhow::Result<()> {
@@ -171,7 +191,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
 
 fn open(path: &Path, settings: NodeSettings) -> anyhow::Result<(DataDir, Database, LocalNode, Accounts)> {
     let dir = DataDir::open(path)?;
-    let database = Database::open(&dir.database())?;
+    let database = Database::open(&dir.database()?)?;
     let (local, accounts) = (LocalNode::open(database.clone(), settings)?, database.view()?.accounts()?);
     Ok((dir, database, local, accounts))
 }

@@ -117,3 +117,17 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: &RaftconfFilesRunningOut 'count(ALERTS{alertname="RaftconfFilesRunningOut",alertstate="firing"})', exp_samples: []}
       - {eval_time: 20m, expr: *RaftconfFilesRunningOut, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_copied{job="raftconf",instance="n1"}', values: 0x7 1 0 1x12}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfCopiedDirectory 'count(ALERTS{alertname="RaftconfCopiedDirectory",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfCopiedDirectory, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_clock_skew_seconds{job="raftconf",instance="n1"}', values: 4x9 -60x12}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfClockSkew 'count(ALERTS{alertname="RaftconfClockSkew",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfClockSkew, exp_samples: [{value: 1}]}

@@ -36,6 +36,18 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "The members' states differ, and no majority shows which is right"}
 
+      - alert: RaftconfCopiedDirectory
+        expr: raftconf_copied == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} waits on a copied or rolled-back data directory"}
+
+      - alert: RaftconfClockSkew
+        expr: abs(raftconf_clock_skew_seconds) > 5
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The clock of {{ $labels.instance }} differs from those of the other voters"}
+
       - alert: RaftconfLeaderFlapping
         expr: increase(raftconf_leader_changes_total[15m]) > 5
         labels: {severity: warning}

@@ -2,6 +2,7 @@
 
 mod authority;
 mod cluster;
+mod files;
 mod grpc;
 mod http;
 mod node;
@@ -10,6 +11,7 @@ mod wait;
 
 pub use authority::{Authority, Certified, flag};
 pub use cluster::{Cluster, Subnet};
+pub use files::{checksums, copy_dir};
 pub use grpc::{Client, Connection, Message, Stream};
 pub use http::{Http, Reply};
 pub use node::{Node, Signal};

@@ -37,6 +37,7 @@ pub enum Fault {
     PauseFollower,
     RollingRestart,
     ClockSkew,
+    WrongClock,
     DnsOutage,
 
     PowerLoss,
@@ -46,11 +47,14 @@ pub enum Fault {
     FailingSync,
     DamagedLog,
     DamagedTable,
+    LostFile,
+    OlderCopy,
     Wipe,
 
     CrashBuilding,
     CrashSending,
     CrashInstalling,
+    StopInstalling,
 
     TransferLeader,
     RemoveMember,
@@ -62,6 +66,9 @@ pub enum Fault {
 
 impl Fault {
     pub fn needs_snapshots(self) -> bool {
-        matches!(self, Self::CrashBuilding | Self::CrashSending | Self::CrashInstalling)
+        matches!(
+            self,
+            Self::CrashBuilding | Self::CrashSending | Self::CrashInstalling | Self::StopInstalling
+        )
     }
 }

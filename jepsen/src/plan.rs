@@ -21,19 +21,26 @@ const MACHINES: &[Fault] = &[
     FailingSync,
     DamagedLog,
     DamagedTable,
+    LostFile,
+    OlderCopy,
     Wipe,
     ClockSkew,
+    WrongClock,
     DnsOutage,
 ];
-const SNAPSHOTS: &[Fault] = &[CrashBuilding, CrashSending, CrashInstalling];
+const SNAPSHOTS: &[Fault] = &[CrashBuilding, CrashSending, CrashInstalling, StopInstalling];
 const MEMBERS: &[Fault] = &[TransferLeader, RemoveMember, ReplaceMember, ShrinkToOne];
 const OUTAGES: &[Fault] = &[LoneSurvivor, SdkCutOff];
 const KILLS: &[Fault] = &[KillLeader, KillFollower, KillMajority, KillAll];
 
 /// These end by themselves and stop no process, so any of the next list can run beside them.
 const BACKGROUNDS: &[Fault] = &[LeaderCutOff, Minority, Bridge, Hub, OneWay, PacketLoss, ClockSkew, SlowDisk];
-const FOREGROUNDS: &[&[Fault]] =
-    &[FAILOVERS, SNAPSHOTS, MEMBERS, &[PowerLoss, FullDisk, FailingSync, DamagedLog, Wipe]];
+const FOREGROUNDS: &[&[Fault]] = &[
+    FAILOVERS,
+    SNAPSHOTS,
+    MEMBERS,
+    &[PowerLoss, FullDisk, FailingSync, DamagedLog, LostFile, OlderCopy, Wipe],
+];
 
 const DRAWN_ROUNDS: usize = 8;
 

@@ -90,7 +90,7 @@ impl<'a> Changes<'a> {
                 .await
                 .with_context(|| format!("{name} is added, and may still be catching up"))?;
             let report = cluster.members.into_iter().find(|report| report.member.name == name);
-            if report.as_ref().is_some_and(|report| report.state == "ok") {
+            if report.as_ref().is_some_and(|report| ["ok", "clock-skew"].contains(&report.state.as_str())) {
                 return Ok(());
             }
             let seen = report.as_ref().map(|report| (report.revision, report.snapshot_bytes));

@@ -1,4 +1,4 @@
-//! `cluster recover`, which works on the data directory of a node that is stopped.
+//! `cluster recover` and `cluster accept-copy`, which work on the data directory of a node that is stopped.
 
 use std::path::Path;
 
@@ -6,8 +6,11 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use crate::remote::Output;
-use crate::storage::{ClusterId, DataDir, Database, Survivor};
+use crate::storage::{ClusterId, Damage, DataDir, Database, Survivor};
 use crate::terminal::say;
+
+pub(super) const NOTHING_CHANGED: &str =
+    "nothing was changed; to go ahead, run this again with --accept-loss and no --dry-run";
 
 #[derive(Serialize)]
 struct Recovery {
@@ -22,21 +25,22 @@ struct Recovery {
 }
 
 pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()> {
-    let open = || {
-        let dir = DataDir::open_existing(data_dir)?;
-        anyhow::Ok((Database::open(&dir.database())?, dir))
-    };
-    let (database, _locked) =
-        open().with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
+    let dir = DataDir::open_existing(data_dir).with_context(|| cannot_use(data_dir))?;
+    let path = dir.database().with_context(|| cannot_use(data_dir))?;
+    let (database, lost_tail) = Database::open_read_only(&path).with_context(|| cannot_use(data_dir))?;
     let survivor = database
         .survivor()?
-        .context("this node has never held its cluster's data; choose one that has, or restore a backup")?;
+        .context("this node has never held its cluster's data; choose one that has, restore a backup, or add --from-dump")?;
+    drop(database);
     ensure!(
         !survivor.was_removed,
         "this node was removed, and its cluster may be well; recover a member, or, if all are lost, \
          start this node, run: raftconf backup --stale, and restore that into a new cluster"
     );
     explain(output, &survivor);
+    if let Some(Damage { cause, .. }) = &lost_tail {
+        output.tell(format_args!("- The database is damaged: {cause}. Its last writes may be lost."));
+    }
 
     let mut recovery = Recovery {
         node: survivor.identity.name.clone(),
@@ -49,7 +53,14 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     };
     if accepts_loss {
         let cluster = ClusterId(rand::random());
-        database.recover(survivor, cluster, jiff::Timestamp::now().as_millisecond().unsigned_abs())?;
+        if lost_tail.is_some() {
+            let aside = dir.set_dump_aside()?;
+            output.tell(format_args!(
+                "The dump files may hold those writes, and are kept in {}.",
+                aside.display()
+            ));
+        }
+        Database::open_accepting_loss(&path)?.recover(survivor, cluster, now_ms())?;
         recovery.new_cluster = Some(cluster.to_string());
     }
     output.end(&recovery, |recovery| {
@@ -58,11 +69,33 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
             say("Then start others on empty directories, with it in their --peers, and take each in with: raftconf cluster add --promote");
         }
     })?;
-    ensure!(
-        accepts_loss,
-        "nothing was changed; to go ahead, run this again with --accept-loss and no --dry-run"
-    );
+    ensure!(accepts_loss, NOTHING_CHANGED);
     Ok(())
+}
+
+/// Lets the node vote on this directory, whatever its files and its peers say.
+pub fn accept_copy(output: Output, data_dir: &Path) -> Result<()> {
+    let accept = || {
+        let dir = DataDir::open_existing(data_dir)?;
+        let database = Database::open(&dir.database()?)?;
+        let identity = database.identity()?.context("no node has run on it")?;
+        database.begin_position_epoch(0)?;
+        database.set_copy(false)?;
+        anyhow::Ok(identity.name)
+    };
+    let node = accept().with_context(|| cannot_use(data_dir))?;
+    output.end(&serde_json::json!({"node": node}), |_| {
+        say(format_args!("Done: {node} votes on this directory from its next start."));
+        say("If it is older than the node's last run, writes that the node acknowledged since then may be lost.");
+    })
+}
+
+pub(super) fn cannot_use(data_dir: &Path) -> String {
+    format!("cannot use the data directory {}", data_dir.display())
+}
+
+pub(super) fn now_ms() -> u64 {
+    jiff::Timestamp::now().as_millisecond().unsigned_abs()
 }
 
 fn explain(

@@ -11,24 +11,49 @@ pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
     client.get("/cluster/members", serde_json::Value::Null).await
 }
 
+/// It fails unless the whole cluster is well, so that a script can wait on it.
 pub async fn status(client: &Client, output: Output) -> Result<()> {
-    output.end(&fetch(client).await?, |cluster| {
-        let Some(id) = &cluster.id else {
-            return say(format_args!("{} is in no cluster yet", cluster.node));
-        };
-        if !cluster.is_member {
-            return say(format_args!("{} is no member of cluster {id}: it was removed, or is yet to be added. Ask a member", cluster.node));
+    let cluster = fetch(client).await?;
+    output.end(&cluster, |cluster| {
+        if let Some(id) = cluster.id.as_ref().filter(|_| cluster.is_member) {
+            say(format_args!(
+                "Cluster {id}, as {} sees it, at command version {}",
+                cluster.node, cluster.command_version
+            ));
+            let headings =
+                ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
+            say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
         }
-        say(format_args!("Cluster {id}, as {} sees it, at command version {}", cluster.node, cluster.command_version));
-        let headings = ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
-        say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
-        if cluster.leader.is_none() {
-            say(format_args!("{} is not in touch with a quorum", cluster.node));
+    })?;
+    let problems = problems(&cluster);
+    ensure!(problems.is_empty(), "{}", problems.join("; "));
+    Ok(())
+}
+
+fn problems(cluster: &Cluster<Report>) -> Vec<String> {
+    let node = &cluster.node;
+    let Some(id) = &cluster.id else {
+        return vec![format!("{node} is in no cluster yet")];
+    };
+    if !cluster.is_member {
+        return vec![format!(
+            "{node} is no member of cluster {id}: it was removed, or is yet to be added. Ask a member"
+        )];
+    }
+    let of_members = cluster.members.iter().filter_map(|Report { member, state, clock_skew_ms, .. }| {
+        let (name, skew_s) = (&member.name, clock_skew_ms.unwrap_or(0) / 1000);
+        match state.as_str() {
+            "ok" => None,
+            "down" => Some(format!("{name} is down")),
+            "clock-skew" => Some(format!("the clock of {name} is off by {skew_s:+} s")),
+            _ => Some(format!("{name} is in the state {state}")),
         }
-        if let Some(revision) = cluster.undecided_at {
-            say(format_args!("The states differed at revision {revision}, and no majority agreed; run: raftconf cluster verify"));
-        }
-    })
+    });
+    let no_quorum = cluster.leader.is_none().then(|| format!("{node} is not in touch with a quorum"));
+    let undecided = cluster.undecided_at.map(|revision| {
+        format!("the states differed at revision {revision}, and no majority agreed, so run: raftconf cluster verify")
+    });
+    no_quorum.into_iter().chain(of_members).chain(undecided).collect()
 }
 
 fn row(report: &Report) -> [String; 9] {

@@ -157,6 +157,8 @@ fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
         Health::Down => "down",
         Health::Diverged => "diverged",
         Health::ShortOfSpace => "short-of-space",
+        Health::Copied => "copied",
+        Health::ClockSkew => "clock-skew",
         Health::Behind => "behind",
         Health::NoQuorum => "no-quorum",
     };
@@ -166,6 +168,7 @@ fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
         state: state.into(),
         revision: vitals.map(|vitals| vitals.revision.0),
         lag: status.lag(one),
+        clock_skew_ms: status.clock_skew_ms(one),
         release: vitals.map(|vitals| vitals.release.clone()),
         command_version: vitals.map(|vitals| vitals.commands.0),
         connections: vitals.map(|vitals| vitals.clients.streams),

@@ -4,14 +4,14 @@ use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 
-use super::remote::{Format, Remote};
+use super::remote::{Format, NoDryRun, Remote};
 use crate::admin::members::Changes;
-use crate::admin::{backup, recover, status};
+use crate::admin::{backup, from_dump, recover, status};
 use crate::node::{HostPort, parse_node_name};
 
 #[derive(Subcommand)]
 pub enum Cluster {
-    /// Show each member's role, revision, lag, version and connections
+    /// Show each member's role, revision, lag, version and connections. It fails unless all are well
     Status(Remote),
     /// Add a running node as a member without a vote, and wait until it has caught up
     Add {
@@ -47,7 +47,7 @@ pub enum Cluster {
     Verify(Remote),
     /// Have one node serve its last copy for a time, while it has no quorum
     ServeStale(super::outage::ServeStale),
-    /// Make a stopped node the only member of a new cluster, when a majority is lost for good
+    /// Make a stopped node the only member of a new cluster, when a majority is lost or damaged for good
     Recover {
         /// That of the survivor
         #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
@@ -58,6 +58,22 @@ pub enum Cluster {
         /// Only say that, even with --accept-loss
         #[arg(long)]
         dry_run: bool,
+        /// Build a new database from the dump files, as the node's own is damaged
+        #[arg(long)]
+        from_dump: bool,
+        /// With --from-dump, the --name that the node runs under
+        #[arg(long, env = "RAFTCONF_NAME", default_value = "n1", value_parser = parse_node_name)]
+        name: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let a stopped node vote on a directory that was copied or rolled back
+    AcceptCopy {
+        /// That of the node
+        #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
+        data_dir: PathBuf,
+        #[command(flatten)]
+        no_dry_run: NoDryRun,
         #[command(flatten)]
         format: Format,
     },
@@ -105,7 +121,11 @@ impl Cluster {
             Self::Transfer { name, change } => {
                 change.run(async |changes| changes.transfer(name.as_deref()).await)
             }
-            Self::Recover { data_dir, accept_loss, dry_run, format } => {
+            Self::AcceptCopy { data_dir, format, .. } => recover::accept_copy(format.output(), &data_dir),
+            Self::Recover { data_dir, accept_loss, dry_run, from_dump: true, name, format } => {
+                from_dump::recover(format.output(), &data_dir, &name, accept_loss && !dry_run)
+            }
+            Self::Recover { data_dir, accept_loss, dry_run, format, .. } => {
                 recover::recover(format.output(), &data_dir, accept_loss && !dry_run)
             }
         }

@@ -41,7 +41,10 @@ impl Consensus {
         }
 
         let company = || nodes().filter(|node| node.cluster == Some(ours));
-        let removal = company().filter_map(|node| node.disowns_at).max();
+        let removal = company()
+            .filter(|node| !node.members.contains(&local.id))
+            .filter_map(|node| node.members_entry)
+            .max();
         if let Some(entry) = removal.filter(|_| self.is_member() && removal > *self.membership().log_id()) {
             local.oust(Ousting::RemovedAt(entry)).await?;
         }

@@ -3,6 +3,7 @@
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 
+use super::clock::ClockReading;
 use super::wire::{self, pb};
 use super::{Consensus, Contact, HostPort};
 use crate::domain::{Clients, CommandVersion, Revision};
@@ -26,6 +27,10 @@ pub struct Vitals {
     pub is_short_of_space: bool,
     /// Free disk space above its reserve.
     pub spare_bytes: u64,
+    /// Its directory is a copy or was rolled back, so it takes no part in Raft.
+    pub is_fenced: bool,
+    /// `None` for a node of release 0.1.0.
+    pub clock: Option<ClockReading>,
 }
 
 impl Consensus {
@@ -43,6 +48,8 @@ impl Consensus {
             serves_fresh: *self.contact().borrow() == Contact::Held && self.exclusion().is_none(),
             is_short_of_space: local.space.is_low(),
             spare_bytes: local.space.spare_bytes(),
+            is_fenced: local.copy_guard.is_fenced(),
+            clock: Some(ClockReading::own()),
         }
     }
 
@@ -57,6 +64,8 @@ impl Consensus {
             peer_names: local.peers.names(),
             short_of_space: vitals.is_short_of_space,
             spare_bytes: vitals.spare_bytes,
+            disk: Some(self.disk_report()),
+            time_ms: vitals.clock.map(|clock| clock.now_ms()),
             client_address: local.client_address.to_string(),
             release: vitals.release,
             command_version: vitals.commands.0,
@@ -88,6 +97,8 @@ impl From<&pb::Introduction> for Vitals {
             serves_fresh: said.serves_fresh,
             is_short_of_space: said.short_of_space,
             spare_bytes: said.spare_bytes,
+            is_fenced: said.disk.as_ref().is_some_and(|disk| disk.is_fenced),
+            clock: said.time_ms.map(ClockReading::new),
         }
     }
 }

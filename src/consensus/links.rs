@@ -98,9 +98,7 @@ impl Link {
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
-        let cluster =
-            self.links.local.cluster().ok_or_else(|| Status::failed_precondition("not in a cluster"))?;
-        let envelope = pb::Envelope { versions: Some(wire::VERSIONS), cluster: cluster.0, to: self.to.0 };
+        let envelope = self.links.local.envelope(self.to)?;
         let mut request = Request::new(message);
         request
             .metadata_mut()

@@ -6,14 +6,16 @@ use prost::Message;
 use tonic::Status;
 use tonic::metadata::MetadataMap;
 
+use super::copy_guard::CopyGuard;
 use super::directory::Directory;
+use super::peer_positions::PeerPositions;
 use super::progress::{Applied, Progress};
 use super::space::Space;
 use super::wire::{self, pb};
 use super::{HostPort, Peers};
 use crate::blocking;
 use crate::domain::CommandVersion;
-use crate::storage::{ClusterId, Database, Identity, LogId, Member, NodeId, Ousting};
+use crate::storage::{ClusterId, Database, Identity, LogId, Member, NodeId, Ousting, ProcessPosition};
 
 pub struct NodeSettings {
     pub name: String,
@@ -35,10 +37,12 @@ pub struct LocalNode {
     pub(super) directory: Directory,
     pub(super) progress: Arc<Progress>,
     pub(super) space: Space,
+    pub(super) copy_guard: CopyGuard,
+    pub(super) peer_positions: PeerPositions,
+    pub(super) database: Database,
     cluster: OnceLock<ClusterId>,
     removed_at: RwLock<Option<LogId>>,
     joining: tokio::sync::Mutex<()>,
-    database: Database,
 }
 
 impl LocalNode {
@@ -60,7 +64,10 @@ impl LocalNode {
         };
         let view = database.view()?;
         let applied = Applied { last: view.applied()?, revision: view.counters()?.revision, bytes: 0 };
+        let start = ProcessPosition { process: rand::random(), position: database.position() };
         let local = Self {
+            copy_guard: CopyGuard::new(start, database.is_copy()),
+            peer_positions: PeerPositions::load(&database)?,
             id: identity.node,
             name: identity.name,
             peers,
@@ -150,6 +157,22 @@ impl LocalNode {
         Ok(())
     }
 
+    /// That of a call to the node `to`. It fails if this node may make none.
+    pub fn envelope(&self, to: NodeId) -> Result<pb::Envelope, Status> {
+        let cluster = self.cluster().ok_or_else(|| Status::failed_precondition("not in a cluster"))?;
+        if self.copy_guard.is_fenced() {
+            return Err(Status::failed_precondition("this node's directory is a copy, or was rolled back"));
+        }
+        Ok(pb::Envelope {
+            versions: Some(wire::VERSIONS),
+            cluster: cluster.0,
+            to: to.0,
+            from: self.id.0,
+            caller_start: Some(self.copy_guard.start().into()),
+            remembered: self.peer_positions.get(to).map(Into::into),
+        })
+    }
+
     /// Lets a call through if it is from our cluster and meant for this very node. A node with no
     /// cluster joins that of its first caller, who can only know its id from having listed it.
     pub async fn admit(&self, metadata: &MetadataMap) -> Result<(), Status> {
@@ -166,9 +189,18 @@ impl LocalNode {
             return refuse(format!("it is node {}, not {}", self.id, NodeId(envelope.to)));
         }
         let theirs = ClusterId(envelope.cluster);
-        match self.bind_to(theirs).await? {
-            ours if ours == theirs => Ok(()),
-            ours => refuse(format!("it belongs to cluster {ours}, not {theirs}")),
+        let ours = self.bind_to(theirs).await?;
+        if ours != theirs {
+            return refuse(format!("it belongs to cluster {ours}, not {theirs}"));
         }
+
+        // Both ends are checked with each call, so that no vote can overtake the news of a rollback.
+        wire::optional(envelope.remembered)?.inspect(|remembered| self.copy_guard.compare_with(remembered));
+        let caller_start = wire::optional(envelope.caller_start)?;
+        if caller_start.is_some_and(|start| self.peer_positions.shows_rollback(NodeId(envelope.from), &start))
+        {
+            return refuse("the caller's directory was rolled back".into());
+        }
+        self.copy_guard.check_unfenced()
     }
 }

@@ -11,11 +11,12 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use super::leader::{self, Leader};
 use super::links::{self, Lane};
 use super::plan::{MemberChange, Move, Objection, Plan, Planned, Planner};
+use super::rejoin::Step;
 use super::survey::Sighting;
 use super::wire::pb;
-use super::{Consensus, handover};
+use super::{Consensus, Raft, handover};
 use crate::domain::Standing;
-use crate::storage::{self, Member};
+use crate::storage::{self, Member, StoredMembership, Types};
 
 /// For a leader to be there, and for an earlier change to end.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(8);
@@ -29,6 +30,16 @@ const ANSWER_TIMEOUT: Duration = Duration::from_secs(12);
 pub struct MemberRequest {
     pub change: MemberChange,
     pub dry_run: bool,
+}
+
+/// Makes `step` only if the membership is still the one that it was planned on.
+pub(super) async fn change_membership(
+    raft: &Raft,
+    step: Step,
+    planned_on: &StoredMembership,
+) -> Result<(), RaftError<Types, ClientWriteError<Types>>> {
+    let unchanged = Precondition::LastMembershipLogId { last_membership_log_id: *planned_on.log_id() };
+    raft.change_membership_if(step, false, [unchanged]).await.map(drop)
 }
 
 impl Consensus {
@@ -98,11 +109,8 @@ impl Consensus {
                     .ok_or(Objection::Unsettled)
             }
             Some(Move::Change(step)) => {
-                let planned_on =
-                    Precondition::LastMembershipLogId { last_membership_log_id: *membership.log_id() };
-                match timeout(CHANGE_TIMEOUT, self.raft.change_membership_if(step, false, [planned_on])).await
-                {
-                    Ok(Ok(_)) => {
+                match timeout(CHANGE_TIMEOUT, change_membership(&self.raft, step, &membership)).await {
+                    Ok(Ok(())) => {
                         tracing::info!("changed the membership: {}", plan.steps.join(", and "));
                         Ok(plan)
                     }

@@ -2,6 +2,9 @@
 
 mod barrier;
 mod checkpoints;
+mod clock;
+mod copy_guard;
+mod copy_review;
 mod courier;
 mod directory;
 mod forming;
@@ -14,12 +17,14 @@ mod links;
 mod local;
 mod members;
 mod network;
+mod peer_positions;
 mod peers;
 mod pipeline;
 mod plan;
 mod progress;
 mod proposer;
 mod read_index;
+mod reclaim;
 mod rejoin;
 mod retention;
 mod seal;
@@ -49,6 +54,8 @@ use tokio::time::{Instant, timeout_at};
 
 use self::barrier::Barrier;
 pub use self::barrier::Contact;
+use self::clock::MajorityClock;
+pub use self::copy_review::MustRebuild;
 use self::greetings::Greetings;
 pub use self::inquiry::ClusterListens;
 pub use self::introduction::{RELEASE, Vitals};
@@ -105,6 +112,7 @@ pub struct Consensus {
     links: Links,
     greetings: Greetings,
     vigil: Vigil,
+    clock: MajorityClock,
     snapshots: SnapshotReceiver,
     listeners: Arc<dyn ListenerSource>,
     dump: Arc<dyn DumpMender>,
@@ -122,7 +130,10 @@ impl Consensus {
         let (log, state_machine) = open_storage(database.clone(), sinks, &local).await?;
         let (pins, stored_bytes) = (Pins::default(), log.bytes_when_opened());
         let network = Network { links: links.clone(), pins: pins.clone() };
-        let raft = Raft::new(local.id, raft_config()?, network, log, state_machine).await?;
+        let config = raft_config(!local.copy_guard.is_fenced())?;
+        let raft = Raft::new(local.id, config, network, log, state_machine).await?;
+        // A call returns only after Raft has published its first metrics, which peers are told of.
+        raft.is_initialized().await?;
 
         let barrier = Arc::new(Barrier::new());
         let consensus = Arc::new(Self {
@@ -134,6 +145,7 @@ impl Consensus {
             links: links.clone(),
             greetings: Greetings::new(),
             vigil: Vigil::new(),
+            clock: MajorityClock::default(),
             snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
             listeners,
             dump,
@@ -153,6 +165,7 @@ impl Consensus {
         let watcher = consensus.clone();
         tasks.spawn(async move { watcher.vigil.keep(&watcher.raft, &watcher.links).await });
         tasks.spawn(barrier.run(raft.clone(), links, progress.clone()).map(Ok));
+        tasks.spawn(consensus.clone().run_reclaim(pins.clone()));
         tasks.spawn(retention.enforce(raft.clone(), progress.clone(), pins, stored_bytes));
         tasks.spawn(consensus.clone().keep_verifying(verify_every).map(Ok));
         tasks.spawn(async move { progress.checkpoints.keep_clearing().map(Ok).await });
@@ -165,7 +178,7 @@ impl Consensus {
     /// size of the command, and with the `staged_bytes` that it commits. It counts from `since`.
     pub async fn propose(
         &self,
-        command: Command,
+        mut command: Command,
         staged_bytes: usize,
         since: Instant,
     ) -> Result<Outcome, WriteFailure> {
@@ -175,6 +188,7 @@ impl Consensus {
             return Err(WriteFailure::DiskLow);
         }
         self.require_commands(command.version(), since).await?;
+        self.clock.correct(&mut command);
         self.proposer.propose(command, staged_bytes, since).await
     }
 
@@ -248,12 +262,15 @@ async fn open_storage(
     .await
 }
 
-fn raft_config() -> anyhow::Result<Arc<openraft::Config>> {
+fn raft_config(may_campaign: bool) -> anyhow::Result<Arc<openraft::Config>> {
     let mut config = openraft::Config {
         heartbeat_interval: HEARTBEAT_MS,
         election_timeout_min: ELECTION_TIMEOUT_MIN_MS,
         election_timeout_max: ELECTION_TIMEOUT_MAX_MS,
+        enable_elect: may_campaign,
         enable_pre_vote: Some(true),
+        // A follower on an accepted copy has lost entries that it acknowledged, and needs them again.
+        allow_log_reversion: Some(true),
         // A leader without a quorum falls silent for this long, so that whoever still hears it can vote.
         quorum_loss_probe_interval: Some(2 * ELECTION_TIMEOUT_MAX_MS),
         // A leader sends entries before it has synced them, and stores no commit index. Resuming

@@ -69,12 +69,14 @@ impl NetBackoff<Types> for PeerNetwork {
 
 impl NetVote<Types> for PeerNetwork {
     async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
+        self.local.copy_guard.check_candidate(request.last_log_id).map_err(unreachable)?;
         let reply =
             self.link.call(Lane::Control, request.into(), async |mut peer, r| peer.request_vote(r).await);
         Ok(reply.await.and_then(TryInto::try_into).map_err(unreachable)?)
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
+        self.local.copy_guard.check_candidate(request.last_log_id).map_err(unreachable)?;
         let reply = self.link.call(Lane::Control, request.into(), async |mut peer, r| peer.pre_vote(r).await);
         Ok(reply.await.and_then(TryInto::try_into).map_err(unreachable)?)
     }

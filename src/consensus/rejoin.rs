@@ -12,10 +12,11 @@ use itertools::Itertools;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, LogIdOptionExt, RaftMetrics};
 
-use super::Consensus;
+use super::members::change_membership;
 use super::plan::CAUGHT_UP_ENTRIES;
 use super::survey::Survey;
-use crate::storage::{Member, Membership, NodeId, Types};
+use super::{Consensus, Raft};
+use crate::storage::{Member, Membership, NodeId, StoredMembership, Types};
 
 const STEP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -40,12 +41,7 @@ impl Rejoiner {
         let Some(step) = self.next_step(&metrics, survey) else {
             return;
         };
-        let description = describe(&step, metrics.membership_config.membership());
-        match tokio::time::timeout(STEP_TIMEOUT, self.consensus.raft.change_membership(step, false)).await {
-            Ok(Ok(_)) => tracing::info!("changed the membership: {description}"),
-            Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
-            Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
-        }
+        carry_out(&self.consensus.raft, step, &metrics.membership_config).await;
     }
 
     fn next_step(&mut self, metrics: &RaftMetrics<Types>, survey: &Survey) -> Option<Step> {
@@ -101,6 +97,16 @@ impl Rejoiner {
         if self.told_of.replace(about) != Some(about) {
             tracing::warn!("{words}");
         }
+    }
+}
+
+/// Leadership may have left and come back since the step was chosen, with other members.
+pub(super) async fn carry_out(raft: &Raft, step: Step, planned_on: &StoredMembership) {
+    let description = describe(&step, planned_on.membership());
+    match tokio::time::timeout(STEP_TIMEOUT, change_membership(raft, step, planned_on)).await {
+        Ok(Ok(())) => tracing::info!("changed the membership: {description}"),
+        Ok(Err(error)) => tracing::debug!("cannot change the membership: {error}"),
+        Err(_) => tracing::warn!("no quorum confirmed a change of membership: {description}"),
     }
 }
 

@@ -36,7 +36,7 @@ impl Pins {
         pin
     }
 
-    fn lowest(&self) -> u64 {
+    pub fn lowest(&self) -> u64 {
         self.0.lock().iter().filter_map(Weak::upgrade).map(|index| *index).min().unwrap_or(u64::MAX)
     }
 }
@@ -94,7 +94,7 @@ impl LogRetention {
 }
 
 /// openraft purges only what a snapshot covers. If none is ready in time, the next step makes up.
-async fn purge(raft: &Raft, last_dropped: u64) -> anyhow::Result<()> {
+pub async fn purge(raft: &Raft, last_dropped: u64) -> anyhow::Result<()> {
     let covered = |metrics: &openraft::RaftMetrics<_>| metrics.snapshot.next_index() > last_dropped;
     if !covered(&raft.metrics().borrow_watched()) {
         raft.trigger().snapshot().await?;

@@ -8,7 +8,7 @@ use futures::future::join_all;
 use futures::stream::BoxStream;
 use openraft::EntryPayload;
 use openraft::async_runtime::WatchReceiver;
-use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use tokio::net::TcpListener;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
@@ -50,6 +50,12 @@ impl Consensus {
         self.local.admit(&metadata).await?;
         Ok(message)
     }
+
+    async fn admit_candidate(&self, request: Request<pb::VoteRequest>) -> Result<VoteRequest<Types>, Status> {
+        let request: VoteRequest<Types> = self.admit(request).await?.try_into()?;
+        self.local.copy_guard.check_candidate(request.last_log_id)?;
+        Ok(request)
+    }
 }
 
 #[tonic::async_trait]
@@ -62,7 +68,7 @@ impl Peer for Consensus {
     }
 
     async fn pre_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
-        let request = self.admit(request).await?.try_into()?;
+        let request = self.admit_candidate(request).await?;
         if leader::current(&self.raft).is_some_and(|leader| self.vigil.was_mistaken_about(leader.id)) {
             return Err(Status::unavailable("this node hears its leader"));
         }
@@ -70,12 +76,13 @@ impl Peer for Consensus {
     }
 
     async fn request_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
-        let request = self.admit(request).await?.try_into()?;
+        let request = self.admit_candidate(request).await?;
         Ok(Response::new(self.raft.vote(request).await.map_err(stopped)?.into()))
     }
 
     async fn heartbeat(&self, request: Request<pb::AppendRequest>) -> Reply<pb::AppendReply> {
         let request: AppendEntriesRequest<Types> = self.admit(request).await?.try_into()?;
+        self.local.copy_guard.check_leader(request.vote.leader_id)?;
         self.vigil.note_heartbeat();
         let previous = request.prev_log_id;
         let reply = self.raft.append_entries(request).await.map_err(stopped)?;
@@ -88,8 +95,10 @@ impl Peer for Consensus {
             let decoded = AppendEntriesRequest::try_from(request.ok()?);
             let decoded =
                 decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
+            let append =
+                decoded.ok().filter(|append| local.copy_guard.check_leader(append.vote.leader_id).is_ok());
             // A new leader's blank entry is still taken, as no read passes before it is committed.
-            decoded.ok().filter(|append| {
+            append.filter(|append| {
                 !(local.space.is_too_low_to_follow()
                     && takes_space(append, metrics.borrow_watched().last_log_index))
             })

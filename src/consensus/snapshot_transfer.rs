@@ -94,6 +94,12 @@ impl SnapshotReceiver {
         let work = tokio::spawn(async move {
             let result = this.stage_and_install(parts).await;
             this.bytes_received.store(0, Ordering::Relaxed);
+            if this.raft.is_initialized().await.is_err() {
+                // Raft has stopped, but its worker may still be installing what is staged. So the staging
+                // area stays locked, and the next start frees it.
+                std::mem::forget(alone);
+                return result;
+            }
             blocking::disk(move || this.database.discard_staging()).await?;
             drop(alone);
             result
@@ -103,6 +109,7 @@ impl SnapshotReceiver {
 
     async fn stage_and_install(&self, mut parts: Streaming<SnapshotPart>) -> Result<Vote, Status> {
         let vote: Vote = required(next_part(&mut parts).await?.vote)?;
+        self.local.copy_guard.check_leader(vote.leader_id)?;
         let snapshot = self.stage(&mut parts).await?;
         // A deposed leader's view can hold its successor's entries, and openraft panics on those.
         let last = snapshot.meta.last_log_id.filter(|last| last.leader_id <= vote.leader_id);

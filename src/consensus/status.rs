@@ -44,6 +44,8 @@ pub enum Exclusion {
     NoMember,
     #[error("this node's state differs from that of a majority, and it must be rebuilt")]
     Diverged,
+    #[error("this node's directory is a copy or was rolled back, and it waits for the other members")]
+    Copied,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -51,7 +53,9 @@ pub enum Health {
     Ok,
     Down,
     Diverged,
+    Copied,
     ShortOfSpace,
+    ClockSkew,
     Behind,
     NoQuorum,
 }
@@ -65,7 +69,9 @@ impl ClusterStatus {
         match member.live() {
             None => Health::Down,
             Some(_) if member.is_diverged => Health::Diverged,
+            Some(vitals) if vitals.is_fenced => Health::Copied,
             Some(vitals) if vitals.is_short_of_space => Health::ShortOfSpace,
+            Some(vitals) if vitals.serves_fresh && self.has_skewed_clock(member) => Health::ClockSkew,
             Some(vitals) if vitals.serves_fresh => Health::Ok,
             Some(_) if self.leader.is_some() => Health::Behind,
             Some(_) => Health::NoQuorum,
@@ -87,7 +93,7 @@ impl MemberStatus {
 
     /// Whether it could lead.
     pub fn is_fit(&self) -> bool {
-        !self.is_diverged && self.live().is_some_and(|vitals| !vitals.is_short_of_space)
+        !self.is_diverged && self.live().is_some_and(|vitals| !vitals.is_short_of_space && !vitals.is_fenced)
     }
 
     pub(super) fn member(&self) -> Member {
@@ -147,6 +153,8 @@ impl Consensus {
     pub fn exclusion(&self) -> Option<Exclusion> {
         if self.has_state() && !self.is_member() {
             Some(Exclusion::NoMember)
+        } else if self.local.copy_guard.is_fenced() {
+            Some(Exclusion::Copied)
         } else {
             self.local.is_diverged().then_some(Exclusion::Diverged)
         }

@@ -78,7 +78,9 @@ impl Steward {
 
         consensus.local.check_commands()?;
         consensus.check_belonging(&self.survey).await?;
-        if !consensus.raft.is_initialized().await? {
+        consensus.review_copy(&self.survey).await?;
+        consensus.clock.update(&consensus.status());
+        if !consensus.raft.is_initialized().await? && !consensus.local.copy_guard.is_fenced() {
             self.founders_know = consensus.found_if_first(&self.survey).await?;
             let listed = self.survey.nodes().find_map(|(_, node)| node.cluster);
             if let Some(cluster) = listed.or(consensus.greetings.calling_cluster())
@@ -99,6 +101,9 @@ impl Steward {
             (before, now) if before == now => {}
             (_, Some(cause @ Exclusion::Diverged)) => tracing::error!("{cause}: refusing all clients"),
             (_, Some(cause @ Exclusion::NoMember)) => tracing::warn!("{cause}: refusing all clients"),
+            (_, Some(cause @ Exclusion::Copied)) => tracing::warn!(
+                "{cause}: refusing all clients; start the other members, or, if they are lost, stop this node and run: raftconf cluster accept-copy"
+            ),
             (_, None) => tracing::info!("this node serves again"),
         }
     }

@@ -4,6 +4,7 @@ use futures::future::join_all;
 use itertools::Itertools;
 use tonic::Status;
 
+use super::copy_review::DiskReport;
 use super::directory::Heard;
 use super::links::distrust;
 use super::local::LocalNode;
@@ -25,8 +26,10 @@ pub struct Found {
     pub cluster: Option<ClusterId>,
     pub former_clusters: Vec<ClusterId>,
     pub lists_same_peers: bool,
-    /// The entry of its committed membership, if that lacks this node.
-    pub disowns_at: Option<LogId>,
+    /// The members that it knows to be committed, and the entry that lists them.
+    pub members: Vec<NodeId>,
+    pub members_entry: Option<LogId>,
+    pub disk: Option<DiskReport>,
     pub vitals: Vitals,
 }
 
@@ -148,13 +151,14 @@ impl Sighting {
         if said.name != expected.name {
             return Self::Unfit(format!("calls itself {:?}; check the address and its --name", said.name));
         }
-        let members_entry = said.members_entry.and_then(|entry| entry.try_into().ok());
         Self::Node(Box::new(Found {
             id: NodeId(said.node),
             cluster: said.cluster.map(ClusterId),
             former_clusters: said.former_clusters.iter().copied().map(ClusterId).collect(),
             lists_same_peers: said.peer_names == local.peers.names(),
-            disowns_at: members_entry.filter(|_| !said.members.contains(&local.id.0)),
+            members: said.members.iter().copied().map(NodeId).collect(),
+            members_entry: said.members_entry.and_then(|entry| entry.try_into().ok()),
+            disk: said.disk.as_ref().and_then(|disk| DiskReport::read(disk, local.id).ok()),
             vitals: Vitals::from(&said),
         }))
     }

@@ -14,7 +14,9 @@ use super::links::Lane;
 use super::wire::pb;
 use super::{Consensus, MemberStatus, WriteFailure};
 use crate::blocking;
-use crate::domain::{Alarms, CheckpointId, Command, Edition, Md5, Revision};
+use crate::domain::{
+    Alarms, CheckpointId, Command, CommandVersion, Edition, Md5, Revision, VerificationResult,
+};
 use crate::metrics::METRICS;
 use crate::storage::{NodeId, View};
 
@@ -67,9 +69,11 @@ impl Consensus {
         });
         let answers = join_all(answers.collect::<Vec<_>>()).await;
 
+        let checkpoint_index = answers.iter().flatten().map(|answer| answer.checkpoint_index).max();
         let findings = judge(members, answers);
-        let before = self.local.progress.standing().alarms.clone();
-        let alarms = next_alarms(&before, &findings, revision);
+        let before = self.local.progress.standing().clone();
+        let result = summarize(&before.alarms, &findings, revision, checkpoint_index.unwrap_or(0));
+        let alarms = before.alarms.clone().updated(&result, 0);
         for Finding { name, .. } in findings.iter().filter(|finding| finding.verdict == Verdict::Differs) {
             tracing::error!(
                 revision = revision.0,
@@ -82,8 +86,17 @@ impl Consensus {
                 "the members' states differ, and no majority shows which is right"
             );
         }
-        if alarms != before {
-            self.propose_own(Command::SetAlarms(alarms)).await?;
+        if before.commands >= CommandVersion::SAFE_DEFAULTS {
+            // Also when it changes nothing: an older comparison may be about to clear what this one confirms.
+            if [&before.alarms, &alarms] != [&Alarms::default(); 2] {
+                self.propose_own(Command::RecordVerification(result)).await?;
+            }
+        } else {
+            // Until all members are upgraded nothing orders the results, so none clears a member's alarm.
+            let alarms = Alarms { diverged: &before.alarms.diverged | &alarms.diverged, ..alarms };
+            if alarms != before.alarms {
+                self.propose_own(Command::SetAlarms(alarms)).await?;
+            }
         }
         Ok(Verification { revision, members: findings })
     }
@@ -108,7 +121,7 @@ impl Consensus {
             self.dump.clone(),
         );
         let examine = move || {
-            let hash = state.digest()?;
+            let (hash, checkpoint_index) = (state.digest()?, state.applied()?.map_or(0, |entry| entry.index));
             // A state that is too wrong to be read must not lose the hash that shows it.
             let told = |error: &io::Error| tracing::error!("cannot check the content and the dump: {error}");
             let content_faults =
@@ -116,7 +129,7 @@ impl Consensus {
             drop(state);
             let dump_faults = request.mends_dump.then(|| dump.mend().inspect_err(told).ok());
             let (content_faults, dump_faults) = (content_faults.flatten(), dump_faults.flatten());
-            io::Result::Ok(pb::Findings { hash, dump_faults, content_faults })
+            io::Result::Ok(pb::Findings { hash, dump_faults, content_faults, checkpoint_index })
         };
         let findings = blocking::in_turn(&EXAMINATIONS, examine)
             .await
@@ -182,26 +195,22 @@ fn judge(members: Vec<MemberStatus>, answers: Vec<Option<pb::Findings>>) -> Vec<
     findings.collect()
 }
 
-/// An alarm stands until a comparison shows that its cause is gone. Removing the member does not end
-/// it, as that could be added again with the same data.
-fn next_alarms(before: &Alarms, findings: &[Finding], revision: Revision) -> Alarms {
-    let mut diverged = before.diverged.clone();
-    for Finding { id, verdict, .. } in findings {
-        match verdict {
-            Verdict::Agrees => _ = diverged.remove(&id.0),
-            Verdict::Differs => _ = diverged.insert(id.0),
-            Verdict::Undecided | Verdict::Silent => {}
-        }
-    }
+fn summarize(
+    before: &Alarms,
+    findings: &[Finding],
+    revision: Revision,
+    checkpoint_index: u64,
+) -> VerificationResult {
+    let with = |verdict| findings.iter().filter(move |one| one.verdict == verdict).map(|one| one.id.0);
     let trusted = findings.iter().filter(|finding| !before.diverged.contains(&finding.id.0));
-    let undecided_at = if findings.iter().any(|finding| finding.verdict == Verdict::Agrees) {
-        None
-    } else {
-        before
-            .undecided_at
-            .or((!trusted.filter_map(|finding| finding.hash.as_ref()).all_equal()).then_some(revision))
-    };
-    Alarms { diverged, undecided_at }
+    let is_undecided =
+        with(Verdict::Agrees).next().is_none() && !trusted.filter_map(|one| one.hash.as_ref()).all_equal();
+    VerificationResult {
+        checkpoint_index,
+        agreeing: with(Verdict::Agrees).collect(),
+        differing: with(Verdict::Differs).collect(),
+        undecided_at: is_undecided.then_some(revision),
+    }
 }
 
 #[cfg(test)]
@@ -219,7 +228,8 @@ mod tests {
             (hash != b'-')
                 .then(|| pb::Findings { hash: vec![hash.to_ascii_lowercase()], ..Default::default() })
         });
-        next_alarms(before, &judge(members.collect(), answers.collect()), Revision(7))
+        let findings = judge(members.collect(), answers.collect());
+        before.clone().updated(&summarize(before, &findings, Revision(7), 0), 0)
     }
 
     fn diverged(id: u64) -> Alarms {

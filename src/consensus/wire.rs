@@ -7,7 +7,10 @@ use openraft::raft::{
 use tonic::Status;
 
 use self::pb::append_reply;
-use crate::storage::{FORMAT_VERSION, LeaderId, LogId, NodeId, Types, Vote, decode_entry, encode_entry};
+use crate::storage::{
+    FORMAT_VERSION, LeaderId, LogId, NodeId, ProcessPosition, SyncPosition, Types, Vote, decode_entry,
+    encode_entry,
+};
 
 pub mod pb {
     tonic::include_proto!("raftconf.peer");
@@ -24,7 +27,7 @@ pub fn required<P, T: TryFrom<P, Error = Status>>(field: Option<P>) -> Result<T,
     field.ok_or_else(incomplete)?.try_into()
 }
 
-fn optional<P, T: TryFrom<P, Error = Status>>(field: Option<P>) -> Result<Option<T>, Status> {
+pub fn optional<P, T: TryFrom<P, Error = Status>>(field: Option<P>) -> Result<Option<T>, Status> {
     field.map(T::try_from).transpose()
 }
 
@@ -57,6 +60,22 @@ impl TryFrom<pb::LogId> for LogId {
 
     fn try_from(id: pb::LogId) -> Result<Self, Status> {
         Ok(Self::new(required(id.leader)?, id.index))
+    }
+}
+
+impl From<ProcessPosition> for pb::ProcessPosition {
+    fn from(ProcessPosition { process, position }: ProcessPosition) -> Self {
+        Self { process, epoch: position.epoch, sequence: position.sequence }
+    }
+}
+
+impl TryFrom<pb::ProcessPosition> for ProcessPosition {
+    type Error = Status;
+
+    fn try_from(
+        pb::ProcessPosition { process, epoch, sequence }: pb::ProcessPosition,
+    ) -> Result<Self, Status> {
+        Ok(Self { process, position: SyncPosition { epoch, sequence } })
     }
 }
 

@@ -1,7 +1,7 @@
 //! Where a config's file is, within the dump directory.
 
 use std::borrow::Cow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::domain::{ConfigKey, Md5};
 
@@ -13,6 +13,21 @@ pub fn relative_path(key: &ConfigKey) -> PathBuf {
         .into_iter()
         .map(|name| file_name(name).into_owned())
         .collect()
+}
+
+/// The reverse of [`relative_path`]. It fails for a name that was shortened.
+pub fn key_at(relative: &Path) -> Result<ConfigKey, String> {
+    let names: Option<Vec<_>> =
+        relative.iter().map(|name| Some(name.to_str()?.replace("%2E", "."))).collect();
+    match names.as_deref() {
+        Some([_, _, _]) if names.iter().flatten().any(|name| name.contains('%')) => {
+            Err("its name was too long for a file, and was cut".into())
+        }
+        Some([namespace, group, data_id]) => {
+            ConfigKey::new(namespace, group, data_id).map_err(|cause| cause.to_string())
+        }
+        _ => Err("it is not at namespace/group/dataId".into()),
+    }
 }
 
 /// No name holds a `%`, so an encoded name is never that of another config.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub use self::cache::{Cache, CacheItem};
 use self::files::DumpFiles;
+pub use self::layout::key_at;
 use self::recent::Recent;
 use self::writer::DumpWriter;
 use crate::domain::{Change, ChangeSink, DumpMender};

@@ -70,6 +70,8 @@ pub struct Sampled {
     pub members_down: Gauge,
     pub revision: Gauge,
     pub lag_entries: Gauge,
+    pub clock_skew_seconds: Gauge,
+    pub copied: Gauge,
     pub command_version: Gauge,
     pub diverged: Gauge,
     pub divergence_undecided: Gauge,
@@ -96,6 +98,12 @@ impl Sampled {
                 "lag_entries",
                 "Log entries that another member has applied, and this node has not",
             ),
+            clock_skew_seconds: add(
+                r,
+                "clock_skew_seconds",
+                "How far this node's clock is ahead of the voters' median",
+            ),
+            copied: add(r, "copied", "Whether this node waits on a copied or rolled-back directory"),
             command_version: add(r, "command_version", "The set of commands that the cluster uses"),
             diverged: add(r, "diverged", "Whether this node's state differs from that of a majority"),
             divergence_undecided: add(

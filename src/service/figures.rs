@@ -55,6 +55,8 @@ impl Service {
         set(&figures.members_down, status.members.iter().filter(|member| !member.answers).count());
         set(&figures.revision, status.revision.0);
         set(&figures.lag_entries, own.and_then(|own| status.lag(own)).unwrap_or(0));
+        set(&figures.clock_skew_seconds, own.and_then(|own| status.clock_skew_ms(own)).unwrap_or(0) / 1000);
+        set(&figures.copied, exclusion == Some(Exclusion::Copied));
         set(&figures.command_version, status.commands.0);
         set(&figures.diverged, exclusion == Some(Exclusion::Diverged));
         set(&figures.divergence_undecided, status.undecided_at.is_some());

@@ -1,15 +1,23 @@
+//! The layout of a node's directory, its lock, and its first start.
+
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-use super::FORMAT_VERSION;
+use super::{Damage, Database, FORMAT_VERSION};
 
 const FORMAT: &str = "FORMAT";
+/// It stands for `FORMAT` until the first start has made the database.
+const FORMAT_DRAFT: &str = "FORMAT.tmp";
 const DATABASE: &str = "db";
+const DATABASE_DRAFT: &str = "db.tmp";
 const DUMP: &str = "dump";
 const VARIANTS: &str = "variants";
 const DUMP_SCRATCH: &str = "dump.tmp";
+const SET_ASIDE: &str = "set-aside";
+/// While it exists, each start goes on moving the node's data into it.
+const SET_ASIDE_DRAFT: &str = "set-aside.tmp";
 
 /// A node's directory, which this process alone may use for as long as the value lives.
 pub struct DataDir {
@@ -25,6 +33,10 @@ pub enum DataDirError {
         "it is in format {0:?} and this raftconf reads format {FORMAT_VERSION}; run the release that wrote it"
     )]
     OtherFormat(String),
+    #[error(
+        "its {FORMAT} file is missing or damaged; if this release or an earlier one wrote the directory, put the line {FORMAT_VERSION} in that file"
+    )]
+    DamagedFormat,
     #[error("it holds {0:?} but no {FORMAT} file, so it is not raftconf's; choose an empty --data-dir")]
     NotOurs(&'static str),
     #[error("it is no node's data directory; check --data-dir")]
@@ -34,33 +46,33 @@ pub enum DataDirError {
 }
 
 impl DataDir {
+    /// Makes the directory and its database, unless a node has ever run on it.
     pub fn open(root: &Path) -> Result<Self, DataDirError> {
         DirBuilder::new().recursive(true).mode(0o700).create(root)?;
-        // The lock is on the directory itself, so a refusal leaves nothing behind in it.
-        let lock = File::open(root)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => DataDirError::InUse,
-            TryLockError::Error(error) => error.into(),
-        })?;
-        let dir = Self { root: root.canonicalize()?, lock };
-        match fs::read_to_string(root.join(FORMAT)) {
-            Ok(format) if format.trim() == FORMAT_VERSION.to_string() => {}
-            Ok(format) => return Err(DataDirError::OtherFormat(format.trim().into())),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => dir.claim()?,
-            Err(error) => return Err(error.into()),
+        let dir = Self::lock(root)?;
+        if dir.has(SET_ASIDE_DRAFT) {
+            let aside = dir.finish_setting_aside()?;
+            tracing::warn!("the old data is in {}; delete it when this node is ready", aside.display());
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(dir.database())?;
-        dir.lock.sync_all()?;
+        if !dir.check_format()? {
+            dir.claim()?;
+        }
         Ok(dir)
     }
 
     /// For a command that must not make one.
     pub fn open_existing(root: &Path) -> Result<Self, DataDirError> {
-        if root.join(FORMAT).try_exists()? { Self::open(root) } else { Err(DataDirError::Missing) }
+        let dir = if root.is_dir() { Self::lock(root)? } else { return Err(DataDirError::Missing) };
+        if dir.check_format()? { Ok(dir) } else { Err(DataDirError::Missing) }
     }
 
-    pub fn database(&self) -> PathBuf {
-        self.root.join(DATABASE)
+    /// Where the database is. It fails if that is gone, as RocksDB would make an empty one in its place.
+    pub fn database(&self) -> io::Result<PathBuf> {
+        let path = self.root.join(DATABASE);
+        match path.join("CURRENT").try_exists()? {
+            true => Ok(path),
+            false => Err(Damage::throughout("db/CURRENT is missing")),
+        }
     }
 
     pub fn dump(&self) -> PathBuf {
@@ -76,17 +88,75 @@ impl DataDir {
         self.root.join(DUMP_SCRATCH)
     }
 
+    /// Makes the next start move all data into a folder of its own, and begin as a new node.
+    pub fn set_aside_at_next_start(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(self.root.join(SET_ASIDE_DRAFT))?;
+        self.lock.sync_all()
+    }
+
+    /// Keeps the dump files from the next start, which would make them match the database. Returns
+    /// the folder that they are in now.
+    pub fn set_dump_aside(&self) -> io::Result<PathBuf> {
+        let aside = self.new_aside_path();
+        DirBuilder::new().mode(0o700).create(&aside)?;
+        self.move_into(&aside, &[DUMP, VARIANTS])?;
+        Ok(aside)
+    }
+
+    /// Puts a database that `fill` has written in the place of the present one, which is set aside with
+    /// the dump files. An interruption before the new one is in place leaves those where they are.
+    pub fn replace_database(&self, fill: impl FnOnce(Database) -> io::Result<()>) -> io::Result<PathBuf> {
+        let (draft, aside) = (self.root.join(DATABASE_DRAFT), self.new_aside_path());
+        fill(self.create_database(DATABASE_DRAFT)?)?;
+        DirBuilder::new().mode(0o700).create(&aside)?;
+        self.move_into(&aside, &[DATABASE])?;
+        fs::rename(draft, self.root.join(DATABASE))?;
+        self.move_into(&aside, &[DUMP, VARIANTS])?;
+        Ok(aside)
+    }
+
+    /// The lock is on the directory itself, so a refusal leaves nothing behind in it.
+    fn lock(root: &Path) -> Result<Self, DataDirError> {
+        let lock = File::open(root)?;
+        lock.try_lock().map_err(|error| match error {
+            TryLockError::WouldBlock => DataDirError::InUse,
+            TryLockError::Error(error) => error.into(),
+        })?;
+        Ok(Self { root: root.canonicalize()?, lock })
+    }
+
+    fn has(&self, name: &str) -> bool {
+        self.root.join(name).exists()
+    }
+
+    /// Returns whether a first start has been completed here.
+    fn check_format(&self) -> Result<bool, DataDirError> {
+        match fs::read(self.root.join(FORMAT)) {
+            Ok(bytes) => match String::from_utf8_lossy(&bytes).trim().parse::<u32>() {
+                Ok(format) if format == u32::from(FORMAT_VERSION) => Ok(true),
+                Ok(format @ 1..) => Err(DataDirError::OtherFormat(format.to_string())),
+                _ => Err(DataDirError::DamagedFormat),
+            },
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            Err(_) if !self.has(FORMAT_DRAFT) && self.database().is_ok() => Err(DataDirError::DamagedFormat),
+            Err(_) => Ok(false),
+        }
+    }
+
+    /// `FORMAT` appears last. So where it exists, a database that is missing was lost.
     fn claim(&self) -> Result<(), DataDirError> {
         // A node deletes what it does not expect under these names.
-        if let Some(name) =
-            [DATABASE, DUMP, VARIANTS, DUMP_SCRATCH].into_iter().find(|name| self.root.join(name).exists())
-        {
+        let is_foreign = |name: &&str| self.has(name) && !(*name == DATABASE && self.has(FORMAT_DRAFT));
+        if let Some(name) = [DATABASE, DUMP, VARIANTS, DUMP_SCRATCH].into_iter().find(is_foreign) {
             return Err(DataDirError::NotOurs(name));
         }
-        let draft = self.root.join(FORMAT).with_extension("tmp");
+        let draft = self.root.join(FORMAT_DRAFT);
         let mut file = File::create(&draft)?;
         writeln!(file, "{FORMAT_VERSION}")?;
         file.sync_all()?;
+        self.lock.sync_all()?;
+        drop(self.create_database(DATABASE)?);
+        self.lock.sync_all()?;
         fs::rename(draft, self.root.join(FORMAT))?;
         self.lock.sync_all()?;
         if let Some(parent) = self.root.parent().and_then(|parent| File::open(parent).ok()) {
@@ -94,5 +164,39 @@ impl DataDir {
             parent.sync_all()?;
         }
         Ok(())
+    }
+
+    /// It deletes what an interrupted try has left under this name.
+    fn create_database(&self, name: &str) -> io::Result<Database> {
+        let path = self.root.join(name);
+        if self.has(name) {
+            fs::remove_dir_all(&path)?;
+        }
+        DirBuilder::new().mode(0o700).create(&path)?;
+        Database::open(&path)
+    }
+
+    fn finish_setting_aside(&self) -> io::Result<PathBuf> {
+        let (draft, aside) = (self.root.join(SET_ASIDE_DRAFT), self.new_aside_path());
+        if self.has(DUMP_SCRATCH) {
+            fs::remove_file(self.dump_scratch())?;
+        }
+        self.move_into(&draft, &[DATABASE, DUMP, VARIANTS, FORMAT])?;
+        fs::rename(draft, &aside)?;
+        self.lock.sync_all()?;
+        Ok(aside)
+    }
+
+    fn new_aside_path(&self) -> PathBuf {
+        let name = |number: u32| format!("{SET_ASIDE}-{number}");
+        self.root.join((1..u32::MAX).map(name).find(|name| !self.has(name)).unwrap_or_default())
+    }
+
+    fn move_into(&self, folder: &Path, names: &[&str]) -> io::Result<()> {
+        for name in names.iter().filter(|name| self.has(name)) {
+            fs::rename(self.root.join(name), folder.join(name))?;
+        }
+        File::open(folder)?.sync_all()?;
+        self.lock.sync_all()
     }
 }

@@ -1,34 +1,24 @@
+//! The handle on RocksDB, through which all writes and syncs go.
+
+use std::fs;
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use itertools::Itertools;
 use parking_lot::Mutex;
-use rocksdb::properties::TOTAL_SST_FILES_SIZE;
-use rocksdb::{
-    BlockBasedOptions, Cache, ColumnFamily, ColumnFamilyDescriptor, DB, DBCompressionType, DBRecoveryMode,
-    ErrorKind, Options, WriteBatch,
-};
+use rocksdb::properties::{CUR_SIZE_ALL_MEM_TABLES, TOTAL_SST_FILES_SIZE};
+use rocksdb::{ColumnFamily, CompactOptions, DB, ErrorKind, WriteBatch};
 use serde::de::DeserializeOwned;
 use tokio::sync::SetOnce;
 
-use super::codec;
-use super::sync_mark::SyncMark;
+use super::integrity::{self, Damage, Inspection, explain};
+use super::options::{self, FAMILIES, LOG_FAMILY, STATE_FAMILY};
+use super::sync_mark::{Mark, SyncMark};
+use super::{SyncPosition, codec};
 
-const LOG_FAMILY: &str = "log";
-const STATE_FAMILY: &str = "state";
-
-const BLOCK_CACHE_BYTES: usize = 32 << 20;
-const MEMTABLE_BYTES: usize = 16 << 20;
-/// Room for a slow flush: a stall in either family stops all writes.
-const MEMTABLES_MAX: i32 = 4;
-const FIRST_LEVEL_BYTES: u64 = 32 << 20;
-const TABLE_BYTES: u64 = 16 << 20;
-const TABLE_WRITE_BYTES: u64 = 1 << 20;
-const WAL_BYTES_MAX: u64 = 128 << 20;
-const OPEN_FILES_MAX: i32 = 512;
-const INFO_LOGS_MAX: usize = 4;
-const INFO_LOG_BYTES_MAX: usize = 8 << 20;
+/// A flush also begins a write-ahead log, for which RocksDB sets this much space aside.
+const NEW_WAL_BYTES: u64 = 24 << 20;
 
 /// A handle on a node's RocksDB. Its methods, and those of what it returns, may wait for the disk.
 #[derive(Clone)]
@@ -36,50 +26,120 @@ pub struct Database(Arc<Shared>);
 
 struct Shared {
     rocks: DB,
-    /// Its lock also keeps one sync from passing while another fails.
-    mark: Mutex<SyncMark>,
+    /// `None` if it is open for reads only. Its lock also keeps one sync from passing while another fails.
+    mark: Mutex<Option<SyncMark>>,
+    /// Of the last sync that made a vote or a log entry durable.
+    position: Mutex<SyncPosition>,
     failure: SetOnce<String>,
     /// Held from a write to the state until the sinks have been told of it.
     applying: Mutex<()>,
 }
 
 impl Database {
+    /// Makes a database in an empty directory. If it finds [`Damage`] in any other, it changes nothing.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (mark, cache) = (SyncMark::open(path)?, Cache::new_lru_cache(BLOCK_CACHE_BYTES));
-        let families = || {
-            [(LOG_FAMILY, family_options(&cache)), (STATE_FAMILY, state_options(&cache))]
-                .map(|(name, options)| ColumnFamilyDescriptor::new(name, options))
-        };
-        let check = |rocks: Result<DB, rocksdb::Error>| match rocks.map_err(explain)? {
-            rocks if rocks.latest_sequence_number() >= mark.read()? => Ok(rocks),
-            _ => Err(damaged("its write-ahead log lacks records that were synced")),
-        };
+        if fs::read_dir(path)?.next().is_none() {
+            create(path)?;
+        }
+        let Inspection { rocks, mark, is_copy, lost_tail } = integrity::inspect(path)?;
+        drop(rocks);
+        match lost_tail {
+            Some(damage) => Err(io::Error::other(damage)),
+            None => Self::open_for_writes(path, mark, is_copy),
+        }
+    }
 
-        let (whole, up_to_flaw) =
-            (options(DBRecoveryMode::AbsoluteConsistency), options(DBRecoveryMode::PointInTime));
-        let rocks = match DB::open_cf_descriptors(&whole, path, families()) {
-            Err(error) if error.kind() == ErrorKind::Corruption => {
-                // Opening for writes deletes all that follows the flaw, so first see that it may go.
-                check(DB::open_cf_descriptors_read_only(&up_to_flaw, path, families(), false))?;
-                check(DB::open_cf_descriptors(&up_to_flaw, path, families()))?
-            }
-            opened => check(opened)?,
-        };
-        Ok(Self(Arc::new(Shared {
+    /// Changes nothing. Also returns why the last writes may be lost, if they may.
+    pub fn open_read_only(path: &Path) -> io::Result<(Self, Option<Damage>)> {
+        let Inspection { rocks, lost_tail, .. } = integrity::inspect(path)?;
+        Ok((Self::new(rocks, None), lost_tail))
+    }
+
+    /// Drops all that follows a flaw in the write-ahead log. The mark shows the loss until the next
+    /// sync, so no node starts on the database if the caller is interrupted.
+    pub fn open_accepting_loss(path: &Path) -> io::Result<Self> {
+        let Inspection { rocks, mut mark, is_copy, lost_tail } = integrity::inspect(path)?;
+        drop(rocks);
+        if lost_tail.is_some() {
+            mark.sequence = u64::MAX;
+        }
+        Self::open_for_writes(path, mark, is_copy)
+    }
+
+    fn open_for_writes(path: &Path, found: Mark, is_copy: bool) -> io::Result<Self> {
+        let mut mark = SyncMark::open(path, found, is_copy)?;
+        let rocks =
+            DB::open_cf_descriptors(&options::database(), path, options::families()).map_err(explain)?;
+        mark.follow_new_manifest()?;
+        Ok(Self::new(rocks, Some(mark)))
+    }
+
+    fn new(rocks: DB, mark: Option<SyncMark>) -> Self {
+        // Opening has moved all of the write-ahead log into synced tables.
+        let (epoch, sequence) = (mark.as_ref().map_or(0, SyncMark::epoch), rocks.latest_sequence_number());
+        Self(Arc::new(Shared {
             rocks,
             mark: Mutex::new(mark),
+            position: Mutex::new(SyncPosition { epoch, sequence }),
             failure: SetOnce::new(),
             applying: Mutex::default(),
-        })))
+        }))
     }
 
     /// Makes every earlier write durable.
     pub fn sync(&self) -> io::Result<()> {
-        let mark = self.0.mark.lock();
-        let sequence = self.rocks().latest_sequence_number();
-        self.unless_failed(|| {
-            self.rocks().flush_wal(true).map_err(explain).and_then(|()| mark.write(sequence))
+        self.with_mark(|mark| {
+            let sequence = self.rocks().latest_sequence_number();
+            self.rocks().flush_wal(true).map_err(explain).and_then(|()| mark.advance(sequence))
         })
+    }
+
+    pub fn position(&self) -> SyncPosition {
+        *self.0.position.lock()
+    }
+
+    /// Whether the directory is a copy, or was rolled back, and has not been accepted since.
+    pub fn is_copy(&self) -> bool {
+        self.0.mark.lock().as_ref().is_some_and(SyncMark::is_of_a_copy)
+    }
+
+    /// Makes later starts treat the directory as a copy, or as the node's own.
+    pub fn set_copy(&self, is_copy: bool) -> io::Result<()> {
+        self.sync()?;
+        self.with_mark(|mark| mark.set_origin(is_copy, mark.epoch()))
+    }
+
+    /// Moves the position past all that peers remember. They may know of epochs that an older directory
+    /// does not, so the clock is the best bound beyond `known`.
+    pub fn begin_position_epoch(&self, known: u64) -> io::Result<()> {
+        let time_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+        self.with_mark(|mark| {
+            let epoch = time_ms.max(known.max(mark.epoch()).saturating_add(1));
+            mark.set_origin(mark.is_of_a_copy(), epoch)?;
+            self.0.position.lock().epoch = epoch;
+            Ok(())
+        })
+    }
+
+    /// Gives the space of deleted records back to the file system. RocksDB would do that only as more
+    /// is written. It may take long, and returns whether there was room to begin.
+    pub fn compact(&self) -> io::Result<bool> {
+        let families = [self.log_family(), self.state_family()];
+        let bytes =
+            |family| self.rocks().property_int_value_cf(family, CUR_SIZE_ALL_MEM_TABLES).ok().flatten();
+        // A flush that runs out of space would stop the node.
+        if self.free_bytes()? < families.into_iter().filter_map(bytes).sum::<u64>() + NEW_WAL_BYTES {
+            return Ok(false);
+        }
+        for family in families {
+            self.rocks().flush_cf(family).map_err(explain)?;
+        }
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        for family in families {
+            self.rocks().compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
+        }
+        Ok(true)
     }
 
     /// Returns once the database can no longer be trusted, and the node must stop.
@@ -115,6 +175,11 @@ impl Database {
             .sum()
     }
 
+    /// All up to `sequence` must have been synced.
+    pub(super) fn advance_position(&self, sequence: u64) {
+        self.0.position.lock().sequence = sequence;
+    }
+
     pub(super) fn write(&self, batch: WriteBatch) -> io::Result<()> {
         self.unless_failed(|| self.rocks().write(batch).map_err(explain))
     }
@@ -148,6 +213,12 @@ impl Database {
         self.rocks().cf_handle(name).expect("`open` made both families")
     }
 
+    fn with_mark(&self, change: impl FnOnce(&mut SyncMark) -> io::Result<()>) -> io::Result<()> {
+        let mut mark = self.0.mark.lock();
+        let mark = mark.as_mut().ok_or_else(|| io::Error::other("the database is open for reads only"))?;
+        self.unless_failed(|| change(mark))
+    }
+
     /// After one failure the kernel may have dropped data, and a second try could pass without it.
     fn unless_failed(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         match self.0.failure.get() {
@@ -169,62 +240,12 @@ fn count_stalls(report: &str) -> u64 {
     totals.filter_map(|(_, count)| count.parse::<u64>().ok()).sum()
 }
 
-fn explain(error: rocksdb::Error) -> io::Error {
-    match error.kind() {
-        ErrorKind::Corruption => damaged(error),
-        _ => {
-            io::Error::other(format!("{error}; check the disk and its free space, and start the node again"))
-        }
-    }
-}
-
-fn damaged(cause: impl std::fmt::Display) -> io::Error {
-    io::Error::other(format!(
-        "the database is damaged ({cause}); if a majority of the cluster is well, move the data directory away and start the node again, which then copies their data; if not, see \"When a disk fails\" in docs/running.md"
-    ))
-}
-
-fn options(recovery: DBRecoveryMode) -> Options {
-    let mut options = Options::default();
+fn create(path: &Path) -> io::Result<()> {
+    let mut options = options::database();
     options.create_if_missing(true);
     options.create_missing_column_families(true);
-    options.set_wal_recovery_mode(recovery);
-    // A whole table that goes to the disk at once holds up the syncs of the log.
-    options.set_bytes_per_sync(TABLE_WRITE_BYTES);
-    options.set_max_total_wal_size(WAL_BYTES_MAX);
-    options.set_max_open_files(OPEN_FILES_MAX);
-    options.set_keep_log_file_num(INFO_LOGS_MAX);
-    options.set_max_log_file_size(INFO_LOG_BYTES_MAX);
-    // It spins, which on a small machine takes the core from the writer it waits for.
-    options.set_enable_write_thread_adaptive_yield(false);
-    options
-}
-
-fn family_options(cache: &Cache) -> Options {
-    let mut table = BlockBasedOptions::default();
-    table.set_block_cache(cache);
-    table.set_bloom_filter(10.0, false);
-
-    let mut options = Options::default();
-    options.set_block_based_table_factory(&table);
-    options.set_compression_type(DBCompressionType::None);
-    options.set_write_buffer_size(MEMTABLE_BYTES);
-    options.set_max_write_buffer_number(MEMTABLES_MAX);
-    options
-}
-
-fn state_options(cache: &Cache) -> Options {
-    let mut options = family_options(cache);
-    // What a flush writes is soon rewritten, and compressed then.
-    options.set_compression_per_level(&[DBCompressionType::None, DBCompressionType::Lz4]);
-    // Each compaction of flushed tables rewrites all of the first level. Below it, tables of content
-    // and history move down as they are, since their keys only grow.
-    options.set_max_bytes_for_level_base(FIRST_LEVEL_BYTES);
-    options.set_target_file_size_base(TABLE_BYTES);
-    // Most configs have no variants, and most namespaces no quota.
-    options.set_memtable_whole_key_filtering(true);
-    options.set_memtable_prefix_bloom_ratio(0.01);
-    options
+    drop(DB::open_cf(&options, path, FAMILIES).map_err(explain)?);
+    SyncMark::create(path)
 }
 
 #[cfg(test)]

@@ -104,7 +104,8 @@ impl Worker {
             }
         }
         // A write that syncs by itself would keep apply out of RocksDB for as long as the sync.
-        if !batch.is_empty() {
+        let has_edits = !batch.is_empty();
+        if has_edits {
             self.database.write(batch)?;
         }
         if let Some(index) = last_appended {
@@ -116,6 +117,10 @@ impl Worker {
             METRICS.sync_seconds.time(|| self.database.sync())?;
             self.synced_sequence = sequence;
             METRICS.log_syncs.inc();
+        }
+        // Peers store the position. If an idle sync moved it, they would keep each other writing.
+        if has_edits {
+            self.database.advance_position(sequence);
         }
         Ok(())
     }

@@ -10,10 +10,14 @@ mod codec;
 mod data_dir;
 mod database;
 mod identity;
+mod integrity;
 mod keys;
 mod log;
 mod log_tail;
 mod log_writer;
+mod manifest;
+mod options;
+mod position;
 mod proposal;
 mod queries;
 mod raft_types;
@@ -33,7 +37,9 @@ pub use codec::{FORMAT_VERSION, decode, digest, encode};
 pub use data_dir::DataDir;
 pub use database::Database;
 pub use identity::{ClusterId, Identity, Ousting};
+pub use integrity::Damage;
 pub use log::LogStore;
+pub use position::{ProcessPosition, SyncPosition};
 pub use proposal::{Proposal, Ticket};
 pub use raft_types::{
     Entry, LeaderId, LogId, Member, Membership, NodeId, Snapshot, StoredMembership, Types, Vote,

@@ -44,9 +44,9 @@ impl Proposal {
         &self.0
     }
 
-    /// It decodes no large one, as those that free space are small.
+    /// It decodes no large one, as those that free space hold no content.
     pub fn frees_space(&self) -> bool {
-        self.0.len() < (64 << 10) && self.decode().is_ok_and(|(_, command)| command.frees_space())
+        self.0.len() < (1 << 20) && self.decode().is_ok_and(|(_, command)| command.frees_space())
     }
 
     pub(super) fn decode(&self) -> io::Result<(Ticket, Command)> {

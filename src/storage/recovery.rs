@@ -10,10 +10,10 @@ use rocksdb::{IteratorMode, WriteBatch};
 use super::log_writer::LogEdit;
 use super::records::VoteRecord;
 use super::{
-    ClusterId, Database, Entry, Identity, LeaderId, LogId, Member, Membership, Ousting, Proposal, Ticket,
-    Vote, codec, keys, log,
+    ClusterId, Database, Entry, Identity, LeaderId, LogId, Member, Membership, NodeId, Ousting, Proposal,
+    Ticket, Vote, codec, keys, log,
 };
-use crate::domain::{Command, CommandVersion, Revision};
+use crate::domain::{Command, CommandVersion, Revision, Write};
 
 /// What a stopped node holds.
 pub struct Survivor {
@@ -83,18 +83,7 @@ impl Database {
         let last_term = survivor.vote.map_or(0, |vote| vote.leader_id.term).max(last_entry.leader_id.term);
         let leader = LeaderId { term: last_term + 1, node_id: identity.node };
 
-        let membership =
-            Membership::new(vec![[identity.node].into()], BTreeMap::from([(identity.node, own)]));
-        let mut payloads = vec![EntryPayload::Membership(membership.map_err(io::Error::other)?)];
-        let commands = [
-            Command::RaiseVersion(CommandVersion::OPERATIONS),
-            Command::SetAlarms(Default::default()),
-            Command::BeginEpoch { time_ms },
-        ];
-        for (sequence, command) in (0..).zip(commands) {
-            let proposal = Proposal::new(Ticket { process: cluster.0, sequence }, &command);
-            payloads.push(EntryPayload::Normal(proposal.map_err(io::Error::other)?));
-        }
+        let payloads = founding_payloads(identity.node, own, cluster, time_ms)?;
         let indexes = last_entry.index + 1..;
         let entries = indexes
             .zip(payloads)
@@ -116,6 +105,58 @@ impl Database {
         batch.put_cf(family, keys::IDENTITY, codec::encode(&Identity { cluster: Some(cluster), ..identity }));
         batch.delete_cf(family, keys::OUSTING);
         self.write(batch)?;
-        self.sync()
+        self.set_copy(false)
     }
+
+    /// Makes a new database that of a new cluster's only member. The writes go into its log, so that
+    /// its first start applies them before it answers anyone.
+    pub fn bootstrap_with(
+        &self,
+        name: String,
+        time_ms: u64,
+        writes: impl Iterator<Item = io::Result<Write>>,
+    ) -> io::Result<()> {
+        let (node, cluster) = (NodeId(rand::random()), ClusterId(rand::random()));
+        let (leader, own) =
+            (LeaderId { term: 1, node_id: node }, Member { name: name.clone(), address: String::new() });
+        let founding = founding_payloads(node, own, cluster, time_ms)?;
+        let writes = (founding.len() as u64..)
+            .zip(writes)
+            .map(|(sequence, write)| payload(cluster, sequence, &Command::Write(write?)));
+        let edit = |edit: LogEdit| {
+            let mut batch = WriteBatch::default();
+            edit.add_to(&mut batch, self);
+            self.write(batch)
+        };
+        for (index, payload) in (0..).zip(founding.into_iter().map(Ok).chain(writes)) {
+            edit(LogEdit::Append(vec![Entry { log_id: LogId::new(leader, index), payload: payload? }]))?;
+        }
+        edit(LogEdit::SaveVote(Vote::new(leader.term, node)))?;
+        self.save_identity(&Identity { node, name, cluster: Some(cluster) })
+    }
+}
+
+type Payload = EntryPayload<Proposal, NodeId, Member>;
+
+/// The entries that make `node` the only member, and begin an epoch.
+fn founding_payloads(
+    node: NodeId,
+    own: Member,
+    cluster: ClusterId,
+    time_ms: u64,
+) -> io::Result<Vec<Payload>> {
+    let membership = Membership::new(vec![[node].into()], BTreeMap::from([(node, own)]));
+    let membership = membership.map(EntryPayload::Membership).map_err(io::Error::other);
+    let commands = [
+        Command::RaiseVersion(CommandVersion::OPERATIONS),
+        Command::SetAlarms(Default::default()),
+        Command::BeginEpoch { time_ms },
+    ];
+    let commands = (0..).zip(commands).map(|(sequence, command)| payload(cluster, sequence, &command));
+    std::iter::once(membership).chain(commands).collect()
+}
+
+fn payload(cluster: ClusterId, sequence: u64, command: &Command) -> io::Result<Payload> {
+    let proposal = Proposal::new(Ticket { process: cluster.0, sequence }, command);
+    proposal.map(EntryPayload::Normal).map_err(io::Error::other)
 }

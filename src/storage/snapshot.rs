@@ -3,6 +3,7 @@
 use std::io;
 
 use super::keys::Generation;
+use super::raft_types::SnapshotMeta;
 use super::state_batch::StateBatch;
 use super::{Database, Snapshot, View};
 
@@ -72,9 +73,12 @@ impl Database {
     /// Frees what a failed transfer or a crash left of the next generation. If a restore has
     /// overtaken the transfer, that is now the previous one.
     pub fn discard_staging(&self) -> io::Result<Generation> {
-        let live = self.view()?.generation();
-        live.previous().into_iter().chain([live.next()]).try_for_each(|unused| self.discard(unused))?;
-        Ok(live.next())
+        // An install must not make the next generation live between the look and the deletion.
+        self.between_applies(|| {
+            let live = self.view()?.generation();
+            live.previous().into_iter().chain([live.next()]).try_for_each(|unused| self.discard(unused))?;
+            Ok(live.next())
+        })
     }
 
     pub(super) fn discard(&self, generation: Generation) -> io::Result<()> {
@@ -103,7 +107,10 @@ impl Staging {
 
     /// Makes this generation the live one, in one durable step. The chunks precede that step in
     /// the write-ahead log, so no crash keeps it without them.
-    pub(super) fn replace(self, live: Generation) -> io::Result<()> {
+    pub(super) fn replace(self, live: Generation, expected: &SnapshotMeta) -> io::Result<()> {
+        if self.database.view_of(self.generation).meta()? != *expected {
+            return Err(io::Error::other("the staged snapshot is gone, so the node keeps its old state"));
+        }
         let mut batch = StateBatch::new(&self.database, live);
         batch.switch_to(self.generation);
         batch.write()?;

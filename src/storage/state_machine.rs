@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use super::apply::{Aftermath, Round};
 use super::raft_types::{SnapshotMeta, StoredMembership};
 use super::records::{LogIdRecord, StoredMembershipRecord, entry_bytes};
+use super::snapshot::Staging;
 use super::state_batch::StateBatch;
 use super::{Database, Entry, LogId, Snapshot, SnapshotData, Ticket, Types, View, keys, queries};
 use crate::blocking;
@@ -119,9 +120,9 @@ impl StateMachine {
         Ok(())
     }
 
-    fn install(&self, snapshot: SnapshotData) -> io::Result<()> {
+    fn install(&self, meta: &SnapshotMeta, staging: Staging) -> io::Result<()> {
         let before = self.database.view()?;
-        snapshot.stage_in(&self.database)?.replace(before.generation())?;
+        staging.replace(before.generation(), meta)?;
         tracing::debug!("switched to the snapshot's state");
         let after = self.database.view()?;
         self.tell_of_difference(&before, &after)?;
@@ -213,9 +214,13 @@ impl RaftStateMachine<Types> for StateMachine {
         TakenSnapshot(Some(self.snapshot_now().await))
     }
 
-    async fn install_snapshot(&mut self, _meta: &SnapshotMeta, snapshot: SnapshotData) -> io::Result<()> {
-        let this = self.clone();
-        blocking::disk(move || this.database.between_applies(|| this.install(snapshot))).await
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, snapshot: SnapshotData) -> io::Result<()> {
+        let (this, meta) = (self.clone(), meta.clone());
+        blocking::disk(move || {
+            let staging = snapshot.stage_in(&this.database)?;
+            this.database.between_applies(|| this.install(&meta, staging))
+        })
+        .await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {

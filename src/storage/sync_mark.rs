@@ -1,37 +1,157 @@
-//! How far the database is known to have been synced, kept outside it.
+//! What is known to have been synced, and in which files. It is kept outside the database.
 //!
-//! RocksDB recovers the write-ahead log up to its first flaw and says nothing. That is right for a
-//! tail that a power cut has torn. But a flaw in what was synced would undo votes and
+//! RocksDB recovers its write-ahead log and its manifest up to the first flaw, and says nothing. That
+//! is right for a tail that a power cut has torn. But a flaw in what was synced would undo votes and
 //! acknowledgements, and only this mark tells the two apart. It is written after each sync and is
-//! never synced itself, so it may lag, but is never ahead.
+//! seldom synced itself, so it may lag, but is never ahead.
 
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-const FILE: &str = "SYNCED";
+use super::manifest::{FileId, Manifest, ManifestPrefix};
 
-pub struct SyncMark(File);
+const FILE: &str = "SYNCED";
+const DETAIL_WORDS: usize = 6;
+
+/// The content of the file.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Mark {
+    /// RocksDB's sequence number.
+    pub sequence: u64,
+    /// `None` in a directory that release 0.1.0 wrote.
+    details: Option<Details>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Details {
+    manifest: ManifestPrefix,
+    /// That of the mark's own file, or `None` while the directory is a copy that is not yet accepted.
+    file: Option<FileId>,
+    /// See [`SyncPosition`](super::SyncPosition).
+    epoch: u64,
+}
+
+impl Mark {
+    /// It changes nothing, and its error says what is wrong with the file.
+    pub fn read(database: &Path) -> io::Result<Self> {
+        let bytes = fs::read(database.join(FILE))?;
+        Self::decode(&bytes).ok_or_else(|| io::ErrorKind::InvalidData.into())
+    }
+
+    /// Whether the manifest still begins with all that was synced of it.
+    pub fn is_covered_by(&self, manifest: &Manifest) -> io::Result<bool> {
+        self.details.map_or(Ok(true), |details| manifest.covers(&details.manifest))
+    }
+
+    /// A copy that is written over the original keeps the mark's file, but gets a new manifest.
+    pub fn is_of_a_copy(&self, database: &Path, manifest: &Manifest) -> io::Result<bool> {
+        let file = FileId::of(&fs::metadata(database.join(FILE))?);
+        Ok(self.details.is_some_and(|was| was.file != Some(file) || manifest.is_copy_of(&was.manifest)))
+    }
+
+    fn decode(bytes: &[u8]) -> Option<Self> {
+        let (sequence, rest) = bytes.split_first_chunk()?;
+        let sequence = u64::from_be_bytes(*sequence);
+        if rest.is_empty() {
+            return Some(Self { sequence, details: None });
+        }
+        let (body, checksum) = rest.split_last_chunk()?;
+        if body.len() != 8 * DETAIL_WORDS || crc32fast::hash(body) != u32::from_be_bytes(*checksum) {
+            return None;
+        }
+        let words: [[u8; 8]; DETAIL_WORDS] = body.as_chunks().0.try_into().ok()?;
+        let [number, bytes, checksum, manifest_file, file, epoch] = words.map(u64::from_be_bytes);
+        let manifest =
+            ManifestPrefix { number, bytes, checksum: checksum as u32, file: FileId(manifest_file) };
+        let details = Details { manifest, file: (file != 0).then_some(FileId(file)), epoch };
+        Some(Self { sequence, details: Some(details) })
+    }
+
+    fn encode(&self) -> Vec<u8> {
+        let mut bytes = Vec::from(self.sequence.to_be_bytes());
+        if let Some(Details { manifest, file, epoch }) = self.details {
+            let (checksum, file) = (manifest.checksum.into(), file.map_or(0, |file| file.0));
+            let words: [u64; DETAIL_WORDS] =
+                [manifest.number, manifest.bytes, checksum, manifest.file.0, file, epoch];
+            let body = words.map(u64::to_be_bytes);
+            bytes.extend(body.as_flattened());
+            bytes.extend(crc32fast::hash(body.as_flattened()).to_be_bytes());
+        }
+        bytes
+    }
+}
+
+/// Keeps the mark of a database that is open for writes.
+pub struct SyncMark {
+    file: File,
+    manifest: Manifest,
+    sequence: u64,
+    own_id: Option<FileId>,
+    epoch: u64,
+}
 
 impl SyncMark {
-    pub fn open(database: &Path) -> io::Result<Self> {
-        File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(database.join(FILE))
-            .map(Self)
+    /// Gives a new database its first mark.
+    pub fn create(database: &Path) -> io::Result<()> {
+        let mut file = File::create(database.join(FILE))?;
+        file.write_all(&Mark::default().encode())?;
+        file.sync_all()
     }
 
-    /// RocksDB's sequence number, or 0 if there is none yet.
-    pub fn read(&self) -> io::Result<u64> {
-        let mut bytes = [0; size_of::<u64>()];
-        self.0.read_at(&mut bytes, 0).map(|_| u64::from_be_bytes(bytes))
+    /// Rewrites the mark that was `found`. This comes before RocksDB replaces its manifest, which
+    /// may be the only sign of a copy.
+    pub fn open(database: &Path, found: Mark, is_copy: bool) -> io::Result<Self> {
+        let file = File::options().write(true).create(true).truncate(false).open(database.join(FILE))?;
+        let mut mark = Self {
+            own_id: (!is_copy).then_some(FileId::of(&file.metadata()?)),
+            file,
+            manifest: Manifest::open(database)?,
+            sequence: found.sequence,
+            epoch: found.details.map_or(0, |details| details.epoch),
+        };
+        let length = mark.write()?;
+        mark.file.set_len(length)?;
+        mark.file.sync_all()?;
+        File::open(database)?.sync_all()?;
+        Ok(mark)
     }
 
-    pub fn write(&self, sequence: u64) -> io::Result<()> {
-        self.0.write_all_at(&sequence.to_be_bytes(), 0)
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    pub fn is_of_a_copy(&self) -> bool {
+        self.own_id.is_none()
+    }
+
+    /// RocksDB begins a new manifest each time it is opened for writes.
+    pub fn follow_new_manifest(&mut self) -> io::Result<()> {
+        self.manifest.reopen()?;
+        self.write()?;
+        self.file.sync_all()
+    }
+
+    /// All up to `sequence` must have been synced.
+    pub fn advance(&mut self, sequence: u64) -> io::Result<()> {
+        self.sequence = sequence;
+        self.write().map(drop)
+    }
+
+    /// Unlike an advance, this is synced.
+    pub fn set_origin(&mut self, is_copy: bool, epoch: u64) -> io::Result<()> {
+        self.own_id = (!is_copy).then_some(FileId::of(&self.file.metadata()?));
+        self.epoch = epoch;
+        self.write()?;
+        self.file.sync_all()
+    }
+
+    /// The file fits in one sector, so a power cut leaves the old content or the new. Returns its length.
+    fn write(&mut self) -> io::Result<u64> {
+        let details = Details { manifest: self.manifest.sync()?, file: self.own_id, epoch: self.epoch };
+        let bytes = Mark { sequence: self.sequence, details: Some(details) }.encode();
+        self.file.write_all_at(&bytes, 0)?;
+        Ok(bytes.len() as u64)
     }
 }

@@ -107,6 +107,48 @@ async fn full_nodes_drop_old_history_and_go_on_serving() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_full_node_takes_removals_and_gives_their_space_back_without_a_restart() -> Result<()> {
+    const CONFIGS: usize = 12;
+    let mut cluster = started(1, &[]).await?;
+    let (http, database) = (cluster[0].http(), cluster[0].data_dir.join("db"));
+    for number in 0..CONFIGS {
+        let mut bytes = vec![0; 1 << 19];
+        rand::fill(&mut bytes[..]);
+        http.write(&number.to_string(), &hex::encode(bytes)).await?;
+    }
+    restart_with_reserve(&mut cluster, &[0], TOO_LOW_TO_FOLLOW).await?;
+    cluster[0].kill();
+    cluster[0].flags.push("--history-keep=1s".into());
+    cluster.start().await?;
+
+    refuses_writes(&cluster[0]).await?;
+    for number in 1..CONFIGS {
+        cluster[0].http().remove(&number.to_string()).await?;
+    }
+    eventually("the space to come back", async || {
+        let sizes = fs::read_dir(&database)?.flatten().filter_map(|file| Some(file.metadata().ok()?.len()));
+        let mib = sizes.sum::<u64>() >> 20;
+        ensure!(mib < 3, "the database takes {mib} MiB");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(cluster[0].http().read("0").await?.map(|content| content.len()), Some(1 << 20));
+    Ok(())
+}
+
+#[tokio::test]
+async fn full_nodes_replicate_a_removal() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    restart_with_reserve(&mut cluster, &[0, 1, 2], TOO_LOW_TO_FOLLOW).await?;
+    let [_, follower, _] = cluster.roles().await?;
+    cluster[follower].http().remove("app").await?;
+    for node in &cluster.nodes {
+        node.dumps("app", None).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_damaged_log_is_never_served_as_a_prefix_and_the_advice_works() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cluster[0].stop().await?;
@@ -131,11 +173,9 @@ async fn a_node_that_reads_a_damaged_table_stops() -> Result<()> {
     // A start moves the write-ahead log into tables.
     cluster[0].stop().await?;
     cluster.start().await?;
-    cluster[0].stop().await?;
     damage(&cluster[0], "sst")?;
 
     let node = &mut cluster[0];
-    node.start()?;
     let status = eventually("the node to stop", async || {
         assert!(node.http().read("middle").await.is_err());
         node.ended()?.ok_or(anyhow::anyhow!("it is running"))

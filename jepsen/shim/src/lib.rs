@@ -63,7 +63,7 @@ extern "C" fn fdatasync(fd: c_int) -> c_int {
     if Switch::read("skip-syncs").map(Switch::use_and_keep).is_some() { 0 } else { REAL(fd) }
 }
 
-/// Kills the node the moment it has logged certain words.
+/// Sends the node SIGKILL or SIGTERM the moment it has logged certain words.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize {
     type Write = unsafe extern "C" fn(c_int, *const c_void, usize) -> isize;
@@ -72,15 +72,16 @@ unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> is
 
     // SAFETY: The arguments are the caller's.
     let written = unsafe { REAL(fd, bytes, length) };
-    if fd == libc::STDERR_FILENO
-        && written > 0
-        && let Some(switch) = Switch::read("die-at-words")
-    {
+    if fd == libc::STDERR_FILENO && written > 0 {
         // SAFETY: The kernel has just read these bytes.
         let line = unsafe { slice::from_raw_parts(bytes.cast(), written.unsigned_abs()) };
-        if String::from_utf8_lossy(line).contains(&switch.value) && switch.use_up() {
-            // SAFETY: It takes no pointer.
-            unsafe { libc::raise(libc::SIGKILL) };
+        for (name, signal) in [("die-at-words", libc::SIGKILL), ("stop-at-words", libc::SIGTERM)] {
+            let is_due =
+                |switch: Switch| String::from_utf8_lossy(line).contains(&switch.value) && switch.use_up();
+            if Switch::read(name).is_some_and(is_due) {
+                // SAFETY: It takes no pointer.
+                unsafe { libc::raise(signal) };
+            }
         }
     }
     written

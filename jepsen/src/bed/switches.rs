@@ -13,6 +13,7 @@ pub enum Switch {
     FailOneSync(Errno),
     SkipSyncs,
     DieAtWords(&'static str),
+    StopAtWords(&'static str),
     ClockAheadSeconds(u32),
 }
 
@@ -26,6 +27,7 @@ impl Switch {
             Self::FailOneSync(errno) => ("fail-one-sync", errno.raw_os_error().to_string()),
             Self::SkipSyncs => ("skip-syncs", String::new()),
             Self::DieAtWords(words) => ("die-at-words", words.into()),
+            Self::StopAtWords(words) => ("stop-at-words", words.into()),
             Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),
         };
         let (path, draft) = (dir.join(name), dir.join("draft"));

@@ -1,15 +1,21 @@
 //! Kills, pauses and restarts, and what a process is told of time and names.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use harness::Signal;
 use itertools::Itertools;
 use rand::prelude::*;
+use serde_json::Value;
 
+use super::stage::within;
 use super::{Turn, names};
 use crate::bed::Switch;
+use crate::history::Checker;
 use crate::operation::NodeIndex;
 
 const HOUR_SECONDS: u32 = 3600;
+const NOTICE_WITHIN: Duration = Duration::from_secs(5);
 
 impl Turn<'_> {
     /// Those that complete a majority come back first, and must get writes going by themselves.
@@ -63,6 +69,24 @@ impl Turn<'_> {
         self.expect_writes().await;
         self.hold(2.0, 4.0).await;
         switches.into_iter().try_fold(true, |all_used, switch| Ok(switch.reset()? && all_used))
+    }
+
+    /// The leader's clock is further ahead than history is kept. The others must name it.
+    pub(super) async fn wrong_clock(&mut self) -> Result<bool> {
+        let (leader, http) = (self.leader(), self.stage.http(self.follower()));
+        self.detail = format!("40 days ahead on {leader}");
+        let switch =
+            self.stage.bed.lab()?.throw(leader, Switch::ClockAheadSeconds(40 * 24 * HOUR_SECONDS))?;
+        let is_named = async || {
+            let status: Value = serde_json::from_str(&http.get("/api/v1/cluster/members").await?.ok()?)?;
+            let is_skewed = |node: &NodeIndex| status["members"][node.0]["state"] == "clock-skew";
+            anyhow::Ok(self.nodes.iter().all(|node| is_skewed(node) == (*node == leader)))
+        };
+        let named = within(NOTICE_WITHIN, async || is_named().await.unwrap_or(false)).await;
+        self.require(Checker::Recovery, named, format_args!("the status did not name {leader} alone"));
+        self.expect_writes().await;
+        self.hold(1.0, 2.0).await;
+        switch.reset()
     }
 
     /// A node restarts while no host name resolves.

@@ -1,4 +1,4 @@
-//! A node loses its data, or finds it damaged, and comes back as a new member.
+//! A node loses its data, or finds it damaged or old, and comes back as a new member.
 
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
+use harness::{checksums, copy_dir};
 use itertools::{Itertools, iproduct};
 use rand::prelude::*;
 
@@ -16,6 +17,7 @@ use crate::history::Checker;
 use crate::operation::{Call, Key, NodeIndex, Value};
 
 const PATIENCE: Duration = Duration::from_secs(15);
+const SYNCED_FILES: [&str; 5] = ["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED"];
 
 impl Turn<'_> {
     pub(super) async fn wipe(&mut self) -> Result<bool> {
@@ -26,6 +28,64 @@ impl Turn<'_> {
         self.rebuild(node).await
     }
 
+    /// Each start must refuse, and leave every byte as it was.
+    pub(super) async fn lost_file(&mut self) -> Result<bool> {
+        let (node, kind) = (self.any(), SYNCED_FILES[self.rng.random_range(0..SYNCED_FILES.len())]);
+        let dir = self.stage.bed.data_dir(node)?;
+        self.stage.stop(node).await?;
+        let is_lost =
+            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
+        let lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect_vec();
+        if lost.is_empty() {
+            // A node that has never restarted may have no table yet.
+            return self.stage.start(&[node]).map(|()| false);
+        }
+        lost.iter().try_for_each(fs::remove_file)?;
+
+        let (before, mut stopped) = (checksums(&dir)?, true);
+        for _ in 0..2 {
+            if stopped {
+                self.stage.start(&[node])?;
+                stopped = self.stage.ends_within(PATIENCE, node).await;
+            }
+        }
+        let is_untouched = !stopped || checksums(&dir)? == before;
+        self.require(Checker::Durable, is_untouched, format_args!("{node} changed its directory"));
+        let fired = self.rebuild_damaged(node, stopped).await;
+        self.detail = format!("{kind} of {node}");
+        fired
+    }
+
+    /// A follower starts on a copy from some seconds ago. Half of the time the leader is down then, and
+    /// the follower that is left lacks the last writes.
+    pub(super) async fn older_copy(&mut self) -> Result<bool> {
+        let (node, is_leader_away) = (self.follower(), self.rng.random());
+        let dir = self.stage.bed.data_dir(node)?;
+        let copy = dir.with_extension("copy");
+        self.stage.kill(&[node]).await?;
+        copy_dir(&dir, &copy)?;
+        self.stage.start(&[node])?;
+        self.stage.await_ready(node).await?;
+
+        let lagging = if is_leader_away { self.nodes[self.majority()..].to_vec() } else { Vec::new() };
+        self.stage.kill(&lagging).await?;
+        self.hold(0.5, 1.0).await;
+        let away = if is_leader_away { self.nodes[..self.majority()].to_vec() } else { vec![node] };
+        self.stage.kill(&away).await?;
+        fs::remove_dir_all(&dir)?;
+        fs::rename(copy, &dir)?;
+        self.detail = format!("{node}, with the leader {}", if is_leader_away { "down" } else { "up" });
+        self.stage.start(&[&[node][..], &lagging].concat())?;
+        if is_leader_away {
+            self.hold(2.5, 3.5).await;
+            self.stage.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
+        }
+        // It keeps its id if it could not be told from an up-to-date copy before all members answered.
+        let id = Roster::settled(self.stage).await?.ids.swap_remove(node.0);
+        self.nemesis.roster.borrow_mut().ids[node.0] = id;
+        Ok(true)
+    }
+
     /// A start reads all of the write-ahead log, so it must find any flaw.
     pub(super) async fn damaged_log(&mut self) -> Result<bool> {
         let node = self.any();
@@ -34,7 +94,7 @@ impl Turn<'_> {
         self.rebuild_damaged(node, stopped).await
     }
 
-    /// One flaw may lie in a block that nothing reads. Then each table gets them all over.
+    /// One flaw may lie in a filter, without which a table is still whole. Then each gets them all over.
     pub(super) async fn damaged_table(&mut self) -> Result<bool> {
         let node = self.any();
         let spot = self.rng.random_range(0.0..0.9);

@@ -1,14 +1,16 @@
-//! Kills a node at a given step of a snapshot, which it finds by the words that the node logs.
+//! Kills or stops a node at a given step of a snapshot, which it finds by the words that the node logs.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use harness::eventually;
 use rand::prelude::*;
 use tokio::time::sleep;
 
 use super::Turn;
 use super::stage::within;
 use crate::bed::Switch;
+use crate::history::Checker;
 use crate::operation::NodeIndex;
 
 const INSTALL_STEPS: [&str; 3] =
@@ -35,6 +37,35 @@ impl Turn<'_> {
         self.leave_behind(self.follower()).await?;
         let step = INSTALL_STEPS[self.rng.random_range(0..INSTALL_STEPS.len())];
         self.crash(self.follower(), step, Some(self.follower())).await
+    }
+
+    /// SIGTERM at each step in turn, on a slow disk. The node must come back with its old state or the new.
+    pub(super) async fn stop_installing(&mut self) -> Result<bool> {
+        let (lab, node, mut stops) = (self.stage.bed.lab()?, self.follower(), 0);
+        let http = self.stage.http(node);
+        let revision =
+            async || eventually("a revision", async || Ok(http.cluster().await?["revision"].as_u64())).await;
+        for words in INSTALL_STEPS {
+            let before = revision().await?;
+            self.leave_behind(node).await?;
+            let switch = lab.throw(node, Switch::StopAtWords(words))?;
+            self.stage.start(&[node])?;
+            let slow = lab.throw(node, Switch::SyncDelayMs(self.rng.random_range(20..=120)))?;
+            within(PATIENCE, async || switch.was_used()).await;
+            if !switch.reset()? {
+                slow.reset()?;
+                continue;
+            }
+            self.stage.await_exits(&[node]).await?;
+            slow.reset()?;
+            stops += 1;
+            self.stage.start(&[node])?;
+            let after = revision().await?;
+            let loss = format_args!("{node} went from revision {before:?} to {after:?} at \"{words}\"");
+            self.require(Checker::Durable, after >= before, loss);
+        }
+        self.detail = format!("{node} at {stops} steps");
+        Ok(stops == INSTALL_STEPS.len())
     }
 
     async fn leave_behind(&self, node: NodeIndex) -> Result<()> {

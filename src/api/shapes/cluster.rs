@@ -36,6 +36,8 @@ pub struct Report {
     pub state: String,
     pub revision: Option<u64>,
     pub lag: Option<u64>,
+    /// How far its clock is ahead of the median of the voters' clocks.
+    pub clock_skew_ms: Option<i64>,
     pub release: Option<String>,
     pub command_version: Option<u32>,
     pub connections: Option<u64>,

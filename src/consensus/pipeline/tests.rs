@@ -8,6 +8,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use harness::PATIENCE;
+use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{
     Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption,
@@ -23,6 +24,7 @@ use tokio::sync::oneshot;
 use super::*;
 use crate::consensus::Raft;
 use crate::consensus::progress::{Applied, Progress};
+use crate::consensus::rejoin::{self, Step};
 use crate::domain::{Command, Standing};
 use crate::storage::{
     Database, LogStore, Member, NodeId, Proposal, Snapshot, SnapshotData, StateMachine, Ticket, Types, Vote,
@@ -122,6 +124,25 @@ impl NetSnapshot<Types> for Follower {
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         pending().await
     }
+}
+
+#[tokio::test]
+async fn a_replacement_that_was_planned_on_an_earlier_membership_changes_nothing() {
+    let mut pair = Pair::form().await;
+    let membership = |raft: &Raft| raft.metrics().borrow_watched().membership_config.clone();
+    let planned_on = membership(&pair.leader);
+    for name in ["first", "second"] {
+        let step = Step::SetNodes([(FOLLOWER, Member { name: name.into(), ..Member::default() })].into());
+        let mut change = rejoin::carry_out(&pair.leader, step, &planned_on).boxed();
+        loop {
+            tokio::select! {
+                Some(append) = pair.arrivals.recv() => append.accept(),
+                () = &mut change => break,
+            }
+        }
+    }
+    pair.settle().await;
+    assert_eq!(membership(&pair.leader).get_node(&FOLLOWER).unwrap().name, "first");
 }
 
 struct Pair {

@@ -58,6 +58,8 @@ fn row(v: &Visit, status: &ClusterStatus, member: &MemberStatus) -> Markup {
         Health::Down => ("bad", v.t("down", "离线")),
         Health::Diverged => ("bad", v.t("diverged", "状态不一致")),
         Health::ShortOfSpace => ("warm", v.t("short of space", "磁盘不足")),
+        Health::Copied => ("bad", v.t("on a copied directory", "数据目录为副本")),
+        Health::ClockSkew => ("warm", v.t("clock skew", "时钟偏差")),
         Health::Behind => ("warm", v.t("behind", "追赶中")),
         Health::NoQuorum => ("warm", v.t("no quorum", "未达多数派")),
     };

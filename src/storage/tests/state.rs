@@ -102,6 +102,17 @@ async fn a_snapshot_that_was_staged_but_not_installed_leaves_no_trace() {
 }
 
 #[tokio::test]
+async fn an_install_whose_staged_state_was_discarded_keeps_the_old_state() {
+    let (mut leader, mut lagging) = (having_applied(usize::MAX).await, having_applied(3).await);
+    let before = lagging.records();
+    let Snapshot { meta, snapshot } = stage(&mut leader, &lagging).await;
+    lagging.database.discard_staging().unwrap();
+    let installed = lagging.machine.install_snapshot(&meta, snapshot).await;
+    assert!(lagging.reopen().records() == before);
+    assert!(installed.is_err());
+}
+
+#[tokio::test]
 async fn a_view_keeps_its_moment() {
     let mut store = having_applied(3).await;
     let view = store.database.view().unwrap();

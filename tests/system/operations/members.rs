@@ -194,8 +194,10 @@ async fn the_status_shows_each_member_with_or_without_a_quorum() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cli(cluster.running(), "cluster transfer n2").says("").await?;
     let _clients = (cluster[0].client().await?, cluster[0].client().await?);
+    eventually("all to be well", async || cli(&cluster.nodes, "cluster status").says("leader").await).await?;
     cluster[2].kill();
     assert_eq!(cluster.leader().await?, 1);
+    cli(cluster.running(), "cluster status").fails("n3 is down").await?;
     let status = cli(cluster.nodes.iter().rev(), "cluster status").json().await?;
     let of = |field| column(&status["members"], field);
     assert_eq!((of("role"), of("state")), (json!(["voter", "leader", "voter"]), json!(["ok", "ok", "down"])));
@@ -204,7 +206,7 @@ async fn the_status_shows_each_member_with_or_without_a_quorum() -> Result<()> {
 
     cluster[1].kill();
     cluster[0].logs("no quorum").await?;
-    let table = cli(&cluster.nodes, "cluster status").says("n1 is not in touch with a quorum").await?;
+    let table = cli(&cluster.nodes, "cluster status").fails("n1 is not in touch with a quorum").await?;
     assert!(
         table.lines().any(|line| line.split_whitespace().take(4).eq(["n1", "voter", "no-quorum", "1"])),
         "{table}"

@@ -105,7 +105,7 @@ async fn a_removed_node_says_so_and_is_no_survivor_but_gives_a_backup() -> Resul
     let mut cluster = seeded(&[]).await?;
     cli(cluster.running(), "cluster remove n3").says("Done").await?;
     refuses_all(&cluster[2], "no member").await?;
-    cli([&cluster[2]], "cluster status").says("n3 is no member").await?;
+    cli([&cluster[2]], "cluster status").fails("n3 is no member").await?;
     cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("backup")).says("1 config ").await?;
     cluster[2].stop().await?;
     recover(&cluster[2], "--accept-loss ").fails("this node was removed").await.map(drop)

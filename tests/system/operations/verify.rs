@@ -3,11 +3,12 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use harness::Cluster;
+use harness::{Cluster, Signal, eventually, in_time};
 use rocksdb::{DB, IteratorMode, Options};
+use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::json;
 
-use super::{cli, knows_members, refuses_all};
+use super::{cli, grow, knows_members, refuses_all};
 use crate::call::column;
 use crate::{seeded, started};
 
@@ -72,6 +73,36 @@ async fn an_altered_member_marks_its_backup_and_cannot_return_by_being_removed_a
     cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("later")).says("DIFFERED").await?;
     cli([&cluster[0]], "cluster verify").says("All agree").await?;
     cli([&cluster[0]], &format!("cluster add {}", cluster.entry(2))).fails("found to differ").await.map(drop)
+}
+
+#[tokio::test]
+async fn an_older_comparison_that_ends_last_does_not_clear_the_alarm_of_a_newer_one() -> Result<()> {
+    let mut cluster = seeded(&[]).await?;
+    let altered = grow(&mut cluster, false).await?;
+    let [leader, slow, _] = cluster.roles().await?;
+    // A pipe in the place of its scratch file holds up one node's dump, and with it that node's comparison.
+    let pipe = cluster[slow].data_dir.join("dump.tmp");
+    mkfifoat(CWD, &pipe, Mode::RWXU)?;
+    cluster[leader].http().write("other", "x").await?;
+    cluster[slow].http().read("other").await?;
+    let mut older = cli([&cluster[slow]], "cluster verify").spawn()?;
+    for node in (0..=altered).filter(|node| *node != slow) {
+        cluster[node].http().metric_becomes("verifications_total", |count| count == 1.0).await?;
+    }
+
+    alter(&mut cluster, altered).await?;
+    cluster.start().await?;
+    cluster[slow].signal(Signal::STOP)?;
+    cli([&cluster[leader]], "cluster verify").fails("n4 differs").await?;
+    cluster[slow].signal(Signal::CONT)?;
+    eventually("the slow node to know", async || cluster[slow].http().read("app").await).await?;
+    in_time("the dump to go on", tokio::fs::read(pipe)).await??;
+    in_time("the older comparison", older.wait()).await??;
+
+    cluster[leader].http().read("app").await?;
+    let status = cli([&cluster[leader]], "cluster status").json().await?;
+    assert_eq!(column(&status["members"], "state")[altered], "diverged");
+    Ok(())
 }
 
 #[tokio::test]

@@ -1,0 +1,83 @@
+//! One wrong clock expires no history, and does not go unseen.
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+use harness::{Cluster, Node, eventually};
+use serde_json::json;
+
+use crate::BINARY;
+use crate::call::{call, column};
+use crate::cli::cli;
+
+const DAY_SECONDS: f64 = 86_400.0;
+
+/// From its next start the node's wall clock is ahead by this much, through Debian's libfaketime.
+fn set_clock(node: &mut Node, days: i32) {
+    let library = "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1";
+    let offset = format!("FAKETIME={days:+}d");
+    let command = ["env", library, &offset, "FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1", BINARY];
+    node.command = command.map(Into::into).into();
+}
+
+async fn write_twelve_versions(node: &Node, data_id: &str) -> Result<()> {
+    for count in 0..12 {
+        node.http().write(data_id, &count.to_string()).await?;
+    }
+    Ok(())
+}
+
+async fn versions(node: &Node, data_id: &str) -> Result<u64> {
+    let page = call(&node.http(), format!("GET /v2/cs/history/list?dataId={data_id}&group=G")).bare().await?;
+    page["totalCount"].as_u64().context("there is no count")
+}
+
+#[tokio::test]
+async fn a_leader_whose_clock_is_ahead_expires_only_what_a_majority_finds_old() -> Result<()> {
+    // History from ten days ahead is young for as long as the test runs, but old for the leader.
+    let mut cluster = Cluster::new(BINARY, 3, &["--history-keep=1s"])?;
+    cluster.nodes.iter_mut().for_each(|node| set_clock(node, 10));
+    cluster[0].flags.clear();
+    cluster.start().await?;
+    cli(cluster.running(), "cluster transfer n1").says("").await?;
+    write_twelve_versions(&cluster[0], "a-young").await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+
+    cluster[0].flags = cluster[1].flags.clone();
+    cluster.nodes.iter_mut().zip([40, 0, 0]).for_each(|(node, days)| set_clock(node, days));
+    cluster.start().await?;
+    eventually("n1 to lead", async || cli(cluster.running(), "cluster transfer n1").says("").await).await?;
+    // A pass goes through the keys in order.
+    write_twelve_versions(&cluster[1], "b-old").await?;
+    eventually("a pass", async || {
+        ensure!(versions(&cluster[1], "b-old").await? == 10);
+        Ok(())
+    })
+    .await?;
+    assert_eq!(versions(&cluster[1], "a-young").await?, 12);
+
+    cli([&cluster[1]], "cluster status").fails("the clock of n1 is off by +345").await?;
+    let status = cli([&cluster[0]], "cluster status").json().await?;
+    assert_eq!(column(&status["members"], "state"), json!(["clock-skew", "ok", "ok"]));
+    for (node, days) in cluster.nodes.iter().zip([40.0, 0.0, 0.0]) {
+        let is_right = |seconds: f64| (seconds / DAY_SECONDS).round() == days;
+        node.http().metric_becomes("clock_skew_seconds", is_right).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 3, &[])?;
+    set_clock(&mut cluster[2], -40);
+    cluster.start().await?;
+    eventually("the majority's time", async || {
+        cluster[2].http().write("app", "a=1").await?;
+        let reply = cluster[0].http().query("app").await?;
+        let written = httpdate::parse_http_date(reply.header("Last-Modified").context("there is no time")?)?;
+        ensure!(written > SystemTime::now() - Duration::from_secs(3600), "it is {written:?}");
+        Ok(())
+    })
+    .await?;
+    cluster[2].http().metric_becomes("clock_skew_seconds", |seconds| seconds < -39.0 * DAY_SECONDS).await
+}

@@ -1,0 +1,209 @@
+//! A node that finds synced data missing or damaged changes no byte, and its message leads back.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use harness::{Cluster, Node, Reply, copy_dir, eventually, md5};
+use itertools::{Itertools, iproduct};
+
+use crate::cli::{Cli, cli};
+use crate::{BINARY, started};
+
+const CONFIGS: usize = 6;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Harm {
+    Delete,
+    Empty,
+    Cut,
+    Flip,
+}
+
+impl Harm {
+    const ALL: [Self; 4] = [Self::Delete, Self::Empty, Self::Cut, Self::Flip];
+
+    fn do_to(self, path: &Path) -> Result<()> {
+        let mut bytes = fs::read(path)?;
+        let middle = bytes.len().saturating_sub(1) / 2;
+        match self {
+            Self::Delete => return Ok(fs::remove_file(path)?),
+            Self::Empty => bytes.clear(),
+            Self::Cut => bytes.truncate(middle),
+            Self::Flip => bytes.iter_mut().skip(middle).take(1).for_each(|byte| *byte ^= 1),
+        }
+        Ok(fs::write(path, bytes)?)
+    }
+}
+
+fn content(number: usize) -> String {
+    (0..500).map(|line| md5(&format!("{number} {line}"))).collect()
+}
+
+/// A stopped single node, with half of its configs in tables and half in the write-ahead log.
+async fn filled() -> Result<Cluster> {
+    let mut cluster = Cluster::new(BINARY, 1, &[])?;
+    for half in [0..CONFIGS / 2, CONFIGS / 2..CONFIGS] {
+        cluster.start().await?;
+        for number in half {
+            cluster[0].http().write(&number.to_string(), &content(number)).await?;
+        }
+        cluster[0].stop().await?;
+    }
+    Ok(cluster)
+}
+
+/// The files of the node whose path within its directory contains `part`, by name.
+fn files(node: &Node, part: &str) -> Result<Vec<PathBuf>> {
+    let all = walkdir::WalkDir::new(&node.data_dir).sort_by_file_name().into_iter().flatten();
+    let is_meant = |path: &PathBuf| {
+        path.is_file()
+            && path.strip_prefix(&node.data_dir).is_ok_and(|own| own.to_string_lossy().contains(part))
+    };
+    let found = all.map(walkdir::DirEntry::into_path).filter(is_meant).collect_vec();
+    ensure!(!found.is_empty(), "no file is named like {part}");
+    Ok(found)
+}
+
+fn largest(node: &Node, part: &str) -> Result<PathBuf> {
+    let size = |path: &PathBuf| path.metadata().map_or(0, |file| file.len());
+    files(node, part)?.into_iter().max_by_key(size).context("there is none")
+}
+
+/// Returns the words with which the node refuses.
+async fn refuses_untouched(node: &mut Node) -> Result<String> {
+    let (before, mut words) = (harness::checksums(&node.data_dir)?, String::new());
+    for _ in 0..2 {
+        node.start()?;
+        let http = node.http();
+        let status = eventually("the node to end or to serve", async || match node.ended()? {
+            Some(status) => Ok(Some(status)),
+            None => http.get("/readyz").await?.ok().map(|_| None),
+        });
+        ensure!(status.await?.context("it has started")?.code() == Some(1), "it has crashed");
+        ensure!(harness::checksums(&node.data_dir)? == before, "it has changed its directory");
+        words = node.log_text()?.lines().last().unwrap_or_default().into();
+    }
+    Ok(words)
+}
+
+async fn serves_all(cluster: &mut Cluster) -> Result<()> {
+    cluster.start().await?;
+    for number in 0..CONFIGS {
+        let (data_id, content) = (number.to_string(), content(number));
+        ensure!(cluster[0].http().read(&data_id).await?.as_ref() == Some(&content), "{number} is wrong");
+        cluster[0].dumps(&data_id, Some(&content)).await?;
+    }
+    Ok(())
+}
+
+/// Does each harm to each kind of file, each time in a new copy of one node.
+async fn for_each_harm(kinds: &[&str], check: impl AsyncFn(&mut Cluster) -> Result<()>) -> Result<()> {
+    let original = filled().await?;
+    let case = async |(kind, harm): (&&str, Harm)| {
+        let mut cluster = Cluster::new(BINARY, 1, &[])?;
+        copy_dir(&original[0].data_dir, &cluster[0].data_dir)?;
+        harm.do_to(&largest(&cluster[0], kind)?)?;
+        check(&mut cluster).await.with_context(|| format!("{harm:?} {kind}"))
+    };
+    stream::iter(iproduct!(kinds, Harm::ALL)).map(case).buffer_unordered(4).try_collect().await
+}
+
+fn recover(node: &Node, flags: &str) -> Cli {
+    cli([], &format!("cluster recover {flags}--data-dir")).arg(&node.data_dir)
+}
+
+#[tokio::test]
+async fn harm_to_any_synced_file_is_refused_at_each_start_and_no_byte_changes() -> Result<()> {
+    for_each_harm(&["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED", "FORMAT"], async |cluster| {
+        let words = refuses_untouched(&mut cluster[0]).await?;
+        ensure!(words.contains("raftconf cluster recover") || words.contains("put the line 1"), "{words}");
+        Ok(())
+    })
+    .await
+}
+
+#[tokio::test]
+async fn harm_to_any_derived_file_is_repaired() -> Result<()> {
+    for_each_harm(&["IDENTITY", "OPTIONS", "db/LOG", "LOCK", "dump/"], serves_all).await
+}
+
+#[tokio::test]
+async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()> {
+    let mut cluster = started(1, &[]).await?;
+    let (http, bulk) = (cluster[0].http(), "x".repeat(3 << 20));
+    http.write("app", "a=1").await?;
+    // Failed conditions fill the Raft log alone. So it is flushed, and the state keeps the older file alive.
+    while files(&cluster[0], ".log")?.len() < 2 {
+        let request = http.config("POST", "app").header("casMd5", md5("other")).form(&[("content", &bulk)]);
+        assert_ne!(Reply::to(request).await?.status, 200);
+    }
+    http.write("later", "x").await?;
+    cluster[0].kill();
+    fs::remove_file(&files(&cluster[0], ".log")?[0])?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.contains("damaged"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_directory_of_the_first_release_is_protected_once_it_has_been_opened() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 1, &[])?;
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/data.zip");
+    zip::ZipArchive::new(File::open(fixture)?)?.extract(&cluster[0].data_dir)?;
+    cluster.start().await?;
+    cluster[0].stop().await?;
+    let manifest = File::options().write(true).open(largest(&cluster[0], "MANIFEST")?)?;
+    manifest.set_len(manifest.metadata()?.len() - 1)?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.contains("manifest lacks records"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_loss_of_the_last_writes_is_accepted_only_by_a_command() -> Result<()> {
+    let mut cluster = filled().await?;
+    Harm::Delete.do_to(&largest(&cluster[0], "SYNCED")?)?;
+    Harm::Cut.do_to(&largest(&cluster[0], ".log")?)?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover"));
+
+    let before = harness::checksums(&cluster[0].data_dir)?;
+    recover(&cluster[0], "").fails("last writes may be lost").await?;
+    assert_eq!(harness::checksums(&cluster[0].data_dir)?, before);
+    recover(&cluster[0], "--accept-loss ").says("Done").await?;
+    cluster.start().await?;
+    let (http, last) = (cluster[0].http(), CONFIGS - 1);
+    assert_eq!((http.read("0").await?, http.read(&last.to_string()).await?), (Some(content(0)), None));
+    let kept = cluster[0].data_dir.join(format!("set-aside-1/dump/public/G/{last}"));
+    assert_eq!(fs::read_to_string(kept)?, content(last));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_single_node_comes_back_from_its_dump_files() -> Result<()> {
+    let mut cluster = filled().await?;
+    cluster.start().await?;
+    for data_id in ["..", "app.bak", &"a".repeat(256)] {
+        cluster[0].http().write(data_id, "a=1").await?;
+    }
+    let revision = cluster[0].http().cluster().await?["revision"].as_u64();
+    cluster[0].stop().await?;
+    recover(&cluster[0], "--from-dump --accept-loss ").fails("the database is whole").await?;
+
+    fs::remove_dir_all(cluster[0].data_dir.join("db"))?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
+    let before = harness::checksums(&cluster[0].data_dir)?;
+    let plan = recover(&cluster[0], "--from-dump ").fails("nothing was changed").await?;
+    assert!(plan.contains("with 8 configs") && plan.contains("too long for a file"), "{plan}");
+    assert_eq!(harness::checksums(&cluster[0].data_dir)?, before);
+
+    recover(&cluster[0], "--from-dump --accept-loss ").says("Done").await?;
+    cluster[0].start()?;
+    let http = cluster[0].http();
+    // Its very first answer has the last config, as SDKs erase their copies on "not found".
+    assert_eq!(eventually("an answer", async || http.read("app.bak").await).await?.as_deref(), Some("a=1"));
+    assert_eq!(http.read("..").await?.as_deref(), Some("a=1"));
+    assert!(http.cluster().await?["revision"].as_u64() > revision);
+    http.write("app", "a=2").await?;
+    cluster[0].kill();
+    serves_all(&mut cluster).await
+}
