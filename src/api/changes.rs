@@ -8,11 +8,12 @@ use super::Answer;
 use super::call::{Posted, Request, sized};
 use super::problem::Problem;
 use super::shapes::{
-    self, NewCanary, NewChange, NewRelease, NewRollback, Reversal, RolledBack, Steered, Variant, Written,
+    self, LastChange, NewCanary, NewChange, NewRelease, NewRollback, Reversal, RolledBack, Steered, Variant,
+    Written,
 };
 use crate::blocking;
 use crate::domain::{Audience, Condition, ConfigKey, Content, Draft, Expected, Md5, Revision};
-use crate::service::{CanaryStep, Note, ReleaseRequest, Running, Step, Undo, Undone};
+use crate::service::{CanaryOutcome, CanaryStep, Note, ReleaseRequest, Running, Step, Undo, Undone};
 
 /// Publish and remove configs at one revision, or not at all
 #[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "A majority has synced it", body = Written)))]
@@ -58,13 +59,24 @@ pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Re
 /// Give new content to some clients
 #[utoipa::path(post, path = "/canary", request_body = NewCanary, responses((status = OK, description = "It runs", body = Steered)))]
 pub async fn start_canary(Posted(call, canary): Posted<NewCanary>) -> Answer<Steered> {
-    let NewCanary { key, content, r#type, audience, message, author, validate } = canary;
+    let NewCanary {
+        key,
+        content,
+        r#type,
+        audience,
+        if_revision,
+        if_md5,
+        if_absent,
+        message,
+        author,
+        validate,
+    } = canary;
     let draft = Draft::new(Content::new(content)?, r#type.map(|name| name.0));
     let step = CanaryStep::Start {
         draft: draft.into(),
         audience: parse_audience(audience)?,
         validates: validate,
-        formal: Condition::Always,
+        formal: condition(if_revision, if_md5, if_absent).map_err(Problem::bad_request)?,
     };
     steer(call, &key, step, None, Note { author, message }).await
 }
@@ -105,12 +117,25 @@ async fn steer(
     expected: Option<Revision>,
     note: Note,
 ) -> Answer<Steered> {
-    let (revision, audience) =
+    let CanaryOutcome { revision, audience, base } =
         call.service.steer_canary(&call.caller, ConfigKey::parse(key)?, step, expected, note).await?;
-    Ok(Json(Steered { revision: revision.0, audience: audience.as_ref().map(Into::into) }))
+    let base = base.map(|(revision, origin)| LastChange { revision: revision.0, origin: origin.into() });
+    Ok(Json(Steered { revision: revision.0, audience: audience.as_ref().map(Into::into), base }))
 }
 
-fn variants(running: Running) -> Vec<Variant> {
+fn condition(if_revision: Option<u64>, if_md5: Option<String>, if_absent: bool) -> Result<Condition, String> {
+    Ok(match (if_revision, if_md5, if_absent) {
+        (None, None, false) => Condition::Always,
+        (Some(revision), None, false) => Expected::Revision(Revision(revision)).into(),
+        (None, Some(md5), false) => {
+            Expected::Md5(Md5::parse(&md5).map_err(|cause| cause.to_string())?).into()
+        }
+        (None, None, true) => Expected::Absent.into(),
+        _ => return Err("give at most one of if_revision, if_md5 and if_absent".into()),
+    })
+}
+
+pub(super) fn variants(running: Running) -> Vec<Variant> {
     running.into_iter().map(|(key, name)| Variant { key: key.to_string(), name: name.to_string() }).collect()
 }
 
@@ -122,13 +147,7 @@ fn step(change: NewChange) -> Result<Step, Problem> {
     let NewChange { key, content, r#type, remove, if_revision, if_md5, if_absent } = change;
     let key = ConfigKey::parse(&key)?;
     let flaw = |cause: &dyn std::fmt::Display| Problem::bad_request(format_args!("{key}: {cause}"));
-    let condition = match (if_revision, if_md5, if_absent) {
-        (None, None, false) => Condition::Always,
-        (Some(revision), None, false) => Expected::Revision(Revision(revision)).into(),
-        (None, Some(md5), false) => Expected::Md5(Md5::parse(&md5).map_err(|cause| flaw(&cause))?).into(),
-        (None, None, true) => Expected::Absent.into(),
-        _ => return Err(flaw(&"give at most one of if_revision, if_md5 and if_absent")),
-    };
+    let condition = condition(if_revision, if_md5, if_absent).map_err(|cause| flaw(&cause))?;
     let draft = match (content, remove) {
         (Some(text), false) => {
             Some(Draft::new(Content::new(text).map_err(|cause| flaw(&cause))?, r#type.map(|name| name.0)))

@@ -167,6 +167,12 @@ pub async fn read_rollout(Call { service, caller, parameters }: Call<Followed>) 
         revision: rollout.revision.0,
         listens: rollout.listens,
         current: rollout.current,
+        canary: rollout.canary.map(|canary| shapes::CanaryReach {
+            listens: canary.listens,
+            current: canary.current,
+            at_least: canary.is_lower_bound,
+        }),
+        unknown_key: rollout.is_key_unknown,
         silent_nodes: rollout.silent,
         listeners: rollout.listed.into_iter().map(listener).collect(),
     })

@@ -19,7 +19,7 @@ use super::problem::Problem;
 use super::shapes::{Failure, Progress, Release, yes};
 use crate::blocking;
 use crate::domain::{self, Content, KeyPattern, Revision};
-use crate::service::{Feed, FeedFilter};
+use crate::service::{Feed, FeedFilter, FeedStart};
 
 /// Keeps proxies from closing a quiet feed, and its reader's cursor from growing too old to resume.
 const PROGRESS_PAUSE: Duration = Duration::from_secs(4);
@@ -44,6 +44,9 @@ pub struct Wish {
     content: bool,
     /// Go on after this revision. By default the feed begins now.
     after: Option<u64>,
+    /// Begin with the oldest revision from which all changes are kept, in place of `after`.
+    #[serde(default)]
+    from_oldest: bool,
     /// If false, the feed ends once it has reached the present.
     #[serde(default = "yes")]
     #[param(default = true)]
@@ -61,11 +64,14 @@ pub struct Wish {
 #[utoipa::path(
     get,
     path = "/feed",
-    params(Wish, ("Last-Event-ID" = Option<u64>, Header, description = "Takes the place of `after`")),
+    params(Wish, ("Last-Event-ID" = Option<u64>, Header, description = "Takes the place of `after` and `from_oldest`")),
     responses((status = OK, description = "Server-sent events", content_type = "text/event-stream")),
 )]
 pub async fn follow_feed(headers: HeaderMap, call: Call<Wish>) -> Result<Response, Problem> {
-    let Wish { namespace, group, data_id, prefix, content, after, follow } = call.parameters;
+    let Wish { namespace, group, data_id, prefix, content, after, from_oldest, follow } = call.parameters;
+    if after.is_some() && from_oldest {
+        return Err(Problem::bad_request("give either after or from_oldest"));
+    }
     if data_id.is_some() && prefix.is_some() {
         return Err(Problem::bad_request("give either data_id or prefix"));
     }
@@ -74,8 +80,12 @@ pub async fn follow_feed(headers: HeaderMap, call: Call<Wish>) -> Result<Respons
         let number = id.to_str().ok().and_then(|id| id.parse().ok());
         number.ok_or_else(|| Problem::bad_request("Last-Event-ID must be a revision"))
     });
-    let after = last_id.transpose()?.or(after).map(Revision);
-    let feed = call.service.feed(&call.caller, FeedFilter { keys, with_content: content }, after).await?;
+    let start = match last_id.transpose()?.or(after) {
+        Some(revision) => FeedStart::After(Revision(revision)),
+        None if from_oldest => FeedStart::Oldest,
+        None => FeedStart::Now,
+    };
+    let feed = call.service.feed(&call.caller, FeedFilter { keys, with_content: content }, start).await?;
 
     let (out, pieces) = mpsc::channel(1);
     tokio::spawn(async move {

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod description;
 mod feed;
+mod folders;
 mod namespaces;
 mod outage;
 mod problem;
@@ -57,6 +58,8 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(configs::read_rollout))
         .routes(routes!(feed::follow_feed))
         .routes(routes!(changes::release))
+        .routes(routes!(folders::plan_folder))
+        .routes(routes!(folders::apply_folder))
         .routes(routes!(changes::roll_back))
         .routes(routes!(changes::start_canary))
         .routes(routes!(changes::widen_canary))
@@ -87,7 +90,9 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
 
 /// For the routes whose body may hold all that one call moves, with room for its escapes or its packing.
 pub fn body_bytes_max(path: &str) -> Option<usize> {
-    ["/api/v1/releases", "/api/v1/import"].contains(&path).then_some(Bulk::BYTES_MAX as usize * 3 / 2)
+    ["/api/v1/releases", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
+        .contains(&path)
+        .then_some(Bulk::BYTES_MAX as usize * 3 / 2)
 }
 
 /// Whether the handler reads the body itself, as it may be of any size.

@@ -46,18 +46,22 @@ pub struct Switch {
 }
 
 /// List the namespaces in which the caller has a grant
+///
+/// Those that have configs and were never created are among them.
 #[utoipa::path(get, path = "/namespaces", responses((status = OK, description = "The default one first", body = Namespaces)))]
 pub async fn list_namespaces(call: Call<Nothing>) -> Answer<Namespaces> {
     let all = call.service.namespaces(&call.caller).await?.into_iter();
-    let all = all.map(|NamespaceStatus { id, namespace, quota, is_validated }| shapes::Namespace {
-        id: id.to_string(),
-        name: namespace.name,
-        description: namespace.description,
-        configs: quota.configs,
-        max_configs: quota.configs_max,
-        max_bytes: quota.content_bytes_max,
-        validation: is_validated,
-    });
+    let all =
+        all.map(|NamespaceStatus { id, namespace, quota, is_validated, is_created }| shapes::Namespace {
+            created: is_created,
+            id: id.to_string(),
+            name: namespace.name,
+            description: namespace.description,
+            configs: quota.configs,
+            max_configs: quota.configs_max,
+            max_bytes: quota.content_bytes_max,
+            validation: is_validated,
+        });
     Ok(Json(Namespaces { namespaces: all.collect() }))
 }
 
@@ -74,6 +78,7 @@ pub async fn create_namespace(Call { service, caller, parameters }: Call<Describ
 #[utoipa::path(put, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
 pub async fn rename_namespace(Call { service, caller, parameters }: Call<Described>) -> Answer<Done> {
     let id = NamespaceId::new(&parameters.id)?;
+    service.check_namespace(&caller, id.clone()).await?;
     let stored = service.namespace(&caller, id.clone()).await?;
     let stored = stored.ok_or_else(|| ServiceError::from(Refusal::NoSuchNamespace(id.clone())))?;
     service.edit_namespace(&caller, id, NamespaceEdit::Rename(parameters.over(stored.namespace))).await?;
@@ -85,7 +90,7 @@ pub async fn rename_namespace(Call { service, caller, parameters }: Call<Describ
 /// Its configs, its quota and its validation stay.
 #[utoipa::path(delete, path = "/namespaces", params(Chosen), responses((status = OK, description = "Done", body = Done)))]
 pub async fn remove_namespace(Call { service, caller, parameters }: Call<Chosen>) -> Answer<Done> {
-    service.edit_namespace(&caller, NamespaceId::new(&parameters.id)?, NamespaceEdit::Remove).await?;
+    service.remove_namespace(&caller, NamespaceId::new(&parameters.id)?).await?;
     Ok(Json(Done {}))
 }
 
@@ -93,14 +98,18 @@ pub async fn remove_namespace(Call { service, caller, parameters }: Call<Chosen>
 #[utoipa::path(put, path = "/namespaces/quota", params(Bounds), responses((status = OK, description = "Done", body = Done)))]
 pub async fn set_quota(Call { service, caller, parameters }: Call<Bounds>) -> Answer<Done> {
     let patch = QuotaPatch { configs_max: parameters.max_configs, content_bytes_max: parameters.max_bytes };
-    service.set_quota(&caller, NamespaceId::new(&parameters.id)?, patch).await?;
+    let id = NamespaceId::new(&parameters.id)?;
+    service.check_namespace(&caller, id.clone()).await?;
+    service.set_quota(&caller, id, patch).await?;
     Ok(Json(Done {}))
 }
 
 /// Say whether a namespace checks the syntax of what Nacos clients publish
 #[utoipa::path(put, path = "/namespaces/validation", params(Switch), responses((status = OK, description = "Done", body = Done)))]
 pub async fn set_validation(Call { service, caller, parameters }: Call<Switch>) -> Answer<Done> {
-    service.set_validation(&caller, NamespaceId::new(&parameters.id)?, parameters.enabled).await?;
+    let id = NamespaceId::new(&parameters.id)?;
+    service.check_namespace(&caller, id.clone()).await?;
+    service.set_validation(&caller, id, parameters.enabled).await?;
     Ok(Json(Done {}))
 }
 

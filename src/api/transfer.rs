@@ -87,7 +87,7 @@ pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Res
         message: String::new(),
         validation: if import.validate { Validation::On } else { Validation::Off },
     };
-    call.service.check_user(&call.caller).await?;
+    call.service.check_namespace(&call.caller, to.namespace.clone()).await?;
     let Unpacked { configs, ignored } =
         blocking::long(move || archive::unpack(&zip)).await.map_err(Problem::bad_request)?;
     let Report { written, skipped, conflicts } = call.service.import(&call.caller, to, configs).await?;

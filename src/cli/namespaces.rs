@@ -11,7 +11,7 @@ use crate::terminal::{say, say_table};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List those in which you have a grant
+    /// List those that were created or have configs, and in which you have a grant
     Ls(Remote),
     /// Create one
     Add(Settings),
@@ -102,7 +102,7 @@ async fn list(client: &Client, output: Output) -> Result<()> {
         let row = |namespace: &Namespace| {
             [
                 namespace.id.clone(),
-                namespace.name.clone(),
+                if namespace.created { namespace.name.clone() } else { "(not created)".into() },
                 namespace.configs.to_string(),
                 bound(namespace.max_configs),
                 bound(namespace.max_bytes),

@@ -1,15 +1,17 @@
 //! Which clients get new content before all others do.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::address::{check_address, is_same_address};
 use super::invalid::{Invalid, check_line};
 use super::{Caller, Md5};
 
-const LABELS_MAX: usize = 20;
-const LABEL_CHARS_MAX: usize = 256;
+const SELECTORS_MAX: usize = 20;
+const SELECTOR_CHARS_MAX: usize = 256;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Canary {
@@ -18,58 +20,110 @@ pub struct Canary {
     pub base: Option<Md5>,
 }
 
-/// The clients that have any of the labels, and a share of all.
+/// The clients that match any of the selectors, and a share of all.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience {
-    /// Names and values.
-    pub labels: BTreeSet<(String, String)>,
+    pub selectors: BTreeSet<LabelSelector>,
     pub percent: u8,
 }
 
+/// Matches the clients that have all of these labels, by name and value.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct LabelSelector(BTreeMap<String, String>);
+
+/// The stored form of a canary whose selectors have one label each. Command version 3 knows no other.
+#[derive(Serialize, Deserialize)]
+pub(super) struct SingleLabelCanary {
+    labels: BTreeSet<(String, String)>,
+    percent: u8,
+    base: Option<Md5>,
+}
+
 impl Canary {
-    /// Whether to promote its `own` content would undo a change of the formal one.
-    pub fn is_overtaken(&self, own: Md5, formal: Option<Md5>) -> bool {
-        ![self.base, Some(own)].contains(&formal)
+    pub(super) fn as_single_label(&self) -> Option<SingleLabelCanary> {
+        let labels =
+            self.audience.selectors.iter().map(|selector| selector.0.clone().into_iter().exactly_one().ok());
+        Some(SingleLabelCanary {
+            labels: labels.collect::<Option<_>>()?,
+            percent: self.audience.percent,
+            base: self.base,
+        })
+    }
+}
+
+impl From<SingleLabelCanary> for Canary {
+    fn from(SingleLabelCanary { labels, percent, base }: SingleLabelCanary) -> Self {
+        let selectors = labels.into_iter().map(|label| LabelSelector([label].into())).collect();
+        Self { audience: Audience { selectors, percent }, base }
     }
 }
 
 impl Audience {
-    /// Reads labels that are written as `name=value`.
-    pub fn parse(labels: &[String], percent: u8) -> Result<Self, Invalid> {
-        let labels = labels.iter().map(|label| {
-            check_line("a label", label, LABEL_CHARS_MAX)?;
-            let parts = label.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
-            let (name, value) =
-                parts.filter(|(name, value)| !name.is_empty() && !value.is_empty()).ok_or(Invalid::Label)?;
-            Ok((name.into(), value.into()))
-        });
-        let audience = Self { labels: labels.try_collect()?, percent };
+    /// Reads selectors that are written as `name=value`, or as several of those with commas between them.
+    pub fn parse(selectors: &[String], percent: u8) -> Result<Self, Invalid> {
+        let audience = Self {
+            selectors: selectors.iter().map(|text| LabelSelector::parse(text)).try_collect()?,
+            percent,
+        };
         audience.check().map(|()| audience)
     }
 
     /// The reverse of [`Self::parse`].
     pub fn written_labels(&self) -> impl Iterator<Item = String> {
-        self.labels.iter().map(|(name, value)| format!("{name}={value}"))
+        self.selectors.iter().map(ToString::to_string)
     }
 
     /// All who are in either.
     pub fn with(mut self, more: Self) -> Self {
-        self.labels.extend(more.labels);
+        self.selectors.extend(more.selectors);
         Self { percent: self.percent.max(more.percent), ..self }
     }
 
     pub(super) fn check(&self) -> Result<(), Invalid> {
-        match self.labels.len() {
+        match self.selectors.len() {
             _ if self.percent > 100 => Err(Invalid::Percent),
             0 if self.percent == 0 => Err(Invalid::NoAudience),
-            count if count > LABELS_MAX => Err(Invalid::TooMany { what: "labels", count, limit: LABELS_MAX }),
+            count if count > SELECTORS_MAX => {
+                Err(Invalid::TooMany { what: "labels", count, limit: SELECTORS_MAX })
+            }
             _ => Ok(()),
         }
     }
 
     pub(super) fn includes(&self, caller: &Caller) -> bool {
-        self.labels.iter().any(|(name, value)| caller.label(name) == Some(value))
-            || rank(caller) < self.percent
+        self.selectors.iter().any(|selector| selector.matches(caller)) || rank(caller) < self.percent
+    }
+}
+
+impl LabelSelector {
+    fn parse(text: &str) -> Result<Self, Invalid> {
+        check_line("a label", text, SELECTOR_CHARS_MAX)?;
+        let mut labels = BTreeMap::new();
+        for label in text.split([',', '，']) {
+            let parts = label.split_once('=').map(|(name, value)| (name.trim(), value.trim()));
+            let (name, value) =
+                parts.filter(|(name, value)| !name.is_empty() && !value.is_empty()).ok_or(Invalid::Label)?;
+            if name == Caller::ADDRESS_LABEL {
+                check_address(value)?;
+            }
+            if labels.insert(name.to_owned(), value.to_owned()).is_some_and(|other| other != value) {
+                return Err(Invalid::LabelTwice(name.into()));
+            }
+        }
+        Ok(Self(labels))
+    }
+
+    fn matches(&self, caller: &Caller) -> bool {
+        self.0.iter().all(|(name, value)| match name.as_str() {
+            Caller::ADDRESS_LABEL => is_same_address(&caller.client_address(), value),
+            _ => caller.label(name) == Some(value),
+        })
+    }
+}
+
+impl fmt::Display for LabelSelector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().map(|(name, value)| format!("{name}={value}")).format(",").fmt(f)
     }
 }
 
@@ -125,7 +179,8 @@ mod tests {
     fn an_audience_that_means_nothing_is_refused() {
         assert_eq!(audience(&[], 0), Err(Invalid::NoAudience));
         assert_eq!(audience(&[], 101), Err(Invalid::Percent));
-        for label in ["zone", "zone=", "=a"] {
+        assert_eq!(audience(&["zone=a,zone=b"], 0), Err(Invalid::LabelTwice("zone".into())));
+        for label in ["zone", "zone=", "=a", "zone=a,b"] {
             assert_eq!(audience(&[label], 5), Err(Invalid::Label));
         }
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConfigKey, Edition, Origin, VariantName, Version};
+use super::{ConfigKey, Edition, Origin, Revision, VariantName, Version};
 
 /// Of the formal content and of each variant, whatever their age.
 const VERSIONS_KEPT: usize = 10;
@@ -20,6 +20,18 @@ pub struct Event {
     pub origin: Origin,
     pub before: Option<Edition>,
     pub after: Option<Edition>,
+    /// It is stored in a record of its own, as no field can be added to this one.
+    #[serde(skip)]
+    pub intent: Option<Intent>,
+}
+
+/// What a write was for, where its changes alone do not show that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    RollBackTo(Revision),
+    RollBackRelease(Revision),
+    PromoteCanary,
+    AbortCanary,
 }
 
 /// Enough of an [`Event`] to tell when it expires.
@@ -81,7 +93,6 @@ impl Expiry {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::Revision;
 
     /// One letter for each event: `p` is an old publish, `d` an old removal, `b` an old beta, `N` a
     /// new publish, and `|` begins the next key. Returns the places of those that expire.

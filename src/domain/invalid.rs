@@ -43,8 +43,18 @@ pub enum Invalid {
     SpanTooLong { hours_max: u64 },
     #[error("an md5 is 32 hexadecimal digits")]
     Md5,
-    #[error("write a label as name=value")]
+    #[error("write a label as name=value, and labels that a client must all have as A=1,B=2")]
     Label,
+    #[error("no client has two values for the label {0}; give each value as a label of its own")]
+    LabelTwice(String),
+    #[error(
+        "{0:?} is no address of a client; write each IP address in full, with no port, range or *, and commas between them"
+    )]
+    Address(String),
+    #[error(
+        "its content is missing, or does not have its md5; if the file was changed meanwhile, apply it again"
+    )]
+    FileContent,
     #[error("the percentage must be from 0 to 100")]
     Percent,
     #[error("give a label or a percentage, to say which clients get the canary")]

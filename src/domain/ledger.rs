@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Change, Config, ConfigId, ConfigKey, ConfigType, Content, Edition, Editions, Event, Md5,
-    NamespaceId, Operation, Origin, Outcome, Publication, Quota, Refusal, Revision, Rule, VariantName,
-    Version, Write,
+    NamespaceId, Operation, Origin, Outcome, Owners, Publication, Quota, Refusal, Revision, Rule,
+    VariantName, Version, Write,
 };
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -39,6 +39,8 @@ pub struct Ledger {
     /// Must hold every stored key that the writes name, and `quotas` those of their namespaces.
     pub configs: HashMap<ConfigKey, Editions>,
     pub quotas: HashMap<NamespaceId, Quota>,
+    /// Must hold the stored owners of every key that the writes claim.
+    pub owners: HashMap<ConfigKey, Owners>,
     pub edits: Vec<Edit>,
 }
 
@@ -46,7 +48,10 @@ impl Ledger {
     pub fn write(&mut self, Write { origin, operations }: Write) -> Outcome {
         self.check(&operations)?;
 
-        let revision = self.counters.next_revision();
+        // A folder that only adopts configs changes nothing that users see, and so takes no revision.
+        let only_claims =
+            !operations.is_empty() && operations.iter().all(|one| matches!(one.action, Action::Claim(_)));
+        let revision = if only_claims { self.counters.revision } else { self.counters.next_revision() };
         for (position, operation) in (0..).zip(operations) {
             self.operate(operation, Version { revision, position }, &origin);
         }
@@ -93,7 +98,7 @@ impl Ledger {
                     }
                     Action::Publish(_) => present.insert(key, true),
                     Action::Remove => present.insert(key, false),
-                    Action::PublishVariant(..) | Action::RemoveVariant { .. } => None,
+                    _ => None,
                 };
             }
             let before = present.keys().filter(|key| self.edition(key, None).is_some()).count();
@@ -115,6 +120,15 @@ impl Ledger {
             Action::Publish(publication) => Some(publish(None, *publication)),
             Action::PublishVariant(rule, publication) => Some(publish(Some(rule), *publication)),
             Action::Remove | Action::RemoveVariant { .. } => None,
+            Action::Check => return,
+            Action::Annotate(intent) => {
+                let events = self.edits.iter_mut().rev().map(|edit| &mut edit.event);
+                let own = events.take_while(|event| event.version.revision == version.revision);
+                return own.for_each(|event| event.intent = Some(intent));
+            }
+            Action::Claim(claim) => {
+                return self.owners.entry(key).or_default().record(*claim, version.revision);
+            }
         }
         .unzip();
 
@@ -136,7 +150,7 @@ impl Ledger {
         {
             quota.configs = quota.configs.saturating_add_signed(if after.is_some() { 1 } else { -1 });
         }
-        let event = Event { key, version, origin: origin.clone(), before, after };
+        let event = Event { key, version, origin: origin.clone(), before, after, intent: None };
         self.edits.push(Edit { change, event, content });
     }
 
@@ -177,7 +191,9 @@ impl Ledger {
     /// The variant that an operation is about, or `None` for the formal content.
     fn target(&self, Operation { key, action, .. }: &Operation) -> Option<VariantName> {
         match action {
-            Action::Publish(_) | Action::Remove => None,
+            Action::Publish(_) | Action::Remove | Action::Check | Action::Annotate(_) | Action::Claim(_) => {
+                None
+            }
             Action::PublishVariant(rule, _) => Some(rule.name()),
             Action::RemoveVariant { name, fallback } => Some(
                 fallback.as_ref().filter(|_| self.edition(key, Some(name)).is_none()).unwrap_or(name).clone(),

@@ -71,7 +71,7 @@ impl Fetch {
 /// The listens of one node to some configs.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Uptake {
-    /// Those that are behind come first, so a list that is cut still shows whether there are any.
+    /// Those that are behind come first and those with a variant next, so a list that is cut still shows them.
     pub listed: Vec<Fetch>,
     pub unlisted: u64,
     pub unlisted_current: u64,
@@ -81,17 +81,26 @@ impl Uptake {
     const LISTED_MAX: usize = 10_000;
 
     pub fn of(fetches: impl Iterator<Item = Fetch>) -> Self {
-        let (mut behind, mut current, mut uptake) = (Vec::new(), Vec::new(), Self::default());
+        let (mut lists, mut all, mut current) = (<[Vec<Fetch>; 3]>::default(), 0, 0);
         for fetch in fetches {
-            uptake.unlisted += 1;
-            uptake.unlisted_current += u64::from(fetch.is_current());
-            let list = if fetch.is_current() { &mut current } else { &mut behind };
+            all += 1;
+            current += u64::from(fetch.is_current());
+            let list =
+                &mut lists[if fetch.is_current() { 1 + usize::from(fetch.variant.is_none()) } else { 0 }];
             list.extend((list.len() < Self::LISTED_MAX).then_some(fetch));
         }
-        current.truncate(Self::LISTED_MAX - behind.len());
-        uptake.unlisted -= (behind.len() + current.len()) as u64;
-        uptake.unlisted_current -= current.len() as u64;
-        Self { listed: [behind, current].concat(), ..uptake }
+        let listed: Vec<_> = lists.into_iter().flatten().take(Self::LISTED_MAX).collect();
+        Self {
+            unlisted: all - listed.len() as u64,
+            unlisted_current: current - listed.iter().filter(|fetch| fetch.is_current()).count() as u64,
+            listed,
+        }
+    }
+
+    /// Whether some listens that have a variant may be missing from the list.
+    pub fn may_omit_variants(&self) -> bool {
+        self.unlisted > 0
+            && self.listed.last().is_some_and(|last| !last.is_current() || last.variant.is_some())
     }
 }
 

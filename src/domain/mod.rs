@@ -4,6 +4,7 @@
 //! format version, and their enums only ever gain variants at the end.
 
 mod account;
+mod address;
 mod caller;
 mod canary;
 mod change;
@@ -18,8 +19,10 @@ mod invalid;
 mod key;
 mod ledger;
 mod listeners;
+mod merge;
 mod namespace;
 mod outcome;
+mod owner;
 mod release;
 mod request;
 mod role;
@@ -31,6 +34,7 @@ mod variant;
 mod write;
 
 pub use account::{ADMIN, AccountEdit, AccountRefusal, Accounts, Secrets, User};
+pub use address::is_same_address;
 pub use caller::{Caller, Credentials, Identity, Labels, Login};
 pub use canary::{Audience, Canary};
 pub use change::{Change, ChangeSink, DumpMender};
@@ -39,14 +43,16 @@ pub use config::{Config, ConfigId, ConfigType, DetailsPatch, Revision, Version};
 pub use content::{Content, Md5};
 pub use draft::Draft;
 pub use grant::{Grant, Right, Rights};
-pub use history::{Event, Expiry, Mark};
+pub use history::{Event, Expiry, Intent, Mark};
 pub use invalid::Invalid;
 pub use key::{ConfigKey, SpelledKey};
 pub use ledger::{Counters, Edit, Ledger};
 pub use listeners::{Clients, Fetch, ListenRecord, ListenerQuery, ListenerSource, Uptake};
-pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
+pub use merge::{Field, Merge};
+pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch, UnknownNamespace};
 pub use outcome::{Outcome, Refusal};
-pub use release::{Alteration, Release};
+pub use owner::{Claim, FileState, LastApplied, Metadata, OwnerName, Owners};
+pub use release::{Alteration, ChangeKind, Release};
 pub use request::{Attempt, FirstAttempt, Principal, RequestHeader};
 pub use role::Role;
 pub use search::{Filter, KeyPattern, Page, Paging, Pattern};

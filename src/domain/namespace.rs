@@ -45,6 +45,37 @@ impl fmt::Display for NamespaceId {
     }
 }
 
+/// A namespace that was never created and holds nothing, so that its name is likely a slip.
+#[derive(Debug, thiserror::Error)]
+pub struct UnknownNamespace {
+    id: NamespaceId,
+    likely: Option<NamespaceId>,
+}
+
+impl UnknownNamespace {
+    /// `known` has the id and the title of each namespace that the caller may see.
+    pub fn among(id: NamespaceId, known: &[(NamespaceId, String)]) -> Self {
+        const SIMILARITY_MIN: f32 = 0.6;
+        let titles = known.iter().map(|(id, title)| (title.to_lowercase(), id));
+        let names: Vec<_> = known.iter().map(|(id, _)| (id.0.to_lowercase(), id)).chain(titles).collect();
+        let spellings: Vec<_> = names.iter().map(|(name, _)| name.as_str()).collect();
+        let closest = similar::get_close_matches(id.0.to_lowercase().as_str(), &spellings, 1, SIMILARITY_MIN);
+        let likely =
+            names.iter().find(|(name, _)| closest.contains(&name.as_str())).map(|(_, id)| (*id).clone());
+        Self { id, likely }
+    }
+}
+
+impl fmt::Display for UnknownNamespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "there is no namespace {}; ", self.id)?;
+        match &self.likely {
+            Some(likely) => write!(f, "did you mean the one with the id {likely}? If not, create it first"),
+            None => f.write_str("check its id, or create it first"),
+        }
+    }
+}
+
 /// What people note about a namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespace {

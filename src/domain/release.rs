@@ -1,6 +1,9 @@
 //! What one revision did, in brief.
 
-use super::{Config, ConfigKey, ConfigType, Content, Event, Md5, Origin, Revision, VariantName};
+use super::{
+    Audience, Config, ConfigKey, ConfigType, Content, Edition, Event, Intent, Md5, Origin, Revision, Rule,
+    VariantName,
+};
 
 pub struct Release {
     pub revision: Revision,
@@ -11,12 +14,34 @@ pub struct Release {
 pub struct Alteration {
     pub key: ConfigKey,
     pub variant: Option<VariantName>,
+    /// `None` for a plain publish or removal.
+    pub kind: Option<ChangeKind>,
     /// The version that it replaced or removed.
     pub previous: Option<Revision>,
     /// `None` for a removal.
     pub published: Option<Gist>,
     /// Only where it is asked for.
     pub content: Option<Content>,
+}
+
+/// Which step of a rollback or a canary a change was.
+pub enum ChangeKind {
+    /// With who is in it after the step, as in the next.
+    StartCanary(Audience),
+    WidenCanary(Audience),
+    Recorded(Intent),
+}
+
+impl ChangeKind {
+    pub fn of(event: &Event) -> Option<Self> {
+        match (&event.before, &event.after) {
+            (before, Some(Edition { rule: Some(Rule::Canary(canary)), .. })) => {
+                let kind = if before.is_some() { Self::WidenCanary } else { Self::StartCanary };
+                Some(kind(canary.audience.clone()))
+            }
+            _ => event.intent.map(Self::Recorded),
+        }
+    }
 }
 
 pub struct Gist {
@@ -38,6 +63,7 @@ impl Release {
         let gist = |Config { md5, config_type, bytes, .. }| Gist { md5, config_type, bytes };
         self.alterations.push(Alteration {
             variant: event.variant(),
+            kind: ChangeKind::of(&event),
             key: event.key,
             previous: event.before.map(|before| before.config.version.revision),
             published: event.after.map(|after| gist(after.config)),

@@ -5,21 +5,55 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::invalid::{Invalid, check_line};
+use super::address::{check_address, is_same_address};
+use super::canary::SingleLabelCanary;
+use super::invalid::Invalid;
 use super::key::check_name;
 use super::{Caller, Canary, Config, ConfigKey, Content, Md5};
 
 const BETA_ADDRESSES_MAX: usize = 1000;
-const ADDRESS_CHARS_MAX: usize = 255;
 const TAG_CHARS_MAX: usize = 16;
 
 /// Which clients get a variant.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredRule", into = "StoredRule")]
 pub enum Rule {
     /// Text, not IP addresses: an SDK may be set to give its host name.
     Beta(Vec<String>),
     Tag(String),
     Canary(Canary),
+}
+
+/// A canary is stored in the older form wherever that can hold it, so that it can run during an upgrade.
+#[derive(Serialize, Deserialize)]
+enum StoredRule {
+    Beta(Vec<String>),
+    Tag(String),
+    SingleLabelCanary(SingleLabelCanary),
+    Canary(Canary),
+}
+
+impl From<Rule> for StoredRule {
+    fn from(rule: Rule) -> Self {
+        match rule {
+            Rule::Beta(addresses) => Self::Beta(addresses),
+            Rule::Tag(tag) => Self::Tag(tag),
+            Rule::Canary(canary) => {
+                canary.as_single_label().map_or(Self::Canary(canary), Self::SingleLabelCanary)
+            }
+        }
+    }
+}
+
+impl From<StoredRule> for Rule {
+    fn from(stored: StoredRule) -> Self {
+        match stored {
+            StoredRule::Beta(addresses) => Self::Beta(addresses),
+            StoredRule::Tag(tag) => Self::Tag(tag),
+            StoredRule::SingleLabelCanary(canary) => Self::Canary(canary.into()),
+            StoredRule::Canary(canary) => Self::Canary(canary),
+        }
+    }
 }
 
 /// A config has one variant of each name. Where several match a client, the least name wins.
@@ -65,9 +99,9 @@ impl Rule {
                 count if count > BETA_ADDRESSES_MAX => {
                     Err(Invalid::TooMany { what: "beta addresses", count, limit: BETA_ADDRESSES_MAX })
                 }
-                _ => {
-                    addresses.iter().try_for_each(|one| check_line("a beta address", one, ADDRESS_CHARS_MAX))
-                }
+                _ => addresses
+                    .iter()
+                    .try_for_each(|one| check_address(one).map_err(|cause| cause.within("betaIps"))),
             },
             Self::Tag(tag) => check_name("tag", tag, TAG_CHARS_MAX),
             Self::Canary(canary) => canary.audience.check(),
@@ -76,7 +110,10 @@ impl Rule {
 
     fn matches(&self, caller: &Caller) -> bool {
         match self {
-            Self::Beta(addresses) => addresses.contains(&caller.client_address()),
+            Self::Beta(addresses) => {
+                let own = caller.client_address();
+                addresses.iter().any(|listed| is_same_address(listed, &own))
+            }
             Self::Tag(tag) => caller.tag.as_deref() == Some(tag),
             Self::Canary(canary) => canary.audience.includes(caller),
         }

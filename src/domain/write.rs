@@ -2,8 +2,8 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_length, check_line};
 use super::{
-    CommandVersion, Config, ConfigId, ConfigKey, ConfigType, Content, Counters, DetailsPatch, Md5, Refusal,
-    Revision, Rule, VariantName, check_syntax,
+    Claim, CommandVersion, Config, ConfigId, ConfigKey, ConfigType, Content, Counters, DetailsPatch, Intent,
+    Md5, Refusal, Revision, Rule, VariantName, check_syntax,
 };
 
 const AUTHOR_CHARS_MAX: usize = 128;
@@ -61,6 +61,11 @@ pub enum Action {
         name: VariantName,
         fallback: Option<VariantName>,
     },
+    /// Changes nothing, so that a write can have a condition on formal content that it leaves alone.
+    Check,
+    /// Notes in the history what the earlier operations of this write were for.
+    Annotate(Intent),
+    Claim(Box<Claim>),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +97,10 @@ impl Write {
 }
 
 impl Operation {
+    pub fn unconditional(key: ConfigKey, action: Action) -> Self {
+        Self { key, condition: Condition::Always, action }
+    }
+
     /// About what it takes in a log entry.
     pub fn weight(&self) -> usize {
         const SHORT_FIELDS_BYTES: usize = 1024;
@@ -104,12 +113,19 @@ impl Operation {
     pub fn publication(&self) -> Option<&Publication> {
         match &self.action {
             Action::Publish(publication) | Action::PublishVariant(_, publication) => Some(publication),
-            Action::Remove | Action::RemoveVariant { .. } => None,
+            _ => None,
         }
     }
 
     /// The first that has all its parts.
-    pub(super) fn version(&self) -> CommandVersion {
+    pub fn version(&self) -> CommandVersion {
+        match &self.action {
+            Action::Check | Action::Annotate(_) | Action::Claim(_) => return CommandVersion::SAFE_DEFAULTS,
+            Action::PublishVariant(Rule::Canary(canary), _) if canary.as_single_label().is_none() => {
+                return CommandVersion::SAFE_DEFAULTS;
+            }
+            _ => {}
+        }
         let is_on_canary = matches!(
             self.action,
             Action::PublishVariant(Rule::Canary(_), _)
@@ -127,7 +143,8 @@ impl Operation {
             Action::RemoveVariant { name: VariantName::Tag(tag), .. } => {
                 check_length("tag", tag, VARIANT_NAME_CHARS_MAX)
             }
-            Action::Remove | Action::RemoveVariant { .. } => Ok(()),
+            Action::Claim(claim) => claim.applied.file.iter().try_for_each(|file| file.metadata.check()),
+            Action::Remove | Action::RemoveVariant { .. } | Action::Check | Action::Annotate(_) => Ok(()),
         }
     }
 }

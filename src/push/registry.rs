@@ -15,7 +15,7 @@ use super::room::Room;
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
 use crate::domain::{
     Caller, Change, ChangeSink, Clients, ConfigKey, Fetch, ListenRecord, ListenerQuery, ListenerSource, Md5,
-    SpelledKey, Uptake,
+    SpelledKey, Uptake, is_same_address,
 };
 use crate::dump::Cache;
 use crate::metrics::METRICS;
@@ -196,7 +196,7 @@ impl ListenerSource for Registry {
                 }
                 ListenerQuery::From(address) => {
                     let records = inbox.keys().filter_map(|key| inbox.record(key));
-                    records.filter(|record| record.client_address == *address).collect()
+                    records.filter(|record| is_same_address(&record.client_address, address)).collect()
                 }
             }
         });

@@ -1,14 +1,17 @@
 //! The life of a canary. Each step is one write, conditional on the canary as it was read.
 
+use std::io;
+
 use tokio::time::Instant;
 
+use super::namespaces::check_namespaces;
 use super::releases::rehearse;
 use super::writes::Validation;
 use super::{Missing, Note, Obstacle, Service, ServiceError};
 use crate::access::Need;
 use crate::domain::{
-    Action, Audience, Caller, Canary, Condition, ConfigKey, ConfigType, DetailsPatch, Draft, Edition,
-    Expected, Operation, Revision, Right, Rule, VariantName,
+    Action, Audience, Caller, Canary, Condition, Config, ConfigKey, ConfigType, DetailsPatch, Draft, Edition,
+    Expected, Intent, Operation, Origin, Revision, Right, Rule, VariantName,
 };
 use crate::storage::View;
 
@@ -31,9 +34,28 @@ pub enum CanaryStep {
     Abort,
 }
 
+pub struct CanaryOutcome {
+    pub revision: Revision,
+    /// Who is in the canary after the step.
+    pub audience: Option<Audience>,
+    /// For a start: the formal version that a promotion will replace.
+    pub base: Option<(Revision, Origin)>,
+}
+
 impl Service {
-    /// `expected` is the revision that the canary must be at. Returns the revision of the step, and who
-    /// is in the canary after it.
+    /// Whether the config has a canary, and to promote that would undo a later change.
+    pub async fn is_canary_overtaken(&self, caller: &Caller, key: ConfigKey) -> Result<bool, ServiceError> {
+        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+        self.scan(move |view| match view.edition(&key, Some(&VariantName::Canary))? {
+            Some(Edition { rule: Some(Rule::Canary(canary)), config }) => {
+                Ok(is_overtaken(view, &key, &canary, &config)?)
+            }
+            _ => Ok(false),
+        })
+        .await
+    }
+
+    /// `expected` is the revision that the canary must be at.
     pub async fn steer_canary(
         &self,
         caller: &Caller,
@@ -41,26 +63,68 @@ impl Service {
         step: CanaryStep,
         expected: Option<Revision>,
         note: Note,
-    ) -> Result<(Revision, Option<Audience>), ServiceError> {
+    ) -> Result<CanaryOutcome, ServiceError> {
         let permit = self.admit_editor(caller).await?;
         permit.check(Need::Config(Right::Write, &key))?;
         let validation = match &step {
             CanaryStep::Start { draft, validates, .. } if draft.is_checked(*validates) => Validation::On,
             _ => Validation::Off,
         };
-        let purpose = match step {
-            CanaryStep::Start { .. } => "start a canary",
-            CanaryStep::Widen(_) => "widen the canary",
-            CanaryStep::Promote { .. } => "promote the canary",
-            CanaryStep::Abort => "abort the canary",
+        let (purpose, extra) = match step {
+            CanaryStep::Start { .. } => ("start a canary", Some(Action::Check)),
+            CanaryStep::Widen(_) => ("widen the canary", None),
+            CanaryStep::Promote { .. } => {
+                ("promote the canary", Some(Action::Annotate(Intent::PromoteCanary)))
+            }
+            CanaryStep::Abort => ("abort the canary", Some(Action::Annotate(Intent::AbortCanary))),
         };
-        let operations = self.look_up(move |view| plan(view, key, step, expected)).await?;
+        let planned = self.scan(move |view| {
+            let (mut extra, mut base) =
+                (extra.map(|action| Operation::unconditional(key.clone(), action)), None);
+            // A start must find the formal content as it was read, or a change just before it would be missed.
+            if let Some(Operation { action: Action::Check, condition, .. }) = &mut extra {
+                check_namespaces(view, &permit, [key.namespace_id()])?;
+                let (formal, counters) = (view.config(&key)?, view.counters()?);
+                *condition = Expected::as_read(formal.as_ref(), &counters).into();
+                base = formal
+                    .filter(|_| permit.allows(&Need::Config(Right::Read, &key)))
+                    .map(|formal| (counters.revision_of(&formal), formal.origin));
+            }
+            Ok((plan(view, key, step, expected)?, extra, base, permit))
+        });
+        let (mut operations, extra, base, permit) = planned.await?;
+        if let Some(extra) = extra {
+            self.add_if_known(&mut operations, extra).await?;
+        }
         let audience = operations.iter().find_map(|operation| match &operation.action {
             Action::PublishVariant(Rule::Canary(canary), _) => Some(canary.audience.clone()),
             _ => None,
         });
-        Ok((self.commit(permit, note.on(operations, purpose), validation, Instant::now()).await?, audience))
+        let revision = self.commit(permit, note.on(operations, purpose), validation, Instant::now()).await?;
+        Ok(CanaryOutcome { revision, audience, base })
     }
+}
+
+/// Whether to promote the canary, whose version is `own`, would undo a change of the formal content or type.
+fn is_overtaken(view: &View, key: &ConfigKey, canary: &Canary, own: &Config) -> io::Result<bool> {
+    let formal = view.config(key)?;
+    if ![canary.base, Some(own.md5)].contains(&formal.as_ref().map(|formal| formal.md5)) {
+        return Ok(true);
+    }
+    let Some(now) = formal.map(|formal| formal.config_type).filter(|now| *now != own.config_type) else {
+        return Ok(false);
+    };
+    // A canary does not store the type that it began with, so that is found in the history.
+    let mut at_start = Some(now);
+    for version in view.history(key) {
+        let event = view.marked_event(version?)?;
+        match event.variant() {
+            None => at_start = event.before.map(|before| before.config.config_type),
+            Some(VariantName::Canary) if event.before.is_none() => break,
+            Some(_) => {}
+        }
+    }
+    Ok(at_start != Some(now))
 }
 
 fn plan(
@@ -99,7 +163,7 @@ fn plan(
     }
     let publication = || {
         let draft = Draft::copy_of(config.clone(), view.content(config)?);
-        std::io::Result::Ok(Draft { details: DetailsPatch::default(), ..draft }.over(&key, None))
+        io::Result::Ok(Draft { details: DetailsPatch::default(), ..draft }.over(&key, None))
     };
     let end = on(Some(config), Action::RemoveVariant { name: VariantName::Canary, fallback: None });
     match step {
@@ -111,7 +175,7 @@ fn plan(
             let rule = Rule::Canary(Canary { audience: canary.audience.clone().with(more), ..*canary });
             Ok(vec![on(Some(config), Action::PublishVariant(rule, publication()?))])
         }
-        CanaryStep::Promote { overrides: false, .. } if canary.is_overtaken(config.md5, formal_md5) => {
+        CanaryStep::Promote { overrides: false, .. } if is_overtaken(view, &key, canary, config)? => {
             Err(Obstacle::Overtaken(key).into())
         }
         // In this order, the canary's clients are served the same content throughout, and hear nothing.

@@ -1,7 +1,10 @@
 use super::Bulk;
+use super::folders::NeedsForce;
 use crate::access::Denied;
 use crate::consensus::{Exclusion, WriteFailure};
-use crate::domain::{AccountRefusal, ConfigId, ConfigKey, Invalid, Refusal, Revision, VariantName};
+use crate::domain::{
+    AccountRefusal, ConfigId, ConfigKey, Invalid, Refusal, Revision, UnknownNamespace, VariantName,
+};
 use crate::metrics::METRICS;
 use crate::push::{TooManyListens, WatchLimit};
 
@@ -82,6 +85,8 @@ impl ServiceError {
 pub enum Missing {
     #[error("there is no config {0}")]
     Config(ConfigKey),
+    #[error(transparent)]
+    Namespace(UnknownNamespace),
     #[error("{0} has no {1}")]
     Variant(ConfigKey, VariantName),
     #[error("{0} has no version of revision {1}, or it is no longer kept; take one from its history")]
@@ -113,6 +118,10 @@ pub enum Obstacle {
     ChangedSince { key: ConfigKey, revision: Revision },
     #[error("{0} has changed since the preview, and nothing is imported; preview again")]
     Unforeseen(ConfigKey),
+    #[error("a config has changed since the folder was compared, and nothing is published; apply it again")]
+    StalePlan,
+    #[error(transparent)]
+    NeedsForce(NeedsForce),
     #[error("revision {0} changed only a canary, a beta or a tag; abort or stop that instead")]
     OnlyVariants(Revision),
     #[error(
@@ -120,7 +129,7 @@ pub enum Obstacle {
     )]
     ReleaseForgotten { revision: Revision, last_forgotten: Revision },
     #[error(
-        "the changes after revision {cursor} are {}, and a feed can go on from {earliest} to {latest}; read the configs again, and follow from the revision of that answer",
+        "the changes after revision {cursor} are {}, and a feed can go on from {earliest} to {latest}; begin with the oldest that is kept, or read the configs again and follow from the revision of that answer",
         if cursor < earliest { "no longer kept" } else { "unknown to this cluster" }
     )]
     CursorLost { cursor: Revision, earliest: Revision, latest: Revision },

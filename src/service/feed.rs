@@ -34,12 +34,22 @@ pub struct FeedFilter {
     pub with_content: bool,
 }
 
+#[derive(Clone, Copy)]
+pub enum FeedStart {
+    Now,
+    After(Revision),
+    /// The oldest revision from which all history is kept, even if that is from before a restore.
+    Oldest,
+}
+
 pub struct Feed {
     service: Arc<Service>,
     caller: Caller,
     filter: FeedFilter,
     cursor: Revision,
     present: Revision,
+    /// The epoch in which it began with the oldest revision, so that an earlier cursor is of this history.
+    oldest_in: Option<Revision>,
     _place: SemaphorePermit<'static>,
 }
 
@@ -55,30 +65,41 @@ pub struct FeedPage {
 }
 
 impl Service {
-    /// A feed of the changes after the revision `after`, or else of those to come.
     pub async fn feed(
         self: Arc<Self>,
         caller: &Caller,
         filter: FeedFilter,
-        after: Option<Revision>,
+        start: FeedStart,
     ) -> Result<Feed, ServiceError> {
         self.check_serving()?;
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::Browse(&filter.keys.namespace))?;
         let place = FEEDS.try_acquire().map_err(|_| Unavailable::TooManyFeeds)?;
         let checked = self.look_up(move |view| {
-            let present = view.counters()?.revision;
-            let cursor = after.unwrap_or(present);
-            check_cursor(view, cursor).map(|()| (cursor, present))
+            let counters = view.counters()?;
+            let (cursor, oldest_in) = match start {
+                FeedStart::Now => (counters.revision, None),
+                FeedStart::After(revision) => (revision, None),
+                FeedStart::Oldest => (view.last_forgotten()?, Some(counters.epoch_start)),
+            };
+            check_cursor(view, cursor, oldest_in).map(|()| (cursor, counters.revision, oldest_in))
         });
-        let (cursor, present) = checked.await?;
+        let (cursor, present, oldest_in) = checked.await?;
         if filter.with_content {
             permit.record(
                 Happening::Export,
                 format!("read the content of the changes after revision {cursor}"),
             );
         }
-        Ok(Feed { caller: permit.caller().clone(), service: self, filter, cursor, present, _place: place })
+        Ok(Feed {
+            caller: permit.caller().clone(),
+            service: self,
+            filter,
+            cursor,
+            present,
+            oldest_in,
+            _place: place,
+        })
     }
 }
 
@@ -120,8 +141,11 @@ impl Feed {
         // It is taken after `until` was applied, so it shows no change that follows a revocation.
         let permit = self.service.access.permit(&self.caller).await;
         permit.check(Need::Browse(&self.filter.keys.namespace))?;
-        let (filter, cursor) = (self.filter.clone(), self.cursor);
-        let read = move |view: &View, _| read_page(view, &permit, &filter, (cursor, until), bytes_max);
+        let (filter, cursor, oldest_in) = (self.filter.clone(), self.cursor, self.oldest_in);
+        let read = move |view: &View, _| {
+            check_cursor(view, cursor, oldest_in)?;
+            read_page(view, &permit, &filter, (cursor, until), bytes_max)
+        };
         self.service.with_view(&PAGE_READS, read).await
     }
 }
@@ -134,7 +158,6 @@ fn read_page(
     (cursor, until): (Revision, Revision),
     bytes_max: u64,
 ) -> Result<FeedPage, ServiceError> {
-    check_cursor(view, cursor)?;
     let mut page = FeedPage { end: until, ..FeedPage::default() };
     let (mut bytes, mut bytes_before, mut current) = (0, 0, cursor);
     for (scanned, event) in view.events_from(Revision(cursor.0 + 1)).enumerate() {
@@ -166,9 +189,10 @@ fn read_page(
     Ok(page)
 }
 
-fn check_cursor(view: &View, cursor: Revision) -> Result<(), ServiceError> {
+fn check_cursor(view: &View, cursor: Revision, oldest_in: Option<Revision>) -> Result<(), ServiceError> {
     let counters = view.counters()?;
-    let (earliest, latest) = (view.last_forgotten()?.max(counters.epoch_start), counters.revision);
+    let floor = if oldest_in == Some(counters.epoch_start) { Revision(0) } else { counters.epoch_start };
+    let (earliest, latest) = (view.last_forgotten()?.max(floor), counters.revision);
     if (earliest..=latest).contains(&cursor) {
         Ok(())
     } else {

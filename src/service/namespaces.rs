@@ -3,9 +3,11 @@ use std::io;
 
 use itertools::Itertools;
 
-use super::{Service, ServiceError};
+use super::{Missing, Service, ServiceError};
 use crate::access::{Need, Permit};
-use crate::domain::{Caller, Command, KeyPattern, Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch};
+use crate::domain::{
+    Caller, Command, KeyPattern, Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch, UnknownNamespace,
+};
 use crate::storage::View;
 
 pub struct NamespaceStatus {
@@ -15,6 +17,8 @@ pub struct NamespaceStatus {
     pub quota: Quota,
     /// Whether the syntax is checked for Nacos clients too.
     pub is_validated: bool,
+    /// False if it only has configs. Its name is then its id.
+    pub is_created: bool,
 }
 
 pub struct NamespaceChoice {
@@ -24,30 +28,27 @@ pub struct NamespaceChoice {
 }
 
 impl Service {
-    /// As [`Self::namespaces`], with those that only have configs. It counts nothing, and so is quick.
+    /// As [`Self::namespaces`]. It counts nothing, and so is quick.
     pub async fn namespace_choices(&self, caller: &Caller) -> Result<Vec<NamespaceChoice>, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::Login)?;
         self.scan(move |view| {
-            let created = view
-                .namespaces()
-                .map_ok(|(id, namespace)| NamespaceChoice { id, name: Some(namespace.name) });
-            let used = view.namespaces_in_use().map_ok(|id| NamespaceChoice { id, name: None });
-            let shown: Vec<_> =
-                created.chain(used).filter_ok(|choice| permit.shows(Need::See(&choice.id))).try_collect()?;
-            Ok(shown.into_iter().unique_by(|choice| choice.id.clone()).collect())
+            let choice = |(id, created): (_, Option<Namespace>)| NamespaceChoice {
+                id,
+                name: created.map(|one| one.name),
+            };
+            Ok(visible(view, &permit)?.into_iter().map(choice).collect())
         })
         .await
     }
 
-    /// The default one, and then those that were created, of those in which the caller has a grant.
+    /// The default one, those that were created, and then those that only have configs, of those in which the caller has a grant.
     pub async fn namespaces(&self, caller: &Caller) -> Result<Vec<NamespaceStatus>, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::Login)?;
         self.scan(move |view| {
-            let shown = view.namespaces().filter_ok(|(id, _)| permit.shows(Need::See(id)));
             let all =
-                shown.map(|found| found.and_then(|(id, namespace)| status(view, &permit, id, namespace)));
+                visible(view, &permit)?.into_iter().map(|(id, created)| status(view, &permit, id, created));
             Ok(all.collect::<io::Result<_>>()?)
         })
         .await
@@ -61,9 +62,27 @@ impl Service {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::See(&id))?;
         self.scan(move |view| {
-            Ok(view.namespace(&id)?.map(|namespace| status(view, &permit, id, namespace)).transpose()?)
+            Ok(view
+                .namespace(&id)?
+                .map(|namespace| status(view, &permit, id, Some(namespace)))
+                .transpose()?)
         })
         .await
+    }
+
+    /// See [`check_namespaces`].
+    pub async fn check_namespace(&self, caller: &Caller, id: NamespaceId) -> Result<(), ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::See(&id))?;
+        self.scan(move |view| check_namespaces(view, &permit, [id])).await
+    }
+
+    /// Unlike the removal of Nacos, this fails for a namespace that was never created.
+    pub async fn remove_namespace(&self, caller: &Caller, id: NamespaceId) -> Result<(), ServiceError> {
+        let (permit, named) = (self.admit_reader(caller).await?, id.clone());
+        permit.check(Need::Admin(&format!("remove the namespace {id}")))?;
+        self.scan(move |view| require_created(view, &permit, &named)).await?;
+        self.edit_namespace(caller, id, NamespaceEdit::Remove).await
     }
 
     pub async fn edit_namespace(
@@ -114,13 +133,53 @@ impl Service {
     }
 }
 
+/// Once any namespace has been created, one that was not and holds nothing is taken for a slip. The routes
+/// of Nacos do not check this, as its clients count on publishing anywhere.
+pub(super) fn check_namespaces(
+    view: &View,
+    permit: &Permit,
+    ids: impl IntoIterator<Item = NamespaceId>,
+) -> Result<(), ServiceError> {
+    // The first is the default one, which always exists.
+    if view.namespaces().nth(1).transpose()?.is_none() {
+        return Ok(());
+    }
+    for id in ids.into_iter().unique() {
+        if !view.holds_any_in(&id)? {
+            require_created(view, permit, &id)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn require_created(view: &View, permit: &Permit, id: &NamespaceId) -> Result<(), ServiceError> {
+    if view.namespace(id)?.is_some() {
+        return Ok(());
+    }
+    let others = visible(view, permit)?.into_iter().filter(|(other, _)| other != id);
+    let known =
+        others.map(|(id, created)| (id, created.map(|one| one.name).unwrap_or_default())).collect_vec();
+    Err(Missing::Namespace(UnknownNamespace::among(id.clone(), &known)).into())
+}
+
+/// Those in which the caller has a grant, with `None` for one that only has configs.
+fn visible(view: &View, permit: &Permit) -> io::Result<Vec<(NamespaceId, Option<Namespace>)>> {
+    let created = view.namespaces().map_ok(|(id, namespace)| (id, Some(namespace)));
+    let all = created.chain(view.namespaces_in_use().map_ok(|id| (id, None)));
+    let shown: Vec<_> = all.filter_ok(|(id, _)| permit.shows(Need::See(id))).try_collect()?;
+    Ok(shown.into_iter().unique_by(|(id, _)| id.clone()).collect())
+}
+
 fn status(
     view: &View,
     permit: &Permit,
     id: NamespaceId,
-    namespace: Namespace,
+    created: Option<Namespace>,
 ) -> io::Result<NamespaceStatus> {
+    let is_created = created.is_some();
+    let namespace = created.unwrap_or_else(|| Namespace { name: id.to_string(), description: String::new() });
     Ok(NamespaceStatus {
+        is_created,
         quota: quota(view, permit, &id)?,
         is_validated: view.is_validated(&id)?,
         id,

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use itertools::Itertools;
 use tokio::time::Instant;
 
+use super::namespaces::check_namespaces;
 use super::search::Load;
 use super::writes::{Validation, check_syntax};
 use super::{Missing, Obstacle, Service, ServiceError, WriteRequest};
 use crate::access::{Need, Permit};
 use crate::blocking;
 use crate::domain::{
-    Action, Caller, Condition, Config, ConfigKey, Content, Counters, Draft, Edition, Editions, Event, Filter,
-    Invalid, Ledger, Operation, Page, Paging, Release, Revision, Right, VariantName,
+    Action, Caller, CommandVersion, Condition, Config, ConfigKey, Content, Counters, Draft, Edition,
+    Editions, Event, Filter, Invalid, Ledger, Operation, Page, Paging, Release, Revision, Right, VariantName,
 };
 use crate::storage::View;
 
@@ -74,15 +75,28 @@ impl Service {
         let is_checked = |draft: &Draft| draft.is_checked(validates);
         let checked = steps.iter().map(|step| step.draft.as_ref().is_some_and(is_checked)).collect_vec();
         let planned = self.scan(move |view| {
-            let operations = plan(view, &permit, steps)?;
+            let operations = plan(view, &permit, steps, dry_run)?;
             Ok((rehearse(view, &operations)?, operations, permit))
         });
         let (running, operations, permit) = planned.await?;
         let request = note.on(check_syntax(operations, checked).await?, "");
         if dry_run {
-            return blocking::long(move || request.signed(&permit).map(|_| (None, running))).await;
+            return Ok(blocking::long(move || request.check_limits()).await.map(|()| (None, running))?);
         }
         Ok((Some(self.commit(permit, request, Validation::Off, Instant::now()).await?), running))
+    }
+
+    /// Adds an operation that a write can do without, unless a member is too old to know it.
+    pub(super) async fn add_if_known(
+        &self,
+        operations: &mut Vec<Operation>,
+        extra: Operation,
+    ) -> Result<(), ServiceError> {
+        // These writes need this version in any case, and a new cluster agrees on all versions at once.
+        self.consensus.require_commands(CommandVersion::RELEASES, Instant::now()).await?;
+        let in_use = self.look_up(|view| Ok(view.standing()?.commands)).await?;
+        operations.extend((extra.version() <= in_use).then_some(extra));
+        Ok(())
     }
 
     /// In the order of `keys`.
@@ -129,7 +143,7 @@ impl Service {
     pub async fn released(&self, caller: &Caller, revision: Revision) -> Result<Release, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         self.scan(move |view| {
-            let mut events = events_of(view, &permit, Right::Read, revision)?;
+            let mut events = events_of(view, &permit, |_| Right::Read, revision)?;
             let mut release = Release::of(events.next().ok_or(Missing::Release(revision))??, None);
             events.try_for_each(|event| event.map(|event| release.add(event, None)))?;
             Ok(release)
@@ -138,11 +152,16 @@ impl Service {
     }
 }
 
-/// All events of one revision, each of which needs `right`.
+/// The right that a change to this config needs. A dry run changes nothing, so either right will do for it.
+pub(super) fn right_to_change(permit: &Permit, key: &ConfigKey, dry_run: bool) -> Right {
+    if dry_run && !permit.allows(&Need::Config(Right::Write, key)) { Right::Read } else { Right::Write }
+}
+
+/// All events of one revision, each of which needs the `right` to its key.
 pub(super) fn events_of(
     view: &View,
     permit: &Permit,
-    right: Right,
+    right: impl Fn(&ConfigKey) -> Right,
     revision: Revision,
 ) -> Result<impl Iterator<Item = Result<Event, ServiceError>>, ServiceError> {
     permit.check(Need::Login)?;
@@ -156,7 +175,7 @@ pub(super) fn events_of(
     Ok(events.map(move |event| {
         let event = event?;
         for edition in event.before.iter().chain(&event.after) {
-            permit.check(Need::ConfigById(right, &event.key, edition.config.id))?;
+            permit.check(Need::ConfigById(right(&event.key), &event.key, edition.config.id))?;
         }
         Ok(event)
     }))
@@ -174,14 +193,19 @@ pub(super) fn rehearse(view: &View, operations: &[Operation]) -> Result<Running,
     Ok(running.collect())
 }
 
-fn plan(view: &View, permit: &Permit, steps: Vec<Step>) -> Result<Vec<Operation>, ServiceError> {
+fn plan(
+    view: &View,
+    permit: &Permit,
+    steps: Vec<Step>,
+    dry_run: bool,
+) -> Result<Vec<Operation>, ServiceError> {
     permit.check(Need::Login)?;
     if steps.is_empty() {
         return Err(Invalid::Missing { field: "the list of changes" }.into());
     }
     let (mut load, mut named) = (Load::default(), HashSet::new());
     let operations = steps.into_iter().map(|Step { key, condition, draft }| {
-        permit.check(Need::Config(Right::Write, &key))?;
+        permit.check(Need::Config(right_to_change(permit, &key, dry_run), &key))?;
         load.add_bytes(draft.as_ref().map_or(0, |draft| draft.content.bytes()))?;
         if !named.insert(key.clone()) {
             return Err(Invalid::Repeated.within(key).into());
@@ -195,7 +219,10 @@ fn plan(view: &View, permit: &Permit, steps: Vec<Step>) -> Result<Vec<Operation>
         };
         Ok(Operation { key, condition, action })
     });
-    operations.collect()
+    let operations = operations.collect::<Result<Vec<_>, ServiceError>>()?;
+    let published = operations.iter().filter(|one| one.publication().is_some());
+    check_namespaces(view, permit, published.map(|one| one.key.namespace_id()))?;
+    Ok(operations)
 }
 
 fn record_export(permit: &Permit, holdings: &[Holding]) {

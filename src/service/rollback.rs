@@ -5,14 +5,14 @@ use std::io;
 use tokio::time::Instant;
 
 use super::history::kept_version;
-use super::releases::{Running, events_of, rehearse};
+use super::releases::{Running, events_of, rehearse, right_to_change};
 use super::search::Load;
 use super::writes::Validation;
 use super::{Missing, Note, Obstacle, Service, ServiceError};
 use crate::access::{Need, Permit};
 use crate::domain::{
-    Action, Caller, Condition, Config, ConfigKey, DetailsPatch, Draft, Event, Expected, Operation, Revision,
-    Right, VariantName,
+    Action, Caller, Condition, Config, ConfigKey, DetailsPatch, Draft, Event, Expected, Intent, Operation,
+    Revision, VariantName,
 };
 use crate::storage::View;
 
@@ -50,8 +50,8 @@ impl Service {
     ) -> Result<Undone, ServiceError> {
         let permit = self.admit_editor(caller).await?;
         let planned = self.scan(move |view| {
-            let mut plan = Plan::default();
-            let purpose = match undo {
+            let mut plan = Plan { dry_run, ..Plan::default() };
+            let (intent, purpose) = match undo {
                 Undo::Config { key, revision, condition } => {
                     plan.undo_config(view, &permit, key, revision, condition)?
                 }
@@ -59,11 +59,18 @@ impl Service {
                     plan.undo_release(view, &permit, revision, overrides)?
                 }
             };
-            Ok((rehearse(view, &plan.operations)?, plan, purpose, permit))
+            Ok((rehearse(view, &plan.operations)?, plan, intent, purpose, permit))
         });
-        let (running, Plan { operations, restored, .. }, purpose, permit) = planned.await?;
+        let (running, Plan { mut operations, restored, .. }, intent, purpose, permit) = planned.await?;
         if dry_run {
             return Ok(Undone { revision: None, restored, running });
+        }
+        if let Some((key, _)) = restored.first() {
+            self.add_if_known(
+                &mut operations,
+                Operation::unconditional(key.clone(), Action::Annotate(intent)),
+            )
+            .await?;
         }
         let revision =
             self.commit(permit, note.on(operations, purpose), Validation::Off, Instant::now()).await?;
@@ -76,10 +83,11 @@ struct Plan {
     operations: Vec<Operation>,
     restored: Vec<(ConfigKey, Option<Revision>)>,
     load: Load,
+    dry_run: bool,
 }
 
 impl Plan {
-    /// Both return what the rollback is, in words.
+    /// Both return what the rollback is, for the history and in words.
     fn undo_config(
         &mut self,
         view: &View,
@@ -87,8 +95,8 @@ impl Plan {
         key: ConfigKey,
         revision: Option<Revision>,
         condition: Condition,
-    ) -> Result<String, ServiceError> {
-        permit.check(Need::Config(Right::Write, &key))?;
+    ) -> Result<(Intent, String), ServiceError> {
+        permit.check(Need::Config(right_to_change(permit, &key, self.dry_run), &key))?;
         condition.check(&key, view.config(&key)?.as_ref(), &view.counters()?)?;
         let target = match revision {
             Some(revision) => kept_version(view, &key, None, revision)?.config,
@@ -98,8 +106,9 @@ impl Plan {
             }
             None => last_replaced(view, &key)?.ok_or_else(|| Missing::EarlierVersion(key.clone()))?,
         };
-        let purpose = format!("roll back to revision {}", target.version.revision);
-        self.restore(view, key, Some(target)).map(|()| purpose)
+        let to = target.version.revision;
+        self.restore(view, key, Some(target))?;
+        Ok((Intent::RollBackTo(to), format!("roll back to revision {to}")))
     }
 
     fn undo_release(
@@ -108,9 +117,9 @@ impl Plan {
         permit: &Permit,
         revision: Revision,
         overrides: bool,
-    ) -> Result<String, ServiceError> {
-        let mut has_variants = false;
-        for event in events_of(view, permit, Right::Write, revision)? {
+    ) -> Result<(Intent, String), ServiceError> {
+        let (mut has_variants, dry_run) = (false, self.dry_run);
+        for event in events_of(view, permit, |key| right_to_change(permit, key, dry_run), revision)? {
             let event = event?;
             if event.variant().is_some() {
                 has_variants = true;
@@ -126,7 +135,9 @@ impl Plan {
         match (self.operations.is_empty(), has_variants) {
             (true, true) => Err(Obstacle::OnlyVariants(revision).into()),
             (true, false) => Err(Missing::Release(revision).into()),
-            (false, _) => Ok(format!("roll back the release {revision}")),
+            (false, _) => {
+                Ok((Intent::RollBackRelease(revision), format!("roll back the release {revision}")))
+            }
         }
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use tokio::time::{Instant, sleep};
 
-use super::{Selection, Service, ServiceError};
+use super::{Missing, Selection, Service, ServiceError};
 use crate::access::Need;
 use crate::domain::{
     Caller, ConfigKey, Edition, Fetch, Filter, KeyPattern, Md5, NamespaceId, Paging, Revision, Right, Uptake,
@@ -22,6 +22,7 @@ const INQUIRY_PAUSE: Duration = Duration::from_millis(250);
 const EVENTS_SEARCHED_MAX: usize = 100;
 
 pub enum Subject {
+    /// It fails if the key has no history and no listener.
     Config(ConfigKey),
     Configs(HashSet<ConfigKey>),
     /// The configs that this revision changed.
@@ -42,6 +43,19 @@ pub struct Rollout {
     pub listed: Vec<Follower>,
     /// The nodes whose listeners are unknown.
     pub silent: Vec<String>,
+    /// Present if the subject is a config with a canary, or a step of a canary that still runs.
+    pub canary: Option<CanaryReach>,
+    /// Whether the subject is a key that never had a config.
+    pub is_key_unknown: bool,
+}
+
+/// The part of a rollout that is in its canary.
+#[derive(Default)]
+pub struct CanaryReach {
+    pub listens: u64,
+    pub current: u64,
+    /// Whether a node has more such listens than it reports one by one.
+    pub is_lower_bound: bool,
 }
 
 pub struct Follower {
@@ -52,11 +66,18 @@ pub struct Follower {
 }
 
 impl Rollout {
+    /// A canary that holds no one has proved nothing, so its rollout is never complete.
     pub fn is_complete(&self) -> bool {
+        self.is_settled()
+            && self.canary.as_ref().is_none_or(|canary| canary.listens > 0 || canary.is_lower_bound)
+    }
+
+    fn is_settled(&self) -> bool {
         self.current == self.listens && self.silent.is_empty()
     }
 
     fn of(revision: Revision, answers: Vec<(String, Uptake)>, silent: Vec<String>) -> Self {
+        let is_lower_bound = answers.iter().any(|(_, uptake)| uptake.may_omit_variants());
         let mut rollout = Self { revision, silent, ..Self::default() };
         for (node, Uptake { listed, unlisted, unlisted_current }) in answers {
             rollout.listens += unlisted;
@@ -73,7 +94,25 @@ impl Rollout {
         rollout.listed.sort_by_cached_key(|one| (one.fetch.is_current(), who(&one.fetch)));
         rollout.listens += rollout.listed.len() as u64;
         rollout.current += rollout.listed.iter().filter(|one| one.fetch.is_current()).count() as u64;
-        rollout
+        let mut canary = CanaryReach { is_lower_bound, ..CanaryReach::default() };
+        for one in rollout.listed.iter().filter(|one| one.fetch.variant == Some(VariantName::Canary)) {
+            canary.listens += 1;
+            canary.current += u64::from(one.fetch.is_current());
+        }
+        Self { canary: Some(canary), ..rollout }
+    }
+
+    /// Adds what the state says about the one config that it is about, if there is just one.
+    fn about(mut self, view: &View, key: Option<ConfigKey>) -> Result<Self, ServiceError> {
+        let editions = key.as_ref().map(|key| view.editions(key)).transpose()?.unwrap_or_default();
+        self.canary.take_if(|_| editions.get(Some(&VariantName::Canary)).is_none());
+        if let Some(key) = key.filter(|key| editions.is_empty() && view.history(key).next().is_none()) {
+            if self.listens == 0 {
+                return Err(Missing::Config(key).into());
+            }
+            self.is_key_unknown = true;
+        }
+        Ok(self)
     }
 
     fn name_versions(mut self, view: &View) -> io::Result<Self> {
@@ -96,9 +135,11 @@ impl Service {
         subject: Subject,
         wait: Duration,
     ) -> Result<Rollout, ServiceError> {
+        let mut single = None;
         let keys: HashSet<_> = match subject {
             Subject::Config(key) => {
                 self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+                single = Some(key.clone());
                 [key].into()
             }
             Subject::Configs(keys) => {
@@ -112,10 +153,16 @@ impl Service {
             }
             Subject::Namespace(id) => {
                 let all = Selection::Matching(Filter { keys: KeyPattern::all_in(&id), ..Filter::default() });
+                self.check_namespace(caller, id).await?;
                 self.list(caller, all, Paging::ALL).await?.items.into_iter().map(|(key, _)| key).collect()
             }
             Subject::Release(revision) => {
-                self.released(caller, revision).await?.alterations.into_iter().map(|one| one.key).collect()
+                let changes = self.released(caller, revision).await?.alterations;
+                let on_canary = changes
+                    .iter()
+                    .find(|one| one.variant == Some(VariantName::Canary) && one.published.is_some());
+                single = on_canary.map(|one| one.key.clone());
+                changes.into_iter().map(|one| one.key).collect()
             }
         };
         let deadline = Instant::now() + wait.min(WAIT_MAX);
@@ -125,8 +172,8 @@ impl Service {
             let listed = answers.iter().map(|(_, uptake)| uptake.listed.len()).sum::<usize>();
             let rollout =
                 crate::blocking::sized(listed << 8, move || Rollout::of(revision, answers, silent)).await;
-            if rollout.is_complete() || Instant::now() + INQUIRY_PAUSE > deadline {
-                return self.scan(move |view| Ok(rollout.name_versions(view)?)).await;
+            if rollout.is_settled() || Instant::now() + INQUIRY_PAUSE > deadline {
+                return self.scan(move |view| rollout.name_versions(view)?.about(view, single)).await;
             }
             sleep(INQUIRY_PAUSE).await;
             self.check_serving()?;

@@ -48,6 +48,16 @@ pub enum Validation {
 }
 
 impl WriteRequest {
+    /// For a dry run, which needs no right to write.
+    pub(super) fn check_limits(self) -> Result<(), Invalid> {
+        let author = format!("{:.CLAIMED_AUTHOR_CHARS_MAX$}", self.author);
+        Write {
+            origin: Origin { author, message: self.message, ..Origin::default() },
+            operations: self.operations,
+        }
+        .check()
+    }
+
     /// Checks the caller's rights, and the limits.
     pub(super) fn signed(self, permit: &Permit) -> Result<(RequestHeader, Write), ServiceError> {
         let Self { author, message, operations, stamp } = self;

@@ -11,7 +11,7 @@ use super::attempts::Attempts;
 use super::state_batch::StateBatch;
 use super::{View, codec, keys, restore};
 use crate::domain::{
-    AccountEdit, Accounts, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId,
+    AccountEdit, Accounts, Action, Change, CheckpointId, Chunk, Command, Counters, Edit, Ledger, NamespaceId,
     Operation, Origin, Outcome, Principal, Refusal, RequestHeader, Revision, StageId, Version, Write,
 };
 
@@ -107,9 +107,10 @@ impl<'a> Round<'a> {
 
     /// Writes the batch, and returns the revision that it leads to and the changes that it makes.
     pub fn close(mut self) -> io::Result<(Revision, Vec<Change>)> {
-        let Ledger { counters, quotas, edits, .. } = self.ledger;
+        let Ledger { counters, quotas, owners, edits, .. } = self.ledger;
         store(&mut self.batch, &edits);
         quotas.iter().for_each(|(id, quota)| self.batch.put(&keys::quota(id), quota));
+        owners.iter().for_each(|(key, owners)| self.batch.put(&keys::owners(key), owners));
         self.batch.put(keys::COUNTERS, &counters);
         if let Some(attempts) = self.attempts {
             attempts.close(&mut self.batch);
@@ -218,6 +219,7 @@ impl<'a> Round<'a> {
             };
             last_forgotten = last_forgotten.max(version.revision);
             self.batch.delete(&keys::event(version));
+            event.intent.inspect(|_| self.batch.delete(&keys::intent(version)));
             self.batch.delete(&keys::mark(&event.key, version));
             event.before.inspect(|before| self.batch.delete(&keys::content(before.config.version)));
         }
@@ -238,6 +240,11 @@ impl View {
         for key in named.clone() {
             if !ledger.configs.contains_key(key) {
                 ledger.configs.insert(key.clone(), self.editions(key)?);
+            }
+        }
+        for Operation { key, action, .. } in operations {
+            if matches!(action, Action::Claim(_)) && !ledger.owners.contains_key(key) {
+                ledger.owners.insert(key.clone(), self.owners(key)?);
             }
         }
         for id in named.map(|key| key.namespace_id()).dedup() {
@@ -274,6 +281,7 @@ fn store(batch: &mut StateBatch, edits: &[Edit]) {
     }
     for Edit { event, .. } in edits {
         batch.put(&keys::event(event.version), event);
+        event.intent.iter().for_each(|intent| batch.put(&keys::intent(event.version), intent));
     }
     for Edit { event, content, .. } in edits {
         content.iter().for_each(|content| batch.put(&keys::content(event.version), content));

@@ -36,6 +36,8 @@ pub const ATTEMPT_COUNT: &[u8] = b"j";
 pub const COMMAND_VERSION: &[u8] = b"k";
 pub const MEMBERSHIP: &[u8] = b"m";
 pub const COUNTERS: &[u8] = b"n";
+pub const OWNERS: &[u8] = b"o";
+pub const INTENTS: &[u8] = b"p";
 pub const QUOTAS: &[u8] = b"q";
 pub const ROLES: &[u8] = b"r";
 pub const NAMESPACES: &[u8] = b"s";
@@ -77,7 +79,11 @@ pub fn variants(key: &ConfigKey) -> Vec<u8> {
     [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
 }
 
-/// The reverse of [`config`], [`variants`] and [`marks_of`].
+pub fn owners(key: &ConfigKey) -> Vec<u8> {
+    [OWNERS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// The reverse of [`config`], [`variants`], [`owners`] and [`marks_of`].
 pub fn parse_key(record_key: &[u8]) -> io::Result<ConfigKey> {
     parse_text(record_key.strip_suffix(KEY_END).ok_or_else(nameless)?).map(ConfigKey::from_joined)
 }
@@ -88,6 +94,10 @@ pub fn content(version: Version) -> Vec<u8> {
 
 pub fn event(version: Version) -> Vec<u8> {
     with_version(EVENTS, version)
+}
+
+pub fn intent(version: Version) -> Vec<u8> {
+    with_version(INTENTS, version)
 }
 
 pub fn marks_of(key: &ConfigKey) -> Vec<u8> {

@@ -10,7 +10,7 @@ use rocksdb::IteratorMode::{End, Start};
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
-    NamespaceId, Parcel, Pattern, Quota, Record, Revision, StageId, Standing, VariantName, Version,
+    NamespaceId, Owners, Parcel, Pattern, Quota, Record, Revision, StageId, Standing, VariantName, Version,
 };
 
 impl View {
@@ -48,8 +48,38 @@ impl View {
     }
 
     /// The formal configs that match, in key order.
-    pub fn configs(&self, pattern: &KeyPattern) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
-        let prefix = [keys::CONFIGS, pattern.joined_prefix().as_bytes()].concat();
+    pub fn configs<'a>(
+        &'a self,
+        pattern: &'a KeyPattern,
+    ) -> impl Iterator<Item = io::Result<(ConfigKey, Config)>> {
+        self.matching(keys::CONFIGS, pattern)
+    }
+
+    pub fn owners(&self, key: &ConfigKey) -> io::Result<Owners> {
+        Ok(self.record(&keys::owners(key))?.unwrap_or_default())
+    }
+
+    /// The keys that match and that a folder has applied, in order.
+    pub fn owned<'a>(
+        &'a self,
+        pattern: &'a KeyPattern,
+    ) -> impl Iterator<Item = io::Result<(ConfigKey, Owners)>> {
+        self.matching(keys::OWNERS, pattern)
+    }
+
+    /// Whether it has any config or variant.
+    pub fn holds_any_in(&self, namespace: &NamespaceId) -> io::Result<bool> {
+        let start = KeyPattern::all_in(namespace).joined_prefix();
+        let first = |kind: &[u8]| self.records_under(&[kind, start.as_bytes()].concat(), Start).next();
+        Ok(first(keys::CONFIGS).or_else(|| first(keys::VARIANTS)).transpose()?.is_some())
+    }
+
+    fn matching<'a, T: serde::de::DeserializeOwned>(
+        &'a self,
+        kind: &[u8],
+        pattern: &'a KeyPattern,
+    ) -> impl Iterator<Item = io::Result<(ConfigKey, T)>> + use<'a, T> {
+        let prefix = [kind, pattern.joined_prefix().as_bytes()].concat();
         let keyed = self
             .records_under(&prefix, Start)
             .map(|record| record.and_then(|record| Ok((keys::parse_key(&record.key)?, record.value))));
@@ -75,7 +105,11 @@ impl View {
     }
 
     pub fn event(&self, version: Version) -> io::Result<Option<Event>> {
-        self.record(&keys::event(version))
+        self.record(&keys::event(version))?.map(|event| self.with_intent(event)).transpose()
+    }
+
+    fn with_intent(&self, event: Event) -> io::Result<Event> {
+        Ok(Event { intent: self.record(&keys::intent(event.version))?, ..event })
     }
 
     /// `version` must come from this view.
@@ -106,7 +140,8 @@ impl View {
     /// The events of all keys in order, from `first` on.
     pub fn events_from(&self, first: Revision) -> impl Iterator<Item = io::Result<Event>> + use<'_> {
         let start = keys::event(Version { revision: first, position: 0 });
-        self.records_onward(keys::EVENTS, &start).map(|record| codec::decode(&record?.value))
+        self.records_onward(keys::EVENTS, &start)
+            .map(|record| self.with_intent(codec::decode(&record?.value)?))
     }
 
     /// The last revision that has lost an event. All later ones are whole.

@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use super::state_batch::StateBatch;
 use super::{StateRecord, View, codec, keys};
 use crate::domain::{
-    Config, Content, Counters, Edition, Event, Grant, Logouts, Mark, Namespace, Parcel, Quota, Revision,
-    StageId, User,
+    Config, Content, Counters, Edition, Event, Grant, Intent, Logouts, Mark, Namespace, Owners, Parcel,
+    Quota, Revision, StageId, User,
 };
 
 /// Fails unless a backup may hold this record. One that apply cannot read would stop every node.
@@ -22,6 +22,8 @@ pub(super) fn check_record(StateRecord { key, value }: &StateRecord) -> io::Resu
         keys::VARIANTS => read::<Vec<Edition>>(keys::parse_key(key), value),
         keys::CONTENTS => read::<Content>(Ok(()), value),
         keys::EVENTS => read::<Event>(Ok(()), value),
+        keys::INTENTS => read::<Intent>(Ok(()), value),
+        keys::OWNERS => read::<Owners>(keys::parse_key(key), value),
         keys::MARKS => read::<Mark>(keys::parse_mark(key), value),
         keys::NAMESPACES => read::<Namespace>(keys::parse_text(key), value),
         keys::VALIDATED => read::<()>(keys::parse_text(key), value),

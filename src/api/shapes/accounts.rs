@@ -57,6 +57,9 @@ pub struct Namespace {
     pub id: String,
     pub name: String,
     pub description: String,
+    /// False if it only has configs. Its name is then its id.
+    #[serde(default = "super::yes")]
+    pub created: bool,
     /// Those that the caller may read.
     pub configs: u64,
     /// Its quota, where 0 is no bound.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Audience, TypeName, bounded, yes};
+use super::{Audience, Origin, TypeName, bounded, yes};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -19,7 +19,7 @@ pub struct NewRelease {
     #[serde(default = "yes")]
     #[schema(default = true)]
     pub validate: bool,
-    /// Check all, and change nothing.
+    /// Check all, and change nothing. The right to read the configs is enough for that.
     #[serde(default)]
     pub dry_run: bool,
 }
@@ -106,6 +106,11 @@ pub struct NewCanary {
     /// By default that of the formal content.
     pub r#type: Option<TypeName>,
     pub audience: Audience,
+    /// At most one of these three may be given. Each is a condition on the formal content.
+    pub if_revision: Option<u64>,
+    pub if_md5: Option<String>,
+    #[serde(default)]
+    pub if_absent: bool,
     #[serde(default)]
     pub message: String,
     #[serde(default)]
@@ -122,7 +127,7 @@ pub struct CanaryStep {
     pub key: String,
     /// For widening: who is let in besides.
     pub audience: Option<Audience>,
-    /// For promoting: go on even if the formal content has changed since the start.
+    /// For promoting: go on even if the formal content or its type has changed since the start.
     #[serde(default)]
     pub force: bool,
     /// The revision that the canary must be at.
@@ -138,6 +143,17 @@ pub struct Steered {
     pub revision: u64,
     /// Null once the canary has ended.
     pub audience: Option<Audience>,
+    /// For a start: the formal version that a promotion will replace, if the caller may read it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base: Option<LastChange>,
+}
+
+/// Who last changed a config, when and why.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct LastChange {
+    pub revision: u64,
+    #[serde(flatten)]
+    pub origin: Origin,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

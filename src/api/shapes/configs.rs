@@ -6,7 +6,7 @@ use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
 use super::{bounded, yes};
-use crate::domain::{self, ConfigKey, ConfigType, Content, Revision, Rule};
+use crate::domain::{self, ChangeKind, ConfigKey, ConfigType, Content, Intent, Revision, Rule};
 
 /// One version of a config's formal content, or of a variant.
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -27,6 +27,11 @@ pub struct Config {
     /// The key with which a client has encrypted the content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub encrypted_data_key: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The name of the application that it belongs to.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub application: String,
     #[serde(flatten)]
     pub origin: Origin,
     /// The variants that run beside it. `/config` does not list them.
@@ -45,11 +50,11 @@ pub struct Origin {
     pub message: String,
 }
 
-/// The clients that have any of the labels, and a share of all.
+/// The clients that match any item of `labels`, and besides them a share of all.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Audience {
-    /// Each is `name=value`.
+    /// Each is `name=value`, or `A=1,B=2` for the clients that have both.
     #[serde(default, deserialize_with = "bounded")]
     #[schema(examples(json!(["zone=a"])))]
     pub labels: Vec<String>,
@@ -109,6 +114,9 @@ pub struct Change {
     pub key: String,
     /// As in a config.
     pub variant: Option<String>,
+    /// Absent for a plain publish or removal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
     /// The revision of the version that it replaced, or null if it created one.
     pub previous: Option<u64>,
     /// If so, the next three are null.
@@ -120,6 +128,18 @@ pub struct Change {
     pub content: Option<String>,
 }
 
+/// Which step of a rollback or a canary a change was. `audience` is who is in the canary after it.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Rollback { to: u64 },
+    RollbackRelease { release: u64 },
+    StartCanary { audience: Audience },
+    WidenCanary { audience: Audience },
+    PromoteCanary,
+    AbortCanary,
+}
+
 /// A feed has given out all changes up to this revision.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Progress {
@@ -128,7 +148,7 @@ pub struct Progress {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Rollout {
-    /// Whether all nodes answered, and all listens are current.
+    /// Whether all nodes answered, and all listens are current, and any canary holds a client.
     pub complete: bool,
     /// Each node that answered had applied this revision.
     pub revision: u64,
@@ -136,10 +156,26 @@ pub struct Rollout {
     pub listens: u64,
     /// Those that have fetched what they would be served now. Whether they apply it is unknown.
     pub current: u64,
+    /// Present for a config with a canary, and for the release that started or widened a running one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryReach>,
+    /// True if clients listen to a `key` that never had a config. With no listener, that is a 404.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unknown_key: bool,
     /// The nodes that did not answer, or are behind. Their listeners are not counted.
     pub silent_nodes: Vec<String>,
     /// Up to 10,000 for each node, with those that are behind first.
     pub listeners: Vec<Listener>,
+}
+
+/// The listens of a rollout that are in its canary.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct CanaryReach {
+    pub listens: u64,
+    /// Those that have fetched the canary.
+    pub current: u64,
+    /// True if a node has over 10,000 listens that are behind or have a variant, so that there may be more.
+    pub at_least: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -207,6 +243,8 @@ impl Config {
             md5: config.md5.to_string(),
             bytes: config.bytes,
             encrypted_data_key: Some(config.encrypted_data_key.clone()).filter(|key| !key.is_empty()),
+            description: config.details.description.clone(),
+            application: config.details.app_name.clone(),
             origin: config.origin.clone().into(),
             variants: Vec::new(),
             content: content.map(Content::into_string),
@@ -227,10 +265,26 @@ impl From<&domain::Audience> for Audience {
     }
 }
 
+impl From<ChangeKind> for Action {
+    fn from(kind: ChangeKind) -> Self {
+        match kind {
+            ChangeKind::StartCanary(audience) => Self::StartCanary { audience: (&audience).into() },
+            ChangeKind::WidenCanary(audience) => Self::WidenCanary { audience: (&audience).into() },
+            ChangeKind::Recorded(Intent::RollBackTo(to)) => Self::Rollback { to: to.0 },
+            ChangeKind::Recorded(Intent::RollBackRelease(release)) => {
+                Self::RollbackRelease { release: release.0 }
+            }
+            ChangeKind::Recorded(Intent::PromoteCanary) => Self::PromoteCanary,
+            ChangeKind::Recorded(Intent::AbortCanary) => Self::AbortCanary,
+        }
+    }
+}
+
 impl From<domain::Release> for Release {
     fn from(domain::Release { revision, origin, alterations }: domain::Release) -> Self {
         let changes = alterations.into_iter().map(
-            |domain::Alteration { key, variant, previous, published, content }| Change {
+            |domain::Alteration { key, variant, kind, previous, published, content }| Change {
+                action: kind.map(Into::into),
                 key: key.to_string(),
                 variant: variant.map(|name| name.to_string()),
                 previous: previous.map(|revision| revision.0),

@@ -6,6 +6,7 @@ mod accounts;
 mod changes;
 mod cluster;
 mod configs;
+mod folders;
 
 use serde::{Deserialize, Deserializer, Serialize};
 use utoipa::ToSchema;
@@ -14,6 +15,7 @@ pub use self::accounts::*;
 pub use self::changes::*;
 pub use self::cluster::*;
 pub use self::configs::*;
+pub use self::folders::*;
 use crate::service::{Bulk, ServiceError};
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

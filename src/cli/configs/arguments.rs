@@ -11,10 +11,12 @@ use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde_json::{Value, json};
 
-use crate::api::shapes::{NewChange, NewRelease, TypeName};
-use crate::domain::{ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId};
-use crate::folder::read_content;
-use crate::remote::Exit;
+use crate::api::shapes::{Namespaces, NewChange, NewRelease, TypeName};
+use crate::domain::{
+    ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId, Pattern, UnknownNamespace,
+};
+use crate::folder::{read_content, scope_parts};
+use crate::remote::{Client, Exit};
 
 pub const KEY_HELP: &str = "namespace/group/dataId, or a data id in public/DEFAULT_GROUP";
 
@@ -32,7 +34,7 @@ pub const SCOPE_HELP: &str =
 
 #[derive(Clone)]
 pub struct Scope {
-    parts: [String; 3],
+    pub parts: [String; 3],
     pub keys: KeyPattern,
 }
 
@@ -40,8 +42,7 @@ impl FromStr for Scope {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let mut given = text.trim_end_matches('/').splitn(3, '/');
-        let parts: [String; 3] = std::array::from_fn(|_| given.next().unwrap_or("*").into());
+        let parts = scope_parts(text).map(String::from);
         Ok(Self { keys: KeyPattern::parse(parts.each_ref().map(Some))?, parts })
     }
 }
@@ -53,6 +54,21 @@ impl fmt::Display for Scope {
 }
 
 impl Scope {
+    /// Fails if it names one namespace, and that is likely a slip, as in the commands that write.
+    pub async fn check_namespace(&self, client: &Client) -> Result<()> {
+        let Pattern::Exact(id) = &self.keys.namespace else {
+            return Ok(());
+        };
+        let Namespaces { namespaces } = client.get("/namespaces", Value::Null).await?;
+        let is_any_created = namespaces.iter().any(|one| one.created && one.id != NamespaceId::DEFAULT);
+        if !is_any_created || id == NamespaceId::DEFAULT || namespaces.iter().any(|one| one.id == *id) {
+            return Ok(());
+        }
+        let known: Vec<_> =
+            namespaces.into_iter().map(|one| (NamespaceId::from_stored(&one.id), one.name)).collect();
+        Err(Exit::NotFound.because(UnknownNamespace::among(NamespaceId::from_stored(id), &known)))
+    }
+
     /// Adds it to a query.
     pub fn within(&self, mut query: Value) -> Value {
         for (name, part) in ["namespace", "group", "data_id"].into_iter().zip(&self.parts) {
@@ -90,6 +106,23 @@ pub struct Syntax {
     /// Do not check the syntax
     #[arg(long)]
     pub no_validate: bool,
+}
+
+#[derive(Args)]
+#[group(multiple = false)]
+pub struct Condition {
+    /// Only if the config is at this revision
+    #[arg(long, value_name = "N")]
+    pub if_revision: Option<u64>,
+    /// Only if its content has this md5
+    #[arg(long, value_name = "MD5")]
+    pub if_md5: Option<String>,
+}
+
+impl Condition {
+    pub fn on(&self, key: String) -> NewChange {
+        NewChange { key, if_revision: self.if_revision, if_md5: self.if_md5.clone(), ..NewChange::default() }
+    }
 }
 
 #[derive(Args)]

@@ -3,15 +3,16 @@ use clap::{Args, Subcommand};
 use itertools::Itertools;
 use reqwest::Method;
 use serde::Serialize;
+use serde_json::json;
 
-use super::arguments::{KEY_HELP, Note, Source, Syntax, key};
+use super::arguments::{Condition, KEY_HELP, Note, Source, Syntax, key};
 use super::read::{self, to_the_second};
-use super::rollout::Wait;
+use super::rollout::{Wait, canary_reach};
 use super::{Called, run};
-use crate::api::shapes::{Audience, CanaryStep, NewCanary, Steered};
+use crate::api::shapes::{Audience, CanaryStep, NewCanary, Rollout, Steered};
 use crate::cli::remote::NoDryRun;
 use crate::remote::{Client, Output, Repeat};
-use crate::terminal::say;
+use crate::terminal::{remark, say};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -37,6 +38,11 @@ pub struct Start {
     clients: Clients,
     #[command(flatten)]
     syntax: Syntax,
+    #[command(flatten)]
+    condition: Condition,
+    /// Only if there is no such config
+    #[arg(long, conflicts_with = "Condition")]
+    if_absent: bool,
 }
 
 #[derive(Args)]
@@ -51,7 +57,7 @@ pub struct Widen {
 pub struct Promote {
     #[command(flatten)]
     step: Step,
-    /// Even if the formal content has changed since the canary began
+    /// Even if the formal content or its type has changed since the canary began
     #[arg(long)]
     force: bool,
 }
@@ -92,10 +98,10 @@ struct Step {
 #[derive(Args)]
 #[group(required = true)]
 struct Clients {
-    /// The clients that connect with this label. Repeat it for more
+    /// The clients with this label. A=1,B=2 takes those with both, and a repeated flag those with either
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
-    /// This share of all clients
+    /// This share of all clients, whatever their labels
     #[arg(long, value_name = "N", value_parser = percent)]
     percent: Option<u8>,
 }
@@ -120,6 +126,9 @@ impl Start {
             content: self.source.read()?,
             r#type: self.syntax.r#type,
             audience: self.clients.into(),
+            if_revision: self.condition.if_revision,
+            if_md5: self.condition.if_md5,
+            if_absent: self.if_absent,
             message: note.message.clone(),
             author: note.author(),
             validate: !self.syntax.no_validate,
@@ -138,13 +147,13 @@ impl Widen {
 impl Promote {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
         let step = CanaryStep { force: self.force, ..self.step.plain() };
-        self.step.subject.steer(client, output, "/canary/promote", "Promoted", &step).await
+        self.step.subject.end(client, output, "/canary/promote", "Promoted", &step).await
     }
 }
 
 impl Abort {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
-        self.step.subject.steer(client, output, "/canary/abort", "Aborted", &self.step.plain()).await
+        self.step.subject.end(client, output, "/canary/abort", "Aborted", &self.step.plain()).await
     }
 }
 
@@ -157,11 +166,26 @@ impl Show {
                 "The canary of {} is for {audience}, since revision {revision} on {time}",
                 self.key
             ));
-        })
+        })?;
+        tell_reach(client, output, &self.key).await;
+        Ok(())
     }
 }
 
 impl Subject {
+    /// For a step after which there is no canary whose clients could be counted.
+    async fn end(
+        &self,
+        client: &Client,
+        output: Output,
+        path: &str,
+        done: &str,
+        step: &CanaryStep,
+    ) -> Result<()> {
+        tell_reach(client, output, &self.key).await;
+        self.steer(client, output, path, done, step).await
+    }
+
     async fn steer(
         &self,
         client: &Client,
@@ -178,6 +202,16 @@ impl Subject {
             steered.revision,
             audience.unwrap_or_default()
         ));
+        if let Some(base) = &steered.base {
+            output.tell(format_args!(
+                "Its promotion will replace revision {}, by {}",
+                base.revision,
+                read::byline(&base.origin)
+            ));
+        }
+        if steered.audience.is_some() && !self.wait.is_on() {
+            tell_reach(client, output, &self.key).await;
+        }
         self.wait.conclude(client, output, Some(steered.revision), steered).await
     }
 }
@@ -202,9 +236,22 @@ impl From<Clients> for Audience {
     }
 }
 
-fn in_words(Audience { labels, percent }: &Audience) -> String {
+/// A step does not fail for want of this count, as its caller may have no right to read it.
+async fn tell_reach(client: &Client, output: Output, key: &str) {
+    match client.get::<Rollout>("/rollout", json!({"key": key})).await {
+        Ok(rollout) => canary_reach(&rollout).into_iter().for_each(|line| output.tell(line)),
+        Err(cause) => remark(format_args!("How many clients are in the canary is unknown: {cause:#}")),
+    }
+}
+
+pub fn in_words(Audience { labels, percent }: &Audience) -> String {
     let share = (*percent > 0).then(|| format!("{percent}% of all clients"));
-    labels.iter().cloned().chain(share).join(" and ")
+    let has_alternatives = labels.len() + share.iter().len() > 1;
+    let selectors = labels.iter().map(|selector| match selector.replace(',', " and ") {
+        both if has_alternatives && selector.contains(',') => format!("({both})"),
+        plain => plain,
+    });
+    selectors.chain(share).join(" or ")
 }
 
 fn percent(text: &str) -> Result<u8, &'static str> {

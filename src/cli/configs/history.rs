@@ -8,8 +8,9 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::{KEY_HELP, key, read_file};
+use super::canary;
 use super::read::{self, to_the_second};
-use crate::api::shapes::{self, Change, Release};
+use crate::api::shapes::{self, Action, Change, Release};
 use crate::diff;
 use crate::remote::{Client, Exit, Output, or_dash};
 use crate::terminal::{remark, say_table};
@@ -122,6 +123,23 @@ impl Diff {
 }
 
 pub fn in_words(change: &Change) -> String {
+    match &change.action {
+        Some(Action::Rollback { to }) => return format!("roll back to revision {to}"),
+        Some(Action::RollbackRelease { release }) if change.removed => {
+            return format!("remove, to roll back release {release}");
+        }
+        Some(Action::RollbackRelease { release }) => return format!("roll back release {release}"),
+        Some(Action::StartCanary { audience }) => {
+            return format!("start canary for {}", canary::in_words(audience));
+        }
+        Some(Action::WidenCanary { audience }) => {
+            return format!("widen canary to {}", canary::in_words(audience));
+        }
+        Some(Action::PromoteCanary) if change.removed => return "end canary".into(),
+        Some(Action::PromoteCanary) => return "promote canary".into(),
+        Some(Action::AbortCanary) => return "abort canary".into(),
+        None => {}
+    }
     let verb = match change {
         Change { removed: true, .. } => "remove",
         Change { previous: None, .. } => "create",

@@ -3,6 +3,7 @@
 mod apply;
 mod arguments;
 mod canary;
+mod check;
 mod edit;
 mod history;
 mod pull;
@@ -58,8 +59,10 @@ pub enum Command {
     Canary(canary::Command),
     /// Show which listeners have fetched which version
     Rollout(Called<rollout::Show>),
-    /// Publish a folder of namespace/group/dataId as one release
+    /// Publish what has changed in a folder of namespace/group/dataId, as one release
     Apply(Called<apply::Apply>),
+    /// Check the layout and the syntax of such a folder, with no server
+    Check(check::Check),
     /// Write configs into such a folder
     Pull(Called<pull::Pull>),
     /// Save a namespace as a ZIP file that Nacos reads too
@@ -83,6 +86,7 @@ impl Command {
             Self::Canary(command) => command.run(),
             Self::Rollout(called) => run!(called),
             Self::Apply(called) => run!(called),
+            Self::Check(check) => check.run(),
             Self::Pull(called) => run!(called),
             Self::Export(called) => run!(called),
             Self::Import(called) => run!(called),

@@ -1,3 +1,5 @@
+//! `pull`. Besides the files, it writes what `apply` needs to tell their edits from the changes of others.
+
 use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -11,11 +13,11 @@ use serde_json::json;
 use super::arguments::{SCOPE_HELP, Scope};
 use super::read;
 use crate::api::shapes::{Config, Listing};
-use crate::domain::ConfigKey;
-use crate::folder::{Folder, has_linked_folder, relative_path, write_content};
+use crate::domain::{ConfigKey, Md5};
+use crate::folder::{Folder, Manifest, PulledVersions, has_linked_folder, relative_path, write_content};
 use crate::remote::{Client, Exit, Output};
 use crate::service::{Bulk, ServiceError};
-use crate::terminal::{remark, say};
+use crate::terminal::{printable, remark, say};
 
 #[derive(Args)]
 pub struct Pull {
@@ -47,12 +49,29 @@ impl Pull {
         let query = self.scope.within(json!({"content": true, "page_size": Bulk::CONFIGS_MAX}));
         let Listing { revision, total, configs } = client.get("/configs", query).await?;
         ensure!(total == configs.len(), Exit::Invalid.because(ServiceError::TooMuch));
-        ensure!(total > 0, Exit::NotFound.because(format_args!("no config matches {}", self.scope)));
+        if total == 0 {
+            self.scope.check_namespace(client).await?;
+            return Err(Exit::NotFound.because(format_args!("no config matches {}", self.scope)));
+        }
 
+        let invalid = |cause| Exit::Invalid.because(printable(format_args!("{cause:#}")));
+        let before =
+            (Manifest::read(&self.dir).map_err(invalid)?, PulledVersions::read(&self.dir).map_err(invalid)?);
+        let (mut manifest, mut versions) = before.clone();
+        // Two people who each pull a copy must not share a base, or one would undo what the other applies.
+        if manifest.name.is_none() && (!self.dir.exists() || Folder::read(&self.dir)?.files.is_empty()) {
+            manifest.name = Some(format!("pulled-{:08x}", rand::random::<u32>()));
+        }
         let (mut pulled, mut kept) = (Pulled { revision, ..Pulled::default() }, HashSet::new());
-        for Config { key: name, content, encrypted_data_key, .. } in configs {
+        for config in configs {
+            let Config { key: name, content, encrypted_data_key, .. } = config;
             let (key, content) = (ConfigKey::parse(&name)?, content.unwrap_or_default());
-            match relative_path(&key).filter(|_| encrypted_data_key.is_none()) {
+            let path = relative_path(&key).filter(|_| encrypted_data_key.is_none());
+            if path.is_some() {
+                manifest.set(&key, config.r#type.0, &config.description, &config.application);
+                versions.0.insert(key.clone(), (config.revision, Md5::parse(&config.md5)?));
+            }
+            match path {
                 None => {
                     remark(format_args!("Skipping {name}, as a file cannot hold its name or its data key"));
                     pulled.skipped.push(name);
@@ -70,14 +89,27 @@ impl Pull {
             }
             kept.insert(key);
         }
-        if self.prune && self.dir.exists() {
-            for (key, path) in self.leftovers(client, &kept).await? {
-                if !self.dry_run {
-                    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
-                }
-                pulled.removed.push(key.to_string());
+        // The files are written by now, so their versions are noted even if the pruning fails.
+        let pruned = self.remove_leftovers(client, &kept, &mut pulled).await;
+        if !self.dry_run {
+            let has_file =
+                |key: &ConfigKey| relative_path(key).is_some_and(|path| self.dir.join(path).exists());
+            let gone = versions.0.extract_if(.., |key, _| self.scope.keys.matches(key) && !has_file(key));
+            gone.for_each(|(key, _)| manifest.forget(&key));
+            pulled.removed.iter().flat_map(|key| ConfigKey::parse(key)).for_each(|key| manifest.forget(&key));
+            if manifest != before.0
+                && let Some(copy) = manifest.write(&self.dir)?
+            {
+                remark(format_args!(
+                    "{} was written anew, without its comments. They are kept in {copy}",
+                    Manifest::FILE
+                ));
+            }
+            if versions != before.1 {
+                versions.write(&self.dir)?;
             }
         }
+        pruned?;
         output.end(&pulled, |Pulled { written, removed, unchanged, .. }| {
             written.iter().for_each(|key| say(format_args!("write   {key}")));
             removed.iter().for_each(|key| say(format_args!("remove  {key}")));
@@ -88,6 +120,23 @@ impl Pull {
                 removed.len()
             ));
         })
+    }
+
+    async fn remove_leftovers(
+        &self,
+        client: &Client,
+        kept: &HashSet<ConfigKey>,
+        pulled: &mut Pulled,
+    ) -> Result<()> {
+        if self.prune && self.dir.exists() {
+            for (key, path) in self.leftovers(client, kept).await? {
+                if !self.dry_run {
+                    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                }
+                pulled.removed.push(key.to_string());
+            }
+        }
+        Ok(())
     }
 
     /// The files whose config is known to be absent. A list also leaves out what the caller may not read.

@@ -6,7 +6,7 @@ use reqwest::Method;
 use serde_json::json;
 
 use super::arguments::{KEY_HELP, SCOPE_HELP, Scope, key};
-use crate::api::shapes::{Batch, BatchRead, Config, Listing};
+use crate::api::shapes::{Batch, BatchRead, Config, Listing, Origin};
 use crate::remote::{Client, Exit, Output, Repeat};
 use crate::service::Bulk;
 use crate::terminal::{remark, say, say_table, write_content};
@@ -58,7 +58,11 @@ impl Get {
 
 impl List {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
-        output.end(&list(client, &self.scope).await?, |listing| {
+        let listing = list(client, &self.scope).await?;
+        if listing.configs.is_empty() {
+            self.scope.check_namespace(client).await?;
+        }
+        output.end(&listing, |listing| {
             if listing.configs.is_empty() {
                 return remark(format_args!("No config matches {}", self.scope));
             }
@@ -92,7 +96,7 @@ pub async fn batch(client: &Client, keys: Vec<String>, content: bool) -> Result<
 }
 
 /// Without content. Where it takes several pages, its revision is that of the first.
-pub async fn list(client: &Client, scope: &Scope) -> Result<Listing> {
+async fn list(client: &Client, scope: &Scope) -> Result<Listing> {
     let page = |page| {
         client.get::<Listing>("/configs", scope.within(json!({"page": page, "page_size": Bulk::CONFIGS_MAX})))
     };
@@ -103,6 +107,12 @@ pub async fn list(client: &Client, scope: &Scope) -> Result<Listing> {
     // One that is created meanwhile moves another to the next page.
     listing.configs.dedup_by(|one, other| one.key == other.key);
     Ok(listing)
+}
+
+/// Who made a change, when and why.
+pub fn byline(Origin { author, address, time, message }: &Origin) -> String {
+    let why = if message.is_empty() { "with no message".into() } else { format!("saying \"{message}\"") };
+    format!("{} on {}, {why}", if author.is_empty() { address } else { author }, to_the_second(time))
 }
 
 pub fn to_the_second(time: &str) -> String {

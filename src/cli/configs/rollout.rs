@@ -9,7 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arguments::{KEY_HELP, key};
-use crate::api::shapes::{Listener, Rollout};
+use crate::api::shapes::{CanaryReach, Listener, Rollout};
 use crate::remote::{Client, Exit, Output, or_dash};
 use crate::terminal::{counted, printable, say, say_table, spinner};
 
@@ -50,6 +50,7 @@ struct Concluded<'a, T> {
 impl Show {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
         let rollout = self.wait.follow(client, json!({"key": self.key, "release": self.release})).await?;
+        let unknown = self.key.as_ref().filter(|_| rollout.unknown_key);
         output.end(&rollout, |rollout| {
             let row = |listener: &Listener| {
                 let named = |text: &String| or_dash(Some(text).filter(|text| !text.is_empty()));
@@ -67,13 +68,24 @@ impl Show {
                 let headings = ["KEY", "APP", "ADDRESS", "SDK", "NODE", "FETCHED", "STATE"].map(String::from);
                 say_table([headings].into_iter().chain(rollout.listeners.iter().map(row)));
             }
-            say(summary(rollout));
+            if unknown.is_none() {
+                say(summary(rollout));
+            }
         })?;
+        if let Some(key) = unknown {
+            return Err(
+                Exit::NotFound.because(format_args!("there is no config {key}, though clients listen to it"))
+            );
+        }
         if self.wait.wait { self.wait.check(&rollout) } else { Ok(()) }
     }
 }
 
 impl Wait {
+    pub fn is_on(&self) -> bool {
+        self.wait
+    }
+
     /// Ends a command that has made this release, or none.
     pub async fn conclude(
         &self,
@@ -119,7 +131,7 @@ impl Wait {
             let wait = deadline.saturating_duration_since(Instant::now()).min(WAIT_PER_CALL);
             query["wait"] = json!(wait.as_secs_f64().round() as u64);
             let rollout: Rollout = client.get("/rollout", query.clone()).await?;
-            if rollout.complete || wait < WAIT_PER_CALL {
+            if is_settled(&rollout) || wait < WAIT_PER_CALL {
                 return Ok(rollout);
             }
         }
@@ -128,6 +140,11 @@ impl Wait {
     fn check(&self, rollout: &Rollout) -> Result<()> {
         if rollout.complete {
             return Ok(());
+        } else if is_settled(rollout) {
+            return Err(Exit::NotFetched.because(format_args!(
+                "{}. It stays until you abort it; check its labels, or widen it",
+                summary(rollout)
+            )));
         }
         let behind = rollout.listeners.iter().filter(|listener| !listener.current).take(LAGGARDS_NAMED_MAX);
         let mut named = behind.map(|one @ Listener { app, address, key, .. }| {
@@ -155,9 +172,27 @@ fn fetched(listener: &Listener) -> String {
     }
 }
 
-fn summary(Rollout { listens, current, silent_nodes, .. }: &Rollout) -> String {
-    let count = match listens {
-        0 => "No listener was found".into(),
+/// Whether no more is to be waited for. It is still not complete if its canary holds no one.
+fn is_settled(rollout: &Rollout) -> bool {
+    rollout.current == rollout.listens && rollout.silent_nodes.is_empty()
+}
+
+pub fn canary_reach(rollout: &Rollout) -> Option<String> {
+    let CanaryReach { listens, at_least, .. } = rollout.canary.as_ref()?;
+    let bound = if *at_least { "At least " } else { "" };
+    Some(format!("{bound}{listens} of {} are in the canary", rollout.listens))
+}
+
+fn summary(rollout @ Rollout { listens, current, silent_nodes, canary, .. }: &Rollout) -> String {
+    let count = match (canary_reach(rollout).zip(canary.as_ref()), listens) {
+        (Some((reach, CanaryReach { listens: 0, .. })), _) => reach,
+        (Some((reach, canary)), _) => {
+            let behind = (listens - current).saturating_sub(canary.listens - canary.current);
+            let others =
+                if behind > 0 { format!(". Of the others, {behind} are behind") } else { String::new() };
+            format!("{reach}. Fetched by {} of those {}{others}", canary.current, canary.listens)
+        }
+        (None, 0) => "No listener was found".into(),
         _ => format!("Fetched by {current} of {}", counted(*listens, "listener")),
     };
     match silent_nodes.is_empty() {

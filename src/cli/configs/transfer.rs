@@ -51,7 +51,11 @@ impl Export {
         let response = client.send(Method::GET, "/export", Repeat::Safe, |request| {
             with_query(request, &query).timeout(4 * CALL_TIMEOUT)
         });
-        let zip = response.await?.bytes().await.map_err(describe)?;
+        let response = response.await;
+        if response.as_ref().is_err_and(|error| Exit::of(error) == Exit::NotFound) {
+            self.scope.check_namespace(client).await?;
+        }
+        let zip = response?.bytes().await.map_err(describe)?;
         let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.file);
         file.and_then(|mut file| file.write_all(&zip))
             .with_context(|| format!("cannot write {}", self.file.display()))?;

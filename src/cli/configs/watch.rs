@@ -28,24 +28,33 @@ pub struct Watch {
     #[arg(default_value = "*", help = SCOPE_HELP)]
     scope: Scope,
     /// Begin with the changes after this revision [default: now]
-    #[arg(long, value_name = "REVISION")]
+    #[arg(long, value_name = "REVISION", group = "start")]
     after: Option<u64>,
+    /// Begin with the oldest change that is kept
+    #[arg(long, group = "start")]
+    from_oldest: bool,
     /// Print the content too
     #[arg(long)]
     content: bool,
     /// End on reaching the present
-    #[arg(long, requires = "after")]
+    #[arg(long, requires = "start")]
     no_follow: bool,
 }
 
 impl Watch {
     pub async fn run(mut self, client: &Client, output: Output) -> Result<()> {
+        // The past of a namespace that has been emptied and removed is still of use.
+        if self.after.is_none() && !self.from_oldest {
+            self.scope.check_namespace(client).await?;
+        }
         let mut last_heard = None;
         loop {
             let Err(error) = self.follow(client, output, &mut last_heard).await else {
                 return Ok(());
             };
-            if Exit::of(&error) != Exit::Unavailable {
+            if Exit::of(&error) == Exit::NotFound && self.after.is_some() {
+                return Err(error.context("--from-oldest prints all that is kept"));
+            } else if Exit::of(&error) != Exit::Unavailable {
                 return Err(error);
             } else if last_heard.is_none_or(|heard| heard.elapsed() > OUTAGE_MAX) {
                 return Err(match self.after {
@@ -64,9 +73,10 @@ impl Watch {
         output: Output,
         last_heard: &mut Option<Instant>,
     ) -> Result<()> {
+        let from_oldest = (self.from_oldest && self.after.is_none()).then_some(true);
         let query = self
             .scope
-            .within(json!({"after": self.after, "content": self.content, "follow": !self.no_follow}));
+            .within(json!({"after": self.after, "from_oldest": from_oldest, "content": self.content, "follow": !self.no_follow}));
         let opened = timeout(
             SILENCE_MAX,
             client.send(Method::GET, "/feed", Repeat::Safe, |request| with_query(request, &query)),

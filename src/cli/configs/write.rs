@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::{ArgGroup, Args};
 use reqwest::Method;
 
-use super::arguments::{KEY_HELP, Note, Source, Syntax, key};
+use super::arguments::{Condition, KEY_HELP, Note, Source, Syntax, key};
 use super::rollout::Wait;
 use crate::api::shapes::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Variant, Written};
 use crate::remote::{Client, Output, Repeat};
@@ -52,17 +52,6 @@ pub struct Rollback {
     force: bool,
     #[command(flatten)]
     manner: Manner,
-}
-
-#[derive(Args)]
-#[group(multiple = false)]
-struct Condition {
-    /// Only if the config is at this revision
-    #[arg(long, value_name = "N")]
-    if_revision: Option<u64>,
-    /// Only if its content has this md5
-    #[arg(long, value_name = "MD5")]
-    if_md5: Option<String>,
 }
 
 #[derive(Args)]
@@ -130,12 +119,6 @@ impl Rollback {
         ));
         note_variants(output, &done.variants);
         wait.conclude(client, output, done.revision, done).await
-    }
-}
-
-impl Condition {
-    fn on(&self, key: String) -> NewChange {
-        NewChange { key, if_revision: self.if_revision, if_md5: self.if_md5.clone(), ..NewChange::default() }
     }
 }
 

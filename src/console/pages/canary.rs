@@ -6,13 +6,13 @@ use serde::Deserialize;
 use super::Keyed;
 use crate::console::frame::{Section, done, page};
 use crate::console::parts::{
-    Trimmings, ask_first, config_heading, difference, field, hidden, link, link_to, message_field, number,
-    other_changes, post_form, reach, time,
+    Trimmings, ask_first, audience_badges, config_heading, difference, field, hidden, link, link_to,
+    message_field, number, other_changes, post_form, reach, time,
 };
 use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Sent, Visit};
 use crate::console::{Answer, Trouble};
-use crate::domain::{Audience, ConfigKey, Revision, Rule, VariantName};
+use crate::domain::{Audience, ConfigKey, Revision, VariantName};
 use crate::service::{CanaryStep, Subject};
 
 #[derive(Default, Deserialize)]
@@ -38,8 +38,7 @@ pub async fn review_promotion(Asked(v, asked): Asked<Keyed>) -> Answer {
     let key = &ConfigKey::parse(&asked.key)?;
     let (canary, formal) = (Side::canary(key).load(&v).await?, Side::current(key).find(&v).await?);
     v.offer(v.may.write(key))?;
-    let formal_md5 = formal.as_ref().map(|version| version.record.config.md5);
-    let is_overtaken = matches!(&canary.record.rule, Some(Rule::Canary(rule)) if rule.is_overtaken(canary.record.config.md5, formal_md5));
+    let is_overtaken = v.service.is_canary_overtaken(&v.caller, key.clone()).await?;
     let body = html! {
         (config_heading(&v, key, html! {}))
         section.card {
@@ -97,10 +96,7 @@ pub fn panel(v: &Visit, key: &ConfigKey, canary: &Version, audience: &Audience, 
                 div {
                     h2 { (v.t("A canary is running", "灰度进行中")) }
                     p #audience {
-                        @for label in audience.written_labels() { span.badge.warm { (label) } " " }
-                        @if audience.percent > 0 {
-                            span.badge.warm { (v.t(format!("{}% of all clients", audience.percent), format!("{}% 的客户端", audience.percent))) } " "
-                        }
+                        (audience_badges(v.language, audience))
                         span.muted { (v.t("since ", "开始于 ")) (time(&canary.record.config.origin)) }
                     }
                 }
@@ -124,10 +120,10 @@ pub fn panel(v: &Visit, key: &ConfigKey, canary: &Version, audience: &Audience, 
 
 pub fn audience_fields(v: &Visit, labels: &str, percent: &str, percent_min: u8) -> Markup {
     html! {
-        (field(v.t("Clients with any of these labels", "带有任一标签的客户端"), html! {
-            input name="labels" value=(labels) placeholder="zone=a, AppName=cart" spellcheck="false";
+        (field(v.t("Clients with these labels (a comma is “and”, a semicolon “or”)", "带有这些标签的客户端（逗号表示“且”，分号表示“或”）"), html! {
+            input name="labels" value=(labels) placeholder="zone=a,AppName=cart; zone=b" spellcheck="false";
         }))
-        (field(v.t("And this percentage of all", "另按比例选取（%）"), html! {
+        (field(v.t("Or in this percentage of all", "另按比例选取（%）"), html! {
             input type="number" name="percent" value=(percent) min=(percent_min) max="100" placeholder={ (percent_min) "–100" };
         }))
     }
@@ -137,7 +133,7 @@ pub fn audience_fields(v: &Visit, labels: &str, percent: &str, percent_min: u8) 
 pub fn audience(labels: &str, percent: &str) -> Result<Audience, Trouble> {
     /// More than a canary may have.
     const LABELS_READ_MAX: usize = 100;
-    let labels = labels.split([',', '，']).filter(|label| !label.trim().is_empty());
+    let labels = labels.split([';', '；']).filter(|label| !label.trim().is_empty());
     let labels: Vec<_> = labels.take(LABELS_READ_MAX).map(String::from).collect();
     Ok(Audience::parse(&labels, number(percent)?.unwrap_or_default())?)
 }

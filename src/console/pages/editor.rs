@@ -114,6 +114,7 @@ pub async fn submit(Unproven { visit: v, mut form, proof }: Unproven<Form>) -> R
 async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
     let key = ConfigKey::new(form.namespace.trim(), form.group.trim(), form.data_id.trim())?;
     let current = unchanged(v, &key, form).await?;
+    v.offer(v.may.write(&key))?;
     let source = match &form.source {
         Some(source) => Some(Side::parse(source)?.load(v).await?),
         None => None,
@@ -147,7 +148,7 @@ async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
         changes_notes: new.details.app_name.is_some() || new.details.description.is_some(),
         changes: html! { (other_changes(v, stored, &Trimmings::of_publication(&new))) (diff) },
         reach: if v.may.read(&key) {
-            reach(v, Subject::Config(key.clone()), None).await?
+            reach(v, Subject::Configs([key.clone()].into()), None).await?
         } else {
             html! {}
         },

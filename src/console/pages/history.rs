@@ -10,7 +10,7 @@ use crate::console::parts::{
 };
 use crate::console::side::Side;
 use crate::console::visit::{Asked, Visit};
-use crate::domain::{ConfigKey, Edition, Event, Version};
+use crate::domain::{ChangeKind, ConfigKey, Edition, Event, Version};
 
 pub async fn timeline(Asked(v, asked): Asked<Keyed>) -> Answer {
     let key = ConfigKey::parse(&asked.key)?;
@@ -84,7 +84,7 @@ fn entry(v: &Visit, event: &Event, current: Option<Version>, versions: &[Version
             }
             div.what {
                 p {
-                    strong { (verb) } " "
+                    strong { @if let Some(kind) = ChangeKind::of(event) { (parts::change_kind(v.language, &kind)) } @else { (verb) } } " "
                     @if let Some(name) = event.variant() { (variant_badge(v.language, &name)) " " }
                     @if is_current { span.badge.good { (v.t("current", "当前")) } " " }
                     (event.origin.message)

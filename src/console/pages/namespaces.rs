@@ -50,8 +50,7 @@ impl From<NamespaceStatus> for Settings {
 
 pub async fn list(v: Visit) -> Answer {
     let (title, all) = (v.t("Namespaces", "命名空间"), v.service.namespaces(&v.caller).await?);
-    let mut implicit = v.service.namespace_choices(&v.caller).await?;
-    implicit.retain(|choice| choice.name.is_none());
+    let (all, implicit): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.is_created);
     let configs = |id: &NamespaceId| link("/", &[("namespace", id.as_str())]);
     let headings = v.t(
         ["Name", "ID", "#Configs", "#Quota", "Syntax check for SDKs", ""],
@@ -63,7 +62,7 @@ pub async fn list(v: Visit) -> Answer {
             @if v.may.administer() { a.button.primary href=(ONE) { (v.t("New namespace", "新建命名空间")) } }
         }
         (table(&headings, html! {
-            @for NamespaceStatus { id, namespace, quota, is_validated } in &all {
+            @for NamespaceStatus { id, namespace, quota, is_validated, .. } in &all {
                 tr {
                     td.main { a href=(configs(id)) { (namespace.name) } " " span.aside { (namespace.description) } }
                     td { code { (id) } }
@@ -76,7 +75,9 @@ pub async fn list(v: Visit) -> Answer {
             @for choice in &implicit {
                 tr {
                     td.main { a href=(configs(&choice.id)) { (choice.id) } " " span.aside { (v.t("It has configs, and is not created", "含有配置，但尚未创建")) } }
-                    td colspan="4" { code { (choice.id) } }
+                    td { code { (choice.id) } }
+                    td.number { (choice.quota.configs) }
+                    td colspan="2" {}
                     td.number { @if v.may.administer() { a.button href=(link(ONE, &[("id", choice.id.as_str())])) { (v.t("Create", "创建")) } } }
                 }
             }
@@ -166,7 +167,7 @@ fn changed<T: PartialEq>(typed: T, shown: T) -> Option<T> {
 pub async fn remove(Sent(v, form): Sent<Form>) -> Answer {
     let id = NamespaceId::new(&form.id)?;
     if form.confirmed {
-        v.service.edit_namespace(&v.caller, id, NamespaceEdit::Remove).await?;
+        v.service.remove_namespace(&v.caller, id).await?;
         return Ok(done(LIST, &[], "saved"));
     }
     let configs = v.language.count(stored(&v, &id).await?.quota.configs, ["config", "configs", "个配置"]);

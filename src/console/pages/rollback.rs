@@ -5,8 +5,8 @@ use serde::Deserialize;
 
 use crate::console::frame::{Section, done, page};
 use crate::console::parts::{
-    Trimmings, ask_first, byline, config_heading, difference, hidden, link, link_to, message_field,
-    other_changes, post_form, reach, table, variant_badge,
+    Trimmings, ask_first, byline, change_kind, config_heading, difference, hidden, link, link_to,
+    message_field, other_changes, post_form, reach, table, variant_badge,
 };
 use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Sent, Visit};
@@ -117,6 +117,7 @@ pub async fn review_release(Asked(v, asked): Asked<OfRelease>) -> Answer {
 
 pub async fn release(Sent(v, sent): Sent<OfRelease>) -> Answer {
     let revision = Revision(sent.revision);
+    v.offer(v.may.write_anywhere())?;
     let undo = Undo::Release { revision, overrides: false };
     let undone = v.service.roll_back(&v.caller, undo, v.note(&sent.message), !sent.confirmed).await?;
     if let Some(made) = undone.revision {
@@ -164,7 +165,7 @@ pub async fn release(Sent(v, sent): Sent<OfRelease>) -> Answer {
 fn row(
     v: &Visit,
     revision: Revision,
-    Alteration { key, variant, previous, published, .. }: &Alteration,
+    Alteration { key, variant, kind, previous, published, .. }: &Alteration,
 ) -> Markup {
     let [old, new] = [*previous, published.as_ref().map(|_| revision)].map(|revision| {
         revision
@@ -182,7 +183,7 @@ fn row(
                 a href=(link_to("/console/config", key)) { (key) }
                 @if let Some(name) = variant { " " (variant_badge(v.language, name)) }
             }
-            td { a href=(link("/console/diff", &[("old", &old), ("new", &new)])) { (verb) } }
+            td { a href=(link("/console/diff", &[("old", &old), ("new", &new)])) { @if let Some(kind) = kind { (change_kind(v.language, kind)) } @else { (verb) } } }
         }
     }
 }

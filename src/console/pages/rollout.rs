@@ -11,7 +11,7 @@ use crate::console::parts::{Tab, config_heading, empty, link_to, table, tabs, va
 use crate::console::side::Side;
 use crate::console::visit::{Asked, Visit};
 use crate::domain::{ConfigKey, Rule};
-use crate::service::{Follower, Rollout, Subject};
+use crate::service::{CanaryReach, Follower, Rollout, Subject};
 
 const LISTED_MAX: usize = 200;
 
@@ -57,17 +57,45 @@ fn listeners(v: &Visit, rollout @ Rollout { listens, current, listed, silent, ..
                 p { (v.t("An application appears here once its SDK adds a listener for this config.", "应用的 SDK 为此配置添加监听后，就会显示在这里。")) }
             }))
         } @else {
-            div.tally {
-                p {
-                    strong { (v.t(format!("Fetched by {current} of {all}."), format!("{all}中有 {current} 个已拉取。"))) } " "
-                    span.muted { (v.t("A server cannot know whether they have applied it.", "服务端无法得知应用是否已使之生效。")) }
-                }
-                progress.complete[rollout.is_complete()] value=(current) max=(listens) aria-hidden="true" {}
+            @if rollout.is_key_unknown {
+                div.notice.warm { (v.t("These clients listen to a config that does not exist.", "这些客户端监听的配置不存在。")) }
+            } @else if let Some(canary) = &rollout.canary {
+                (canary_tally(v, canary, &all, rollout.is_complete()))
+            } @else {
+                (tally(v, &v.t(format!("Fetched by {current} of {all}."), format!("{all}中有 {current} 个已拉取。")), (*current, *listens), rollout.is_complete()))
             }
             (table(&headings, html! { @for follower in listed.iter().take(LISTED_MAX) { (row(v, follower)) } }))
             @if *listens > LISTED_MAX as u64 {
                 p.muted { (v.t("Those that are behind come first, and the rest are left out. raftconf rollout lists more.", "落后的客户端排在最前，其余已省略。可用 raftconf rollout 查看更多。")) }
             }
+        }
+    }
+}
+
+/// While a canary runs, the bar counts its clients alone. The others have nothing to fetch.
+fn canary_tally(v: &Visit, canary: &CanaryReach, all: &str, is_complete: bool) -> Markup {
+    let CanaryReach { listens, current, is_lower_bound } = canary;
+    let bound = if *is_lower_bound { v.t("At least ", "至少 ") } else { "" };
+    let reach = v.t(
+        format!("{bound}{listens} of {all} are in the canary."),
+        format!("{all}中有 {bound}{listens} 个在灰度中。"),
+    );
+    if *listens == 0 {
+        return html! { div.notice.warm { strong { (reach) } " " (v.t("Check its labels, or widen it.", "请检查标签，或扩大范围。")) } };
+    }
+    let fetched =
+        v.t(format!(" Fetched by {current} of those {listens}."), format!("其中 {current} 个已拉取。"));
+    tally(v, &(reach + &fetched), (*current, *listens), is_complete)
+}
+
+fn tally(v: &Visit, words: &str, (current, all): (u64, u64), is_complete: bool) -> Markup {
+    html! {
+        div.tally {
+            p {
+                strong { (words) } " "
+                span.muted { (v.t("A server cannot know whether they have applied it.", "服务端无法得知应用是否已使之生效。")) }
+            }
+            progress.complete[is_complete] value=(current) max=(all) aria-hidden="true" {}
         }
     }
 }

@@ -17,7 +17,7 @@ pub use self::other_changes::{Trimmings, other_changes};
 pub use self::reach::reach;
 use super::language::Language;
 use super::visit::Visit;
-use crate::domain::{ConfigKey, Origin, Page, Paging, VariantName};
+use crate::domain::{Audience, ChangeKind, ConfigKey, Intent, Origin, Page, Paging, VariantName};
 
 const PAGE_SIZE: usize = 50;
 
@@ -60,6 +60,34 @@ pub fn variant_badge(language: Language, name: &VariantName) -> Markup {
                 VariantName::Beta => "beta",
                 VariantName::Tag(tag) => { (language.t("tag ", "标签 ")) (tag) },
             }
+        }
+    }
+}
+
+/// Each badge is one way to be in a canary.
+pub fn audience_badges(language: Language, audience: &Audience) -> Markup {
+    let percent = audience.percent;
+    let share = language.t(format!("{percent}% of all clients"), format!("{percent}% 的客户端"));
+    let selectors =
+        audience.written_labels().map(|selector| selector.replace(',', language.t(" and ", " 且 ")));
+    html! {
+        @for (place, way) in selectors.chain((percent > 0).then_some(share)).enumerate() {
+            @if place > 0 { (language.t("or ", "或 ")) }
+            span.badge.warm { (way) } " "
+        }
+    }
+}
+
+/// What a step of a rollback or a canary did.
+pub fn change_kind(language: Language, kind: &ChangeKind) -> Markup {
+    html! {
+        @match kind {
+            ChangeKind::StartCanary(audience) => { (language.t("Started for ", "开始灰度：")) (audience_badges(language, audience)) },
+            ChangeKind::WidenCanary(audience) => { (language.t("Widened to ", "扩大范围：")) (audience_badges(language, audience)) },
+            ChangeKind::Recorded(Intent::PromoteCanary) => (language.t("Promoted", "全量发布")),
+            ChangeKind::Recorded(Intent::AbortCanary) => (language.t("Aborted", "终止")),
+            ChangeKind::Recorded(Intent::RollBackTo(to)) => { (language.t("Rolled back to revision ", "回滚到版本 ")) (to) },
+            ChangeKind::Recorded(Intent::RollBackRelease(release)) => { (language.t("Rolled back the release ", "回滚发布 ")) (release) },
         }
     }
 }

@@ -63,7 +63,7 @@ async fn answer(api: Api, found: Option<Revealed>, show: fn(Api, Revealed) -> Va
 }
 
 fn row(api: Api, event: &Event) -> Value {
-    let Event { key, version, origin, before, after } = event;
+    let Event { key, version, origin, before, after, .. } = event;
     let Some(edition @ Edition { config, .. }) = before.as_ref().or(after.as_ref()) else {
         return Value::Null;
     };

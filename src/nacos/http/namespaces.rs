@@ -64,13 +64,18 @@ fn namespace(call: &Call) -> Namespace {
     Namespace { name: name.into(), description: call.text("namespaceDesc").into() }
 }
 
-fn show(api: Api, NamespaceStatus { id, namespace, quota, .. }: &NamespaceStatus) -> Value {
-    json!({
+fn show(api: Api, NamespaceStatus { id, namespace, quota, is_created, .. }: &NamespaceStatus) -> Value {
+    let mut shown = json!({
         "namespace": api.namespace(id.as_str()),
         "namespaceShowName": namespace.name,
         "namespaceDesc": or_null(&namespace.description),
         "quota": if quota.configs_max > 0 { quota.configs_max } else { NOMINAL_QUOTA },
         "configCount": quota.configs,
         "type": if id.is_default() { 0 } else if api == Api::V3 { 1 } else { 2 },
-    })
+    });
+    // Nacos lists no such namespace, so only these have a field that it lacks.
+    if !is_created {
+        shown["created"] = false.into();
+    }
+    shown
 }

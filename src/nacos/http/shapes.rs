@@ -80,7 +80,7 @@ pub fn expression(rule: &Rule) -> String {
         Rule::Beta(addresses) => addresses.join(","),
         Rule::Tag(tag) => tag.clone(),
         Rule::Canary(Canary { audience, .. }) => {
-            audience.written_labels().chain([format!("{}%", audience.percent)]).collect::<Vec<_>>().join(",")
+            audience.written_labels().chain([format!("{}%", audience.percent)]).collect::<Vec<_>>().join(";")
         }
     }
 }

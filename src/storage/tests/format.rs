@@ -7,9 +7,9 @@ use rocksdb::IteratorMode;
 
 use super::*;
 use crate::domain::{
-    AccountEdit, Action, Alarms, Audience, Canary, Chunk, CommandVersion, Condition, ConfigId, ConfigType,
-    DetailsPatch, Expected, Grant, Md5, Namespace, NamespaceEdit, NamespaceId, Parcel, QuotaPatch, Rule,
-    Secrets, StageId, VariantName, Version,
+    AccountEdit, Action, Alarms, Audience, Canary, Chunk, Claim, CommandVersion, Condition, ConfigId,
+    ConfigType, DetailsPatch, Expected, FileState, Grant, Intent, LastApplied, Md5, Metadata, Namespace,
+    NamespaceEdit, NamespaceId, OwnerName, Parcel, QuotaPatch, Rule, Secrets, StageId, VariantName, Version,
 };
 
 pub fn entries_of_every_kind() -> Vec<Entry> {
@@ -84,6 +84,33 @@ pub fn entries_of_every_kind() -> Vec<Entry> {
         Command::Write(Write { origin: Origin::default(), operations: vec![stale] }),
         Command::SetValidation(NamespaceId::new("dev").unwrap(), true),
     ];
+    let canary = Canary { audience: Audience::parse(&["k=v,l=w".into()], 0).unwrap(), base: None };
+    let on_a = |action| Operation { action, ..Operation::remove("a") };
+    let metadata = Metadata {
+        config_type: Some(ConfigType::Json),
+        description: Some("d".into()),
+        app_name: Some("p".into()),
+    };
+    let applied = LastApplied {
+        file: Some(FileState { md5: Md5::of(b"a"), metadata }),
+        revision: Revision(3),
+        is_pulled: true,
+    };
+    let intents = [
+        Intent::RollBackTo(Revision(1)),
+        Intent::RollBackRelease(Revision(2)),
+        Intent::PromoteCanary,
+        Intent::AbortCanary,
+    ];
+    let mut operations_of_4 = vec![
+        Operation::publish("c", "c=1").for_variant(Rule::Canary(canary)),
+        on_a(Action::Check),
+        on_a(Action::Claim(Claim { owner: OwnerName::new("o").unwrap(), applied, is_written: false }.into())),
+    ];
+    operations_of_4.extend(intents.map(|intent| on_a(Action::Annotate(intent))));
+    let releases = releases
+        .into_iter()
+        .chain([Command::Write(Write { origin: Origin::default(), operations: operations_of_4 })]);
     let commands =
         commands.into_iter().chain(edits.map(Command::EditAccounts)).chain(operations).chain(releases);
 

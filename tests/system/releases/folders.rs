@@ -13,7 +13,7 @@ use crate::call::{column, publish};
 use crate::cli::cli;
 use crate::started;
 
-fn write(dir: &Path, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
+pub fn write(dir: &Path, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
     fs::create_dir_all(dir.join(path).with_file_name(""))?;
     Ok(fs::write(dir.join(path), content)?)
 }
@@ -63,16 +63,17 @@ async fn a_checkout_is_one_release_without_its_clutter() -> Result<()> {
     );
     apply("").says("Nothing to publish: 4 unchanged").await?;
 
-    release(http, [put("orphan", "x"), put("kept.bak", "x")]).await?;
+    release(http, [put("foreign", "x")]).await?;
+    fs::remove_file(dir.join("dev/G/shared"))?;
     publish(http, "tenant=other&group=G&dataId=a", "x").await?;
     write(dir, "public/G/a.YML", "a: 2")?;
     assert_eq!(apply(" --dry-run").json().await?["removed"], json!([]));
     let pruned = apply(" --prune").json().await?;
     assert_eq!(
         [&pruned["updated"], &pruned["removed"]],
-        [&json!(["public/G/a.YML"]), &json!(["public/G/orphan"])]
+        [&json!(["public/G/a.YML"]), &json!(["dev/G/shared"])]
     );
-    assert_eq!(contents(http, ["a.YML", "orphan", "kept.bak"]).await?, json!(["a: 2", null, "x"]));
+    assert_eq!(contents(http, ["a.YML", "foreign"]).await?, json!(["a: 2", "x"]));
     assert_eq!(get(http, "/configs?namespace=other").await?["total"], 1);
     Ok(())
 }
@@ -156,7 +157,8 @@ async fn pull_prunes_no_file_that_is_linked_or_whose_config_it_may_not_read() ->
     run("pull --prune").arg("*/SHOP").says("0 removed").await?;
     assert!(dir.join("prod/PAY/a").exists() && dir.join("prod/SHOP/a").exists());
 
-    fs::remove_dir_all(dir)?;
+    fs::remove_file(dir.join("staging"))?;
+    fs::remove_dir_all(dir.join("prod"))?;
     write(dir, "prod/.gitkeep", "")?;
     assert_eq!(run("apply --prune").json().await?["removed"], json!(["prod/SHOP/a"]));
     Ok(())

@@ -7,8 +7,10 @@ mod description;
 pub mod feed;
 mod folders;
 mod guides;
+mod merging;
 mod rollback;
 mod rollout;
+mod slips;
 mod validation;
 
 use anyhow::{Context, Result, ensure};

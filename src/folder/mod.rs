@@ -1,5 +1,8 @@
 //! A folder that holds each config at `namespace/group/dataId`, as people keep it under version control.
 
+mod manifest;
+mod pulled;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{Read, Write};
@@ -10,6 +13,8 @@ use itertools::Itertools;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
+pub use self::manifest::Manifest;
+pub use self::pulled::PulledVersions;
 use crate::domain::{ConfigKey, Content, NamespaceId};
 use crate::file_names::{self, composed, name_in, path_part};
 
@@ -47,7 +52,10 @@ impl Folder {
             let parts =
                 path.strip_prefix(root)?.iter().map(|part| composed(&part.to_string_lossy())).collect_vec();
             let is_dir = entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir());
-            let is_taken = if is_clutter(&parts, is_dir) {
+            let is_taken = if matches!(&parts[..], [name] if [Manifest::FILE, PulledVersions::FILE].contains(&name.as_str()))
+            {
+                false
+            } else if is_clutter(&parts, is_dir) {
                 folder.skipped.push(path);
                 false
             } else {
@@ -125,6 +133,27 @@ fn is_clutter(parts: &[String], is_dir: bool) -> bool {
         || NAMES.contains(&name)
         || name.starts_with(".#")
         || ENDINGS.iter().any(|ending| name.ends_with(ending) && !is_dir)
+}
+
+/// The namespace, the group and the data id of a scope, with `*` for one that is left out.
+pub fn scope_parts(scope: &str) -> [&str; 3] {
+    let mut given = scope.trim_end_matches('/').splitn(3, '/');
+    std::array::from_fn(|_| given.next().unwrap_or("*"))
+}
+
+/// Reads a file that is about the folder itself. One that is absent gives the default.
+fn read_own_file<T: Default>(root: &Path, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Result<T> {
+    let path = root.join(name);
+    let read = || {
+        let Ok(about) = path.symlink_metadata() else {
+            return Ok(T::default());
+        };
+        ensure!(about.is_file(), "it is a link or a folder; put the file itself in its place");
+        let text = String::from_utf8(fs::read(&path)?)
+            .map_err(|_| anyhow!("it is not UTF-8 text; save it as UTF-8"))?;
+        parse(text.trim_start_matches('\u{feff}'))
+    };
+    read().with_context(|| path.display().to_string())
 }
 
 pub fn read_content(source: impl Read) -> Result<Content> {

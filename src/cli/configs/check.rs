@@ -1,0 +1,114 @@
+//! `check`, and the same check of a folder before `apply`. Neither needs a server.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::Args;
+use itertools::Itertools;
+use serde_json::json;
+
+use super::arguments::{Scope, read_file};
+use crate::cli::remote::Format;
+use crate::domain::{ConfigKey, Draft, FileState, Invalid, Md5};
+use crate::folder::{Folder, Manifest, PulledVersions};
+use crate::remote::Exit;
+use crate::terminal::{counted, printable, remark, say};
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    format: Format,
+}
+
+#[derive(Args)]
+pub struct Target {
+    /// It holds a folder for each namespace
+    pub dir: PathBuf,
+    /// Only the files within it: namespace, namespace/group or namespace/group/dataId, where * stands for any text
+    #[arg(default_value = "*")]
+    pub scope: Scope,
+}
+
+/// A folder whose files can all be configs, though their syntax may be wrong.
+pub struct CheckedFolder {
+    pub folder: Folder,
+    pub name: Option<String>,
+    pub pulled: PulledVersions,
+    /// Those within the scope.
+    pub files: BTreeMap<ConfigKey, FileState>,
+    pub syntax_errors: BTreeMap<ConfigKey, String>,
+}
+
+impl Check {
+    pub fn run(self) -> Result<()> {
+        let checked = self.target.check(true)?;
+        refuse(checked.syntax_errors.values(), "the folder cannot be applied")?;
+        let count = checked.files.len();
+        self.format.output().end(&json!({"checked": count}), |_| {
+            say(format_args!("Checked {}, and found no error", counted(count as u64, "file")))
+        })
+    }
+}
+
+impl Target {
+    /// It fails with all that is wrong in the folder, unless that is only syntax.
+    pub fn check(&self, validates: bool) -> Result<CheckedFolder> {
+        let Self { dir, scope } = self;
+        let folder = Folder::read(dir)?;
+        for path in folder.skipped.iter().filter(|path| !is_hidden(path)) {
+            remark(format_args!("Skipping {}", path.display()));
+        }
+        let invalid = |cause| Exit::Invalid.because(printable(format_args!("{cause:#}")));
+        let (manifest, pulled) =
+            (Manifest::read(dir).map_err(invalid)?, PulledVersions::read(dir).map_err(invalid)?);
+        let (mut files, mut syntax_errors, mut errors) =
+            (BTreeMap::new(), BTreeMap::new(), folder.flaws.clone());
+
+        // The entry of a pulled config may stay when its file is deleted, until the next pull drops it.
+        let known: BTreeSet<_> = folder.files.keys().chain(pulled.0.keys()).collect();
+        errors.extend(manifest.unused(&known).into_iter().map(|entry| {
+            format!(
+                "{}: no file matches {entry}; correct the entry, or remove it",
+                dir.join(Manifest::FILE).display()
+            )
+        }));
+        for (key, path) in folder.files.iter().filter(|(key, _)| scope.keys.matches(key)) {
+            let content = match read_file(path) {
+                Ok(content) => content,
+                Err(cause) => {
+                    errors.push(format!("{}: {cause:#}", path.display()));
+                    continue;
+                }
+            };
+            let state = FileState { md5: Md5::of(content.as_bytes()), metadata: manifest.metadata(key) };
+            let publication = Draft::new(content, state.metadata.config_type).over(key, None);
+            if validates && let Err(Invalid::Syntax(_, error)) = publication.check_syntax(key) {
+                syntax_errors.insert(key.clone(), format!("{}: {error}", path.display()));
+            }
+            files.insert(key.clone(), state);
+        }
+        if !errors.is_empty() {
+            refuse(errors.iter().chain(syntax_errors.values()), "nothing was published")?;
+        } else if folder.files.is_empty() && !folder.skipped.iter().any(|path| path.ends_with(".gitkeep")) {
+            let dir = dir.display();
+            return Err(Exit::Invalid
+                .because(format_args!("{dir} holds no config; put each at {dir}/namespace/group/dataId")));
+        }
+        Ok(CheckedFolder { folder, name: manifest.name, pulled, files, syntax_errors })
+    }
+}
+
+/// Fails with the list of the errors, if there are any.
+pub fn refuse<'a>(errors: impl IntoIterator<Item = &'a String>, consequence: &str) -> Result<()> {
+    match errors.into_iter().map(printable).join("\n  ") {
+        list if list.is_empty() => Ok(()),
+        list => Err(Exit::Invalid.because(format_args!("{consequence}:\n  {list}"))),
+    }
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}

@@ -1,0 +1,441 @@
+//! Decides, on one view of the state, what a folder changes and what it comes to own.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+
+use itertools::Itertools;
+
+use super::notice::{NeedsForce, Notice, NoticeKind};
+use super::{FolderPlan, FolderRequest, PlannedChange};
+use crate::access::{Need, Permit};
+use crate::domain::{
+    Action, Claim, Condition, Config, ConfigKey, ConfigType, Counters, DetailsPatch, Draft, Expected, Field,
+    FileState, Invalid, KeyPattern, LastApplied, Md5, Merge, Operation, Origin, OwnerName, Owners, Pattern,
+    Revision, Right,
+};
+use crate::service::ServiceError;
+use crate::service::namespaces::check_namespaces;
+use crate::service::search::Load;
+use crate::storage::View;
+
+const NOTICES_OF_A_KIND_MAX: usize = 1000;
+
+/// A prune is a mass removal if it takes more than this many configs, or most of what the folder owns
+/// and more than a few.
+const REMOVALS_MAX: usize = 10;
+const FEW_REMOVALS: usize = 2;
+
+/// The write that a plan stands for, without the content.
+#[derive(Default)]
+pub struct Steps {
+    changes: Vec<(ConfigKey, Condition, Option<Update>)>,
+    pub claims: Vec<Operation>,
+}
+
+struct Update {
+    takes_content: bool,
+    config_type: ConfigType,
+    details: DetailsPatch,
+}
+
+struct Planner<'a> {
+    view: &'a View,
+    permit: &'a Permit,
+    folder: &'a FolderRequest,
+    counters: Counters,
+    /// False for a folder that has no name, and no file that a folder with no name has applied.
+    is_recognised: bool,
+    plan: FolderPlan,
+    steps: Steps,
+    noticed: HashMap<NoticeKind, usize>,
+    /// The configs that exist and that the folder owns, within its scope.
+    owned: usize,
+    removes_unrecognised: bool,
+}
+
+pub fn plan(
+    view: &View,
+    permit: &Permit,
+    folder: &FolderRequest,
+) -> Result<(FolderPlan, Steps), ServiceError> {
+    permit.check(Need::Login)?;
+    folder.files.keys().try_for_each(|key| permit.check(Need::Config(Right::Read, key)))?;
+    check_namespaces(view, permit, folder.files.keys().map(ConfigKey::namespace_id))?;
+    let known = match &folder.name {
+        Some(name) => Some(name.clone()),
+        None => recognise(view, permit, folder)?,
+    };
+    let mut planner = Planner {
+        view,
+        permit,
+        folder,
+        counters: view.counters()?,
+        is_recognised: known.is_some(),
+        plan: FolderPlan {
+            owner: known
+                .unwrap_or_else(|| OwnerName::default_for(folder.files.keys().chain(&folder.other_keys))),
+            changes: Vec::new(),
+            unchanged: 0,
+            adopted: 0,
+            notices: Vec::new(),
+            notices_omitted: 0,
+            needs_force: None,
+            is_permitted: true,
+        },
+        steps: Steps::default(),
+        noticed: HashMap::new(),
+        owned: 0,
+        removes_unrecognised: false,
+    };
+    for (key, file) in &folder.files {
+        planner.add_file(key, &file.state)?;
+    }
+    for id in folder.namespaces.iter().filter(|id| folder.scope.namespace.matches(id.as_str())) {
+        planner.add_fileless(&KeyPattern {
+            namespace: Pattern::Exact(id.to_string()),
+            ..folder.scope.clone()
+        })?;
+    }
+    Ok(planner.finish())
+}
+
+/// The default name that owns most of the folder's files. A fresh checkout has the same files, and so gets
+/// the same name, and two folders that share no config get different ones.
+fn recognise(view: &View, permit: &Permit, folder: &FolderRequest) -> io::Result<Option<OwnerName>> {
+    let mut counts = HashMap::<OwnerName, usize>::new();
+    let others = folder.other_keys.iter().filter(|key| permit.allows(&Need::Config(Right::Read, key)));
+    for key in folder.files.keys().chain(others) {
+        for (name, _) in view.owners(key)?.iter().filter(|(name, _)| name.is_default()) {
+            *counts.entry(name.clone()).or_default() += 1;
+        }
+    }
+    Ok(counts.into_iter().map(|(name, count)| (Reverse(count), name)).min().map(|(_, name)| name))
+}
+
+impl Planner<'_> {
+    fn add_file(&mut self, key: &ConfigKey, file: &FileState) -> Result<(), ServiceError> {
+        file.metadata.check().map_err(|cause| cause.within(key))?;
+        let (live, stored) = (self.view.config(key)?, self.view.owners(key)?.get(&self.plan.owner).cloned());
+        let base = self.base(key, stored.as_ref())?;
+        let base_file = base.as_ref().and_then(|base| base.file.as_ref());
+        self.owned += usize::from(live.is_some() && base_file.is_some());
+
+        let Merge { mut changed, drifted, conflicting } = Merge::of(key, base_file, file, live.as_ref());
+        let theirs = [&drifted[..], &conflicting].concat();
+        self.plan.unchanged += usize::from(changed.is_empty() && theirs.is_empty());
+        if !theirs.is_empty() {
+            let kind = match (self.folder.force, conflicting.is_empty()) {
+                (true, _) => NoticeKind::Overridden,
+                (false, true) => NoticeKind::Drift,
+                (false, false) => NoticeKind::Conflict,
+            };
+            self.notice(key, kind, |notice| Notice {
+                fields: theirs.clone(),
+                has_base: base_file.is_some(),
+                ..notice
+            })?;
+            match kind {
+                NoticeKind::Conflict => return Ok(()),
+                NoticeKind::Overridden => changed.extend(theirs),
+                _ => {}
+            }
+        }
+
+        let is_written = !changed.is_empty();
+        if is_written {
+            self.publish(key, file, live.as_ref(), &changed);
+        } else if base == stored && base_file == Some(file) {
+            return Ok(());
+        }
+        let equal = live.as_ref().filter(|live| live.md5 == file.md5).map(|live| live.version.revision);
+        let has_published = stored.as_ref().is_some_and(|stored| stored.file.is_some() && !stored.is_pulled);
+        let applied = LastApplied {
+            file: Some(file.clone()),
+            revision: equal.max(base.as_ref().map(|base| base.revision)).unwrap_or_default(),
+            is_pulled: !is_written && !has_published && base.is_some_and(|base| base.is_pulled),
+        };
+        let is_claimed = self.claim(key, Claim { owner: self.plan.owner.clone(), applied, is_written });
+        self.plan.adopted +=
+            usize::from(is_claimed && !is_written && stored.is_none_or(|stored| stored.file.is_none()));
+        Ok(())
+    }
+
+    fn publish(&mut self, key: &ConfigKey, file: &FileState, live: Option<&Config>, fields: &[Field]) {
+        let (stated, takes_content) = (&file.metadata, fields.contains(&Field::Content));
+        let takes = |field| live.is_none() || fields.contains(&field);
+        let config_type = match live.map(|live| live.config_type).filter(|_| !takes(Field::Type)) {
+            // SDKs give all that they publish the type text, so an extension says more.
+            Some(ConfigType::Text) if takes_content && stated.config_type.is_none() => {
+                ConfigType::from_extension(key.data_id())
+            }
+            Some(kept) => kept,
+            None => stated.config_type.unwrap_or_else(|| ConfigType::from_extension(key.data_id())),
+        };
+        let text = |field, stated: &Option<String>| takes(field).then(|| stated.clone().unwrap_or_default());
+        let details = DetailsPatch {
+            description: text(Field::Description, &stated.description),
+            app_name: text(Field::Application, &stated.app_name),
+            ..DetailsPatch::default()
+        };
+
+        let old_type =
+            live.map_or_else(|| ConfigType::from_extension(key.data_id()), |live| live.config_type);
+        let old = live.map(|live| live.details.clone()).unwrap_or_default();
+        let metadata = [
+            (Field::Type, old_type.name(), Some(config_type.name())),
+            (Field::Description, &old.description, details.description.as_deref()),
+            (Field::Application, &old.app_name, details.app_name.as_deref()),
+        ];
+        let metadata = metadata.into_iter().filter_map(|(field, old, new)| {
+            let (name, new) = (field.name(), new.filter(|new| *new != old)?);
+            Some(if live.is_some() {
+                format!("{name} \"{old}\" becomes \"{new}\"")
+            } else {
+                format!("{name} \"{new}\"")
+            })
+        });
+        let metadata = metadata.collect();
+        self.change(key, live, Some(Update { takes_content, config_type, details }), metadata);
+    }
+
+    /// Goes through the keys that match and have no file.
+    fn add_fileless(&mut self, keys: &KeyPattern) -> Result<(), ServiceError> {
+        let (view, folder, permit) = (self.view, self.folder, self.permit);
+        let is_fileless = |key: &ConfigKey| !folder.files.contains_key(key) && permit.may_read(key);
+        let (mut candidates, mut load) = (BTreeSet::new(), Load::default());
+        for found in view.owned(keys) {
+            let (key, owners) = found?;
+            if self.claimant(&owners).is_some() && is_fileless(&key) {
+                load.add_bytes(0)?;
+                candidates.insert(key);
+            }
+        }
+        let prefix = keys.joined_prefix();
+        let pulled = folder.pulled.range(ConfigKey::from_joined(&prefix)..).map(|(key, _)| key);
+        let pulled = pulled.take_while(|key| key.joined().starts_with(&prefix));
+        candidates.extend(pulled.filter(|key| keys.matches(key) && is_fileless(key)).cloned());
+
+        let mut owned = BTreeSet::new();
+        for key in candidates {
+            if self.add_owned_without_file(&key)? {
+                owned.insert(key);
+            }
+        }
+        if folder.prune {
+            for found in view.configs(keys) {
+                let (key, _) = found?;
+                if !owned.contains(&key) && is_fileless(&key) {
+                    self.notice(&key, NoticeKind::Unowned, |notice| notice)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The name under which this folder owns a key. One that is not recognised may be any that has no name.
+    fn claimant(&self, owners: &Owners) -> Option<OwnerName> {
+        let may_be = |name: &OwnerName| {
+            *name == self.plan.owner || (!self.is_recognised && self.folder.prune && name.is_default())
+        };
+        let own = owners.iter().filter(|(name, last)| last.file.is_some() && may_be(name));
+        own.max_by_key(|(_, last)| last.revision).map(|(name, _)| name.clone())
+    }
+
+    /// Returns whether the folder does own it.
+    fn add_owned_without_file(&mut self, key: &ConfigKey) -> Result<bool, ServiceError> {
+        let owners = self.view.owners(key)?;
+        let owner = self.claimant(&owners).unwrap_or_else(|| self.plan.owner.clone());
+        let Some(LastApplied { file: Some(base), .. }) = self.base(key, owners.get(&owner))? else {
+            return Ok(false);
+        };
+        let is_unrecognised = owner != self.plan.owner;
+        let applied = LastApplied { file: None, revision: self.counters.revision, is_pulled: false };
+        let mut release = Claim { owner, applied, is_written: false };
+        let Some(live) = self.view.config(key)? else {
+            // The base of what may be another folder stays, so that the removal stands there.
+            if !is_unrecognised {
+                self.claim(key, release);
+            }
+            return Ok(true);
+        };
+        self.owned += 1;
+        if !self.folder.prune {
+            self.notice(key, NoticeKind::NoFile, |notice| notice)?;
+            return Ok(true);
+        }
+        if let Some(other) = owners.other_than(&release.owner) {
+            self.notice(key, NoticeKind::Shared, |notice| Notice {
+                other_owner: Some(other.clone()),
+                ..notice
+            })?;
+            if !is_unrecognised {
+                self.claim(key, release);
+            }
+            return Ok(true);
+        }
+        let fields = Merge::of(key, Some(&base), &base, Some(&live)).drifted;
+        if !fields.is_empty() {
+            let kind = if self.folder.force { NoticeKind::Overridden } else { NoticeKind::Conflict };
+            self.notice(key, kind, |notice| Notice { fields, ..notice })?;
+            if kind == NoticeKind::Conflict {
+                return Ok(true);
+            }
+        }
+        self.removes_unrecognised |= is_unrecognised;
+        self.change(key, Some(&live), None, Vec::new());
+        release.is_written = true;
+        self.claim(key, release);
+        Ok(true)
+    }
+
+    /// The later of what the folder has applied and what it has pulled.
+    fn base(&self, key: &ConfigKey, applied: Option<&LastApplied>) -> io::Result<Option<LastApplied>> {
+        let is_later = |revision: Revision| applied.is_none_or(|applied| revision > applied.revision);
+        let pulled = match self.folder.pulled.get(key).filter(|(revision, _)| is_later(*revision)) {
+            // A version that this cluster never had, or no longer keeps, is no base.
+            Some((revision, md5)) => {
+                version_at(self.view, key, *revision)?.filter(|config| config.md5 == *md5)
+            }
+            None => None,
+        };
+        let pulled = pulled.filter(|config| is_later(config.version.revision));
+        Ok(pulled.map(|config| LastApplied::pulled(key, &config)).or_else(|| applied.cloned()))
+    }
+
+    fn change(
+        &mut self,
+        key: &ConfigKey,
+        live: Option<&Config>,
+        update: Option<Update>,
+        metadata: Vec<String>,
+    ) {
+        self.plan.is_permitted &= self.may_write(key);
+        self.plan.changes.push(PlannedChange {
+            key: key.clone(),
+            previous: live.map(|live| self.counters.revision_of(live)),
+            is_removal: update.is_none(),
+            takes_content: update.as_ref().is_some_and(|update| update.takes_content),
+            metadata,
+        });
+        self.steps.changes.push((key.clone(), Expected::as_read(live, &self.counters).into(), update));
+    }
+
+    /// Only one who may write a config can own it. Returns whether the caller may.
+    fn claim(&mut self, key: &ConfigKey, claim: Claim) -> bool {
+        let may_write = self.may_write(key);
+        self.steps
+            .claims
+            .extend(may_write.then(|| Operation::unconditional(key.clone(), Action::Claim(claim.into()))));
+        may_write
+    }
+
+    fn may_write(&self, key: &ConfigKey) -> bool {
+        self.permit.allows(&Need::Config(Right::Write, key))
+    }
+
+    fn notice(
+        &mut self,
+        key: &ConfigKey,
+        kind: NoticeKind,
+        complete: impl FnOnce(Notice) -> Notice,
+    ) -> io::Result<()> {
+        let count = self.noticed.entry(kind).or_default();
+        *count += 1;
+        if *count > NOTICES_OF_A_KIND_MAX {
+            self.plan.notices_omitted += 1;
+            return Ok(());
+        }
+        let live = self.view.config(key)?;
+        self.plan.notices.push(complete(Notice {
+            key: key.clone(),
+            kind,
+            fields: Vec::new(),
+            is_removed: live.is_none(),
+            has_file: self.folder.files.contains_key(key),
+            has_base: true,
+            other_owner: None,
+            last_change: match live {
+                Some(live) => Some((live.version.revision, live.origin)),
+                None => last_removal(self.view, key)?,
+            },
+        }));
+        Ok(())
+    }
+
+    fn finish(mut self) -> (FolderPlan, Steps) {
+        let (removed, owned) =
+            (self.plan.changes.iter().filter(|change| change.is_removal).count(), self.owned);
+        let is_mass_removal = removed > REMOVALS_MAX || (removed > FEW_REMOVALS && removed * 2 > owned);
+        self.plan.needs_force =
+            match self.plan.notices.iter().find(|notice| notice.kind == NoticeKind::Conflict) {
+                _ if self.folder.force => None,
+                Some(first) => Some(NeedsForce::Conflicts {
+                    count: self.noticed[&NoticeKind::Conflict],
+                    first: first.clone().into(),
+                }),
+                None if self.removes_unrecognised => Some(NeedsForce::Unrecognised),
+                None => is_mass_removal.then_some(NeedsForce::MassRemoval { removed, owned }),
+            };
+        (self.plan, self.steps)
+    }
+}
+
+impl Steps {
+    /// The operations on configs, and for each whether its syntax is to be checked.
+    pub fn changes(
+        &self,
+        view: &View,
+        folder: &mut FolderRequest,
+    ) -> Result<(Vec<Operation>, Vec<bool>), ServiceError> {
+        let mut load = Load::default();
+        let changes = self.changes.iter().map(|(key, condition, update)| {
+            let on = |action| Operation { key: key.clone(), condition: condition.clone(), action };
+            let Some(Update { takes_content, config_type, details }) = update else {
+                return Ok((on(Action::Remove), false));
+            };
+            let live = view.config(key)?;
+            let content = match live.as_ref().filter(|_| !takes_content) {
+                Some(live) => view.content(live)?,
+                None => {
+                    let given = folder.files.get_mut(key).and_then(|file| {
+                        file.content.take().filter(|content| Md5::of(content.as_bytes()) == file.state.md5)
+                    });
+                    given.ok_or_else(|| Invalid::FileContent.within(key))?
+                }
+            };
+            load.add_bytes(content.bytes())?;
+            let is_checked =
+                *takes_content || live.as_ref().is_some_and(|live| live.config_type != *config_type);
+            let draft = Draft { details: details.clone(), ..Draft::new(content, Some(*config_type)) };
+            Ok((on(Action::Publish(draft.over(key, live.as_ref()))), is_checked))
+        });
+        changes.process_results(|changes| changes.unzip())
+    }
+}
+
+/// The formal version that a config had at this revision, if that is kept.
+fn version_at(view: &View, key: &ConfigKey, revision: Revision) -> io::Result<Option<Config>> {
+    let was_there = |config: &Config| config.version.revision <= revision;
+    if let Some(live) = view.config(key)?.filter(was_there) {
+        return Ok(Some(live));
+    }
+    for version in view.history_from(key, Revision(revision.0.saturating_add(1))) {
+        let event = view.marked_event(version?)?;
+        if event.variant().is_none() {
+            return Ok(event.before.map(|before| before.config).filter(was_there));
+        }
+    }
+    Ok(None)
+}
+
+/// `key` must have no config now.
+fn last_removal(view: &View, key: &ConfigKey) -> io::Result<Option<(Revision, Origin)>> {
+    for version in view.history(key) {
+        let event = view.marked_event(version?)?;
+        if event.variant().is_none() {
+            return Ok(Some((event.version.revision, event.origin)));
+        }
+    }
+    Ok(None)
+}
