@@ -36,6 +36,7 @@ pub enum Fault {
     PauseLeader,
     PauseFollower,
     RollingRestart,
+    LostAnswer,
     ClockSkew,
     WrongClock,
     DnsOutage,

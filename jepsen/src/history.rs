@@ -17,7 +17,7 @@ use crate::feed::Delivery;
 use crate::operation::{Answer, Key, NodeIndex, Operation, Time, Value, seconds};
 use crate::release::{BatchRead, Release};
 
-/// The first eight are the promises.
+/// The first nine are the promises.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Checker {
@@ -29,6 +29,8 @@ pub enum Checker {
     NoFalseAbsence,
     #[strum(to_string = "honest outcome")]
     HonestOutcome,
+    #[strum(to_string = "once")]
+    Once,
     #[strum(to_string = "listeners converge")]
     ListenersConverge,
     #[strum(to_string = "replicas agree")]
@@ -149,12 +151,18 @@ impl History {
 pub struct Recorder {
     began: Instant,
     values: AtomicU64,
+    stamps: AtomicU64,
     history: Mutex<History>,
 }
 
 impl Recorder {
     pub fn new() -> Self {
-        Self { began: Instant::now(), values: AtomicU64::new(0), history: Mutex::default() }
+        Self {
+            began: Instant::now(),
+            values: AtomicU64::new(0),
+            stamps: AtomicU64::new(0),
+            history: Mutex::default(),
+        }
     }
 
     pub fn now(&self) -> Time {
@@ -163,6 +171,12 @@ impl Recorder {
 
     pub fn new_value(&self) -> Value {
         Value(self.values.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// It stands for the time at which an SDK begins a call. All clients here share one address, so
+    /// they must not share a stamp.
+    pub fn new_stamp(&self) -> u64 {
+        self.stamps.fetch_add(1, Ordering::Relaxed)
     }
 
     pub fn history(&self) -> MutexGuard<'_, History> {

@@ -103,7 +103,7 @@ async fn main() -> Result<ExitCode> {
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Compose { containers }) => {
-            let (mode, nodes) = (options.mode.unwrap_or(Mode::Degrade), containers.len());
+            let (mode, nodes) = (options.mode.unwrap_or(Mode::Strict), containers.len());
             let plan = Plan { scenario: Scenario::Compose, mode, nodes, seed, rounds: options.rounds };
             let dir = series.begin(&plan)?;
             series.add(run::on(&Compose::attach(containers)?, plan, &dir).await?, &dir);
@@ -160,10 +160,12 @@ fn controls() -> impl Iterator<Item = Scenario> {
 fn ci_plans(seed: u64) -> impl Iterator<Item = Plan> {
     let families = [
         (Family::Partitions, Mode::Degrade, 5, None),
+        (Family::Partitions, Mode::Strict, 3, None),
         (Family::Failovers, Mode::Strict, 3, None),
-        (Family::Machines, Mode::Degrade, 3, None),
+        (Family::Machines, Mode::Strict, 3, None),
         (Family::Snapshots, Mode::Strict, 3, None),
         (Family::Members, Mode::Degrade, 3, None),
+        (Family::Outages, Mode::Strict, 3, None),
         (Family::Outages, Mode::Degrade, 3, None),
         (Family::Mixed, Mode::Strict, 3, Some(3)),
     ];

@@ -17,6 +17,8 @@ pub enum Key {
     Register(u64),
     /// Published once.
     Unique(u64),
+    /// Written by the nemesis alone, around a retry or a write that resembles one.
+    Retried(u64),
     /// Listened to.
     Watched(u64),
     /// Published by all workers, and never removed.
@@ -107,7 +109,11 @@ pub struct Operation {
     pub start: Time,
     #[serde(serialize_with = "seconds")]
     pub end: Time,
+    /// When the last try began, if there were several.
+    #[serde(serialize_with = "some_seconds", skip_serializing_if = "Option::is_none")]
+    pub retried: Option<Time>,
     pub who: Who,
+    /// The one that got the last try.
     pub node: NodeIndex,
     pub key: Key,
     pub call: Call,
@@ -165,6 +171,10 @@ pub fn seconds<S: Serializer>(time: &Time, serializer: S) -> Result<S::Ok, S::Er
     serializer.serialize_f64(time.as_secs_f64())
 }
 
+fn some_seconds<S: Serializer>(time: &Option<Time>, serializer: S) -> Result<S::Ok, S::Error> {
+    time.map(|time| time.as_secs_f64()).serialize(serializer)
+}
+
 impl Serialize for NodeIndex {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
@@ -183,6 +193,7 @@ impl fmt::Display for Key {
         match self {
             Self::Register(number) => write!(f, "register-{number}"),
             Self::Unique(number) => write!(f, "unique-{number}"),
+            Self::Retried(number) => write!(f, "retried-{number}"),
             Self::Watched(number) => write!(f, "watched-{number}"),
             Self::Beacon => write!(f, "beacon"),
             Self::Part(number) => write!(f, "part-{number}"),

@@ -11,8 +11,16 @@ use crate::history::Checker;
 
 const PARTITIONS: &[Fault] =
     &[LeaderCutOff, Minority, Bridge, Hub, OneWay, CutFromPeers, Blackout, PacketLoss];
-const FAILOVERS: &[Fault] =
-    &[KillLeader, KillFollower, KillMajority, KillAll, PauseLeader, PauseFollower, RollingRestart];
+const FAILOVERS: &[Fault] = &[
+    KillLeader,
+    KillFollower,
+    KillMajority,
+    KillAll,
+    PauseLeader,
+    PauseFollower,
+    RollingRestart,
+    LostAnswer,
+];
 const MACHINES: &[Fault] = &[
     PowerLoss,
     SlowDisk,
@@ -84,6 +92,8 @@ pub enum Control {
     SkippingFeed,
     /// The feed's readers resume from the revision before their last event.
     RepeatingFeed,
+    /// Each retry of a write has a stamp of its own.
+    RestampedRetry,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -140,6 +150,7 @@ impl Control {
             Self::DroppedPush => Checker::ListenersConverge,
             Self::SplitRelease => Checker::WholeReleases,
             Self::SkippingFeed | Self::RepeatingFeed => Checker::UnbrokenFeed,
+            Self::RestampedRetry => Checker::Once,
         }
     }
 }
@@ -159,6 +170,7 @@ impl Scenario {
             Self::Single(fault) => vec![fault],
             Self::Control(Control::NoBarrier) => vec![LeaderCutOff],
             Self::Control(Control::NoSync) => vec![PowerLoss],
+            Self::Control(Control::RestampedRetry) => vec![LostAnswer],
             Self::Control(Control::DroppedPush) => vec![SlowDisk],
             Self::Control(Control::SplitRelease | Control::SkippingFeed | Control::RepeatingFeed) => {
                 vec![KillFollower]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::bed::{Bed, Lab, Switch};
 use crate::check::{self, Verdict, listeners, recovery};
 use crate::fault::Fault;
-use crate::history::{Checker, History, Recorder};
+use crate::history::{Checker, History};
 use crate::nemesis::Nemesis;
 use crate::operation::{Answer, Who};
 use crate::plan::{Control, Mode, Plan};
@@ -54,9 +54,7 @@ pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
 }
 
 pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
-    let ignores_stale_mark = plan.control() == Some(Control::NoBarrier);
-    let target =
-        Arc::new(Target { addresses: bed.addresses(), recorder: Recorder::new(), ignores_stale_mark });
+    let target = Arc::new(Target::new(bed.addresses(), plan.control()));
     target.recorder.history().strict = plan.mode == Mode::Strict;
     if let Err(error) = exercise(bed, &target, &plan).await {
         target.recorder.observe(Checker::Recovery, false, format!("the run broke off: {error:#}"));

@@ -2,14 +2,16 @@
 
 use std::fmt::Display;
 
+use super::seconds;
 use crate::exchange::Exchange;
 use crate::operation::Operation;
 
 pub type Evidence = Exchange<String, String>;
 
 impl From<&Operation> for Evidence {
-    fn from(&Operation { start, end, who, node, call, ref answer, .. }: &Operation) -> Self {
-        Self { start, end, who, node, call: call.to_string(), answer: answer.to_string() }
+    fn from(&Operation { start, end, who, node, call, ref answer, retried, .. }: &Operation) -> Self {
+        let call = retried.map_or(call.to_string(), |time| format!("{call}, retried at {}", seconds(time)));
+        Self { start, end, who, node, call, answer: answer.to_string() }
     }
 }
 

@@ -17,7 +17,7 @@ const STALE_AFTER_MIN: Duration = Duration::from_secs(4);
 
 pub fn check(history: &History) -> Findings {
     let violations = history.operations.iter().filter_map(|(key, operations)| match key {
-        Key::Register(_) | Key::Unique(_) => search(*key, operations, TIMEOUT_PER_KEY),
+        Key::Register(_) | Key::Unique(_) | Key::Retried(_) => search(*key, operations, TIMEOUT_PER_KEY),
         // They last for the whole run, and gather too many unknown writes for a search.
         Key::Watched(_) | Key::Beacon | Key::Part(_) => {
             operations.iter().filter(|read| read.answer.vouched().is_some()).find_map(|read| {

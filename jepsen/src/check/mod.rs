@@ -10,6 +10,7 @@ pub mod key_history;
 mod ledger;
 mod linearizable;
 pub mod listeners;
+mod once;
 mod outcome;
 mod panics;
 pub mod recovery;
@@ -77,6 +78,7 @@ fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
         Checker::Fresh => fresh::check(history),
         Checker::NoFalseAbsence => absence::check(history),
         Checker::HonestOutcome => outcome::check(history),
+        Checker::Once => once::check(history),
         Checker::ListenersConverge => listeners::check(history, listeners),
         Checker::ReplicasAgree => replicas::check(history),
         Checker::WholeReleases => releases::check(history),

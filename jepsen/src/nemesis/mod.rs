@@ -6,6 +6,7 @@ mod network;
 mod outage;
 mod process;
 mod rebuild;
+mod retry;
 mod roster;
 mod snapshot;
 mod stage;
@@ -170,6 +171,7 @@ impl Turn<'_> {
             Fault::PauseLeader => self.pause(self.leader()).await,
             Fault::PauseFollower => self.pause(self.follower()).await,
             Fault::RollingRestart => self.rolling_restart().await,
+            Fault::LostAnswer => self.lost_answer().await,
             Fault::ClockSkew => self.clock_skew().await,
             Fault::WrongClock => self.wrong_clock().await,
             Fault::DnsOutage => self.dns_outage().await,

@@ -28,32 +28,48 @@ impl Turn<'_> {
         self.rebuild(node).await
     }
 
-    /// Each start must refuse, and leave every byte as it was.
+    /// Each kind of file is lost in turn, and the last for good.
     pub(super) async fn lost_file(&mut self) -> Result<bool> {
-        let (node, kind) = (self.any(), SYNCED_FILES[self.rng.random_range(0..SYNCED_FILES.len())]);
+        let (node, mut kinds) = (self.any(), SYNCED_FILES);
+        kinds.shuffle(&mut self.rng);
         let dir = self.stage.bed.data_dir(node)?;
-        self.stage.stop(node).await?;
-        let is_lost =
-            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
-        let lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect_vec();
-        if lost.is_empty() {
-            // A node that has never restarted may have no table yet.
-            return self.stage.start(&[node]).map(|()| false);
-        }
-        lost.iter().try_for_each(fs::remove_file)?;
-
-        let (before, mut stopped) = (checksums(&dir)?, true);
-        for _ in 0..2 {
-            if stopped {
-                self.stage.start(&[node])?;
-                stopped = self.stage.ends_within(PATIENCE, node).await;
+        self.stop_with_files(node, "sst").await?;
+        let (mut lost, mut stopped, mut fired) = (Vec::new(), true, true);
+        let hidden = |path: &PathBuf| dir.with_file_name(path.file_name().unwrap_or_default());
+        for kind in kinds {
+            lost.iter().try_for_each(|path| fs::rename(hidden(path), path))?;
+            let is_lost =
+                |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
+            lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect();
+            lost.iter().try_for_each(|path| fs::rename(path, hidden(path)))?;
+            fired &= !lost.is_empty();
+            stopped = self.refuses_twice(node, kind).await?;
+            if !stopped {
+                break;
             }
         }
-        let is_untouched = !stopped || checksums(&dir)? == before;
-        self.require(Checker::Durable, is_untouched, format_args!("{node} changed its directory"));
-        let fired = self.rebuild_damaged(node, stopped).await;
-        self.detail = format!("{kind} of {node}");
-        fired
+        lost.iter().map(hidden).try_for_each(fs::remove_file)?;
+        Ok(self.rebuild_damaged(node, stopped).await? && fired)
+    }
+
+    /// Each start must leave every byte as it was.
+    async fn refuses_twice(&self, node: NodeIndex, kind: &str) -> Result<bool> {
+        let dir = self.stage.bed.data_dir(node)?;
+        let before = checksums(&dir)?;
+        for _ in 0..2 {
+            self.stage.start(&[node])?;
+            if !self.stage.ends_within(PATIENCE, node).await {
+                self.require(Checker::Durable, false, format_args!("{node} started without {kind}"));
+                return Ok(false);
+            }
+        }
+        let is_untouched = checksums(&dir)? == before;
+        self.require(
+            Checker::Durable,
+            is_untouched,
+            format_args!("{node} changed a directory without {kind}"),
+        );
+        Ok(true)
     }
 
     /// A follower starts on a copy from some seconds ago. Half of the time the leader is down then, and
@@ -104,8 +120,8 @@ impl Turn<'_> {
         self.rebuild_damaged(node, stopped).await
     }
 
-    /// Spoils each of RocksDB's files with this extension, at these shares of its length.
-    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, spots: &[f64]) -> Result<bool> {
+    /// Stops a node at a moment when RocksDB has files with this extension.
+    async fn stop_with_files(&self, node: NodeIndex, extension: &str) -> Result<()> {
         let database = self.stage.bed.data_dir(node)?.join("db");
         // It syncs all as it stops, so no flaw can pass for a torn tail.
         self.stage.stop(node).await?;
@@ -115,6 +131,13 @@ impl Turn<'_> {
             self.stage.await_ready(node).await?;
             self.stage.stop(node).await?;
         }
+        Ok(())
+    }
+
+    /// Spoils each of RocksDB's files with this extension, at these shares of its length.
+    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, spots: &[f64]) -> Result<bool> {
+        let database = self.stage.bed.data_dir(node)?.join("db");
+        self.stop_with_files(node, extension).await?;
         for (path, &spot) in iproduct!(&files(&database, extension)?, spots) {
             flip_bytes(path, spot)?;
         }

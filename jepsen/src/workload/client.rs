@@ -1,29 +1,29 @@
-//! Makes calls on one node and records them. It never sends a call twice.
+//! Makes calls on one node and records them.
+//!
+//! Only a gRPC write is ever sent twice. When its connection breaks it is retried as the Java SDK does
+//! it: with the same stamp, on a new connection to another node. The history has all its tries as one call.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harness::{Http, Message, Reply, md5};
-use tokio::time::timeout;
+use harness::Http;
+use serde_json::json;
+use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::history::Recorder;
-use crate::operation::{Answer, Call, Key, NodeIndex, Operation, Value, Who};
+use super::Target;
+use super::protocol::{grpc_answer, http_answer, over_grpc, over_http};
+use crate::operation::{Answer, Call, Key, NodeIndex, Operation, Time, Who};
+use crate::plan::Control;
 
 /// The SDKs' own.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
-
-const CAS_FAILED: &str = "Cas publish fail";
-
-/// What all clients of a run share.
-pub struct Target {
-    pub addresses: Vec<SocketAddr>,
-    pub recorder: Recorder,
-    pub ignores_stale_mark: bool,
-}
+/// The Java SDK's own.
+const RETRIES: usize = 3;
 
 pub struct Client {
+    /// What it says of itself over gRPC.
+    pub claimed_ip: &'static str,
     who: Who,
     node: NodeIndex,
     target: Arc<Target>,
@@ -35,25 +35,32 @@ enum Transport {
     Grpc(Option<Box<harness::Client>>),
 }
 
+/// A call that has been sent, and is not in the history yet.
+#[must_use]
+pub struct OpenCall {
+    key: Key,
+    pub call: Call,
+    stamp: u64,
+    start: Time,
+    retried: Option<Time>,
+    node: NodeIndex,
+}
+
 impl Target {
     pub fn http(self: &Arc<Self>, who: Who, node: NodeIndex) -> Client {
-        Client {
-            who,
-            node,
-            target: self.clone(),
-            transport: Transport::Http(Http::new(self.addresses[node.0])),
-        }
+        Client { transport: Transport::Http(Http::new(self.addresses[node.0])), ..self.grpc(who, node) }
     }
 
     pub fn grpc(self: &Arc<Self>, who: Who, node: NodeIndex) -> Client {
-        Client { who, node, target: self.clone(), transport: Transport::Grpc(None) }
+        Client { claimed_ip: "127.0.0.1", who, node, target: self.clone(), transport: Transport::Grpc(None) }
     }
 }
 
 impl Client {
     pub async fn connect(&mut self) -> Result<()> {
         if let Transport::Grpc(session @ None) = &mut self.transport {
-            let connecting = harness::Client::connect(self.target.addresses[self.node.0]);
+            let address = self.target.addresses[self.node.0];
+            let connecting = harness::Client::connect_as(address, self.claimed_ip, json!({}));
             *session = Some(Box::new(timeout(TIMEOUT, connecting).await??));
         }
         Ok(())
@@ -70,13 +77,24 @@ impl Client {
 
     /// A call for which there is no connection is refused here, and is no part of the history.
     pub async fn call(&mut self, key: Key, call: Call) -> Answer {
+        self.call_stamped(key, call, self.target.recorder.new_stamp()).await
+    }
+
+    pub async fn call_stamped(&mut self, key: Key, call: Call, stamp: u64) -> Answer {
         if let Err(error) = self.connect().await {
             return Answer::Refused(format!("not sent: {error}"));
         }
-        let start = self.target.recorder.now();
-        let exchange = timeout(TIMEOUT, self.exchange(&key.to_string(), call)).await;
+        let open = self.open(key, call, stamp);
+        let exchange = timeout(TIMEOUT, self.exchange(&open)).await;
+        // An SDK does not repeat a call that has timed out.
+        let is_lost = exchange.as_ref().is_ok_and(|ended| ended.is_err() || self.target.loses_this_answer());
+        if is_lost && call != Call::Read && matches!(self.transport, Transport::Grpc(_)) {
+            self.hang_up();
+            return self.retry(open).await;
+        }
+        let ignores_stale_mark = self.target.control == Some(Control::NoBarrier);
         let answer = match exchange.context("no answer in time").flatten() {
-            Ok(Answer::Stale(value)) if self.target.ignores_stale_mark => Answer::Found(value),
+            Ok(Answer::Stale(value)) if ignores_stale_mark => Answer::Found(value),
             Ok(answer) => answer,
             Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => {
                 return Answer::Refused(format!("not sent: {error}"));
@@ -86,18 +104,7 @@ impl Client {
                 Answer::Unknown(error.to_string())
             }
         };
-        let mut history = self.target.recorder.history();
-        let end = self.target.recorder.now();
-        history.add(Operation {
-            start,
-            end,
-            who: self.who,
-            node: self.node,
-            key,
-            call,
-            answer: answer.clone(),
-        });
-        answer
+        self.record(open, answer)
     }
 
     /// Publishes a config that no one else writes.
@@ -107,11 +114,57 @@ impl Client {
         (key, self.call(key, Call::Publish(value)).await)
     }
 
-    async fn exchange(&mut self, data_id: &str, call: Call) -> Result<Answer> {
-        if let Transport::Http(http) = &self.transport {
-            return Ok(http_answer(call, over_http(http, data_id, call).await?));
+    /// Sends a write, and loses the answer with the connection. It is `None` if there was no connection.
+    pub async fn lose_answer(&mut self, key: Key, call: Call) -> Option<OpenCall> {
+        self.connect().await.ok()?;
+        let open = self.open(key, call, self.target.recorder.new_stamp());
+        timeout(TIMEOUT, self.exchange(&open)).await.ok();
+        self.hang_up();
+        Some(open)
+    }
+
+    /// The refusal of a retry says nothing of the first try, so it leaves the outcome unknown.
+    pub async fn retry(&self, mut open: OpenCall) -> Answer {
+        let (recorder, deadline) = (&self.target.recorder, Instant::now() + TIMEOUT);
+        let nodes = (0..self.target.addresses.len()).cycle().skip(self.node.0 + 1);
+        for node in nodes.take(RETRIES).map(NodeIndex) {
+            let mut client = Client { claimed_ip: self.claimed_ip, ..self.target.grpc(self.who, node) };
+            if self.target.control == Some(Control::RestampedRetry) {
+                open.stamp = recorder.new_stamp();
+            }
+            let exchange = async {
+                client.connect().await?;
+                (open.retried, open.node) = (Some(recorder.now()), node);
+                client.exchange(&open).await
+            };
+            match timeout_at(deadline, exchange).await {
+                Ok(Ok(Answer::Refused(_)) | Err(_)) => {}
+                Ok(Ok(answer)) => return self.record(open, answer),
+                Err(_) => break,
+            }
         }
-        let reply = over_grpc(self.session()?, data_id, call).await?;
+        self.record(open, Answer::Unknown("the answer was lost, and no retry got through".into()))
+    }
+
+    fn open(&self, key: Key, call: Call, stamp: u64) -> OpenCall {
+        OpenCall { key, call, stamp, start: self.target.recorder.now(), retried: None, node: self.node }
+    }
+
+    fn record(&self, OpenCall { key, call, start, retried, node, .. }: OpenCall, answer: Answer) -> Answer {
+        let mut history = self.target.recorder.history();
+        let (end, who) = (self.target.recorder.now(), self.who);
+        history.add(Operation { start, end, retried, who, node, key, call, answer: answer.clone() });
+        answer
+    }
+
+    async fn exchange(&mut self, &OpenCall { key, call, stamp, .. }: &OpenCall) -> Result<Answer> {
+        let data_id = key.to_string();
+        if let Transport::Http(http) = &self.transport {
+            return Ok(http_answer(call, over_http(http, &data_id, call).await?));
+        }
+        let session = self.session()?;
+        session.connection.stamp = Some(stamp);
+        let reply = over_grpc(session, &data_id, call).await?;
         if reply.error_code() == 301 {
             self.hang_up();
         }
@@ -122,63 +175,5 @@ impl Client {
         if let Transport::Grpc(session) = &mut self.transport {
             *session = None;
         }
-    }
-}
-
-async fn over_http(http: &Http, data_id: &str, call: Call) -> Result<Reply> {
-    match call {
-        Call::Read => http.query(data_id).await,
-        Call::Publish(value) => http.publish(data_id, &value.content()).await,
-        Call::CompareAndSet { expected, value } => {
-            let request = http.config("POST", data_id).header("casMd5", md5(&expected.content()));
-            Reply::to(request.form(&[("content", value.content())])).await
-        }
-        Call::Remove => Reply::to(http.config("DELETE", data_id)).await,
-    }
-}
-
-fn http_answer(call: Call, reply: Reply) -> Answer {
-    match (call, reply.status) {
-        (Call::Read, 200) => {
-            found(&reply.body, reply.header("content-md5").unwrap_or_default(), reply.is_stale())
-        }
-        (Call::Read, 404) => Answer::Absent,
-        (_, 200) if reply.body == "true" => Answer::Done,
-        (Call::CompareAndSet { .. }, 500) if reply.body.contains(CAS_FAILED) => Answer::Mismatch,
-        (_, 503) => Answer::Refused(reply.body),
-        (_, 504) => Answer::Unknown(reply.body),
-        (_, status) => Answer::Garbled(format!("HTTP {status}: {}", reply.body)),
-    }
-}
-
-async fn over_grpc(session: &harness::Client, data_id: &str, call: Call) -> Result<Message> {
-    match call {
-        Call::Read => session.query(data_id).await,
-        Call::Publish(value) => session.publish(data_id, &value.content()).await,
-        Call::CompareAndSet { expected, value } => {
-            session.compare_and_set(data_id, &md5(&expected.content()), &value.content()).await
-        }
-        Call::Remove => session.remove(data_id).await,
-    }
-}
-
-fn grpc_answer(call: Call, reply: &Message) -> Answer {
-    let message = reply.text("message");
-    match (call, reply.error_code()) {
-        (_, 301 | 503) if reply.kind == "ErrorResponse" => Answer::Refused(message.into()),
-        (Call::Read, 0) => found(reply.text("content"), reply.text("md5"), reply.is_stale()),
-        (Call::Read, 300) => Answer::Absent,
-        (_, 0) => Answer::Done,
-        (Call::CompareAndSet { .. }, 500) if message.contains(CAS_FAILED) => Answer::Mismatch,
-        (_, 500) if message.contains("may still take effect") => Answer::Unknown(message.into()),
-        _ => Answer::Garbled(format!("{} {}", reply.kind, reply.body)),
-    }
-}
-
-fn found(content: &str, claimed_md5: &str, stale: bool) -> Answer {
-    match Value::of(content).filter(|_| md5(content) == claimed_md5) {
-        Some(value) if stale => Answer::Stale(value),
-        Some(value) => Answer::Found(value),
-        None => Answer::Garbled(format!("the content {content:.40?} with the md5 {claimed_md5}")),
     }
 }

@@ -8,24 +8,27 @@ mod client;
 mod event_stream;
 mod feed_reader;
 mod listener;
+mod protocol;
 mod releaser;
+mod target;
 mod watched;
 mod worker;
 
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use harness::eventually;
+use harness::{Http, eventually};
 use rand::prelude::*;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::api::Api;
 pub use self::audit::{audit, check_dumps};
-pub use self::client::{Client, Target};
+pub use self::client::Client;
 use self::feed_reader::FeedReader;
 use self::listener::Listener;
 use self::releaser::Releaser;
+pub use self::target::Target;
 use self::worker::{Keys, Worker};
 use crate::feed::FEED_READERS;
 use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
@@ -43,6 +46,10 @@ pub struct Workload {
 
 impl Workload {
     pub async fn start(target: &Arc<Target>, plan: &Plan) -> Result<Self> {
+        // A new cluster knows no retries until its members have agreed on their command version.
+        for &address in &target.addresses {
+            Http::new(address).metric_becomes("command_version", |version| version > 1.0).await?;
+        }
         publish_first_configs(target).await?;
         let mut rng = StdRng::seed_from_u64(plan.seed);
         let (stop_writing, mut writers, mut listeners) =

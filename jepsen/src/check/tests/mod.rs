@@ -1,6 +1,7 @@
 //! Each checker passes a history that keeps its promise, and fails the same one with a flaw.
 
 mod feed;
+mod once;
 mod releases;
 
 use std::time::Duration;
@@ -29,7 +30,7 @@ fn history(key: Key, rows: impl IntoIterator<Item = Row>) -> History {
     let mut history = History::default();
     for (start, end, who, call, answer) in rows {
         let (start, end) = (Duration::from_secs(start), Duration::from_secs(end));
-        history.add(Operation { start, end, who, node: NodeIndex(0), key, call, answer });
+        history.add(Operation { start, end, retried: None, who, node: NodeIndex(0), key, call, answer });
     }
     history
 }
