@@ -3,16 +3,29 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
-use rocksdb::IteratorMode;
+use rocksdb::{ColumnFamily, IteratorMode};
 
 use super::*;
 use crate::domain::{
-    AccountEdit, Action, Alarms, Audience, Canary, Chunk, Claim, CommandVersion, Condition, ConfigId,
-    ConfigType, DetailsPatch, Expected, FileState, Grant, Intent, LastApplied, Md5, Metadata, Namespace,
-    NamespaceEdit, NamespaceId, OwnerName, Parcel, QuotaPatch, Rule, Secrets, StageId, VariantName, Version,
+    AccountEdit, Action, Alarms, Audience, Canary, Chunk, CommandVersion, Condition, ConfigId, ConfigType,
+    DetailsPatch, Expected, Grant, Md5, Namespace, NamespaceEdit, NamespaceId, Parcel, QuotaPatch, Rule,
+    Secrets, StageId, VariantName, Version,
 };
 
 pub fn entries_of_every_kind() -> Vec<Entry> {
+    let mut entries = entries_up_to_version_3();
+    entries.extend(super::format_version_4::entries_from(entries.len() as u64));
+    entries
+}
+
+/// One line for each record of `family` whose key begins with `prefix`.
+pub fn lines_of(store: &Store, name: &str, family: &ColumnFamily, prefix: &[u8]) -> String {
+    let records = store.database.rocks().iterator_cf(family, IteratorMode::Start).map(Result::unwrap);
+    let wanted = records.filter(|(key, _)| key.starts_with(prefix));
+    wanted.map(|(key, value)| format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value))).collect()
+}
+
+fn entries_up_to_version_3() -> Vec<Entry> {
     let member = Member { name: "n1".into(), address: "h:1".into() };
     let membership =
         Membership::new(vec![BTreeSet::from([NodeId(7)])], BTreeMap::from([(NodeId(7), member)]));
@@ -84,33 +97,6 @@ pub fn entries_of_every_kind() -> Vec<Entry> {
         Command::Write(Write { origin: Origin::default(), operations: vec![stale] }),
         Command::SetValidation(NamespaceId::new("dev").unwrap(), true),
     ];
-    let canary = Canary { audience: Audience::parse(&["k=v,l=w".into()], 0).unwrap(), base: None };
-    let on_a = |action| Operation { action, ..Operation::remove("a") };
-    let metadata = Metadata {
-        config_type: Some(ConfigType::Json),
-        description: Some("d".into()),
-        app_name: Some("p".into()),
-    };
-    let applied = LastApplied {
-        file: Some(FileState { md5: Md5::of(b"a"), metadata }),
-        revision: Revision(3),
-        is_pulled: true,
-    };
-    let intents = [
-        Intent::RollBackTo(Revision(1)),
-        Intent::RollBackRelease(Revision(2)),
-        Intent::PromoteCanary,
-        Intent::AbortCanary,
-    ];
-    let mut operations_of_4 = vec![
-        Operation::publish("c", "c=1").for_variant(Rule::Canary(canary)),
-        on_a(Action::Check),
-        on_a(Action::Claim(Claim { owner: OwnerName::new("o").unwrap(), applied, is_written: false }.into())),
-    ];
-    operations_of_4.extend(intents.map(|intent| on_a(Action::Annotate(intent))));
-    let releases = releases
-        .into_iter()
-        .chain([Command::Write(Write { origin: Origin::default(), operations: operations_of_4 })]);
     let commands =
         commands.into_iter().chain(edits.map(Command::EditAccounts)).chain(operations).chain(releases);
 
@@ -130,20 +116,15 @@ async fn every_kind_of_record_has_its_bytes() {
     let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: Some(ClusterId(8)) };
     store.database.save_identity(&identity).unwrap();
     store.log.save_vote(&Vote::new_committed(1, NodeId(7))).await.unwrap();
-    store.log.blocking_append(entries_of_every_kind()).await.unwrap();
+    store.log.blocking_append(entries_up_to_version_3()).await.unwrap();
     store.log.purge(log_id(1, 0)).await.unwrap();
     let mut leader = Store::new();
-    leader.apply(entries_of_every_kind()).await;
+    leader.apply(entries_up_to_version_3()).await;
     let Snapshot { meta, snapshot } = leader.machine.get_current_snapshot().await.unwrap().unwrap();
     store.machine.install_snapshot(&meta, snapshot).await.unwrap();
 
     let mut lines = String::new();
-    let mut note = |name, family, prefix: &[u8]| {
-        let records = store.database.rocks().iterator_cf(family, IteratorMode::Start).map(Result::unwrap);
-        for (key, value) in records.filter(|(key, _)| key.starts_with(prefix)) {
-            lines += &format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value));
-        }
-    };
+    let mut note = |name, family, prefix: &[u8]| lines += &lines_of(&store, name, family, prefix);
     note("log", store.database.log_family(), b"");
     note("state", store.database.state_family(), b"");
     store.database.recover(store.database.survivor().unwrap().unwrap(), ClusterId(9), 0).unwrap();

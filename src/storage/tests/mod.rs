@@ -2,6 +2,8 @@ mod backup;
 mod damage;
 mod data_dir;
 mod format;
+mod format_sync_mark;
+mod format_version_4;
 mod log;
 mod requests;
 mod state;
