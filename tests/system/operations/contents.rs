@@ -1,52 +1,156 @@
-//! Some of everything that a cluster can hold, and all that its routes say about it.
+//! Some of everything that a cluster of command version 3 can hold, and all that its routes say about it.
 
-use anyhow::Result;
-use harness::Http;
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use harness::{Http, Reply};
+use serde_json::{Map, Value, json};
 
 use crate::access::user;
+use crate::archives::zipped;
 use crate::call::{call, create_namespace, publish};
+use crate::releases::ok;
 
-/// `admin` has logged in.
-pub async fn fill(admin: &Http) -> Result<()> {
-    create_namespace(admin, "dev").await?;
-    call(admin, "POST /v1/cs/capacity?tenant=dev&quota=50").wrapped(None).await?;
-    for content in ["a: 1", "\u{feff}名: 2\r\n"] {
-        publish(
-            admin,
-            "tenant=dev&group=G&dataId=app&type=yaml&desc=d&config_tags=x,y&appName=shop",
-            content,
-        )
-        .await?;
-    }
-    publish(admin, "tenant=dev&group=G&dataId=app&betaIps=10.0.0.1", "a: beta").await?;
-    publish(admin, "tenant=dev&group=G&dataId=app&tag=blue", "a: blue").await?;
-    admin.write("app", "a=1").await?;
-    admin.write("gone", "g=1").await?;
-    admin.remove("gone").await?;
-    user(admin, "reader", &[("r", "dev:G:*")]).await.map(drop)
+/// Questions, and what was answered. A question is a path below `/api/v1` or, without that, below `/nacos`.
+pub type Answers = Map<String, Value>;
+
+/// The one question that takes two calls.
+const REMOVED_CONTENT: &str = "the removed content";
+const HISTORY_OF_REMOVED: &str = "/v2/cs/history/list?group=G&dataId=gone";
+
+const QUESTIONS: &[&str] = &[
+    "/v1/cs/configs?search=blur&tenant=*&group=&dataId=&pageSize=100",
+    "/v1/cs/configs?tenant=dev&group=G&dataId=app&show=all",
+    "/v1/cs/configs?tenant=dev&group=G&dataId=app&beta=true",
+    "/v2/cs/config?tenant=dev&group=G&dataId=app&tag=blue",
+    "/v2/cs/history/list?tenant=dev&group=G&dataId=app",
+    HISTORY_OF_REMOVED,
+    REMOVED_CONTENT,
+    "/v1/console/namespaces",
+    "/v1/cs/capacity?tenant=dev",
+    "/v1/auth/users",
+    "/v1/auth/roles",
+    "/v1/auth/permissions",
+    "/api/v1/namespaces",
+    "/api/v1/config?key=prod/G/text&variant=canary",
+    "/api/v1/history?key=prod/G/json",
+];
+
+const OF_EACH_TYPE: [(&str, &str); 7] = [
+    ("text", "t"),
+    ("json", "{}"),
+    ("xml", "<x/>"),
+    ("yaml", "y: 1"),
+    ("html", "<p>"),
+    ("properties", "p=1"),
+    ("toml", "t = 1"),
+];
+
+/// `admin` has logged in. It returns a user who may read `dev`, and write only `prod/G/text`.
+pub async fn fill(admin: &Http) -> Result<Http> {
+    fill_as_nacos(admin).await?;
+    fill_with_releases(admin).await?;
+    stage_a_write(admin).await?;
+    user(admin, "reader", &[("r", "dev:G:*"), ("rw", "prod:G:config/text")]).await
 }
 
-pub async fn all_of(admin: &Http) -> Result<Value> {
-    let mut answers = serde_json::Map::new();
-    for path in [
-        "/v1/cs/configs?search=blur&tenant=*&group=&dataId=",
-        "/v1/cs/configs?tenant=dev&group=G&dataId=app&show=all",
-        "/v1/cs/configs?tenant=dev&group=G&dataId=app&beta=true",
-        "/v2/cs/config?tenant=dev&group=G&dataId=app&tag=blue",
-        "/v2/cs/history/list?tenant=dev&group=G&dataId=app",
-        "/v2/cs/history/list?group=G&dataId=gone",
-        "/v1/console/namespaces",
-        "/v1/cs/capacity?tenant=dev",
-        "/v1/auth/users",
-        "/v1/auth/roles",
-        "/v1/auth/permissions",
-    ] {
-        answers.insert(path.into(), serde_json::from_str(&admin.get(&format!("/nacos{path}")).await?.ok()?)?);
+async fn fill_as_nacos(admin: &Http) -> Result<()> {
+    let app = "tenant=dev&group=G&dataId=app";
+    create_namespace(admin, "dev").await?;
+    call(admin, "POST /v1/cs/capacity?tenant=dev&quota=50&maxSize=1000").wrapped(None).await?;
+    for content in ["a: 1", "\u{feff}名: 2\r\n"] {
+        let details = "type=yaml&desc=d&config_tags=x,y&appName=shop&use=u&effect=e&schema=s";
+        publish(admin, &format!("{app}&{details}"), content).await?;
     }
-    let removal =
-        answers["/v2/cs/history/list?group=G&dataId=gone"]["data"]["pageItems"][0]["id"].as_str().unwrap();
-    let path = format!("/nacos/v1/cs/history?group=G&dataId=gone&nid={removal}");
-    answers.insert("the removed content".into(), serde_json::from_str(&admin.get(&path).await?.ok()?)?);
-    Ok(answers.into())
+    publish(admin, &format!("{app}&betaIps=10.0.0.1"), "a: beta").await?;
+    publish(admin, &format!("{app}&tag=blue"), "a: blue").await?;
+    publish(admin, "tenant=dev&group=G&dataId=cipher-db&encryptedDataKey=a2V5", "c2VjcmV0").await?;
+    admin.write("app", "a=1").await?;
+    admin.write("gone", "g=1").await?;
+    admin.remove("gone").await
+}
+
+async fn fill_with_releases(admin: &Http) -> Result<()> {
+    ok(admin, "POST /namespaces?id=prod&name=Production&description=d", Value::Null).await?;
+    ok(admin, "PUT /namespaces/validation?id=prod&enabled=true", Value::Null).await?;
+    let changes = OF_EACH_TYPE
+        .map(|(name, content)| json!({"key": format!("prod/G/{name}"), "type": name, "content": content}));
+    ok(admin, "POST /releases", json!({"changes": changes, "author": "ci", "message": "m"})).await?;
+
+    let start =
+        |key| json!({"key": key, "content": "[]", "audience": {"labels": ["zone=a", "app=b"], "percent": 5}});
+    let json = || json!({"key": "prod/G/json"});
+    for (step, body) in [
+        ("canary", start("prod/G/json")),
+        ("canary/abort", json()),
+        ("canary", start("prod/G/json")),
+        ("canary/promote", json()),
+        ("rollback", json()),
+        ("canary", start("prod/G/text")),
+        ("canary/widen", json!({"key": "prod/G/text", "audience": {"percent": 20}})),
+    ] {
+        ok(admin, &format!("POST /{step}"), body).await?;
+    }
+    Ok(())
+}
+
+/// The quota refuses this import at its commit. So its chunks are in the log, and a backup stays small.
+async fn stage_a_write(admin: &Http) -> Result<()> {
+    let archive = zipped(["G/a", "G/b"].map(|name| (name, half_of_a_staged_write())))?;
+    let reply = Reply::to(admin.request("POST", "/api/v1/import?namespace=dev").body(archive)).await?;
+    ensure!(reply.status == 409, "{reply:?}");
+    Ok(())
+}
+
+/// A write of two such contents is too large for one log entry.
+pub fn half_of_a_staged_write() -> String {
+    "x".repeat(600_000)
+}
+
+pub async fn all_of(admin: &Http) -> Result<Answers> {
+    let mut answers = Answers::new();
+    for &question in QUESTIONS {
+        answers.insert(question.into(), ask(admin, question).await?);
+    }
+    Ok(answers)
+}
+
+/// Asks the same questions again. A later release may have added fields to `/api/v1`, but none to Nacos's routes.
+pub async fn are_still(admin: &Http, expected: &Answers) -> Result<()> {
+    for (question, expected) in expected {
+        let found = ask(admin, question).await?;
+        let is_same = if is_own(question) { includes(&found, expected) } else { found == *expected };
+        ensure!(is_same, "{question} was {expected:#}\nand is {found:#}");
+    }
+    Ok(())
+}
+
+fn is_own(question: &str) -> bool {
+    question.starts_with("/api/v1/")
+}
+
+async fn ask(admin: &Http, question: &str) -> Result<Value> {
+    let get = async |path: &str| {
+        let body = admin.get(&format!("{}{path}", if is_own(path) { "" } else { "/nacos" })).await?.ok();
+        anyhow::Ok(serde_json::from_str::<Value>(&body.with_context(|| path.to_owned())?)?)
+    };
+    if question == REMOVED_CONTENT {
+        let history = get(HISTORY_OF_REMOVED).await?;
+        let removal = history["data"]["pageItems"][0]["id"].as_str().context("there is no removal")?;
+        return get(&format!("/v1/cs/history?group=G&dataId=gone&nid={removal}")).await;
+    }
+    let mut answer = get(question).await?;
+    // A restore gives each config a new revision.
+    answer.as_object_mut().and_then(|fields| fields.remove("revision"));
+    Ok(answer)
+}
+
+fn includes(found: &Value, expected: &Value) -> bool {
+    match (found, expected) {
+        (Value::Object(found), Value::Object(expected)) => {
+            expected.iter().all(|(name, value)| found.get(name).is_some_and(|found| includes(found, value)))
+        }
+        (Value::Array(found), Value::Array(expected)) => {
+            found.len() == expected.len() && found.iter().zip(expected).all(|(a, b)| includes(a, b))
+        }
+        _ => found == expected,
+    }
 }

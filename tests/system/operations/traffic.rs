@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Http, in_time};
+use itertools::Itertools;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -53,15 +54,18 @@ impl Traffic {
     }
 
     /// Each write that was acknowledged must be on `node`.
-    pub async fn end(mut self, node: &Http) -> Result<()> {
-        self.flows().await?;
-        self.stop.cancel();
-        for written in self.clients.join_all().await {
-            for name in written? {
-                ensure!(node.read(&name).await?.as_ref() == Some(&name), "{name} is lost");
-            }
+    pub async fn end(self, node: &Http) -> Result<()> {
+        for name in self.stop().await? {
+            ensure!(node.read(&name).await?.as_ref() == Some(&name), "{name} is lost");
         }
         Ok(())
+    }
+
+    /// Returns the data ids that were written. Each is also the content of its config.
+    pub async fn stop(mut self) -> Result<Vec<String>> {
+        self.flows().await?;
+        self.stop.cancel();
+        self.clients.join_all().await.into_iter().flatten_ok().collect()
     }
 }
 

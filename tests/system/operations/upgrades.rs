@@ -1,75 +1,13 @@
-//! What earlier releases have stored, and clusters of mixed releases.
+//! Clusters of mixed releases.
 
-use std::fs::{self, File};
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::fs;
 
-use anyhow::{Result, ensure};
-use harness::{Cluster, Node};
-use serde_json::Value;
+use anyhow::Result;
 
-use super::{cli, contents};
-use crate::access::{ADMIN_PASSWORD, guarded};
-use crate::{BINARY, started};
+use super::cli;
+use crate::started;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-const FOR_EVER: &[&str] = &["--history-keep", "100years"];
 const OLD_COMMANDS: &[&str] = &["--max-command-version", "1"];
-
-async fn holds_all(node: &Node, fixture: &Path) -> Result<()> {
-    let expected: Value = serde_json::from_slice(&fs::read(fixture.join("answers.json"))?)?;
-    let admin = node.http().logged_in("nacos", ADMIN_PASSWORD).await?;
-    assert_eq!(contents::all_of(&admin).await?, expected);
-    node.dumps("app", Some("a=1")).await?;
-    admin.write("app", "a=2").await
-}
-
-async fn opens_whole(fixture: &Path) -> Result<()> {
-    let mut opened = Cluster::new(BINARY, 1, FOR_EVER)?;
-    zip::ZipArchive::new(File::open(fixture.join("data.zip"))?)?.extract(&opened[0].data_dir)?;
-    opened.start().await?;
-    holds_all(&opened[0], fixture).await?;
-
-    let restored = started(1, FOR_EVER).await?;
-    cli(restored.running(), "restore").arg(fixture.join("backup")).says("Done").await?;
-    holds_all(&restored[0], fixture).await
-}
-
-#[tokio::test]
-async fn each_fixture_opens_whole() -> Result<()> {
-    let fixtures: Vec<_> =
-        fs::read_dir(FIXTURES)?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()).collect();
-    assert!(!fixtures.is_empty());
-    for fixture in fixtures {
-        opens_whole(&fixture).await?;
-    }
-    Ok(())
-}
-
-/// `NEW_FIXTURE` names a folder to keep it in.
-#[tokio::test]
-async fn a_fixture_that_is_made_now_opens_whole() -> Result<()> {
-    let mut source = guarded(1, &[]).await?;
-    let fixture = std::env::var_os("NEW_FIXTURE").map_or(source.dir.path().join("fixture"), PathBuf::from);
-    fs::create_dir(&fixture)?;
-    // So that there are both tables and a write-ahead log.
-    source[0].stop().await?;
-    source.start().await?;
-    contents::fill(&source[0].http()).await?;
-    cli(source.running(), "cluster verify").with_password(ADMIN_PASSWORD).says("All agree").await?;
-    cli(source.running(), "backup")
-        .arg(fixture.join("backup"))
-        .with_password(ADMIN_PASSWORD)
-        .says("Saved")
-        .await?;
-    fs::write(fixture.join("answers.json"), format!("{:#}\n", contents::all_of(&source[0].http()).await?))?;
-    source[0].kill();
-
-    let mut zip = Command::new("zip");
-    zip.current_dir(&source[0].data_dir).arg("-qrX").arg(std::path::absolute(fixture.join("data.zip"))?);
-    ensure!(zip.args(["FORMAT", "db", "-x", "db/LOG*", "db/OPTIONS*"]).status()?.success());
-    opens_whole(&fixture).await
-}
 
 #[tokio::test]
 async fn a_directory_of_a_newer_format_is_refused_untouched() -> Result<()> {

@@ -43,7 +43,7 @@ async fn refused(http: &Http, line: &str, body: Value, (status, words): (u16, &s
 }
 
 /// In the namespace and the group that the other clients here use.
-fn key(data_id: &str) -> String {
+pub fn key(data_id: &str) -> String {
     format!("public/G/{data_id}")
 }
 
