@@ -8,10 +8,13 @@ x-node: &node
   entrypoint: [compose-entrypoint]
   command: [serve]
   restart: unless-stopped
+  # Enough for the default memory budget.
+  mem_reservation: 1536m
 
 x-settings: &settings
   RAFTCONF_PEERS: n1=n1:7848,n2=n2:7848,n3=n3:7848
   RAFTCONF_READ_MODE: ${RAFTCONF_READ_MODE:-strict}
+  RAFTCONF_MEMORY_BUDGET_MIB: ${RAFTCONF_MEMORY_BUDGET_MIB:-768}
   RAFTCONF_CLUSTER_SECRET_FILE: /secret/cluster
   RAFTCONF_ADMIN_PASSWORD: ${RAFTCONF_ADMIN_PASSWORD:-}
   # For the client commands, as in: docker compose exec n1 raftconf cluster status

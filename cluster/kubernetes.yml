@@ -6,7 +6,7 @@
 #
 # Do not change `replicas` alone: see docs/operations.md.
 
-# Names each pod, ready or not. The nodes need that to form, and SDKs to get stale copies in an outage.
+# Names each pod, ready or not. The nodes need that to form, and the admin to reach one in an outage.
 apiVersion: v1
 kind: Service
 metadata:
@@ -113,7 +113,8 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 2
           resources:
-            requests: {cpu: 500m, memory: 1Gi}
+            # Enough for the default --memory-budget-mib. Very many connections or configs need more.
+            requests: {cpu: 500m, memory: 1536Mi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -2,14 +2,21 @@
 
 use tokio::sync::Semaphore;
 
+use crate::budget::Call;
+
 /// Parsing or escaping this much takes about a millisecond.
 const INLINE_BYTES_MAX: usize = 256 << 10;
 
 /// A burst of large requests must leave threads, and a share of the processor, to apply.
 static LARGE_JOBS: Semaphore = Semaphore::const_new(2);
 
-/// Runs work that may wait for the disk.
+/// Runs work that may wait for the disk, as a part of the present call.
 pub async fn disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let call = Call::current();
+    let work = move || match call {
+        Some(call) => call.enter(work),
+        None => work(),
+    };
     match tokio::task::spawn_blocking(work).await {
         Ok(value) => value,
         Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),

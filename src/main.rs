@@ -6,6 +6,7 @@ mod api;
 mod archive;
 mod blocking;
 mod bounded_list;
+mod budget;
 mod cli;
 mod consensus;
 mod console;
@@ -18,6 +19,7 @@ mod folder;
 #[cfg(test)]
 mod fuzz;
 mod http_server;
+mod json;
 mod metrics;
 mod migrate;
 mod nacos;

@@ -16,6 +16,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 pub use crate::access::Password;
+use crate::budget::Budget;
 use crate::consensus::{self, Consensus, LocalNode, MustRebuild, NodeSettings, Seal};
 pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
 use crate::domain::{Accounts, CommandVersion};
@@ -25,7 +26,7 @@ use crate::metrics::ChangeCounts;
 use crate::ports::Addresses;
 use crate::push::Registry;
 pub use crate::security::Security;
-use crate::service::{self, Parts, Service};
+use crate::service::{self, LocalListeners, Parts, Service};
 pub use crate::service::{Founding, Rates, ReadMode};
 use crate::storage::{DataDir, Database};
 use crate::{blocking, http_server, nacos};
@@ -50,6 +51,7 @@ pub struct Settings {
     pub retention: LogRetention,
     pub reserve_bytes: u64,
     pub listens_max: usize,
+    pub memory_budget_bytes: usize,
     pub security: Security,
     pub service: service::Settings,
     pub doors: doors::Settings,
@@ -101,6 +103,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         retention,
         reserve_bytes,
         listens_max,
+        memory_budget_bytes,
         mut security,
         service,
         doors,
@@ -125,7 +128,8 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     let (dump, _locked) = blocking::disk(move || (Dump::open(&dir, state), dir)).await;
     let (dump, change_counts) =
         (Arc::new(dump.context("cannot read the state")?), Arc::<ChangeCounts>::default());
-    let registry = Arc::new(Registry::new(dump.cache.clone(), listens_max));
+    let budget = Budget::new(memory_budget_bytes);
+    let registry = Arc::new(Registry::new(dump.cache.clone(), listens_max, budget.clone()));
     let setup = consensus::Setup {
         local,
         database: database.clone(),
@@ -133,7 +137,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         seal,
         // The dump comes first, as a client that is told of a change compares with it.
         sinks: vec![dump.clone(), registry.clone(), access.clone(), change_counts.clone()],
-        listeners: registry.clone(),
+        listeners: Arc::new(LocalListeners { registry: registry.clone(), access: access.clone() }),
         dump: dump.clone(),
         retention,
         verify_every,
@@ -147,6 +151,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     let (consensus, mut vital_tasks) =
         started.map_err(|error| database.failure().now_or_never().map_or(error, Into::into))?;
     let parts = Parts {
+        budget,
         consensus: consensus.clone(),
         database: database.clone(),
         dump: dump.clone(),

@@ -131,3 +131,17 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: &RaftconfClockSkew 'count(ALERTS{alertname="RaftconfClockSkew",alertstate="firing"})', exp_samples: []}
       - {eval_time: 20m, expr: *RaftconfClockSkew, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_unknown_listens_total{job="raftconf",instance="n1"}', values: 0x14 3x7}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfUnknownListens 'count(ALERTS{alertname="RaftconfUnknownListens",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfUnknownListens, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_audit_dropped_total{job="raftconf",instance="n1"}', values: 0x14 3x7}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfAuditDropping 'count(ALERTS{alertname="RaftconfAuditDropping",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 20m, expr: *RaftconfAuditDropping, exp_samples: [{value: 1}]}

@@ -48,6 +48,16 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The clock of {{ $labels.instance }} differs from those of the other voters"}
 
+      - alert: RaftconfUnknownListens
+        expr: increase(raftconf_unknown_listens_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Clients of {{ $labels.instance }} hold configs that this store has never had"}
+
+      - alert: RaftconfAuditDropping
+        expr: increase(raftconf_audit_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} has left entries out of its audit log"}
+
       - alert: RaftconfLeaderFlapping
         expr: increase(raftconf_leader_changes_total[15m]) > 5
         labels: {severity: warning}

@@ -75,6 +75,12 @@ impl Node {
         Ok(self.kernel_figure("VmHWM:")? >> 10)
     }
 
+    /// Makes the peak begin again at what is resident now, and returns that.
+    pub fn reset_peak_mib(&self) -> Result<u64> {
+        fs::write(format!("/proc/{}/clear_refs", self.pid()?), "5")?;
+        self.peak_mib()
+    }
+
     pub fn threads(&self) -> Result<u64> {
         self.kernel_figure("Threads:")
     }

@@ -137,8 +137,9 @@ impl Audit {
     fn has_room_for(&self, entry: &Entry) -> bool {
         let client = entry.address.filter(|_| entry.happening.needs_no_right());
         client.is_none_or(|client| {
-            self.per_client.admits(client)
-                && (entry.failure.is_none() || self.in_all.admits(Ipv4Addr::UNSPECIFIED.into()))
+            let admits = |rate: &Rate, address| rate.admit(address, tokio::time::Instant::now()).is_some();
+            admits(&self.per_client, client)
+                && (entry.failure.is_none() || admits(&self.in_all, Ipv4Addr::UNSPECIFIED.into()))
         })
     }
 }

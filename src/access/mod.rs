@@ -20,7 +20,7 @@ pub use self::passwords::Password;
 use self::passwords::Passwords;
 pub use self::permit::{Need, Permit};
 pub use self::rate::Rate;
-use crate::domain::{Accounts, Caller, Change, ChangeSink, ConfigKey, Credentials, Identity, Right};
+use crate::domain::{Accounts, Caller, Change, ChangeSink, ConfigKey, Credentials, CutOff, Right};
 use crate::tls::ClusterKeys;
 
 /// For an SDK that is given a user where none is needed. It soon asks again.
@@ -137,13 +137,19 @@ impl Access {
         }
     }
 
-    /// Whether one who began to listen as [`Permit::caller`] may still be told of this config.
-    pub fn lets_hear(&self, listener: &Caller, key: &ConfigKey) -> bool {
-        let may_read = |identity: &Identity| {
-            permit::grants(&self.accounts.read(), identity, &Need::Config(Right::Read, key))
+    /// Why one who began to listen as [`Permit::caller`] is no longer told of this config, if it is not.
+    pub fn cut_off(&self, listener: &Caller, key: &ConfigKey) -> Option<CutOff> {
+        if self.mode() != Mode::Enforcing {
+            return None;
+        }
+        let Credentials::Proven(identity) = &listener.credentials else {
+            return Some(CutOff::NoLogin);
         };
-        self.mode() != Mode::Enforcing
-            || matches!(&listener.credentials, Credentials::Proven(identity) if may_read(identity))
+        let accounts = self.accounts.read();
+        if permit::grants(&accounts, identity, &Need::Config(Right::Read, key)) {
+            return None;
+        }
+        Some(identity.user_in(&accounts).map_or(CutOff::LoginEnded, |_| CutOff::NotGranted))
     }
 }
 

@@ -10,6 +10,9 @@ use crate::domain::{
     TokenId, User,
 };
 
+/// No variant has a tag that is as long, so to cut one here changes nothing but what a listen keeps.
+const TAG_BYTES_MAX: usize = 128;
+
 pub enum Need<'a> {
     /// Any user will do.
     Login,
@@ -62,6 +65,7 @@ impl Permit {
         };
         let caller = Caller {
             credentials: identity.clone().map_or(Credentials::None, Credentials::Proven),
+            tag: caller.tag.as_ref().map(|tag| tag[..tag.floor_char_boundary(TAG_BYTES_MAX)].into()),
             ..caller.clone()
         };
         Self { caller, identity, claimed, accounts, mode, audit, has_logged_a_filter: false.into() }

@@ -20,16 +20,13 @@ impl Rate {
         Self { per_second, spent: Recent::new() }
     }
 
-    /// Counts a call, unless it is one too many.
-    pub fn admits(&self, address: IpAddr) -> bool {
+    /// Counts a call and returns when it may go on, unless that would be after both now and `deadline`.
+    pub fn admit(&self, address: IpAddr, deadline: Instant) -> Option<Instant> {
         let now = Instant::now();
         self.spent.with(client_of(address), |spent| {
             let until = spent.map_or(now, |spent| spent.max(now)) + SECOND / self.per_second.get();
-            let fits = until <= now + SECOND;
-            if fits {
-                *spent = Some(until);
-            }
-            fits
+            let turn = now + until.duration_since(now + SECOND);
+            (turn <= deadline.max(now)).then_some(turn).inspect(|_| *spent = Some(until))
         })
     }
 }
@@ -41,7 +38,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn each_client_gets_a_burst_and_then_the_rate() {
         let rate = Rate::new(NonZeroU32::new(10).unwrap());
-        let admitted = |address: &str| (0..100).filter(|_| rate.admits(address.parse().unwrap())).count();
+        let admitted = |address: &str| {
+            (0..100).filter(|_| rate.admit(address.parse().unwrap(), Instant::now()).is_some()).count()
+        };
         assert_eq!(
             [admitted("10.0.0.1"), admitted("10.0.0.2"), admitted("fd00::1"), admitted("fd00::2")],
             [10, 10, 10, 0]
@@ -50,5 +49,9 @@ mod tests {
         assert_eq!(admitted("10.0.0.1"), 3);
         tokio::time::advance(Duration::from_secs(60)).await;
         assert_eq!(admitted("10.0.0.1"), 10);
+
+        let (now, step) = (Instant::now(), SECOND / 10);
+        let turns = [(); 3].map(|()| rate.admit([10, 0, 0, 1].into(), now + 2 * step));
+        assert_eq!(turns, [Some(now + step), Some(now + 2 * step), None]);
     }
 }

@@ -11,9 +11,9 @@ use utoipa::IntoParams;
 use super::Answer;
 use super::call::{Call, Nothing, Posted, sized};
 use super::problem::Problem;
-use super::shapes::{self, Accounts, Done, Login, Logout, Session, User};
+use super::shapes::{self, Accounts, AccountsChanged, Done, Login, Logout, Session, User};
 use crate::domain::{self, AccountEdit, Caller, Credentials, Grant};
-use crate::service::Roster;
+use crate::service::{AccountsChange, CutOffClients, Roster, Service};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -78,39 +78,41 @@ pub async fn create_user(Posted(call, Login { user, password }): Posted<Login>) 
 }
 
 /// Set a user's password, which ends its tokens
-#[utoipa::path(put, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = Done)))]
-pub async fn set_password(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Done> {
-    call.service.set_password(&call.caller, user, &password).await?;
-    Ok(Json(Done {}))
+#[utoipa::path(put, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn set_password(Posted(call, Login { user, password }): Posted<Login>) -> Answer<AccountsChanged> {
+    match call.service.set_password(&call.caller, user, &password).await? {
+        Some(change) => report(&call.service, change).await,
+        None => Ok(Json(AccountsChanged { unchanged: true, ..AccountsChanged::default() })),
+    }
 }
 
 /// Remove a user
-#[utoipa::path(delete, path = "/users", params(Someone), responses((status = OK, description = "Done", body = Done)))]
-pub async fn remove_user(call: Call<Someone>) -> Answer<Done> {
+#[utoipa::path(delete, path = "/users", params(Someone), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn remove_user(call: Call<Someone>) -> Answer<AccountsChanged> {
     edit(call, |Someone { user }| Ok(AccountEdit::RemoveUser { user })).await
 }
 
 /// Give a role to a user
-#[utoipa::path(post, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = Done)))]
-pub async fn give_role(call: Call<Binding>) -> Answer<Done> {
+#[utoipa::path(post, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn give_role(call: Call<Binding>) -> Answer<AccountsChanged> {
     edit(call, |Binding { role, user }| Ok(AccountEdit::Bind { role, user })).await
 }
 
 /// Take a role from a user
-#[utoipa::path(delete, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = Done)))]
-pub async fn take_role(call: Call<Binding>) -> Answer<Done> {
+#[utoipa::path(delete, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn take_role(call: Call<Binding>) -> Answer<AccountsChanged> {
     edit(call, |Binding { role, user }| Ok(AccountEdit::Unbind { role, user })).await
 }
 
 /// Remove a role from all users, with its grants
-#[utoipa::path(delete, path = "/roles", params(Role), responses((status = OK, description = "Done", body = Done)))]
-pub async fn remove_role(call: Call<Role>) -> Answer<Done> {
+#[utoipa::path(delete, path = "/roles", params(Role), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn remove_role(call: Call<Role>) -> Answer<AccountsChanged> {
     edit(call, |Role { role }| Ok(AccountEdit::RemoveRole { role })).await
 }
 
 /// Grant a right to a role
-#[utoipa::path(post, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = Done)))]
-pub async fn grant(call: Call<shapes::Grant>) -> Answer<Done> {
+#[utoipa::path(post, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn grant(call: Call<shapes::Grant>) -> Answer<AccountsChanged> {
     edit(call, |shapes::Grant { role, resource, action }| {
         Ok(AccountEdit::Grant { role, grant: Grant::parse(&resource, &action)? })
     })
@@ -118,15 +120,22 @@ pub async fn grant(call: Call<shapes::Grant>) -> Answer<Done> {
 }
 
 /// Revoke a grant
-#[utoipa::path(delete, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = Done)))]
-pub async fn revoke(call: Call<shapes::Grant>) -> Answer<Done> {
+#[utoipa::path(delete, path = "/grants", params(shapes::Grant), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn revoke(call: Call<shapes::Grant>) -> Answer<AccountsChanged> {
     edit(call, |shapes::Grant { role, resource, action }| {
         Ok(AccountEdit::Revoke { role, grant: Grant::parse(&resource, &action)? })
     })
     .await
 }
 
-async fn edit<P>(call: Call<P>, read: fn(P) -> Result<AccountEdit, domain::Invalid>) -> Answer<Done> {
-    call.service.edit_accounts(&call.caller, read(call.parameters)?).await?;
-    Ok(Json(Done {}))
+async fn edit<P>(
+    call: Call<P>,
+    read: fn(P) -> Result<AccountEdit, domain::Invalid>,
+) -> Answer<AccountsChanged> {
+    report(&call.service, call.service.edit_accounts(&call.caller, read(call.parameters)?).await?).await
+}
+
+async fn report(service: &Service, change: AccountsChange) -> Answer<AccountsChanged> {
+    let CutOffClients { count, silent } = service.count_cut_off(change).await;
+    Ok(Json(AccountsChanged { cut_off: count, silent_nodes: silent, unchanged: false }))
 }

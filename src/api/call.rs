@@ -3,19 +3,18 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use axum::Json;
 use axum::body::Bytes;
 use axum::extract::{self, FromRequest, FromRequestParts, OriginalUri, Query};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::problem::Problem;
 use crate::blocking;
 use crate::domain::Caller;
-use crate::doors::{Charge, ClientAddress, credentials};
+use crate::doors::{ClientAddress, credentials};
 use crate::service::Service;
 
 /// About what an item of a list takes in JSON, besides its content.
@@ -69,7 +68,6 @@ pub struct Request {
     pub caller: Caller,
     /// The length of the body.
     pub bytes: usize,
-    _charge: Arc<Charge>,
 }
 
 /// For a route that takes parameters and a file.
@@ -79,12 +77,11 @@ impl<P: DeserializeOwned + Send> FromRequest<Arc<Service>> for Uploaded<P> {
     type Rejection = Problem;
 
     async fn from_request(request: extract::Request, service: &Arc<Service>) -> Result<Self, Problem> {
-        let (mut head, body) = request.into_parts();
+        let (head, body) = request.into_parts();
         let (caller, parameters) = (caller(&head, &HashMap::new()), parameters(&head)?);
         // The door has read and bounded it.
         let body = axum::body::to_bytes(body, usize::MAX).await.map_err(Problem::bad_request)?;
-        let _charge = head.extensions.remove().expect("the door adds it");
-        Ok(Self(Request { service: service.clone(), caller, bytes: body.len(), _charge }, parameters, body))
+        Ok(Self(Request { service: service.clone(), caller, bytes: body.len() }, parameters, body))
     }
 }
 
@@ -116,7 +113,7 @@ pub async fn sized<T: Serialize>(
     content_bytes: u64,
     build: impl FnOnce() -> T + Send + 'static,
 ) -> Response {
-    blocking::sized(cost(items, content_bytes), || Json(build()).into_response()).await
+    blocking::sized(cost(items, content_bytes), || crate::json::response(&build())).await
 }
 
 pub fn cost(items: usize, content_bytes: u64) -> usize {

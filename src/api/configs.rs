@@ -187,6 +187,7 @@ fn listener(Follower { node, fetch, version }: Follower) -> Listener {
         fetched_md5: fetch.held.map(|md5| md5.to_string()),
         fetched_revision: revision.map(|revision| revision.0),
         fetched_variant: variant.flatten().map(|name| name.to_string()),
+        denied: fetch.cut_off.map(|cause| cause.to_string()),
         app: fetch.app,
         address: fetch.address,
         sdk: fetch.sdk,

@@ -24,10 +24,11 @@ use crate::service::{Feed, FeedFilter, FeedStart};
 /// Keeps proxies from closing a quiet feed, and its reader's cursor from growing too old to resume.
 const PROGRESS_PAUSE: Duration = Duration::from_secs(4);
 
-/// A reader gets this long for a page, and a second more for each piece. Then it is dropped, so that it
+/// A reader gets this long for a page, and some more for each piece. Then it is dropped, so that it
 /// cannot keep the page in memory.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(10);
-const PIECE_BYTES: usize = 256 << 10;
+const PIECE_TIMEOUT: Duration = Duration::from_millis(250);
+const PIECE_BYTES: usize = 64 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -124,29 +125,33 @@ async fn relay(mut feed: Feed, follows: bool, out: &mpsc::Sender<Bytes>) -> Opti
     send(out, &progress("end", &feed)).await
 }
 
-async fn encode(releases: Vec<domain::Release>) -> String {
+async fn encode(releases: Vec<domain::Release>) -> Vec<Vec<u8>> {
     let alterations = || releases.iter().flat_map(|release| &release.alterations);
     let bytes = alterations().filter_map(|one| one.content.as_ref()).map(Content::bytes).sum();
     blocking::sized(cost(alterations().count(), bytes), move || {
         releases
             .into_iter()
-            .map(|release| event("release", release.revision, &Release::from(release)))
+            .flat_map(|release| event("release", release.revision, &Release::from(release)))
             .collect()
     })
     .await
 }
 
-/// JSON has no line ends, so the data is one line.
-fn event(name: &str, id: Revision, data: &impl Serialize) -> String {
-    let data = serde_json::to_string(data).expect("these are objects with string keys");
-    format!("event: {name}\nid: {id}\ndata: {data}\n\n")
+/// JSON has no line ends, so the data is one line. The parts stay apart, as joining would copy it.
+fn event(name: &str, id: Revision, data: &impl Serialize) -> Vec<Vec<u8>> {
+    vec![format!("event: {name}\nid: {id}\ndata: ").into(), crate::json::to_vec(data), "\n\n".into()]
 }
 
-async fn send(out: &mpsc::Sender<Bytes>, events: &str) -> Option<()> {
-    let began = Instant::now();
-    for (count, piece) in (0..).zip(events.as_bytes().chunks(PIECE_BYTES)) {
-        let deadline = began + TAKE_TIMEOUT + Duration::from_secs(count);
-        timeout_at(deadline, out.send(Bytes::copy_from_slice(piece))).await.ok()?.ok()?;
+async fn send(out: &mpsc::Sender<Bytes>, parts: &[Vec<u8>]) -> Option<()> {
+    let (mut deadline, mut piece) = (Instant::now() + TAKE_TIMEOUT, Vec::new());
+    for (index, part) in parts.iter().enumerate() {
+        for chunk in part.chunks(PIECE_BYTES) {
+            piece.extend_from_slice(chunk);
+            if piece.len() >= PIECE_BYTES || index + 1 == parts.len() {
+                timeout_at(deadline, out.send(std::mem::take(&mut piece).into())).await.ok()?.ok()?;
+                deadline += PIECE_TIMEOUT;
+            }
+        }
     }
     Some(())
 }

@@ -62,7 +62,7 @@ pub async fn export(Call { service, caller, parameters }: Call<Export>) -> Resul
         return Err(Problem::new(FailureKind::NotFound, "no config matches, so there is nothing to export"));
     }
     let zip =
-        blocking::long(move || archive::pack(Layout::V2, &records)).await.map_err(Problem::bad_request)?;
+        blocking::long(move || archive::pack(Layout::V2, records)).await.map_err(Problem::bad_request)?;
     Ok(([(header::CONTENT_TYPE, "application/zip")], zip).into_response())
 }
 
@@ -88,8 +88,9 @@ pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Res
         validation: if import.validate { Validation::On } else { Validation::Off },
     };
     call.service.check_namespace(&call.caller, to.namespace.clone()).await?;
-    let Unpacked { configs, ignored } =
-        blocking::long(move || archive::unpack(&zip)).await.map_err(Problem::bad_request)?;
+    let Unpacked { configs, ignored } = blocking::long(move || archive::unpack(&zip))
+        .await
+        .map_err(|flaw| Problem::new(flaw.kind(), flaw))?;
     let Report { written, skipped, conflicts } = call.service.import(&call.caller, to, configs).await?;
     if let Some(first) = conflicts.first() {
         let cause = format!(

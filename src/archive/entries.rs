@@ -7,11 +7,16 @@ use zip::ZipArchive;
 use zip::unstable::read::ZipIterable;
 
 use super::Flaw;
+use crate::budget::{self, cost};
 use crate::file_names::{composed, is_clutter};
 use crate::service::Bulk;
 
 /// Tools add entries for folders, and macOS one for each file.
 pub const ENTRIES_MAX: usize = 3 * Bulk::CONFIGS_MAX;
+
+/// What all names may weigh, where each folder in one counts as some bytes more.
+const NAMES_WEIGHT_MAX: usize = 48 << 20;
+const FOLDER_WEIGHT: usize = 16;
 
 pub struct Entry {
     /// Windows writes names in its own code page. That does no harm in a top folder, which is dropped.
@@ -42,10 +47,16 @@ impl<'a> Archive<'a> {
         if listing.len() > ENTRIES_MAX {
             return Err(Flaw::TooLarge);
         }
-        let (mut entries, mut paths) = (Vec::new(), HashSet::new());
+        let (mut entries, mut paths, mut names_weight) = (Vec::new(), HashSet::new(), 0);
         for file in listing.files()? {
             let file = file?;
             let name = String::from_utf8_lossy(file.name_raw()).into_owned();
+            let weight = name.len() + FOLDER_WEIGHT * name.matches(['/', '\\']).count();
+            names_weight += weight;
+            if names_weight > NAMES_WEIGHT_MAX {
+                return Err(Flaw::TooLarge);
+            }
+            budget::take(cost::ITEM + cost::of_text(weight))?;
             let entry =
                 Entry { path: split(&name), name, raw_name: file.name_raw().into(), bytes: file.size() };
             // Two such names may read the same and differ.
@@ -70,12 +81,14 @@ impl<'a> Archive<'a> {
         Ok((Self(ZipArchive::new(Cursor::new(zip))?), entries))
     }
 
+    /// The caller has bounded the size that the entry claims.
     pub fn text(&mut self, entry: &Entry) -> Result<String, Flaw> {
         let damaged = |error: &dyn std::error::Error| {
             entry.flaw(format_args!("it cannot be unpacked ({error}); zip it again"))
         };
         let file = self.0.get_by_raw_name(&entry.raw_name).map_err(|error| damaged(&error))?;
-        let mut bytes = Vec::new();
+        budget::take(cost::of_text(entry.bytes as usize))?;
+        let mut bytes = Vec::with_capacity(entry.bytes as usize + 1);
         // The byte more leads to the end, where the checksum is compared.
         file.take(entry.bytes.saturating_add(1)).read_to_end(&mut bytes).map_err(|error| damaged(&error))?;
         if bytes.len() as u64 != entry.bytes {

@@ -49,7 +49,7 @@ pub fn write_v2(records: &[Record]) -> Result<String, String> {
 
 pub fn read_v2(text: &str) -> Result<Vec<Item>, String> {
     const NODES_MAX: usize = 20 * Bulk::CONFIGS_MAX;
-    let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX };
+    let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX, max_total_scalar_bytes: super::unpack::METADATA_BYTES_MAX as usize };
     let items = serde_saphyr::from_str_with_options(
         text,
         serde_saphyr::options! { budget: budget, with_snippet: false },
@@ -83,9 +83,12 @@ pub fn write_v1(records: &[Record]) -> Result<String, String> {
 pub fn read_v1(text: &str) -> Result<HashMap<String, String>, String> {
     let mut app_names = HashMap::new();
     for line in text.split(['\r', '\n', '|']).filter(|line| !line.trim().is_empty()) {
+        if app_names.len() > Bulk::CONFIGS_MAX {
+            return Err(format!("it lists over {} configs; split the archive", Bulk::CONFIGS_MAX));
+        }
         let halves = line.split('=').map(str::trim).collect_tuple();
         let (name, app_name) =
-            halves.ok_or_else(|| format!("write {line:?} as group.name~extension.app=appName"))?;
+            halves.ok_or_else(|| format!("write \"{line:.300}\" as group.name~extension.app=appName"))?;
         if app_names.insert(composed(name), app_name.to_owned()).is_some_and(|other| other != app_name) {
             return Err(format!("{name} has two values; keep one"));
         }

@@ -8,7 +8,8 @@ mod unpack;
 pub use pack::pack;
 pub use unpack::{Unpacked, unpack};
 
-use crate::service::Bulk;
+use crate::budget::OverBudget;
+use crate::service::{Bulk, FailureKind};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
@@ -48,4 +49,12 @@ pub enum Flaw {
     Metadata { name: String, cause: String },
     #[error("{name:.600}: {cause:.600}")]
     Entry { name: String, cause: String },
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
+}
+
+impl Flaw {
+    pub fn kind(&self) -> FailureKind {
+        if matches!(self, Self::OverBudget(_)) { FailureKind::Unavailable } else { FailureKind::Invalid }
+    }
 }

@@ -11,7 +11,7 @@ use crate::domain::{ConfigType, Content, DetailsPatch, Draft};
 use crate::file_names::{composed, name_in};
 use crate::service::{Bulk, Incoming};
 
-const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
+pub(super) const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
 
 pub struct Unpacked {
     pub configs: Vec<Incoming>,
@@ -154,7 +154,9 @@ impl Notes {
                 let Item { app_name, config_tags, data_id, desc, encrypted_data_key, group, r#type } =
                     items.remove(&names)?;
                 let tags = config_tags.map(|tags| {
-                    tags.split(',').map(str::trim).filter(|tag| !tag.is_empty()).map(String::from).collect()
+                    // One too many is enough to be refused, and each takes far more memory than its text.
+                    let tags = tags.split(',').map(str::trim).filter(|tag| !tag.is_empty());
+                    tags.take(DetailsPatch::TAGS_MAX + 1).map(String::from).collect()
                 });
                 let draft = Draft {
                     content,

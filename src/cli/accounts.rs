@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::remote::{NoDryRun, Remote};
 use super::secret;
-use crate::api::shapes::{Accounts, Done, Grant, Login, Logout, Session};
+use crate::api::shapes::{Accounts, AccountsChanged, Done, Grant, Login, Logout, Session};
 use crate::remote::{Client, Output, Repeat, Tokens};
-use crate::terminal::{is_attended, say, say_table};
+use crate::terminal::{counted, is_attended, say, say_table};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -119,9 +119,9 @@ impl Named {
         let password = ask_password(&format!("New password of {}", self.name))?;
         ensure!(!is_attended() || ask_password("Again")? == password, "the two differ; try again");
         self.remote.run(async |client, output| {
-            let done: Done =
+            let changed =
                 client.submit(method, "/users", Repeat::Never, &Login { user: self.name, password }).await?;
-            output.end(&done, |_| say("Done"))
+            output.end(&changed, tell_of_change)
         })
     }
 }
@@ -140,9 +140,20 @@ impl Right {
 }
 
 fn change(remote: Remote, method: Method, path: &str, query: Value) -> Result<()> {
-    remote.run(async |client, output| {
-        output.end(&client.change(method, path, query).await?, |Done {}| say("Done"))
-    })
+    remote.run(async |client, output| output.end(&client.change(method, path, query).await?, tell_of_change))
+}
+
+fn tell_of_change(AccountsChanged { cut_off, silent_nodes, unchanged }: &AccountsChanged) {
+    say(if *unchanged { "Done: that is the password already, so nothing has changed" } else { "Done" });
+    if *cut_off > 0 {
+        say(format_args!(
+            "This cuts off {}. They keep what they have and hear of no change; raftconf rollout names them",
+            counted(*cut_off, "connected client")
+        ));
+    }
+    if !silent_nodes.is_empty() {
+        say(format_args!("No answer from {}, whose clients are not counted", silent_nodes.join(", ")));
+    }
 }
 
 async fn log_in(client: &Client, output: Output) -> Result<()> {

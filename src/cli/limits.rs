@@ -11,6 +11,10 @@ const OWN_FILES: u64 = 2048;
 #[derive(Args)]
 #[command(next_help_heading = "Limits")]
 pub struct Limits {
+    /// The memory for all calls and listens of clients together
+    #[arg(long, env = "RAFTCONF_MEMORY_BUDGET_MIB", default_value_t = 768, value_name = "MIB", value_parser = value_parser!(u32).range(64..))]
+    pub memory_budget_mib: u32,
+
     /// Client connections, HTTP and gRPC together
     #[arg(long, env = "RAFTCONF_MAX_CONNECTIONS", default_value_t = 50_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_connections: u32,

@@ -124,6 +124,7 @@ impl Serve {
             },
             reserve_bytes: u64::from(self.reserve_mib) << 20,
             listens_max: self.limits.max_listens,
+            memory_budget_bytes: (self.limits.memory_budget_mib as usize) << 20,
             security: self.access.into_security(self.tls.for_peers())?,
             service: service::Settings {
                 read_mode: self.read_mode,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{ClusterStatus, MemberStatus};
-use crate::domain::{Chunk, Command, Origin, Parcel, Write};
+use crate::domain::{AccountEdit, Chunk, Command, Origin, Parcel, Write};
 
 /// Clocks that are closer count as the same. A probe may take a second, which a reading is then off by.
 const SKEW_MS_MAX: u64 = 5000;
@@ -78,14 +78,19 @@ impl MajorityClock {
 
     /// Expiry goes by the times in the log. A write from a node whose clock is behind would expire at once.
     pub fn correct(&self, command: &mut Command) {
-        let (Command::Write(Write { origin: Origin { time_ms, .. }, .. })
-        | Command::Commit { origin: Origin { time_ms, .. }, .. }
-        | Command::Stage { chunk: Chunk { time_ms, .. }, .. }
-        | Command::StageBackup { parcel: Parcel { time_ms, .. }, .. }) = command
-        else {
-            return;
-        };
         let agreed = self.0.lock().as_ref().map(ClockReading::now_ms);
-        *time_ms = agreed.filter(|agreed| agreed.abs_diff(*time_ms) > SKEW_MS_MAX).unwrap_or(*time_ms);
+        let corrected =
+            |own_ms: u64| agreed.filter(|agreed| agreed.abs_diff(own_ms) > SKEW_MS_MAX).unwrap_or(own_ms);
+        match command {
+            Command::Request(_, inner) => self.correct(inner),
+            Command::Write(Write { origin: Origin { time_ms, .. }, .. })
+            | Command::Commit { origin: Origin { time_ms, .. }, .. }
+            | Command::Stage { chunk: Chunk { time_ms, .. }, .. }
+            | Command::StageBackup { parcel: Parcel { time_ms, .. }, .. } => *time_ms = corrected(*time_ms),
+            Command::EditAccounts(AccountEdit::LogOut { now, .. }) => {
+                *now = corrected(now.saturating_mul(1000)) / 1000
+            }
+            _ => {}
+        }
     }
 }

@@ -140,11 +140,15 @@ impl Peer for Consensus {
         Ok(pb::ProposeReply { results: join_all(results).await }.into())
     }
 
-    async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
+    async fn count_cut_off(&self, request: Request<pb::Encoded>) -> Reply<pb::ListenerReport> {
+        Ok(self.answer(Inquiry::CutOff, self.admit(request).await?).await?.into())
+    }
+
+    async fn find_listens(&self, request: Request<pb::Encoded>) -> Reply<pb::ListenerReport> {
         Ok(self.answer(Inquiry::Listens, self.admit(request).await?).await?.into())
     }
 
-    async fn find_uptake(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
+    async fn find_uptake(&self, request: Request<pb::Encoded>) -> Reply<pb::ListenerReport> {
         Ok(self.answer(Inquiry::Uptake, self.admit(request).await?).await?.into())
     }
 

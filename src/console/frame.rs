@@ -58,6 +58,8 @@ pub struct Page {
 #[derive(Deserialize)]
 struct Outcome {
     done: String,
+    #[serde(default)]
+    cut_off: u64,
 }
 
 pub fn page(section: Section, title: impl ToString, body: Markup) -> Response {
@@ -238,5 +240,13 @@ fn outcome(v: &Visit) -> Markup {
         Some("saved") => v.t("Saved.", "已保存。"),
         _ => return html! {},
     };
-    html! { div.notice.good role="status" data-done { (text) } }
+    let cut_off = asked.map(|outcome| outcome.cut_off).filter(|count| *count > 0);
+    html! {
+        div.notice.good role="status" data-done { (text) }
+        @if let Some(clients) = cut_off.map(|count| v.language.count(count, ["connected client", "connected clients", "个已连接的客户端"])) {
+            div.notice.warm role="alert" data-done {
+                (v.t(format!("This cuts off {clients}. They keep what they have and hear of no change."), format!("{clients}因此被拒绝。它们保留现有内容，不再收到变更。")))
+            }
+        }
+    }
 }

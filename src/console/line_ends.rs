@@ -1,13 +1,11 @@
 //! A browser rewrites the line ends of whatever it edits, and cannot hold a NUL. So each line that comes
 //! back as it went out gets its own bytes again.
 
-use std::time::{Duration, Instant};
-
 use itertools::Itertools;
-use similar::{Algorithm, DiffTag, DiffableStr, capture_diff_slices_deadline};
+
+use super::line_diff::{Run, line_diff, lines};
 
 const BOM: &str = "\u{feff}";
-const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// What a browser makes of `text`. The byte order mark is left out, where it would be deleted unseen.
 pub fn for_editing(text: &str) -> String {
@@ -23,26 +21,24 @@ pub fn in_one_line(text: &str) -> String {
 pub fn restore(original: &str, typed: &str) -> String {
     let (bom, original) = original.split_at(if original.starts_with(BOM) { BOM.len() } else { 0 });
     let (shown, typed) = (as_in_a_browser(original), as_in_a_browser(typed));
-    let [old, shown, new] = [original, &shown, &typed].map(DiffableStr::tokenize_lines);
-    let ends = old.iter().map(|line| end_of(line)).counts();
+    let ends = lines(original).map(end_of).counts();
     let usual_end = ["\r", "\r\n", "\n"].into_iter().max_by_key(|end| ends.get(end)).unwrap_or("\n");
 
-    let mut content = String::from(bom);
-    for step in
-        capture_diff_slices_deadline(Algorithm::Myers, &shown, &new, Some(Instant::now() + SEARCH_TIMEOUT))
-    {
-        let (tag, old_lines, new_lines) = step.as_tag_tuple();
-        let mut replaced = old[old_lines].iter();
-        for line in &new[new_lines] {
+    let mut content = String::with_capacity(original.len()) + bom;
+    let (mut old_lines, mut new_lines) = (lines(original).zip(lines(&shown)), lines(&typed));
+    for Run { old, new, .. } in line_diff(&shown, &typed) {
+        let mut replaced = old_lines.by_ref().take(old);
+        for line in new_lines.by_ref().take(new) {
             match (replaced.next(), line.strip_suffix('\n')) {
-                (Some(same), _) if tag == DiffTag::Equal => push_line(&mut content, same),
+                (Some((same, as_shown)), _) if as_shown == line => push_line(&mut content, same),
                 (replaced, Some(body)) => {
-                    let end = replaced.map(|line| end_of(line)).filter(|end| !end.is_empty());
+                    let end = replaced.map(|(line, _)| end_of(line)).filter(|end| !end.is_empty());
                     push_line(&mut content, &[body, end.unwrap_or(usual_end)].concat());
                 }
                 (_, None) => content += line,
             }
         }
+        replaced.for_each(drop);
     }
     content
 }

@@ -4,6 +4,7 @@
 mod cookies;
 mod frame;
 mod language;
+mod line_diff;
 mod line_ends;
 mod pages;
 mod parts;

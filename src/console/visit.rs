@@ -1,11 +1,13 @@
 //! Who asks, and what the handlers are given.
 
+use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, header};
+use percent_encoding::percent_decode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
@@ -14,9 +16,10 @@ use super::Trouble;
 use super::cookies::Name;
 use super::language::Language;
 use crate::blocking;
-use crate::domain::{Caller, Credentials, NamespaceId};
-use crate::doors::{Charge, ClientAddress};
-use crate::service::{Abilities, FailureKind, Note, Service};
+use crate::budget::{self, cost};
+use crate::domain::{Caller, Content, Credentials, NamespaceId};
+use crate::doors::ClientAddress;
+use crate::service::{Abilities, FailureKind, Note, Service, ServiceError};
 
 #[derive(Clone)]
 pub struct Visit(Arc<Facts>);
@@ -34,7 +37,6 @@ pub struct Facts {
     /// The path and the query.
     pub here: String,
     is_secure: bool,
-    _charge: Option<Arc<Charge>>,
 }
 
 /// Of one who has to log in first. A form is echoed when it fails, and escaping makes it six times as long.
@@ -67,7 +69,6 @@ impl Visit {
             here: head.uri.path_and_query().map_or("/".into(), ToString::to_string),
             // The browser knows, also behind a proxy that ends TLS, and says so with each form.
             is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),
-            _charge: head.extensions.get().cloned(),
             service,
             caller,
         }))
@@ -177,10 +178,20 @@ impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Unproven<
             return Err(Trouble::new(FailureKind::Denied, cause));
         }
         blocking::sized(body.len(), move || {
+            take_memory_to_echo(&body)?;
             let Proof { csrf } = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
             let form = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
             Ok(Self { proof: visit.check_csrf(&csrf), visit, form })
         })
         .await
     }
+}
+
+/// Any field of a form may be shown again.
+fn take_memory_to_echo(form: &[u8]) -> Result<(), Trouble> {
+    let escaped = cost::count_escaped(&Cow::from(percent_decode(form)));
+    if escaped > Content::BYTES_MAX + STRANGERS_FORM_BYTES_MAX {
+        return Err(Trouble::malformed("it has more text than a config can hold"));
+    }
+    Ok(budget::take(cost::of_escaped(escaped)).map_err(ServiceError::from)?)
 }

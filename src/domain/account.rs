@@ -1,6 +1,6 @@
 //! Users, their roles, and the grants of those.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -149,13 +149,18 @@ impl AccountEdit {
         self
     }
 
-    /// Whether a client that listens may hear less after it.
-    pub fn narrows(&self) -> bool {
-        use AccountEdit::*;
-        matches!(
-            self,
-            SetPassword { .. } | RemoveUser { .. } | Unbind { .. } | RemoveRole { .. } | Revoke { .. }
-        )
+    /// The users whose clients may hear less after it.
+    pub fn narrowed_users(&self, before: &Accounts) -> HashSet<String> {
+        match self {
+            Self::SetPassword { user, .. } | Self::RemoveUser { user } | Self::Unbind { user, .. } => {
+                [user.clone()].into()
+            }
+            Self::RemoveRole { role } | Self::Revoke { role, .. } => {
+                let holders = before.users.iter().filter(|(_, user)| user.roles.contains(role));
+                holders.map(|(name, _)| name.clone()).collect()
+            }
+            _ => HashSet::new(),
+        }
     }
 
     /// Checks the names that it brings in.

@@ -139,7 +139,7 @@ impl From<Details> for DetailsPatch {
 }
 
 impl DetailsPatch {
-    const TAGS_MAX: usize = 5;
+    pub const TAGS_MAX: usize = 5;
     const TAG_CHARS_MAX: usize = 64;
 
     pub(super) fn check(&self) -> Result<(), Invalid> {

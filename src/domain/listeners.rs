@@ -36,6 +36,20 @@ pub struct Fetch {
     pub variant: Option<VariantName>,
     /// It was told of a change by the end of its long poll, and has not polled this node since.
     pub is_away: bool,
+    /// It travels apart, as no field can be added to what release 0.1.0 decodes.
+    #[serde(skip)]
+    pub cut_off: Option<CutOff>,
+}
+
+/// Why a client that listens is told of no more changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum CutOff {
+    #[error("it began to listen without a login")]
+    NoLogin,
+    #[error("its user has a new password or was removed, or its token was logged out")]
+    LoginEnded,
+    #[error("its user may no longer read the config")]
+    NotGranted,
 }
 
 impl Fetch {
@@ -60,6 +74,7 @@ impl Fetch {
             due,
             variant: variant.flatten(),
             is_away: false,
+            cut_off: None,
         }
     }
 
@@ -118,6 +133,9 @@ pub trait ListenerSource: Send + Sync {
 
     /// Likewise.
     fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake;
+
+    /// Likewise. It counts the clients of these users that are cut off from any of their listens.
+    fn count_cut_off(&self, users: &HashSet<String>) -> u64;
 
     fn clients(&self) -> Clients;
 }

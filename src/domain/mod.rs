@@ -47,7 +47,7 @@ pub use history::{Event, Expiry, Intent, Mark};
 pub use invalid::Invalid;
 pub use key::{ConfigKey, SpelledKey};
 pub use ledger::{Counters, Edit, Ledger};
-pub use listeners::{Clients, Fetch, ListenRecord, ListenerQuery, ListenerSource, Uptake};
+pub use listeners::{Clients, CutOff, Fetch, ListenRecord, ListenerQuery, ListenerSource, Uptake};
 pub use merge::{Field, Merge};
 pub use namespace::{Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch, UnknownNamespace};
 pub use outcome::{Outcome, Refusal};

@@ -30,11 +30,12 @@ impl Logouts {
     }
 
     pub(super) fn add(&mut self, token: TokenId, now: u64) {
-        self.listed.retain(|listed| listed.expires >= now);
         self.listed.insert(token);
-        if self.listed.len() > LOGOUTS_MAX
-            && let Some(earliest) = self.listed.pop_first()
+        // Even one that has expired stays ended, as some node's clock may be behind.
+        while let Some(earliest) = self.listed.first().copied()
+            && (earliest.expires < now || self.listed.len() > LOGOUTS_MAX)
         {
+            self.listed.remove(&earliest);
             self.ended_through = self.ended_through.max(earliest.expires);
         }
     }
@@ -80,6 +81,14 @@ mod tests {
         assert_eq!(logouts.listed.len(), LOGOUTS_MAX);
         assert!((101..=1200).all(|expires| logouts.has_ended(&token(expires))));
         assert!(!logouts.has_ended(&TokenId { expires: 1200, digest: 8 }));
+    }
+
+    #[test]
+    fn a_logout_by_a_clock_that_is_ahead_revives_no_token() {
+        let (mut logouts, token) = (Logouts::default(), |expires| TokenId { expires, digest: 7 });
+        logouts.add(token(200), 100);
+        logouts.add(token(9000), 5000);
+        assert!(logouts.has_ended(&token(200)) && logouts.listed.len() == 1);
     }
 
     #[test]

@@ -1,8 +1,7 @@
-//! What stands before both client protocols: TLS, the bounds on connections and on bytes in flight,
+//! What stands before both client protocols: TLS, the bound on connections, each call's memory,
 //! and the guard against web pages.
 
 mod browser;
-mod budget;
 mod credentials;
 mod forwarded;
 mod refusal;
@@ -24,8 +23,6 @@ use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use self::budget::Budget;
-pub use self::budget::Charge;
 pub use self::credentials::credentials;
 pub use self::refusal::Refusal;
 pub use self::status::status_of;
@@ -37,9 +34,6 @@ use crate::tls::{self, Current};
 /// Connections over the limit that are kept for long enough to be told so.
 const TURNED_AWAY_MAX: usize = 128;
 const TURNED_AWAY_LIFE: Duration = Duration::from_secs(2);
-
-const REQUEST_BYTES_IN_FLIGHT_MAX: usize = 160 << 20;
-const REPLY_BYTES_IN_FLIGHT_MAX: usize = 512 << 20;
 
 /// Begins a TLS handshake, and no HTTP request.
 const TLS_FIRST_BYTE: u8 = 0x16;
@@ -77,8 +71,6 @@ pub struct Doors {
     tls: Option<Certificates>,
     connections: Arc<Semaphore>,
     turned_away: Arc<Semaphore>,
-    requests: Budget,
-    replies: Budget,
 }
 
 /// For each [`Protocol`].
@@ -102,8 +94,6 @@ impl Doors {
             closing: CancellationToken::new(),
             connections: Semaphore::new(settings.connections_max).into(),
             turned_away: Semaphore::new(TURNED_AWAY_MAX).into(),
-            requests: Budget::new(REQUEST_BYTES_IN_FLIGHT_MAX),
-            replies: Budget::new(REPLY_BYTES_IN_FLIGHT_MAX),
             settings,
             tls,
         }

@@ -3,6 +3,7 @@ use axum::response::{IntoResponse, Response};
 use tonic::{Code, Status};
 
 use super::Protocol;
+use crate::budget::OverBudget;
 use crate::metrics::METRICS;
 
 /// Why a request is turned away at the door. It has changed nothing.
@@ -24,14 +25,14 @@ pub enum Refusal {
     TooSlow,
     #[error("the request's body broke off; send it again")]
     Broken,
-    #[error("this node has too many bytes of requests or replies under way; retry later")]
-    Overloaded,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
 }
 
 impl Refusal {
     pub(super) fn answer(self, protocol: Protocol) -> Response {
         let (status, code) = match self {
-            Self::TooManyConnections | Self::Overloaded => {
+            Self::TooManyConnections | Self::OverBudget(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, Code::ResourceExhausted)
             }
             Self::NeedsTls | Self::CrossOrigin | Self::UnknownHost => {

@@ -38,13 +38,3 @@ fn fuzzed_headers_never_make_a_stranger_trusted() {
         assert!(browser::check_origin(&request).is_err() || !is_cross_site);
     });
 }
-
-#[test]
-fn large_messages_leave_room_for_small_ones() {
-    let budget = Budget::new(100 << 20);
-    let large = budget.charge(80 << 20).unwrap();
-    assert!(budget.charge(1 << 20).is_err());
-    assert_eq!(std::iter::from_fn(|| budget.charge(64 << 10).ok()).collect::<Vec<_>>().len(), 320);
-    drop(large);
-    assert!(budget.charge(80 << 20).is_ok());
-}

@@ -15,12 +15,14 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::budget::{Budget, SMALL_BYTES_MAX};
-use super::{Charge, Doors, Protocol, Refusal, browser, forwarded};
+use super::{Doors, Protocol, Refusal, browser, forwarded};
+use crate::budget::{self, Arrival, Call, Pool, cost};
 use crate::metrics::METRICS;
 
 /// About what a call takes besides its body.
 const CALL_BYTES: usize = 8 << 10;
+/// A connection may hold this much of replies that its client has not taken, with no charge and no timer.
+const ALLOWANCE_BYTES: usize = 64 << 10;
 /// A body gets one second more for each so many bytes.
 const BYTES_PER_SECOND_MIN: usize = 256 << 10;
 /// Closing on a client that is still sending would destroy the refusal on its way.
@@ -46,15 +48,11 @@ pub struct Whole {
     pub head: Parts,
     pub address: IpAddr,
     pub body: Bytes,
-    /// Keep it for as long as the body, or what is made of it.
-    pub charge: Charge,
 }
 
-/// It holds its [`Charge`] in an `Arc`.
 impl From<Whole> for Request {
-    fn from(Whole { mut head, address, body, charge }: Whole) -> Self {
+    fn from(Whole { mut head, address, body }: Whole) -> Self {
         head.extensions.insert(ClientAddress(address));
-        head.extensions.insert(Arc::new(charge));
         Self::from_parts(head, body.into())
     }
 }
@@ -65,8 +63,8 @@ pub struct Visit {
     protocol: Protocol,
     /// What every request on this connection gets.
     refusal: Option<Refusal>,
-    /// For the replies that it has not taken. What exceeds it is charged to the node, and timed.
-    allowance: Budget,
+    /// See [`ALLOWANCE_BYTES`].
+    allowance: Arc<Pool>,
     /// Drops the connection.
     pub(super) cut: CancellationToken,
 }
@@ -78,14 +76,7 @@ impl Visit {
         peer: SocketAddr,
         refusal: Option<Refusal>,
     ) -> Self {
-        Self {
-            doors,
-            peer,
-            protocol,
-            refusal,
-            allowance: Budget::new(SMALL_BYTES_MAX),
-            cut: CancellationToken::new(),
-        }
+        Self { doors, peer, protocol, refusal, allowance: Arc::default(), cut: CancellationToken::new() }
     }
 
     /// Reads the whole body, and then has it answered.
@@ -96,16 +87,25 @@ impl Visit {
         answer: impl FnOnce(Whole) -> F,
     ) -> Response {
         let (head, mut incoming) = request.into_parts();
-        let taken = async { Ok((self.admit(&head)?, self.read(&mut incoming, bytes_max).await?)) };
-        let (address, (body, charge)) = match taken.await {
+        let call = Call::new(self.doors.service.budget());
+        let taken = async { Ok((self.admit(&head)?, self.read(&call, &mut incoming, bytes_max).await?)) };
+        let (address, body) = match taken.await {
             Ok(taken) => taken,
             Err(refusal) => return self.refuse(refusal, incoming),
         };
         // Only over HTTP can the reply to a write be large, and a refusal would belie that.
         let may_refuse = self.protocol == Protocol::Grpc || head.method.is_safe();
-        let response = answer(Whole { head, address, body: body.into(), charge }).await;
+        let work = async {
+            budget::wait_for(cost::of_text(body.len()) - body.len()).await?;
+            Ok(answer(Whole { head, address, body: body.into() }).await)
+        };
+        let response = match call.run(budget::WAIT_MAX, work).await {
+            Ok(response) => response,
+            Err(refusal) => return Refusal::answer(refusal, self.protocol),
+        };
+        METRICS.shed.inc_by(call.was_refused().into());
         let is_read = response.extensions().get::<OnlyRead>().is_some();
-        self.meter(response, may_refuse || is_read)
+        self.meter(call, response, may_refuse || is_read)
     }
 
     /// For a body that is a stream, which its handler must bound.
@@ -119,7 +119,8 @@ impl Visit {
             Ok(address) => head.extensions.insert(ClientAddress(address)),
             Err(refusal) => return self.refuse(refusal, incoming),
         };
-        answer(Request::from_parts(head, Body::new(incoming))).await
+        let request = Request::from_parts(head, Body::new(incoming));
+        Call::new(self.doors.service.budget()).run(budget::WAIT_MAX, answer(request)).await
     }
 
     fn refuse(&self, refusal: Refusal, unread: Incoming) -> Response {
@@ -143,9 +144,9 @@ impl Visit {
     }
 
     /// Bytes are charged as they arrive, so that announcing a body takes nothing from others.
-    async fn read(&self, body: &mut Incoming, bytes_max: usize) -> Result<(Vec<u8>, Charge), Refusal> {
-        let (began, mut bytes, mut charge) =
-            (Instant::now(), Vec::new(), self.doors.requests.charge(CALL_BYTES)?);
+    async fn read(&self, call: &Call, body: &mut Incoming, bytes_max: usize) -> Result<Vec<u8>, Refusal> {
+        let (began, mut bytes, mut arrival) = (Instant::now(), Vec::new(), Arrival::of(call));
+        call.take(CALL_BYTES)?;
         loop {
             if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > bytes_max as u64 {
                 return Err(Refusal::TooLarge(bytes_max));
@@ -154,27 +155,27 @@ impl Visit {
                 .await
                 .map_err(|_| Refusal::TooSlow)?;
             let Some(frame) = frame.transpose().map_err(|_| Refusal::Broken)? else {
-                return Ok((bytes, charge));
+                return Ok(bytes);
             };
             if let Some(data) = frame.data_ref() {
-                charge.add(data.len())?;
+                arrival.add(data.len())?;
                 bytes.extend_from_slice(data);
             }
         }
     }
 
     /// Charges a reply until the client has taken it, and drops a client that does not.
-    fn meter(&self, response: Response, may_refuse: bool) -> Response {
+    fn meter(&self, call: Call, response: Response, may_refuse: bool) -> Response {
         let stated = response.extensions().get().map(|ReplyBytes(bytes)| *bytes);
         let bytes = stated.unwrap_or(response.body().size_hint().lower() as usize);
-        let is_small = bytes <= SMALL_BYTES_MAX;
+        let (is_small, mut allowed) = (bytes <= ALLOWANCE_BYTES, self.allowance.reservation());
         if is_small && self.protocol == Protocol::Http {
             // Such a connection has one reply at a time.
             return response;
-        } else if is_small && let Ok(charge) = self.allowance.charge(bytes + CALL_BYTES) {
-            return hold(response, charge);
+        } else if is_small && allowed.grow_to(bytes + CALL_BYTES, ALLOWANCE_BYTES) {
+            return hold(response, allowed);
         }
-        let charge = match self.doors.replies.charge(bytes + CALL_BYTES) {
+        let charge = match call.keep_only(bytes + CALL_BYTES).map_err(Refusal::from) {
             // It may be that of a write, which a refusal would belie.
             Err(refusal) if is_small => {
                 shed(&self.cut);

@@ -80,8 +80,10 @@ impl Server {
         let Value::Array(items) = reply.data().await? else {
             return Err(reply.trouble());
         };
-        let created =
-            items.iter().filter(|item| namespace_id(text(item, "namespace")) != NamespaceId::DEFAULT);
+        // raftconf also lists those that only have configs.
+        let created = items.iter().filter(|item| {
+            namespace_id(text(item, "namespace")) != NamespaceId::DEFAULT && item["created"] != false
+        });
         let namespace = |item| Namespace {
             name: text(item, "namespaceShowName").into(),
             description: text(item, "namespaceDesc").into(),

@@ -11,15 +11,16 @@ use crate::domain::{Caller, ConfigKey, Md5};
 
 /// Far longer than an SDK takes to come back, and shorter than it then holds its next poll.
 const LIFE: Duration = Duration::from_secs(10);
-const LISTENS_MAX: usize = 1_000_000;
-/// A client takes about as much memory as this many of its listens.
-const CLIENT_WEIGHT: usize = 20;
+const BYTES_MAX: usize = 32 << 20;
+/// About what a client, and each of its listens, takes besides the names of the keys.
+const CLIENT_BYTES: usize = 2 << 10;
+const LISTEN_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct Absentees {
     /// With when each left, the oldest first.
     all: VecDeque<(Instant, Arc<Absentee>)>,
-    weight: usize,
+    bytes: usize,
 }
 
 pub struct Absentee {
@@ -27,9 +28,15 @@ pub struct Absentee {
     pub held: Vec<(ConfigKey, Option<Md5>)>,
 }
 
+impl Absentee {
+    fn bytes(&self) -> usize {
+        CLIENT_BYTES + self.held.iter().map(|(key, _)| LISTEN_BYTES + key.joined().len()).sum::<usize>()
+    }
+}
+
 impl Absentees {
     pub fn add(&mut self, absentee: Absentee) {
-        self.weight += CLIENT_WEIGHT + absentee.held.len();
+        self.bytes += absentee.bytes();
         self.all.push_back((Instant::now(), absentee.into()));
         self.forget_old();
     }
@@ -42,9 +49,9 @@ impl Absentees {
 
     fn forget_old(&mut self) {
         while let Some((_, oldest)) =
-            self.all.pop_front_if(|(left, _)| self.weight > LISTENS_MAX || left.elapsed() > LIFE)
+            self.all.pop_front_if(|(left, _)| self.bytes > BYTES_MAX || left.elapsed() > LIFE)
         {
-            self.weight -= CLIENT_WEIGHT + oldest.held.len();
+            self.bytes -= oldest.bytes();
         }
     }
 }

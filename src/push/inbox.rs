@@ -76,6 +76,10 @@ impl Inbox {
         self.listens.keys()
     }
 
+    pub fn callers(&self) -> impl Iterator<Item = (&ConfigKey, &Caller)> {
+        self.listens.iter().map(|(key, listener)| (key.key(), &listener.caller))
+    }
+
     pub fn caller(&self, key: &SpelledKey) -> Option<&Caller> {
         self.listens.get(key).map(|listener| &listener.caller)
     }
@@ -105,6 +109,14 @@ impl Inbox {
     pub fn unlisten(&mut self, key: &SpelledKey) -> bool {
         self.settle(key);
         self.listens.remove(key).is_some()
+    }
+
+    /// Frees the tables of listens that have ended, which no longer count against any bound.
+    pub fn shrink(&mut self) {
+        let kept = 2 * self.listens.len();
+        self.listens.shrink_to(kept);
+        self.owed.shrink_to(kept);
+        self.unacked.shrink_to(kept);
     }
 
     /// Records the answer to a listen that was compared behind a barrier.

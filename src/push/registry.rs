@@ -11,10 +11,11 @@ use tokio::time::{Instant, timeout_at};
 use super::MayHear;
 use super::absentees::Absentees;
 use super::inbox::{Inbox, Notice, differs};
-use super::room::Room;
+use super::room::{Room, Share};
 use super::watches::{Difference, Occasion, Presence, Watch, WatchLimit, Watches};
+use crate::budget::{Budget, OverBudget};
 use crate::domain::{
-    Caller, Change, ChangeSink, Clients, ConfigKey, Fetch, ListenRecord, ListenerQuery, ListenerSource, Md5,
+    Caller, Change, ChangeSink, Clients, ConfigKey, CutOff, Fetch, ListenRecord, ListenerQuery, Md5,
     SpelledKey, Uptake, is_same_address,
 };
 use crate::dump::Cache;
@@ -33,6 +34,8 @@ pub enum TooManyListens {
     OnConnection,
     #[error("this node has as many listens as its --max-listens allows; use another node")]
     OnNode,
+    #[error(transparent)]
+    OverBudget(#[from] OverBudget),
 }
 
 impl TooManyListens {
@@ -97,7 +100,7 @@ impl Client {
 
 impl Registry {
     /// `cache` must take each change before the registry does.
-    pub fn new(cache: Arc<Cache>, listens_max: usize) -> Self {
+    pub fn new(cache: Arc<Cache>, listens_max: usize, budget: Budget) -> Self {
         Self {
             cache,
             clients_by_key: RwLock::default(),
@@ -105,7 +108,7 @@ impl Registry {
             watchers: Mutex::default(),
             absentees: Mutex::default(),
             last_client_id: AtomicU64::new(0),
-            room: Room::new(listens_max),
+            room: Room::new(listens_max, budget),
         }
     }
 
@@ -119,7 +122,7 @@ impl Registry {
         });
         self.clients.lock().insert(id, client.clone());
         kind.gauge().inc();
-        Subscription { id, client, registry: self.clone() }
+        Subscription { id, client, share: self.room.empty_share().into(), registry: self.clone() }
     }
 
     /// It looks at every client.
@@ -185,8 +188,9 @@ impl ChangeSink for Registry {
     }
 }
 
-impl ListenerSource for Registry {
-    fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord> {
+/// The answers of a [`ListenerSource`](crate::domain::ListenerSource).
+impl Registry {
+    pub fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord> {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
         let found = clients.iter().flat_map(|client| -> Vec<_> {
             let inbox = client.inbox.lock();
@@ -203,9 +207,14 @@ impl ListenerSource for Registry {
         found.unique().take(TooManyListens::LIMIT).collect()
     }
 
-    fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake {
-        let fetch = |key: &ConfigKey, caller: &Caller, held| {
-            Fetch::new(key.clone(), caller, held, self.cache.due(key, caller))
+    pub fn uptake(
+        &self,
+        keys: &HashSet<ConfigKey>,
+        cut_off: impl Fn(&Caller, &ConfigKey) -> Option<CutOff>,
+    ) -> Uptake {
+        let fetch = |key: &ConfigKey, caller: &Caller, held| Fetch {
+            cut_off: cut_off(caller, key),
+            ..Fetch::new(key.clone(), caller, held, self.cache.due(key, caller))
         };
         let present = keys.iter().flat_map(SpelledKey::spellings).flat_map(|key| {
             let clients = self.clients_by_key.read().get(&key).cloned().unwrap_or_default();
@@ -223,7 +232,16 @@ impl ListenerSource for Registry {
         Uptake::of(present.chain(away))
     }
 
-    fn clients(&self) -> Clients {
+    /// The clients that have a listen for which `is_counted` holds.
+    pub fn count_clients(&self, is_counted: impl Fn(&Caller, &ConfigKey) -> bool) -> u64 {
+        let clients: Vec<_> = self.clients.lock().values().cloned().collect();
+        let counted = clients
+            .iter()
+            .filter(|client| client.inbox.lock().callers().any(|(key, caller)| is_counted(caller, key)));
+        counted.count() as u64
+    }
+
+    pub fn clients(&self) -> Clients {
         let [streams, polls] = [ClientKind::Stream, ClientKind::Poll].map(|kind| kind.gauge().get() as u64);
         Clients { streams, polls }
     }
@@ -233,6 +251,7 @@ impl ListenerSource for Registry {
 pub struct Subscription {
     id: u64,
     client: Arc<Client>,
+    share: Mutex<Share>,
     registry: Arc<Registry>,
 }
 
@@ -241,12 +260,16 @@ impl Subscription {
     pub fn listen(&self, caller: &Caller, listens: &[Listen]) -> Result<(), TooManyListens> {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
-        let new =
-            listens.iter().map(|listen| &listen.key).filter(|key| !inbox.listens_to(key)).unique().count();
-        if inbox.len() + new > TooManyListens::LIMIT {
+        let new = listens
+            .iter()
+            .map(|listen| &listen.key)
+            .filter(|key| !inbox.listens_to(key))
+            .unique()
+            .collect_vec();
+        if inbox.len() + new.len() > TooManyListens::LIMIT {
             return Err(TooManyListens::OnConnection);
         }
-        self.registry.room.take(new)?;
+        self.share.lock().add(new.into_iter().map(|key| key.key().joined()))?;
         for Listen { key, held } in listens {
             if inbox.listen(key.clone(), *held, caller.clone()) {
                 clients_by_key.entry(key.clone()).or_default().insert(self.id, self.client.clone());
@@ -289,7 +312,7 @@ impl Subscription {
         let mut clients_by_key = self.registry.clients_by_key.write();
         let mut inbox = self.client.inbox.lock();
         for key in keys.into_iter().filter(|key| inbox.unlisten(key)) {
-            self.registry.room.give_back(1);
+            self.share.lock().remove(key.key());
             METRICS.listens.dec();
             if let Some(clients) = clients_by_key.get_mut(&key) {
                 clients.remove(&self.id);
@@ -298,6 +321,7 @@ impl Subscription {
                 }
             }
         }
+        inbox.shrink();
     }
 
     /// See [`Inbox::served`].

@@ -1,44 +1,56 @@
+//! What bounds the keys that are listened to or watched on a node: their number, and their memory.
+
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::TooManyListens;
+use crate::budget::{Budget, ListenMemory, Pool, Reservation};
+use crate::domain::ConfigKey;
 
-/// How many more keys this node takes, in listens and in watches.
-#[derive(Clone)]
-pub struct Room(Arc<AtomicUsize>);
+/// About what a listen takes besides the name of its key.
+const LISTEN_BYTES: usize = 352;
 
-/// What a watch takes of it, until this is dropped.
-pub struct Share(Room, usize);
+pub struct Room {
+    keys: Arc<Pool>,
+    keys_max: usize,
+    budget: Budget,
+}
+
+/// What a client's listens, or one watch, take of the room, until this is dropped.
+pub struct Share {
+    keys: Reservation,
+    keys_max: usize,
+    memory: ListenMemory,
+}
 
 impl Room {
-    pub fn new(keys: usize) -> Self {
-        Self(Arc::new(keys.into()))
-    }
-
-    pub fn take(&self, keys: usize) -> Result<(), TooManyListens> {
-        self.0
-            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(keys))
-            .map(drop)
-            .map_err(|_| TooManyListens::OnNode)
-    }
-
-    pub fn give_back(&self, keys: usize) {
-        self.0.fetch_add(keys, Relaxed);
+    pub fn new(keys_max: usize, budget: Budget) -> Self {
+        Self { keys: Arc::default(), keys_max, budget }
     }
 
     pub fn empty_share(&self) -> Share {
-        Share(self.clone(), 0)
+        Share { keys: self.keys.reservation(), keys_max: self.keys_max, memory: self.budget.for_listens() }
     }
 }
 
 impl Share {
-    pub fn grow(&mut self, keys: usize) -> Result<(), TooManyListens> {
-        self.0.take(keys).map(|()| self.1 += keys)
+    pub fn len(&self) -> usize {
+        self.keys.bytes()
     }
-}
 
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.0.give_back(self.1);
+    /// Takes room for all of these names, or for none.
+    pub fn add<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<(), TooManyListens> {
+        let (count, bytes) = names
+            .into_iter()
+            .fold((0, 0), |(count, bytes), name| (count + 1, bytes + LISTEN_BYTES + name.len()));
+        let before = self.len();
+        if !self.keys.grow_to(before + count, self.keys_max) {
+            return Err(TooManyListens::OnNode);
+        }
+        Ok(self.memory.add(bytes).inspect_err(|_| self.keys.shrink_to(before))?)
+    }
+
+    pub fn remove(&mut self, key: &ConfigKey) {
+        self.keys.shrink_to(self.len().saturating_sub(1));
+        self.memory.remove(LISTEN_BYTES + key.joined().len());
     }
 }

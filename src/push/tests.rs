@@ -31,7 +31,8 @@ impl Rig {
     /// The config `a` is "0", and the client listens with that.
     fn new() -> Self {
         let cache = Arc::<Cache>::default();
-        let registry = Arc::new(Registry::new(cache.clone(), usize::MAX));
+        let registry =
+            Arc::new(Registry::new(cache.clone(), usize::MAX, crate::budget::Budget::new(1 << 30)));
         let rig = Self {
             cache,
             client: registry.subscribe(ClientKind::Stream),

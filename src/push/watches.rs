@@ -66,7 +66,7 @@ struct State {
     doubtful: BTreeSet<ConfigKey>,
     /// `None` until a barrier has vouched for the cache.
     occasion: Option<Occasion>,
-    /// For the keys that it had when it was last compared.
+    /// For the most keys that it has had since it was last renewed.
     share: Share,
 }
 
@@ -89,7 +89,7 @@ impl Watches {
         }
         let known: HashSet<_> =
             known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
-        share.grow(1 + known.len())?;
+        share.add(known.iter().map(ConfigKey::joined).chain([&*name]))?;
         let doubtful = known.iter().cloned().collect();
         self.0.insert(name, State { caller, pattern, known, doubtful, occasion: None, share });
         Ok(())
@@ -107,7 +107,9 @@ impl Watches {
         occasion: Occasion,
     ) -> Result<(), WatchLimit> {
         if let Some(state) = self.0.get_mut(name) {
-            state.share.grow(matches.iter().filter(|key| !state.known.contains(key)).count())?;
+            state
+                .share
+                .add(matches.iter().filter(|key| !state.known.contains(key)).map(ConfigKey::joined))?;
             state.doubtful.extend(matches);
             state.occasion = Some(occasion);
         }
@@ -119,7 +121,7 @@ impl Watches {
         for state in self.0.values_mut().filter(|state| state.pattern.matches(key)) {
             if state.known.contains(key) == *exists {
                 state.doubtful.remove(key);
-            } else if !exists || state.known.len() + state.doubtful.len() < 2 * WatchLimit::MATCHES_MAX {
+            } else if !exists || state.make_room_for(key) {
                 state.doubtful.insert(key.clone());
             }
         }
@@ -140,6 +142,12 @@ impl Watches {
 }
 
 impl State {
+    /// A key that finds no room is reported when the client renews the watch.
+    fn make_room_for(&mut self, key: &ConfigKey) -> bool {
+        let keys = self.known.len() + self.doubtful.len();
+        keys < 2 * WatchLimit::MATCHES_MAX
+            && (keys + 1 < self.share.len() || self.share.add([key.joined()]).is_ok())
+    }
     fn settle(&mut self, cache: &Cache, may_hear: impl MayHear) -> Vec<Presence> {
         let doubtful =
             std::mem::take(&mut self.doubtful).into_iter().filter(|key| may_hear(&self.caller, key));

@@ -1,5 +1,6 @@
 //! Logins, users, roles and grants.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::writes::now_ms;
 use super::{Service, ServiceError, Unavailable};
 use crate::access::{Entry, Happening, Mode, Need, Password, Permit, Session};
+use crate::budget::{self, cost};
 use crate::domain::{
     ADMIN, AccountEdit, AccountRefusal, Caller, Command, Grant, Refusal, RequestHeader, Revision, TokenSecret,
 };
@@ -30,10 +32,24 @@ pub struct Roster {
     pub grants: Vec<(String, Grant)>,
 }
 
+/// An edit of the accounts that has taken effect.
+pub struct AccountsChange {
+    revision: Revision,
+    narrowed_users: HashSet<String>,
+}
+
+/// The connected clients that hear no more of some config that they listen to.
+#[derive(Default)]
+pub struct CutOffClients {
+    pub count: u64,
+    /// The members whose clients are not counted, as they gave no answer.
+    pub silent: Vec<String>,
+}
+
 impl Service {
     /// It works without a quorum where reads do, so that applications can start during an outage.
     pub async fn log_in(&self, caller: &Caller) -> Result<Session, ServiceError> {
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         if self.access.mode() != Mode::Off {
             self.catch_up_if_able().await?;
         }
@@ -63,6 +79,13 @@ impl Service {
     pub async fn roster(&self, caller: &Caller) -> Result<Roster, ServiceError> {
         let permit = self.admit_reader(caller).await?;
         permit.check(Need::Accounts { action: "list the accounts", owner: None })?;
+        let accounts = permit.accounts();
+        let rows = accounts
+            .users
+            .values()
+            .map(|user| 1 + user.roles.len())
+            .chain(accounts.roles.values().map(|role| role.grants().len()));
+        budget::wait_for(rows.sum::<usize>() * cost::ITEM / 2).await?;
         Ok(crate::blocking::long(move || {
             let (users, roles) = (&permit.accounts().users, &permit.accounts().roles);
             let bindings = users
@@ -100,7 +123,7 @@ impl Service {
         caller: &Caller,
         user: String,
         password: &str,
-    ) -> Result<Option<Revision>, ServiceError> {
+    ) -> Result<Option<AccountsChange>, ServiceError> {
         let (permit, password) =
             (self.admit_to_accounts(caller, Some(&user)).await?, Password::new(password)?);
         if let Some(known) = permit.accounts().users.get(&user)
@@ -114,8 +137,29 @@ impl Service {
     }
 
     /// For the edits that have no password.
-    pub async fn edit_accounts(&self, caller: &Caller, edit: AccountEdit) -> Result<Revision, ServiceError> {
+    pub async fn edit_accounts(
+        &self,
+        caller: &Caller,
+        edit: AccountEdit,
+    ) -> Result<AccountsChange, ServiceError> {
         self.carry_out_edit(&self.admit_to_accounts(caller, None).await?, edit).await
+    }
+
+    /// Those of the users whose password or rights it has changed. SDKs show no error when that happens.
+    pub async fn count_cut_off(&self, change: AccountsChange) -> CutOffClients {
+        if change.narrowed_users.is_empty() {
+            return CutOffClients::default();
+        }
+        match self.consensus.count_cut_off(&change.narrowed_users, change.revision).await {
+            Ok((counts, silent)) => {
+                CutOffClients { count: counts.iter().map(|(_, count)| count).sum(), silent }
+            }
+            // The change stands, so this must not fail.
+            Err(_) => {
+                let silent = self.consensus.status().members.into_iter().map(|member| member.name).collect();
+                CutOffClients { count: 0, silent }
+            }
+        }
     }
 
     /// Returns once the cluster has its token secret and, if this node is given a password, an admin.
@@ -192,10 +236,16 @@ impl Service {
         Ok(permit)
     }
 
-    async fn carry_out_edit(&self, permit: &Permit, edit: AccountEdit) -> Result<Revision, ServiceError> {
+    async fn carry_out_edit(
+        &self,
+        permit: &Permit,
+        edit: AccountEdit,
+    ) -> Result<AccountsChange, ServiceError> {
         edit.check()?;
-        let edit = edit.within(self.consensus.commands());
-        self.administer(permit, edit.to_string(), Command::EditAccounts(edit)).await
+        let (narrowed_users, edit) =
+            (edit.narrowed_users(permit.accounts()), edit.within(self.consensus.commands()));
+        let revision = self.administer(permit, edit.to_string(), Command::EditAccounts(edit)).await?;
+        Ok(AccountsChange { revision, narrowed_users })
     }
 
     pub(super) async fn administer(

@@ -12,10 +12,12 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::writes::now_ms;
 use super::{Label, OperationError, Service, ServiceError};
 use crate::access::Need;
-use crate::blocking;
 use crate::consensus::RELEASE;
-use crate::domain::{Caller, Command, CommandVersion, Parcel, Refusal, RequestHeader, Revision, StageId};
+use crate::domain::{
+    Caller, Command, CommandVersion, Content, Parcel, Refusal, RequestHeader, Revision, StageId,
+};
 use crate::storage::{BackupReader, BackupWriter, Source, StateRecord};
+use crate::{blocking, budget};
 
 /// Each holds a view, which pins old data in RocksDB.
 static BACKUPS: Semaphore = Semaphore::const_new(2);
@@ -23,6 +25,9 @@ static RESTORES: Semaphore = Semaphore::const_new(1);
 
 /// For the caller to take the next MiB of a backup.
 const TAKE_TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A backup or a restore holds a few copies of one record at a time.
+const STREAM_MEMORY: usize = 6 * Content::BYTES_MAX;
 
 /// Unless it is a single record.
 const PARCEL_BYTES_MAX: usize = 1 << 20;
@@ -51,6 +56,8 @@ impl Service {
         permit.check(Need::Operate(action)).map_err(ServiceError::from)?;
         let turn = BACKUPS.try_acquire().map_err(|_| OperationError::Busy("other backups"))?;
 
+        let memory = budget::borrow(STREAM_MEMORY).await.map_err(ServiceError::from)?;
+
         let (status, database) = (self.consensus.status(), self.database.clone());
         let source = Source {
             cluster: status.cluster.map(|id| id.to_string()).unwrap_or_default(),
@@ -70,7 +77,7 @@ impl Service {
         // A task of its own, so that a caller who stops reading cannot keep the view.
         let (out, taken) = mpsc::channel(1);
         tokio::spawn(async move {
-            let _turn = turn;
+            let _held = (turn, memory);
             while let Some(piece) = pieces.next().await
                 && out.send_timeout(piece, TAKE_TIMEOUT).await.is_ok()
             {}
@@ -95,6 +102,7 @@ impl Service {
         let (action, stage) = ("restore a backup", StageId(rand::random()));
         let permit = self.admit_operator(caller, action).await?;
         let _alone = RESTORES.try_acquire().map_err(|_| OperationError::Busy("another restore"))?;
+        budget::wait_for(STREAM_MEMORY).await.map_err(ServiceError::from)?;
         let room = self.least_room().await;
         let mut upload = Upload {
             service: self,

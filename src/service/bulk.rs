@@ -5,8 +5,10 @@ use std::collections::{HashMap, HashSet};
 use itertools::Itertools;
 use tokio::time::Instant;
 
-use super::{Bulk, Note, Obstacle, Record, Selection, Service, ServiceError, Validation};
+use super::search::Load;
+use super::{Note, Obstacle, Record, Selection, Service, ServiceError, Validation};
 use crate::access::Need;
+use crate::budget::{self, cost};
 use crate::domain::{
     Action, Caller, Condition, ConfigId, ConfigKey, Counters, Draft, Expected, Invalid, NamespaceId,
     Operation, Paging, Refusal, Revision, Right,
@@ -184,10 +186,10 @@ impl Plan {
 fn copy(originals: Vec<Original>, records: &[Record]) -> Result<Vec<Incoming>, ServiceError> {
     let by_id: HashMap<_, _> = records.iter().map(|record| (record.config.id, record)).collect();
     // One config may be cloned many times.
-    let bytes: u64 =
-        originals.iter().filter_map(|o| by_id.get(&o.id)).map(|record| record.config.bytes).sum();
-    if originals.len() > Bulk::CONFIGS_MAX || bytes > Bulk::BYTES_MAX {
-        return Err(ServiceError::TooMuch);
+    let mut load = Load::default();
+    for Record { config, .. } in originals.iter().filter_map(|original| by_id.get(&original.id)) {
+        load.add(config, config.bytes)?;
+        budget::take(cost::of_text(config.bytes as usize))?;
     }
     let copies = originals.into_iter().map(|Original { id, group, data_id }| {
         let Record { key, config, content, .. } = by_id.get(&id).ok_or(ServiceError::NoSuchId(id))?;

@@ -2,6 +2,7 @@ use itertools::{EitherOrBoth, Itertools};
 
 use super::{Service, ServiceError};
 use crate::access::Need;
+use crate::budget::{self, cost};
 use crate::domain::{Caller, ConfigKey, KeyPattern, NamespaceId, Page, Paging};
 
 pub struct Comparison {
@@ -43,6 +44,7 @@ impl Service {
                         !is_alike
                     });
                     paging.cut(differing.map(Ok::<_, ServiceError>), |pair| {
+                        budget::take(cost::ITEM)?;
                         let (left, right) = pair.left_and_right();
                         Ok::<_, ServiceError>(Mismatch {
                             keys: [left, right].map(|side| side.map(|(key, _)| key)),

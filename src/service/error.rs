@@ -1,6 +1,7 @@
 use super::Bulk;
 use super::folders::NeedsForce;
 use crate::access::Denied;
+use crate::budget::OverBudget;
 use crate::consensus::{Exclusion, WriteFailure};
 use crate::domain::{
     AccountRefusal, ConfigId, ConfigKey, Invalid, Refusal, Revision, UnknownNamespace, VariantName,
@@ -160,11 +161,22 @@ pub enum Unavailable {
     Rebalancing,
     #[error("this node has as many change feeds as it takes; use another node")]
     TooManyFeeds,
+    #[error(transparent)]
+    OverBudget(OverBudget),
+}
+
+impl From<OverBudget> for ServiceError {
+    fn from(cause: OverBudget) -> Self {
+        Unavailable::OverBudget(cause).into()
+    }
 }
 
 /// The cause is for the operator, and not for the caller.
 impl From<std::io::Error> for ServiceError {
     fn from(error: std::io::Error) -> Self {
+        if error.get_ref().is_some_and(|cause| cause.is::<OverBudget>()) {
+            return OverBudget.into();
+        }
         tracing::error!("cannot read the state: {error}");
         METRICS.nacos.storage_failures.inc();
         Unavailable::Storage.into()

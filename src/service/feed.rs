@@ -9,15 +9,13 @@ use tokio::time::timeout;
 
 use super::{ClientKind, Obstacle, Service, ServiceError, Unavailable};
 use crate::access::{Happening, Need, Permit};
+use crate::budget::{self, Call, cost};
 use crate::domain::{Caller, KeyPattern, Release, Revision};
 use crate::storage::View;
 
 static FEEDS: Semaphore = Semaphore::const_new(1000);
 /// Feeds wait for each other, and not in front of reads.
 static PAGE_READS: Semaphore = Semaphore::const_new(2);
-/// Pages that are not small take their size from this until they are sent.
-static LARGE_PAGES: Semaphore = Semaphore::const_new(LARGE_PAGES_BYTES_MAX as usize);
-const LARGE_PAGES_BYTES_MAX: u32 = 256 << 20;
 
 /// A page ends with the revision that takes it past this.
 const EVENTS_SCANNED_MAX: usize = 1000;
@@ -61,7 +59,7 @@ pub struct FeedPage {
     end: Revision,
     /// The size of the revision after `end`, if that has not fitted.
     next_bytes: u64,
-    _share: Option<SemaphorePermit<'static>>,
+    _memory: Option<Call>,
 }
 
 impl Service {
@@ -126,15 +124,24 @@ impl Feed {
         service.availability.check_vouching()?;
         let until = reached.unwrap_or(self.cursor);
 
-        let mut page = self.read(until, SMALL_PAGE_BYTES_MAX).await?;
-        if page.releases.is_empty() && page.next_bytes > 0 {
-            let share = LARGE_PAGES.acquire_many(page.next_bytes.min(LARGE_PAGES_BYTES_MAX.into()) as u32);
-            if let Ok(Ok(share)) = timeout(QUIET_MAX, share).await {
-                page = FeedPage { _share: Some(share), ..self.read(until, page.next_bytes).await? };
-            }
-        }
+        // A feed outlasts the call that has opened it, so each page is a call of its own.
+        let call = Call::new(&service.budget);
+        let page = match call.run(QUIET_MAX, budget::retry_while_short(|| self.read_some(until))).await {
+            Err(ServiceError::Unavailable(Unavailable::OverBudget(_))) => return Ok(FeedPage::default()),
+            page => page?,
+        };
         self.cursor = page.end;
-        Ok(page)
+        Ok(FeedPage { _memory: Some(call), ..page })
+    }
+
+    /// A small page, or else the next revision alone.
+    async fn read_some(&self, until: Revision) -> Result<FeedPage, ServiceError> {
+        match self.read(until, SMALL_PAGE_BYTES_MAX).await? {
+            page if page.releases.is_empty() && page.next_bytes > 0 => {
+                self.read(until, page.next_bytes).await
+            }
+            page => Ok(page),
+        }
     }
 
     async fn read(&self, until: Revision, bytes_max: u64) -> Result<FeedPage, ServiceError> {
@@ -142,7 +149,7 @@ impl Feed {
         let permit = self.service.access.permit(&self.caller).await;
         permit.check(Need::Browse(&self.filter.keys.namespace))?;
         let (filter, cursor, oldest_in) = (self.filter.clone(), self.cursor, self.oldest_in);
-        let read = move |view: &View, _| {
+        let read = move |view: &View| {
             check_cursor(view, cursor, oldest_in)?;
             read_page(view, &permit, &filter, (cursor, until), bytes_max)
         };
@@ -175,6 +182,7 @@ fn read_page(
         let wanted = event.after.as_ref().filter(|_| filter.with_content).map(|after| &after.config);
         bytes += CHANGE_BYTES + wanted.map_or(0, |config| config.bytes);
         if bytes <= bytes_max {
+            budget::take(cost::ITEM)?;
             let content = wanted.map(|config| view.content(config)).transpose()?;
             match page.releases.last_mut().filter(|release| release.revision == current) {
                 Some(release) => release.add(event, content),

@@ -9,7 +9,7 @@ use super::{Service, ServiceError};
 use crate::access::Permit;
 use crate::blocking;
 use crate::consensus::Exclusion;
-use crate::domain::{Caller, ConfigKey, ListenerSource};
+use crate::domain::{Caller, ConfigKey};
 use crate::metrics::METRICS;
 
 static SCRAPES: Semaphore = Semaphore::const_new(1);
@@ -56,6 +56,8 @@ impl Service {
         set(&figures.revision, status.revision.0);
         set(&figures.lag_entries, own.and_then(|own| status.lag(own)).unwrap_or(0));
         set(&figures.clock_skew_seconds, own.and_then(|own| status.clock_skew_ms(own)).unwrap_or(0) / 1000);
+        set(&figures.memory_budget_bytes, self.budget.size());
+        set(&figures.memory_reserved_bytes, self.budget.reserved());
         set(&figures.copied, exclusion == Some(Exclusion::Copied));
         set(&figures.command_version, status.commands.0);
         set(&figures.diverged, exclusion == Some(Exclusion::Diverged));

@@ -1,8 +1,8 @@
 //! What an import would do to each of its configs.
 
+use super::writes::run_syntax_checks;
 use super::{Destination, Incoming, Policy, Reading, Service, ServiceError, Validation};
 use crate::access::Need;
-use crate::blocking;
 use crate::domain::{Caller, Config, ConfigKey, Invalid, Md5, Publication, Refusal, Right};
 
 /// The contents of the first so many configs, and so many bytes, come with it.
@@ -92,6 +92,9 @@ impl Service {
             Ok((view.counters()?, planned))
         });
         let (counters, planned) = planned.await?;
+        let published =
+            planned.iter().filter_map(|one| one.new.as_ref().filter(|_| validation == Validation::On));
+        let sizes: Vec<_> = published.map(|new| new.content.as_bytes().len()).collect();
         let checked = planned.into_iter().map(move |mut forecast| {
             if validation == Validation::On
                 && let Some(new) = &forecast.new
@@ -101,6 +104,6 @@ impl Service {
             }
             forecast
         });
-        Ok(Reading { counters, found: blocking::long(|| checked.collect()).await })
+        Ok(Reading { counters, found: run_syntax_checks(&sizes, || checked.collect()).await? })
     }
 }

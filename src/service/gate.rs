@@ -3,8 +3,11 @@
 
 use std::num::NonZeroU32;
 
+use tokio::time::{Instant, sleep_until};
+
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::access::{Mode, Need, Permit, Rate};
+use crate::budget;
 use crate::domain::Caller;
 use crate::metrics::METRICS;
 
@@ -19,14 +22,33 @@ impl Rates {
         Self { reads: reads.map(Rate::new), writes: writes.map(Rate::new) }
     }
 
-    pub(super) fn count_read(&self, caller: &Caller) -> Result<(), ServiceError> {
-        count(self.reads.as_ref(), "reads", caller)
+    /// A read that is over the rate waits for its turn, if that comes soon enough. The Java SDK retries
+    /// with no pause, and then tells the application that there is no config.
+    pub(super) async fn count_read(&self, caller: &Caller) -> Result<(), ServiceError> {
+        if let Some(rate) = &self.reads {
+            let turn = count(rate, "reads", caller, budget::deadline())?;
+            if turn > Instant::now() {
+                sleep_until(turn).await;
+            }
+        }
+        Ok(())
+    }
+
+    fn count_write(&self, caller: &Caller) -> Result<(), ServiceError> {
+        self.writes.iter().try_for_each(|rate| count(rate, "writes", caller, Instant::now()).map(drop))
     }
 }
 
-fn count(rate: Option<&Rate>, what: &'static str, caller: &Caller) -> Result<(), ServiceError> {
-    let exceeded = rate.filter(|rate| !rate.admits(caller.address)).inspect(|_| _ = METRICS.shed.inc());
-    exceeded.map_or(Ok(()), |rate| Err(ServiceError::TooFast { what, limit: rate.per_second.get() }))
+fn count(
+    rate: &Rate,
+    what: &'static str,
+    caller: &Caller,
+    deadline: Instant,
+) -> Result<Instant, ServiceError> {
+    rate.admit(caller.address, deadline).ok_or_else(|| {
+        METRICS.shed.inc();
+        ServiceError::TooFast { what, limit: rate.per_second.get() }
+    })
 }
 
 impl Service {
@@ -37,7 +59,7 @@ impl Service {
 
     /// Lets any user through, by the accounts that this node knows, with or without a quorum.
     pub async fn check_login(&self, caller: &Caller) -> Result<(), ServiceError> {
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         Ok(self.access.permit(caller).await.check(Need::Login)?)
     }
 
@@ -47,13 +69,13 @@ impl Service {
     }
 
     pub(super) async fn admit_reader(&self, caller: &Caller) -> Result<Permit, ServiceError> {
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         self.availability.barrier().await?;
         Ok(self.access.permit(caller).await)
     }
 
     pub(super) async fn admit_writer(&self, caller: &Caller) -> Result<Permit, ServiceError> {
-        count(self.rates.writes.as_ref(), "writes", caller)?;
+        self.rates.count_write(caller)?;
         // A node that is caught up and knows no accounts has nothing to wait for.
         if self.access.mode() != Mode::Off || !self.availability.has_contact() {
             self.availability.barrier().await?;
@@ -63,14 +85,14 @@ impl Service {
 
     /// For a write that is planned on what this node reads.
     pub(super) async fn admit_editor(&self, caller: &Caller) -> Result<Permit, ServiceError> {
-        count(self.rates.writes.as_ref(), "writes", caller)?;
+        self.rates.count_write(caller)?;
         self.availability.barrier().await?;
         Ok(self.access.permit(caller).await)
     }
 
     /// For what must work without a quorum, by the last accounts that this node knows.
     pub(super) async fn admit_to_own_copy(&self, caller: &Caller) -> Result<Permit, ServiceError> {
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         if !self.consensus.has_state() {
             return Err(Unavailable::Joining.into());
         } else if self.availability.has_contact() {

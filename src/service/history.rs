@@ -2,6 +2,7 @@ use std::io;
 
 use super::{Missing, Reading, Service, ServiceError};
 use crate::access::Need;
+use crate::budget::{self, cost};
 use crate::domain::{
     Caller, ConfigId, ConfigKey, Content, Edition, Event, Page, Paging, Record, Revision, Right, VariantName,
     Version,
@@ -24,7 +25,13 @@ impl Service {
         paging: Paging,
     ) -> Result<Page<Event>, ServiceError> {
         self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
-        self.scan(move |view| Ok(paging.cut(view.history(&key), |version| view.marked_event(version))?)).await
+        self.scan(move |view| {
+            paging.cut(view.history(&key), |version| {
+                let event = view.marked_event(version)?;
+                Ok(budget::take(cost::of_record(&event)).map(|()| event)?)
+            })
+        })
+        .await
     }
 
     pub async fn event(

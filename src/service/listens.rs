@@ -11,9 +11,13 @@ use super::{
 };
 use crate::access::{Access, Denied, Need};
 use crate::blocking;
-use crate::domain::{Caller, ConfigKey, ListenerQuery, Right, SpelledKey};
+use crate::budget::{self, cost};
+use crate::domain::{
+    Caller, Clients, ConfigKey, Credentials, ListenRecord, ListenerQuery, ListenerSource, Right, SpelledKey,
+    Uptake,
+};
 use crate::metrics::METRICS;
-use crate::push::Subscription;
+use crate::push::{Registry, Subscription};
 
 /// Checking one key against a user's grants takes about as long as parsing this much.
 const CHECK_COST_BYTES: usize = 256;
@@ -35,10 +39,37 @@ pub struct Compared {
     pub denials: Vec<Denied>,
 }
 
+/// The listeners of this node, as any member may ask about them.
+pub struct LocalListeners {
+    pub registry: Arc<Registry>,
+    pub access: Arc<Access>,
+}
+
+impl ListenerSource for LocalListeners {
+    fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord> {
+        self.registry.find(query)
+    }
+
+    fn uptake(&self, keys: &HashSet<ConfigKey>) -> Uptake {
+        self.registry.uptake(keys, |listener, key| self.access.cut_off(listener, key))
+    }
+
+    fn count_cut_off(&self, users: &HashSet<String>) -> u64 {
+        self.registry.count_clients(|listener, key| {
+            matches!(&listener.credentials, Credentials::Proven(identity) if users.contains(identity.name()))
+                && self.access.cut_off(listener, key).is_some()
+        })
+    }
+
+    fn clients(&self) -> Clients {
+        self.registry.clients()
+    }
+}
+
 impl Listener {
     /// Waits until the client should be told of some changes. Safe to cancel.
     pub async fn next_news(&self) -> News {
-        self.subscription.next_news(|listener, key| self.access.lets_hear(listener, key)).await
+        self.subscription.next_news(|listener, key| self.access.cut_off(listener, key).is_none()).await
     }
 
     /// The tag that a query must use to get what the listen to `key` was compared with.
@@ -80,7 +111,8 @@ impl Service {
         Listener { subscription, .. }: &Listener,
         listens: Vec<Listen>,
     ) -> Result<Compared, ServiceError> {
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
+        budget::wait_for(listens.len() * cost::ITEM / 4).await?;
         let freshness = self.catch_up_if_able().await;
         let permit = self.access.permit(caller).await;
         let caller = permit.caller().clone();
@@ -189,7 +221,7 @@ impl Service {
         query: ListenerQuery,
     ) -> Result<ClusterListens, ServiceError> {
         self.check_serving()?;
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         self.catch_up_if_able().await?;
         let permit = self.access.permit(caller).await;
         permit.check(if let ListenerQuery::To(key) = &query {
@@ -197,7 +229,7 @@ impl Service {
         } else {
             Need::Login
         })?;
-        let mut found = self.consensus.find_listens(query).await;
+        let mut found = self.consensus.find_listens(query).await?;
         Ok(blocking::sized(found.records.len() * CHECK_COST_BYTES, move || {
             found.records.retain(|record| permit.may_read(&record.key));
             found

@@ -31,7 +31,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::abilities::Abilities;
-pub use self::accounts::{Founding, Roster};
+pub use self::accounts::{AccountsChange, CutOffClients, Founding, Roster};
 pub use self::availability::{Freshness, ReadMode};
 pub use self::backup::Restored;
 pub use self::bulk::{Destination, Incoming, Original, Policy, Report};
@@ -45,7 +45,7 @@ pub use self::folders::{
 pub use self::forecast::{Forecast, Prospect};
 pub use self::gate::Rates;
 pub use self::history::Revealed;
-pub use self::listens::{Compared, Listener};
+pub use self::listens::{Compared, Listener, LocalListeners};
 pub use self::namespaces::{NamespaceChoice, NamespaceStatus};
 pub use self::operations::OperationError;
 pub use self::outage::StaleServing;
@@ -68,6 +68,7 @@ pub use crate::storage::{Label, Member};
 
 use self::availability::Availability;
 use crate::access::Access;
+use crate::budget::Budget;
 use crate::consensus::Consensus;
 use crate::dump::Dump;
 use crate::metrics::ChangeCounts;
@@ -85,9 +86,11 @@ pub struct Service {
     rates: Rates,
     history_life: Duration,
     top_changes: usize,
+    budget: Budget,
 }
 
 pub struct Parts {
+    pub budget: Budget,
     pub consensus: Arc<Consensus>,
     pub database: Database,
     pub dump: Arc<Dump>,
@@ -106,7 +109,7 @@ pub struct Settings {
 
 impl Service {
     pub fn new(parts: Parts, Settings { read_mode, history_life, rates, top_changes }: Settings) -> Self {
-        let Parts { consensus, database, dump, registry, access, change_counts } = parts;
+        let Parts { budget, consensus, database, dump, registry, access, change_counts } = parts;
         let availability = Availability::new(consensus.clone(), read_mode);
         Self {
             consensus,
@@ -119,7 +122,12 @@ impl Service {
             rates,
             history_life,
             top_changes,
+            budget,
         }
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
     }
 
     /// Reacts to the loss and return of the quorum, for as long as the node runs.

@@ -5,6 +5,7 @@ use itertools::Itertools;
 
 use super::{Missing, Service, ServiceError};
 use crate::access::{Need, Permit};
+use crate::budget::{self, cost};
 use crate::domain::{
     Caller, Command, KeyPattern, Namespace, NamespaceEdit, NamespaceId, Quota, QuotaPatch, UnknownNamespace,
 };
@@ -128,7 +129,7 @@ impl Service {
         permit.check(Need::Admin(&action))?;
         let revision = self.administer(&permit, action, Command::SetValidation(id, is_on)).await?;
         // Without auth a publish passes no barrier. So wait for the members, which answer once they know.
-        self.consensus.find_uptake(&HashSet::new(), revision).await;
+        self.consensus.find_uptake(&HashSet::new(), revision).await.ok();
         Ok(())
     }
 }
@@ -167,6 +168,7 @@ fn visible(view: &View, permit: &Permit) -> io::Result<Vec<(NamespaceId, Option<
     let created = view.namespaces().map_ok(|(id, namespace)| (id, Some(namespace)));
     let all = created.chain(view.namespaces_in_use().map_ok(|id| (id, None)));
     let shown: Vec<_> = all.filter_ok(|(id, _)| permit.shows(Need::See(id))).try_collect()?;
+    budget::take(shown.iter().map(cost::of_record).sum()).map_err(io::Error::other)?;
     Ok(shown.into_iter().unique_by(|(id, _)| id.clone()).collect())
 }
 

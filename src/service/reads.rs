@@ -1,15 +1,16 @@
 use std::sync::Arc;
 
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
-use super::{Freshness, Service, ServiceError, Unavailable};
+use super::{Freshness, Service, ServiceError};
 use crate::access::Need;
 use crate::blocking;
+use crate::budget::{self, cost};
 use crate::domain::{Caller, ConfigKey, Record, Right, Rule, VariantName};
 use crate::metrics::METRICS;
 use crate::storage::View;
 
-/// Leaves threads to apply, and bounds the content that waits to be encoded.
+/// Leaves threads to apply.
 static READS: Semaphore = Semaphore::const_new(16);
 
 /// Scans wait for each other, and not in front of reads.
@@ -18,8 +19,6 @@ static SCANS: Semaphore = Semaphore::const_new(4);
 pub struct Found {
     pub record: Arc<Record>,
     pub freshness: Freshness,
-    /// Keep it until the reply is encoded. A small record that was in memory needs none.
-    pub turn: Option<SemaphorePermit<'static>>,
 }
 
 impl Service {
@@ -34,7 +33,7 @@ impl Service {
         tag: Option<&str>,
     ) -> Result<Option<Found>, ServiceError> {
         tracing::trace!(%key, ?caller, "read");
-        self.rates.count_read(caller)?;
+        self.rates.count_read(caller).await?;
         METRICS.nacos.reads.add(1);
         if self.availability.serves_stale()
             && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
@@ -66,7 +65,7 @@ impl Service {
         &self,
         read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
     ) -> Result<T, ServiceError> {
-        self.with_view(&READS, |view, _turn| read(view)).await
+        self.with_view(&READS, read).await
     }
 
     /// Reads any number of records, likewise.
@@ -74,7 +73,7 @@ impl Service {
         &self,
         read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
     ) -> Result<T, ServiceError> {
-        self.with_view(&SCANS, |view, _turn| read(view)).await
+        self.with_view(&SCANS, read).await
     }
 
     async fn read_own_copy(
@@ -86,33 +85,37 @@ impl Service {
     ) -> Result<Option<Found>, ServiceError> {
         self.access.permit(caller).await.check(Need::Config(Right::Read, key))?;
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
-        let found = match self.dump.cache.get(key, &caller).and_then(|item| self.dump.recent.get(key, &item))
+        // SDKs take a refusal for an absent config once their few quick retries are spent.
+        let record = budget::retry_while_short(|| self.load_for(&caller, key)).await?;
+        let is_meant =
+            |record: &Arc<Record>| tag.is_none() || matches!(record.rule, Some(Rule::Beta(_) | Rule::Tag(_)));
+        Ok(record.filter(is_meant).map(|record| Found { record, freshness }))
+    }
+
+    async fn load_for(&self, caller: &Caller, key: &ConfigKey) -> Result<Option<Arc<Record>>, ServiceError> {
+        if let Some(record) =
+            self.dump.cache.get(key, caller).and_then(|item| self.dump.recent.get(key, &item))
         {
-            Some(record) if blocking::is_large(record.content.as_bytes().len()) => {
-                Some(Found { record, freshness, turn: READS.acquire().await.ok() })
-            }
-            Some(record) => Some(Found { record, freshness, turn: None }),
-            None => {
-                let key = key.clone();
-                let stored = self.with_view(&READS, move |view, turn| {
-                    let edition = view.editions(&key)?.select(&caller).cloned();
-                    let record = edition.map(|edition| view.load(key, edition)).transpose()?;
-                    Ok(record.map(|record| Found { record: record.into(), freshness, turn: Some(turn) }))
-                });
-                stored.await?.inspect(|found| self.dump.recent.keep(found.record.clone()))
-            }
-        };
-        Ok(found
-            .filter(|found| tag.is_none() || matches!(found.record.rule, Some(Rule::Beta(_) | Rule::Tag(_)))))
+            let bytes = record.content.as_bytes().len();
+            budget::take(cost::of_text(bytes))?;
+            let take_rest =
+                move || budget::take(cost::of_escapes(record.content.as_bytes())).map(|()| Some(record));
+            return Ok(blocking::sized(bytes, take_rest).await?);
+        }
+        let (key, caller) = (key.clone(), caller.clone());
+        let stored = self.look_up(move |view| {
+            let edition = view.editions(&key)?.select(&caller).cloned();
+            Ok(edition.map(|edition| view.load(key, edition)).transpose()?.map(Arc::new))
+        });
+        Ok(stored.await?.inspect(|record| self.dump.recent.keep(record.clone())))
     }
 
     pub(super) async fn with_view<T: Send + 'static>(
         &self,
         turns: &'static Semaphore,
-        read: impl FnOnce(&View, SemaphorePermit<'static>) -> Result<T, ServiceError> + Send + 'static,
+        read: impl FnOnce(&View) -> Result<T, ServiceError> + Send + 'static,
     ) -> Result<T, ServiceError> {
-        let turn = turns.acquire().await.map_err(|_| Unavailable::Draining)?;
         let database = self.database.clone();
-        blocking::disk(move || read(&database.view()?, turn)).await
+        blocking::in_turn(turns, move || read(&database.view()?.for_call())).await
     }
 }

@@ -11,6 +11,7 @@ use super::writes::{Validation, check_syntax};
 use super::{Missing, Obstacle, Service, ServiceError, WriteRequest};
 use crate::access::{Need, Permit};
 use crate::blocking;
+use crate::budget::{self, cost};
 use crate::domain::{
     Action, Caller, CommandVersion, Condition, Config, ConfigKey, Content, Counters, Draft, Edition,
     Editions, Event, Filter, Invalid, Ledger, Operation, Page, Paging, Release, Revision, Right, VariantName,
@@ -145,7 +146,10 @@ impl Service {
         self.scan(move |view| {
             let mut events = events_of(view, &permit, |_| Right::Read, revision)?;
             let mut release = Release::of(events.next().ok_or(Missing::Release(revision))??, None);
-            events.try_for_each(|event| event.map(|event| release.add(event, None)))?;
+            for event in events {
+                budget::take(cost::ITEM)?;
+                release.add(event?, None);
+            }
             Ok(release)
         })
         .await
@@ -185,6 +189,7 @@ pub(super) fn events_of(
 pub(super) fn rehearse(view: &View, operations: &[Operation]) -> Result<Running, ServiceError> {
     let mut ledger = Ledger { counters: view.counters()?, ..Ledger::default() };
     view.prepare(&mut ledger, operations, &mut HashSet::new())?;
+    budget::take(operations.len() * cost::ITEM)?;
     ledger.check(operations)?;
     let running = operations.iter().flat_map(|Operation { key, .. }| {
         let editions = ledger.configs.get(key).into_iter().flat_map(Editions::iter);
@@ -238,6 +243,7 @@ fn holding(
 ) -> Result<Holding, ServiceError> {
     let editions = view.editions(&key)?;
     let wanted: Option<&Config> = editions.formal().filter(|_| with_content);
+    budget::take(editions.iter().map(cost::of_record).sum())?;
     let details = editions.iter().map(|edition| edition.config.details.schema.len() as u64).sum::<u64>();
     load.add_bytes(details + wanted.map_or(0, |config| config.bytes))?;
     Ok(Holding { content: wanted.map(|config| view.content(config)).transpose()?, key, editions })

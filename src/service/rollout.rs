@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{Missing, Selection, Service, ServiceError};
 use crate::access::Need;
+use crate::budget::Mark;
 use crate::domain::{
     Caller, ConfigKey, Edition, Fetch, Filter, KeyPattern, Md5, NamespaceId, Paging, Revision, Right, Uptake,
     VariantName,
@@ -165,16 +166,18 @@ impl Service {
                 changes.into_iter().map(|one| one.key).collect()
             }
         };
-        let deadline = Instant::now() + wait.min(WAIT_MAX);
+        let (deadline, before) = (Instant::now() + wait.min(WAIT_MAX), Mark::now());
         loop {
             let revision = self.consensus.reach(Revision::default()).await;
-            let (answers, silent) = self.consensus.find_uptake(&keys, revision).await;
+            let (answers, silent) = self.consensus.find_uptake(&keys, revision).await?;
             let listed = answers.iter().map(|(_, uptake)| uptake.listed.len()).sum::<usize>();
             let rollout =
                 crate::blocking::sized(listed << 8, move || Rollout::of(revision, answers, silent)).await;
             if rollout.is_settled() || Instant::now() + INQUIRY_PAUSE > deadline {
                 return self.scan(move |view| rollout.name_versions(view)?.about(view, single)).await;
             }
+            drop(rollout);
+            before.rewind();
             sleep(INQUIRY_PAUSE).await;
             self.check_serving()?;
         }

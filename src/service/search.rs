@@ -4,6 +4,7 @@ use itertools::Itertools;
 
 use super::{Record, Service, ServiceError};
 use crate::access::{Need, Permit};
+use crate::budget::{self, cost};
 use crate::domain::{
     Caller, Config, ConfigId, ConfigKey, Edition, Filter, KeyPattern, Page, Paging, Pattern, Right,
 };
@@ -132,15 +133,16 @@ pub(super) struct Load {
 }
 
 impl Load {
-    fn add(&mut self, config: &Config, content_bytes: u64) -> Result<(), ServiceError> {
+    pub(super) fn add(&mut self, config: &Config, content_bytes: u64) -> Result<(), ServiceError> {
+        budget::take(cost::of_record(config))?;
         self.add_bytes(content_bytes + config.details.schema.len() as u64)
     }
 
-    /// Counts one more config.
+    /// Counts one more config. Its content takes memory when it is read, or has done so as it arrived.
     pub(super) fn add_bytes(&mut self, bytes: u64) -> Result<(), ServiceError> {
         self.configs += 1;
         self.bytes += bytes;
         let fits = self.configs <= Bulk::CONFIGS_MAX && self.bytes <= Bulk::BYTES_MAX;
-        fits.then_some(()).ok_or(ServiceError::TooMuch)
+        if fits { Ok(budget::take(cost::ITEM)?) } else { Err(ServiceError::TooMuch) }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{MemberStatus, Service, ServiceError};
-use crate::domain::{Command, ConfigKey, Expiry, Version};
+use crate::domain::{Command, CommandVersion, ConfigKey, Expiry, Version};
 use crate::storage::View;
 
 const PAUSE_MIN: Duration = Duration::from_secs(1);
@@ -56,7 +56,8 @@ impl Service {
             return Ok(());
         };
         let ago = |span: Duration| now_ms.saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX));
-        let retention = Retention { keep_from_ms: ago(self.history_life), drops_removed: is_short_of_space };
+        let drops_removed = is_short_of_space && self.consensus.commands() >= CommandVersion::SAFE_DEFAULTS;
+        let retention = Retention { keep_from_ms: ago(self.history_life), drops_removed };
         self.drop_stages(ago(STAGE_LIFE)).await.and(self.drop_history(retention).await)
     }
 

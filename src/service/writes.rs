@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use super::{Service, ServiceError, Unavailable};
 use crate::access::{Happening, Need, Permit, name_some};
+use crate::budget::{self, Mark, OverBudget, cost};
 use crate::domain::{
     Action, Attempt, Caller, Chunk, Command, CommandVersion, Condition, Invalid, Operation, Origin,
     RequestHeader, Revision, Right, StageId, Write,
@@ -191,29 +192,52 @@ impl Service {
 
 /// For the audit log. The history has each config of a large write.
 fn describe(operations: &[Operation]) -> String {
-    let verb = match operations.iter().map(|one| &one.action).exactly_one() {
+    let is_change =
+        |one: &&Operation| !matches!(one.action, Action::Check | Action::Annotate(_) | Action::Claim(_));
+    let changes = operations.iter().filter(is_change).collect_vec();
+    if changes.is_empty() {
+        return format!("adopt {}", name_some(operations.iter().map(|one| &one.key)));
+    }
+    let verb = match changes.iter().map(|one| &one.action).exactly_one() {
         Ok(Action::Publish(_)) => "publish".into(),
         Ok(Action::Remove) => "remove".into(),
         Ok(Action::PublishVariant(rule, _)) => format!("publish the {} of", rule.name()),
         Ok(Action::RemoveVariant { name, .. }) => format!("remove the {name} of"),
-        Err(_) => "change".into(),
+        _ => "change".into(),
     };
-    format!("{verb} {}", name_some(operations.iter().map(|one| &one.key)))
+    format!("{verb} {}", name_some(changes.iter().map(|one| &one.key)))
 }
 
 /// Checks each operation for which `checked` is true, and gives all back.
 pub(super) async fn check_syntax(
     operations: Vec<Operation>,
     checked: Vec<bool>,
-) -> Result<Vec<Operation>, Invalid> {
-    let weight = operations.iter().map(Operation::weight).sum::<usize>();
-    blocking::sized(weight * SYNTAX_COST, move || {
+) -> Result<Vec<Operation>, ServiceError> {
+    let to_check = operations.iter().zip(&checked).filter(|(_, is_checked)| **is_checked);
+    let sizes = to_check.map(|(operation, _)| operation.weight()).collect_vec();
+    let checked = run_syntax_checks(&sizes, move || {
         for (operation, _) in operations.iter().zip(checked).filter(|(_, is_checked)| *is_checked) {
+            budget::check()?;
             operation.publication().map_or(Ok(()), |publication| publication.check_syntax(&operation.key))?;
         }
         Ok(operations)
-    })
-    .await
+    });
+    checked.await?
+}
+
+/// Runs `checks`, which parses texts of these sizes one after the other.
+pub(super) async fn run_syntax_checks<T: Send + 'static>(
+    sizes: &[usize],
+    checks: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, OverBudget> {
+    if !blocking::is_large(sizes.iter().sum::<usize>() * SYNTAX_COST) {
+        return Ok(checks());
+    }
+    let before = Mark::now();
+    budget::wait_for(cost::of_syntax_check(sizes.iter().copied().max().unwrap_or(0))).await?;
+    let checked = blocking::long(checks).await;
+    before.rewind();
+    Ok(checked)
 }
 
 pub(super) fn now_ms() -> u64 {

@@ -218,6 +218,10 @@ impl<'a> Round<'a> {
                 continue;
             };
             last_forgotten = last_forgotten.max(version.revision);
+            // Only a cluster at command version 4 drops the last event of a key.
+            if event.after.is_none() && self.view.history(&event.key).next().transpose()? == Some(version) {
+                self.batch.put(&keys::tombstone(&event.key), &());
+            }
             self.batch.delete(&keys::event(version));
             event.intent.inspect(|_| self.batch.delete(&keys::intent(version)));
             self.batch.delete(&keys::mark(&event.key, version));

@@ -30,6 +30,7 @@ pub const CONFIGS: &[u8] = b"c";
 pub const LOGOUTS: &[u8] = b"d";
 pub const EVENTS: &[u8] = b"e";
 pub const LAST_FORGOTTEN: &[u8] = b"f";
+pub const TOMBSTONES: &[u8] = b"g";
 pub const MARKS: &[u8] = b"h";
 pub const ATTEMPTS: &[u8] = b"i";
 pub const ATTEMPT_COUNT: &[u8] = b"j";
@@ -77,6 +78,11 @@ pub fn after_configs_in(id: &NamespaceId) -> Vec<u8> {
 
 pub fn variants(key: &ConfigKey) -> Vec<u8> {
     [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// Of a key whose config was removed, and whose whole history has been dropped since.
+pub fn tombstone(key: &ConfigKey) -> Vec<u8> {
+    [TOMBSTONES, key.joined().as_bytes(), KEY_END].concat()
 }
 
 pub fn owners(key: &ConfigKey) -> Vec<u8> {

@@ -8,6 +8,7 @@ use ring::digest;
 use rocksdb::IteratorMode::{End, Start};
 
 use super::{StateRecord, View, codec, keys};
+use crate::budget::cost;
 use crate::domain::{
     Accounts, Chunk, Config, ConfigKey, Content, Edition, Editions, Event, KeyPattern, Mark, Namespace,
     NamespaceId, Owners, Parcel, Pattern, Quota, Record, Revision, StageId, Standing, VariantName, Version,
@@ -29,7 +30,10 @@ impl View {
 
     /// `config` must come from this view.
     pub fn content(&self, config: &Config) -> io::Result<Content> {
-        self.record(&keys::content(config.version))?.ok_or_else(|| no_content(config.version))
+        self.take_memory(|| cost::of_text(config.bytes as usize))?;
+        let content: Content =
+            self.record(&keys::content(config.version))?.ok_or_else(|| no_content(config.version))?;
+        self.take_memory(|| cost::of_escapes(content.as_bytes())).map(|()| content)
     }
 
     /// `versions` must be those of configs in this view. Returns, in order, those whose content matches.
@@ -122,9 +126,10 @@ impl View {
         self.records_under(&keys::marks_of(key), End).map(|record| Ok(keys::parse_mark(&record?.key)?.1))
     }
 
-    /// Whether the key has ever held anything. Its last changes never expire.
+    /// Whether the key has ever held anything.
     pub fn has_history(&self, key: &ConfigKey) -> io::Result<bool> {
-        Ok(self.records_under(&keys::marks_of(key), Start).next().transpose()?.is_some())
+        let has_marks = self.records_under(&keys::marks_of(key), Start).next().transpose()?.is_some();
+        Ok(has_marks || self.record::<()>(&keys::tombstone(key))?.is_some())
     }
 
     /// The versions of the events of one key, oldest first, from `first` on.

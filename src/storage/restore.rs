@@ -24,6 +24,7 @@ pub(super) fn check_record(StateRecord { key, value }: &StateRecord) -> io::Resu
         keys::EVENTS => read::<Event>(Ok(()), value),
         keys::INTENTS => read::<Intent>(Ok(()), value),
         keys::OWNERS => read::<Owners>(keys::parse_key(key), value),
+        keys::TOMBSTONES => read::<()>(keys::parse_key(key), value),
         keys::MARKS => read::<Mark>(keys::parse_mark(key), value),
         keys::NAMESPACES => read::<Namespace>(keys::parse_text(key), value),
         keys::VALIDATED => read::<()>(keys::parse_text(key), value),

@@ -7,6 +7,7 @@ use super::keys::{self, Generation};
 use super::raft_types::SnapshotMeta;
 use super::records::{LogIdRecord, StoredMembershipRecord};
 use super::{Database, LogId, StateRecord, codec};
+use crate::budget::Call;
 use crate::domain::Counters;
 
 /// A seek costs about as much as this many steps over small records.
@@ -27,6 +28,8 @@ self_cell::self_cell!(
 pub struct View {
     pinned: Pinned,
     generation: Generation,
+    /// The call that it is read for.
+    call: Option<Call>,
 }
 
 impl Database {
@@ -38,11 +41,29 @@ impl Database {
     }
 
     pub(super) fn view_of(&self, generation: Generation) -> View {
-        View { pinned: Pinned::new(self.clone(), |database| database.rocks().snapshot()), generation }
+        View {
+            pinned: Pinned::new(self.clone(), |database| database.rocks().snapshot()),
+            generation,
+            call: None,
+        }
     }
 }
 
 impl View {
+    /// Content that is read then counts as memory of the present call, and scans end when its caller has gone.
+    pub fn for_call(self) -> Self {
+        Self { call: Call::current(), ..self }
+    }
+
+    /// `bytes` is worked out only if there is a call to take them.
+    pub(super) fn take_memory(&self, bytes: impl FnOnce() -> usize) -> io::Result<()> {
+        self.call.as_ref().map_or(Ok(()), |call| call.take(bytes()).map_err(io::Error::other))
+    }
+
+    fn check_call(&self) -> io::Result<()> {
+        self.call.as_ref().map_or(Ok(()), |call| call.check().map_err(io::Error::other))
+    }
+
     pub fn counters(&self) -> io::Result<Counters> {
         Ok(self.record(keys::COUNTERS)?.unwrap_or_default())
     }
@@ -102,6 +123,7 @@ impl View {
         let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
         let mut cursor = snapshot.raw_iterator_cf_opt(database.state_family(), options);
         keys.map(move |record_key| {
+            self.check_call()?;
             let wanted = &self.generation.key(&record_key)[..];
             for _ in 0..STEPS_PER_SEEK {
                 if cursor.item().is_some_and(|(key, value)| key < wanted && value.len() <= SMALL_RECORD_BYTES)
@@ -127,6 +149,7 @@ impl View {
         options.fill_cache(false);
         let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
         snapshot.iterator_cf_opt(database.state_family(), options, from).map(|record| {
+            self.check_call()?;
             let (key, value) = record.map_err(|error| database.read_error(error))?;
             Ok(StateRecord { key: key[Generation::PREFIX_BYTES..].to_vec(), value: value.into() })
         })
@@ -137,6 +160,7 @@ impl View {
     }
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
+        self.check_call()?;
         let (database, snapshot) = (self.pinned.borrow_owner(), self.pinned.borrow_dependent());
         let bytes = snapshot
             .get_pinned_cf(database.state_family(), key)

@@ -72,7 +72,10 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
     set_clock(&mut cluster[2], -40);
     cluster.start().await?;
     eventually("the majority's time", async || {
-        cluster[2].http().write("app", "a=1").await?;
+        // A stamp puts the write into a command that wraps it, as a login does.
+        let mut client = cluster[2].client().await?;
+        client.connection.stamp = Some(rand::random());
+        client.publish("app", "a=1").await?.ok()?;
         let reply = cluster[0].http().query("app").await?;
         let written = httpdate::parse_http_date(reply.header("Last-Modified").context("there is no time")?)?;
         ensure!(written > SystemTime::now() - Duration::from_secs(3600), "it is {written:?}");

@@ -133,6 +133,9 @@ async fn a_full_node_takes_removals_and_gives_their_space_back_without_a_restart
     })
     .await?;
     assert_eq!(cluster[0].http().read("0").await?.map(|content| content.len()), Some(1 << 20));
+    // Its history is gone, and a listener that has missed the removal is still told.
+    let reply = cluster[0].client().await?.listen(&[("1", harness::md5("old"))]).await?.ok()?;
+    assert_eq!(reply.changed(), ["1"]);
     Ok(())
 }
 

@@ -78,7 +78,7 @@ async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls()
         stalled.push(send(node, &most).await?);
     }
     let reply = node.http().publish("large", &"a".repeat(CONTENT_BYTES_MAX)).await?;
-    assert!(reply.status == 503 && reply.body.contains("too many bytes"), "{reply:?}");
+    assert!(reply.status == 503 && reply.body.contains("--memory-budget-mib"), "{reply:?}");
     node.http().write("small", "a").await?;
     assert!(node.peak_mib()? < 400, "it took {} MiB", node.peak_mib()?);
     drop(stalled);
@@ -87,12 +87,12 @@ async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls()
 
 #[tokio::test(flavor = "multi_thread")]
 async fn clients_that_do_not_read_take_bounded_memory() -> Result<()> {
-    let cluster = started(1, &[]).await?;
+    let cluster = started(1, &["--memory-budget-mib=128"]).await?;
     let (node, http) = (&cluster[0], cluster[0].http());
     http.write("large", &"a".repeat(CONTENT_BYTES_MAX)).await?;
     http.write("small", "a").await?;
     let (mut stalled, mut statuses) = (Vec::new(), Vec::new());
-    for _ in 0..60 {
+    while statuses.last().is_none_or(|status| status == "200") {
         let mut socket =
             send(node, "GET /nacos/v1/cs/configs?dataId=large&group=G HTTP/1.1\r\nHost: localhost\r\n\r\n")
                 .await?;
@@ -100,8 +100,9 @@ async fn clients_that_do_not_read_take_bounded_memory() -> Result<()> {
         socket.read_exact(&mut start).await?;
         statuses.push(String::from_utf8(start[9..].into())?);
         stalled.push(socket);
+        assert!(statuses.len() <= 12, "{statuses:?}");
     }
-    assert!(statuses[0] == "200" && statuses[59] == "503", "{statuses:?}");
+    assert!(statuses.len() > 1 && statuses.ends_with(&["503".into()]), "{statuses:?}");
     assert_eq!(http.read("small").await?.as_deref(), Some("a"));
     drop(stalled);
     eventually("room", async || http.read("large").await.map(drop)).await
@@ -191,4 +192,16 @@ async fn a_client_over_its_rate_is_slowed_and_others_are_not() -> Result<()> {
     let other: Http = http.calling_from([127, 0, 0, 9].into())?;
     other.write("app", "b").await?;
     eventually("its rate to return", async || http.read("app").await.map(drop)).await
+}
+
+/// The Java SDK retries a refused get with no pause, and then returns null, as for an absent config.
+#[tokio::test]
+async fn a_burst_of_reads_over_the_rate_waits_and_is_served() -> Result<()> {
+    let cluster = started(1, &["--client-read-rate=5"]).await?;
+    cluster[0].http().write("app", "a").await?;
+    let client = cluster[0].client().await?;
+    for reply in try_join_all((0..12).map(|_| client.query("app"))).await? {
+        assert_eq!(reply.text("content"), "a", "{reply:?}");
+    }
+    Ok(())
 }

@@ -23,6 +23,7 @@ mod limits;
 mod load;
 mod long_poll;
 mod lost_configs;
+mod memory;
 mod migrate;
 mod operations;
 mod overload;

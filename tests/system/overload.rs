@@ -46,7 +46,7 @@ async fn write(connection: &Connection, number: usize, content: &str) -> Outcome
     {
         Ok(0) => Outcome::Done,
         Ok(code @ (UNAVAILABLE | NOT_SET_UP)) => Outcome::Refused(code),
-        Err(error) if error.to_string().contains("too many bytes") => Outcome::Refused(UNAVAILABLE),
+        Err(error) if error.to_string().contains("no memory to spare") => Outcome::Refused(UNAVAILABLE),
         other => Outcome::Unknown(format!("{:?}", other.map_err(|error| error.to_string()))),
     }
 }

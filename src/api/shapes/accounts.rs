@@ -24,6 +24,18 @@ pub struct Session {
     pub expires_in: u64,
 }
 
+/// What a change of the accounts has done to running applications.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(default)]
+pub struct AccountsChanged {
+    /// The connected clients of the users concerned that hear no more of a config that they listen to.
+    pub cut_off: u64,
+    /// Those that did not answer, so that their clients are not counted.
+    pub silent_nodes: Vec<String>,
+    /// True if the user had that password already. Its tokens then stay valid.
+    pub unchanged: bool,
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Accounts {
     pub users: Vec<User>,

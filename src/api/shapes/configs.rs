@@ -191,6 +191,9 @@ pub struct Listener {
     /// The latest version with that md5, or null if there is none among the last 100 changes.
     pub fetched_revision: Option<u64>,
     pub fetched_variant: Option<String>,
+    /// Why it is told of no more changes, if it is not.
+    #[serde(default)]
+    pub denied: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]

@@ -148,7 +148,7 @@ pub fn in_words(change: &Change) -> String {
     change.variant.as_ref().map_or(verb.into(), |variant| format!("{verb} {variant}"))
 }
 
-async fn fetch(client: &Client, key: &str, limit: usize) -> Result<shapes::History> {
+pub(super) async fn fetch(client: &Client, key: &str, limit: usize) -> Result<shapes::History> {
     let size = limit.min(PAGE_SIZE);
     let page = |page| {
         client.get::<shapes::History>("/history", json!({"key": key, "page": page, "page_size": size}))

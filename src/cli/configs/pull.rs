@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::{SCOPE_HELP, Scope};
-use super::read;
+use super::{history, read};
 use crate::api::shapes::{Config, Listing};
 use crate::domain::{ConfigKey, Md5};
 use crate::folder::{Folder, Manifest, PulledVersions, has_linked_folder, relative_path, write_content};
@@ -19,15 +19,21 @@ use crate::remote::{Client, Exit, Output};
 use crate::service::{Bulk, ServiceError};
 use crate::terminal::{printable, remark, say};
 
+const VERSIONS_SEARCHED_MAX: usize = 100;
+const EDITED_NAMED_MAX: usize = 10;
+
 #[derive(Args)]
 pub struct Pull {
-    /// It gets a folder for each namespace. Files that differ are replaced
+    /// It gets a folder for each namespace
     dir: PathBuf,
     #[arg(default_value = "*", help = SCOPE_HELP)]
     scope: Scope,
     /// Also remove the files within the scope that have no config
     #[arg(long)]
     prune: bool,
+    /// Also replace or remove the files with edits that the cluster has never had
+    #[arg(long)]
+    force: bool,
     /// Say what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -58,6 +64,12 @@ impl Pull {
         let before =
             (Manifest::read(&self.dir).map_err(invalid)?, PulledVersions::read(&self.dir).map_err(invalid)?);
         let (mut manifest, mut versions) = before.clone();
+        let replaced =
+            configs.iter().filter(|config| config.encrypted_data_key.is_none()).filter_map(|config| {
+                let key = ConfigKey::parse(&config.key).ok()?;
+                Some((self.dir.join(relative_path(&key)?), key, Some(config.md5.as_str())))
+            });
+        self.refuse_to_lose_edits(client, &versions, replaced.collect()).await?;
         // Two people who each pull a copy must not share a base, or one would undo what the other applies.
         if manifest.name.is_none() && (!self.dir.exists() || Folder::read(&self.dir)?.files.is_empty()) {
             manifest.name = Some(format!("pulled-{:08x}", rand::random::<u32>()));
@@ -90,7 +102,7 @@ impl Pull {
             kept.insert(key);
         }
         // The files are written by now, so their versions are noted even if the pruning fails.
-        let pruned = self.remove_leftovers(client, &kept, &mut pulled).await;
+        let pruned = self.remove_leftovers(client, &versions, &kept, &mut pulled).await;
         if !self.dry_run {
             let has_file =
                 |key: &ConfigKey| relative_path(key).is_some_and(|path| self.dir.join(path).exists());
@@ -122,14 +134,61 @@ impl Pull {
         })
     }
 
+    /// Fails if one of these files holds something else than the md5 that it is to get, what was last
+    /// pulled into it, or a recent version of its config.
+    async fn refuse_to_lose_edits(
+        &self,
+        client: &Client,
+        versions: &PulledVersions,
+        files: Vec<(PathBuf, ConfigKey, Option<&str>)>,
+    ) -> Result<()> {
+        let mut edited = Vec::new();
+        for (path, key, next) in files.into_iter().filter(|_| !self.force) {
+            let Ok(own) = fs::read(&path).map(|bytes| Md5::of(&bytes)) else {
+                continue;
+            };
+            if next == Some(&own.to_string())
+                || versions.0.get(&key).is_some_and(|(_, pulled)| *pulled == own)
+            {
+                continue;
+            }
+            let releases = match history::fetch(client, &key.to_string(), VERSIONS_SEARCHED_MAX).await {
+                Err(error) if Exit::of(&error) == Exit::NotFound => Vec::new(),
+                history => history?.releases,
+            };
+            if !releases
+                .iter()
+                .flat_map(|release| &release.changes)
+                .any(|change| change.md5 == Some(own.to_string()))
+            {
+                edited.push(printable(path.display()));
+            }
+            if edited.len() == EDITED_NAMED_MAX {
+                break;
+            }
+        }
+        ensure!(
+            edited.is_empty(),
+            Exit::Conflict.because(format_args!(
+                "these files have edits that the cluster has never had, and are left as they are; apply them, or commit them and pull with --force:\n  {}",
+                edited.join("\n  ")
+            ))
+        );
+        Ok(())
+    }
+
     async fn remove_leftovers(
         &self,
         client: &Client,
+        versions: &PulledVersions,
         kept: &HashSet<ConfigKey>,
         pulled: &mut Pulled,
     ) -> Result<()> {
         if self.prune && self.dir.exists() {
-            for (key, path) in self.leftovers(client, kept).await? {
+            let leftovers = self.leftovers(client, kept).await?;
+            let removed = leftovers.iter().map(|(key, path)| (path.clone(), key.clone(), None));
+            self.refuse_to_lose_edits(client, versions, removed.collect()).await?;
+            for (key, path) in leftovers {
                 if !self.dry_run {
                     fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
                 }

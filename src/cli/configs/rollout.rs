@@ -61,7 +61,10 @@ impl Show {
                     named(&listener.sdk),
                     listener.node.clone(),
                     fetched(listener),
-                    if listener.current { "current" } else { "behind" }.into(),
+                    match &listener.denied {
+                        Some(cause) => format!("denied: {cause}"),
+                        None => if listener.current { "current" } else { "behind" }.into(),
+                    },
                 ]
             };
             if !rollout.listeners.is_empty() {
@@ -147,10 +150,11 @@ impl Wait {
             )));
         }
         let behind = rollout.listeners.iter().filter(|listener| !listener.current).take(LAGGARDS_NAMED_MAX);
-        let mut named = behind.map(|one @ Listener { app, address, key, .. }| {
+        let mut named = behind.map(|one @ Listener { app, address, key, denied, .. }| {
+            let why = denied.as_ref().map(|cause| format!(", and is denied: {cause}")).unwrap_or_default();
             format!(
                 "\n  {}",
-                printable(format_args!("{app} at {address} has {} of {key}", fetched(one))).trim_start()
+                printable(format_args!("{app} at {address} has {} of {key}{why}", fetched(one))).trim_start()
             )
         });
         let time = humantime::format_duration(self.timeout);

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 
-use axum::response::{IntoResponse, Redirect};
 use itertools::Itertools;
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -12,7 +11,7 @@ use crate::console::parts::{self, ask_first, empty, field, hidden, link, pager, 
 use crate::console::visit::{Asked, Sent, Visit};
 use crate::console::{Answer, Trouble};
 use crate::domain::{ADMIN, AccountEdit, Grant, Page, Rights};
-use crate::service::{FailureKind, Roster};
+use crate::service::{AccountsChange, FailureKind, Roster};
 
 const HERE: &str = "/console/accounts";
 const PASSWORD: &str = "/console/password";
@@ -114,8 +113,8 @@ pub async fn change(Sent(v, form): Sent<Form>) -> Answer {
             html! { (hidden("what", &form.what)) @for (name, value) in named { (hidden(name, value)) } };
         return Ok(ask_first(&v, words, consequence, fields, &link(HERE, &tab)));
     }
-    v.service.edit_accounts(&v.caller, edit).await?;
-    Ok(done(HERE, &tab, "saved"))
+    let change = v.service.edit_accounts(&v.caller, edit).await?;
+    Ok(done(HERE, &[tab[0], ("cut_off", &count_cut_off(&v, Some(change)).await)], "saved"))
 }
 
 pub async fn ask_password(Asked(v, form): Asked<Form>) -> Answer {
@@ -143,12 +142,24 @@ pub async fn set_password(Sent(v, form): Sent<Form>) -> Answer {
         return Err(Trouble::new(FailureKind::Invalid, "the two passwords differ; type them again"));
     }
     let is_own = v.may.user() == Some(&form.user);
-    v.service.set_password(&v.caller, form.user, &form.password).await?;
-    Ok(if is_own {
-        Redirect::to("/console/login?done=saved").into_response()
+    let change = v.service.set_password(&v.caller, form.user, &form.password).await?;
+    let next = if is_own && change.is_some() {
+        "/console/login"
+    } else if is_own {
+        "/"
     } else {
-        done(HERE, &[], "saved")
-    })
+        HERE
+    };
+    Ok(done(next, &[("cut_off", &count_cut_off(&v, change).await)], "saved"))
+}
+
+/// It is empty if no client is, so that the link leaves it out.
+async fn count_cut_off(v: &Visit, change: Option<AccountsChange>) -> String {
+    let count = match change {
+        Some(change) => v.service.count_cut_off(change).await.count,
+        None => 0,
+    };
+    if count > 0 { count.to_string() } else { String::new() }
 }
 
 fn cut<T>(all: &[T], number: Option<usize>) -> Page<&T> {

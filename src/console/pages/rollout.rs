@@ -105,7 +105,8 @@ fn row(v: &Visit, Follower { node, fetch, version }: &Follower) -> Markup {
         tr {
             td.name { @if fetch.app.is_empty() { span.muted { "—" } } @else { (fetch.app) } }
             td {
-                @if fetch.is_current() { span.badge.good { (v.t("current", "最新")) } } @else { span.badge.warm { (v.t("behind", "落后")) } }
+                @if let Some(cause) = fetch.cut_off { span.badge.bad { (v.t("denied", "已被拒绝")) } " " span.muted lang="en" { (cause) } }
+                @else if fetch.is_current() { span.badge.good { (v.t("current", "最新")) } } @else { span.badge.warm { (v.t("behind", "落后")) } }
             }
             td {
                 @match (version, fetch.held) {

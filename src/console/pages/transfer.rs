@@ -27,6 +27,7 @@ use crate::service::{
 
 const IMPORT: &str = "/console/import";
 const PARTS_MAX: usize = 16;
+const FIELD_BYTES_MAX: usize = 64 << 10;
 
 #[derive(Default)]
 struct Upload {
@@ -72,7 +73,7 @@ pub async fn choose_export(Asked(v, search): Asked<Search>) -> Answer {
 pub async fn export(Asked(v, search): Asked<Search>) -> Answer {
     let filter = search.filter(&NamespaceId::new(&search.namespace)?);
     let records = v.service.search(&v.caller, Selection::Matching(filter), Paging::ALL).await?.items;
-    let zip = blocking::long(move || archive::pack(Layout::V2, &records)).await;
+    let zip = blocking::long(move || archive::pack(Layout::V2, records)).await;
     let name = jiff::Timestamp::now().strftime("attachment; filename=raftconf-%Y%m%d-%H%M%S.zip").to_string();
     let headers = [(header::CONTENT_TYPE, "application/zip".into()), (header::CONTENT_DISPOSITION, name)];
     Ok((headers, zip.map_err(|cause| Trouble::new(FailureKind::Invalid, cause))?).into_response())
@@ -137,6 +138,9 @@ impl Upload {
             };
             let (name, bytes) =
                 (part.name().unwrap_or_default().to_owned(), part.bytes().await.map_err(Trouble::malformed)?);
+            if name != "file" && bytes.len() > FIELD_BYTES_MAX {
+                return Err(Trouble::malformed(format_args!("{name:.40} is too long")));
+            }
             let text = || String::from_utf8_lossy(&bytes).into_owned();
             match name.as_str() {
                 "file" => upload.file = bytes,
@@ -166,8 +170,7 @@ impl Upload {
         };
         let (file, visit, message) = (self.file.clone(), v.clone(), self.message.clone());
         let (md5, unpacked) = blocking::long(move || (Md5::of(&file), archive::unpack(&file))).await;
-        let Unpacked { configs, ignored } =
-            unpacked.map_err(|flaw| Trouble::new(FailureKind::Invalid, flaw))?;
+        let Unpacked { configs, ignored } = unpacked.map_err(|flaw| Trouble::new(flaw.kind(), flaw))?;
         let subject = format!("{md5} {} {}", to.namespace, self.existing);
         if self.confirmed {
             if self.foreseen_for.as_ref().is_some_and(|foreseen| *foreseen != subject) {

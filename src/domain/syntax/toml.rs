@@ -16,6 +16,9 @@ use super::{DEPTH_MAX, Fault};
 /// Bounds the memory. 10 MiB hold more only if most of the text is dots and single letters.
 const KEYS_MAX: usize = 1_500_000;
 
+/// Likewise. Each value, comma and run of spaces in one statement is a token.
+const TOKENS_MAX: usize = 2_000_000;
+
 pub(super) fn check(text: &str) -> Result<(), Fault> {
     let source = Source::new(text);
     let fault = OnceCell::new();
@@ -24,6 +27,12 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
     // The parser wants its tokens all at once, and they are large, so it gets one statement at a time.
     let (mut statement, mut brackets) = (Vec::new(), 0_usize);
     for token in source.lex() {
+        if statement.len() == TOKENS_MAX {
+            return Err(Fault::new(
+                token.span().start(),
+                format_args!("one value has more than {TOKENS_MAX} tokens"),
+            ));
+        }
         statement.push(token);
         match token.kind() {
             TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,

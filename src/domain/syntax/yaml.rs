@@ -13,18 +13,30 @@ const NODE_WEIGHT: u64 = 16;
 const ALIASED_MAX: u64 = 32 << 20;
 const ALIASED_MAX_PER_BYTE: u64 = 32;
 
+/// These bound the memory. The first counts the keys of the mappings that are open at one time.
+const KEYS_MAX: usize = 1_000_000;
+const ANCHORS_MAX: usize = 100_000;
+
 pub(super) fn check(text: &str) -> Result<(), Fault> {
     let offset = |marker: &Marker| marker.byte_offset().unwrap_or(text.len());
     let options = granit_parser::options! { emit_comments: false, flow_nesting_limit: DEPTH_MAX };
     let allowance = ALIASED_MAX + ALIASED_MAX_PER_BYTE * text.len() as u64;
-    let mut walk = Walk { open: Vec::new(), anchors: HashMap::new(), allowance };
+    let mut walk = Walk { open: Vec::new(), open_keys: 0, anchors: HashMap::new(), allowance };
     for parsed in Parser::new_from_str_with_options(text, options) {
         let (event, span) = parsed.map_err(|error| match error.kind() {
             ErrorKind::RecursionLimitExceeded => Fault::too_deep(offset(error.marker())),
             ErrorKind::TabInPlainScalar => tab_after(text, offset(error.marker())),
             cause => Fault::new(offset(error.marker()), cause),
         })?;
-        walk.step(event, offset(&span.start))?;
+        let at = offset(&span.start);
+        walk.step(event, at)?;
+        for (count, limit, what) in
+            [(walk.open_keys, KEYS_MAX, "keys"), (walk.anchors.len(), ANCHORS_MAX, "anchors")]
+        {
+            if count > limit {
+                return Err(Fault::new(at, format_args!("more than {limit} {what}")));
+            }
+        }
     }
     Ok(())
 }
@@ -41,6 +53,7 @@ fn tab_after(text: &str, scalar: usize) -> Fault {
 
 struct Walk<'a> {
     open: Vec<Collection<'a>>,
+    open_keys: usize,
     anchors: HashMap<usize, Size>,
     allowance: u64,
 }
@@ -67,7 +80,8 @@ impl<'a> Walk<'a> {
             Event::MappingStart { anchor_id, .. } => self.begin(anchor_id, true, at)?,
             Event::SequenceStart { anchor_id, .. } => self.begin(anchor_id, false, at)?,
             Event::MappingEnd { .. } | Event::SequenceEnd { .. } => {
-                if let Some(Collection { anchor, size, .. }) = self.open.pop() {
+                if let Some(Collection { anchor, size, keys, .. }) = self.open.pop() {
+                    self.open_keys -= keys.len();
                     self.add(anchor, size);
                 }
             }
@@ -105,6 +119,7 @@ impl<'a> Walk<'a> {
         let is_typed =
             plain && (matches!(&*value, "true" | "false" | "null") || value.parse::<f64>().is_ok());
         if is_merge || mapping.keys.insert((value, !is_typed)) {
+            self.open_keys += usize::from(!is_merge);
             Ok(())
         } else {
             Err(Fault::new(at, "duplicate key"))

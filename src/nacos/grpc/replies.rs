@@ -72,7 +72,7 @@ impl Typed {
             Failure::CompareFailed => FAILED,
             Failure::Service(cause) => match cause {
                 ServiceError::Unavailable(cause) => return unavailable(*cause),
-                ServiceError::TooManyListens(TooManyListens::OnNode)
+                ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_))
                 | ServiceError::WatchLimit(WatchLimit::Node(_)) => {
                     return error(UNAVAILABLE, &cause.to_string());
                 }
@@ -145,7 +145,7 @@ pub async fn config(found: Option<Found>) -> Reply {
         encrypted_data_key: &'a str,
     }
 
-    let Some(Found { record, freshness, turn: _turn }) = found else {
+    let Some(Found { record, freshness }) = found else {
         return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
     };
     blocking::sized(record.content.as_bytes().len(), move || {
@@ -164,9 +164,13 @@ pub async fn config(found: Option<Found>) -> Reply {
 }
 
 pub fn changed_configs(changed: &[SpelledKey], freshness: Freshness, remark: Option<&str>) -> Reply {
-    let changed: Vec<_> = changed.iter().map(Key::from).collect();
+    #[derive(Serialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Fields<'a> {
+        changed_configs: Vec<Key<'a>>,
+    }
     let envelope = Envelope { message: remark, ..Envelope::answered(freshness) };
-    reply(Typed::Listen.name(), envelope, json!({"changedConfigs": changed}))
+    reply(Typed::Listen.name(), envelope, Fields { changed_configs: changed.iter().map(Key::from).collect() })
 }
 
 pub fn setup_ack() -> Payload {
@@ -250,7 +254,7 @@ fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Reply {
 }
 
 pub fn payload(kind: &str, body: &impl Serialize) -> Payload {
-    let json = serde_json::to_vec(body).expect("these are objects with string keys");
+    let json = crate::json::to_vec(body);
     Payload {
         metadata: Metadata { r#type: kind.into(), ..Metadata::default() }.encode_to_vec().into(),
         body: Some(Body { value: json.into() }),

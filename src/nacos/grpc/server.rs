@@ -81,7 +81,7 @@ impl Door {
         }
     }
 
-    async fn answer(&self, Whole { address, body, charge: _charge, .. }: Whole) -> Result<Response, Status> {
+    async fn answer(&self, Whole { address, body, .. }: Whole) -> Result<Response, Status> {
         let request = unary::request(body)?.try_into()?;
         Ok(unary::response(
             &calls::answer(&self.visit.doors.service, &self.connection, address, request).await?,

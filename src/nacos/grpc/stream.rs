@@ -18,6 +18,9 @@ use crate::service::{ClientKind, News, Service};
 /// When this many pushes wait for a slow client, its changes merge in its inbox instead.
 const PUSHES_QUEUED_MAX: usize = 8;
 
+/// No host name is longer, and a report of listeners repeats the address for each listen.
+const ADDRESS_CHARS_MAX: usize = 255;
+
 /// Starts the conversation. What goes down always ends in an error status, because the Python SDK
 /// does not notice a stream that ends well.
 pub fn open(
@@ -73,7 +76,7 @@ impl Conversation<'_> {
         };
         let mut labels: Labels = setup.labels.0;
         labels.extend([
-            (Caller::ADDRESS_LABEL.into(), client_ip),
+            (Caller::ADDRESS_LABEL.into(), format!("{client_ip:.ADDRESS_CHARS_MAX$}")),
             (Caller::SDK_LABEL.into(), setup.client_version),
         ]);
 

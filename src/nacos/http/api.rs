@@ -1,6 +1,5 @@
 //! How the versions of the API differ: in names and in envelopes.
 
-use axum::Json;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
@@ -50,7 +49,7 @@ impl Api {
     pub fn bare(self, data: impl Into<Value>) -> Response {
         match (self, data.into()) {
             (Self::V1, Value::Null) => ().into_response(),
-            (Self::V1, data) => Json(data).into_response(),
+            (Self::V1, data) => crate::json::response(&data),
             (_, data) => self.wrapped(None, data),
         }
     }
@@ -67,7 +66,7 @@ impl Api {
 pub fn envelope(code: u32, message: Option<&str>, data: impl Into<Value>) -> Response {
     let mut body = json!({"code": code, "message": message});
     body["data"] = data.into();
-    Json(body).into_response()
+    crate::json::response(&body)
 }
 
 pub fn plain_text(body: impl Into<String>) -> Response {

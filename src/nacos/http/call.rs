@@ -11,7 +11,7 @@ use super::api::Api;
 use super::form::Form;
 use super::problem::{Kind, Problem};
 use crate::domain::{Caller, ConfigId, ConfigKey, Invalid, Labels, NamespaceId, Paging};
-use crate::doors::{Charge, ClientAddress, credentials};
+use crate::doors::{ClientAddress, credentials};
 use crate::nacos::TAG_HEADER;
 use crate::nacos::parameters::{Parameters, items};
 use crate::service::Service;
@@ -24,7 +24,6 @@ pub struct Call {
     pub caller: Caller,
     pub headers: HeaderMap,
     pub form: Form,
-    _charge: Arc<Charge>,
 }
 
 impl FromRequest<Arc<Service>> for Call {
@@ -32,8 +31,8 @@ impl FromRequest<Arc<Service>> for Call {
 
     async fn from_request(request: Request, service: &Arc<Service>) -> Result<Self, Problem> {
         let extensions = request.extensions();
-        let given = extensions.get().copied().zip(extensions.get().copied()).zip(extensions.get().cloned());
-        let ((api, ClientAddress(address)), charge) = given.expect("the door and the router add these");
+        let given = extensions.get().copied().zip(extensions.get().copied());
+        let (api, ClientAddress(address)) = given.expect("the door and the router add these");
         let headers = request.headers().clone();
         let form = Form::read(request).await?;
         let caller = Caller {
@@ -42,7 +41,7 @@ impl FromRequest<Arc<Service>> for Call {
             tag: text_of(&headers, TAG_HEADER).map(Into::into),
             credentials: credentials(&headers, &form.values),
         };
-        Ok(Self { service: service.clone(), api, caller, headers, form, _charge: charge })
+        Ok(Self { service: service.clone(), api, caller, headers, form })
     }
 }
 

@@ -95,7 +95,7 @@ pub async fn remove_by_id(call: Call) -> Answer {
     Ok(call.api.wrapped(None, true))
 }
 
-fn served(api: Api, Found { record, freshness, turn: _turn }: Found) -> Response {
+fn served(api: Api, Found { record, freshness }: Found) -> Response {
     let Record { rule, config, content, .. } = &*record;
     let (is_beta, tag) = match rule {
         Some(Rule::Tag(tag)) => (false, Some(tag)),

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use axum::Extension;
 use axum::response::{AppendHeaders, IntoResponse};
 use itertools::Itertools;
 use percent_encoding::percent_decode_str;
@@ -12,7 +13,9 @@ use super::api::{NO_CACHE, plain_text, url_encoded};
 use super::call::Call;
 use super::problem::{Kind, Problem};
 use crate::blocking;
+use crate::budget::Mark;
 use crate::domain::{Md5, SpelledKey};
+use crate::doors::OnlyRead;
 use crate::nacos::listens::keep_valid;
 use crate::service::{ClientKind, Compared, Freshness, Listen};
 
@@ -36,8 +39,9 @@ pub async fn poll(mut call: Call) -> Answer {
 
     let (service, listener) = (call.service.clone(), call.service.new_listener(ClientKind::Poll));
     let Compared { mut changed, freshness, .. } = service.listen(&call.caller, &listener, listens).await?;
-    // From here on it counts against the bounds on connections and listens, and not as bytes in flight.
+    // From here on it counts as a connection and as its listens alone.
     drop(call);
+    Mark::START.rewind();
     if let Some(timeout) = timeout.filter(|_| may_hold && changed.is_empty()) {
         tokio::select! {
             news = listener.next_news() => changed.extend(news.notices.into_iter().map(|notice| notice.key)),
@@ -59,7 +63,7 @@ pub async fn poll(mut call: Call) -> Answer {
         ]);
     }
     let body = if changed.is_empty() { records } else { records + "\n" };
-    Ok((NO_CACHE, AppendHeaders(headers), plain_text(body)).into_response())
+    Ok((NO_CACHE, Extension(OnlyRead), AppendHeaders(headers), plain_text(body)).into_response())
 }
 
 fn parse(probe: &str) -> Result<Vec<Listen>, Problem> {

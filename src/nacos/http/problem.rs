@@ -60,7 +60,9 @@ impl Kind {
                 Refusal::MayBeRetry => Self::UNKNOWN_OUTCOME,
             },
             ServiceError::TooFast { .. } | ServiceError::Denied(Denied::TooManyLogins) => Self::TOO_FAST,
-            ServiceError::TooManyListens(TooManyListens::OnNode) => Self::UNAVAILABLE,
+            ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_)) => {
+                Self::UNAVAILABLE
+            }
             ServiceError::TooManyListens(_) | ServiceError::WatchLimit(_) | ServiceError::TooMuch => {
                 Self::INVALID
             }

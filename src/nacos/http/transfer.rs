@@ -11,10 +11,10 @@ use super::call::Call;
 use super::problem::{Kind, Problem};
 use super::{Answer, search, shapes};
 use crate::archive::{self, Flaw, Layout, Unpacked};
-use crate::blocking;
 use crate::domain::{ConfigId, ConfigKey, NamespaceId, Paging, Refusal};
 use crate::nacos::parameters::Parameters;
 use crate::service::{Bulk, Destination, Original, Policy, Report, Selection, ServiceError, Validation};
+use crate::{blocking, bounded_list};
 
 const NO_NAMESPACE: u32 = 100_001;
 const BAD_METADATA: u32 = 100_002;
@@ -28,7 +28,7 @@ pub async fn export(call: Call) -> Answer {
     let ids = call.ids()?;
     let selection = if ids.is_empty() { search::selection(&call)? } else { Selection::Ids(ids) };
     let records = call.service.search(&call.caller, selection, Paging::ALL).await?.items;
-    let archive = blocking::long(move || archive::pack(layout, &records))
+    let archive = blocking::long(move || archive::pack(layout, records))
         .await
         .map_err(|cause| Kind::INVALID.because(cause))?;
     let name = jiff::Timestamp::now()
@@ -49,6 +49,7 @@ pub async fn import(mut call: Call) -> Answer {
     };
     let Unpacked { configs, ignored } = match blocking::long(move || archive::unpack(&file)).await {
         Ok(unpacked) => unpacked,
+        Err(Flaw::OverBudget(cause)) => return Err(ServiceError::from(cause).into()),
         Err(flaw) => return Ok(refused(code_of(&flaw), flaw)),
     };
     answer(call.api, "import success", call.service.import(&call.caller, to, configs).await, ignored).await
@@ -59,13 +60,17 @@ pub async fn clone(call: Call) -> Answer {
     call.required("tenant")?;
     let (to, json) = (destination(&call)?, call.form.json.clone());
     call.service.check_user(&call.caller).await?;
-    let chosen = blocking::sized(json.len(), move || serde_json::from_slice::<Vec<Chosen>>(&json)).await;
-    let chosen = chosen.map_err(|error| {
-        Kind::INVALID.because(format_args!("the body is no list of configs: {:.300}", error.to_string()))
-    })?;
-    if chosen.len() > Bulk::CONFIGS_MAX {
-        return Ok(refused(UNREADABLE, ServiceError::TooMuch));
-    } else if chosen.is_empty() {
+    let Choices(chosen) = match blocking::sized(json.len(), move || serde_json::from_slice(&json)).await {
+        Ok(choices) => choices,
+        Err(error) if error.to_string().starts_with(&ServiceError::TooMuch.to_string()) => {
+            return Ok(refused(UNREADABLE, ServiceError::TooMuch));
+        }
+        Err(error) => {
+            let cause = format!("the body is no list of configs: {:.300}", error.to_string());
+            return Err(Kind::INVALID.because(cause));
+        }
+    };
+    if chosen.is_empty() {
         return Ok(refused(NONE_SELECTED, "the list of configs to clone is empty"));
     }
     let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
@@ -76,6 +81,14 @@ pub async fn clone(call: Call) -> Answer {
     });
     let cloned = call.service.clone_configs(&call.caller, to, originals.collect()).await;
     answer(call.api, "Clone Completed Successfully", cloned, Vec::new()).await
+}
+
+struct Choices(Vec<Chosen>);
+
+impl<'de> Deserialize<'de> for Choices {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        bounded_list::deserialize(deserializer, Bulk::CONFIGS_MAX, ServiceError::TooMuch).map(Self)
+    }
 }
 
 #[derive(Deserialize)]
@@ -157,7 +170,7 @@ fn show(Report { written, skipped, conflicts }: Report, ignored: Vec<String>) ->
 fn code_of(flaw: &Flaw) -> u32 {
     match flaw {
         Flaw::NoZip(_) | Flaw::Empty => NO_CONFIGS,
-        Flaw::TooLarge => UNREADABLE,
+        Flaw::TooLarge | Flaw::OverBudget(_) => UNREADABLE,
         Flaw::Metadata { .. } => BAD_METADATA,
         Flaw::Entry { .. } => BAD_CONFIG,
     }

@@ -40,7 +40,7 @@ pub struct Notice {
 #[derive(Debug, thiserror::Error)]
 pub enum NeedsForce {
     #[error(
-        "the folder conflicts with the cluster in {count} of its configs; pull those and merge them, or force it. The first is {first}"
+        "the folder conflicts with the cluster in {count} of its configs; commit your files, pull those configs with --force and merge them, or force this. The first is {first}"
     )]
     Conflicts { count: usize, first: Box<Notice> },
     #[error(
@@ -48,7 +48,7 @@ pub enum NeedsForce {
     )]
     MassRemoval { removed: usize, owned: usize },
     #[error(
-        "the folder has no name and no file that was applied before, so the configs that it would remove may be those of another folder; if they are, give this folder a name, and if not, force it"
+        "the folder has no name and is unlike any that was applied before, so the configs that it would remove may be those of another folder; if they are, give this folder a name, and if not, force it"
     )]
     Unrecognised,
 }

@@ -9,6 +9,7 @@ use itertools::Itertools;
 use super::notice::{NeedsForce, Notice, NoticeKind};
 use super::{FolderPlan, FolderRequest, PlannedChange};
 use crate::access::{Need, Permit};
+use crate::budget::{self, cost};
 use crate::domain::{
     Action, Claim, Condition, Config, ConfigKey, ConfigType, Counters, DetailsPatch, Draft, Expected, Field,
     FileState, Invalid, KeyPattern, LastApplied, Md5, Merge, Operation, Origin, OwnerName, Owners, Pattern,
@@ -44,7 +45,7 @@ struct Planner<'a> {
     permit: &'a Permit,
     folder: &'a FolderRequest,
     counters: Counters,
-    /// False for a folder that has no name, and no file that a folder with no name has applied.
+    /// False for a folder that has no name, and is like no folder without one that has applied before.
     is_recognised: bool,
     plan: FolderPlan,
     steps: Steps,
@@ -60,6 +61,7 @@ pub fn plan(
     folder: &FolderRequest,
 ) -> Result<(FolderPlan, Steps), ServiceError> {
     permit.check(Need::Login)?;
+    budget::take(folder.files.len() * cost::ITEM)?;
     folder.files.keys().try_for_each(|key| permit.check(Need::Config(Right::Read, key)))?;
     check_namespaces(view, permit, folder.files.keys().map(ConfigKey::namespace_id))?;
     let known = match &folder.name {
@@ -100,17 +102,25 @@ pub fn plan(
     Ok(planner.finish())
 }
 
-/// The default name that owns most of the folder's files. A fresh checkout has the same files, and so gets
-/// the same name, and two folders that share no config get different ones.
+/// The default name that has most of the folder's files, or of whose files the folder has most. A fresh
+/// checkout so gets the same name, and a folder that only shares some files with another does not.
 fn recognise(view: &View, permit: &Permit, folder: &FolderRequest) -> io::Result<Option<OwnerName>> {
-    let mut counts = HashMap::<OwnerName, usize>::new();
+    let (mut counts, mut files) = (HashMap::<OwnerName, usize>::new(), 0);
     let others = folder.other_keys.iter().filter(|key| permit.allows(&Need::Config(Right::Read, key)));
     for key in folder.files.keys().chain(others) {
+        files += 1;
         for (name, _) in view.owners(key)?.iter().filter(|(name, _)| name.is_default()) {
             *counts.entry(name.clone()).or_default() += 1;
         }
     }
-    Ok(counts.into_iter().map(|(name, count)| (Reverse(count), name)).min().map(|(_, name)| name))
+    let Some((Reverse(shared), name)) = counts.into_iter().map(|(name, count)| (Reverse(count), name)).min()
+    else {
+        return Ok(None);
+    };
+    let has_file = |(_, owners): &(_, Owners)| owners.get(&name).is_some_and(|last| last.file.is_some());
+    let is_same = 2 * shared > files
+        || 2 * shared > view.owned(&KeyPattern::ANY).filter_ok(has_file).fold_ok(0, |count, _| count + 1)?;
+    Ok(is_same.then_some(name))
 }
 
 impl Planner<'_> {
@@ -346,6 +356,7 @@ impl Planner<'_> {
             self.plan.notices_omitted += 1;
             return Ok(());
         }
+        budget::take(cost::ITEM).map_err(io::Error::other)?;
         let live = self.view.config(key)?;
         self.plan.notices.push(complete(Notice {
             key: key.clone(),

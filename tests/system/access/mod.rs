@@ -1,9 +1,10 @@
 //! Accounts, grants, and what keeps strangers out.
 
 mod accounts;
-mod api;
+pub mod api;
 mod audit;
 mod browsers;
+mod cut_off;
 mod grants;
 mod logins;
 mod outage;
@@ -11,7 +12,7 @@ mod peers;
 mod sdks;
 mod starting;
 mod tokens;
-mod walk;
+pub mod walk;
 
 use anyhow::Result;
 use harness::{Cluster, Http};

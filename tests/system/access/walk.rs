@@ -134,7 +134,7 @@ const RULES: &[(Who, &str, &str)] = &[
 /// Here the admin gets past the check, and is told that a single node with data cannot do that.
 const IN_CONFLICT: [&str; 2] = ["/api/v1/cluster/members?", "/api/v1/restore"];
 
-const GRPC_RULES: [(Who, &str); 7] = [
+pub const GRPC_RULES: [(Who, &str); 7] = [
     (Stranger, "ServerCheckRequest"),
     (Stranger, "HealthCheckRequest"),
     (Reader, "ConfigQueryRequest"),
@@ -147,7 +147,7 @@ const GRPC_RULES: [(Who, &str); 7] = [
 /// In the name and the content of what only the admin may see.
 pub const HIDDEN: &str = "hidden";
 
-fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
+pub fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
     RULES.iter().flat_map(|&(least, methods, paths)| {
         let paths = paths
             .split(' ')
@@ -168,10 +168,10 @@ pub async fn callers(cluster: &Cluster) -> Result<[(Who, Http); 5]> {
 }
 
 /// Puts back what an earlier request has removed, and returns parameters that suit every route.
-async fn parameters(admin: &Http) -> Result<(String, u64)> {
+pub async fn parameters(admin: &Http, content: &str) -> Result<(String, u64)> {
     let key = "tenant=dev&group=G&dataId=app";
     for more in ["", "", "&betaIps=10.0.0.1"] {
-        publish(admin, &format!("{key}{more}"), "a").await?;
+        publish(admin, &format!("{key}{more}"), content).await?;
     }
     let latest =
         &call(admin, format!("GET /v2/cs/history/list?{key}&pageSize=2")).bare().await?["pageItems"][0];
@@ -198,7 +198,7 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
 
     for (least, method, path) in rules() {
         listener.call("ConfigBatchListenRequest", listen.clone()).await?.ok()?;
-        let (parameters, id) = parameters(&admin).await?;
+        let (parameters, id) = parameters(&admin, "a").await?;
         let parameters = if path.starts_with("/api") { String::new() } else { parameters };
         let passed = if IN_CONFLICT.iter().any(|start| path.starts_with(start)) { 409 } else { 200 };
         for (who, http) in &callers {
@@ -229,7 +229,7 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
     }
 
     for (least, kind) in GRPC_RULES {
-        parameters(&admin).await?;
+        parameters(&admin, "a").await?;
         let key = json!({"tenant": "dev", "group": "G", "dataId": "app", "content": "b"});
         let request =
             crate::call::with(json!({"configListenContexts": [key], "groupKeyPattern": "dev>>*>>*"}), key);

@@ -30,7 +30,7 @@ const STEPS: [&str; 6] = [
 const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
 
 /// The method and the path of each page.
-fn routes() -> Vec<(&'static str, &'static str)> {
+pub fn routes() -> Vec<(&'static str, &'static str)> {
     let source = include_str!("../../../src/console/mod.rs").split(".route_layer(").next().unwrap();
     let routes = source.split(".route(").skip(1).flat_map(|route| {
         let methods =

@@ -1,4 +1,4 @@
 //! The web console.
 
 mod browser;
-mod guards;
+pub mod guards;

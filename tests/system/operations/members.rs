@@ -1,7 +1,7 @@
 //! Adding, promoting and removing members, and handing leadership over.
 
 use anyhow::Result;
-use harness::{Cluster, Node, Reply, md5};
+use harness::{Cluster, Node, Reply, eventually, md5};
 use serde_json::json;
 
 use super::traffic::Traffic;

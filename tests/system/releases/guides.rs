@@ -27,8 +27,10 @@ fn examples(page: &str) -> Vec<(String, String)> {
 
 /// Without times, addresses and the widths of columns.
 fn lasting(output: &str) -> String {
-    let passes =
-        |word: &str| word.parse::<std::net::IpAddr>().is_ok() || word.parse::<jiff::Timestamp>().is_ok();
+    let passes = |word: &str| {
+        word.parse::<std::net::IpAddr>().is_ok()
+            || word.trim_end_matches(',').parse::<jiff::Timestamp>().is_ok()
+    };
     let lines = output.trim_end().lines();
     lines
         .map(|line| line.split([' ', '"']).filter(|word| !word.is_empty() && !passes(word)).join(" "))

@@ -64,7 +64,9 @@ async fn a_change_since_the_pull_stands_and_a_conflict_names_it() -> Result<()> 
     }
     assert_eq!(contents(http, ["a", "b"]).await?, json!(["hotfix", "2"]));
 
-    on(&cluster, "pull", dir).arg("public/G/a").says("1 written").await?;
+    on(&cluster, "pull", dir).ends(4, "edits that the cluster has never had").await?;
+    assert_eq!(fs::read_to_string(dir.join("public/G/b"))?, "3");
+    on(&cluster, "pull --force", dir).arg("public/G/a").says("1 written").await?;
     write(dir, "public/G/a", "hotfix and 3")?;
     on(&cluster, "apply", dir).says("Released 2 changes").await?;
     assert_eq!(contents(http, ["a", "b", "c"]).await?, json!(["hotfix and 3", "3", null]));
@@ -140,6 +142,32 @@ async fn folders_prune_only_their_own_configs_with_or_without_a_name() -> Result
     apply("", "name: d", &["d1"]).says("public/G/moved: it has no file, and stays unless you prune").await?;
     assert_eq!(apply(" --prune", "name: d", &["d1"]).json().await?["removed"], json!([key("moved")]));
     Ok(())
+}
+
+#[tokio::test]
+async fn unnamed_folders_that_share_a_file_do_not_prune_each_other() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let apply =
+        |line: &str, own: &str| on(&cluster, line, &checkout(&cluster, &[("shared", "1"), (own, "1")]));
+    apply("apply", "a").says("Released 2 changes").await?;
+    apply("apply --prune", "b").ends(4, "may be those of another folder").await?;
+    apply("apply", "b").says("Released 1 change").await?;
+    for own in ["a", "b"] {
+        apply("apply --prune", own).says("Nothing to publish").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_pull_replaces_a_file_that_was_applied_and_prunes_none_that_is_new() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let dir = &checkout(&cluster, &[("a", "1")]);
+    on(&cluster, "apply", dir).says("Released").await?;
+    hotfix(&cluster, "put public/G/a").await?;
+    on(&cluster, "pull", dir).says("1 written").await?;
+    write(dir, "public/G/new", "1")?;
+    on(&cluster, "pull --prune", dir).ends(4, "public/G/new").await?;
+    on(&cluster, "pull --prune --force", dir).says("1 removed").await.map(drop)
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ pub async fn ok(http: &Http, line: &str, body: Value) -> Result<Value> {
     Ok(answer)
 }
 
-async fn get(http: &Http, path: &str) -> Result<Value> {
+pub async fn get(http: &Http, path: &str) -> Result<Value> {
     ok(http, &format!("GET {path}"), Value::Null).await
 }
 

@@ -1,0 +1,44 @@
+//! Estimates of what a call needs, from loading something to sending it.
+
+use serde::Serialize;
+
+/// For each item of a list, such as a config without its content.
+pub const ITEM: usize = 2 << 10;
+
+/// Text is held as it was read, and up to three times more in the forms that it is converted to.
+const COPIES: usize = 4;
+
+/// JSON and HTML write some characters as six, such as `\u0001` and `&quot;`.
+const ESCAPE_GROWTH: usize = 5;
+
+/// Of text that has nothing to escape.
+pub fn of_text(bytes: usize) -> usize {
+    bytes.saturating_mul(COPIES)
+}
+
+/// What text takes besides [`of_text`].
+pub fn of_escapes(text: &[u8]) -> usize {
+    of_escaped(count_escaped(text))
+}
+
+pub fn of_escaped(characters: usize) -> usize {
+    characters * ESCAPE_GROWTH * (COPIES - 1)
+}
+
+pub fn count_escaped(text: &[u8]) -> usize {
+    let mut count = 0;
+    for byte in text {
+        count += usize::from(matches!(byte, 0..=8 | 11 | 12 | 14..=31 | b'"' | b'&' | b'<' | b'>'));
+    }
+    count
+}
+
+/// Of a record that may have long fields.
+pub fn of_record(record: &impl Serialize) -> usize {
+    of_text(crate::json::length(record))
+}
+
+/// The parsers keep each key and anchor that they have seen, within limits of their own.
+pub fn of_syntax_check(bytes: usize) -> usize {
+    bytes.saturating_mul(32).min(200 << 20)
+}

@@ -1,0 +1,97 @@
+//! A search costs what it finds, and ends when its caller has gone.
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use harness::{Node, eventually};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::net::TcpStream;
+
+use crate::access::{guarded, user};
+use crate::call::call;
+use crate::releases::{get, ok, release};
+use crate::started;
+
+/// The processor time that the node has used, in ticks. Unlike the time of day, other tests do not add to it.
+fn ticks(node: &Node) -> Result<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.pid()?))?;
+    Ok(stat.split(' ').skip(13).take(2).flat_map(str::parse::<u64>).sum())
+}
+
+async fn ticks_for<T>(node: &Node, work: impl Future<Output = Result<T>>) -> Result<u64> {
+    let before = ticks(node)?;
+    work.await?;
+    Ok(ticks(node)? - before)
+}
+
+async fn fill(node: &Node, count: usize, content: &str) -> Result<u64> {
+    release(
+        &node.http(),
+        (0..count).map(|number| json!({"key": format!("public/G/app-{number}"), "content": content})),
+    )
+    .await
+}
+
+async fn dump_is_written(node: &Node) -> Result<()> {
+    node.http().metric_becomes("dump_backlog", |backlog| backlog == 0.0).await
+}
+
+#[tokio::test]
+async fn neither_many_stars_nor_many_grants_make_a_search_costly() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let (node, admin) = (&cluster[0], &cluster[0].http());
+    fill(node, 5000, "a").await?;
+    let reader = &user(admin, "reader", &[("r", "public:G:config/app-7")]).await?;
+    for role in 0..2 {
+        ok(admin, &format!("POST /users/roles?role=r{role}&user=reader"), json!(null)).await?;
+        for batch in 0..20 {
+            let line = |number| {
+                format!("POST /grants?role=r{role}&resource=*:*:config/*x{role}-{batch}-{number}*&action=r")
+            };
+            try_join_all((0..50).map(async |number| ok(admin, &line(number), json!(null)).await)).await?;
+        }
+    }
+    dump_is_written(node).await?;
+    let search = async |http, data_id: &str, total| {
+        ensure!(get(http, &format!("/configs?data_id={data_id}")).await?["total"] == total);
+        Ok(())
+    };
+    // The first search of a user indexes its grants.
+    search(reader, "*", 1).await?;
+    let plain = ticks_for(node, search(admin, "*z*", 0)).await?;
+    let with_stars = ticks_for(node, search(admin, &format!("{}z*", "*".repeat(60_000)), 0)).await?;
+    let with_grants = ticks_for(node, search(reader, "*", 1)).await?;
+    assert!(with_stars.max(with_grants) < 10 * (plain + 3), "{plain}, {with_stars} and {with_grants} ticks");
+    Ok(())
+}
+
+#[tokio::test]
+async fn searches_end_when_their_callers_hang_up() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (node, http) = (&cluster[0], &cluster[0].http());
+    fill(node, 400, &"a".repeat(20_000)).await?;
+    dump_is_written(node).await?;
+    let target = format!("/v1/cs/configs?search=blur&group=&dataId=&config_detail={}z*", "*a".repeat(20_000));
+    let whole = ticks_for(node, call(http, format!("GET {target}")).bare()).await?;
+
+    let abandoned = async {
+        let (mut callers, began) = (Vec::new(), ticks(node)?);
+        for _ in 0..4 {
+            let mut caller = TcpStream::connect(node.listen).await?;
+            caller
+                .write_all(format!("GET /nacos{target} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes())
+                .await?;
+            callers.push(caller);
+        }
+        eventually("the searches to run", async || Ok(ensure!(ticks(node)? - began > whole / 4))).await?;
+        drop(callers);
+        // Four scans run at a time, so this one begins only when one of those has ended.
+        get(http, "/configs?page_size=1").await
+    };
+    let abandoned = ticks_for(node, abandoned).await?;
+    assert!(
+        abandoned < 2 * whole,
+        "four abandoned searches took {abandoned} ticks, and one whole search {whole}"
+    );
+    Ok(())
+}

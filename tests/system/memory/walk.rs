@@ -1,0 +1,305 @@
+//! Every route and request type, with 200 callers at once on the largest input.
+//!
+//! It takes the routes from the tables of the tests of access, which fail for a route that they lack.
+//! With `SOAK=1` it runs on a node at its defaults. Otherwise the budget and all inputs are a twelfth.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use futures::future::try_join_all;
+use harness::{Node, eventually, md5};
+use itertools::Itertools;
+use serde_json::json;
+use tokio::time::timeout;
+
+use super::callers::{Answered, GrpcCall, HttpCall};
+use super::{form_encoded, uncompressed_zip};
+use crate::access::walk::{GRPC_RULES, parameters, rules};
+use crate::access::{api, guarded, user};
+use crate::call::create_namespace;
+use crate::console::guards;
+use crate::content::CONTENT_BYTES_MAX;
+use crate::releases::{get, ok, release};
+use crate::scaled;
+
+const CALLERS: usize = 200;
+const LARGE_CONFIGS: usize = 5;
+const FLOOD_TIMEOUT: Duration = Duration::from_secs(180);
+
+const FORM: &str = "application/x-www-form-urlencoded";
+const MULTIPART: &str = "multipart/form-data; boundary=b";
+
+/// JSON writes the first as six characters, and HTML the second.
+const PIECE: &str = "\u{1}\"";
+
+fn shrunk(size: usize) -> usize {
+    size / scaled(12, 1)
+}
+
+/// The rest is RocksDB's, and the program's own.
+fn peak_mib_max() -> u64 {
+    scaled(480, 1536)
+}
+
+/// The largest inputs, each in the forms that routes take.
+struct Inputs {
+    content: String,
+    as_form: String,
+    as_json: String,
+    zip: Vec<u8>,
+    keys: Vec<String>,
+}
+
+impl Inputs {
+    fn new() -> Result<Self> {
+        let count = shrunk(CONTENT_BYTES_MAX) / PIECE.len();
+        let content = PIECE.repeat(count);
+        let large = (0..LARGE_CONFIGS).map(|number| (format!("G/large-{number}"), content.as_str()));
+        let files =
+            large.chain((0..shrunk(49_000)).map(|number| (format!("G/small-{number}"), "a"))).collect_vec();
+        Ok(Self {
+            as_form: form_encoded(PIECE, count),
+            as_json: serde_json::to_string(&content)?,
+            keys: files.iter().map(|(name, _)| format!("dev/{name}")).collect(),
+            zip: uncompressed_zip(files)?,
+            content,
+        })
+    }
+
+    fn upload(&self, fields: &[(&str, &str)]) -> (&str, Bytes) {
+        let part = |name: &str| format!("--b\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n");
+        let head =
+            fields.iter().map(|(name, value)| format!("{}{value}\r\n", part(name))).join("") + &part("file");
+        (MULTIPART, [head.as_bytes(), &self.zip, b"\r\n--b--\r\n"].concat().into())
+    }
+
+    fn form(&self, fields: &str) -> (&str, Bytes) {
+        (FORM, format!("{fields}&content={}", self.as_form).into())
+    }
+}
+
+struct Walk<'a> {
+    node: &'a Node,
+    token: &'a str,
+    inputs: &'a Inputs,
+    /// How many floods have had a success, and how many a refusal for lack of memory.
+    served: usize,
+    refused: usize,
+}
+
+impl Walk<'_> {
+    async fn nacos_routes(&mut self) -> Result<()> {
+        let (admin, inputs, mut known) = (self.node.http(), self.inputs, None);
+        for (_, method, path) in rules() {
+            let (all, id) = match known.take() {
+                Some(known) => known,
+                None => parameters(&admin, &inputs.content).await?,
+            };
+            let query = all.replace("&content=b", "").replace("&Listening-Configs", "&unused")
+                + "&pageSize=50000&password=p";
+            let body = match (method, &path) {
+                (_, path) if path.contains("import") => inputs.upload(&[]),
+                (_, path) if path.contains("clone") => {
+                    let copies = (0..LARGE_CONFIGS)
+                        .map(|number| json!({"cfgId": id, "dataId": format!("large-{number}")}));
+                    ("application/json", serde_json::to_vec(&copies.collect_vec())?.into())
+                }
+                ("POST", path) if path.ends_with("listener") => {
+                    let listens =
+                        (0..shrunk(10_000)).map(|number| format!("{number:0256}%02G%02%02dev%01")).join("");
+                    (FORM, format!("Listening-Configs={listens}").into())
+                }
+                ("POST" | "PUT", path) if !path.starts_with("/api") => inputs.form("a=b"),
+                _ => (FORM, Bytes::new()),
+            };
+            let query = if path.starts_with("/api") { "" } else { &query };
+            self.flood_http(
+                method,
+                &format!("{path}{}{query}", if path.contains('?') { '&' } else { '?' }),
+                body,
+            )
+            .await?;
+            known = (method != "DELETE" || !path.contains("/config")).then_some((all, id));
+        }
+        Ok(())
+    }
+
+    async fn own_routes(&mut self) -> Result<()> {
+        let (admin, inputs) = (self.node.http(), self.inputs);
+        let revision = self.publish_twice().await?.to_string();
+        for &(_, method, target, body) in api::RULES {
+            let body = match body.replace("MIXED", &revision).replace(": N", &format!(": {revision}")) {
+                _ if body == "ZIP" => inputs.zip.clone(),
+                _ if target == "/read" => serde_json::to_vec(&json!({"keys": inputs.keys}))?,
+                _ if target == "/folder/plan" => {
+                    let files = inputs.keys.iter().map(|key| json!({"key": key, "md5": md5("b")}));
+                    serde_json::to_vec(&json!({"files": files.collect_vec(), "force": true}))?
+                }
+                body => {
+                    let content = format!("\"content\": {}", inputs.as_json);
+                    let body = body.replace(&md5("b"), &md5(&inputs.content));
+                    body.replace("\"content\": \"c\"", "\"content\": \"b\"")
+                        .replace("\"content\": \"b\"", &content)
+                        .into()
+                }
+            };
+            let target = target.replace("=MIXED", "=N").replace("=N", &format!("={revision}"));
+            let target = target.replace("/configs?", "/configs?namespace=dev&page_size=50000&");
+            // To follow all history would take as long as that has grown.
+            let latest = admin.cluster().await?["revision"].as_u64().context("there is no revision")?;
+            let target = target.replace("after=0", &format!("after={}", latest - 1));
+            self.flood_http(method, &format!("/api/v1{target}"), ("application/json", body.into())).await?;
+        }
+        Ok(())
+    }
+
+    async fn console_routes(&mut self) -> Result<()> {
+        let (admin, inputs) = (self.node.http(), self.inputs);
+        let revision = self.publish_twice().await?;
+        let canary = json!({"key": "dev/G/app", "content": inputs.content, "audience": {"percent": 1}});
+        ok(&admin, "POST /canary", canary).await?;
+        let fields = format!(
+            "key=dev/G/app&old=dev/G/app@{before}&new=dev/G/app&to=dev/G/app@{before}&revision={revision}&base={revision}\
+             &namespace=dev&group=G&data_id=app&left=dev&right=public&id=dev&csrf=c&step=review&what=grant&user=spare",
+            before = revision - 1
+        );
+        // The logout ends the token that it is given.
+        let spare = user(&admin, "spare", &[]).await?.token.context("it has not logged in")?;
+        for (method, path) in guards::routes() {
+            let call = match (method, path) {
+                ("GET", "/console/export.zip") => {
+                    HttpCall::new(method, &format!("{path}?namespace=dev"), self.token, (FORM, Bytes::new()))
+                }
+                ("GET", _) => {
+                    HttpCall::new(method, &format!("{path}?{fields}"), self.token, (FORM, Bytes::new()))
+                }
+                (_, "/console/import") => {
+                    let upload =
+                        inputs.upload(&[("csrf", "c"), ("namespace", "dev"), ("existing", "overwrite")]);
+                    HttpCall::new(method, path, self.token, upload)
+                }
+                (_, "/console/logout") => HttpCall::new(method, path, &spare, inputs.form(&fields)),
+                _ => HttpCall::new(method, path, self.token, inputs.form(&fields)),
+            };
+            let node = self.node.listen;
+            self.flood(&format!("{method} {path}"), |reads| call.make(node, reads)).await?;
+        }
+        Ok(())
+    }
+
+    async fn grpc_requests(&mut self) -> Result<()> {
+        self.publish_twice().await?;
+        let names = || (0..shrunk(50_000)).map(|number| format!("{number:0256}"));
+        for (_, kind) in GRPC_RULES {
+            let more = match kind {
+                "ConfigQueryRequest" => "\"tag\": null".into(),
+                "ConfigBatchListenRequest" => {
+                    let listens = names().map(|name| json!({"tenant": "dev", "group": "G", "dataId": name}));
+                    format!("\"configListenContexts\": [{}]", listens.format(","))
+                }
+                "ConfigFuzzyWatchRequest" => {
+                    let known = names().map(|name| format!("\"{name}+G+dev\""));
+                    format!(
+                        "\"groupKeyPattern\": \"dev>>*>>*\", \"receivedGroupKeys\": [{}]",
+                        known.format(",")
+                    )
+                }
+                _ => format!("\"content\": {}", self.inputs.as_json),
+            };
+            let json = format!(r#"{{"tenant": "dev", "group": "G", "dataId": "app", {more}}}"#);
+            let (call, node) = (GrpcCall::new(kind, self.token, json), self.node.listen);
+            self.flood(kind, |reads| call.make(node, reads)).await?;
+        }
+        Ok(())
+    }
+
+    async fn uploads_that_stall(&mut self) -> Result<()> {
+        let call =
+            HttpCall::new("POST", "/nacos/v1/cs/configs?import=true", self.token, self.inputs.upload(&[]));
+        let stalled = try_join_all((0..CALLERS).map(|_| call.begin(self.node.listen))).await?;
+        self.check("uploads that stall", stalled).await
+    }
+
+    /// Gives `dev/G/app` two unlike versions, and returns the revision of the second.
+    async fn publish_twice(&self) -> Result<u64> {
+        let put = |content: &str| [json!({"key": "dev/G/app", "content": content})];
+        release(&self.node.http(), put(&"\"".repeat(self.inputs.content.len()))).await?;
+        release(&self.node.http(), put(&self.inputs.content)).await
+    }
+
+    async fn flood_http(&mut self, method: &str, target: &str, body: (&str, Bytes)) -> Result<()> {
+        let (call, node) = (HttpCall::new(method, target, self.token, body), self.node.listen);
+        // A feed has answered before it reads, and each reader would be given all in turn.
+        let may_read = !target.contains("/feed");
+        self.flood(&format!("{method} {target:.70}"), |reads| call.make(node, reads && may_read)).await
+    }
+
+    /// Every other caller takes its reply, and the others stall.
+    async fn flood<F: Future<Output = Result<Answered>>>(
+        &mut self,
+        name: &str,
+        call: impl Fn(bool) -> F,
+    ) -> Result<()> {
+        let calls = try_join_all((0..CALLERS).map(|caller| call(caller % 2 == 1)));
+        let answers =
+            timeout(FLOOD_TIMEOUT, calls).await.with_context(|| format!("{name} takes too long"))??;
+        let statuses: BTreeMap<_, _> =
+            answers.iter().filter_map(|answer| answer.status).counts().into_iter().collect();
+        self.served += usize::from(statuses.keys().any(|status| *status < 400));
+        self.refused += usize::from(statuses.contains_key(&503));
+        self.check(&format!("{name} {statuses:?}"), answers).await
+    }
+
+    async fn check(&self, name: &str, stalled: impl Sized) -> Result<()> {
+        let (http, client) = (self.node.http(), self.node.client().await?);
+        let small_calls = async {
+            http.write("small", name).await?;
+            ensure!(client.query("small").await?.ok()?.text("content") == name);
+            get(&http, "/config?key=public/G/small").await
+        };
+        small_calls.await.with_context(|| format!("a small call fails beside {name}"))?;
+        let peak_mib = self.node.peak_mib()?;
+        println!("{peak_mib} MiB after {name}");
+        ensure!(peak_mib < peak_mib_max(), "{name} takes the node to {peak_mib} MiB");
+
+        drop((stalled, client));
+        eventually(&format!("the memory of {name} to come back"), async || {
+            let reserved = http.metric("memory_reserved_bytes").await?;
+            ensure!(reserved < 100_000.0, "{reserved} bytes are reserved");
+            Ok(())
+        })
+        .await
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn no_route_takes_a_node_past_its_memory_or_keeps_small_calls_out() -> Result<()> {
+    let (cluster, inputs) = (guarded(1, scaled(&["--memory-budget-mib=64"][..], &[])).await?, Inputs::new()?);
+    let (node, admin) = (&cluster[0], cluster[0].http());
+    create_namespace(&admin, "dev").await?;
+    let token = node.token.as_deref().context("the admin has not logged in")?;
+    let import = HttpCall::new(
+        "POST",
+        "/api/v1/import?namespace=dev",
+        token,
+        ("application/zip", inputs.zip.clone().into()),
+    );
+    assert_eq!(import.make(node.listen, true).await?.status, Some(200));
+
+    let mut walk = Walk { node, token, inputs: &inputs, served: 0, refused: 0 };
+    walk.uploads_that_stall().await?;
+    walk.nacos_routes().await?;
+    walk.own_routes().await?;
+    walk.console_routes().await?;
+    walk.grpc_requests().await?;
+    // Otherwise the inputs no longer suit the routes, or are too small to matter.
+    assert!(
+        walk.served > 160 && walk.refused > 60,
+        "{} were served, and {} refused",
+        walk.served,
+        walk.refused
+    );
+    Ok(())
+}
