@@ -10,6 +10,8 @@ const COPIES: usize = 4;
 
 /// JSON and HTML write some characters as six, such as `\u0001` and `&quot;`.
 const ESCAPE_GROWTH: usize = 5;
+/// gRPC copies the JSON into a frame.
+const ESCAPED_COPIES: usize = 2;
 
 /// Of text that has nothing to escape.
 pub fn of_text(bytes: usize) -> usize {
@@ -18,19 +20,11 @@ pub fn of_text(bytes: usize) -> usize {
 
 /// What text takes besides [`of_text`].
 pub fn of_escapes(text: &[u8]) -> usize {
-    of_escaped(count_escaped(text))
-}
-
-pub fn of_escaped(characters: usize) -> usize {
-    characters * ESCAPE_GROWTH * (COPIES - 1)
-}
-
-pub fn count_escaped(text: &[u8]) -> usize {
-    let mut count = 0;
+    let mut escaped = 0;
     for byte in text {
-        count += usize::from(matches!(byte, 0..=8 | 11 | 12 | 14..=31 | b'"' | b'&' | b'<' | b'>'));
+        escaped += usize::from(matches!(byte, 0..=8 | 11 | 12 | 14..=31 | b'"' | b'&' | b'<' | b'>'));
     }
-    count
+    escaped * ESCAPE_GROWTH * ESCAPED_COPIES
 }
 
 /// Of a record that may have long fields.

@@ -94,8 +94,11 @@ pub async fn surround(State(service): State<Arc<Service>>, request: Request, nex
     if head.status.is_client_error() {
         head.extensions.insert(OnlyRead);
     }
-    let html = blocking::sized(page.body.0.len(), move || layout(&visit, &page, is_link).into_string()).await;
-    (head, HEADERS, new_csrf, Html(html)).into_response()
+    let html = blocking::sized(page.body.0.len(), move || {
+        visit.long_texts.send_within(layout(&visit, &page, is_link))
+    })
+    .await;
+    (head, HEADERS, new_csrf, html).into_response()
 }
 
 fn ask_to_log_in(v: &Visit) -> Response {

@@ -6,6 +6,7 @@ mod frame;
 mod language;
 mod line_diff;
 mod line_ends;
+mod long_texts;
 mod pages;
 mod parts;
 mod side;

@@ -1,13 +1,11 @@
 //! Who asks, and what the handlers are given.
 
-use std::borrow::Cow;
 use std::ops::Deref;
 use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, header};
-use percent_encoding::percent_decode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
@@ -15,11 +13,11 @@ use subtle::ConstantTimeEq;
 use super::Trouble;
 use super::cookies::Name;
 use super::language::Language;
+use super::long_texts::LongTexts;
 use crate::blocking;
-use crate::budget::{self, cost};
-use crate::domain::{Caller, Content, Credentials, NamespaceId};
+use crate::domain::{Caller, Credentials, NamespaceId};
 use crate::doors::ClientAddress;
-use crate::service::{Abilities, FailureKind, Note, Service, ServiceError};
+use crate::service::{Abilities, FailureKind, Note, Service};
 
 #[derive(Clone)]
 pub struct Visit(Arc<Facts>);
@@ -36,10 +34,13 @@ pub struct Facts {
     pub namespace: Option<NamespaceId>,
     /// The path and the query.
     pub here: String,
+    pub long_texts: LongTexts,
     is_secure: bool,
 }
 
-/// Of one who has to log in first. A form is echoed when it fails, and escaping makes it six times as long.
+/// Of each field but the content and a file. A form is shown again when it fails.
+pub const FIELD_BYTES_MAX: usize = 64 << 10;
+/// Of one who has to log in first, for the same reason.
 const STRANGERS_FORM_BYTES_MAX: usize = 1 << 20;
 
 pub const THEMES: [&str; 3] = ["auto", "light", "dark"];
@@ -69,6 +70,7 @@ impl Visit {
             here: head.uri.path_and_query().map_or("/".into(), ToString::to_string),
             // The browser knows, also behind a proxy that ends TLS, and says so with each form.
             is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),
+            long_texts: LongTexts::default(),
             service,
             caller,
         }))
@@ -178,20 +180,14 @@ impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for Unproven<
             return Err(Trouble::new(FailureKind::Denied, cause));
         }
         blocking::sized(body.len(), move || {
-            take_memory_to_echo(&body)?;
+            let is_too_long = |field: &[u8]| field.len() > FIELD_BYTES_MAX && !field.starts_with(b"content=");
+            if body.split(|byte| *byte == b'&').any(is_too_long) {
+                return Err(Trouble::malformed("a field is too long"));
+            }
             let Proof { csrf } = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
             let form = serde_urlencoded::from_bytes(&body).map_err(Trouble::malformed)?;
             Ok(Self { proof: visit.check_csrf(&csrf), visit, form })
         })
         .await
     }
-}
-
-/// Any field of a form may be shown again.
-fn take_memory_to_echo(form: &[u8]) -> Result<(), Trouble> {
-    let escaped = cost::count_escaped(&Cow::from(percent_decode(form)));
-    if escaped > Content::BYTES_MAX + STRANGERS_FORM_BYTES_MAX {
-        return Err(Trouble::malformed("it has more text than a config can hold"));
-    }
-    Ok(budget::take(cost::of_escaped(escaped)).map_err(ServiceError::from)?)
 }

@@ -35,7 +35,7 @@ pub async fn show(Asked(v, Keyed { key, .. }): Asked<Keyed>) -> Answer {
     let is_current = side.revision.is_none() && side.variant.is_none();
     let content = match &found {
         Some(Version { record, .. }) => {
-            Some(code(record.content.clone(), record.config.config_type.or_extension(key.data_id())).await)
+            Some(code(&v, &record.content, record.config.config_type.or_extension(key.data_id())).await)
         }
         None => None,
     };

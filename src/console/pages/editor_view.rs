@@ -84,7 +84,7 @@ pub async fn editor(v: &Visit, form: Form, obstruction: Option<Obstruction>) -> 
     let key = form.base.and_then(|_| ConfigKey::new(&form.namespace, &form.group, &form.data_id).ok());
     let names = if key.is_some() { fixed_names(&form) } else { name_fields(v, &form).await };
     let their_content = match obstruction.as_ref().and_then(Obstruction::theirs) {
-        Some(Version { record, .. }) => code(record.content.clone(), record.config.config_type).await,
+        Some(Version { record, .. }) => code(v, &record.content, record.config.config_type).await,
         None => html! {},
     };
     let v = v.clone();
@@ -132,7 +132,7 @@ fn render(
                         @if let Some(flaw) = flaw { div.flaw hidden { span lang="en" { (flaw.cause) } } }
                         // A browser drops the line end that follows the tag.
                         textarea #content name="content" required wrap="off" spellcheck="false" autocapitalize="off" autofocus[key.is_some()] {
-                            "\n" (form.content)
+                            "\n" (v.long_texts.show(&form.content))
                         }
                     }
                 }

@@ -37,7 +37,7 @@ pub fn show(v: &Visit, form: &Form, review: Review) -> Response {
             (fixed_names(form)) (origin(form))
             @for (name, value) in [("config_type", &form.config_type), ("description", &form.description), ("app_name", &form.app_name)] { (hidden(name, value)) }
             (hidden("unchecked", form.unchecked))
-            textarea name="content" hidden data-unsaved { "\n" (form.content) }
+            textarea name="content" hidden data-unsaved { "\n" (v.long_texts.show(&form.content)) }
             div.card.padded {
                 (reach)
                 (message_field(v, &form.message))

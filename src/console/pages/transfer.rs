@@ -17,7 +17,7 @@ use crate::console::parts::{
     self, Trimmings, difference_now, empty, field, hidden, link, link_to, message_field, namespace_select,
     other_changes, pager, table,
 };
-use crate::console::visit::{Asked, Visit};
+use crate::console::visit::{Asked, FIELD_BYTES_MAX, Visit};
 use crate::console::{Answer, Trouble};
 use crate::domain::{ConfigKey, Md5, NamespaceId, Paging, Revision};
 use crate::doors::OnlyRead;
@@ -27,7 +27,6 @@ use crate::service::{
 
 const IMPORT: &str = "/console/import";
 const PARTS_MAX: usize = 16;
-const FIELD_BYTES_MAX: usize = 64 << 10;
 
 #[derive(Default)]
 struct Upload {

@@ -7,10 +7,12 @@ use regex::Regex;
 use similar::DiffableStr;
 
 use crate::blocking;
+use crate::console::visit::Visit;
 use crate::domain::{ConfigType, Content};
 
 /// A browser is slow with more elements than these make.
 const COLOURED_BYTES_MAX: usize = 256 << 10;
+const NUMBERED_BYTES_MAX: usize = 1 << 20;
 const NUMBERED_LINES_MAX: usize = 20_000;
 const LINE_BYTES_MAX: usize = 2000;
 
@@ -34,8 +36,13 @@ static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     .map(|pattern| Regex::new(&pattern).expect("the patterns are valid"))
 });
 
-pub async fn code(content: Content, syntax: ConfigType) -> Markup {
-    blocking::sized(content.as_bytes().len() * 16, move || render(content.as_str(), syntax)).await
+pub async fn code(v: &Visit, content: &Content, syntax: ConfigType) -> Markup {
+    let text = content.as_str();
+    if text.len() > NUMBERED_BYTES_MAX || text.matches(['\r', '\n']).nth(NUMBERED_LINES_MAX).is_some() {
+        return html! { pre.code.plain tabindex="0" { code { (v.long_texts.show(text)) } } };
+    }
+    let text = text.to_owned();
+    blocking::sized(text.len() * 16, move || render(&text, syntax)).await
 }
 
 fn render(text: &str, syntax: ConfigType) -> Markup {
@@ -49,9 +56,6 @@ fn render(text: &str, syntax: ConfigType) -> Markup {
         ConfigType::Xml | ConfigType::Html => Some(markup),
         ConfigType::Text => None,
     };
-    if text.matches(['\r', '\n']).nth(NUMBERED_LINES_MAX).is_some() {
-        return html! { pre.code.plain tabindex="0" { code { (text) } } };
-    }
     html! {
         pre.code tabindex="0" { code { @for line in text.tokenize_lines() {
             span.line { (coloured(line.trim_end_matches(['\r', '\n']), pattern)) "\n" }

@@ -116,7 +116,7 @@ async fn no_publish_or_read_takes_much() -> Result<()> {
             "POST /api/v1/import?namespace=public&existing=overwrite",
             uncompressed_zip([("G/app".into(), &*content)])?,
         ),
-        ("GET /nacos/v2/cs/history/detail?group=G&dataId=app&nid=2", Vec::new()),
+        ("GET /nacos/v2/cs/history/detail?group=G&dataId=app&nid=2000000", Vec::new()),
         ("GET /api/v1/feed?after=2&follow=false&content=true", Vec::new()),
         ("GET /api/v1/export?namespace=public", Vec::new()),
     ] {
