@@ -76,7 +76,7 @@ spec:
                   matchLabels: {app: raftconf}
       containers:
         - name: raftconf
-          image: raftconf:0.1.0
+          image: raftconf:0.2.0
           env:
             - name: RAFTCONF_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

@@ -8,7 +8,9 @@ use crate::budget::Call;
 const INLINE_BYTES_MAX: usize = 256 << 10;
 
 /// A burst of large requests must leave threads, and a share of the processor, to apply.
-static LARGE_JOBS: Semaphore = Semaphore::const_new(2);
+static LONG_JOBS: Semaphore = Semaphore::const_new(2);
+/// An SDK's read or publish of a large config must not wait behind diffs and exports.
+static SIZED_JOBS: Semaphore = Semaphore::const_new(2);
 
 /// Runs work that may wait for the disk, as a part of the present call.
 pub async fn disk<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
@@ -30,14 +32,14 @@ pub fn is_large(bytes: usize) -> bool {
     bytes > INLINE_BYTES_MAX
 }
 
-/// Runs work whose cost grows with `bytes`.
+/// Runs work that goes over `bytes` a few times.
 pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
-    if is_large(bytes) { long(work).await } else { work() }
+    if is_large(bytes) { in_turn(&SIZED_JOBS, work).await } else { work() }
 }
 
 /// Runs work that may keep a core busy for long.
 pub async fn long<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    in_turn(&LARGE_JOBS, work).await
+    in_turn(&LONG_JOBS, work).await
 }
 
 /// The turn lasts as long as the work, even if the caller gives up.

@@ -8,6 +8,7 @@ mod blocking;
 mod bounded_list;
 mod budget;
 mod cli;
+mod clock;
 mod consensus;
 mod console;
 mod diff;

@@ -17,6 +17,7 @@ use tokio::task::JoinSet;
 
 pub use crate::access::Password;
 use crate::budget::Budget;
+use crate::clock::MajorityClock;
 use crate::consensus::{self, Consensus, LocalNode, MustRebuild, NodeSettings, Seal};
 pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
 use crate::domain::{Accounts, CommandVersion};
@@ -118,7 +119,8 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     })
     .await?;
     security.check(&addresses, &accounts)?;
-    let access = Arc::new(security.open_access(local.name.clone(), accounts)?);
+    let clock = Arc::<MajorityClock>::default();
+    let access = Arc::new(security.open_access(local.name.clone(), accounts, clock.clone())?);
     let seal = Seal::new(security.cluster_secret.take(), security.peer_tls.take()).await?;
     let certificates = doors.load_certificates().await?;
     let ports = addresses.bind().await?;
@@ -139,6 +141,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         sinks: vec![dump.clone(), registry.clone(), access.clone(), change_counts.clone()],
         listeners: Arc::new(LocalListeners { registry: registry.clone(), access: access.clone() }),
         dump: dump.clone(),
+        clock,
         retention,
         verify_every,
     };

@@ -4,12 +4,14 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use itertools::Itertools;
 
 use crate::access::{self, Access, Audit};
+use crate::clock::MajorityClock;
 use crate::domain::Accounts;
 use crate::ports::Addresses;
 use crate::service::Founding;
@@ -50,7 +52,12 @@ impl Security {
         Ok(())
     }
 
-    pub fn open_access(&self, node: String, accounts: Accounts) -> anyhow::Result<Access> {
+    pub fn open_access(
+        &self,
+        node: String,
+        accounts: Accounts,
+        clock: Arc<MajorityClock>,
+    ) -> anyhow::Result<Access> {
         let out: Box<dyn Write + Send> = match &self.audit_log {
             None => Box::new(std::io::stdout()),
             Some(path) => {
@@ -64,6 +71,6 @@ impl Security {
             token_life: self.token_life,
             cluster_keys: self.cluster_secret.as_ref().map(tls::Derived::keys),
         };
-        Ok(Access::new(settings, accounts, Audit::spawn(node, out)?))
+        Ok(Access::new(settings, accounts, Audit::spawn(node, out)?, clock))
     }
 }

@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
-use std::sync::mpsc::{SyncSender, sync_channel};
+
 use std::time::Duration;
 
 use itertools::Itertools;
 use serde::Serialize;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 
 use super::Rate;
@@ -17,13 +17,16 @@ use crate::domain::{ConfigKey, Md5};
 use crate::metrics::METRICS;
 
 const LINES_QUEUED_MAX: usize = 10_000;
+/// Only the admin's actions may use the rest of the queue.
+const OTHER_LINES_QUEUED_MAX: usize = 9000;
 const NAMED_MAX: usize = 5;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// No client must be able to fill a disk or crowd others out of the log.
 const ENTRIES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
 const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
-/// An application that would be refused asks again and again, and some send their password with each call.
+/// An application that would be refused asks again and again, some poll a list, and some send their
+/// password with each call.
 const REPEAT_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -71,7 +74,7 @@ enum Job {
 
 pub struct Audit {
     node: String,
-    jobs: SyncSender<Job>,
+    jobs: mpsc::Sender<Job>,
     per_client: Rate,
     in_all: Rate,
     written: Recent<Md5, Option<Instant>>,
@@ -79,9 +82,9 @@ pub struct Audit {
 
 impl Audit {
     pub fn spawn(node: String, mut out: impl Write + Send + 'static) -> io::Result<Self> {
-        let (jobs, queue) = sync_channel(LINES_QUEUED_MAX);
+        let (jobs, mut queue) = mpsc::channel(LINES_QUEUED_MAX);
         std::thread::Builder::new().name("audit".into()).spawn(move || {
-            for job in queue {
+            while let Some(job) = queue.blocking_recv() {
                 match job {
                     Job::Write(line) => {
                         _ = out.write_all(line.as_bytes()).inspect_err(|_| _ = METRICS.audit_dropped.inc())
@@ -96,7 +99,7 @@ impl Audit {
 
     /// It never waits. What cannot be written is counted.
     pub fn write(&self, entry: Entry) {
-        let is_repeated = entry.happening == Happening::WouldRefuse;
+        let is_repeated = matches!(entry.happening, Happening::WouldRefuse | Happening::Export);
         self.write_if_new(entry, is_repeated);
     }
 
@@ -135,6 +138,10 @@ impl Audit {
     }
 
     fn has_room_for(&self, entry: &Entry) -> bool {
+        let queued = LINES_QUEUED_MAX - self.jobs.capacity();
+        if queued >= OTHER_LINES_QUEUED_MAX && entry.happening != Happening::Admin {
+            return false;
+        }
         let client = entry.address.filter(|_| entry.happening.needs_no_right());
         client.is_none_or(|client| {
             let admits = |rate: &Rate, address| rate.admit(address, tokio::time::Instant::now()).is_some();

@@ -20,6 +20,7 @@ pub use self::passwords::Password;
 use self::passwords::Passwords;
 pub use self::permit::{Need, Permit};
 pub use self::rate::Rate;
+use crate::clock::MajorityClock;
 use crate::domain::{Accounts, Caller, Change, ChangeSink, ConfigKey, Credentials, CutOff, Right};
 use crate::tls::ClusterKeys;
 
@@ -55,11 +56,13 @@ pub struct Access {
     accounts: RwLock<Arc<Accounts>>,
     passwords: Passwords,
     pub audit: Arc<Audit>,
+    pub clock: Arc<MajorityClock>,
 }
 
 impl Access {
-    pub fn new(settings: Settings, accounts: Accounts, audit: Audit) -> Self {
+    pub fn new(settings: Settings, accounts: Accounts, audit: Audit, clock: Arc<MajorityClock>) -> Self {
         Self {
+            clock,
             settings,
             accounts: RwLock::new(accounts.into()),
             passwords: Passwords::new(),
@@ -108,7 +111,9 @@ impl Access {
             (_, Mode::Off) => Err(Denied::NoAccounts),
             (Credentials::None, _) => Err(Denied::NoCredentials),
             (Credentials::Proven(identity), _) => Ok(identity.clone()),
-            (Credentials::Token(token), _) => tokens::verify(token, &self.accounts()),
+            (Credentials::Token(token), _) => {
+                tokens::verify(token, &self.accounts(), self.clock.now_seconds())
+            }
             (Credentials::Password(login), _) => {
                 self.passwords.verify(caller.address, login, &self.accounts()).await
             }
@@ -128,7 +133,12 @@ impl Access {
         self.audit.write(permit.entry(Happening::Login, "log in".into(), user.as_ref().err()));
         match user {
             Ok((name, user)) => Ok(Session {
-                token: tokens::issue(name, user, permit.accounts(), life),
+                token: tokens::issue(
+                    name,
+                    user,
+                    permit.accounts(),
+                    self.clock.now_seconds().saturating_add(life.as_secs()),
+                ),
                 life,
                 is_admin: user.is_admin(),
             }),

@@ -1,10 +1,7 @@
 //! A token is a JWT. Its key is derived from the user's own key and the cluster's token secret, which are
 //! both replicated, so any node can verify it.
 
-use std::time::Duration;
-
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation, get_current_timestamp};
+use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 
@@ -22,31 +19,29 @@ struct Claims {
     jti: String,
 }
 
-pub fn issue(name: &str, user: &User, accounts: &Accounts, life: Duration) -> String {
+/// All times here are in Unix seconds.
+pub fn issue(name: &str, user: &User, accounts: &Accounts, expires: u64) -> String {
     let header = Header { kid: Some(name.into()), ..Header::default() };
-    let claims = Claims {
-        sub: name.into(),
-        exp: get_current_timestamp().saturating_add(life.as_secs()),
-        jti: hex::encode(rand::random::<[u8; 8]>()),
-    };
+    let claims = Claims { sub: name.into(), exp: expires, jti: hex::encode(rand::random::<[u8; 8]>()) };
     let key = EncodingKey::from_secret(&signing_key(user, accounts.token_secrets.current));
     jsonwebtoken::encode(&header, &claims, &key).expect("the key suits the default algorithm, HS256")
 }
 
-pub fn verify(token: &str, accounts: &Accounts) -> Result<Identity, Denied> {
+pub fn verify(token: &str, accounts: &Accounts, now: u64) -> Result<Identity, Denied> {
     let header = Some(token).filter(|token| token.len() <= TOKEN_BYTES_MAX).map(jsonwebtoken::decode_header);
     let name = header.and_then(|header| header.ok()?.kid).ok_or(Denied::BadToken)?;
     let user = accounts.users.get(&name).ok_or(Denied::BadToken)?;
     let mut validation = Validation::default();
-    validation.leeway = 0;
-    for secret in accounts.token_secrets.accepted_at(get_current_timestamp()) {
+    // The library would go by this node's own clock.
+    validation.validate_exp = false;
+    for secret in accounts.token_secrets.accepted_at(now) {
         let key = DecodingKey::from_secret(&signing_key(user, secret));
         match jsonwebtoken::decode::<Claims>(token, &key, &validation) {
+            Ok(decoded) if decoded.claims.exp < now => return Err(Denied::ExpiredToken),
             Ok(decoded) => {
                 let id = TokenId { expires: decoded.claims.exp, digest: Md5::of(token.as_bytes()).number() };
                 return Ok(Identity::new(name, user, Some(id)));
             }
-            Err(error) if *error.kind() == ErrorKind::ExpiredSignature => return Err(Denied::ExpiredToken),
             Err(_) => {}
         }
     }
@@ -71,12 +66,12 @@ mod tests {
             roles: [].into(),
         };
         let users = [("a".into(), user(1).into()), ("b".into(), user(2).into())].into();
-        let (accounts, life) = (Accounts { users, ..Accounts::default() }, Duration::from_secs(86_400));
-        let [good, forged] = ["a", "b"].map(|name| issue(name, &user(1), &accounts, life));
+        let accounts = Accounts { users, ..Accounts::default() };
+        let [good, forged] = ["a", "b"].map(|name| issue(name, &user(1), &accounts, 2));
         // The last one says that it needs no signature.
         let unsigned = format!("eyJhbGciOiJub25lIiwia2lkIjoiYSJ9.{}.", good.split('.').nth(1).unwrap());
         crate::fuzz::run_on_text(&[&good, &forged, &unsigned], |token| {
-            assert_eq!(verify(token, &accounts).is_ok(), token == good)
+            assert_eq!(verify(token, &accounts, 1).is_ok(), token == good)
         });
     }
 }

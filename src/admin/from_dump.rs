@@ -8,7 +8,8 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::recover::{NOTHING_CHANGED, cannot_use, now_ms};
+use super::recover::{NOTHING_CHANGED, cannot_use};
+use crate::clock::now_ms;
 use crate::domain::{Action, Condition, Draft, Operation, Origin, Write};
 use crate::remote::Output;
 use crate::storage::{Damage, DataDir, Database};

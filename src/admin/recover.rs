@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
+use crate::clock::now_ms;
 use crate::remote::Output;
 use crate::storage::{ClusterId, Damage, DataDir, Database, Survivor};
 use crate::terminal::say;
@@ -92,10 +93,6 @@ pub fn accept_copy(output: Output, data_dir: &Path) -> Result<()> {
 
 pub(super) fn cannot_use(data_dir: &Path) -> String {
     format!("cannot use the data directory {}", data_dir.display())
-}
-
-pub(super) fn now_ms() -> u64 {
-    jiff::Timestamp::now().as_millisecond().unsigned_abs()
 }
 
 fn explain(

@@ -87,6 +87,7 @@ fn show(plan: FolderPlan) -> shapes::FolderPlan {
             NoticeKind::Overridden => shapes::NoticeKind::Overridden,
             NoticeKind::Drift => shapes::NoticeKind::Drift,
             NoticeKind::NoFile => shapes::NoticeKind::NoFile,
+            NoticeKind::NoNamespace => shapes::NoticeKind::NoNamespace,
             NoticeKind::Shared => shapes::NoticeKind::Shared,
             NoticeKind::Unowned => shapes::NoticeKind::Unowned,
         },

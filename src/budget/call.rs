@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
-use super::{Budget, OverBudget, Reservation};
+use super::{Budget, OverBudget, Reservation, WAIT_MAX};
 
 tokio::task_local! {
     static CURRENT: Call;
@@ -40,8 +40,12 @@ pub struct Mark(usize);
 
 impl Call {
     pub fn new(budget: &Budget) -> Self {
-        let state =
-            State { taken: 0, reserved: budget.0.all.reservation(), refused: None, deadline: Instant::now() };
+        let state = State {
+            taken: 0,
+            reserved: budget.0.all.reservation(),
+            refused: None,
+            deadline: Instant::now() + WAIT_MAX,
+        };
         Self(Arc::new(Shared { budget: budget.clone(), state: state.into(), has_ended: false.into() }))
     }
 
@@ -72,6 +76,17 @@ impl Call {
         }
         state.taken = wanted;
         Ok(())
+    }
+
+    /// As [`Self::take`], but it waits until its deadline for other calls to end.
+    pub async fn wait_for(&self, bytes: usize) -> Result<(), OverBudget> {
+        if self.take(bytes).is_ok() {
+            return Ok(());
+        }
+        let wanted = self.0.state.lock().taken.saturating_add(bytes);
+        // Few calls come this far, and the wait would make the future of each one larger.
+        Box::pin(self.reserve(wanted)).await?;
+        self.take(bytes)
     }
 
     /// Fails once the caller has gone.
@@ -132,9 +147,12 @@ pub fn check() -> Result<(), OverBudget> {
     CURRENT.try_with(Call::check).unwrap_or(Ok(()))
 }
 
-/// As [`take`], but it waits for other calls to end.
+/// See [`Call::wait_for`].
 pub async fn wait_for(bytes: usize) -> Result<(), OverBudget> {
-    retry_while_short(|| std::future::ready(take(bytes))).await
+    match Call::current() {
+        Some(call) => call.wait_for(bytes).await,
+        None => Ok(()),
+    }
 }
 
 /// Memory that is apart from the call's own, for a stream that outlasts it.

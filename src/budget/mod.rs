@@ -20,12 +20,14 @@ pub const WAIT_MAX: Duration = Duration::from_millis(2500);
 
 /// A call that takes no more may also use the last eighth of the budget, so large ones cannot keep it out.
 const SMALL_BYTES_MAX: usize = 512 << 10;
+/// An SDK's read has no longer a body, and uploads that stall must not keep it out.
+const TINY_BYTES_MAX: usize = 8 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("this node has no memory to spare; retry later, or raise --memory-budget-mib")]
 pub struct OverBudget;
 
-/// Bodies that are still arriving may take a quarter of it, and listens three eighths. The rest is left for
+/// Bodies that are still arriving may take five sixteenths of it, and listens three eighths. The rest is left for
 /// the calls that can finish, and so free what they hold.
 #[derive(Clone)]
 pub struct Budget(Arc<Pools>);
@@ -89,13 +91,15 @@ impl Arrival {
         Self { call: call.clone(), bytes: 0, share: call.budget().0.arrivals.reservation() }
     }
 
-    pub fn add(&mut self, bytes: usize) -> Result<(), OverBudget> {
+    /// Large bodies leave a part of the share to small ones, and only a small one waits for memory.
+    pub async fn add(&mut self, bytes: usize) -> Result<(), OverBudget> {
         self.bytes += bytes;
-        let quarter = self.call.budget().eighths(2);
-        if self.bytes > SMALL_BYTES_MAX && !self.share.grow_to(self.bytes.min(quarter), quarter) {
+        let (is_small, quarter) = (self.bytes <= SMALL_BYTES_MAX, self.call.budget().eighths(2));
+        let limit = if is_small { quarter + quarter / 4 } else { quarter };
+        if self.bytes > TINY_BYTES_MAX && !self.share.grow_to(self.bytes.min(quarter), limit) {
             return Err(OverBudget);
         }
-        self.call.take(bytes)
+        if is_small { self.call.wait_for(bytes).await } else { self.call.take(bytes) }
     }
 }
 

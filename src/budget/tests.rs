@@ -33,12 +33,19 @@ fn a_call_that_is_larger_than_the_budget_runs_beside_listens_but_not_beside_its_
     assert!(holding(&budget, 500 * MIB).is_err());
 }
 
-#[test]
-fn bodies_that_never_end_leave_room_for_work() {
-    let budget = Budget::new(80 * MIB);
-    let [mut first, mut second] = [(); 2].map(|()| Arrival::of(&Call::new(&budget)));
-    first.add(20 * MIB).unwrap();
-    assert_eq!((second.add(MIB / 2), second.add(1)), (Ok(()), Err(OverBudget)));
+#[tokio::test]
+async fn bodies_that_never_end_leave_room_for_work() {
+    let (budget, mut stalled) = (Budget::new(80 * MIB), Vec::new());
+    let mut count_admitted = async |bytes| {
+        let before = stalled.len();
+        for _ in 0..100 {
+            let mut arrival = Arrival::of(&Call::new(&budget));
+            stalled.extend(arrival.add(bytes).await.map(|()| arrival));
+        }
+        stalled.len() - before
+    };
+    let admitted = [count_admitted(MIB).await, count_admitted(MIB / 2).await, count_admitted(1000).await];
+    assert_eq!(admitted, [20, 10, 100]);
     assert!(holding(&budget, 40 * MIB).is_ok());
 }
 

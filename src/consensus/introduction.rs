@@ -3,9 +3,9 @@
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 
-use super::clock::ClockReading;
 use super::wire::{self, pb};
 use super::{Consensus, Contact, HostPort};
+use crate::clock::ClockReading;
 use crate::domain::{Clients, CommandVersion, Revision};
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -54,7 +54,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::barrier::Barrier;
 pub use self::barrier::Contact;
-use self::clock::MajorityClock;
+
 pub use self::copy_review::MustRebuild;
 use self::greetings::Greetings;
 pub use self::inquiry::ClusterListens;
@@ -76,6 +76,7 @@ use self::steward::Steward;
 pub use self::verify::{Finding, Verdict, Verification};
 use self::vigil::Vigil;
 use crate::blocking;
+use crate::clock::MajorityClock;
 use crate::domain::{
     ChangeSink, Command, CommandVersion, DumpMender, ListenerSource, NamespaceId, Outcome, Revision,
 };
@@ -99,6 +100,7 @@ pub struct Setup {
     pub sinks: Vec<Arc<dyn ChangeSink>>,
     pub listeners: Arc<dyn ListenerSource>,
     pub dump: Arc<dyn DumpMender>,
+    pub clock: Arc<MajorityClock>,
     pub retention: LogRetention,
     pub verify_every: Duration,
 }
@@ -112,7 +114,7 @@ pub struct Consensus {
     links: Links,
     greetings: Greetings,
     vigil: Vigil,
-    clock: MajorityClock,
+    clock: Arc<MajorityClock>,
     snapshots: SnapshotReceiver,
     listeners: Arc<dyn ListenerSource>,
     dump: Arc<dyn DumpMender>,
@@ -123,7 +125,7 @@ pub struct Consensus {
 impl Consensus {
     /// When any of the `tasks` that it adds ends, the node must stop.
     pub async fn start(setup: Setup, tasks: &mut JoinSet<anyhow::Result<()>>) -> anyhow::Result<Arc<Self>> {
-        let Setup { local, database, listener, seal, sinks, listeners, dump, retention, verify_every } =
+        let Setup { local, database, listener, seal, sinks, listeners, dump, clock, retention, verify_every } =
             setup;
         let (progress, local) = (local.progress.clone(), Arc::new(local));
         let links = Links::new(local.clone(), seal.clone());
@@ -145,7 +147,7 @@ impl Consensus {
             links: links.clone(),
             greetings: Greetings::new(),
             vigil: Vigil::new(),
-            clock: MajorityClock::default(),
+            clock,
             snapshots: SnapshotReceiver::new(raft.clone(), local.clone(), database),
             listeners,
             dump,
@@ -188,7 +190,7 @@ impl Consensus {
             return Err(WriteFailure::DiskLow);
         }
         self.require_commands(command.version(), since).await?;
-        self.clock.correct(&mut command);
+        clock::correct_time(&mut command, &self.clock);
         self.proposer.propose(command, staged_bytes, since).await
     }
 

@@ -79,7 +79,9 @@ impl Steward {
         consensus.local.check_commands()?;
         consensus.check_belonging(&self.survey).await?;
         consensus.review_copy(&self.survey).await?;
-        consensus.clock.update(&consensus.status());
+        if let Some(time_ms) = consensus.status().majority_time_ms() {
+            consensus.clock.set(time_ms);
+        }
         if !consensus.raft.is_initialized().await? && !consensus.local.copy_guard.is_fenced() {
             self.founders_know = consensus.found_if_first(&self.survey).await?;
             let listed = self.survey.nodes().find_map(|(_, node)| node.cluster);

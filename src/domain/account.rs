@@ -93,8 +93,6 @@ pub enum AccountEdit {
     LogOut {
         user: String,
         token: TokenId,
-        /// Logouts of tokens that have expired by this time are forgotten.
-        now: u64,
     },
     /// It does nothing unless the secret is still the one that it `replaces`, as all nodes may propose it.
     SetTokenSecret {
@@ -241,8 +239,8 @@ impl Accounts {
             }
             AccountEdit::Grant { role, grant } => self.grant(role, grant)?,
             AccountEdit::Revoke { role, grant } => self.revoke(role, &grant)?,
-            AccountEdit::LogOut { user, token, now } if self.users.contains_key(&user) => {
-                Arc::make_mut(self.logouts.entry(user).or_default()).add(token, now);
+            AccountEdit::LogOut { user, token } if self.users.contains_key(&user) => {
+                Arc::make_mut(self.logouts.entry(user).or_default()).add(token);
             }
             AccountEdit::SetTokenSecret { secret, replaces, replaced_until }
                 if self.token_secrets.current == replaces =>

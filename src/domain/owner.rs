@@ -62,9 +62,11 @@ impl OwnerName {
         check_name("the folder's name", name, NAME_CHARS_MAX).map(|()| Self(name.into()))
     }
 
-    /// The name that a folder with none gets at its first apply, from the keys of its files.
-    pub fn default_for<'a>(keys: impl Iterator<Item = &'a ConfigKey>) -> Self {
-        let digest = keys.fold(0, |digest, key| digest ^ Md5::of(key.joined().as_bytes()).number());
+    /// The name that a folder with none gets at its first apply, from the keys of its files. An earlier
+    /// folder may have begun with the same keys, so the cluster's revision counts too.
+    pub fn default_for<'a>(keys: impl Iterator<Item = &'a ConfigKey>, revision: Revision) -> Self {
+        let start = Md5::of(&revision.0.to_be_bytes()).number();
+        let digest = keys.fold(start, |digest, key| digest ^ Md5::of(key.joined().as_bytes()).number());
         Self(format!("{DEFAULT_PREFIX}{:012x}", digest >> 80))
     }
 
@@ -128,10 +130,10 @@ impl Owners {
         self.0.iter()
     }
 
-    /// Another folder that still has a file for the config, so that `owner` must not prune it. A copy that
-    /// was only pulled does not count, nor does what a named folder applied before it had its name.
-    pub fn other_than(&self, owner: &OwnerName) -> Option<&OwnerName> {
-        let counts = |name: &OwnerName| name != owner && (owner.is_default() || !name.is_default());
+    /// A folder with none of these names that still has a file for the config, which must therefore not be
+    /// pruned. A copy that was only pulled does not count.
+    pub fn other_than<'a>(&self, own: impl Iterator<Item = &'a OwnerName> + Clone) -> Option<&OwnerName> {
+        let counts = |name: &OwnerName| own.clone().all(|own| own != name);
         self.iter()
             .find(|(name, last)| counts(name) && last.file.is_some() && !last.is_pulled)
             .map(|(name, _)| name)

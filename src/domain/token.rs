@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Of one user, and not yet expired.
+/// Of one user.
 const LOGOUTS_MAX: usize = 1000;
 
 /// Names one token. Tokens order by their expiry.
@@ -29,13 +29,12 @@ impl Logouts {
         token.expires <= self.ended_through || self.listed.contains(token)
     }
 
-    pub(super) fn add(&mut self, token: TokenId, now: u64) {
+    /// One that has expired stays listed, as a listen that began with it outlasts its expiry.
+    pub(super) fn add(&mut self, token: TokenId) {
         self.listed.insert(token);
-        // Even one that has expired stays ended, as some node's clock may be behind.
-        while let Some(earliest) = self.listed.first().copied()
-            && (earliest.expires < now || self.listed.len() > LOGOUTS_MAX)
+        if self.listed.len() > LOGOUTS_MAX
+            && let Some(earliest) = self.listed.pop_first()
         {
-            self.listed.remove(&earliest);
             self.ended_through = self.ended_through.max(earliest.expires);
         }
     }
@@ -77,18 +76,17 @@ mod tests {
     #[test]
     fn a_list_of_logouts_that_is_full_revives_no_token() {
         let (mut logouts, token) = (Logouts::default(), |expires| TokenId { expires, digest: 7 });
-        (101..=1200).for_each(|expires| logouts.add(token(expires), 100));
+        (101..=1200).for_each(|expires| logouts.add(token(expires)));
         assert_eq!(logouts.listed.len(), LOGOUTS_MAX);
         assert!((101..=1200).all(|expires| logouts.has_ended(&token(expires))));
         assert!(!logouts.has_ended(&TokenId { expires: 1200, digest: 8 }));
     }
 
     #[test]
-    fn a_logout_by_a_clock_that_is_ahead_revives_no_token() {
+    fn logouts_end_no_other_token_however_old() {
         let (mut logouts, token) = (Logouts::default(), |expires| TokenId { expires, digest: 7 });
-        logouts.add(token(200), 100);
-        logouts.add(token(9000), 5000);
-        assert!(logouts.has_ended(&token(200)) && logouts.listed.len() == 1);
+        [200, 9000].into_iter().for_each(|expires| logouts.add(token(expires)));
+        assert!(logouts.has_ended(&token(200)) && !logouts.has_ended(&token(100)));
     }
 
     #[test]

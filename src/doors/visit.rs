@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
 use super::{Doors, Protocol, Refusal, browser, forwarded};
-use crate::budget::{self, Arrival, Call, Pool, cost};
+use crate::budget::{self, Arrival, Budget, Call, Pool, cost};
 use crate::metrics::METRICS;
 
 /// About what a call takes besides its body.
@@ -30,6 +30,7 @@ const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Load balancers send these with no TLS and under any name, and they tell nothing.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
+const PROBE_BYTES: usize = 4 * CALL_BYTES;
 
 /// In each request: whom it comes from, behind the trusted proxies.
 #[derive(Clone, Copy)]
@@ -87,7 +88,11 @@ impl Visit {
         answer: impl FnOnce(Whole) -> F,
     ) -> Response {
         let (head, mut incoming) = request.into_parts();
-        let call = Call::new(self.doors.service.budget());
+        // A full budget must not fail a probe, or the node would be restarted for being busy.
+        let (call, bytes_max) = match PROBES.contains(&head.uri.path()) {
+            true => (Call::new(&Budget::new(PROBE_BYTES)), 0),
+            false => (Call::new(self.doors.service.budget()), bytes_max),
+        };
         let taken = async { Ok((self.admit(&head)?, self.read(&call, &mut incoming, bytes_max).await?)) };
         let (address, body) = match taken.await {
             Ok(taken) => taken,
@@ -146,7 +151,7 @@ impl Visit {
     /// Bytes are charged as they arrive, so that announcing a body takes nothing from others.
     async fn read(&self, call: &Call, body: &mut Incoming, bytes_max: usize) -> Result<Vec<u8>, Refusal> {
         let (began, mut bytes, mut arrival) = (Instant::now(), Vec::new(), Arrival::of(call));
-        call.take(CALL_BYTES)?;
+        call.wait_for(CALL_BYTES).await?;
         loop {
             if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > bytes_max as u64 {
                 return Err(Refusal::TooLarge(bytes_max));
@@ -158,7 +163,7 @@ impl Visit {
                 return Ok(bytes);
             };
             if let Some(data) = frame.data_ref() {
-                arrival.add(data.len())?;
+                arrival.add(data.len()).await?;
                 bytes.extend_from_slice(data);
             }
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::writes::now_ms;
 use super::{Service, ServiceError, Unavailable};
 use crate::access::{Entry, Happening, Mode, Need, Password, Permit, Session};
 use crate::budget::{self, cost};
@@ -65,7 +64,7 @@ impl Service {
         let Some((user, token)) = permit.token() else {
             return Ok(());
         };
-        let edit = AccountEdit::LogOut { user: user.into(), token, now: now_ms() / 1000 };
+        let edit = AccountEdit::LogOut { user: user.into(), token };
         let action = edit.to_string();
         self.audited_as(Happening::Login, &permit, action, self.carry_out(Command::EditAccounts(edit)))
             .await?;
@@ -189,7 +188,8 @@ impl Service {
         let derived = settings.cluster_keys.map(|keys| TokenSecret(keys.token_secret));
         let secret = derived.or(replaces).unwrap_or_else(|| TokenSecret(rand::random()));
         if replaces != Some(secret) {
-            let replaced_until = now_ms() / 1000 + settings.token_life.as_secs();
+            let replaced_until =
+                self.access.clock.now_seconds().saturating_add(settings.token_life.as_secs());
             let edit = AccountEdit::SetTokenSecret { secret, replaces, replaced_until };
             self.carry_out(Command::EditAccounts(edit)).await?;
         }

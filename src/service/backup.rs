@@ -9,9 +9,9 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::time::Instant;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::writes::now_ms;
 use super::{Label, OperationError, Service, ServiceError};
 use crate::access::Need;
+use crate::clock::now_ms;
 use crate::consensus::RELEASE;
 use crate::domain::{
     Caller, Command, CommandVersion, Content, Parcel, Refusal, RequestHeader, Revision, StageId,

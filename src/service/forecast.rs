@@ -89,6 +89,8 @@ impl Service {
                 });
                 planned.push(Forecast { old, new: Some(publication), ..forecast });
             }
+            let shown = planned.iter().filter(|one| one.old.is_some() && one.old_content.is_some());
+            permit.record_export(shown.map(|one| &one.key).collect::<Vec<_>>().into_iter());
             Ok((view.counters()?, planned))
         });
         let (counters, planned) = planned.await?;

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use super::{Freshness, Service, ServiceError, Unavailable};
 use crate::access::{Mode, Need, Permit, Rate};
 use crate::budget;
-use crate::domain::Caller;
+use crate::domain::{Caller, ConfigKey, Right};
 use crate::metrics::METRICS;
 
 /// Calls a second from one client, where `None` is no bound.
@@ -22,16 +22,19 @@ impl Rates {
         Self { reads: reads.map(Rate::new), writes: writes.map(Rate::new) }
     }
 
-    /// A read that is over the rate waits for its turn, if that comes soon enough. The Java SDK retries
-    /// with no pause, and then tells the application that there is no config.
+    /// A read that is over the rate waits for its turn, or until its deadline. The Java SDK retries with
+    /// no pause, and then tells the application that there is no config.
     pub(super) async fn count_read(&self, caller: &Caller) -> Result<(), ServiceError> {
-        if let Some(rate) = &self.reads {
-            let turn = count(rate, "reads", caller, budget::deadline())?;
-            if turn > Instant::now() {
-                sleep_until(turn).await;
-            }
+        let Some(rate) = &self.reads else {
+            return Ok(());
+        };
+        let deadline = budget::deadline();
+        let turn = count(rate, "reads", caller, deadline);
+        let until = *turn.as_ref().unwrap_or(&deadline);
+        if until > Instant::now() {
+            sleep_until(until).await;
         }
-        Ok(())
+        turn.map(drop)
     }
 
     fn count_write(&self, caller: &Caller) -> Result<(), ServiceError> {
@@ -72,6 +75,18 @@ impl Service {
         self.rates.count_read(caller).await?;
         self.availability.barrier().await?;
         Ok(self.access.permit(caller).await)
+    }
+
+    /// For a read of one config's content that is no SDK's get, and so goes into the audit log.
+    pub(super) async fn admit_to_content(
+        &self,
+        caller: &Caller,
+        key: &ConfigKey,
+    ) -> Result<(), ServiceError> {
+        let permit = self.admit_reader(caller).await?;
+        permit.check(Need::Config(Right::Read, key))?;
+        permit.record_export([key].into_iter());
+        Ok(())
     }
 
     pub(super) async fn admit_writer(&self, caller: &Caller) -> Result<Permit, ServiceError> {

@@ -40,7 +40,7 @@ impl Service {
         key: ConfigKey,
         version: Version,
     ) -> Result<Option<Revealed>, ServiceError> {
-        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+        self.admit_to_content(caller, &key).await?;
         self.look_up(move |view| match view.event(version)? {
             Some(event) if event.key != key => Err(ServiceError::EventOfAnotherConfig),
             event => Ok(event.map(|event| reveal(view, event)).transpose()?),
@@ -56,7 +56,7 @@ impl Service {
         variant: Option<VariantName>,
         revision: Option<Revision>,
     ) -> Result<Reading<Record>, ServiceError> {
-        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+        self.admit_to_content(caller, &key).await?;
         self.scan(move |view| {
             let edition = match (revision, variant) {
                 (Some(revision), variant) => kept_version(view, &key, variant.as_ref(), revision)?,
@@ -77,7 +77,7 @@ impl Service {
         key: ConfigKey,
         id: ConfigId,
     ) -> Result<Option<Revealed>, ServiceError> {
-        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+        self.admit_to_content(caller, &key).await?;
         self.scan(move |view| {
             for version in view.history(&key) {
                 let event = view.marked_event(version?)?;

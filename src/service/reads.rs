@@ -52,7 +52,7 @@ impl Service {
         key: ConfigKey,
         variant: Option<VariantName>,
     ) -> Result<Option<Record>, ServiceError> {
-        self.admit_reader(caller).await?.check(Need::Config(Right::Read, &key))?;
+        self.admit_to_content(caller, &key).await?;
         self.look_up(move |view| {
             let edition = view.edition(&key, variant.as_ref())?;
             Ok(edition.map(|edition| view.load(key, edition)).transpose()?)

@@ -1,11 +1,11 @@
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use itertools::Itertools;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::{Service, ServiceError, Unavailable};
 use crate::access::{Happening, Need, Permit, name_some};
 use crate::budget::{self, Mark, OverBudget, cost};
+use crate::clock::now_ms;
 use crate::domain::{
     Action, Attempt, Caller, Chunk, Command, CommandVersion, Condition, Invalid, Operation, Origin,
     RequestHeader, Revision, Right, StageId, Write,
@@ -225,6 +225,8 @@ pub(super) async fn check_syntax(
     checked.await?
 }
 
+static SYNTAX_CHECKS: Semaphore = Semaphore::const_new(1);
+
 /// Runs `checks`, which parses texts of these sizes one after the other.
 pub(super) async fn run_syntax_checks<T: Send + 'static>(
     sizes: &[usize],
@@ -233,13 +235,10 @@ pub(super) async fn run_syntax_checks<T: Send + 'static>(
     if !blocking::is_large(sizes.iter().sum::<usize>() * SYNTAX_COST) {
         return Ok(checks());
     }
-    let before = Mark::now();
+    // The turn comes first, so that the calls in the queue do not all wait for memory that they hold.
+    let (turn, before) = (SYNTAX_CHECKS.acquire().await, Mark::now());
     budget::wait_for(cost::of_syntax_check(sizes.iter().copied().max().unwrap_or(0))).await?;
-    let checked = blocking::long(checks).await;
+    let checked = blocking::disk(move || (checks(), turn)).await;
     before.rewind();
-    Ok(checked)
-}
-
-pub(super) fn now_ms() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64
+    Ok(checked.0)
 }

@@ -112,7 +112,7 @@ impl Database {
     /// Moves the position past all that peers remember. They may know of epochs that an older directory
     /// does not, so the clock is the best bound beyond `known`.
     pub fn begin_position_epoch(&self, known: u64) -> io::Result<()> {
-        let time_ms = jiff::Timestamp::now().as_millisecond().unsigned_abs();
+        let time_ms = crate::clock::now_ms();
         self.with_mark(|mark| {
             let epoch = time_ms.max(known.max(mark.epoch()).saturating_add(1));
             mark.set_origin(mark.is_of_a_copy(), epoch)?;

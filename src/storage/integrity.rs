@@ -11,6 +11,7 @@ use rocksdb::{DB, ErrorKind, ReadOptions};
 use super::manifest::Manifest;
 use super::options::{self, FAMILIES};
 use super::sync_mark::Mark;
+use super::wal;
 
 /// Synced data is missing or wrong.
 #[derive(Debug, thiserror::Error)]
@@ -62,6 +63,13 @@ pub fn inspect(path: &Path) -> io::Result<Inspection> {
     let rocks = DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false)
         .map_err(explain_inspection)?;
     read_all_tables(&rocks).map_err(explain_inspection)?;
+    let flushed = last_flushed(path).map_err(explain_inspection)?;
+    // A record that RocksDB has not replayed is torn, and its number means nothing.
+    if wal::first_after_gap(path, flushed)?.is_some_and(|first| first <= rocks.latest_sequence_number() + 1) {
+        return Err(Damage::throughout(
+            "writes are missing before its last write-ahead log, as when an older copy is written over a directory",
+        ));
+    }
     let lost_tail = match found {
         None => Some("db/SYNCED is missing or damaged, so nothing shows that the write-ahead log is whole"),
         Some(mark) if rocks.latest_sequence_number() < mark.sequence => {
@@ -94,6 +102,15 @@ fn explain_inspection(error: rocksdb::Error) -> io::Error {
 
 fn is_damage(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData)
+}
+
+/// The last sequence number by the manifest. RocksDB tells it only if it finds no write-ahead log to replay.
+fn last_flushed(path: &Path) -> Result<u64, rocksdb::Error> {
+    let mut options = options::database();
+    options.set_wal_dir(path.join(".."));
+    options.set_track_and_verify_wals_in_manifest(false);
+    Ok(DB::open_cf_descriptors_read_only(&options, path, options::families(), false)?
+        .latest_sequence_number())
 }
 
 /// RocksDB checks a block only when it reads it.

@@ -31,6 +31,7 @@ mod sync_mark;
 #[cfg(test)]
 mod tests;
 mod view;
+mod wal;
 
 pub use backup::{BackupReader, BackupWriter, Flaw, Label, Source};
 pub use codec::{FORMAT_VERSION, decode, digest, encode};

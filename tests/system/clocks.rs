@@ -7,6 +7,7 @@ use harness::{Cluster, Node, eventually};
 use serde_json::json;
 
 use crate::BINARY;
+use crate::access::ADMIN_PASSWORD;
 use crate::call::{call, column};
 use crate::cli::cli;
 
@@ -83,4 +84,23 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
     })
     .await?;
     cluster[2].http().metric_becomes("clock_skew_seconds", |seconds| seconds < -39.0 * DAY_SECONDS).await
+}
+
+#[tokio::test]
+async fn a_node_whose_clock_is_wrong_gives_and_judges_tokens_by_the_majoritys_time() -> Result<()> {
+    for days in [-40, 40] {
+        let mut cluster = Cluster::new(BINARY, 3, &["--admin-password", ADMIN_PASSWORD])?;
+        set_clock(&mut cluster[2], days);
+        cluster.start().await?;
+        for (giver, judge) in [(0, 2), (2, 0)] {
+            eventually("a token to pass", async || {
+                let token = cluster[giver].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
+                let mut http = cluster[judge].http();
+                http.token = token;
+                http.read("app").await
+            })
+            .await?;
+        }
+    }
+    Ok(())
 }

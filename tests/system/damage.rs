@@ -147,6 +147,30 @@ async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()
 }
 
 #[tokio::test]
+async fn an_older_copy_that_is_written_over_the_directory_is_refused() -> Result<()> {
+    let mut cluster = filled().await?;
+    let copy = cluster.dir.path().join("copy");
+    copy_dir(&cluster[0].data_dir, &copy)?;
+    for data_id in ["in-a-table", "in-the-log"] {
+        cluster.start().await?;
+        cluster[0].http().write(data_id, "a=1").await?;
+        cluster[0].stop().await?;
+    }
+    copy_dir(&copy.join("."), &cluster[0].data_dir)?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.contains("an older copy is written over"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_cut_manifest_is_refused_beside_the_sync_mark_of_the_first_release() -> Result<()> {
+    let mut cluster = filled().await?;
+    File::options().write(true).open(largest(&cluster[0], "SYNCED")?)?.set_len(8)?;
+    Harm::Cut.do_to(&largest(&cluster[0], "MANIFEST")?)?;
+    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_directory_of_the_first_release_is_protected_once_it_has_been_opened() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 1, &[])?;
     let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/format-1/data.zip");

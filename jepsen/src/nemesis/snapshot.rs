@@ -9,7 +9,7 @@ use tokio::time::sleep;
 
 use super::Turn;
 use super::stage::within;
-use crate::bed::Switch;
+use crate::bed::{Firewall, Switch};
 use crate::history::Checker;
 use crate::operation::NodeIndex;
 
@@ -59,8 +59,11 @@ impl Turn<'_> {
             self.stage.await_exits(&[node]).await?;
             slow.reset()?;
             stops += 1;
+            // The leader would send the snapshot again, and so hide a loss.
+            let firewall = Firewall::raise(self.stage.bed, &self.isolating(&[node]))?;
             self.stage.start(&[node])?;
             let after = revision().await?;
+            firewall.lower()?;
             let loss = format_args!("{node} went from revision {before:?} to {after:?} at \"{words}\"");
             self.require(Checker::Durable, after >= before, loss);
         }

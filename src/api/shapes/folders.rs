@@ -131,6 +131,8 @@ pub enum NoticeKind {
     Drift,
     /// The folder owns it and has no file for it, and `prune` is off.
     NoFile,
+    /// The folder owns it, and `namespaces` lacks its namespace.
+    NoNamespace,
     /// The folder gives it up, and another one owns it too.
     Shared,
     /// `prune` leaves it, as the folder does not own it.

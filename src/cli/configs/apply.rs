@@ -280,7 +280,7 @@ fn show_notices(output: Output, plan: &FolderPlan) {
             NoticeKind::Conflict => remark(format_args!("Conflict in {text}")),
             NoticeKind::Overridden => output.tell(format_args!("Overriding {text}")),
             NoticeKind::Drift => output.tell(format_args!("Leaving drift in {text}")),
-            NoticeKind::NoFile | NoticeKind::Shared | NoticeKind::Unowned => {
+            NoticeKind::NoFile | NoticeKind::NoNamespace | NoticeKind::Shared | NoticeKind::Unowned => {
                 output.tell(format_args!("Leaving {text}"))
             }
         }

@@ -46,7 +46,10 @@ struct Table {
 /// What is absent counts as empty.
 pub async fn difference(language: Language, old: Option<&str>, new: Option<&str>) -> Markup {
     let [old, new] = [old, new].map(|text| text.unwrap_or_default().to_owned());
-    blocking::sized((old.len() + new.len()) * 64, move || difference_now(language, &old, &new)).await
+    match blocking::is_large((old.len() + new.len()) * 64) {
+        true => blocking::long(move || difference_now(language, &old, &new)).await,
+        false => difference_now(language, &old, &new),
+    }
 }
 
 /// It may keep a core busy for long.

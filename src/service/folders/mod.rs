@@ -2,6 +2,7 @@
 
 mod notice;
 mod planner;
+mod recognition;
 
 use std::collections::{BTreeMap, BTreeSet};
 

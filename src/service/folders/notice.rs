@@ -16,6 +16,8 @@ pub enum NoticeKind {
     Drift,
     /// The folder owns the config and has no file for it, and the plan does not prune.
     NoFile,
+    /// The folder owns the config, and has no folder for its namespace.
+    NoNamespace,
     /// The folder gives the config up, and another one owns it too.
     Shared,
     /// The plan prunes, and leaves this config because the folder does not own it.
@@ -40,17 +42,14 @@ pub struct Notice {
 #[derive(Debug, thiserror::Error)]
 pub enum NeedsForce {
     #[error(
-        "the folder conflicts with the cluster in {count} of its configs; commit your files, pull those configs with --force and merge them, or force this. The first is {first}"
+        "the folder conflicts with the cluster in {count} of its configs; commit your files, pull those configs with --force and merge them, or force this{}. The first is {first}",
+        .mass_removal.map(|count| format!(", which would also remove {count} configs")).unwrap_or_default()
     )]
-    Conflicts { count: usize, first: Box<Notice> },
+    Conflicts { count: usize, first: Box<Notice>, mass_removal: Option<usize> },
     #[error(
         "it would remove {removed} of the {owned} configs that the folder owns there; check that the folder is complete, and then force it"
     )]
     MassRemoval { removed: usize, owned: usize },
-    #[error(
-        "the folder has no name and is unlike any that was applied before, so the configs that it would remove may be those of another folder; if they are, give this folder a name, and if not, force it"
-    )]
-    Unrecognised,
 }
 
 impl fmt::Display for Notice {
@@ -59,11 +58,18 @@ impl fmt::Display for Notice {
         let fields = self.fields.iter().map(|field| field.name()).join(" and ");
         match (self.kind, &self.other_owner) {
             (NoticeKind::NoFile, _) => return f.write_str("it has no file, and stays unless you prune"),
+            (NoticeKind::NoNamespace, _) => {
+                return f
+                    .write_str("its namespace has no folder; to prune it, make one with a .gitkeep in it");
+            }
             (NoticeKind::Unowned, _) => {
                 return f.write_str("it has no file, and stays as this folder does not own it");
             }
             (_, Some(other)) => {
-                return write!(f, "it has no file, and stays as the folder {other} owns it too");
+                return write!(
+                    f,
+                    "it has no file, and stays as the folder {other} owns it too; if that is gone, remove it with raftconf rm"
+                );
             }
             _ if self.is_removed => f.write_str("it was removed")?,
             _ if !self.has_base => write!(

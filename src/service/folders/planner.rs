@@ -1,19 +1,19 @@
 //! Decides, on one view of the state, what a folder changes and what it comes to own.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap};
 use std::io;
 
 use itertools::Itertools;
 
 use super::notice::{NeedsForce, Notice, NoticeKind};
+use super::recognition::recognise;
 use super::{FolderPlan, FolderRequest, PlannedChange};
 use crate::access::{Need, Permit};
 use crate::budget::{self, cost};
 use crate::domain::{
     Action, Claim, Condition, Config, ConfigKey, ConfigType, Counters, DetailsPatch, Draft, Expected, Field,
-    FileState, Invalid, KeyPattern, LastApplied, Md5, Merge, Operation, Origin, OwnerName, Owners, Pattern,
-    Revision, Right,
+    FileState, Invalid, KeyPattern, LastApplied, Md5, Merge, Operation, Origin, OwnerName, Pattern, Revision,
+    Right,
 };
 use crate::service::ServiceError;
 use crate::service::namespaces::check_namespaces;
@@ -45,14 +45,13 @@ struct Planner<'a> {
     permit: &'a Permit,
     folder: &'a FolderRequest,
     counters: Counters,
-    /// False for a folder that has no name, and is like no folder without one that has applied before.
-    is_recognised: bool,
+    /// The default name that its files go by. For a folder with a name, that is what it was called before.
+    recognised: Option<OwnerName>,
     plan: FolderPlan,
     steps: Steps,
     noticed: HashMap<NoticeKind, usize>,
     /// The configs that exist and that the folder owns, within its scope.
     owned: usize,
-    removes_unrecognised: bool,
 }
 
 pub fn plan(
@@ -64,19 +63,19 @@ pub fn plan(
     budget::take(folder.files.len() * cost::ITEM)?;
     folder.files.keys().try_for_each(|key| permit.check(Need::Config(Right::Read, key)))?;
     check_namespaces(view, permit, folder.files.keys().map(ConfigKey::namespace_id))?;
-    let known = match &folder.name {
-        Some(name) => Some(name.clone()),
-        None => recognise(view, permit, folder)?,
+    let recognised = match folder.name.is_none() || folder.prune {
+        true => recognise(view, permit, folder)?,
+        false => None,
     };
+    let (counters, keys) = (view.counters()?, folder.files.keys().chain(&folder.other_keys));
+    let owner = folder.name.clone().or_else(|| recognised.clone());
     let mut planner = Planner {
         view,
         permit,
         folder,
-        counters: view.counters()?,
-        is_recognised: known.is_some(),
+        recognised,
         plan: FolderPlan {
-            owner: known
-                .unwrap_or_else(|| OwnerName::default_for(folder.files.keys().chain(&folder.other_keys))),
+            owner: owner.unwrap_or_else(|| OwnerName::default_for(keys, counters.revision)),
             changes: Vec::new(),
             unchanged: 0,
             adopted: 0,
@@ -88,39 +87,13 @@ pub fn plan(
         steps: Steps::default(),
         noticed: HashMap::new(),
         owned: 0,
-        removes_unrecognised: false,
+        counters,
     };
     for (key, file) in &folder.files {
         planner.add_file(key, &file.state)?;
     }
-    for id in folder.namespaces.iter().filter(|id| folder.scope.namespace.matches(id.as_str())) {
-        planner.add_fileless(&KeyPattern {
-            namespace: Pattern::Exact(id.to_string()),
-            ..folder.scope.clone()
-        })?;
-    }
+    planner.add_fileless()?;
     Ok(planner.finish())
-}
-
-/// The default name that has most of the folder's files, or of whose files the folder has most. A fresh
-/// checkout so gets the same name, and a folder that only shares some files with another does not.
-fn recognise(view: &View, permit: &Permit, folder: &FolderRequest) -> io::Result<Option<OwnerName>> {
-    let (mut counts, mut files) = (HashMap::<OwnerName, usize>::new(), 0);
-    let others = folder.other_keys.iter().filter(|key| permit.allows(&Need::Config(Right::Read, key)));
-    for key in folder.files.keys().chain(others) {
-        files += 1;
-        for (name, _) in view.owners(key)?.iter().filter(|(name, _)| name.is_default()) {
-            *counts.entry(name.clone()).or_default() += 1;
-        }
-    }
-    let Some((Reverse(shared), name)) = counts.into_iter().map(|(name, count)| (Reverse(count), name)).min()
-    else {
-        return Ok(None);
-    };
-    let has_file = |(_, owners): &(_, Owners)| owners.get(&name).is_some_and(|last| last.file.is_some());
-    let is_same = 2 * shared > files
-        || 2 * shared > view.owned(&KeyPattern::ANY).filter_ok(has_file).fold_ok(0, |count, _| count + 1)?;
-    Ok(is_same.then_some(name))
 }
 
 impl Planner<'_> {
@@ -209,22 +182,20 @@ impl Planner<'_> {
         self.change(key, live, Some(Update { takes_content, config_type, details }), metadata);
     }
 
-    /// Goes through the keys that match and have no file.
-    fn add_fileless(&mut self, keys: &KeyPattern) -> Result<(), ServiceError> {
-        let (view, folder, permit) = (self.view, self.folder, self.permit);
+    /// Goes through the keys within the scope that have no file.
+    fn add_fileless(&mut self) -> Result<(), ServiceError> {
+        let (view, folder, permit, keys) = (self.view, self.folder, self.permit, &self.folder.scope);
         let is_fileless = |key: &ConfigKey| !folder.files.contains_key(key) && permit.may_read(key);
         let (mut candidates, mut load) = (BTreeSet::new(), Load::default());
         for found in view.owned(keys) {
+            budget::check()?;
             let (key, owners) = found?;
-            if self.claimant(&owners).is_some() && is_fileless(&key) {
+            if owners.get(&self.plan.owner).is_some_and(|last| last.file.is_some()) && is_fileless(&key) {
                 load.add_bytes(0)?;
                 candidates.insert(key);
             }
         }
-        let prefix = keys.joined_prefix();
-        let pulled = folder.pulled.range(ConfigKey::from_joined(&prefix)..).map(|(key, _)| key);
-        let pulled = pulled.take_while(|key| key.joined().starts_with(&prefix));
-        candidates.extend(pulled.filter(|key| keys.matches(key) && is_fileless(key)).cloned());
+        candidates.extend(folder.pulled.keys().filter(|key| keys.matches(key) && is_fileless(key)).cloned());
 
         let mut owned = BTreeSet::new();
         for key in candidates {
@@ -232,8 +203,10 @@ impl Planner<'_> {
                 owned.insert(key);
             }
         }
-        if folder.prune {
-            for found in view.configs(keys) {
+        for id in folder.namespaces.iter().filter(|id| folder.prune && keys.namespace.matches(id.as_str())) {
+            for found in
+                view.configs(&KeyPattern { namespace: Pattern::Exact(id.to_string()), ..keys.clone() })
+            {
                 let (key, _) = found?;
                 if !owned.contains(&key) && is_fileless(&key) {
                     self.notice(&key, NoticeKind::Unowned, |notice| notice)?;
@@ -243,45 +216,36 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// The name under which this folder owns a key. One that is not recognised may be any that has no name.
-    fn claimant(&self, owners: &Owners) -> Option<OwnerName> {
-        let may_be = |name: &OwnerName| {
-            *name == self.plan.owner || (!self.is_recognised && self.folder.prune && name.is_default())
-        };
-        let own = owners.iter().filter(|(name, last)| last.file.is_some() && may_be(name));
-        own.max_by_key(|(_, last)| last.revision).map(|(name, _)| name.clone())
-    }
-
     /// Returns whether the folder does own it.
     fn add_owned_without_file(&mut self, key: &ConfigKey) -> Result<bool, ServiceError> {
         let owners = self.view.owners(key)?;
-        let owner = self.claimant(&owners).unwrap_or_else(|| self.plan.owner.clone());
+        let owner = self.plan.owner.clone();
         let Some(LastApplied { file: Some(base), .. }) = self.base(key, owners.get(&owner))? else {
             return Ok(false);
         };
-        let is_unrecognised = owner != self.plan.owner;
+
         let applied = LastApplied { file: None, revision: self.counters.revision, is_pulled: false };
         let mut release = Claim { owner, applied, is_written: false };
         let Some(live) = self.view.config(key)? else {
-            // The base of what may be another folder stays, so that the removal stands there.
-            if !is_unrecognised {
-                self.claim(key, release);
-            }
+            self.claim(key, release);
             return Ok(true);
         };
+        // Git drops a folder with its last file, but so does a checkout of only some namespaces.
+        if !self.folder.namespaces.contains(&key.namespace_id()) {
+            self.notice(key, NoticeKind::NoNamespace, |notice| notice)?;
+            return Ok(true);
+        }
         self.owned += 1;
         if !self.folder.prune {
             self.notice(key, NoticeKind::NoFile, |notice| notice)?;
             return Ok(true);
         }
-        if let Some(other) = owners.other_than(&release.owner) {
+        if let Some(other) = owners.other_than([&release.owner].into_iter().chain(&self.recognised)) {
             self.notice(key, NoticeKind::Shared, |notice| Notice {
                 other_owner: Some(other.clone()),
                 ..notice
             })?;
-            if !is_unrecognised {
-                self.claim(key, release);
-            }
+            self.claim(key, release);
             return Ok(true);
         }
         let fields = Merge::of(key, Some(&base), &base, Some(&live)).drifted;
@@ -292,7 +256,7 @@ impl Planner<'_> {
                 return Ok(true);
             }
         }
-        self.removes_unrecognised |= is_unrecognised;
+
         self.change(key, Some(&live), None, Vec::new());
         release.is_written = true;
         self.claim(key, release);
@@ -384,8 +348,9 @@ impl Planner<'_> {
                 Some(first) => Some(NeedsForce::Conflicts {
                     count: self.noticed[&NoticeKind::Conflict],
                     first: first.clone().into(),
+                    mass_removal: is_mass_removal.then_some(removed),
                 }),
-                None if self.removes_unrecognised => Some(NeedsForce::Unrecognised),
+
                 None => is_mass_removal.then_some(NeedsForce::MassRemoval { removed, owned }),
             };
         (self.plan, self.steps)

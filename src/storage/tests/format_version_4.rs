@@ -45,7 +45,7 @@ fn account_edits() -> [AccountEdit; 9] {
         AccountEdit::Grant { role: role(), grant: grant("w") },
         AccountEdit::Grant { role: role(), grant: grant("rw") },
         AccountEdit::Revoke { role: role(), grant: grant("w") },
-        AccountEdit::LogOut { user: user(), token: TokenId { expires: 20, digest: u128::MAX - 1 }, now: 10 },
+        AccountEdit::LogOut { user: user(), token: TokenId { expires: 20, digest: u128::MAX - 1 } },
         AccountEdit::SetTokenSecret { secret: first, replaces: None, replaced_until: 30 },
         AccountEdit::SetTokenSecret { secret: second, replaces: Some(first), replaced_until: 40 },
     ]

@@ -42,6 +42,9 @@ async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result
     ann.request("GET", "/api/v1/export?namespace=dev").send().await?.error_for_status()?;
     ann.get("/api/v1/configs?data_id=2&content=true").await?.ok()?;
     ann.get("/api/v1/configs").await?.ok()?;
+    for _ in 0..2 {
+        ann.get("/api/v1/config?key=dev/G/3").await?.ok()?;
+    }
     ann.get("/api/v1/feed?after=3&content=true&follow=false").await?.ok()?;
     admin.remove("app").await?;
     cluster[0].stop().await?;
@@ -67,6 +70,7 @@ async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result
         ["write", "nacos", "publish dev/G/6", false],
         ["export", "ann", "read 6 configs in dev", false],
         ["export", "ann", "read dev/G/2", false],
+        ["export", "ann", "read dev/G/3", false],
         ["export", "ann", "read the content of the changes after revision 3", false],
         ["write", "nacos", "remove public/G/app", false],
     ]);

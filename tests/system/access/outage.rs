@@ -11,7 +11,8 @@ use crate::kill_all_but_first;
 
 const SECRET: &str = "the secret of this cluster";
 
-/// The first node runs alone. It has `app` = `old`, and has missed `new` and the removal of `ann`.
+/// The first node runs alone. It has `app` = `old`, and has missed `new`, the revocation of the grant of `ann`,
+/// and her removal.
 async fn left_behind() -> Result<(Cluster, Http)> {
     let mut cluster = guarded(3, &["--cluster-secret", SECRET]).await?;
     let ann = user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
@@ -20,6 +21,7 @@ async fn left_behind() -> Result<(Cluster, Http)> {
     cluster[0].stop().await?;
     let admin = cluster[cluster.leader().await?].http();
     admin.write("app", "new").await?;
+    call(&admin, "DELETE /v3/auth/permission?role=ann&resource=:*:*&action=r").bare().await?;
     call(&admin, "DELETE /v3/auth/user?username=ann").bare().await?;
     kill_all_but_first(&mut cluster);
     cluster[0].start()?;

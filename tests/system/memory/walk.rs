@@ -4,6 +4,7 @@
 //! With `SOAK=1` it runs on a node at its defaults. Otherwise the budget and all inputs are a twelfth.
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -27,6 +28,8 @@ use crate::scaled;
 const CALLERS: usize = 200;
 const LARGE_CONFIGS: usize = 5;
 const FLOOD_TIMEOUT: Duration = Duration::from_secs(180);
+
+const READ_INTERVAL: Duration = Duration::from_millis(300);
 
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data; boundary=b";
@@ -243,13 +246,25 @@ impl Walk<'_> {
         call: impl Fn(bool) -> F,
     ) -> Result<()> {
         let calls = try_join_all((0..CALLERS).map(|caller| call(caller % 2 == 1)));
-        let answers =
-            timeout(FLOOD_TIMEOUT, calls).await.with_context(|| format!("{name} takes too long"))??;
+        let mut calls = pin!(timeout(FLOOD_TIMEOUT, calls));
+        let answers = loop {
+            // The probes and an SDK's reads must pass while the flood is under way, too.
+            let (read, answers) = tokio::join!(self.small_reads(), timeout(READ_INTERVAL, &mut calls));
+            read.with_context(|| format!("a small read fails during {name}"))?;
+            if let Ok(answers) = answers {
+                break answers.with_context(|| format!("{name} takes too long"))??;
+            }
+        };
         let statuses: BTreeMap<_, _> =
             answers.iter().filter_map(|answer| answer.status).counts().into_iter().collect();
         self.served += usize::from(statuses.keys().any(|status| *status < 400));
         self.refused += usize::from(statuses.contains_key(&503));
         self.check(&format!("{name} {statuses:?}"), answers).await
+    }
+
+    async fn small_reads(&self) -> Result<()> {
+        self.node.http().get("/readyz").await?.ok()?;
+        self.node.client().await?.query("small").await?.ok().map(drop)
     }
 
     async fn check(&self, name: &str, stalled: impl Sized) -> Result<()> {

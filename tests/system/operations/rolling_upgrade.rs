@@ -62,6 +62,25 @@ async fn a_full_cluster_is_upgraded_under_load_with_no_failed_read_and_no_lost_w
     fixtures::all_agree(&cluster).await
 }
 
+#[tokio::test]
+async fn an_upgrade_that_is_held_to_the_old_commands_can_be_undone() -> Result<()> {
+    let mut cluster = old_cluster().await?;
+    let user = contents::fill(&cluster[0].http()).await?;
+    let old = (cluster[0].command.clone(), cluster[0].flags.clone());
+    let mut held_back = (vec![BINARY.into()], old.1.clone());
+    held_back.1.retain(|flag| !flag.starts_with("--max-command-version"));
+    held_back.1.push(format!("--max-command-version={OLD_COMMAND_VERSION}"));
+    for release in [held_back, old] {
+        for node in 0..3 {
+            cluster[node].stop().await?;
+            (cluster[node].command, cluster[node].flags) = release.clone();
+            cluster.start().await?;
+        }
+        serve_as_before(&cluster, &user).await?;
+    }
+    fixtures::all_agree(&cluster).await
+}
+
 /// Its clients call with a token that the old release has given to the admin.
 async fn old_cluster() -> Result<Cluster> {
     let held_back = format!("--max-command-version={OLD_COMMAND_VERSION}");

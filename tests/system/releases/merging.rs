@@ -131,8 +131,7 @@ async fn folders_prune_only_their_own_configs_with_or_without_a_name() -> Result
         on(&cluster, &format!("apply{flags}"), &dir)
     };
     apply("", "", &["a1", "a2"]).says("Released").await?;
-    apply(" --prune", "", &["b1", "b2"]).ends(4, "may be those of another folder").await?;
-    apply("", "", &["b1", "b2"]).says("Released").await?;
+    apply(" --prune --force", "", &["b1", "b2"]).says("0 to remove").await?;
     apply(" --prune", "name: c", &["c1", "moved"]).says("0 to remove").await?;
     assert_eq!(apply(" --prune", "", &["a1"]).json().await?["removed"], json!([key("a2")]));
 
@@ -150,12 +149,42 @@ async fn unnamed_folders_that_share_a_file_do_not_prune_each_other() -> Result<(
     let apply =
         |line: &str, own: &str| on(&cluster, line, &checkout(&cluster, &[("shared", "1"), (own, "1")]));
     apply("apply", "a").says("Released 2 changes").await?;
-    apply("apply --prune", "b").ends(4, "may be those of another folder").await?;
-    apply("apply", "b").says("Released 1 change").await?;
+    apply("apply --prune", "b").says("1 to create, 0 to update, 0 to remove").await?;
     for own in ["a", "b"] {
         apply("apply --prune", own).says("Nothing to publish").await?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn a_hotfix_that_is_applied_from_a_few_copied_files_stands() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (whole, part) =
+        (&checkout(&cluster, &[("a", "1"), ("b", "1"), ("c", "1")]), &checkout(&cluster, &[("a", "hotfix")]));
+    on(&cluster, "apply", whole).says("Released 3 changes").await?;
+    on(&cluster, "apply", part).ends(4, "Conflict in public/G/a").await?;
+    on(&cluster, "apply --force", part).says("Released 1 change").await?;
+    on(&cluster, "apply --prune", whole).says("Leaving drift in public/G/a").await.map(drop)
+}
+
+#[tokio::test]
+async fn a_folder_stays_the_owner_as_it_grows_and_gets_a_name() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let dir = &checkout(&cluster, &[("a", "1")]);
+    on(&cluster, "apply", dir).says("Released 1 change").await?;
+    for number in 0..24 {
+        write(dir, &format!("dev/G/{number}"), "1")?;
+    }
+    write(dir, "public/G/a", "2")?;
+    on(&cluster, "apply", dir).says("24 to create, 1 to update").await?;
+    write(dir, ".raftconf.yaml", "name: shop")?;
+    on(&cluster, "apply", dir).says("Adopted 25 configs").await?;
+
+    fs::remove_dir_all(dir.join("public"))?;
+    on(&cluster, "apply --prune", dir).says("public/G/a: its namespace has no folder").await?;
+    (0..11).try_for_each(|number| fs::remove_file(dir.join(format!("dev/G/{number}"))))?;
+    on(&cluster, "apply --prune", dir).ends(4, "remove 11 of the 24 configs").await?;
+    on(&cluster, "apply --prune --force", dir).says("11 to remove").await.map(drop)
 }
 
 #[tokio::test]
