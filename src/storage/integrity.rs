@@ -63,7 +63,7 @@ pub fn inspect(path: &Path) -> io::Result<Inspection> {
     let rocks = DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false)
         .map_err(explain_inspection)?;
     read_all_tables(&rocks).map_err(explain_inspection)?;
-    let flushed = last_flushed(path).map_err(explain_inspection)?;
+    let flushed = last_flushed(path);
     // A record that RocksDB has not replayed is torn, and its number means nothing.
     if wal::first_after_gap(path, flushed)?.is_some_and(|first| first <= rocks.latest_sequence_number() + 1) {
         return Err(Damage::throughout(
@@ -105,12 +105,14 @@ fn is_damage(error: &io::Error) -> bool {
 }
 
 /// The last sequence number by the manifest. RocksDB tells it only if it finds no write-ahead log to replay.
-fn last_flushed(path: &Path) -> Result<u64, rocksdb::Error> {
+///
+/// There is none if the manifest lists a log, which RocksDB has then checked itself. Turning that check off
+/// would crash RocksDB 11.8.
+fn last_flushed(path: &Path) -> Option<u64> {
     let mut options = options::database();
     options.set_wal_dir(path.join(".."));
-    options.set_track_and_verify_wals_in_manifest(false);
-    Ok(DB::open_cf_descriptors_read_only(&options, path, options::families(), false)?
-        .latest_sequence_number())
+    let rocks = DB::open_cf_descriptors_read_only(&options, path, options::families(), false);
+    rocks.ok().map(|rocks| rocks.latest_sequence_number())
 }
 
 /// RocksDB checks a block only when it reads it.

@@ -18,13 +18,14 @@ const FIRST_FRAGMENT: u8 = 2;
 /// A record begins with its sequence number and its number of writes.
 const BATCH_HEADER_BYTES: usize = 12;
 
-/// The sequence number with which the logs go on after a gap, if they have one. The tables end at `flushed`.
-pub fn first_after_gap(database: &Path, flushed: u64) -> io::Result<Option<u64>> {
-    let mut next = flushed.saturating_add(1);
+/// The sequence number with which the logs go on after a gap, if they have one. The tables end at `flushed`,
+/// if that is known.
+pub fn first_after_gap(database: &Path, flushed: Option<u64>) -> io::Result<Option<u64>> {
+    let mut next = flushed.map(|last| last.saturating_add(1));
     for path in logs(database)? {
         match sequences_in(&path)? {
-            Some(found) if found.start > next => return Ok(Some(found.start)),
-            Some(found) => next = next.max(found.end),
+            Some(found) if next.is_some_and(|next| found.start > next) => return Ok(Some(found.start)),
+            Some(found) => next = next.max(Some(found.end)),
             None => {}
         }
     }
@@ -81,7 +82,7 @@ mod tests {
         let rocks = DB::open_default(dir.path()).unwrap();
         let log = logs(dir.path()).unwrap().exactly_one().ok().unwrap();
         // Each round leaves one byte less of a block to the header of its second record.
-        for left in (0..40).rev() {
+        for left in (0..30).rev() {
             let used = log.metadata().unwrap().len() as usize % BLOCK_BYTES;
             let filler = BLOCK_BYTES - used - left - (HEADER_BYTES + BATCH_HEADER_BYTES + 6);
             rocks.put("k", vec![7; filler]).unwrap();

@@ -141,6 +141,10 @@ async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()
     }
     http.write("later", "x").await?;
     cluster[0].kill();
+    let mut whole = Cluster::new(BINARY, 1, &[])?;
+    copy_dir(&cluster[0].data_dir, &whole[0].data_dir)?;
+    whole.start().await?;
+    assert_eq!(whole[0].http().read("later").await?.as_deref(), Some("x"));
     fs::remove_file(&files(&cluster[0], ".log")?[0])?;
     assert!(refuses_untouched(&mut cluster[0]).await?.contains("damaged"));
     Ok(())

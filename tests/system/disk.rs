@@ -66,7 +66,7 @@ async fn with_most_nodes_below_their_reserve_all_refuse_writes_and_reads_go_on()
 
 #[tokio::test]
 async fn a_node_whose_only_peer_is_full_serves_its_copy_as_if_it_were_alone() -> Result<()> {
-    let mut cluster = seeded(&[]).await?;
+    let mut cluster = seeded(&["--read-mode=degrade"]).await?;
     let [leader, healthy, full] = cluster.roles().await?;
     restart_with_reserve(&mut cluster, &[full], TOO_LOW_TO_FOLLOW).await?;
     cluster[leader].http().write("app", "a=2").await?;

@@ -77,7 +77,8 @@ async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls()
     for _ in 0..20 {
         stalled.push(send(node, &most).await?);
     }
-    let reply = node.http().publish("large", &"a".repeat(CONTENT_BYTES_MAX)).await?;
+    // The uploads that were admitted leave less room than one of them takes.
+    let reply = node.http().publish("large", &"%".repeat(CONTENT_BYTES_MAX)).await?;
     assert!(reply.status == 503 && reply.body.contains("--memory-budget-mib"), "{reply:?}");
     node.http().write("small", "a").await?;
     assert!(node.peak_mib()? < 400, "it took {} MiB", node.peak_mib()?);

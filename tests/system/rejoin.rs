@@ -50,7 +50,7 @@ async fn each_node_in_turn_is_wiped_and_replaces_only_itself() -> Result<()> {
 
 #[tokio::test]
 async fn two_wiped_nodes_of_three_wait_and_found_nothing() -> Result<()> {
-    let mut cluster = seeded(&[]).await?;
+    let mut cluster = seeded(&["--read-mode=degrade"]).await?;
     let id = cluster_id(&cluster[2]).await?;
     cluster[0].wipe()?;
     cluster[1].wipe()?;

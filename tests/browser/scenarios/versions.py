@@ -94,7 +94,7 @@ def running_a_canary(stage):
     page.get_by_label("percentage").fill("100")
     press(page, "Widen")
     late.hears("a: 2\n")
-    expect(page.locator("#audience")).to_contain_text("zone=a 100% of all clients")
+    expect(page.locator("#audience")).to_contain_text("zone=a or 100% of all clients")
     expect(page.locator("#listeners .badge", has_text="canary")).to_have_count(2)
     press(page, "Promote")
     expect(changed_lines(page)).to_have_text(["a: 1", "a: 2"])

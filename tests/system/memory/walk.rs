@@ -41,9 +41,12 @@ fn shrunk(size: usize) -> usize {
     size / scaled(12, 1)
 }
 
-/// The rest is RocksDB's, and the program's own.
-fn peak_mib_max() -> u64 {
-    scaled(480, 1536)
+const PEAK_MIB_MAX: u64 = 1536;
+
+/// What one flood may add. At the smaller scale, all callers together hold over 160 MiB for each copy of
+/// the content, and most of a node's memory is RocksDB's.
+fn growth_mib_max() -> u64 {
+    scaled(160, PEAK_MIB_MAX)
 }
 
 /// The largest inputs, each in the forms that routes take.
@@ -221,8 +224,9 @@ impl Walk<'_> {
     async fn uploads_that_stall(&mut self) -> Result<()> {
         let call =
             HttpCall::new("POST", "/nacos/v1/cs/configs?import=true", self.token, self.inputs.upload(&[]));
+        let before_mib = self.node.reset_peak_mib()?;
         let stalled = try_join_all((0..CALLERS).map(|_| call.begin(self.node.listen))).await?;
-        self.check("uploads that stall", stalled).await
+        self.check("uploads that stall", before_mib, stalled).await
     }
 
     /// Gives `dev/G/app` two unlike versions, and returns the revision of the second.
@@ -245,6 +249,7 @@ impl Walk<'_> {
         name: &str,
         call: impl Fn(bool) -> F,
     ) -> Result<()> {
+        let before_mib = self.node.reset_peak_mib()?;
         let calls = try_join_all((0..CALLERS).map(|caller| call(caller % 2 == 1)));
         let mut calls = pin!(timeout(FLOOD_TIMEOUT, calls));
         let answers = loop {
@@ -259,7 +264,7 @@ impl Walk<'_> {
             answers.iter().filter_map(|answer| answer.status).counts().into_iter().collect();
         self.served += usize::from(statuses.keys().any(|status| *status < 400));
         self.refused += usize::from(statuses.contains_key(&503));
-        self.check(&format!("{name} {statuses:?}"), answers).await
+        self.check(&format!("{name} {statuses:?}"), before_mib, answers).await
     }
 
     async fn small_reads(&self) -> Result<()> {
@@ -267,7 +272,7 @@ impl Walk<'_> {
         self.node.client().await?.query("small").await?.ok().map(drop)
     }
 
-    async fn check(&self, name: &str, stalled: impl Sized) -> Result<()> {
+    async fn check(&self, name: &str, before_mib: u64, stalled: impl Sized) -> Result<()> {
         let (http, client) = (self.node.http(), self.node.client().await?);
         let small_calls = async {
             http.write("small", name).await?;
@@ -276,8 +281,8 @@ impl Walk<'_> {
         };
         small_calls.await.with_context(|| format!("a small call fails beside {name}"))?;
         let peak_mib = self.node.peak_mib()?;
-        println!("{peak_mib} MiB after {name}");
-        ensure!(peak_mib < peak_mib_max(), "{name} takes the node to {peak_mib} MiB");
+        println!("From {before_mib} to {peak_mib} MiB for {name}");
+        ensure!(peak_mib < PEAK_MIB_MAX.min(before_mib + growth_mib_max()), "{name} takes too much");
 
         drop((stalled, client));
         eventually(&format!("the memory of {name} to come back"), async || {
@@ -309,6 +314,7 @@ async fn no_route_takes_a_node_past_its_memory_or_keeps_small_calls_out() -> Res
     walk.own_routes().await?;
     walk.console_routes().await?;
     walk.grpc_requests().await?;
+    println!("{} floods were served, and {} refused, at least in part", walk.served, walk.refused);
     // Otherwise the inputs no longer suit the routes, or are too small to matter.
     assert!(
         walk.served > 160 && walk.refused > 60,

@@ -36,7 +36,7 @@ async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Resu
     cli(source.running(), "backup")
         .arg(&file)
         .with_password(ADMIN_PASSWORD)
-        .says("2 configs with history and 2 users")
+        .says("10 configs with history and 2 users")
         .await?;
     assert_eq!(fs::metadata(&file)?.permissions().mode() & 0o777, 0o600);
 

@@ -134,7 +134,7 @@ async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() ->
 
 #[tokio::test]
 async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_quorum_does() -> Result<()> {
-    let mut cluster = seeded(&[]).await?;
+    let mut cluster = seeded(&["--read-mode=degrade"]).await?;
     let front = cluster.subnet.http(9);
     let mut changes = (1..=3)
         .map(|host| (format!(" 10.0.0.{host}:"), format!(" {}:", cluster.subnet.http(host).ip())))

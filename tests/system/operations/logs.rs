@@ -30,8 +30,8 @@ async fn one_change_can_be_followed_by_its_revision_on_every_node() -> Result<()
 }
 
 #[tokio::test]
-async fn a_healthy_cluster_logs_nothing() -> Result<()> {
-    let cluster = seeded(&["--verify-every", "1s"]).await?;
+async fn a_healthy_cluster_logs_nothing_but_its_audit_entries() -> Result<()> {
+    let cluster = seeded(&["--verify-every=1s", "--audit-log=/dev/null"]).await?;
     let (http, mut client) = (cluster[0].http(), cluster[0].client().await?);
     let logs = || cluster.nodes.iter().map(|node| node.log_text().unwrap()).collect_vec();
     http.metric_becomes("verifications_total", |count| count >= 2.0).await?;

@@ -187,7 +187,7 @@ async fn a_namespace_is_made_and_filled_from_an_export() -> Result<()> {
     run("import dev --no-validate").arg(&zip).says("Imported 1 config").await?;
     run("import dev --no-validate").arg(&zip).ends(4, "such as dev/G/a.json").await?;
     run("import dev --existing skip").arg(&zip).says("skipped 1").await?;
-    let dev = json!({"id": "dev", "name": "Development", "description": "notes", "configs": 1, "max_configs": 5, "max_bytes": 0, "validation": false});
+    let dev = json!({"id": "dev", "name": "Development", "description": "notes", "configs": 1, "max_configs": 5, "max_bytes": 0, "validation": false, "created": true});
     assert_eq!(run("namespace ls").json().await?["namespaces"][1], dev);
     run("namespace rm dev").says("Removed").await?;
     assert_eq!(run("get dev/G/a.json").stdout().await?, "{");

@@ -131,7 +131,7 @@ async fn what_is_pulled_applies_as_no_change() -> Result<()> {
     for path in ["public/G/broken.json", "public/G/stale", "dev/G/beyond", "README.md"] {
         write(dir, path, "local")?;
     }
-    run("pull --prune").arg("public").says("1 written, 1 removed").await?;
+    run("pull --prune --force").arg("public").says("1 written, 1 removed").await?;
     assert_eq!(
         ["public/G/stale", "dev/G/beyond", "README.md"].map(|path| dir.join(path).exists()),
         [false, true, true]

@@ -34,7 +34,7 @@ async fn it_names_who_is_behind_and_which_node_does_not_answer() -> Result<()> {
         json!({
             "key": "public/G/app", "app": app, "address": format!("10.0.0.{node}"), "sdk": "harness",
             "node": format!("n{}", node + 1), "current": revision == 2, "fetched_md5": md5(content),
-            "fetched_revision": revision, "fetched_variant": null,
+            "fetched_revision": revision, "fetched_variant": null, "denied": null,
         })
     };
     let listeners = [listener("till", 2, 1, "a=1"), listener("cart", 1, 2, "a=2")];

@@ -148,8 +148,7 @@ async fn a_beta_takes_only_addresses_and_compares_them_as_such() -> Result<()> {
         assert_eq!(client.query("app").await?.ok()?.text("content"), content, "{address}");
     }
     for addresses in ["a;b", "127.0.0.*", "10.0.0.1:8080", "10.0.0.1,10.0.0.256"] {
-        let reply = beta(addresses).reply(400, None).await?;
-        assert!(reply.body.contains("is no address"), "{reply:?}");
+        beta(addresses).refused(400, 20002, "is no address").await?;
     }
     Ok(())
 }
