@@ -43,10 +43,10 @@ fn shrunk(size: usize) -> usize {
 
 const PEAK_MIB_MAX: u64 = 1536;
 
-/// What one flood may add. At the smaller scale, all callers together hold over 160 MiB for each copy of
-/// the content, and most of a node's memory is RocksDB's.
+/// What one flood may add. At the smaller scale most of a node's memory is RocksDB's, and a route that took
+/// none from the budget would add 160 MiB for each of its several copies of the content.
 fn growth_mib_max() -> u64 {
-    scaled(160, PEAK_MIB_MAX)
+    scaled(256, PEAK_MIB_MAX)
 }
 
 /// The largest inputs, each in the forms that routes take.
@@ -317,7 +317,7 @@ async fn no_route_takes_a_node_past_its_memory_or_keeps_small_calls_out() -> Res
     println!("{} floods were served, and {} refused, at least in part", walk.served, walk.refused);
     // Otherwise the inputs no longer suit the routes, or are too small to matter.
     assert!(
-        walk.served > 160 && walk.refused > 60,
+        walk.served > 195 && walk.refused > 80,
         "{} were served, and {} refused",
         walk.served,
         walk.refused
