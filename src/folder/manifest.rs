@@ -56,8 +56,14 @@ impl Manifest {
     fn parse(text: &str) -> Result<Self> {
         let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX };
         let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+        let explain = |error| match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => {
+                anyhow!("{error}; line {} has a no-break space, which YAML takes for a letter", index + 1)
+            }
+            None => anyhow!("{error}"),
+        };
         let document: Option<Document> =
-            serde_saphyr::from_str_with_options(text, options).map_err(|error| anyhow!("{error}"))?;
+            serde_saphyr::from_str_with_options(text, options).map_err(explain)?;
         let Document { name, configs } = document.unwrap_or_default();
         name.as_deref().map(OwnerName::new).transpose()?;
         let mut manifest = Self { name, ..Self::default() };

@@ -305,6 +305,8 @@ async fn a_folder_states_types_descriptions_and_applications_and_a_pull_keeps_th
         write(dir, ".raftconf.yaml", manifest.replace(wrong, &format!("{start}s{end}")))?;
         on(&cluster, "apply", dir).ends(5, words).await?;
     }
+    write(dir, ".raftconf.yaml", "name:\u{a0}shop")?;
+    on(&cluster, "apply", dir).ends(5, "line 1 has a no-break space").await?;
     write(dir, ".raftconf.yaml", manifest)?;
     on(&cluster, "apply", dir).says("public/G/app: description \"订单\"").await?;
     let stated = async |cluster: &Cluster| {
