@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod allocator;
 mod api;
 mod archive;
 mod blocking;
@@ -37,10 +38,8 @@ mod tls;
 
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
+    allocator::release_large_blocks();
     // A node that has lost one of its threads or tasks must not go on looking healthy.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {

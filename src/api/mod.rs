@@ -90,7 +90,7 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
 
 /// For the routes whose body may hold all that one call moves, with room for its escapes or its packing.
 pub fn body_bytes_max(path: &str) -> Option<usize> {
-    ["/api/v1/releases", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
+    ["/api/v1/releases", "/api/v1/canary", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
         .contains(&path)
         .then_some(Bulk::BYTES_MAX as usize * 3 / 2)
 }

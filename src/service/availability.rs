@@ -74,7 +74,7 @@ impl Availability {
                 ReadMode::Local => true,
                 // The admin has seen the outage, so the node need not wait to be sure of it.
                 _ if self.is_stale_allowed() => {
-                    !self.has_contact() && !(self.is_cut_off() && self.is_behind())
+                    !(self.has_contact() || (self.is_cut_off() && self.is_behind()))
                 }
                 ReadMode::Degrade => self.is_cut_off() && !self.is_behind(),
                 ReadMode::Strict => false,
@@ -129,7 +129,12 @@ impl Availability {
             return Err(self.trouble());
         }
         self.check_included()?;
-        timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| Unavailable::NoQuorum)?;
+        let began = Instant::now();
+        timeout(BARRIER_TIMEOUT, self.consensus.barrier()).await.map_err(|_| {
+            // If a quorum has answered, it is apply that takes so long.
+            let has_quorum = self.consensus.quorum_heard().is_some_and(|heard| heard >= began);
+            if has_quorum { Unavailable::Behind } else { Unavailable::NoQuorum }
+        })?;
         // What it has just applied may have put it out.
         self.check_included()
     }

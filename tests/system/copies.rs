@@ -165,7 +165,12 @@ async fn all_directories_move_to_new_disks_and_then_count_as_the_originals() -> 
     cluster.start().await?;
     assert_eq!(member_ids(&cluster[0]).await?, before);
     for node in &cluster.nodes {
-        node.logs("the copy has caught up").await?;
+        eventually("the copy to be taken into use", async || {
+            // The mark has the identity of its own file here, or 0 while the directory is a copy.
+            ensure!(fs::read(node.data_dir.join("db/SYNCED"))?[40..48] != [0; 8]);
+            Ok(())
+        })
+        .await?;
     }
     cluster.nodes.iter_mut().for_each(Node::kill);
     cluster.nodes[..2].iter_mut().try_for_each(Node::start)?;

@@ -83,7 +83,11 @@ async fn searches_end_when_their_callers_hang_up() -> Result<()> {
                 .await?;
             callers.push(caller);
         }
-        eventually("the searches to run", async || Ok(ensure!(ticks(node)? - began > whole / 4))).await?;
+        eventually("the searches to run", async || {
+            ensure!(ticks(node)? - began > whole / 4);
+            Ok(())
+        })
+        .await?;
         drop(callers);
         // Four scans run at a time, so this one begins only when one of those has ended.
         get(http, "/configs?page_size=1").await
