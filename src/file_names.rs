@@ -21,6 +21,12 @@ pub fn composed(name: &str) -> String {
     if is_nfd(name) { name.nfc().collect() } else { name.into() }
 }
 
+/// Whether a file of this name is likely to be for people or tools, if it lies where no config is expected.
+pub fn is_about_a_folder(name: &str) -> bool {
+    name.starts_with('.')
+        || ["README", "OWNERS", "LICENSE"].iter().any(|start| name.to_uppercase().starts_with(start))
+}
+
 /// Whether a file manager or an editor is likely to have left the file at this path.
 pub fn is_clutter(path: &[impl AsRef<str>]) -> bool {
     const NAMES: [&str; 7] =

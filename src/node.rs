@@ -23,6 +23,7 @@ pub use crate::consensus::{HostPort, LogRetention, Peers, parse_node_name};
 use crate::domain::{Accounts, CommandVersion};
 use crate::doors::{self, Doors};
 use crate::dump::Dump;
+pub use crate::http_server::ContextPath;
 use crate::metrics::ChangeCounts;
 use crate::ports::Addresses;
 use crate::push::Registry;
@@ -44,6 +45,7 @@ pub struct Settings {
     pub data_dir: PathBuf,
     pub listen: SocketAddr,
     pub advertise: Option<HostPort>,
+    pub context_path: ContextPath,
     pub peers: Peers,
     pub peer_listen: Option<SocketAddr>,
     pub commands: CommandVersion,
@@ -96,6 +98,7 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
         data_dir,
         listen,
         advertise,
+        context_path,
         peers,
         peer_listen,
         commands,
@@ -164,10 +167,11 @@ async fn serve(settings: Settings, consensus_runtime: &runtime::Handle) -> anyho
     };
     let service = Arc::new(Service::new(parts, service));
     tokio::spawn(service.clone().set_up_accounts(security.founding));
+    tokio::spawn(service.clone().replace_imported_hashes());
 
     let doors = Arc::new(Doors::new(service.clone(), doors, certificates));
     let mut servers = JoinSet::new();
-    servers.spawn(http_server::serve(ports.http, doors.clone()));
+    servers.spawn(http_server::serve(ports.http, doors.clone(), context_path));
     servers.spawn(nacos::grpc::serve(ports.grpc, doors.clone()));
 
     tokio::select! {

@@ -26,6 +26,15 @@ impl ServerList {
         format!("{:.8}", Md5::of(self.0.iter().sorted().join(",").as_bytes()).to_string())
     }
 
+    /// The same nodes with no context path, if they have the default one.
+    pub fn at_root(&self) -> Option<Self> {
+        self.0
+            .iter()
+            .map(|address| Some(address.strip_suffix("/nacos")?.into()))
+            .collect::<Option<_>>()
+            .map(Self)
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.0.iter().any(|address| other.0.contains(address))
     }

@@ -23,7 +23,7 @@ pub struct Http {
 pub struct Reply {
     pub status: u16,
     pub body: String,
-    headers: HeaderMap,
+    pub headers: HeaderMap,
 }
 
 impl Reply {

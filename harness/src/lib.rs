@@ -5,8 +5,9 @@ mod cluster;
 mod files;
 mod grpc;
 mod http;
+mod nacos;
 mod node;
-mod python_sdk;
+mod sdk_process;
 mod wait;
 
 pub use authority::{Authority, Certified, flag};
@@ -14,8 +15,9 @@ pub use cluster::{Cluster, Subnet};
 pub use files::{checksums, copy_dir};
 pub use grpc::{Client, Connection, Message, Stream};
 pub use http::{Http, Reply};
+pub use nacos::Nacos;
 pub use node::{Node, Signal};
-pub use python_sdk::PythonSdk;
+pub use sdk_process::SdkProcess;
 pub use wait::{PATIENCE, eventually, in_time};
 
 /// The group of every config that a client here is not told the group of.

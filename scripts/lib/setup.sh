@@ -87,23 +87,25 @@ need_venv() {
     cp "$2" "$1/requirements.txt"
 }
 
-# Unpacks Debian's Prometheus and HAProxy, as installing them would start their services. Sets $TEST_PROGRAMS.
+# Unpacks Debian's builds of some servers, as installing them would start their services. Sets $TEST_PROGRAMS.
 need_test_programs() {
     export TEST_PROGRAMS=${TEST_PROGRAMS:-$cache/programs}
+    local packages=(haproxy mariadb-client mariadb-client-core mariadb-server-core nginx prometheus)
+    local programs=(bin/mariadb bin/mariadb-dump bin/prometheus bin/promtool sbin/haproxy sbin/mariadbd sbin/nginx)
     local downloads package libraries
-    if [[ ! -e $TEST_PROGRAMS/usr/bin/promtool || ! -e $TEST_PROGRAMS/usr/sbin/haproxy ]]; then
-        command -v apt-get >/dev/null || fail "set TEST_PROGRAMS to a folder with usr/bin/prometheus, usr/bin/promtool and usr/sbin/haproxy"
-        say "Unpacking Prometheus and HAProxy into $TEST_PROGRAMS"
+    if ! ls "${programs[@]/#/$TEST_PROGRAMS/usr/}" >/dev/null 2>&1; then
+        command -v apt-get >/dev/null || fail "set TEST_PROGRAMS to a folder with ${programs[*]/#/usr/}"
+        say "Unpacking ${packages[*]} into $TEST_PROGRAMS"
         ! may_be_root || as_root apt-get update -qq
         downloads=$(mktemp -d)
         # Later releases have a package of its own for promtool.
-        (cd "$downloads" && apt-get download -qq haproxy prometheus && { apt-get download -qq promtool || true; }) 2>/dev/null ||
-            fail "cannot download haproxy and prometheus. Run sudo apt-get update, and then this script again"
+        (cd "$downloads" && apt-get download -qq "${packages[@]}" && { apt-get download -qq promtool || true; }) 2>/dev/null ||
+            fail "cannot download ${packages[*]}. Run sudo apt-get update, and then this script again"
         mkdir -p "$TEST_PROGRAMS"
-        dpkg-deb --field "$downloads"/haproxy_*.deb Depends | tr , '\n' | awk '$1 ~ /^lib/ { print $1 }' >"$TEST_PROGRAMS/libraries"
         for package in "$downloads"/*.deb; do
             dpkg-deb --extract "$package" "$TEST_PROGRAMS"
-        done
+            dpkg-deb --field "$package" Depends
+        done | tr , '\n' | awk '$1 ~ /^lib/ && $1 !~ /^libjs|-perl$/ { print $1 }' | sort -u >"$TEST_PROGRAMS/libraries"
         rm -r "$downloads"
     fi
     [[ -e $TEST_PROGRAMS/libraries ]] || return 0

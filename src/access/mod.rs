@@ -16,8 +16,8 @@ use subtle::ConstantTimeEq;
 
 pub use self::audit::{Audit, Entry, Happening, name_some};
 pub use self::denial::Denied;
-pub use self::passwords::Password;
 use self::passwords::Passwords;
+pub use self::passwords::{ImportedLogin, Password, import_secrets};
 pub use self::permit::{Need, Permit};
 pub use self::rate::Rate;
 use crate::clock::MajorityClock;
@@ -95,6 +95,10 @@ impl Access {
             self.audit.write_once_a_minute(entry);
         }
         permit
+    }
+
+    pub async fn next_to_rehash(&self) -> Option<ImportedLogin> {
+        self.passwords.next_to_rehash().await
     }
 
     /// Passes whoever knows the cluster secret.

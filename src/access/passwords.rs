@@ -11,19 +11,21 @@ use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
 use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use ring::hmac;
-use tokio::sync::{Mutex, Semaphore};
+use tokio::sync::{Mutex, Semaphore, mpsc};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::Denied;
 use super::recent::{Recent, client_of};
 use crate::blocking;
-use crate::domain::{Accounts, Identity, Invalid, Login, Secrets};
+use crate::domain::{Accounts, BcryptHash, Identity, Invalid, Login, Secrets};
 
 const FREE_FAILURES: u32 = 3;
 const PAUSE_STEP: Duration = Duration::from_millis(250);
 /// SDKs give a login 3 s or more.
 const PAUSE_MAX: Duration = Duration::from_secs(1);
 const WAIT_MAX: Duration = Duration::from_secs(5);
+
+const REHASHES_QUEUED_MAX: usize = 64;
 
 /// Each takes 19 MiB and a core.
 static HASHERS: Semaphore = Semaphore::const_new(2);
@@ -42,6 +44,15 @@ pub struct Passwords {
     lanes: Recent<IpAddr, Arc<Mutex<()>>>,
     /// The Node SDK sends its password with every call.
     verdicts: Recent<Print, Option<bool>>,
+    matched: mpsc::Sender<ImportedLogin>,
+    to_rehash: Mutex<mpsc::Receiver<ImportedLogin>>,
+}
+
+/// A password, and the imported secrets that it has matched.
+pub struct ImportedLogin {
+    pub user: String,
+    pub password: Password,
+    pub secrets: Secrets,
 }
 
 #[derive(Default)]
@@ -68,6 +79,9 @@ impl Password {
     }
 
     pub async fn matches(self, secrets: &Secrets) -> bool {
+        if let Some(imported) = secrets.imported_hash() {
+            return on_a_hasher(move || imported.matches(&self.0)).await;
+        }
         let stored = PasswordHash::new(&secrets.password_hash).ok();
         on_a_hasher(move || {
             stored.is_some_and(|stored| Argon2::default().verify_password(self.0.as_bytes(), &stored).is_ok())
@@ -76,10 +90,22 @@ impl Password {
     }
 }
 
+pub async fn import_secrets(bcrypt_hash: String) -> Result<Secrets, Invalid> {
+    let hash = on_a_hasher(move || BcryptHash::importable(&bcrypt_hash)).await?;
+    Ok(Secrets { password_hash: hash.into_string(), token_key: rand::random() })
+}
+
 impl Passwords {
     pub(super) fn new() -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &rand::random::<[u8; 32]>());
-        Self { key, tries: Recent::new(), lanes: Recent::new(), verdicts: Recent::new() }
+        let (matched, to_rehash) = mpsc::channel(REHASHES_QUEUED_MAX);
+        let (tries, lanes, verdicts) = (Recent::new(), Recent::new(), Recent::new());
+        Self { key, tries, lanes, verdicts, matched, to_rehash: to_rehash.into() }
+    }
+
+    /// Waits until a password has matched an imported hash.
+    pub(super) async fn next_to_rehash(&self) -> Option<ImportedLogin> {
+        self.to_rehash.lock().await.recv().await
     }
 
     pub(super) async fn verify(
@@ -109,13 +135,18 @@ impl Passwords {
         tries.begin().await;
         let is_right = match known() {
             Some(verdict) => verdict,
-            None => timeout(WAIT_MAX, self.judge(client, password, secrets))
+            None => timeout(WAIT_MAX, self.judge(client, password.clone(), secrets))
                 .await
                 .map_err(|_| Denied::TooManyLogins)?,
         };
         self.verdicts.with(print, |verdict| *verdict = Some(is_right));
         let user = user.filter(|_| is_right).ok_or(Denied::WrongPassword)?;
         tries.failures = 0;
+        if user.secrets.imported_hash().is_some() {
+            // If the queue is full, the next login does it.
+            let login = ImportedLogin { user: name.clone(), password, secrets: user.secrets.clone() };
+            self.matched.try_send(login).ok();
+        }
         Ok(Identity::new(name.clone(), user, None))
     }
 

@@ -11,7 +11,7 @@ use utoipa::IntoParams;
 use super::Answer;
 use super::call::{Call, Nothing, Posted, sized};
 use super::problem::Problem;
-use super::shapes::{self, Accounts, AccountsChanged, Done, Login, Logout, Session, User};
+use super::shapes::{self, Accounts, AccountsChanged, Done, ImportedUser, Login, Logout, Session, User};
 use crate::domain::{self, AccountEdit, Caller, Credentials, Grant};
 use crate::service::{AccountsChange, CutOffClients, Roster, Service};
 
@@ -74,6 +74,13 @@ pub async fn list_accounts(call: Call<Nothing>) -> Result<Response, Problem> {
 #[utoipa::path(post, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = Done)))]
 pub async fn create_user(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Done> {
     call.service.create_user(&call.caller, user, &password).await?;
+    Ok(Json(Done {}))
+}
+
+/// Create a user with the hash that Nacos has of its password
+#[utoipa::path(post, path = "/users/import", request_body = ImportedUser, responses((status = OK, description = "Done", body = Done)))]
+pub async fn import_user(Posted(call, ImportedUser { user, bcrypt }): Posted<ImportedUser>) -> Answer<Done> {
+    call.service.import_user(&call.caller, user, bcrypt).await?;
     Ok(Json(Done {}))
 }
 

@@ -42,7 +42,7 @@ pub fn routes(patience: Duration) -> Router<Arc<Service>> {
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
-        .route("/nacos/actuator/prometheus", get(metrics))
+        .route("/actuator/prometheus", get(metrics))
         .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description)))
         .merge(v1.layer(Extension(backup::Patience(patience))))
 }
@@ -75,6 +75,7 @@ fn v1() -> OpenApiRouter<Arc<Service>> {
         .routes(routes!(accounts::log_out))
         .routes(routes!(accounts::list_accounts))
         .routes(routes!(accounts::create_user, accounts::set_password, accounts::remove_user))
+        .routes(routes!(accounts::import_user))
         .routes(routes!(accounts::give_role, accounts::take_role))
         .routes(routes!(accounts::remove_role))
         .routes(routes!(accounts::grant, accounts::revoke))
@@ -97,7 +98,7 @@ pub fn body_bytes_max(path: &str) -> Option<usize> {
 
 /// Whether the handler reads the body itself, as it may be of any size.
 pub fn streams_body(path: &str) -> bool {
-    path == "/api/v1/restore"
+    path.ends_with("/api/v1/restore")
 }
 
 async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, String) {

@@ -6,6 +6,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::Layout;
+use crate::domain::ConfigKey;
 use crate::file_names::{composed, is_clutter};
 use crate::service::{Bulk, Record};
 
@@ -37,7 +38,9 @@ pub fn write_v2(records: &[Record]) -> Result<String, String> {
         config_tags: filled(&config.details.tags.join(",")),
         data_id: key.data_id().into(),
         desc: filled(&config.details.description),
-        encrypted_data_key: filled(&config.encrypted_data_key),
+        // An empty one says that such a config was not decrypted on its way out.
+        encrypted_data_key: filled(&config.encrypted_data_key)
+            .or_else(|| key.data_id().starts_with(ConfigKey::CIPHER_PREFIX).then(String::new)),
         group: key.group().into(),
         r#type: Some(config.config_type.name().into()),
     });
@@ -64,6 +67,7 @@ pub fn write_v1(records: &[Record]) -> Result<String, String> {
         let (app_name, name) = (&config.details.app_name, v1_name(key.group(), key.data_id()));
         if app_name.contains(['=', '|', '\r', '\n'])
             || !config.encrypted_data_key.is_empty()
+            || key.data_id().starts_with(ConfigKey::CIPHER_PREFIX)
             || app_names.insert(name.clone(), app_name).is_some_and(|other| other != app_name)
             || is_clutter(&[key.group(), key.data_id()])
             || Layout::with_metadata_named(key.data_id()).is_some()

@@ -5,7 +5,7 @@ mod metadata;
 mod pack;
 mod unpack;
 
-pub use pack::pack;
+pub use pack::{pack, remarks_in};
 pub use unpack::{Unpacked, unpack};
 
 use crate::budget::OverBudget;

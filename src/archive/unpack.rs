@@ -7,15 +7,15 @@ use itertools::Itertools;
 use super::entries::{Archive, Entry};
 use super::metadata::{self, Item};
 use super::{Flaw, Layout};
-use crate::domain::{ConfigType, Content, DetailsPatch, Draft};
-use crate::file_names::{composed, name_in};
+use crate::domain::{ConfigKey, ConfigType, Content, DetailsPatch, Draft};
+use crate::file_names::{composed, is_about_a_folder, name_in};
 use crate::service::{Bulk, Incoming};
 
 pub(super) const METADATA_BYTES_MAX: u64 = Bulk::BYTES_MAX / 2;
 
 pub struct Unpacked {
     pub configs: Vec<Incoming>,
-    /// The names of the entries that a file manager or an editor has left.
+    /// The names of the entries that are no configs, such as those that a file manager has left.
     pub ignored: Vec<String>,
 }
 
@@ -38,8 +38,10 @@ pub fn unpack(zip: &[u8]) -> Result<Unpacked, Flaw> {
         None => Notes::AppNames(HashMap::new()),
     };
 
-    let (clutter, files): (Vec<_>, Vec<_>) =
-        entries.into_iter().partition(|entry| entry.is_clutter() && !notes.lists(names(&root, entry).ok()));
+    let (clutter, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
+        is_beside_the_groups(entry, root.len())
+            || (entry.is_clutter() && !notes.lists(names(&root, entry).ok()))
+    });
     let bytes = files.iter().fold(0_u64, |sum, entry| sum.saturating_add(entry.bytes));
     if files.len() > Bulk::CONFIGS_MAX || bytes > Bulk::BYTES_MAX {
         return Err(Flaw::TooLarge);
@@ -47,9 +49,16 @@ pub fn unpack(zip: &[u8]) -> Result<Unpacked, Flaw> {
     let configs = files.iter().map(|entry| {
         let names = names(&root, entry)?;
         let content = Content::new(archive.text(entry)?).map_err(|cause| entry.flaw(cause))?;
-        notes.describe(names, content).ok_or_else(|| {
+        let config = notes.describe(names, content).ok_or_else(|| {
             entry.flaw("the metadata has no item for it; add one with its group, dataId and type, or remove the file")
-        })
+        })?;
+        if config.data_id.starts_with(ConfigKey::CIPHER_PREFIX) && config.draft.encrypted_data_key.is_none() {
+            return Err(entry.flaw(
+                "Nacos exports such a config decrypted, so it would be stored as plain text; take it out and publish it \
+                 through an SDK that encrypts, or give its item in .metadata.yml the line encryptedDataKey: ''",
+            ));
+        }
+        Ok(config)
     });
     let configs: Vec<_> = configs.try_collect()?;
 
@@ -88,7 +97,9 @@ fn common_root(entries: &[Entry]) -> Result<Vec<String>, Flaw> {
     fn root(entry: &Entry) -> &[String] {
         &entry.path[..entry.path.len().saturating_sub(2)]
     }
-    let mut files = entries.iter().filter(|entry| !entry.is_clutter());
+    let files = entries.iter().filter(|entry| !entry.is_clutter());
+    let depth = files.clone().map(|entry| root(entry).len()).max().unwrap_or_default();
+    let mut files = files.filter(|entry| !is_beside_the_groups(entry, depth));
     let first = files.next().ok_or(Flaw::Empty)?;
     match files.find(|other| root(other) != root(first)) {
         Some(other) => Err(other.flaw(format_args!(
@@ -97,6 +108,11 @@ fn common_root(entries: &[Entry]) -> Result<Vec<String>, Flaw> {
         ))),
         None => Ok(root(first).to_vec()),
     }
+}
+
+/// Such as a README. Any other file there is more likely a config that has been misplaced.
+fn is_beside_the_groups(entry: &Entry, root_depth: usize) -> bool {
+    entry.path.len() <= root_depth + 1 && entry.path.last().is_some_and(|name| is_about_a_folder(name))
 }
 
 /// The group and the data id.

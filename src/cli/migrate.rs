@@ -1,18 +1,20 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::Args;
 use clap::builder::BoolishValueParser;
 
+use super::remote::CertificateFiles;
 use super::secret;
-use crate::migrate::{self, Credentials, Endpoint, Removes, Rules, Settings};
+use crate::migrate::{self, Credentials, Endpoint, Origin, Removes, Rules, Settings};
+use crate::remote::Exit;
 use crate::server_list::ServerList;
 
 #[derive(Args)]
 pub struct Migrate {
-    /// The server to copy from, such as http://10.0.0.1:8848. Commas separate its nodes
-    #[arg(long, env = "RAFTCONF_FROM", value_name = "URL")]
-    from: ServerList,
+    /// The server to copy from, such as http://10.0.0.1:8848, or a MySQL dump of its database. Commas separate nodes
+    #[arg(long, env = "RAFTCONF_FROM", value_name = "URL|FILE.sql", value_parser = parse_from)]
+    from: From,
 
     /// The server to copy to [default: RAFTCONF_SERVER]
     #[arg(long, env = "RAFTCONF_TO", value_name = "URL")]
@@ -60,6 +62,10 @@ pub struct Migrate {
     #[arg(long, env = "RAFTCONF_NAMESPACE", value_name = "ID,...", value_delimiter = ',')]
     namespace: Vec<String>,
 
+    /// Also copy users with their passwords, roles and grants. The target must be raftconf
+    #[arg(long)]
+    accounts: bool,
+
     /// List what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -75,6 +81,21 @@ pub struct Migrate {
     /// Remove from the target all that the source does not have, whoever wrote it
     #[arg(long, env = "RAFTCONF_PRUNE", value_parser = BoolishValueParser::new())]
     prune: bool,
+
+    #[command(flatten)]
+    certificates: CertificateFiles,
+}
+
+#[derive(Clone)]
+enum From {
+    Servers(ServerList),
+    File(PathBuf),
+}
+
+fn parse_from(text: &str) -> Result<From, String> {
+    let is_file =
+        !text.contains("://") && (text.to_ascii_lowercase().ends_with(".sql") || Path::new(text).is_file());
+    if is_file { Ok(From::File(text.into())) } else { text.parse().map(From::Servers) }
 }
 
 impl Migrate {
@@ -84,16 +105,24 @@ impl Migrate {
             (false, true) => Removes::Copied,
             (false, false) => Removes::Seen,
         };
-        let settings = Settings {
-            from: Endpoint {
-                addresses: self.from,
+        let from = match self.from {
+            From::File(_) if self.follow => {
+                return Err(Exit::Usage.because("a file does not change; drop --follow"));
+            }
+            From::File(path) => Origin::Dump(path),
+            From::Servers(addresses) => Origin::Server(Endpoint {
+                addresses,
                 credentials: credentials(
                     "--from-password",
                     self.from_user,
                     self.from_password,
                     self.from_password_file,
                 )?,
-            },
+            }),
+        };
+        let settings = Settings {
+            from,
+            certificates: self.certificates.into(),
             to: Endpoint {
                 addresses: self.to.map_or_else(own_cluster, Ok)?,
                 credentials: credentials(
@@ -103,7 +132,12 @@ impl Migrate {
                     self.to_password_file,
                 )?,
             },
-            rules: Rules { namespaces: self.namespace, dry_run: self.dry_run, removes },
+            rules: Rules {
+                namespaces: self.namespace,
+                accounts: self.accounts,
+                dry_run: self.dry_run,
+                removes,
+            },
             follow: self.follow.then_some(self.interval),
         };
         tokio::runtime::Runtime::new()?.block_on(migrate::run(settings))

@@ -45,8 +45,8 @@ enum Command {
     Backup(admin::Backup),
     /// Load a backup into a running cluster that has no configs or history
     Restore(admin::Restore),
-    /// Copy a live Nacos into raftconf, or back, and compare the two
-    Migrate(migrate::Migrate),
+    /// Copy a live Nacos or a dump of its database into raftconf, or back, and compare the two
+    Migrate(Box<migrate::Migrate>),
     /// Print the completions for a shell, as in: source <(raftconf completions bash)
     Completions { shell: clap_complete::Shell },
 }

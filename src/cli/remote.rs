@@ -7,7 +7,7 @@ use clap::Args;
 use clap::builder::{BoolishValueParser, TypedValueParser};
 
 use super::secret;
-use crate::remote::{Client, Connection, Output};
+use crate::remote::{Certificates, Client, Connection, Output};
 use crate::server_list::ServerList;
 
 #[derive(Args)]
@@ -45,6 +45,12 @@ pub struct Remote {
     #[arg(long, env = "RAFTCONF_PASSWORD_FILE", value_name = "FILE")]
     password_file: Option<PathBuf>,
 
+    #[command(flatten)]
+    certificates: CertificateFiles,
+}
+
+#[derive(Args)]
+pub struct CertificateFiles {
     /// An authority to trust for https://, besides those of the system
     #[arg(long, env = "RAFTCONF_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
@@ -70,6 +76,12 @@ fn refuse_dry_run(is_asked_for: bool) -> Result<bool, &'static str> {
         Err("this command has no dry run; drop the flag, or unset RAFTCONF_DRY_RUN")
     } else {
         Ok(false)
+    }
+}
+
+impl From<CertificateFiles> for Certificates {
+    fn from(CertificateFiles { ca, cert, cert_key }: CertificateFiles) -> Self {
+        Self { authority: ca, identity: cert.zip(cert_key) }
     }
 }
 
@@ -103,8 +115,7 @@ impl Remote {
             servers: self.server,
             user: self.user,
             password: secret::read("--password", self.password, self.password_file)?,
-            authority: self.ca,
-            identity: self.cert.zip(self.cert_key),
+            certificates: self.certificates.into(),
         })?;
         tokio::runtime::Runtime::new()?.block_on(command(&client, self.format.output()))
     }

@@ -11,7 +11,9 @@ use super::logging::Logging;
 use super::tls::Tls;
 use crate::domain::CommandVersion;
 use crate::metrics::TRACKED_MAX;
-use crate::node::{self, HostPort, LogRetention, Peers, Rates, ReadMode, Settings, parse_node_name};
+use crate::node::{
+    self, ContextPath, HostPort, LogRetention, Peers, Rates, ReadMode, Settings, parse_node_name,
+};
 use crate::{doors, service};
 
 #[derive(Args)]
@@ -31,6 +33,10 @@ pub struct Serve {
     /// The HTTP address to give clients in the server list, if they cannot use that of --listen
     #[arg(long, env = "RAFTCONF_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<HostPort>,
+
+    /// The path that clients put before the routes of Nacos, such as / or /config. /nacos is served as well
+    #[arg(long, env = "RAFTCONF_CONTEXT_PATH", default_value = ContextPath::DEFAULT, value_name = "PATH")]
+    context_path: ContextPath,
 
     /// All nodes of the cluster, this one included. Leave it out to run a single node
     #[arg(long, env = "RAFTCONF_PEERS", value_name = "NAME=HOST:PORT,...")]
@@ -113,6 +119,7 @@ impl Serve {
             data_dir: self.data_dir,
             listen: self.listen,
             advertise: self.advertise,
+            context_path: self.context_path,
             peers: self.peers.unwrap_or_default(),
             peer_listen: self.peer_listen,
             commands: CommandVersion(self.max_command_version).min(CommandVersion::LATEST),

@@ -36,9 +36,10 @@ impl Name {
     }
 
     /// An empty value removes it. A session's ends with the browser, and its token may before.
+    ///
+    /// With no path, a browser sends it to the console's own folder alone, wherever a proxy has put that.
     pub fn set(self, value: &str, is_secure: bool) -> [(HeaderName, String); 1] {
         let mut cookie = Cookie::build((self.text(), value))
-            .path("/")
             .http_only(true)
             .same_site(SameSite::Lax)
             .secure(is_secure)

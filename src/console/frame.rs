@@ -30,7 +30,7 @@ const HEADERS: [(&str, &str); 4] = [
     ("x-content-type-options", "nosniff"),
 ];
 
-const LOGIN: &str = "/console/login";
+const LOGIN: &str = "login";
 
 static ASSETS_DIGEST: LazyLock<Md5> = LazyLock::new(|| {
     Md5::of(concat!(include_str!("assets/style.css"), include_str!("assets/script.js")).as_bytes())
@@ -75,7 +75,7 @@ pub async fn surround(State(service): State<Arc<Service>>, request: Request, nex
     let (mut head, body) = request.into_parts();
     let (visit, is_link) = (Visit::new(service, &head).await, head.method != Method::POST);
     // A form goes on to its handler, which keeps what was typed. The service refuses it there.
-    if is_link && visit.must_log_in() && head.uri.path() != LOGIN {
+    if is_link && visit.must_log_in() && head.uri.path().rsplit('/').next() != Some(LOGIN) {
         return (HEADERS, ask_to_log_in(&visit)).into_response();
     }
     let new_csrf = Name::Csrf
@@ -130,7 +130,7 @@ fn trouble_page(v: &Visit, trouble: &Trouble) -> Page {
                 @if v.must_log_in() {
                     a.button href=(LOGIN) { (v.t("Log in", "登录")) }
                 } @else {
-                    a.button href="/" { (v.t("All configs", "配置列表")) }
+                    a.button href="./" { (v.t("All configs", "配置列表")) }
                 }
             }
         }
@@ -140,12 +140,12 @@ fn trouble_page(v: &Visit, trouble: &Trouble) -> Page {
 
 fn layout(v: &Visit, Page { section, title, body }: &Page, is_link: bool) -> Markup {
     let sections = [
-        (Section::Configs, "/", v.t("Configs", "配置"), true),
-        (Section::Namespaces, "/console/namespaces", v.t("Namespaces", "命名空间"), true),
-        (Section::Cluster, "/console/cluster", v.t("Cluster", "集群"), true),
+        (Section::Configs, "./", v.t("Configs", "配置"), true),
+        (Section::Namespaces, "namespaces", v.t("Namespaces", "命名空间"), true),
+        (Section::Cluster, "cluster", v.t("Cluster", "集群"), true),
         (
             Section::Accounts,
-            "/console/accounts",
+            "accounts",
             v.t("Access", "权限"),
             v.may.manage_accounts() || !v.service.has_accounts(),
         ),
@@ -157,14 +157,14 @@ fn layout(v: &Visit, Page { section, title, body }: &Page, is_link: bool) -> Mar
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (title) " · raftconf" }
-                link rel="icon" href="/console/icon.svg";
-                link rel="stylesheet" href={ "/console/style.css?" (*ASSETS_DIGEST) };
-                script defer src={ "/console/script.js?" (*ASSETS_DIGEST) } {}
+                link rel="icon" href="icon.svg";
+                link rel="stylesheet" href={ "style.css?" (*ASSETS_DIGEST) };
+                script defer src={ "script.js?" (*ASSETS_DIGEST) } {}
             }
             body {
                 a.skip href="#main" { (v.t("Skip to content", "跳到正文")) }
                 header.top {
-                    a.brand href="/" { img src="/console/icon.svg" alt="" width="20" height="20"; "raftconf" }
+                    a.brand href="./" { img src="icon.svg" alt="" width="20" height="20"; "raftconf" }
                     nav aria-label=(v.t("Sections", "主导航")) {
                         @for (one, path, name, _) in sections.into_iter().filter(|(.., is_shown)| *is_shown && !v.must_log_in()) {
                             a href=(path) aria-current=[(one == *section).then_some("page")] { (name) }
@@ -195,15 +195,15 @@ fn personal(v: &Visit, is_link: bool) -> Markup {
     html! {
         div.personal {
             @if is_link {
-                (post_form(v, "/console/preferences", html! {
+                (post_form(v, "preferences", html! {
                     (hidden("next", &v.here))
                     button.quiet name="theme" value=(next_theme) { (theme) }
                     button.quiet name="language" value=(v.t("zh", "en")) lang=(v.t("zh-CN", "en")) { (v.t("中文", "English")) }
                 }))
             }
             @if let Some(user) = v.may.user() {
-                a.user href="/console/password" title=(v.t("Change your password", "修改密码")) { (user) }
-                (post_form(v, "/console/logout", html! { button.quiet { (v.t("Log out", "退出")) } }))
+                a.user href="password" title=(v.t("Change your password", "修改密码")) { (user) }
+                (post_form(v, "logout", html! { button.quiet { (v.t("Log out", "退出")) } }))
             } @else if v.service.has_accounts() && !v.must_log_in() {
                 a.user href=(LOGIN) { (v.t("Log in", "登录")) }
             }

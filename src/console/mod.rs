@@ -1,5 +1,7 @@
 //! The web console. Its pages are rendered here, and work without their script. Like every front door, it
 //! calls the service and has no rules of its own.
+//!
+//! All pages are directly in `/console/` and all links are relative, so a proxy may put them below any path.
 
 mod cookies;
 mod frame;
@@ -31,11 +33,10 @@ use crate::service::Service;
 type Answer = Result<Response, Trouble>;
 
 pub fn routes(service: Arc<Service>) -> Router<Arc<Service>> {
-    let home = || get(Redirect::temporary("/"));
     Router::new()
-        .route("/", get(configs::list))
+        .route("/console/", get(configs::list))
         .route("/console/config", get(config::show))
-        .route("/console/config/remove", post(config::remove))
+        .route("/console/remove-config", post(config::remove))
         .route("/console/edit", get(editor::open).post(editor::submit))
         .route("/console/history", get(history::timeline))
         .route("/console/diff", get(compare::versions))
@@ -43,16 +44,16 @@ pub fn routes(service: Arc<Service>) -> Router<Arc<Service>> {
         .route("/console/rollback", get(rollback::review_config).post(rollback::config))
         .route("/console/release", get(rollback::review_release).post(rollback::release))
         .route("/console/rollout", get(rollout::show))
-        .route("/console/canary/widen", post(canary::widen))
-        .route("/console/canary/promote", get(canary::review_promotion).post(canary::promote))
-        .route("/console/canary/abort", post(canary::abort))
+        .route("/console/widen-canary", post(canary::widen))
+        .route("/console/promote-canary", get(canary::review_promotion).post(canary::promote))
+        .route("/console/abort-canary", post(canary::abort))
         .route("/console/import", get(transfer::choose_import).post(transfer::import))
         .route("/console/export", get(transfer::choose_export))
         .route("/console/export.zip", get(transfer::export))
         .route("/console/cluster", get(cluster::show))
         .route("/console/namespaces", get(namespaces::list))
         .route("/console/namespace", get(namespaces::open).post(namespaces::save))
-        .route("/console/namespace/remove", post(namespaces::remove))
+        .route("/console/remove-namespace", post(namespaces::remove))
         .route("/console/accounts", get(accounts::list).post(accounts::change))
         .route("/console/password", get(accounts::ask_password).post(accounts::set_password))
         .route("/console/login", get(session::ask).post(session::log_in))
@@ -65,9 +66,26 @@ pub fn routes(service: Arc<Service>) -> Router<Arc<Service>> {
             asset("text/javascript; charset=utf-8", include_str!("assets/script.js")),
         )
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .route("/nacos", home())
-        .route("/nacos/", home())
-        .route("/nacos/index.html", home())
+        .route("/console", lead_to("console/"))
+        .route("/index.html", lead_to("console/"))
+}
+
+/// Leads from `base` to the console below it, with and without a slash. `base` is empty or a context path.
+pub fn entrances(base: &str) -> Router<Arc<Service>> {
+    let with_slash = Router::new().route(&format!("{base}/"), lead_to("console/"));
+    match base.rsplit_once('/') {
+        Some((_, last)) => with_slash.route(base, lead_to(&format!("{last}/console/"))),
+        None => with_slash,
+    }
+}
+
+/// Whether the console serves this path, and so checks that a form sent to it is one of its own.
+pub fn serves(path: &str) -> bool {
+    path.starts_with("/console/")
+}
+
+fn lead_to(page: &str) -> MethodRouter<Arc<Service>> {
+    get(Redirect::temporary(page))
 }
 
 /// Pages name these with a digest of their content, so a browser may keep them.

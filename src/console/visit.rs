@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
-use axum::http::{HeaderName, header};
+use axum::http::{HeaderName, Uri, header};
+use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use subtle::ConstantTimeEq;
@@ -16,7 +17,7 @@ use super::language::Language;
 use super::long_texts::LongTexts;
 use crate::blocking;
 use crate::domain::{Caller, Credentials, NamespaceId};
-use crate::doors::ClientAddress;
+use crate::doors::{ClientAddress, is_own_origin};
 use crate::service::{Abilities, FailureKind, Note, Service};
 
 #[derive(Clone)]
@@ -32,10 +33,14 @@ pub struct Facts {
     pub csrf: String,
     /// The one that was listed last.
     pub namespace: Option<NamespaceId>,
-    /// The path and the query.
+    /// This page with its query, as a link from any other.
     pub here: String,
     pub long_texts: LongTexts,
     is_secure: bool,
+    /// Stands for the session's cookie, which no other page can read.
+    session_digest: String,
+    /// False behind a proxy that changes the `Host`, if the browser does not say that the page was ours.
+    is_from_own_origin: bool,
 }
 
 /// Of each field but the content and a file. A form is shown again when it fails.
@@ -67,7 +72,12 @@ impl Visit {
                 .unwrap_or(THEMES[0]),
             csrf: cookie(Name::Csrf).unwrap_or_else(|| hex::encode(rand::random::<[u8; 16]>())),
             namespace: cookie(Name::Namespace).and_then(|id| NamespaceId::new(&id).ok()),
-            here: head.uri.path_and_query().map_or("/".into(), ToString::to_string),
+            here: relative_link(&head.uri),
+            session_digest: hex::encode(digest(
+                &SHA256,
+                cookie(Name::Session).unwrap_or_default().as_bytes(),
+            )),
+            is_from_own_origin: is_own_origin(head),
             // The browser knows, also behind a proxy that ends TLS, and says so with each form.
             is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),
             long_texts: LongTexts::default(),
@@ -102,13 +112,25 @@ impl Visit {
         is_allowed.then_some(()).ok_or(Trouble::new(FailureKind::Denied, cause))
     }
 
-    /// A page of another site can send a form here, and cannot know what is in our cookie.
+    pub fn form_token(&self) -> String {
+        format!("{}.{}", self.csrf, self.session_digest)
+    }
+
+    /// A page of another site can send a form here, and cannot know what is in our cookie. One on a sibling
+    /// host can set that cookie, so a form whose origin is in doubt must also be from this very session.
     pub fn check_csrf(&self, sent: &str) -> Result<(), Trouble> {
         let cause = "the form is not from this browser's session; allow cookies, and try again";
-        bool::from(sent.as_bytes().ct_eq(self.csrf.as_bytes()))
+        let (csrf, session) = sent.split_once('.').unwrap_or((sent, ""));
+        let is_same = |one: &str, other: &str| bool::from(one.as_bytes().ct_eq(other.as_bytes()));
+        (is_same(csrf, &self.csrf) && (self.is_from_own_origin || is_same(session, &self.session_digest)))
             .then_some(())
             .ok_or(Trouble::new(FailureKind::Denied, cause))
     }
+}
+
+fn relative_link(uri: &Uri) -> String {
+    let page = uri.path().rsplit('/').next().filter(|page| !page.is_empty()).unwrap_or("./");
+    uri.query().map_or(page.into(), |query| format!("{page}?{query}"))
 }
 
 impl Deref for Visit {

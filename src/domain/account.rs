@@ -8,11 +8,12 @@ use serde::{Deserialize, Serialize};
 
 use super::invalid::{Invalid, check_line};
 use super::{
-    CommandVersion, ConfigKey, Grant, Logouts, Md5, Right, Rights, Role, TokenId, TokenSecret, TokenSecrets,
+    BcryptHash, CommandVersion, ConfigKey, Grant, Logouts, Md5, Right, Rights, Role, TokenId, TokenSecret,
+    TokenSecrets,
 };
 
 pub const ADMIN: &str = "nacos";
-const ADMIN_ROLE: &str = "ROLE_ADMIN";
+pub const ADMIN_ROLE: &str = "ROLE_ADMIN";
 
 const NAME_CHARS_MAX: usize = 50;
 const USERS_MAX: usize = 10_000;
@@ -45,6 +46,10 @@ pub struct Secrets {
 }
 
 impl Secrets {
+    /// `None` for a hash of our own.
+    pub fn imported_hash(&self) -> Option<BcryptHash> {
+        BcryptHash::parse(&self.password_hash)
+    }
     /// It changes with the password, and tells nothing of it.
     pub fn id(&self) -> u64 {
         Md5::of(&self.token_key).number() as u64
@@ -101,6 +106,11 @@ pub enum AccountEdit {
         /// When the last token of that one expires.
         replaced_until: u64,
     },
+    /// Puts in another hash of the same password. It does nothing unless the user still has that token key.
+    Rehash {
+        user: String,
+        secrets: Secrets,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
@@ -134,7 +144,12 @@ impl AccountEdit {
             Self::Grant { grant, .. } | Self::Revoke { grant, .. } if grant.is_on_all_services => {
                 CommandVersion::SAFE_DEFAULTS
             }
-            Self::LogOut { .. } | Self::SetTokenSecret { .. } => CommandVersion::SAFE_DEFAULTS,
+            Self::CreateUser { secrets, .. } if secrets.imported_hash().is_some() => {
+                CommandVersion::SAFE_DEFAULTS
+            }
+            Self::LogOut { .. } | Self::SetTokenSecret { .. } | Self::Rehash { .. } => {
+                CommandVersion::SAFE_DEFAULTS
+            }
             _ => CommandVersion::FIRST,
         }
     }
@@ -191,6 +206,7 @@ impl fmt::Display for AccountEdit {
             Self::Revoke { role, grant } => {
                 write!(f, "revoke {} on {} from {role}", grant.rights.name(), grant.resource)
             }
+            Self::Rehash { user, .. } => write!(f, "replace the imported hash of {user}"),
             Self::LogOut { .. } => f.write_str("log out"),
             Self::SetTokenSecret { .. } => f.write_str("set the token secret"),
         }
@@ -248,6 +264,13 @@ impl Accounts {
                 // With no users there are no tokens to keep valid.
                 let until = if self.users.is_empty() { 0 } else { replaced_until };
                 self.token_secrets = self.token_secrets.rotated(secret, until);
+            }
+            AccountEdit::Rehash { user, secrets } => {
+                if let Some(user) =
+                    self.user(&user).ok().filter(|user| user.secrets.token_key == secrets.token_key)
+                {
+                    user.secrets = secrets;
+                }
             }
             AccountEdit::LogOut { .. } | AccountEdit::SetTokenSecret { .. } => {}
         }

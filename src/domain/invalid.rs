@@ -3,6 +3,12 @@ use super::{ConfigKey, SyntaxError};
 /// Why input was turned away before it reached the log.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Invalid {
+    #[error("the hash is not bcrypt with a cost of up to {cost_max}; create the user with a password")]
+    PasswordHash { cost_max: u32 },
+    #[error(
+        "its password is the one that Nacos ships with, which everyone knows; create the user with another"
+    )]
+    ShippedPassword,
     #[error("{field} is missing or empty")]
     Missing { field: &'static str },
     #[error("{field} contains {found:?}; use only letters, digits and _ - . :")]

@@ -14,6 +14,8 @@ const DATA_ID_CHARS_MAX: usize = 256;
 pub struct ConfigKey(Arc<str>);
 
 impl ConfigKey {
+    /// Nacos and its SDKs encrypt the configs whose data id begins so.
+    pub const CIPHER_PREFIX: &str = "cipher-";
     /// No name can hold it, and it sorts first, so keys order by namespace, group and data id.
     pub const SEPARATOR: char = '\0';
 

@@ -5,6 +5,7 @@
 
 mod account;
 mod address;
+mod bcrypt;
 mod caller;
 mod canary;
 mod change;
@@ -33,8 +34,9 @@ mod token;
 mod variant;
 mod write;
 
-pub use account::{ADMIN, AccountEdit, AccountRefusal, Accounts, Secrets, User};
+pub use account::{ADMIN, ADMIN_ROLE, AccountEdit, AccountRefusal, Accounts, Secrets, User};
 pub use address::is_same_address;
+pub use bcrypt::BcryptHash;
 pub use caller::{Caller, Credentials, Identity, Labels, Login};
 pub use canary::{Audience, Canary};
 pub use change::{Change, ChangeSink, DumpMender};

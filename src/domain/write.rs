@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use super::invalid::{Invalid, check_length, check_line};
 use super::{
     Claim, CommandVersion, Config, ConfigId, ConfigKey, ConfigType, Content, Counters, DetailsPatch, Intent,
-    Md5, Refusal, Revision, Rule, VariantName, check_syntax,
+    Md5, Refusal, Revision, Rule, SyntaxError, VariantName, check_syntax,
 };
 
 const AUTHOR_CHARS_MAX: usize = 128;
@@ -150,9 +150,10 @@ impl Operation {
 }
 
 impl Publication {
-    /// It may keep a core busy for long.
-    pub fn check_syntax(&self, key: &ConfigKey) -> Result<(), Invalid> {
-        let is_encrypted = !self.encrypted_data_key.is_empty() || key.data_id().starts_with("cipher-");
+    /// Returns a warning, if there is one. It may keep a core busy for long.
+    pub fn check_syntax(&self, key: &ConfigKey) -> Result<Option<SyntaxError>, Invalid> {
+        let is_encrypted =
+            !self.encrypted_data_key.is_empty() || key.data_id().starts_with(ConfigKey::CIPHER_PREFIX);
         let syntax =
             if is_encrypted { ConfigType::Text } else { self.config_type.or_extension(key.data_id()) };
         check_syntax(syntax, self.content.as_str()).map_err(|error| Invalid::Syntax(key.clone(), error))

@@ -4,22 +4,48 @@ use std::net::IpAddr;
 
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, Method, header};
+use axum::http::{HeaderMap, Method, Uri, header};
 
 use super::{Refusal, Settings};
 
-pub fn check_origin(Parts { method, headers, .. }: &Parts) -> Result<(), Refusal> {
-    let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
-    let is_own = match (header("sec-fetch-site"), header("origin")) {
+/// In a request for a route that checks a token in each form.
+#[derive(Clone, Copy)]
+pub struct ChecksForms;
+
+pub fn is_own_origin(request: &Parts) -> bool {
+    let header = |name| text_of(request, name);
+    match (header("sec-fetch-site"), header("origin")) {
         (Some("same-origin" | "none"), _) | (None, None) => true,
         // Someone follows a link. The page that it was on sees nothing of the answer.
-        (Some(_), _) => *method == Method::GET && header("sec-fetch-dest") == Some("document"),
+        (Some(_), _) => request.method == Method::GET && header("sec-fetch-dest") == Some("document"),
         (None, Some(origin)) => origin
             .split_once("://")
             .zip(header("host"))
             .is_some_and(|((_, from), to)| from.eq_ignore_ascii_case(to)),
-    };
-    is_own.then_some(()).ok_or(Refusal::CrossOrigin)
+    }
+}
+
+pub fn check_origin(request: &Parts, settings: &Settings, requires_login: bool) -> Result<(), Refusal> {
+    let passes = is_own_origin(request) || may_be_proxied_form(request, settings, requires_login);
+    passes.then_some(()).ok_or(Refusal::CrossOrigin)
+}
+
+/// Over plain HTTP a browser only names the page's origin, and a proxy may drop the port from the `Host` or
+/// put in the node's. With a login, the form's token tells. With none, the page must be on a host of ours.
+fn may_be_proxied_form(request: &Parts, settings: &Settings, requires_login: bool) -> bool {
+    let origin = text_of(request, "origin").and_then(|origin| origin.parse::<Uri>().ok());
+    let mut own_names = settings.host_names.iter().map(String::as_str).chain(text_of(request, "host"));
+    request.method == Method::POST
+        && request.extensions.get::<ChecksForms>().is_some()
+        && text_of(request, "sec-fetch-site").is_none()
+        && origin
+            .as_ref()
+            .and_then(Uri::host)
+            .is_some_and(|host| requires_login || own_names.any(|own| own.eq_ignore_ascii_case(host)))
+}
+
+fn text_of<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+    request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
 /// A page's owner can point its name at this node, which makes the two one origin.

@@ -7,8 +7,8 @@ use base64::prelude::BASE64_STANDARD;
 
 use crate::domain::{Credentials, Login};
 
-/// Those of an HTTP request, in the order of Nacos. It takes each name as a parameter or as a
-/// header, in any case. Basic authentication is ours, for `curl -u`.
+/// Those of an HTTP request. It takes each name as a parameter or as a header, in any case. `Authorization`
+/// comes last, as a proxy may have added its own. Basic authentication is ours, for `curl -u`.
 pub fn credentials(headers: &HeaderMap, parameters: &HashMap<String, String>) -> Credentials {
     let find = |wanted: &str| {
         let parameter = parameters
@@ -23,19 +23,17 @@ pub fn credentials(headers: &HeaderMap, parameters: &HashMap<String, String>) ->
         let (scheme, rest) = find("authorization")?.split_once(' ')?;
         scheme.eq_ignore_ascii_case(wanted).then(|| rest.trim())
     };
-    if let Some(token) = scheme("bearer").or_else(|| find("accesstoken")) {
-        return Credentials::Token(token.into());
-    }
-    let basic =
-        scheme("basic").and_then(|encoded| String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok());
-    match basic
-        .as_deref()
-        .and_then(|both| both.split_once(':'))
-        .or_else(|| find("username").zip(find("password")))
-    {
-        Some((user, password)) => {
-            Credentials::Password(Arc::new(Login { user: user.into(), password: password.into() }))
-        }
-        None => Credentials::None,
-    }
+    let token = |token: &str| Credentials::Token(token.into());
+    let password = |(user, password): (&str, &str)| {
+        Credentials::Password(Arc::new(Login { user: user.into(), password: password.into() }))
+    };
+    let basic = || {
+        let both = String::from_utf8(BASE64_STANDARD.decode(scheme("basic")?).ok()?).ok()?;
+        both.split_once(':').map(password)
+    };
+    (find("accesstoken").map(token))
+        .or_else(|| find("username").zip(find("password")).map(password))
+        .or_else(|| scheme("bearer").map(token))
+        .or_else(basic)
+        .unwrap_or(Credentials::None)
 }

@@ -23,6 +23,7 @@ use tokio_util::either::Either;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use self::browser::{ChecksForms, is_own_origin};
 pub use self::credentials::credentials;
 pub use self::refusal::Refusal;
 pub use self::status::status_of;

@@ -13,7 +13,9 @@ pub enum Refusal {
     TooManyConnections,
     #[error("this node takes only TLS; use https://, or turn TLS on in the SDK")]
     NeedsTls,
-    #[error("a page from another origin may not use this node")]
+    #[error(
+        "a page from another origin may not use this node; if a proxy is in between, have it pass on the Host header"
+    )]
     CrossOrigin,
     #[error(
         "this node asks for no login, so it answers only to its own names; use its address, or list this name in --host-names"

@@ -35,6 +35,6 @@ fn fuzzed_headers_never_make_a_stranger_trusted() {
         assert!(!matches!(credentials(headers, &HashMap::new()), Credentials::Proven(_)));
         browser::check_host(headers, &settings).ok();
         let is_cross_site = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
-        assert!(browser::check_origin(&request).is_err() || !is_cross_site);
+        assert!(browser::check_origin(&request, &settings, true).is_err() || !is_cross_site);
     });
 }

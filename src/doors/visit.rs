@@ -140,7 +140,7 @@ impl Visit {
         let Doors { settings, service, .. } = &*self.doors;
         if !PROBES.contains(&request.uri.path()) {
             self.refusal.map_or(Ok(()), Err)?;
-            browser::check_origin(request)?;
+            browser::check_origin(request, settings, service.requires_login())?;
             if self.protocol == Protocol::Http && !service.requires_login() {
                 browser::check_host(&request.headers, settings)?;
             }

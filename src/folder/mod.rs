@@ -1,5 +1,6 @@
 //! A folder that holds each config at `namespace/group/dataId`, as people keep it under version control.
 
+mod layout;
 mod manifest;
 mod pulled;
 
@@ -13,12 +14,11 @@ use itertools::Itertools;
 use tempfile::NamedTempFile;
 use walkdir::WalkDir;
 
+pub use self::layout::Layout;
 pub use self::manifest::Manifest;
 pub use self::pulled::PulledVersions;
 use crate::domain::{ConfigKey, Content, NamespaceId};
-use crate::file_names::{self, composed, name_in, path_part};
-
-const FILE_NAME_BYTES_MAX: usize = 255;
+use crate::file_names::composed;
 
 /// What is found in a folder.
 #[derive(Default)]
@@ -33,16 +33,17 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn read(root: &Path) -> Result<Self> {
+    pub fn read(root: &Path, layout: &Layout) -> Result<Self> {
         let real_root = root.canonicalize().with_context(|| format!("cannot read {}", root.display()))?;
-        ensure!(
-            real_root.is_dir(),
-            "{} is no folder; name the one that holds the namespaces",
-            root.display()
-        );
-        let mut folder = Self::default();
-        let mut walk =
-            WalkDir::new(root).min_depth(1).max_depth(3).sort_by_file_name().follow_links(true).into_iter();
+        ensure!(real_root.is_dir(), "{} is no folder; name the one that holds the configs", root.display());
+        let mut folder =
+            Self { namespaces: layout.namespace(&[]).into_iter().try_collect()?, ..Self::default() };
+        let mut walk = WalkDir::new(root)
+            .min_depth(1)
+            .max_depth(layout.depth())
+            .sort_by_file_name()
+            .follow_links(true)
+            .into_iter();
         while let Some(entry) = walk.next() {
             // A link that leads nowhere is an error, and editors leave those too.
             let path = match &entry {
@@ -55,7 +56,7 @@ impl Folder {
             let is_taken = if matches!(&parts[..], [name] if [Manifest::FILE, PulledVersions::FILE].contains(&name.as_str()))
             {
                 false
-            } else if is_clutter(&parts, is_dir) {
+            } else if layout.is_clutter(&parts, is_dir) {
                 folder.skipped.push(path);
                 false
             } else {
@@ -66,7 +67,7 @@ impl Folder {
                         "it is a link that leads out of the folder; put the file itself in its place"
                     );
                     ensure!(is_dir || entry.file_type().is_file(), "it is no file; remove it");
-                    folder.add(&parts, is_dir, &path)
+                    folder.add(layout, &parts, is_dir, &path)
                 });
                 added.map_err(|cause| folder.flaws.push(format!("{}: {cause:#}", path.display()))).is_ok()
             };
@@ -77,62 +78,19 @@ impl Folder {
         Ok(folder)
     }
 
-    fn add(&mut self, parts: &[String], is_dir: bool, path: &Path) -> Result<()> {
-        match (parts, is_dir) {
-            ([namespace], true) => _ = self.namespaces.insert(NamespaceId::new(&name_in(namespace))?),
-            ([_, _], true) => {}
-            ([namespace, group, data_id], false) => {
-                let key = ConfigKey::new(&name_in(namespace), &name_in(group), &name_in(data_id))?;
-                if let Some(other) = self.files.insert(key, path.into()) {
-                    return Err(anyhow!("{} is the same config; keep one", other.display()));
-                }
-            }
-            _ => {
-                return Err(anyhow!(
-                    "it is not a file at namespace/group/dataId; move it there, or remove it"
-                ));
-            }
+    fn add(&mut self, layout: &Layout, parts: &[String], is_dir: bool, path: &Path) -> Result<()> {
+        ensure!(
+            is_dir == (parts.len() < layout.depth()),
+            "it is not a file at {layout}; move it there or remove it{}",
+            layout.advice()
+        );
+        if is_dir {
+            self.namespaces.extend(layout.namespace(parts).transpose()?);
+        } else if let Some(other) = self.files.insert(layout.key(parts)?, path.into()) {
+            return Err(anyhow!("{} is the same config; keep one", other.display()));
         }
         Ok(())
     }
-}
-
-/// `None` if no file would be read back as this config.
-pub fn relative_path(key: &ConfigKey) -> Option<PathBuf> {
-    let parts = [key.namespace(), key.group(), key.data_id()].map(path_part);
-    let fits = parts.iter().all(|part| part.len() <= FILE_NAME_BYTES_MAX && composed(part) == *part);
-    let is_skipped = (1..=parts.len()).any(|depth| is_clutter(&parts[..depth], depth < parts.len()));
-    (fits && !is_skipped).then(|| parts.iter().collect())
-}
-
-fn is_clutter(parts: &[String], is_dir: bool) -> bool {
-    const NAMES: [&str; 9] = [
-        ".svn",
-        ".hg",
-        "CVS",
-        ".gitignore",
-        ".gitattributes",
-        ".gitkeep",
-        ".keep",
-        ".editorconfig",
-        ".directory",
-    ];
-    const ENDINGS: [&str; 6] = [".orig", ".rej", ".bak", ".swo", ".swx", ":Zone.Identifier"];
-    let name = parts.last().map_or("", String::as_str);
-    let is_about_the_folder = match (parts.len(), is_dir) {
-        (1, false) => true,
-        (1, true) => name.starts_with('.'),
-        (2, false) => {
-            name.starts_with('.')
-                || ["README", "OWNERS"].iter().any(|start| name.to_uppercase().starts_with(start))
-        }
-        _ => false,
-    };
-    is_about_the_folder
-        || file_names::is_clutter(parts)
-        || NAMES.contains(&name)
-        || name.starts_with(".#")
-        || ENDINGS.iter().any(|ending| name.ends_with(ending) && !is_dir)
 }
 
 /// The namespace, the group and the data id of a scope, with `*` for one that is left out.
@@ -206,11 +164,16 @@ mod tests {
             ([".hidden", "G", "a"], false),
             (["public", "G", &long], false),
         ] {
-            let (dir, key) =
-                (tempfile::tempdir().unwrap(), ConfigKey::new(namespace, group, data_id).unwrap());
-            let path = relative_path(&key).inspect(|path| write_content(dir.path(), path, "x").unwrap());
-            assert_eq!(path.is_some(), has_path, "{key}");
-            assert_eq!(Folder::read(dir.path()).unwrap().files.contains_key(&key), has_path, "{key}");
+            let key = ConfigKey::new(namespace, group, data_id).unwrap();
+            assert_eq!(Layout::default().path(&key).is_some(), has_path, "{key}");
+            for (namespace, group) in
+                [None, Some(namespace)].into_iter().cartesian_product([None, Some(group)])
+            {
+                let (dir, layout) = (tempfile::tempdir().unwrap(), Layout::new(namespace, group).unwrap());
+                let path = layout.path(&key).inspect(|path| write_content(dir.path(), path, "x").unwrap());
+                let is_read_back = Folder::read(dir.path(), &layout).unwrap().files.contains_key(&key);
+                assert_eq!(is_read_back, path.is_some(), "{key} at {layout}");
+            }
         }
     }
 }

@@ -6,10 +6,11 @@ use std::time::Duration;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder, StatusCode, redirect};
+use reqwest::{Method, RequestBuilder, StatusCode};
 use serde_json::Value;
 
 use crate::blocking;
+use crate::remote::Certificates;
 use crate::server_list::ServerList;
 use crate::terminal::printable;
 
@@ -21,11 +22,13 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 const LOGIN_PATHS: [&str; 2] = ["/v1/auth/login", "/v3/auth/user/login"];
 
+#[derive(Clone)]
 pub struct Endpoint {
     pub addresses: ServerList,
     pub credentials: Option<Credentials>,
 }
 
+#[derive(Clone)]
 pub struct Credentials {
     pub user: String,
     pub password: String,
@@ -105,13 +108,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub async fn connect(role: &'static str, endpoint: Endpoint) -> anyhow::Result<Self> {
-        // A redirect would take the password elsewhere, or turn a write into a read.
-        let http = reqwest::Client::builder().use_rustls_tls().redirect(redirect::Policy::none());
-        let http = http.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
-        let client = Self { http, endpoint, role, node: AtomicUsize::new(0), token: Mutex::default() };
-        client.log_in().await?;
-        Ok(client)
+    pub fn new(role: &'static str, endpoint: Endpoint, certificates: &Certificates) -> anyhow::Result<Self> {
+        let http = certificates.client()?.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
+        Ok(Self { http, endpoint, role, node: AtomicUsize::new(0), token: Mutex::default() })
     }
 
     /// The call must be safe to repeat.
@@ -134,9 +133,10 @@ impl Client {
         self.try_nodes(&method, path, with_token).await
     }
 
-    async fn log_in(&self) -> Result<(), Trouble> {
+    /// Returns false if it has a user, and the server has no route for a login.
+    pub async fn log_in(&self) -> Result<bool, Trouble> {
         let Some(Credentials { user, password }) = &self.endpoint.credentials else {
-            return Ok(());
+            return Ok(true);
         };
         for path in LOGIN_PATHS {
             let form = [("username", user), ("password", password)];
@@ -148,10 +148,10 @@ impl Client {
                 let answer = reply.data().await.map_err(refused)?;
                 *self.token.lock() =
                     Some(answer["accessToken"].as_str().ok_or_else(|| refused(reply.trouble()))?.into());
-                return Ok(());
+                return Ok(true);
             }
         }
-        Err(Trouble::Down(format!("the {} has no login route; check its URL, or give no user", self.role)))
+        Ok(false)
     }
 
     async fn try_nodes(
@@ -196,5 +196,6 @@ async fn send(role: &'static str, request: RequestBuilder) -> reqwest::Result<Re
 }
 
 fn describe(error: reqwest::Error) -> String {
-    format!("{:#}", anyhow::Error::from(error.without_url()))
+    let cause = crate::remote::describe(error).to_string();
+    if cause.contains("UnknownIssuer") { format!("{cause}; name its authority with --ca") } else { cause }
 }

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use super::client::Trouble;
 use super::copier::{CONFIGS_AT_ONCE, Copier};
 use super::model::{Beta, Key, Version};
-use super::server::Server;
+use super::reader::Reader;
 use super::survey::Survey;
 use crate::domain::Md5;
 use crate::terminal::{progress_bar, say};
@@ -61,12 +61,12 @@ impl Comparison {
 }
 
 async fn difference(copier: &Copier<'_>, key: &Key) -> Result<Option<String>, Trouble> {
-    let md5s = async |server: &Server| {
+    let md5s = async |server: Reader| {
         let config = server.config(key).await?.as_ref().map(Version::md5);
         let beta = if copier.with_beta.contains(key) { server.beta(key).await? } else { Beta::None };
         Ok([config, if let Beta::Running(beta) = beta { Some(beta.md5()) } else { None }])
     };
-    let (there, here) = tokio::try_join!(md5s(copier.source), md5s(copier.target))?;
+    let (there, here) = tokio::try_join!(md5s(copier.source), md5s(Reader::Server(copier.target)))?;
     let show = |md5: Option<Md5>| md5.map_or("absent".into(), |md5| md5.to_string());
     let mut pairs = ["it", "its beta"].into_iter().zip(there.into_iter().zip(here));
     let found = pairs.find(|(_, (there, here))| there != here);

@@ -2,18 +2,20 @@
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
+use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 
 use super::client::Trouble;
-use super::mirror::{Mirror, Mirrored, Standing};
+use super::mirror::{Mirror, Mirrored, NotHeld, Standing};
 use super::model::Key;
+use super::reader::Reader;
 use super::removals::Removals;
 use super::report::{Report, Step, Subject};
 use super::server::Server;
 use super::survey::Survey;
-use super::{Removes, Rules};
+use super::{Removes, Rules, accounts};
 use crate::terminal::progress_bar;
 
 pub const CONFIGS_AT_ONCE: usize = 16;
@@ -28,19 +30,28 @@ pub enum Depth {
 }
 
 pub struct Copier<'a> {
-    pub source: &'a Server,
+    pub source: Reader<'a>,
     pub target: &'a Server,
     pub rules: &'a Rules,
     /// Those with a beta on the source.
     pub with_beta: BTreeSet<Key>,
     pub removals: Removals,
     rolled_to: Option<Key>,
+    not_held: Arc<NotHeld>,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(source: &'a Server, target: &'a Server, rules: &'a Rules) -> Self {
+    pub fn new(source: Reader<'a>, target: &'a Server, rules: &'a Rules) -> Self {
         let removals = Removals::new(rules.removes);
-        Self { source, target, rules, with_beta: BTreeSet::new(), removals, rolled_to: None }
+        Self {
+            source,
+            target,
+            rules,
+            with_beta: BTreeSet::new(),
+            removals,
+            rolled_to: None,
+            not_held: Arc::default(),
+        }
     }
 
     /// What is done goes into `report` at once, so that it is there after a failure too.
@@ -55,7 +66,12 @@ impl<'a> Copier<'a> {
             Depth::Full => keys.extend(survey.source.configs.keys().cloned()),
             Depth::Quick => keys.extend(survey.in_doubt().cloned().chain(self.roll(&survey))),
         }
-        self.copy(&survey, keys, depth, report).await
+        self.copy(&survey, keys, depth, report).await?;
+        if self.rules.accounts && depth == Depth::Full {
+            report.forget_accounts();
+            accounts::copy(self.source.accounts().await?, self.target.accounts(), self.rules, report).await?;
+        }
+        Ok(())
     }
 
     pub async fn copy(
@@ -124,6 +140,7 @@ impl<'a> Copier<'a> {
             if_absent: self.removals.if_absent(survey, key),
             removes: false,
             had_beta: self.with_beta.contains(key),
+            not_held: self.not_held.clone(),
         }
     }
 
@@ -138,7 +155,7 @@ impl<'a> Copier<'a> {
     async fn put_namespaces(&self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
         for (id, namespace) in &survey.source.namespaces {
             let here = survey.target.namespaces.get(id);
-            if here != Some(namespace) {
+            if here != Some(namespace) && !self.target.takes_for_default(id) {
                 let step = if here.is_some() { Step::Update } else { Step::Create };
                 self.edit_namespace(
                     id,

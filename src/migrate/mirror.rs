@@ -1,9 +1,18 @@
 //! Makes the target hold for one config what the source holds. It goes by reads of that config alone.
 
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
 use super::client::Trouble;
 use super::model::{Beta, Key, Version};
+use super::reader::Reader;
 use super::report::Step;
 use super::server::Server;
+
+/// The fingerprints of a version and of what the target has made of it. Publishing it again would not help.
+pub type NotHeld = Mutex<BTreeSet<(Key, [u128; 2])>>;
 
 /// What becomes of the target's config if the source says that it has none.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,7 +24,7 @@ pub enum IfAbsent {
 }
 
 pub struct Mirror<'a> {
-    pub source: &'a Server,
+    pub source: Reader<'a>,
     pub target: &'a Server,
     pub dry_run: bool,
     pub key: &'a Key,
@@ -26,6 +35,7 @@ pub struct Mirror<'a> {
     pub removes: bool,
     /// Whether the source had a beta when it was last asked.
     pub had_beta: bool,
+    pub not_held: Arc<NotHeld>,
 }
 
 #[derive(Default)]
@@ -150,10 +160,35 @@ impl Mirror<'_> {
                 "the source decrypts it on the way out; publish it again through an SDK that encrypts";
             return Err(Trouble::Other(cause.into()));
         }
-        if here.is_some_and(|here| here.agrees_with(there)) {
+        let pair =
+            |here: &Version| (self.key.clone(), [there, here].map(|version| version.fingerprint().number()));
+        let lost = |here: &Version| match there.differences(here).join(", ") {
+            names if names.is_empty() => Ok(()),
+            names => Err(Trouble::Other(format!("the target has taken it, and does not keep its {names}"))),
+        };
+        if let Some(here) =
+            here.filter(|here| lost(here).is_ok() || self.not_held.lock().contains(&pair(here)))
+        {
+            return lost(here);
+        }
+        self.take(step, self.target.publish(self.key, there, self.source.mark()), done).await?;
+        if self.dry_run || self.target.is_raftconf() {
             return Ok(());
         }
-        self.take(step, self.target.publish(self.key, there, self.source.mark()), done).await
+        // Older releases of Nacos say yes to a data key or a type that they do not know.
+        let kept = match step {
+            Step::PublishBeta => {
+                if let Beta::Running(beta) = self.target.beta(self.key).await? {
+                    Some(beta)
+                } else {
+                    None
+                }
+            }
+            _ => self.target.config(self.key).await?,
+        };
+        let kept =
+            kept.ok_or_else(|| Trouble::Other("the target has taken it, and does not have it".into()))?;
+        lost(&kept).inspect_err(|_| _ = self.not_held.lock().insert(pair(&kept)))
     }
 
     async fn take(

@@ -3,9 +3,13 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::domain::{Md5, NamespaceId};
+use itertools::Itertools;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+use crate::domain::{ConfigType, Md5, NamespaceId};
+
+pub const DATA_KEY: &str = "encryptedDataKey";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     /// The default one is `public`.
     pub namespace: String,
@@ -24,6 +28,7 @@ pub fn namespace_id(spelled: &str) -> &str {
 }
 
 /// A config or its beta.
+#[derive(Clone)]
 pub struct Version {
     pub content: String,
     /// As the server gives it. It is that of other content if the server decrypts.
@@ -42,12 +47,22 @@ impl Version {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    pub fn agrees_with(&self, other: &Self) -> bool {
-        self.content == other.content
-            && self
-                .fields
-                .iter()
-                .all(|(name, value)| other.fields.get(name).is_none_or(|other| other == value))
+    /// The names of what `copy` has otherwise. A server that tells no data key keeps none.
+    pub fn differences(&self, copy: &Self) -> Vec<&'static str> {
+        let fields = self.fields.iter().filter(|(name, value)| match copy.fields.get(*name) {
+            Some(copied) => copied != *value,
+            None => **name == DATA_KEY && !value.is_empty(),
+        });
+        (self.content != copy.content)
+            .then_some("content")
+            .into_iter()
+            .chain(fields.map(|(name, _)| *name))
+            .collect()
+    }
+
+    /// Stands for its content and its fields.
+    pub fn fingerprint(&self) -> Md5 {
+        Md5::of(format!("{} {:?}", self.md5(), self.fields).as_bytes())
     }
 
     /// Whether the server has told nothing of what people note about it.
@@ -58,15 +73,45 @@ impl Version {
     /// With only what clients need.
     pub fn without_notes(&self) -> Self {
         let mut fields = self.fields.clone();
-        fields.retain(|name, _| ["type", "encryptedDataKey"].contains(name));
+        fields.retain(|name, _| ["type", DATA_KEY].contains(name));
         Self { content: self.content.clone(), fields, author: String::new(), stated_md5: None }
     }
 
     /// Whether an encryption plugin of the server has given plain text in place of what is stored.
     pub fn was_decrypted(&self) -> bool {
-        !self.field("encryptedDataKey").is_empty()
-            && self.stated_md5.is_some_and(|stated| stated != self.md5())
+        !self.field(DATA_KEY).is_empty() && self.stated_md5.is_some_and(|stated| stated != self.md5())
     }
+}
+
+/// A field by its name in a v1 publish, in a form in which two sources compare equal.
+pub fn field(name: &'static str, value: &str) -> (&'static str, String) {
+    let items = || value.split(',').map(str::trim).filter(|item| !item.is_empty());
+    let value = match name {
+        "type" => ConfigType::from_name(&value.to_ascii_lowercase()).unwrap_or_default().name().into(),
+        "config_tags" | "betaIps" => items().sorted().dedup().join(","),
+        _ if value.trim().is_empty() => String::new(),
+        _ => value.into(),
+    };
+    (name, value)
+}
+
+/// The addresses in a beta's rule, as Nacos stores it from 2.5 on.
+pub fn addresses_in(gray_rule: &str) -> String {
+    let rule: serde_json::Value = serde_json::from_str(gray_rule).unwrap_or_default();
+    rule["expr"].as_str().unwrap_or_default().into()
+}
+
+/// The rows of the three tables of Nacos.
+#[derive(Clone, Default)]
+pub struct Accounts {
+    /// With the hash of each password. A user who is disabled has none.
+    pub users: BTreeMap<String, Option<String>>,
+    /// A role and a user.
+    pub bindings: Vec<[String; 2]>,
+    /// A role, a resource and an action.
+    pub grants: Vec<[String; 3]>,
+    /// From Nacos 3 on, `public` in a resource is the default namespace. Before, it matches nothing.
+    pub names_default_public: bool,
 }
 
 pub enum Beta {

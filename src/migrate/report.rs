@@ -17,6 +17,10 @@ pub enum Subject {
     Removals,
     Namespace(String),
     Config(Key),
+    /// With its name.
+    Variant(Key, String),
+    /// A user, a role of one or a grant, in words.
+    Account(String),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,9 +63,16 @@ impl Report {
 
     /// Begins a pass, which lists and compares all namespaces afresh.
     pub fn note_listings(&mut self, failures: &BTreeMap<String, String>) {
-        self.problems.retain(|subject, _| matches!(subject, Subject::Config(_)));
+        self.problems.retain(|subject, _| {
+            matches!(subject, Subject::Config(_) | Subject::Variant(..) | Subject::Account(_))
+        });
         self.problems
             .extend(failures.iter().map(|(id, cause)| (Subject::Listing(id.clone()), cause.clone())));
+    }
+
+    /// Before the accounts are compared afresh.
+    pub fn forget_accounts(&mut self) {
+        self.problems.retain(|subject, _| !matches!(subject, Subject::Account(_)));
     }
 
     pub fn troubled_configs(&self) -> impl Iterator<Item = &Key> {
@@ -87,21 +98,29 @@ impl Report {
     }
 
     pub fn totals(&self) -> String {
-        let count = |is_config, wanted| {
-            let steps =
-                self.steps.iter().filter(|(subject, _)| matches!(subject, Subject::Config(_)) == is_config);
-            steps.filter(|(_, step)| *step == wanted).count()
+        type Kind = fn(&Subject) -> bool;
+        let [configs, namespaces, accounts]: [Kind; 3] = [
+            |subject| matches!(subject, Subject::Config(_)),
+            |subject| matches!(subject, Subject::Namespace(_)),
+            |subject| matches!(subject, Subject::Account(_)),
+        ];
+        let count = |is_of: Kind, wanted| {
+            self.steps.iter().filter(|(subject, step)| is_of(subject) && *step == wanted).count()
         };
-        let edits = |is_config| {
+        let edits = |kind| {
             let [created, updated, removed] =
-                [Step::Create, Step::Update, Step::Remove].map(|step| count(is_config, step));
+                [Step::Create, Step::Update, Step::Remove].map(|step| count(kind, step));
             format!("{created} new, {updated} changed, {removed} removed")
         };
-        let (published, stopped) = (count(true, Step::PublishBeta), count(true, Step::StopBeta));
+        let (published, stopped) = (count(configs, Step::PublishBeta), count(configs, Step::StopBeta));
+        let accounts = match count(accounts, Step::Create) {
+            0 => String::new(),
+            new => format!(" Users, roles and grants: {new} new."),
+        };
         format!(
-            "Configs: {}. Namespaces: {}. Betas: {published} published, {stopped} stopped.",
-            edits(true),
-            edits(false)
+            "Configs: {}. Namespaces: {}. Betas: {published} published, {stopped} stopped.{accounts}",
+            edits(configs),
+            edits(namespaces)
         )
     }
 
@@ -119,7 +138,7 @@ impl Report {
         self.printed.clone_from(&self.problems);
     }
 
-    pub fn print_all_not_carried(&mut self) {
+    pub fn print_all_not_carried(&mut self, with_accounts: bool) {
         self.printed.clear();
         self.print_new_problems();
         if self.has_bare_configs {
@@ -128,8 +147,12 @@ impl Report {
             );
         }
         say(
-            "Never carried: history, accounts, quotas, validation settings, tag variants, canaries, and a beta whose config does not exist.",
+            "Never carried: history, quotas, validation settings, tag variants, canaries, and a beta whose config does not exist.",
         );
+        say(match with_accounts {
+            true => "The admin, nacos, keeps the password that it has on the target.",
+            false => "Users, roles and grants come along only with --accounts.",
+        });
     }
 }
 
@@ -152,6 +175,8 @@ impl fmt::Display for Subject {
             Self::Removals => f.write_str("deletions"),
             Self::Namespace(id) => write!(f, "namespace {id}"),
             Self::Config(key) => key.fmt(f),
+            Self::Variant(key, name) => write!(f, "the variant {name} of {key}"),
+            Self::Account(words) => f.write_str(words),
         }
     }
 }

@@ -2,14 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use itertools::Itertools;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, StatusCode};
 use serde_json::Value;
 
+use super::account_routes::AccountRoutes;
 use super::client::{Client, Endpoint, Reply, Trouble};
-use super::model::{Beta, Key, Version, namespace_id};
+use super::model::{Beta, Key, Version, addresses_in, field, namespace_id};
 use crate::domain::{ConfigType, Md5, Namespace, NamespaceId};
+use crate::remote::Certificates;
 
 /// The names in an answer, and in a v1 publish.
 const CONFIG_FIELDS: [(&str, &str); 8] = [
@@ -33,24 +34,60 @@ pub struct Server {
     client: Client,
     dialect: Dialect,
     mark: String,
+    is_raftconf: bool,
 }
 
 type Parameters<'a> = Vec<(&'a str, &'a str)>;
 
 impl Server {
-    /// Nacos 3 has turned the v1 routes for operators off, and earlier servers have no others.
-    pub async fn connect(role: &'static str, endpoint: Endpoint) -> anyhow::Result<Self> {
-        let mark = format!("raftconf-migrate-{}", endpoint.addresses.fingerprint());
-        let mut server = Self { client: Client::connect(role, endpoint).await?, dialect: Dialect::V1, mark };
-        if server.ask_for_namespaces().await?.is_unserved() {
-            server.dialect = Dialect::V3;
-            anyhow::ensure!(
-                !server.ask_for_namespaces().await?.is_unserved(),
-                "the {role} has no routes of Nacos; check the port and the path of its URL"
-            );
+    /// A URL with no path may mean the usual context path, or the root.
+    pub async fn connect(
+        role: &'static str,
+        endpoint: Endpoint,
+        certificates: &Certificates,
+    ) -> anyhow::Result<Self> {
+        let mark = mark_of(&endpoint.addresses.fingerprint());
+        for addresses in
+            [Some(endpoint.addresses.clone()), endpoint.addresses.at_root()].into_iter().flatten()
+        {
+            let client = Client::new(role, Endpoint { addresses, ..endpoint.clone() }, certificates)?;
+            let mut server = Self { client, dialect: Dialect::V1, mark: mark.clone(), is_raftconf: false };
+            if server.client.log_in().await? && server.find_dialect().await? {
+                server.namespaces().await?;
+                let path = server.pick("/v1/console/server/state", "/v3/admin/core/state");
+                let state = server.call(Method::GET, path, Vec::new()).await?.data().await;
+                server.is_raftconf = state.is_ok_and(|state| state.get("raftconf_version").is_some());
+                return Ok(server);
+            }
         }
-        server.namespaces().await?;
-        Ok(server)
+        let or = if endpoint.credentials.is_some() { ", or none for a login" } else { "" };
+        anyhow::bail!("the {role} has no routes of Nacos{or}; check the port and the path of its URL")
+    }
+
+    /// Nacos 3 has turned the v1 routes for operators off, and earlier servers have no others.
+    async fn find_dialect(&mut self) -> Result<bool, Trouble> {
+        for dialect in [Dialect::V1, Dialect::V3] {
+            self.dialect = dialect;
+            if !self.ask_for_namespaces().await?.is_unserved() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether it would read and write its default namespace in the place of this one.
+    pub fn takes_for_default(&self, id: &str) -> bool {
+        let is_alike = [NamespaceId::DEFAULT, "null"].iter().any(|name| name.eq_ignore_ascii_case(id));
+        is_alike && id != NamespaceId::DEFAULT && !self.is_raftconf
+    }
+
+    pub fn is_raftconf(&self) -> bool {
+        self.is_raftconf
+    }
+
+    /// The operations on accounts.
+    pub fn accounts(&self) -> AccountRoutes<'_> {
+        AccountRoutes { client: &self.client, is_v3: self.dialect == Dialect::V3 }
     }
 
     pub fn role(&self) -> &'static str {
@@ -161,13 +198,9 @@ impl Server {
         else {
             return Ok(Beta::None);
         };
-        let rule: Value = serde_json::from_str(text(&answer, "grayRule")).unwrap_or_default();
-        // Without its addresses a beta would be published to everyone.
-        let addresses = sorted_list(answer["betaIps"].as_str().unwrap_or(text(&rule, "expr")));
-        if addresses.is_empty() {
-            return Err(Trouble::Other("its beta has no addresses".into()));
-        }
-        version.fields.insert("betaIps", addresses);
+        let listed =
+            answer["betaIps"].as_str().map_or_else(|| addresses_in(text(&answer, "grayRule")), Into::into);
+        version.fields.extend([field("betaIps", &listed)]);
         Ok(Beta::Running(version))
     }
 
@@ -299,17 +332,12 @@ async fn version(reply: &Reply, names: &[(&str, &'static str)]) -> Result<Option
         _ => return Err(reply.trouble()),
     };
     let told = names.iter().filter(|(name, _)| answer.get(name).is_some());
-    let fields = told.map(|&(name, parameter)| match (name, text(&answer, name)) {
-        ("type", given) => (parameter, ConfigType::from_name(given).unwrap_or_default().name().into()),
-        ("configTags", tags) => (parameter, sorted_list(tags)),
-        (_, blank) if blank.trim().is_empty() => (parameter, String::new()),
-        (_, value) => (parameter, value.into()),
-    });
+    let fields = told.map(|&(name, parameter)| field(parameter, text(&answer, name)));
     let (stated_md5, author) = (Md5::claimed(text(&answer, "md5")), text(&answer, "createUser").into());
     Ok(Some((Version { content, stated_md5, fields: fields.collect(), author }, answer)))
 }
 
-/// So that two servers' lists compare equal.
-fn sorted_list(list: &str) -> String {
-    list.split(',').map(str::trim).filter(|item| !item.is_empty()).sorted().dedup().join(",")
+/// The author of what is copied from one source.
+pub fn mark_of(fingerprint: &str) -> String {
+    format!("raftconf-migrate-{fingerprint}")
 }

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Rules;
 use super::client::Trouble;
-use super::listing::{self, Listing};
+use super::listing::Listing;
 use super::model::{Key, namespace_id};
+use super::reader::Reader;
 use super::server::Server;
 use crate::domain::{Namespace, NamespaceId};
 
@@ -26,8 +27,8 @@ pub struct Side {
 }
 
 impl Survey {
-    pub async fn take(source: &Server, target: &Server, rules: &Rules) -> Result<Self, Trouble> {
-        let mut survey = Self::default();
+    pub async fn take(source: Reader<'_>, target: &Server, rules: &Rules) -> Result<Self, Trouble> {
+        let (mut survey, target) = (Self::default(), Reader::Server(target));
         (survey.source.namespaces, survey.target.namespaces) =
             tokio::try_join!(source.namespaces(), target.namespaces())?;
         let mut ids: BTreeSet<String> = rules.namespaces.iter().map(|id| namespace_id(id).into()).collect();
@@ -36,7 +37,9 @@ impl Survey {
             ids.insert(NamespaceId::DEFAULT.into());
         }
         survey.add(source, target, &ids).await?;
-        if ids.contains(NamespaceId::DEFAULT) {
+        if let Reader::Server(source) = source
+            && ids.contains(NamespaceId::DEFAULT)
+        {
             survey.check_public(source).await?;
         }
         if rules.namespaces.is_empty() {
@@ -77,9 +80,14 @@ impl Survey {
             .map(|(key, _)| key)
     }
 
-    async fn add(&mut self, source: &Server, target: &Server, ids: &BTreeSet<String>) -> Result<(), Trouble> {
+    async fn add(
+        &mut self,
+        source: Reader<'_>,
+        target: Reader<'_>,
+        ids: &BTreeSet<String>,
+    ) -> Result<(), Trouble> {
         for id in ids {
-            match tokio::try_join!(listing::list(source, id), listing::list(target, id)) {
+            match tokio::try_join!(source.list(id), target.list(id)) {
                 Ok((there, here)) => {
                     self.source.configs.extend(there);
                     self.target.configs.extend(here);
@@ -94,8 +102,8 @@ impl Survey {
     /// A config may live in a namespace that was never created.
     async fn add_uncreated(
         &mut self,
-        source: &Server,
-        target: &Server,
+        source: Reader<'_>,
+        target: Reader<'_>,
         known: &BTreeSet<String>,
     ) -> Result<(), Trouble> {
         let (there, here) =
@@ -142,9 +150,9 @@ impl Survey {
 }
 
 /// If the server has more configs than were listed, the namespaces of them all.
-async fn holding_more(server: &Server, listed: &Side) -> Result<BTreeSet<String>, Trouble> {
-    if listing::count(server, "*").await? <= listed.configs.len() {
+async fn holding_more(server: Reader<'_>, listed: &Side) -> Result<BTreeSet<String>, Trouble> {
+    if server.count().await? <= listed.configs.len() {
         return Ok(BTreeSet::new());
     }
-    Ok(listing::list(server, "*").await?.keys().map(|key| namespace_id(&key.namespace).into()).collect())
+    Ok(server.list("*").await?.keys().map(|key| namespace_id(&key.namespace).into()).collect())
 }

@@ -1,19 +1,19 @@
 //! Calls to `/api/v1`, on the first node that can serve them.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Certificate, Identity, Method, RequestBuilder, Response, StatusCode, redirect};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{Exit, Tokens};
+use super::{Certificates, Exit, Tokens};
 use crate::api::shapes::{Code, Failure};
 use crate::domain::ADMIN;
 use crate::server_list::ServerList;
@@ -36,9 +36,7 @@ pub struct Connection {
     pub servers: ServerList,
     pub user: Option<String>,
     pub password: Option<String>,
-    pub authority: Option<PathBuf>,
-    /// A certificate and its key.
-    pub identity: Option<(PathBuf, PathBuf)>,
+    pub certificates: Certificates,
 }
 
 pub struct Client {
@@ -58,23 +56,8 @@ pub enum Repeat {
 
 impl Client {
     pub fn new(connection: Connection) -> Result<Self> {
-        let read = crate::tls::read_pem;
-        // A redirect or a proxy would take the password elsewhere.
-        let mut http =
-            reqwest::Client::builder().use_rustls_tls().redirect(redirect::Policy::none()).no_proxy();
-        if let Some(path) = &connection.authority {
-            let roots = Certificate::from_pem_bundle(&read(path)?).ok().filter(|roots| !roots.is_empty());
-            let roots =
-                roots.with_context(|| format!("--ca {} holds no certificate in PEM", path.display()))?;
-            http = roots.into_iter().fold(http, reqwest::ClientBuilder::add_root_certificate);
-        }
-        if let Some((certificate, key)) = &connection.identity {
-            let both = [read(certificate)?, read(key)?].join(&b'\n');
-            http = http.identity(
-                Identity::from_pem(&both)
-                    .context("--cert and --key must be a certificate and its key in PEM")?,
-            );
-        }
+        // A proxy would take the password elsewhere.
+        let http = connection.certificates.client()?.no_proxy();
         Ok(Self {
             http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_LIFE).build()?,
             tokens: if connection.password.is_some() { Tokens::default() } else { Tokens::load()? },
@@ -85,7 +68,8 @@ impl Client {
 
     /// A client of other servers with the same certificates, which sends no password or token by itself.
     pub fn without_login(&self, servers: ServerList) -> Self {
-        let connection = Connection { servers, user: None, password: None, authority: None, identity: None };
+        let connection =
+            Connection { servers, user: None, password: None, certificates: Certificates::default() };
         Self { http: self.http.clone(), connection, tokens: Tokens::default(), node: AtomicUsize::new(0) }
     }
 

@@ -7,10 +7,11 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use super::{Service, ServiceError, Unavailable};
-use crate::access::{Entry, Happening, Mode, Need, Password, Permit, Session};
+use crate::access::{Entry, Happening, ImportedLogin, Mode, Need, Password, Permit, Session, import_secrets};
 use crate::budget::{self, cost};
 use crate::domain::{
-    ADMIN, AccountEdit, AccountRefusal, Caller, Command, Grant, Refusal, RequestHeader, Revision, TokenSecret,
+    ADMIN, AccountEdit, AccountRefusal, Caller, Command, Grant, Refusal, RequestHeader, Revision, Secrets,
+    TokenSecret,
 };
 
 const FOUNDING_PAUSE: Duration = Duration::from_millis(50);
@@ -113,6 +114,29 @@ impl Service {
         let permit = self.admit_to_accounts(caller, None).await?;
         let secrets = Password::new(password)?.into_secrets().await;
         self.carry_out_edit(&permit, AccountEdit::CreateUser { user, secrets }).await.map(drop)
+    }
+
+    /// Creates a user with the hash that Nacos has of its password.
+    pub async fn import_user(
+        &self,
+        caller: &Caller,
+        user: String,
+        bcrypt_hash: String,
+    ) -> Result<(), ServiceError> {
+        let permit = self.admit_to_accounts(caller, None).await?;
+        let secrets = import_secrets(bcrypt_hash).await?;
+        self.carry_out_edit(&permit, AccountEdit::CreateUser { user, secrets }).await.map(drop)
+    }
+
+    /// Gives each imported user a hash of our own once its password is seen. Its tokens stay valid.
+    pub async fn replace_imported_hashes(self: Arc<Self>) {
+        while let Some(ImportedLogin { user, password, secrets }) = self.access.next_to_rehash().await {
+            if self.access.accounts().users.get(&user).is_some_and(|known| known.secrets == secrets) {
+                let secrets = Secrets { token_key: secrets.token_key, ..password.into_secrets().await };
+                // If it fails, the next login tries again.
+                self.carry_out(Command::EditAccounts(AccountEdit::Rehash { user, secrets })).await.ok();
+            }
+        }
     }
 
     /// Returns `None` if the user has that password already. Its tokens then stay valid, as some SDKs

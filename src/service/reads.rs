@@ -16,6 +16,10 @@ static READS: Semaphore = Semaphore::const_new(16);
 /// Scans wait for each other, and not in front of reads.
 static SCANS: Semaphore = Semaphore::const_new(4);
 
+/// Dubbo asks for this group and data id as it starts, and gives up on a refusal. So any user may learn that
+/// there is no such config.
+const DUBBO_PROBE: &str = "Dubbo-Nacos-Test";
+
 pub struct Found {
     pub record: Arc<Record>,
     pub freshness: Freshness,
@@ -83,7 +87,12 @@ impl Service {
         tag: Option<&str>,
         freshness: Freshness,
     ) -> Result<Option<Found>, ServiceError> {
-        self.access.permit(caller).await.check(Need::Config(Right::Read, key))?;
+        let is_probe = [key.group(), key.data_id()] == [DUBBO_PROBE; 2];
+        let permit = self.access.permit(caller).await;
+        if is_probe && self.dump.cache.get(key, caller).is_none() {
+            return Ok(permit.check(Need::Login).map(|()| None)?);
+        }
+        permit.check(Need::Config(Right::Read, key))?;
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
         // SDKs take a refusal for an absent config once their few quick retries are spent.
         let record = budget::retry_while_short(|| self.load_for(&caller, key)).await?;

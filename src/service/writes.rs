@@ -218,7 +218,9 @@ pub(super) async fn check_syntax(
     let checked = run_syntax_checks(&sizes, move || {
         for (operation, _) in operations.iter().zip(checked).filter(|(_, is_checked)| *is_checked) {
             budget::check()?;
-            operation.publication().map_or(Ok(()), |publication| publication.check_syntax(&operation.key))?;
+            operation
+                .publication()
+                .map_or(Ok(None), |publication| publication.check_syntax(&operation.key))?;
         }
         Ok(operations)
     });

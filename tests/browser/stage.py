@@ -10,12 +10,12 @@ import tempfile
 import threading
 import urllib.request
 from pathlib import Path
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 from playwright.sync_api import expect, sync_playwright
 
 PATIENCE_S = 60
-SDK_SCRIPT = Path(__file__).parents[2] / "harness/python_sdk.py"
+SDK_SCRIPT = Path(__file__).parents[1] / "clients/python/sdk.py"
 
 
 class Application:
@@ -42,11 +42,17 @@ class Application:
 class Stage:
     """`nodes` has the leader first, and the browser is on the next, a follower."""
 
-    def __init__(self, resources, nodes, password):
+    def __init__(self, resources, nodes, password, entrances):
         self.resources, self.nodes, self.password = resources, nodes, password
         self.faults = []
+        # A browser tells a server more over loopback than over a network, so the proxies get names.
+        hosts = {f"proxy{number}.test": urlsplit(url) for number, url in enumerate(entrances)}
+        self.entrances = [url._replace(netloc=f"{name}:{url.port}").geturl() for name, url in hosts.items()]
+        rules = ",".join(f"MAP {name} {url.hostname}" for name, url in hosts.items())
         playwright = resources.enter_context(sync_playwright())
-        self.browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        self.browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=[f"--host-resolver-rules={rules}", "--no-proxy-server"]
+        )
         resources.callback(self.browser.close)
         expect.set_options(timeout=PATIENCE_S * 1000)
 

@@ -1,7 +1,7 @@
 //! Clients that hold configs which the store has never had keep them.
 
 use anyhow::Result;
-use harness::{PythonSdk, md5};
+use harness::{SdkProcess, md5};
 use serde_json::json;
 
 use crate::started;
@@ -10,7 +10,7 @@ use crate::started;
 async fn an_sdk_keeps_its_copy_when_the_store_starts_empty() -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     let http = cluster[0].http();
-    let mut sdk = PythonSdk::connect(&[cluster[0].listen]).await?;
+    let mut sdk = SdkProcess::python(&[cluster[0].listen]).await?;
     sdk.listen("app").await?;
     http.write("app", "a=1").await?;
     assert_eq!(sdk.next_heard().await?, "a=1");

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use harness::{Cluster, PythonSdk, eventually, md5};
+use harness::{Cluster, SdkProcess, eventually, md5};
 
 use crate::{BINARY, scaled, seeded, started};
 
 #[tokio::test]
 async fn listeners_hear_no_empty_config_while_each_node_restarts_again_and_again() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
-    let mut sdk = PythonSdk::connect(&[cluster[0].listen]).await?;
+    let mut sdk = SdkProcess::python(&[cluster[0].listen]).await?;
     sdk.listen("app").await?;
     let mut held = "a=1".to_owned();
     for round in 0..3 * scaled(2, 20) {

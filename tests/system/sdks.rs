@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use harness::{Cluster, GROUP, PythonSdk, eventually, in_time, md5};
+use harness::{Cluster, GROUP, SdkProcess, eventually, in_time, md5};
 use itertools::Itertools;
 use nacos_sdk::api::config::{ConfigChangeListener, ConfigResponse, ConfigService, ConfigServiceBuilder};
 use nacos_sdk::api::error::Error;
@@ -29,9 +29,9 @@ pub trait Sdk: Sized {
     }
 }
 
-impl Sdk for PythonSdk {
+impl Sdk for SdkProcess {
     async fn listening_at(nodes: &[SocketAddr]) -> Result<Self> {
-        let mut sdk = Self::connect(nodes).await?;
+        let mut sdk = Self::python(nodes).await?;
         sdk.listen("app").await?;
         Ok(sdk)
     }
@@ -143,7 +143,7 @@ async fn outlives_the_leader<S: Sdk>() -> Result<()> {
 
 #[tokio::test]
 async fn python_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> Result<()> {
-    outlives_the_leader::<PythonSdk>().await
+    outlives_the_leader::<SdkProcess>().await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -171,7 +171,7 @@ async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
 
 #[tokio::test]
 async fn python_fails_over_and_hears_what_it_missed() -> Result<()> {
-    let (_cluster, mut sdk) = loses_its_node::<PythonSdk>().await?;
+    let (_cluster, mut sdk) = loses_its_node::<SdkProcess>().await?;
     sdk.hears("a=3").await?;
     assert!(sdk.set("a=4").await?);
     sdk.hears("a=4").await
@@ -192,7 +192,7 @@ async fn rust_fails_over_and_hears_what_it_missed_at_its_next_round() -> Result<
 #[tokio::test]
 async fn python_hears_of_creation_and_removal() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let mut sdk = PythonSdk::listening_at(&[cluster[0].listen]).await?;
+    let mut sdk = SdkProcess::listening_at(&[cluster[0].listen]).await?;
     assert_eq!(sdk.fetch().await?, "");
     assert!(sdk.set("名=值\r\n").await?);
     assert_eq!(sdk.next_heard().await?, "名=值\r\n");
@@ -206,7 +206,7 @@ async fn python_hears_of_creation_and_removal() -> Result<()> {
 async fn python_1x_publishes_reads_and_long_polls_on_a_follower() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let [leader, follower, other] = cluster.roles().await?;
-    let mut sdk = PythonSdk::connect_polling(cluster[follower].listen, json!({})).await?;
+    let mut sdk = SdkProcess::python_1x(&[cluster[follower].listen.to_string()], json!({})).await?;
     assert_eq!(sdk.fetch().await?, "a=1");
     sdk.listen("app").await?;
     assert!(sdk.set("名=值 +&%\r\n").await?);

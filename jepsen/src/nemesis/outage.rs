@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use harness::{PythonSdk, eventually};
+use harness::{SdkProcess, eventually};
 use tokio::time::{Instant, timeout};
 
 use super::Turn;
@@ -70,7 +70,7 @@ impl Turn<'_> {
 
     /// The official Python SDK has all addresses, and the node that it chose is cut from its peers.
     pub(super) async fn sdk_cut_off(&mut self) -> Result<bool> {
-        let mut sdk = PythonSdk::connect(&self.stage.target.addresses).await?;
+        let mut sdk = SdkProcess::python(&self.stage.target.addresses).await?;
         sdk.listen(SDK_CONFIG).await?;
         // Until a config first changes, the SDK also polls for it.
         self.tell(&mut sdk, self.leader(), "before").await?;
@@ -90,13 +90,13 @@ impl Turn<'_> {
         Ok(dropped > 0)
     }
 
-    async fn tell(&self, sdk: &mut PythonSdk, through: NodeIndex, content: &str) -> Result<()> {
+    async fn tell(&self, sdk: &mut SdkProcess, through: NodeIndex, content: &str) -> Result<()> {
         eventually("a publish", async || self.stage.http(through).write(SDK_CONFIG, content).await).await?;
         while sdk.next_heard().await? != content {}
         Ok(())
     }
 
-    fn node_of(&self, sdk: &PythonSdk) -> Result<NodeIndex> {
+    fn node_of(&self, sdk: &SdkProcess) -> Result<NodeIndex> {
         let owner = format!("pid={},", sdk.pid()?);
         for &node in &self.nodes {
             let ip = self.stage.target.addresses[node.0].ip().to_string();

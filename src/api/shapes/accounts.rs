@@ -12,6 +12,14 @@ pub struct Login {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
+pub struct ImportedUser {
+    pub user: String,
+    /// It is replaced at the user's next login.
+    pub bcrypt: String,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Logout {
     pub token: String,
 }

@@ -120,8 +120,7 @@ impl Apply {
 
     /// The folder as the server takes it, with no content yet.
     fn describe(&self, checked: &CheckedFolder) -> Result<shapes::Folder> {
-        let CheckedFolder { folder, name, pulled, files, .. } = checked;
-        let scope = &self.target.scope;
+        let CheckedFolder { scope, folder, name, pulled, files, .. } = checked;
         let pulled = pulled.0.iter().filter(|(key, _)| scope.keys.matches(key)).collect_vec();
         ensure!(
             files.len().max(pulled.len()) <= Bulk::CONFIGS_MAX,
@@ -191,6 +190,12 @@ impl Apply {
             .into_iter()
             .for_each(|(_, error)| remark(format_args!("Warning, in a file that is not published: {error}")));
 
+        for (_, warning) in
+            checked.syntax_warnings.iter().filter(|(key, _)| published.contains(&key.to_string()))
+        {
+            remark(format_args!("Warning: {warning}"));
+        }
+
         let is_owned = |notice: &PlanNotice| notice.kind != NoticeKind::Unowned;
         let is_in_vain = checked.files.is_empty()
             && !checked.folder.files.is_empty()
@@ -200,8 +205,8 @@ impl Apply {
             !is_in_vain,
             Exit::NotFound.because(format_args!(
                 "{} has no file within {}",
-                self.target.dir.display(),
-                self.target.scope
+                checked.dir.display(),
+                checked.scope
             ))
         );
         Ok(plan)

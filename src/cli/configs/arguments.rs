@@ -13,10 +13,11 @@ use serde_json::{Value, json};
 
 use crate::api::shapes::{Namespaces, NewChange, NewRelease, TypeName};
 use crate::domain::{
-    ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId, Pattern, UnknownNamespace,
+    ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId, Pattern, UnknownNamespace, check_syntax,
 };
-use crate::folder::{read_content, scope_parts};
+use crate::folder::{Layout, read_content, scope_parts};
 use crate::remote::{Client, Exit};
+use crate::terminal::remark;
 
 pub const KEY_HELP: &str = "namespace/group/dataId, or a data id in public/DEFAULT_GROUP";
 
@@ -106,6 +107,52 @@ pub struct Syntax {
     /// Do not check the syntax
     #[arg(long)]
     pub no_validate: bool,
+}
+
+impl Syntax {
+    /// The server refuses what is wrong. This tells of what only some applications can read.
+    pub fn warn(&self, key: &str, content: &str) {
+        let syntax = self.r#type.map_or_else(|| ConfigType::from_extension(key), |given| given.0);
+        if !self.no_validate
+            && let Ok(Some(warning)) = check_syntax(syntax, content)
+        {
+            remark(format_args!("Warning: {key}: {warning}"));
+        }
+    }
+}
+
+/// For a folder whose paths lack a level.
+#[derive(Args)]
+pub struct Levels {
+    /// The namespace of all files, for a folder that has no folders for namespaces
+    #[arg(long, value_name = "ID")]
+    namespace: Option<String>,
+    /// The group of all files, for a folder that has no folders for groups
+    #[arg(long, value_name = "NAME")]
+    group: Option<String>,
+}
+
+impl Levels {
+    /// Also narrows the scope to them, so that nothing beyond them is taken for missing.
+    pub fn layout(&self, scope: &Scope) -> Result<(Layout, Scope)> {
+        let layout = Layout::new(self.namespace.as_deref(), self.group.as_deref())
+            .map_err(|cause| Exit::Invalid.because(cause))?;
+        let mut parts = scope.parts.clone();
+        for ((part, pattern), given) in
+            parts.iter_mut().zip([&scope.keys.namespace, &scope.keys.group]).zip(layout.given())
+        {
+            match given {
+                Some(name) if pattern.matches(name) => *part = name.into(),
+                Some(name) => {
+                    return Err(Exit::Usage.because(format_args!(
+                        "the scope {scope} leaves out {name}; it names namespace/group/dataId in full"
+                    )));
+                }
+                None => {}
+            }
+        }
+        Ok((layout, parts.join("/").parse()?))
+    }
 }
 
 #[derive(Args)]

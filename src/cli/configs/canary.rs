@@ -133,6 +133,7 @@ impl Start {
             author: note.author(),
             validate: !self.syntax.no_validate,
         };
+        self.syntax.warn(key, &canary.content);
         self.subject.steer(client, output, "/canary", "Started", &canary).await
     }
 }

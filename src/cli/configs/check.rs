@@ -8,7 +8,7 @@ use clap::Args;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::arguments::{Scope, read_file};
+use super::arguments::{Levels, Scope, read_file};
 use crate::cli::remote::Format;
 use crate::domain::{ConfigKey, Draft, FileState, Invalid, Md5};
 use crate::folder::{Folder, Manifest, PulledVersions};
@@ -26,25 +26,31 @@ pub struct Check {
 #[derive(Args)]
 pub struct Target {
     /// It holds a folder for each namespace
-    pub dir: PathBuf,
+    dir: PathBuf,
     /// Only the files within it: namespace, namespace/group or namespace/group/dataId, where * stands for any text
     #[arg(default_value = "*")]
-    pub scope: Scope,
+    scope: Scope,
+    #[command(flatten)]
+    levels: Levels,
 }
 
 /// A folder whose files can all be configs, though their syntax may be wrong.
 pub struct CheckedFolder {
+    pub dir: PathBuf,
+    pub scope: Scope,
     pub folder: Folder,
     pub name: Option<String>,
     pub pulled: PulledVersions,
     /// Those within the scope.
     pub files: BTreeMap<ConfigKey, FileState>,
     pub syntax_errors: BTreeMap<ConfigKey, String>,
+    pub syntax_warnings: BTreeMap<ConfigKey, String>,
 }
 
 impl Check {
     pub fn run(self) -> Result<()> {
         let checked = self.target.check(true)?;
+        checked.syntax_warnings.values().for_each(|warning| remark(format_args!("Warning: {warning}")));
         refuse(checked.syntax_errors.values(), "the folder cannot be applied")?;
         let count = checked.files.len();
         self.format.output().end(&json!({"checked": count}), |_| {
@@ -56,16 +62,16 @@ impl Check {
 impl Target {
     /// It fails with all that is wrong in the folder, unless that is only syntax.
     pub fn check(&self, validates: bool) -> Result<CheckedFolder> {
-        let Self { dir, scope } = self;
-        let folder = Folder::read(dir)?;
+        let (dir, (layout, scope)) = (&self.dir, self.levels.layout(&self.scope)?);
+        let folder = Folder::read(dir, &layout)?;
         for path in folder.skipped.iter().filter(|path| !is_hidden(path)) {
             remark(format_args!("Skipping {}", path.display()));
         }
         let invalid = |cause| Exit::Invalid.because(printable(format_args!("{cause:#}")));
         let (manifest, pulled) =
             (Manifest::read(dir).map_err(invalid)?, PulledVersions::read(dir).map_err(invalid)?);
-        let (mut files, mut syntax_errors, mut errors) =
-            (BTreeMap::new(), BTreeMap::new(), folder.flaws.clone());
+        let (mut files, mut errors) = (BTreeMap::new(), folder.flaws.clone());
+        let (mut syntax_errors, mut syntax_warnings) = (BTreeMap::new(), BTreeMap::new());
 
         // The entry of a pulled config may stay when its file is deleted, until the next pull drops it.
         let known: BTreeSet<_> = folder.files.keys().chain(pulled.0.keys()).collect();
@@ -85,8 +91,11 @@ impl Target {
             };
             let state = FileState { md5: Md5::of(content.as_bytes()), metadata: manifest.metadata(key) };
             let publication = Draft::new(content, state.metadata.config_type).over(key, None);
-            if validates && let Err(Invalid::Syntax(_, error)) = publication.check_syntax(key) {
-                syntax_errors.insert(key.clone(), format!("{}: {error}", path.display()));
+            let located = |flaw| format!("{}: {flaw}", path.display());
+            match validates.then(|| publication.check_syntax(key)) {
+                Some(Err(Invalid::Syntax(_, error))) => _ = syntax_errors.insert(key.clone(), located(error)),
+                Some(Ok(Some(warning))) => _ = syntax_warnings.insert(key.clone(), located(warning)),
+                _ => {}
             }
             files.insert(key.clone(), state);
         }
@@ -94,10 +103,21 @@ impl Target {
             refuse(errors.iter().chain(syntax_errors.values()), "nothing was published")?;
         } else if folder.files.is_empty() && !folder.skipped.iter().any(|path| path.ends_with(".gitkeep")) {
             let dir = dir.display();
-            return Err(Exit::Invalid
-                .because(format_args!("{dir} holds no config; put each at {dir}/namespace/group/dataId")));
+            return Err(Exit::Invalid.because(format_args!(
+                "{dir} holds no config; put each at {dir}/{layout}{}",
+                layout.advice()
+            )));
         }
-        Ok(CheckedFolder { folder, name: manifest.name, pulled, files, syntax_errors })
+        Ok(CheckedFolder {
+            dir: dir.clone(),
+            scope,
+            folder,
+            name: manifest.name,
+            pulled,
+            files,
+            syntax_errors,
+            syntax_warnings,
+        })
     }
 }
 

@@ -14,7 +14,7 @@ use crate::api::shapes::{Config, NewChange, Written};
 use crate::cli::remote::NoDryRun;
 use crate::diff;
 use crate::domain::ConfigKey;
-use crate::folder::relative_path;
+use crate::folder::Layout;
 use crate::remote::{Client, Exit, Output};
 use crate::terminal::{agrees, is_attended, remark};
 
@@ -41,8 +41,9 @@ impl Edit {
         let old = stored.as_ref().and_then(|config| config.content.as_deref());
         // Under its own name, so that the editor knows its syntax.
         let dir = tempfile::Builder::new().prefix("raftconf-edit-").permissions(owner_only()).tempdir()?;
-        let name =
-            relative_path(&ConfigKey::parse(&self.key)?).and_then(|path| Some(path.file_name()?.to_owned()));
+        let name = Layout::default()
+            .path(&ConfigKey::parse(&self.key)?)
+            .and_then(|path| Some(path.file_name()?.to_owned()));
         let path = dir.path().join(name.unwrap_or("config".into()));
         fs::write(&path, old.unwrap_or_default())?;
 
@@ -84,6 +85,7 @@ impl Edit {
         let new =
             read_file(path).map_err(|cause| Exit::Invalid.because(format_args!("{cause:#}")))?.into_string();
         output.show_diff(&diff::unified((&self.key, old), (&self.key, Some(&new))));
+        self.syntax.warn(&self.key, &new);
         let change = NewChange {
             key: self.key.clone(),
             content: Some(new),

@@ -10,11 +10,11 @@ use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::{SCOPE_HELP, Scope};
+use super::arguments::{Levels, SCOPE_HELP, Scope};
 use super::{history, read};
 use crate::api::shapes::{Config, Listing};
 use crate::domain::{ConfigKey, Md5};
-use crate::folder::{Folder, Manifest, PulledVersions, has_linked_folder, relative_path, write_content};
+use crate::folder::{Folder, Layout, Manifest, PulledVersions, has_linked_folder, write_content};
 use crate::remote::{Client, Exit, Output};
 use crate::service::{Bulk, ServiceError};
 use crate::terminal::{printable, remark, say};
@@ -28,6 +28,10 @@ pub struct Pull {
     dir: PathBuf,
     #[arg(default_value = "*", help = SCOPE_HELP)]
     scope: Scope,
+    #[command(flatten)]
+    levels: Levels,
+    #[arg(skip)]
+    layout: Layout,
     /// Also remove the files within the scope that have no config
     #[arg(long)]
     prune: bool,
@@ -50,7 +54,8 @@ struct Pulled {
 }
 
 impl Pull {
-    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+    pub async fn run(mut self, client: &Client, output: Output) -> Result<()> {
+        (self.layout, self.scope) = self.levels.layout(&self.scope)?;
         // One page, so that it holds no part of a release.
         let query = self.scope.within(json!({"content": true, "page_size": Bulk::CONFIGS_MAX}));
         let Listing { revision, total, configs } = client.get("/configs", query).await?;
@@ -67,18 +72,20 @@ impl Pull {
         let replaced =
             configs.iter().filter(|config| config.encrypted_data_key.is_none()).filter_map(|config| {
                 let key = ConfigKey::parse(&config.key).ok()?;
-                Some((self.dir.join(relative_path(&key)?), key, Some(config.md5.as_str())))
+                Some((self.dir.join(self.layout.path(&key)?), key, Some(config.md5.as_str())))
             });
         self.refuse_to_lose_edits(client, &versions, replaced.collect()).await?;
         // Two people who each pull a copy must not share a base, or one would undo what the other applies.
-        if manifest.name.is_none() && (!self.dir.exists() || Folder::read(&self.dir)?.files.is_empty()) {
+        if manifest.name.is_none()
+            && (!self.dir.exists() || Folder::read(&self.dir, &self.layout)?.files.is_empty())
+        {
             manifest.name = Some(format!("pulled-{:08x}", rand::random::<u32>()));
         }
         let (mut pulled, mut kept) = (Pulled { revision, ..Pulled::default() }, HashSet::new());
         for config in configs {
             let Config { key: name, content, encrypted_data_key, .. } = config;
             let (key, content) = (ConfigKey::parse(&name)?, content.unwrap_or_default());
-            let path = relative_path(&key).filter(|_| encrypted_data_key.is_none());
+            let path = self.layout.path(&key).filter(|_| encrypted_data_key.is_none());
             if path.is_some() {
                 manifest.set(&key, config.r#type.0, &config.description, &config.application);
                 versions.0.insert(key.clone(), (config.revision, Md5::parse(&config.md5)?));
@@ -105,7 +112,7 @@ impl Pull {
         let pruned = self.remove_leftovers(client, &versions, &kept, &mut pulled).await;
         if !self.dry_run {
             let has_file =
-                |key: &ConfigKey| relative_path(key).is_some_and(|path| self.dir.join(path).exists());
+                |key: &ConfigKey| self.layout.path(key).is_some_and(|path| self.dir.join(path).exists());
             let gone = versions.0.extract_if(.., |key, _| self.scope.keys.matches(key) && !has_file(key));
             gone.for_each(|(key, _)| manifest.forget(&key));
             pulled.removed.iter().flat_map(|key| ConfigKey::parse(key)).for_each(|key| manifest.forget(&key));
@@ -207,8 +214,8 @@ impl Pull {
         // Two names are one file behind a link, or where case does not count.
         let identity = |path: &Path| path.symlink_metadata().ok().map(|about| (about.dev(), about.ino()));
         let needed: HashSet<_> =
-            kept.iter().filter_map(|key| identity(&self.dir.join(relative_path(key)?))).collect();
-        let mut files = Folder::read(&self.dir)?.files;
+            kept.iter().filter_map(|key| identity(&self.dir.join(self.layout.path(key)?))).collect();
+        let mut files = Folder::read(&self.dir, &self.layout)?.files;
         files.retain(|key, path| {
             let is_shared = has_linked_folder(&self.dir, path)
                 || identity(path).is_some_and(|file| needed.contains(&file));

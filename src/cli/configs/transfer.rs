@@ -13,6 +13,7 @@ use serde_json::json;
 
 use super::arguments::Scope;
 use crate::api::shapes::Imported;
+use crate::archive::remarks_in;
 use crate::cli::remote::NoDryRun;
 use crate::domain::Pattern;
 use crate::remote::{CALL_TIMEOUT, Client, Exit, Output, Repeat, describe, with_body, with_query};
@@ -59,6 +60,10 @@ impl Export {
         let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.file);
         file.and_then(|mut file| file.write_all(&zip))
             .with_context(|| format!("cannot write {}", self.file.display()))?;
+        remarks_in(&zip)
+            .iter()
+            .flat_map(|text| text.lines())
+            .for_each(|line| remark(format_args!("Note: {line}")));
         output.end(&json!({"bytes": zip.len()}), |_| {
             say(format_args!("Saved {} to {}", self.scope, self.file.display()))
         })

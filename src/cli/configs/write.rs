@@ -67,8 +67,10 @@ pub struct Manner {
 
 impl Put {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let content = self.source.read()?;
+        self.syntax.warn(&self.key, &content);
         let change = NewChange {
-            content: Some(self.source.read()?),
+            content: Some(content),
             r#type: self.syntax.r#type,
             if_absent: self.if_absent,
             ..self.condition.on(self.key.clone())

@@ -13,8 +13,8 @@ use crate::console::{Answer, Trouble};
 use crate::domain::{ADMIN, AccountEdit, Grant, Page, Rights};
 use crate::service::{AccountsChange, FailureKind, Roster};
 
-const HERE: &str = "/console/accounts";
-const PASSWORD: &str = "/console/password";
+const HERE: &str = "accounts";
+const PASSWORD: &str = "password";
 const SUGGESTIONS_MAX: usize = 200;
 
 #[derive(Default, Deserialize)]
@@ -130,7 +130,7 @@ pub async fn ask_password(Asked(v, form): Asked<Form>) -> Answer {
                 (hidden("user", user))
                 (field(v.t("New password", "新密码"), input("password")))
                 (field(v.t("Once more", "再次输入"), input("again")))
-                div.actions { button.primary { (v.t("Set the password", "修改密码")) } a.button href="/" { (v.t("Cancel", "取消")) } }
+                div.actions { button.primary { (v.t("Set the password", "修改密码")) } a.button href="./" { (v.t("Cancel", "取消")) } }
             }))
         }
     };
@@ -144,9 +144,9 @@ pub async fn set_password(Sent(v, form): Sent<Form>) -> Answer {
     let is_own = v.may.user() == Some(&form.user);
     let change = v.service.set_password(&v.caller, form.user, &form.password).await?;
     let next = if is_own && change.is_some() {
-        "/console/login"
+        "login"
     } else if is_own {
-        "/"
+        "./"
     } else {
         HERE
     };

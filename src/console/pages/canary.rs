@@ -48,7 +48,7 @@ pub async fn review_promotion(Asked(v, asked): Asked<Keyed>) -> Answer {
         }
         div.card.padded {
             (reach(&v, Subject::Config(key.clone()), Some(VariantName::Canary)).await?)
-            (post_form(&v, "/console/canary/promote", html! {
+            (post_form(&v, "promote-canary", html! {
                 (subject(key, canary.revision))
                 @if let Some(formal) = &formal { (hidden("from", formal.revision)) }
                 @if is_overtaken {
@@ -60,7 +60,7 @@ pub async fn review_promotion(Asked(v, asked): Asked<Keyed>) -> Answer {
                 (message_field(&v, ""))
                 div.actions {
                     button.primary { (v.t("Promote", "全量发布")) }
-                    a.button href=(link_to("/console/rollout", key)) { (v.t("Cancel", "取消")) }
+                    a.button href=(link_to("rollout", key)) { (v.t("Cancel", "取消")) }
                 }
             }))
         }
@@ -84,7 +84,7 @@ pub async fn abort(Sent(v, step): Sent<Step>) -> Answer {
     };
     let fields = html! { (subject(key, Revision(step.revision))) (message_field(&v, "")) };
     let words = v.t(["Abort this canary?", "Abort"], ["终止此次灰度？", "终止"]);
-    Ok(ask_first(&v, words, consequence, fields, &link_to("/console/rollout", key)))
+    Ok(ask_first(&v, words, consequence, fields, &link_to("rollout", key)))
 }
 
 /// Who is in it, and what can be done next.
@@ -101,15 +101,15 @@ pub fn panel(v: &Visit, key: &ConfigKey, canary: &Version, audience: &Audience, 
                     }
                 }
                 div.actions {
-                    a.button href=(link("/console/diff", &[("old", &old), ("new", &Side::canary(key).to_string())])) { (v.t("Changes", "查看变更")) }
+                    a.button href=(link("diff", &[("old", &old), ("new", &Side::canary(key).to_string())])) { (v.t("Changes", "查看变更")) }
                     @if v.may.write(key) {
-                        (post_form(v, "/console/canary/abort", html! { (subject(key, canary.revision)) button.wary { (v.t("Abort", "终止")) } }))
-                        a.button.primary href=(link_to("/console/canary/promote", key)) { (v.t("Promote", "全量发布")) }
+                        (post_form(v, "abort-canary", html! { (subject(key, canary.revision)) button.wary { (v.t("Abort", "终止")) } }))
+                        a.button.primary href=(link_to("promote-canary", key)) { (v.t("Promote", "全量发布")) }
                     }
                 }
             }
             @if v.may.write(key) && audience.percent < 100 {
-                (post_form(v, "/console/canary/widen", html! {
+                (post_form(v, "widen-canary", html! {
                     (subject(key, canary.revision))
                     div.filters { (audience_fields(v, "", "", audience.percent + 1)) button { (v.t("Widen", "扩大范围")) } }
                 }))
@@ -146,6 +146,6 @@ impl Step {
     async fn take(&self, v: &Visit, step: CanaryStep, outcome: &str) -> Answer {
         let (key, expected) = (ConfigKey::parse(&self.key)?, Some(Revision(self.revision)));
         v.service.steer_canary(&v.caller, key, step, expected, v.note(&self.message)).await?;
-        Ok(done("/console/rollout", &[("key", &self.key)], outcome))
+        Ok(done("rollout", &[("key", &self.key)], outcome))
     }
 }

@@ -43,7 +43,7 @@ pub async fn show(v: Visit) -> Answer {
             } @else {
                 (table(&v.t(["Config", "#Changes"], ["配置", "#变更次数"]), html! {
                     @for (key, count) in &most_changed {
-                        tr { td.main { a href=(link_to("/console/history", key)) { (key) } } td.number { (count) } }
+                        tr { td.main { a href=(link_to("history", key)) { (key) } } td.number { (count) } }
                     }
                 }))
             }

@@ -38,7 +38,7 @@ pub async fn versions(Asked(v, asked): Asked<Versions>) -> Answer {
     let key = &new.as_ref().or(old.as_ref()).ok_or_else(|| Trouble::malformed("no version is chosen"))?.0.key;
     let [old_text, new_text] = [&old, &new].map(|side| side.as_ref().map(|(_, version)| version.text()));
     let body = html! {
-        (config_heading(&v, key, html! { a.button href=(link_to("/console/history", key)) { (v.t("History", "历史")) } }))
+        (config_heading(&v, key, html! { a.button href=(link_to("history", key)) { (v.t("History", "历史")) } }))
         section.card {
             div.sides { (describe(&v, "−", &old)) (describe(&v, "+", &new)) }
             (difference(v.language, old_text, new_text).await)
@@ -65,7 +65,7 @@ pub async fn namespaces(Asked(v, asked): Asked<Namespaces>) -> Answer {
     let alike = v.t(format!("{alike} the same in both."), format!("{alike}在两边相同。"));
     let body = html! {
         div.heading { h1 { (title) } }
-        form.filters action="/console/compare" data-submits {
+        form.filters action="compare" data-submits {
             (field("A", namespace_select("left", &choices, &left)))
             (field("B", namespace_select("right", &choices, &right)))
             button { (v.t("Compare", "对比")) }
@@ -77,7 +77,7 @@ pub async fn namespaces(Asked(v, asked): Asked<Namespaces>) -> Answer {
         } @else {
             p.muted { (alike) }
             (table(&v.t(["Data ID", "Group", "Difference"], ["Data ID", "分组", "差异"]), html! { @for mismatch in &mismatches.items { (row(&v, mismatch)) } }))
-            (pager(&v, &mismatches, ["difference", "differences", "处差异"], "/console/compare", &[("left", left.as_str()), ("right", right.as_str())]))
+            (pager(&v, &mismatches, ["difference", "differences", "处差异"], "compare", &[("left", left.as_str()), ("right", right.as_str())]))
         }
     };
     Ok(page(Section::Configs, title, body))
@@ -88,7 +88,7 @@ fn row(v: &Visit, Mismatch { keys }: &Mismatch) -> Markup {
     html! {
         @if let Some(key) = keys.iter().flatten().next() {
             tr {
-                td.main { a href=(link("/console/diff", &[("old", &old), ("new", &new)])) { (key.data_id()) } }
+                td.main { a href=(link("diff", &[("old", &old), ("new", &new)])) { (key.data_id()) } }
                 td { (key.group()) }
                 td {
                     @if keys.iter().all(Option::is_some) {
@@ -115,7 +115,7 @@ fn describe(v: &Visit, sign: &str, side: &Option<(Side, Version)>) -> Markup {
             span.sign { (sign) }
             @if let Some((side, version)) = side {
                 @let config = &version.record.config;
-                a href=(link("/console/config", &[("key", &side.to_string())])) { (side.key.namespace()) (v.t(", revision ", "，版本 ")) (version.revision) } " "
+                a href=(link("config", &[("key", &side.to_string())])) { (side.key.namespace()) (v.t(", revision ", "，版本 ")) (version.revision) } " "
                 @if let Some(name) = &side.variant { (variant_badge(v.language, name)) " " }
                 span.muted { (config.config_type.name()) " · " (byline(&config.origin)) }
             } @else {

@@ -48,14 +48,14 @@ pub async fn show(Asked(v, Keyed { key, .. }): Asked<Keyed>) -> Answer {
                     (Some(name), None) => { (v.t("This is the content of the ", "当前显示的是：")) (variant_badge(v.language, name)) " " },
                     _ => (v.t("This is a version from the history. ", "这是一个历史版本。")),
                 }
-                a href=(link_to("/console/config", key)) { (v.t("See the current content", "查看当前内容")) }
+                a href=(link_to("config", key)) { (v.t("See the current content", "查看当前内容")) }
             }
         } @else if !variants.is_empty() {
             div.notice.warm {
                 (v.t("Some clients get other content: ", "部分客户端使用其他内容："))
                 @for name in &variants {
                     @let variant = Side { variant: Some(name.clone()), ..side.clone() };
-                    a href=(link("/console/config", &[("key", &variant.to_string())])) { (variant_badge(v.language, name)) } " "
+                    a href=(link("config", &[("key", &variant.to_string())])) { (variant_badge(v.language, name)) } " "
                 }
             }
         }
@@ -66,7 +66,7 @@ pub async fn show(Asked(v, Keyed { key, .. }): Asked<Keyed>) -> Answer {
             },
             None => (empty(v.t("There is no such config now", "该配置当前不存在"), html! {
                 p { (v.t("If it was deleted, its history can bring it back.", "如果它已被删除，可以从历史中恢复。")) }
-                a.button href=(link_to("/console/history", key)) { (v.t("Open the history", "查看历史")) }
+                a.button href=(link_to("history", key)) { (v.t("Open the history", "查看历史")) }
             })),
         }
     };
@@ -84,25 +84,25 @@ pub async fn remove(Sent(v, removal): Sent<Removal>) -> Answer {
         let fields =
             html! { (hidden("key", &key)) (hidden("revision", removal.revision)) (message_field(&v, "")) };
         let words = v.t(["Delete this config?", "Delete"], ["删除此配置？", "删除"]);
-        return Ok(ask_first(&v, words, consequence, fields, &link_to("/console/config", &key)));
+        return Ok(ask_first(&v, words, consequence, fields, &link_to("config", &key)));
     }
     let steps = vec![Step { key, condition: as_shown(Some(removal.revision)), draft: None }];
     let request = ReleaseRequest { note: v.note(&removal.message), steps, validates: true, dry_run: false };
     v.service.release(&v.caller, request).await?;
-    Ok(done("/console/history", &[("key", &removal.key)], "removed"))
+    Ok(done("history", &[("key", &removal.key)], "removed"))
 }
 
 fn actions(v: &Visit, key: &ConfigKey, revision: Revision) -> Markup {
     html! {
         @if v.may.write_anywhere() {
-            a.button href=(link("/console/edit", &[("source", &key.to_string())])) { (v.t("Clone", "克隆")) }
+            a.button href=(link("edit", &[("source", &key.to_string())])) { (v.t("Clone", "克隆")) }
         }
         @if v.may.write(key) {
-            (post_form(v, "/console/config/remove", html! {
+            (post_form(v, "remove-config", html! {
                 (hidden("key", key)) (hidden("revision", revision))
                 button.wary { (v.t("Delete", "删除")) }
             }))
-            a.button.primary href=(link_to("/console/edit", key)) { (v.t("Edit", "编辑")) }
+            a.button.primary href=(link_to("edit", key)) { (v.t("Edit", "编辑")) }
         }
     }
 }

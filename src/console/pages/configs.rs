@@ -104,16 +104,16 @@ pub async fn list(Asked(v, search): Asked<Search>) -> Answer {
             h1 { (title) }
             div.actions {
                 @if may_read {
-                    a.button href=(link("/console/compare", &[("left", namespace.as_str())])) { (v.t("Compare", "对比")) }
-                    a.button href=(link("/console/export", &query)) { (v.t("Export", "导出")) }
+                    a.button href=(link("compare", &[("left", namespace.as_str())])) { (v.t("Compare", "对比")) }
+                    a.button href=(link("export", &query)) { (v.t("Export", "导出")) }
                 }
                 @if may_write {
-                    a.button href=(link("/console/import", &here)) { (v.t("Import", "导入")) }
-                    a.button.primary href=(link("/console/edit", &here)) { (v.t("New config", "新建配置")) }
+                    a.button href=(link("import", &here)) { (v.t("Import", "导入")) }
+                    a.button.primary href=(link("edit", &here)) { (v.t("New config", "新建配置")) }
                 }
             }
         }
-        form.filters action="/" role="search" {
+        form.filters action="./" role="search" {
             (search.fields(&v, &namespace, &choices))
             button { (v.t("Search", "搜索")) }
         }
@@ -123,16 +123,16 @@ pub async fn list(Asked(v, search): Asked<Search>) -> Answer {
             })),
             Some(found) if found.total > 0 => {
                 (rows(&v, &found.items))
-                (pager(&v, found, ["config", "configs", "个配置"], "/", &query))
+                (pager(&v, found, ["config", "configs", "个配置"], "./", &query))
             },
             Some(_) if query[1..].iter().any(|(_, value)| !value.is_empty()) => (empty(v.t("No config matches", "没有匹配的配置"), html! {
                 p { (v.t("Case counts, and * stands for any text.", "搜索区分大小写，* 代表任意文本。")) }
-                a.button href=(link("/", &here)) { (v.t("Clear the search", "清除搜索条件")) }
+                a.button href=(link("./", &here)) { (v.t("Clear the search", "清除搜索条件")) }
             })),
             Some(_) => (empty(v.t("No configs here yet", "这里还没有配置"), html! {
                 @if may_write {
                     p { (v.t("Create the first, or import a ZIP file from Nacos.", "新建第一个配置，或导入 Nacos 的 ZIP 文件。")) }
-                    a.button.primary href=(link("/console/edit", &here)) { (v.t("Create a config", "创建配置")) }
+                    a.button.primary href=(link("edit", &here)) { (v.t("Create a config", "创建配置")) }
                 } @else {
                     p { (v.t("Choose another namespace above.", "请在上方选择其他命名空间。")) }
                 }
@@ -155,7 +155,7 @@ pub fn rows(v: &Visit, holdings: &[Holding]) -> Markup {
             @for (Holding { key, editions, .. }, config) in configs {
                 tr {
                     td.main {
-                        a href=(link_to("/console/config", key)) { (key.data_id()) }
+                        a href=(link_to("config", key)) { (key.data_id()) }
                         @for name in editions.iter().filter_map(Edition::name) { " " (variant_badge(v.language, &name)) }
                         @if !config.details.description.is_empty() { " " span.aside { (config.details.description) } }
                     }

@@ -3,7 +3,7 @@
 
 use axum::Extension;
 use axum::response::{IntoResponse, Response};
-use maud::html;
+use maud::{Markup, html};
 use serde::Deserialize;
 
 use super::editor_view::{self, Obstruction};
@@ -15,7 +15,7 @@ use crate::console::side::{Side, Version, as_shown};
 use crate::console::visit::{Asked, Unproven, Visit};
 use crate::console::{Answer, Trouble, line_ends};
 use crate::domain::{
-    Config, ConfigKey, ConfigType, Content, Draft, NamespaceId, Refusal, Revision, VariantName,
+    Config, ConfigKey, ConfigType, Content, Draft, NamespaceId, Refusal, Revision, SyntaxError, VariantName,
 };
 use crate::doors::OnlyRead;
 use crate::service::{CanaryStep, Missing, ReleaseRequest, ServiceError, Step, Subject};
@@ -126,7 +126,7 @@ async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
         let step = CanaryStep::Start { draft: draft.into(), audience, validates, formal: condition };
         let started = v.service.steer_canary(&v.caller, key.clone(), step, None, note).await;
         unless_overtaken(v, &key, form, started).await?;
-        return Ok(done("/console/rollout", &[("key", &key.to_string())], "started"));
+        return Ok(done("rollout", &[("key", &key.to_string())], "started"));
     }
 
     // Enter in the message presses Publish, which one who has named some clients does not mean.
@@ -138,15 +138,23 @@ async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
     let released = v.service.release(&v.caller, ReleaseRequest { note, steps, validates, dry_run }).await;
     let (_, running) = unless_overtaken(v, &key, form, released).await?;
     match (dry_run, v.may.read(&key)) {
-        (false, true) => return Ok(done("/console/config", &[("key", &key.to_string())], "published")),
-        (false, false) => return Ok(done("/", &[], "published")),
+        (false, true) => return Ok(done("config", &[("key", &key.to_string())], "published")),
+        (false, false) => return Ok(done("./", &[], "published")),
         (true, _) => {}
     }
 
     let diff = difference(v.language, current.as_ref().map(Version::text), Some(new.content.as_str())).await;
+    let (new, warning) = {
+        let key = key.clone();
+        blocking::sized(new.content.as_bytes().len(), move || {
+            let warning = new.check_syntax(&key).ok().flatten().filter(|_| validates);
+            (new, warning)
+        })
+        .await
+    };
     let review = Review {
         changes_notes: new.details.app_name.is_some() || new.details.description.is_some(),
-        changes: html! { (other_changes(v, stored, &Trimmings::of_publication(&new))) (diff) },
+        changes: html! { @if let Some(warning) = warning { (warn(v, &warning)) } (other_changes(v, stored, &Trimmings::of_publication(&new))) (diff) },
         reach: if v.may.read(&key) {
             reach(v, Subject::Configs([key.clone()].into()), None).await?
         } else {
@@ -159,6 +167,15 @@ async fn go_on(v: &Visit, form: &mut Form) -> Result<Response, Obstruction> {
     let (v, form) = (v.clone(), std::mem::take(form));
     let page = blocking::sized(form.content.len(), move || review::show(&v, &form, review)).await;
     Ok((Extension(OnlyRead), page).into_response())
+}
+
+fn warn(v: &Visit, warning: &SyntaxError) -> Markup {
+    html! {
+        div.notice.warm role="status" {
+            strong { (v.t("Some applications cannot read this", "部分应用无法读取此内容")) }
+            p lang="en" { (warning) }
+        }
+    }
 }
 
 /// A write that has lost a race shows who has won it.

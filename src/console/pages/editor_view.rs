@@ -15,7 +15,7 @@ use crate::console::side::Version;
 use crate::console::visit::Visit;
 use crate::domain::{ConfigKey, ConfigType, NamespaceId};
 
-pub const ACTION: &str = "/console/edit";
+pub const ACTION: &str = "edit";
 
 /// Why the form comes back.
 pub enum Obstruction {
@@ -111,9 +111,8 @@ fn render(
         Some(Obstruction::Trouble(trouble)) => trouble.syntax.as_ref(),
         _ => None,
     };
-    let back = key
-        .as_ref()
-        .map_or(link("/", &[("namespace", &form.namespace)]), |key| link_to("/console/config", key));
+    let back =
+        key.as_ref().map_or(link("./", &[("namespace", &form.namespace)]), |key| link_to("config", key));
     let body = html! {
         @match &key {
             Some(key) => (config_heading(v, key, html! {})),

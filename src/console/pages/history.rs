@@ -25,7 +25,7 @@ pub async fn timeline(Asked(v, asked): Asked<Keyed>) -> Answer {
         @if events.total == 0 {
             (empty(v.t("No history", "没有历史记录"), html! { p { (v.t("No config has had this name. Check its group and namespace.", "从未有过此名称的配置，请检查分组和命名空间。")) } }))
         } @else {
-            form #compare action="/console/diff" {
+            form #compare action="diff" {
                 ol.card.timeline {
                     @for event in &events.items { (entry(&v, event, current, &versions)) }
                 }
@@ -37,7 +37,7 @@ pub async fn timeline(Asked(v, asked): Asked<Keyed>) -> Answer {
                 }
             }
             @if events.count() > 1 {
-                form.filters action="/console/diff" {
+                form.filters action="diff" {
                     (hidden("of", &key))
                     @for (name, label) in [("old", v.t("Or from revision", "或从版本")), ("new", v.t("to revision", "到版本"))] {
                         (field(label, html! { input type="number" name=(name) min="1" required; }))
@@ -45,7 +45,7 @@ pub async fn timeline(Asked(v, asked): Asked<Keyed>) -> Answer {
                     button { (v.t("Compare", "对比")) }
                 }
             }
-            (pager(&v, &events, ["change", "changes", "次变更"], "/console/history", &[("key", &asked.key)]))
+            (pager(&v, &events, ["change", "changes", "次变更"], "history", &[("key", &asked.key)]))
         }
     };
     Ok(page(Section::Configs, key.data_id(), body))
@@ -90,17 +90,17 @@ fn entry(v: &Visit, event: &Event, current: Option<Version>, versions: &[Version
                     (event.origin.message)
                 }
                 p.muted {
-                    a href=(link("/console/release", &[("revision", &revision)])) { (v.t("Revision ", "版本 ")) (revision) }
+                    a href=(link("release", &[("revision", &revision)])) { (v.t("Revision ", "版本 ")) (revision) }
                     " · " (author(&event.origin)) " · " (time(&event.origin))
                 }
             }
             div.actions {
                 @if event.after.is_some() && event.variant().is_none() && !is_current && v.may.write(&event.key) {
-                    a.button href=(link("/console/rollback", &[("to", &new)])) {
+                    a.button href=(link("rollback", &[("to", &new)])) {
                         (if current.is_some() { v.t("Roll back to this", "回滚到此版本") } else { v.t("Restore this", "恢复此版本") })
                     }
                 }
-                a.button href=(link("/console/diff", &[("old", &old), ("new", &new)])) { (v.t("Changes", "查看变更")) }
+                a.button href=(link("diff", &[("old", &old), ("new", &new)])) { (v.t("Changes", "查看变更")) }
             }
         }
     }

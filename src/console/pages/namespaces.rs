@@ -8,8 +8,8 @@ use crate::console::{Answer, Trouble, line_ends};
 use crate::domain::{Namespace, NamespaceEdit, NamespaceId, QuotaPatch, Refusal};
 use crate::service::{NamespaceStatus, ServiceError};
 
-const LIST: &str = "/console/namespaces";
-const ONE: &str = "/console/namespace";
+const LIST: &str = "namespaces";
+const ONE: &str = "namespace";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -51,7 +51,7 @@ impl From<NamespaceStatus> for Settings {
 pub async fn list(v: Visit) -> Answer {
     let (title, all) = (v.t("Namespaces", "命名空间"), v.service.namespaces(&v.caller).await?);
     let (all, implicit): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.is_created);
-    let configs = |id: &NamespaceId| link("/", &[("namespace", id.as_str())]);
+    let configs = |id: &NamespaceId| link("./", &[("namespace", id.as_str())]);
     let headings = v.t(
         ["Name", "ID", "#Configs", "#Quota", "Syntax check for SDKs", ""],
         ["名称", "ID", "#配置数", "#配额", "SDK 语法检查", ""],
@@ -101,7 +101,7 @@ pub async fn open(Asked(v, form): Asked<Form>) -> Answer {
             div.heading {
                 h1 { (title) }
                 @if form.exists && !is_default {
-                    (post_form(&v, "/console/namespace/remove", html! { (hidden("id", &form.id)) button.wary { (v.t("Delete", "删除")) } }))
+                    (post_form(&v, "remove-namespace", html! { (hidden("id", &form.id)) button.wary { (v.t("Delete", "删除")) } }))
                 }
             }
             div.card.padded { (post_form(&v, ONE, html! {

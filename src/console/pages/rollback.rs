@@ -59,13 +59,13 @@ pub async fn review_config(Asked(v, asked): Asked<ToVersion>) -> Answer {
         }
         div.card.padded {
             (reach(&v, Subject::Config(key.clone()), None).await?)
-            (post_form(&v, "/console/rollback", html! {
+            (post_form(&v, "rollback", html! {
                 (hidden("to", &asked.to))
                 @if let Some(current) = &current { (hidden("from", current.revision)) }
                 (message_field(&v, ""))
                 div.actions {
                     button.primary { (v.t("Roll back", "回滚")) }
-                    a.button href=(link_to("/console/history", key)) { (v.t("Cancel", "取消")) }
+                    a.button href=(link_to("history", key)) { (v.t("Cancel", "取消")) }
                 }
             }))
         }
@@ -84,7 +84,7 @@ pub async fn config(Sent(v, sent): Sent<ToVersion>) -> Answer {
             false,
         )
         .await?;
-    Ok(done("/console/history", &[("key", &key.to_string())], "rolled-back"))
+    Ok(done("history", &[("key", &key.to_string())], "rolled-back"))
 }
 
 pub async fn review_release(Asked(v, asked): Asked<OfRelease>) -> Answer {
@@ -100,7 +100,7 @@ pub async fn review_release(Asked(v, asked): Asked<OfRelease>) -> Answer {
         div.heading {
             div { h1 { (title) } p.muted { (byline(&origin)) } }
             @if may_undo {
-                (post_form(&v, "/console/release", html! {
+                (post_form(&v, "release", html! {
                     (hidden("revision", revision))
                     button.wary { (v.t("Roll back this release", "回滚此次发布")) }
                 }))
@@ -121,7 +121,7 @@ pub async fn release(Sent(v, sent): Sent<OfRelease>) -> Answer {
     let undo = Undo::Release { revision, overrides: false };
     let undone = v.service.roll_back(&v.caller, undo, v.note(&sent.message), !sent.confirmed).await?;
     if let Some(made) = undone.revision {
-        return Ok(done("/console/release", &[("revision", &made.to_string())], "rolled-back"));
+        return Ok(done("release", &[("revision", &made.to_string())], "rolled-back"));
     }
     let (mut diffs, mut bytes) = (Vec::new(), 0);
     for (key, restored) in undone.restored.iter().take(DIFFS_SHOWN_MAX) {
@@ -153,13 +153,7 @@ pub async fn release(Sent(v, sent): Sent<OfRelease>) -> Answer {
     };
     let fields = html! { (hidden("revision", revision)) (message_field(&v, "")) };
     let words = v.t(["Roll back this whole release?", "Roll back"], ["回滚此次发布的全部变更？", "回滚"]);
-    Ok(ask_first(
-        &v,
-        words,
-        consequence,
-        fields,
-        &link("/console/release", &[("revision", &revision.to_string())]),
-    ))
+    Ok(ask_first(&v, words, consequence, fields, &link("release", &[("revision", &revision.to_string())])))
 }
 
 fn row(
@@ -180,10 +174,10 @@ fn row(
     html! {
         tr {
             td.main {
-                a href=(link_to("/console/config", key)) { (key) }
+                a href=(link_to("config", key)) { (key) }
                 @if let Some(name) = variant { " " (variant_badge(v.language, name)) }
             }
-            td { a href=(link("/console/diff", &[("old", &old), ("new", &new)])) { @if let Some(kind) = kind { (change_kind(v.language, kind)) } @else { (verb) } } }
+            td { a href=(link("diff", &[("old", &old), ("new", &new)])) { @if let Some(kind) = kind { (change_kind(v.language, kind)) } @else { (verb) } } }
         }
     }
 }

@@ -32,7 +32,7 @@ pub async fn show(Asked(v, asked): Asked<Keyed>) -> Answer {
             } @else if has_formal && v.may.write(key) {
                 p.muted {
                     (v.t("No canary is running. To start one, ", "当前没有灰度。如需灰度，请"))
-                    a href=(link_to("/console/edit", key)) { (v.t("edit the config", "编辑配置")) }
+                    a href=(link_to("edit", key)) { (v.t("edit the config", "编辑配置")) }
                     (v.t(" and choose some clients when you review.", "，并在预览时选择客户端。"))
                 }
             }

@@ -61,7 +61,7 @@ pub async fn log_out(Sent(v, Nothing {}): Sent<Nothing>) -> Response {
         );
         Trouble::new(error.kind(), cause)
     });
-    (v.set_cookie(Name::Session, ""), ended.map(|()| Redirect::to("/"))).into_response()
+    (v.set_cookie(Name::Session, ""), ended.map(|()| Redirect::to("./"))).into_response()
 }
 
 pub async fn prefer(Sent(v, form): Sent<Form>) -> Response {
@@ -81,7 +81,7 @@ fn login_page(v: &Visit, form: &Form, notice: Markup) -> Response {
         div.card.dialog.login {
             h1 { (title) }
             (notice)
-            (post_form(v, "/console/login", html! {
+            (post_form(v, "login", html! {
                 (hidden("next", &form.next))
                 (field(v.t("User name", "用户名"), html! { input name="user" value=(form.user) required autofocus[form.user.is_empty()] autocomplete="username" autocapitalize="off" spellcheck="false"; }))
                 (field(v.t("Password", "密码"), html! { input type="password" name="password" required autofocus[!form.user.is_empty()] autocomplete="current-password"; }))
@@ -95,9 +95,10 @@ fn login_page(v: &Visit, form: &Form, notice: Markup) -> Response {
 impl Form {
     /// Only to a page of ours, so that no link can use the login to lead elsewhere.
     fn onward(&self) -> Redirect {
-        let is_ours = ["/?", "/console/"].iter().any(|start| self.next.starts_with(start))
-            && self.next.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
-            && !self.next.split('?').next().is_some_and(|path| path.contains(['.', '%']));
-        Redirect::to(if is_ours { &self.next } else { "/" })
+        let page = self.next.split('?').next().unwrap_or_default();
+        let is_ours = (page == "./"
+            || (!page.is_empty() && page.bytes().all(|c| c.is_ascii_lowercase() || c == b'-')))
+            && self.next.bytes().all(|byte| byte.is_ascii_graphic());
+        Redirect::to(if is_ours { &self.next } else { "./" })
     }
 }

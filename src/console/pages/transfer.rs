@@ -25,7 +25,7 @@ use crate::service::{
     Destination, FailureKind, Forecast, Policy, Prospect, Reading, Report, Selection, Subject, Validation,
 };
 
-const IMPORT: &str = "/console/import";
+const IMPORT: &str = "import";
 const PARTS_MAX: usize = 16;
 
 #[derive(Default)]
@@ -55,15 +55,15 @@ pub async fn choose_export(Asked(v, search): Asked<Search>) -> Answer {
         div.heading {
             div { h1 { (title) } p.muted { (v.t("A ZIP file that Nacos reads too. It holds no history and no canaries.", "导出的 ZIP 文件与 Nacos 兼容，不含历史和灰度内容。")) } }
             @if found.total > 0 {
-                a.button.primary href=(link("/console/export.zip", &query)) { (v.t("Download ", "下载 ")) (v.language.count(found.total as u64, noun)) }
+                a.button.primary href=(link("export.zip", &query)) { (v.t("Download ", "下载 ")) (v.language.count(found.total as u64, noun)) }
             }
         }
-        form.filters action="/console/export" { (search.fields(&v, &namespace, &choices)) button { (v.t("Preview", "预览")) } }
+        form.filters action="export" { (search.fields(&v, &namespace, &choices)) button { (v.t("Preview", "预览")) } }
         @if found.total == 0 {
             (empty(v.t("Nothing to export", "没有可导出的配置"), html! { p { (v.t("Choose another namespace, or search for less.", "请更换命名空间或放宽搜索条件。")) } }))
         } @else {
             (rows(&v, &found.items))
-            (pager(&v, &found, noun, "/console/export", &query))
+            (pager(&v, &found, noun, "export", &query))
         }
     };
     Ok(page(Section::Configs, title, body))
@@ -112,7 +112,7 @@ async fn import_page(v: &Visit, upload: &Upload, result: Markup) -> Response {
     let body = html! {
         div.heading { div { h1 { (title) } p.muted { (v.t("A ZIP file from raftconf or from Nacos. All of it is published at once, or nothing.", "支持 raftconf 或 Nacos 导出的 ZIP 文件。全部配置一次性发布，或全部不发布。")) } } }
         form #import method="post" action=(IMPORT) enctype="multipart/form-data" data-shows="result" {
-            (hidden("csrf", &v.csrf))
+            (hidden("csrf", v.form_token()))
             div.filters {
                 (field(v.t("File", "文件"), html! { input type="file" name="file" accept=".zip" required; }))
                 (field(v.t("Into the namespace", "目标命名空间"), namespace_select("namespace", &choices, &chosen)))
@@ -261,7 +261,7 @@ fn items(v: &Visit, rows: impl Iterator<Item = Markup>, ignored: &[String]) -> M
 fn item(key: &ConfigKey, class: &str, outcome: &str, more: Markup) -> Markup {
     html! {
         tr {
-            td.main { a href=(link_to("/console/config", key)) target="_blank" { (key.data_id()) } (more) }
+            td.main { a href=(link_to("config", key)) target="_blank" { (key.data_id()) } (more) }
             td { (key.group()) }
             td { span class={ "badge " (class) } { (outcome) } }
         }

@@ -10,7 +10,7 @@ use crate::domain::NamespaceId;
 use crate::service::{FailureKind, NamespaceChoice};
 
 pub fn post_form(v: &Visit, action: &str, inside: Markup) -> Markup {
-    html! { form method="post" action=(action) { (hidden("csrf", &v.csrf)) (inside) } }
+    html! { form method="post" action=(action) { (hidden("csrf", v.form_token())) (inside) } }
 }
 
 pub fn hidden(name: &str, value: impl ToString) -> Markup {

@@ -17,11 +17,11 @@ pub fn config_heading(v: &Visit, key: &ConfigKey, actions: Markup) -> Markup {
         div.heading {
             div {
                 nav.crumbs aria-label=(v.t("Place", "位置")) {
-                    a href=(link("/", &[namespace])) { (key.namespace()) }
+                    a href=(link("./", &[namespace])) { (key.namespace()) }
                     " / "
-                    a href=(link("/", &[namespace, ("group", key.group())])) { (key.group()) }
+                    a href=(link("./", &[namespace, ("group", key.group())])) { (key.group()) }
                 }
-                h1 { a href=(link_to("/console/config", key)) { (key.data_id()) } }
+                h1 { a href=(link_to("config", key)) { (key.data_id()) } }
             }
             div.actions { (actions) }
         }
@@ -30,9 +30,9 @@ pub fn config_heading(v: &Visit, key: &ConfigKey, actions: Markup) -> Markup {
 
 pub fn tabs(v: &Visit, key: &ConfigKey, current: Tab) -> Markup {
     let tabs = [
-        (Tab::Content, "/console/config", v.t("Content", "内容")),
-        (Tab::History, "/console/history", v.t("History", "历史")),
-        (Tab::Rollout, "/console/rollout", v.t("Canary and rollout", "灰度与下发")),
+        (Tab::Content, "config", v.t("Content", "内容")),
+        (Tab::History, "history", v.t("History", "历史")),
+        (Tab::Rollout, "rollout", v.t("Canary and rollout", "灰度与下发")),
     ];
     html! {
         nav.tabs aria-label=(v.t("This config", "当前配置")) {

@@ -5,7 +5,11 @@ use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 use super::{Fault, start_of_row};
 
 pub(super) fn check(text: &str) -> Result<(), Fault> {
-    let Err(error) = serde_json::from_str::<Skipped>(text) else { return Ok(()) };
+    // Spring Cloud Alibaba has Jackson allow comments, and nothing else beyond the standard.
+    let mut parser = serde_json_lenient::Deserializer::from_str(text);
+    parser.set_allow_comments(true);
+    parser.set_ignore_trailing_commas(false);
+    let Err(error) = Skipped::deserialize(&mut parser).and_then(|_| parser.end()) else { return Ok(()) };
     // The column counts the bytes read, of which the last is the wrong one.
     let read = start_of_row(text, error.line()) + error.column();
     let offset = if error.is_eof() { text.len() } else { read.saturating_sub(1) };

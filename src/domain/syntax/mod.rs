@@ -1,5 +1,8 @@
 //! Checks that content is well formed for its type. Nothing is expanded, opened or rewritten.
+//!
+//! For JSON and YAML the judges are the parsers of Spring applications, Jackson and SnakeYAML.
 
+mod hints;
 mod json;
 mod placeholders;
 mod properties;
@@ -8,6 +11,7 @@ mod tests;
 mod toml;
 mod xml;
 mod yaml;
+mod yaml_spacing;
 
 use std::fmt::Display;
 
@@ -27,17 +31,23 @@ pub struct SyntaxError {
     pub cause: String,
 }
 
-pub fn check_syntax(syntax: ConfigType, text: &str) -> Result<(), SyntaxError> {
+/// Content that passes may come with a warning, of something that only some applications can read.
+pub fn check_syntax(syntax: ConfigType, text: &str) -> Result<Option<SyntaxError>, SyntaxError> {
     let text = text.strip_prefix('\u{feff}').unwrap_or(text);
     let checked = match syntax {
-        ConfigType::Text | ConfigType::Html => Ok(()),
-        ConfigType::Json => placeholders::tolerate(text, json::check),
-        ConfigType::Yaml => placeholders::tolerate(text, yaml::check),
-        ConfigType::Toml => placeholders::tolerate(text, toml::check),
-        ConfigType::Xml => xml::check(text),
-        ConfigType::Properties => properties::check(text),
+        ConfigType::Text | ConfigType::Html => Ok(None),
+        ConfigType::Json => placeholders::tolerate(text, json::check).map(|bare| {
+            bare.map(|at| Fault::new(at, "Jackson, and so Spring, reads a placeholder only within quotes"))
+        }),
+        ConfigType::Yaml => yaml::check(text),
+        ConfigType::Toml => placeholders::tolerate(text, toml::check).map(|_| None),
+        ConfigType::Xml => xml::check(text).map(|()| None),
+        ConfigType::Properties => properties::check(text).map(|()| None),
     };
-    checked.map_err(|fault| fault.locate(syntax, text))
+    match checked {
+        Ok(warning) => Ok(warning.map(|fault| fault.locate(syntax, text))),
+        Err(fault) => Err(hints::explain(fault, syntax, text).locate(syntax, text)),
+    }
 }
 
 /// A mistake at an offset in bytes.

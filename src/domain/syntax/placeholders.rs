@@ -11,11 +11,15 @@ const DIGITS_MAX: usize = 100;
 /// Not round, so that a mask is unlikely to equal a key that is a number, such as a port.
 const FIRST_SERIAL: usize = 371;
 
-pub(super) fn tolerate(text: &str, check: fn(&str) -> Result<(), Fault>) -> Result<(), Fault> {
-    let Err(plain) = check(text) else { return Ok(()) };
+/// Returns the offset of a placeholder, if the text passes only thanks to this.
+pub(super) fn tolerate(text: &str, check: fn(&str) -> Result<(), Fault>) -> Result<Option<usize>, Fault> {
+    let Err(plain) = check(text) else { return Ok(None) };
     let Some(masked) = mask(text) else { return Err(plain) };
-    // The reading that gets further is the one that the author meant.
-    check(&masked).map_err(|fault| if fault.offset >= plain.offset { fault } else { plain })
+    match check(&masked) {
+        Ok(()) => Ok(Some(plain.offset)),
+        // The reading that gets further is the one that the author meant.
+        Err(fault) => Err(if fault.offset >= plain.offset { fault } else { plain }),
+    }
 }
 
 /// Every byte keeps its offset, and only equal placeholders get equal masks, since they may be keys.

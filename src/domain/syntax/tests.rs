@@ -15,8 +15,10 @@ const GOOD: &[(ConfigType, &str)] = &[
     (Yaml, "a: !secret x\nb: !!set {c, d}\ne: |\n  f: [\n  \tg\n? [h]\n: i\n"),
     (Yaml, "a: &a {x: 1}\nb: &b {y: 1}\nc:\n  <<: [*a, *b]\n  x: 2\nd:\n  <<: *a\n  <<: *b\n"),
     (Yaml, "1: a\n\"1\": a\nb: {b: b}\nc: [c, c]\nd: [\n  1\n]\n"),
-    (Yaml, "url: ${URL:jdbc:h2:mem:a?b=c&d}\nlist: [${A}, ${B}]\nhello: it's ${a: b}\nc: {d: ${a:${b}}}\n"),
-    (Yaml, "${A}: [${C}]\n${B}: 2\n9000: 3\n"),
+    (Yaml, "url: ${URL:jdbc:h2:mem:a?b=c&d}\nlist: ['${A}']\n${A}: it's\n${B}: 2\n"),
+    (Yaml, "a: \"x\"#note\nb: ['#', \"\\\"#\"]#\nc: 'it''s'#note\n"),
+    (Yaml, "a: b\tc\t# d\te\nf: \"\tg\"\nh:\ni\t: 1\t\n"),
+    (Json, "// note\n{\"a\": 1 // note\n, /* \" */ \"b\": \"//\"}"),
     (Toml, ""),
     (Toml, "a.b = 1\na.c = 2020-02-29T10:00:00Z\n[d.e]\n[d]\nf = [\n  {g = 1}, # h\n  {g = 2},\n]\n"),
     (Toml, "[[a]]\nb = 1\n[a.c]\n[[a]]\nb = '''\n[\n'''\n[a.c]\n[d]\ne.f = 1\n[d.e.g]"),
@@ -42,12 +44,23 @@ const BAD: &[(ConfigType, &str, usize, usize, &str)] = &[
     (Yaml, "a:\n  b: 1\n c: 2\n", 3, 2, "expected key"),
     (Yaml, "a: 1\n  b: 2\n", 2, 4, "mapping values"),
     (Yaml, "a:\n\tb: 1\n", 2, 2, "tab"),
-    (Yaml, "a:\n  b: 1\n\t\n\tc: 2\n", 4, 1, "tab"),
+    (Yaml, "a:\n  b: 1\n\t\n\tc: 2\n", 3, 1, "tab"),
+    (Yaml, "a: 1\n\t\nb: 2", 2, 1, "tab"),
+    (Yaml, "a:\t1", 1, 3, "tab"),
+    (Yaml, "a: \"x\"\t", 1, 7, "tab"),
+    (Yaml, "a: ${X: y}", 1, 7, "put the value in quotes"),
+    (Yaml, "a: {b: ${X}}", 1, 9, "put the value in quotes"),
+    (Yaml, "a: 1\nb:\u{a0}2\nc: 3\n", 2, 3, "no-break space"),
+    (Yaml, "a:\n  b:\u{a0}2\n  c: 3\n", 2, 5, "no-break space"),
+    (Json, "{\"a\":\u{a0}1}", 1, 6, "no-break space"),
+    (Toml, "a =\u{a0}1", 1, 4, "no-break space"),
+    (Yaml, "a: @project.version@\n", 1, 4, "Maven"),
+    (Toml, "a = 0x", 1, 5, "digits"),
     (Yaml, "配置: *a\n", 1, 5, "unknown anchor"),
     (Yaml, "a: &a 1\n---\nb: *a\n", 3, 4, "unknown anchor"),
     (Yaml, "a: &a [*a]\n", 1, 8, "its own anchor"),
     (Yaml, "# 配置\na:\n  b: [1]\n  'b': 2\n", 4, 3, "duplicate key"),
-    (Yaml, "a: [${A}]\n${B}: 1\n${B}: 2\n", 3, 1, "duplicate key"),
+    (Yaml, "a: ${A}\n${B}: 1\n${B}: 2\n", 3, 1, "duplicate key"),
     (Yaml, "a: \"${b\" c}\n", 1, 10, "trailing content"),
     (Toml, "a = 1\n\"a\" = 2\n", 2, 1, "duplicate key"),
     (Toml, "[a]\n[b]\n[a]\n", 3, 2, "duplicate key"),
@@ -92,7 +105,7 @@ fn assert_refused(syntax: ConfigType, text: &str, line: usize, column: usize, ca
 fn real_files_pass() {
     for &(syntax, text) in GOOD {
         for text in spellings(text) {
-            assert_eq!(check_syntax(syntax, &text), Ok(()), "{text}");
+            assert_eq!(check_syntax(syntax, &text).map(drop), Ok(()), "{text}");
         }
     }
 }
@@ -103,6 +116,20 @@ fn mistakes_are_located() {
         for text in spellings(text) {
             assert_refused(syntax, &text, line, column, cause);
         }
+    }
+}
+
+#[test]
+fn what_only_some_applications_read_passes_with_a_warning() {
+    for (syntax, text, place) in [
+        (Yaml, "a: 1\npassword: !Abc123\n", Some((2, 11))),
+        (Yaml, "rules:\n- !SHARDING\n  tables: {}\n", Some((2, 3))),
+        (Yaml, "a: !!str 1\nb: '!x'\n", None),
+        (Json, "{\"port\": ${PORT}}", Some((1, 10))),
+        (Json, "{\"port\": \"${PORT}\"}", None),
+    ] {
+        let warning = check_syntax(syntax, text).unwrap();
+        assert_eq!(warning.map(|warning| (warning.line, warning.column)), place, "{text}");
     }
 }
 
@@ -127,7 +154,7 @@ fn nesting_is_limited() {
         (Xml, "", "<a>", "", "</a>", DEPTH_MAX, 382),
     ] {
         let nested = |levels| format!("{head}{}{middle}{}", open.repeat(levels), close.repeat(levels));
-        assert_eq!(check_syntax(syntax, &nested(levels)), Ok(()), "{open}");
+        assert_eq!(check_syntax(syntax, &nested(levels)), Ok(None), "{open}");
         assert!(check_syntax(syntax, &nested(levels + 1)).is_err(), "{open}");
         assert_refused(syntax, &nested(100_000), 1, column, "levels deep");
     }
@@ -160,11 +187,11 @@ fn large_files_pass() {
     for (syntax, text) in [
         (Json, format!("[{}${{{}}}]", many(20_000, "${kN},"), "a".repeat(100_000))),
         (Yaml, format!("a: &a\n{}{}", many(50, "  keyN: value\n"), many(10_000, "sN:\n  <<: *a\n"))),
-        (Yaml, many(20_000, "${N}: [&aN ${A}, *aN]\n")),
+        (Yaml, many(20_000, "${N}:  [&aN '${A}', *aN]#\t\n")),
         (Toml, many(20_000, "${N}.a = ${A}\n")),
         (Xml, format!("<a{}/>", many(20_000, " bN=''"))),
     ] {
-        assert_eq!(check_syntax(syntax, &text), Ok(()));
+        assert_eq!(check_syntax(syntax, &text).map(drop), Ok(()));
     }
 }
 
@@ -173,7 +200,7 @@ fn fuzzed_content_passes_or_is_refused_at_a_place_within_it() {
     let samples = GOOD.iter().map(|case| case.1).chain(BAD.iter().map(|case| case.1)).collect_vec();
     crate::fuzz::run_on_text(&samples, |text| {
         for syntax in [Json, Yaml, Toml, Xml, Properties] {
-            let Err(error) = check_syntax(syntax, text) else { continue };
+            let (Err(error) | Ok(Some(error))) = check_syntax(syntax, text) else { continue };
             let lines = text.replace("\r\n", "\n");
             let line = lines.split(['\n', '\r']).nth(error.line - 1).unwrap();
             assert!((1..=line.chars().count() + 1).contains(&error.column), "{error}");

@@ -93,10 +93,19 @@ impl EventReceiver for Walk<'_> {
 
     fn scalar(&mut self, span: Span, encoding: Option<Encoding>, errors: &mut dyn ErrorSink) {
         let mut value = Cow::Borrowed("");
-        if self.raw(span, encoding).decode_scalar(&mut value, errors) == ScalarKind::DateTime
-            && let Err(error) = value.parse::<Datetime>()
-        {
-            errors.report_error(ParseError::new(error.to_string()).with_unexpected(span));
+        let flaw = match self.raw(span, encoding).decode_scalar(&mut value, errors) {
+            ScalarKind::DateTime => value.parse::<Datetime>().err().map(|error| error.to_string()),
+            ScalarKind::Integer(radix) => {
+                let digits = value.trim_start_matches(['+', '-']);
+                let is_number =
+                    !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix.value()));
+                (!is_number).then(|| "the number lacks its digits".into())
+            }
+            ScalarKind::Float => value.parse::<f64>().err().map(|error| error.to_string()),
+            _ => None,
+        };
+        if let Some(flaw) = flaw {
+            errors.report_error(ParseError::new(flaw).with_unexpected(span));
         }
     }
 

@@ -5,7 +5,24 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle};
 
+use super::yaml_spacing::{self, Tabs};
 use super::{DEPTH_MAX, Fault, line_starts};
+
+const SPRING_TAGS: [&str; 13] = [
+    "!!binary",
+    "!!bool",
+    "!!float",
+    "!!int",
+    "!!map",
+    "!!merge",
+    "!!null",
+    "!!omap",
+    "!!pairs",
+    "!!seq",
+    "!!set",
+    "!!str",
+    "!!timestamp",
+];
 
 /// What a node weighs besides its text, in bytes.
 const NODE_WEIGHT: u64 = 16;
@@ -17,7 +34,18 @@ const ALIASED_MAX_PER_BYTE: u64 = 32;
 const KEYS_MAX: usize = 1_000_000;
 const ANCHORS_MAX: usize = 100_000;
 
-pub(super) fn check(text: &str) -> Result<(), Fault> {
+/// Returns a warning, if there is one.
+pub(super) fn check(text: &str) -> Result<Option<Fault>, Fault> {
+    match parse(text) {
+        Err(fault) if text.as_bytes().get(fault.offset) == Some(&b'#') => {
+            parse(&yaml_spacing::without_touching_comments(text))
+        }
+        checked => checked,
+    }
+}
+
+fn parse(text: &str) -> Result<Option<Fault>, Fault> {
+    let (mut tabs, mut warning) = (Tabs::new(text), None);
     let offset = |marker: &Marker| marker.byte_offset().unwrap_or(text.len());
     let options = granit_parser::options! { emit_comments: false, flow_nesting_limit: DEPTH_MAX };
     let allowance = ALIASED_MAX + ALIASED_MAX_PER_BYTE * text.len() as u64;
@@ -29,6 +57,18 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
             cause => Fault::new(offset(error.marker()), cause),
         })?;
         let at = offset(&span.start);
+        if let Event::Scalar { value, style, .. } = &event {
+            let (is_plain, span) = (matches!(style, ScalarStyle::Plain { .. }), at..offset(&span.end));
+            // A value that is left out has the place of some other token.
+            if !is_plain
+                || text
+                    .get(span.clone())
+                    .is_some_and(|own| !own.is_empty() && own.as_bytes().first() == value.as_bytes().first())
+            {
+                tabs.scalar(span, is_plain)?;
+            }
+        }
+        warning = warning.or_else(|| custom_tag(&event, text, at));
         walk.step(event, at)?;
         for (count, limit, what) in
             [(walk.open_keys, KEYS_MAX, "keys"), (walk.anchors.len(), ANCHORS_MAX, "anchors")]
@@ -38,17 +78,28 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
             }
         }
     }
-    Ok(())
+    tabs.gap(text.len()).map(|()| warning)
+}
+
+/// Spring refuses it, and ShardingSphere has tags of its own. It is often a password that begins with `!`.
+fn custom_tag(event: &Event, text: &str, node: usize) -> Option<Fault> {
+    let (Event::Scalar { tag, .. } | Event::SequenceStart { tag, .. } | Event::MappingStart { tag, .. }) =
+        event
+    else {
+        return None;
+    };
+    let tag = tag
+        .as_ref()
+        .filter(|tag| tag.original() != "!" && !SPRING_TAGS.contains(&tag.original().as_str()))?;
+    let at = text.get(..node).and_then(|before| before.rfind(&tag.original())).unwrap_or(node);
+    Some(Fault::new(at, "this is read as a tag, which Spring refuses; if it is a value, put it in quotes"))
 }
 
 /// The parser blames the scalar before a line that is indented with a tab.
 fn tab_after(text: &str, scalar: usize) -> Fault {
-    let tab = line_starts(text).filter(|&start| start > scalar).find_map(|start| {
-        let line = text[start..].trim_start_matches(' ');
-        let is_blank = line.trim_start_matches([' ', '\t']).starts_with(['\r', '\n', '#']);
-        (line.starts_with('\t') && !is_blank).then_some(text.len() - line.len())
-    });
-    Fault::new(tab.unwrap_or(scalar), "a tab cannot indent a line")
+    let mut lines = line_starts(text).filter(|&start| start > scalar);
+    let tab = lines.find_map(|start| Some(start + yaml_spacing::indenting_tab(&text[start..])?));
+    yaml_spacing::misplaced(tab.unwrap_or(scalar))
 }
 
 struct Walk<'a> {

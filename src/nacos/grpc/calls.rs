@@ -16,7 +16,9 @@ use crate::metrics::METRICS;
 use crate::nacos::listens::keep_valid;
 use crate::nacos::parameters::Parameters;
 use crate::nacos::{Failure, TAG_HEADER, group_key, writes};
-use crate::service::{Compared, Freshness, Occasion, Service, Stamp, WriteRequest};
+use crate::service::{
+    Compared, FailureKind, Freshness, Occasion, Service, ServiceError, Stamp, TooManyListens, WriteRequest,
+};
 
 /// The SDKs that send it set it once for a call, and keep it for each retry.
 const STAMP_HEADER: &str = "Client-RequestTS";
@@ -85,10 +87,26 @@ async fn answer_in_session(
         Typed::Query => call.query(request).await,
         Typed::Publish => call.publish(request).await,
         Typed::Remove => call.remove(request).await,
-        Typed::Listen => call.batch_listen(request).await,
+        Typed::Listen => call.batch_listen(request).await.inspect_err(|failure| {
+            if session.never_repeats_a_listen() && is_passing(failure) {
+                connection.dismiss();
+            }
+        }),
         Typed::Watch => call.fuzzy_watch(request).await,
     };
     reply.unwrap_or_else(|failure| typed.failure(&failure))
+}
+
+/// Whether the same call may succeed later, or on another node.
+fn is_passing(failure: &Failure) -> bool {
+    let kinds = [FailureKind::Unavailable, FailureKind::TooFast];
+    match failure {
+        Failure::Service(ServiceError::TooManyListens(
+            TooManyListens::OnNode | TooManyListens::OverBudget(_),
+        )) => true,
+        Failure::Service(error) => kinds.contains(&error.kind()),
+        Failure::Malformed(_) | Failure::CompareFailed => false,
+    }
 }
 
 struct Call<'a> {

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::domain::Labels;
+use crate::domain::{Caller, Labels};
 use crate::service::Listener;
 
 /// Some SDKs do not wait to hear that they are set up, so a call can overtake its setup.
@@ -30,12 +30,20 @@ pub struct Connection {
     state: watch::Sender<State>,
     last_heard: Mutex<Instant>,
     probe: Notify,
+    dismissed: Notify,
 }
 
 /// What a client has set up on a stream.
 pub struct Session {
     pub labels: Arc<Labels>,
     pub listener: Listener,
+}
+
+impl Session {
+    /// The other SDKs send a listen again when it is refused.
+    pub fn never_repeats_a_listen(&self) -> bool {
+        self.labels.get(Caller::SDK_LABEL).is_some_and(|sdk| sdk.starts_with("Nacos-CSharp-Client"))
+    }
 }
 
 enum State {
@@ -60,6 +68,7 @@ impl Connection {
             state: watch::Sender::new(State::AwaitingSetup),
             last_heard: Mutex::new(Instant::now()),
             probe: Notify::new(),
+            dismissed: Notify::new(),
         }
     }
 
@@ -89,6 +98,16 @@ impl Connection {
             }
             is_current
         });
+    }
+
+    /// Ends its stream, so that the client connects anew and sends all its listens again.
+    pub fn dismiss(&self) {
+        self.dismissed.notify_waiters();
+    }
+
+    pub async fn dismissal(&self) -> &'static str {
+        self.dismissed.notified().await;
+        "this node could not take a listen; connect again"
     }
 
     pub fn heard(&self) {

@@ -183,6 +183,10 @@ pub fn client_detection() -> Payload {
     payload("ClientDetectionRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
 }
 
+pub fn connect_reset() -> Payload {
+    payload("ConnectResetRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
+}
+
 pub fn change_notice(notice: &Notice) -> Payload {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]

@@ -37,7 +37,8 @@ pub fn open(
         let mut conversation =
             Conversation { service: &service, connection: &connection, down: &down, session: None };
         let Err(status) = tokio::select! {
-            cause = service.dismissal(ClientKind::Stream) => Err(Status::unavailable(cause.to_string())),
+            cause = service.dismissal(ClientKind::Stream) => Err(dismiss(&down, cause)),
+            cause = connection.dismissal() => Err(dismiss(&down, cause)),
             () = down.closed() => Err(hung_up()),
             ended = conversation.run(up) => ended,
         };
@@ -144,6 +145,12 @@ impl Drop for Conversation<'_> {
             self.connection.end(session);
         }
     }
+}
+
+/// The C# SDK moves on this push and not on the error that follows, and Python and Rust the other way round.
+fn dismiss(down: &mpsc::Sender<Payload>, cause: impl ToString) -> Status {
+    down.try_send(replies::connect_reset()).ok();
+    Status::unavailable(cause.to_string())
 }
 
 fn hung_up() -> Status {

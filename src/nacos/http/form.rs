@@ -22,6 +22,7 @@ const VALUE_BYTES_MAX: usize = 1 << 20;
 const LARGE_PARAMETERS: [&str; 2] = ["content", "Listening-Configs"];
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const UPLOAD_TYPE: &str = "multipart/form-data";
+const ZIP_START: &[u8] = b"PK\x03\x04";
 
 /// Parameters that Nacos takes as headers. They are honoured in a form too, not silently dropped.
 const HEADER_PARAMETERS: [&str; 2] = ["casMd5", "betaIps"];
@@ -55,7 +56,11 @@ impl Form {
             || form.values.get("clone").is_some_and(|v| v != "false");
         let body =
             Bytes::from_request(request, &()).await.map_err(|e| Kind::INVALID.because(e.body_text()))?;
-        if is_clone {
+        if body.starts_with(ZIP_START) {
+            Err(Kind::INVALID.because(
+                "the body is a ZIP file; send it as the part \"file\" of a multipart form, as curl -F file=@x.zip does",
+            ))
+        } else if is_clone {
             Ok(Self { json: body, ..form })
         } else if body.is_empty() || media_type == FORM_TYPE {
             blocking::sized(body.len(), move || form.add_encoded(&body).map(|()| form)).await

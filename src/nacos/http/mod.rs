@@ -1,4 +1,4 @@
-//! The HTTP routes of Nacos, under `/nacos`. One handler serves an operation in every version.
+//! The HTTP routes of Nacos, below its context path. One handler serves an operation in every version.
 
 mod accounts;
 mod api;
@@ -19,9 +19,11 @@ mod shapes;
 mod transfer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use axum::http::{HeaderValue, header};
-use axum::middleware::map_response;
+use axum::extract::Request;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::{Next, from_fn, map_response};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Extension, Router};
@@ -31,19 +33,25 @@ pub use self::form::body_bytes_max;
 use self::problem::Problem;
 use crate::service::Service;
 
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
 type Routes = Router<Arc<Service>>;
 type Answer = Result<Response, Problem>;
 
 pub fn routes() -> Routes {
-    let versions = Router::new()
+    Router::new()
         .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
         .nest("/v1", v1().layer(Extension(Api::V1)))
         .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
-        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)));
-    Router::new().nest(
-        "/nacos",
-        versions.layer(map_response(problem::as_spring_forbids)).layer(map_response(forbid_sniffing)),
-    )
+        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)))
+        .layer(map_response(problem::as_spring_forbids))
+        .layer(map_response(forbid_sniffing))
+        .layer(from_fn(slow_down_retries))
+}
+
+/// Whether a path that is not served may be that of an SDK with a wrong context path.
+pub fn is_about_a_config(path: &str) -> bool {
+    path.contains("/cs/config")
 }
 
 fn v1() -> Routes {
@@ -153,6 +161,17 @@ fn v3() -> Routes {
         .route("/auth/role/search", get(accounts::role_names))
         .route("/auth/permission", get(accounts::is_granted).post(accounts::grant).delete(accounts::revoke))
         .route("/auth/permission/list", get(accounts::grants))
+}
+
+/// The Node SDK repeats a call with no pause until its timeout, on any status but these two.
+async fn slow_down_retries(request: Request, next: Next) -> Response {
+    let sdk = request.headers().get("Client-Version");
+    let is_node_sdk = sdk.is_some_and(|sdk| sdk.as_bytes().starts_with(b"nodejs-diamond-client"));
+    let response = next.run(request).await;
+    if is_node_sdk && ![StatusCode::OK, StatusCode::NOT_FOUND].contains(&response.status()) {
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+    response
 }
 
 /// Answers hold users' text, which no browser may take for a page.

@@ -72,7 +72,7 @@ def undoing_nothing_unseen(stage):
 
     stage.api("POST", "/canary", {"key": APP, "content": "a: new\n", "audience": {"percent": 1}})
     stage.put({APP: "a: seen\n"})
-    page.goto(f"/console/canary/promote?key={APP}")
+    page.goto(f"/console/promote-canary?key={APP}")
     stage.put({APP: "a: unseen\n"})
     page.get_by_label("Undo that change").check()
     press(page, "Promote")

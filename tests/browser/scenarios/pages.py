@@ -41,8 +41,8 @@ def reading_hostile_text_in_a_narrow_window(stage):
     press(page, "Next")
     expect(page.locator("tbody tr")).to_have_count(21)
     for path in [
-        "/?page=3",
-        f"/?content={attack}",
+        "/console/?page=3",
+        f"/console/?content={attack}",
         *(
             f"/console/{name}?key={key}"
             for name in ["config", "edit", "history", "rollout", "canary/promote"]
@@ -65,7 +65,7 @@ def reading_hostile_text_in_a_narrow_window(stage):
         page.goto(f"/console/{path}")
         sees(page, attack)
 
-    page.goto("/?namespace=public")
+    page.goto("/console/?namespace=public")
     page.get_by_label("Namespace").press("ArrowDown")
     expect(page.get_by_label("Namespace")).to_be_focused()
     press(page, "Search")

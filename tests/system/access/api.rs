@@ -68,6 +68,12 @@ pub const RULES: &[(Who, &str, &str, &str)] = &[
     (Admin, "POST", "/cluster/serve-stale?seconds=0", ""),
     (Admin, "GET", "/accounts", ""),
     (Admin, "POST", "/users", r#"{"user": "new", "password": "p"}"#),
+    (
+        Admin,
+        "POST",
+        "/users/import",
+        r#"{"user": "old", "bcrypt": "$2a$04$AAAAAAAAAAAAAAAAAAAAA.AAAAAAAAAAAAAAAAAAAAAAAAAAAAAA."}"#,
+    ),
     (Admin, "PUT", "/users", r#"{"user": "new", "password": "q"}"#),
     (Admin, "POST", "/users/roles?role=new&user=new", ""),
     (Admin, "POST", "/grants?role=new&resource=a:*:*&action=r", ""),

@@ -1,7 +1,7 @@
 //! A node that has missed changes and has no quorum, by default and after the admin's command.
 
 use anyhow::{Result, ensure};
-use harness::{Cluster, Http, PythonSdk, eventually};
+use harness::{Cluster, Http, SdkProcess, eventually};
 use serde_json::json;
 
 use super::{ADMIN_PASSWORD, PASSWORD, guarded, on, user};
@@ -42,7 +42,7 @@ async fn by_default_it_gives_no_old_value_and_honours_no_old_right() -> Result<(
     assert_eq!([ann.query("app").await?.status, ann.try_login("ann", PASSWORD).await?.status], [503; 2]);
     let sdk = async {
         let login = json!({"username": "nacos", "password": ADMIN_PASSWORD});
-        PythonSdk::connect_with(&[cluster[0].listen.to_string()], login).await?.get("app").await
+        SdkProcess::python_with(&[cluster[0].listen.to_string()], login).await?.get("app").await
     };
     assert!(sdk.await.is_err());
     Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use harness::{Authority, Certified, Cluster, GROUP, Http, PythonSdk, eventually, flag};
+use harness::{Authority, Certified, Cluster, GROUP, Http, SdkProcess, eventually, flag};
 use itertools::Itertools;
 use serde_json::json;
 use tokio::sync::watch;
@@ -74,7 +74,7 @@ async fn python_listens_over_mutual_tls_across_a_renewal_and_a_rolling_restart()
     let Certified { certificate, key, authority } = &secured.files;
     let settings = json!({"username": "ann", "password": PASSWORD, "tls": {"ca_file": authority, "cert_file": certificate, "key_file": key}});
     let servers = secured.cluster.nodes.iter().map(|node| format!("https://{}", node.listen)).collect_vec();
-    let mut sdk = PythonSdk::connect_with(&servers, settings).await?;
+    let mut sdk = SdkProcess::python_with(&servers, settings).await?;
     sdk.listen("app").await?;
     assert!(sdk.publish("app", "a=1").await?);
     assert_eq!(sdk.next_heard().await?, "a=1");
@@ -145,7 +145,8 @@ async fn the_latest_rust_sdk_python_1x_and_a_migration_log_in() -> Result<()> {
     let address = cluster[0].listen;
     user(&cluster[0].http(), "ann", &[("rw", ":G:config/app")]).await?;
     let mut python =
-        PythonSdk::connect_polling(address, json!({"username": "ann", "password": PASSWORD})).await?;
+        SdkProcess::python_1x(&[address.to_string()], json!({"username": "ann", "password": PASSWORD}))
+            .await?;
     python.listen("app").await?;
 
     let props = nacos_sdk::api::props::ClientProps::new()

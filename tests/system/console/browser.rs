@@ -1,13 +1,20 @@
 //! Runs each scenario of `tests/browser` in Chromium, against three nodes.
 
 use anyhow::{Context, Result, ensure};
+use harness::Cluster;
 use serde_json::json;
 use tokio::process::Command;
 
 use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::programs::nginx;
 
 async fn run(module: &str, scenario: &str) -> Result<()> {
-    let (cluster, mut nodes) = (guarded(3, &[]).await?, Vec::new());
+    run_on(&guarded(3, &[]).await?, module, scenario, &[]).await
+}
+
+/// `entrances` are the URLs of proxies.
+async fn run_on(cluster: &Cluster, module: &str, scenario: &str, entrances: &[String]) -> Result<()> {
+    let mut nodes = Vec::new();
     for node in cluster.roles().await?.map(|index| &cluster[index]) {
         nodes.push(json!({"name": node.name, "address": node.listen, "pid": node.pid()?}));
     }
@@ -15,11 +22,30 @@ async fn run(module: &str, scenario: &str) -> Result<()> {
         std::env::var_os("SDK_PYTHON").context("SDK_PYTHON names no Python; the scripts set it")?,
     );
     python.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.py"), module, scenario]);
-    python.env("CLUSTER", json!({"nodes": nodes, "password": ADMIN_PASSWORD}).to_string());
+    python.env(
+        "CLUSTER",
+        json!({"nodes": nodes, "password": ADMIN_PASSWORD, "entrances": entrances}).to_string(),
+    );
     let output =
         python.env("no_proxy", "*").env("TMPDIR", cluster.dir.path()).kill_on_drop(true).output().await?;
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     Ok(())
+}
+
+#[tokio::test]
+async fn working_behind_nginx() -> Result<()> {
+    let cluster = guarded(3, &[]).await?;
+    let (node, mut running, mut entrances) = (cluster[0].listen, Vec::new(), Vec::new());
+    for (host, (path, directives)) in (9..).zip([
+        ("/", format!("location / {{ proxy_pass http://{node}; proxy_set_header Host $host; }}")),
+        ("/", format!("location / {{ proxy_pass http://{node}; }}")),
+        ("/nacos/", format!("location /nacos/ {{ proxy_pass http://{node}; proxy_set_header Host $host; }}")),
+        ("/tools/configs/", format!("location /tools/configs/ {{ proxy_pass http://{node}/; }}")),
+    ]) {
+        running.push(nginx(&cluster, cluster.subnet.http(host), &directives).await?);
+        entrances.push(format!("http://{}{path}", cluster.subnet.http(host)));
+    }
+    run_on(&cluster, "proxies", "working_behind_nginx", &entrances).await
 }
 
 macro_rules! scenarios {

@@ -94,10 +94,10 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
             );
             match method {
                 "GET" if token.is_none() && path != HARMLESS[0] => {
-                    assert!(header(&response, "location").starts_with("/console/login?next="), "{context}");
+                    assert!(header(&response, "location").starts_with("login?next="), "{context}");
                 }
                 // To let no one in is refused before anything is looked up.
-                "POST" if path.ends_with("widen") && step.ends_with('=') => {
+                "POST" if path.ends_with("widen-canary") && step.ends_with('=') => {
                     assert!(status >= 400, "{context}")
                 }
                 "POST" if csrf != "right" || !HARMLESS.contains(&path) => {
@@ -124,10 +124,11 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
 async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     for (next, scheme, location) in [
-        ("/console/config?key=a/b/c.yaml", "https", "/console/config?key=a/b/c.yaml"),
-        ("//example.com", "http", "/"),
-        ("/console/..//example.com", "http", "/"),
-        ("/console/a\r\nx: y", "http", "/"),
+        ("config?key=a/b/c.yaml", "https", "config?key=a/b/c.yaml"),
+        ("//example.com", "http", "./"),
+        ("https:example.com", "http", "./"),
+        (".//example.com", "http", "./"),
+        ("config?a\r\nx: y", "http", "./"),
     ] {
         let form = [("user", "nacos"), ("password", ADMIN_PASSWORD), ("csrf", "c"), ("next", next)];
         let login =
@@ -137,7 +138,7 @@ async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<(
         let secure = if scheme == "https" { " Secure" } else { "" };
         assert_eq!(
             (header(&response, "location"), flags),
-            (location, format!("HttpOnly Path=/ SameSite=Lax{secure}"))
+            (location, format!("HttpOnly SameSite=Lax{secure}"))
         );
     }
     Ok(())
@@ -147,8 +148,8 @@ async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<(
 async fn without_auth_it_is_open_to_its_own_pages_alone() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let node = &cluster[0];
-    assert_eq!(header(&request(node, "GET", "/nacos/").send().await?, "location"), "/");
-    assert!(request(node, "GET", "/").send().await?.text().await?.contains("No configs here yet"));
+    assert_eq!(header(&request(node, "GET", "/nacos/").send().await?, "location"), "console/");
+    assert!(request(node, "GET", "/console/").send().await?.text().await?.contains("No configs here yet"));
     for (site, csrf, status) in
         [("cross-site", "c", 403), ("same-origin", "x", 403), ("same-origin", "c", 303)]
     {
@@ -159,5 +160,33 @@ async fn without_auth_it_is_open_to_its_own_pages_alone() -> Result<()> {
         assert_eq!(sent.body(form).send().await?.status(), status);
         assert_eq!(node.http().read("app").await?.as_deref(), (status == 303).then_some("a\nb"));
     }
+    Ok(())
+}
+
+/// A page on a sibling host can set the cookie that a form repeats. A proxy makes it look like our own.
+#[tokio::test]
+async fn a_form_whose_origin_is_not_the_host_must_be_from_this_very_session() -> Result<()> {
+    let (cluster, open) = (guarded(1, &[]).await?, started(1, &["--host-names=proxy.test"]).await?);
+    for (node, origin, knows_token, status) in [
+        (&cluster[0], "http://sibling.test", false, 403),
+        (&cluster[0], "http://proxy.test:8080", true, 303),
+        (&open[0], "http://sibling.test", true, 403),
+        (&open[0], "http://proxy.test:8080", true, 303),
+    ] {
+        let cookies =
+            format!("raftconf_csrf=c; raftconf_session={}", node.token.as_deref().unwrap_or_default());
+        let page = request(node, "GET", "/console/").header("cookie", &cookies).send().await?.text().await?;
+        let token =
+            page.split("name=\"csrf\" value=\"").nth(1).and_then(|rest| rest.split('"').next()).unwrap();
+        let form = format!(
+            "namespace=public&group=G&data_id=app&content=a&step=publish&csrf={}",
+            if knows_token { token } else { "c" }
+        );
+        let sent = request(node, "POST", "/console/edit").header("origin", origin).header("cookie", cookies);
+        assert_eq!(sent.body(form).send().await?.status(), status, "{origin}");
+        assert_eq!(node.http().read("app").await?.is_some(), status == 303);
+    }
+    let route = request(&open[0], "POST", "/nacos/v1/console/namespaces?customNamespaceId=a&namespaceName=a");
+    assert_eq!(route.header("origin", "http://proxy.test:8080").send().await?.status(), 403);
     Ok(())
 }

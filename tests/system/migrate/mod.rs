@@ -1,6 +1,8 @@
 //! `raftconf migrate`.
 
+mod accounts;
 mod copying;
+mod dumps;
 mod other_servers;
 mod proxy;
 mod removals;
@@ -40,7 +42,7 @@ impl Migration {
     }
 
     /// Waits for the next line with these words.
-    async fn says(&mut self, words: &str) -> Result<()> {
+    pub async fn says(&mut self, words: &str) -> Result<()> {
         loop {
             // A read that times out empties the string that it was given.
             let mut line = String::new();
@@ -53,7 +55,7 @@ impl Migration {
         }
     }
 
-    fn interrupt(self) -> Result<Self> {
+    pub fn interrupt(self) -> Result<Self> {
         kill_process(
             self.process.id().and_then(|id| Pid::from_raw(id as i32)).context("it has ended")?,
             Signal::INT,

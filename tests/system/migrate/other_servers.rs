@@ -1,14 +1,19 @@
 //! Servers that differ from ours, as their source code says they do.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use anyhow::Result;
 use axum::body::Bytes;
 use axum::http::request::Parts;
+use harness::{Authority, Cluster};
 use serde_json::json;
 
 use super::proxy::{Proxy, Verdict};
 use super::{Migration, carried, rich_source};
-use crate::call::call;
-use crate::started;
+use crate::call::{call, publish};
+use crate::cli::cli;
+use crate::{BINARY, started};
 
 /// It has only the v3 routes, and a token lasts ten calls.
 fn like_nacos_3() -> impl FnMut(&Parts, &Bytes) -> Verdict {
@@ -128,4 +133,70 @@ async fn configs_that_cannot_be_listed_are_not_passed_over_in_silence() -> Resul
         .ends(1, &["no namespace with this id; the one of that name is dev"])
         .await?;
     migrate(&["--namespace", "dev,never-created"])?.ends(0, &["2 equal"]).await.map(drop)
+}
+
+/// It says yes to a data key and to the type `toml`, and keeps neither.
+fn like_nacos_2_2(publishes: Arc<AtomicUsize>) -> impl FnMut(&Parts, &Bytes) -> Verdict {
+    move |request, _| match (request.method.as_str(), request.uri.path()) {
+        (_, "/nacos/v1/console/server/state") => {
+            Verdict::Answer(200, json!({"version": "2.2.3"}).to_string())
+        }
+        ("GET", _) if request.uri.query().is_some_and(|query| query.contains("show=all")) => {
+            Verdict::Edit(|config| {
+                config["encryptedDataKey"] = "".into();
+                config["type"] = config["type"].as_str().unwrap().replace("toml", "text").into();
+            })
+        }
+        ("POST", "/nacos/v1/cs/configs") => {
+            publishes.fetch_add(1, Ordering::Relaxed);
+            Verdict::Pass
+        }
+        _ => Verdict::Pass,
+    }
+}
+
+#[tokio::test]
+async fn what_an_old_nacos_does_not_keep_is_reported_and_not_sent_for_ever() -> Result<()> {
+    let (source, target) = (started(1, &[]).await?, started(1, &[]).await?);
+    let (http, proxy, publishes) =
+        (&source[0].http(), Proxy::before(target[0].http()).await?, Arc::default());
+    proxy.judge_by(like_nacos_2_2(Arc::clone(&publishes)));
+    for query in [
+        "dataId=secret&encryptedDataKey=k",
+        "dataId=a&type=toml",
+        "dataId=a&tenant=null",
+        "dataId=a&tenant=PUBLIC",
+    ] {
+        publish(http, &format!("group=G&{query}"), "x").await?;
+    }
+    let mut migration = Migration::start(&[source[0].listen], &[proxy.address], &["--follow"])?;
+    migration.says("Following").await?;
+    http.write("later", "x").await?;
+    migration.says("create public/G/later").await?;
+    let words = [
+        "secret: the target has taken it, and does not keep its encryptedDataKey",
+        "does not keep its type",
+        "in null: the target takes that id",
+        "in PUBLIC: the target",
+    ];
+    migration.interrupt()?.ends(1, &words).await?;
+    assert_eq!(publishes.load(Ordering::Relaxed), 3);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_server_is_found_at_the_root_and_behind_a_private_authority() -> Result<()> {
+    let (source, authority, mut target) =
+        (rich_source().await?, Authority::new()?, Cluster::new(BINARY, 1, &["--tls=permissive"])?);
+    let files = authority.certify("node", [target[0].listen.ip()])?;
+    target[0].flags.extend(files.flags("tls"));
+    target.start().await?;
+    let proxy = Proxy::before(source[0].http()).await?;
+    proxy.judge_by(|request, _| match request.uri.path().starts_with("/nacos") {
+        true => Verdict::Answer(404, String::new()),
+        false => Verdict::Divert(format!("/nacos{}", request.uri)),
+    });
+    let migrate = || cli([], &format!("migrate --from {} --to https://{}", proxy.address, target[0].listen));
+    migrate().fails("name its authority with --ca").await?;
+    migrate().env("RAFTCONF_CA", authority.file()).says("3 equal").await.map(drop)
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use harness::{Client, Cluster, PythonSdk, eventually, in_time, md5};
+use harness::{Client, Cluster, SdkProcess, eventually, in_time, md5};
 use itertools::Itertools;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -108,7 +108,7 @@ async fn is_moved_and_hears<S: Sdk>() -> Result<()> {
 
 #[tokio::test]
 async fn python_hears_what_changed_while_it_was_moved() -> Result<()> {
-    is_moved_and_hears::<PythonSdk>().await
+    is_moved_and_hears::<SdkProcess>().await
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,56 +1,22 @@
 //! The files in `cluster/`, on a real Prometheus and a real HAProxy.
 
 use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use harness::{Cluster, Http, PythonSdk, Reply, eventually};
+use harness::{Http, Reply, SdkProcess, eventually};
 use itertools::Itertools;
 use serde_json::Value;
-use tokio::process::Command;
 
 use super::traffic::Traffic;
+use crate::programs::{adapted, haproxy, output_of, program, shipped};
 use crate::sdks::Sdk;
 use crate::{kill_all_but_first, seeded};
-
-fn shipped(file: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("cluster").join(file)
-}
-
-fn program(path: &str) -> Result<Command> {
-    let root = std::env::var_os("TEST_PROGRAMS")
-        .context("TEST_PROGRAMS names no folder with Prometheus and HAProxy; the scripts set it")?;
-    let mut command = Command::new(Path::new(&root).join(path));
-    command.kill_on_drop(true).stdout(Stdio::null()).stderr(Stdio::null());
-    Ok(command)
-}
-
-/// A copy of the file in the cluster's directory, with this cluster's addresses and the like.
-fn adapted(cluster: &Cluster, file: &str, changes: &[(String, String)]) -> Result<PathBuf> {
-    let mut text = fs::read_to_string(shipped(file))?;
-    for (old, new) in changes {
-        ensure!(text.contains(old), "{file} has no {old}");
-        text = text.replace(old, new);
-    }
-    let copy = cluster.dir.path().join(file.replace('/', "-"));
-    fs::write(&copy, text)?;
-    Ok(copy)
-}
 
 #[tokio::test]
 async fn promtool_passes_the_settings_and_each_alert_has_a_test_and_a_runbook() -> Result<()> {
     for arguments in [["check", "config", "prometheus.yml"], ["test", "rules", "alerts.test.yml"]] {
-        let mut promtool = program("usr/bin/promtool")?;
-        let output = promtool
-            .current_dir(shipped("prometheus"))
-            .args(arguments)
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .output()
-            .await?;
-        ensure!(output.status.success(), "{}", String::from_utf8([output.stdout, output.stderr].concat())?);
+        output_of(program("usr/bin/promtool")?.current_dir(shipped("prometheus")).args(arguments)).await?;
     }
     let [alerts, tests, runbooks] =
         ["prometheus/alerts.yml", "prometheus/alerts.test.yml", "../docs/operations.md"]
@@ -135,29 +101,9 @@ async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() ->
 #[tokio::test]
 async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_quorum_does() -> Result<()> {
     let mut cluster = seeded(&["--read-mode=degrade"]).await?;
-    let front = cluster.subnet.http(9);
-    let mut changes = (1..=3)
-        .map(|host| (format!(" 10.0.0.{host}:"), format!(" {}:", cluster.subnet.http(host).ip())))
-        .collect_vec();
-    changes.extend([
-        ("bind :".into(), format!("bind {}:", front.ip())),
-        (":8848".into(), ":HTTP".into()),
-        ("port 8848".into(), "port HTTP".into()),
-        (":9848".into(), format!(":{}", front.port() + 1000)),
-        (":HTTP".into(), format!(":{}", front.port())),
-        ("port HTTP".into(), format!("port {}", front.port())),
-        // It would ask for more open files than a test may have.
-        ("maxconn 100000".into(), "maxconn 100".into()),
-    ]);
-    let _running = program("usr/sbin/haproxy")?
-        .arg("-db")
-        .arg("-f")
-        .arg(adapted(&cluster, "haproxy.cfg", &changes)?)
-        .spawn()?;
-    let http = Http::new(front);
-    eventually("the proxy", async || http.read("app").await).await?;
+    let (_running, front) = haproxy(&cluster).await?;
 
-    let mut sdk = PythonSdk::listening_at(&[front]).await?;
+    let mut sdk = SdkProcess::listening_at(&[front]).await?;
     assert!(sdk.set("a=2").await?);
     sdk.hears("a=2").await?;
     let chosen = try_join_all(cluster.running().map(async |node| node.http().metric("listens").await))

@@ -9,7 +9,7 @@ mod logs;
 mod members;
 mod metrics;
 mod recovery;
-mod rolling_upgrade;
+pub mod rolling_upgrade;
 mod traffic;
 mod upgrades;
 mod verify;

@@ -39,8 +39,7 @@ async fn a_full_cluster_is_upgraded_under_load_with_no_failed_read_and_no_lost_w
         use_commands(&cluster, OLD_COMMAND_VERSION).await?;
         cluster[node].stop().await?;
         traffic.flows().await?;
-        (cluster[node].command, cluster[node].flags) =
-            (vec![BINARY.into()], FLAGS.iter().map(ToString::to_string).collect());
+        upgrade(&mut cluster[node]);
         cluster.start().await?;
         serve_as_before(&cluster, &user).await?;
     }
@@ -81,8 +80,14 @@ async fn an_upgrade_that_is_held_to_the_old_commands_can_be_undone() -> Result<(
     fixtures::all_agree(&cluster).await
 }
 
+/// It takes effect at the node's next start.
+pub fn upgrade(node: &mut Node) {
+    node.command = vec![BINARY.into()];
+    node.flags.retain(|flag| !flag.starts_with("--max-command-version"));
+}
+
 /// Its clients call with a token that the old release has given to the admin.
-async fn old_cluster() -> Result<Cluster> {
+pub async fn old_cluster() -> Result<Cluster> {
     let held_back = format!("--max-command-version={OLD_COMMAND_VERSION}");
     let mut cluster = match std::env::var_os("OLD_BINARY") {
         Some(binary) => Cluster::new(binary, 3, FLAGS)?,

@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
-use harness::{Client, GROUP, PythonSdk, eventually, md5};
+use harness::{Client, GROUP, SdkProcess, eventually, md5};
 use itertools::Itertools;
 use nacos_sdk::api::props::ClientProps;
 use serde_json::{Value, json};
@@ -25,9 +25,9 @@ async fn with_the_sdks_a_canary_goes_from_a_label_to_a_tenth_to_half_to_all_and_
     let (nodes, http) = (cluster.nodes.iter().map(|node| node.listen).collect_vec(), &cluster[0].http());
     let run = |line: &str| cli(cluster.running(), &format!("{line} --wait"));
     let mut labelled =
-        PythonSdk::connect_with(&[nodes[1].to_string()], json!({"labels": {"zone": "a"}})).await?;
+        SdkProcess::python_with(&[nodes[1].to_string()], json!({"labels": {"zone": "a"}})).await?;
     labelled.listen("app").await?;
-    let mut polling = PythonSdk::connect_polling(nodes[2], json!({})).await?;
+    let mut polling = SdkProcess::python_1x(&[nodes[2].to_string()], json!({})).await?;
     polling.listen("app").await?;
 
     // All share this machine's address, so their names are chosen to cover the ranks evenly.

@@ -163,3 +163,33 @@ async fn pull_prunes_no_file_that_is_linked_or_whose_config_it_may_not_read() ->
     assert_eq!(run("apply --prune").json().await?["removed"], json!(["prod/SHOP/a"]));
     Ok(())
 }
+
+#[tokio::test]
+async fn flags_supply_the_levels_that_a_folder_lacks_and_bound_what_it_prunes() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let http = &cluster[0].http();
+    let (flat, grouped) = (&cluster.dir.path().join("flat"), &cluster.dir.path().join("grouped"));
+    let run = |line: &str, dir: &Path| cli(cluster.running(), line).arg(dir);
+    for (path, content) in
+        [("a.yaml", "password: !Abc"), ("b", "x"), ("README.md", "x"), (".raftconf.yaml", "name: flat")]
+    {
+        write(flat, path, content)?;
+    }
+    run("apply", flat).ends(5, "give --namespace or --group").await?;
+    run("apply --group G", flat).ends(5, "give --namespace too").await?;
+    run("apply --namespace public --group G", flat).arg("dev").ends(2, "leaves out public").await?;
+    run("apply --namespace public --group G", flat)
+        .says("a.yaml: line 1, column 11: this is read as a tag")
+        .await?;
+    run("apply --namespace public --group H", flat).says("2 to create").await?;
+    fs::remove_file(flat.join("b"))?;
+    run("apply --namespace public --group H --prune", flat).says("1 to remove").await?;
+    assert_eq!(contents(http, ["a.yaml", "b", "README.md"]).await?, json!(["password: !Abc", "x", null]));
+
+    run("pull --namespace public", grouped).says("3 written").await?;
+    assert_eq!(fs::read_to_string(grouped.join("G/b"))?, "x");
+    write(grouped, "G/b", "y")?;
+    run("apply --namespace public", grouped).says("1 to update").await?;
+    assert_eq!(contents(http, ["b"]).await?, json!(["y"]));
+    Ok(())
+}

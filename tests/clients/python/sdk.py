@@ -1,10 +1,4 @@
-"""Lets another program use the official Nacos SDK: python_sdk.py SERVERS GROUP DIR [SETTINGS].
-
-Each line of input is a command in JSON. Each line of output is an object with one of these keys:
-"result" or "error", once for connecting and once for each command, or "heard" from a listener.
-The SDK keeps its logs and cache in DIR. SETTINGS is JSON, and may have "username" with "password",
-"labels" for the connection, and "tls" with the fields of the SDK's TLSConfig.
-"""
+"""Drives the official Python SDK, by the protocol of ../README.md. "tls" has the fields of its TLSConfig."""
 
 import asyncio
 import json
@@ -44,6 +38,8 @@ async def main(servers: str, group: str, directory: str, more: str = "{}") -> No
         settings.username(given["username"]).password(given["password"])
     if "tls" in given:
         settings.tls_config(TLSConfig(enabled=True, **given["tls"]))
+    if "context_path" in given:
+        settings.context_path(given["context_path"])
     if "labels" in given:
         settings.app_conn_labels(given["labels"])
     service = await NacosConfigService.create_config_service(settings.build())

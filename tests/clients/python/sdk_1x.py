@@ -1,4 +1,4 @@
-"""As python_sdk.py, for the 1.x release of the SDK, which uses HTTP and long polls."""
+"""As sdk.py, for the 1.x release of the SDK, which uses HTTP and long polls."""
 
 import json
 import sys

@@ -1,0 +1,146 @@
+//! Cuts a script into statements, as the mysql client does. It works on bytes, since other tables may hold any.
+
+use std::io::{BufRead, Read};
+
+use anyhow::{Result, bail, ensure};
+
+use super::Unreadable;
+
+/// It is also the most that MySQL takes by default.
+const STATEMENT_BYTES_MAX: usize = 64 << 20;
+
+#[derive(Default)]
+pub struct Statement {
+    /// Where it begins.
+    pub line: usize,
+    /// With spaces for its comments.
+    pub text: Vec<u8>,
+    /// The same with all strings emptied, so that their content is never taken for SQL.
+    pub code: Vec<u8>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    Code,
+    Quoted(u8),
+    Comment,
+}
+
+struct Splitter {
+    statement: Statement,
+    place: Place,
+    /// Within `/*! … */`, whose content MySQL runs.
+    is_conditional: bool,
+    delimiter: Vec<u8>,
+    line: usize,
+}
+
+pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Result<()>) -> Result<()> {
+    match script.fill_buf()? {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            bail!("it is UTF-16, as PowerShell's > writes it; dump it again with --result-file")
+        }
+        [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => bail!("it is compressed; unpack it"),
+        _ => {}
+    }
+    let mut splitter = Splitter {
+        statement: Statement::default(),
+        place: Place::Code,
+        is_conditional: false,
+        delimiter: b";".into(),
+        line: 0,
+    };
+    let mut line = Vec::new();
+    while script.by_ref().take(STATEMENT_BYTES_MAX as u64 + 1).read_until(b'\n', &mut line)? > 0 {
+        splitter.line += 1;
+        let cause = || {
+            format!(
+                "a statement has over {} MiB; dump with mysqldump, which splits it",
+                STATEMENT_BYTES_MAX >> 20
+            )
+        };
+        ensure!(
+            line.len() + splitter.statement.text.len() <= STATEMENT_BYTES_MAX,
+            Unreadable { line: splitter.line, cause: cause() }
+        );
+        splitter.add_line(&line, &mut take)?;
+        line.clear();
+    }
+
+    let Splitter { statement, place, line, .. } = splitter;
+    let count = |wanted| statement.code.iter().filter(|byte| **byte == wanted).count();
+    if place != Place::Code || count(b'(') != count(b')') || statement.code.trim_ascii_end().ends_with(b",") {
+        let line = if statement.text.is_empty() { line } else { statement.line };
+        bail!(Unreadable {
+            line,
+            cause: "the file ends within what begins here; it is cut short, or a quote is not closed".into()
+        });
+    }
+    if statement.text.is_empty() { Ok(()) } else { take(statement) }
+}
+
+impl Splitter {
+    fn add_line(&mut self, mut rest: &[u8], take: &mut impl FnMut(Statement) -> Result<()>) -> Result<()> {
+        if self.place == Place::Code && self.statement.text.is_empty() {
+            // Files that are joined into one keep their byte order marks.
+            rest = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
+            if let Some((word, delimiter)) = rest.trim_ascii().split_at_checked("delimiter ".len())
+                && word.eq_ignore_ascii_case(b"delimiter ")
+            {
+                self.delimiter = delimiter.trim_ascii().into();
+                return Ok(());
+            }
+        }
+        while !rest.is_empty() {
+            let used = if self.place == Place::Code && rest.starts_with(&self.delimiter) {
+                Some(std::mem::take(&mut self.statement))
+                    .filter(|ended| !ended.text.is_empty())
+                    .map(&mut *take)
+                    .transpose()?;
+                self.delimiter.len()
+            } else {
+                self.step(rest)
+            };
+            rest = &rest[used..];
+        }
+        Ok(())
+    }
+
+    /// Returns how many bytes of the line it has used.
+    fn step(&mut self, rest: &[u8]) -> usize {
+        let (used, kept, place): (usize, &[u8], _) = match (self.place, rest) {
+            (Place::Comment, [b'*', b'/', ..]) => (2, b" ", Place::Code),
+            (Place::Comment, [b'\n', ..]) => (1, b"\n", Place::Comment),
+            (Place::Comment, _) => (1, b"", Place::Comment),
+            (Place::Quoted(b'\'' | b'"'), [b'\\', _, ..]) => (2, &rest[..2], self.place),
+            (Place::Quoted(quote), [byte, ..]) if *byte == quote => (1, &rest[..1], Place::Code),
+            (Place::Code, [quote @ (b'\'' | b'"' | b'`'), ..]) => (1, &rest[..1], Place::Quoted(*quote)),
+            (Place::Code, [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..]) => {
+                (rest.len(), b"\n", Place::Code)
+            }
+            (Place::Code, [b'-', b'-', ..]) if self.statement.text.is_empty() => {
+                (rest.len(), b"\n", Place::Code)
+            }
+            (Place::Code, [b'/', b'*', b'!', version @ ..]) => {
+                self.is_conditional = true;
+                (3 + version.iter().take_while(|byte| byte.is_ascii_digit()).count(), b" ", Place::Code)
+            }
+            (Place::Code, [b'*', b'/', ..]) if self.is_conditional => {
+                self.is_conditional = false;
+                (2, b" ", Place::Code)
+            }
+            (Place::Code, [b'/', b'*', ..]) => (2, b"", Place::Comment),
+            _ => (1, &rest[..1], self.place),
+        };
+        let Statement { line, text, code } = &mut self.statement;
+        if !text.is_empty() || !kept.trim_ascii().is_empty() {
+            *line = if text.is_empty() { self.line } else { *line };
+            text.extend(kept);
+            if place != self.place || !matches!(place, Place::Quoted(b'\'' | b'"')) {
+                code.extend(kept);
+            }
+        }
+        self.place = place;
+        used
+    }
+}

@@ -1,0 +1,90 @@
+//! What a permission of Nacos means here.
+//!
+//! There a resource is a regular expression for `namespace:group:config/dataId`, in which `*` stands for any
+//! text, colons included. Here a star stays within its part, and nothing else is special.
+
+use crate::domain::{Grant, NamespaceId, Pattern};
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Meaning {
+    Same {
+        resource: String,
+        action: &'static str,
+    },
+    NoConfigs,
+    /// With what to do.
+    Unclear(&'static str),
+}
+
+pub fn translate(resource: &str, action: &str, names_default_public: bool) -> Meaning {
+    // Nacos looks for the letter.
+    let action = match (action.contains('r'), action.contains('w')) {
+        (true, true) => "rw",
+        (true, false) => "r",
+        (false, true) => "w",
+        (false, false) => return Meaning::NoConfigs,
+    };
+    if resource.contains(['\\', '(', '[', '{', '|', '?', '+', '^', '$']) {
+        return Meaning::Unclear("it is a regular expression; grant the same with names and stars");
+    }
+    let resource = match resource.splitn(3, ':').collect::<Vec<_>>()[..] {
+        _ if resource.starts_with("console/") => return Meaning::NoConfigs,
+        [namespace] if namespace.ends_with('*') => format!("{namespace}:*:*"),
+        [namespace, group] if group.ends_with('*') => format!("{namespace}:{group}:*"),
+        [_, _, rest] if rest == "*" || rest.contains("config/") || rest.ends_with(":*") => resource.into(),
+        [namespace, group, "config*"] => format!("{namespace}:{group}:config/*"),
+        [_, _, rest] if rest.starts_with("naming/") => return Meaning::NoConfigs,
+        _ if !resource.contains('*') => return Meaning::NoConfigs,
+        _ => {
+            return Meaning::Unclear(
+                "its star spans several parts; grant the same as namespace:group:config/dataId",
+            );
+        }
+    };
+    let Ok(grant) = Grant::parse(&resource, action) else {
+        return Meaning::Unclear("it is no resource here; grant the same as namespace:group:config/dataId");
+    };
+    // There the default namespace was the empty text, so these would gain it here.
+    let gains_default = !names_default_public
+        && grant.keys.namespace.matches(NamespaceId::DEFAULT)
+        && !resource.trim_start_matches('*').starts_with(':');
+    match grant.keys.namespace {
+        Pattern::Exact(_) if gains_default => Meaning::NoConfigs,
+        _ if gains_default => Meaning::Unclear(
+            "here it would also cover the default namespace, public; grant each namespace by its id",
+        ),
+        _ => Meaning::Same { resource, action },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_grant_covers_here_what_it_covered_there() {
+        for (given, resource) in [
+            (":*:*", ":*:*"),
+            ("*", "*:*:*"),
+            ("dev*", "dev*:*:*"),
+            ("dev:*", "dev:*:*"),
+            ("dev:G:config*", "dev:G:config/*"),
+            ("dev:G:config/app.*", "dev:G:config/app.*"),
+        ] {
+            assert_eq!(
+                translate(given, "wr", false),
+                Meaning::Same { resource: resource.into(), action: "rw" }
+            );
+        }
+        for given in ["public:*:*", "dev", "dev:G:app", "dev:G:naming/*", "console/*"] {
+            assert_eq!(translate(given, "r", false), Meaning::NoConfigs, "{given}");
+        }
+        for given in ["p*:*:*", "dev:(a|b):*", "dev:*:*.yaml", "*app"] {
+            assert!(matches!(translate(given, "r", false), Meaning::Unclear(_)), "{given}");
+        }
+        assert_eq!(
+            translate("public:*:*", "r", true),
+            Meaning::Same { resource: "public:*:*".into(), action: "r" }
+        );
+    }
+}

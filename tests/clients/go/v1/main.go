@@ -1,0 +1,50 @@
+// This program drives the Go SDK that speaks HTTP, by the protocol of ../../README.md.
+package main
+
+import (
+	"fmt"
+
+	"github.com/nacos-group/nacos-sdk-go/clients"
+	"github.com/nacos-group/nacos-sdk-go/common/constant"
+	"github.com/nacos-group/nacos-sdk-go/vo"
+
+	"raftconf/clients/protocol"
+)
+
+func main() {
+	protocol.Serve(connect)
+}
+
+func connect(given protocol.Arguments) (protocol.Runner, error) {
+	settings := constant.ClientConfig{
+		Username:            given.Username,
+		Password:            given.Password,
+		ContextPath:         given.ContextPath,
+		CacheDir:            given.Dir,
+		LogDir:              given.Dir,
+		NotLoadCacheAtStart: true,
+		TimeoutMs:           10000,
+	}
+	var servers []constant.ServerConfig
+	for _, server := range given.Servers {
+		servers = append(servers, constant.ServerConfig{
+			Scheme: server.Scheme, IpAddr: server.Host, Port: server.Port, ContextPath: given.ContextPath,
+		})
+	}
+	client, err := clients.NewConfigClient(vo.NacosClientParam{ClientConfig: &settings, ServerConfigs: servers})
+	return func(command protocol.Command) (any, error) {
+		config := vo.ConfigParam{DataId: command.DataID, Group: given.Group, Content: command.Content}
+		switch command.Do {
+		case "get":
+			return client.GetConfig(config)
+		case "publish":
+			return client.PublishConfig(config)
+		case "remove":
+			return client.DeleteConfig(config)
+		case "listen":
+			config.OnChange = protocol.Heard
+			return true, client.ListenConfig(config)
+		}
+		return nil, fmt.Errorf("there is no command %q", command.Do)
+	}, err
+}

@@ -1,0 +1,43 @@
+//! Dubbo 3, with a grant on its own group alone.
+
+use anyhow::Result;
+use harness::Reply;
+use serde_json::{Value, json};
+
+use super::{addresses, clients, cluster_with_user, hears, same};
+use crate::call::{call, column};
+
+pub fn named(application: &str) -> Value {
+    json!({"properties": {"name": application}})
+}
+
+#[tokio::test]
+async fn a_provider_takes_its_settings_and_reports_its_metadata() -> Result<()> {
+    for client in clients(&["dubbo"]) {
+        let cluster = cluster_with_user(&[]).await?;
+        let http = &cluster[0].http();
+        // Dubbo also reads the group that is named after the application, and keeps its mappings in another.
+        for grant in ["r&resource=:first:*", "r&resource=:second:*", "rw&resource=:mapping:*"] {
+            call(http, format!("POST /v3/auth/permission?role=shop&action={grant}")).bare().await?;
+        }
+        http.write("dubbo.properties", "dubbo.provider.timeout=4321").await?;
+        for name in ["first", "second"] {
+            let mut provider = client.start(&addresses(&cluster), named(name)).await?;
+            same(provider.run(json!({"do": "parameter", "name": "timeout"})).await?, "4321", &provider)?;
+            same(provider.run(json!({"do": "map"})).await?, true, &provider)?;
+            provider.listen(name).await?;
+            http.write(name, "a rule").await?;
+            hears(&mut provider, "a rule").await?;
+        }
+
+        let mapping =
+            Reply::to(http.request("GET", "/nacos/v1/cs/configs?group=mapping&dataId=shop.Greeter")).await?;
+        assert_eq!(mapping.ok()?, "first,second");
+        let definitions = call(http, "GET /v1/cs/configs?search=blur&config_detail=*greet*").bare().await?;
+        assert_eq!(
+            column(&definitions, "dataId"),
+            json!(["shop.Greeter:::provider:first", "shop.Greeter:::provider:second"])
+        );
+    }
+    Ok(())
+}

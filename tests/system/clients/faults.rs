@@ -1,0 +1,120 @@
+//! All listeners at once, while each node in turn is upgraded, stopped, killed and frozen.
+
+use anyhow::{Context, Result, ensure};
+use futures::future::join_all;
+use harness::{Cluster, SdkProcess, Signal, eventually};
+use itertools::Itertools;
+use serde_json::json;
+
+use super::{USER, addresses, clients, dubbo, login, sentinel, spring};
+use crate::access::user;
+use crate::operations::rolling_upgrade::{old_cluster, upgrade};
+use crate::programs::haproxy;
+
+/// Each listener reports the number of the round that its config was written in.
+struct Listeners {
+    /// With the last round that each has heard of.
+    all: Vec<(SdkProcess, u32)>,
+    round: u32,
+}
+
+impl Listeners {
+    async fn start(cluster: &Cluster, proxy: String) -> Result<Self> {
+        let (mut listeners, servers) = (Self { all: Vec::new(), round: 0 }, addresses(cluster));
+        listeners.publish(cluster, 0).await?;
+        let mut sdks = vec![
+            SdkProcess::python_with(&servers, login()).await?,
+            SdkProcess::python_1x(&servers, login()).await?,
+            clients(&["node"])[0].start(&[proxy], json!({})).await?,
+        ];
+        sdks[2].name += " behind HAProxy";
+        for client in clients(&["java", "go-v2", "go-v1", "node", "dubbo", "sentinel", "spring"]) {
+            let settings = match client.program {
+                "spring" => spring::importing(),
+                "dubbo" => dubbo::named("provider"),
+                _ => json!({}),
+            };
+            sdks.push(client.start(&servers, settings).await?);
+        }
+        for mut sdk in sdks {
+            match sdk.name.split('-').next() {
+                Some("spring") => {}
+                Some("sentinel") => sdk.listen("rules").await?,
+                _ => sdk.listen("app").await?,
+            }
+            listeners.all.push((sdk, 0));
+        }
+        Ok(listeners)
+    }
+
+    async fn publish(&mut self, cluster: &Cluster, node: usize) -> Result<()> {
+        self.round += 1;
+        let (http, round) = (cluster[node].http(), self.round);
+        for (data_id, content) in [
+            ("app", round.to_string()),
+            (spring::MAIN, format!("price={round}")),
+            ("rules", sentinel::rules(round)),
+        ] {
+            eventually("a publish", async || http.write(data_id, &content).await).await?;
+        }
+        Ok(())
+    }
+
+    /// None may be told of a removal or of older content on the way.
+    async fn hear_a_change_on(&mut self, cluster: &Cluster, node: usize, when: &str) -> Result<()> {
+        self.publish(cluster, node).await?;
+        let round = self.round;
+        let outcomes = join_all(self.all.iter_mut().map(async |(sdk, last)| {
+            while *last < round {
+                let heard = sdk.next_heard().await?;
+                let heard: u32 =
+                    heard.parse().with_context(|| format!("{} has heard {heard:?}", sdk.name))?;
+                ensure!(heard >= *last, "{} has heard {heard} after {last}", sdk.name);
+                *last = heard;
+            }
+            Ok(())
+        }));
+        let failures = outcomes.await.into_iter().filter_map(Result::err).join("\n\n");
+        ensure!(failures.is_empty(), "{when}:\n{failures}");
+        Ok(())
+    }
+}
+
+/// A fault goes to each node in turn, so that it meets each listener wherever that is.
+#[tokio::test]
+async fn every_listener_outlasts_an_upgrade_the_loss_of_its_node_and_that_of_the_quorum() -> Result<()> {
+    let mut cluster = old_cluster().await?;
+    cluster.nodes.iter_mut().for_each(|node| node.flags.push("--no-rebalance".into()));
+    user(&cluster[0].http(), USER, &[("rw", ":*:*")]).await?;
+    let (_running, proxy) = haproxy(&cluster).await?;
+    let mut listeners = Listeners::start(&cluster, proxy.to_string()).await?;
+    listeners.hear_a_change_on(&cluster, 0, "at the start").await?;
+
+    for fault in ["upgrade", "SIGTERM", "kill -9", "SIGSTOP"] {
+        for node in 0..3 {
+            match fault {
+                "SIGSTOP" => cluster[node].signal(Signal::STOP)?,
+                "kill -9" => cluster[node].kill(),
+                _ => cluster[node].stop().await?,
+            }
+            listeners.hear_a_change_on(&cluster, (node + 1) % 3, &format!("{fault} of node {node}")).await?;
+            match fault {
+                "SIGSTOP" => cluster[node].signal(Signal::CONT)?,
+                _ => upgrade(&mut cluster[node]),
+            }
+            cluster.start().await?;
+        }
+    }
+
+    cluster[1].kill();
+    cluster[2].kill();
+    let survivor = cluster[0].http();
+    eventually("the last node to send its clients away", async || {
+        let refusal = cluster[0].client().await.err();
+        ensure!(refusal.is_some() && survivor.metric("listens").await? == 0.0, "it still has some");
+        Ok(())
+    })
+    .await?;
+    cluster.start().await?;
+    listeners.hear_a_change_on(&cluster, 1, "after a loss of the quorum").await
+}

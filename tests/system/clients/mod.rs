@@ -1,0 +1,91 @@
+//! The clients that people run, unmodified, against three nodes with auth on. Their programs are in `tests/clients`.
+
+mod calls;
+mod dubbo;
+mod faults;
+mod parsers;
+mod retries;
+mod sentinel;
+mod settings;
+pub mod spring;
+mod terraform;
+
+use anyhow::{Result, ensure};
+use harness::{Cluster, SdkProcess};
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use crate::access::{PASSWORD, guarded, user};
+use crate::call::with;
+
+pub const USER: &str = "shop";
+
+/// One version of one program.
+#[derive(Clone, Copy)]
+pub struct Client {
+    pub program: &'static str,
+    version: &'static str,
+}
+
+/// The current versions of these programs, and with `ALL_CLIENTS=1` the older ones too.
+pub fn clients(programs: &[&str]) -> Vec<Client> {
+    let ages = ["current", if std::env::var_os("ALL_CLIENTS").is_some() { "older" } else { "current" }];
+    let rows =
+        include_str!("../../clients/versions.tsv").lines().filter_map(|line| line.split('\t').next_tuple());
+    let chosen = rows.filter(|(program, _, age)| programs.contains(program) && ages.contains(age));
+    let chosen = chosen.map(|(program, version, _)| Client { program, version }).collect_vec();
+    assert!(programs.iter().all(|program| chosen.iter().any(|client| client.program == *program)));
+    chosen
+}
+
+impl Client {
+    pub fn name(self) -> String {
+        format!("{}-{}", self.program, self.version)
+    }
+
+    /// Whether it is of this program, in this version or a later one.
+    fn is_at_least(self, program: &str, version: &[u32]) -> bool {
+        self.program == program
+            && self.version.split('.').map(|part| part.parse::<u32>().unwrap()).ge(version.iter().copied())
+    }
+
+    fn speaks_grpc(self) -> bool {
+        self.is_at_least("java", &[2]) || self.program == "go-v2"
+    }
+
+    /// It logs in as [`USER`].
+    pub async fn start(self, servers: &[String], settings: Value) -> Result<SdkProcess> {
+        SdkProcess::built(&self.name(), servers, with(login(), settings)).await
+    }
+}
+
+fn login() -> Value {
+    json!({"username": USER, "password": PASSWORD})
+}
+
+/// [`USER`] may read and write one group in the default namespace.
+async fn cluster_with_user(flags: &[&str]) -> Result<Cluster> {
+    let cluster = guarded(3, flags).await?;
+    user(&cluster[0].http(), USER, &[("rw", ":G:*")]).await?;
+    Ok(cluster)
+}
+
+pub fn addresses(cluster: &Cluster) -> Vec<String> {
+    cluster.nodes.iter().map(|node| node.listen.to_string()).collect()
+}
+
+/// Some listeners are also called with what they have already, or with nothing at their start.
+pub async fn hears(sdk: &mut SdkProcess, content: &str) -> Result<()> {
+    while sdk.next_heard().await? != content {}
+    Ok(())
+}
+
+/// Names the client in a failure.
+fn same<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(
+    found: T,
+    expected: U,
+    sdk: &SdkProcess,
+) -> Result<()> {
+    ensure!(found == expected, "{} gives {found:?}, not {expected:?}", sdk.name);
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The answer to a publish is lost, someone else publishes, and the SDK sends its call again.
+
+use std::net::SocketAddr;
+
+use anyhow::{Context, Result, ensure};
+use harness::eventually;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+
+use super::{clients, cluster_with_user};
+use crate::at_latest_commands;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Answers {
+    Pass,
+    Drop,
+}
+
+/// Passes bytes on. When the answers pass again after some were dropped, it closes that connection.
+async fn relay(listener: TcpListener, node: SocketAddr, answers: watch::Receiver<Answers>) -> Result<()> {
+    let mut connections = JoinSet::new();
+    loop {
+        let ((mut client, _), mut answers) = (listener.accept().await?, answers.clone());
+        connections.spawn(async move {
+            let mut server = TcpStream::connect(node).await?;
+            let ((mut calls, mut to_client), (mut replies, mut to_server)) = (client.split(), server.split());
+            let back = async {
+                let mut buffer = [0; 4096];
+                while let read @ 1.. = replies.read(&mut buffer).await? {
+                    if *answers.borrow() == Answers::Drop {
+                        answers.wait_for(|now| *now == Answers::Pass).await?;
+                        break;
+                    }
+                    to_client.write_all(&buffer[..read]).await?;
+                }
+                anyhow::Ok(())
+            };
+            tokio::select! {
+                _ = tokio::io::copy(&mut calls, &mut to_server) => Ok(()),
+                ended = back => ended,
+            }
+        });
+    }
+}
+
+#[tokio::test]
+async fn a_publish_that_an_sdk_sends_again_does_not_undo_a_later_one() -> Result<()> {
+    let cluster = cluster_with_user(&[]).await?;
+    at_latest_commands(&cluster).await?;
+    let (front, http) = (cluster.subnet.http(9), cluster[1].http());
+    let (answers, mut relays) = (watch::Sender::new(Answers::Pass), JoinSet::new());
+    for port in [front.port(), front.port() + 1000] {
+        let listener = TcpListener::bind((front.ip(), port)).await?;
+        relays.spawn(relay(listener, (cluster[0].listen.ip(), port).into(), answers.subscribe()));
+    }
+
+    for client in clients(&["java", "go-v2"]) {
+        if client.program == "java" && !client.is_at_least("java", &[2, 1, 2]) {
+            continue;
+        }
+        let (mut sdk, mut round) = (client.start(&[front.to_string()], json!({})).await?, 0);
+        // An SDK that takes too long to connect again reports a failure, and has then sent nothing twice.
+        let what = format!("{} to retry", client.name());
+        let data_id = eventually(&what, async || {
+            round += 1;
+            let data_id = format!("{}.{round}", client.name());
+            ensure!(sdk.publish(&data_id, "connected").await?, "it is not connected");
+            answers.send_replace(Answers::Drop);
+            let overtake = async {
+                let landed = eventually("the first try", async || {
+                    http.read(&data_id)
+                        .await?
+                        .filter(|content| content == "first")
+                        .context("it has not landed")
+                });
+                let overtaken = landed.await.and(http.write(&data_id, "later").await);
+                answers.send_replace(Answers::Pass);
+                overtaken
+            };
+            let (is_done, ()) =
+                tokio::join!(sdk.publish(&data_id, "first"), async { overtake.await.unwrap() });
+            is_done?.then_some(data_id).context("it has given up")
+        });
+        assert_eq!(http.read(&data_id.await?).await?.as_deref(), Some("later"), "{}", client.name());
+    }
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! `migrate --accounts`.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use harness::{Cluster, Reply, eventually};
+use itertools::Itertools;
+use serde_json::json;
+
+use crate::access::{ADMIN_PASSWORD, PASSWORD, guarded};
+use crate::cli::{Cli, cli};
+use crate::releases::{api, get};
+use crate::{at_latest_commands, started};
+
+fn hash(password: &str) -> String {
+    bcrypt::hash_with_result(password, 4).unwrap().format_for_version(bcrypt::Version::TwoA)
+}
+
+fn migrate(cluster: &Cluster, users: &[(&str, &str, u8)], more: &str) -> Result<Cli> {
+    let rows = users
+        .iter()
+        .map(|(name, password, enabled)| format!("('{name}', '{}', {enabled})", hash(password)))
+        .join(", ");
+    let (file, config) =
+        (cluster.dir.path().join("nacos.sql"), "(data_id, group_id, content) VALUES ('app', 'G', 'x')");
+    fs::write(&file, format!("INSERT INTO config_info {config}; INSERT INTO users VALUES {rows}; {more}"))?;
+    let command = cli(cluster.running(), "migrate --accounts --to-user nacos --from").arg(file);
+    Ok(command.env("RAFTCONF_TO_PASSWORD", ADMIN_PASSWORD))
+}
+
+async fn holds_bcrypt(cluster: &Cluster) -> Result<bool> {
+    let file = cluster.dir.path().join(format!("backup-{}", rand::random::<u32>()));
+    cli(cluster.running(), "backup").arg(&file).with_password(ADMIN_PASSWORD).says("").await?;
+    Ok(fs::read(file)?.windows(7).any(|bytes| bytes == b"$2a$04$"))
+}
+
+#[tokio::test]
+async fn a_user_keeps_its_password_and_its_rights_and_gets_a_new_hash_at_its_login() -> Result<()> {
+    let cluster = guarded(3, &[]).await?;
+    at_latest_commands(&cluster).await?;
+    let more = "INSERT INTO roles VALUES ('nacos', 'ROLE_ADMIN'), ('shop', 'readers'), ('gone', 'writers');
+                INSERT INTO permissions VALUES ('readers', ':*', 'r'), ('readers', 'public:*:*', 'w'), ('writers', '*', 'w');";
+    let users = [("nacos", "nacos", 1), ("shop", PASSWORD, 1), ("gone", PASSWORD, 0)];
+    migrate(&cluster, &users, more)?.arg("--dry-run").says("would create the user shop").await?;
+    assert!(!holds_bcrypt(&cluster).await?);
+    let said = migrate(&cluster, &users, more)?.says("Users, roles and grants: 3 new").await?;
+    assert!(
+        said.contains("left out: the user gone")
+            && said.contains("w on public:*:* to readers: it covers no config"),
+        "{said}"
+    );
+
+    let http = cluster[1].http();
+    for (user, password) in [("shop", "wrong"), ("nacos", "nacos"), ("gone", PASSWORD)] {
+        assert_eq!(http.try_login(user, password).await?.status, 403, "{user}");
+    }
+    assert!(holds_bcrypt(&cluster).await?);
+    let shop = http.logged_in("shop", PASSWORD).await?;
+    eventually("the new hash", async || {
+        ensure!(!holds_bcrypt(&cluster).await?, "the old one is still there");
+        Ok(())
+    })
+    .await?;
+    assert_eq!(
+        (shop.read("app").await?.as_deref(), shop.publish("app", "y").await?.status),
+        (Some("x"), 403)
+    );
+    Reply::to(cluster[2].http().config("GET", "app").query(&[("username", "shop"), ("password", PASSWORD)]))
+        .await?
+        .ok()?;
+
+    let said = migrate(&cluster, &users, more)?.says("1 equal").await?;
+    assert!(!said.contains("Users, roles and grants:") && !holds_bcrypt(&cluster).await?, "{said}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carried() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let more = "INSERT INTO roles VALUES ('boss', 'ROLE_ADMIN'), ('boss', 'some');
+                INSERT INTO permissions VALUES ('some', 'dev:(a|b):*', 'r');";
+    let said = migrate(&cluster, &[("lazy", "nacos", 1), ("boss", PASSWORD, 1)], more)?
+        .fails("no full copy")
+        .await?;
+    for words in [
+        "user lazy: its password is the one that Nacos ships with",
+        "only nacos is an admin",
+        "regular expression",
+    ] {
+        assert!(said.contains(words), "{said}");
+    }
+    let (http, boss) = (&cluster[0].http(), json!({"name": "boss", "roles": ["some"]}));
+    assert_eq!(
+        get(http, "/accounts").await?,
+        json!({"users": [boss, {"name": "nacos", "roles": ["ROLE_ADMIN"]}], "grants": []})
+    );
+    for bcrypt in [hash("nacos"), "plain".into(), hash(PASSWORD).replace("$04$", "$31$")] {
+        assert_eq!(api(http, "POST /users/import", json!({"user": "new", "bcrypt": bcrypt})).await?.0, 400);
+    }
+
+    let open = started(1, &[]).await?;
+    migrate(&open, &[("shop", PASSWORD, 1)], "")?.fails("needs a target with auth on").await?;
+    assert_eq!(open[0].http().read("app").await?, None);
+    Ok(())
+}

@@ -1,0 +1,112 @@
+//! raftconf answers each call of a script as Nacos did, or the difference is listed with a row of the docs.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use harness::Http;
+use itertools::Itertools;
+use regex::Regex;
+use serde_json::{Value, json};
+
+use super::caller::Caller;
+use super::real_nacos;
+use crate::BEHIND_A_PROXY;
+use crate::access::guarded;
+
+const COMPATIBILITY: &str = include_str!("../../../docs/nacos.md");
+
+fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/nacos").join(name)
+}
+
+fn lines_of(name: &str) -> Result<Vec<String>> {
+    let text = fs::read_to_string(fixture(name))?;
+    Ok(text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(String::from).collect())
+}
+
+async fn answers(major: u8, address: SocketAddr, admin: Http) -> Result<Vec<Value>> {
+    let (mut caller, mut answers) = (Caller::new(address, admin).await?, Vec::new());
+    for call in lines_of(&format!("calls-{major}.txt"))? {
+        let answer = caller.answer(&call).await.with_context(|| call.clone())?;
+        answers.push(json!([call, answer]));
+    }
+    Ok(answers)
+}
+
+/// Each place at which they differ, with both values. A field that is null is not one that is absent.
+fn differences(place: &str, theirs: Option<&Value>, ours: Option<&Value>) -> Vec<String> {
+    match (theirs, ours) {
+        _ if theirs == ours => Vec::new(),
+        (Some(Value::Object(theirs)), Some(Value::Object(ours))) => {
+            let names: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
+            names
+                .into_iter()
+                .flat_map(|name| differences(&format!("{place}/{name}"), theirs.get(name), ours.get(name)))
+                .collect()
+        }
+        (Some(Value::Array(theirs)), Some(Value::Array(ours))) if theirs.len() == ours.len() => theirs
+            .iter()
+            .zip(ours)
+            .flat_map(|(theirs, ours)| differences(&format!("{place}/*"), Some(theirs), Some(ours)))
+            .collect(),
+        _ => {
+            let [theirs, ours] = [theirs, ours].map(|value| value.map_or("absent".into(), Value::to_string));
+            vec![format!("{place}: {theirs} => {ours}")]
+        }
+    }
+}
+
+/// Returns each difference as `CALL @ STATUS PLACE: THEIRS => OURS`, where the status is that of Nacos.
+async fn compare(major: u8) -> Result<Vec<String>> {
+    let recorded = lines_of(&format!("answers-{major}.jsonl"))?;
+    let cluster = guarded(1, BEHIND_A_PROXY).await?;
+    let mut found = Vec::new();
+    for (theirs, ours) in recorded.iter().zip_eq(answers(major, cluster[0].listen, cluster[0].http()).await?)
+    {
+        let theirs: Value = serde_json::from_str(theirs)?;
+        ensure!(theirs[0] == ours[0], "{} is not recorded; run scripts/test-nacos", ours[0]);
+        let (call, status) = (ours[0].as_str().unwrap_or_default(), &theirs[1]["status"]);
+        found.extend(
+            differences("", theirs.get(1), ours.get(1))
+                .into_iter()
+                .map(|how| format!("{call} @ {status} {how}")),
+        );
+    }
+    Ok(found)
+}
+
+async fn only_listed_differences() -> Result<()> {
+    let found = [compare(2).await?, compare(3).await?].concat();
+    let (mut row, mut listed, mut complaints) = (String::new(), Vec::new(), Vec::new());
+    for line in lines_of("differences.txt")? {
+        match line.strip_prefix("    ") {
+            Some(pattern) => listed.push((row.clone(), Regex::new(pattern)?)),
+            None if COMPATIBILITY.contains(&format!("\n| {line} |")) => row = line,
+            None => complaints.push(format!("docs/nacos.md has no row {line}")),
+        }
+    }
+    let unlisted =
+        found.iter().filter(|one| !listed.iter().any(|(_, pattern)| pattern.is_match(one))).unique();
+    complaints.extend(unlisted.map(|one| format!("unlisted: {one:.600}")));
+    let unused = listed.iter().filter(|(_, pattern)| !found.iter().any(|one| pattern.is_match(one)));
+    complaints.extend(unused.map(|(row, pattern)| format!("no longer differs: {row}: {pattern}")));
+    ensure!(complaints.is_empty(), "\n{}", complaints.join("\n"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn raftconf_differs_from_the_recorded_answers_only_where_the_docs_say_so() -> Result<()> {
+    only_listed_differences().await
+}
+
+#[tokio::test]
+#[ignore = "needs NACOS_HOME: scripts/test-nacos"]
+async fn the_answers_of_a_real_nacos_are_recorded_and_compared() -> Result<()> {
+    let (nacos, admin, _subnet) = real_nacos().await?;
+    let answers = answers(nacos.major, nacos.listen, admin).await?;
+    fs::write(fixture(&format!("answers-{}.jsonl", nacos.major)), answers.iter().join("\n") + "\n")?;
+    only_listed_differences().await
+}
