@@ -9,7 +9,7 @@ use reqwest::multipart::{Form, Part};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub const JSON: &str = "application/json";
+pub const JSON: &str = "application/json;charset=UTF-8";
 pub const TEXT: &str = "text/plain;charset=UTF-8";
 
 /// Stands in an answer for a time within the last hour.

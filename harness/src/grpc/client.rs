@@ -3,7 +3,7 @@ use std::net::SocketAddr;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::message::CLIENT_IP;
+use super::message::{CLIENT_IP, metadata, payload};
 use super::{Connection, Message, Stream};
 use crate::{GROUP, in_time};
 
@@ -22,9 +22,10 @@ impl Client {
     pub async fn connect_as(http: SocketAddr, client_ip: &str, labels: Value) -> Result<Self> {
         let connection = Connection::dial(http).await?;
         connection.call("ServerCheckRequest", json!({})).await?.ok()?;
-        let mut stream = connection.open_stream().await?;
+
         let setup = json!({"clientVersion": "harness", "abilityTable": {}, "labels": labels});
-        stream.send_as(client_ip, "ConnectionSetupRequest", setup)?;
+        let setup = payload(metadata(client_ip, "ConnectionSetupRequest"), serde_json::to_vec(&setup)?);
+        let mut stream = connection.open_stream_with(Some(setup)).await?;
         stream.expect("SetupAckRequest").await?;
         Ok(Self { connection, stream })
     }

@@ -52,7 +52,13 @@ impl Connection {
     }
 
     pub async fn open_stream(&self) -> Result<Stream> {
+        self.open_stream_with(None).await
+    }
+
+    /// Nacos begins its side of a stream only once it has something to send.
+    pub(super) async fn open_stream_with(&self, first: Option<Payload>) -> Result<Stream> {
         let (up, queued) = mpsc::unbounded_channel();
+        first.map(|payload| up.send(payload)).transpose()?;
         let mut client = BiRequestStreamClient::new(self.channel.clone());
         let down =
             in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
@@ -71,12 +77,8 @@ pub struct Stream {
 
 impl Stream {
     pub fn send(&self, kind: &str, body: Value) -> Result<()> {
-        self.send_as(CLIENT_IP, kind, body)
-    }
-
-    pub(super) fn send_as(&self, client_ip: &str, kind: &str, body: Value) -> Result<()> {
         self.up
-            .send(payload(metadata(client_ip, kind), serde_json::to_vec(&body)?))
+            .send(payload(metadata(CLIENT_IP, kind), serde_json::to_vec(&body)?))
             .ok()
             .context("the stream is closed")
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde_saphyr::granit_parser::{self, ErrorKind, Event, Marker, Parser, ScalarStyle};
 
-use super::yaml_spacing::{self, Tabs};
+use super::yaml_spacing::{self, Spaced, Tabs};
 use super::{DEPTH_MAX, Fault, line_starts};
 
 const SPRING_TAGS: [&str; 13] = [
@@ -37,8 +37,10 @@ const ANCHORS_MAX: usize = 100_000;
 /// Returns a warning, if there is one.
 pub(super) fn check(text: &str) -> Result<Option<Fault>, Fault> {
     match parse(text) {
-        Err(fault) if text.as_bytes().get(fault.offset) == Some(&b'#') => {
-            parse(&yaml_spacing::without_touching_comments(text))
+        Err(fault) if text.as_bytes().get(fault.offset).is_some_and(|byte| b"#:[{".contains(byte)) => {
+            let spaced = Spaced::of(text);
+            let located = |fault| spaced.in_original(fault);
+            parse(&spaced.text).map(|warning| warning.map(located)).map_err(located)
         }
         checked => checked,
     }
@@ -60,12 +62,17 @@ fn parse(text: &str) -> Result<Option<Fault>, Fault> {
         if let Event::Scalar { value, style, .. } = &event {
             let (is_plain, span) = (matches!(style, ScalarStyle::Plain { .. }), at..offset(&span.end));
             // A value that is left out has the place of some other token.
-            if !is_plain
+            let is_written = !is_plain
                 || text
                     .get(span.clone())
-                    .is_some_and(|own| !own.is_empty() && own.as_bytes().first() == value.as_bytes().first())
-            {
+                    .is_some_and(|own| !own.is_empty() && own.as_bytes().first() == value.as_bytes().first());
+            if is_written {
                 tabs.scalar(span, is_plain)?;
+            } else if walk.awaits_key()
+                && !has_properties(&event)
+                && text.get(at..).is_some_and(|rest| rest.starts_with(':'))
+            {
+                return Err(Fault::new(at, "this colon has no key before it"));
             }
         }
         warning = warning.or_else(|| custom_tag(&event, text, at));
@@ -79,6 +86,10 @@ fn parse(text: &str) -> Result<Option<Fault>, Fault> {
         }
     }
     tabs.gap(text.len()).map(|()| warning)
+}
+
+fn has_properties(event: &Event) -> bool {
+    matches!(event, Event::Scalar { anchor_id: 1.., .. } | Event::Scalar { tag: Some(_), .. })
 }
 
 /// Spring refuses it, and ShardingSphere has tags of its own. It is often a password that begins with `!`.
@@ -146,6 +157,10 @@ impl<'a> Walk<'a> {
             _ => {}
         }
         Ok(())
+    }
+
+    fn awaits_key(&self) -> bool {
+        self.open.last().is_some_and(|parent| parent.awaits_key)
     }
 
     fn begin(&mut self, anchor: usize, is_mapping: bool, at: usize) -> Result<(), Fault> {

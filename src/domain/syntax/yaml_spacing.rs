@@ -1,7 +1,5 @@
 //! Where SnakeYAML differs from the specification, which our parser follows: it takes a tab for a space only
-//! within a scalar or behind a plain one, and needs no space before a comment.
-
-use std::iter::repeat_n;
+//! within a scalar or behind a plain one, and needs no space before a comment or between a colon and a bracket.
 use std::ops::Range;
 
 use super::Fault;
@@ -59,32 +57,54 @@ pub(super) fn misplaced(tab: usize) -> Fault {
     Fault::new(tab, "a tab cannot stand here; use spaces")
 }
 
-/// A copy in which each comment that touches a closing quote or bracket is spaces instead.
-pub(super) fn without_touching_comments(text: &str) -> String {
-    let mut copy = String::with_capacity(text.len());
-    for line in text.split_inclusive(['\n', '\r']) {
-        let end = line.trim_end_matches(['\n', '\r']).len();
-        let comment = touching_comment(&line.as_bytes()[..end]).unwrap_or(end);
-        copy.push_str(&line[..comment]);
-        copy.extend(repeat_n(' ', end - comment));
-        copy.push_str(&line[end..]);
-    }
-    copy
+/// The text with the spaces that only the specification asks for.
+pub(super) struct Spaced {
+    pub(super) text: String,
+    /// Their offsets in that text.
+    added: Vec<usize>,
 }
 
-fn touching_comment(line: &[u8]) -> Option<usize> {
-    let (mut at, mut quote) = (0_usize, None);
-    loop {
-        let before = at.checked_sub(1).and_then(|before| line.get(before));
-        match (quote, *line.get(at)?) {
-            (None, b'#') if before.is_some_and(|byte| b"\"'[]{},".contains(byte)) => return Some(at),
-            (None, byte @ (b'"' | b'\'')) if before.is_none_or(|before| b" :[{,'".contains(before)) => {
-                quote = Some(byte)
+impl Spaced {
+    pub(super) fn of(original: &str) -> Self {
+        let (mut text, mut added) = (String::with_capacity(original.len()), Vec::new());
+        for line in original.split_inclusive(['\n', '\r']) {
+            let mut copied = 0;
+            for at in missing_spaces(line.as_bytes()) {
+                text.push_str(&line[std::mem::replace(&mut copied, at)..at]);
+                added.push(text.len());
+                text.push(' ');
             }
+            text.push_str(&line[copied..]);
+        }
+        Self { text, added }
+    }
+
+    pub(super) fn in_original(&self, Fault { offset, cause }: Fault) -> Fault {
+        Fault { offset: offset - self.added.partition_point(|&space| space < offset), cause }
+    }
+}
+
+fn missing_spaces(line: &[u8]) -> Vec<usize> {
+    let (mut places, mut quote, mut depth, mut at) = (Vec::new(), None, 0_usize, 0);
+    while let Some(&byte) = line.get(at) {
+        let before = if at == 0 { b' ' } else { line[at - 1] };
+        match (quote, byte) {
+            (None, b'#') if before == b' ' => break,
+            (None, b'#') if b"\"'[]{},".contains(&before) => {
+                places.push(at);
+                break;
+            }
+            (None, b'[' | b'{') if depth > 0 || before == b' ' => {
+                places.extend((before == b':').then_some(at));
+                depth += 1;
+            }
+            (None, b']' | b'}') => depth = depth.saturating_sub(1),
+            (None, b'"' | b'\'') if b" :[{,'".contains(&before) => quote = Some(byte),
             (Some(b'"'), b'\\') => at += 1,
-            (Some(open), byte) if open == byte => quote = None,
+            (Some(open), _) if open == byte => quote = None,
             _ => {}
         }
         at += 1;
     }
+    places
 }

@@ -1,17 +1,11 @@
 //! How the versions of the API differ: in names and in envelopes.
 
-use axum::http::header;
+use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::domain::NamespaceId;
-
-pub const NO_CACHE: [(&str, &str); 3] = [
-    ("cache-control", "no-cache,no-store"),
-    ("pragma", "no-cache"),
-    ("expires", "Thu, 01 Jan 1970 00:00:00 GMT"),
-];
 
 /// The parameters that later versions renamed. Handlers use the first name.
 const RENAMED: [[&str; 2]; 6] = [
@@ -67,6 +61,25 @@ pub fn envelope(code: u32, message: Option<&str>, data: impl Into<Value>) -> Res
     let mut body = json!({"code": code, "message": message});
     body["data"] = data.into();
     crate::json::response(&body)
+}
+
+/// Answers hold users' text, which no browser may take for a page, no proxy may keep, and no old Java client
+/// may read as Latin-1.
+pub async fn add_headers(mut response: Response) -> Response {
+    let headers = response.headers_mut();
+    let is_json = headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    let common = [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-cache,no-store"),
+        (header::PRAGMA, "no-cache"),
+        (header::EXPIRES, "Thu, 01 Jan 1970 00:00:00 GMT"),
+    ];
+    for (name, value) in
+        common.into_iter().chain(is_json.then_some((header::CONTENT_TYPE, "application/json;charset=UTF-8")))
+    {
+        headers.insert(name, HeaderValue::from_static(value));
+    }
+    response
 }
 
 pub fn plain_text(body: impl Into<String>) -> Response {

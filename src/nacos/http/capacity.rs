@@ -12,7 +12,7 @@ pub async fn get(call: Call) -> Answer {
     let id = namespace(&call)?;
     let quota = call.service.quota(&call.caller, id.clone()).await?;
     let shown = json!({
-        "tenant": call.api.namespace(id.as_str()),
+        call.api.spellings("tenant")[0]: call.api.namespace(id.as_str()),
         "quota": quota.configs_max,
         "usage": quota.configs,
         "maxSize": quota.content_bytes_max,

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use serde_json::{Value, json};
 
-use super::api::{Api, NO_CACHE, envelope, plain_text, url_encoded};
+use super::api::{Api, envelope, plain_text, url_encoded};
 use super::call::Call;
 use super::problem::Kind;
 use super::{Answer, shapes};
@@ -24,14 +24,13 @@ const HTTP_DATE_MS_MAX: u64 = 253_402_300_799_000;
 /// What an application is served.
 pub async fn get(call: Call) -> Answer {
     let _running = METRICS.nacos.http_read_time.start();
-    let response = match (call.service.read(&call.caller, &call.key()?, call.given("tag")).await?, call.api) {
+    Ok(match (call.service.read(&call.caller, &call.key()?, call.given("tag")).await?, call.api) {
         (Some(found), Api::V1) => served(call.api, found),
         (Some(found), api) => shapes::sized(1, found.record.config.bytes, move || served(api, found)).await,
         (None, Api::V1) => (StatusCode::NOT_FOUND, plain_text(format!("{ABSENT}\n"))).into_response(),
         (None, Api::V2) => return Err(Kind::NOT_FOUND.because(ABSENT)),
         (None, Api::V3) => envelope(Kind::NOT_FOUND.1, Some(Kind::NOT_FOUND.2), Value::Null),
-    };
-    Ok((NO_CACHE, response).into_response())
+    })
 }
 
 /// The formal content with all that is noted about it.

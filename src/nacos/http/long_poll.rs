@@ -9,7 +9,7 @@ use percent_encoding::percent_decode_str;
 use tokio::time::sleep;
 
 use super::Answer;
-use super::api::{NO_CACHE, plain_text, url_encoded};
+use super::api::{plain_text, url_encoded};
 use super::call::Call;
 use super::problem::{Kind, Problem};
 use crate::blocking;
@@ -63,7 +63,7 @@ pub async fn poll(mut call: Call) -> Answer {
         ]);
     }
     let body = if changed.is_empty() { records } else { records + "\n" };
-    Ok((NO_CACHE, Extension(OnlyRead), AppendHeaders(headers), plain_text(body)).into_response())
+    Ok((Extension(OnlyRead), AppendHeaders(headers), plain_text(body)).into_response())
 }
 
 fn parse(probe: &str) -> Result<Vec<Listen>, Problem> {

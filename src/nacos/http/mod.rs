@@ -22,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::Request;
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::StatusCode;
 use axum::middleware::{Next, from_fn, map_response};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
@@ -45,7 +45,7 @@ pub fn routes() -> Routes {
         .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
         .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)))
         .layer(map_response(problem::as_spring_forbids))
-        .layer(map_response(forbid_sniffing))
+        .layer(map_response(api::add_headers))
         .layer(from_fn(slow_down_retries))
 }
 
@@ -171,11 +171,5 @@ async fn slow_down_retries(request: Request, next: Next) -> Response {
     if is_node_sdk && ![StatusCode::OK, StatusCode::NOT_FOUND].contains(&response.status()) {
         tokio::time::sleep(RETRY_PAUSE).await;
     }
-    response
-}
-
-/// Answers hold users' text, which no browser may take for a page.
-async fn forbid_sniffing(mut response: Response) -> Response {
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
 }

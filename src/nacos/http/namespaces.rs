@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::Answer;
 use super::api::Api;
 use super::call::Call;
+use super::problem::Kind;
 use super::shapes::or_null;
 use crate::domain::{Invalid, Namespace, NamespaceEdit, NamespaceId, Refusal};
 use crate::nacos::parameters::Parameters;
@@ -49,6 +50,9 @@ pub async fn remove(call: Call) -> Answer {
 async fn edit(call: &Call, id: &str, edit: NamespaceEdit) -> Answer {
     match call.service.edit_namespace(&call.caller, NamespaceId::new(id)?, edit).await {
         Err(ServiceError::Refused(_)) if call.api == Api::V1 => Ok(call.api.bare(false)),
+        Err(error @ ServiceError::Refused(Refusal::NamespaceExists(_))) if call.api == Api::V3 => {
+            Err(Kind::NAMESPACE_EXISTS.because(error))
+        }
         edited => Ok(edited.map(|()| call.api.bare(true))?),
     }
 }
@@ -68,7 +72,7 @@ fn show(api: Api, NamespaceStatus { id, namespace, quota, is_created, .. }: &Nam
     let mut shown = json!({
         "namespace": api.namespace(id.as_str()),
         "namespaceShowName": namespace.name,
-        "namespaceDesc": or_null(&namespace.description),
+        "namespaceDesc": if id.is_default() { Some("Default Namespace") } else { or_null(&namespace.description) },
         "quota": if quota.configs_max > 0 { quota.configs_max } else { NOMINAL_QUOTA },
         "configCount": quota.configs,
         "type": if id.is_default() { 0 } else if api == Api::V3 { 1 } else { 2 },

@@ -26,6 +26,7 @@ impl Kind {
     const TOO_MANY_VARIANTS: Self = Self(StatusCode::BAD_REQUEST, 20010, "too many gray versions");
     const BAD_NAMESPACE: Self = Self(StatusCode::BAD_REQUEST, 22000, "illegal namespace");
     pub const NO_NAMESPACE: Self = Self(StatusCode::NOT_FOUND, 22001, "namespace not exist");
+    pub const NAMESPACE_EXISTS: Self = Self(StatusCode::BAD_REQUEST, 22002, "namespace already exist");
     const OVER_CONFIG_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5033, "over quota");
     const OVER_SIZE_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5034, "over quota");
     const TOO_FAST: Self = Self(StatusCode::TOO_MANY_REQUESTS, 30000, "server error");

@@ -1,7 +1,15 @@
 // Drives the Node SDK, by the protocol of ../README.md.
 
+import { once } from "node:events";
+import { createServer } from "node:net";
 import { createInterface } from "node:readline";
-import nacos from "nacos";
+
+// All processes that have the same port share the client of the first, whatever their own settings.
+const probe = createServer().listen(0, "127.0.0.1");
+await once(probe, "listening");
+process.env.NODE_CLUSTER_CLIENT_PORT = probe.address().port;
+await once(probe.close(), "close");
+const { default: nacos } = await import("nacos");
 
 const [servers, group, directory, more] = process.argv.slice(2);
 const { username, password, context_path: contextPath, tls } = JSON.parse(more);

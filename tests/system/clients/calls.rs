@@ -16,11 +16,14 @@ const CONTENT: &str = "名: 值 +&%\r\n\"\\";
 async fn each_sdk_gets_publishes_listens_and_removes_and_is_served_its_variant() -> Result<()> {
     let cluster = cluster_with_user(&[]).await?;
     for client in clients(&["java", "go-v2", "go-v1", "node"]) {
-        let mut sdk = client.start(&addresses(&cluster), json!({"labels": {"zone": "a"}})).await?;
+        let start = async || client.start(&addresses(&cluster), json!({"labels": {"zone": "a"}})).await;
+        let mut sdk = start().await?;
         // The Java and Go SDKs allow themselves five calls a second on one config.
         let data_id = |purpose| format!("{}.{purpose}", client.name());
         let scenario = async {
             gets_publishes_listens_and_removes(&cluster, &mut sdk, &data_id("plain")).await?;
+            // The Go SDK never sends a listen that is added while it handles a change.
+            sdk = start().await?;
             is_served_its_variant(&cluster, client, &mut sdk, &data_id("variants")).await?;
             if client.speaks_grpc() {
                 compares_and_sets(&cluster, &mut sdk, &data_id("cas")).await?;

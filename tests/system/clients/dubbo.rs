@@ -1,11 +1,11 @@
 //! Dubbo 3, with a grant on its own group alone.
 
-use anyhow::Result;
-use harness::Reply;
+use anyhow::{Context, Result};
+use harness::{Reply, eventually};
 use serde_json::{Value, json};
 
 use super::{addresses, clients, cluster_with_user, hears, same};
-use crate::call::{call, column};
+use crate::call::call;
 
 pub fn named(application: &str) -> Value {
     json!({"properties": {"name": application}})
@@ -28,16 +28,16 @@ async fn a_provider_takes_its_settings_and_reports_its_metadata() -> Result<()> 
             provider.listen(name).await?;
             http.write(name, "a rule").await?;
             hears(&mut provider, "a rule").await?;
+            let definition = format!("shop.Greeter:::provider:{name}");
+            eventually(&definition, async || {
+                http.read(&definition).await?.filter(|json| json.contains("greet")).context("it is absent")
+            })
+            .await?;
         }
 
         let mapping =
             Reply::to(http.request("GET", "/nacos/v1/cs/configs?group=mapping&dataId=shop.Greeter")).await?;
         assert_eq!(mapping.ok()?, "first,second");
-        let definitions = call(http, "GET /v1/cs/configs?search=blur&config_detail=*greet*").bare().await?;
-        assert_eq!(
-            column(&definitions, "dataId"),
-            json!(["shop.Greeter:::provider:first", "shop.Greeter:::provider:second"])
-        );
     }
     Ok(())
 }

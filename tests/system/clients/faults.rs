@@ -1,5 +1,7 @@
 //! All listeners at once, while each node in turn is upgraded, stopped, killed and frozen.
 
+use std::time::Instant;
+
 use anyhow::{Context, Result, ensure};
 use futures::future::join_all;
 use harness::{Cluster, SdkProcess, Signal, eventually};
@@ -32,7 +34,8 @@ impl Listeners {
             let settings = match client.program {
                 "spring" => spring::importing(),
                 "dubbo" => dubbo::named("provider"),
-                _ => json!({}),
+                // With its default of 30 s, Java 1.x takes 95 s to leave a node that hangs.
+                _ => json!({"properties": {"configLongPollTimeout": "10000"}}),
             };
             sdks.push(client.start(&servers, settings).await?);
         }
@@ -63,7 +66,7 @@ impl Listeners {
     /// None may be told of a removal or of older content on the way.
     async fn hear_a_change_on(&mut self, cluster: &Cluster, node: usize, when: &str) -> Result<()> {
         self.publish(cluster, node).await?;
-        let round = self.round;
+        let (round, since) = (self.round, Instant::now());
         let outcomes = join_all(self.all.iter_mut().map(async |(sdk, last)| {
             while *last < round {
                 let heard = sdk.next_heard().await?;
@@ -72,6 +75,7 @@ impl Listeners {
                 ensure!(heard >= *last, "{} has heard {heard} after {last}", sdk.name);
                 *last = heard;
             }
+            println!("{when}: {} has heard after {:.1?}", sdk.name, since.elapsed());
             Ok(())
         }));
         let failures = outcomes.await.into_iter().filter_map(Result::err).join("\n\n");

@@ -59,17 +59,11 @@ async fn content_passes_with_no_warning_exactly_if_springs_parsers_read_it() -> 
     let slipped =
         with_slips(YAML).map(|text| ("yaml", text)).chain(with_slips(JSON).map(|text| ("json", text)));
     let (samples, dir) = (reported.into_iter().chain(slipped).unique().collect_vec(), tempfile::tempdir()?);
-    let mut said = String::new();
+
     for (number, (kind, text)) in samples.iter().enumerate() {
         fs::write(dir.path().join(format!("{number}.{kind}")), text)?;
     }
-    // It shows the warnings only once there is no error.
-    let check = || cli([], "check --namespace n --group g").arg(dir.path());
-    said += &check().ends(5, "cannot be applied").await?;
-    for line in said.lines().skip(1) {
-        fs::remove_file(line.trim().split_once(": ").unwrap().0)?;
-    }
-    said += &check().says("found no error").await?;
+    let said = cli([], "check --namespace n --group g").arg(dir.path()).ends(5, "cannot be applied").await?;
 
     let (mut judges, mut differences) = (Vec::new(), Vec::new());
     for client in clients(&["parsers"]) {

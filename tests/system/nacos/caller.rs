@@ -16,7 +16,11 @@ const PASSING_HEADERS: [&str; 5] =
     ["connection", "content-length", "date", "keep-alive", "transfer-encoding"];
 
 /// Their values differ from run to run, so only their form is kept.
-const PASSING_FIELDS: [&str; 19] = [
+const PASSING_FIELDS: [&str; 23] = [
+    "password",
+    "raftMetaData",
+    "raftPort",
+    "server_port",
     "accessToken",
     "address",
     "authorization",
@@ -126,7 +130,13 @@ impl Caller {
                 _ => bail!("there is no option {name}"),
             };
         }
-        let response = request.send().await?;
+        let response = match request.send().await {
+            // Nacos gives some codes of its own as the status.
+            Err(error) if format!("{error:?}").contains("Parse(Status)") => {
+                return Ok((json!({"status": "invalid"}), Vec::new()));
+            }
+            sent => sent?,
+        };
         let (status, mut headers) = (response.status().as_u16(), Map::new());
         for name in response.headers().keys().filter(|name| !PASSING_HEADERS.contains(&name.as_str())) {
             let values = response
@@ -170,11 +180,15 @@ impl Caller {
 
     fn blank(&self, value: &mut Value, field: &str) {
         match value {
+            Value::Object(_) if PASSING_FIELDS.contains(&field) => *value = "<object>".into(),
             Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| self.blank(value, name)),
             Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item, field)),
             Value::Number(_) if PASSING_FIELDS.contains(&field) => *value = "<number>".into(),
             Value::String(text) if PASSING_FIELDS.contains(&field) => {
                 *text = if text.parse::<u64>().is_ok() { "<digits>" } else { "<text>" }.into();
+            }
+            Value::String(text) if ["extInfo", "grayRule"].contains(&field) => {
+                *value = serde_json::from_str(text).unwrap_or_default()
             }
             Value::String(text) => {
                 let (ip, port) = (self.address.ip().to_string(), self.address.port().to_string());

@@ -35,11 +35,11 @@ public final class Main implements Protocol.Commands {
     service.setInterface(Greeter.class);
     service.setRef(name -> "hello " + name);
 
-    // Dubbo takes no loopback address but from this property.
-    System.setProperty("DUBBO_IP_TO_BIND", "127.0.0.1");
+    
     var bootstrap = DubboBootstrap.getInstance().application(application).configCenter(center);
     bootstrap.metadataReport(report).registry(new RegistryConfig(RegistryConfig.NO_AVAILABLE));
-    bootstrap.protocol(new ProtocolConfig("dubbo", -1)).service(service).start();
+    // Any other protocol would open a port, and Dubbo does not bind to loopback.
+    bootstrap.protocol(new ProtocolConfig("injvm")).service(service).start();
     model = bootstrap.getApplicationModel();
   }
 

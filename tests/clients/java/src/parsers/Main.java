@@ -1,4 +1,5 @@
 import com.fasterxml.jackson.core.JsonParser;
+import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
 import org.yaml.snakeyaml.LoaderOptions;
@@ -20,6 +21,8 @@ public final class Main {
     try {
       if (type.equals("json")) {
         var mapper = new ObjectMapper().enable(JsonParser.Feature.ALLOW_COMMENTS);
+        // Spring drops what follows the first value without a word, which no one means.
+        mapper.enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS);
         mapper.readValue(content.getBytes("UTF-8"), Object.class);
       } else {
         var options = new LoaderOptions();
