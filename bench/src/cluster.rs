@@ -18,6 +18,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECTING_MAX: usize = 64;
 /// A node of r-nacos asks to join only once, and now and then nothing comes of that.
 const RNACOS_SPARE_TRIES: u32 = 4;
+const NACOS_SPARE_WAITS: u32 = 3;
 
 /// A cluster is at rest when it uses less than this in a second.
 const RESTING_CPU: Duration = Duration::from_millis(150);
@@ -62,6 +63,10 @@ impl Cluster {
                 cluster.takes_a_write(node).await?;
             }
         }
+        // Three JVMs on two cores take longer to start than the harness waits.
+        for _ in (0..NACOS_SPARE_WAITS).filter(|_| system == System::Nacos) {
+            cluster.takes_a_write(0).await.ok();
+        }
         for node in 0..NODES {
             cluster.takes_a_write(node).await?;
         }
@@ -89,11 +94,11 @@ impl Cluster {
     }
 
     pub fn http(&self, node: usize) -> Http {
-        Http::new(self.subnet.http(system::host(node)))
+        Http::new(self.system.address(node, &self.subnet))
     }
 
     pub async fn client(&self, node: usize) -> Result<Client> {
-        Client::connect(self.system, self.subnet.http(system::host(node))).await
+        Client::connect(self.system, self.system.address(node, &self.subnet)).await
     }
 
     /// Each with its own connection, spread over the running nodes.

@@ -18,7 +18,6 @@ pub const KEYS: usize = 1000;
 pub const MANY_KEYS: usize = 100_000;
 const LISTENERS: usize = 3000;
 const DELIVERIES: usize = 5;
-const WARM_UP: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]
 pub enum Part {
@@ -75,9 +74,10 @@ pub async fn publishes(
     sheet: &mut Sheet,
 ) -> Result<()> {
     let [leader, ..] = cluster.roles().await?;
-    let alone = store.write(cluster, vec![cluster.client(leader).await?], sleep(time / 2)).await?;
     let writers = cluster.clients(CLIENTS).await?;
-    store.write(cluster, writers.clone(), sleep(WARM_UP)).await?;
+    store.write(cluster, writers.clone(), sleep(cluster.system.warm_up())).await?;
+    cluster.rest().await?;
+    let alone = store.write(cluster, vec![cluster.client(leader).await?], sleep(time / 2)).await?;
     let together = store.write(cluster, writers, sleep(time)).await?;
     store.check(cluster).await?;
     sheet.add(column, &rows::PUBLISHES, together.per_second());
@@ -95,7 +95,7 @@ pub async fn reads(
     sheet: &mut Sheet,
 ) -> Result<()> {
     let readers = cluster.clients(CLIENTS).await?;
-    store.read(cluster, readers.clone(), WARM_UP).await?;
+    store.read(cluster, readers.clone(), cluster.system.warm_up()).await?;
     let load = store.read(cluster, readers, time).await?;
     sheet.add(column, &rows::READS, load.per_second());
     sheet.add(column, &rows::READ_CPU, load.cpu_micros());

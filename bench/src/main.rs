@@ -1,4 +1,4 @@
-//! Runs the same workloads against raftconf, etcd and r-nacos. `scripts/bench` builds and runs it.
+//! Runs the same workloads against raftconf, etcd, r-nacos and Nacos. `scripts/bench` builds and runs it.
 
 mod client;
 mod cluster;
@@ -44,7 +44,7 @@ enum Suite {
         /// The table has the medians of these
         #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
         runs: u8,
-        /// Leave this system out
+        /// Leave this system out. Nacos runs only if NACOS_HOME names an installation
         #[arg(long, value_name = "SYSTEM")]
         without: Vec<System>,
         /// Where to draw the chart
@@ -83,7 +83,8 @@ impl Suite {
     async fn run(self, time: Duration) -> Result<String> {
         let mut sheet = Sheet::default();
         Ok(match self {
-            Self::Compare { parts, runs, without, chart } => {
+            Self::Compare { parts, runs, mut without, chart } => {
+                without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
                 let systems = System::value_variants().iter().filter(|system| !without.contains(system));
                 // The systems take turns, as a machine's speed drifts.
                 for (part, _, &system) in iproduct!(or_all(parts), 0..runs, systems) {

@@ -1,11 +1,13 @@
 //! The systems, and how to run one node of each with its default settings.
 
 use std::env;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harness::{Http, Subnet};
+use harness::{Http, Nacos, Subnet};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -21,11 +23,30 @@ pub enum System {
     #[strum(serialize = "r-nacos")]
     #[value(name = "r-nacos")]
     Rnacos,
+    #[strum(serialize = "Nacos")]
+    Nacos,
 }
 
 impl System {
+    /// Nacos opens some of its ports on all addresses, so its nodes cannot share a number.
+    pub fn address(self, node: usize, subnet: &Subnet) -> SocketAddr {
+        let address = subnet.http(host(node));
+        (address.ip(), address.port() + if self == Self::Nacos { 2 * node as u16 } else { 0 }).into()
+    }
+
+    /// The time before a measurement. A JVM must first compile what it runs.
+    pub fn warm_up(self) -> Duration {
+        Duration::from_secs(if self == Self::Nacos { 30 } else { 1 })
+    }
     /// Nodes count from 0.
     pub fn command(self, node: usize, subnet: &Subnet, data_dir: &Path) -> Result<Command> {
+        if self == Self::Nacos {
+            let members = (0..NODES).map(|node| self.address(node, subnet)).collect_vec();
+            let mut command = Nacos::command(data_dir, members[node], &members, false)?;
+            // These are the sizes in its startup.sh.
+            command.env("JDK_JAVA_OPTIONS", "-Xms2g -Xmx2g -Xmn1g");
+            return Ok(command);
+        }
         let mut command = Command::new(program(&format!("{self:?}"))?);
         command.env_clear();
         let (name, address) = (format!("n{}", host(node)), subnet.http(host(node)));
@@ -65,14 +86,24 @@ impl System {
                 ]);
                 command.envs((node > 0).then(|| ("RNACOS_RAFT_JOIN_ADDR", grpc(0))));
             }
+            Self::Nacos => {}
         }
         Ok(command)
     }
 
     /// Whether the node says that it leads.
     pub async fn leads(self, node: usize, subnet: &Subnet) -> Result<bool> {
-        let address = subnet.http(host(node));
+        let address = self.address(node, subnet);
         Ok(match self {
+            Self::Nacos => {
+                let http = Http::new(address);
+                let own = match http.get("/nacos/v2/core/cluster/node/self").await?.ok() {
+                    Ok(own) => own,
+                    Err(_) => http.get("/nacos/v3/admin/core/cluster/node/self").await?.ok()?,
+                };
+                let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
+                groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
+            }
             Self::Raftconf => Http::new(address).cluster().await?["leader"] == *format!("n{}", host(node)),
             Self::Etcd => etcd::Client::connect(address).await?.leads().await?,
             Self::Rnacos => {

@@ -30,6 +30,15 @@ need_client_tools() {
     command -v go >/dev/null || fail "go is not on PATH. Install Go 1.24 or later"
 }
 
+# Sets $eslint. Its settings are copied beside it, where they find its packages.
+need_eslint() {
+    # shellcheck disable=SC2034 # For the caller.
+    eslint=$cache/eslint/node_modules/.bin/eslint
+    mkdir -p "$cache/eslint"
+    cp eslint.config.mjs "$cache/eslint"
+    npm install --prefix "$cache/eslint" --ignore-scripts --no-audit --no-fund --loglevel error eslint@9 @eslint/js@9 globals@16 >&2
+}
+
 # The JVM's quick compiler and simple collector halve the CPU time of a short run.
 jvm_options='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC'
 

@@ -113,6 +113,14 @@ need_test_programs() {
     need_packages "${libraries[@]}"
 }
 
+# Replaces this shell with a command that has loopback alone. Nacos opens ports on every address that it finds.
+exec_in_own_network() {
+    need_packages iproute2
+    local own=(--net)
+    ((EUID == 0)) || own+=(--map-root-user)
+    exec unshare "${own[@]}" sh -c 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"' sh "$@"
+}
+
 # Runs a command until it succeeds: wait_for WHAT COMMAND...
 wait_for() {
     local what=$1 deadline=$((SECONDS + 90))

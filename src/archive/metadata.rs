@@ -53,9 +53,11 @@ pub fn write_v2(records: &[Record]) -> Result<String, String> {
 pub fn read_v2(text: &str) -> Result<Vec<Item>, String> {
     const NODES_MAX: usize = 20 * Bulk::CONFIGS_MAX;
     let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX, max_total_scalar_bytes: super::unpack::METADATA_BYTES_MAX as usize };
+    // Nacos writes YAML 1.1, in which these end a line, and in which a value may begin with a byte order mark.
+    let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let items = serde_saphyr::from_str_with_options(
-        text,
-        serde_saphyr::options! { budget: budget, with_snippet: false },
+        &text,
+        serde_saphyr::options! { budget: budget, with_snippet: false, bom_inside_document_as_content: true },
     );
     items.map(|Items { metadata }| metadata).map_err(|error| error.to_string())
 }

@@ -24,7 +24,9 @@ pub enum Listener {
 impl Client {
     pub async fn connect(system: System, address: SocketAddr) -> Result<Self> {
         match system {
-            System::Raftconf | System::Rnacos => nacos::Client::connect(address).await.map(Self::Nacos),
+            System::Raftconf | System::Rnacos | System::Nacos => {
+                nacos::Client::connect(address).await.map(Self::Nacos)
+            }
             System::Etcd => etcd::Client::connect(address).await.map(Self::Etcd),
         }
     }

@@ -10,11 +10,14 @@ use tokio::time::{Instant, interval, sleep, timeout};
 
 use crate::cluster::Cluster;
 use crate::configs::{self, USUAL_BYTES};
+use crate::system::System;
 
 /// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
 const PACE: Duration = Duration::from_millis(5);
 const BEFORE: Duration = Duration::from_millis(500);
 const AFTER: Duration = Duration::from_secs(6);
+/// Its election timeout is 5 s.
+const AFTER_FOR_NACOS: Duration = Duration::from_secs(30);
 /// The SDKs' own.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -26,12 +29,13 @@ pub struct Failover {
 
 /// Ends the leader by `signal` while its followers take writes.
 pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
+    let after = if cluster.system == System::Nacos { AFTER_FOR_NACOS } else { AFTER };
     let [leader, followers @ ..] = cluster.roles().await?;
     let clients = [cluster.client(followers[0]).await?, cluster.client(followers[1]).await?];
     let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(PACE));
     let writing = async {
         for (key, client) in
-            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + AFTER)
+            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + after)
         {
             pace.tick().await;
             writes.spawn(async move {
@@ -57,8 +61,8 @@ pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failove
         eventually("an acknowledged write", async || reader.expect(&name, &content).await).await?;
     }
     let acknowledged = outcomes.iter().flatten().map(|(_, when)| when).sorted().collect_vec();
-    let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + AFTER);
-    ensure!(has_resumed, "{} took no writes {AFTER:?} after its leader's end", cluster.system);
+    let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + after);
+    ensure!(has_resumed, "{} took no writes {after:?} after its leader's end", cluster.system);
     Ok(Failover {
         gap: acknowledged.iter().tuple_windows().map(|(&&one, &&next)| next - one).max().unwrap_or_default(),
         failed_writes: outcomes.len() - acknowledged.len(),

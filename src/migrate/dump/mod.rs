@@ -1,9 +1,13 @@
 //! A MySQL dump of the database of Nacos. All of it is read before anything is copied.
 
+mod change;
 mod insert;
+mod row;
 mod schema;
 mod script;
+mod sql;
 mod statements;
+mod table;
 #[cfg(test)]
 mod tests;
 
@@ -15,7 +19,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use self::insert::Row;
+use self::row::Row;
 use self::script::Database;
 use super::listing::Listing;
 use super::model::{Accounts, DATA_KEY, Key, Version, addresses_in, field, namespace_id};

@@ -16,7 +16,7 @@ const CONFIG: &[&str] = &["data_id", "group_id", "content"];
 static TABLES: [Schema; 9] = [
     Schema {
         name: "config_info",
-        columns: "(id) data_id group_id content md5 (gmt_create) (gmt_modified) (src_user) (src_ip) app_name tenant_id \
+        columns: "id data_id group_id content md5 (gmt_create) (gmt_modified) (src_user) (src_ip) app_name tenant_id \
                   c_desc c_use effect type c_schema encrypted_data_key",
         unique: &["tenant_id", "group_id", "data_id"],
         required: CONFIG,

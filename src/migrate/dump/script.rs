@@ -1,7 +1,7 @@
 //! Follows a script's statements, as far as they bear on the tables of Nacos.
 
 use std::collections::BTreeMap;
-use std::collections::btree_map::Entry;
+
 use std::io::BufRead;
 use std::sync::LazyLock;
 
@@ -12,9 +12,10 @@ use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::Unreadable;
-use super::insert::{Insert, OnDuplicate, Row};
+use super::row::Row;
 use super::schema::Schema;
 use super::statements::{self, Statement};
+use super::table::Table;
 
 /// It is enough for any statement but an insert, whose table is named within this too.
 const CODE_BYTES_READ: usize = 64 << 10;
@@ -71,14 +72,6 @@ pub struct Database {
     tables: BTreeMap<&'static str, Table>,
     /// The first. It counts only if this is the database of Nacos, as others may have tables of the same names.
     flaw: Option<Unreadable>,
-}
-
-#[derive(Default)]
-struct Table {
-    /// As its definition has them.
-    columns: Option<Vec<String>>,
-    has_moved_columns: bool,
-    rows: BTreeMap<Vec<String>, Row>,
 }
 
 #[derive(Default)]
@@ -191,12 +184,13 @@ impl Script {
     fn change(&mut self, verb: &str, tokens: &[Token], statement: &Statement) {
         let Some((database, schema, rest)) = self.table_at(tokens) else { return };
         let Database { tables, flaw } = self.databases.entry(database).or_default();
-        let table = tables.entry(schema.name).or_default();
+        let table = tables.entry(schema.name).or_insert_with(|| Table::new(schema));
         let outcome = match (verb, &self.other_encoding) {
-            ("INSERT" | "REPLACE", Some(name)) if !statement.text.is_ascii() => {
-                Err(format!("the file is in {name}; dump it again with --default-character-set=utf8mb4"))
+            ("INSERT" | "REPLACE" | "UPDATE", Some(name)) if !statement.text.is_ascii() => {
+                Err(format!("the file is in {name}, and not in UTF-8"))
             }
-            ("INSERT" | "REPLACE", _) => table.insert(schema, statement),
+            ("INSERT" | "REPLACE", _) => table.insert(statement),
+            ("DELETE" | "UPDATE", _) => table.change(statement),
             ("CREATE", _) if rest.first() == Some(&Token::LParen) => {
                 table.columns.get_or_insert_with(|| column_names(rest));
                 Ok(())
@@ -207,50 +201,18 @@ impl Script {
                 table.columns.iter_mut().for_each(|columns| columns.extend(added_columns(rest)));
                 Ok(())
             }
-            ("DELETE" | "TRUNCATE", _) if rest.is_empty() => {
+            ("TRUNCATE", _) => {
                 table.rows.clear();
                 Ok(())
             }
-            // Scripts delete the rows that they are about to insert.
-            ("DELETE" | "UPDATE", _) if table.rows.is_empty() => Ok(()),
-            _ => {
-                Err(format!("of the statements that change {}, only inserts are read; {RELOAD}", schema.name))
-            }
+            _ => Err(format!("it makes {} from another table", schema.name)),
         };
         if let Err(cause) = outcome {
-            flaw.get_or_insert(Unreadable { line: statement.line, cause });
+            flaw.get_or_insert(Unreadable {
+                line: statement.line,
+                cause: format!("{cause}; mend it, or {RELOAD}"),
+            });
         }
-    }
-}
-
-impl Table {
-    fn insert(&mut self, schema: &Schema, statement: &Statement) -> Result<(), String> {
-        let insert = Insert::parse(statement).map_err(|cause| format!("{cause}; mend it, or {RELOAD}"))?;
-        let columns = match (&insert.columns[..], &self.columns) {
-            ([], _) if self.has_moved_columns => {
-                return Err(format!("the columns of {} were moved; {RELOAD}", schema.name));
-            }
-            ([], Some(defined)) => defined.clone(),
-            ([], None) => schema.usual_columns(insert.width()),
-            (listed, _) => listed.into(),
-        };
-        let on_duplicate = insert.on_duplicate;
-        for row in insert.into_rows(schema, &columns)? {
-            match self.rows.entry(schema.unique.iter().map(|column| row.text(column).into()).collect()) {
-                Entry::Vacant(place) => _ = place.insert(row),
-                Entry::Occupied(mut known) if on_duplicate == OnDuplicate::Replace => _ = known.insert(row),
-                Entry::Occupied(known)
-                    if on_duplicate == OnDuplicate::Ignore || known.get().has_values_of(&row) => {}
-                Entry::Occupied(known) => {
-                    let (key, first) = (known.key().join("/"), known.get().line);
-                    return Err(format!(
-                        "{} has had {key:.400} since line {first}; keep one row",
-                        schema.name
-                    ));
-                }
-            }
-        }
-        Ok(())
     }
 }
 

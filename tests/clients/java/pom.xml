@@ -1,11 +1,23 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Only resolves libraries: each profile has those of one program, at ${client.version}. -->
+<!-- Only resolves libraries and runs Checkstyle. Each profile has those of one program, at ${client.version}. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>raftconf</groupId>
   <artifactId>clients</artifactId>
   <version>0</version>
   <packaging>pom</packaging>
+
+  <properties>
+    <build.folder>target</build.folder>
+    <checkstyle.config.location>google_checks.xml</checkstyle.config.location>
+    <checkstyle.violationSeverity>warning</checkstyle.violationSeverity>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+  </properties>
+
+  <build>
+    <directory>${build.folder}</directory>
+    <sourceDirectory>src</sourceDirectory>
+  </build>
 
   <dependencies>
     <dependency>

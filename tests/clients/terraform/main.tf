@@ -49,6 +49,11 @@ resource "nacos_user" "shop" {
 resource "nacos_role" "readers" {
   name     = "readers"
   username = nacos_user.shop.username
+
+  # The provider changes a password by removing the user, which takes its roles away.
+  lifecycle {
+    replace_triggered_by = [nacos_user.shop]
+  }
 }
 
 resource "nacos_permission" "read" {

@@ -1,6 +1,7 @@
 //! Export, import and clone.
 
 mod edited;
+mod from_nacos;
 mod refused;
 mod routes;
 

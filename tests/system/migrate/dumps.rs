@@ -68,7 +68,10 @@ impl MariaDb {
 
     /// The key, content, application and description of each config in the file, in hex.
     async fn configs_in(&self, file: &Path) -> Result<Vec<Vec<String>>> {
-        output_of(self.client("mariadb")?.arg("nacos").stdin(File::open(file)?)).await?;
+        // MariaDB lacks the default collation of MySQL 8.
+        let copy = self.dir.path().join("copy.sql");
+        fs::write(&copy, fs::read_to_string(file)?.replace("utf8mb4_0900_ai_ci", "utf8mb4_bin"))?;
+        output_of(self.client("mariadb")?.arg("nacos").stdin(File::open(copy)?)).await?;
         let schema = self
             .query("SELECT table_schema FROM information_schema.tables WHERE table_name = 'config_info'")
             .await?;
@@ -163,7 +166,7 @@ async fn nothing_is_written_by_a_dry_run_or_from_a_file_with_a_flaw() -> Result<
     fs::write(&file, SAMPLE)?;
     migrate(&cluster, &file).arg("--dry-run").says("would create dev/G/app.yaml").await?;
     migrate(&cluster, &file).arg("--follow").ends(2, "drop --follow").await?;
-    fs::write(&file, format!("{SAMPLE};\nUPDATE config_info SET content = 'x';"))?;
+    fs::write(&file, format!("{SAMPLE};\nUPDATE config_info SET content = UPPER(content);"))?;
     migrate(&cluster, &file)
         .ends(5, &format!("nothing was copied: line {}: ", SAMPLE.lines().count() + 2))
         .await?;

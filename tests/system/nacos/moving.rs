@@ -173,10 +173,10 @@ async fn each_imports_what_the_other_exports() -> Result<()> {
     }
     let export = admin.request(
         "GET",
-        ["/v1/cs/configs?exportV2=true&tenant=dev", "/v3/admin/cs/config/export?namespaceId=dev"],
+        ["/v1/cs/configs?exportV2=true&tenant=dev&ids=", "/v3/admin/cs/config/export?namespaceId=dev&ids="],
     );
     fs::write(&file, export.send().await?.error_for_status()?.bytes().await?)?;
-    fs::copy(&file, "/tmp/s/nacos-export.zip")?;
+
     create_namespace(http, "dev").await?;
     run("import dev").says("Imported").await?;
 
@@ -191,7 +191,9 @@ async fn each_imports_what_the_other_exports() -> Result<()> {
     let report = Reply::to(import.multipart(form)).await?.ok()?;
     ensure!(report.contains("not-all-configs-import-into-Nacos"), "{report}");
     for (number, description) in descriptions.iter().enumerate() {
-        let expected = json!([CONTENT, "text", description, "shop", null]);
+        // To YAML 1.1 these are line ends.
+        let expected =
+            json!([CONTENT, "text", description.replace(['\u{85}', '\u{2028}'], "\n"), "shop", null]);
         assert_eq!(noted(&show(http, "dev", &data_id(number)).await?), expected);
         let back = eventually("the import", async || {
             admin.show("back", &data_id(number)).await.context("it is absent")

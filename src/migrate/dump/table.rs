@@ -1,0 +1,70 @@
+//! One table of Nacos, as the statements so far have left it.
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+
+use super::change::Change;
+use super::insert::{Insert, OnDuplicate};
+use super::row::Row;
+use super::schema::Schema;
+use super::statements::Statement;
+
+pub struct Table {
+    schema: &'static Schema,
+    /// As its definition has them.
+    pub columns: Option<Vec<String>>,
+    pub has_moved_columns: bool,
+    /// By their unique columns.
+    pub rows: BTreeMap<Vec<String>, Row>,
+}
+
+impl Table {
+    pub fn new(schema: &'static Schema) -> Self {
+        Self { schema, columns: None, has_moved_columns: false, rows: BTreeMap::new() }
+    }
+
+    pub fn insert(&mut self, statement: &Statement) -> Result<(), String> {
+        let insert = Insert::parse(statement)?;
+        let columns = match (&insert.columns[..], &self.columns) {
+            ([], _) if self.has_moved_columns => {
+                return Err(format!("the columns of {} were moved", self.schema.name));
+            }
+            ([], Some(defined)) => defined.clone(),
+            ([], None) => self.schema.usual_columns(insert.width()),
+            (listed, _) => listed.into(),
+        };
+        let on_duplicate = insert.on_duplicate;
+        insert.into_rows(self.schema, &columns)?.into_iter().try_for_each(|row| self.add(row, on_duplicate))
+    }
+
+    /// For an `UPDATE` or a `DELETE`.
+    pub fn change(&mut self, statement: &Statement) -> Result<(), String> {
+        // Scripts delete the rows that they are about to insert, by any condition.
+        if self.rows.is_empty() {
+            return Ok(());
+        }
+        let (change, mut selected) = (Change::parse(self.schema, statement)?, Vec::new());
+        for (key, row) in &self.rows {
+            selected.extend(change.selects(row)?.then(|| key.clone()));
+        }
+        let selected: Vec<_> = selected.iter().filter_map(|key| self.rows.remove(key)).collect();
+        for row in selected {
+            change.apply(row)?.map(|row| self.add(row, OnDuplicate::Refuse)).transpose()?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, row: Row, on_duplicate: OnDuplicate) -> Result<(), String> {
+        match self.rows.entry(self.schema.unique.iter().map(|column| row.text(column).into()).collect()) {
+            Entry::Vacant(place) => _ = place.insert(row),
+            Entry::Occupied(mut known) if on_duplicate == OnDuplicate::Replace => _ = known.insert(row),
+            Entry::Occupied(known)
+                if on_duplicate == OnDuplicate::Ignore || known.get().has_values_of(&row) => {}
+            Entry::Occupied(known) => {
+                let (key, first) = (known.key().join("/"), known.get().line);
+                return Err(format!("{} has had {key:.400} since line {first}", self.schema.name));
+            }
+        }
+        Ok(())
+    }
+}
