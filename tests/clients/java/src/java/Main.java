@@ -16,10 +16,6 @@ public final class Main implements Protocol.Commands {
   private final ConfigService service;
 
   private Main(Protocol protocol) throws NacosException {
-    if (protocol.settings.has("address")) {
-      System.setProperty("com.alibaba.nacos.client.local.ip", protocol.text("address"));
-      System.setProperty("com.alibaba.nacos.client.naming.local.ip", protocol.text("address"));
-    }
     if (protocol.settings.has("tls")) {
       trust(protocol.strings("tls").getProperty("ca_file"));
     }
