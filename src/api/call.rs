@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{self, FromRequest, FromRequestParts, OriginalUri, Query};
+use axum::extract::{self, FromRequest, FromRequestParts, Query};
 use axum::http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -49,9 +49,7 @@ impl<P: DeserializeOwned> FromRequestParts<Arc<Service>> for Call<P> {
         let headers = &request.headers;
         let has_body = headers.contains_key(TRANSFER_ENCODING)
             || headers.get(CONTENT_LENGTH).is_some_and(|length| length != "0");
-        let streams =
-            request.extensions.get().is_some_and(|OriginalUri(uri)| super::streams_body(uri.path()));
-        if has_body && !streams {
+        if has_body && !super::streams_body(&format!("/api/v1{}", request.uri.path())) {
             return Err(Problem::bad_request("this route takes no body; put the parameters in the URL"));
         }
         Ok(Self {

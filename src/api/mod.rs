@@ -98,7 +98,7 @@ pub fn body_bytes_max(path: &str) -> Option<usize> {
 
 /// Whether the handler reads the body itself, as it may be of any size.
 pub fn streams_body(path: &str) -> bool {
-    path.ends_with("/api/v1/restore")
+    path == "/api/v1/restore"
 }
 
 async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, String) {

@@ -50,6 +50,7 @@ impl Secrets {
     pub fn imported_hash(&self) -> Option<BcryptHash> {
         BcryptHash::parse(&self.password_hash)
     }
+
     /// It changes with the password, and tells nothing of it.
     pub fn id(&self) -> u64 {
         Md5::of(&self.token_key).number() as u64

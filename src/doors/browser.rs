@@ -31,17 +31,19 @@ pub fn check_origin(request: &Parts, settings: &Settings, requires_login: bool) 
 }
 
 /// Over plain HTTP a browser only names the page's origin, and a proxy may drop the port from the `Host` or
-/// put in the node's. With a login, the form's token tells. With none, the page must be on a host of ours.
+/// put in the node's. With a login, the form's token tells. With none, the page must be on a host of ours,
+/// and the `Host` must not show that it is on another port of that host.
 fn may_be_proxied_form(request: &Parts, settings: &Settings, requires_login: bool) -> bool {
     let origin = text_of(request, "origin").and_then(|origin| origin.parse::<Uri>().ok());
-    let mut own_names = settings.host_names.iter().map(String::as_str).chain(text_of(request, "host"));
+    let asked = text_of(request, "host").and_then(|host| host.parse::<Authority>().ok());
+    let is_ours = |host: &str| match &asked {
+        Some(asked) if asked.host().eq_ignore_ascii_case(host) => asked.port().is_none(),
+        _ => settings.host_names.iter().any(|own| own.eq_ignore_ascii_case(host)),
+    };
     request.method == Method::POST
         && request.extensions.get::<ChecksForms>().is_some()
         && text_of(request, "sec-fetch-site").is_none()
-        && origin
-            .as_ref()
-            .and_then(Uri::host)
-            .is_some_and(|host| requires_login || own_names.any(|own| own.eq_ignore_ascii_case(host)))
+        && origin.as_ref().and_then(Uri::host).is_some_and(|host| requires_login || is_ours(host))
 }
 
 fn text_of<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {

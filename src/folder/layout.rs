@@ -47,6 +47,12 @@ impl Layout {
         ConfigKey::new(&namespace, &group, &data_id)
     }
 
+    /// The config that the file of this one is read as, if it was pulled from another namespace or group.
+    pub fn read_as(&self, key: &ConfigKey) -> Result<ConfigKey, Invalid> {
+        let [namespace, group] = self.given();
+        ConfigKey::new(namespace.unwrap_or(key.namespace()), group.unwrap_or(key.group()), key.data_id())
+    }
+
     /// `None` if no file would be read back as this config.
     pub fn path(&self, key: &ConfigKey) -> Option<PathBuf> {
         let parts = self.in_path([key.namespace(), key.group(), key.data_id()]).map(path_part).collect_vec();

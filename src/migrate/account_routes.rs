@@ -14,6 +14,7 @@ const PAGES_MAX: usize = 2000;
 pub struct AccountRoutes<'a> {
     pub client: &'a Client,
     pub is_v3: bool,
+    pub names_default_public: Option<bool>,
 }
 
 impl AccountRoutes<'_> {
@@ -24,7 +25,7 @@ impl AccountRoutes<'_> {
             users: users.into_iter().map(|[name, hash]| (name, Some(hash))).collect(),
             bindings: self.list("role", ["role", "username"]).await?,
             grants: self.list("permission", ["role", "resource", "action"]).await?,
-            names_default_public: self.is_v3,
+            names_default_public: self.names_default_public,
         })
     }
 

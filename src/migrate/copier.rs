@@ -9,7 +9,7 @@ use indicatif::ProgressBar;
 
 use super::client::Trouble;
 use super::mirror::{Mirror, Mirrored, NotHeld, Standing};
-use super::model::Key;
+use super::model::{Accounts, Key};
 use super::reader::Reader;
 use super::removals::Removals;
 use super::report::{Report, Step, Subject};
@@ -37,6 +37,8 @@ pub struct Copier<'a> {
     pub with_beta: BTreeSet<Key>,
     pub removals: Removals,
     rolled_to: Option<Key>,
+    /// As the first pass has found them on the source.
+    first_accounts: Option<Accounts>,
     not_held: Arc<NotHeld>,
 }
 
@@ -50,6 +52,7 @@ impl<'a> Copier<'a> {
             with_beta: BTreeSet::new(),
             removals,
             rolled_to: None,
+            first_accounts: None,
             not_held: Arc::default(),
         }
     }
@@ -69,7 +72,9 @@ impl<'a> Copier<'a> {
         self.copy(&survey, keys, depth, report).await?;
         if self.rules.accounts && depth == Depth::Full {
             report.forget_accounts();
-            accounts::copy(self.source.accounts().await?, self.target.accounts(), self.rules, report).await?;
+            let now = self.source.accounts().await?;
+            accounts::copy(&now, self.target.accounts(), self.rules, report).await?;
+            accounts::list_withdrawn(self.first_accounts.get_or_insert_with(|| now.clone()), &now, report)?;
         }
         Ok(())
     }

@@ -16,7 +16,19 @@ pub enum Meaning {
     Unclear(&'static str),
 }
 
-pub fn translate(resource: &str, action: &str, names_default_public: bool) -> Meaning {
+pub fn translate(resource: &str, action: &str, names_default_public: Option<bool>) -> Meaning {
+    let [one, other] =
+        [false, true].map(|guess| meaning(resource, action, names_default_public.unwrap_or(guess)));
+    if one == other {
+        one
+    } else {
+        Meaning::Unclear(
+            "it covers the default namespace only in Nacos 3, and the source shows no version; grant what it should cover",
+        )
+    }
+}
+
+fn meaning(resource: &str, action: &str, names_default_public: bool) -> Meaning {
     // Nacos looks for the letter.
     let action = match (action.contains('r'), action.contains('w')) {
         (true, true) => "rw",
@@ -24,7 +36,11 @@ pub fn translate(resource: &str, action: &str, names_default_public: bool) -> Me
         (false, true) => "w",
         (false, false) => return Meaning::NoConfigs,
     };
-    if resource.contains(['\\', '(', '[', '{', '|', '?', '+', '^', '$']) {
+    // Some write `.*` for any text. As a namespace it would miss the default one, which is the empty text.
+    let resource =
+        if resource == ".*" { "*".into() } else { resource.replace(":.*", ":*").replace("/.*", "/*") };
+    let resource = resource.as_str();
+    if resource.starts_with(".*") || resource.contains(['\\', '(', '[', '{', '|', '?', '+', '^', '$']) {
         return Meaning::Unclear("it is a regular expression; grant the same with names and stars");
     }
     let resource = match resource.splitn(3, ':').collect::<Vec<_>>()[..] {
@@ -68,22 +84,25 @@ mod tests {
             ("*", "*:*:*"),
             ("dev*", "dev*:*:*"),
             ("dev:*", "dev:*:*"),
+            (".*", "*:*:*"),
+            ("dev:.*:config/.*", "dev:*:config/*"),
             ("dev:G:config*", "dev:G:config/*"),
             ("dev:G:config/app.*", "dev:G:config/app.*"),
         ] {
             assert_eq!(
-                translate(given, "wr", false),
+                translate(given, "wr", None),
                 Meaning::Same { resource: resource.into(), action: "rw" }
             );
         }
         for given in ["public:*:*", "dev", "dev:G:app", "dev:G:naming/*", "console/*"] {
-            assert_eq!(translate(given, "r", false), Meaning::NoConfigs, "{given}");
+            assert_eq!(translate(given, "r", Some(false)), Meaning::NoConfigs, "{given}");
         }
-        for given in ["p*:*:*", "dev:(a|b):*", "dev:*:*.yaml", "*app"] {
-            assert!(matches!(translate(given, "r", false), Meaning::Unclear(_)), "{given}");
+        for given in ["p*:*:*", "dev:(a|b):*", "dev:*:*.yaml", "*app", ".*:*:*"] {
+            assert!(matches!(translate(given, "r", Some(false)), Meaning::Unclear(_)), "{given}");
         }
+        assert!(matches!(translate("public:*:*", "r", None), Meaning::Unclear(_)));
         assert_eq!(
-            translate("public:*:*", "r", true),
+            translate("public:*:*", "r", Some(true)),
             Meaning::Same { resource: "public:*:*".into(), action: "r" }
         );
     }

@@ -104,14 +104,15 @@ pub fn addresses_in(gray_rule: &str) -> String {
 /// The rows of the three tables of Nacos.
 #[derive(Clone, Default)]
 pub struct Accounts {
-    /// With the hash of each password. A user who is disabled has none.
+    /// With the hash of each password. A user who is marked as disabled has none.
     pub users: BTreeMap<String, Option<String>>,
     /// A role and a user.
     pub bindings: Vec<[String; 2]>,
     /// A role, a resource and an action.
     pub grants: Vec<[String; 3]>,
     /// From Nacos 3 on, `public` in a resource is the default namespace. Before, it matches nothing.
-    pub names_default_public: bool,
+    /// `None` if the source does not show which it is.
+    pub names_default_public: Option<bool>,
 }
 
 pub enum Beta {

@@ -35,6 +35,7 @@ pub struct Server {
     dialect: Dialect,
     mark: String,
     is_raftconf: bool,
+    major_version: Option<u32>,
 }
 
 type Parameters<'a> = Vec<(&'a str, &'a str)>;
@@ -51,12 +52,21 @@ impl Server {
             [Some(endpoint.addresses.clone()), endpoint.addresses.at_root()].into_iter().flatten()
         {
             let client = Client::new(role, Endpoint { addresses, ..endpoint.clone() }, certificates)?;
-            let mut server = Self { client, dialect: Dialect::V1, mark: mark.clone(), is_raftconf: false };
+            let mut server = Self {
+                client,
+                dialect: Dialect::V1,
+                mark: mark.clone(),
+                is_raftconf: false,
+                major_version: None,
+            };
             if server.client.log_in().await? && server.find_dialect().await? {
                 server.namespaces().await?;
                 let path = server.pick("/v1/console/server/state", "/v3/admin/core/state");
-                let state = server.call(Method::GET, path, Vec::new()).await?.data().await;
-                server.is_raftconf = state.is_ok_and(|state| state.get("raftconf_version").is_some());
+                let state =
+                    server.call(Method::GET, path, Vec::new()).await?.data().await.unwrap_or_default();
+                server.is_raftconf = state.get("raftconf_version").is_some();
+                server.major_version =
+                    text(&state, "version").split('.').next().and_then(|major| major.parse().ok());
                 return Ok(server);
             }
         }
@@ -87,7 +97,11 @@ impl Server {
 
     /// The operations on accounts.
     pub fn accounts(&self) -> AccountRoutes<'_> {
-        AccountRoutes { client: &self.client, is_v3: self.dialect == Dialect::V3 }
+        let is_v3 = self.dialect == Dialect::V3;
+        // Nacos 3 may have its v1 routes turned on.
+        let names_default_public =
+            if is_v3 || self.is_raftconf { Some(true) } else { self.major_version.map(|major| major >= 3) };
+        AccountRoutes { client: &self.client, is_v3, names_default_public }
     }
 
     pub fn role(&self) -> &'static str {

@@ -1,7 +1,7 @@
 //! Connections that close, go idle or stall.
 
 use anyhow::Result;
-use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use harness::{Http, md5};
 
 use crate::started;
@@ -56,7 +56,7 @@ async fn a_client_that_reads_no_pushes_holds_up_no_one() -> Result<()> {
     for round in 0..ROUNDS {
         let content = round.to_string();
         let writes = listens.iter().map(async |(data_id, _)| prompt.publish(data_id, &content).await?.ok());
-        try_join_all(writes).await?;
+        stream::iter(writes).buffer_unordered(64).try_collect::<Vec<_>>().await?;
         prompt.publish("app", &content).await?.ok()?;
         assert_eq!(prompt.notice().await?, "app");
         prompt.listen(&[("app", md5(&content))]).await?.ok()?;

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::api::shapes::{Namespaces, NewChange, NewRelease, TypeName};
 use crate::domain::{
-    ConfigKey, ConfigType, Content, Invalid, KeyPattern, NamespaceId, Pattern, UnknownNamespace, check_syntax,
+    ConfigKey, ConfigType, Content, Draft, Invalid, KeyPattern, NamespaceId, Pattern, UnknownNamespace,
 };
 use crate::folder::{Layout, read_content, scope_parts};
 use crate::remote::{Client, Exit};
@@ -112,9 +112,12 @@ pub struct Syntax {
 impl Syntax {
     /// The server refuses what is wrong. This tells of what only some applications can read.
     pub fn warn(&self, key: &str, content: &str) {
-        let syntax = self.r#type.map_or_else(|| ConfigType::from_extension(key), |given| given.0);
+        let [namespace, group, data_id] = scope_parts(key);
         if !self.no_validate
-            && let Ok(Some(warning)) = check_syntax(syntax, content)
+            && let (Ok(key), Ok(content)) =
+                (ConfigKey::new(namespace, group, data_id), Content::new(content.into()))
+            && let Ok(Some(warning)) =
+                Draft::new(content, self.r#type.map(|given| given.0)).over(&key, None).check_syntax(&key)
         {
             remark(format_args!("Warning: {key}: {warning}"));
         }

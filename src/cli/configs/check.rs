@@ -81,6 +81,8 @@ impl Target {
                 dir.join(Manifest::FILE).display()
             )
         }));
+        let origins: BTreeMap<_, _> =
+            pulled.0.keys().filter_map(|key| Some((layout.read_as(key).ok()?, key))).collect();
         for (key, path) in folder.files.iter().filter(|(key, _)| scope.keys.matches(key)) {
             let content = match read_file(path) {
                 Ok(content) => content,
@@ -89,7 +91,9 @@ impl Target {
                     continue;
                 }
             };
-            let state = FileState { md5: Md5::of(content.as_bytes()), metadata: manifest.metadata(key) };
+            let origin = origins.get(key).filter(|_| !pulled.0.contains_key(key)).unwrap_or(&key);
+            let metadata = manifest.metadata(key).or(&manifest.metadata(origin));
+            let state = FileState { md5: Md5::of(content.as_bytes()), metadata };
             let publication = Draft::new(content, state.metadata.config_type).over(key, None);
             let located = |flaw| format!("{}: {flaw}", path.display());
             match validates.then(|| publication.check_syntax(key)) {

@@ -1,5 +1,6 @@
 //! Where SnakeYAML differs from the specification, which our parser follows: it takes a tab for a space only
 //! within a scalar or behind a plain one, and needs no space before a comment or between a colon and a bracket.
+
 use std::ops::Range;
 
 use super::Fault;

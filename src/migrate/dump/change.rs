@@ -30,7 +30,9 @@ impl Change {
                     .filter_map(|one| Some((schema.column(&sql::assigned(&one.target))?, one.value)));
                 (update.selection, Some(read.collect()))
             }
-            ast::Statement::Delete(delete) if delete.limit.is_none() && delete.using.is_none() => {
+            ast::Statement::Delete(delete)
+                if delete.limit.is_none() && delete.using.is_none() && delete.tables.is_empty() =>
+            {
                 (delete.selection, None)
             }
             _ => return Err(TOO_INVOLVED.into()),

@@ -23,14 +23,16 @@ pub enum OnDuplicate {
     Refuse,
     Ignore,
     Replace,
+    Update,
 }
 
 impl Insert {
     pub fn parse(statement: &Statement) -> Result<Self, String> {
+        let insert = Self::of(sql::parse(statement)?, statement.line)?;
         let with_crlf =
             sql::parse_with_crlf(statement).and_then(|parsed| Self::of(parsed, statement.line).ok());
         let rows_with_crlf = with_crlf.map(|insert| insert.rows).unwrap_or_default();
-        Ok(Self { rows_with_crlf, ..Self::of(sql::parse(statement)?, statement.line)? })
+        Ok(Self { rows_with_crlf, ..insert })
     }
 
     fn of(parsed: ast::Statement, line: usize) -> Result<Self, String> {
@@ -39,6 +41,7 @@ impl Insert {
         };
         let on_duplicate = match &insert {
             ast::Insert { replace_into: true, .. } => OnDuplicate::Replace,
+            ast::Insert { on: Some(_), .. } => OnDuplicate::Update,
             ast::Insert { ignore: true, .. } => OnDuplicate::Ignore,
             _ => OnDuplicate::Refuse,
         };

@@ -10,6 +10,7 @@ mod statements;
 mod table;
 #[cfg(test)]
 mod tests;
+mod tokens;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -163,7 +164,10 @@ fn accounts(database: &Database) -> Accounts {
         let is_disabled = ["0", "\0"].contains(&row.text("enabled"));
         (row.text("username").into(), (!is_disabled).then(|| row.text("password").into()))
     };
-    let tenants: Vec<_> = database.rows("config_info").map(|row| row.text("tenant_id")).unique().collect();
+    let has_tenant = |id| database.rows("config_info").any(|row| row.text("tenant_id") == id);
+    // Nacos 1.4 and 2.0 could store the tenant `public` too, but their tables show their age.
+    let is_old = database.has("config_info_beta") && !database.has("config_info_gray");
+    let is_new = !is_old && has_tenant(NamespaceId::DEFAULT);
     Accounts {
         users: database.rows("users").map(user).collect(),
         bindings: database
@@ -174,7 +178,6 @@ fn accounts(database: &Database) -> Accounts {
             .rows("permissions")
             .map(|row| ["role", "resource", "action"].map(|column| row.text(column).into()))
             .collect(),
-        // Nacos 1.4 and 2.0 could store that tenant too, and they have the table of betas.
-        names_default_public: tenants.contains(&NamespaceId::DEFAULT) && !database.has("config_info_beta"),
+        names_default_public: (is_old || is_new || has_tenant("")).then_some(is_new),
     }
 }

@@ -1,24 +1,20 @@
 //! Follows a script's statements, as far as they bear on the tables of Nacos.
 
 use std::collections::BTreeMap;
-
 use std::io::BufRead;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use regex::bytes::Regex;
-use sqlparser::dialect::MySqlDialect;
-use sqlparser::tokenizer::{Token, Tokenizer};
+use sqlparser::tokenizer::Token;
 
 use super::Unreadable;
 use super::row::Row;
 use super::schema::Schema;
 use super::statements::{self, Statement};
 use super::table::Table;
-
-/// It is enough for any statement but an insert, whose table is named within this too.
-const CODE_BYTES_READ: usize = 64 << 10;
+use super::tokens::{added_columns, column_names, is_one_of, keyword, renames_table, tokens};
 
 /// The first words of the statements that change no rows.
 const HARMLESS: [&str; 17] = [
@@ -57,14 +53,13 @@ const MODIFIERS: [&str; 14] = [
     "TABLE",
     "TEMPORARY",
 ];
-/// In a table's definition, the first words of what is no column.
-const CONSTRAINTS: [&str; 8] =
-    ["CHECK", "CONSTRAINT", "FOREIGN", "FULLTEXT", "INDEX", "KEY", "PRIMARY", "UNIQUE"];
 
 const RELOAD: &str = "load the file into MySQL, and dump that with mysqldump";
 
-static INSERT_OF_CONFIGS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)\b(insert|replace)\s+(ignore\s+)?into\s+[`\w.-]*\b(config_info|config_info_beta|config_info_gray|tenant_info)\b").expect("it is valid")
+/// It captures the table.
+static WRITE: LazyLock<Regex> = LazyLock::new(|| {
+    let verb = r"(?:insert|replace)\s+(?:ignore\s+)?into|update|delete\s+from|truncate(?:\s+table)?";
+    Regex::new(&format!(r"(?i-u)\b(?:{verb})\s+(?:[`\w-]+\.)?`?(\w+)")).expect("it is valid")
 });
 
 #[derive(Default)]
@@ -72,6 +67,8 @@ pub struct Database {
     tables: BTreeMap<&'static str, Table>,
     /// The first. It counts only if this is the database of Nacos, as others may have tables of the same names.
     flaw: Option<Unreadable>,
+    /// Whether a statement is about its rows, and not only about its tables.
+    is_written: bool,
 }
 
 #[derive(Default)]
@@ -89,6 +86,10 @@ pub fn run(sql: impl BufRead, with_accounts: bool) -> Result<Database> {
     statements::for_each(sql, |statement| {
         script.follow(&statement).map_err(|cause| Unreadable { line: statement.line, cause }.into())
     })?;
+    let written = script.databases.iter().filter(|(_, database)| database.is_written).map(|(name, _)| name);
+    if let Some(("", named)) = written.map(String::as_str).next_tuple() {
+        bail!("some statements name the database `{named}` and some name none; begin the file with USE");
+    }
     let all = script.databases.into_iter().filter(|(_, database)| database.has("config_info"));
     let mut used = all.max_set_by_key(|(_, database)| {
         database.flaw.is_some() || database.rows("config_info").next().is_some()
@@ -118,9 +119,13 @@ impl Database {
 
 impl Script {
     fn follow(&mut self, statement: &Statement) -> Result<(), String> {
-        if INSERT_OF_CONFIGS.find_iter(&statement.code).any(|found| found.start() > 0) {
+        let inner = WRITE
+            .captures_iter(&statement.code)
+            .filter(|found| found.get(0).is_some_and(|all| all.start() > 0));
+        if let Some(schema) = inner.filter_map(|found| self.schema(str::from_utf8(&found[1]).ok()?)).next() {
             return Err(format!(
-                "it has an insert within another statement; add the semicolon that is missing, or {RELOAD}"
+                "it writes to {} within another statement; add the semicolon that is missing, or {RELOAD}",
+                schema.name
             ));
         }
         let tokens = tokens(&statement.code);
@@ -143,6 +148,7 @@ impl Script {
                 }
             }
             ("ALTER" | "CREATE" | "DELETE" | "INSERT" | "REPLACE" | "TRUNCATE" | "UPDATE", _) => {
+                self.check_other_tables(&verb, rest)?;
                 self.change(&verb, rest, statement)
             }
             _ if HARMLESS.contains(&verb.as_str()) => {}
@@ -157,12 +163,36 @@ impl Script {
 
     fn set(&mut self, rest: &[Token], text: &[u8]) -> Result<(), String> {
         let text = String::from_utf8_lossy(text).to_ascii_lowercase();
-        if text.contains("no_backslash_escapes") || text.contains("ansi_quotes") {
+        if text.contains("no_backslash_escapes") || (text.contains("sql_mode") && text.contains("ansi")) {
             return Err(format!("it changes how strings are read; {RELOAD}"));
         } else if rest.first().is_some_and(|first| is_one_of(first, &["NAMES"])) {
             let name = text.split_whitespace().nth(2).unwrap_or_default().trim_matches(['\'', '"']);
             self.other_encoding =
                 (!name.starts_with("utf8") && name != "binary").then(|| format!("{name:.20}"));
+        }
+        Ok(())
+    }
+
+    /// That of a table that is read.
+    fn schema(&self, name: &str) -> Option<&'static Schema> {
+        Schema::named(name).filter(|schema| self.with_accounts || !schema.is_for_accounts)
+    }
+
+    /// A statement is passed over by its first table, so it must write to no table of Nacos besides.
+    fn check_other_tables(&self, verb: &str, tokens: &[Token]) -> Result<(), String> {
+        let ends_tables = |token: &Token| {
+            *token == Token::LParen || is_one_of(token, &["SELECT", "SET", "VALUE", "VALUES", "WHERE"])
+        };
+        let may_be_read = |token: &Token| match token {
+            Token::Word(word) => self.schema(&word.value).is_some(),
+            other => matches!(other, Token::DoubleQuotedString(_)),
+        };
+        let may_write = verb != "CREATE" && (verb != "ALTER" || renames_table(tokens));
+        if may_write
+            && self.table_at(tokens).is_none()
+            && tokens.iter().take_while(|token| !ends_tables(token)).any(may_be_read)
+        {
+            return Err(format!("it names a table in a way that is not followed; {RELOAD}"));
         }
         Ok(())
     }
@@ -176,14 +206,13 @@ impl Script {
             [Token::Word(table), rest @ ..] => (&self.in_use, table, rest),
             _ => return None,
         };
-        let schema =
-            Schema::named(&table.value).filter(|schema| self.with_accounts || !schema.is_for_accounts)?;
-        Some((database.clone(), schema, rest))
+        Some((database.clone(), self.schema(&table.value)?, rest))
     }
 
     fn change(&mut self, verb: &str, tokens: &[Token], statement: &Statement) {
         let Some((database, schema, rest)) = self.table_at(tokens) else { return };
-        let Database { tables, flaw } = self.databases.entry(database).or_default();
+        let Database { tables, flaw, is_written } = self.databases.entry(database).or_default();
+        *is_written |= !["ALTER", "CREATE"].contains(&verb);
         let table = tables.entry(schema.name).or_insert_with(|| Table::new(schema));
         let outcome = match (verb, &self.other_encoding) {
             ("INSERT" | "REPLACE" | "UPDATE", Some(name)) if !statement.text.is_ascii() => {
@@ -195,6 +224,7 @@ impl Script {
                 table.columns.get_or_insert_with(|| column_names(rest));
                 Ok(())
             }
+            ("ALTER", _) if renames_table(rest) => Err(format!("it renames {}", schema.name)),
             ("ALTER", _) => {
                 table.has_moved_columns |=
                     rest.iter().any(|token| is_one_of(token, &["AFTER", "CHANGE", "FIRST", "RENAME"]));
@@ -213,59 +243,5 @@ impl Script {
                 cause: format!("{cause}; mend it, or {RELOAD}"),
             });
         }
-    }
-}
-
-/// As many as can be read, without spaces.
-fn tokens(code: &[u8]) -> Vec<Token> {
-    let (code, mut found) = (String::from_utf8_lossy(&code[..code.len().min(CODE_BYTES_READ)]), Vec::new());
-    Tokenizer::new(&MySqlDialect {}, &code).tokenize_with_location_into_buf(&mut found).ok();
-    found
-        .into_iter()
-        .map(|found| found.token)
-        .filter(|token| !matches!(token, Token::Whitespace(_)))
-        .collect()
-}
-
-fn keyword(token: &Token) -> Option<String> {
-    match token {
-        Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_ascii_uppercase()),
-        _ => None,
-    }
-}
-
-fn is_one_of(token: &Token, keywords: &[&str]) -> bool {
-    keyword(token).is_some_and(|word| keywords.contains(&word.as_str()))
-}
-
-/// It goes by the first word of each item, as tools write more kinds of options than the parser knows.
-fn column_names(definition: &[Token]) -> Vec<String> {
-    let (mut names, mut depth) = (Vec::new(), 0_usize);
-    for (token, next) in definition.iter().tuple_windows() {
-        match token {
-            Token::LParen => depth += 1,
-            Token::RParen if depth <= 1 => break,
-            Token::RParen => depth -= 1,
-            _ => {}
-        }
-        names.extend(
-            column_name(next).filter(|_| depth == 1 && matches!(token, Token::LParen | Token::Comma)),
-        );
-    }
-    names
-}
-
-fn added_columns(alteration: &[Token]) -> impl Iterator<Item = String> {
-    let words = alteration.iter().filter(|token| !is_one_of(token, &["COLUMN"]));
-    words
-        .tuple_windows()
-        .filter(|(token, _)| is_one_of(token, &["ADD"]))
-        .filter_map(|(_, next)| column_name(next))
-}
-
-fn column_name(token: &Token) -> Option<String> {
-    match token {
-        Token::Word(word) if !is_one_of(token, &CONSTRAINTS) => Some(word.value.clone()),
-        _ => None,
     }
 }

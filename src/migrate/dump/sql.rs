@@ -3,19 +3,30 @@
 use itertools::Itertools;
 use sqlparser::ast::{self, AssignmentTarget, Expr, ObjectName, Value};
 use sqlparser::dialect::MySqlDialect;
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::statements::Statement;
 
+/// The parser takes some hundred bytes for each token. This is enough for about 15,000 configs in one statement.
+const PUNCTUATION_MAX: usize = 1_000_000;
+/// The parser nests a chain of operators, and the tree is dropped by recursion.
+const TOKENS_IN_A_VALUE_MAX: usize = 200;
+
 /// The mysql client reads a CRLF in the file as LF, within a string too.
 pub fn parse(statement: &Statement) -> Result<ast::Statement, String> {
+    if statement.code.iter().filter(|byte| !byte.is_ascii_alphanumeric()).count() > PUNCTUATION_MAX {
+        return Err("it has too many values for one statement".into());
+    }
     parse_text(&text_of(statement)?.replace("\r\n", "\n"), statement.line)
 }
 
-/// As a client that keeps each CRLF would read it, if it has any.
+/// As a client that keeps each CRLF would read it, if a string has any. It is for a statement that parses.
 pub fn parse_with_crlf(statement: &Statement) -> Option<ast::Statement> {
-    parse_text(text_of(statement).ok().filter(|text| text.contains("\r\n"))?, statement.line).ok()
+    let count = |bytes: &[u8]| bytes.windows(2).filter(|pair| *pair == b"\r\n").count();
+    let text = text_of(statement).ok().filter(|_| count(&statement.text) > count(&statement.code))?;
+    parse_text(text, statement.line).ok()
 }
 
 fn text_of(statement: &Statement) -> Result<&str, &'static str> {
@@ -38,6 +49,7 @@ fn parse_text(text: &str, line: usize) -> Result<ast::Statement, String> {
         .with_unescape(false)
         .tokenize_with_location()
         .map_err(|error| broken(&error))?;
+    check_depth(tokens.iter().map(|found| &found.token))?;
     for found in &mut tokens {
         match &mut found.token {
             Token::SingleQuotedString(text) | Token::NationalStringLiteral(text) => {
@@ -53,6 +65,29 @@ fn parse_text(text: &str, line: usize) -> Result<ast::Statement, String> {
         .into_iter()
         .exactly_one()
         .map_err(|_| "it is not one statement".into())
+}
+
+fn check_depth<'a>(tokens: impl Iterator<Item = &'a Token>) -> Result<(), &'static str> {
+    const OF_QUERIES: [Keyword; 5] =
+        [Keyword::SELECT, Keyword::UNION, Keyword::EXCEPT, Keyword::INTERSECT, Keyword::MINUS];
+    // These are the tokens since the last comma, within the innermost brackets and within those around them.
+    let (mut count, mut outer) = (0, Vec::new());
+    for token in tokens {
+        match token {
+            Token::Word(word) if OF_QUERIES.contains(&word.keyword) => {
+                return Err("it takes its rows from a query");
+            }
+            Token::Whitespace(_) => {}
+            Token::Comma => count = 0,
+            Token::LParen | Token::LBracket | Token::LBrace => outer.push(count),
+            Token::RParen | Token::RBracket | Token::RBrace => count = outer.pop().unwrap_or(count) + 1,
+            _ => count += 1,
+        }
+        if count.max(outer.len()) > TOKENS_IN_A_VALUE_MAX {
+            return Err("it has too long an expression");
+        }
+    }
+    Ok(())
 }
 
 pub fn column_name(column: &ObjectName) -> String {

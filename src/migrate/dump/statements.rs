@@ -31,6 +31,8 @@ struct Splitter {
     place: Place,
     /// Within `/*! … */`, whose content MySQL runs.
     is_conditional: bool,
+    /// That tool ends its last statement too.
+    is_from_mysqldump: bool,
     delimiter: Vec<u8>,
     line: usize,
 }
@@ -47,6 +49,7 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
         statement: Statement::default(),
         place: Place::Code,
         is_conditional: false,
+        is_from_mysqldump: false,
         delimiter: b";".into(),
         line: 0,
     };
@@ -67,9 +70,10 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
         line.clear();
     }
 
-    let Splitter { statement, place, line, .. } = splitter;
-    let count = |wanted| statement.code.iter().filter(|byte| **byte == wanted).count();
-    if place != Place::Code || count(b'(') != count(b')') || statement.code.trim_ascii_end().ends_with(b",") {
+    let Splitter { statement, place, line, is_from_mysqldump, .. } = splitter;
+    if place != Place::Code
+        || (!statement.text.is_empty() && (is_from_mysqldump || !statement.may_be_whole()))
+    {
         let line = if statement.text.is_empty() { line } else { statement.line };
         bail!(Unreadable {
             line,
@@ -79,11 +83,27 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
     if statement.text.is_empty() { Ok(()) } else { take(statement) }
 }
 
+impl Statement {
+    /// For the last one, which people leave without its semicolon.
+    fn may_be_whole(&self) -> bool {
+        let code = self.code.trim_ascii_end();
+        let count = |wanted| code.iter().filter(|byte| **byte == wanted).count();
+        let is_insert = code.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case(b"insert"));
+        count(b'(') == count(b')')
+            && match code.last() {
+                Some(b')' | b'\'' | b'"') => true,
+                last => !is_insert && last != Some(&b','),
+            }
+    }
+}
+
 impl Splitter {
     fn add_line(&mut self, mut rest: &[u8], take: &mut impl FnMut(Statement) -> Result<()>) -> Result<()> {
         if self.place == Place::Code && self.statement.text.is_empty() {
             // Files that are joined into one keep their byte order marks.
             rest = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
+            self.is_from_mysqldump |=
+                rest.starts_with(b"-- MySQL dump") || rest.starts_with(b"-- MariaDB dump");
             if let Some((word, delimiter)) = rest.trim_ascii().split_at_checked("delimiter ".len())
                 && word.eq_ignore_ascii_case(b"delimiter ")
             {
@@ -121,7 +141,8 @@ impl Splitter {
             (Place::Code, [b'-', b'-', ..]) if self.statement.text.is_empty() => {
                 (rest.len(), b"\n", Place::Code)
             }
-            (Place::Code, [b'/', b'*', b'!', version @ ..]) => {
+            // No server has the version that MariaDB gives to a note for its own client.
+            (Place::Code, [b'/', b'*', b'!', version @ ..]) if !version.starts_with(b"999999") => {
                 self.is_conditional = true;
                 (3 + version.iter().take_while(|byte| byte.is_ascii_digit()).count(), b" ", Place::Code)
             }

@@ -9,6 +9,8 @@ use super::row::Row;
 use super::schema::Schema;
 use super::statements::Statement;
 
+const UPDATES_DUPLICATE: &str = "its row exists, and ON DUPLICATE KEY UPDATE is not followed";
+
 pub struct Table {
     schema: &'static Schema,
     /// As its definition has them.
@@ -16,11 +18,13 @@ pub struct Table {
     pub has_moved_columns: bool,
     /// By their unique columns.
     pub rows: BTreeMap<Vec<String>, Row>,
+    /// The row that has last had each id, which is unique too.
+    ids: BTreeMap<String, Vec<String>>,
 }
 
 impl Table {
     pub fn new(schema: &'static Schema) -> Self {
-        Self { schema, columns: None, has_moved_columns: false, rows: BTreeMap::new() }
+        Self { schema, columns: None, has_moved_columns: false, rows: BTreeMap::new(), ids: BTreeMap::new() }
     }
 
     pub fn insert(&mut self, statement: &Statement) -> Result<(), String> {
@@ -55,9 +59,25 @@ impl Table {
     }
 
     fn add(&mut self, row: Row, on_duplicate: OnDuplicate) -> Result<(), String> {
-        match self.rows.entry(self.schema.unique.iter().map(|column| row.text(column).into()).collect()) {
+        let key: Vec<String> = self.schema.unique.iter().map(|column| row.text(column).into()).collect();
+        let id = row.text("id");
+        let has_id = |other: &&Vec<String>| {
+            **other != key && self.rows.get(*other).is_some_and(|row| row.text("id") == id)
+        };
+        match (self.ids.get(id).filter(has_id), on_duplicate) {
+            (Some(other), OnDuplicate::Replace) => _ = self.rows.remove(other),
+            (Some(_), OnDuplicate::Ignore) => return Ok(()),
+            (Some(_), OnDuplicate::Update) => return Err(UPDATES_DUPLICATE.into()),
+            _ => {}
+        }
+        // MySQL chooses the id in place of these.
+        if !["", "0"].contains(&id) {
+            self.ids.insert(id.into(), key.clone());
+        }
+        match self.rows.entry(key) {
             Entry::Vacant(place) => _ = place.insert(row),
             Entry::Occupied(mut known) if on_duplicate == OnDuplicate::Replace => _ = known.insert(row),
+            Entry::Occupied(_) if on_duplicate == OnDuplicate::Update => return Err(UPDATES_DUPLICATE.into()),
             Entry::Occupied(known)
                 if on_duplicate == OnDuplicate::Ignore || known.get().has_values_of(&row) => {}
             Entry::Occupied(known) => {

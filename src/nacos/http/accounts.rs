@@ -9,15 +9,10 @@ use super::api::Api;
 use super::call::Call;
 use super::{Answer, shapes};
 use crate::domain::{AccountEdit, Grant, Invalid, Pattern};
-use crate::doors::credentials;
 use crate::nacos::parameters::Parameters;
 
-pub async fn create_user(mut call: Call) -> Answer {
-    let (user, password) = (name(&call, "username")?, call.required("password")?.to_owned());
-    // Here those two parameters are the new user's, and not the caller's.
-    call.form.values.remove("password");
-    call.caller.credentials = credentials(&call.headers, &call.form.values);
-    call.service.create_user(&call.caller, user, &password).await?;
+pub async fn create_user(call: Call) -> Answer {
+    call.service.create_user(&call.caller, name(&call, "username")?, call.required("password")?).await?;
     Ok(call.api.wrapped(None, "create user ok!"))
 }
 

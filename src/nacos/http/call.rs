@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use axum::extract::{FromRequest, Request};
 use axum::http::HeaderMap;
+use axum::http::header::AUTHORIZATION;
 
 use super::api::Api;
 use super::form::Form;
@@ -34,13 +35,17 @@ impl FromRequest<Arc<Service>> for Call {
         let given = extensions.get().copied().zip(extensions.get().copied());
         let (api, ClientAddress(address)) = given.expect("the door and the router add these");
         let headers = request.headers().clone();
-        let form = Form::read(request).await?;
+        // On the routes for accounts, `username` and `password` may be those of the account.
+        let goes_by_header = request.uri().path().contains("/auth/") && headers.contains_key(AUTHORIZATION);
+        let mut form = Form::read(request).await?;
+        let password = goes_by_header.then(|| form.values.remove_entry("password")).flatten();
         let caller = Caller {
             address,
             labels: Arc::new(labels(&headers)),
             tag: text_of(&headers, TAG_HEADER).map(Into::into),
             credentials: credentials(&headers, &form.values),
         };
+        form.values.extend(password);
         Ok(Self { service: service.clone(), api, caller, headers, form })
     }
 }

@@ -23,7 +23,7 @@ def logging_in(stage):
     page.get_by_role("button", name="浅色").click()
     expect(page.locator("html")).to_have_css("color-scheme", "dark")
     page.get_by_role("button", name="退出").click()
-    page.goto("/nacos/")
+    page.goto("/")
     expect(page.get_by_label("用户名")).to_be_visible()
     expect(stage.visitor(locale="zh-CN").get_by_role("link", name="集群")).to_be_visible()
 

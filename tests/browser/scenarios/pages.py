@@ -45,7 +45,7 @@ def reading_hostile_text_in_a_narrow_window(stage):
         f"/console/?content={attack}",
         *(
             f"/console/{name}?key={key}"
-            for name in ["config", "edit", "history", "rollout", "canary/promote"]
+            for name in ["config", "edit", "history", "rollout", "promote-canary"]
         ),
         f"/console/diff?old={key}&new={key}@canary",
         f"/console/release?revision={revision}",

@@ -47,6 +47,23 @@ async fn a_page_from_another_origin_can_neither_read_nor_write_on_loopback() -> 
 }
 
 #[tokio::test]
+async fn with_no_auth_a_form_from_another_port_of_our_host_is_refused() -> Result<()> {
+    let cluster = started(1, &["--host-names", "config.test"]).await?;
+    for (host, is_refused) in [("config.test:8848", true), ("config.test", false), ("127.0.0.1:8848", false)]
+    {
+        let form = cluster[0].http().request("POST", "/console/edit");
+        let reply = Reply::to(form.header("host", host).header("origin", "http://config.test:3000")).await?;
+        assert_eq!(
+            reply.body.contains("have it pass on the Host header"),
+            is_refused,
+            "{host}: {}",
+            reply.body
+        );
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_forwarded_address_counts_only_from_a_trusted_proxy() -> Result<()> {
     let cluster = started(1, &["--trusted-proxies", "127.0.0.7"]).await?;
     for caller in [[127, 0, 0, 7], [127, 0, 0, 8]] {

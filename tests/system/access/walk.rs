@@ -28,7 +28,7 @@ const RULES: &[(Who, &str, &str)] = &[
     (
         Stranger,
         "GET",
-        "/healthz /readyz /metrics /nacos/actuator/prometheus /nacos/serverlist /api/v1/openapi.json",
+        "/healthz /readyz /metrics /actuator/prometheus /nacos/actuator/prometheus /nacos/serverlist /api/v1/openapi.json",
     ),
     (
         Stranger,

@@ -40,12 +40,12 @@ async fn a_user_keeps_its_password_and_its_rights_and_gets_a_new_hash_at_its_log
     at_latest_commands(&cluster).await?;
     let more = "INSERT INTO roles VALUES ('nacos', 'ROLE_ADMIN'), ('shop', 'readers'), ('gone', 'writers');
                 INSERT INTO permissions VALUES ('readers', ':*', 'r'), ('readers', 'public:*:*', 'w'), ('writers', '*', 'w');";
-    let users = [("nacos", "nacos", 1), ("shop", PASSWORD, 1), ("gone", PASSWORD, 0)];
+    let users = [("nacos", "nacos", 1), ("shop", PASSWORD, 1)];
     migrate(&cluster, &users, more)?.arg("--dry-run").says("would create the user shop").await?;
     assert!(!holds_bcrypt(&cluster).await?);
     let said = migrate(&cluster, &users, more)?.says("Users, roles and grants: 3 new").await?;
     assert!(
-        said.contains("left out: the user gone")
+        said.contains("to writers: no user who is carried has that role")
             && said.contains("w on public:*:* to readers: it covers no config"),
         "{said}"
     );
@@ -77,15 +77,17 @@ async fn a_user_keeps_its_password_and_its_rights_and_gets_a_new_hash_at_its_log
 #[tokio::test]
 async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carried() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
-    let more = "INSERT INTO roles VALUES ('boss', 'ROLE_ADMIN'), ('boss', 'some');
+    let more = "INSERT INTO roles VALUES ('boss', 'ROLE_ADMIN'), ('boss', 'some'), ('BOSS', 'other');
                 INSERT INTO permissions VALUES ('some', 'dev:(a|b):*', 'r');";
-    let said = migrate(&cluster, &[("lazy", "nacos", 1), ("boss", PASSWORD, 1)], more)?
+    let said = migrate(&cluster, &[("lazy", "nacos", 1), ("boss", PASSWORD, 1), ("off", PASSWORD, 0)], more)?
         .fails("no full copy")
         .await?;
     for words in [
         "user lazy: its password is the one that Nacos ships with",
         "only nacos is an admin",
         "regular expression",
+        "user off: it is marked as disabled",
+        "other of BOSS: the user's name is in another case",
     ] {
         assert!(said.contains(words), "{said}");
     }
@@ -101,5 +103,21 @@ async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carrie
     let open = started(1, &[]).await?;
     migrate(&open, &[("shop", PASSWORD, 1)], "")?.fails("needs a target with auth on").await?;
     assert_eq!(open[0].http().read("app").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_role_that_means_something_else_on_the_target_gives_no_one_more() -> Result<()> {
+    let cluster = guarded(1, &[]).await?;
+    let first = "INSERT INTO roles VALUES ('ann', 'team'), ('ann', 'empty'); INSERT INTO permissions VALUES ('team', 'prod:*:*', 'rw');";
+    migrate(&cluster, &[("ann", PASSWORD, 1)], first)?.says("4 new").await?;
+    let second = "INSERT INTO roles VALUES ('bob', 'team'), ('bob', 'empty'); INSERT INTO permissions VALUES ('empty', 'dev:*:*', 'r');";
+    let said = migrate(&cluster, &[("bob", PASSWORD, 1)], second)?
+        .fails("team of bob: the target gives that role other grants")
+        .await?;
+    assert!(said.contains("to empty: the target gives that role to other users"), "{said}");
+    let accounts = get(&cluster[0].http(), "/accounts").await?;
+    assert_eq!(accounts["users"][1], json!({"name": "bob", "roles": ["empty"]}));
+    assert_eq!(accounts["grants"].as_array().map(Vec::len), Some(1));
     Ok(())
 }

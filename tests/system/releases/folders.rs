@@ -9,7 +9,7 @@ use serde_json::json;
 
 use super::{contents, get, put, release};
 use crate::access::{PASSWORD, guarded, user};
-use crate::call::{column, publish};
+use crate::call::{call, column, publish};
 use crate::cli::cli;
 use crate::started;
 
@@ -191,5 +191,21 @@ async fn flags_supply_the_levels_that_a_folder_lacks_and_bound_what_it_prunes() 
     write(grouped, "G/b", "y")?;
     run("apply --namespace public", grouped).says("1 to update").await?;
     assert_eq!(contents(http, ["b"]).await?, json!(["y"]));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_flat_folder_takes_all_its_configs_and_their_types_to_another_group() -> Result<()> {
+    let cluster = started(1, &[]).await?;
+    let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("flat"));
+    let run = |line: &str| cli(cluster.running(), line).arg(dir);
+    for name in ["license-service", "owners.properties", "LICENSE.yaml"] {
+        cli(cluster.running(), &format!("put public/G/{name} --type json")).stdin("{}").says("").await?;
+    }
+    run("pull --namespace public --group G").says("3 written").await?;
+    write(dir, "LICENSE-MIT", "x")?;
+    run("apply --namespace public --group H").says("3 to create").await?;
+    let copy = call(http, "GET /v1/cs/configs?show=all&group=H&dataId=license-service").json().await?;
+    assert_eq!(copy["type"], "json");
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::started;
 #[tokio::test]
 async fn the_api_checks_unless_it_is_told_not_to_and_rewrites_nothing() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let (http, real) = (&cluster[0].http(), "\u{feff}a: ${A:1}\r\n---\r\nb:   [${B}]  # kept\r\n");
+    let (http, real) = (&cluster[0].http(), "\u{feff}a: ${A:1}\r\n---\r\nb:   ['${B}']  # kept\r\n");
     let bad = || put("a.json", "{\r\n  \"名\": x\r\n}");
     let failure =
         refused(http, "POST /releases", json!({"changes": [bad()]}), (422, "line 2, column 8")).await?;

@@ -33,7 +33,10 @@ async fn v1_creates_renames_lists_and_removes() -> Result<()> {
     );
 
     on(1, "PUT", "").form(&[("namespace", "dev"), ("namespaceShowName", "开发")]).done().await?;
-    let all = json!([namespace("", "public", None, 0, 0), namespace("dev", "开发", None, 1, 2)]);
+    let all = json!([
+        namespace("", "public", Some("Default Namespace"), 0, 0),
+        namespace("dev", "开发", None, 1, 2)
+    ]);
     assert_eq!(on(2, "GET", "").wrapped(None).await?, all);
 
     on(2, "DELETE", "namespaceId=dev").done().await?;
@@ -54,8 +57,8 @@ async fn v2_and_v3_create_rename_list_and_remove() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     http.write("app", "a").await?;
-    for (path, default_id, kind) in
-        [("/v2/console/namespace", "", 2), ("/v3/admin/core/namespace", "public", 1)]
+    for (path, default_id, kind, duplicate) in
+        [("/v2/console/namespace", "", 2, 22000), ("/v3/admin/core/namespace", "public", 1, 22002)]
     {
         let on = |method, query: &str| call(http, format!("{method} {path}?{query}"));
         on("POST", "namespaceId=dev&namespaceName=Dev").done().await?;
@@ -63,10 +66,10 @@ async fn v2_and_v3_create_rename_list_and_remove() -> Result<()> {
         on("PUT", "namespaceId=dev&namespaceName=New&namespaceDesc=d").done().await?;
         let dev = namespace("dev", "New", Some("d"), 0, kind);
         assert_eq!(on("GET", "namespaceId=dev").bare().await?, dev);
-        let all = json!([namespace(default_id, "public", None, 1, 0), dev]);
+        let all = json!([namespace(default_id, "public", Some("Default Namespace"), 1, 0), dev]);
         assert_eq!(call(http, format!("GET {path}/list")).bare().await?, all);
 
-        on("POST", "namespaceId=dev&namespaceName=Dev").refused(400, 22000, "dev").await?;
+        on("POST", "namespaceId=dev&namespaceName=Dev").refused(400, duplicate, "dev").await?;
         on("POST", "namespaceId=a.b&namespaceName=Dev").refused(400, 22000, "'.'").await?;
         on("POST", "namespaceId=ok&namespaceName=a@b").refused(400, 22000, "'@'").await?;
         on("DELETE", "namespaceId=public").refused(400, 22000, "default").await?;
@@ -84,9 +87,11 @@ async fn a_quota_bounds_one_namespace_until_it_is_lifted() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     publish(http, V1_KEY, "a").await?;
-    for path in ["/v1/cs/capacity?tenant=dev", "/v3/admin/cs/capacity?namespaceId=dev"] {
+    for (route, field) in [("/v1/cs/capacity", "tenant"), ("/v3/admin/cs/capacity", "namespaceId")] {
+        let path = format!("{route}?{field}=dev");
         assert_eq!(call(http, format!("POST {path}&quota=1&maxSize=3")).wrapped(None).await?, true);
-        let shown = json!({"tenant": "dev", "quota": 1, "usage": 1, "maxSize": 3, "maxAggrCount": 0, "maxAggrSize": 0});
+        let shown =
+            json!({field: "dev", "quota": 1, "usage": 1, "maxSize": 3, "maxAggrCount": 0, "maxAggrSize": 0});
         assert_eq!(call(http, format!("GET {path}")).wrapped(None).await?, shown);
 
         let post = |rest: &str| call(http, format!("POST /v2/cs/config?namespaceId=dev&group=G&{rest}"));

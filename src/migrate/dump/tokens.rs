@@ -1,0 +1,71 @@
+//! What the tokens of a statement show, without parsing it.
+
+use itertools::Itertools;
+use sqlparser::dialect::MySqlDialect;
+use sqlparser::tokenizer::{Token, Tokenizer};
+
+/// It is enough for any statement but an insert, whose table is named within this too.
+const CODE_BYTES_READ: usize = 64 << 10;
+
+/// In a table's definition, the first words of what is no column.
+const CONSTRAINTS: [&str; 8] =
+    ["CHECK", "CONSTRAINT", "FOREIGN", "FULLTEXT", "INDEX", "KEY", "PRIMARY", "UNIQUE"];
+
+/// As many as can be read, without spaces.
+pub fn tokens(code: &[u8]) -> Vec<Token> {
+    let (code, mut found) = (String::from_utf8_lossy(&code[..code.len().min(CODE_BYTES_READ)]), Vec::new());
+    Tokenizer::new(&MySqlDialect {}, &code).tokenize_with_location_into_buf(&mut found).ok();
+    found
+        .into_iter()
+        .map(|found| found.token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+        .collect()
+}
+
+pub fn keyword(token: &Token) -> Option<String> {
+    match token {
+        Token::Word(word) if word.quote_style.is_none() => Some(word.value.to_ascii_uppercase()),
+        _ => None,
+    }
+}
+
+pub fn is_one_of(token: &Token, keywords: &[&str]) -> bool {
+    keyword(token).is_some_and(|word| keywords.contains(&word.as_str()))
+}
+
+/// It goes by the first word of each item, as tools write more kinds of options than the parser knows.
+pub fn column_names(definition: &[Token]) -> Vec<String> {
+    let (mut names, mut depth) = (Vec::new(), 0_usize);
+    for (token, next) in definition.iter().tuple_windows() {
+        match token {
+            Token::LParen => depth += 1,
+            Token::RParen if depth <= 1 => break,
+            Token::RParen => depth -= 1,
+            _ => {}
+        }
+        names.extend(
+            column_name(next).filter(|_| depth == 1 && matches!(token, Token::LParen | Token::Comma)),
+        );
+    }
+    names
+}
+
+pub fn renames_table(alteration: &[Token]) -> bool {
+    let mut pairs = alteration.iter().tuple_windows();
+    pairs.any(|(token, next)| is_one_of(token, &["RENAME"]) && !is_one_of(next, &["COLUMN", "INDEX", "KEY"]))
+}
+
+pub fn added_columns(alteration: &[Token]) -> impl Iterator<Item = String> {
+    let words = alteration.iter().filter(|token| !is_one_of(token, &["COLUMN"]));
+    words
+        .tuple_windows()
+        .filter(|(token, _)| is_one_of(token, &["ADD"]))
+        .filter_map(|(_, next)| column_name(next))
+}
+
+fn column_name(token: &Token) -> Option<String> {
+    match token {
+        Token::Word(word) if !is_one_of(token, &CONSTRAINTS) => Some(word.value.clone()),
+        _ => None,
+    }
+}
