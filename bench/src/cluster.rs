@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use harness::{Http, Signal, Subnet, eventually};
 use tempfile::TempDir;
@@ -63,9 +64,8 @@ impl Cluster {
                 cluster.takes_a_write(node).await?;
             }
         }
-        // Three JVMs on two cores take longer to start than the harness waits.
         for _ in (0..NACOS_SPARE_WAITS).filter(|_| system == System::Nacos) {
-            cluster.takes_a_write(0).await.ok();
+            cluster.restart_late_nodes().await?;
         }
         for node in 0..NODES {
             cluster.takes_a_write(node).await?;
@@ -155,6 +155,19 @@ impl Cluster {
 
     fn running(&self) -> impl Iterator<Item = usize> + Clone {
         (0..NODES).filter(|&node| self.processes[node].is_some())
+    }
+
+    /// A node of Nacos waits for ever if it learns of the leader before it has subscribed to that news.
+    async fn restart_late_nodes(&mut self) -> Result<()> {
+        let probes = join_all((0..NODES).map(|node| self.takes_a_write(node))).await;
+        // Three JVMs on two cores may just be slower to start than the harness waits.
+        let is_up = probes.iter().any(Result::is_ok);
+        for node in (0..NODES).filter(|&node| is_up && probes[node].is_err()) {
+            eprintln!("A node of {} has not come up, and is started again", self.system);
+            self.end_node(node, Signal::KILL).await?;
+            self.start_node(node)?;
+        }
+        Ok(())
     }
 
     async fn takes_a_write(&self, node: usize) -> Result<()> {

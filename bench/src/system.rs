@@ -38,6 +38,7 @@ impl System {
     pub fn warm_up(self) -> Duration {
         Duration::from_secs(if self == Self::Nacos { 30 } else { 1 })
     }
+
     /// Nodes count from 0.
     pub fn command(self, node: usize, subnet: &Subnet, data_dir: &Path) -> Result<Command> {
         if self == Self::Nacos {
