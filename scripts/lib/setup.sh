@@ -118,6 +118,7 @@ exec_in_own_network() {
     need_packages iproute2
     local own=(--net)
     ((EUID == 0)) || own+=(--map-root-user)
+    # shellcheck disable=SC2016 # The inner shell expands these.
     exec unshare "${own[@]}" sh -c 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"' sh "$@"
 }
 

@@ -32,7 +32,7 @@ enum Command {
     /// Run a node
     Serve(Box<serve::Serve>),
     #[command(flatten)]
-    Configs(configs::Command),
+    Configs(Box<configs::Command>),
     /// List, create and change namespaces
     #[command(subcommand)]
     Namespace(namespaces::Command),

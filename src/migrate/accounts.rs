@@ -204,7 +204,8 @@ mod tests {
             grants: vec![["readers", "*", "r"].map(Into::into)],
             ..Accounts::default()
         };
-        let edits: [(fn(&mut Accounts), bool); 5] = [
+        type Edit = fn(&mut Accounts);
+        let edits: [(Edit, bool); 5] = [
             (|now| _ = now.users.insert("other".into(), None), true),
             (|now| _ = now.users.insert("shop".into(), Some("new".into())), false),
             (|now| now.users.clear(), false),

@@ -51,7 +51,8 @@ class Stage:
         rules = ",".join(f"MAP {name} {url.hostname}" for name, url in hosts.items())
         playwright = resources.enter_context(sync_playwright())
         self.browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[f"--host-resolver-rules={rules}", "--no-proxy-server"]
+            executable_path=shutil.which("chromium"),
+            args=[f"--host-resolver-rules={rules}", "--no-proxy-server"],
         )
         resources.callback(self.browser.close)
         expect.set_options(timeout=PATIENCE_S * 1000)
