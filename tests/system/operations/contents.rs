@@ -140,6 +140,10 @@ async fn ask(admin: &Http, question: &str) -> Result<Value> {
     let mut answer = get(question).await?;
     // A restore gives each config a new revision.
     answer.as_object_mut().and_then(|fields| fields.remove("revision"));
+    // The default namespace comes first, and its description is not stored.
+    if question == "/v1/console/namespaces" {
+        answer["data"][0]["namespaceDesc"] = Value::Null;
+    }
     Ok(answer)
 }
 

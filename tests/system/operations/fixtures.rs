@@ -72,7 +72,8 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
 
 #[tokio::test]
 async fn each_fixture_opens_whole() -> Result<()> {
-    let fixtures = entries(FIXTURES.as_ref())?.into_iter().filter(|path| path.is_dir()).collect_vec();
+    let is_of_a_release = |path: &PathBuf| path.is_dir() && !path.ends_with("nacos");
+    let fixtures = entries(FIXTURES.as_ref())?.into_iter().filter(is_of_a_release).collect_vec();
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
         opens_whole(&fixture).await?;
