@@ -14,6 +14,8 @@ use crate::system::System;
 
 /// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
 const PACE: Duration = Duration::from_millis(5);
+/// The usual pace is more than it takes, so the gap would be that of its backlog.
+const PACE_FOR_NACOS: Duration = Duration::from_millis(100);
 const BEFORE: Duration = Duration::from_millis(500);
 const AFTER: Duration = Duration::from_secs(6);
 /// Its election timeout is 5 s.
@@ -29,10 +31,11 @@ pub struct Failover {
 
 /// Ends the leader by `signal` while its followers take writes.
 pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
-    let after = if cluster.system == System::Nacos { AFTER_FOR_NACOS } else { AFTER };
+    let (pace, after) =
+        if cluster.system == System::Nacos { (PACE_FOR_NACOS, AFTER_FOR_NACOS) } else { (PACE, AFTER) };
     let [leader, followers @ ..] = cluster.roles().await?;
     let clients = [cluster.client(followers[0]).await?, cluster.client(followers[1]).await?];
-    let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(PACE));
+    let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(pace));
     let writing = async {
         for (key, client) in
             clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + after)

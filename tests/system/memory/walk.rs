@@ -104,7 +104,9 @@ impl Walk<'_> {
                 None => parameters(&admin, &inputs.content).await?,
             };
             let query = all.replace("&content=b", "").replace("&Listening-Configs", "&unused")
-                + "&pageSize=50000&password=p";
+                + "&pageSize=50000"
+                // Elsewhere a password would be taken for the caller's.
+                + if path.contains("/auth/") { "&password=p" } else { "" };
             let body = match (method, &path) {
                 (_, path) if path.contains("import") => inputs.upload(&[]),
                 (_, path) if path.contains("clone") => {
