@@ -73,7 +73,7 @@ async fn a_body_that_is_announced_too_large_is_refused_before_it_is_sent() -> Re
 async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (node, most) = (&cluster[0], [head_of_a_publish(31 << 20).into(), vec![b'a'; 30 << 20]].concat());
-    let mut stalled = Vec::new();
+    let (mut stalled, before_mib) = (Vec::new(), node.reset_peak_mib()?);
     for _ in 0..20 {
         stalled.push(send(node, &most).await?);
     }
@@ -81,7 +81,9 @@ async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls()
     let reply = node.http().publish("large", &"%".repeat(CONTENT_BYTES_MAX)).await?;
     assert!(reply.status == 503 && reply.body.contains("--memory-budget-mib"), "{reply:?}");
     node.http().write("small", "a").await?;
-    assert!(node.peak_mib()? < 400, "it took {} MiB", node.peak_mib()?);
+    // Of the 600 MiB that were sent, 240 may be held. The allocator returns a freed buffer of 32 MiB only after a delay.
+    let grown_mib = node.peak_mib()? - before_mib;
+    assert!(grown_mib < 240 + 5 * 32, "it took {grown_mib} MiB");
     drop(stalled);
     eventually("room", async || node.http().write("large", &"a".repeat(CONTENT_BYTES_MAX)).await).await
 }
