@@ -2,8 +2,6 @@
 
 use unicode_normalization::{UnicodeNormalization, is_nfd};
 
-use crate::domain::ConfigType;
-
 /// A name as a part of a path. `.`, `..` and `C:` are good names that would leave the folder.
 pub fn path_part(name: &str) -> String {
     match name.as_bytes() {
@@ -25,13 +23,8 @@ pub fn composed(name: &str) -> String {
 
 /// Whether a file of this name is likely to be for people or tools, if it lies where no config is expected.
 pub fn is_about_a_folder(name: &str) -> bool {
-    let stem = name.split('.').next().unwrap_or_default();
-    // `LICENSE-MIT` is such a file, and `license-service` is a config.
-    let is_named_so = ["README", "OWNERS", "LICENSE"]
-        .iter()
-        .any(|word| stem.starts_with(word) || stem.eq_ignore_ascii_case(word));
-    stem.is_empty()
-        || (is_named_so && matches!(ConfigType::from_extension(name), ConfigType::Text | ConfigType::Html))
+    name.starts_with('.')
+        || ["README", "OWNERS", "LICENSE"].iter().any(|start| name.to_uppercase().starts_with(start))
 }
 
 /// Whether a file manager or an editor is likely to have left the file at this path.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use itertools::Itertools;
 
-use crate::domain::{ConfigKey, Invalid, NamespaceId};
+use crate::domain::{ConfigKey, ConfigType, Invalid, NamespaceId};
 use crate::file_names::{self, composed, is_about_a_folder, name_in, path_part};
 
 const FILE_NAME_BYTES_MAX: usize = 255;
@@ -77,7 +77,7 @@ impl Layout {
         let name = parts.last().map_or("", String::as_str);
         let is_about_the_folder = match (parts.len(), is_dir) {
             (1, true) => name.starts_with('.'),
-            (1, false) => self.depth() > 1 || is_about_a_folder(name),
+            (1, false) => self.depth() > 1 || (is_about_a_folder(name) && !is_named_like_a_config(name)),
             (2, false) => self.depth() > 2 && is_about_a_folder(name),
             _ => false,
         };
@@ -108,4 +108,13 @@ impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.in_path(["namespace", "group", "dataId"]).format("/").fmt(f)
     }
+}
+
+/// Among configs, `license-service` and `OWNERS.yaml` are configs too, and `LICENSE-MIT` is none.
+fn is_named_like_a_config(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or_default();
+    let goes_on_in_lowercase =
+        ["license", "owners"].iter().any(|word| stem.starts_with(word) && stem != *word);
+    let has_a_syntax = !matches!(ConfigType::from_extension(name), ConfigType::Text | ConfigType::Html);
+    !stem.is_empty() && (goes_on_in_lowercase || has_a_syntax)
 }

@@ -189,6 +189,7 @@ async fn flags_supply_the_levels_that_a_folder_lacks_and_bound_what_it_prunes() 
     run("pull --namespace public", grouped).says("3 written").await?;
     assert_eq!(fs::read_to_string(grouped.join("G/b"))?, "x");
     write(grouped, "G/b", "y")?;
+    write(grouped, "OWNERS.yaml", "x")?;
     run("apply --namespace public", grouped).says("1 to update").await?;
     assert_eq!(contents(http, ["b"]).await?, json!(["y"]));
     Ok(())
@@ -204,6 +205,7 @@ async fn a_flat_folder_takes_all_its_configs_and_their_types_to_another_group() 
     }
     run("pull --namespace public --group G").says("3 written").await?;
     write(dir, "LICENSE-MIT", "x")?;
+    write(dir, "readme_zh.md", "x")?;
     run("apply --namespace public --group H").says("3 to create").await?;
     let copy = call(http, "GET /v1/cs/configs?show=all&group=H&dataId=license-service").json().await?;
     assert_eq!(copy["type"], "json");
