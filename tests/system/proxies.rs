@@ -120,3 +120,17 @@ async fn the_csharp_sdk_is_asked_to_move_when_its_listen_is_refused_or_its_node_
     cluster[0].stop().await?;
     first.1.expect("ConnectResetRequest").await.map(drop)
 }
+
+/// It would move once for a push and once more for the end of the stream, and could lose its listens.
+#[tokio::test]
+async fn the_java_sdk_is_told_only_once_to_move() -> Result<()> {
+    let mut cluster = started(1, &[]).await?;
+    let connection = Connection::dial(cluster[0].listen).await?;
+    let mut stream = connection.open_stream().await?;
+    stream.send("ConnectionSetupRequest", json!({"clientVersion": "Nacos-Java-Client:v3.2.1"}))?;
+    connection.listen(&[("a", "")]).await?.ok()?;
+    cluster[0].stop().await?;
+    let ending = stream.receive().await.expect_err("it got a push");
+    assert!(ending.to_string().contains("shutting down"), "{ending}");
+    Ok(())
+}

@@ -88,7 +88,8 @@ async fn answer_in_session(
         Typed::Publish => call.publish(request).await,
         Typed::Remove => call.remove(request).await,
         Typed::Listen => call.batch_listen(request).await.inspect_err(|failure| {
-            if session.never_repeats_a_listen() && is_passing(failure) {
+            // The other SDKs send a listen again when it is refused.
+            if session.is_csharp() && is_passing(failure) {
                 connection.dismiss();
             }
         }),

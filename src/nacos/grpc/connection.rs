@@ -40,8 +40,7 @@ pub struct Session {
 }
 
 impl Session {
-    /// The other SDKs send a listen again when it is refused.
-    pub fn never_repeats_a_listen(&self) -> bool {
+    pub fn is_csharp(&self) -> bool {
         self.labels.get(Caller::SDK_LABEL).is_some_and(|sdk| sdk.starts_with("Nacos-CSharp-Client"))
     }
 }

@@ -37,10 +37,10 @@ pub fn open(
         let mut conversation =
             Conversation { service: &service, connection: &connection, down: &down, session: None };
         let Err(status) = tokio::select! {
-            cause = service.dismissal(ClientKind::Stream) => Err(dismiss(&down, cause)),
-            cause = connection.dismissal() => Err(dismiss(&down, cause)),
-            () = down.closed() => Err(hung_up()),
-            ended = conversation.run(up) => ended,
+                    cause = service.dismissal(ClientKind::Stream) => Err(conversation.dismiss(cause)),
+        cause = connection.dismissal() => Err(conversation.dismiss(cause)),
+        () = down.closed() => Err(hung_up()),
+        ended = conversation.run(up) => ended,
         };
         tracing::debug!(connection = connection.id, "stream ended: {}", status.message());
         status
@@ -128,6 +128,15 @@ impl Conversation<'_> {
         }
     }
 
+    /// The C# SDK moves on a `ConnectResetRequest` alone, and all others on the error that ends the stream.
+    /// The Java SDK must not get both: it would move twice, and could lose its listens on the way.
+    fn dismiss(&self, cause: impl ToString) -> Status {
+        if self.session.as_ref().is_some_and(|session| session.is_csharp()) {
+            self.down.try_send(replies::connect_reset()).ok();
+        }
+        Status::unavailable(cause.to_string())
+    }
+
     async fn receive(&self, up: &mut Streaming<Payload>) -> Result<Frame, Status> {
         let payload = up.message().await?.ok_or_else(hung_up)?;
         self.connection.heard();
@@ -145,12 +154,6 @@ impl Drop for Conversation<'_> {
             self.connection.end(session);
         }
     }
-}
-
-/// The C# SDK moves on this push and not on the error that follows, and Python and Rust the other way round.
-fn dismiss(down: &mpsc::Sender<Payload>, cause: impl ToString) -> Status {
-    down.try_send(replies::connect_reset()).ok();
-    Status::unavailable(cause.to_string())
 }
 
 fn hung_up() -> Status {

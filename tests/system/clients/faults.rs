@@ -80,6 +80,9 @@ impl Listeners {
         }));
         let failures = outcomes.await.into_iter().filter_map(Result::err).join("\n\n");
         ensure!(failures.is_empty(), "{when}:\n{failures}");
+        // Python 3 listens again just after a change, and stops for good if its node hangs during that
+        // call (see docs/sdks.md). This read goes over the same connection, after that call.
+        ensure!(self.all[0].0.get("app").await? == round.to_string(), "{when}: Python reads old content");
         Ok(())
     }
 }
