@@ -1,42 +1,22 @@
 //! raftconf: a Raft-replicated config store that Nacos clients use unchanged.
+//!
+//! This binary only wires the crates together. It reads the flags, opens the data directory and the ports,
+//! starts the node and shuts it down. It also has the commands for a stopped node's directory.
 
-mod access;
-mod admin;
 mod allocator;
-mod api;
-mod archive;
-mod blocking;
-mod bounded_list;
-mod budget;
-mod cli;
-mod clock;
-mod consensus;
-mod console;
-mod diff;
-mod domain;
-mod doors;
-mod dump;
-mod file_names;
-mod folder;
-#[cfg(test)]
-mod fuzz;
-mod http_server;
-mod json;
-mod metrics;
-mod migrate;
-mod nacos;
+mod command_line;
+mod http;
 mod node;
+mod offline;
 mod ports;
-mod push;
-mod remote;
 mod security;
-mod server_list;
-mod service;
-mod storage;
-mod terminal;
-mod tls;
+mod serve;
 
 use std::process::ExitCode;
+
+use client::Exit;
+
+use crate::command_line::Cli;
 
 fn main() -> ExitCode {
     allocator::release_large_blocks();
@@ -47,11 +27,11 @@ fn main() -> ExitCode {
         std::process::abort();
     }));
 
-    match cli::Cli::read().run() {
+    match Cli::read().run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(remote::Exit::of(&error) as u8)
+            ExitCode::from(Exit::of(&error) as u8)
         }
     }
 }

@@ -3,9 +3,9 @@
 use std::net::{IpAddr, SocketAddr};
 
 use anyhow::{Context, bail};
+use base::address::HostPort;
+use raft::Peers;
 use tokio::net::TcpListener;
-
-use crate::consensus::{HostPort, Peers};
 
 /// Nacos SDKs are given the HTTP port, and add this themselves.
 const GRPC_PORT_OFFSET: u16 = 1000;
@@ -45,7 +45,7 @@ impl Addresses {
             Some(own) => Some(own.to_string().parse().unwrap_or(SocketAddr::new(listen.ip(), own.port))),
             None if peers.is_empty() => None,
             None => bail!(
-                "--peers does not list {name}; set --name to one of {}, or --peer-listen for a member without a vote",
+                "--peers does not list {name}; set --name to one of {}, or --peer-listen for a learner",
                 peers.names().join(", ")
             ),
         };

@@ -4,33 +4,30 @@ use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
+use base::tls::{CertFiles, DerivedKeys};
 use itertools::Itertools;
+use model::auth::Accounts;
+use service::{AuthSettings, BootstrapAdmin};
 
-use crate::access::{self, Access, Audit};
-use crate::clock::MajorityClock;
-use crate::domain::Accounts;
 use crate::ports::Addresses;
-use crate::service::Founding;
-use crate::tls;
 
 pub struct Security {
-    pub cluster_secret: Option<tls::Derived>,
-    pub peer_tls: Option<tls::Files>,
-    pub founding: Option<Founding>,
+    pub cluster_secret: Option<DerivedKeys>,
+    pub peer_tls: Option<CertFiles>,
+    pub bootstrap_admin: Option<BootstrapAdmin>,
     pub allows_anonymous: bool,
     pub audit_only: bool,
     pub audit_log: Option<PathBuf>,
-    pub token_life: Duration,
+    pub token_ttl: Duration,
 }
 
 impl Security {
     /// Fails if the node would be open to more than this machine without anyone having said so.
     pub fn check(&self, addresses: &Addresses, accounts: &Accounts) -> anyhow::Result<()> {
-        let has_auth = self.founding.is_some() || accounts.has_admin();
+        let has_auth = self.bootstrap_admin.is_some() || accounts.has_admin();
         let Some(ip) = addresses.beyond_loopback() else {
             return Ok(());
         };
@@ -52,25 +49,22 @@ impl Security {
         Ok(())
     }
 
-    pub fn open_access(
-        &self,
-        node: String,
-        accounts: Accounts,
-        clock: Arc<MajorityClock>,
-    ) -> anyhow::Result<Access> {
-        let out: Box<dyn Write + Send> = match &self.audit_log {
+    pub fn open_audit_log(&self) -> anyhow::Result<Box<dyn Write + Send>> {
+        Ok(match &self.audit_log {
             None => Box::new(std::io::stdout()),
             Some(path) => {
                 let file = File::options().create(true).append(true).mode(0o600).open(path);
                 Box::new(file.with_context(|| format!("cannot open --audit-log {}", path.display()))?)
             }
-        };
-        let settings = access::Settings {
-            expects_admin: self.founding.is_some(),
+        })
+    }
+
+    pub fn auth_settings(&self) -> AuthSettings {
+        AuthSettings {
+            expects_admin: self.bootstrap_admin.is_some(),
             audit_only: self.audit_only,
-            token_life: self.token_life,
-            cluster_keys: self.cluster_secret.as_ref().map(tls::Derived::keys),
-        };
-        Ok(Access::new(settings, accounts, Audit::spawn(node, out)?, clock))
+            token_ttl: self.token_ttl,
+            cluster_keys: self.cluster_secret.as_ref().map(DerivedKeys::keys),
+        }
     }
 }

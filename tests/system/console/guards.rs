@@ -31,7 +31,8 @@ const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/pref
 
 /// The method and the path of each page.
 pub fn routes() -> Vec<(&'static str, &'static str)> {
-    let source = include_str!("../../../src/console/mod.rs").split(".route_layer(").next().unwrap();
+    let source =
+        include_str!("../../../crates/web/src/console/mod.rs").split(".route_layer(").next().unwrap();
     let routes = source.split(".route(").skip(1).flat_map(|route| {
         let methods =
             [("GET", "get("), ("POST", "post(")].into_iter().filter(|(_, call)| route.contains(call));

@@ -1,0 +1,63 @@
+use std::io::{Cursor, Write};
+
+use base::budget;
+use itertools::Itertools;
+use model::config::Record;
+use model::file_names::path_part;
+use zip::result::ZipResult;
+use zip::write::SimpleFileOptions;
+use zip::{ZipArchive, ZipWriter};
+
+use super::{Layout, metadata};
+
+/// Nacos names this file in the report of its import, as one that it does not know.
+const REMARKS_NAME: &str = "README-not-all-configs-import-into-Nacos.txt";
+
+/// The error says what the layout cannot hold.
+pub fn pack(layout: Layout, records: Vec<Record>) -> Result<Vec<u8>, String> {
+    let path = |Record { key, .. }: &Record| {
+        // A colon names a drive only at the start of a path, and Nacos knows no escapes.
+        let data_id =
+            if key.data_id().contains(':') { key.data_id().into() } else { path_part(key.data_id()) };
+        format!("{}/{data_id}", path_part(key.group()))
+    };
+    if let Some(path) = records.iter().map(path).duplicates().next() {
+        return Err(format!("{path} is selected in two namespaces; export one namespace at a time"));
+    }
+    let metadata = match layout {
+        Layout::V1 => metadata::write_v1(&records)?,
+        Layout::V2 => metadata::write_v2(&records)?,
+    };
+    let remarks = records.iter().filter_map(|record| remark(record, &path(record))).join("");
+    let remarks = (!remarks.is_empty()).then(|| (REMARKS_NAME.into(), remarks));
+    let configs = records.into_iter().map(|record| (path(&record), record.content.into_string()));
+    // Nacos cannot read a metadata file that is empty.
+    let metadata = (!metadata.is_empty()).then(|| (layout.metadata_name().into(), metadata));
+    zip(configs.chain(metadata).chain(remarks)).map_err(|error| error.to_string())
+}
+
+/// What an archive of ours says of the configs that only raftconf imports whole, with a line for each.
+pub fn remarks_in(zip: &[u8]) -> Option<String> {
+    std::io::read_to_string(ZipArchive::new(Cursor::new(zip)).ok()?.by_name(REMARKS_NAME).ok()?).ok()
+}
+
+fn remark(Record { key, config, .. }: &Record, path: &str) -> Option<String> {
+    let cause = if !config.encrypted_data_key.is_empty() {
+        "drops its encrypted data key, without which no client can read it"
+    } else if path.contains('%') {
+        "does not find it under this name"
+    } else {
+        return None;
+    };
+    Some(format!("{key}: an import into Nacos {cause}; copy it there with raftconf migrate\n"))
+}
+
+fn zip(files: impl Iterator<Item = (String, String)>) -> ZipResult<Vec<u8>> {
+    let mut zip = ZipWriter::new(Cursor::new(Vec::new()));
+    for (path, text) in files {
+        budget::check().map_err(std::io::Error::other)?;
+        zip.start_file(path, SimpleFileOptions::default())?;
+        zip.write_all(text.as_bytes())?;
+    }
+    Ok(zip.finish()?.into_inner())
+}

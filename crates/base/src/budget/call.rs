@@ -1,0 +1,202 @@
+//! The memory of one call. The functions act on the call of the present task, and pass if it has none, as
+//! in a node's own upkeep.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout_at};
+
+use crate::budget::pool::Reservation;
+use crate::budget::shares::{Budget, OverBudget};
+
+/// How long a call may wait for memory, or for its client's rate. SDKs give up after 3 s.
+pub const WAIT_MAX: Duration = Duration::from_millis(2500);
+
+tokio::task_local! {
+    static CURRENT: Call;
+}
+
+/// Its memory goes back when the last clone is dropped, so work that outlasts its caller still counts.
+#[derive(Clone)]
+pub struct Call(Arc<Shared>);
+
+struct Shared {
+    budget: Budget,
+    state: Mutex<State>,
+    has_ended: AtomicBool,
+}
+
+struct State {
+    taken: usize,
+    /// It may be more than is taken, after a wait for memory that is yet to be used.
+    reserved: Reservation,
+    /// What it would have taken in all, when it was last refused.
+    refused: Option<usize>,
+    /// It waits for nothing after this.
+    deadline: Instant,
+}
+
+/// How much a call had taken at some point.
+#[derive(Clone, Copy)]
+pub struct Savepoint(usize);
+
+impl Call {
+    pub fn new(budget: &Budget) -> Self {
+        let state = State {
+            taken: 0,
+            reserved: budget.all().reservation(),
+            refused: None,
+            deadline: Instant::now() + WAIT_MAX,
+        };
+        Self(Arc::new(Shared { budget: budget.clone(), state: state.into(), has_ended: false.into() }))
+    }
+
+    pub fn current() -> Option<Self> {
+        CURRENT.try_with(Self::clone).ok()
+    }
+
+    /// Runs `work` as this call, which may wait for `wait_max` in all. If the future is dropped, blocking
+    /// work that it has started fails at its next [`Self::take`].
+    pub async fn run<T>(&self, wait_max: Duration, work: impl Future<Output = T>) -> T {
+        self.0.state.lock().deadline = Instant::now() + wait_max;
+        scopeguard::defer! { self.0.has_ended.store(true, Relaxed); }
+        CURRENT.scope(self.clone(), work).await
+    }
+
+    /// For blocking work on another thread.
+    pub fn enter<T>(self, work: impl FnOnce() -> T) -> T {
+        CURRENT.sync_scope(self, work)
+    }
+
+    pub fn take(&self, bytes: usize) -> Result<(), OverBudget> {
+        self.check()?;
+        let mut state = self.0.state.lock();
+        let wanted = state.taken.saturating_add(bytes);
+        if !self.0.budget.cover(&mut state.reserved, wanted) {
+            state.refused = Some(wanted);
+            return Err(OverBudget);
+        }
+        state.taken = wanted;
+        Ok(())
+    }
+
+    /// As [`Self::take`], but it waits until its deadline for other calls to end.
+    pub async fn wait_for(&self, bytes: usize) -> Result<(), OverBudget> {
+        if self.take(bytes).is_ok() {
+            return Ok(());
+        }
+        let wanted = self.0.state.lock().taken.saturating_add(bytes);
+        // Few calls come this far, and the wait would make the future of each one larger.
+        Box::pin(self.reserve(wanted)).await?;
+        self.take(bytes)
+    }
+
+    /// Fails once the caller has gone.
+    pub fn check(&self) -> Result<(), OverBudget> {
+        if self.0.has_ended.load(Relaxed) { Err(OverBudget) } else { Ok(()) }
+    }
+
+    pub fn was_refused(&self) -> bool {
+        self.0.state.lock().refused.is_some()
+    }
+
+    /// Gives back all but what its reply takes.
+    pub fn keep_only(self, bytes: usize) -> Result<Reservation, OverBudget> {
+        let budget = &self.0.budget;
+        let mut kept = std::mem::replace(&mut self.0.state.lock().reserved, budget.all().reservation());
+        kept.shrink_to(bytes);
+        budget.cover(&mut kept, bytes).then_some(kept).ok_or(OverBudget)
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.0.budget
+    }
+
+    /// Waits until it has reserved this much in all, or until its deadline.
+    async fn reserve(&self, total: usize) -> Result<(), OverBudget> {
+        let (budget, deadline) = (&self.0.budget, self.0.state.lock().deadline);
+        let reserved = budget.all().until(|| budget.cover(&mut self.0.state.lock().reserved, total));
+        let outcome = timeout_at(deadline, reserved).await.map_err(|_| OverBudget);
+        self.0.state.lock().refused = outcome.is_err().then_some(total);
+        outcome
+    }
+}
+
+impl Savepoint {
+    pub const START: Self = Self(0);
+
+    pub fn now() -> Self {
+        Self(CURRENT.try_with(|call| call.0.state.lock().taken).unwrap_or(0))
+    }
+
+    /// Gives back what the call has taken since.
+    pub fn rewind(self) {
+        _ = CURRENT.try_with(|call| {
+            let mut state = call.0.state.lock();
+            state.taken = state.taken.min(self.0);
+            state.reserved.shrink_to(self.0);
+        });
+    }
+}
+
+/// Takes memory for the rest of the call, or fails at once.
+pub fn take(bytes: usize) -> Result<(), OverBudget> {
+    CURRENT.try_with(|call| call.take(bytes)).unwrap_or(Ok(()))
+}
+
+/// Long work calls it between its steps, to end when its caller has gone.
+pub fn check() -> Result<(), OverBudget> {
+    CURRENT.try_with(Call::check).unwrap_or(Ok(()))
+}
+
+/// See [`Call::wait_for`].
+pub async fn wait_for(bytes: usize) -> Result<(), OverBudget> {
+    match Call::current() {
+        Some(call) => call.wait_for(bytes).await,
+        None => Ok(()),
+    }
+}
+
+/// Memory that is apart from the call's own, for a stream that outlasts it.
+pub async fn borrow(bytes: usize) -> Result<Option<Reservation>, OverBudget> {
+    let Some(call) = Call::current() else {
+        return Ok(None);
+    };
+    let lender = Call::new(call.budget());
+    lender.0.state.lock().deadline = deadline();
+    lender.reserve(bytes).await?;
+    lender.keep_only(bytes).map(Some)
+}
+
+/// Until when the call may wait.
+pub fn deadline() -> Instant {
+    CURRENT.try_with(|call| call.0.state.lock().deadline).unwrap_or_else(|_| Instant::now())
+}
+
+/// If `attempt` fails for lack of memory, this waits for as much as it wanted, and runs it again.
+pub async fn retry_while_short<T, E, F: Future<Output = Result<T, E>>>(
+    attempt: impl Fn() -> F,
+) -> Result<T, E> {
+    let start = Savepoint::now();
+    loop {
+        let error = match attempt().await {
+            Ok(done) => return Ok(done),
+            Err(error) => error,
+        };
+        let shortage = Call::current().and_then(|call| {
+            let wanted = call.0.state.lock().refused?;
+            Some((call, wanted))
+        });
+        let Some((call, wanted)) = shortage else {
+            return Err(error);
+        };
+        start.rewind();
+        // Few calls come this far, and the wait would make the future of each one larger.
+        if Box::pin(call.reserve(wanted)).await.is_err() {
+            return Err(error);
+        }
+    }
+}

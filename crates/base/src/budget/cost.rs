@@ -1,0 +1,40 @@
+//! Estimates of what a call needs, from loading something to sending it.
+
+use serde::Serialize;
+
+use crate::json;
+
+/// For each item of a list, such as a config without its content.
+pub const ITEM: usize = 2 << 10;
+
+/// Text is held as it was read, and up to three times more in the forms that it is converted to.
+const COPIES: usize = 4;
+
+/// JSON and HTML write some characters as six, such as `\u0001` and `&quot;`.
+const ESCAPE_GROWTH: usize = 5;
+/// gRPC copies the JSON into a frame.
+const ESCAPED_COPIES: usize = 2;
+
+/// Of text that has nothing to escape.
+pub fn of_text(bytes: usize) -> usize {
+    bytes.saturating_mul(COPIES)
+}
+
+/// What text takes besides [`of_text`].
+pub fn of_escapes(text: &[u8]) -> usize {
+    let mut escaped = 0;
+    for byte in text {
+        escaped += usize::from(matches!(byte, 0..=8 | 11 | 12 | 14..=31 | b'"' | b'&' | b'<' | b'>'));
+    }
+    escaped * ESCAPE_GROWTH * ESCAPED_COPIES
+}
+
+/// Of a record that may have long fields.
+pub fn of_record(record: &impl Serialize) -> usize {
+    of_text(json::length(record))
+}
+
+/// The parsers keep each key and anchor that they have seen, within limits of their own.
+pub fn of_syntax_check(bytes: usize) -> usize {
+    bytes.saturating_mul(32).min(200 << 20)
+}

@@ -1,0 +1,108 @@
+//! The ordered key-value store in which a node keeps its Raft log and its state.
+//!
+//! An [`Engine`] guarantees that:
+//!
+//! - a batch takes effect whole or not at all, across both families;
+//! - a crash keeps some prefix of the batches, which includes all that were written before the last sync;
+//! - after one write or sync has failed, all later ones fail too.
+//!
+//! The second point is why only the log is synced: whatever state a crash loses is applied again.
+//! Each method may wait for the disk, so tasks call them through [`Env::blocking`](crate::env::Env::blocking).
+
+use std::fmt::Debug;
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Family {
+    /// What is a node's own: its identity, vote and log.
+    Log,
+    /// What is the same on all nodes.
+    State,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KeyValue {
+    pub key: Vec<u8>,
+    pub value: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Order {
+    Ascending,
+    Descending,
+}
+
+/// Whether the files are those that the node last wrote. It is kept outside the records, since a copy
+/// has the same records.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Lineage {
+    /// The directory is a copy or was rolled back, and has not been accepted since.
+    pub is_copy: bool,
+    /// It grows each time that such a directory is accepted.
+    pub epoch: u64,
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct EngineStats {
+    /// What the log family takes on disk, with deleted records that are not yet dropped.
+    pub log_bytes: u64,
+    pub table_bytes: u64,
+    /// How often the engine has slowed or stopped writes since it was opened.
+    pub stalls: u64,
+}
+
+pub trait Engine: Send + Sync {
+    fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot>;
+
+    /// Begins a batch that is expected to take about `bytes`.
+    fn batch(&self, bytes: usize) -> Box<dyn Batch + '_>;
+
+    /// Makes all earlier batches durable.
+    fn sync(&self) -> io::Result<()>;
+
+    /// Returns a number that grows with each batch that is written.
+    fn last_sequence(&self) -> u64;
+
+    fn lineage(&self) -> Lineage;
+
+    /// The change is durable when this returns.
+    fn set_lineage(&self, lineage: Lineage) -> io::Result<()>;
+
+    /// Gives the space of deleted records back. It may take long, and returns whether there was room to begin.
+    fn compact(&self) -> io::Result<bool>;
+
+    fn free_bytes(&self) -> io::Result<u64>;
+
+    fn stats(&self) -> EngineStats;
+}
+
+pub trait Batch {
+    fn put(&mut self, family: Family, key: &[u8], value: &[u8]);
+
+    fn delete(&mut self, family: Family, key: &[u8]);
+
+    fn delete_range(&mut self, family: Family, range: Range<Vec<u8>>);
+
+    fn is_empty(&self) -> bool;
+
+    /// Makes the batch visible to later snapshots. It does not sync.
+    fn write(self: Box<Self>) -> io::Result<()>;
+}
+
+pub type Records<'a> = Box<dyn Iterator<Item = io::Result<KeyValue>> + 'a>;
+
+/// All records at one moment. It keeps old data on disk for as long as it lives.
+pub trait EngineSnapshot: Send + Sync {
+    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>>;
+
+    fn scan(&self, family: Family, range: Range<Vec<u8>>, order: Order) -> Records<'_>;
+
+    fn cursor(&self, family: Family) -> Box<dyn Cursor + '_>;
+}
+
+/// Reads many keys in ascending order. On a cold disk that is many times faster than a `get` for each.
+pub trait Cursor {
+    fn get(&mut self, key: &[u8]) -> io::Result<Option<&[u8]>>;
+}

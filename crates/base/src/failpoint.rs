@@ -1,0 +1,63 @@
+//! Named points in a node's code, at which a test can stop the node or learn that it got there.
+//!
+//! A node has no failpoints unless it is started with `--failpoints DIR`. A test arms one by writing a
+//! file of its name into that directory. When the node next reaches the point, it gives the file the
+//! extension `used`, and then does what the file says.
+
+use std::fmt::Debug;
+use std::fs;
+use std::path::PathBuf;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Failpoint {
+    /// Old entries are gone from the log.
+    LogPurged,
+    /// openraft is about to get a snapshot of the state.
+    SnapshotBuilding,
+    /// The leader has found that a member needs a snapshot.
+    SnapshotNeeded,
+    SnapshotChunkSent,
+    SnapshotChunkStaged,
+    /// All chunks are staged, and the old state is still the live one.
+    SnapshotInstalling,
+    /// The new state is the live one, and the node's caches are still those of the old.
+    SnapshotSwitched,
+    /// A new node has seen an existing cluster, and waits to be added to it.
+    WaitingToJoin,
+}
+
+/// What a node does at an armed failpoint. It is the content of the file.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+pub enum FailpointAction {
+    Continue,
+    Kill,
+    Terminate,
+}
+
+pub trait FailpointHandler: Send + Sync {
+    fn reached(&self, point: Failpoint);
+}
+
+/// The directory of `--failpoints`.
+pub struct FailpointDir(pub PathBuf);
+
+impl FailpointHandler for FailpointDir {
+    fn reached(&self, point: Failpoint) {
+        let path = self.0.join(point.to_string());
+        let Some(action) = fs::read_to_string(&path).ok().and_then(|text| text.parse().ok()) else {
+            return;
+        };
+        // If several threads get here at once, the rename succeeds for only one.
+        if fs::rename(&path, path.with_extension("used")).is_err() {
+            return;
+        }
+        let signal = match action {
+            FailpointAction::Continue => return,
+            FailpointAction::Kill => rustix::process::Signal::KILL,
+            FailpointAction::Terminate => rustix::process::Signal::TERM,
+        };
+        rustix::process::kill_process(rustix::process::getpid(), signal).ok();
+    }
+}

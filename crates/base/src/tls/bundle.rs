@@ -1,0 +1,62 @@
+//! A certificate with its key and its authorities, and rustls's settings from those.
+
+use std::sync::Arc;
+
+use anyhow::bail;
+use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
+use rustls::client::verify_server_cert_signed_by_trust_anchor;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+
+#[derive(PartialEq, Eq)]
+pub struct CertBundle {
+    pub(super) chain: Vec<CertificateDer<'static>>,
+    pub(super) key: PrivateKeyDer<'static>,
+    pub(super) authorities: Vec<CertificateDer<'static>>,
+}
+
+impl CertBundle {
+    /// The caller names the protocol, in `alpn_protocols`.
+    pub fn server(&self) -> anyhow::Result<ServerConfig> {
+        let verifier = match self.authorities[..] {
+            [] => WebPkiClientVerifier::no_client_auth(),
+            _ => WebPkiClientVerifier::builder_with_provider(self.roots()?, provider()).build()?,
+        };
+        let builder = ServerConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_client_cert_verifier(verifier);
+        Ok(builder.with_single_cert(self.chain.clone(), self.key.clone_key())?)
+    }
+
+    pub fn client(&self) -> anyhow::Result<Arc<ClientConfig>> {
+        let builder = ClientConfig::builder_with_provider(provider())
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(self.roots()?);
+        Ok(builder.with_client_auth_cert(self.chain.clone(), self.key.clone_key())?.into())
+    }
+
+    /// The library judges the dates before it looks for an issuer.
+    pub(super) fn check_dates(&self) -> anyhow::Result<()> {
+        let (none, now) = (RootCertStore::empty(), UnixTime::now());
+        let own = self.chain.first().and_then(|own| ParsedCertificate::try_from(own).ok());
+        match own.map(|own| verify_server_cert_signed_by_trust_anchor(&own, &none, &[], now, &[])) {
+            Some(Err(rustls::Error::InvalidCertificate(
+                cause @ (ExpiredContext { .. } | NotValidYetContext { .. }),
+            ))) => bail!("{cause}"),
+            _ => Ok(()),
+        }
+    }
+
+    fn roots(&self) -> anyhow::Result<Arc<RootCertStore>> {
+        let mut roots = RootCertStore::empty();
+        self.authorities.iter().try_for_each(|authority| roots.add(authority.clone()))?;
+        Ok(roots.into())
+    }
+}
+
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, which docs/security.md says")]
+fn provider() -> Arc<CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}

@@ -1,0 +1,124 @@
+//! `cluster add`, `promote`, `remove` and `transfer`. Each says what it will do, and then does it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use client::types::Plan;
+use client::{CALL_TIMEOUT, Client, Repeat};
+use indicatif::HumanBytes;
+use reqwest::Method;
+use tokio::time::{Instant, sleep};
+
+use super::status;
+use crate::output::Output;
+use crate::terminal::{printable, say, spinner};
+
+const POLL_PAUSE: Duration = Duration::from_millis(200);
+/// Installing a large snapshot shows no progress for a while.
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub struct Changes<'a> {
+    client: &'a Client,
+    output: Output,
+    done: Plan,
+}
+
+impl<'a> Changes<'a> {
+    pub fn new(client: &'a Client, output: Output, dry_run: bool) -> Self {
+        Self { client, output, done: Plan { dry_run, ..Plan::default() } }
+    }
+
+    pub async fn add(mut self, name: &str, address: &str, promotes: bool) -> Result<()> {
+        self.make(Method::POST, "/cluster/members", &[("name", name), ("address", address)]).await?;
+        if !self.done.dry_run {
+            self.await_catch_up(name).await?;
+        }
+        if promotes && self.done.dry_run {
+            self.announce(Plan {
+                steps: vec![format!("give {name} a vote once it has caught up")],
+                ..Plan::default()
+            });
+        } else if promotes {
+            return self.promote(name).await;
+        }
+        self.end()
+    }
+
+    pub async fn promote(mut self, name: &str) -> Result<()> {
+        self.make(Method::POST, "/cluster/voters", &[("name", name)]).await?;
+        self.end()
+    }
+
+    pub async fn remove(mut self, name: &str) -> Result<()> {
+        self.make(Method::DELETE, "/cluster/members", &[("name", name)]).await?;
+        self.end()
+    }
+
+    pub async fn transfer(mut self, to: Option<&str>) -> Result<()> {
+        self.make(Method::POST, "/cluster/leader", &Vec::from_iter(to.map(|name| ("name", name)))).await?;
+        self.end()
+    }
+
+    async fn make(&mut self, method: Method, path: &str, parameters: &[(&str, &str)]) -> Result<()> {
+        let client = self.client;
+        let call = async |dry_run: bool, repeat| {
+            let fill = |request: reqwest::RequestBuilder| {
+                request.query(parameters).query(&[("dry_run", dry_run)]).timeout(CALL_TIMEOUT)
+            };
+            client.json::<Plan>(method.clone(), path, repeat, fill).await
+        };
+        let plan = call(true, Repeat::Safe).await?;
+        let is_needed = !plan.steps.is_empty() && !self.done.dry_run;
+        self.announce(plan);
+        if is_needed {
+            call(false, Repeat::Never).await?;
+        }
+        Ok(())
+    }
+
+    fn announce(&mut self, Plan { steps, notes, .. }: Plan) {
+        let verb = if self.done.dry_run { "Would" } else { "Will" };
+        steps.iter().for_each(|step| self.output.tell(format_args!("{verb} {step}")));
+        notes.iter().for_each(|note| self.output.tell(format_args!("Note: {note}")));
+        self.done.steps.extend(steps);
+        self.done.notes.extend(notes);
+    }
+
+    async fn await_catch_up(&self, name: &str) -> Result<()> {
+        let (waiting, mut last_seen, mut progressed) = (spinner("Copying the data"), None, Instant::now());
+        loop {
+            let cluster = status::fetch(self.client)
+                .await
+                .with_context(|| format!("{name} is added, and may still be catching up"))?;
+            let report = cluster.members.into_iter().find(|report| report.member.name == name);
+            if report.as_ref().is_some_and(|report| ["ok", "clock-skew"].contains(&report.state.as_str())) {
+                return Ok(());
+            }
+            let seen = report.as_ref().map(|report| (report.revision, report.snapshot_bytes));
+            if std::mem::replace(&mut last_seen, seen) != seen {
+                progressed = Instant::now();
+            }
+            ensure!(
+                progressed.elapsed() < PROGRESS_TIMEOUT,
+                "{name} is added, but does not catch up; read its log, and run this again"
+            );
+            waiting.set_message(
+                match report.map(|report| (report.snapshot_bytes, report.lag, report.state)) {
+                    Some((Some(bytes @ 1..), ..)) => {
+                        format!("{name} has received {} of a snapshot", HumanBytes(bytes))
+                    }
+                    Some((_, Some(lag), _)) => format!("{name} is {lag} entries behind"),
+                    Some((.., state)) => printable(format_args!("{name} is {state}")),
+                    None => format!("{name} is joining"),
+                },
+            );
+            sleep(POLL_PAUSE).await;
+        }
+    }
+
+    fn end(self) -> Result<()> {
+        self.output.end(&self.done, |done| {
+            say(if done.dry_run || done.steps.is_empty() { "Nothing was changed" } else { "Done" })
+        })
+    }
+}

@@ -1,0 +1,5 @@
+//! The commands that run a cluster.
+
+pub mod backup;
+pub mod members;
+pub mod status;

@@ -1,0 +1,124 @@
+//! `cluster status` and `cluster verify`.
+
+use anyhow::{Result, ensure};
+use client::types::{Cluster, Finding, Report, Verification};
+use client::{Client, Repeat};
+use reqwest::Method;
+
+use crate::output::{Output, or_dash};
+use crate::terminal::{say, say_table, spinner};
+
+pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
+    client.get("/cluster/members", serde_json::Value::Null).await
+}
+
+/// It fails unless the whole cluster is well, so that a script can wait on it.
+pub async fn status(client: &Client, output: Output) -> Result<()> {
+    let cluster = fetch(client).await?;
+    output.end(&cluster, |cluster| {
+        if let Some(id) = cluster.id.as_ref().filter(|_| cluster.is_member) {
+            say(format_args!(
+                "Cluster {id}, as {} sees it, at command version {}",
+                cluster.node, cluster.command_version
+            ));
+            let headings =
+                ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
+            say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
+        }
+    })?;
+    let problems = problems(&cluster);
+    ensure!(problems.is_empty(), "{}", problems.join("; "));
+    Ok(())
+}
+
+fn problems(cluster: &Cluster<Report>) -> Vec<String> {
+    let node = &cluster.node;
+    let Some(id) = &cluster.id else {
+        return vec![format!("{node} is in no cluster yet")];
+    };
+    if !cluster.is_member {
+        return vec![format!(
+            "{node} is no member of cluster {id}: it was removed, or is yet to be added. Ask a member"
+        )];
+    }
+    let of_members = cluster.members.iter().filter_map(|Report { member, state, clock_skew_ms, .. }| {
+        let (name, skew_s) = (&member.name, clock_skew_ms.unwrap_or(0) / 1000);
+        match state.as_str() {
+            "ok" => None,
+            "down" => Some(format!("{name} is down")),
+            "clock-skew" => Some(format!("the clock of {name} is off by {skew_s:+} s")),
+            _ => Some(format!("{name} is in the state {state}")),
+        }
+    });
+    let no_quorum = cluster.leader.is_none().then(|| format!("{node} is not in touch with a quorum"));
+    let undecided = cluster.undecided_at.map(|revision| {
+        format!("the states differed at revision {revision}, and no majority agreed, so run: raftconf cluster verify")
+    });
+    no_quorum.into_iter().chain(of_members).chain(undecided).collect()
+}
+
+fn row(report: &Report) -> [String; 9] {
+    let version = report
+        .release
+        .as_ref()
+        .zip(report.command_version)
+        .map(|(release, commands)| format!("{release}/{commands}"));
+    [
+        report.member.name.clone(),
+        report.role.clone(),
+        report.state.clone(),
+        or_dash(report.revision),
+        or_dash(report.lag),
+        or_dash(version),
+        or_dash(report.connections),
+        or_dash(report.polls),
+        or_dash(report.member.address.as_ref()),
+    ]
+}
+
+pub async fn verify(client: &Client, output: Output) -> Result<()> {
+    output.tell("Comparing the members' states with each other, and each one's dump with its state");
+    let waiting = spinner("Hashing");
+    let found: Verification =
+        client.json(Method::POST, "/cluster/verify", Repeat::Safe, |request| request).await?;
+    drop(waiting);
+    output.end(&found, |found| {
+        let row = |Finding { name, verdict, hash, dump_faults, content_faults }: &Finding| {
+            let tally = |faults: u64| if faults == 0 { "matches".into() } else { format!("{faults} wrong") };
+            [
+                name.clone(),
+                verdict.clone(),
+                or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
+                or_dash(content_faults.map(tally)),
+                or_dash(dump_faults.map(tally)),
+            ]
+        };
+        say_table(
+            [["NAME", "STATE", "HASH", "CONTENT", "DUMP"].map(String::from)]
+                .into_iter()
+                .chain(found.members.iter().map(row)),
+        );
+        if found.ok {
+            say(format_args!("All agree at revision {}", found.revision));
+        }
+    })?;
+    ensure!(found.ok, "{}", found.members.iter().filter_map(advice).collect::<Vec<_>>().join("; "));
+    Ok(())
+}
+
+fn advice(Finding { name, verdict, dump_faults, content_faults, .. }: &Finding) -> Option<String> {
+    match verdict.as_str() {
+        "agrees" | "undecided" if *content_faults > Some(0) => Some(format!(
+            "{name} holds content that does not have its md5, so rebuild it, or publish again the configs that its log names"
+        )),
+        "agrees" if content_faults.and(*dump_faults).is_none() => {
+            Some(format!("{name} could not check its content or its dump, and its log says why"))
+        }
+        "agrees" => dump_faults.filter(|faults| *faults > 0).map(|_| {
+            format!("the dump of {name} was wrong and is being mended, so find out what writes to it")
+        }),
+        "differs" => Some(format!("{name} differs and serves no one, so start it on an empty directory")),
+        "silent" => Some(format!("{name} gave no hash, so bring it back and verify again")),
+        _ => Some(format!("no majority confirms the state of {name}")),
+    }
+}

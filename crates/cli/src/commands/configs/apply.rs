@@ -1,0 +1,298 @@
+//! `apply`. The server plans the merge, and carries it out only if it is still the plan that was shown.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use client::types::{
+    File, FolderPlan, FolderRelease, NoticeKind, PlanNotice, PlannedChange, PulledVersion, TypeName, Variant,
+    Written,
+};
+use client::{Client, Exit, Repeat, types};
+use itertools::Itertools;
+use model::BulkLimits;
+use model::config::{ConfigKey, FileState};
+use reqwest::Method;
+use serde::Serialize;
+use serde_json::json;
+
+use super::arguments::read_file;
+use super::check::{CheckedFolder, Target, refuse};
+use super::write::Manner;
+use super::{read, write};
+use crate::diff;
+use crate::output::Output;
+use crate::terminal::{agrees, counted, is_attended, remark};
+
+/// Configs that are none of the folder's business may be many. `--json` lists more.
+const UNOWNED_NAMED_MAX: usize = 10;
+
+#[derive(Args)]
+pub struct Apply {
+    #[command(flatten)]
+    target: Target,
+    /// Also remove the configs that this folder owns and has no file for
+    #[arg(long)]
+    prune: bool,
+    /// Undo what others have changed in this folder's configs, and allow a mass removal
+    #[arg(long)]
+    force: bool,
+    /// Do not check the syntax
+    #[arg(long)]
+    no_validate: bool,
+    /// Publish without asking. Off a terminal it never asks
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Serialize)]
+struct Applied {
+    /// `None` for a dry run, or if nothing is published.
+    revision: Option<u64>,
+    owner: String,
+    created: Vec<String>,
+    updated: Vec<String>,
+    removed: Vec<String>,
+    unchanged: usize,
+    adopted: usize,
+    notices: Vec<PlanNotice>,
+    /// Why nothing was published, if `--force` would change that.
+    needs_force: Option<String>,
+    skipped: Vec<String>,
+}
+
+impl Apply {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let checked = self.target.check(!self.no_validate)?;
+        let mut folder = self.describe(&checked)?;
+        let plan = self.plan(client, &checked, &folder).await?;
+        show_changes(client, output, &checked, &plan.changes, &mut folder).await?;
+        show_notices(output, &plan);
+
+        let (id, count, is_permitted) = (plan.id.clone(), plan.changes.len(), plan.permitted);
+        let mut applied = Applied::of(plan, &checked);
+        if let Some(cause) = &applied.needs_force {
+            output.end(&applied, |_| ())?;
+            return Err(Exit::Conflict
+                .because(format_args!("nothing was published: {}", crate::terminal::printable(cause))));
+        }
+        let Manner { note, dry_run, wait } = self.manner;
+        if count > 0 {
+            output.tell(applied.counts());
+            ensure!(
+                dry_run || self.yes || !is_attended() || agrees("Publish this release?")?,
+                "nothing was published"
+            );
+        }
+        let namespaces: BTreeSet<_> = checked.files.keys().map(ConfigKey::namespace).collect();
+        let release = FolderRelease {
+            folder,
+            if_plan: Some(id),
+            author: note.author(),
+            message: note.message,
+            validate: !self.no_validate,
+            dry_run,
+        };
+        let repeat = if dry_run { Repeat::Safe } else { Repeat::Never };
+        let written: Written = client.submit(Method::POST, "/folder/apply", repeat, &release).await?;
+        applied.revision = written.revision;
+        if applied.adopted > 0 {
+            let verb = if dry_run { "Would adopt" } else { "Adopted" };
+            output.tell(format_args!("{verb} {} for this folder", counted(applied.adopted as u64, "config")));
+        }
+        if count == 0 {
+            output.tell(format_args!("Nothing to publish: {}", applied.rest()));
+            // An earlier run may have published this, and given up waiting.
+            let namespaces = namespaces.iter().filter(|_| !dry_run).map(|id| json!({"namespace": id}));
+            return wait.conclude_all(client, output, namespaces, applied).await;
+        }
+        output.tell(write::outcome(
+            applied.revision,
+            ["Released", "release"],
+            &counted(count as u64, "change"),
+        ));
+        if !is_permitted {
+            output.tell("Note: this login may not write all of these configs, so another must publish them");
+        }
+        wait.conclude(client, output, applied.revision, applied).await
+    }
+
+    /// The folder as the server takes it, with no content yet.
+    fn describe(&self, checked: &CheckedFolder) -> Result<types::Folder> {
+        let CheckedFolder { scope, folder, name, pulled, files, .. } = checked;
+        let pulled = pulled.0.iter().filter(|(key, _)| scope.keys.matches(key)).collect_vec();
+        ensure!(
+            files.len().max(pulled.len()) <= BulkLimits::CONFIGS_MAX,
+            Exit::Invalid.because(format_args!(
+                "one release can compare {} files; give a scope, to apply the folder in parts",
+                BulkLimits::CONFIGS_MAX
+            ))
+        );
+        let file = |(key, FileState { md5, metadata }): (&ConfigKey, &FileState)| File {
+            key: key.to_string(),
+            md5: md5.to_string(),
+            content: None,
+            r#type: metadata.config_type.map(TypeName),
+            description: metadata.description.clone(),
+            application: metadata.app_name.clone(),
+        };
+        let others = folder.files.keys().filter(|key| !files.contains_key(key) && name.is_none());
+        let namespaces =
+            folder.namespaces.iter().map(ToString::to_string).filter(|id| scope.keys.namespace.matches(id));
+        let [_, group, data_id] = scope.parts.clone().map(Some);
+        Ok(types::Folder {
+            name: name.clone(),
+            files: files.iter().map(file).collect(),
+            other_keys: others.take(BulkLimits::CONFIGS_MAX).map(ToString::to_string).collect(),
+            pulled: pulled
+                .into_iter()
+                .map(|(key, (revision, md5))| PulledVersion {
+                    key: key.to_string(),
+                    revision: *revision,
+                    md5: md5.to_string(),
+                })
+                .collect(),
+            namespaces: namespaces.collect(),
+            group,
+            data_id,
+            prune: self.prune,
+            force: self.force,
+        })
+    }
+
+    /// It fails if a file that is to be published has a syntax error.
+    async fn plan(
+        &self,
+        client: &Client,
+        checked: &CheckedFolder,
+        folder: &types::Folder,
+    ) -> Result<FolderPlan> {
+        let plan: FolderPlan = match client.submit(Method::POST, "/folder/plan", Repeat::Safe, folder).await {
+            Ok(plan) => plan,
+            // A syntax error is told even where no server can be asked.
+            Err(cause) if self.manner.dry_run && !checked.syntax_errors.is_empty() => {
+                remark(format_args!(
+                    "The folder was not compared with the cluster: {}",
+                    format!("{cause:#}").split_whitespace().join(" ")
+                ));
+                return refuse(checked.syntax_errors.values(), "nothing was published").and(Err(cause));
+            }
+            Err(cause) => return Err(cause),
+        };
+        let published: BTreeSet<_> =
+            plan.changes.iter().filter(|change| change.takes_content).map(|change| &change.key).collect();
+        let (errors, warnings): (Vec<_>, Vec<_>) =
+            checked.syntax_errors.iter().partition(|(key, _)| published.contains(&key.to_string()));
+        refuse(errors.into_iter().map(|(_, error)| error), "nothing was published")?;
+        // What is live already must not hold up a release that has nothing to do with it.
+        warnings
+            .into_iter()
+            .for_each(|(_, error)| remark(format_args!("Warning, in a file that is not published: {error}")));
+
+        for (_, warning) in
+            checked.syntax_warnings.iter().filter(|(key, _)| published.contains(&key.to_string()))
+        {
+            remark(format_args!("Warning: {warning}"));
+        }
+
+        let is_owned = |notice: &PlanNotice| notice.kind != NoticeKind::Unowned;
+        let is_in_vain = checked.files.is_empty()
+            && !checked.folder.files.is_empty()
+            && plan.changes.is_empty()
+            && !plan.notices.iter().any(is_owned);
+        ensure!(
+            !is_in_vain,
+            Exit::NotFound.because(format_args!(
+                "{} has no file within {}",
+                checked.dir.display(),
+                checked.scope
+            ))
+        );
+        Ok(plan)
+    }
+}
+
+impl Applied {
+    fn of(plan: FolderPlan, checked: &CheckedFolder) -> Self {
+        let keys = |is_wanted: fn(&PlannedChange) -> bool| {
+            plan.changes.iter().filter(|change| is_wanted(change)).map(|change| change.key.clone()).collect()
+        };
+        Self {
+            revision: None,
+            created: keys(|change| change.previous.is_none()),
+            updated: keys(|change| change.previous.is_some() && !change.removed),
+            removed: keys(|change| change.removed),
+            owner: plan.owner,
+            unchanged: plan.unchanged,
+            adopted: plan.adopted,
+            notices: plan.notices,
+            needs_force: plan.needs_force,
+            skipped: checked.folder.skipped.iter().map(|path| path.display().to_string()).collect(),
+        }
+    }
+
+    fn counts(&self) -> String {
+        let [created, updated, removed] = [&self.created, &self.updated, &self.removed].map(Vec::len);
+        format!("{created} to create, {updated} to update, {removed} to remove, {}", self.rest())
+    }
+
+    fn rest(&self) -> String {
+        match self.notices.iter().filter(|notice| notice.kind == NoticeKind::Drift).count() {
+            0 => format!("{} unchanged", self.unchanged),
+            drifted => format!("{} unchanged, {drifted} left as others changed them", self.unchanged),
+        }
+    }
+}
+
+/// Shows the diff of each change, and puts the content that is to be published into `folder`.
+async fn show_changes(
+    client: &Client,
+    output: Output,
+    checked: &CheckedFolder,
+    changes: &[PlannedChange],
+    folder: &mut types::Folder,
+) -> Result<()> {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let stored = read::batch(client, changes.iter().map(|change| change.key.clone()).collect(), true).await?;
+    let stored: HashMap<_, _> = stored.configs.iter().map(|one| (&one.key, one)).collect();
+    let mut contents = HashMap::new();
+    for PlannedChange { key, removed, takes_content, metadata, .. } in changes {
+        let path = checked.folder.files.get(&ConfigKey::parse(key)?).filter(|_| *takes_content);
+        let new = path.map(|path| read_file(path).with_context(|| path.display().to_string())).transpose()?;
+        let old = stored.get(key);
+        if *takes_content || *removed {
+            let old = old.and_then(|old| old.content.as_deref());
+            output.show_diff(&diff::unified((key, old), (key, new.as_ref().map(|new| new.as_str()))));
+        }
+        metadata.iter().for_each(|change| output.tell(format_args!("{key}: {change}")));
+        let names = old.iter().flat_map(|old| old.variants.clone());
+        write::note_variants(output, &names.map(|name| Variant { key: key.clone(), name }).collect_vec());
+        contents.extend(new.map(|new| (key, new.into_string())));
+    }
+    folder.files.iter_mut().for_each(|file| file.content = contents.remove(&file.key));
+    Ok(())
+}
+
+fn show_notices(output: Output, plan: &FolderPlan) {
+    let (unowned, own): (Vec<_>, Vec<_>) =
+        plan.notices.iter().partition(|notice| notice.kind == NoticeKind::Unowned);
+    let shown = own.iter().sorted_by_key(|notice| std::cmp::Reverse(notice.kind));
+    for PlanNotice { kind, text, .. } in unowned.iter().take(UNOWNED_NAMED_MAX).chain(shown) {
+        match kind {
+            NoticeKind::Conflict => remark(format_args!("Conflict in {text}")),
+            NoticeKind::Overridden => output.tell(format_args!("Overriding {text}")),
+            NoticeKind::Drift => output.tell(format_args!("Leaving drift in {text}")),
+            NoticeKind::NoFile | NoticeKind::NoNamespace | NoticeKind::Shared | NoticeKind::Unowned => {
+                output.tell(format_args!("Leaving {text}"))
+            }
+        }
+    }
+    let omitted = plan.notices_omitted + unowned.len().saturating_sub(UNOWNED_NAMED_MAX);
+    if omitted > 0 {
+        output.tell(format_args!("And {omitted} more like these"));
+    }
+}

@@ -1,0 +1,229 @@
+//! `pull`. Besides the files, it writes what `apply` needs to tell their edits from the changes of others.
+
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+use client::types::{Config, Listing};
+use client::{Client, Exit};
+use model::BulkLimits;
+use model::config::{ConfigKey, Md5};
+use serde::Serialize;
+use serde_json::json;
+
+use super::arguments::{Levels, SCOPE_HELP, Scope};
+use super::{history, read};
+use crate::folder::{Folder, Layout, Manifest, PulledVersions, has_linked_folder, write_content};
+use crate::output::Output;
+use crate::terminal::{printable, remark, say};
+
+const VERSIONS_SEARCHED_MAX: usize = 100;
+const EDITED_NAMED_MAX: usize = 10;
+
+#[derive(Args)]
+pub struct Pull {
+    /// It gets a folder for each namespace
+    dir: PathBuf,
+    #[arg(default_value = "*", help = SCOPE_HELP)]
+    scope: Scope,
+    #[command(flatten)]
+    levels: Levels,
+    #[arg(skip)]
+    layout: Layout,
+    /// Also remove the files within the scope that have no config
+    #[arg(long)]
+    prune: bool,
+    /// Also replace or remove the files with edits that the cluster has never had
+    #[arg(long)]
+    force: bool,
+    /// Say what would be done, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Pulled {
+    revision: u64,
+    written: Vec<String>,
+    removed: Vec<String>,
+    unchanged: usize,
+    /// Those that `apply` would not bring back from a file.
+    skipped: Vec<String>,
+}
+
+impl Pull {
+    pub async fn run(mut self, client: &Client, output: Output) -> Result<()> {
+        (self.layout, self.scope) = self.levels.layout(&self.scope)?;
+        // One page, so that it holds no part of a release.
+        let query = self.scope.within(json!({"content": true, "page_size": BulkLimits::CONFIGS_MAX}));
+        let Listing { revision, total, configs } = client.get("/configs", query).await?;
+        ensure!(total == configs.len(), Exit::Invalid.because(model::OverBulkLimit));
+        if total == 0 {
+            self.scope.check_namespace(client).await?;
+            return Err(Exit::NotFound.because(format_args!("no config matches {}", self.scope)));
+        }
+
+        let invalid = |cause| Exit::Invalid.because(printable(format_args!("{cause:#}")));
+        let before =
+            (Manifest::read(&self.dir).map_err(invalid)?, PulledVersions::read(&self.dir).map_err(invalid)?);
+        let (mut manifest, mut versions) = before.clone();
+        let replaced =
+            configs.iter().filter(|config| config.encrypted_data_key.is_none()).filter_map(|config| {
+                let key = ConfigKey::parse(&config.key).ok()?;
+                Some((self.dir.join(self.layout.path(&key)?), key, Some(config.md5.as_str())))
+            });
+        self.refuse_to_lose_edits(client, &versions, replaced.collect()).await?;
+        // Two people who each pull a copy must not share a base, or one would undo what the other applies.
+        if manifest.name.is_none()
+            && (!self.dir.exists() || Folder::read(&self.dir, &self.layout)?.files.is_empty())
+        {
+            manifest.name = Some(format!("pulled-{:08x}", rand::random::<u32>()));
+        }
+        let (mut pulled, mut kept) = (Pulled { revision, ..Pulled::default() }, HashSet::new());
+        for config in configs {
+            let Config { key: name, content, encrypted_data_key, .. } = config;
+            let (key, content) = (ConfigKey::parse(&name)?, content.unwrap_or_default());
+            let path = self.layout.path(&key).filter(|_| encrypted_data_key.is_none());
+            if path.is_some() {
+                manifest.set(&key, config.r#type.0, &config.description, &config.application);
+                versions.0.insert(key.clone(), (config.revision, Md5::parse(&config.md5)?));
+            }
+            match path {
+                None => {
+                    remark(format_args!("Skipping {name}, as a file cannot hold its name or its data key"));
+                    pulled.skipped.push(name);
+                }
+                Some(path) if fs::read(self.dir.join(&path)).is_ok_and(|old| old == content.as_bytes()) => {
+                    pulled.unchanged += 1;
+                }
+                Some(path) => {
+                    if !self.dry_run {
+                        write_content(&self.dir, &path, &content)
+                            .with_context(|| format!("cannot write {}", self.dir.join(&path).display()))?;
+                    }
+                    pulled.written.push(name);
+                }
+            }
+            kept.insert(key);
+        }
+        // The files are written by now, so their versions are noted even if the pruning fails.
+        let pruned = self.remove_leftovers(client, &versions, &kept, &mut pulled).await;
+        if !self.dry_run {
+            let has_file =
+                |key: &ConfigKey| self.layout.path(key).is_some_and(|path| self.dir.join(path).exists());
+            let gone = versions.0.extract_if(.., |key, _| self.scope.keys.matches(key) && !has_file(key));
+            gone.for_each(|(key, _)| manifest.forget(&key));
+            pulled.removed.iter().flat_map(|key| ConfigKey::parse(key)).for_each(|key| manifest.forget(&key));
+            if manifest != before.0
+                && let Some(copy) = manifest.write(&self.dir)?
+            {
+                remark(format_args!(
+                    "{} was written anew, without its comments. They are kept in {copy}",
+                    Manifest::FILE
+                ));
+            }
+            if versions != before.1 {
+                versions.write(&self.dir)?;
+            }
+        }
+        pruned?;
+        output.end(&pulled, |Pulled { written, removed, unchanged, .. }| {
+            written.iter().for_each(|key| say(format_args!("write   {key}")));
+            removed.iter().for_each(|key| say(format_args!("remove  {key}")));
+            let verb = if self.dry_run { "Would pull" } else { "Pulled" };
+            say(format_args!(
+                "{verb} revision {revision}: {} written, {} removed, {unchanged} unchanged",
+                written.len(),
+                removed.len()
+            ));
+        })
+    }
+
+    /// Fails if one of these files holds something else than the md5 that it is to get, what was last
+    /// pulled into it, or a recent version of its config.
+    async fn refuse_to_lose_edits(
+        &self,
+        client: &Client,
+        versions: &PulledVersions,
+        files: Vec<(PathBuf, ConfigKey, Option<&str>)>,
+    ) -> Result<()> {
+        let mut edited = Vec::new();
+        for (path, key, next) in files.into_iter().filter(|_| !self.force) {
+            let Ok(own) = fs::read(&path).map(|bytes| Md5::of(&bytes)) else {
+                continue;
+            };
+            if next == Some(&own.to_string())
+                || versions.0.get(&key).is_some_and(|(_, pulled)| *pulled == own)
+            {
+                continue;
+            }
+            let releases = match history::fetch(client, &key.to_string(), VERSIONS_SEARCHED_MAX).await {
+                Err(error) if Exit::of(&error) == Exit::NotFound => Vec::new(),
+                history => history?.releases,
+            };
+            if !releases
+                .iter()
+                .flat_map(|release| &release.changes)
+                .any(|change| change.md5 == Some(own.to_string()))
+            {
+                edited.push(printable(path.display()));
+            }
+            if edited.len() == EDITED_NAMED_MAX {
+                break;
+            }
+        }
+        ensure!(
+            edited.is_empty(),
+            Exit::Conflict.because(format_args!(
+                "these files have edits that the cluster has never had, and are left as they are; apply them, or commit them and pull with --force:\n  {}",
+                edited.join("\n  ")
+            ))
+        );
+        Ok(())
+    }
+
+    async fn remove_leftovers(
+        &self,
+        client: &Client,
+        versions: &PulledVersions,
+        kept: &HashSet<ConfigKey>,
+        pulled: &mut Pulled,
+    ) -> Result<()> {
+        if self.prune && self.dir.exists() {
+            let leftovers = self.leftovers(client, kept).await?;
+            let removed = leftovers.iter().map(|(key, path)| (path.clone(), key.clone(), None));
+            self.refuse_to_lose_edits(client, versions, removed.collect()).await?;
+            for (key, path) in leftovers {
+                if !self.dry_run {
+                    fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+                }
+                pulled.removed.push(key.to_string());
+            }
+        }
+        Ok(())
+    }
+
+    /// The files whose config is known to be absent. A list also leaves out what the caller may not read.
+    async fn leftovers(
+        &self,
+        client: &Client,
+        kept: &HashSet<ConfigKey>,
+    ) -> Result<Vec<(ConfigKey, PathBuf)>> {
+        // Two names are one file behind a link, or where case does not count.
+        let identity = |path: &Path| path.symlink_metadata().ok().map(|about| (about.dev(), about.ino()));
+        let needed: HashSet<_> =
+            kept.iter().filter_map(|key| identity(&self.dir.join(self.layout.path(key)?))).collect();
+        let mut files = Folder::read(&self.dir, &self.layout)?.files;
+        files.retain(|key, path| {
+            let is_shared = has_linked_folder(&self.dir, path)
+                || identity(path).is_some_and(|file| needed.contains(&file));
+            self.scope.keys.matches(key) && !kept.contains(key) && !is_shared
+        });
+        let batch = read::batch(client, files.keys().map(ToString::to_string).collect(), false).await;
+        let absent: HashSet<_> = batch.context("no file was removed")?.absent.into_iter().collect();
+        Ok(files.into_iter().filter(|(key, _)| absent.contains(&key.to_string())).collect())
+    }
+}

@@ -1,0 +1,97 @@
+//! `export` and `import`.
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use archive::remarks_in;
+use bytes::Bytes;
+use clap::Args;
+use client::types::Imported;
+use client::{CALL_TIMEOUT, Client, Exit, Repeat, describe, with_body, with_query};
+use model::config::Pattern;
+use reqwest::Method;
+use serde_json::json;
+
+use super::arguments::Scope;
+use crate::commands::remote::NoDryRun;
+use crate::output::Output;
+use crate::terminal::{counted, remark, say};
+
+#[derive(Args)]
+pub struct Export {
+    /// A namespace, or namespace/group/dataId with * for any text in the last two
+    scope: Scope,
+    /// A new one is readable by you alone
+    file: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// It must exist
+    namespace: String,
+    /// From `raftconf export` or from Nacos
+    file: PathBuf,
+    /// What to do about configs that exist. With abort, nothing is imported
+    #[arg(long, default_value = "abort", value_name = "WHAT", value_parser = ["abort", "skip", "overwrite"])]
+    existing: String,
+    /// Do not check the syntax
+    #[arg(long)]
+    no_validate: bool,
+    #[command(flatten)]
+    _for_real: NoDryRun,
+}
+
+impl Export {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        if !matches!(self.scope.keys.namespace, Pattern::Exact(_)) {
+            return Err(Exit::Invalid.because("an archive holds one namespace; name it"));
+        }
+        let query = self.scope.within(json!({}));
+        let response = client.send(Method::GET, "/export", Repeat::Safe, |request| {
+            with_query(request, &query).timeout(4 * CALL_TIMEOUT)
+        });
+        let response = response.await;
+        if response.as_ref().is_err_and(|error| Exit::of(error) == Exit::NotFound) {
+            self.scope.check_namespace(client).await?;
+        }
+        let zip = response?.bytes().await.map_err(describe)?;
+        let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.file);
+        file.and_then(|mut file| file.write_all(&zip))
+            .with_context(|| format!("cannot write {}", self.file.display()))?;
+        remarks_in(&zip)
+            .iter()
+            .flat_map(|text| text.lines())
+            .for_each(|line| remark(format_args!("Note: {line}")));
+        output.end(&json!({"bytes": zip.len()}), |_| {
+            say(format_args!("Saved {} to {}", self.scope, self.file.display()))
+        })
+    }
+}
+
+impl Import {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let zip = Bytes::from(
+            fs::read(&self.file).with_context(|| format!("cannot read {}", self.file.display()))?,
+        );
+        let query = json!({
+            "namespace": self.namespace,
+            "existing": self.existing,
+            "validate": !self.no_validate,
+            "author": std::env::var("USER").ok(),
+        });
+        // It may unpack to far more than it weighs.
+        let fill = |request| {
+            with_body(with_query(request, &query), "application/octet-stream", &zip)
+                .timeout(20 * CALL_TIMEOUT)
+        };
+        let imported: Imported = client.json(Method::POST, "/import", Repeat::Never, fill).await?;
+        output.end(&imported, |Imported { written, skipped, ignored }| {
+            ignored.iter().for_each(|name| remark(format_args!("Skipping {name}")));
+            let written = counted(written.len() as u64, "config");
+            say(format_args!("Imported {written}, and skipped {} that exist", skipped.len()));
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! `put`, `rm` and `rollback`.
+
+use anyhow::Result;
+use clap::{ArgGroup, Args};
+use client::types::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Variant, Written};
+use client::{Client, Repeat};
+use reqwest::Method;
+
+use super::arguments::{Condition, KEY_HELP, Note, Source, Syntax, key};
+use super::rollout::Wait;
+use crate::output::Output;
+use crate::terminal::counted;
+
+#[derive(Args)]
+pub struct Put {
+    #[arg(value_parser = key, help = KEY_HELP)]
+    key: String,
+    #[command(flatten)]
+    source: Source,
+    #[command(flatten)]
+    syntax: Syntax,
+    #[command(flatten)]
+    condition: Condition,
+    /// Only if there is no such config
+    #[arg(long, conflicts_with = "Condition")]
+    if_absent: bool,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Args)]
+pub struct Remove {
+    #[arg(required = true, value_name = "KEY", value_parser = key, help = KEY_HELP)]
+    keys: Vec<String>,
+    #[command(flatten)]
+    condition: Condition,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("subject").args(["key", "release"]).required(true))]
+pub struct Rollback {
+    #[arg(value_parser = key, help = KEY_HELP)]
+    key: Option<String>,
+    /// The revision of the version that it gets back [default: the one before its last change]
+    revision: Option<u64>,
+    /// Undo all that this revision changed
+    #[arg(long, value_name = "REVISION")]
+    release: Option<u64>,
+    /// Even where a config has had other content since
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(Args)]
+pub struct Manner {
+    #[command(flatten)]
+    pub note: Note,
+    /// Check all, and change nothing
+    #[arg(long)]
+    pub dry_run: bool,
+    #[command(flatten)]
+    pub wait: Wait,
+}
+
+impl Put {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let content = self.source.read()?;
+        self.syntax.warn(&self.key, &content);
+        let change = NewChange {
+            content: Some(content),
+            r#type: self.syntax.r#type,
+            if_absent: self.if_absent,
+            ..self.condition.on(self.key.clone())
+        };
+        let Manner { note, dry_run, wait } = self.manner;
+        let written = release(client, &note.release(vec![change], !self.syntax.no_validate, dry_run)).await?;
+        output.tell(outcome(written.revision, ["Published", "publish"], &self.key));
+        note_variants(output, &written.variants);
+        wait.conclude(client, output, written.revision, written).await
+    }
+}
+
+impl Remove {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let changes =
+            self.keys.iter().map(|key| NewChange { remove: true, ..self.condition.on(key.clone()) });
+        let Manner { note, dry_run, wait } = self.manner;
+        let written = release(client, &note.release(changes.collect(), true, dry_run)).await?;
+        output.tell(outcome(written.revision, ["Removed", "remove"], &self.keys.join(", ")));
+        note_variants(output, &written.variants);
+        wait.conclude(client, output, written.revision, written).await
+    }
+}
+
+impl Rollback {
+    pub async fn run(self, client: &Client, output: Output) -> Result<()> {
+        let Self { key, revision, release, force, manner: Manner { note, dry_run, wait } } = self;
+        let request = NewRollback {
+            key,
+            revision,
+            release,
+            force,
+            author: note.author(),
+            message: note.message,
+            dry_run,
+        };
+        let done: RolledBack = client.submit(Method::POST, "/rollback", Repeat::Never, &request).await?;
+        for Reversal { key, restored } in &done.changes {
+            output.tell(match restored {
+                Some(revision) => format!("{key}: back to the version of revision {revision}"),
+                None => format!("{key}: removed, as the release had created it"),
+            });
+        }
+        output.tell(outcome(
+            done.revision,
+            ["Rolled back", "roll back"],
+            &counted(done.changes.len() as u64, "config"),
+        ));
+        note_variants(output, &done.variants);
+        wait.conclude(client, output, done.revision, done).await
+    }
+}
+
+pub async fn release(client: &Client, release: &NewRelease) -> Result<Written> {
+    client.submit(Method::POST, "/releases", Repeat::Never, release).await
+}
+
+pub fn note_variants(output: Output, variants: &[Variant]) {
+    for Variant { key, name } in variants {
+        output
+            .tell(format_args!("Note: the {name} of {key} runs on, and its clients do not get this change"));
+    }
+}
+
+/// There is no revision after a dry run.
+pub fn outcome(revision: Option<u64>, [done, to_do]: [&str; 2], what: &str) -> String {
+    match revision {
+        Some(revision) => format!("{done} {what} at revision {revision}"),
+        None => format!("Would {to_do} {what}. Nothing was changed"),
+    }
+}

@@ -1,0 +1,9 @@
+//! The flags of each command, and what it does with them.
+
+pub mod accounts;
+pub mod admin;
+pub mod configs;
+pub mod migrate;
+pub mod namespaces;
+pub(crate) mod outage;
+pub mod remote;

@@ -1,0 +1,167 @@
+//! The file in which a folder gives its name, and the types, descriptions and applications of its configs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail};
+use model::config::{ConfigKey, ConfigType, KeyPattern, Metadata, OwnerName, Pattern};
+use model::file_names::composed;
+use serde::{Deserialize, Serialize};
+
+use super::{read_own_file, scope_parts, write_content};
+
+/// A file with one of these names is surely meant as the manifest, and would be skipped.
+const MISNOMERS: [&str; 3] = [".raftconf.yml", "raftconf.yaml", "raftconf.yml"];
+const NODES_MAX: usize = 2_000_000;
+
+#[derive(Default, Clone, PartialEq, Eq)]
+pub struct Manifest {
+    pub name: Option<String>,
+    by_key: BTreeMap<ConfigKey, Metadata>,
+    /// As each is written. The longest comes first, as it wins.
+    by_pattern: Vec<(String, KeyPattern, Metadata)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Document {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    configs: Option<BTreeMap<String, Option<Entry>>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Entry {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    r#type: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    description: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    application: Option<String>,
+}
+
+impl Manifest {
+    pub const FILE: &str = ".raftconf.yaml";
+
+    /// A folder with no such file states nothing.
+    pub fn read(root: &Path) -> Result<Self> {
+        if let Some(path) = MISNOMERS.iter().map(|name| root.join(name)).find(|path| path.exists()) {
+            bail!("{} is not read; name it {}", path.display(), Self::FILE);
+        }
+        read_own_file(root, Self::FILE, Self::parse)
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX };
+        let options = serde_saphyr::options! { budget: budget, with_snippet: false };
+        let explain = |error| match text.lines().position(|line| line.contains('\u{a0}')) {
+            Some(index) => {
+                anyhow!("{error}; line {} has a no-break space, which YAML takes for a letter", index + 1)
+            }
+            None => anyhow!("{error}"),
+        };
+        let document: Option<Document> =
+            serde_saphyr::from_str_with_options(text, options).map_err(explain)?;
+        let Document { name, configs } = document.unwrap_or_default();
+        name.as_deref().map(OwnerName::new).transpose()?;
+        let mut manifest = Self { name, ..Self::default() };
+        for (written, entry) in configs.unwrap_or_default() {
+            manifest.add(composed(written.trim()), entry.unwrap_or_default()).with_context(|| written)?;
+        }
+        manifest.by_pattern.sort_by_key(|(written, ..)| std::cmp::Reverse(written.len()));
+        Ok(manifest)
+    }
+
+    fn add(&mut self, written: String, Entry { r#type, description, application }: Entry) -> Result<()> {
+        let config_type = r#type.map(|name| {
+            let name = name.trim().to_lowercase();
+            let known = || ConfigType::ALL.map(ConfigType::name).join(", ");
+            let by_extension = Some(ConfigType::from_extension(&format!(".{name}")))
+                .filter(|found| *found != ConfigType::Text);
+            ConfigType::from_name(&name)
+                .or(by_extension)
+                .with_context(|| format!("the type {name} is none of {}", known()))
+        });
+        let metadata = Metadata { config_type: config_type.transpose()?, description, app_name: application };
+        metadata.check()?;
+        match KeyPattern::parse(scope_parts(&written).map(Some))? {
+            KeyPattern {
+                namespace: Pattern::Exact(namespace),
+                group: Pattern::Exact(group),
+                data_id: Pattern::Exact(data_id),
+            } => {
+                if self.by_key.insert(ConfigKey::new(&namespace, &group, &data_id)?, metadata).is_some() {
+                    bail!("it has two entries; keep one");
+                }
+            }
+            keys => self.by_pattern.push((written, keys, metadata)),
+        }
+        Ok(())
+    }
+
+    pub fn metadata(&self, key: &ConfigKey) -> Metadata {
+        self.by_key.get(key).cloned().unwrap_or_default().or(&self.by_patterns(key))
+    }
+
+    /// The entries that are about none of these keys, and so are likely misspelt.
+    pub fn unused(&self, keys: &BTreeSet<&ConfigKey>) -> Vec<String> {
+        let exact = self.by_key.keys().filter(|key| !keys.contains(key)).map(ToString::to_string);
+        let patterns =
+            self.by_pattern.iter().filter(|(_, pattern, _)| !keys.iter().any(|key| pattern.matches(key)));
+        exact.chain(patterns.map(|(written, ..)| written.clone())).collect()
+    }
+
+    /// Makes it say these values of a config, and changes no entry that says them already.
+    pub fn set(&mut self, key: &ConfigKey, config_type: ConfigType, description: &str, app_name: &str) {
+        let (mut own, shared) = (self.by_key.remove(key).unwrap_or_default(), self.by_patterns(key));
+        let implied = shared.config_type.unwrap_or_else(|| ConfigType::from_extension(key.data_id()));
+        state(&mut own.config_type, implied, config_type);
+        state(&mut own.description, shared.description.unwrap_or_default(), description.into());
+        state(&mut own.app_name, shared.app_name.unwrap_or_default(), app_name.into());
+        if own != Metadata::default() {
+            self.by_key.insert(key.clone(), own);
+        }
+    }
+
+    pub fn forget(&mut self, key: &ConfigKey) {
+        self.by_key.remove(key);
+    }
+
+    /// Comments are not written again. So a file that may have any is first copied, and the name of the copy is returned.
+    pub fn write(&self, root: &Path) -> Result<Option<String>> {
+        let entry = |Metadata { config_type, description, app_name }: &Metadata| {
+            Some(Entry {
+                r#type: config_type.map(|found| found.name().into()),
+                description: description.clone(),
+                application: app_name.clone(),
+            })
+        };
+        let exact = self.by_key.iter().map(|(key, metadata)| (key.to_string(), entry(metadata)));
+        let patterns =
+            self.by_pattern.iter().map(|(written, _, metadata)| (written.clone(), entry(metadata)));
+        let configs =
+            Some(exact.chain(patterns).collect::<BTreeMap<_, _>>()).filter(|configs| !configs.is_empty());
+        let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
+        let text =
+            serde_saphyr::to_string_with_options(&Document { name: self.name.clone(), configs }, options)?;
+
+        let old = read_own_file(root, Self::FILE, |text| Ok(text.to_owned()))?;
+        let copy = old.contains('#').then(|| format!("{}.bak", Self::FILE));
+        copy.iter().try_for_each(|name| write_content(root, Path::new(name), &old))?;
+        write_content(root, Path::new(Self::FILE), &text).map(|()| copy)
+    }
+
+    fn by_patterns(&self, key: &ConfigKey) -> Metadata {
+        let matching = self.by_pattern.iter().filter(|(_, pattern, _)| pattern.matches(key));
+        matching.fold(Metadata::default(), |found, (.., metadata)| found.or(metadata))
+    }
+}
+
+/// `implied` is what holds if `own` states nothing.
+fn state<T: PartialEq>(own: &mut Option<T>, implied: T, wanted: T) {
+    if *own.as_ref().unwrap_or(&implied) != wanted {
+        *own = (implied != wanted).then_some(wanted);
+    }
+}

@@ -1,0 +1,17 @@
+//! The commands of `raftconf` that work on a running cluster, on folders of configs, or on a Nacos.
+//!
+//! They are clients of `/api/v1`, so this crate links neither RocksDB nor openraft. Each command prints words
+//! for people or one JSON value, and fails with an exit code that scripts can rely on. The binary puts them
+//! into its command line, beside `serve` and the commands for a stopped node.
+
+mod admin;
+pub mod commands;
+mod diff;
+pub mod folder;
+mod migrate;
+mod output;
+pub mod secret;
+pub mod terminal;
+pub mod time_span;
+pub mod variables;
+pub use crate::output::Output;

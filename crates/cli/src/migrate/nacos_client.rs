@@ -1,0 +1,200 @@
+//! Calls to one server: its nodes in turn, a few tries, and its login.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
+
+use base::blocking;
+use bytes::Bytes;
+use client::{Certificates, ServerList};
+use parking_lot::Mutex;
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, StatusCode};
+use serde_json::Value;
+
+use crate::terminal::printable;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// Beyond one for each node. Together their pauses outlast an election.
+const EXTRA_TRIES: usize = 3;
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+const LOGIN_PATHS: [&str; 2] = ["/v1/auth/login", "/v3/auth/user/login"];
+
+#[derive(Clone)]
+pub struct Endpoint {
+    pub addresses: ServerList,
+    pub credentials: Option<Credentials>,
+}
+
+#[derive(Clone)]
+pub struct Credentials {
+    pub user: String,
+    pub password: String,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    /// Other calls would fail too.
+    #[error("{0}")]
+    Down(String),
+    /// The server finds fault with the input.
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Trouble {
+    /// The cause, if the work can go on with other configs.
+    pub fn unless_down(self) -> Result<String, Self> {
+        match self {
+            Self::Down(_) => Err(self),
+            Self::Invalid(cause) | Self::Other(cause) => Ok(cause),
+        }
+    }
+}
+
+pub struct Reply {
+    role: &'static str,
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Bytes,
+}
+
+impl Reply {
+    /// Whether the server has no such route.
+    pub fn is_unserved(&self) -> bool {
+        matches!(self.status.as_u16(), 404 | 405 | 410 | 501)
+    }
+
+    /// The body of a 200, or its `data` if it has an envelope, which must then report success.
+    pub async fn data(&self) -> Result<Value, Trouble> {
+        let body = self.body.clone();
+        match blocking::sized(body.len(), move || serde_json::from_slice::<Value>(&body)).await {
+            Ok(bare) if self.status == StatusCode::OK && bare.get("code").is_none() => Ok(bare),
+            Ok(mut wrapped)
+                if self.status == StatusCode::OK && matches!(wrapped["code"].as_u64(), Some(0 | 200)) =>
+            {
+                Ok(wrapped["data"].take())
+            }
+            _ => Err(self.trouble()),
+        }
+    }
+
+    pub fn trouble(&self) -> Trouble {
+        let status = self.status;
+        // The body of a 200 may hold the content of configs.
+        let words =
+            String::from_utf8_lossy(if status.is_success() { b"not what Nacos sends" } else { &self.body });
+        let words = format!("the {} answers HTTP {status}: {:.300}", self.role, printable(words.trim()));
+        match status.as_u16() {
+            400 | 413 => Trouble::Invalid(words),
+            401 | 403 => Trouble::Other(format!("{words}; give a user who may do this")),
+            _ => Trouble::Other(words),
+        }
+    }
+}
+
+pub struct Client {
+    http: reqwest::Client,
+    endpoint: Endpoint,
+    /// What messages call the server.
+    pub role: &'static str,
+    /// The one that answered last.
+    node: AtomicUsize,
+    token: Mutex<Option<String>>,
+}
+
+impl Client {
+    pub fn new(role: &'static str, endpoint: Endpoint, certificates: &Certificates) -> anyhow::Result<Self> {
+        let http = certificates.client()?.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
+        Ok(Self { http, endpoint, role, node: AtomicUsize::new(0), token: Mutex::default() })
+    }
+
+    /// The call must be safe to repeat.
+    pub async fn call(
+        &self,
+        method: Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Reply, Trouble> {
+        let with_token = |request| match &*self.token.lock() {
+            Some(token) => fill(request).bearer_auth(token),
+            None => fill(request),
+        };
+        let reply = self.try_nodes(&method, path, with_token).await?;
+        if reply.status != StatusCode::FORBIDDEN || self.endpoint.credentials.is_none() {
+            return Ok(reply);
+        }
+        // The token may have expired.
+        self.log_in().await?;
+        self.try_nodes(&method, path, with_token).await
+    }
+
+    /// Returns false if it has a user, and the server has no route for a login.
+    pub async fn log_in(&self) -> Result<bool, Trouble> {
+        let Some(Credentials { user, password }) = &self.endpoint.credentials else {
+            return Ok(true);
+        };
+        for path in LOGIN_PATHS {
+            let form = [("username", user), ("password", password)];
+            let reply = self.try_nodes(&Method::POST, path, |request| request.form(&form)).await?;
+            if !reply.is_unserved() {
+                let refused = |cause| {
+                    Trouble::Down(format!("the login as {user} failed; check the password ({cause})"))
+                };
+                let answer = reply.data().await.map_err(refused)?;
+                *self.token.lock() =
+                    Some(answer["accessToken"].as_str().ok_or_else(|| refused(reply.trouble()))?.into());
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    async fn try_nodes(
+        &self,
+        method: &Method,
+        path: &str,
+        fill: impl Fn(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Reply, Trouble> {
+        let addresses = &self.endpoint.addresses;
+        let (mut node, mut tries_left) = (self.node.load(Ordering::Relaxed), addresses.len() + EXTRA_TRIES);
+        loop {
+            let address = addresses.nth(node);
+            let cause =
+                match send(self.role, fill(self.http.request(method.clone(), format!("{address}{path}"))))
+                    .await
+                {
+                    Ok(reply) if !matches!(reply.status.as_u16(), 502..=504) => {
+                        self.node.store(node, Ordering::Relaxed);
+                        return Ok(reply);
+                    }
+                    Ok(reply) => reply.trouble().to_string(),
+                    Err(error) if error.is_builder() => return Err(Trouble::Other(describe(error))),
+                    Err(error) => describe(error),
+                };
+            (node, tries_left) = (node + 1, tries_left - 1);
+            if tries_left == 0 {
+                return Err(Trouble::Down(format!("cannot use the {} at {address}: {cause}", self.role)));
+            }
+            tokio::time::sleep(RETRY_PAUSE).await;
+        }
+    }
+}
+
+async fn send(role: &'static str, request: RequestBuilder) -> reqwest::Result<Reply> {
+    let response = request.send().await?;
+    Ok(Reply {
+        role,
+        status: response.status(),
+        headers: response.headers().clone(),
+        body: response.bytes().await?,
+    })
+}
+
+fn describe(error: reqwest::Error) -> String {
+    let cause = client::describe(error).to_string();
+    if cause.contains("UnknownIssuer") { format!("{cause}; name its authority with --ca") } else { cause }
+}

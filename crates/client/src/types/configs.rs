@@ -1,0 +1,304 @@
+//! What is read.
+
+use itertools::Itertools;
+use model::Revision;
+use model::config::{ChangeKind, ConfigKey, ConfigType, Content, Intent, Rule};
+use serde::{Deserialize, Serialize};
+use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
+use utoipa::{PartialSchema, ToSchema};
+
+use super::{bounded, yes};
+
+/// One version of a config's base content, or of a variant.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Config {
+    /// `namespace/group/dataId`.
+    pub key: String,
+    /// `canary`, `beta`, or `tag_` and a tag. Absent for the base content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<String>,
+    /// That of a canary.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub audience: Option<Audience>,
+    /// That of its last change, or of a later restore. Conditions name this.
+    pub revision: u64,
+    pub r#type: TypeName,
+    pub md5: String,
+    pub bytes: u64,
+    /// The key with which a client has encrypted the content.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub encrypted_data_key: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub description: String,
+    /// The name of the application that it belongs to.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub application: String,
+    #[serde(flatten)]
+    pub origin: Origin,
+    /// The variants that run beside it. `/config` does not list them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Origin {
+    pub author: String,
+    pub address: String,
+    /// RFC 3339, by the clock of the node that took the change.
+    pub time: String,
+    pub message: String,
+}
+
+/// The clients that match any item of `labels`, and besides them a share of all.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Audience {
+    /// Each is `name=value`, or `A=1,B=2` for the clients that have both.
+    #[serde(default, deserialize_with = "bounded")]
+    #[schema(examples(json!(["zone=a"])))]
+    pub labels: Vec<String>,
+    #[serde(default)]
+    #[schema(maximum = 100)]
+    pub percent: u8,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BatchRead {
+    #[serde(deserialize_with = "bounded")]
+    #[schema(examples(json!(["public/DEFAULT_GROUP/app.yaml"])))]
+    pub keys: Vec<String>,
+    /// Whether the answer has the content.
+    #[serde(default = "yes")]
+    #[schema(default = true)]
+    pub content: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Batch {
+    /// All was read at this revision. A feed can go on from it.
+    pub revision: u64,
+    pub configs: Vec<Config>,
+    pub absent: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Listing {
+    /// This page was read at this revision. A feed can go on from it.
+    pub revision: u64,
+    /// Over all pages.
+    pub total: usize,
+    pub configs: Vec<Config>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct History {
+    /// Over all pages.
+    pub total: usize,
+    /// Newest first, each with one change to this config.
+    pub releases: Vec<Release>,
+}
+
+/// What one revision did. Each publish or removal is a release, whichever route it took.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Release {
+    pub revision: u64,
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Change {
+    pub key: String,
+    /// As in a config.
+    pub variant: Option<String>,
+    /// Absent for a plain publish or removal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub action: Option<Action>,
+    /// The revision of the version that it replaced, or null if it created one.
+    pub previous: Option<u64>,
+    /// If so, the next three are null.
+    pub removed: bool,
+    pub r#type: Option<TypeName>,
+    pub md5: Option<String>,
+    pub bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub content: Option<String>,
+}
+
+/// Which step of a rollback or a canary a change was. `audience` is who is in the canary after it.
+#[derive(Serialize, Deserialize, ToSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Action {
+    Rollback { to: u64 },
+    RollbackRelease { release: u64 },
+    StartCanary { audience: Audience },
+    WidenCanary { audience: Audience },
+    PromoteCanary,
+    AbortCanary,
+}
+
+/// A feed has given out all changes up to this revision.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Progress {
+    pub revision: u64,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Rollout {
+    /// Whether all nodes answered, and all listens are current, and any canary holds a client.
+    pub complete: bool,
+    /// Each node that answered had applied this revision.
+    pub revision: u64,
+    /// A client counts once for each config that it listens to.
+    pub listens: u64,
+    /// Those that have fetched what they would be served now. Whether they apply it is unknown.
+    pub current: u64,
+    /// Present for a config with a canary, and for the release that started or widened a running one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub canary: Option<CanaryReach>,
+    /// True if clients listen to a `key` that never had a config. With no listener, that is a 404.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unknown_key: bool,
+    /// The nodes that did not answer, or are behind. Their listeners are not counted.
+    pub silent_nodes: Vec<String>,
+    /// Up to 10,000 for each node, with those that are behind first.
+    pub listeners: Vec<Listener>,
+}
+
+/// The listens of a rollout that are in its canary.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct CanaryReach {
+    pub listens: u64,
+    /// Those that have fetched the canary.
+    pub current: u64,
+    /// True if a node has over 10,000 listens that are behind or have a variant, so that there may be more.
+    pub at_least: bool,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Listener {
+    pub key: String,
+    pub app: String,
+    pub address: String,
+    pub sdk: String,
+    pub node: String,
+    pub current: bool,
+    /// Null if it has no content.
+    pub fetched_md5: Option<String>,
+    /// The latest version with that md5, or null if there is none among the last 100 changes.
+    pub fetched_revision: Option<u64>,
+    pub fetched_variant: Option<String>,
+    /// Why it is told of no more changes, if it is not.
+    #[serde(default)]
+    pub denied: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "&'static str")]
+pub struct TypeName(pub ConfigType);
+
+impl TryFrom<String> for TypeName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = || ConfigType::ALL.map(ConfigType::name).join(", ");
+        ConfigType::from_name(&name).map(Self).ok_or_else(|| format!("the type must be one of {}", known()))
+    }
+}
+
+impl From<TypeName> for &'static str {
+    fn from(TypeName(config_type): TypeName) -> Self {
+        config_type.name()
+    }
+}
+
+impl ToSchema for TypeName {}
+
+impl PartialSchema for TypeName {
+    fn schema() -> RefOr<Schema> {
+        ObjectBuilder::new()
+            .schema_type(Type::String)
+            .enum_values(Some(ConfigType::ALL.map(ConfigType::name)))
+            .into()
+    }
+}
+
+impl Config {
+    pub fn new(
+        key: &ConfigKey,
+        rule: Option<&Rule>,
+        config: &model::config::Config,
+        revision: Revision,
+        content: Option<Content>,
+    ) -> Self {
+        Self {
+            key: key.to_string(),
+            variant: rule.map(|rule| rule.name().to_string()),
+            audience: match rule {
+                Some(Rule::Canary(canary)) => Some((&canary.audience).into()),
+                _ => None,
+            },
+            revision: revision.0,
+            r#type: TypeName(config.config_type),
+            md5: config.md5.to_string(),
+            bytes: config.bytes,
+            encrypted_data_key: Some(config.encrypted_data_key.clone()).filter(|key| !key.is_empty()),
+            description: config.details.description.clone(),
+            application: config.details.app_name.clone(),
+            origin: config.origin.clone().into(),
+            variants: Vec::new(),
+            content: content.map(Content::into_string),
+        }
+    }
+}
+
+impl From<model::config::Origin> for Origin {
+    fn from(origin: model::config::Origin) -> Self {
+        let time = format!("{:.3}", origin.time());
+        Self { author: origin.author, address: origin.address, time, message: origin.message }
+    }
+}
+
+impl From<&model::config::Audience> for Audience {
+    fn from(audience: &model::config::Audience) -> Self {
+        Self { labels: audience.written_labels().collect(), percent: audience.percent }
+    }
+}
+
+impl From<ChangeKind> for Action {
+    fn from(kind: ChangeKind) -> Self {
+        match kind {
+            ChangeKind::StartCanary(audience) => Self::StartCanary { audience: (&audience).into() },
+            ChangeKind::WidenCanary(audience) => Self::WidenCanary { audience: (&audience).into() },
+            ChangeKind::Recorded(Intent::RollBackTo(to)) => Self::Rollback { to: to.0 },
+            ChangeKind::Recorded(Intent::RollBackRelease(release)) => {
+                Self::RollbackRelease { release: release.0 }
+            }
+            ChangeKind::Recorded(Intent::PromoteCanary) => Self::PromoteCanary,
+            ChangeKind::Recorded(Intent::AbortCanary) => Self::AbortCanary,
+        }
+    }
+}
+
+impl From<model::config::Release> for Release {
+    fn from(model::config::Release { revision, origin, changes }: model::config::Release) -> Self {
+        let changes = changes.into_iter().map(
+            |model::config::ChangeSummary { key, variant, kind, previous, published, content }| Change {
+                action: kind.map(Into::into),
+                key: key.to_string(),
+                variant: variant.map(|name| name.to_string()),
+                previous: previous.map(|revision| revision.0),
+                removed: published.is_none(),
+                r#type: published.as_ref().map(|gist| TypeName(gist.config_type)),
+                md5: published.as_ref().map(|gist| gist.md5.to_string()),
+                bytes: published.as_ref().map(|gist| gist.bytes),
+                content: content.map(Content::into_string),
+            },
+        );
+        Self { revision: revision.0, origin: origin.into(), changes: changes.collect_vec() }
+    }
+}

@@ -1,0 +1,67 @@
+//! The JSON of `/api/v1`. Fields may be added, and none may change or go.
+//!
+//! The comments here and on the routes are the text of the OpenAPI description.
+
+mod accounts;
+mod changes;
+mod cluster;
+mod configs;
+mod folders;
+
+use model::{BulkLimits, OverBulkLimit, deserialize_bounded};
+use serde::{Deserialize, Deserializer, Serialize};
+use utoipa::ToSchema;
+
+pub use self::accounts::*;
+pub use self::changes::*;
+pub use self::cluster::*;
+pub use self::configs::*;
+pub use self::folders::*;
+
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Failure {
+    /// The cause, and what to do.
+    pub error: String,
+    #[serde(default)]
+    pub code: Code,
+    /// For the code `syntax`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub at: Option<Place>,
+}
+
+/// Only after `unknown_outcome` may anything have changed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Code {
+    Invalid,
+    Syntax,
+    Denied,
+    NotFound,
+    Conflict,
+    Gone,
+    TooFast,
+    Unavailable,
+    UnknownOutcome,
+    #[default]
+    #[serde(other)]
+    Other,
+}
+
+/// Lines and columns count from 1, in characters.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct Place {
+    pub key: String,
+    pub line: usize,
+    pub column: usize,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct Done {}
+
+fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
+    deserialize_bounded(deserializer, BulkLimits::CONFIGS_MAX, OverBulkLimit)
+}
+
+pub fn yes() -> bool {
+    true
+}

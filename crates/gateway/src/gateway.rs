@@ -1,0 +1,151 @@
+//! Accepts the connections of clients, whatever their protocol.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::budget::Budget;
+use base::env::Env;
+use base::net::accept_tcp;
+use base::tls::{CertBundle, Reloadable};
+use prometheus_client::metrics::counter::Counter;
+use rustls::ServerConfig;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::server::TlsStream;
+use tokio_util::either::Either;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::rejection::Rejection;
+use crate::settings::{ClientTls, GatewaySettings};
+/// Connections over the limit that are kept for long enough to be told so.
+const REJECTED_MAX: usize = 128;
+const REJECTED_TTL: Duration = Duration::from_secs(2);
+/// Begins a TLS handshake, and no HTTP request.
+const TLS_FIRST_BYTE: u8 = 0x16;
+
+pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
+
+pub struct Gateway {
+    pub(crate) settings: GatewaySettings,
+    pub(crate) budget: Budget,
+    /// It counts what is rejected for overload.
+    pub(crate) shed: Counter,
+    /// Whether callers must log in now.
+    pub(crate) requires_login: Box<dyn Fn() -> bool + Send + Sync>,
+    /// Cancelling it ends the accepting. Calls under way still finish.
+    pub closing: CancellationToken,
+    tls: Option<Certificates>,
+    connections: Arc<Semaphore>,
+    rejected: Arc<Semaphore>,
+}
+
+pub struct Certificates(Reloadable<ServerConfig>);
+
+/// What a protocol is told about a new connection.
+pub struct Accepted {
+    pub gateway: Arc<Gateway>,
+    pub peer: SocketAddr,
+    /// If there is one, the protocol must answer every request with it, in its own way.
+    pub rejection: Option<Rejection>,
+    /// Cancelling it drops the connection.
+    pub abort: CancellationToken,
+}
+
+impl Certificates {
+    pub async fn load(env: &Env, settings: &GatewaySettings) -> anyhow::Result<Option<Self>> {
+        let Some(ClientTls { files, .. }) = settings.tls.clone() else {
+            return Ok(None);
+        };
+        Ok(Some(Self(files.watch(env.clone(), CertBundle::server).await?)))
+    }
+}
+
+impl Gateway {
+    pub fn new(
+        settings: GatewaySettings,
+        tls: Option<Certificates>,
+        budget: Budget,
+        shed: Counter,
+        requires_login: impl Fn() -> bool + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            closing: CancellationToken::new(),
+            connections: Semaphore::new(settings.connections_max).into(),
+            rejected: Semaphore::new(REJECTED_MAX).into(),
+            requires_login: Box::new(requires_login),
+            settings,
+            budget,
+            shed,
+            tls,
+        }
+    }
+
+    pub fn timeout(&self) -> Duration {
+        self.settings.timeout
+    }
+
+    /// Gives each connection to `serve` until the gateway closes, and returns when all have ended. `alpn`
+    /// is the protocol's name in TLS.
+    pub async fn accept<F: Future<Output = ()> + Send>(
+        self: Arc<Self>,
+        listener: TcpListener,
+        alpn: &'static str,
+        serve: impl Fn(Socket, Accepted) -> F + Clone + Send + 'static,
+    ) {
+        let connections = TaskTracker::new();
+        while let Some((socket, peer)) = self.closing.run_until_cancelled(accept_tcp(&listener)).await {
+            let permit = self.connections.clone().try_acquire_owned();
+            let is_full = permit.is_err();
+            let Ok(permit) = permit.or_else(|_| self.rejected.clone().try_acquire_owned()) else {
+                self.shed.inc();
+                continue;
+            };
+            let (gateway, serve) = (self.clone(), serve.clone());
+            let connection = async move {
+                let socket =
+                    gateway.closing.run_until_cancelled(gateway.handshake(socket, alpn)).await.flatten()?;
+                let lacks_tls = gateway.settings.tls.as_ref().is_some_and(|tls| tls.is_required)
+                    && matches!(socket, Either::Left(_));
+                let rejection = is_full
+                    .then_some(Rejection::TooManyConnections)
+                    .or(lacks_tls.then_some(Rejection::NeedsTls));
+                let abort = CancellationToken::new();
+                abort
+                    .clone()
+                    .run_until_cancelled(serve(socket, Accepted { gateway, peer, rejection, abort }))
+                    .await
+            };
+            connections.spawn(async move {
+                let _permit = permit;
+                tokio::time::timeout(if is_full { REJECTED_TTL } else { Duration::MAX }, connection)
+                    .await
+                    .ok();
+            });
+        }
+        drop(listener);
+        connections.close();
+        connections.wait().await;
+    }
+
+    async fn handshake(&self, socket: TcpStream, alpn: &str) -> Option<Socket> {
+        let Some(Certificates(current)) = &self.tls else {
+            return Some(Either::Left(socket));
+        };
+        let opened = async {
+            let mut first = [0];
+            socket.peek(&mut first).await?;
+            if first != [TLS_FIRST_BYTE] {
+                return Ok(Either::Left(socket));
+            }
+            let mut config = Arc::new(current.borrow().clone());
+            Arc::make_mut(&mut config).alpn_protocols = vec![alpn.into()];
+            let acceptor = TlsAcceptor::from(config);
+            Box::pin(acceptor.accept(socket)).await.map(|socket| Either::Right(socket.into()))
+        };
+        let opened = tokio::time::timeout(self.settings.timeout, opened).await.ok()?;
+        opened.inspect_err(|error| tracing::debug!("a client's TLS handshake failed: {error}")).ok()
+    }
+}

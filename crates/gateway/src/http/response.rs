@@ -1,0 +1,26 @@
+//! The parts of a response that several front ends make alike.
+
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base::json;
+use model::FailureKind;
+use serde::Serialize;
+
+/// On our own routes. Those of Nacos have statuses of their own.
+pub fn status_of(kind: FailureKind) -> StatusCode {
+    match kind {
+        FailureKind::Invalid => StatusCode::BAD_REQUEST,
+        FailureKind::Syntax => StatusCode::UNPROCESSABLE_ENTITY,
+        FailureKind::Denied => StatusCode::FORBIDDEN,
+        FailureKind::NotFound => StatusCode::NOT_FOUND,
+        FailureKind::Conflict => StatusCode::CONFLICT,
+        FailureKind::Gone => StatusCode::GONE,
+        FailureKind::TooFast => StatusCode::TOO_MANY_REQUESTS,
+        FailureKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+        FailureKind::UnknownOutcome => StatusCode::GATEWAY_TIMEOUT,
+    }
+}
+
+pub fn json_response(value: &impl Serialize) -> Response {
+    ([(header::CONTENT_TYPE, "application/json")], json::to_vec(value)).into_response()
+}

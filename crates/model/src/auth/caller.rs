@@ -1,0 +1,102 @@
+//! Who is behind a call, and what it has presented.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use crate::auth::account::{Accounts, User, UserCredentials};
+use crate::auth::token::TokenId;
+
+/// What a client says about itself when it connects.
+pub type Labels = BTreeMap<String, String>;
+
+/// Who is behind a call to the service.
+#[derive(Clone)]
+pub struct Caller {
+    /// Where the call comes from.
+    pub address: IpAddr,
+    pub labels: Arc<Labels>,
+    /// Asks for the variant with this tag, where there is one.
+    pub tag: Option<Arc<str>>,
+    pub credentials: Credentials,
+}
+
+#[derive(Clone)]
+pub enum Credentials {
+    None,
+    Token(Arc<str>),
+    Password(Arc<Login>),
+    /// What a listen keeps of either. It outlasts the token, as SDKs renew theirs and listen on.
+    Proven(Identity),
+}
+
+pub struct Login {
+    pub user: String,
+    pub password: String,
+}
+
+/// A user, for as long as it has the password that it had, and has not logged its token out.
+#[derive(Clone)]
+pub struct Identity(Arc<(String, UserCredentials, Option<TokenId>)>);
+
+impl Identity {
+    pub fn new(name: String, user: &User, token: Option<TokenId>) -> Self {
+        Self(Arc::new((name, user.credentials.clone(), token)))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.0
+    }
+
+    /// `None` for one who has given a password.
+    pub fn token(&self) -> Option<TokenId> {
+        self.0.2
+    }
+
+    pub fn user_in<'a>(&self, accounts: &'a Accounts) -> Option<&'a User> {
+        let (name, credentials, token) = &*self.0;
+        let has_logged_out =
+            token.zip(accounts.logouts.get(name)).is_some_and(|(id, all)| all.has_ended(&id));
+        accounts
+            .users
+            .get(name)
+            .map(Arc::as_ref)
+            .filter(|user| user.credentials == *credentials && !has_logged_out)
+    }
+}
+
+impl Caller {
+    pub const ADDRESS_LABEL: &str = "ClientIp";
+    pub const APP_LABEL: &str = "AppName";
+    pub const SDK_LABEL: &str = "ClientVersion";
+
+    /// SDKs put `app_` before the names of the labels that an application gives them.
+    pub fn label(&self, name: &str) -> Option<&str> {
+        self.labels.get(name).or_else(|| self.labels.get(&format!("app_{name}"))).map(String::as_str)
+    }
+
+    /// The address by which operators know the client: its own word, which outlasts proxies and
+    /// address translation, or else that of the call.
+    pub fn client_address(&self) -> String {
+        let claimed = self.labels.get(Self::ADDRESS_LABEL).filter(|address| !address.is_empty());
+        claimed.cloned().unwrap_or_else(|| self.address.to_string())
+    }
+
+    #[cfg(any(test, feature = "testing"))]
+    pub fn at(address: &str) -> Self {
+        Self {
+            address: address.parse().unwrap(),
+            labels: Arc::default(),
+            tag: None,
+            credentials: Credentials::None,
+        }
+    }
+}
+
+/// Leaves the credentials out, so that it is safe to log.
+impl fmt::Debug for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.address, self.labels)
+    }
+}

@@ -1,0 +1,28 @@
+//! Why a caller is refused.
+
+use std::fmt::Debug;
+
+/// Why a caller is turned away.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Denied {
+    #[error("there are no accounts; start a node with RAFTCONF_ADMIN_PASSWORD to create the admin")]
+    NoAccounts,
+    #[error("the call has no credentials; log in, and send the token with it")]
+    NoCredentials,
+    #[error("the user name or the password is wrong")]
+    WrongPassword,
+    #[error("too many logins from this address are failing or waiting; try again in some seconds")]
+    TooManyLogins,
+    #[error(
+        "that is not the cluster secret of this node; give that, or leave it out and give the admin's password"
+    )]
+    WrongSecret,
+    #[error(
+        "the token is not one of this cluster, was logged out, or is from before a new password; log in again"
+    )]
+    BadToken,
+    #[error("the token has expired; log in again")]
+    ExpiredToken,
+    #[error("{user} may not {action}; ask the admin for a grant")]
+    NotGranted { user: String, action: String },
+}

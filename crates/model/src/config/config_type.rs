@@ -1,0 +1,63 @@
+//! The formats of configs, and a mistake in one.
+
+use std::fmt::Debug;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ConfigType {
+    #[default]
+    Text,
+    Json,
+    Xml,
+    Yaml,
+    Html,
+    Properties,
+    Toml,
+}
+
+impl ConfigType {
+    pub const ALL: [Self; 7] =
+        [Self::Text, Self::Json, Self::Xml, Self::Yaml, Self::Html, Self::Properties, Self::Toml];
+
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|known| known.name() == name)
+    }
+
+    /// The type that the end of a data id suggests.
+    pub fn from_extension(data_id: &str) -> Self {
+        match data_id.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
+            Some("yml") => Self::Yaml,
+            Some("htm") => Self::Html,
+            extension => extension.and_then(Self::from_name).unwrap_or_default(),
+        }
+    }
+
+    /// Most SDKs publish with no type, and applications parse by the end of the data id. So that decides
+    /// the syntax of plain text.
+    pub fn or_extension(self, data_id: &str) -> Self {
+        if self == Self::Text { Self::from_extension(data_id) } else { self }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Text => "text",
+            Self::Json => "json",
+            Self::Xml => "xml",
+            Self::Yaml => "yaml",
+            Self::Html => "html",
+            Self::Properties => "properties",
+            Self::Toml => "toml",
+        }
+    }
+}
+
+/// Lines and columns count from 1, in characters.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}, column {column}: {cause} (checked as {})", .syntax.name())]
+pub struct SyntaxError {
+    pub syntax: ConfigType,
+    pub line: usize,
+    pub column: usize,
+    pub cause: String,
+}

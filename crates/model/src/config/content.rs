@@ -1,0 +1,85 @@
+//! The text of a config, and its md5.
+
+use std::fmt;
+use std::hash::Hash;
+
+use md5::Digest;
+use serde::{Deserialize, Serialize};
+
+use crate::validation::ValidationError;
+
+/// The text of a config. It is never altered, and never logged.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Content(String);
+
+impl Content {
+    pub const BYTES_MAX: usize = 10 << 20;
+
+    pub fn new(text: String) -> Result<Self, ValidationError> {
+        if text.len() > Self::BYTES_MAX {
+            return Err(ValidationError::ContentTooLarge { bytes: text.len(), limit: Self::BYTES_MAX });
+        }
+        // SDKs disagree on the md5 of empty text, so their listeners would never settle.
+        if text.trim().is_empty() {
+            return Err(ValidationError::BlankContent);
+        }
+        Ok(Self(text))
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.0.len() as u64
+    }
+
+    pub fn into_string(self) -> String {
+        self.0
+    }
+}
+
+impl fmt::Debug for Content {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} bytes>", self.0.len())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Md5([u8; 16]);
+
+impl Md5 {
+    pub fn of(bytes: &[u8]) -> Self {
+        Self(md5::Md5::digest(bytes).into())
+    }
+
+    pub fn parse(text: &str) -> Result<Self, ValidationError> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| ValidationError::Md5)
+    }
+
+    pub fn number(self) -> u128 {
+        u128::from_be_bytes(self.0)
+    }
+
+    /// The md5 that a client says it has. Empty text means none, and text that is no md5 gives
+    /// one that matches no content.
+    pub fn claimed(text: &str) -> Option<Self> {
+        (!text.is_empty()).then(|| Self(hex::FromHex::from_hex(text).unwrap_or_default()))
+    }
+}
+
+impl fmt::Display for Md5 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Md5 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,143 @@
+//! The record of each change, and which records may be dropped.
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt::Debug;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::key::ConfigKey;
+use crate::config::origin::Origin;
+use crate::config::variant::{ConfigEntry, VariantName};
+use crate::revision::{Revision, Version};
+
+/// Of the base content and of each variant, whatever their age.
+const VERSIONS_KEPT: usize = 10;
+
+/// One change to a config or to one of its variants.
+///
+/// It owns the content of `before`, which is dropped with it. Events are dropped oldest first, so
+/// by then no other refers to that content.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Event {
+    pub key: ConfigKey,
+    pub version: Version,
+    pub origin: Origin,
+    pub before: Option<ConfigEntry>,
+    pub after: Option<ConfigEntry>,
+    /// It is stored in a record of its own, as no field can be added to this one.
+    #[serde(skip)]
+    pub intent: Option<Intent>,
+}
+
+/// What a write was for, where its changes alone do not show that.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Intent {
+    RollBackTo(Revision),
+    RollBackRelease(Revision),
+    PromoteCanary,
+    AbortCanary,
+}
+
+/// Enough of an [`Event`] to tell when it expires.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HistoryIndexEntry {
+    pub variant: Option<VariantName>,
+    pub time_ms: u64,
+    pub is_publish: bool,
+}
+
+impl Event {
+    pub fn variant(&self) -> Option<VariantName> {
+        self.after.as_ref().or(self.before.as_ref()).and_then(ConfigEntry::name)
+    }
+
+    pub fn index_entry(&self) -> HistoryIndexEntry {
+        HistoryIndexEntry {
+            variant: self.variant(),
+            time_ms: self.origin.time_ms,
+            is_publish: self.after.is_some(),
+        }
+    }
+}
+
+/// Picks out the expired events, when shown those of each key in turn, oldest first.
+pub struct Expiry {
+    keep_from_ms: u64,
+    key: Option<ConfigKey>,
+    chains: HashMap<Option<VariantName>, VariantHistory>,
+}
+
+#[derive(Default)]
+struct VariantHistory {
+    latest: VecDeque<(Version, HistoryIndexEntry)>,
+    /// An event is kept, so all after it are too, whatever a skewed clock has written in them.
+    kept: bool,
+}
+
+impl Expiry {
+    pub fn new(keep_from_ms: u64) -> Self {
+        Self { keep_from_ms, key: None, chains: HashMap::new() }
+    }
+
+    /// Returns the earlier events that are now known to have expired.
+    pub fn see(&mut self, key: &ConfigKey, version: Version, index_entry: HistoryIndexEntry) -> Vec<Version> {
+        if self.key.replace(key.clone()).as_ref() != Some(key) {
+            self.chains.clear();
+        }
+        let chain = self.chains.entry(index_entry.variant.clone()).or_default();
+        chain.latest.push_back((version, index_entry));
+
+        let mut expired = Vec::new();
+        while chain.latest.iter().skip(1).filter(|(_, index_entry)| index_entry.is_publish).count()
+            >= VERSIONS_KEPT
+            && let Some((version, index_entry)) = chain.latest.pop_front()
+        {
+            chain.kept |= index_entry.time_ms >= self.keep_from_ms;
+            expired.extend((!chain.kept).then_some(version));
+        }
+        expired
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One letter for each event: `p` is an old publish, `d` an old removal, `b` an old beta, `N` a
+    /// new publish, and `|` begins the next key. Returns the places of those that expire.
+    fn expired(events: &str) -> Vec<u64> {
+        let (mut expiry, mut data_id, mut found) = (Expiry::new(100), String::from("a"), Vec::new());
+        for (place, letter) in (0..).zip(events.chars()) {
+            if letter == '|' {
+                data_id.push('a');
+                continue;
+            }
+            let index_entry = HistoryIndexEntry {
+                variant: (letter == 'b').then_some(VariantName::Beta),
+                time_ms: if letter == 'N' { 100 } else { 99 },
+                is_publish: letter != 'd',
+            };
+            let version = Version { revision: Revision(place), position: 0 };
+            found.extend(expiry.see(&ConfigKey::new("", "G", &data_id).unwrap(), version, index_entry));
+        }
+        found.iter().map(|version| version.revision.0).collect()
+    }
+
+    #[test]
+    fn the_last_ten_versions_stay_and_removals_are_no_versions() {
+        assert_eq!(expired(&"p".repeat(10)), [0; 0]);
+        assert_eq!(expired(&"p".repeat(12)), [0, 1]);
+        assert_eq!(expired(&"pd".repeat(11)), [0, 1]);
+    }
+
+    #[test]
+    fn keys_and_variants_are_counted_apart() {
+        assert_eq!(expired("pppppp|pppppp"), [0; 0]);
+        assert_eq!(expired(&format!("p{}", "b".repeat(11))), [1]);
+    }
+
+    #[test]
+    fn nothing_after_a_recent_event_expires() {
+        assert_eq!(expired(&format!("pN{}", "p".repeat(20))), [0]);
+    }
+}

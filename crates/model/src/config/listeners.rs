@@ -1,0 +1,142 @@
+//! Asking who listens to what.
+
+use std::fmt::Debug;
+use std::hash::Hash;
+
+use serde::{Deserialize, Serialize};
+
+use crate::auth::caller::Caller;
+use crate::config::content::Md5;
+use crate::config::key::ConfigKey;
+use crate::config::variant::VariantName;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum ListenerQuery {
+    To(ConfigKey),
+    /// By [`Caller::client_address`](super::Caller::client_address).
+    From(String),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ListenRecord {
+    pub key: ConfigKey,
+    pub client_address: String,
+    /// What the client last said it has, or was last served.
+    pub held: Option<Md5>,
+}
+
+/// What one listener has of one config.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ListenerState {
+    pub key: ConfigKey,
+    pub app: String,
+    pub address: String,
+    pub sdk: String,
+    /// As in a [`ListenRecord`].
+    pub held: Option<Md5>,
+    /// What it would be served now.
+    pub due: Option<Md5>,
+    /// Which that is, unless it is the base content.
+    pub variant: Option<VariantName>,
+    /// It was told of a change by the end of its long poll, and has not polled this node since.
+    pub is_away: bool,
+    /// It travels apart, as no field can be added to what release 0.1.0 decodes.
+    #[serde(skip)]
+    pub cut_off: Option<CutOff>,
+}
+
+/// Why a client that listens is told of no more changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum CutOff {
+    #[error("it began to listen without a login")]
+    NoLogin,
+    #[error("its user has a new password or was removed, or its token was logged out")]
+    LoginEnded,
+    #[error("its user may no longer read the config")]
+    NotGranted,
+}
+
+impl ListenerState {
+    const LABEL_CHARS_MAX: usize = 64;
+
+    pub fn new(
+        key: ConfigKey,
+        caller: &Caller,
+        held: Option<Md5>,
+        due: Option<(Md5, Option<VariantName>)>,
+    ) -> Self {
+        let (due, variant) = due.unzip();
+        let short = |text: &str| text.chars().take(Self::LABEL_CHARS_MAX).collect();
+        let [app, sdk] =
+            [Caller::APP_LABEL, Caller::SDK_LABEL].map(|name| short(caller.label(name).unwrap_or_default()));
+        Self {
+            key,
+            app,
+            address: short(&caller.client_address()),
+            sdk,
+            held,
+            due,
+            variant: variant.flatten(),
+            is_away: false,
+            cut_off: None,
+        }
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.held == self.due
+    }
+}
+
+/// The listens of one node to some configs.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct DeliveryStatus {
+    /// Those that are behind come first and those with a variant next, so a list that is cut still shows them.
+    pub listed: Vec<ListenerState>,
+    pub unlisted: u64,
+    pub unlisted_current: u64,
+}
+
+impl DeliveryStatus {
+    const LISTED_MAX: usize = 10_000;
+
+    pub fn of(fetches: impl Iterator<Item = ListenerState>) -> Self {
+        let (mut lists, mut all, mut current) = (<[Vec<ListenerState>; 3]>::default(), 0, 0);
+        for fetch in fetches {
+            all += 1;
+            current += u64::from(fetch.is_current());
+            let list =
+                &mut lists[if fetch.is_current() { 1 + usize::from(fetch.variant.is_none()) } else { 0 }];
+            list.extend((list.len() < Self::LISTED_MAX).then_some(fetch));
+        }
+        let listed: Vec<_> = lists.into_iter().flatten().take(Self::LISTED_MAX).collect();
+        Self {
+            unlisted: all - listed.len() as u64,
+            unlisted_current: current - listed.iter().filter(|fetch| fetch.is_current()).count() as u64,
+            listed,
+        }
+    }
+
+    /// Whether some listens that have a variant may be missing from the list.
+    pub fn may_omit_variants(&self) -> bool {
+        self.unlisted > 0
+            && self.listed.last().is_some_and(|last| !last.is_current() || last.variant.is_some())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_that_is_cut_keeps_those_who_are_behind_and_counts_the_rest() {
+        let (key, caller) = (ConfigKey::new("", "G", "a").unwrap(), Caller::at("10.0.0.1"));
+        let fetch = |due| ListenerState::new(key.clone(), &caller, None, due);
+        let current = std::iter::repeat_n(fetch(None), DeliveryStatus::LISTED_MAX + 5);
+        let uptake = DeliveryStatus::of(current.chain([fetch(Some((Md5::of(b"a"), None)))]));
+        assert!(!uptake.listed[0].is_current());
+        assert_eq!(
+            (uptake.listed.len(), uptake.unlisted, uptake.unlisted_current),
+            (DeliveryStatus::LISTED_MAX, 6, 6)
+        );
+    }
+}

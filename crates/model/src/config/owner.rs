@@ -1,0 +1,199 @@
+//! Which folders own a config, and what each of them last applied.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::fmt::Debug;
+use std::hash::Hash;
+
+use serde::{Deserialize, Serialize};
+
+use crate::config::config_type::ConfigType;
+use crate::config::content::Md5;
+use crate::config::key::ConfigKey;
+use crate::config::record::{Config, DetailsPatch};
+use crate::revision::Revision;
+use crate::validation::{ValidationError, check_name};
+
+const NAME_CHARS_MAX: usize = 64;
+const OWNERS_MAX: usize = 8;
+
+/// No name that a folder gives itself begins with this, as `(` is no character of names.
+const DEFAULT_PREFIX: &str = "(unnamed) ";
+
+/// The name under which a folder owns configs.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct OwnerName(String);
+
+/// What a folder states about a config besides its content. `None` states nothing.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Metadata {
+    pub config_type: Option<ConfigType>,
+    pub description: Option<String>,
+    pub app_name: Option<String>,
+}
+
+/// All that a folder says about one config.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileState {
+    pub md5: Md5,
+    pub metadata: Metadata,
+}
+
+/// The last state on which a folder and the cluster agreed: the base of a three-way merge.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LastApplied {
+    /// `None` once the folder has given the config up. That must outrank what it pulled earlier.
+    pub file: Option<FileState>,
+    /// That of the config's version then. It tells which of two bases is the later.
+    pub revision: Revision,
+    /// Whether the folder has only pulled the config, and never published it.
+    pub is_pulled: bool,
+}
+
+/// Records what a folder has applied.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub owner: OwnerName,
+    pub applied: LastApplied,
+    /// Whether the same write changes the config, so that its revision takes the place of that in `applied`.
+    pub is_written: bool,
+}
+
+/// The owners of one key. The record outlives the config, so that another's removal stands.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Owners(BTreeMap<OwnerName, LastApplied>);
+
+impl OwnerName {
+    pub fn new(name: &str) -> Result<Self, ValidationError> {
+        check_name("the folder's name", name, NAME_CHARS_MAX).map(|()| Self(name.into()))
+    }
+
+    /// The name that a folder with none gets at its first apply, from the keys of its files. An earlier
+    /// folder may have begun with the same keys, so the cluster's revision counts too.
+    pub fn default_for<'a>(keys: impl Iterator<Item = &'a ConfigKey>, revision: Revision) -> Self {
+        let start = Md5::of(&revision.0.to_be_bytes()).number();
+        let digest = keys.fold(start, |digest, key| digest ^ Md5::of(key.joined().as_bytes()).number());
+        Self(format!("{DEFAULT_PREFIX}{:012x}", digest >> 80))
+    }
+
+    pub fn is_default(&self) -> bool {
+        self.0.starts_with(DEFAULT_PREFIX)
+    }
+}
+
+impl fmt::Display for OwnerName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl Metadata {
+    /// What a folder must state for its file to stand for a config with these values.
+    pub fn beyond_defaults(
+        key: &ConfigKey,
+        config_type: ConfigType,
+        description: &str,
+        app_name: &str,
+    ) -> Self {
+        let filled = |text: &str| (!text.is_empty()).then(|| text.into());
+        Self {
+            config_type: (config_type != ConfigType::from_extension(key.data_id())).then_some(config_type),
+            description: filled(description),
+            app_name: filled(app_name),
+        }
+    }
+
+    pub fn check(&self) -> Result<(), ValidationError> {
+        let Self { description, app_name, .. } = self.clone();
+        DetailsPatch { description, app_name, ..DetailsPatch::default() }.check()
+    }
+
+    /// Takes from `other` what this leaves unstated.
+    pub fn or(self, other: &Self) -> Self {
+        Self {
+            config_type: self.config_type.or(other.config_type),
+            description: self.description.or_else(|| other.description.clone()),
+            app_name: self.app_name.or_else(|| other.app_name.clone()),
+        }
+    }
+}
+
+impl LastApplied {
+    /// The base that `pull` leaves in a folder when it writes this version.
+    pub fn pulled(key: &ConfigKey, config: &Config) -> Self {
+        let Config { md5, config_type, details, version, .. } = config;
+        let metadata = Metadata::beyond_defaults(key, *config_type, &details.description, &details.app_name);
+        Self { file: Some(FileState { md5: *md5, metadata }), revision: version.revision, is_pulled: true }
+    }
+}
+
+impl Owners {
+    pub fn get(&self, owner: &OwnerName) -> Option<&LastApplied> {
+        self.0.get(owner)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&OwnerName, &LastApplied)> {
+        self.0.iter()
+    }
+
+    /// A folder with none of these names that still has a file for the config, which must therefore not be
+    /// pruned. A copy that was only pulled does not count.
+    pub fn other_than<'a>(&self, own: impl Iterator<Item = &'a OwnerName> + Clone) -> Option<&OwnerName> {
+        let counts = |name: &OwnerName| own.clone().all(|own| own != name);
+        self.iter()
+            .find(|(name, last)| counts(name) && last.file.is_some() && !last.is_pulled)
+            .map(|(name, _)| name)
+    }
+
+    /// `revision` is that of the write. A folder that loses its place to the bound is as one that never
+    /// applied, which is safe: a file of it that differs is then a conflict.
+    pub(crate) fn record(&mut self, Claim { owner, mut applied, is_written }: Claim, revision: Revision) {
+        if is_written {
+            applied.revision = revision;
+        }
+        // A claim that changes no config has no condition, and may arrive after a later one.
+        if self.get(&owner).is_some_and(|stored| stored.revision > applied.revision) {
+            return;
+        }
+        if self.get(&owner).is_none() && self.0.len() >= OWNERS_MAX {
+            let least =
+                self.iter().min_by_key(|(_, last)| (last.file.is_some(), !last.is_pulled, last.revision));
+            if let Some(name) = least.map(|(name, _)| name.clone()) {
+                self.0.remove(&name);
+            }
+        }
+        self.0.insert(owner, applied);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn claim(owner: &str, revision: u64, is_pulled: bool) -> Claim {
+        let file = Some(FileState { md5: Md5::of(&revision.to_be_bytes()), metadata: Metadata::default() });
+        let applied = LastApplied { file, revision: Revision(revision), is_pulled };
+        Claim { owner: OwnerName::new(owner).unwrap(), applied, is_written: false }
+    }
+
+    #[test]
+    fn many_pulled_copies_stay_within_the_bound_and_displace_no_publisher() {
+        let (mut owners, publisher) = (Owners::default(), claim("ci", 1, false));
+        owners.record(publisher.clone(), Revision(1));
+        for number in 2..50 {
+            owners.record(claim(&format!("copy-{number}"), number, true), Revision(number));
+        }
+        assert_eq!((owners.0.len(), owners.get(&publisher.owner)), (OWNERS_MAX, Some(&publisher.applied)));
+    }
+
+    #[test]
+    fn an_adoption_that_arrives_late_does_not_replace_a_publish() {
+        let (mut owners, publish) = (Owners::default(), Claim { is_written: true, ..claim("ci", 0, false) });
+        owners.record(publish.clone(), Revision(9));
+        owners.record(claim("ci", 3, false), Revision(9));
+        assert_eq!(
+            owners.get(&publish.owner),
+            Some(&LastApplied { revision: Revision(9), ..publish.applied })
+        );
+    }
+}

@@ -1,0 +1,52 @@
+//! A publish that takes what it leaves out from the stored config.
+
+use std::fmt::Debug;
+
+use crate::config::config_type::ConfigType;
+use crate::config::content::{Content, Md5};
+use crate::config::key::ConfigKey;
+use crate::config::record::{Config, DetailsPatch};
+use crate::config::write::Publication;
+
+/// A publication that leaves open what the stored config can tell.
+#[derive(Debug, Clone)]
+pub struct PublishPatch {
+    pub content: Content,
+    /// `None` keeps that of the stored config, or else goes by the end of the data id.
+    pub config_type: Option<ConfigType>,
+    /// `None` keeps the stored one for as long as the content is the same, which it has encrypted.
+    pub encrypted_data_key: Option<String>,
+    pub details: DetailsPatch,
+}
+
+impl PublishPatch {
+    pub fn new(content: Content, config_type: Option<ConfigType>) -> Self {
+        Self { content, config_type, encrypted_data_key: None, details: DetailsPatch::default() }
+    }
+
+    /// A copy of a config, with all that is noted about it.
+    pub fn copy_of(config: Config, content: Content) -> Self {
+        Self {
+            content,
+            config_type: Some(config.config_type),
+            encrypted_data_key: Some(config.encrypted_data_key),
+            details: config.details.into(),
+        }
+    }
+
+    /// What is declared to be plain text has no syntax, whatever its data id ends in.
+    pub fn is_checked(&self, validates: bool) -> bool {
+        validates && self.config_type != Some(ConfigType::Text)
+    }
+
+    pub fn apply_to(self, key: &ConfigKey, stored: Option<&Config>) -> Box<Publication> {
+        let Self { content, config_type, encrypted_data_key, details } = self;
+        let config_type = config_type
+            .or(stored.map(|stored| stored.config_type))
+            .unwrap_or_else(|| ConfigType::from_extension(key.data_id()));
+        let unchanged = || stored.filter(|stored| stored.md5 == Md5::of(content.as_bytes()));
+        let encrypted_data_key =
+            encrypted_data_key.or_else(|| Some(unchanged()?.encrypted_data_key.clone())).unwrap_or_default();
+        Box::new(Publication { content, config_type, encrypted_data_key, details })
+    }
+}

@@ -1,0 +1,78 @@
+//! What one revision did, in brief.
+
+use crate::config::canary::Audience;
+use crate::config::config_type::ConfigType;
+use crate::config::content::{Content, Md5};
+use crate::config::history::{Event, Intent};
+use crate::config::key::ConfigKey;
+use crate::config::origin::Origin;
+use crate::config::record::Config;
+use crate::config::variant::{ConfigEntry, Rule, VariantName};
+use crate::revision::Revision;
+
+pub struct Release {
+    pub revision: Revision,
+    pub origin: Origin,
+    pub changes: Vec<ChangeSummary>,
+}
+
+pub struct ChangeSummary {
+    pub key: ConfigKey,
+    pub variant: Option<VariantName>,
+    /// `None` for a plain publish or removal.
+    pub kind: Option<ChangeKind>,
+    /// The version that it replaced or removed.
+    pub previous: Option<Revision>,
+    /// `None` for a removal.
+    pub published: Option<ContentSummary>,
+    /// Only where it is asked for.
+    pub content: Option<Content>,
+}
+
+/// Which step of a rollback or a canary a change was.
+pub enum ChangeKind {
+    /// With who is in it after the step, as in the next.
+    StartCanary(Audience),
+    WidenCanary(Audience),
+    Recorded(Intent),
+}
+
+impl ChangeKind {
+    pub fn of(event: &Event) -> Option<Self> {
+        match (&event.before, &event.after) {
+            (before, Some(ConfigEntry { rule: Some(Rule::Canary(canary)), .. })) => {
+                let kind = if before.is_some() { Self::WidenCanary } else { Self::StartCanary };
+                Some(kind(canary.audience.clone()))
+            }
+            _ => event.intent.map(Self::Recorded),
+        }
+    }
+}
+
+pub struct ContentSummary {
+    pub md5: Md5,
+    pub config_type: ConfigType,
+    pub bytes: u64,
+}
+
+impl Release {
+    pub fn of(event: Event, content: Option<Content>) -> Self {
+        let (revision, origin) = (event.version.revision, event.origin.clone());
+        let mut release = Self { revision, origin, changes: Vec::new() };
+        release.add(event, content);
+        release
+    }
+
+    /// `event` must be of this revision.
+    pub fn add(&mut self, event: Event, content: Option<Content>) {
+        let gist = |Config { md5, config_type, bytes, .. }| ContentSummary { md5, config_type, bytes };
+        self.changes.push(ChangeSummary {
+            variant: event.variant(),
+            kind: ChangeKind::of(&event),
+            key: event.key,
+            previous: event.before.map(|before| before.config.version.revision),
+            published: event.after.map(|after| gist(after.config)),
+            content,
+        });
+    }
+}

@@ -1,0 +1,210 @@
+//! Decides what writes do. Apply and dry runs both use it, so they cannot disagree.
+
+use std::collections::{HashMap, HashSet};
+
+use itertools::Itertools;
+
+/// A change, with its history and the content to store for it.
+#[derive(Debug)]
+pub struct Edit {
+    pub change: Change,
+    pub event: Event,
+    pub content: Option<Content>,
+}
+
+/// Decides what a run of writes does. Each write sees those before it.
+#[derive(Default)]
+pub struct WriteTxn {
+    pub counters: Counters,
+    /// Must hold every stored key that the writes name, and `quotas` those of their namespaces.
+    pub configs: HashMap<ConfigKey, ConfigEntries>,
+    pub quotas: HashMap<NamespaceId, Quota>,
+    /// Must hold the stored owners of every key that the writes claim.
+    pub owners: HashMap<ConfigKey, Owners>,
+    pub edits: Vec<Edit>,
+}
+
+impl WriteTxn {
+    pub fn write(&mut self, Write { origin, operations }: Write) -> Outcome {
+        self.check(&operations)?;
+
+        // A folder that only adopts configs changes nothing that users see, and so takes no revision.
+        let only_claims =
+            !operations.is_empty() && operations.iter().all(|one| matches!(one.action, Action::Claim(_)));
+        let revision = if only_claims { self.counters.revision } else { self.counters.next_revision() };
+        for (position, operation) in (0..).zip(operations) {
+            self.operate(operation, Version { revision, position }, &origin);
+        }
+        Ok(revision)
+    }
+
+    pub fn check(&self, operations: &[Operation]) -> Result<(), ApplyError> {
+        self.check_conditions(operations)?;
+        self.check_variants(operations)?;
+        self.check_quotas(operations)
+    }
+
+    fn check_conditions(&self, operations: &[Operation]) -> Result<(), ApplyError> {
+        operations.iter().try_for_each(|operation| {
+            let stored = self.entry(&operation.key, self.target(operation).as_ref());
+            operation.condition.check(&operation.key, stored.map(|entry| &entry.config), &self.counters)
+        })
+    }
+
+    fn check_variants(&self, operations: &[Operation]) -> Result<(), ApplyError> {
+        let mut names = HashMap::<_, HashSet<_>>::new();
+        for Operation { key, action, .. } in operations {
+            if let Action::PublishVariant(rule, _) = action {
+                let stored = self.configs.get(key).into_iter().flat_map(ConfigEntries::iter);
+                let names =
+                    names.entry(key).or_insert_with(|| stored.filter_map(ConfigEntry::name).collect());
+                names.insert(rule.name());
+                if names.len() > <ConfigEntries>::VARIANTS_MAX {
+                    return Err(ApplyError::TooManyVariants(key.clone()));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A namespace that is over its quota still takes the writes that do not make it grow.
+    fn check_quotas(&self, operations: &[Operation]) -> Result<(), ApplyError> {
+        for (namespace, quota) in self.quotas.iter().sorted_by_key(|(namespace, _)| *namespace) {
+            let mut present = HashMap::new();
+            for Operation { key, action, .. } in operations.iter().filter(|o| o.key.is_in(namespace)) {
+                let limit = quota.content_bytes_max;
+                match action {
+                    Action::Publish(publication) if limit > 0 && publication.content.bytes() > limit => {
+                        return Err(ApplyError::OverSizeQuota { key: key.clone(), limit });
+                    }
+                    Action::Publish(_) => present.insert(key, true),
+                    Action::Remove => present.insert(key, false),
+                    _ => None,
+                };
+            }
+            let before = present.keys().filter(|key| self.entry(key, None).is_some()).count();
+            let growth = present.values().filter(|&&present| present).count().saturating_sub(before) as u64;
+            if quota.configs_max > 0 && growth > 0 && quota.configs + growth > quota.configs_max {
+                return Err(ApplyError::OverConfigQuota {
+                    namespace: namespace.clone(),
+                    limit: quota.configs_max,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn operate(&mut self, operation: Operation, version: Version, origin: &Origin) {
+        let (name, key) = (self.target(&operation), operation.key);
+        let mut publish = |rule, publication| self.entry_of(&key, rule, publication, version, origin);
+        let (after, content) = match operation.action {
+            Action::Publish(publication) => Some(publish(None, *publication)),
+            Action::PublishVariant(rule, publication) => Some(publish(Some(rule), *publication)),
+            Action::Remove | Action::RemoveVariant { .. } => None,
+            Action::Check => return,
+            Action::Annotate(intent) => {
+                let events = self.edits.iter_mut().rev().map(|edit| &mut edit.event);
+                let own = events.take_while(|event| event.version.revision == version.revision);
+                return own.for_each(|event| event.intent = Some(intent));
+            }
+            Action::Claim(claim) => {
+                return self.owners.entry(key).or_default().record(*claim, version.revision);
+            }
+        }
+        .unzip();
+
+        let entries = self.configs.entry(key.clone()).or_default();
+        let entries_before = entries.clone();
+        let before = entries.replace(name.as_ref(), after.clone());
+        if before.is_none() && after.is_none() {
+            return;
+        }
+        let change = Change {
+            key: key.clone(),
+            before: entries_before,
+            after: entries.clone(),
+            revision: version.revision,
+            published_ms: Some(origin.time_ms),
+        };
+        if change.alters_presence()
+            && let Some(quota) = self.quotas.get_mut(&key.namespace_id())
+        {
+            quota.configs = quota.configs.saturating_add_signed(if after.is_some() { 1 } else { -1 });
+        }
+        let event = Event { key, version, origin: origin.clone(), before, after, intent: None };
+        self.edits.push(Edit { change, event, content });
+    }
+
+    fn entry_of(
+        &mut self,
+        key: &ConfigKey,
+        rule: Option<Rule>,
+        publication: Publication,
+        version: Version,
+        origin: &Origin,
+    ) -> (ConfigEntry, Content) {
+        let (id, created_ms, details) = match self.entry(key, rule.as_ref().map(Rule::name).as_ref()) {
+            Some(ConfigEntry { config: stored, .. }) => {
+                (stored.id, stored.created_ms, stored.details.clone())
+            }
+            None => {
+                self.counters.last_config_id.0 += 1;
+                (self.counters.last_config_id, origin.time_ms, Default::default())
+            }
+        };
+        // Clients parse by the type, and few callers name it again for a variant.
+        let config_type = match (&rule, publication.config_type, self.entry(key, None)) {
+            (Some(_), ConfigType::Text, Some(base)) => base.config.config_type,
+            (_, given, _) => given,
+        };
+        let config = Config {
+            id,
+            created_ms,
+            version,
+            origin: origin.clone(),
+            md5: Md5::of(publication.content.as_bytes()),
+            bytes: publication.content.bytes(),
+            config_type,
+            encrypted_data_key: publication.encrypted_data_key,
+            details: publication.details.apply_to(details),
+        };
+        (ConfigEntry { rule, config }, publication.content)
+    }
+
+    /// The variant that an operation is about, or `None` for the base content.
+    fn target(&self, Operation { key, action, .. }: &Operation) -> Option<VariantName> {
+        match action {
+            Action::Publish(_) | Action::Remove | Action::Check | Action::Annotate(_) | Action::Claim(_) => {
+                None
+            }
+            Action::PublishVariant(rule, _) => Some(rule.name()),
+            Action::RemoveVariant { name, fallback } => Some(
+                fallback.as_ref().filter(|_| self.entry(key, Some(name)).is_none()).unwrap_or(name).clone(),
+            ),
+        }
+    }
+
+    fn entry(&self, key: &ConfigKey, name: Option<&VariantName>) -> Option<&ConfigEntry> {
+        self.configs.get(key)?.get(name)
+    }
+}
+
+#[cfg(test)]
+mod tests;
+use std::fmt::Debug;
+
+use crate::config::change::Change;
+use crate::config::config_type::ConfigType;
+use crate::config::content::{Content, Md5};
+use crate::config::history::Event;
+use crate::config::key::ConfigKey;
+use crate::config::namespace::Quota;
+use crate::config::namespace_id::NamespaceId;
+use crate::config::origin::Origin;
+use crate::config::owner::Owners;
+use crate::config::record::Config;
+use crate::config::variant::{ConfigEntries, ConfigEntry, Rule, VariantName};
+use crate::config::write::{Action, Operation, Publication, Write};
+use crate::counters::Counters;
+use crate::outcome::{ApplyError, Outcome};
+use crate::revision::Version;

@@ -1,0 +1,222 @@
+//! A write: a list of conditional operations that take effect together.
+
+use std::fmt::Debug;
+
+use serde::{Deserialize, Serialize};
+
+use crate::cluster::CommandVersion;
+use crate::config::config_type::ConfigType;
+use crate::config::content::{Content, Md5};
+use crate::config::history::Intent;
+use crate::config::key::ConfigKey;
+use crate::config::origin::Origin;
+use crate::config::owner::Claim;
+use crate::config::record::{Config, ConfigId, DetailsPatch};
+use crate::config::variant::{Rule, VariantName};
+use crate::counters::Counters;
+use crate::outcome::ApplyError;
+use crate::revision::Revision;
+use crate::validation::{ValidationError, check_length, check_line};
+
+const AUTHOR_CHARS_MAX: usize = 128;
+const VARIANT_NAME_CHARS_MAX: usize = 128;
+const MESSAGE_CHARS_MAX: usize = 1024;
+const ENCRYPTED_DATA_KEY_CHARS_MAX: usize = 1024;
+
+/// Operations that take effect together, at one revision, if all their conditions hold.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Write {
+    pub origin: Origin,
+    pub operations: Vec<Operation>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Operation {
+    pub key: ConfigKey,
+    pub condition: Condition,
+    pub action: Action,
+}
+
+/// What must be true, before the write, of the config or variant that the action is about.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Condition {
+    Always,
+    OneOf(Vec<Expected>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Expected {
+    Absent,
+    Md5(Md5),
+    Id(ConfigId),
+    /// See [`Counters::revision_of`].
+    Revision(Revision),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Action {
+    Publish(Box<Publication>),
+    Remove,
+    PublishVariant(Rule, Box<Publication>),
+    /// Removes `name` or, if there is no such variant, `fallback`.
+    RemoveVariant {
+        name: VariantName,
+        fallback: Option<VariantName>,
+    },
+    /// Changes nothing, so that a write can have a condition on base content that it leaves alone.
+    Check,
+    /// Notes in the history what the earlier operations of this write were for.
+    Annotate(Intent),
+    Claim(Box<Claim>),
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Publication {
+    pub content: Content,
+    pub config_type: ConfigType,
+    pub encrypted_data_key: String,
+    pub details: DetailsPatch,
+}
+
+impl Write {
+    /// Checks the limits that the field types do not. Apply never calls this, so a log written
+    /// under other limits still replays.
+    pub fn check(&self) -> Result<(), ValidationError> {
+        check_length("the author", &self.origin.author, AUTHOR_CHARS_MAX)?;
+        check_length("the message", &self.origin.message, MESSAGE_CHARS_MAX)?;
+        match &self.operations[..] {
+            [only] => only.check(),
+            many => many.iter().try_for_each(|one| one.check().map_err(|cause| cause.within(&one.key))),
+        }
+    }
+}
+
+impl Operation {
+    pub fn unconditional(key: ConfigKey, action: Action) -> Self {
+        Self { key, condition: Condition::Always, action }
+    }
+
+    /// About what it takes in a log entry.
+    pub fn weight(&self) -> usize {
+        const SHORT_FIELDS_BYTES: usize = 1024;
+        let long_fields = self.publication().map_or(0, |publication| {
+            publication.content.as_bytes().len() + publication.details.schema.as_ref().map_or(0, String::len)
+        });
+        SHORT_FIELDS_BYTES + long_fields
+    }
+
+    pub fn publication(&self) -> Option<&Publication> {
+        match &self.action {
+            Action::Publish(publication) | Action::PublishVariant(_, publication) => Some(publication),
+            _ => None,
+        }
+    }
+
+    /// The first that has all its parts.
+    pub fn version(&self) -> CommandVersion {
+        match &self.action {
+            Action::Check | Action::Annotate(_) | Action::Claim(_) => return CommandVersion::SAFE_DEFAULTS,
+            Action::PublishVariant(Rule::Canary(canary), _) if canary.as_single_label().is_none() => {
+                return CommandVersion::SAFE_DEFAULTS;
+            }
+            _ => {}
+        }
+        let is_on_canary = matches!(
+            self.action,
+            Action::PublishVariant(Rule::Canary(_), _)
+                | Action::RemoveVariant { name: VariantName::Canary, .. }
+        );
+        let names_revision = matches!(&self.condition, Condition::OneOf(choices)
+            if choices.iter().any(|expected| matches!(expected, Expected::Revision(_))));
+        if is_on_canary || names_revision { CommandVersion::RELEASES } else { CommandVersion::FIRST }
+    }
+
+    fn check(&self) -> Result<(), ValidationError> {
+        match &self.action {
+            Action::Publish(publication) => publication.check(),
+            Action::PublishVariant(rule, publication) => rule.check().and(publication.check()),
+            Action::RemoveVariant { name: VariantName::Tag(tag), .. } => {
+                check_length("tag", tag, VARIANT_NAME_CHARS_MAX)
+            }
+            Action::Claim(claim) => claim.applied.file.iter().try_for_each(|file| file.metadata.check()),
+            Action::Remove | Action::RemoveVariant { .. } | Action::Check | Action::Annotate(_) => Ok(()),
+        }
+    }
+}
+
+impl Publication {
+    fn check(&self) -> Result<(), ValidationError> {
+        // HTTP clients get it back in a header.
+        check_line("encryptedDataKey", &self.encrypted_data_key, ENCRYPTED_DATA_KEY_CHARS_MAX)?;
+        self.details.check()
+    }
+}
+
+impl Condition {
+    pub fn check(
+        &self,
+        key: &ConfigKey,
+        stored: Option<&Config>,
+        counters: &Counters,
+    ) -> Result<(), ApplyError> {
+        let found = stored.map(|config| counters.revision_of(config));
+        let holds = match self {
+            Self::Always => true,
+            Self::OneOf(choices) => choices.iter().any(|expected| match expected {
+                Expected::Absent => stored.is_none(),
+                Expected::Md5(md5) => stored.is_some_and(|config| config.md5 == *md5),
+                Expected::Id(id) => stored.is_some_and(|config| config.id == *id),
+                Expected::Revision(revision) => found == Some(*revision),
+            }),
+        };
+        if holds { Ok(()) } else { Err(ApplyError::ConditionFailed { key: key.clone(), found }) }
+    }
+}
+
+impl Expected {
+    /// That a config or variant is still as it was read.
+    pub fn as_read(read: Option<&Config>, counters: &Counters) -> Self {
+        read.map_or(Self::Absent, |config| Self::Revision(counters.revision_of(config)))
+    }
+}
+
+impl From<Expected> for Condition {
+    fn from(expected: Expected) -> Self {
+        Self::OneOf(vec![expected])
+    }
+}
+
+#[cfg(any(test, feature = "testing"))]
+impl Operation {
+    pub fn publish(data_id: &str, text: &str) -> Self {
+        Self {
+            action: Action::Publish(Box::new(Publication {
+                content: Content::new(text.into()).unwrap(),
+                config_type: ConfigType::Text,
+                encrypted_data_key: String::new(),
+                details: DetailsPatch::default(),
+            })),
+            ..Self::remove(data_id)
+        }
+    }
+
+    pub fn remove(data_id: &str) -> Self {
+        Self {
+            key: ConfigKey::new("", "G", data_id).unwrap(),
+            condition: Condition::Always,
+            action: Action::Remove,
+        }
+    }
+
+    pub fn for_variant(self, rule: Rule) -> Self {
+        let action = match self.action {
+            Action::Publish(publication) => Action::PublishVariant(rule, publication),
+            _ => Action::RemoveVariant { name: rule.name(), fallback: None },
+        };
+        Self { action, ..self }
+    }
+
+    pub fn expecting(self, expected: Expected) -> Self {
+        Self { condition: expected.into(), ..self }
+    }
+}

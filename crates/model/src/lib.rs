@@ -1,0 +1,31 @@
+//! The types and rules of raftconf: configs, accounts, the commands that change them, and backups.
+//!
+//! Nothing here does I/O, reads a clock or draws a random number. So the rules give the same result on
+//! every node, and the command line can use them without linking the server. This crate imports no other
+//! crate of the workspace.
+//!
+//! The types that derive `Serialize` are stored by position. Their fields are fixed within a record
+//! version, and their enums gain variants only at the end.
+
+pub mod auth;
+pub mod backup;
+mod cluster;
+mod command;
+pub mod config;
+mod counters;
+mod failure;
+pub mod file_names;
+mod limits;
+mod outcome;
+mod request;
+mod revision;
+mod validation;
+pub use crate::cluster::{Alarms, ClusterSettings, CommandVersion, VerificationResult};
+pub use crate::command::{BackupChunk, Command, ConsistencyCheckId, TxnId, WriteChunk};
+pub use crate::counters::Counters;
+pub use crate::failure::FailureKind;
+pub use crate::limits::{BulkLimits, OverBulkLimit, deserialize_bounded};
+pub use crate::outcome::{ApplyError, Outcome};
+pub use crate::request::{Attempt, FirstAttempt, Principal, RequestHeader};
+pub use crate::revision::{Revision, Version};
+pub use crate::validation::ValidationError;

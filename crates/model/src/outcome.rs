@@ -1,0 +1,52 @@
+//! How an applied command ends.
+
+use std::fmt::Debug;
+
+use serde::{Deserialize, Serialize};
+
+use crate::auth::account::AccountError;
+use crate::config::key::ConfigKey;
+use crate::config::namespace_id::NamespaceId;
+use crate::config::variant::ConfigEntries;
+use crate::revision::Revision;
+
+/// How an applied command ended. Each one that changes what users see takes a revision.
+pub type Outcome = Result<Revision, ApplyError>;
+
+/// Why an applied command changed nothing.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum ApplyError {
+    /// With the revision that it is at. Its md5 is not for one who may only write.
+    #[error("{key} {}, which is not what the write expects; read it again and retry", state(.found))]
+    ConditionFailed { key: ConfigKey, found: Option<Revision> },
+    #[error("{0} would have more than {max} variants; stop one first", max = <ConfigEntries>::VARIANTS_MAX)]
+    TooManyVariants(ConfigKey),
+    #[error("the quota of the namespace {namespace} is {limit} configs; remove some, or raise it")]
+    OverConfigQuota { namespace: NamespaceId, limit: u64 },
+    #[error(
+        "{key} is larger than the {limit} bytes that its namespace allows; shorten it, or raise the quota"
+    )]
+    OverSizeQuota { key: ConfigKey, limit: u64 },
+    #[error("the namespace {0} exists already; choose another id")]
+    NamespaceExists(NamespaceId),
+    #[error("there is no namespace {0}; create it first")]
+    NoSuchNamespace(NamespaceId),
+    #[error("the first parts of the write expired before its last arrived; send it again")]
+    TxnExpired,
+    #[error(transparent)]
+    Account(AccountError),
+    #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
+    HoldsData,
+    #[error(
+        "the user's password or rights changed while the call was under way, and nothing is written; log in again"
+    )]
+    Revoked,
+    #[error(
+        "this looks like a retry of a compare-and-set that may have taken effect; read before you write again"
+    )]
+    MayBeRetry,
+}
+
+fn state(revision: &Option<Revision>) -> String {
+    revision.map_or("does not exist".into(), |revision| format!("exists at revision {revision}"))
+}

@@ -1,0 +1,112 @@
+//! The errors of input that is refused before it reaches the log.
+
+use std::fmt::Debug;
+
+use crate::config::config_type::SyntaxError;
+
+/// Why input was turned away before it reached the log.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum ValidationError {
+    #[error("the hash is not bcrypt with a cost of up to {cost_max}; create the user with a password")]
+    PasswordHash { cost_max: u32 },
+    #[error(
+        "its password is the one that Nacos ships with, which everyone knows; create the user with another"
+    )]
+    ShippedPassword,
+    #[error("{field} is missing or empty")]
+    Missing { field: &'static str },
+    #[error("{field} contains {found:?}; use only letters, digits and _ - . :")]
+    NameCharacter { field: &'static str, found: char },
+    #[error("{field} contains the control character {found:?}; remove it")]
+    ControlCharacter { field: &'static str, found: char },
+    #[error("{field} has {length} characters; shorten it to {limit}")]
+    TooLong { field: &'static str, length: usize, limit: usize },
+    #[error("{field} contains {found:?}; remove it")]
+    Character { field: &'static str, found: char },
+    #[error("the id of a new namespace contains {found:?}; use only ASCII letters, digits, _ and -")]
+    NamespaceIdCharacter { found: char },
+    #[error("the namespace's name contains {found:?}; remove it")]
+    NamespaceNameCharacter { found: char },
+    #[error("the default namespace always exists, and cannot be renamed or removed")]
+    DefaultNamespace,
+    #[error("there are {count} {what}; keep at most {limit}")]
+    TooMany { what: &'static str, count: usize, limit: usize },
+    #[error("it is named twice; give each config its own group and data id")]
+    Repeated,
+    #[error("the page number and the page size must be at least 1")]
+    Paging,
+    #[error("content is empty or only white space; to drop a config, remove it")]
+    BlankContent,
+    #[error("content is {bytes} bytes and the limit is {limit}; split it into several configs")]
+    ContentTooLarge { bytes: usize, limit: usize },
+    #[error("the write is {bytes} bytes and the limit is {limit}; split it")]
+    WriteTooLarge { bytes: usize, limit: usize },
+    #[error(
+        "write the resource as namespace:group:config/dataId or namespace:group:*, with names and * alone"
+    )]
+    Resource,
+    #[error("the action must be r, w or rw")]
+    Action,
+    #[error("write a key as namespace/group/dataId")]
+    KeyPath,
+    #[error("the time is over {hours_max} hours; shorten it")]
+    SpanTooLong { hours_max: u64 },
+    #[error("an md5 is 32 hexadecimal digits")]
+    Md5,
+    #[error("write a label as name=value, and labels that a client must all have as A=1,B=2")]
+    Label,
+    #[error("no client has two values for the label {0}; give each value as a label of its own")]
+    LabelTwice(String),
+    #[error(
+        "{0:?} is no address of a client; write each IP address in full, with no port, range or *, and commas between them"
+    )]
+    Address(String),
+    #[error(
+        "its content is missing, or does not have its md5; if the file was changed meanwhile, apply it again"
+    )]
+    FileContent,
+    #[error("the percentage must be from 0 to 100")]
+    Percent,
+    #[error("give a label or a percentage, to say which clients get the canary")]
+    NoAudience,
+    #[error("{0}: {1}")]
+    Syntax(String, SyntaxError),
+    #[error("{item}: {cause}")]
+    Within { item: String, cause: Box<ValidationError> },
+}
+
+impl ValidationError {
+    /// Says which of several items is meant.
+    pub fn within(self, item: impl ToString) -> Self {
+        Self::Within { item: item.to_string(), cause: Box::new(self) }
+    }
+}
+
+pub(crate) fn check_line(field: &'static str, text: &str, limit: usize) -> Result<(), ValidationError> {
+    check_length(field, text, limit)?;
+    text.chars()
+        .find(|c| c.is_control())
+        .map_or(Ok(()), |found| Err(ValidationError::ControlCharacter { field, found }))
+}
+
+pub(crate) fn check_length(field: &'static str, text: &str, limit: usize) -> Result<(), ValidationError> {
+    match text.chars().count() {
+        length if length > limit => Err(ValidationError::TooLong { field, length, limit }),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || "_-.:".contains(c)
+}
+
+pub(crate) fn check_name(field: &'static str, name: &str, chars_max: usize) -> Result<(), ValidationError> {
+    if name.is_empty() {
+        return Err(ValidationError::Missing { field });
+    }
+    check_length(field, name, chars_max)?;
+    match name.chars().find(|&c| !is_name_character(c)) {
+        Some(found) => Err(ValidationError::NameCharacter { field, found }),
+        None => Ok(()),
+    }
+}

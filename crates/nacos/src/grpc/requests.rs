@@ -1,0 +1,232 @@
+//! What clients send. An unset field may be absent, `null` or `""`, depending on the SDK.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use base::blocking;
+use bytes::Bytes;
+use model::config::{Md5, RawKey};
+use model::{ValidationError, deserialize_bounded};
+use prost::Message;
+use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use service::{Listen, TooManyListens};
+use tonic::Status;
+
+use super::pb::{Metadata, Payload};
+use crate::Failure;
+use crate::parameters::Parameters;
+
+const METADATA_BYTES_MAX: usize = 32 << 10;
+const STRINGS_MAX: usize = 256;
+const STRING_BYTES_MAX: usize = 1 << 20;
+
+/// A payload whose body is not yet read.
+pub struct Frame {
+    pub metadata: Metadata,
+    json: Bytes,
+}
+
+impl TryFrom<Payload> for Frame {
+    type Error = Status;
+
+    fn try_from(Payload { metadata, body }: Payload) -> Result<Self, Status> {
+        if metadata.len() > METADATA_BYTES_MAX {
+            return Err(Status::out_of_range(format!("the headers have over {METADATA_BYTES_MAX} bytes")));
+        }
+        let metadata =
+            Metadata::decode(metadata).map_err(|error| Status::invalid_argument(error.to_string()))?;
+        Ok(Self { metadata, json: body.unwrap_or_default().value })
+    }
+}
+
+impl Frame {
+    pub fn kind(&self) -> &str {
+        &self.metadata.r#type
+    }
+
+    pub fn header(&self, name: &str) -> Option<&str> {
+        let mut headers = self.metadata.headers.iter();
+        headers.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Failure> {
+        let json = self.json.clone();
+        blocking::sized(json.len(), move || serde_json::from_slice(&json).map_err(|error| error.to_string()))
+            .await
+            .map_err(|error| Failure::Malformed(format!("the body is no {}: {error:.300}", self.kind())))
+    }
+}
+
+/// A JSON object of strings, in which Java leaves nulls.
+#[derive(Default)]
+pub struct Strings(pub BTreeMap<String, String>);
+
+impl<'de> Deserialize<'de> for Strings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Strings {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object of strings")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
+        while let Some((name, value)) = entries.next_entry::<String, Option<String>>()? {
+            if self.0.len() == STRINGS_MAX || value.as_ref().is_some_and(|text| text.len() > STRING_BYTES_MAX)
+            {
+                return Err(A::Error::custom(format_args!(
+                    "an object has over {STRINGS_MAX} entries, or one of over {STRING_BYTES_MAX} bytes"
+                )));
+            }
+            self.0.extend(value.map(|value| (name, value)));
+        }
+        Ok(self)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Setup {
+    #[serde(deserialize_with = "nullable")]
+    pub client_version: String,
+    #[serde(deserialize_with = "nullable")]
+    pub labels: Strings,
+    pub ability_table: Option<IgnoredAny>,
+}
+
+/// The answer to any push. Go and Python give it the wrong type name, and Go `success: false`.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Ack {
+    pub request_id: String,
+    pub result_code: u16,
+}
+
+/// A query, a publish or a removal.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ConfigRequest {
+    #[serde(deserialize_with = "nullable")]
+    data_id: String,
+    #[serde(deserialize_with = "nullable")]
+    group: String,
+    #[serde(deserialize_with = "nullable")]
+    tenant: String,
+    #[serde(deserialize_with = "nullable")]
+    pub content: String,
+    tag: Option<String>,
+    cas_md5: Option<String>,
+    #[serde(deserialize_with = "nullable")]
+    addition_map: Strings,
+}
+
+impl ConfigRequest {
+    pub fn key(&self) -> Result<RawKey, ValidationError> {
+        RawKey::new(&self.tenant, &self.group, &self.data_id)
+    }
+}
+
+/// Go and Python send every parameter they know, so one that is empty counts as left out.
+impl Parameters for ConfigRequest {
+    fn get(&self, name: &str) -> Option<&str> {
+        let field = match name {
+            "tag" => self.tag.as_deref(),
+            "casMd5" => self.cas_md5.as_deref(),
+            _ => None,
+        };
+        let added = self.addition_map.0.get(name).map(String::as_str);
+        field.into_iter().chain(added).find(|value| !value.is_empty())
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct BatchListen {
+    pub listen: Option<bool>,
+    #[serde(deserialize_with = "nullable")]
+    pub config_listen_contexts: Keys<ListenEntry>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ListenEntry {
+    data_id: Option<String>,
+    group: Option<String>,
+    tenant: Option<String>,
+    md5: Option<String>,
+}
+
+impl ListenEntry {
+    pub fn listen(&self) -> Result<Listen, ValidationError> {
+        let [tenant, group, data_id, md5] = [&self.tenant, &self.group, &self.data_id, &self.md5]
+            .map(|field| field.as_deref().unwrap_or_default());
+        Ok(Listen { key: RawKey::new(tenant, group, data_id)?, held: Md5::claimed(md5) })
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FuzzyWatch {
+    #[serde(deserialize_with = "nullable")]
+    pub group_key_pattern: String,
+    #[serde(deserialize_with = "nullable")]
+    pub watch_type: String,
+    #[serde(deserialize_with = "nullable")]
+    pub received_group_keys: Keys<String>,
+    #[serde(deserialize_with = "nullable")]
+    pub initializing: bool,
+}
+
+/// As many as one connection can listen to.
+pub struct Keys<T>(pub Vec<T>);
+
+impl<T> Default for Keys<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserialize_bounded(deserializer, TooManyListens::LIMIT, TooManyListens::OnConnection).map(Self)
+    }
+}
+
+fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
+}
+
+#[cfg(test)]
+mod tests {
+    use base::fuzz;
+
+    use super::*;
+
+    #[test]
+    fn fuzzed_bodies_are_refused_or_become_checked_writes() {
+        let samples = [
+            r#"{"dataId":"a","group":"G","tenant":null,"content":"x","casMd5":"0","additionMap":{"betaIps":"a,b","type":null}}"#,
+            r#"{"listen":true,"configListenContexts":[{"dataId":"a","group":"G","md5":""}]}"#,
+            r#"{"groupKeyPattern":"a>>b>>c","receivedGroupKeys":["a+G"],"initializing":null,"labels":{"a":null},"abilityTable":{}}"#,
+        ];
+        fuzz::run(&samples, |json| {
+            serde_json::from_slice::<BatchListen>(json).ok();
+            serde_json::from_slice::<FuzzyWatch>(json).ok();
+            serde_json::from_slice::<Setup>(json).ok();
+            if let Ok(request) = serde_json::from_slice::<ConfigRequest>(json)
+                && let Ok(key) = request.key()
+                && let Ok(write) =
+                    crate::writes::publish(key.key().clone(), request.content.clone(), &request)
+            {
+                assert_eq!(write.operations[0].key.data_id(), request.data_id);
+            }
+        });
+    }
+}

@@ -1,0 +1,149 @@
+//! Users, roles and permissions.
+
+use std::convert::Infallible;
+
+use itertools::Itertools;
+use model::ValidationError;
+use model::auth::{AccountEdit, Grant};
+use model::config::Pattern;
+use serde_json::{Value, json};
+
+use super::api::Api;
+use super::call::Call;
+use super::{Answer, shapes};
+use crate::parameters::Parameters;
+
+pub async fn create_user(call: Call) -> Answer {
+    call.services
+        .accounts
+        .create_user(&call.caller, name(&call, "username")?, call.required("password")?)
+        .await?;
+    Ok(call.api.wrapped(None, "create user ok!"))
+}
+
+pub async fn set_password(call: Call) -> Answer {
+    call.services
+        .accounts
+        .set_password(&call.caller, name(&call, "username")?, call.required("newPassword")?)
+        .await?;
+    Ok(call.api.wrapped(None, "update user ok!"))
+}
+
+pub async fn remove_user(call: Call) -> Answer {
+    edit(&call, AccountEdit::RemoveUser { user: name(&call, "username")? }, "delete user ok!").await
+}
+
+pub async fn bind(call: Call) -> Answer {
+    edit(
+        &call,
+        AccountEdit::Bind { role: name(&call, "role")?, user: name(&call, "username")? },
+        "add role ok!",
+    )
+    .await
+}
+
+pub async fn unbind(call: Call) -> Answer {
+    let role = name(&call, "role")?;
+    let removal = match call.given("username") {
+        Some(user) => AccountEdit::Unbind { role, user: user.into() },
+        None => AccountEdit::RemoveRole { role },
+    };
+    edit(&call, removal, &format!("delete role of user {} ok!", call.text("username"))).await
+}
+
+pub async fn grant(call: Call) -> Answer {
+    edit(
+        &call,
+        AccountEdit::Grant { role: name(&call, "role")?, grant: named_grant(&call)? },
+        "add permission ok!",
+    )
+    .await
+}
+
+pub async fn revoke(call: Call) -> Answer {
+    edit(
+        &call,
+        AccountEdit::Revoke { role: name(&call, "role")?, grant: named_grant(&call)? },
+        "delete permission ok!",
+    )
+    .await
+}
+
+/// Its answer has the envelope of v2 in v1 too.
+pub async fn is_granted(call: Call) -> Answer {
+    let grants = call.services.accounts.list_accounts(&call.caller).await?.grants;
+    let (role, wanted) = (name(&call, "role")?, named_grant(&call)?);
+    Ok(Api::V2.bare(grants.iter().any(|(holder, grant)| *holder == role && grant.is_same_as(&wanted))))
+}
+
+/// Nacos shows the hash of each password.
+pub async fn users(call: Call) -> Answer {
+    let (mut users, wanted) =
+        (call.services.accounts.list_accounts(&call.caller).await?.users, filter(&call, "username"));
+    users.retain(|user| wanted.matches(user));
+    page(&call, users, |user| json!({"username": user, "password": null})).await
+}
+
+pub async fn bindings(call: Call) -> Answer {
+    let (mut bindings, roles, users) = (
+        call.services.accounts.list_accounts(&call.caller).await?.bindings,
+        filter(&call, "role"),
+        filter(&call, "username"),
+    );
+    bindings.retain(|(role, user)| roles.matches(role) && users.matches(user));
+    page(&call, bindings, |(role, user)| json!({"role": role, "username": user})).await
+}
+
+pub async fn grants(call: Call) -> Answer {
+    let (mut grants, roles) =
+        (call.services.accounts.list_accounts(&call.caller).await?.grants, filter(&call, "role"));
+    grants.retain(|(role, _)| roles.matches(role));
+    page(
+        &call,
+        grants,
+        |(role, grant)| json!({"role": role, "resource": grant.resource, "action": grant.rights.name()}),
+    )
+    .await
+}
+
+pub async fn user_names(call: Call) -> Answer {
+    let users = call.services.accounts.list_accounts(&call.caller).await?.users;
+    Ok(call.api.bare(containing(call.required("username")?, users)))
+}
+
+pub async fn role_names(call: Call) -> Answer {
+    let roles =
+        call.services.accounts.list_accounts(&call.caller).await?.bindings.into_iter().map(|(role, _)| role);
+    Ok(call.api.bare(containing(call.required("role")?, roles.dedup())))
+}
+
+async fn edit(call: &Call, edit: AccountEdit, done: &str) -> Answer {
+    call.services.accounts.edit_accounts(&call.caller, edit).await?;
+    Ok(call.api.wrapped(None, done))
+}
+
+fn name(call: &Call, field: &'static str) -> Result<String, ValidationError> {
+    call.given(field).map(Into::into).ok_or(ValidationError::Missing { field })
+}
+
+fn named_grant(call: &Call) -> Result<Grant, ValidationError> {
+    Grant::parse(call.required("resource")?, call.required("action")?)
+}
+
+fn filter(call: &Call, name: &str) -> Pattern {
+    match call.given(name) {
+        Some(text) if call.is("search", "blur") => Pattern::with_wildcards(text),
+        text => text.map_or(Pattern::Any, |text| Pattern::Exact(text.into())),
+    }
+}
+
+fn containing(part: &str, names: impl IntoIterator<Item = String>) -> Value {
+    names.into_iter().filter(|name| name.contains(part)).collect()
+}
+
+async fn page<T: Send + 'static>(call: &Call, all: Vec<T>, show: fn(T) -> Value) -> Answer {
+    let api = call.api;
+    let Ok(page) =
+        call.paging(usize::MAX)?.cut(all.into_iter().map(Ok::<_, Infallible>), Ok::<_, Infallible>);
+    Ok(shapes::sized(page.items.len(), 0, move || api.bare(shapes::page(page, show))).await)
+}

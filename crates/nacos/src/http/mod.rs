@@ -1,0 +1,175 @@
+//! The HTTP routes of Nacos, below its context path. One handler serves an operation in every version.
+
+mod accounts;
+mod api;
+mod call;
+mod capacity;
+mod configs;
+mod form;
+mod history;
+mod listeners;
+mod login;
+mod long_poll;
+mod namespaces;
+mod problem;
+mod search;
+mod selectors;
+mod server;
+mod shapes;
+mod transfer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::Request;
+use axum::http::StatusCode;
+use axum::middleware::{Next, from_fn, map_response};
+use axum::response::Response;
+use axum::routing::{delete, get, post};
+use axum::{Extension, Router};
+use service::Services;
+
+use self::api::Api;
+pub use self::form::body_bytes_max;
+use self::problem::Problem;
+
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+
+type Routes = Router<Arc<Services>>;
+type Answer = Result<Response, Problem>;
+
+pub fn routes() -> Routes {
+    Router::new()
+        .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
+        .nest("/v1", v1().layer(Extension(Api::V1)))
+        .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
+        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)))
+        .layer(map_response(problem::as_spring_forbids))
+        .layer(map_response(api::add_headers))
+        .layer(from_fn(slow_down_retries))
+}
+
+/// Whether a path that is not served may be that of an SDK with a wrong context path.
+pub fn is_about_a_config(path: &str) -> bool {
+    path.contains("/cs/config")
+}
+
+fn v1() -> Routes {
+    let namespaces = get(selectors::get_namespaces)
+        .post(namespaces::create)
+        .put(namespaces::rename)
+        .delete(namespaces::remove);
+    Router::new()
+        .route(
+            "/cs/configs",
+            get(selectors::get_configs).post(selectors::post_configs).delete(selectors::delete_configs),
+        )
+        .route("/cs/configs/catalog", get(configs::catalog))
+        .route("/cs/configs/listener", get(listeners::of_config).post(long_poll::poll))
+        .route("/cs/listener", get(listeners::of_client))
+        .route("/cs/history", get(selectors::get_history))
+        .route("/cs/history/previous", get(history::previous))
+        .route("/cs/history/configs", get(history::configs))
+        .route("/cs/capacity", get(capacity::get).post(capacity::set))
+        .route("/cs/health", get(server::config_health))
+        .route("/console/namespaces", namespaces)
+        .route("/console/health/liveness", get(server::liveness))
+        .route("/console/health/readiness", get(server::readiness))
+        .route("/console/server/state", get(server::state))
+        .route("/core/cluster/nodes", get(server::members))
+        .route("/core/cluster/self", get(server::own_member))
+        .route("/core/cluster/simple/nodes", get(server::member_addresses))
+        .route("/core/cluster/health", get(server::own_health))
+        .route("/auth/login", post(login::login))
+        .route("/auth/users/login", post(login::login))
+        .route("/auth/users/admin", post(login::found_admin))
+        .route(
+            "/auth/users",
+            get(accounts::users)
+                .post(accounts::create_user)
+                .put(accounts::set_password)
+                .delete(accounts::remove_user),
+        )
+        .route("/auth/users/search", get(accounts::user_names))
+        .route("/auth/roles", get(accounts::bindings).post(accounts::bind).delete(accounts::unbind))
+        .route("/auth/roles/search", get(accounts::role_names))
+        .route(
+            "/auth/permissions",
+            get(selectors::get_permissions).post(accounts::grant).delete(accounts::revoke),
+        )
+}
+
+fn v2() -> Routes {
+    let namespace =
+        get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
+    Router::new()
+        .route("/cs/config", get(configs::get).post(selectors::publish).delete(selectors::remove))
+        .route("/cs/config/searchDetail", get(search::with_content))
+        .route("/cs/history", get(history::get))
+        .route("/cs/history/list", get(history::list))
+        .route("/cs/history/detail", get(history::both_sides))
+        .route("/cs/history/previous", get(history::previous))
+        .route("/cs/history/configs", get(history::configs))
+        .route("/console/namespace", namespace)
+        .route("/console/namespace/list", get(namespaces::list))
+        .route("/console/health/liveness", get(server::liveness))
+        .route("/console/health/readiness", get(server::readiness))
+        .route("/core/cluster/node/list", get(server::members))
+        .route("/core/cluster/node/self", get(server::own_member))
+        .route("/core/cluster/node/self/health", get(server::own_health))
+}
+
+/// There are no console routes. A Terraform provider that finds one expects them all, and
+/// otherwise uses v1.
+fn v3() -> Routes {
+    let namespace =
+        get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
+    Router::new()
+        .route("/client/cs/config", get(configs::get))
+        .route("/admin/cs/config", get(configs::describe).post(selectors::publish).delete(selectors::remove))
+        .route("/admin/cs/config/batch", delete(configs::remove_by_id))
+        .route("/admin/cs/config/list", get(search::without_content))
+        .route("/admin/cs/config/beta", get(configs::describe_beta).delete(configs::stop_beta))
+        .route("/admin/cs/config/listener", get(listeners::of_config))
+        .route("/admin/cs/config/export", get(transfer::export))
+        .route("/admin/cs/config/import", post(transfer::import))
+        .route("/admin/cs/config/clone", post(transfer::clone))
+        .route("/admin/cs/listener", get(listeners::of_client))
+        .route("/admin/cs/history", get(history::get))
+        .route("/admin/cs/history/list", get(history::list))
+        .route("/admin/cs/history/previous", get(history::previous))
+        .route("/admin/cs/history/configs", get(history::configs))
+        .route("/admin/cs/capacity", get(capacity::get).post(capacity::set))
+        .route("/admin/core/namespace", namespace)
+        .route("/admin/core/namespace/list", get(namespaces::list))
+        .route("/admin/core/namespace/check", get(namespaces::check))
+        .route("/admin/core/state", get(server::state))
+        .route("/admin/core/state/liveness", get(server::liveness))
+        .route("/admin/core/state/readiness", get(server::readiness))
+        .route("/admin/core/cluster/node/list", get(server::members))
+        .route("/admin/core/cluster/node/self", get(server::own_member))
+        .route("/auth/user/login", post(login::login))
+        .route("/auth/user/admin", post(login::found_admin))
+        .route(
+            "/auth/user",
+            post(accounts::create_user).put(accounts::set_password).delete(accounts::remove_user),
+        )
+        .route("/auth/user/list", get(accounts::users))
+        .route("/auth/user/search", get(accounts::user_names))
+        .route("/auth/role", post(accounts::bind).delete(accounts::unbind))
+        .route("/auth/role/list", get(accounts::bindings))
+        .route("/auth/role/search", get(accounts::role_names))
+        .route("/auth/permission", get(accounts::is_granted).post(accounts::grant).delete(accounts::revoke))
+        .route("/auth/permission/list", get(accounts::grants))
+}
+
+/// The Node SDK repeats a call with no pause until its timeout, on any status but these two.
+async fn slow_down_retries(request: Request, next: Next) -> Response {
+    let sdk = request.headers().get("Client-Version");
+    let is_node_sdk = sdk.is_some_and(|sdk| sdk.as_bytes().starts_with(b"nodejs-diamond-client"));
+    let response = next.run(request).await;
+    if is_node_sdk && ![StatusCode::OK, StatusCode::NOT_FOUND].contains(&response.status()) {
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+    response
+}

@@ -1,0 +1,129 @@
+//! Health, the server's state, and the members of the cluster.
+
+use axum::http::uri::Authority;
+use axum::response::Response;
+use base::address::HostPort;
+use serde_json::{Value, json};
+use service::{MemberStatus, Unavailable};
+
+use super::Answer;
+use super::api::{Api, plain_text};
+use super::call::Call;
+use crate::parameters::Parameters;
+
+const SECONDS_IN_A_DAY: u64 = 86_400;
+
+pub async fn liveness(call: Call) -> Response {
+    if call.api == Api::V1 { plain_text("OK") } else { call.api.bare("ok") }
+}
+
+pub async fn readiness(call: Call) -> Answer {
+    call.services.admin.check_ready()?;
+    Ok(liveness(call).await)
+}
+
+pub async fn config_health(call: Call) -> Response {
+    plain_text(
+        call.services.admin.check_ready().map_or_else(|cause| format!("DOWN:{cause}"), |()| "UP".into()),
+    )
+}
+
+pub async fn own_health(call: Call) -> Response {
+    call.api.wrapped(None, state_name(call.services.admin.check_ready().is_ok()))
+}
+
+pub async fn state(call: Call) -> Response {
+    let mode = if call.services.admin.status().members.len() == 1 { "standalone" } else { "cluster" };
+    call.api.bare(json!({
+        // Tools choose their calls by it, so it is that of the Nacos whose routes these follow.
+        "version": if call.api == Api::V3 { "3.0.3" } else { "2.5.1" },
+        "raftconf_version": env!("CARGO_PKG_VERSION"),
+        "function_mode": "config",
+        "startup_mode": mode,
+        "standalone_mode": mode,
+        "server_port": Member::own(&call).ok().map(|own| own.address.port.to_string()),
+        "auth_enabled": call.services.authorizer.requires_login().to_string(),
+        "auth_system_type": "nacos",
+        "auth_admin_request": "false",
+        "login_page_enabled": "false",
+        "console_ui_enabled": "false",
+        "config_retention_days": (call.services.history.ttl().as_secs() / SECONDS_IN_A_DAY).to_string(),
+    }))
+}
+
+pub async fn members(call: Call) -> Answer {
+    call.services.authorizer.check_login(&call.caller).await?;
+    let prefix = call.given("address").unwrap_or(call.text("keyword"));
+    let wanted = Member::all(&call).filter(|member| {
+        member.address.to_string().starts_with(prefix)
+            && (call.given("state").is_none() || call.is("state", state_name(member.is_up)))
+    });
+    Ok(call.api.wrapped(None, Value::from_iter(wanted.map(Member::show))))
+}
+
+pub async fn own_member(call: Call) -> Answer {
+    call.services.authorizer.check_login(&call.caller).await?;
+    Ok(call.api.wrapped(None, Member::own(&call)?.show()))
+}
+
+pub async fn member_addresses(call: Call) -> Answer {
+    call.services.authorizer.check_login(&call.caller).await?;
+    Ok(call.api.wrapped(None, Value::from_iter(Member::all(&call).map(|member| member.address.to_string()))))
+}
+
+/// What an SDK's `endpoint` points at. Members that are down stay in it: SDKs pass over them, and a
+/// node that is cut off must not name only itself.
+pub async fn address_list(call: Call) -> Answer {
+    Member::own(&call)?;
+    Ok(plain_text(String::from_iter(Member::all(&call).map(|member| format!("{}\n", member.address)))))
+}
+
+struct Member {
+    name: String,
+    address: HostPort,
+    is_up: bool,
+    is_leader: bool,
+    is_own: bool,
+}
+
+impl Member {
+    /// Those whose address this node has heard since it started.
+    fn all(call: &Call) -> impl Iterator<Item = Self> {
+        let cluster = call.services.admin.status();
+        cluster.members.into_iter().filter_map(move |MemberStatus { name, reported, answers, .. }| {
+            let (is_own, is_leader) = (name == cluster.node, Some(&name) == cluster.leader.as_ref());
+            let is_up = if is_own { call.services.admin.check_ready().is_ok() } else { answers };
+            Some(Self { address: reachable(call, reported?.client_address?), name, is_up, is_leader, is_own })
+        })
+    }
+
+    fn own(call: &Call) -> Result<Self, Unavailable> {
+        Self::all(call).find(|member| member.is_own).ok_or(Unavailable::Joining)
+    }
+
+    fn show(self) -> Value {
+        json!({
+            "ip": self.address.host,
+            "port": self.address.port,
+            "address": self.address.to_string(),
+            "state": state_name(self.is_up),
+            "extendInfo": {"name": self.name, "leader": self.is_leader},
+            "abilities": {},
+            "grpcReportEnabled": false,
+            "failAccessCnt": 0,
+        })
+    }
+}
+
+/// A single node that listens on all addresses knows none of its own, so the caller's is taken.
+fn reachable(call: &Call, address: HostPort) -> HostPort {
+    let asked = call.header("host").and_then(|host| host.parse::<Authority>().ok());
+    match asked.filter(|_| ["0.0.0.0", "[::]"].contains(&address.host.as_str())) {
+        Some(asked) => HostPort { host: asked.host().into(), port: asked.port_u16().unwrap_or(address.port) },
+        None => address,
+    }
+}
+
+fn state_name(is_up: bool) -> &'static str {
+    if is_up { "UP" } else { "DOWN" }
+}

@@ -1,0 +1,169 @@
+//! The application's [`StateMachine`] as openraft uses it.
+
+use std::io;
+use std::sync::Arc;
+
+use base::env::Env;
+use base::failpoint::Failpoint;
+use futures::{Stream, StreamExt, TryStreamExt};
+use openraft::RaftSnapshotBuilder;
+use openraft::storage::{ApplyResponder, EntryResponder, RaftStateMachine};
+
+use crate::apply::tracker::ApplyTracker;
+use crate::log::records::entry_bytes;
+use crate::metrics::Metrics;
+use crate::state_machine::{ApplyResult, SnapshotReader, StagedSnapshot, StateMachine};
+use crate::types::{Entry, LeaderId, LogId, Membership, Payload, SnapshotMeta, StoredMembership, Types};
+
+/// One call of the state machine ends with the entry that takes it past this.
+const BATCH_BYTES_MAX: usize = 1 << 20;
+
+pub type Snapshot = openraft::Snapshot<LeaderId, Membership, SnapshotData>;
+
+pub enum SnapshotData {
+    /// A node's own state, to be read.
+    Reader(Box<dyn SnapshotReader>),
+    /// Another node's state, which is already on this node's disk.
+    Staged(Arc<dyn StagedSnapshot>),
+}
+
+#[derive(Clone)]
+pub struct Applier {
+    env: Env,
+    state: Arc<dyn StateMachine>,
+    tracker: Arc<ApplyTracker>,
+    metrics: Arc<Metrics>,
+}
+
+impl Applier {
+    /// It may wait for the disk.
+    pub fn open(
+        env: Env,
+        state: Arc<dyn StateMachine>,
+        tracker: Arc<ApplyTracker>,
+        metrics: Arc<Metrics>,
+    ) -> io::Result<Self> {
+        state.discard_staging()?;
+        let stored = state.snapshot()?;
+        tracker.jump_to(stored.meta()?.last_log_id, stored.revision()?);
+        Ok(Self { env, state, tracker, metrics })
+    }
+
+    fn apply_batch(&self, entries: &[Entry], last: LogId) -> io::Result<ApplyResult> {
+        let result = self.metrics.apply_seconds.time(|| self.state.apply(entries))?;
+        let proposals = entries.iter().filter(|entry| is_proposal(entry)).count();
+        assert_eq!(result.responses.len(), proposals, "a proposal would get the response to another");
+        // The tracker is told from this thread, so that a waiting write is one wake-up away from its answer.
+        self.tracker.entries_applied(last, entries.iter().map(entry_bytes).sum(), &result);
+        Ok(result)
+    }
+
+    fn install(&self, meta: &SnapshotMeta, data: SnapshotData) -> io::Result<()> {
+        let staged = match data {
+            SnapshotData::Staged(staged) => staged,
+            // Only openraft's storage suite hands a snapshot over without a transfer.
+            SnapshotData::Reader(mut reader) => {
+                let staged = self.state.begin_staging()?;
+                while let chunk = reader.next_chunk()?
+                    && !chunk.is_empty()
+                {
+                    staged.add(&chunk)?;
+                }
+                staged
+            }
+        };
+        let revision = staged.install(meta)?;
+        self.metrics.snapshots_installed.inc();
+        self.tracker.jump_to(meta.last_log_id, revision);
+        Ok(())
+    }
+
+    async fn snapshot_now(&self) -> io::Result<Snapshot> {
+        let state = self.state.clone();
+        let take = move || {
+            let reader = state.snapshot()?;
+            Ok(Snapshot { meta: reader.meta()?, snapshot: SnapshotData::Reader(reader) })
+        };
+        self.env.blocking(take).await
+    }
+}
+
+impl RaftStateMachine<Types> for Applier {
+    type SnapshotData = SnapshotData;
+    type SnapshotBuilder = SnapshotBuilder;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
+        let meta = self.snapshot_now().await?.meta;
+        Ok((meta.last_log_id, meta.last_membership))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let mut entries = entries.fuse();
+        loop {
+            let (batch, responders) = next_batch(&mut entries).await?;
+            let Some(last) = batch.last().map(|entry| entry.log_id) else {
+                return Ok(());
+            };
+            let this = self.clone();
+            let (result, batch) = self.env.blocking(move || (this.apply_batch(&batch, last), batch)).await;
+            let mut responses = result?.responses.into_iter().map(|(_, response)| response);
+            for (entry, responder) in batch.iter().zip(responders) {
+                let response = is_proposal(entry).then(|| responses.next()).flatten();
+                if let Some(responder) = responder {
+                    responder.send(response);
+                }
+            }
+        }
+    }
+
+    async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
+        SnapshotBuilder { env: self.env.clone(), taken: Some(self.snapshot_now().await) }
+    }
+
+    async fn install_snapshot(&mut self, meta: &SnapshotMeta, data: SnapshotData) -> io::Result<()> {
+        let (this, meta) = (self.clone(), meta.clone());
+        self.env.blocking(move || this.install(&meta, data)).await
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<Snapshot>> {
+        let snapshot = self.snapshot_now().await?;
+        Ok(snapshot.meta.last_log_id.is_some().then_some(snapshot))
+    }
+}
+
+/// openraft builds on another task, and by then the state may be ahead of what it knows to be applied. So
+/// the snapshot is taken when the builder is made, between two applies.
+pub struct SnapshotBuilder {
+    env: Env,
+    taken: Option<io::Result<Snapshot>>,
+}
+
+impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
+    type SnapshotData = SnapshotData;
+
+    async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
+        self.env.failpoint(Failpoint::SnapshotBuilding);
+        self.taken.take().unwrap_or_else(|| Err(io::Error::other("a snapshot builder was used twice")))
+    }
+}
+
+fn is_proposal(entry: &Entry) -> bool {
+    matches!(entry.payload, Payload::Normal(_))
+}
+
+async fn next_batch(
+    entries: &mut (impl Stream<Item = io::Result<EntryResponder<Types>>> + Unpin),
+) -> io::Result<(Vec<Entry>, Vec<Option<ApplyResponder<Types>>>)> {
+    let (mut batch, mut responders, mut bytes) = (Vec::new(), Vec::new(), 0);
+    while bytes < BATCH_BYTES_MAX
+        && let Some((entry, responder)) = entries.try_next().await?
+    {
+        bytes += entry_bytes(&entry);
+        batch.push(entry);
+        responders.push(responder);
+    }
+    Ok((batch, responders))
+}

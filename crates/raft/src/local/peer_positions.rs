@@ -1,0 +1,61 @@
+//! The furthest position that each member is known to have synced.
+
+use std::collections::HashMap;
+use std::io;
+
+use base::env::Env;
+use parking_lot::Mutex;
+
+use crate::log::position::ProcessPosition;
+use crate::log::storage::{LocalStorage, LogEdit};
+use crate::types::NodeId;
+
+pub struct PeerPositions {
+    known: Mutex<HashMap<NodeId, ProcessPosition>>,
+    saved: Mutex<HashMap<NodeId, ProcessPosition>>,
+}
+
+impl PeerPositions {
+    pub fn load(storage: &LocalStorage) -> io::Result<Self> {
+        let saved = storage.peer_positions()?;
+        Ok(Self { known: saved.clone().into(), saved: saved.into() })
+    }
+
+    pub fn get(&self, node: NodeId) -> Option<ProcessPosition> {
+        self.known.lock().get(&node).copied()
+    }
+
+    /// Whether a process of `node` that began at `start` lacks what an earlier one had synced.
+    pub fn shows_rollback(&self, node: NodeId, start: &ProcessPosition) -> bool {
+        self.get(node).is_some_and(|known| known.is_lost_by(start))
+    }
+
+    /// A process that was rolled back does not replace the position that shows it.
+    pub fn note(&self, node: NodeId, start: &ProcessPosition, now: ProcessPosition) {
+        let mut all = self.known.lock();
+        let known = all.entry(node).or_insert(now);
+        if !known.is_lost_by(start) && now.position > known.position {
+            *known = now;
+        }
+    }
+
+    /// Stores those of the members, if they have changed, and forgets the others.
+    pub async fn save(
+        &self,
+        env: &Env,
+        storage: &LocalStorage,
+        is_member: impl Fn(NodeId) -> bool,
+    ) -> io::Result<()> {
+        let known = {
+            let mut known = self.known.lock();
+            known.retain(|node, _| is_member(*node));
+            known.clone()
+        };
+        if std::mem::replace(&mut *self.saved.lock(), known.clone()) == known {
+            return Ok(());
+        }
+        // The next sync makes them durable.
+        let storage = storage.clone();
+        env.blocking(move || storage.write(&[LogEdit::SavePeerPositions(known)], 0).map(drop)).await
+    }
+}

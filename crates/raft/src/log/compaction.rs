@@ -1,0 +1,117 @@
+//! Purges old entries from the log. A node that needs one of them gets a snapshot instead.
+
+use std::collections::VecDeque;
+use std::fmt::Debug;
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+
+use openraft::LogIdOptionExt;
+use openraft::async_runtime::WatchReceiver;
+use parking_lot::Mutex;
+
+use crate::apply::tracker::{Applied, ApplyTracker};
+use crate::raft_core::RaftCore;
+
+/// The log is looked at on starting, and each time this share of a bound has been applied.
+const STEPS: u64 = 10;
+const BUILD_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The log is purged when it passes either bound.
+#[derive(Debug, Clone, Copy)]
+pub struct LogRetention {
+    pub entries: u64,
+    pub bytes: u64,
+}
+
+/// Entries that must stay, whatever the bounds. Were they purged while a snapshot is on its way,
+/// the receiver would need another at once, and under steady writes would never catch up.
+#[derive(Clone, Default)]
+pub struct LogPins(Arc<Mutex<Vec<Weak<u64>>>>);
+
+impl LogPins {
+    /// Keeps the entries from `index` on, for as long as the result lives.
+    pub fn pin(&self, index: u64) -> Arc<u64> {
+        let (pin, mut pins) = (Arc::new(index), self.0.lock());
+        pins.retain(|pin| pin.strong_count() > 0);
+        pins.push(Arc::downgrade(&pin));
+        pin
+    }
+
+    pub fn lowest(&self) -> u64 {
+        self.0.lock().iter().filter_map(Weak::upgrade).map(|index| *index).min().unwrap_or(u64::MAX)
+    }
+}
+
+/// Entries before `end`, and after the previous span.
+struct LogSpan {
+    end: u64,
+    bytes: u64,
+}
+
+impl LogRetention {
+    /// `stored_bytes` is what earlier processes have left in the log.
+    pub(crate) async fn enforce(
+        self,
+        core: RaftCore,
+        applied: Arc<ApplyTracker>,
+        pins: LogPins,
+        stored_bytes: u64,
+    ) -> anyhow::Result<()> {
+        let mut last = applied.get();
+        let mut spans = VecDeque::from([LogSpan { end: last.last.next_index(), bytes: stored_bytes }]);
+        let mut first_wanted = 0;
+        loop {
+            first_wanted = self.trim(&mut spans).max(first_wanted);
+            if let Some(last_dropped) = first_wanted.min(pins.lowest()).checked_sub(1) {
+                purge_log(&core, last_dropped).await?;
+            }
+            let now = applied.wait_until(|now| self.is_step_between(&last, now)).await;
+            spans.push_back(LogSpan { end: now.last.next_index(), bytes: now.bytes - last.bytes });
+            last = now;
+        }
+    }
+
+    fn is_step_between(self, before: &Applied, after: &Applied) -> bool {
+        after.last.next_index() - before.last.next_index() >= self.entries.div_ceil(STEPS)
+            || after.bytes - before.bytes >= self.bytes.div_ceil(STEPS)
+    }
+
+    /// Forgets the spans beyond the bounds, and returns the first index to keep.
+    fn trim(self, spans: &mut VecDeque<LogSpan>) -> u64 {
+        let mut first = spans.back().map_or(0, |newest| newest.end.saturating_sub(self.entries));
+        let mut bytes: u64 = spans.iter().map(|span| span.bytes).sum();
+        while let Some(oldest) = spans.pop_front_if(|oldest| oldest.end <= first || bytes > self.bytes) {
+            first = first.max(oldest.end);
+            bytes -= oldest.bytes;
+        }
+        first
+    }
+}
+
+/// openraft purges only what a snapshot covers. If none is ready in time, the next step makes up.
+pub async fn purge_log(core: &RaftCore, last_dropped: u64) -> anyhow::Result<()> {
+    let covered = |metrics: &openraft::RaftMetrics<_>| metrics.snapshot.next_index() > last_dropped;
+    if !covered(&core.metrics().borrow_watched()) {
+        core.trigger().snapshot().await?;
+        core.wait(Some(BUILD_TIMEOUT)).metrics(covered, "a snapshot").await.ok();
+    }
+    Ok(core.trigger().purge_log(last_dropped).await?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn first_kept(spans: &[(u64, u64)]) -> u64 {
+        let mut spans = spans.iter().map(|&(end, bytes)| LogSpan { end, bytes }).collect();
+        LogRetention { entries: 100, bytes: 1000 }.trim(&mut spans)
+    }
+
+    #[test]
+    fn the_tighter_bound_decides_and_an_earlier_process_counts() {
+        assert_eq!(first_kept(&[(10, 500), (20, 500)]), 0);
+        assert_eq!(first_kept(&[(10, 950), (20, 100)]), 10);
+        assert_eq!(first_kept(&[(110, 1), (130, 1)]), 30);
+        assert_eq!(first_kept(&[(110, 950), (130, 100)]), 110);
+    }
+}

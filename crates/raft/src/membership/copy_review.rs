@@ -1,0 +1,163 @@
+//! Decides how a node on a copied or rolled-back directory comes back.
+//!
+//! While the others have a quorum, it can start again as a new node, which they take in like a wiped
+//! one. While all members answer, it can keep its id, as they know all that it may have forgotten.
+
+use std::collections::BTreeSet;
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use openraft::async_runtime::WatchReceiver;
+
+use crate::local::copy_guard::{CopyState, Floor};
+use crate::local::node::LocalNode;
+use crate::log::position::ProcessPosition;
+use crate::membership::probe::{PeerInfo, ProbeRound};
+use crate::membership::view::ClusterView;
+use crate::raft_core::RaftCore;
+use crate::types::{LogId, NodeId, StoredMembership};
+
+/// The node must set its data aside, and start again as a new one.
+#[derive(Debug, thiserror::Error)]
+#[error("the data directory is a copy or was rolled back, and the other members have a quorum")]
+pub struct MustRebuild;
+
+#[derive(Debug, PartialEq, Eq)]
+enum Decision {
+    Wait,
+    Rebuild,
+    Resume,
+}
+
+/// What the answers of one round show.
+#[derive(Debug, Clone, Copy)]
+struct Evidence {
+    is_older: bool,
+    all_members_answer: bool,
+    /// The voters that answer on directories of their own are a majority.
+    others_suffice: bool,
+    others_serve: bool,
+}
+
+impl Evidence {
+    fn decide(self) -> Decision {
+        let Self { is_older, all_members_answer, others_suffice, others_serve } = self;
+        if all_members_answer && !(is_older && others_suffice) {
+            Decision::Resume
+        } else if others_suffice && others_serve {
+            Decision::Rebuild
+        } else {
+            Decision::Wait
+        }
+    }
+}
+
+pub struct CopyReview {
+    pub local: Arc<LocalNode>,
+    pub core: RaftCore,
+    pub view: Arc<ClusterView>,
+}
+
+impl CopyReview {
+    /// Takes note of the peers' positions, and acts on what they say of this node's. It fails with
+    /// [`MustRebuild`] if the node is to start anew.
+    pub async fn review(&self, round: &ProbeRound) -> anyhow::Result<()> {
+        let (local, membership) = (&self.local, self.view.membership());
+        let peers: Vec<_> = round.peers().map(|(_, peer)| peer).filter(|peer| !peer.is_foreign).collect();
+        for (id, report) in peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?))) {
+            local.peer_positions.note(id, &report.start, report.synced);
+            report.remembered.inspect(|remembered| local.copy_guard.compare_with(remembered));
+        }
+        if !local.disk.is_too_low_to_follow() {
+            local
+                .peer_positions
+                .save(&local.env, &local.storage, |id| membership.get_node(&id).is_some())
+                .await?;
+        }
+
+        match local.copy_guard.state() {
+            CopyState::Trusted => {}
+            CopyState::Fenced { is_known_older } => {
+                self.core.runtime_config().elect(false);
+                // The peer that knows of the rollback may be down at the next start.
+                local
+                    .with_storage(|storage| {
+                        if storage.engine().lineage().is_copy { Ok(()) } else { storage.set_copy(true) }
+                    })
+                    .await?;
+                let all_listed_answer = peers.len() == round.targets.len();
+                match self.gather_evidence(&peers, &membership, is_known_older, all_listed_answer).decide() {
+                    Decision::Wait => {}
+                    Decision::Rebuild => return Err(MustRebuild.into()),
+                    Decision::Resume => self.resume(&peers, &membership).await?,
+                }
+            }
+            CopyState::CatchingUp(floor) => {
+                if local.applied.get().last >= floor.last_entry && Some(self.view.own_vote()) >= floor.vote {
+                    local.with_storage(|storage| storage.set_copy(false)).await?;
+                    local.copy_guard.finish_catching_up();
+                    tracing::info!("the copy has caught up, and is this node's own directory from now on");
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn gather_evidence(
+        &self,
+        peers: &[&PeerInfo],
+        membership: &StoredMembership,
+        is_known_older: bool,
+        all_listed_answer: bool,
+    ) -> Evidence {
+        let reports = || peers.iter().filter_map(|peer| peer.disk.as_ref());
+        // An older directory may not know the present members.
+        let newer = peers.iter().filter(|peer| peer.members_entry > *membership.log_id());
+        let newest = newer.max_by_key(|peer| peer.members_entry);
+        let members: BTreeSet<_> = match newest {
+            Some(peer) => peer.members.iter().copied().collect(),
+            None => membership.nodes().map(|(id, _)| *id).collect(),
+        };
+        // A peer of release 0.1.0 does not say how far its log goes, so it sets no floor.
+        let answers = |id: &NodeId| peers.iter().any(|peer| peer.id == *id && peer.disk.is_some());
+        let trusted = || peers.iter().filter(|peer| peer.disk.as_ref().is_none_or(|disk| disk.is_trusted));
+        let is_majority = |voters: &BTreeSet<NodeId>| {
+            2 * voters.iter().filter(|id| trusted().any(|peer| peer.id == **id)).count() > voters.len()
+        };
+        let others_serve = trusted().any(|peer| peer.status.serves_fresh);
+        let voter_sets = membership.membership().get_joint_config();
+        Evidence {
+            is_older: is_known_older || reports().any(|report| report.acknowledged > self.last_entry()),
+            all_members_answer: (!members.is_empty() || all_listed_answer)
+                && members.iter().all(|id| *id == self.local.id || answers(id)),
+            others_suffice: match newest {
+                Some(_) => others_serve,
+                None => !voter_sets.is_empty() && voter_sets.iter().all(is_majority),
+            },
+            others_serve,
+        }
+    }
+
+    async fn resume(&self, peers: &[&PeerInfo], membership: &StoredMembership) -> std::io::Result<()> {
+        // A member without a vote cannot be elected, so its log must not be the only one above the floor.
+        let is_learner = |id| membership.membership().non_write_voter_ids().any(|learner| learner == id);
+        let reports = || peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?)));
+        let of_voters = || reports().filter(|(id, _)| !is_learner(*id)).map(|(_, report)| report);
+        let floor = Floor {
+            vote: of_voters().map(|report| report.vote).filter(|vote| vote.term > 0).max(),
+            last_entry: of_voters().filter_map(|report| report.last_entry).max(),
+        };
+        let known_epoch = reports().filter_map(|(_, report)| Some(report.remembered?.position.epoch)).max();
+        let (local, now_ms) = (&self.local, self.local.env.now_ms());
+        local.with_storage(move |storage| storage.begin_epoch(known_epoch.unwrap_or(0), now_ms)).await?;
+        let start = ProcessPosition { position: local.storage.position(), ..local.copy_guard.start() };
+        local.copy_guard.resume(floor, start);
+        self.core.runtime_config().elect(true);
+        tracing::info!("the data directory is a copy, and all members answer, so this node goes on with it");
+        Ok(())
+    }
+
+    fn last_entry(&self) -> Option<LogId> {
+        self.core.data_metrics().borrow_watched().last_log
+    }
+}

@@ -1,0 +1,105 @@
+//! Calls an election at once when the leader's process has ended.
+//!
+//! The election timeouts are long, so that a busy leader is not taken for a dead one. But when its
+//! machine answers that nothing listens on its port, there is nothing to wait for.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use openraft::raft::TransferLeaderRequest;
+use parking_lot::Mutex;
+use tokio::time::{Instant, sleep_until};
+
+use crate::raft_core::{ELECTION_TIMEOUT_MAX_MS, HEARTBEAT_MS, RaftCore, current_leader};
+use crate::transport::pool::{ConnectionPool, is_refused};
+use crate::types::{LeaderId, Vote};
+
+const SILENCE: Duration = Duration::from_millis(HEARTBEAT_MS * 3 / 2);
+const RETRY_INTERVAL: Duration = Duration::from_millis(HEARTBEAT_MS / 2);
+/// How long after a heartbeat openraft refuses to vote for another node.
+const LEASE: Duration = Duration::from_millis(ELECTION_TIMEOUT_MAX_MS);
+
+pub struct LeaderFailureDetector {
+    last_heartbeat: Mutex<Instant>,
+    /// The leader that was last declared dead, and when.
+    declared_dead: Mutex<Option<(LeaderId, Instant)>>,
+    is_stopping: AtomicBool,
+}
+
+impl LeaderFailureDetector {
+    pub fn new() -> Self {
+        Self { last_heartbeat: Instant::now().into(), declared_dead: None.into(), is_stopping: false.into() }
+    }
+
+    pub fn note_heartbeat(&self) {
+        *self.last_heartbeat.lock() = Instant::now();
+    }
+
+    /// Whether this leader was declared dead and has sent a heartbeat since, as after a firewall's rejection.
+    /// Its lease in openraft is already cancelled, so pre-votes against it must be refused here.
+    pub fn was_mistaken_about(&self, leader: LeaderId) -> bool {
+        let heard = *self.last_heartbeat.lock();
+        self.declared_dead
+            .lock()
+            .is_some_and(|(id, when)| id == leader && when < heard && heard.elapsed() < LEASE)
+    }
+
+    /// From now on this node lets others win, and does not campaign itself.
+    pub fn stop_campaigning(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
+    /// Returns only if Raft stops.
+    pub async fn run(&self, core: &RaftCore, pool: &Arc<ConnectionPool>) -> anyhow::Result<()> {
+        let due = || *self.last_heartbeat.lock() + SILENCE;
+        let is_silent = || Instant::now() >= due();
+        loop {
+            sleep_until(due().max(Instant::now() + RETRY_INTERVAL)).await;
+            if let Some(leader) = current_leader(core)
+                && leader.id.node_id != *core.node_id()
+                && is_silent()
+                && let Err(status) = pool.client(leader.id.node_id, &leader.member).probe().await
+                && is_refused(&status)
+                && is_silent()
+            {
+                tracing::debug!("nothing listens where {} was leading", leader.member.name);
+                self.declare_dead(core, leader.id).await?;
+            }
+        }
+    }
+
+    async fn declare_dead(&self, core: &RaftCore, leader: LeaderId) -> anyhow::Result<()> {
+        *self.declared_dead.lock() = Some((leader, Instant::now()));
+        // openraft cancels a follower's leader lease only on a request to transfer leadership.
+        let vote = Vote { leader_id: leader, committed: true };
+        core.handle_transfer_leader(TransferLeaderRequest::new(vote, leader.node_id, None)).await?.ok();
+        // The election begins with a pre-vote, so a majority must think that the leader is dead.
+        if !self.is_stopping.load(Ordering::Relaxed) {
+            core.trigger().elect(true).await?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+    use crate::types::NodeId;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_leader_that_is_heard_again_has_its_lease_back() {
+        let (detector, leaders) =
+            (LeaderFailureDetector::new(), [1, 2].map(|term| LeaderId { term, node_id: NodeId(1) }));
+        let mistakes = || leaders.map(|leader| detector.was_mistaken_about(leader));
+        *detector.declared_dead.lock() = Some((leaders[0], Instant::now()));
+        advance(SILENCE).await;
+        assert_eq!(mistakes(), [false, false]);
+        detector.note_heartbeat();
+        assert_eq!(mistakes(), [true, false]);
+        advance(LEASE).await;
+        assert_eq!(mistakes(), [false, false]);
+    }
+}

@@ -1,0 +1,182 @@
+//! What a node reports about itself, and the cluster as one node sees it.
+
+use std::fmt::Debug;
+
+use base::address::HostPort;
+use base::clock::{ClockReading, SKEW_MS_MAX};
+use itertools::Itertools;
+
+use crate::transport::query::ClientCounts;
+use crate::transport::wire::pb;
+use crate::types::{ClusterId, Member, NodeId};
+
+/// What a node reports about itself when it is probed.
+#[derive(Debug, Clone, Default)]
+pub struct NodeStatus {
+    /// Where clients reach the node.
+    pub client_address: Option<HostPort>,
+    pub release: String,
+    /// The latest cluster version that the node agrees to.
+    pub max_version: u32,
+    /// Each start draws this anew.
+    pub process: u64,
+    pub revision: u64,
+    pub entries_applied: u64,
+    /// How much has arrived of the snapshot that the node is receiving.
+    pub snapshot_bytes: u64,
+    pub clients: ClientCounts,
+    pub serves_fresh: bool,
+    pub is_short_of_space: bool,
+    /// The free disk space above its reserve.
+    pub spare_bytes: u64,
+    /// Whether its directory is a copy or was rolled back, so that it takes no part in Raft.
+    pub is_fenced: bool,
+    /// A node of release 0.1.0 does not report this.
+    pub clock: Option<ClockReading>,
+}
+
+impl From<&pb::ProbeResponse> for NodeStatus {
+    fn from(answer: &pb::ProbeResponse) -> Self {
+        Self {
+            client_address: answer.client_address.parse().ok(),
+            release: answer.release.clone(),
+            max_version: answer.command_version.max(1),
+            process: answer.process,
+            revision: answer.revision,
+            entries_applied: answer.entries_applied,
+            snapshot_bytes: answer.snapshot_bytes,
+            clients: ClientCounts { streams: answer.streams, polls: answer.polls },
+            serves_fresh: answer.serves_fresh,
+            is_short_of_space: answer.short_of_space,
+            spare_bytes: answer.spare_bytes,
+            is_fenced: answer.disk.as_ref().is_some_and(|disk| disk.is_fenced),
+            clock: answer.time_ms.map(ClockReading::new),
+        }
+    }
+}
+
+pub struct ClusterStatus {
+    pub cluster: Option<ClusterId>,
+    pub node: String,
+    pub is_member: bool,
+    /// `None` while this node is out of touch with a quorum, whoever it last knew to lead.
+    pub leader: Option<String>,
+    /// In the order of their names.
+    pub members: Vec<MemberStatus>,
+    pub revision: u64,
+    /// See [`ClusterState`](crate::ClusterState), as for the next.
+    pub version: u32,
+    pub undecided_at: Option<u64>,
+}
+
+impl ClusterStatus {
+    pub fn leads(&self, member: &MemberStatus) -> bool {
+        member.voter && self.leader.as_ref() == Some(&member.name)
+    }
+
+    pub fn health(&self, member: &MemberStatus) -> Health {
+        match member.live() {
+            None => Health::Down,
+            Some(_) if member.is_diverged => Health::Diverged,
+            Some(reported) if reported.is_fenced => Health::Copied,
+            Some(reported) if reported.is_short_of_space => Health::ShortOfSpace,
+            Some(reported) if reported.serves_fresh && self.has_skewed_clock(member) => Health::ClockSkew,
+            Some(reported) if reported.serves_fresh => Health::Ok,
+            Some(_) if self.leader.is_some() => Health::Behind,
+            Some(_) => Health::NoQuorum,
+        }
+    }
+
+    /// Unix time, unless no majority of the voters answers with the same.
+    pub fn majority_time_ms(&self) -> Option<u64> {
+        let (times, median) = (self.voter_times(), self.median_time_ms()?);
+        self.is_majority(times.iter().filter(|time| time.abs_diff(median) <= SKEW_MS_MAX).count())
+            .then_some(median)
+    }
+
+    /// How far the member's clock is ahead of the median of the voters' clocks.
+    pub fn clock_skew_ms(&self, member: &MemberStatus) -> Option<i64> {
+        member.live()?.clock?.now_ms().checked_signed_diff(self.median_time_ms()?)
+    }
+
+    pub(crate) fn has_skewed_clock(&self, member: &MemberStatus) -> bool {
+        self.clock_skew_ms(member).is_some_and(|skew| skew.unsigned_abs() > SKEW_MS_MAX)
+    }
+
+    fn median_time_ms(&self) -> Option<u64> {
+        let times = self.voter_times();
+        self.is_majority(times.len()).then(|| times[(times.len() - 1) / 2])
+    }
+
+    fn voter_times(&self) -> Vec<u64> {
+        let voters = self.members.iter().filter(|member| member.voter);
+        voters.filter_map(|voter| Some(voter.live()?.clock?.now_ms())).sorted().collect()
+    }
+
+    fn is_majority(&self, count: usize) -> bool {
+        2 * count > self.members.iter().filter(|member| member.voter).count()
+    }
+
+    /// By how many log entries a member that answers trails the one that is furthest.
+    pub fn lag(&self, member: &MemberStatus) -> Option<u64> {
+        let furthest = self
+            .members
+            .iter()
+            .filter_map(MemberStatus::live)
+            .map(|reported| reported.entries_applied)
+            .max()?;
+        Some(furthest.saturating_sub(member.live()?.entries_applied))
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct MemberStatus {
+    pub id: NodeId,
+    pub name: String,
+    pub address: String,
+    pub voter: bool,
+    pub is_diverged: bool,
+    /// What it last said, if it has said anything since this process started.
+    pub reported: Option<NodeStatus>,
+    /// Whether it answered when it was last asked.
+    pub answers: bool,
+}
+
+impl MemberStatus {
+    pub fn live(&self) -> Option<&NodeStatus> {
+        self.reported.as_ref().filter(|_| self.answers)
+    }
+
+    /// Whether it could lead.
+    pub fn is_fit(&self) -> bool {
+        !self.is_diverged
+            && self.live().is_some_and(|reported| !reported.is_short_of_space && !reported.is_fenced)
+    }
+
+    pub(crate) fn member(&self) -> Member {
+        Member { name: self.name.clone(), address: self.address.clone() }
+    }
+}
+
+/// Why a node serves no one, whatever its read mode.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum FenceReason {
+    #[error("this node is no member of its cluster, as it was removed or is yet to be added")]
+    NoMember,
+    #[error("this node's state differs from that of a majority, and it must be rebuilt")]
+    Diverged,
+    #[error("this node's directory is a copy or was rolled back, and it waits for the other members")]
+    Copied,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Health {
+    Ok,
+    Down,
+    Diverged,
+    Copied,
+    ShortOfSpace,
+    ClockSkew,
+    Behind,
+    NoQuorum,
+}

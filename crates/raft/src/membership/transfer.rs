@@ -1,0 +1,78 @@
+//! Transfers leadership to a chosen node, so that the cluster waits for no election timeout.
+
+use std::time::Duration;
+
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant, RaftMetrics};
+
+use crate::raft_core::{RaftCore, leader_after};
+use crate::types::{NodeId, Types};
+
+const TRANSFER_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// A follower that has been silent for longer may be gone.
+const HEARD_WITHIN: Duration = Duration::from_millis(500);
+
+/// Does nothing unless this node leads, and has a successor within `wait_max`. Returns whether that
+/// one has taken over.
+pub async fn transfer_leadership(
+    core: &RaftCore,
+    wait_max: Duration,
+    is_fit: impl Fn(NodeId) -> bool + Sync,
+) -> bool {
+    let has_successor = |metrics: &RaftMetrics<Types>| successor(metrics, &is_fit).is_some();
+    let mut metrics = core.metrics().borrow_watched().clone();
+    if !has_successor(&metrics) && !wait_max.is_zero() {
+        metrics = core.wait(Some(wait_max)).metrics(has_successor, "a successor").await.unwrap_or(metrics);
+    }
+    let Some(successor) = successor(&metrics, &is_fit) else {
+        return false;
+    };
+    if core.trigger().transfer_leader(successor).await.is_err() {
+        return false;
+    }
+    let next = tokio::time::timeout(TRANSFER_TIMEOUT, leader_after(core, Some(metrics.vote.leader_id))).await;
+    let chosen = next.ok().filter(|leader| leader.id.node_id == successor);
+    match &chosen {
+        Some(leader) => tracing::info!("transferred leadership to {}", leader.member.name),
+        None => tracing::warn!("the chosen node did not take over leadership, so an election decides"),
+    }
+    chosen.is_some()
+}
+
+/// The live voter with the longest log, if this node leads. A transfer cannot be called off, so
+/// none is begun with a node that lacks committed entries and could not win.
+fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> Option<NodeId> {
+    let (heard, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
+    let last_heard = |id: &NodeId| heard.get(id).copied().flatten().map(|at| at.into_inner());
+    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id && is_fit(*id));
+    let live = others.filter(|id| last_heard(id).is_some_and(|at| at.elapsed() < HEARD_WITHIN));
+    let log_end = |id: &NodeId| matched.get(id).copied().flatten();
+    live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_heard(id)))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use openraft::{StoredMembership, TokioInstant};
+
+    use super::*;
+    use crate::types::{LeaderId, LogId, Member};
+
+    #[tokio::test(start_paused = true)]
+    async fn a_node_that_lacks_committed_entries_is_no_successor() {
+        let [leader, current, lagging] = [1, 2, 3].map(NodeId);
+        let entry = |index| Some(LogId::new(LeaderId { term: 1, node_id: leader }, index));
+        let members = BTreeMap::from([leader, current, lagging].map(|id| (id, Member::default())));
+        let metrics = RaftMetrics {
+            local_committed: entry(9),
+            replication: Some([(current, entry(9)), (lagging, entry(8))].into()),
+            heartbeat: Some([current, lagging].map(|id| (id, Some(TokioInstant::now().into()))).into()),
+            membership_config: StoredMembership::new(None, members.into()).into(),
+            ..RaftMetrics::new_initial(leader)
+        };
+        assert_eq!(successor(&metrics, |_| true), Some(current));
+        assert_eq!(successor(&metrics, |id| id != current), None);
+    }
+}

@@ -1,0 +1,8 @@
+//! Takes a command into the log from any node, at most once.
+//!
+//! The `proposer` addresses each attempt to one leader in one term, and makes another only when that is
+//! certain to have failed. The `limiter` bounds the attempts in flight, and the `batcher` sends them in groups.
+
+pub(crate) mod batcher;
+pub(crate) mod limiter;
+pub(crate) mod proposer;

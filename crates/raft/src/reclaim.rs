@@ -1,0 +1,60 @@
+//! Wins disk space back while the node is below its reserve.
+//!
+//! The log is normally purged, and RocksDB normally compacts, as more is written. A node that refuses
+//! writes would therefore never free what has been deleted.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use openraft::LogIdOptionExt;
+use tokio::time::{Instant, sleep};
+
+use crate::local::node::LocalNode;
+use crate::log::compaction::{LogPins, purge_log};
+use crate::membership::status::MemberStatus;
+use crate::membership::view::ClusterView;
+use crate::raft_core::RaftCore;
+
+const INTERVAL_MIN: Duration = Duration::from_secs(2);
+/// A compaction may rewrite much of the state, so the interval after it grows with what it took.
+const INTERVAL_PER_WORK: u32 = 4;
+const PURGE_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// Returns only if Raft stops.
+pub async fn reclaim_space(
+    local: Arc<LocalNode>,
+    core: RaftCore,
+    view: Arc<ClusterView>,
+    pins: LogPins,
+) -> anyhow::Result<()> {
+    let (mut interval, mut last_done) = (INTERVAL_MIN, None);
+    loop {
+        sleep(std::mem::replace(&mut interval, INTERVAL_MIN)).await;
+        if !local.disk.is_low() {
+            continue;
+        }
+        // A member that answers keeps what it lacks, as it may have no room for a snapshot.
+        let (applied, status) = (local.applied.get().last.next_index(), view.status());
+        let others =
+            status.members.iter().filter_map(MemberStatus::live).map(|reported| reported.entries_applied);
+        let first_kept = others.fold(applied.min(pins.lowest()), u64::min);
+        if last_done.replace((applied, first_kept)) == Some((applied, first_kept)) {
+            continue;
+        }
+
+        let began = Instant::now();
+        if let Some(last_dropped) = first_kept.checked_sub(1) {
+            purge_log(&core, last_dropped).await?;
+            let wait = core.wait(Some(PURGE_TIMEOUT));
+            if wait.metrics(|metrics| metrics.purged.next_index() >= first_kept, "a purge").await.is_err() {
+                last_done = None;
+            }
+        }
+        match local.with_storage(|storage| storage.engine().compact()).await {
+            Ok(true) => {}
+            Ok(false) => last_done = None,
+            Err(error) => tracing::warn!("cannot compact the database: {error}"),
+        }
+        interval = INTERVAL_MIN.max(began.elapsed() * INTERVAL_PER_WORK);
+    }
+}

@@ -1,0 +1,191 @@
+//! The audit log: one JSON object a line, written by a task of its own.
+
+use std::fmt::Debug;
+use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr};
+use std::num::NonZeroU32;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::env::Env;
+use itertools::Itertools;
+use model::config::{ConfigKey, Md5};
+use prometheus_client::metrics::counter::Counter;
+use serde::Serialize;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::auth::lru_map::LruMap;
+use crate::auth::rate::RateLimiter;
+use crate::metrics::node::NodeMetrics;
+
+const LINES_QUEUED_MAX: usize = 10_000;
+/// Only the admin's actions may use the rest of the queue.
+const OTHER_LINES_QUEUED_MAX: usize = 9000;
+const LINES_PER_WRITE_MAX: usize = 1024;
+const WRITE_INTERVAL: Duration = Duration::from_millis(2);
+const NAMED_MAX: usize = 5;
+const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// No client must be able to fill a disk or crowd others out of the log.
+const ENTRIES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
+const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
+/// An application that would be refused asks again and again, some poll a list, and some send their
+/// password with each call.
+const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AuditEvent {
+    Login,
+    Refusal,
+    WouldRefuse,
+    Admin,
+    Write,
+    Export,
+}
+
+impl AuditEvent {
+    /// Whether a stranger can cause it, and so must be held to a rate.
+    fn needs_no_right(self) -> bool {
+        matches!(self, Self::Login | Self::Refusal | Self::WouldRefuse)
+    }
+}
+
+/// It never holds content or credentials.
+#[derive(Serialize)]
+pub struct AuditEntry {
+    #[serde(rename = "event")]
+    pub event: AuditEvent,
+    pub user: Option<String>,
+    /// `None` for what the node does by itself.
+    pub address: Option<IpAddr>,
+    pub action: String,
+    pub failure: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    time: String,
+    node: &'a str,
+    #[serde(flatten)]
+    entry: &'a AuditEntry,
+}
+
+enum Job {
+    Write(String),
+    Flush(oneshot::Sender<()>),
+}
+
+pub struct AuditLog {
+    env: Env,
+    metrics: Arc<NodeMetrics>,
+    node: String,
+    jobs: mpsc::Sender<Job>,
+    per_client: RateLimiter,
+    in_all: RateLimiter,
+    written: LruMap<Md5, Option<Instant>>,
+}
+
+impl AuditLog {
+    pub fn spawn(env: Env, metrics: Arc<NodeMetrics>, node: String, out: Box<dyn Write + Send>) -> Self {
+        let (jobs, queue) = mpsc::channel(LINES_QUEUED_MAX);
+        tokio::spawn(write_lines(env.clone(), queue, out, metrics.audit_dropped.clone()));
+        let (per_client, in_all) = (RateLimiter::new(ENTRIES_PER_CLIENT), RateLimiter::new(FAILURES_IN_ALL));
+        Self { env, metrics, node, jobs, per_client, in_all, written: LruMap::new() }
+    }
+
+    /// It never waits. What cannot be written is counted.
+    pub fn write(&self, entry: AuditEntry) {
+        let is_repeated = matches!(entry.event, AuditEvent::WouldRefuse | AuditEvent::Export);
+        self.write_if_new(entry, is_repeated);
+    }
+
+    /// Leaves out an entry that equals one of the last minute.
+    pub fn write_once_a_minute(&self, entry: AuditEntry) {
+        self.write_if_new(entry, true);
+    }
+
+    fn write_if_new(&self, entry: AuditEntry, is_repeated: bool) {
+        if entry.failure.is_some() && entry.event.needs_no_right() {
+            self.metrics.refusals.inc();
+        }
+        let repeat_key = is_repeated.then(|| Md5::of(to_json(&entry).as_bytes()));
+        if repeat_key.is_some_and(|key| {
+            self.written.with(key, |at| at.is_some_and(|at| at.elapsed() < REPEAT_INTERVAL))
+        }) {
+            return;
+        }
+        let queue = || {
+            let line = Line { time: format!("{:.3}", self.env.now()), node: &self.node, entry: &entry };
+            self.jobs.try_send(Job::Write(to_json(&line) + "\n")).is_ok()
+        };
+        if !(self.has_room_for(&entry) && queue()) {
+            self.metrics.audit_dropped.inc();
+        } else if let Some(key) = repeat_key {
+            self.written.with(key, |at| *at = Some(Instant::now()));
+        }
+    }
+
+    pub async fn flush(&self) {
+        let (done, flushed) = oneshot::channel();
+        if self.jobs.try_send(Job::Flush(done)).is_ok() {
+            timeout(FLUSH_TIMEOUT, flushed).await.ok();
+        }
+    }
+
+    fn has_room_for(&self, entry: &AuditEntry) -> bool {
+        let queued = LINES_QUEUED_MAX - self.jobs.capacity();
+        if queued >= OTHER_LINES_QUEUED_MAX && entry.event != AuditEvent::Admin {
+            return false;
+        }
+        let client = entry.address.filter(|_| entry.event.needs_no_right());
+        client.is_none_or(|client| {
+            let admits =
+                |rate: &RateLimiter, address| rate.admit(address, tokio::time::Instant::now()).is_some();
+            admits(&self.per_client, client)
+                && (entry.failure.is_none() || admits(&self.in_all, Ipv4Addr::UNSPECIFIED.into()))
+        })
+    }
+}
+
+/// Names a few configs, or else their number and their namespaces.
+pub fn summarize_keys<'a>(mut keys: impl ExactSizeIterator<Item = &'a ConfigKey>) -> String {
+    match keys.len() {
+        0 => "no config".into(),
+        1..=NAMED_MAX => keys.join(", "),
+        count => {
+            let namespaces = keys.map(ConfigKey::namespace).unique().collect_vec();
+            let more = if namespaces.len() > NAMED_MAX { ", and others" } else { "" };
+            format!("{count} configs in {}{more}", namespaces.iter().take(NAMED_MAX).join(", "))
+        }
+    }
+}
+
+fn to_json(value: &impl Serialize) -> String {
+    serde_json::to_string(value).expect("these are objects with string keys")
+}
+
+async fn write_lines(
+    env: Env,
+    mut queue: mpsc::Receiver<Job>,
+    mut out: Box<dyn Write + Send>,
+    dropped: Counter,
+) {
+    let mut jobs = Vec::new();
+    while queue.recv_many(&mut jobs, LINES_PER_WRITE_MAX).await > 0 {
+        let (jobs, dropped) = (std::mem::take(&mut jobs), dropped.clone());
+        let write = move || {
+            for job in jobs {
+                match job {
+                    Job::Write(line) => _ = dropped.inc_by(out.write_all(line.as_bytes()).is_err().into()),
+                    Job::Flush(done) => _ = done.send(()),
+                }
+            }
+            out
+        };
+        out = env.blocking(write).await;
+        // Each pass wakes a thread, which costs more than a line does.
+        sleep(WRITE_INTERVAL).await;
+    }
+}

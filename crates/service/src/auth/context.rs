@@ -1,0 +1,244 @@
+//! The one check of what a caller may do.
+
+use std::fmt;
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use model::Principal;
+use model::auth::{Accounts, Caller, Credentials, Denied, Identity, Right, TokenId, User};
+use model::config::{ConfigId, ConfigKey, NamespaceId, Pattern};
+
+use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, summarize_keys};
+use crate::error::ServiceError;
+
+/// No variant has a tag that is as long, so to cut one here changes nothing but what a listen keeps.
+const TAG_BYTES_MAX: usize = 128;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum AuthMode {
+    Off,
+    /// What would be refused is logged, and let through.
+    AuditOnly,
+    Enforcing,
+}
+
+pub enum Permission<'a> {
+    /// Any user will do.
+    Login,
+    Config(Right, &'a ConfigKey),
+    /// As `Config`, for a caller who has given the id, and must not learn the key from a refusal.
+    ConfigById(Right, &'a ConfigKey, ConfigId),
+    /// The right to read something in such a namespace. What is found is then checked one by one.
+    ReadAnyIn(&'a Pattern),
+    /// The right to write something in this namespace, or with none in any.
+    WriteAnyIn(Option<&'a NamespaceId>),
+    /// Any right to anything in it.
+    UseNamespace(&'a NamespaceId),
+    /// Only the admin may do what this names.
+    Admin(&'a str),
+    /// As `Admin`, and also in audit: it bears on the cluster itself, or on the accounts in a backup.
+    Operate(&'a str),
+    /// As `Admin`, and also with auth off or in audit. This user may too.
+    Accounts {
+        action: &'a str,
+        owner: Option<&'a str>,
+    },
+}
+
+/// A caller, and the accounts at one moment.
+pub struct AuthContext {
+    caller: Caller,
+    identity: Result<Identity, Denied>,
+    /// The existing user that a wrong password was given for.
+    claimed: Option<String>,
+    accounts: Arc<Accounts>,
+    mode: AuthMode,
+    audit: Arc<AuditLog>,
+    has_logged_a_filter: AtomicBool,
+}
+
+impl AuthContext {
+    pub(crate) fn new(
+        caller: &Caller,
+        identity: Result<Identity, Denied>,
+        accounts: Arc<Accounts>,
+        mode: AuthMode,
+        audit: Arc<AuditLog>,
+    ) -> Self {
+        // Any other name may be a password that was typed in the wrong place.
+        let claimed = match &caller.credentials {
+            Credentials::Password(login) if accounts.users.contains_key(&login.user) => {
+                Some(login.user.clone())
+            }
+            _ => None,
+        };
+        let caller = Caller {
+            credentials: identity.clone().map_or(Credentials::None, Credentials::Proven),
+            tag: caller.tag.as_ref().map(|tag| tag[..tag.floor_char_boundary(TAG_BYTES_MAX)].into()),
+            ..caller.clone()
+        };
+        Self { caller, identity, claimed, accounts, mode, audit, has_logged_a_filter: false.into() }
+    }
+
+    /// With what is proven in place of a token or a password, so that it can be kept.
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    pub fn user(&self) -> Result<(&str, &User), Denied> {
+        let identity = self.identity.as_ref().map_err(Clone::clone)?;
+        Ok((identity.name(), identity.user_in(&self.accounts).ok_or(Denied::BadToken)?))
+    }
+
+    /// The user and its token, if it has come with one that is valid.
+    pub fn token(&self) -> Option<(&str, TokenId)> {
+        self.user().ok().map(|(name, _)| name).zip(self.identity.as_ref().ok()?.token())
+    }
+
+    /// Whose rights apply must check again, for a command that has passed [`Self::check`] with this need.
+    pub fn principal(&self, permission: &Permission) -> Option<Principal> {
+        self.user().ok().filter(|_| self.enforces(permission)).map(|(name, user)| Principal::new(name, user))
+    }
+
+    /// Tells the audit log that the caller is given the content of these configs.
+    pub fn record_export<'a>(&self, keys: impl ExactSizeIterator<Item = &'a ConfigKey>) {
+        if keys.len() > 0 {
+            self.record(AuditEvent::Export, format!("read {}", summarize_keys(keys)));
+        }
+    }
+
+    pub fn record(&self, event: AuditEvent, action: String) {
+        self.audit.write(self.entry(event, action, None::<&Denied>));
+    }
+
+    /// Does work that the audit log must record, even if the caller hangs up meanwhile.
+    pub async fn audited<T, E: ToString>(
+        &self,
+        event: AuditEvent,
+        action: String,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, E> {
+        let entry = self.entry(event, format!("{action:.3000}"), Some(&ServiceError::UnknownOutcome));
+        let mut entry = scopeguard::guard(entry, |entry| self.audit.write(entry));
+        let outcome = work.await;
+        entry.failure = outcome.as_ref().err().map(ToString::to_string);
+        outcome
+    }
+
+    pub fn accounts(&self) -> &Accounts {
+        &self.accounts
+    }
+
+    /// For what the caller has asked for. A refusal is logged.
+    pub fn check(&self, permission: Permission) -> Result<(), Denied> {
+        let is_enforced = self.enforces(&permission);
+        if (self.mode == AuthMode::Off && !is_enforced) || self.is_granted(&permission) {
+            return Ok(());
+        }
+        let denied = match self.user() {
+            Ok((user, _)) => Denied::NotGranted { user: user.into(), action: permission.to_string() },
+            Err(denied) => denied,
+        };
+        let event = if is_enforced { AuditEvent::Refusal } else { AuditEvent::WouldRefuse };
+        self.audit.write(self.entry(event, permission.to_string(), Some(&denied)));
+        if is_enforced { Err(denied) } else { Ok(()) }
+    }
+
+    /// Whether [`Self::check`] would pass. It logs nothing.
+    pub fn allows(&self, permission: &Permission) -> bool {
+        !self.enforces(permission) || self.is_granted(permission)
+    }
+
+    /// For what a search has found. In audit, the first thing that would be left out is logged.
+    pub fn shows(&self, permission: Permission) -> bool {
+        match self.mode {
+            AuthMode::Off => true,
+            _ if self.is_granted(&permission) => true,
+            AuthMode::AuditOnly => {
+                self.has_logged_a_filter.swap(true, Ordering::Relaxed) || self.check(permission).is_ok()
+            }
+            AuthMode::Enforcing => false,
+        }
+    }
+
+    pub fn may_read(&self, key: &ConfigKey) -> bool {
+        self.shows(Permission::Config(Right::Read, key))
+    }
+
+    /// Whether [`Self::may_read`] holds for everything.
+    pub fn reads_all(&self) -> bool {
+        self.mode != AuthMode::Enforcing || self.user().is_ok_and(|(_, user)| user.is_admin())
+    }
+
+    pub fn entry(&self, event: AuditEvent, action: String, failure: Option<&impl ToString>) -> AuditEntry {
+        let user = self
+            .identity
+            .as_ref()
+            .ok()
+            .map(|identity| identity.name().into())
+            .or_else(|| self.claimed.clone());
+        AuditEntry {
+            event,
+            user,
+            address: Some(self.caller.address),
+            action,
+            failure: failure.map(ToString::to_string),
+        }
+    }
+
+    fn enforces(&self, permission: &Permission) -> bool {
+        match permission {
+            Permission::Accounts { .. } => true,
+            Permission::Operate(_) => self.mode != AuthMode::Off,
+            _ => self.mode == AuthMode::Enforcing,
+        }
+    }
+
+    fn is_granted(&self, permission: &Permission) -> bool {
+        self.identity.as_ref().is_ok_and(|identity| is_granted(&self.accounts, identity, permission))
+    }
+}
+
+pub(crate) fn is_granted(accounts: &Accounts, identity: &Identity, permission: &Permission) -> bool {
+    let Some(user) = identity.user_in(accounts) else {
+        return false;
+    };
+    let mut grants = accounts.grants_of(user);
+    user.is_admin()
+        || match permission {
+            Permission::Login => true,
+            Permission::Config(right, key) | Permission::ConfigById(right, key, _) => {
+                accounts.allows(user, *right, key)
+            }
+            Permission::ReadAnyIn(Pattern::Exact(id)) => {
+                grants.any(|grant| grant.rights.include(Right::Read) && grant.keys.namespace.matches(id))
+            }
+            Permission::ReadAnyIn(_) => grants.any(|grant| grant.rights.include(Right::Read)),
+            Permission::WriteAnyIn(id) => grants.any(|grant| {
+                grant.rights.include(Right::Write)
+                    && id.is_none_or(|id| grant.keys.namespace.matches(id.as_str()))
+            }),
+            Permission::UseNamespace(id) => grants.any(|grant| grant.keys.namespace.matches(id.as_str())),
+            Permission::Admin(_) | Permission::Operate(_) => false,
+            Permission::Accounts { owner, .. } => *owner == Some(identity.name()),
+        }
+}
+
+impl fmt::Display for Permission<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let verb = |right: &Right| if *right == Right::Read { "read" } else { "write" };
+        match self {
+            Self::Login => f.write_str("use this route"),
+            Self::Config(right, key) => write!(f, "{} {key}", verb(right)),
+            Self::ConfigById(right, _, id) => write!(f, "{} the config with the id {}", verb(right), id.0),
+            Self::ReadAnyIn(Pattern::Exact(id)) => write!(f, "read in the namespace {id}"),
+            Self::ReadAnyIn(_) => f.write_str("read in any namespace"),
+            Self::WriteAnyIn(_) => f.write_str("write there"),
+            Self::UseNamespace(id) => write!(f, "use the namespace {id}"),
+            Self::Admin(action) | Self::Operate(action) | Self::Accounts { action, .. } => {
+                write!(f, "{action:.1000}")
+            }
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! What the console offers to a caller.
+
+use model::auth::Right;
+use model::config::{ConfigKey, NamespaceId, Pattern};
+
+use crate::auth::context::{AuthContext, Permission};
+
+/// What is worth offering to a caller. It decides nothing: each operation checks for itself.
+pub struct UiPermissions(pub(crate) AuthContext);
+
+impl UiPermissions {
+    pub fn user(&self) -> Option<&str> {
+        self.0.user().ok().map(|(name, _)| name)
+    }
+
+    pub fn read(&self, key: &ConfigKey) -> bool {
+        self.0.allows(&Permission::Config(Right::Read, key))
+    }
+
+    pub fn write(&self, key: &ConfigKey) -> bool {
+        self.0.allows(&Permission::Config(Right::Write, key))
+    }
+
+    pub fn read_in(&self, namespace: &NamespaceId) -> bool {
+        self.0.allows(&Permission::ReadAnyIn(&Pattern::Exact(namespace.to_string())))
+    }
+
+    pub fn write_in(&self, namespace: &NamespaceId) -> bool {
+        self.0.allows(&Permission::WriteAnyIn(Some(namespace)))
+    }
+
+    pub fn write_anywhere(&self) -> bool {
+        self.0.allows(&Permission::WriteAnyIn(None))
+    }
+
+    pub fn administer(&self) -> bool {
+        self.0.allows(&Permission::Admin(""))
+    }
+
+    pub fn manage_accounts(&self) -> bool {
+        self.0.allows(&Permission::Accounts { action: "", owner: None })
+    }
+}

@@ -1,0 +1,141 @@
+//! The questions that one node asks all members, and their messages.
+//!
+//! Each is a method of the peer protocol's gRPC service. Nodes of the last release take part during an
+//! upgrade, so no name or field number may change.
+
+use std::collections::HashSet;
+use std::io;
+use std::time::Duration;
+
+use base::budget::OverBudget;
+use base::{blocking, budget, codec};
+use bytes::Bytes;
+use itertools::Itertools;
+use model::Revision;
+use model::config::{ConfigKey, DeliveryStatus, ListenRecord, ListenerQuery};
+use prost::Message;
+use raft::Raft;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Takes a [`ListenerQuery`], and returns the node's listens.
+pub const FIND_LISTENS: &str = "FindListens";
+/// Takes keys and a revision, and returns the node's [`DeliveryStatus`] once it has applied that revision.
+pub const FIND_DELIVERY: &str = "FindUptake";
+/// Takes users and a revision, and likewise returns how many of their clients are cut off.
+pub const COUNT_CUT_OFF: &str = "CountCutOff";
+/// Takes a [`HashRequest`], and returns a [`HashResponse`].
+pub const HASH_STATE: &str = "Examine";
+
+pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
+/// What a caller needs to decode an answer and show it, for each of its bytes.
+const MEMORY_PER_BYTE: usize = 16;
+
+/// A question or an answer about listeners.
+#[derive(Clone, Message)]
+pub struct Encoded {
+    /// A value in the encoding of stored records.
+    #[prost(bytes = "vec", tag = "1")]
+    pub value: Vec<u8>,
+    /// For a [`DeliveryStatus`], why each listener in it is cut off, if it is.
+    #[prost(bytes = "vec", tag = "2")]
+    pub cut_off: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Message)]
+pub struct HashRequest {
+    #[prost(fixed64, tag = "1")]
+    pub check: u64,
+    #[prost(bool, tag = "2")]
+    pub repairs_dump: bool,
+}
+
+#[derive(Clone, Message)]
+pub struct HashResponse {
+    /// The SHA-256 of the node's state at the check's entry.
+    #[prost(bytes = "vec", tag = "1")]
+    pub hash: Vec<u8>,
+    /// The number of CacheItems and files that were wrong, if the node was asked to repair them.
+    #[prost(uint64, optional, tag = "2")]
+    pub dump_faults: Option<u64>,
+    /// Likewise, the number of configs and variants whose content does not have their md5.
+    #[prost(uint64, optional, tag = "3")]
+    pub content_faults: Option<u64>,
+    /// The log index of the check's entry.
+    #[prost(uint64, tag = "4")]
+    pub check_index: u64,
+}
+
+/// The listens that all members have reported.
+#[derive(Default)]
+pub struct ClusterListens {
+    pub records: Vec<ListenRecord>,
+    /// The members that did not answer, by name.
+    pub silent: Vec<String>,
+}
+
+/// The answers by member, and then the names of those that gave none.
+type Answers<T> = Result<(Vec<(String, T)>, Vec<String>), OverBudget>;
+
+pub async fn find_listens(raft: &Raft, query: ListenerQuery) -> Result<ClusterListens, OverBudget> {
+    let (answers, silent) = ask_all(raft, FIND_LISTENS, query, Encoded::read::<Vec<_>>).await?;
+    Ok(ClusterListens { records: answers.into_iter().flat_map(|(_, records)| records).collect(), silent })
+}
+
+/// A member that has not reached `revision` gives no answer.
+pub async fn find_delivery(
+    raft: &Raft,
+    keys: &HashSet<ConfigKey>,
+    revision: Revision,
+) -> Answers<DeliveryStatus> {
+    ask_all(raft, FIND_DELIVERY, (keys, revision), Encoded::read_delivery).await
+}
+
+/// A member that has not reached `revision` gives no answer.
+pub async fn count_cut_off(raft: &Raft, users: &HashSet<String>, revision: Revision) -> Answers<u64> {
+    ask_all(raft, COUNT_CUT_OFF, (users, revision), Encoded::read).await
+}
+
+async fn ask_all<T: Send + 'static>(
+    raft: &Raft,
+    method: &str,
+    question: impl Serialize,
+    read: fn(&Encoded) -> io::Result<T>,
+) -> Answers<T> {
+    let (mut answers, mut unreachable) = (Vec::new(), Vec::new());
+    for (member, answer) in
+        raft.query_all(method, Encoded::of(&question).encode_to_vec().into(), ANSWER_TIMEOUT).await
+    {
+        let bytes = answer.as_ref().map_or(0, Bytes::len);
+        budget::take(bytes * MEMORY_PER_BYTE)?;
+        match blocking::sized(bytes, move || read(&Encoded::decode(answer?).ok()?).ok()).await {
+            Some(answer) => answers.push((member.name, answer)),
+            None => unreachable.push(member.name),
+        }
+    }
+    Ok((answers, unreachable))
+}
+
+impl Encoded {
+    pub fn of(value: &impl Serialize) -> Self {
+        Self { value: codec::encode(value), cut_off: Vec::new() }
+    }
+
+    pub fn of_delivery(delivery: &DeliveryStatus) -> Self {
+        let cut_off = delivery.listed.iter().map(|listener| listener.cut_off).collect_vec();
+        Self { cut_off: codec::encode(&cut_off), ..Self::of(delivery) }
+    }
+
+    pub fn read<T: DeserializeOwned>(&self) -> io::Result<T> {
+        codec::decode(&self.value)
+    }
+
+    fn read_delivery(&self) -> io::Result<DeliveryStatus> {
+        let mut delivery: DeliveryStatus = self.read()?;
+        if !self.cut_off.is_empty() {
+            let causes: Vec<_> = codec::decode(&self.cut_off)?;
+            delivery.listed.iter_mut().zip(causes).for_each(|(listener, cause)| listener.cut_off = cause);
+        }
+        Ok(delivery)
+    }
+}

@@ -1,0 +1,176 @@
+//! Answers the questions of [`queries`](super::queries) about this node.
+
+use std::collections::HashSet;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::blocking::WorkQueue;
+use base::env::Env;
+use bytes::Bytes;
+use model::auth::{Caller, Credentials};
+use model::config::{ConfigEntry, ConfigKey, Md5};
+use model::{ConsistencyCheckId, Revision};
+use prost::Message;
+use raft::{ApplyTracker, ClientCounts, QueryHandler};
+use serde::de::DeserializeOwned;
+use store::ConfigView;
+use tokio::time::timeout;
+use tonic::Status;
+
+use crate::auth::access::AccessControl;
+use crate::cluster::cache::ClusterCache;
+use crate::cluster::queries;
+use crate::cluster::queries::{
+    COUNT_CUT_OFF, Encoded, FIND_DELIVERY, FIND_LISTENS, HASH_STATE, HashRequest, HashResponse,
+};
+use crate::config::dump::Dump;
+use crate::config::push::hub::WatchHub;
+use crate::metrics::node::NodeMetrics;
+
+const LISTENER_QUERIES_MAX: usize = 2;
+/// How long this node may take to apply the entry of a consistency check.
+const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub struct QueryResponder {
+    hub: Arc<WatchHub>,
+    access: Arc<AccessControl>,
+    cluster: Arc<ClusterCache>,
+    dump: Arc<Dump>,
+    metrics: Arc<NodeMetrics>,
+    /// These have their own queue, so that they do not time out behind large writes.
+    listener_queries: WorkQueue,
+    hashing: WorkQueue,
+}
+
+impl QueryResponder {
+    pub fn new(
+        env: &Env,
+        hub: Arc<WatchHub>,
+        access: Arc<AccessControl>,
+        cluster: Arc<ClusterCache>,
+        dump: Arc<Dump>,
+        metrics: Arc<NodeMetrics>,
+    ) -> Self {
+        let (listener_queries, hashing) = (WorkQueue::new(env, LISTENER_QUERIES_MAX), WorkQueue::new(env, 1));
+        Self { hub, access, cluster, dump, metrics, listener_queries, hashing }
+    }
+
+    async fn answer_about_listeners(
+        &self,
+        method: &str,
+        question: Encoded,
+        applied: &ApplyTracker,
+    ) -> Result<Encoded, Status> {
+        let (hub, access, queue) = (self.hub.clone(), self.access.clone(), &self.listener_queries);
+        Ok(match method {
+            FIND_LISTENS => {
+                let query = question.read()?;
+                queue.run(move || Encoded::of(&hub.find(&query))).await
+            }
+            FIND_DELIVERY => {
+                let keys = self.once_applied(question, applied).await?;
+                queue
+                    .run(move || {
+                        Encoded::of_delivery(
+                            &hub.delivery_status(&keys, |listener, key| access.cut_off(listener, key)),
+                        )
+                    })
+                    .await
+            }
+            _ => {
+                let users: HashSet<String> = self.once_applied(question, applied).await?;
+                let is_counted = move |listener: &Caller, key: &ConfigKey| {
+                    matches!(&listener.credentials, Credentials::Proven(identity) if users.contains(identity.name()))
+                        && access.cut_off(listener, key).is_some()
+                };
+                queue.run(move || Encoded::of(&hub.count_clients(is_counted))).await
+            }
+        })
+    }
+
+    /// Returns what a question is about, once this node has applied the revision that it names.
+    async fn once_applied<T: DeserializeOwned + Send + 'static>(
+        &self,
+        question: Encoded,
+        applied: &ApplyTracker,
+    ) -> Result<T, Status> {
+        let (subject, Revision(least)) =
+            self.listener_queries.run_sized(question.value.len(), move || question.read()).await?;
+        let reached =
+            timeout(queries::ANSWER_TIMEOUT, applied.wait_until(|applied| applied.revision >= least)).await;
+        reached.map(|_| subject).map_err(|_| Status::unavailable("this node is behind"))
+    }
+
+    async fn hash_state(
+        &self,
+        HashRequest { check, repairs_dump }: HashRequest,
+    ) -> Result<HashResponse, Status> {
+        let state = self.cluster.take_view(ConsistencyCheckId(check), APPLY_TIMEOUT).await;
+        let state =
+            ConfigView(state.ok_or_else(|| Status::unavailable("it has not applied the check's entry"))?);
+        // A state that is too wrong to be read must not lose the hash that shows it.
+        let log = |error: &io::Error| tracing::error!("cannot check the content and the dump: {error}");
+        let hash = move || {
+            io::Result::Ok(HashResponse {
+                hash: state.digest()?,
+                check_index: state.applied()?.map_or(0, |entry| entry.index),
+                content_faults: repairs_dump
+                    .then(|| count_wrong_contents(&state).inspect_err(log).ok())
+                    .flatten(),
+                dump_faults: None,
+            })
+        };
+        let mut response = self
+            .hashing
+            .run(hash)
+            .await
+            .inspect_err(|error| tracing::error!("cannot hash the state: {error}"))?;
+        if repairs_dump {
+            response.dump_faults = self.dump.repair(&self.hashing).await.inspect_err(log).ok();
+        }
+        self.metrics.verifications.inc();
+        if let Some(wrong @ 1..) = response.dump_faults {
+            tracing::warn!("repairing {wrong} cache entries and files that differ from the state");
+        }
+        Ok(response)
+    }
+}
+
+#[tonic::async_trait]
+impl QueryHandler for QueryResponder {
+    fn clients(&self) -> ClientCounts {
+        self.hub.clients()
+    }
+
+    fn serves(&self, method: &str) -> bool {
+        [FIND_LISTENS, FIND_DELIVERY, COUNT_CUT_OFF, HASH_STATE].contains(&method)
+    }
+
+    async fn answer(&self, method: &str, request: Bytes, applied: &ApplyTracker) -> Result<Bytes, Status> {
+        let malformed = |error: prost::DecodeError| Status::invalid_argument(error.to_string());
+        Ok(Bytes::from(match method {
+            HASH_STATE => {
+                self.hash_state(HashRequest::decode(request).map_err(malformed)?).await?.encode_to_vec()
+            }
+            _ => self
+                .answer_about_listeners(method, Encoded::decode(request).map_err(malformed)?, applied)
+                .await?
+                .encode_to_vec(),
+        }))
+    }
+}
+
+fn count_wrong_contents(state: &ConfigView) -> io::Result<u64> {
+    let mut wrong = 0;
+    for found in state.all_entries() {
+        let (key, entries) = found?;
+        for ConfigEntry { config, .. } in entries.iter() {
+            if !state.content(config).is_ok_and(|content| Md5::of(content.as_bytes()) == config.md5) {
+                tracing::error!("the stored content of {key} does not have its md5");
+                wrong += 1;
+            }
+        }
+    }
+    Ok(wrong)
+}

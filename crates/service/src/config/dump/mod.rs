@@ -1,0 +1,59 @@
+//! The dump, as Nacos calls it: what each node derives from its state for each config.
+//!
+//! That is a CacheItem in memory, by which listens are answered, and a file for operators. Apply updates the
+//! CacheItem itself and leaves the file to a task, so a slow disk never holds it up. Both can be rebuilt from
+//! the state, and a start or a verify repairs them.
+
+pub(crate) mod cache;
+pub(crate) mod contents;
+pub(crate) mod files;
+pub(crate) mod layout;
+pub(crate) mod writer;
+use std::io;
+use std::sync::Arc;
+
+use base::blocking::WorkQueue;
+use base::env::Env;
+use model::config::Change;
+use store::{ConfigObserver, ConfigView, DumpPaths, Store};
+
+use crate::config::dump::cache::ConfigCache;
+use crate::config::dump::contents::ContentCache;
+use crate::config::dump::files::DumpFiles;
+use crate::config::dump::writer::DumpWriter;
+use crate::metrics::node::NodeMetrics;
+
+pub struct Dump {
+    pub cache: Arc<ConfigCache>,
+    pub contents: ContentCache,
+    pub files: Arc<DumpWriter>,
+    store: Store,
+}
+
+impl Dump {
+    pub async fn open(
+        env: &Env,
+        paths: DumpPaths,
+        store: Store,
+        metrics: Arc<NodeMetrics>,
+    ) -> io::Result<Self> {
+        let state = store.clone();
+        let cache = env.blocking(move || ConfigCache::load(&ConfigView(state.view()?))).await?.into();
+        let files =
+            DumpWriter::spawn(env.clone(), DumpFiles::new(env.clone(), paths), store.clone(), metrics);
+        Ok(Self { cache, contents: ContentCache::new(), files, store })
+    }
+
+    /// Compares the dump with the state, and returns how many CacheItems and files were wrong.
+    pub async fn repair(&self, queue: &WorkQueue) -> io::Result<u64> {
+        let (cache, store) = (self.cache.clone(), self.store.clone());
+        Ok(queue.run(move || cache.repair(&store)).await? + self.files.repair().await? as u64)
+    }
+}
+
+impl ConfigObserver for Dump {
+    fn configs_changed(&self, changes: &[Change]) {
+        self.cache.configs_changed(changes);
+        self.files.configs_changed(changes);
+    }
+}

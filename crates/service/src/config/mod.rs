@@ -1,0 +1,25 @@
+//! The services on configs.
+//!
+//! A publish goes through `writes` into the Raft log. On each node, apply then tells `dump`, which updates
+//! the cache and the file, and `push`, which notifies the listeners. `reads` and `listens` serve the SDKs,
+//! and the other modules serve people and tools.
+
+pub(crate) mod canaries;
+pub(crate) mod compaction;
+pub(crate) mod compare;
+pub(crate) mod dump;
+pub(crate) mod feeds;
+pub(crate) mod folders;
+pub(crate) mod history;
+pub(crate) mod imports;
+pub(crate) mod listens;
+pub(crate) mod namespaces;
+pub(crate) mod previews;
+pub(crate) mod push;
+pub(crate) mod reads;
+pub(crate) mod releases;
+pub(crate) mod rollbacks;
+pub(crate) mod rollouts;
+pub(crate) mod search;
+pub(crate) mod syntax_checker;
+pub(crate) mod writes;

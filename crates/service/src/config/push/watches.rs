@@ -1,0 +1,159 @@
+//! One client's watches on patterns of keys. They tell of configs that appear and disappear.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use model::auth::Caller;
+use model::config::{ConfigKey, KeyPattern};
+
+use crate::config::dump::cache::ConfigCache;
+use crate::config::push::outbox::AccessFilter;
+use crate::config::push::quota::{ListenPermit, TooManyListens};
+
+/// A pattern, and the client's own name for it.
+#[derive(Debug, Clone)]
+pub struct Watch {
+    pub name: Arc<str>,
+    pub pattern: KeyPattern,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum WatchLimit {
+    #[error("one connection can watch at most {} patterns; cancel some", Self::PATTERNS_MAX)]
+    Patterns,
+    #[error(
+        "the pattern matches over {} configs, and only that many are reported; narrow it",
+        Self::MATCHES_MAX
+    )]
+    Matches,
+    #[error(transparent)]
+    Node(#[from] TooManyListens),
+}
+
+impl WatchLimit {
+    const PATTERNS_MAX: usize = 100;
+    pub const MATCHES_MAX: usize = 10_000;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KeyEvent {
+    pub key: ConfigKey,
+    pub exists: bool,
+}
+
+/// Where the configs that match a watch differ from those that the client knows of.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct WatchDelta {
+    pub watch: Arc<str>,
+    pub kind: SyncKind,
+    pub configs: Vec<KeyEvent>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SyncKind {
+    /// The client waits to hear of this one, even if it is empty.
+    Start,
+    Renewal,
+    Change,
+}
+
+#[derive(Default)]
+pub struct Watches(HashMap<Arc<str>, State>);
+
+struct State {
+    caller: Caller,
+    pattern: KeyPattern,
+    known: HashSet<ConfigKey>,
+    /// Keys of which `known` may be wrong.
+    unconfirmed: BTreeSet<ConfigKey>,
+    /// `None` until a barrier has vouched for the cache.
+    kind: Option<SyncKind>,
+    /// For the most keys that it has had since it was last renewed.
+    permit: ListenPermit,
+}
+
+impl Watches {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Adds a watch or renews it. It reports nothing until [`Self::compare`].
+    pub fn add(
+        &mut self,
+        caller: Caller,
+        Watch { name, pattern }: Watch,
+        known: HashSet<ConfigKey>,
+        mut permit: ListenPermit,
+    ) -> Result<(), WatchLimit> {
+        self.0.remove(&name);
+        if self.0.len() == WatchLimit::PATTERNS_MAX {
+            return Err(WatchLimit::Patterns);
+        }
+        let known: HashSet<_> =
+            known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
+        permit.add(known.iter().map(ConfigKey::joined).chain([&*name]))?;
+        let unconfirmed = known.iter().cloned().collect();
+        self.0.insert(name, State { caller, pattern, known, unconfirmed, kind: None, permit });
+        Ok(())
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.remove(name);
+    }
+
+    /// `matches` must have been read behind a barrier, after the watch was added.
+    pub fn compare(&mut self, name: &str, matches: Vec<ConfigKey>, kind: SyncKind) -> Result<(), WatchLimit> {
+        if let Some(state) = self.0.get_mut(name) {
+            state
+                .permit
+                .add(matches.iter().filter(|key| !state.known.contains(key)).map(ConfigKey::joined))?;
+            state.unconfirmed.extend(matches);
+            state.kind = Some(kind);
+        }
+        Ok(())
+    }
+
+    /// A key that comes and goes before the client is told leaves no trace.
+    pub fn changed(&mut self, KeyEvent { key, exists }: &KeyEvent) {
+        for state in self.0.values_mut().filter(|state| state.pattern.matches(key)) {
+            if state.known.contains(key) == *exists {
+                state.unconfirmed.remove(key);
+            } else if !exists || state.reserve_for(key) {
+                state.unconfirmed.insert(key.clone());
+            }
+        }
+    }
+
+    pub fn take_deltas(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<WatchDelta> {
+        let deltas = self.0.iter_mut().filter_map(|(name, state)| {
+            let kind = std::mem::replace(state.kind.as_mut()?, SyncKind::Change);
+            let configs = state.settle(cache, is_allowed);
+            (kind == SyncKind::Start || !configs.is_empty()).then(|| WatchDelta {
+                watch: name.clone(),
+                kind,
+                configs,
+            })
+        });
+        deltas.collect()
+    }
+}
+
+impl State {
+    /// A key that finds no room is reported when the client renews the watch.
+    fn reserve_for(&mut self, key: &ConfigKey) -> bool {
+        let keys = self.known.len() + self.unconfirmed.len();
+        keys < 2 * WatchLimit::MATCHES_MAX
+            && (keys + 1 < self.permit.len() || self.permit.add([key.joined()]).is_ok())
+    }
+    fn settle(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<KeyEvent> {
+        let unconfirmed =
+            std::mem::take(&mut self.unconfirmed).into_iter().filter(|key| is_allowed(&self.caller, key));
+        let actual = unconfirmed.map(|key| KeyEvent { exists: cache.has_base(&key), key });
+        let is_news = |KeyEvent { key, exists }: &KeyEvent| match exists {
+            true => self.known.len() < WatchLimit::MATCHES_MAX && self.known.insert(key.clone()),
+            false => self.known.remove(key),
+        };
+        actual.filter(is_news).collect()
+    }
+}

@@ -1,0 +1,115 @@
+//! The read of one config, as SDKs make it.
+
+use std::sync::Arc;
+
+use base::budget::cost;
+use base::{blocking, budget};
+use model::auth::{Caller, Right};
+use model::config::{ConfigKey, Record, Rule, VariantName};
+
+use crate::auth::access::AccessControl;
+use crate::auth::authorizer::Authorizer;
+use crate::auth::context::Permission;
+use crate::availability::{Availability, Freshness};
+use crate::config::dump::Dump;
+use crate::error::ServiceError;
+use crate::metrics::node::NodeMetrics;
+use crate::state::StateReader;
+
+/// Dubbo asks for this group and data id as it starts, and gives up on a refusal. So any user may learn that
+/// there is no such config.
+const DUBBO_PROBE: &str = "Dubbo-Nacos-Test";
+
+pub struct ReadResult {
+    pub record: Arc<Record>,
+    pub freshness: Freshness,
+}
+
+pub struct ReadService {
+    pub(crate) metrics: Arc<NodeMetrics>,
+    pub(crate) access: Arc<AccessControl>,
+    pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) availability: Arc<Availability>,
+    pub(crate) state: Arc<StateReader>,
+    pub(crate) dump: Arc<Dump>,
+}
+
+impl ReadService {
+    /// What `caller` is served under `key`. A `tag` takes the place of the caller's own, and rules
+    /// out the base content and a canary.
+    ///
+    /// `None` is always said behind a barrier, because SDKs erase their own copy on it.
+    pub async fn read(
+        &self,
+        caller: &Caller,
+        key: &ConfigKey,
+        tag: Option<&str>,
+    ) -> Result<Option<ReadResult>, ServiceError> {
+        tracing::trace!(%key, ?caller, "read");
+        self.authorizer.count_read(caller).await?;
+        self.metrics.nacos.reads.add(1);
+        if self.availability.serves_stale()
+            && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
+        {
+            self.metrics.stale_answers.inc();
+            return Ok(Some(found));
+        }
+        self.availability.barrier().await?;
+        self.read_own_copy(caller, key, tag, Freshness::Fresh).await
+    }
+
+    /// The base content or the named variant, whoever asks.
+    pub async fn describe(
+        &self,
+        caller: &Caller,
+        key: ConfigKey,
+        variant: Option<VariantName>,
+    ) -> Result<Option<Record>, ServiceError> {
+        self.authorizer.authorize_content_read(caller, &key).await?;
+        self.state
+            .look_up(move |view| {
+                let entry = view.entry(&key, variant.as_ref())?;
+                Ok(entry.map(|entry| view.load(key, entry)).transpose()?)
+            })
+            .await
+    }
+
+    async fn read_own_copy(
+        &self,
+        caller: &Caller,
+        key: &ConfigKey,
+        tag: Option<&str>,
+        freshness: Freshness,
+    ) -> Result<Option<ReadResult>, ServiceError> {
+        let is_probe = [key.group(), key.data_id()] == [DUBBO_PROBE; 2];
+        let auth = self.access.authenticate(caller).await;
+        if is_probe && self.dump.cache.get(key, caller).is_none() {
+            return Ok(auth.check(Permission::Login).map(|()| None)?);
+        }
+        auth.check(Permission::Config(Right::Read, key))?;
+        let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
+        // SDKs take a refusal for an absent config once their few quick retries are spent.
+        let record = budget::retry_while_short(|| self.load_for(&caller, key)).await?;
+        let is_meant =
+            |record: &Arc<Record>| tag.is_none() || matches!(record.rule, Some(Rule::Beta(_) | Rule::Tag(_)));
+        Ok(record.filter(is_meant).map(|record| ReadResult { record, freshness }))
+    }
+
+    async fn load_for(&self, caller: &Caller, key: &ConfigKey) -> Result<Option<Arc<Record>>, ServiceError> {
+        if let Some(record) =
+            self.dump.cache.get(key, caller).and_then(|item| self.dump.contents.get(key, &item))
+        {
+            let bytes = record.content.as_bytes().len();
+            budget::take(cost::of_text(bytes))?;
+            let take_rest =
+                move || budget::take(cost::of_escapes(record.content.as_bytes())).map(|()| Some(record));
+            return Ok(blocking::sized(bytes, take_rest).await?);
+        }
+        let (key, caller) = (key.clone(), caller.clone());
+        let stored = self.state.look_up(move |view| {
+            let entry = view.entries(&key)?.select(&caller).cloned();
+            Ok(entry.map(|entry| view.load(key, entry)).transpose()?.map(Arc::new))
+        });
+        Ok(stored.await?.inspect(|record| self.dump.contents.keep(record.clone())))
+    }
+}

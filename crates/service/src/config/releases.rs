@@ -1,0 +1,256 @@
+//! Several configs written at one revision, or read at one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use base::budget::cost;
+use base::{blocking, budget};
+use itertools::Itertools;
+use model::auth::{Caller, Right};
+use model::config::{
+    Action, Condition, Config, ConfigEntries, ConfigEntry, ConfigKey, Content, Event, Filter, Operation,
+    Page, Paging, PublishPatch, Release, VariantName, WriteTxn,
+};
+use model::{Counters, Revision, ValidationError};
+use store::ConfigView;
+use tokio::time::Instant;
+
+use crate::auth::authorizer::Authorizer;
+use crate::auth::context::{AuthContext, Permission};
+use crate::config::namespaces::check_namespaces;
+use crate::config::search::{BulkUsage, Selection};
+use crate::config::syntax_checker::SyntaxChecker;
+use crate::config::writes::{Validation, WriteRequest, WriteService};
+use crate::error::{Conflict, Missing, ServiceError};
+use crate::state::StateReader;
+
+/// Who makes a change, and why.
+pub struct ChangeMeta {
+    /// See [`WriteRequest::author`].
+    pub author: String,
+    pub message: String,
+}
+
+pub struct ReleaseRequest {
+    pub note: ChangeMeta,
+    pub steps: Vec<ReleaseStep>,
+    /// Whether to check the syntax of all that is not declared to be plain text.
+    pub validates: bool,
+    pub dry_run: bool,
+}
+
+pub struct ReleaseStep {
+    pub key: ConfigKey,
+    pub condition: Condition,
+    /// `None` removes the config, which must exist.
+    pub patch: Option<PublishPatch>,
+}
+
+/// The variants of the configs that a write is about. Their clients do not get it.
+pub type ActiveVariants = Vec<(ConfigKey, VariantName)>;
+
+/// What was read, all at the revision of `counters`.
+pub struct AtRevision<T> {
+    pub counters: Counters,
+    pub found: T,
+}
+
+/// What a key holds, which may be nothing.
+pub struct KeyState {
+    pub key: ConfigKey,
+    pub entries: ConfigEntries,
+    /// The base one, where it is asked for.
+    pub content: Option<Content>,
+}
+
+impl ChangeMeta {
+    /// `usual` stands in for an empty message.
+    pub(crate) fn on(self, operations: Vec<Operation>, usual: impl ToString) -> WriteRequest {
+        let message = if self.message.is_empty() { usual.to_string() } else { self.message };
+        WriteRequest { author: self.author, message, operations, stamp: None }
+    }
+}
+
+pub struct ReleaseService {
+    pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) state: Arc<StateReader>,
+    pub(crate) syntax: Arc<SyntaxChecker>,
+    pub(crate) writes: Arc<WriteService>,
+}
+
+impl ReleaseService {
+    /// All steps take effect at the revision that it returns, or none does. A dry run returns `None`.
+    pub async fn release(
+        &self,
+        caller: &Caller,
+        ReleaseRequest { note, steps, validates, dry_run }: ReleaseRequest,
+    ) -> Result<(Option<Revision>, ActiveVariants), ServiceError> {
+        let auth = self.authorizer.authorize_edit(caller).await?;
+        let is_checked = |patch: &PublishPatch| patch.is_checked(validates);
+        let checked = steps.iter().map(|step| step.patch.as_ref().is_some_and(is_checked)).collect_vec();
+        let planned = self.state.scan(move |view| {
+            let operations = plan(view, &auth, steps, dry_run)?;
+            Ok((dry_run_apply(view, &operations)?, operations, auth))
+        });
+        let (running, operations, auth) = planned.await?;
+        let request = note.on(self.syntax.check(operations, checked).await?, "");
+        if dry_run {
+            return Ok(blocking::long(move || request.check_limits()).await.map(|()| (None, running))?);
+        }
+        Ok((Some(self.writes.submit(auth, request, Validation::Off, Instant::now()).await?), running))
+    }
+
+    /// In the order of `keys`.
+    pub async fn read_batch(
+        &self,
+        caller: &Caller,
+        keys: Vec<ConfigKey>,
+        with_content: bool,
+    ) -> Result<AtRevision<Vec<KeyState>>, ServiceError> {
+        let auth = self.authorizer.authorize_read(caller).await?;
+        self.state
+            .scan(move |view| {
+                auth.check(Permission::Login)?;
+                let mut load = BulkUsage::default();
+                let holdings = keys.into_iter().map(|key| {
+                    auth.check(Permission::Config(Right::Read, &key))?;
+                    holding(view, key, with_content, &mut load)
+                });
+                let found: Vec<_> = holdings.try_collect()?;
+                record_export(&auth, &found);
+                Ok(AtRevision { found, counters: view.counters()? })
+            })
+            .await
+    }
+
+    /// One page of the configs that match.
+    pub async fn browse(
+        &self,
+        caller: &Caller,
+        filter: Filter,
+        paging: Paging,
+        with_content: bool,
+    ) -> Result<AtRevision<Page<KeyState>>, ServiceError> {
+        let (auth, selection) = (self.authorizer.authorize_read(caller).await?, Selection::Matching(filter));
+        self.state
+            .scan(move |view| {
+                let (found, mut load) = (selection.find(view, &auth, Right::Read)?, BulkUsage::default());
+                let found = paging.cut(found, |(key, _)| holding(view, key, with_content, &mut load))?;
+                record_export(&auth, &found.items);
+                Ok(AtRevision { found, counters: view.counters()? })
+            })
+            .await
+    }
+
+    /// What a revision did. The caller must be able to read all of it.
+    pub async fn released(&self, caller: &Caller, revision: Revision) -> Result<Release, ServiceError> {
+        let auth = self.authorizer.authorize_read(caller).await?;
+        self.state
+            .scan(move |view| {
+                let mut events = events_of(view, &auth, |_| Right::Read, revision)?;
+                let mut release = Release::of(events.next().ok_or(Missing::Release(revision))??, None);
+                for event in events {
+                    budget::take(cost::ITEM)?;
+                    release.add(event?, None);
+                }
+                Ok(release)
+            })
+            .await
+    }
+}
+
+/// The right that a change to this config needs. A dry run changes nothing, so either right will do for it.
+pub(crate) fn right_to_change(auth: &AuthContext, key: &ConfigKey, dry_run: bool) -> Right {
+    if dry_run && !auth.allows(&Permission::Config(Right::Write, key)) { Right::Read } else { Right::Write }
+}
+
+/// All events of one revision, each of which needs the `right` to its key.
+pub(crate) fn events_of(
+    view: &ConfigView,
+    auth: &AuthContext,
+    right: impl Fn(&ConfigKey) -> Right,
+    revision: Revision,
+) -> Result<impl Iterator<Item = Result<Event, ServiceError>>, ServiceError> {
+    auth.check(Permission::Login)?;
+    let compact_revision = view.compact_revision()?;
+    if (Revision(1)..=compact_revision).contains(&revision) {
+        return Err(Conflict::ReleaseForgotten { revision, compact_revision }.into());
+    }
+    let events = view.events_from(revision);
+    let events =
+        events.take_while(move |event| !event.as_ref().is_ok_and(|event| event.version.revision != revision));
+    Ok(events.map(move |event| {
+        let event = event?;
+        for entry in event.before.iter().chain(&event.after) {
+            auth.check(Permission::ConfigById(right(&event.key), &event.key, entry.config.id))?;
+        }
+        Ok(event)
+    }))
+}
+
+/// Fails if apply would refuse these now, which spares a dry run a false promise.
+pub(crate) fn dry_run_apply(
+    view: &ConfigView,
+    operations: &[Operation],
+) -> Result<ActiveVariants, ServiceError> {
+    let mut write_txn = WriteTxn { counters: view.counters()?, ..WriteTxn::default() };
+    view.load_into(&mut write_txn, operations, &mut HashSet::new())?;
+    budget::take(operations.len() * cost::ITEM)?;
+    write_txn.check(operations)?;
+    let running = operations.iter().flat_map(|Operation { key, .. }| {
+        let entries = write_txn.configs.get(key).into_iter().flat_map(ConfigEntries::iter);
+        entries.filter_map(ConfigEntry::name).map(|name| (key.clone(), name))
+    });
+    Ok(running.collect())
+}
+
+fn plan(
+    view: &ConfigView,
+    auth: &AuthContext,
+    steps: Vec<ReleaseStep>,
+    dry_run: bool,
+) -> Result<Vec<Operation>, ServiceError> {
+    auth.check(Permission::Login)?;
+    if steps.is_empty() {
+        return Err(ValidationError::Missing { field: "the list of changes" }.into());
+    }
+    let (mut load, mut named) = (BulkUsage::default(), HashSet::new());
+    let operations = steps.into_iter().map(|ReleaseStep { key, condition, patch }| {
+        auth.check(Permission::Config(right_to_change(auth, &key, dry_run), &key))?;
+        load.add_bytes(patch.as_ref().map_or(0, |patch| patch.content.bytes()))?;
+        if !named.insert(key.clone()) {
+            return Err(ValidationError::Repeated.within(key).into());
+        }
+        let stored = view.config(&key)?;
+
+        let action = match patch {
+            Some(patch) => Action::Publish(patch.apply_to(&key, stored.as_ref())),
+            None if stored.is_some() || condition != Condition::Always => Action::Remove,
+            None => return Err(Missing::Config(key).into()),
+        };
+        Ok(Operation { key, condition, action })
+    });
+    let operations = operations.collect::<Result<Vec<_>, ServiceError>>()?;
+    let published = operations.iter().filter(|one| one.publication().is_some());
+    check_namespaces(view, auth, published.map(|one| one.key.namespace_id()))?;
+    Ok(operations)
+}
+
+fn record_export(auth: &AuthContext, holdings: &[KeyState]) {
+    let read = holdings.iter().filter(|holding| holding.content.is_some()).map(|holding| &holding.key);
+    auth.record_export(read.collect_vec().into_iter());
+}
+
+fn holding(
+    view: &ConfigView,
+    key: ConfigKey,
+    with_content: bool,
+    load: &mut BulkUsage,
+) -> Result<KeyState, ServiceError> {
+    let entries = view.entries(&key)?;
+    let wanted: Option<&Config> = entries.base().filter(|_| with_content);
+    budget::take(entries.iter().map(cost::of_record).sum())?;
+    let details = entries.iter().map(|entry| entry.config.details.schema.len() as u64).sum::<u64>();
+    load.add_bytes(details + wanted.map_or(0, |config| config.bytes))?;
+    Ok(KeyState { content: wanted.map(|config| view.content(config)).transpose()?, key, entries })
+}

@@ -1,0 +1,222 @@
+//! Turns a client's write into log entries. Every change to a config goes through [`WriteService::submit`].
+
+use std::fmt::Debug;
+use std::sync::Arc;
+
+use base::clock::MajorityClock;
+use base::env::Env;
+use base::{blocking, codec};
+use itertools::Itertools;
+use model::auth::{Caller, Right};
+use model::config::{Action, Condition, Operation, Origin, Write};
+use model::{Attempt, Command, CommandVersion, RequestHeader, Revision, TxnId, ValidationError, WriteChunk};
+use store::{CHANGE_LOG, read_settings};
+use tokio::time::Instant;
+
+use crate::auth::audit::{AuditEvent, summarize_keys};
+use crate::auth::authorizer::Authorizer;
+use crate::auth::context::{AuthContext, Permission};
+use crate::cluster::cache::ClusterCache;
+use crate::config::syntax_checker::SyntaxChecker;
+use crate::error::ServiceError;
+use crate::metrics::node::NodeMetrics;
+use crate::proposer::CommandProposer;
+use crate::state::StateReader;
+
+/// A write of several operations that weighs more is prepared in chunks.
+const CHUNK_WEIGHT_MAX: usize = 1 << 20;
+
+const CLAIMED_AUTHOR_CHARS_MAX: usize = 64;
+
+/// Operations that take effect together or not at all.
+#[derive(Debug)]
+pub struct WriteRequest {
+    /// As the caller gives it. If it has logged in, that is noted in brackets after the user.
+    pub author: String,
+    pub message: String,
+    pub operations: Vec<Operation>,
+    /// With it, a retry takes effect once.
+    pub stamp: Option<RetryStamp>,
+}
+
+/// When an SDK began a call, by its own clock, and where this try has come.
+#[derive(Debug, Clone, Copy)]
+pub struct RetryStamp {
+    pub time_ms: u64,
+    pub connection: u64,
+}
+
+/// Whether the syntax of what is published is checked.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Validation {
+    On,
+    Off,
+    /// In the namespaces that have opted in.
+    ByNamespace,
+}
+
+impl WriteRequest {
+    /// For a dry run, which needs no right to write.
+    pub(crate) fn check_limits(self) -> Result<(), ValidationError> {
+        let author = format!("{:.CLAIMED_AUTHOR_CHARS_MAX$}", self.author);
+        Write {
+            origin: Origin { author, message: self.message, ..Origin::default() },
+            operations: self.operations,
+        }
+        .check()
+    }
+
+    /// Checks the caller's rights, and the limits.
+    pub(crate) fn authorized(
+        self,
+        auth: &AuthContext,
+        now_ms: u64,
+    ) -> Result<(RequestHeader, Write), ServiceError> {
+        let Self { author, message, operations, stamp } = self;
+        operations.iter().try_for_each(|one| auth.check(Permission::Config(Right::Write, &one.key)))?;
+        let author = match auth.user() {
+            Ok((user, _)) if author.is_empty() || author == user => user.into(),
+            Ok((user, _)) => format!("{user} ({author:.CLAIMED_AUTHOR_CHARS_MAX$})"),
+            Err(_) => author,
+        };
+        let caller = auth.caller();
+        let attempt = stamp.map(|RetryStamp { time_ms, connection }| Attempt {
+            digest: codec::digest(&(&author, caller.client_address(), time_ms, &operations)),
+            connection,
+            is_conditional: operations.iter().any(|one| one.condition != Condition::Always),
+        });
+        let origin = Origin { author, address: caller.address.to_string(), time_ms: now_ms, message };
+        let write = Write { origin, operations };
+        write.check()?;
+        Ok((RequestHeader { principal: auth.principal(&Permission::Login), attempt }, write))
+    }
+}
+
+pub struct WriteService {
+    pub(crate) env: Env,
+    pub(crate) clock: Arc<MajorityClock>,
+    pub(crate) metrics: Arc<NodeMetrics>,
+    pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) cluster: Arc<ClusterCache>,
+    pub(crate) state: Arc<StateReader>,
+    pub(crate) proposer: Arc<CommandProposer>,
+    pub(crate) syntax: Arc<SyntaxChecker>,
+}
+
+impl WriteService {
+    /// Returns once a majority has synced the write.
+    pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
+        let since = Instant::now();
+        self.submit(self.authorizer.authorize_write(caller).await?, request, Validation::ByNamespace, since)
+            .await
+    }
+
+    /// The wait for a leader counts from `since`.
+    pub(crate) async fn submit(
+        &self,
+        auth: AuthContext,
+        request: WriteRequest,
+        validation: Validation,
+        mut since: Instant,
+    ) -> Result<Revision, ServiceError> {
+        let operations = &request.operations;
+        let weight = operations.iter().map(Operation::weight).sum();
+        let publishes = operations.iter().filter_map(Operation::publication).count();
+        let is_chunked = operations.len() > 1 && weight > CHUNK_WEIGHT_MAX;
+        let (began, now_ms) = (Instant::now(), self.clock.now_ms());
+        let (authorized, auth) =
+            blocking::sized(weight, move || (request.authorized(&auth, now_ms), auth)).await;
+        let (header, mut write) = authorized?;
+
+        let checked = write.operations.iter().map(|one| match validation {
+            Validation::ByNamespace => self.cluster.settings().validated.contains(&one.key.namespace_id()),
+            validation => validation == Validation::On,
+        });
+        if checked.clone().any(|is_checked| is_checked) {
+            let checked = checked.collect();
+            write.operations = self.syntax.check(write.operations, checked).await?;
+        }
+        since += began.elapsed();
+
+        let action = describe(&write.operations);
+        let proposed = async {
+            match is_chunked {
+                true => self.write_in_chunks(header, write, weight).await,
+                false => self.proposer.propose_request(header, Command::Write(write), 0, since).await,
+            }
+        };
+        let revision = auth.audited(AuditEvent::Write, action, proposed).await?;
+        self.metrics.nacos.publishes.add(publishes);
+        tracing::debug!(target: CHANGE_LOG, revision = revision.0, caller = ?auth.caller(), "published");
+        Ok(revision)
+    }
+
+    /// Adds an operation that a write can do without, unless a member is too old to know it.
+    pub(crate) async fn add_if_known(
+        &self,
+        operations: &mut Vec<Operation>,
+        extra: Operation,
+    ) -> Result<(), ServiceError> {
+        // These writes need this version in any case, and a new cluster agrees on all versions at once.
+        self.proposer.require_version(CommandVersion::RELEASES, Instant::now()).await?;
+        let in_use = self.state.look_up(|view| Ok(read_settings(view)?.commands)).await?;
+        operations.extend((extra.version() <= in_use).then_some(extra));
+        Ok(())
+    }
+
+    async fn write_in_chunks(
+        &self,
+        header: RequestHeader,
+        Write { origin, operations }: Write,
+        weight: usize,
+    ) -> Result<Revision, ServiceError> {
+        let txn = TxnId(self.env.random_u64());
+        let written = async {
+            let chunks = self.prepare(txn, operations).await?;
+            self.proposer
+                .propose_request(header, Command::Commit { txn, chunks, origin }, weight, Instant::now())
+                .await
+        };
+        let written = written.await;
+        if matches!(written, Err(ServiceError::Refused(_))) {
+            // What is left after any other failure, or after a failure here, expires.
+            self.proposer.propose(Command::Abort(txn)).await.ok();
+        }
+        written
+    }
+
+    /// Returns the number of chunks.
+    async fn prepare(&self, txn: TxnId, operations: Vec<Operation>) -> Result<u32, ServiceError> {
+        let (mut rest, mut index) = (operations.into_iter().peekable(), 0);
+        while let Some(first) = rest.next() {
+            let mut weight = first.weight();
+            let mut operations = vec![first];
+            while let Some(next) = rest.next_if(|next| weight + next.weight() <= CHUNK_WEIGHT_MAX) {
+                weight += next.weight();
+                operations.push(next);
+            }
+            let chunk = WriteChunk { time_ms: self.clock.now_ms(), operations };
+            self.proposer.prepare(Command::Prepare { txn, index, chunk }).await?;
+            index += 1;
+        }
+        Ok(index)
+    }
+}
+
+/// For the audit log. The history has each config of a large write.
+fn describe(operations: &[Operation]) -> String {
+    let is_change =
+        |one: &&Operation| !matches!(one.action, Action::Check | Action::Annotate(_) | Action::Claim(_));
+    let changes = operations.iter().filter(is_change).collect_vec();
+    if changes.is_empty() {
+        return format!("adopt {}", summarize_keys(operations.iter().map(|one| &one.key)));
+    }
+    let verb = match changes.iter().map(|one| &one.action).exactly_one() {
+        Ok(Action::Publish(_)) => "publish".into(),
+        Ok(Action::Remove) => "remove".into(),
+        Ok(Action::PublishVariant(rule, _)) => format!("publish the {} of", rule.name()),
+        Ok(Action::RemoveVariant { name, .. }) => format!("remove the {name} of"),
+        _ => "change".into(),
+    };
+    format!("{verb} {}", summarize_keys(changes.iter().map(|one| &one.key)))
+}

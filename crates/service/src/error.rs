@@ -1,0 +1,200 @@
+//! Why a call has failed.
+
+use std::fmt::Debug;
+
+use base::budget::OverBudget;
+use model::auth::{AccountError, Denied};
+use model::backup::BackupError;
+use model::config::{ConfigId, ConfigKey, UnknownNamespace, VariantName};
+use model::{ApplyError, FailureKind, OverBulkLimit, Revision, ValidationError};
+use raft::{FenceReason, MembershipError, Proposal, ProposalTooLarge, ProposeError};
+
+use crate::config::folders::notice::NeedsForce;
+use crate::config::push::quota::TooManyListens;
+use crate::config::push::watches::WatchLimit;
+
+/// Why a call failed. Only after `UnknownOutcome` may a write have taken effect.
+#[derive(Debug, thiserror::Error)]
+pub enum ServiceError {
+    #[error(transparent)]
+    Invalid(#[from] ValidationError),
+    #[error(transparent)]
+    TooManyListens(#[from] TooManyListens),
+    #[error(transparent)]
+    WatchLimit(#[from] WatchLimit),
+    #[error(transparent)]
+    Refused(#[from] ApplyError),
+    #[error(transparent)]
+    Missing(#[from] Missing),
+    #[error(transparent)]
+    Conflict(#[from] Conflict),
+    #[error(transparent)]
+    OverBulkLimit(#[from] OverBulkLimit),
+    #[error("no config has the id {}; list the configs again", .0.0)]
+    NoSuchId(ConfigId),
+    #[error("that history entry belongs to another config; check the data id, group and namespace")]
+    EventOfAnotherConfig,
+    #[error(transparent)]
+    Denied(#[from] Denied),
+    #[error("this client has made its {limit} {what} a second; slow down")]
+    TooFast { what: &'static str, limit: u32 },
+    #[error(transparent)]
+    Unavailable(#[from] Unavailable),
+    #[error(
+        "no majority confirmed the write in time, and it may still take effect; read before you write again"
+    )]
+    UnknownOutcome,
+}
+
+impl ServiceError {
+    pub fn kind(&self) -> FailureKind {
+        match self {
+            Self::Invalid(ValidationError::Syntax(..)) => FailureKind::Syntax,
+            Self::TooFast { .. } | Self::Denied(Denied::TooManyLogins) => FailureKind::TooFast,
+            Self::Denied(_) | Self::Refused(ApplyError::Revoked) => FailureKind::Denied,
+            Self::Unavailable(_) | Self::Refused(ApplyError::TxnExpired) => FailureKind::Unavailable,
+            Self::UnknownOutcome | Self::Refused(ApplyError::MayBeRetry) => FailureKind::UnknownOutcome,
+            Self::Missing(_)
+            | Self::Refused(
+                ApplyError::NoSuchNamespace(_)
+                | ApplyError::Account(AccountError::NoSuchUser(_) | AccountError::NoSuchRole(_)),
+            ) => FailureKind::NotFound,
+            Self::Conflict(Conflict::CursorLost { .. } | Conflict::ReleaseForgotten { .. }) => {
+                FailureKind::Gone
+            }
+            Self::Refused(_) | Self::Conflict(_) => FailureKind::Conflict,
+            _ => FailureKind::Invalid,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Missing {
+    #[error("there is no config {0}")]
+    Config(ConfigKey),
+    #[error(transparent)]
+    Namespace(UnknownNamespace),
+    #[error("{0} has no {1}")]
+    Variant(ConfigKey, VariantName),
+    #[error("{0} has no version of revision {1}, or it is no longer kept; take one from its history")]
+    Version(ConfigKey, Revision),
+    #[error("{0} has no version before its last change; remove it, or name a revision from its history")]
+    EarlierVersion(ConfigKey),
+    #[error("revision {0} changed no config; take one from a config's history")]
+    Release(Revision),
+}
+
+/// The call is sound, and the state of the store rules it out.
+#[derive(Debug, thiserror::Error)]
+pub enum Conflict {
+    #[error("{0} has a canary already; promote or abort that first")]
+    CanaryRuns(ConfigKey),
+    #[error("{0} has a canary; abort that, or name the revision that its formal content is to go back to")]
+    CanaryInTheWay(ConfigKey),
+    #[error("a canary takes the type of {0}, and cannot make it plain text; leave the type out")]
+    CanaryType(ConfigKey),
+    #[error("the canary of {key} is at {percent}% already; to narrow it, abort it and start again")]
+    Narrower { key: ConfigKey, percent: u8 },
+    #[error(
+        "{0} has changed since its canary began, and promoting would undo that; start the canary again, or force it"
+    )]
+    StaleCanary(ConfigKey),
+    #[error(
+        "{key} has changed since the release {revision}, and rolling back would undo that too; roll back the later change first, or force it"
+    )]
+    ChangedSince { key: ConfigKey, revision: Revision },
+    #[error("{0} has changed since the preview, and nothing is imported; preview again")]
+    StalePreview(ConfigKey),
+    #[error("a config has changed since the folder was compared, and nothing is published; apply it again")]
+    StalePlan,
+    #[error(transparent)]
+    NeedsForce(NeedsForce),
+    #[error("revision {0} changed only a canary, a beta or a tag; abort or stop that instead")]
+    OnlyVariants(Revision),
+    #[error(
+        "the release {revision} may no longer be kept whole, as only those after {compact_revision} are; use the history of each config"
+    )]
+    ReleaseForgotten { revision: Revision, compact_revision: Revision },
+    #[error(
+        "the changes after revision {cursor} are {}, and a feed can go on from {earliest} to {latest}; begin with the oldest that is kept, or read the configs again and follow from the revision of that answer",
+        if cursor < earliest { "no longer kept" } else { "unknown to this cluster" }
+    )]
+    CursorLost { cursor: Revision, earliest: Revision, latest: Revision },
+}
+
+/// This node cannot serve the call now. Nothing has changed, so trying again is safe.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum Unavailable {
+    #[error("this node is not in touch with a majority of its cluster; retry, or use another node")]
+    NoQuorum,
+    #[error("this node is catching up with its cluster; retry, or use another node")]
+    Behind,
+    #[error("this node is still joining its cluster; retry, or use another node")]
+    Joining,
+    #[error("this node is shutting down; use another node")]
+    Draining,
+    #[error("this node has too many writes under way; retry later")]
+    Overloaded,
+    #[error("this node, or most of its cluster, is short of disk space; free some, or use another node")]
+    DiskLow,
+    #[error("this node cannot read its data, and its log says why; use another node")]
+    Storage,
+    #[error("{0}; use another node")]
+    Fenced(FenceReason),
+    #[error("not all members know this kind of command yet; finish the upgrade, with all members up")]
+    Upgrading,
+    #[error("this node has more than its share of connections; use another node")]
+    Rebalancing,
+    #[error("this node has as many change feeds as it takes; use another node")]
+    TooManyFeeds,
+    #[error(transparent)]
+    OverBudget(OverBudget),
+}
+
+impl From<OverBudget> for ServiceError {
+    fn from(cause: OverBudget) -> Self {
+        Unavailable::OverBudget(cause).into()
+    }
+}
+
+/// The cause is for the operator, and not for the caller.
+impl From<std::io::Error> for ServiceError {
+    fn from(error: std::io::Error) -> Self {
+        if error.get_ref().is_some_and(|cause| cause.is::<OverBudget>()) {
+            return OverBudget.into();
+        }
+        tracing::error!("cannot read the state: {error}");
+
+        Unavailable::Storage.into()
+    }
+}
+
+impl From<ProposeError> for ServiceError {
+    fn from(failure: ProposeError) -> Self {
+        match failure {
+            ProposeError::TooLarge(ProposalTooLarge { bytes }) => {
+                ValidationError::WriteTooLarge { bytes, limit: Proposal::BYTES_MAX }.into()
+            }
+            ProposeError::Overloaded => Unavailable::Overloaded.into(),
+            ProposeError::NoQuorum => Unavailable::NoQuorum.into(),
+            ProposeError::Unknown => Self::UnknownOutcome,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+/// Why an operation on the cluster itself has failed.
+pub enum AdminError {
+    #[error(transparent)]
+    Service(#[from] ServiceError),
+    #[error(transparent)]
+    Membership(#[from] MembershipError),
+    #[error("the file is refused: {0}")]
+    Backup(#[from] BackupError),
+    #[error("this node is busy with {0}; wait for that, or use another node")]
+    Busy(&'static str),
+    #[error(
+        "the restore needs at least {needed_mib} MiB of disk space on each node, and {node} has {spare_mib} MiB above its reserve; add some"
+    )]
+    NoRoom { node: String, needed_mib: u64, spare_mib: u64 },
+}

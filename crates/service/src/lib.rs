@@ -1,0 +1,72 @@
+//! What a node does for its clients. Every front end calls these services, and nothing below them.
+//!
+//! # Use
+//!
+//! [`start`] builds a node from its [`Setup`], and returns its [`Services`]. Each service is a type that
+//! holds only the parts that it needs. An operation typically does this:
+//!
+//! 1. The [`Authorizer`] counts the call against its client's rate, waits at the read barrier, and returns
+//!    an `AuthContext`, which the operation asks about each config that it touches.
+//! 2. The `StateReader` runs a closure on a view of the state, on a thread that may block.
+//! 3. For a change, the [`WriteService`] proposes operations that are conditional on what was read.
+//!
+//! # Guarantees
+//!
+//! - A read sees every write that was acknowledged before it began, unless it is marked [`Freshness::Stale`].
+//! - Rights are checked behind the barrier, so no revoked right outlives the answer to its revocation.
+//! - After any [`ServiceError`] but `UnknownOutcome`, nothing has changed.
+
+mod auth;
+mod availability;
+mod cluster;
+mod config;
+mod error;
+mod metrics;
+mod proposer;
+mod services;
+mod start;
+mod state;
+
+pub use raft::{
+    ChangePlan, ClusterStatus, Health, Member, MemberChange, MemberRequest, MemberStatus, MembershipError,
+};
+
+pub use crate::auth::access::{AuthSettings, Session};
+pub use crate::auth::accounts::{AccountList, AccountsChange, BootstrapAdmin, CutOffClients};
+pub use crate::auth::authorizer::{Authorizer, RateLimits};
+pub use crate::auth::passwords::Password;
+pub use crate::auth::ui_permissions::UiPermissions;
+pub use crate::availability::{Freshness, ReadMode};
+pub use crate::cluster::admin::StaleServing;
+pub use crate::cluster::backup::RestoreResult;
+pub use crate::cluster::queries::ClusterListens;
+pub use crate::cluster::verify::{CheckResult, Verdict, Verification};
+pub use crate::config::canaries::{CanaryOutcome, CanaryStep};
+pub use crate::config::compare::{Comparison, Mismatch};
+pub use crate::config::dump::layout::dump_key_at;
+pub use crate::config::feeds::{Feed, FeedFilter, FeedStart};
+pub use crate::config::folders::notice::{NoticeKind, PlanNotice};
+pub use crate::config::folders::plan::{FolderFile, FolderPlan, FolderRequest, PlannedChange};
+pub use crate::config::folders::service::ApplyOptions;
+pub use crate::config::history::HistoryDetail;
+pub use crate::config::imports::{CloneSource, ConflictPolicy, ImportOptions, ImportReport};
+pub use crate::config::listens::{ListenResult, Listener};
+pub use crate::config::namespaces::{NamespaceChoice, NamespaceStatus};
+pub use crate::config::previews::{ImportPreview, PlannedAction};
+pub use crate::config::push::hub::{ClientKind, Listen, PushBatch};
+pub use crate::config::push::outbox::Notification;
+pub use crate::config::push::quota::TooManyListens;
+pub use crate::config::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit};
+pub use crate::config::reads::ReadResult;
+pub use crate::config::releases::{
+    ActiveVariants, AtRevision, ChangeMeta, KeyState, ReleaseRequest, ReleaseStep,
+};
+pub use crate::config::rollbacks::{RollbackRequest, RollbackResult};
+pub use crate::config::rollouts::{CanaryReach, ListenerStatus, Rollout, RolloutTarget};
+pub use crate::config::search::Selection;
+pub use crate::config::writes::{RetryStamp, Validation, WriteRequest, WriteService};
+pub use crate::error::{AdminError, Missing, ServiceError, Unavailable};
+pub use crate::metrics::changes::TRACKED_MAX;
+pub use crate::metrics::node::NodeMetrics;
+pub use crate::services::Services;
+pub use crate::start::{Node, ServiceSettings, Setup, start};

@@ -1,0 +1,118 @@
+//! Renders the metrics, after reading those that no part of the node keeps current.
+
+use std::sync::Arc;
+
+use base::blocking::WorkQueue;
+use base::budget::Budget;
+use model::auth::Caller;
+use model::config::ConfigKey;
+use prometheus_client::metrics::gauge::Gauge;
+use raft::{FenceReason, Raft};
+use store::Store;
+
+use crate::auth::access::AccessControl;
+use crate::auth::authorizer::Authorizer;
+use crate::auth::context::AuthContext;
+use crate::availability::Availability;
+use crate::cluster::admin::ClusterService;
+use crate::config::dump::Dump;
+use crate::config::push::hub::WatchHub;
+use crate::error::ServiceError;
+use crate::metrics::changes::ChangeCounts;
+use crate::metrics::node::NodeMetrics;
+
+pub struct MetricsService {
+    pub(crate) raft: Arc<Raft>,
+    pub(crate) store: Store,
+    pub(crate) budget: Budget,
+    pub(crate) metrics: Arc<NodeMetrics>,
+    pub(crate) access: Arc<AccessControl>,
+    pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) availability: Arc<Availability>,
+    pub(crate) dump: Arc<Dump>,
+    pub(crate) hub: Arc<WatchHub>,
+    pub(crate) change_counts: Arc<ChangeCounts>,
+    pub(crate) admin: Arc<ClusterService>,
+    pub(crate) top_changes: usize,
+    pub(crate) scrapes: WorkQueue,
+}
+
+impl MetricsService {
+    /// Anyone gets the gauges. The names of configs are shown only to those who may read them.
+    pub async fn render(self: &Arc<Self>, caller: &Caller) -> String {
+        let auth = self.access.authenticate(caller).await;
+        let this = self.clone();
+        let sample = move |this: &Self| {
+            this.sample_cluster();
+            this.sample_storage();
+            this.sample_clients(&auth);
+        };
+        self.scrapes.run(move || this.metrics.render(|| sample(&this))).await
+    }
+
+    /// Those that the caller may read, with how often this process has seen them change this week.
+    pub async fn most_changed(&self, caller: &Caller) -> Result<Vec<(ConfigKey, u64)>, ServiceError> {
+        self.authorizer.check_login(caller).await?;
+        Ok(self.top_changes_for(&self.access.authenticate(caller).await))
+    }
+
+    fn top_changes_for(&self, auth: &AuthContext) -> Vec<(ConfigKey, u64)> {
+        // A node without a quorum may have missed the end of a grant.
+        let knows_rights = self.availability.has_quorum() || auth.reads_all();
+        let top = self.change_counts.top(self.top_changes).into_iter();
+        top.filter(|(key, _)| knows_rights && auth.may_read(key)).collect()
+    }
+
+    fn sample_cluster(&self) {
+        let (status, gauges, fence) =
+            (self.raft.cluster().status(), &self.metrics.sampled, self.raft.cluster().fence_reason());
+        let own = status.members.iter().find(|member| member.name == status.node);
+        let voters = || status.members.iter().filter(|member| member.voter);
+        set(&gauges.ready, self.admin.check_ready().is_ok());
+        set(&gauges.is_leader, status.leader.as_ref() == Some(&status.node));
+        set(&gauges.has_quorum, status.leader.is_some());
+        set(&gauges.is_member, status.is_member);
+        set(&gauges.voters, voters().count());
+        set(&gauges.voters_up, voters().filter(|voter| voter.answers).count());
+        set(&gauges.members_down, status.members.iter().filter(|member| !member.answers).count());
+        set(&gauges.revision, status.revision);
+        set(&gauges.lag_entries, own.and_then(|own| status.lag(own)).unwrap_or(0));
+        set(&gauges.clock_skew_seconds, own.and_then(|own| status.clock_skew_ms(own)).unwrap_or(0) / 1000);
+        set(&gauges.memory_budget_bytes, self.budget.size());
+        set(&gauges.memory_reserved_bytes, self.budget.reserved());
+        set(&gauges.copied, fence == Some(FenceReason::Copied));
+        set(&gauges.command_version, status.version);
+        set(&gauges.diverged, fence == Some(FenceReason::Diverged));
+        set(&gauges.divergence_undecided, status.undecided_at.is_some());
+        set(
+            &gauges.short_of_space,
+            own.and_then(|own| own.live()).is_some_and(|reported| reported.is_short_of_space),
+        );
+        set(&self.metrics.nacos.apply_backlog, self.raft.cluster().apply_backlog());
+    }
+
+    fn sample_storage(&self) {
+        let stats = self.store.engine().stats();
+        let (gauges, backlog) = (&self.metrics.sampled, self.dump.files.backlog());
+        set(&gauges.disk_free_bytes, self.raft.cluster().free_bytes());
+        set(&gauges.rocksdb_bytes, stats.table_bytes);
+        gauges.rocksdb_stalls.inc_by(stats.stalls.saturating_sub(gauges.rocksdb_stalls.get()));
+        set(&gauges.dump_backlog, backlog);
+        set(&self.metrics.nacos.dump_backlog, backlog);
+        set(&self.metrics.nacos.configs, self.dump.cache.configs());
+    }
+
+    fn sample_clients(&self, auth: &AuthContext) {
+        let (gauges, clients, stats) = (&self.metrics.nacos, self.hub.clients(), self.hub.stats());
+        set(&gauges.connections, clients.streams);
+        set(&gauges.polls, clients.polls);
+        set(&gauges.v1_subscribers, clients.polls);
+        set(&gauges.v2_subscribers, stats.listening_streams);
+        set(&gauges.pending_pushes, stats.pending_pushes);
+        gauges.show_most_changed(self.top_changes_for(auth).into_iter());
+    }
+}
+
+fn set(gauge: &Gauge, value: impl TryInto<i64>) {
+    gauge.set(value.try_into().unwrap_or(i64::MAX));
+}

@@ -1,0 +1,171 @@
+//! The metrics of one node, in one registry.
+
+use std::sync::Arc;
+
+use base::env::Env;
+use base::metrics::{Timer, register, register_timer};
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::info::Info;
+use prometheus_client::registry::Registry;
+
+use crate::metrics::nacos::NacosMetrics;
+use crate::metrics::process;
+
+pub struct NodeMetrics {
+    env: Env,
+    pub raft: Arc<raft::Metrics>,
+    pub nacos: NacosMetrics,
+    pub sampled: Sampled,
+    pub push_delay_seconds: Timer,
+    pub push_retries: Counter,
+    pub verifications: Counter,
+    pub rebalanced: Counter,
+    pub stale_answers: Counter,
+    pub dump_writes: Counter,
+    pub dump_failures: Counter,
+    pub connections: Gauge,
+    pub polls: Gauge,
+    pub listens: Gauge,
+    pub unknown_listens: Counter,
+    pub pushes: Counter,
+    pub push_acks: Counter,
+    pub refusals: Counter,
+    pub audit_dropped: Counter,
+    pub shed: Counter,
+    /// Locked for a whole scrape, as what one caller may see differs from the next.
+    registry: Mutex<Registry>,
+}
+
+/// These are set for each scrape.
+pub struct Sampled {
+    pub ready: Gauge,
+    pub is_leader: Gauge,
+    pub has_quorum: Gauge,
+    pub is_member: Gauge,
+    pub voters: Gauge,
+    pub voters_up: Gauge,
+    pub members_down: Gauge,
+    pub revision: Gauge,
+    pub lag_entries: Gauge,
+    pub clock_skew_seconds: Gauge,
+    pub copied: Gauge,
+    pub command_version: Gauge,
+    pub diverged: Gauge,
+    pub divergence_undecided: Gauge,
+    pub dump_backlog: Gauge,
+    pub memory_budget_bytes: Gauge,
+    pub memory_reserved_bytes: Gauge,
+    pub disk_free_bytes: Gauge,
+    pub short_of_space: Gauge,
+    pub rocksdb_bytes: Gauge,
+    pub rocksdb_stalls: Counter,
+}
+
+impl Sampled {
+    fn new(r: &mut Registry) -> Self {
+        Self {
+            ready: register(r, "ready", "Whether /readyz passes"),
+            is_leader: register(r, "is_leader", "Whether this node leads"),
+            has_quorum: register(r, "has_quorum", "Whether this node is in touch with a quorum"),
+            is_member: register(r, "is_member", "Whether this node is a member"),
+            voters: register(r, "voters", "Members that vote"),
+            voters_up: register(r, "voters_up", "Voters that answer this node, itself included"),
+            members_down: register(r, "members_down", "Members that do not answer this node"),
+            revision: register(r, "revision", "The last revision applied"),
+            lag_entries: register(
+                r,
+                "lag_entries",
+                "Log entries that another member has applied, and this node has not",
+            ),
+            clock_skew_seconds: register(
+                r,
+                "clock_skew_seconds",
+                "How far this node's clock is ahead of the voters' median",
+            ),
+            copied: register(r, "copied", "Whether this node waits on a copied or rolled-back directory"),
+            command_version: register(r, "command_version", "The set of commands that the cluster uses"),
+            diverged: register(r, "diverged", "Whether this node's state differs from that of a majority"),
+            divergence_undecided: register(
+                r,
+                "divergence_undecided",
+                "Whether states differ and no majority agrees",
+            ),
+            dump_backlog: register(r, "dump_backlog", "Dump files yet to be written or removed"),
+            memory_budget_bytes: register(
+                r,
+                "memory_budget_bytes",
+                "The memory that calls and listens may take",
+            ),
+            memory_reserved_bytes: register(r, "memory_reserved_bytes", "What they have taken of it"),
+            disk_free_bytes: register(r, "disk_free_bytes", "Free space for the data directory"),
+            short_of_space: register(r, "short_of_space", "Whether that is below the reserve"),
+            rocksdb_bytes: register(r, "rocksdb_bytes", "The size of RocksDB's tables"),
+            rocksdb_stalls: register(r, "rocksdb_stalls", "Times that RocksDB has slowed or stopped writes"),
+        }
+    }
+}
+
+impl NodeMetrics {
+    pub fn new(env: Env) -> Self {
+        let mut registry = Registry::default();
+        registry.register_collector(Box::new(process::Process));
+        let nacos = NacosMetrics::new(&env, &mut registry);
+        let r = registry.sub_registry_with_prefix("raftconf");
+        r.register("build", "The release that runs", Info::new([("release", env!("CARGO_PKG_VERSION"))]));
+        Self {
+            raft: raft::Metrics::new(r, nacos.peer_errors.clone()).into(),
+            nacos,
+            env,
+            sampled: Sampled::new(r),
+            push_delay_seconds: register_timer(
+                r,
+                "push_delay_seconds",
+                "Time from a publish to a listener's first notification",
+            ),
+            push_retries: register(r, "push_retries", "Change notifications that were repeats"),
+            verifications: register(
+                r,
+                "verifications",
+                "Times that this node has hashed its state for a comparison",
+            ),
+            rebalanced: register(r, "rebalanced", "Client streams ended to even out the connections"),
+            stale_answers: register(r, "stale_answers", "Answers given without a barrier"),
+            dump_writes: register(r, "dump_writes", "Dump files written"),
+            dump_failures: register(r, "dump_failures", "Failed attempts to write or remove a dump file"),
+            connections: register(r, "connections", "Client gRPC streams that are set up"),
+            polls: register(r, "polls", "Long polls that are held"),
+            listens: register(r, "listens", "Keys listened to, over all streams and polls"),
+            unknown_listens: register(
+                r,
+                "unknown_listens",
+                "Listens of clients that hold a config which this store never had",
+            ),
+            pushes: register(r, "pushes", "Change notifications sent, repeats included"),
+            push_acks: register(r, "push_acks", "Change notifications that a client acknowledged"),
+            refusals: register(
+                r,
+                "refusals",
+                "Failed logins, and calls refused or in audit found to lack a right",
+            ),
+            audit_dropped: register(r, "audit_dropped", "Entries left out of the audit log"),
+            shed: register(r, "shed", "Calls refused for overload or for a client's rate"),
+            registry: Mutex::new(registry),
+        }
+    }
+
+    /// `published_ms` is by the clock of the node that took the write.
+    pub fn observe_push_delay(&self, published_ms: u64) {
+        self.push_delay_seconds.observe_between(published_ms, self.env.now_ms());
+    }
+
+    /// The figures in OpenMetrics text, after `sample` has set those that are not kept current.
+    pub fn render(&self, sample: impl FnOnce()) -> String {
+        let (registry, mut text) = (self.registry.lock(), String::new());
+        sample();
+        self.nacos.turn_the_day();
+        prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}

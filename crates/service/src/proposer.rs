@@ -1,0 +1,91 @@
+//! Proposes commands to Raft, unless this node must not.
+
+use std::sync::Arc;
+
+use model::{Command, CommandVersion, RequestHeader, Revision};
+use raft::{ProposeError, Raft, SEND_TIMEOUT};
+use store::decode_outcome;
+use tokio::time::{Instant, timeout_at};
+
+use crate::auth::audit::AuditEvent;
+use crate::auth::context::{AuthContext, Permission};
+use crate::cluster::cache::ClusterCache;
+use crate::error::{ServiceError, Unavailable};
+use crate::metrics::node::NodeMetrics;
+
+pub struct CommandProposer {
+    pub(crate) raft: Arc<Raft>,
+    pub(crate) cluster: Arc<ClusterCache>,
+    pub(crate) metrics: Arc<NodeMetrics>,
+}
+
+impl CommandProposer {
+    /// Proposes a command for which apply checks no rights.
+    pub async fn propose(&self, command: Command) -> Result<Revision, ServiceError> {
+        self.propose_request(RequestHeader::default(), command, 0, Instant::now()).await
+    }
+
+    /// Returns once a majority has synced the command. The wait counts from `since`, and grows with the
+    /// size of the command and with the `prepared_bytes` that it commits.
+    pub async fn propose_request(
+        &self,
+        header: RequestHeader,
+        mut command: Command,
+        prepared_bytes: usize,
+        since: Instant,
+    ) -> Result<Revision, ServiceError> {
+        // The header is left out until all members know it, so that writes go on during an upgrade.
+        if header != RequestHeader::default() && self.version() >= CommandVersion::SAFE_DEFAULTS {
+            command = Command::Request(header, command.into());
+        }
+        if let Some(reason) = self.raft.cluster().fence_reason() {
+            return Err(Unavailable::Fenced(reason).into());
+        } else if !self.raft.cluster().has_space_for_writes() && !command.frees_space() {
+            return Err(Unavailable::DiskLow.into());
+        }
+        self.require_version(command.version(), since).await?;
+        let response = self.raft.propose(command, prepared_bytes, since).await;
+        self.metrics.shed.inc_by(matches!(response, Err(ProposeError::Overloaded)).into());
+        Ok(decode_outcome(response?).map_err(|_| ServiceError::UnknownOutcome)??)
+    }
+
+    /// Proposes a command that only the admin may give, and audits it.
+    pub async fn propose_as_admin(
+        &self,
+        auth: &AuthContext,
+        action: String,
+        command: Command,
+    ) -> Result<Revision, ServiceError> {
+        let permission = match command {
+            Command::EditAccounts(_) => Permission::Accounts { action: &action, owner: None },
+            _ => Permission::Admin(&action),
+        };
+        let header = RequestHeader { principal: auth.principal(&permission), attempt: None };
+        auth.audited(AuditEvent::Admin, action, self.propose_request(header, command, 0, Instant::now()))
+            .await
+    }
+
+    /// Proposes one chunk of a transaction.
+    pub async fn prepare(&self, command: Command) -> Result<(), ServiceError> {
+        match self.propose(command).await {
+            // No commit will follow, so the transaction is certain to fail whatever becomes of this chunk.
+            Err(ServiceError::UnknownOutcome) => Err(Unavailable::NoQuorum.into()),
+            prepared => prepared.map(drop),
+        }
+    }
+
+    /// Returns the set of commands that all members know.
+    pub fn version(&self) -> CommandVersion {
+        self.cluster.settings().commands
+    }
+
+    /// It waits a little, as a new cluster takes a moment to agree on its version.
+    pub async fn require_version(&self, version: CommandVersion, since: Instant) -> Result<(), Unavailable> {
+        if version <= self.version() {
+            return Ok(());
+        }
+        timeout_at(since + SEND_TIMEOUT, self.cluster.wait_for_version(version))
+            .await
+            .map_err(|_| Unavailable::Upgrading)
+    }
+}

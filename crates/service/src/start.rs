@@ -1,0 +1,349 @@
+//! Builds the parts of a node, in the order in which they depend on each other, and starts their tasks.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, anyhow};
+use base::blocking::WorkQueue;
+use base::budget::Budget;
+use base::clock::MajorityClock;
+use base::engine::Engine;
+use base::env::Env;
+use base::net::Acceptor;
+use parking_lot::Mutex;
+use raft::{Identity, LocalStorage, LogRetention, PeerTls, Raft, RaftSettings, RaftSetup};
+use store::{DumpPaths, Observers, Store, StoreMachine, read_accounts, read_settings};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::auth::access::{AccessControl, AuthSettings};
+use crate::auth::accounts::{AccountService, BootstrapAdmin};
+use crate::auth::audit::AuditLog;
+use crate::auth::authorizer::{Authorizer, RateLimits};
+use crate::availability::{Availability, ReadMode};
+use crate::cluster::admin::ClusterService;
+use crate::cluster::backup::{BACKUPS_MAX, BackupService};
+use crate::cluster::balance::Rebalancer;
+use crate::cluster::cache::ClusterCache;
+use crate::cluster::responder::QueryResponder;
+use crate::cluster::verify::Verifier;
+use crate::config::canaries::CanaryService;
+use crate::config::compaction::Compactor;
+use crate::config::compare::CompareService;
+use crate::config::dump::Dump;
+use crate::config::feeds::{FEEDS_MAX, FeedService, PAGE_READS_MAX};
+use crate::config::folders::service::FolderService;
+use crate::config::history::HistoryService;
+use crate::config::imports::ImportService;
+use crate::config::listens::ListenService;
+use crate::config::namespaces::NamespaceService;
+use crate::config::previews::PreviewService;
+use crate::config::push::hub::WatchHub;
+use crate::config::reads::ReadService;
+use crate::config::releases::ReleaseService;
+use crate::config::rollbacks::RollbackService;
+use crate::config::rollouts::RolloutService;
+use crate::config::search::SearchService;
+use crate::config::syntax_checker::SyntaxChecker;
+use crate::config::writes::WriteService;
+use crate::metrics::changes::ChangeCounts;
+use crate::metrics::exporter::MetricsService;
+use crate::metrics::node::NodeMetrics;
+use crate::proposer::CommandProposer;
+use crate::services::Services;
+use crate::state::StateReader;
+
+/// How long a stopping node may take to write its last dump files.
+const DUMP_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub struct Setup {
+    pub env: Env,
+    pub engine: Arc<dyn Engine>,
+    /// It is on that engine, and `identity` is what its `claim` has returned.
+    pub storage: LocalStorage,
+    pub identity: Identity,
+    pub dump_paths: DumpPaths,
+    pub audit_log: Box<dyn std::io::Write + Send>,
+    /// Raft's tasks run here. However much clients ask, a heartbeat then never queues behind them.
+    pub raft_runtime: tokio::runtime::Handle,
+    /// `None` for a node with no peers.
+    pub peer_acceptor: Option<Box<dyn Acceptor>>,
+    pub peer_tls: Option<PeerTls>,
+    pub raft: RaftSettings,
+    pub retention: LogRetention,
+    pub auth: AuthSettings,
+    pub bootstrap_admin: Option<BootstrapAdmin>,
+    pub settings: ServiceSettings,
+}
+
+pub struct ServiceSettings {
+    pub read_mode: ReadMode,
+    pub history_ttl: Duration,
+    pub verify_interval: Duration,
+    pub rebalances: bool,
+    pub rates: RateLimits,
+    pub listens_max: usize,
+    pub memory_budget_bytes: usize,
+    /// How many of the most changed configs the metrics show.
+    pub top_changes: usize,
+}
+
+/// A running node, without its client ports.
+pub struct Node {
+    pub services: Arc<Services>,
+    parts: Parts,
+    raft: Arc<Raft>,
+    raft_tasks: JoinSet<anyhow::Result<()>>,
+    service_tasks: JoinSet<()>,
+}
+
+/// What exists before Raft starts, since apply keeps much of it in step with the state.
+struct Parts {
+    env: Env,
+    store: Store,
+    clock: Arc<MajorityClock>,
+    metrics: Arc<NodeMetrics>,
+    budget: Budget,
+    access: Arc<AccessControl>,
+    cluster: Arc<ClusterCache>,
+    dump: Arc<Dump>,
+    hub: Arc<WatchHub>,
+    change_counts: Arc<ChangeCounts>,
+}
+
+pub async fn start(setup: Setup) -> anyhow::Result<Node> {
+    let Setup { env, engine, dump_paths, audit_log, identity, auth, settings, .. } = setup;
+    let metrics = Arc::new(NodeMetrics::new(env.clone()));
+    let audit = AuditLog::spawn(env.clone(), metrics.clone(), identity.name.clone(), audit_log);
+    let parts = Parts::load(env.clone(), Store::new(engine), metrics, dump_paths, auth, audit, &settings)
+        .await
+        .context("cannot read the state")?;
+
+    let (machine_env, store, observers) = (env.clone(), parts.store.clone(), parts.observers());
+    let state = env.blocking(move || StoreMachine::open(machine_env, store, observers)).await?;
+    let raft = RaftSetup {
+        env,
+        identity,
+        storage: setup.storage,
+        state: Arc::new(state),
+        queries: Arc::new(parts.query_responder()),
+        settings: setup.raft,
+        retention: setup.retention,
+        acceptor: setup.peer_acceptor,
+        tls: setup.peer_tls,
+        clock: parts.clock.clone(),
+        metrics: parts.metrics.raft.clone(),
+    };
+    let (raft, raft_tasks) = setup.raft_runtime.spawn(Raft::start(raft)).await??;
+
+    let (raft, mut service_tasks) = (Arc::new(raft), JoinSet::new());
+    let services = Arc::new(parts.services(&raft, settings, &mut service_tasks));
+    let accounts = services.accounts.clone();
+    service_tasks.spawn(async move {
+        _ = tokio::join!(accounts.set_up_accounts(setup.bootstrap_admin), accounts.replace_imported_hashes())
+    });
+    Ok(Node { services, parts, raft, raft_tasks, service_tasks })
+}
+
+impl Node {
+    /// Returns if a task that the node cannot do without has ended.
+    pub async fn failure(&mut self) -> anyhow::Error {
+        let ended = tokio::select! {
+            Some(ended) = self.raft_tasks.join_next() => ended,
+            Some(ended) = self.service_tasks.join_next() => ended.map(Ok),
+        };
+        ended.map_err(Into::into).flatten().err().unwrap_or_else(|| anyhow!("a part of the node has stopped"))
+    }
+
+    /// Transfers leadership, refuses new clients and disconnects the others. Calls under way still finish.
+    pub async fn drain(&mut self) {
+        self.service_tasks.abort_all();
+        self.raft.step_down().await;
+        self.services.availability.begin_drain();
+    }
+
+    /// Stops Raft, and makes all that the node has done durable.
+    pub async fn stop(self) -> anyhow::Result<()> {
+        let Parts { env, store, access, dump, .. } = self.parts;
+        access.audit.flush().await;
+        self.raft.shut_down().await?;
+        timeout(DUMP_TIMEOUT, dump.files.finish()).await.ok();
+        env.blocking(move || store.engine().sync()).await.context("cannot sync the database")
+    }
+}
+
+impl Parts {
+    async fn load(
+        env: Env,
+        store: Store,
+        metrics: Arc<NodeMetrics>,
+        dump_paths: DumpPaths,
+        auth: AuthSettings,
+        audit: AuditLog,
+        settings: &ServiceSettings,
+    ) -> io::Result<Self> {
+        let state = store.clone();
+        let read = move || state.view().and_then(|view| Ok((read_accounts(&view)?, read_settings(&view)?)));
+        let (accounts, cluster_settings) = env.blocking(read).await?;
+        let clock = Arc::new(MajorityClock::new(env.clone()));
+        let budget = Budget::new(&env, settings.memory_budget_bytes);
+        let dump = Arc::new(Dump::open(&env, dump_paths, store.clone(), metrics.clone()).await?);
+        Ok(Self {
+            access: AccessControl::new(env.clone(), auth, accounts, audit, clock.clone()).into(),
+            cluster: ClusterCache::new(cluster_settings).into(),
+            hub: WatchHub::new(dump.cache.clone(), settings.listens_max, budget.clone(), metrics.clone())
+                .into(),
+            change_counts: ChangeCounts::new(env.clone(), metrics.clone()).into(),
+            env,
+            store,
+            clock,
+            metrics,
+            budget,
+            dump,
+        })
+    }
+
+    fn observers(&self) -> Observers {
+        Observers {
+            // The dump comes first, since a client that is notified of a change compares its md5 with it.
+            configs: vec![self.dump.clone(), self.hub.clone(), self.change_counts.clone()],
+            auth: self.access.clone(),
+            cluster: self.cluster.clone(),
+        }
+    }
+
+    fn query_responder(&self) -> QueryResponder {
+        let Self { env, hub, access, cluster, dump, metrics, .. } = self;
+        QueryResponder::new(env, hub.clone(), access.clone(), cluster.clone(), dump.clone(), metrics.clone())
+    }
+
+    /// Also adds the services' tasks, each of which runs for as long as the node does.
+    fn services(&self, raft: &Arc<Raft>, settings: ServiceSettings, tasks: &mut JoinSet<()>) -> Services {
+        /// Builds a service. A field with no value gets a clone of the variable of its name.
+        macro_rules! service {
+            ($type:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
+                Arc::new($type { $($field: service!(@value $field $($value)?)),* })
+            };
+            (@value $field:ident) => { $field.to_owned() };
+            (@value $field:ident $value:expr) => { $value };
+        }
+
+        let Self { env, store, clock, metrics, budget, access, cluster, dump, hub, change_counts } = self;
+        let ServiceSettings {
+            read_mode, history_ttl, verify_interval, rebalances, rates, top_changes, ..
+        } = settings;
+        let state = Arc::new(StateReader::new(env, store.clone(), metrics.clone()));
+        let syntax = Arc::new(SyntaxChecker::new(env.clone()));
+        let availability = Arc::new(Availability::new(env.clone(), raft.clone(), read_mode));
+        let authorizer = service!(Authorizer { rates: rates, access, availability, raft, metrics });
+        let proposer = service!(CommandProposer { raft, cluster, metrics });
+        let verifier = service!(Verifier { env, raft, proposer, cluster });
+
+        let writes =
+            service!(WriteService { env, clock, metrics, authorizer, cluster, state, proposer, syntax });
+        let listens = service!(ListenService {
+            raft,
+            metrics,
+            access,
+            authorizer,
+            availability,
+            state,
+            dump,
+            hub,
+            last_warning: Mutex::default()
+        });
+        let search = service!(SearchService { authorizer, state });
+        let releases = service!(ReleaseService { authorizer, state, syntax, writes });
+        let namespaces = service!(NamespaceService { raft, authorizer, state, proposer });
+        let accounts = service!(AccountService { env, raft, access, authorizer, availability, proposer });
+        let admin = service!(ClusterService { raft, access, authorizer, availability, verifier });
+
+        let compactor = service!(Compactor { raft, availability, state, proposer, history_ttl });
+        let rebalancer = service!(Rebalancer { raft, metrics, availability });
+        let monitored = (availability.clone(), listens.clone(), admin.clone(), cluster.clone());
+        tasks.spawn(async move { compactor.run().await });
+        tasks.spawn(async move { verifier.run(verify_interval).await });
+        if rebalances {
+            tasks.spawn(async move { rebalancer.run().await });
+        }
+        tasks.spawn(async move {
+            let (availability, listens, admin, cluster) = monitored;
+            tokio::join!(
+                availability.run_quorum_monitor(|| listens.verify_listens()),
+                availability.run_fence_monitor(),
+                admin.run_stale_audit(),
+                cluster.run_view_expiry(),
+            );
+        });
+
+        Services {
+            reads: service!(ReadService { metrics, access, authorizer, availability, state, dump }),
+            comparisons: service!(CompareService { authorizer, state }),
+            history: service!(HistoryService { authorizer, state, history_ttl }),
+            rollbacks: service!(RollbackService { authorizer, state, writes }),
+            canaries: service!(CanaryService { authorizer, state, writes }),
+            rollouts: service!(RolloutService {
+                raft,
+                authorizer,
+                availability,
+                state,
+                search,
+                namespaces,
+                releases
+            }),
+            folders: service!(FolderService { authorizer, state, syntax, writes }),
+            feeds: service!(FeedService {
+                raft,
+                budget,
+                access,
+                authorizer,
+                availability,
+                state,
+                feeds: Semaphore::new(FEEDS_MAX).into(),
+                page_reads: WorkQueue::new(env, PAGE_READS_MAX),
+            }),
+            imports: service!(ImportService { authorizer, state, writes, search }),
+            previews: service!(PreviewService { authorizer, state, syntax }),
+            backups: service!(BackupService {
+                env,
+                clock,
+                raft,
+                store,
+                authorizer,
+                state,
+                proposer,
+                accounts,
+                backups: Semaphore::new(BACKUPS_MAX).into(),
+                restores: Semaphore::new(1),
+            }),
+            exporter: service!(MetricsService {
+                raft,
+                store,
+                budget,
+                metrics,
+                access,
+                authorizer,
+                availability,
+                dump,
+                hub,
+                change_counts,
+                admin,
+                top_changes,
+                scrapes: WorkQueue::new(env, 1),
+            }),
+            budget: budget.clone(),
+            metrics: metrics.clone(),
+            writes,
+            listens,
+            search,
+            releases,
+            namespaces,
+            authorizer,
+            accounts,
+            availability,
+            admin,
+        }
+    }
+}

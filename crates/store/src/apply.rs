@@ -1,0 +1,149 @@
+//! Routes each command to the applier of its service, and writes the records of a batch together.
+
+use std::io;
+
+use model::auth::Accounts;
+use model::config::{Change, Operation};
+use model::{Command, Outcome, Principal, RequestHeader, Revision};
+
+use crate::auth::AuthApplier;
+use crate::backup::restore;
+use crate::cluster::{ClusterApplier, ClusterEvent};
+use crate::config::applier::ConfigApplier;
+use crate::context::ApplyContext;
+use crate::retries::RetryLog;
+use crate::store::Store;
+use crate::view::StateView;
+use crate::{keys, txn};
+
+/// Commands whose records go into one batch of the engine.
+pub struct ApplyBatch<'a> {
+    store: &'a Store,
+    pub context: ApplyContext<'a>,
+    revision_before: Revision,
+    /// The accounts as they were before the batch.
+    accounts: &'a Accounts,
+    configs: ConfigApplier,
+    auth: AuthApplier<'a>,
+    cluster: ClusterApplier,
+    retries: Option<RetryLog<'a>>,
+    is_restored: bool,
+}
+
+/// What a batch has changed, for each service's observers.
+pub struct Events {
+    pub revision: Revision,
+    pub configs: Vec<Change>,
+    pub accounts: Option<Accounts>,
+    pub cluster: Option<ClusterEvent>,
+    /// A backup has replaced the whole state.
+    pub is_restored: bool,
+}
+
+impl<'a> ApplyBatch<'a> {
+    pub fn new(store: &'a Store, view: &'a StateView, accounts: &'a Accounts) -> io::Result<Self> {
+        let counters = view.counters()?;
+        Ok(Self {
+            store,
+            context: ApplyContext { view, batch: store.batch(view.generation()), counters },
+            revision_before: counters.revision,
+            accounts,
+            configs: ConfigApplier::new(view),
+            auth: AuthApplier::new(accounts),
+            cluster: ClusterApplier::default(),
+            retries: None,
+            is_restored: false,
+        })
+    }
+
+    /// Whether the command's applier sees the effects of earlier commands in the same batch. Any other
+    /// command needs a batch of its own.
+    pub fn may_share(command: &Command) -> bool {
+        matches!(command.inner(), Command::Write(_))
+    }
+
+    pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
+        self.apply_as(None, command)
+    }
+
+    /// Writes the batch.
+    pub fn finish(mut self) -> io::Result<Events> {
+        let ApplyContext { mut batch, counters, .. } = self.context;
+        assert!(counters.revision >= self.revision_before, "a revision would be used twice");
+        let configs = self.configs.finish(&mut batch);
+        batch.put(keys::COUNTERS, &counters);
+        if let Some(retries) = self.retries.take() {
+            retries.close(&mut batch);
+        }
+        batch.write()?;
+        Ok(Events {
+            revision: counters.revision,
+            configs,
+            accounts: self.auth.changed,
+            cluster: self.cluster.event,
+            is_restored: self.is_restored,
+        })
+    }
+
+    /// The caller's rights are checked here once more, as they may have ended since it was let in.
+    fn apply_as(&mut self, principal: Option<&Principal>, command: Command) -> io::Result<Outcome> {
+        let accounts = self.accounts;
+        let authorize =
+            |operations: &[Operation]| principal.map_or(Ok(()), |one| one.check(accounts, operations));
+        if let Err(error) = authorize(&[]) {
+            return Ok(Err(error));
+        }
+        let Self { context, configs, auth, cluster, .. } = self;
+        match command {
+            Command::Request(header, command) => self.request(header, *command),
+
+            Command::Write(write) => configs.write(context, write, authorize),
+            Command::Prepare { txn, index, chunk } => {
+                Ok(txn::prepare(context, keys::WRITE_CHUNKS, txn, index, &chunk))
+            }
+            Command::Commit { txn, chunks, origin } => {
+                configs.commit(context, txn, chunks, origin, authorize)
+            }
+            Command::Abort(txn) => txn::drop_chunks(context, txn).map(|()| context.next_revision()),
+            Command::EditNamespace(id, edit) => configs.edit_namespace(context, id, edit),
+            Command::SetQuota(id, patch) => configs.set_quota(context, id, patch),
+            Command::DropHistory(versions) => configs.drop_history(context, versions),
+
+            Command::EditAccounts(edit) => Ok(auth.edit(context, edit)),
+
+            Command::RaiseVersion(version) => cluster.raise_version(context, version),
+            Command::SetAlarms(alarms) => Ok(cluster.set_alarms(context, alarms)),
+            Command::RecordVerification(result) => cluster.record_verification(context, result),
+            Command::ConsistencyCheck(id) => Ok(cluster.begin_check(context, id)),
+            Command::SetValidation(id, is_on) => Ok(cluster.set_validation(context, id, is_on)),
+            Command::BeginEpoch { time_ms } => Ok(cluster.begin_epoch(context, time_ms)),
+
+            Command::PrepareBackup { txn, index, chunk } => {
+                Ok(txn::prepare(context, keys::BACKUP_CHUNKS, txn, index, &chunk))
+            }
+            Command::Restore { txn, chunks, time_ms } => {
+                let outcome = restore(self.store, context, txn, chunks, time_ms)?;
+                self.is_restored = outcome.is_ok();
+                Ok(outcome)
+            }
+        }
+    }
+
+    /// A retry gets the outcome of the first attempt, and changes nothing.
+    fn request(&mut self, header: RequestHeader, command: Command) -> io::Result<Outcome> {
+        let Some(attempt) = header.attempt else {
+            return self.apply_as(header.principal.as_ref(), command);
+        };
+        let mut retries = self.retries.take().map_or_else(|| RetryLog::new(self.context.view), Ok)?;
+        let outcome = match retries.answer(&attempt)? {
+            Some(outcome) => outcome,
+            None => {
+                let outcome = self.apply_as(header.principal.as_ref(), command)?;
+                retries.remember(&mut self.context.batch, &attempt, outcome.clone());
+                outcome
+            }
+        };
+        self.retries = Some(retries);
+        Ok(outcome)
+    }
+}

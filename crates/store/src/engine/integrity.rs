@@ -1,0 +1,134 @@
+//! Checks a database without changing a byte of it.
+//!
+//! Opening RocksDB for writes deletes what it does not expect, and so the evidence of any damage and
+//! the means to repair it. Therefore this check comes first.
+
+use std::fmt::Debug;
+use std::io;
+use std::path::Path;
+
+use rocksdb::{DB, ErrorKind, ReadOptions};
+
+use crate::engine::manifest::Manifest;
+use crate::engine::options::FAMILIES;
+use crate::engine::watermark::Watermark;
+use crate::engine::{options, wal};
+
+/// Synced data is missing or wrong.
+#[derive(Debug, thiserror::Error)]
+#[error(
+    "the database is damaged ({cause}); if a majority of the cluster is well, move the data directory away and \
+     start the node again, which then copies their data; if not, restore a backup, or run: raftconf cluster recover{}",
+    if *.spares_a_prefix { "" } else { " --from-dump" }
+)]
+pub struct Damage {
+    pub cause: String,
+    /// At most the last writes are lost, and those before them are whole.
+    pub spares_a_prefix: bool,
+}
+
+impl Damage {
+    pub fn of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    pub(crate) fn throughout(cause: impl ToString) -> io::Error {
+        io::Error::other(Self { cause: cause.to_string(), spares_a_prefix: false })
+    }
+}
+
+/// A database that is whole up to some write.
+pub struct Inspection {
+    /// It is open for reads only.
+    pub rocks: DB,
+    pub watermark: Watermark,
+    pub is_copy: bool,
+    /// Why writes after that one may be lost.
+    pub lost_tail: Option<Damage>,
+}
+
+pub fn inspect(path: &Path) -> io::Result<Inspection> {
+    let manifest = Manifest::open(path).map_err(|error| match is_damage(&error) {
+        true => Damage::throughout("db/CURRENT is missing, or names no manifest that exists"),
+        false => error,
+    })?;
+    let found = match Watermark::read(path) {
+        Err(error) if is_damage(&error) => None,
+        read => Some(read?),
+    };
+    let watermark = found.unwrap_or_default();
+    if !watermark.is_covered_by(&manifest)? {
+        return Err(Damage::throughout("its manifest lacks records that were synced"));
+    }
+
+    let rocks = DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false)
+        .map_err(explain_inspection)?;
+    read_all_tables(&rocks).map_err(explain_inspection)?;
+    let flushed = last_flushed(path);
+    // A record that RocksDB has not replayed is torn, and its number means nothing.
+    if wal::first_after_gap(path, flushed)?.is_some_and(|first| first <= rocks.latest_sequence_number() + 1) {
+        return Err(Damage::throughout(
+            "writes are missing before its last write-ahead log, as when an older copy is written over a directory",
+        ));
+    }
+    let lost_tail = match found {
+        None => Some("db/SYNCED is missing or damaged, so nothing shows that the write-ahead log is whole"),
+        Some(watermark) if rocks.latest_sequence_number() < watermark.sequence => {
+            Some("its write-ahead log lacks records that were synced")
+        }
+        Some(_) => None,
+    };
+    Ok(Inspection {
+        rocks,
+        watermark,
+        is_copy: found.is_some() && watermark.is_of_a_copy(path, &manifest)?,
+        lost_tail: lost_tail.map(|cause| Damage { cause: cause.into(), spares_a_prefix: true }),
+    })
+}
+
+pub fn explain(error: rocksdb::Error) -> io::Error {
+    match error.kind() {
+        ErrorKind::Corruption => Damage::throughout(error),
+        _ => {
+            io::Error::other(format!("{error}; check the disk and its free space, and start the node again"))
+        }
+    }
+}
+
+/// RocksDB calls a missing table an I/O error, and a missing column family an invalid argument.
+fn explain_inspection(error: rocksdb::Error) -> io::Error {
+    let is_missing = error.as_ref().contains("No such file");
+    if is_missing || error.kind() != ErrorKind::IOError { Damage::throughout(error) } else { explain(error) }
+}
+
+fn is_damage(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData)
+}
+
+/// The last sequence number by the manifest. RocksDB tells it only if it finds no write-ahead log to replay.
+///
+/// There is none if the manifest lists a log, which RocksDB has then checked itself. Turning that check off
+/// would crash RocksDB 11.8.
+fn last_flushed(path: &Path) -> Option<u64> {
+    let mut options = options::database();
+    options.set_wal_dir(path.join(".."));
+    let rocks = DB::open_cf_descriptors_read_only(&options, path, options::families(), false);
+    rocks.ok().map(|rocks| rocks.latest_sequence_number())
+}
+
+/// RocksDB checks a block only when it reads it.
+fn read_all_tables(rocks: &DB) -> Result<(), rocksdb::Error> {
+    for family in FAMILIES.into_iter().filter_map(|name| rocks.cf_handle(name)) {
+        let mut options = ReadOptions::default();
+        options.fill_cache(false);
+        #[expect(deprecated, reason = "a compaction reads deleted ranges too, and no other option does")]
+        options.set_ignore_range_deletions(true);
+        let mut cursor = rocks.raw_iterator_cf_opt(family, options);
+        cursor.seek_to_first();
+        while cursor.valid() {
+            cursor.next();
+        }
+        cursor.status()?;
+    }
+    Ok(())
+}

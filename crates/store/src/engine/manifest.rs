@@ -1,0 +1,104 @@
+//! Follows RocksDB's manifest, which lists its tables.
+//!
+//! RocksDB takes a manifest that was cut for a whole one, and then deletes the tables that it no
+//! longer lists. So the [watermark](super::watermark) keeps a checksum of what was synced.
+
+use std::fmt::Debug;
+use std::fs::{File, Metadata};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::UNIX_EPOCH;
+use std::{fs, io};
+
+use crc32fast::Hasher;
+
+const READ_BYTES_MAX: u64 = 1 << 20;
+
+/// Tells a file from its copies, by its inode and its time of birth. The device is left out, as its
+/// number changes when a volume is attached again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct FileId(pub u64);
+
+impl FileId {
+    pub fn of(file: &Metadata) -> Self {
+        // Some file systems keep no time of birth.
+        let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self(file.ino().rotate_left(32) ^ born.unwrap_or_default().as_nanos() as u64)
+    }
+}
+
+/// The first bytes of one manifest.
+#[derive(Debug, Clone, Copy)]
+pub struct ManifestPrefix {
+    pub number: u64,
+    pub bytes: u64,
+    pub checksum: u32,
+    pub file: FileId,
+}
+
+pub struct Manifest {
+    database: PathBuf,
+    file: File,
+    synced: ManifestPrefix,
+}
+
+impl Manifest {
+    /// Opens the one that `CURRENT` names, and changes nothing.
+    pub fn open(database: &Path) -> io::Result<Self> {
+        let current = fs::read_to_string(database.join("CURRENT"))?;
+        let name = current.trim_end_matches('\n');
+        let number = name.strip_prefix("MANIFEST-").and_then(|number| number.parse().ok());
+        let number = number.ok_or(io::ErrorKind::InvalidData)?;
+        let file = File::open(database.join(name))?;
+        let synced = ManifestPrefix { number, bytes: 0, checksum: 0, file: FileId::of(&file.metadata()?) };
+        Ok(Self { database: database.into(), file, synced })
+    }
+
+    /// RocksDB begins each manifest with all that the one before it listed.
+    pub fn covers(&self, prefix: &ManifestPrefix) -> io::Result<bool> {
+        if self.synced.number != prefix.number {
+            return Ok(self.synced.number > prefix.number);
+        }
+        Ok(self.file.metadata()?.len() >= prefix.bytes
+            && self.checksum_up_to(prefix.bytes)? == prefix.checksum)
+    }
+
+    pub fn is_copy_of(&self, original: &ManifestPrefix) -> bool {
+        self.synced.number == original.number && self.synced.file != original.file
+    }
+
+    /// Returns a prefix that no power cut can take. It costs one `fstat` unless the manifest has grown.
+    pub fn sync(&mut self) -> io::Result<ManifestPrefix> {
+        let mut metadata = self.file.metadata()?;
+        if metadata.nlink() == 0 {
+            self.reopen()?;
+            metadata = self.file.metadata()?;
+        }
+        if metadata.len() > self.synced.bytes {
+            if self.synced.bytes == 0 {
+                // The rename of `CURRENT` may not be durable yet.
+                File::open(&self.database)?.sync_all()?;
+            }
+            let checksum = self.checksum_up_to(metadata.len())?;
+            self.file.sync_all()?;
+            self.synced = ManifestPrefix { bytes: metadata.len(), checksum, ..self.synced };
+        }
+        Ok(self.synced)
+    }
+
+    /// Goes on to the manifest that RocksDB has begun since.
+    pub fn reopen(&mut self) -> io::Result<()> {
+        *self = Self::open(&self.database)?;
+        Ok(())
+    }
+
+    fn checksum_up_to(&self, end: u64) -> io::Result<u32> {
+        let mut checksum = Hasher::new_with_initial(self.synced.checksum);
+        for start in (self.synced.bytes..end).step_by(READ_BYTES_MAX as usize) {
+            let mut piece = vec![0; READ_BYTES_MAX.min(end - start) as usize];
+            self.file.read_exact_at(&mut piece, start)?;
+            checksum.update(&piece);
+        }
+        Ok(checksum.finalize())
+    }
+}

@@ -1,0 +1,222 @@
+//! The key spaces of the state, and the keys within them. Numbers are big-endian, so that they sort.
+
+use std::io;
+
+use base::codec;
+use model::auth::{Grant, Logouts, User};
+use model::config::{
+    Config, ConfigEntry, ConfigKey, Content, Event, HistoryIndexEntry, Intent, Namespace, NamespaceId,
+    Owners, Quota,
+};
+use model::{Counters, Revision, TxnId, Version};
+use serde::de::DeserializeOwned;
+
+/// All records whose key begins with one prefix.
+pub struct KeySpace {
+    pub prefix: &'static [u8],
+    pub policy: Policy,
+}
+
+/// Fails unless apply could read this key and value.
+type Check = fn(&[u8], &[u8]) -> io::Result<()>;
+
+/// What backups and restores do with a key space. Snapshots and consistency checks cover all of them.
+#[derive(Clone, Copy)]
+pub enum Policy {
+    /// It is backed up, and a cluster that has any such record refuses a restore.
+    Data(Check),
+    /// It is backed up, and a restore replaces it.
+    Metadata(Check),
+    /// It is backed up. A restore replaces it only if the backup has users, so that it never turns auth off.
+    Accounts(Check),
+    /// It is about this very cluster. No backup has it, and a restore leaves it as it is.
+    Cluster,
+    /// It is about calls under way. No backup has it, and a restore drops it.
+    Transient,
+}
+
+macro_rules! key_spaces {
+    ($($(#[$doc:meta])* $name:ident = $prefix:literal, $policy:expr;)*) => {
+        $($(#[$doc])* pub const $name: &[u8] = $prefix;)*
+        pub const KEY_SPACES: &[KeySpace] = &[$(KeySpace { prefix: $name, policy: $policy }),*];
+    };
+}
+
+key_spaces! {
+    // The cluster itself.
+    APPLIED = b"a", Policy::Cluster;
+    MEMBERSHIP = b"m", Policy::Cluster;
+    COMMAND_VERSION = b"k", Policy::Cluster;
+    ALARMS = b"w", Policy::Cluster;
+    LAST_VERIFIED = b"wi", Policy::Cluster;
+    COUNTERS = b"n", Policy::Metadata(counters);
+
+    // Calls under way.
+    ATTEMPTS = b"i", Policy::Transient;
+    ATTEMPT_COUNT = b"j", Policy::Transient;
+    WRITE_CHUNKS = b"x", Policy::Transient;
+    BACKUP_CHUNKS = b"y", Policy::Transient;
+
+    // Accounts.
+    USERS = b"u", Policy::Accounts(by_name::<User>);
+    ROLES = b"r", Policy::Accounts(by_name::<Vec<Grant>>);
+    LOGOUTS = b"d", Policy::Accounts(by_name::<Logouts>);
+    TOKEN_SECRETS = b"z", Policy::Cluster;
+
+    // Configs.
+    CONFIGS = b"c", Policy::Data(by_config::<Config>);
+    VARIANTS = b"v", Policy::Data(by_config::<Vec<ConfigEntry>>);
+    CONTENTS = b"t", Policy::Metadata(value::<Content>);
+    EVENTS = b"e", Policy::Data(value::<Event>);
+    INTENTS = b"p", Policy::Metadata(value::<Intent>);
+    HISTORY_INDEX = b"h", Policy::Metadata(history_index_entry);
+    COMPACT_REVISION = b"f", Policy::Metadata(value::<Revision>);
+    TOMBSTONES = b"g", Policy::Metadata(by_config::<()>);
+    OWNERS = b"o", Policy::Metadata(by_config::<Owners>);
+    NAMESPACES = b"s", Policy::Metadata(by_name::<Namespace>);
+    QUOTAS = b"q", Policy::Metadata(by_name::<Quota>);
+    VALIDATED = b"b", Policy::Metadata(by_name::<()>);
+}
+
+impl Policy {
+    pub fn of(record_key: &[u8]) -> Option<Self> {
+        let spaces = KEY_SPACES.iter().filter(|space| record_key.starts_with(space.prefix));
+        spaces.max_by_key(|space| space.prefix.len()).map(|space| space.policy)
+    }
+
+    /// Returns `None` unless backups hold such records.
+    pub fn backup_check(self) -> Option<Check> {
+        match self {
+            Self::Data(check) | Self::Metadata(check) | Self::Accounts(check) => Some(check),
+            Self::Cluster | Self::Transient => None,
+        }
+    }
+}
+
+fn value<T: DeserializeOwned>(_: &[u8], value: &[u8]) -> io::Result<()> {
+    codec::decode::<T>(value).map(drop)
+}
+
+fn by_name<T: DeserializeOwned>(key: &[u8], bytes: &[u8]) -> io::Result<()> {
+    parse_text(key).and(value::<T>(key, bytes))
+}
+
+fn by_config<T: DeserializeOwned>(key: &[u8], bytes: &[u8]) -> io::Result<()> {
+    parse_key(key).and(value::<T>(key, bytes))
+}
+
+fn history_index_entry(key: &[u8], bytes: &[u8]) -> io::Result<()> {
+    parse_history_index(key).and(value::<HistoryIndexEntry>(key, bytes))
+}
+
+fn counters(_: &[u8], bytes: &[u8]) -> io::Result<()> {
+    let fits = codec::decode::<Counters>(bytes)?.highest() < Counters::MAX;
+    fits.then_some(()).ok_or_else(|| codec::unreadable("its revision is too high"))
+}
+
+const VERSION_BYTES: usize = size_of::<u64>() + size_of::<u32>();
+/// Ends a config's key, so that no key begins with another.
+const KEY_END: &[u8] = &[ConfigKey::SEPARATOR as u8];
+
+pub fn config(key: &ConfigKey) -> Vec<u8> {
+    [CONFIGS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// Sorts after the configs of this namespace, and before those of the next.
+pub fn after_configs_in(id: &NamespaceId) -> Vec<u8> {
+    [CONFIGS, id.as_str().as_bytes(), &[ConfigKey::SEPARATOR as u8 + 1]].concat()
+}
+
+pub fn variants(key: &ConfigKey) -> Vec<u8> {
+    [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// Of a key whose config was removed, and whose whole history has been dropped since.
+pub fn tombstone(key: &ConfigKey) -> Vec<u8> {
+    [TOMBSTONES, key.joined().as_bytes(), KEY_END].concat()
+}
+
+pub fn owners(key: &ConfigKey) -> Vec<u8> {
+    [OWNERS, key.joined().as_bytes(), KEY_END].concat()
+}
+
+/// The reverse of [`config`], [`variants`], [`owners`] and [`history_of`].
+pub fn parse_key(record_key: &[u8]) -> io::Result<ConfigKey> {
+    parse_text(record_key.strip_suffix(KEY_END).ok_or_else(nameless)?).map(ConfigKey::from_joined)
+}
+
+pub fn content(version: Version) -> Vec<u8> {
+    with_version(CONTENTS, version)
+}
+
+pub fn event(version: Version) -> Vec<u8> {
+    with_version(EVENTS, version)
+}
+
+pub fn intent(version: Version) -> Vec<u8> {
+    with_version(INTENTS, version)
+}
+
+pub fn history_of(key: &ConfigKey) -> Vec<u8> {
+    [HISTORY_INDEX, key.joined().as_bytes(), KEY_END].concat()
+}
+
+pub fn history_index(key: &ConfigKey, version: Version) -> Vec<u8> {
+    with_version(&history_of(key), version)
+}
+
+pub fn parse_history_index(record_key: &[u8]) -> io::Result<(ConfigKey, Version)> {
+    let (key, version) = record_key.split_last_chunk::<VERSION_BYTES>().ok_or_else(nameless)?;
+    let [revision @ .., _, _, _, _] = *version;
+    let [_, _, _, _, _, _, _, _, position @ ..] = *version;
+    let revision = Revision(u64::from_be_bytes(revision));
+    Ok((parse_key(key)?, Version { revision, position: u32::from_be_bytes(position) }))
+}
+
+pub fn namespace(id: &NamespaceId) -> Vec<u8> {
+    [NAMESPACES, id.as_str().as_bytes()].concat()
+}
+
+pub fn parse_namespace(record_key: &[u8]) -> io::Result<NamespaceId> {
+    parse_text(record_key).map(NamespaceId::from_stored)
+}
+
+pub fn quota(id: &NamespaceId) -> Vec<u8> {
+    [QUOTAS, id.as_str().as_bytes()].concat()
+}
+
+/// That of a user, a role or a namespace.
+pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
+    [kind, name.as_bytes()].concat()
+}
+
+/// Returns what the keys of a transaction's chunks begin with.
+pub fn chunks_of(kind: &[u8], txn: TxnId) -> Vec<u8> {
+    [kind, &txn.0.to_be_bytes()].concat()
+}
+
+pub fn chunk(kind: &[u8], txn: TxnId, index: u32) -> Vec<u8> {
+    [&chunks_of(kind, txn)[..], &index.to_be_bytes()].concat()
+}
+
+pub fn attempt(segment: u64, digest: &[u8]) -> Vec<u8> {
+    [ATTEMPTS, &segment.to_be_bytes(), digest].concat()
+}
+
+pub fn parse_txn(record_key: &[u8]) -> io::Result<TxnId> {
+    let id = record_key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(nameless)?;
+    Ok(TxnId(u64::from_be_bytes(*id)))
+}
+
+fn with_version(start: &[u8], version: Version) -> Vec<u8> {
+    [start, &version.revision.0.to_be_bytes(), &version.position.to_be_bytes()].concat()
+}
+
+/// All that follows the byte which gives a record's kind.
+pub fn parse_text(record_key: &[u8]) -> io::Result<&str> {
+    record_key.get(1..).and_then(|text| str::from_utf8(text).ok()).ok_or_else(nameless)
+}
+
+fn nameless() -> io::Error {
+    codec::unreadable("its key names nothing")
+}

@@ -1,0 +1,53 @@
+//! The replicated state: what is stored, how commands change it, and the RocksDB that holds it.
+//!
+//! # Use
+//!
+//! [`DataDir`] opens a [`RocksEngine`]. A [`Store`] on that engine gives a [`StateView`] to each reader.
+//! The one writer is the [`StoreMachine`], which Raft gives the committed entries, and which tells each
+//! service's [`Observers`] what they have changed.
+//!
+//! # Guarantees
+//!
+//! - Apply is deterministic. It reads no clock, and its result does not depend on how entries are batched.
+//! - An entry's records are written in one batch with its log id, so a crash never applies it twice.
+//! - Observers hear of changes in log order, after readers can see them and before they are acknowledged.
+//! - A directory whose synced data is missing or damaged is refused, and no byte of it is changed.
+//!
+//! # Adding a service
+//!
+//! Give each kind of its records a row in the table of `keys.rs`, which says what backups do with it. Give
+//! it an applier and an observer, as `config`, `auth` and `cluster` have, and route its commands to the
+//! applier in `apply.rs`. Snapshots and consistency checks cover all records with no further work.
+
+mod apply;
+mod auth;
+mod backup;
+mod batch;
+mod cluster;
+mod config;
+mod context;
+mod data_dir;
+mod engine;
+mod generation;
+mod keys;
+mod machine;
+mod migration;
+mod recovery;
+mod retries;
+mod snapshot;
+mod store;
+mod txn;
+mod view;
+pub use crate::auth::{AuthObserver, read_accounts};
+pub use crate::backup::{BackupWriter, check_backup_record};
+pub use crate::cluster::{ClusterObserver, check_version, read_settings};
+pub use crate::config::observer::{CHANGE_LOG, ConfigObserver};
+pub use crate::config::view::ConfigView;
+pub use crate::data_dir::{DataDir, DumpPaths};
+pub use crate::engine::integrity::Damage;
+pub use crate::engine::rocks::RocksEngine;
+pub use crate::machine::{Observers, StoreMachine, decode_outcome};
+pub use crate::recovery::recovery_commands;
+pub use crate::store::Store;
+pub use crate::txn::txns_idle_since;
+pub use crate::view::StateView;

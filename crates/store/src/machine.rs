@@ -1,0 +1,247 @@
+//! The state as Raft sees it: applies committed entries, installs snapshots, and tells the observers.
+
+use std::io;
+use std::sync::Arc;
+
+use base::codec;
+use base::engine::KeyValue;
+use base::env::Env;
+use base::failpoint::Failpoint;
+use itertools::Itertools;
+use model::auth::Accounts;
+use model::config::Content;
+use model::{ClusterSettings, Command, CommandVersion, Outcome, Revision};
+use parking_lot::{Mutex, RwLock};
+use raft::{
+    ApplyResult, ClusterState, Entry, LogIdRecord, Payload, Proposal, ProposalTooLarge, RequestId, Response,
+    SnapshotMeta, SnapshotReader, StagedSnapshot, StateMachine, StoredMembershipRecord,
+};
+
+use crate::apply::ApplyBatch;
+use crate::auth::{AuthObserver, read_accounts};
+use crate::cluster::{ClusterEvent, ClusterObserver, check_version, read_settings};
+use crate::config::observer;
+use crate::config::observer::ConfigObserver;
+use crate::config::view::ConfigView;
+use crate::generation::Generation;
+use crate::keys;
+use crate::snapshot::ChunkReader;
+use crate::store::Store;
+use crate::view::StateView;
+
+const _: () =
+    assert!(Content::BYTES_MAX + (1 << 20) <= Proposal::BYTES_MAX, "the largest config must fit in an entry");
+
+/// A command that frees space holds no content, so none is as large as this.
+const FREEING_BYTES_MAX: usize = 1 << 20;
+
+/// An entry, with its command if it has one.
+type Decoded<'a> = (&'a Entry, Option<(RequestId, Command)>);
+
+/// What each service derives from the state, and keeps in step with it.
+pub struct Observers {
+    /// They get each change in this order.
+    pub configs: Vec<Arc<dyn ConfigObserver>>,
+    pub auth: Arc<dyn AuthObserver>,
+    pub cluster: Arc<dyn ClusterObserver>,
+}
+
+pub struct StoreMachine(Arc<Shared>);
+
+struct Shared {
+    env: Env,
+    store: Store,
+    observers: Observers,
+    /// Copies of what is stored. Reading all accounts for each command would take as long as they are many.
+    accounts: Mutex<Arc<Accounts>>,
+    settings: RwLock<ClusterSettings>,
+}
+
+/// A snapshot that arrives as the next generation, beside the live one.
+struct Staged {
+    shared: Arc<Shared>,
+    generation: Generation,
+}
+
+impl StoreMachine {
+    /// The observers must already match the stored state.
+    pub fn open(env: Env, store: Store, observers: Observers) -> io::Result<Self> {
+        let view = store.view()?;
+        let (accounts, settings) = (Mutex::new(read_accounts(&view)?.into()), read_settings(&view)?.into());
+        Ok(Self(Shared { env, store, observers, accounts, settings }.into()))
+    }
+}
+
+impl StateMachine for StoreMachine {
+    fn apply(&self, entries: &[Entry]) -> io::Result<ApplyResult> {
+        let decoded = entries.iter().map(|entry| match &entry.payload {
+            Payload::Normal(proposal) => Ok((entry, Some(proposal.decode()?))),
+            Payload::Blank | Payload::Membership(_) => io::Result::Ok((entry, None)),
+        });
+        let mut decoded = decoded.collect::<io::Result<Vec<Decoded>>>()?.into_iter().peekable();
+        let may_share = |(_, proposal): &Decoded| {
+            proposal.as_ref().is_none_or(|(_, command)| ApplyBatch::may_share(command))
+        };
+        let mut result = ApplyResult { revision: 0, responses: Vec::new() };
+        while let Some(first) = decoded.next() {
+            let is_shared = may_share(&first);
+            let rest = decoded.peeking_take_while(|next| is_shared && may_share(next));
+            self.0
+                .store
+                .between_applies(|| self.0.apply_batch(std::iter::once(first).chain(rest), &mut result))?;
+        }
+        Ok(result)
+    }
+
+    fn snapshot(&self) -> io::Result<Box<dyn SnapshotReader>> {
+        Ok(Box::new(ChunkReader::new(self.0.store.view()?)))
+    }
+
+    fn begin_staging(&self) -> io::Result<Arc<dyn StagedSnapshot>> {
+        Ok(Arc::new(Staged { generation: self.0.store.discard_staging()?, shared: self.0.clone() }))
+    }
+
+    fn discard_staging(&self) -> io::Result<()> {
+        self.0.store.discard_staging().map(drop)
+    }
+
+    fn cluster_state(&self) -> ClusterState {
+        let ClusterSettings { commands, alarms, .. } = &*self.0.settings.read();
+        ClusterState {
+            version: commands.0,
+            diverged: alarms.diverged.clone(),
+            undecided_at: alarms.undecided_at.map(|revision| revision.0),
+        }
+    }
+
+    fn check_supported(&self) -> io::Result<()> {
+        check_version(&self.0.settings.read())
+    }
+
+    fn check_proposal(&self, proposal: &Proposal) -> io::Result<()> {
+        proposal.decode::<Command>().map(drop)
+    }
+
+    fn frees_space(&self, proposal: &Proposal) -> bool {
+        proposal.bytes().len() < FREEING_BYTES_MAX
+            && proposal.decode::<Command>().is_ok_and(|(_, command)| command.frees_space())
+    }
+
+    fn version_proposal(&self, id: RequestId, version: u32) -> Result<Proposal, ProposalTooLarge> {
+        Proposal::new(id, &Command::RaiseVersion(CommandVersion(version)))
+    }
+}
+
+impl StagedSnapshot for Staged {
+    fn add(&self, chunk: &[KeyValue]) -> io::Result<()> {
+        let mut batch = self.shared.store.batch(self.generation);
+        chunk.iter().for_each(|record| batch.put_encoded(&record.key, &record.value));
+        batch.write()
+    }
+
+    fn meta(&self) -> io::Result<SnapshotMeta> {
+        self.shared.store.view_of(self.generation).meta()
+    }
+
+    /// The chunks precede the switch in the engine's order of writes, so no crash keeps it without them.
+    fn install(&self, expected: &SnapshotMeta) -> io::Result<u64> {
+        let Shared { env, store, .. } = &*self.shared;
+        store.between_applies(|| {
+            if self.meta()? != *expected {
+                return Err(io::Error::other("the staged snapshot is gone, so the node keeps its old state"));
+            }
+            let before = store.view()?;
+            assert_ne!(before.generation(), self.generation, "the switch would delete the new state");
+            let mut batch = store.batch(before.generation());
+            batch.switch_to(self.generation);
+            batch.write()?;
+            store.engine().sync()?;
+            env.failpoint(Failpoint::SnapshotSwitched);
+
+            let after = store.view()?;
+            self.shared.state_replaced(&before, &after)?;
+            Ok(after.counters()?.revision.0)
+        })
+    }
+}
+
+impl Shared {
+    /// Applies entries in one batch of the engine, which includes how far they reach.
+    fn apply_batch<'a>(
+        &self,
+        entries: impl Iterator<Item = Decoded<'a>>,
+        result: &mut ApplyResult,
+    ) -> io::Result<()> {
+        let (view, accounts) = (self.store.view()?, self.accounts.lock().clone());
+        let mut applying = ApplyBatch::new(&self.store, &view, &accounts)?;
+        let mut last = None;
+        for (entry, proposal) in entries {
+            if let Payload::Membership(membership) = &entry.payload {
+                applying
+                    .context
+                    .batch
+                    .put(keys::MEMBERSHIP, &StoredMembershipRecord::new(entry.log_id, membership));
+            }
+            if let Some((id, command)) = proposal {
+                result.responses.push((id, encode_outcome(applying.apply(command)?)));
+            }
+            last = Some(LogIdRecord::from(entry.log_id));
+        }
+        applying.context.batch.set(keys::APPLIED, last.as_ref());
+        let events = applying.finish()?;
+        result.revision = events.revision.0;
+
+        if events.is_restored {
+            self.state_replaced(&view, &self.store.view()?)?;
+        }
+        if let Some(accounts) = events.accounts {
+            self.accounts_changed(accounts);
+        }
+        match events.cluster {
+            Some(ClusterEvent::SettingsChanged) => self.settings_changed(&self.store.view()?)?,
+            Some(ClusterEvent::ConsistencyCheck(id)) => {
+                self.observers.cluster.consistency_check_reached(id, self.store.view()?)
+            }
+            None => {}
+        }
+        observer::notify(&self.observers.configs, &events.configs);
+        Ok(())
+    }
+
+    /// Tells each service of a snapshot or a restore.
+    fn state_replaced(&self, before: &StateView, after: &StateView) -> io::Result<()> {
+        self.settings_changed(after)?;
+        // Accounts come before configs, so that no client hears of a change that followed a revocation.
+        self.accounts_changed(read_accounts(after)?);
+        observer::notify_of_difference(
+            &self.observers.configs,
+            &ConfigView(before.clone()),
+            &ConfigView(after.clone()),
+        )
+    }
+
+    fn accounts_changed(&self, accounts: Accounts) {
+        let accounts = Arc::new(accounts);
+        *self.accounts.lock() = accounts.clone();
+        self.observers.auth.accounts_changed(&accounts);
+    }
+
+    fn settings_changed(&self, view: &StateView) -> io::Result<()> {
+        let settings = read_settings(view)?;
+        *self.settings.write() = settings.clone();
+        self.observers.cluster.settings_changed(&settings);
+        Ok(())
+    }
+}
+
+fn encode_outcome(outcome: Outcome) -> Response {
+    outcome.map(|revision| revision.0).map_err(|error| codec::encode(&error).into())
+}
+
+/// Fails if a newer leader has refused a command for a reason that this release does not know.
+pub fn decode_outcome(response: Response) -> io::Result<Outcome> {
+    match response {
+        Ok(revision) => Ok(Ok(Revision(revision))),
+        Err(bytes) => codec::decode(&bytes).map(Err),
+    }
+}

@@ -1,0 +1,68 @@
+//! The handle on a node's state, which readers and the state machine share.
+
+use std::io;
+use std::sync::Arc;
+
+use base::engine::Engine;
+use parking_lot::Mutex;
+
+use crate::batch::StateBatch;
+use crate::generation::Generation;
+use crate::view::StateView;
+
+/// Its methods, and those of the views that it returns, may wait for the disk.
+#[derive(Clone)]
+pub struct Store {
+    engine: Arc<dyn Engine>,
+    /// The state machine holds this from a write until the observers have been told of it.
+    applying: Arc<Mutex<()>>,
+}
+
+impl Store {
+    pub fn new(engine: Arc<dyn Engine>) -> Self {
+        Self { engine, applying: Arc::default() }
+    }
+
+    pub fn engine(&self) -> &dyn Engine {
+        &*self.engine
+    }
+
+    pub fn view(&self) -> io::Result<StateView> {
+        StateView::of_live(self.engine.clone().snapshot())
+    }
+
+    /// Runs `work` while the state stands still, and the observers have been told of all of it. That holds
+    /// up apply, so it must be short.
+    pub fn between_applies<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _alone = self.applying.lock();
+        work()
+    }
+
+    pub(crate) fn view_of(&self, generation: Generation) -> StateView {
+        StateView::of(self.engine.clone().snapshot(), generation)
+    }
+
+    pub(crate) fn batch(&self, generation: Generation) -> StateBatch<'_> {
+        StateBatch::new(&*self.engine, generation)
+    }
+
+    /// Frees what a failed transfer or a crash left of the next generation. If a restore has
+    /// overtaken the transfer, that is now the previous one.
+    pub(crate) fn discard_staging(&self) -> io::Result<Generation> {
+        // An install must not make the next generation live between the look and the deletion.
+        self.between_applies(|| {
+            let live = self.view()?.generation();
+            live.previous().into_iter().chain([live.next()]).try_for_each(|unused| self.discard(unused))?;
+            Ok(live.next())
+        })
+    }
+
+    pub(crate) fn discard(&self, generation: Generation) -> io::Result<()> {
+        if self.view_of(generation).records_from(&[]).next().is_none() {
+            return Ok(());
+        }
+        let mut batch = self.batch(generation);
+        batch.delete_all();
+        batch.write()
+    }
+}

@@ -1,0 +1,48 @@
+//! What the OpenAPI description says of all routes alike.
+
+use client::types::{Failure, Progress};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Object, Ref, ResponseBuilder, Type};
+use utoipa::{OpenApi, openapi};
+
+#[derive(OpenApi)]
+#[openapi(
+    info(description = "Any node takes any call. A parameter or a field that a route does not know is refused."),
+    components(schemas(Failure, Progress)),
+    security((), ("password" = []), ("token" = [])),
+)]
+struct Head;
+
+pub fn head() -> openapi::OpenApi {
+    let mut head = Head::openapi();
+    head.components.get_or_insert_default().add_security_schemes_from_iter([
+        ("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic))),
+        ("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))),
+    ]);
+    head
+}
+
+/// What is turned away before it reaches a route gets plain text.
+pub fn add_failures(description: &mut openapi::OpenApi) {
+    let failure = |meaning: &str| {
+        ResponseBuilder::new()
+            .description(meaning)
+            .content("application/json", Content::new(Some(Ref::from_schema_name("Failure"))))
+            .content("text/plain", Content::new(Some(Object::with_type(Type::String))))
+            .build()
+    };
+    let failures = [
+        ("4XX", failure("Refused. Nothing has changed")),
+        ("503", failure("This node cannot serve the call now. Nothing has changed")),
+        ("504", failure("The change may or may not take effect")),
+    ];
+    for path in description.paths.paths.values_mut() {
+        for operation in
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.delete].into_iter().flatten()
+        {
+            let failures =
+                failures.iter().map(|(status, failure)| ((*status).into(), failure.clone().into()));
+            operation.responses.responses.extend(failures);
+        }
+    }
+}

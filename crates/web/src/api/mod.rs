@@ -1,0 +1,116 @@
+//! raftconf's own HTTP routes: probes, metrics and `/api/v1`.
+
+mod accounts;
+mod backup;
+mod call;
+mod changes;
+mod cluster;
+mod configs;
+mod description;
+mod feed;
+mod folders;
+mod namespaces;
+mod outage;
+mod problem;
+mod transfer;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use model::BulkLimits;
+use service::Services;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use self::call::Asker;
+use self::problem::Problem;
+
+type Answer<T> = Result<Json<T>, Problem>;
+
+/// `patience` is for each piece of a body that is streamed.
+pub fn routes(patience: Duration) -> Router<Arc<Services>> {
+    let (v1, mut description) =
+        OpenApiRouter::with_openapi(description::head()).nest("/api/v1", v1()).split_for_parts();
+    description::add_failures(&mut description);
+    let description = bytes::Bytes::from(description.to_pretty_json().expect("it is plain data"));
+    Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics))
+        .route("/actuator/prometheus", get(metrics))
+        .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description)))
+        .merge(v1.layer(Extension(backup::Patience(patience))))
+}
+
+/// Each route is described where its handler is, and is served by being described.
+fn v1() -> OpenApiRouter<Arc<Services>> {
+    OpenApiRouter::new()
+        .routes(routes!(configs::list_configs))
+        .routes(routes!(configs::read_config))
+        .routes(routes!(configs::read_batch))
+        .routes(routes!(configs::list_history))
+        .routes(routes!(configs::read_release))
+        .routes(routes!(configs::read_rollout))
+        .routes(routes!(feed::follow_feed))
+        .routes(routes!(changes::release))
+        .routes(routes!(folders::plan_folder))
+        .routes(routes!(folders::apply_folder))
+        .routes(routes!(changes::roll_back))
+        .routes(routes!(changes::start_canary))
+        .routes(routes!(changes::widen_canary))
+        .routes(routes!(changes::promote_canary))
+        .routes(routes!(changes::abort_canary))
+        .routes(routes!(transfer::export))
+        .routes(routes!(transfer::import))
+        .routes(routes!(namespaces::list_namespaces, namespaces::create_namespace))
+        .routes(routes!(namespaces::rename_namespace, namespaces::remove_namespace))
+        .routes(routes!(namespaces::set_quota))
+        .routes(routes!(namespaces::set_validation))
+        .routes(routes!(accounts::log_in))
+        .routes(routes!(accounts::log_out))
+        .routes(routes!(accounts::list_accounts))
+        .routes(routes!(accounts::create_user, accounts::set_password, accounts::remove_user))
+        .routes(routes!(accounts::import_user))
+        .routes(routes!(accounts::give_role, accounts::take_role))
+        .routes(routes!(accounts::remove_role))
+        .routes(routes!(accounts::grant, accounts::revoke))
+        .routes(routes!(cluster::read_cluster))
+        .routes(routes!(cluster::list_members, cluster::add_member, cluster::remove_member))
+        .routes(routes!(cluster::promote_member))
+        .routes(routes!(cluster::transfer_leadership))
+        .routes(routes!(cluster::verify))
+        .routes(routes!(outage::serve_stale))
+        .routes(routes!(backup::backup))
+        .routes(routes!(backup::restore))
+}
+
+/// For the routes whose body may hold all that one call moves, with room for its escapes or its packing.
+pub fn body_bytes_max(path: &str) -> Option<usize> {
+    ["/api/v1/releases", "/api/v1/canary", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
+        .contains(&path)
+        .then_some(BulkLimits::BYTES_MAX as usize * 3 / 2)
+}
+
+/// Whether the handler reads the body itself, as it may be of any size.
+pub fn streams_body(path: &str) -> bool {
+    path == "/api/v1/restore"
+}
+
+async fn ready(State(services): State<Arc<Services>>) -> (StatusCode, String) {
+    match services.admin.check_ready() {
+        Ok(()) => (StatusCode::OK, "ok\n".into()),
+        Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
+    }
+}
+
+async fn metrics(State(services): State<Arc<Services>>, Asker(caller): Asker) -> impl IntoResponse {
+    (
+        [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
+        services.exporter.render(&caller).await,
+    )
+}

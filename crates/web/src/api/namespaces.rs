@@ -1,0 +1,128 @@
+use axum::Json;
+use client::types;
+use client::types::{Done, Namespaces};
+use model::ApplyError;
+use model::config::{Namespace, NamespaceEdit, NamespaceId, QuotaPatch};
+use serde::Deserialize;
+use service::{NamespaceStatus, ServiceError};
+use utoipa::IntoParams;
+
+use super::Answer;
+use super::call::{Call, Nothing};
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Described {
+    #[param(example = "dev")]
+    id: String,
+    /// What is left out stays as it is. A new namespace is named by its id.
+    name: Option<String>,
+    description: Option<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Chosen {
+    id: String,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Bounds {
+    id: String,
+    /// 0 lifts a bound, and one that is left out stays.
+    max_configs: Option<u64>,
+    /// For the content of each config.
+    max_bytes: Option<u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Switch {
+    id: String,
+    enabled: bool,
+}
+
+/// List the namespaces in which the caller has a grant
+///
+/// Those that have configs and were never created are among them.
+#[utoipa::path(get, path = "/namespaces", responses((status = OK, description = "The default one first", body = Namespaces)))]
+pub async fn list_namespaces(call: Call<Nothing>) -> Answer<Namespaces> {
+    let all = call.services.namespaces.namespaces(&call.caller).await?.into_iter();
+    let all =
+        all.map(|NamespaceStatus { id, namespace, quota, is_validated, is_created }| types::Namespace {
+            created: is_created,
+            id: id.to_string(),
+            name: namespace.name,
+            description: namespace.description,
+            configs: quota.configs,
+            max_configs: quota.configs_max,
+            max_bytes: quota.content_bytes_max,
+            validation: is_validated,
+        });
+    Ok(Json(Namespaces { namespaces: all.collect() }))
+}
+
+/// Create a namespace
+#[utoipa::path(post, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
+pub async fn create_namespace(Call { services, caller, parameters }: Call<Described>) -> Answer<Done> {
+    let id = NamespaceId::new(&parameters.id)?;
+    let namespace = parameters.apply_to(Namespace { name: id.to_string(), description: String::new() });
+    services.namespaces.edit_namespace(&caller, id, NamespaceEdit::Create(namespace)).await?;
+    Ok(Json(Done {}))
+}
+
+/// Change a namespace's name or description
+#[utoipa::path(put, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
+pub async fn rename_namespace(Call { services, caller, parameters }: Call<Described>) -> Answer<Done> {
+    let id = NamespaceId::new(&parameters.id)?;
+    services.namespaces.check_namespace(&caller, id.clone()).await?;
+    let stored = services.namespaces.namespace(&caller, id.clone()).await?;
+    let stored = stored.ok_or_else(|| ServiceError::from(ApplyError::NoSuchNamespace(id.clone())))?;
+    services
+        .namespaces
+        .edit_namespace(&caller, id, NamespaceEdit::Rename(parameters.apply_to(stored.namespace)))
+        .await?;
+    Ok(Json(Done {}))
+}
+
+/// Remove a namespace
+///
+/// Its configs, its quota and its validation stay.
+#[utoipa::path(delete, path = "/namespaces", params(Chosen), responses((status = OK, description = "Done", body = Done)))]
+pub async fn remove_namespace(Call { services, caller, parameters }: Call<Chosen>) -> Answer<Done> {
+    services.namespaces.remove_namespace(&caller, NamespaceId::new(&parameters.id)?).await?;
+    Ok(Json(Done {}))
+}
+
+/// Set a namespace's quota
+#[utoipa::path(put, path = "/namespaces/quota", params(Bounds), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_quota(Call { services, caller, parameters }: Call<Bounds>) -> Answer<Done> {
+    let patch = QuotaPatch { configs_max: parameters.max_configs, content_bytes_max: parameters.max_bytes };
+    let id = NamespaceId::new(&parameters.id)?;
+    services.namespaces.check_namespace(&caller, id.clone()).await?;
+    services.namespaces.set_quota(&caller, id, patch).await?;
+    Ok(Json(Done {}))
+}
+
+/// Say whether a namespace checks the syntax of what Nacos clients publish
+#[utoipa::path(put, path = "/namespaces/validation", params(Switch), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_validation(Call { services, caller, parameters }: Call<Switch>) -> Answer<Done> {
+    let id = NamespaceId::new(&parameters.id)?;
+    services.namespaces.check_namespace(&caller, id.clone()).await?;
+    services.namespaces.set_validation(&caller, id, parameters.enabled).await?;
+    Ok(Json(Done {}))
+}
+
+impl Described {
+    fn apply_to(self, stored: Namespace) -> Namespace {
+        Namespace {
+            name: self.name.unwrap_or(stored.name),
+            description: self.description.unwrap_or(stored.description),
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! A diff as a table. Its size is bounded, whatever the texts.
+
+use std::time::{Duration, Instant};
+
+use base::blocking;
+use itertools::Itertools;
+use maud::{Markup, html};
+use similar::{Algorithm, DiffOp, DiffTag, DiffableStr, capture_diff_slices_deadline};
+
+use crate::console::language::Language;
+use crate::console::line_diff::{Run, line_diff, lines};
+
+const CONTEXT_LINES: usize = 3;
+/// Each kind of line has its own bounds, or what is removed could crowd out all that is added.
+const ROWS_OF_A_KIND_MAX: usize = 2500;
+const BYTES_OF_A_KIND_MAX: usize = 1 << 20;
+
+/// A longer line is not compared word by word, and shows only the surroundings of what has changed.
+const LINE_BYTES_MAX: usize = 32 << 10;
+const SURROUNDING_BYTES: usize = 200;
+const MARKING_TIMEOUT: Duration = Duration::from_secs(2);
+
+const OMISSION: &str = " ⋯ ";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Kept,
+    Removed,
+    Added,
+}
+
+/// The pieces of a line, each with whether it differs from the line that it is compared with.
+type Pieces<'a> = Vec<(bool, &'a str)>;
+
+struct Table {
+    language: Language,
+    rows: String,
+    /// These three are by [`Kind`].
+    counts: [usize; 3],
+    bytes: [usize; 3],
+    left_out: [usize; 3],
+    has_cut_a_change: bool,
+    marking_ends: Instant,
+}
+
+/// What is absent counts as empty.
+pub async fn difference(language: Language, old: Option<&str>, new: Option<&str>) -> Markup {
+    let [old, new] = [old, new].map(|text| text.unwrap_or_default().to_owned());
+    match blocking::is_large((old.len() + new.len()) * 64) {
+        true => blocking::long(move || difference_now(language, &old, &new)).await,
+        false => difference_now(language, &old, &new),
+    }
+}
+
+/// It may keep a core busy for long.
+pub fn difference_now(language: Language, old: &str, new: &str) -> Markup {
+    if old == new {
+        return html! { p.same { (language.t("The content is the same, byte for byte.", "内容完全相同。")) } };
+    }
+    let runs = line_diff(old, new);
+    let mut table = Table::new(language);
+    let (mut old_lines, mut new_lines) = ((1..).zip(lines(old)), (1..).zip(lines(new)));
+    for (index, run @ Run { is_same, old, new }) in runs.iter().enumerate() {
+        if *is_same {
+            let context =
+                [index > 0, index + 1 < runs.len()].map(|has_change| usize::from(has_change) * CONTEXT_LINES);
+            table.add_kept(old_lines.by_ref().zip(new_lines.by_ref()).take(*old), *old, context);
+        } else {
+            table.add_changed(*run, old_lines.clone().take(*old), new_lines.clone().take(*new));
+            old_lines.by_ref().take(*old).for_each(drop);
+            new_lines.by_ref().take(*new).for_each(drop);
+        }
+    }
+    table.finish()
+}
+
+/// A line with its number.
+type Line<'a> = (usize, &'a str);
+
+impl Table {
+    fn new(language: Language) -> Self {
+        Self {
+            language,
+            rows: String::new(),
+            counts: [0; 3],
+            bytes: [0; 3],
+            left_out: [0; 3],
+            has_cut_a_change: false,
+            marking_ends: Instant::now() + MARKING_TIMEOUT,
+        }
+    }
+
+    /// Shows so many of the first lines, and so many of the last.
+    fn add_kept<'a>(
+        &mut self,
+        lines: impl Iterator<Item = (Line<'a>, Line<'a>)>,
+        count: usize,
+        [first, last]: [usize; 2],
+    ) {
+        for (place, ((old_number, line), (new_number, _))) in lines.enumerate() {
+            if !self.has_room(Kind::Kept) {
+                continue;
+            } else if place < first || place + last >= count {
+                self.add_row(Kind::Kept, [Some(old_number), Some(new_number)], line, vec![(false, line)]);
+            } else if place == first && first > 0 && last > 0 {
+                self.rows += &html! { tr.gap { td colspan="4" { "⋯" } } }.0;
+                self.counts[Kind::Kept as usize] += 1;
+            }
+        }
+    }
+
+    /// Each line is compared with the one that has its place on the other side.
+    fn add_changed<'a, I: Iterator<Item = Line<'a>> + Clone>(&mut self, run: Run, old: I, new: I) {
+        for (kind, count, own, mut other) in
+            [(Kind::Removed, run.old, old.clone(), new.clone()), (Kind::Added, run.new, new, old)]
+        {
+            let shown_before = self.counts[kind as usize];
+            for (number, line) in own {
+                if !self.has_room(kind) {
+                    break;
+                }
+                let pieces = match other.next() {
+                    Some((_, other)) => mark(line, other, self.marking_ends),
+                    None => vec![(false, line)],
+                };
+                self.has_cut_a_change |= line.len() > LINE_BYTES_MAX && pieces.len() == 1;
+                self.add_row(
+                    kind,
+                    [Kind::Removed, Kind::Added].map(|side| (side == kind).then_some(number)),
+                    line,
+                    pieces,
+                );
+            }
+            self.left_out[kind as usize] += count - (self.counts[kind as usize] - shown_before);
+        }
+    }
+
+    fn has_room(&self, kind: Kind) -> bool {
+        self.counts[kind as usize] < ROWS_OF_A_KIND_MAX && self.bytes[kind as usize] < BYTES_OF_A_KIND_MAX
+    }
+
+    fn add_row(&mut self, kind: Kind, numbers: [Option<usize>; 2], line: &str, mut pieces: Pieces) {
+        if line.len() > LINE_BYTES_MAX {
+            self.has_cut_a_change |=
+                pieces.iter().any(|(is_marked, text)| *is_marked && text.len() > LINE_BYTES_MAX);
+            pieces = pieces.into_iter().flat_map(shorten).collect();
+        }
+        self.counts[kind as usize] += 1;
+        self.bytes[kind as usize] += pieces.iter().map(|(_, text)| text.len()).sum::<usize>();
+        self.rows += &row(self.language, kind, numbers, &pieces, !line.ends_with(['\r', '\n'])).0;
+    }
+
+    fn finish(self) -> Markup {
+        let (language, [_, removed, added]) = (self.language, self.left_out);
+        html! {
+            @if removed + added > 0 {
+                p.sides.warm { (language.t(
+                    format!("This diff is cut. Lines that it leaves out: {removed} removed, {added} added."),
+                    format!("差异过长，另有 {removed} 行删除和 {added} 行新增未显示。"),
+                )) }
+            }
+            @if self.has_cut_a_change {
+                p.sides.warm { (language.t("A change within a very long line is cut. raftconf diff shows all of it.", "超长行中的变更未完整显示，可用 raftconf diff 查看全部。")) }
+            }
+            table.diff { (maud::PreEscaped(self.rows)) }
+        }
+    }
+}
+
+/// Marks the words of `line` that `other` lacks, unless the two have little in common.
+fn mark<'a>(line: &'a str, other: &str, deadline: Instant) -> Pieces<'a> {
+    if line.len().max(other.len()) > LINE_BYTES_MAX {
+        return mark_middle(line, other);
+    }
+    let (words, other_words) = (line.tokenize_words(), other.tokenize_words());
+    let steps = capture_diff_slices_deadline(Algorithm::Patience, &words, &other_words, Some(deadline));
+    if similar::diff_ratio(&steps, words.len(), other_words.len()) < 0.5 {
+        return vec![(false, line)];
+    }
+    let mut rest = line;
+    let piece = |step: &DiffOp| {
+        let piece;
+        (piece, rest) = rest.split_at(words[step.old_range()].iter().map(|word| word.len()).sum());
+        (step.tag() != DiffTag::Equal, piece)
+    };
+    steps.iter().map(piece).filter(|(_, piece)| !piece.is_empty()).collect_vec()
+}
+
+/// Marks all from the first difference to the last.
+fn mark_middle<'a>(line: &'a str, other: &str) -> Pieces<'a> {
+    let head = line.bytes().zip(other.bytes()).take_while(|(own, other)| own == other).count();
+    let (head, rest) = line.split_at(line.floor_char_boundary(head));
+    let tail = rest
+        .bytes()
+        .rev()
+        .zip(other.bytes().skip(head.len()).rev())
+        .take_while(|(own, other)| own == other)
+        .count();
+    let (middle, tail) = rest.split_at(rest.ceil_char_boundary(rest.len() - tail));
+    vec![(false, head), (true, middle), (false, tail)]
+}
+
+/// Leaves the middle of a long piece out.
+fn shorten((is_marked, text): (bool, &str)) -> Pieces<'_> {
+    let end_bytes = if is_marked { LINE_BYTES_MAX / 2 } else { SURROUNDING_BYTES };
+    if text.len() <= 2 * end_bytes {
+        return vec![(is_marked, text)];
+    }
+    let (head, tail) = (text.floor_char_boundary(end_bytes), text.ceil_char_boundary(text.len() - end_bytes));
+    vec![(is_marked, &text[..head]), (false, OMISSION), (is_marked, &text[tail..])]
+}
+
+/// A carriage return or a byte order mark shows, as it may be all that differs.
+fn row(
+    language: Language,
+    kind: Kind,
+    numbers: [Option<usize>; 2],
+    pieces: &Pieces,
+    is_unended: bool,
+) -> Markup {
+    let (class, sign) = match kind {
+        Kind::Kept => ("kept", ""),
+        Kind::Removed => ("removed", "−"),
+        Kind::Added => ("added", "+"),
+    };
+    let shown = |text: &str| match kind {
+        Kind::Kept => text.replace(['\r', '\n'], ""),
+        _ => text.replace('\n', "").replace('\r', "␍").replace('\u{feff}', "⟨BOM⟩").replace('\0', "␀"),
+    };
+    html! {
+        tr class=(class) {
+            @for number in numbers { td.place { @if let Some(number) = number { (number) } } }
+            td.sign { (sign) }
+            td {
+                @for (is_marked, text) in pieces {
+                    @if *is_marked { mark { (shown(text)) } } @else { (shown(text)) }
+                }
+                @if kind != Kind::Kept && is_unended {
+                    span.unended title=(language.t("No line end", "末尾无换行")) { "∎" }
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn shown(old: &str, new: &str) -> String {
+        difference_now(Language::English, old, new).into_string()
+    }
+
+    #[test]
+    fn changes_come_with_their_context_and_their_words_marked() {
+        let text = |first, last| format!("port: {first}\n{}port: {last}\n", "same\n".repeat(10));
+        let table = shown(&text(1, 2), &text(3, 4));
+        let counts = ["kept", "gap", "removed", "added"]
+            .map(|class| table.matches(&format!("class=\"{class}\"")).count());
+        assert_eq!(counts, [6, 1, 2, 2]);
+        assert!(
+            table.contains(
+                "<td class=\"place\">12</td><td class=\"sign\">+</td><td>port: <mark>4</mark></td>"
+            ),
+            "{table}"
+        );
+    }
+
+    #[test]
+    fn a_very_long_line_shows_its_change_or_says_that_it_is_cut() {
+        let long = "配".repeat(LINE_BYTES_MAX);
+        let table = shown(&format!("{long}旧{long}"), &format!("{long}新{long}"));
+        assert!(table.contains("<mark>新</mark>") && !table.contains("is cut") && table.len() < 4000);
+        assert!(
+            shown(&long, &"置".repeat(LINE_BYTES_MAX)).contains("is cut")
+                && shown("", &long).contains("is cut")
+        );
+    }
+}

@@ -1,0 +1,135 @@
+//! Pieces that several pages have.
+
+mod code;
+mod difference;
+mod forms;
+mod heading;
+mod other_changes;
+mod reach;
+
+use maud::{Markup, html};
+use model::config::{Audience, ChangeKind, ConfigKey, Intent, Origin, Page, Paging, VariantName};
+
+pub use self::code::code;
+pub use self::difference::{difference, difference_now};
+pub use self::forms::{ask_first, field, hidden, message_field, namespace_select, number, post_form};
+pub use self::heading::{Tab, config_heading, tabs};
+pub use self::other_changes::{Trimmings, other_changes};
+pub use self::reach::reach;
+use super::language::Language;
+use super::visit::Visit;
+
+const PAGE_SIZE: usize = 50;
+
+/// Values that are empty are left out.
+pub fn link(path: &str, query: &[(&str, &str)]) -> String {
+    let given: Vec<_> = query.iter().filter(|(_, value)| !value.is_empty()).collect();
+    match serde_urlencoded::to_string(given).unwrap_or_default() {
+        query if query.is_empty() => path.into(),
+        query => format!("{path}?{query}"),
+    }
+}
+
+pub fn link_to(path: &str, key: &ConfigKey) -> String {
+    link(path, &[("key", &key.to_string())])
+}
+
+/// The script puts it in the reader's own zone.
+pub fn time(origin: &Origin) -> Markup {
+    html! { time datetime=(format!("{:.0}", origin.time())) { (origin.time().strftime("%F %T UTC")) } }
+}
+
+pub fn author(origin: &Origin) -> &str {
+    if origin.author.is_empty() { &origin.address } else { &origin.author }
+}
+
+/// Who made a change, when and why.
+pub fn byline(origin: &Origin) -> Markup {
+    html! { (author(origin)) " · " (time(origin)) @if !origin.message.is_empty() { " · " (origin.message) } }
+}
+
+pub fn size(bytes: u64) -> String {
+    indicatif::HumanBytes(bytes).to_string()
+}
+
+pub fn variant_badge(language: Language, name: &VariantName) -> Markup {
+    html! {
+        span.badge.warm {
+            @match name {
+                VariantName::Canary => (language.t("canary", "灰度")),
+                VariantName::Beta => "beta",
+                VariantName::Tag(tag) => { (language.t("tag ", "标签 ")) (tag) },
+            }
+        }
+    }
+}
+
+/// Each badge is one way to be in a canary.
+pub fn audience_badges(language: Language, audience: &Audience) -> Markup {
+    let percent = audience.percent;
+    let share = language.t(format!("{percent}% of all clients"), format!("{percent}% 的客户端"));
+    let selectors =
+        audience.written_labels().map(|selector| selector.replace(',', language.t(" and ", " 且 ")));
+    html! {
+        @for (place, way) in selectors.chain((percent > 0).then_some(share)).enumerate() {
+            @if place > 0 { (language.t("or ", "或 ")) }
+            span.badge.warm { (way) } " "
+        }
+    }
+}
+
+/// What a step of a rollback or a canary did.
+pub fn change_kind(language: Language, kind: &ChangeKind) -> Markup {
+    html! {
+        @match kind {
+            ChangeKind::StartCanary(audience) => { (language.t("Started for ", "开始灰度：")) (audience_badges(language, audience)) },
+            ChangeKind::WidenCanary(audience) => { (language.t("Widened to ", "扩大范围：")) (audience_badges(language, audience)) },
+            ChangeKind::Recorded(Intent::PromoteCanary) => (language.t("Promoted", "全量发布")),
+            ChangeKind::Recorded(Intent::AbortCanary) => (language.t("Aborted", "终止")),
+            ChangeKind::Recorded(Intent::RollBackTo(to)) => { (language.t("Rolled back to revision ", "回滚到版本 ")) (to) },
+            ChangeKind::Recorded(Intent::RollBackRelease(release)) => { (language.t("Rolled back the release ", "回滚发布 ")) (release) },
+        }
+    }
+}
+
+pub fn empty(headline: &str, advice: Markup) -> Markup {
+    html! { div.empty { h2 { (headline) } (advice) } }
+}
+
+/// A table that scrolls by itself in a narrow window. A heading that begins with `#` is over numbers.
+pub fn table(headings: &[&str], rows: Markup) -> Markup {
+    html! {
+        div.card.scrolls tabindex="0" {
+            table {
+                thead { tr { @for heading in headings {
+                    th.number[heading.starts_with('#')] scope="col" { (heading.trim_start_matches('#')) }
+                } } }
+                tbody { (rows) }
+            }
+        }
+    }
+}
+
+pub fn paging(number: Option<usize>) -> Paging {
+    Paging::new(number.unwrap_or(1).max(1), PAGE_SIZE).unwrap_or(Paging::ALL)
+}
+
+/// `query` leads to the same list.
+pub fn pager<T>(v: &Visit, page: &Page<T>, noun: [&str; 3], path: &str, query: &[(&str, &str)]) -> Markup {
+    let (number, count) = (page.paging.number(), page.count());
+    let to = |number: usize| link(path, &[query, &[("page", &number.to_string())]].concat());
+    html! {
+        nav.pager aria-label=(v.t("Pages", "分页")) {
+            span.muted { (v.language.count(page.total as u64, noun)) }
+            @if count > 1 || number > 1 {
+                form action=(path) {
+                    @for (name, value) in query { (hidden(name, value)) }
+                    @if number > 1 { a.button rel="prev" href=(to((number - 1).min(count))) { (v.t("Previous", "上一页")) } }
+                    input type="number" name="page" value=(number) min="1" max=(count) required aria-label=(v.t("Page", "页码"));
+                    span.muted { "/ " (count) }
+                    @if number < count { a.button rel="next" href=(to(number + 1)) { (v.t("Next", "下一页")) } }
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The command line.
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use cli::commands::{accounts, admin, configs, migrate, namespaces};
+use cli::{terminal, variables};
+
+use crate::offline::OfflineCommand;
+use crate::serve::Serve;
+
+/// A Raft-replicated config store that Nacos clients use unchanged.
+#[derive(Parser)]
+#[command(version, after_help = "Each flag can also be set by a variable: --dry-run by RAFTCONF_DRY_RUN.")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node
+    Serve(Box<Serve>),
+    #[command(flatten)]
+    Configs(Box<configs::Command>),
+    /// List, create and change namespaces
+    #[command(subcommand)]
+    Namespace(namespaces::Command),
+    #[command(flatten)]
+    Accounts(accounts::Command),
+    /// Look at a cluster, change its members, compare their states, or recover it
+    #[command(subcommand)]
+    Cluster(Cluster),
+    /// Save a consistent copy of everything, from any node while it serves
+    Backup(admin::Backup),
+    /// Load a backup into a running cluster that has no configs or history
+    Restore(admin::Restore),
+    /// Copy a live Nacos or a dump of its database into raftconf, or back, and compare the two
+    Migrate(Box<migrate::Migrate>),
+    /// Print the completions for a shell, as in: source <(raftconf completions bash)
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum Cluster {
+    #[command(flatten)]
+    Running(admin::Cluster),
+    #[command(flatten)]
+    Stopped(OfflineCommand),
+}
+
+impl Cli {
+    pub fn read() -> Self {
+        let command = variables::add_to(Self::command());
+        let read = variables::check(&command).and_then(|()| Self::from_arg_matches(&command.get_matches()));
+        read.unwrap_or_else(|error| error.exit())
+    }
+
+    pub fn run(self) -> anyhow::Result<()> {
+        match self.command {
+            Command::Serve(serve) => serve.run(),
+            Command::Cluster(Cluster::Running(command)) => command.run(),
+            Command::Cluster(Cluster::Stopped(command)) => command.run(),
+            Command::Backup(backup) => backup.run(),
+            Command::Restore(restore) => restore.run(),
+            Command::Migrate(migrate) => migrate.run(),
+            Command::Configs(command) => command.run(),
+            Command::Namespace(command) => command.run(),
+            Command::Accounts(command) => command.run(),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "raftconf", &mut script);
+                terminal::write_out(&script).map(drop)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_flags_of_all_commands_fit_together() {
+        variables::add_to(Cli::command()).debug_assert();
+    }
+}

@@ -1,0 +1,97 @@
+//! The flags for secrets, auth and proxies.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use base::tls::{CertFiles, DerivedKeys};
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use cli::secret;
+use cli::secret::ClusterSecret;
+use cli::time_span::parse_span;
+use ipnet::IpNet;
+use service::{BootstrapAdmin, Password};
+
+use crate::security::Security;
+
+#[derive(Args)]
+#[command(next_help_heading = "Access")]
+pub struct AccessFlags {
+    #[command(flatten)]
+    cluster_secret: ClusterSecret,
+
+    /// Turns client auth on for the cluster, and creates the admin nacos with this password once
+    #[arg(
+        long,
+        env = "RAFTCONF_ADMIN_PASSWORD",
+        value_name = "TEXT",
+        hide_env_values = true,
+        allow_hyphen_values = true
+    )]
+    admin_password: Option<String>,
+
+    /// A file that holds it
+    #[arg(long, env = "RAFTCONF_ADMIN_PASSWORD_FILE", value_name = "FILE")]
+    admin_password_file: Option<PathBuf>,
+
+    /// Give that password to an admin who has another
+    #[arg(long, env = "RAFTCONF_RESET_ADMIN_PASSWORD", value_parser = BoolishValueParser::new())]
+    reset_admin_password: bool,
+
+    /// Start beyond loopback without client auth. It does not turn auth off once that is on
+    #[arg(long, env = "RAFTCONF_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
+    allow_anonymous: bool,
+
+    /// Log the calls that client auth would refuse, and let them through
+    #[arg(long, env = "RAFTCONF_AUDIT_ONLY", value_parser = BoolishValueParser::new())]
+    audit_only: bool,
+
+    /// The file to append the audit log to [default: stdout]
+    #[arg(long, env = "RAFTCONF_AUDIT_LOG", value_name = "FILE")]
+    audit_log: Option<PathBuf>,
+
+    /// How long a token lasts
+    #[arg(long, env = "RAFTCONF_TOKEN_LIFE", default_value = "5h", value_name = "TIME", value_parser = parse_span)]
+    token_life: Duration,
+
+    /// The proxies whose X-Forwarded-For and X-Real-IP count
+    #[arg(long, env = "RAFTCONF_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    pub trusted_proxies: Vec<IpNet>,
+
+    /// The names that a node without client auth answers to, besides localhost and --advertise
+    #[arg(long, env = "RAFTCONF_HOST_NAMES", value_name = "NAME,...", value_delimiter = ',')]
+    pub host_names: Vec<String>,
+}
+
+impl AccessFlags {
+    pub fn into_security(self, peer_tls: Option<CertFiles>) -> anyhow::Result<Security> {
+        let cluster_secret =
+            self.cluster_secret.read()?.as_deref().map(DerivedKeys::from_secret).transpose()?;
+        let password = secret::read("--admin-password", self.admin_password, self.admin_password_file)?;
+        let password =
+            password.as_deref().map(Password::new).transpose().context("cannot use --admin-password")?;
+        ensure!(
+            password.is_some() || !self.reset_admin_password,
+            "--reset-admin-password needs the new one in RAFTCONF_ADMIN_PASSWORD"
+        );
+        Ok(Security {
+            cluster_secret,
+            peer_tls,
+            bootstrap_admin: password
+                .map(|password| BootstrapAdmin { password, resets: self.reset_admin_password }),
+            allows_anonymous: self.allow_anonymous,
+            audit_only: self.audit_only,
+            audit_log: self.audit_log,
+            token_ttl: self.token_life,
+        })
+    }
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let text = text.trim();
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "write it like 10.0.0.1 or 10.0.0.0/8")
+}

@@ -1,0 +1,166 @@
+//! The flags of `raftconf serve`.
+
+pub(crate) mod access;
+pub(crate) mod limits;
+pub(crate) mod logging;
+pub(crate) mod tls;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use base::address::{HostPort, parse_node_name};
+use clap::builder::BoolishValueParser;
+use clap::{Args, value_parser};
+use cli::time_span::parse_span;
+use gateway::{ContextPath, GatewaySettings};
+use model::CommandVersion;
+use raft::{LogRetention, Peers};
+use service::{RateLimits, ReadMode, ServiceSettings, TRACKED_MAX};
+
+use crate::node::{Settings, run};
+use crate::serve::access::AccessFlags;
+use crate::serve::limits::LimitFlags;
+use crate::serve::logging::LogFlags;
+use crate::serve::tls::TlsFlags;
+
+#[derive(Args)]
+pub struct Serve {
+    /// This node's name, as in --peers
+    #[arg(long, env = "RAFTCONF_NAME", default_value = "n1", value_parser = parse_node_name)]
+    name: String,
+
+    /// Where the node keeps its identity, log, state and dump files
+    #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
+    data_dir: PathBuf,
+
+    /// The HTTP address. Client gRPC is on its port + 1000
+    #[arg(long, env = "RAFTCONF_LISTEN", default_value = "127.0.0.1:8848", value_name = "HOST:PORT", value_parser = resolve)]
+    listen: SocketAddr,
+
+    /// The HTTP address to give clients in the server list, if they cannot use that of --listen
+    #[arg(long, env = "RAFTCONF_ADVERTISE", value_name = "HOST:PORT")]
+    advertise: Option<HostPort>,
+
+    /// The path that clients put before the routes of Nacos, such as / or /config. /nacos is served as well
+    #[arg(long, env = "RAFTCONF_CONTEXT_PATH", default_value = ContextPath::DEFAULT, value_name = "PATH")]
+    context_path: ContextPath,
+
+    /// All nodes of the cluster, this one included. Leave it out to run a single node
+    #[arg(long, env = "RAFTCONF_PEERS", value_name = "NAME=HOST:PORT,...")]
+    peers: Option<Peers>,
+
+    /// Where to listen for peers, if not at this node's entry in --peers. A learner has no such entry
+    #[arg(long, env = "RAFTCONF_PEER_LISTEN", value_name = "HOST:PORT", value_parser = resolve)]
+    peer_listen: Option<SocketAddr>,
+
+    /// What the node answers when it has no quorum
+    #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "strict", value_name = "MODE")]
+    read_mode: ReadMode,
+
+    /// How long history is kept. A config's last ten versions are kept whatever their age
+    #[arg(long, env = "RAFTCONF_HISTORY_KEEP", default_value = "30d", value_name = "TIME", value_parser = humantime::parse_duration)]
+    history_keep: Duration,
+
+    /// Log entries kept for nodes that lag. One that is further behind gets a snapshot
+    #[arg(long, env = "RAFTCONF_LOG_KEEP_ENTRIES", default_value_t = 100_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    log_keep_entries: u32,
+
+    /// The same bound in MiB. The log is purged when it passes either
+    #[arg(long, env = "RAFTCONF_LOG_KEEP_MIB", default_value_t = 1024, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    log_keep_mib: u32,
+
+    /// Writes are refused while less disk space than this is free
+    #[arg(long, env = "RAFTCONF_RESERVE_MIB", default_value_t = 256, value_name = "N")]
+    reserve_mib: u32,
+
+    /// How often the leader compares the members' states
+    #[arg(long, env = "RAFTCONF_VERIFY_EVERY", default_value = "1h", value_name = "TIME", value_parser = parse_span)]
+    verify_every: Duration,
+
+    /// Keeps the cluster at an older set of commands, so that an upgrade can be undone
+    #[arg(long, env = "RAFTCONF_MAX_COMMAND_VERSION", default_value_t = CommandVersion::LATEST.0, value_name = "N", value_parser = value_parser!(u32).range(1..))]
+    max_command_version: u32,
+
+    /// Do not send clients elsewhere to even out the connections after a node has started
+    #[arg(long, env = "RAFTCONF_NO_REBALANCE", value_parser = BoolishValueParser::new())]
+    no_rebalance: bool,
+
+    /// How many of the most changed configs the metrics show
+    #[arg(long, env = "RAFTCONF_TOP_CHANGES", default_value_t = 10, value_name = "N", value_parser = value_parser!(u16).range(..=TRACKED_MAX as i64))]
+    top_changes: u16,
+
+    /// A directory in which tests arm failpoints
+    #[arg(long, hide = true, value_name = "DIR")]
+    failpoints: Option<PathBuf>,
+
+    #[command(flatten)]
+    logging: LogFlags,
+
+    #[command(flatten)]
+    access: AccessFlags,
+
+    #[command(flatten)]
+    tls: TlsFlags,
+
+    #[command(flatten)]
+    limits: LimitFlags,
+}
+
+impl Serve {
+    pub fn run(self) -> anyhow::Result<()> {
+        self.logging.start();
+        let advertised = self.advertise.iter().map(|address| address.host.clone());
+        let gateway = GatewaySettings {
+            tls: self.tls.for_clients()?,
+            connections_max: self.limits.make_room_for_connections(),
+            timeout: self.limits.request_timeout,
+            proxies: self.access.trusted_proxies.clone(),
+            host_names: self
+                .access
+                .host_names
+                .iter()
+                .map(|name| name.trim().into())
+                .chain(advertised)
+                .collect(),
+            is_on_loopback: self.listen.ip().is_loopback(),
+        };
+        let rates = RateLimits::new(self.limits.client_read_rate, self.limits.client_write_rate);
+        let settings = Settings {
+            name: self.name,
+            data_dir: self.data_dir,
+            listen: self.listen,
+            advertise: self.advertise,
+            context_path: self.context_path,
+            peers: self.peers.unwrap_or_default(),
+            peer_listen: self.peer_listen,
+            commands: CommandVersion(self.max_command_version).min(CommandVersion::LATEST),
+            failpoints: self.failpoints,
+            retention: LogRetention {
+                entries: self.log_keep_entries.into(),
+                bytes: u64::from(self.log_keep_mib) << 20,
+            },
+            reserve_bytes: u64::from(self.reserve_mib) << 20,
+
+            security: self.access.into_security(self.tls.for_peers())?,
+            service: ServiceSettings {
+                read_mode: self.read_mode,
+                history_ttl: self.history_keep,
+                verify_interval: self.verify_every,
+                rebalances: !self.no_rebalance,
+                listens_max: self.limits.max_listens,
+                memory_budget_bytes: (self.limits.memory_budget_mib as usize) << 20,
+                rates,
+                top_changes: self.top_changes.into(),
+            },
+            gateway,
+        };
+        run(settings)
+    }
+}
+
+fn resolve(address: &str) -> Result<SocketAddr, String> {
+    let mut found =
+        address.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8848"))?;
+    found.next().ok_or_else(|| "the host has no address".into())
+}
