@@ -18,12 +18,12 @@ use crate::system::{self, NODES, System};
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECTING_MAX: usize = 64;
 /// A node of r-nacos asks to join only once, and now and then nothing comes of that.
-const RNACOS_SPARE_TRIES: u32 = 4;
-const NACOS_SPARE_WAITS: u32 = 3;
+const RNACOS_START_RETRIES: u32 = 4;
+const NACOS_START_RETRIES: u32 = 3;
 
 /// A cluster is at rest when it uses less than this in a second.
-const RESTING_CPU: Duration = Duration::from_millis(150);
-const REST_TIMEOUT: Duration = Duration::from_secs(900);
+const IDLE_CPU: Duration = Duration::from_millis(150);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Cluster {
     pub system: System,
@@ -36,12 +36,12 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(system: System) -> Result<Self> {
-        let mut spare_tries = if system == System::Rnacos { RNACOS_SPARE_TRIES } else { 0 };
+        let mut retries = if system == System::Rnacos { RNACOS_START_RETRIES } else { 0 };
         loop {
             match Self::launch(system, None).await {
-                Err(error) if spare_tries > 0 => {
-                    eprintln!("{system} formed no cluster, and gets another try: {}", error.root_cause());
-                    spare_tries -= 1;
+                Err(error) if retries > 0 => {
+                    eprintln!("{system} did not bootstrap, retrying: {}", error.root_cause());
+                    retries -= 1;
                 }
                 launched => return launched,
             }
@@ -61,16 +61,16 @@ impl Cluster {
             cluster.start_node(node)?;
             // Its nodes join one by one.
             if system == System::Rnacos {
-                cluster.takes_a_write(node).await?;
+                cluster.await_writable(node).await?;
             }
         }
-        for _ in (0..NACOS_SPARE_WAITS).filter(|_| system == System::Nacos) {
+        for _ in (0..NACOS_START_RETRIES).filter(|_| system == System::Nacos) {
             cluster.restart_late_nodes().await?;
         }
         for node in 0..NODES {
-            cluster.takes_a_write(node).await?;
+            cluster.await_writable(node).await?;
         }
-        cluster.rest().await?;
+        cluster.await_idle().await?;
         Ok(cluster)
     }
 
@@ -85,8 +85,8 @@ impl Cluster {
         Ok(())
     }
 
-    pub async fn end_node(&mut self, node: usize, signal: Signal) -> Result<()> {
-        self.processes[node].take().context("the node is not running")?.end(signal).await
+    pub async fn stop_node(&mut self, node: usize, signal: Signal) -> Result<()> {
+        self.processes[node].take().context("the node is not running")?.stop(signal).await
     }
 
     pub fn data_dir(&self, node: usize) -> PathBuf {
@@ -111,11 +111,11 @@ impl Cluster {
     pub async fn roles(&self) -> Result<[usize; NODES]> {
         let find = async || {
             for node in 0..NODES {
-                if self.system.leads(node, &self.subnet).await.unwrap_or(false) {
+                if self.system.is_leader(node, &self.subnet).await.unwrap_or(false) {
                     return Ok(std::array::from_fn(|offset| (node + offset) % NODES));
                 }
             }
-            bail!("no node says that it leads")
+            bail!("no node reports that it is the leader")
         };
         eventually("a leader", find).await
     }
@@ -132,20 +132,20 @@ impl Cluster {
     }
 
     /// Waits until the nodes have done what they had put off, such as compactions and dump files.
-    pub async fn rest(&self) -> Result<()> {
-        let deadline = Instant::now() + REST_TIMEOUT;
+    pub async fn await_idle(&self) -> Result<()> {
+        let deadline = Instant::now() + IDLE_TIMEOUT;
         while Instant::now() < deadline {
             let before = self.cpu_time()?;
             sleep(Duration::from_secs(1)).await;
-            if self.cpu_time()? - before < RESTING_CPU && self.files_owed().await? == 0.0 {
+            if self.cpu_time()? - before < IDLE_CPU && self.dump_backlog().await? == 0.0 {
                 return Ok(());
             }
         }
-        bail!("{} is still busy after {REST_TIMEOUT:?}", self.system)
+        bail!("{} is still busy after {IDLE_TIMEOUT:?}", self.system)
     }
 
     /// The dump pauses between its passes, so a quiet node may yet have files to write.
-    async fn files_owed(&self) -> Result<f64> {
+    async fn dump_backlog(&self) -> Result<f64> {
         let mut files = 0.0;
         for node in self.running().filter(|_| self.system == System::Raftconf) {
             files += self.http(node).metric("dump_backlog").await?;
@@ -159,18 +159,18 @@ impl Cluster {
 
     /// A node of Nacos waits for ever if it learns of the leader before it has subscribed to that news.
     async fn restart_late_nodes(&mut self) -> Result<()> {
-        let probes = join_all((0..NODES).map(|node| self.takes_a_write(node))).await;
+        let probes = join_all((0..NODES).map(|node| self.await_writable(node))).await;
         // Three JVMs on two cores may just be slower to start than the harness waits.
         let is_up = probes.iter().any(Result::is_ok);
         for node in (0..NODES).filter(|&node| is_up && probes[node].is_err()) {
             eprintln!("A node of {} has not come up, and is started again", self.system);
-            self.end_node(node, Signal::KILL).await?;
+            self.stop_node(node, Signal::KILL).await?;
             self.start_node(node)?;
         }
         Ok(())
     }
 
-    async fn takes_a_write(&self, node: usize) -> Result<()> {
+    async fn await_writable(&self, node: usize) -> Result<()> {
         let write = async || self.client(node).await?.publish("probe", node.to_string()).await;
         let taken =
             eventually("a node to take a write", async || timeout(PROBE_TIMEOUT, write()).await?).await;

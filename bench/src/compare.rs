@@ -7,11 +7,11 @@ use harness::Signal;
 use tokio::time::sleep;
 
 use crate::cluster::Cluster;
-use crate::configs::USUAL_BYTES;
-use crate::report::{Sheet, median, rows};
+use crate::configs::DEFAULT_BYTES;
+use crate::report::{Results, median, rows};
 use crate::system::System;
-use crate::workloads::listeners::Audience;
-use crate::workloads::load::{CLIENTS, Store};
+use crate::workloads::listeners::ListenerGroup;
+use crate::workloads::load::{CLIENTS, Dataset};
 use crate::workloads::{failover, restart};
 
 pub const KEYS: usize = 1000;
@@ -29,35 +29,35 @@ pub enum Part {
 
 impl Part {
     /// On a new cluster.
-    pub async fn run(self, system: System, time: Duration, sheet: &mut Sheet) -> Result<()> {
+    pub async fn run(self, system: System, time: Duration, results: &mut Results) -> Result<()> {
         let mut cluster = Cluster::start(system).await?;
         match self {
             Self::Load => {
-                let store = Store::fill(&cluster, KEYS).await?;
-                publishes(&cluster, &store, time, system, sheet).await?;
-                reads(&cluster, &store, time, system, sheet).await?;
+                let dataset = Dataset::fill(&cluster, KEYS).await?;
+                publishes(&cluster, &dataset, time, system, results).await?;
+                reads(&cluster, &dataset, time, system, results).await?;
             }
             Self::Listeners => {
-                let mut audience = Audience::new(&cluster, USUAL_BYTES).await?;
-                let memory = audience.gather(LISTENERS).await?;
-                sheet.add(system, &rows::DELIVERY, delivery_ms(&mut audience).await?);
-                sheet.add(system, &rows::LISTENER_MEMORY, memory);
+                let mut listeners = ListenerGroup::new(&cluster, DEFAULT_BYTES).await?;
+                let memory = listeners.add_listeners(LISTENERS).await?;
+                results.add(system, &rows::DELIVERY, delivery_ms(&mut listeners).await?);
+                results.add(system, &rows::LISTENER_MEMORY, memory);
             }
             Self::Failover => {
-                let killed = failover::end_leader(&mut cluster, Signal::KILL).await?;
-                sheet.add(system, &rows::KILL_GAP, ms(killed.gap));
+                let killed = failover::stop_leader(&mut cluster, Signal::KILL).await?;
+                results.add(system, &rows::KILL_GAP, ms(killed.gap));
                 drop(cluster);
-                let stopped = failover::end_leader(&mut Cluster::start(system).await?, Signal::TERM).await?;
-                sheet.add(system, &rows::STOP_GAP, ms(stopped.gap));
-                sheet.add(system, &rows::STOP_FAILURES, stopped.failed_writes as f64);
+                let stopped = failover::stop_leader(&mut Cluster::start(system).await?, Signal::TERM).await?;
+                results.add(system, &rows::STOP_GAP, ms(stopped.gap));
+                results.add(system, &rows::STOP_FAILURES, stopped.failed_writes as f64);
             }
             Self::Size => {
-                let store = Store::fill(&cluster, MANY_KEYS).await?;
-                sheet.add(system, &rows::MEMORY, cluster.resident_kib()? / 1024.0);
-                let restart = restart::restart(&mut cluster, &store).await?;
-                sheet.add(system, &rows::RESTART, ms(restart.took));
+                let dataset = Dataset::fill(&cluster, MANY_KEYS).await?;
+                results.add(system, &rows::MEMORY, cluster.resident_kib()? / 1024.0);
+                let restart = restart::restart(&mut cluster, &dataset).await?;
+                results.add(system, &rows::RESTART, ms(restart.took));
                 if system == System::Raftconf {
-                    sheet.add(system, &rows::FILES_REWRITTEN, restart.files_rewritten as f64);
+                    results.add(system, &rows::FILES_REWRITTEN, restart.files_rewritten as f64);
                 }
             }
         }
@@ -68,45 +68,45 @@ impl Part {
 /// By one writer, and then by many.
 pub async fn publishes(
     cluster: &Cluster,
-    store: &Store,
+    dataset: &Dataset,
     time: Duration,
     column: impl ToString + Copy,
-    sheet: &mut Sheet,
+    results: &mut Results,
 ) -> Result<()> {
     let [leader, ..] = cluster.roles().await?;
     let writers = cluster.clients(CLIENTS).await?;
-    store.write(cluster, writers.clone(), sleep(cluster.system.warm_up())).await?;
-    cluster.rest().await?;
-    let alone = store.write(cluster, vec![cluster.client(leader).await?], sleep(time / 2)).await?;
-    let together = store.write(cluster, writers, sleep(time)).await?;
-    store.check(cluster).await?;
-    sheet.add(column, &rows::PUBLISHES, together.per_second());
-    sheet.add(column, &rows::PUBLISH_P99, together.percentile_ms(99));
-    sheet.add(column, &rows::PUBLISH_CPU, together.cpu_micros());
-    sheet.add(column, &rows::LONE_PUBLISH, alone.percentile_ms(50));
-    cluster.rest().await
+    dataset.write(cluster, writers.clone(), sleep(cluster.system.warm_up())).await?;
+    cluster.await_idle().await?;
+    let alone = dataset.write(cluster, vec![cluster.client(leader).await?], sleep(time / 2)).await?;
+    let together = dataset.write(cluster, writers, sleep(time)).await?;
+    dataset.check(cluster).await?;
+    results.add(column, &rows::PUBLISHES, together.per_second());
+    results.add(column, &rows::PUBLISH_P99, together.percentile_ms(99));
+    results.add(column, &rows::PUBLISH_CPU, together.cpu_micros());
+    results.add(column, &rows::SINGLE_WRITER_P50, alone.percentile_ms(50));
+    cluster.await_idle().await
 }
 
 pub async fn reads(
     cluster: &Cluster,
-    store: &Store,
+    dataset: &Dataset,
     time: Duration,
     column: impl ToString + Copy,
-    sheet: &mut Sheet,
+    results: &mut Results,
 ) -> Result<()> {
     let readers = cluster.clients(CLIENTS).await?;
-    store.read(cluster, readers.clone(), cluster.system.warm_up()).await?;
-    let load = store.read(cluster, readers, time).await?;
-    sheet.add(column, &rows::READS, load.per_second());
-    sheet.add(column, &rows::READ_CPU, load.cpu_micros());
+    dataset.read(cluster, readers.clone(), cluster.system.warm_up()).await?;
+    let load = dataset.read(cluster, readers, time).await?;
+    results.add(column, &rows::READS, load.per_second());
+    results.add(column, &rows::READ_CPU, load.cpu_micros());
     Ok(())
 }
 
 /// The median of several.
-pub async fn delivery_ms(audience: &mut Audience<'_>) -> Result<f64> {
+pub async fn delivery_ms(listeners: &mut ListenerGroup<'_>) -> Result<f64> {
     let mut times = Vec::new();
     for _ in 0..DELIVERIES {
-        times.push(ms(audience.deliver().await?));
+        times.push(ms(listeners.deliver().await?));
     }
     median(times).context("nothing was delivered")
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use rand::prelude::*;
 
-pub const USUAL_BYTES: usize = 1 << 10;
+pub const DEFAULT_BYTES: usize = 1 << 10;
 
 /// So large that two contents seldom overlap within reach of a compressor.
 const TEXT_BYTES: usize = 8 << 20;
@@ -41,8 +41,8 @@ mod tests {
 
     #[test]
     fn contents_have_their_size_repeat_and_differ_beyond_their_first_line() {
-        let all = || iproduct!(0..10, 0..10).map(|(key, version)| content(key, version, USUAL_BYTES));
-        assert!(all().all(|content| content.len() == USUAL_BYTES) && all().eq(all()));
+        let all = || iproduct!(0..10, 0..10).map(|(key, version)| content(key, version, DEFAULT_BYTES));
+        assert!(all().all(|content| content.len() == DEFAULT_BYTES) && all().eq(all()));
         assert!(all().map(|content| content[100..].to_owned()).all_unique());
     }
 }

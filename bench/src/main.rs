@@ -6,7 +6,7 @@ mod compare;
 mod configs;
 mod process;
 mod report;
-mod strain;
+mod stress;
 mod system;
 mod workloads;
 
@@ -20,8 +20,8 @@ use itertools::iproduct;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::compare::Part;
-use self::report::{Sheet, chart, table};
-use self::strain::Dimension;
+use self::report::{Results, chart, table};
+use self::stress::Dimension;
 use self::system::System;
 
 /// Measures clusters of three nodes on loopback. Their data goes under TMPDIR.
@@ -69,8 +69,8 @@ enum Suite {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Arguments { suite, seconds } = Arguments::parse();
-    let most_files = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most_files, maximum: most_files })?;
+    let files_max = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: files_max, maximum: files_max })?;
     // Dropping the run ends its nodes, and removes their data.
     tokio::select! {
         table = suite.run(Duration::from_secs(seconds)) => print!("\n{}", table?),
@@ -81,33 +81,35 @@ async fn main() -> Result<()> {
 
 impl Suite {
     async fn run(self, time: Duration) -> Result<String> {
-        let mut sheet = Sheet::default();
+        let mut results = Results::default();
         Ok(match self {
             Self::Compare { parts, runs, mut without, chart } => {
                 without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
                 let systems = System::value_variants().iter().filter(|system| !without.contains(system));
                 // The systems take turns, as a machine's speed drifts.
                 for (part, _, &system) in iproduct!(or_all(parts), 0..runs, systems) {
-                    part.run(system, time, &mut sheet)
+                    part.run(system, time, &mut results)
                         .await
                         .with_context(|| format!("in {part:?} on {system}"))?;
                 }
-                match fs::write(&chart, chart::svg(&sheet)) {
+                match fs::write(&chart, chart::svg(&results)) {
                     Ok(()) => eprintln!("The chart is in {}", chart.display()),
                     Err(error) => eprintln!("cannot write the chart to {}: {error}", chart.display()),
                 }
-                table::comparison(&sheet)
+                table::comparison(&results)
             }
             Self::Scale { dimensions } => {
                 for dimension in or_all(dimensions) {
-                    dimension.run(time, &mut sheet).await.with_context(|| format!("in {dimension:?}"))?;
+                    dimension.run(time, &mut results).await.with_context(|| format!("in {dimension:?}"))?;
                 }
-                table::growth(&sheet)
+                table::growth(&results)
             }
-            Self::SlowSync => strain::slow_syncs(time, &mut sheet).await.map(|()| table::growth(&sheet))?,
+            Self::SlowSync => {
+                stress::slow_syncs(time, &mut results).await.map(|()| table::growth(&results))?
+            }
             Self::Endure { minutes } => {
-                strain::endure(Duration::from_secs(60 * minutes), &mut sheet).await?;
-                table::comparison(&sheet)
+                stress::endure(Duration::from_secs(60 * minutes), &mut results).await?;
+                table::comparison(&results)
             }
         })
     }

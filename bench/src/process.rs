@@ -23,9 +23,9 @@ impl Process {
     }
 
     /// Sends a signal that ends it, and waits for that.
-    pub async fn end(mut self, signal: Signal) -> Result<()> {
+    pub async fn stop(mut self, signal: Signal) -> Result<()> {
         kill_process(Pid::from_child(&self.0), signal)?;
-        eventually("a node to end", async || self.0.try_wait()?.map(drop).context("it is running")).await
+        eventually("a node to exit", async || self.0.try_wait()?.map(drop).context("it is running")).await
     }
 
     /// In user space and in the kernel.
@@ -39,8 +39,8 @@ impl Process {
 
     pub fn resident_kib(&self) -> Result<f64> {
         let status = self.file("status")?;
-        let figure = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1);
-        Ok(figure.context("the node has ended")?.parse()?)
+        let value = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1);
+        Ok(value.context("the node has ended")?.parse()?)
     }
 
     fn file(&self, name: &str) -> Result<String> {

@@ -93,7 +93,7 @@ impl System {
     }
 
     /// Whether the node says that it leads.
-    pub async fn leads(self, node: usize, subnet: &Subnet) -> Result<bool> {
+    pub async fn is_leader(self, node: usize, subnet: &Subnet) -> Result<bool> {
         let address = self.address(node, subnet);
         Ok(match self {
             Self::Nacos => {
@@ -106,7 +106,7 @@ impl System {
                 groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
             }
             Self::Raftconf => Http::new(address).cluster().await?["leader"] == *format!("n{}", host(node)),
-            Self::Etcd => etcd::Client::connect(address).await?.leads().await?,
+            Self::Etcd => etcd::Client::connect(address).await?.is_leader().await?,
             Self::Rnacos => {
                 let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
                 serde_json::from_str::<Value>(&metrics)?["current_leader"] == host(node)

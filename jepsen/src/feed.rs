@@ -5,14 +5,14 @@ use std::fmt;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::exchange::Exchange;
 use crate::operation::{Key, Value};
+use crate::record::CallRecord;
 use crate::release::Revision;
 
 pub const FEED_READERS: usize = 3;
 
 /// It starts when its feed is opened, and ends when the event has come.
-pub type Delivery = Exchange<Resumption, Event>;
+pub type Delivery = CallRecord<Resumption, Event>;
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -30,7 +30,7 @@ pub enum Event {
     /// The node cannot go on.
     Failure(Revision),
     /// Something that the protocol does not allow, or the claim that the revision is no longer kept.
-    Garbled(String),
+    Malformed(String),
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -46,7 +46,7 @@ impl Event {
     pub fn id(&self) -> Option<Revision> {
         match *self {
             Self::Release(id, _) | Self::Progress(id) | Self::Failure(id) => Some(id),
-            Self::Garbled(_) => None,
+            Self::Malformed(_) => None,
         }
     }
 
@@ -74,7 +74,7 @@ impl fmt::Display for Event {
             Self::Release(revision, changes) => write!(f, "[{}] at {revision}", changes.iter().format(", ")),
             Self::Progress(revision) => write!(f, "progress to {revision}"),
             Self::Failure(revision) => write!(f, "failure at {revision}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

@@ -57,11 +57,11 @@ pub struct History {
     pub feed: Vec<Delivery>,
     pub injections: Vec<Injection>,
     /// Moments from which a majority is up and connected.
-    pub majorities: Vec<Checkpoint>,
+    pub expected_writes: Vec<Expectation>,
     /// Moments at which listeners are due all that has been acknowledged.
-    pub deliveries: Vec<Checkpoint>,
+    pub expected_deliveries: Vec<Expectation>,
     /// Moments at which every node was in touch with a quorum.
-    pub reunions: Vec<Time>,
+    pub quorum_times: Vec<Time>,
     /// Whether the nodes' read mode forbids stale answers.
     pub strict: bool,
     pub observations: Vec<Observation>,
@@ -84,9 +84,9 @@ pub struct Injection {
 }
 
 #[derive(Debug, Clone)]
-pub struct Checkpoint {
+pub struct Expectation {
     pub at: Time,
-    pub occasion: String,
+    pub phase: String,
 }
 
 /// What a fault has checked by itself.

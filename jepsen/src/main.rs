@@ -1,18 +1,18 @@
 //! A fault suite in the method of Jepsen. `docs/fault-suite.md` is its manual.
 
-mod bed;
 mod check;
-mod exchange;
+mod env;
 mod fault;
 mod feed;
 mod history;
 mod nemesis;
 mod operation;
 mod plan;
+mod record;
 mod release;
 mod report;
 mod run;
-mod series;
+mod runner;
 mod workload;
 
 use std::path::PathBuf;
@@ -24,10 +24,10 @@ use clap::{Args, Parser, Subcommand};
 use itertools::Itertools;
 use strum::VariantArray;
 
-use crate::bed::Compose;
+use crate::env::Compose;
 use crate::fault::Fault;
-use crate::plan::{Control, Family, Mode, Plan, Scenario};
-use crate::series::Series;
+use crate::plan::{Family, Mode, NegativeControl, Plan, Scenario};
+use crate::runner::Runner;
 
 const CI_SEED: u64 = 1;
 
@@ -90,51 +90,51 @@ enum Command {
 async fn main() -> Result<ExitCode> {
     let Cli { command, scenarios, options } = Cli::parse();
     let seed = options.seed.unwrap_or_else(|| rand::random_range(0..1_000_000));
-    let mut series = Series::default();
+    let mut runner = Runner::default();
     match command {
         Some(Command::List) => {
             println!("Families: {}\n", Family::ALL.iter().join(" "));
             println!("Faults: {}\n", Fault::VARIANTS.iter().join(" "));
-            println!("Controls: {}", Control::VARIANTS.iter().join(" "));
+            println!("Controls: {}", NegativeControl::VARIANTS.iter().join(" "));
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Inside { plan, raftconf, dir }) => {
-            run::in_lab(serde_json::from_str(&plan)?, &raftconf, &dir).await?;
+            run::in_netns(serde_json::from_str(&plan)?, &raftconf, &dir).await?;
             return Ok(ExitCode::SUCCESS);
         }
         Some(Command::Compose { containers }) => {
             let (mode, nodes) = (options.mode.unwrap_or(Mode::Strict), containers.len());
             let plan = Plan { scenario: Scenario::Compose, mode, nodes, seed, rounds: options.rounds };
-            let dir = series.begin(&plan)?;
-            series.add(run::on(&Compose::attach(containers)?, plan, &dir).await?, &dir);
+            let dir = runner.begin(&plan)?;
+            runner.add(run::on(&Compose::attach(containers)?, plan, &dir).await?, &dir);
         }
         Some(Command::Ci) => {
             for plan in ci_plans(options.seed.unwrap_or(CI_SEED)) {
-                series.run_in_lab(plan, &options.binary)?;
+                runner.run_in_netns(plan, &options.binary)?;
             }
         }
         Some(Command::Campaign) => {
             let plans = (seed..).flat_map(|seed| options.plans(families(), seed));
             for plan in plans {
-                series.run_in_lab(plan, &options.binary)?;
-                if !series.passed() || series.is_long_enough_for_a_campaign() {
+                runner.run_in_netns(plan, &options.binary)?;
+                if !runner.passed() || runner.is_long_enough_for_a_campaign() {
                     break;
                 }
             }
-            series.print_totals();
-            ensure!(series.has_enough_writes_for_a_campaign(), "too few operations were acknowledged writes");
-            return Ok(exit_code(&series));
+            runner.print_totals();
+            ensure!(runner.has_enough_writes_for_a_campaign(), "too few operations were acknowledged writes");
+            return Ok(exit_code(&runner));
         }
         None => {
             let scenarios =
                 if scenarios.is_empty() { families().chain(controls()).collect() } else { scenarios };
             for plan in options.plans(scenarios, seed) {
-                series.run_in_lab(plan, &options.binary)?;
+                runner.run_in_netns(plan, &options.binary)?;
             }
         }
     }
-    series.print_totals();
-    Ok(exit_code(&series))
+    runner.print_totals();
+    Ok(exit_code(&runner))
 }
 
 impl Options {
@@ -154,7 +154,7 @@ fn families() -> impl Iterator<Item = Scenario> {
 }
 
 fn controls() -> impl Iterator<Item = Scenario> {
-    Control::VARIANTS.iter().copied().map(Scenario::Control)
+    NegativeControl::VARIANTS.iter().copied().map(Scenario::Control)
 }
 
 fn ci_plans(seed: u64) -> impl Iterator<Item = Plan> {
@@ -175,6 +175,6 @@ fn ci_plans(seed: u64) -> impl Iterator<Item = Plan> {
     all.map(move |(scenario, mode, nodes, rounds)| Plan { scenario, mode, nodes, seed, rounds })
 }
 
-fn exit_code(series: &Series) -> ExitCode {
-    if series.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+fn exit_code(runner: &Runner) -> ExitCode {
+    if runner.passed() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

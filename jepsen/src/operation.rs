@@ -22,7 +22,7 @@ pub enum Key {
     /// Listened to.
     Watched(u64),
     /// Published by all workers, and never removed.
-    Beacon,
+    Hot,
     /// Written only by releases, which the history keeps apart from the operations.
     Part(usize),
 }
@@ -33,25 +33,25 @@ pub struct Value(pub u64);
 
 impl Value {
     /// The first values stand for large contents, so that a snapshot has several chunks.
-    pub const BULKY: u64 = 12;
-    const BULKY_BYTES: usize = 200_000;
+    pub const LARGE_VALUES: u64 = 12;
+    const LARGE_BYTES: usize = 200_000;
     /// From here on they stand for contents that take a release past 1 MiB, so that it is staged in chunks.
-    const HEAVY_FROM: u64 = 1_000_000_000;
-    const HEAVY_BYTES: usize = (1 << 20) / PARTS + 1000;
+    const CHUNKED_FROM: u64 = 1_000_000_000;
+    const CHUNKED_BYTES: usize = (1 << 20) / PARTS + 1000;
 
-    pub fn heavy(self) -> Self {
-        Self(Self::HEAVY_FROM + self.0)
+    pub fn chunked(self) -> Self {
+        Self(Self::CHUNKED_FROM + self.0)
     }
 
-    pub fn is_heavy(self) -> bool {
-        self.0 >= Self::HEAVY_FROM
+    pub fn is_chunked(self) -> bool {
+        self.0 >= Self::CHUNKED_FROM
     }
 
     pub fn content(self) -> String {
         let line = format!("{}\n", self.0);
         match self.0 {
-            ..Self::BULKY => line.repeat(Self::BULKY_BYTES / line.len()),
-            Self::HEAVY_FROM.. => line.repeat(Self::HEAVY_BYTES / line.len()),
+            ..Self::LARGE_VALUES => line.repeat(Self::LARGE_BYTES / line.len()),
+            Self::CHUNKED_FROM.. => line.repeat(Self::CHUNKED_BYTES / line.len()),
             _ => line,
         }
     }
@@ -85,22 +85,22 @@ pub enum Answer {
     Refused(String),
     Unknown(String),
     /// Something that the protocol does not allow.
-    Garbled(String),
+    Malformed(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Who {
+pub enum ClientId {
     Worker(usize),
     Listener(usize),
     /// Of the beacon.
-    Reader(usize),
-    Releaser(usize),
+    HotKeyReader(usize),
+    ReleaseWriter(usize),
     BatchReader(usize),
     FeedReader(usize),
     Nemesis,
     /// Reads everything from every node, once the faults are over.
-    Auditor,
+    FinalReader,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -112,7 +112,7 @@ pub struct Operation {
     /// When the last try began, if there were several.
     #[serde(serialize_with = "some_seconds", skip_serializing_if = "Option::is_none")]
     pub retried: Option<Time>,
-    pub who: Who,
+    pub who: ClientId,
     /// The one that got the last try.
     pub node: NodeIndex,
     pub key: Key,
@@ -146,12 +146,12 @@ impl Answer {
     }
 
     /// What a read has seen, if the node vouches for it.
-    pub fn vouched(&self) -> Option<Option<Value>> {
+    pub fn seen_fresh(&self) -> Option<Option<Value>> {
         self.seen().filter(|_| !matches!(self, Self::Stale(_)))
     }
 
     pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Unknown(_) | Self::Garbled(_))
+        matches!(self, Self::Refused(_) | Self::Unknown(_) | Self::Malformed(_))
     }
 }
 
@@ -161,7 +161,7 @@ impl Operation {
         self.call.result()?;
         match self.answer {
             Answer::Done => Some(self.end),
-            Answer::Unknown(_) | Answer::Garbled(_) => Some(Time::MAX),
+            Answer::Unknown(_) | Answer::Malformed(_) => Some(Time::MAX),
             _ => None,
         }
     }
@@ -195,23 +195,23 @@ impl fmt::Display for Key {
             Self::Unique(number) => write!(f, "unique-{number}"),
             Self::Retried(number) => write!(f, "retried-{number}"),
             Self::Watched(number) => write!(f, "watched-{number}"),
-            Self::Beacon => write!(f, "beacon"),
+            Self::Hot => write!(f, "hot-key"),
             Self::Part(number) => write!(f, "part-{number}"),
         }
     }
 }
 
-impl fmt::Display for Who {
+impl fmt::Display for ClientId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Worker(number) => write!(f, "worker {number}"),
             Self::Listener(number) => write!(f, "listener {number}"),
-            Self::Reader(number) => write!(f, "reader {number}"),
-            Self::Releaser(number) => write!(f, "releaser {number}"),
+            Self::HotKeyReader(number) => write!(f, "hot key reader {number}"),
+            Self::ReleaseWriter(number) => write!(f, "release writer {number}"),
             Self::BatchReader(number) => write!(f, "batch reader {number}"),
             Self::FeedReader(number) => write!(f, "feed reader {number}"),
             Self::Nemesis => write!(f, "nemesis"),
-            Self::Auditor => write!(f, "auditor"),
+            Self::FinalReader => write!(f, "final reader"),
         }
     }
 }
@@ -237,7 +237,7 @@ impl fmt::Display for Answer {
             Self::Mismatch => write!(f, "no match"),
             Self::Refused(cause) => write!(f, "refused: {cause}"),
             Self::Unknown(cause) => write!(f, "unknown: {cause}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

@@ -79,7 +79,7 @@ pub enum Family {
     strum::VariantArray,
 )]
 #[strum(serialize_all = "kebab-case")]
-pub enum Control {
+pub enum NegativeControl {
     /// The nodes run in `local` mode, and the clients ignore the stale mark.
     NoBarrier,
     /// The nodes' syncs do nothing.
@@ -100,7 +100,7 @@ pub enum Control {
 pub enum Scenario {
     Family(Family),
     Single(Fault),
-    Control(Control),
+    Control(NegativeControl),
     /// What can be done to containers.
     Compose,
 }
@@ -142,7 +142,7 @@ impl Family {
     ];
 }
 
-impl Control {
+impl NegativeControl {
     pub fn checker(self) -> Checker {
         match self {
             Self::NoBarrier => Checker::Fresh,
@@ -168,11 +168,15 @@ impl Scenario {
             Self::Family(Family::Mixed) => FOREGROUNDS.concat(),
             Self::Compose => [PARTITIONS, FAILOVERS].concat(),
             Self::Single(fault) => vec![fault],
-            Self::Control(Control::NoBarrier) => vec![LeaderCutOff],
-            Self::Control(Control::NoSync) => vec![PowerLoss],
-            Self::Control(Control::RestampedRetry) => vec![LostAnswer],
-            Self::Control(Control::DroppedPush) => vec![SlowDisk],
-            Self::Control(Control::SplitRelease | Control::SkippingFeed | Control::RepeatingFeed) => {
+            Self::Control(NegativeControl::NoBarrier) => vec![LeaderCutOff],
+            Self::Control(NegativeControl::NoSync) => vec![PowerLoss],
+            Self::Control(NegativeControl::RestampedRetry) => vec![LostAnswer],
+            Self::Control(NegativeControl::DroppedPush) => vec![SlowDisk],
+            Self::Control(
+                NegativeControl::SplitRelease
+                | NegativeControl::SkippingFeed
+                | NegativeControl::RepeatingFeed,
+            ) => {
                 vec![KillFollower]
             }
         }
@@ -180,7 +184,7 @@ impl Scenario {
 }
 
 impl Plan {
-    pub fn control(&self) -> Option<Control> {
+    pub fn control(&self) -> Option<NegativeControl> {
         match self.scenario {
             Scenario::Control(control) => Some(control),
             _ => None,
@@ -255,7 +259,7 @@ mod tests {
     }
 
     #[test]
-    fn the_families_hold_every_fault() {
+    fn the_families_cover_every_fault() {
         let rounds = Family::ALL.into_iter().flat_map(|family| schedule(family, 1));
         let planned: BTreeSet<_> = rounds.map(|round| round.fault).collect();
         assert_eq!(Vec::from_iter(planned), Fault::VARIANTS);

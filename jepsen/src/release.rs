@@ -8,15 +8,15 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::exchange::{Exchange, Outcome};
 use crate::operation::Value;
+use crate::record::{CallRecord, Outcome};
 
 pub const PARTS: usize = 4;
 /// The others are never removed.
 pub const REMOVABLE_PART: usize = 1;
 
-pub type Release = Exchange<Changes, Outcome<Revision>>;
-pub type BatchRead = Exchange<ReadParts, Outcome<Batch>>;
+pub type Release = CallRecord<Changes, Outcome<Revision>>;
+pub type BatchRead = CallRecord<ReadParts, Outcome<Batch>>;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Revision(pub u64);

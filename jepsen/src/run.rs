@@ -10,13 +10,13 @@ use anyhow::Result;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::bed::{Bed, Lab, Switch};
 use crate::check::{self, Verdict, listeners, recovery};
+use crate::env::{Environment, NetnsEnv, Switch};
 use crate::fault::Fault;
 use crate::history::{Checker, History};
 use crate::nemesis::Nemesis;
-use crate::operation::{Answer, Who};
-use crate::plan::{Control, Mode, Plan};
+use crate::operation::{Answer, ClientId};
+use crate::plan::{Mode, NegativeControl, Plan};
 use crate::report;
 use crate::workload::{self, Target, Workload};
 
@@ -44,28 +44,31 @@ pub struct Summary {
     pub passed: bool,
 }
 
-pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
-    let mode =
-        if plan.control() == Some(Control::NoBarrier) { "local".into() } else { plan.mode.to_string() };
+pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
+    let mode = if plan.control() == Some(NegativeControl::NoBarrier) {
+        "local".into()
+    } else {
+        plan.mode.to_string()
+    };
     let mut flags =
         vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}"), "--verify-every=3s".into()];
     flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
-    on(&Lab::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
+    on(&NetnsEnv::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
 }
 
-pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
-    let target = Arc::new(Target::new(bed.addresses(), plan.control()));
+pub async fn on(env: &dyn Environment, plan: Plan, dir: &Path) -> Result<Summary> {
+    let target = Arc::new(Target::new(env.addresses(), plan.control()));
     target.recorder.history().strict = plan.mode == Mode::Strict;
-    if let Err(error) = exercise(bed, &target, &plan).await {
-        target.recorder.observe(Checker::Recovery, false, format!("the run broke off: {error:#}"));
+    if let Err(error) = run_workload(env, &target, &plan).await {
+        target.recorder.observe(Checker::Recovery, false, format!("the run was aborted: {error:#}"));
     }
     let (duration, mut history) = (target.recorder.now(), std::mem::take(&mut *target.recorder.history()));
-    for node in bed.nodes() {
-        history.logs.push((node, bed.log(node)?));
+    for node in env.nodes() {
+        history.logs.push((node, env.log(node)?));
     }
     // The checkers need the processor now.
-    for node in bed.nodes() {
-        bed.signal(node, harness::Signal::KILL).ok();
+    for node in env.nodes() {
+        env.signal(node, harness::Signal::KILL).ok();
     }
 
     for (node, log) in &history.logs {
@@ -80,11 +83,11 @@ pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
     Ok(summary)
 }
 
-async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()> {
-    let nemesis = Nemesis::new(bed, target.clone(), plan.mode).await?;
-    if plan.control() == Some(Control::NoSync) {
-        for node in bed.nodes() {
-            bed.lab()?.throw(node, Switch::SkipSyncs)?;
+async fn run_workload(env: &dyn Environment, target: &Arc<Target>, plan: &Plan) -> Result<()> {
+    let nemesis = Nemesis::new(env, target.clone(), plan.mode).await?;
+    if plan.control() == Some(NegativeControl::NoSync) {
+        for node in env.nodes() {
+            env.netns()?.set_switch(node, Switch::SkipSyncs)?;
         }
     }
     let mut workload = Workload::start(target, plan).await?;
@@ -96,7 +99,7 @@ async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()
     if plan.control().is_none() {
         nemesis.finish().await?;
     }
-    workload::audit(bed, target).await?;
+    workload::check_replicas(env, target).await?;
     // After the audit, whose reads may bring one more release to light.
     if plan.control().is_none() {
         nemesis.await_feed_readers().await;
@@ -112,7 +115,10 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
     Summary {
         plan,
         duration,
-        operations: history.all_operations().filter(|operation| operation.who != Who::Auditor).count(),
+        operations: history
+            .all_operations()
+            .filter(|operation| operation.who != ClientId::FinalReader)
+            .count(),
         acknowledged_writes: history.all_operations().filter(|write| write.answer == Answer::Done).count(),
         faults_fired: fired.counts_by(|injection| injection.fault).into_iter().collect(),
         slowest_recovery: recovery::slowest(history),

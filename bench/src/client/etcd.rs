@@ -14,7 +14,7 @@ pub struct Watch(Stream);
 
 /// A PutRequest, or with no value a RangeRequest or a WatchCreateRequest.
 #[derive(Message)]
-struct Keyed {
+struct KeyRequest {
     #[prost(string, tag = 1)]
     key: String,
     #[prost(string, tag = 2)]
@@ -36,7 +36,7 @@ struct RangeResponse {
 #[derive(Message)]
 struct WatchRequest {
     #[prost(message, optional, tag = 1)]
-    create: Option<Keyed>,
+    create: Option<KeyRequest>,
 }
 
 #[derive(Message)]
@@ -73,25 +73,25 @@ impl Client {
     }
 
     pub async fn put(&self, key: &str, value: String) -> Result<()> {
-        self.0.call("/etcdserverpb.KV/Put", &Keyed { key: key.into(), value }).await
+        self.0.call("/etcdserverpb.KV/Put", &KeyRequest { key: key.into(), value }).await
     }
 
     /// Linearizable, as by default.
     pub async fn get(&self, key: &str) -> Result<String> {
-        let reply: RangeResponse = self.0.call("/etcdserverpb.KV/Range", &keyed(key)).await?;
+        let reply: RangeResponse = self.0.call("/etcdserverpb.KV/Range", &key_request(key)).await?;
         Ok(reply.found.with_context(|| format!("{key} is missing"))?.value)
     }
 
     pub async fn watch(&self, keys: impl Iterator<Item = &str>) -> Result<Watch> {
         let mut stream = self.0.open("/etcdserverpb.Watch/Watch").await?;
         for key in keys {
-            stream.send(&WatchRequest { create: Some(keyed(key)) })?;
+            stream.send(&WatchRequest { create: Some(key_request(key)) })?;
             ensure!(stream.receive::<WatchResponse>().await?.created, "no watch was created");
         }
         Ok(Watch(stream))
     }
 
-    pub async fn leads(&self) -> Result<bool> {
+    pub async fn is_leader(&self) -> Result<bool> {
         let reply: StatusResponse = self.0.call("/etcdserverpb.Maintenance/Status", &()).await?;
         Ok(reply.leader == reply.header.member)
     }
@@ -104,6 +104,6 @@ impl Watch {
     }
 }
 
-fn keyed(key: &str) -> Keyed {
-    Keyed { key: key.into(), value: String::new() }
+fn key_request(key: &str) -> KeyRequest {
+    KeyRequest { key: key.into(), value: String::new() }
 }

@@ -25,13 +25,13 @@ pub struct Connection {
 
 /// A call with any number of messages in each direction.
 pub struct Stream {
-    up: SendStream<Bytes>,
-    down: Down,
+    outbound: SendStream<Bytes>,
+    inbound: Inbound,
     unread: BytesMut,
 }
 
-enum Down {
-    Awaited(ResponseFuture),
+enum Inbound {
+    Pending(ResponseFuture),
     Open(RecvStream),
 }
 
@@ -48,7 +48,7 @@ impl Connection {
 
     pub async fn call<R: Message + Default>(&self, path: &'static str, request: &impl Message) -> Result<R> {
         let mut stream = self.open(path).await?;
-        stream.up.send_data(frame(request), true)?;
+        stream.outbound.send_data(frame(request), true)?;
         let reply = stream.receive().await?;
         // Dropped before its end, the stream would be reset.
         while stream.fill().await? {}
@@ -60,14 +60,15 @@ impl Connection {
         let request = Request::post(uri.path_and_query(PathAndQuery::from_static(path)).build()?)
             .header(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"))
             .header(header::TE, HeaderValue::from_static("trailers"));
-        let (response, up) = self.requests.clone().ready().await?.send_request(request.body(())?, false)?;
-        Ok(Stream { up, down: Down::Awaited(response), unread: BytesMut::new() })
+        let (response, outbound) =
+            self.requests.clone().ready().await?.send_request(request.body(())?, false)?;
+        Ok(Stream { outbound, inbound: Inbound::Pending(response), unread: BytesMut::new() })
     }
 }
 
 impl Stream {
     pub fn send(&mut self, message: &impl Message) -> Result<()> {
-        Ok(self.up.send_data(frame(message), false)?)
+        Ok(self.outbound.send_data(frame(message), false)?)
     }
 
     /// Safe to cancel.
@@ -87,15 +88,15 @@ impl Stream {
 
     /// Returns `false` at the end of the stream.
     async fn fill(&mut self) -> Result<bool> {
-        match &mut self.down {
-            Down::Awaited(response) => {
+        match &mut self.inbound {
+            Inbound::Pending(response) => {
                 let response = response.await?;
                 if let Some(failure) = response.headers().get("grpc-message") {
                     bail!("the call failed: {failure:?}");
                 }
-                self.down = Down::Open(response.into_body());
+                self.inbound = Inbound::Open(response.into_body());
             }
-            Down::Open(body) => {
+            Inbound::Open(body) => {
                 let Some(data) = body.data().await.transpose()? else {
                     return Ok(false);
                 };

@@ -61,7 +61,7 @@ impl Client {
 
 impl Listener {
     /// Returns once it has been told of a change, and holds this content.
-    pub async fn come_to_hold(&mut self, content: &str) -> Result<()> {
+    pub async fn await_content(&mut self, content: &str) -> Result<()> {
         loop {
             let held = match self {
                 Self::Nacos(client) => client.next_content().await?,

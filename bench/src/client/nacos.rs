@@ -26,8 +26,8 @@ const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(12);
 pub struct Client {
     connection: Connection,
     /// The data ids of the changes that were pushed.
-    notices: Arc<Mutex<mpsc::UnboundedReceiver<String>>>,
-    _conversation: Arc<JoinSet<Result<()>>>,
+    notifications: Arc<Mutex<mpsc::UnboundedReceiver<String>>>,
+    _stream_handler: Arc<JoinSet<Result<()>>>,
 }
 
 #[derive(Message)]
@@ -54,7 +54,7 @@ struct Body {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct About<'a> {
+struct ConfigRequest<'a> {
     data_id: &'a str,
     group: &'a str,
     tenant: &'a str,
@@ -67,7 +67,7 @@ struct About<'a> {
 /// What is read of any reply or push.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Fields {
+struct ResponseBody {
     result_code: u16,
     message: Option<String>,
     content: Option<String>,
@@ -89,24 +89,30 @@ impl Client {
         // r-nacos does not say when it has taken the setup.
         eventually("a setup", async || check_health(&connection).await).await?;
 
-        let ((noticed, notices), mut conversation) = (mpsc::unbounded_channel(), JoinSet::new());
-        conversation.spawn(converse(connection.clone(), stream, noticed));
-        Ok(Self { connection, notices: Arc::new(notices.into()), _conversation: conversation.into() })
+        let ((notify, notifications), mut handler) = (mpsc::unbounded_channel(), JoinSet::new());
+        handler.spawn(handle_stream(connection.clone(), stream, notify));
+        Ok(Self {
+            connection,
+            notifications: Arc::new(notifications.into()),
+            _stream_handler: handler.into(),
+        })
     }
 
     pub async fn publish(&self, data_id: &str, content: &str) -> Result<()> {
-        let request = About { content: Some(content), ..About::config(data_id) };
+        let request = ConfigRequest { content: Some(content), ..ConfigRequest::config(data_id) };
         call(&self.connection, "ConfigPublishRequest", &request).await.map(drop)
     }
 
     pub async fn query(&self, data_id: &str) -> Result<String> {
-        let reply = call(&self.connection, "ConfigQueryRequest", &About::config(data_id)).await?;
+        let reply = call(&self.connection, "ConfigQueryRequest", &ConfigRequest::config(data_id)).await?;
         Ok(reply.content.unwrap_or_default())
     }
 
     /// Takes data ids, each with the md5 of what it holds.
     pub async fn listen(&self, held: &[(String, String)]) -> Result<()> {
-        let contexts = held.iter().map(|(data_id, md5)| About { md5: Some(md5), ..About::config(data_id) });
+        let contexts = held
+            .iter()
+            .map(|(data_id, md5)| ConfigRequest { md5: Some(md5), ..ConfigRequest::config(data_id) });
         let request = json!({"listen": true, "configListenContexts": contexts.collect::<Vec<_>>()});
         let changed = call(&self.connection, "ConfigBatchListenRequest", &request).await?.changed_configs;
         ensure!(changed.is_empty(), "{} configs have another md5", changed.len());
@@ -115,24 +121,24 @@ impl Client {
 
     /// Waits for a push, and fetches that config.
     pub async fn next_content(&self) -> Result<String> {
-        let Some(data_id) = self.notices.lock().await.recv().await else {
+        let Some(data_id) = self.notifications.lock().await.recv().await else {
             bail!("the stream has ended");
         };
         self.query(&data_id).await
     }
 }
 
-impl<'a> About<'a> {
+impl<'a> ConfigRequest<'a> {
     fn config(data_id: &'a str) -> Self {
         Self { data_id, group: GROUP, tenant: "", content: None, md5: None }
     }
 }
 
 /// Acks each push, and keeps the connection alive.
-async fn converse(
+async fn handle_stream(
     connection: Connection,
     mut stream: Stream,
-    noticed: mpsc::UnboundedSender<String>,
+    notify: mpsc::UnboundedSender<String>,
 ) -> Result<()> {
     loop {
         let Ok(push) = timeout(HEALTH_CHECK_AFTER, stream.receive::<Payload>()).await else {
@@ -140,10 +146,10 @@ async fn converse(
             continue;
         };
         let Payload { metadata, body } = push?;
-        let Fields { request_id, data_id, .. } = serde_json::from_slice(&body.json)?;
+        let ResponseBody { request_id, data_id, .. } = serde_json::from_slice(&body.json)?;
         let ack = json!({"resultCode": RESULT_OK, "errorCode": 0, "success": true, "requestId": request_id});
         stream.send(&payload(&metadata.kind.replace("Request", "Response"), &ack)?)?;
-        data_id.map(|data_id| noticed.send(data_id)).transpose()?;
+        data_id.map(|data_id| notify.send(data_id)).transpose()?;
     }
 }
 
@@ -151,9 +157,9 @@ async fn check_health(connection: &Connection) -> Result<()> {
     call(connection, "HealthCheckRequest", &json!({})).await.map(drop)
 }
 
-async fn call(connection: &Connection, kind: &str, request: &impl Serialize) -> Result<Fields> {
+async fn call(connection: &Connection, kind: &str, request: &impl Serialize) -> Result<ResponseBody> {
     let reply: Payload = connection.call("/Request/request", &payload(kind, request)?).await?;
-    let reply: Fields = serde_json::from_slice(&reply.body.json)?;
+    let reply: ResponseBody = serde_json::from_slice(&reply.body.json)?;
     ensure!(reply.result_code == RESULT_OK, "a {kind} failed: {}", reply.message.unwrap_or_default());
     ensure!(!reply.stale, "the answer to a {kind} is marked stale");
     Ok(reply)

@@ -9,17 +9,17 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, timeout};
 
 use crate::cluster::Cluster;
-use crate::configs::{self, USUAL_BYTES};
+use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::System;
 
 /// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
-const PACE: Duration = Duration::from_millis(5);
+const WRITE_INTERVAL: Duration = Duration::from_millis(5);
 /// The usual pace is more than it takes, so the gap would be that of its backlog.
-const PACE_FOR_NACOS: Duration = Duration::from_millis(100);
-const BEFORE: Duration = Duration::from_millis(500);
-const AFTER: Duration = Duration::from_secs(6);
+const NACOS_WRITE_INTERVAL: Duration = Duration::from_millis(100);
+const LOAD_BEFORE: Duration = Duration::from_millis(500);
+const LOAD_AFTER: Duration = Duration::from_secs(6);
 /// Its election timeout is 5 s.
-const AFTER_FOR_NACOS: Duration = Duration::from_secs(30);
+const NACOS_LOAD_AFTER: Duration = Duration::from_secs(30);
 /// The SDKs' own.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -30,19 +30,22 @@ pub struct Failover {
 }
 
 /// Ends the leader by `signal` while its followers take writes.
-pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
-    let (pace, after) =
-        if cluster.system == System::Nacos { (PACE_FOR_NACOS, AFTER_FOR_NACOS) } else { (PACE, AFTER) };
+pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
+    let (period, after) = if cluster.system == System::Nacos {
+        (NACOS_WRITE_INTERVAL, NACOS_LOAD_AFTER)
+    } else {
+        (WRITE_INTERVAL, LOAD_AFTER)
+    };
     let [leader, followers @ ..] = cluster.roles().await?;
     let clients = [cluster.client(followers[0]).await?, cluster.client(followers[1]).await?];
-    let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(pace));
+    let (began, mut writes, mut period) = (Instant::now(), JoinSet::new(), interval(period));
     let writing = async {
         for (key, client) in
-            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + after)
+            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < LOAD_BEFORE + after)
         {
-            pace.tick().await;
+            period.tick().await;
             writes.spawn(async move {
-                let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
+                let (name, content) = (configs::key(key), configs::content(key, 0, DEFAULT_BYTES));
                 timeout(TIMEOUT, client.publish(&name, content))
                     .await
                     .ok()?
@@ -52,20 +55,20 @@ pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failove
         }
     };
     let ending = async {
-        sleep(BEFORE).await;
-        cluster.end_node(leader, signal).await
+        sleep(LOAD_BEFORE).await;
+        cluster.stop_node(leader, signal).await
     };
     tokio::join!(writing, ending).1?;
 
     let outcomes = writes.join_all().await;
     let reader = cluster.client(followers[0]).await?;
     for &(key, _) in outcomes.iter().flatten() {
-        let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
+        let (name, content) = (configs::key(key), configs::content(key, 0, DEFAULT_BYTES));
         eventually("an acknowledged write", async || reader.expect(&name, &content).await).await?;
     }
     let acknowledged = outcomes.iter().flatten().map(|(_, when)| when).sorted().collect_vec();
     let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + after);
-    ensure!(has_resumed, "{} took no writes {after:?} after its leader's end", cluster.system);
+    ensure!(has_resumed, "{} accepted no writes {after:?} after its leader stopped", cluster.system);
     Ok(Failover {
         gap: acknowledged.iter().tuple_windows().map(|(&&one, &&next)| next - one).max().unwrap_or_default(),
         failed_writes: outcomes.len() - acknowledged.len(),

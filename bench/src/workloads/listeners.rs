@@ -10,18 +10,18 @@ use tokio::time::{Instant, sleep};
 
 use crate::client::Listener;
 use crate::cluster::Cluster;
-use crate::configs::{self, USUAL_BYTES};
+use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::NODES;
-use crate::workloads::load::Store;
+use crate::workloads::load::Dataset;
 
 /// The config that all listen to. It is none of a store's.
 const SHARED: usize = 9_999_999;
 const CONNECTING_MAX: usize = 64;
 /// For the acks of one round to be taken, and for whatever else it has caused.
-const PAUSE: Duration = Duration::from_millis(500);
-const HANG_UP_TIMEOUT: Duration = Duration::from_secs(60);
+const SETTLE_TIME: Duration = Duration::from_millis(500);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Audience<'a> {
+pub struct ListenerGroup<'a> {
     cluster: &'a Cluster,
     listeners: Vec<Listener>,
     /// The md5s of the other configs. Each listener has a stretch of them.
@@ -31,30 +31,30 @@ pub struct Audience<'a> {
     version: usize,
 }
 
-impl<'a> Audience<'a> {
+impl<'a> ListenerGroup<'a> {
     /// With no listeners yet. The shared config has this many bytes.
     pub async fn new(cluster: &'a Cluster, bytes: usize) -> Result<Self> {
-        let audience =
+        let listeners =
             Self { cluster, listeners: Vec::new(), others: Vec::new(), others_each: 0, bytes, version: 0 };
-        let (key, content) = (configs::key(SHARED), audience.content());
+        let (key, content) = (configs::key(SHARED), listeners.content());
         cluster.client(0).await?.publish(&key, content.clone()).await?;
         for client in cluster.clients(NODES).await? {
             eventually("a config to spread", async || client.expect(&key, &content).await).await?;
         }
-        Ok(audience)
+        Ok(listeners)
     }
 
     /// Each listener has this many listens, of which all but one are to configs of `store`.
-    pub async fn with_listens(cluster: &'a Cluster, store: &Store, listens: usize) -> Result<Self> {
-        let others = (0..store.len()).map(|key| (configs::key(key), md5(&store.content(key)))).collect();
-        Ok(Self { others, others_each: listens - 1, ..Self::new(cluster, USUAL_BYTES).await? })
+    pub async fn with_listens(cluster: &'a Cluster, dataset: &Dataset, listens: usize) -> Result<Self> {
+        let others = (0..dataset.len()).map(|key| (configs::key(key), md5(&dataset.content(key)))).collect();
+        Ok(Self { others, others_each: listens - 1, ..Self::new(cluster, DEFAULT_BYTES).await? })
     }
 
     /// Returns by how many KiB each connection has made its node grow.
-    pub async fn gather(&mut self, connections: usize) -> Result<f64> {
+    pub async fn add_listeners(&mut self, connections: usize) -> Result<f64> {
         let before = self.cluster.resident_kib()?;
         self.connect(connections, CONNECTING_MAX).await?;
-        sleep(PAUSE).await;
+        sleep(SETTLE_TIME).await;
         Ok((self.cluster.resident_kib()? - before) * NODES as f64 / connections as f64)
     }
 
@@ -63,8 +63,8 @@ impl<'a> Audience<'a> {
         let (connections, began) = (std::mem::take(&mut self.listeners).len(), Instant::now());
         // Old and new sockets together may be more than a process may have.
         while fs::read_dir("/proc/self/fd")?.count() > connections / 10 {
-            ensure!(began.elapsed() < HANG_UP_TIMEOUT, "the listeners have not hung up");
-            sleep(PAUSE / 10).await;
+            ensure!(began.elapsed() < DISCONNECT_TIMEOUT, "the listeners have not disconnected");
+            sleep(SETTLE_TIME / 10).await;
         }
         self.connect(connections, connections).await?;
         Ok(began.elapsed())
@@ -75,14 +75,14 @@ impl<'a> Audience<'a> {
         self.version += 1;
         let (publisher, key, content) = (self.cluster.client(0).await?, configs::key(SHARED), self.content());
         let holding: FuturesUnordered<_> =
-            self.listeners.iter_mut().map(|one| one.come_to_hold(&content)).collect();
+            self.listeners.iter_mut().map(|one| one.await_content(&content)).collect();
 
         let began = Instant::now();
         let all =
             async { tokio::try_join!(publisher.publish(&key, content.clone()), holding.try_collect::<()>()) };
         in_time("all listeners to hold a change", all).await??;
         let took = began.elapsed();
-        sleep(PAUSE).await;
+        sleep(SETTLE_TIME).await;
         Ok(took)
     }
 

@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use crate::client::Client;
 use crate::cluster::Cluster;
-use crate::configs::{self, USUAL_BYTES};
+use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::NODES;
 
 pub const CLIENTS: usize = 64;
@@ -23,7 +23,7 @@ const CHECKED_MAX: usize = 1000;
 const STRIDE: usize = 7919;
 
 /// The configs in a cluster, each with the version that was last acknowledged.
-pub struct Store {
+pub struct Dataset {
     versions: Vec<Cell<usize>>,
 }
 
@@ -49,21 +49,21 @@ impl Load {
     }
 }
 
-impl Store {
+impl Dataset {
     /// Publishes that many configs.
     pub async fn fill(cluster: &Cluster, configs: usize) -> Result<Self> {
-        let store = Self { versions: vec![Cell::new(0); configs] };
+        let dataset = Self { versions: vec![Cell::new(0); configs] };
         let fill = async |(first, client)| {
             for key in (first..configs).step_by(CLIENTS) {
-                in_time("a publish", store.publish(&client, key)).await??;
+                in_time("a publish", dataset.publish(&client, key)).await??;
             }
             anyhow::Ok(())
         };
         let writers = cluster.clients(CLIENTS).await?.into_iter().enumerate().map(fill);
         writers.collect::<FuturesUnordered<_>>().try_collect::<()>().await?;
-        store.check(cluster).await?;
-        cluster.rest().await?;
-        Ok(store)
+        dataset.check(cluster).await?;
+        cluster.await_idle().await?;
+        Ok(dataset)
     }
 
     /// Each client changes keys of its own, until `end` comes.
@@ -91,7 +91,7 @@ impl Store {
     }
 
     pub fn content(&self, key: usize) -> String {
-        configs::content(key, self.versions[key].get(), USUAL_BYTES)
+        configs::content(key, self.versions[key].get(), DEFAULT_BYTES)
     }
 
     pub async fn expect(&self, client: &Client, key: usize) -> Result<()> {
@@ -111,7 +111,7 @@ impl Store {
         call: impl AsyncFn(&Client, usize) -> Result<()>,
     ) -> Result<Load> {
         let (count, has_ended) = (clients.len(), Cell::new(false));
-        let keep_calling = async |(number, client): (usize, Client)| {
+        let run_client = async |(number, client): (usize, Client)| {
             let (own_keys, mut latencies) = ((self.len() - number).div_ceil(count), Vec::new());
             while !has_ended.get() {
                 let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
@@ -120,7 +120,7 @@ impl Store {
             }
             anyhow::Ok(latencies)
         };
-        let calls = clients.into_iter().enumerate().map(keep_calling).collect::<FuturesUnordered<_>>();
+        let calls = clients.into_iter().enumerate().map(run_client).collect::<FuturesUnordered<_>>();
         let ending = async {
             end.await;
             has_ended.set(true);

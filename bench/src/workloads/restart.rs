@@ -13,12 +13,12 @@ use walkdir::WalkDir;
 
 use crate::cluster::Cluster;
 use crate::system::System;
-use crate::workloads::load::{Load, Store};
+use crate::workloads::load::{Dataset, Load};
 
 /// Those that go on during a rebuild.
 pub const WRITERS: usize = 4;
 
-const POLL_PAUSE: Duration = Duration::from_millis(5);
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 const TRY_TIMEOUT: Duration = Duration::from_secs(3);
 const READY_TIMEOUT: Duration = Duration::from_secs(900);
 
@@ -29,27 +29,28 @@ pub struct Restart {
     pub files_rewritten: usize,
 }
 
-pub async fn restart(cluster: &mut Cluster, store: &Store) -> Result<Restart> {
+pub async fn restart(cluster: &mut Cluster, dataset: &Dataset) -> Result<Restart> {
     let [_, follower, _] = cluster.roles().await?;
     let dump = cluster.data_dir(follower).join("dump");
-    cluster.end_node(follower, Signal::TERM).await?;
+    cluster.stop_node(follower, Signal::TERM).await?;
     let (files_before, began) = (files(&dump)?, Instant::now());
-    let has_dump = cluster.system != System::Raftconf || files_before.len() >= store.len();
-    ensure!(has_dump, "the dump has {} files for {} configs", files_before.len(), store.len());
+    let has_dump = cluster.system != System::Raftconf || files_before.len() >= dataset.len();
+    ensure!(has_dump, "the dump has {} files for {} configs", files_before.len(), dataset.len());
     cluster.start_node(follower)?;
-    until_it_passes(async || store.expect(&cluster.client(follower).await?, store.len() - 1).await).await?;
+    retry_until_ok(async || dataset.expect(&cluster.client(follower).await?, dataset.len() - 1).await)
+        .await?;
     let took = began.elapsed();
-    cluster.rest().await?;
+    cluster.await_idle().await?;
     Ok(Restart { took, files_rewritten: files(&dump)?.difference(&files_before).count() })
 }
 
 /// Wipes a follower, which then needs a snapshot. Returns how long until it answers a read, and what
 /// became of the writes on the other nodes meanwhile.
-pub async fn rebuild(cluster: &mut Cluster, store: &Store) -> Result<(Duration, Load)> {
+pub async fn rebuild(cluster: &mut Cluster, dataset: &Dataset) -> Result<(Duration, Load)> {
     let [_, follower, _] = cluster.roles().await?;
     let (key, content) = ("untouched", "during a rebuild");
     cluster.client(follower).await?.publish(key, content.into()).await?;
-    cluster.end_node(follower, Signal::KILL).await?;
+    cluster.stop_node(follower, Signal::KILL).await?;
     fs::remove_dir_all(cluster.data_dir(follower))?;
     let (writers, began) = (cluster.clients(WRITERS).await?, Instant::now());
     cluster.start_node(follower)?;
@@ -57,19 +58,19 @@ pub async fn rebuild(cluster: &mut Cluster, store: &Store) -> Result<(Duration, 
     let mut answered = Ok(Duration::ZERO);
     let catching_up = async {
         let read = async || cluster.client(follower).await?.expect(key, content).await;
-        answered = until_it_passes(read).await.map(|()| began.elapsed());
+        answered = retry_until_ok(read).await.map(|()| began.elapsed());
     };
-    let load = store.write(cluster, writers, catching_up).await?;
-    store.check(cluster).await?;
+    let load = dataset.write(cluster, writers, catching_up).await?;
+    dataset.check(cluster).await?;
     Ok((answered?, load))
 }
 
 /// It polls more often than the harness does, and for longer.
-async fn until_it_passes(read: impl AsyncFn() -> Result<()>) -> Result<()> {
+async fn retry_until_ok(read: impl AsyncFn() -> Result<()>) -> Result<()> {
     let deadline = Instant::now() + READY_TIMEOUT;
     while !matches!(timeout(TRY_TIMEOUT, read()).await, Ok(Ok(()))) {
         ensure!(Instant::now() < deadline, "a node answered no read within {READY_TIMEOUT:?}");
-        sleep(POLL_PAUSE).await;
+        sleep(POLL_INTERVAL).await;
     }
     Ok(())
 }
@@ -77,5 +78,5 @@ async fn until_it_passes(read: impl AsyncFn() -> Result<()>) -> Result<()> {
 /// The inode of each, and when it was written.
 fn files(dir: &Path) -> Result<HashSet<(u64, SystemTime)>> {
     let files = WalkDir::new(dir).into_iter().flatten().filter(|entry| entry.file_type().is_file());
-    files.map(|file| file.metadata().map(|facts| Ok((facts.ino(), facts.modified()?)))?).collect()
+    files.map(|file| file.metadata().map(|metadata| Ok((metadata.ino(), metadata.modified()?)))?).collect()
 }

@@ -24,19 +24,19 @@ impl Switch {
         Some(Self { value: fs::read_to_string(&path).ok()?, path })
     }
 
-    fn use_and_keep(self) -> String {
+    fn mark_used(self) -> String {
         fs::hard_link(&self.path, self.path.with_extension("used")).ok();
         self.value
     }
 
     /// Of several threads, one gets `true`.
-    fn use_up(&self) -> bool {
+    fn consume(&self) -> bool {
         fs::rename(&self.path, self.path.with_extension("used")).is_ok()
     }
 }
 
 fn number(switch: &str) -> u32 {
-    Switch::read(switch).and_then(|switch| switch.use_and_keep().parse().ok()).unwrap_or(0)
+    Switch::read(switch).and_then(|switch| switch.mark_used().parse().ok()).unwrap_or(0)
 }
 
 /// The C library's own function.
@@ -55,12 +55,12 @@ extern "C" fn fdatasync(fd: c_int) -> c_int {
     static REAL: LazyLock<extern "C" fn(c_int) -> c_int> = LazyLock::new(|| unsafe { real(c"fdatasync") });
 
     thread::sleep(Duration::from_millis(number("sync-delay-ms").into()));
-    if let Some(switch) = Switch::read("fail-one-sync").filter(Switch::use_up) {
+    if let Some(switch) = Switch::read("fail-one-sync").filter(Switch::consume) {
         // SAFETY: It points to this thread's `errno`.
         unsafe { *libc::__errno_location() = switch.value.parse().unwrap_or(libc::EIO) };
         return -1;
     }
-    if Switch::read("skip-syncs").map(Switch::use_and_keep).is_some() { 0 } else { REAL(fd) }
+    if Switch::read("skip-syncs").map(Switch::mark_used).is_some() { 0 } else { REAL(fd) }
 }
 
 /// Sends the node SIGKILL or SIGTERM the moment it has logged certain words.
@@ -77,7 +77,7 @@ unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> is
         let line = unsafe { slice::from_raw_parts(bytes.cast(), written.unsigned_abs()) };
         for (name, signal) in [("die-at-words", libc::SIGKILL), ("stop-at-words", libc::SIGTERM)] {
             let is_due =
-                |switch: Switch| String::from_utf8_lossy(line).contains(&switch.value) && switch.use_up();
+                |switch: Switch| String::from_utf8_lossy(line).contains(&switch.value) && switch.consume();
             if Switch::read(name).is_some_and(is_due) {
                 // SAFETY: It takes no pointer.
                 unsafe { libc::raise(signal) };

@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::{Findings, Violation, feed};
 use crate::history::History;
-use crate::operation::{Answer, Call, Operation, Who};
+use crate::operation::{Answer, Call, ClientId, Operation};
 
 /// Of each kind of call.
 const SUCCESSES_MIN: usize = 10;
@@ -21,15 +21,17 @@ pub fn check(history: &History) -> Findings {
         require(fired, format!("{fault} never fired"));
     }
 
-    let calls = history.all_operations().filter(|operation| operation.who != Who::Auditor).collect_vec();
-    let succeeded = calls.iter().filter(|one| one.answer == Answer::Done || one.answer.vouched().is_some());
+    let calls =
+        history.all_operations().filter(|operation| operation.who != ClientId::FinalReader).collect_vec();
+    let succeeded =
+        calls.iter().filter(|one| one.answer == Answer::Done || one.answer.seen_fresh().is_some());
     let kinds = succeeded.counts_by(|operation| kind(operation));
     for kind in ["reads", "fetches by listeners", "publishes", "compare-and-sets", "removals"] {
         let count = kinds.get(kind).copied().unwrap_or(0);
         require(count >= SUCCESSES_MIN, format!("only {count} {kind} succeeded"));
     }
     let releases = history.releases.iter().filter(|release| release.answer.done().is_some());
-    let batch_reads = history.batch_reads.iter().filter(|read| read.who != Who::Auditor);
+    let batch_reads = history.batch_reads.iter().filter(|read| read.who != ClientId::FinalReader);
     for (kind, count) in [
         ("releases", releases.count()),
         ("batch reads", batch_reads.filter_map(|read| read.answer.done()?.newest()).count()),
@@ -46,7 +48,7 @@ pub fn check(history: &History) -> Findings {
 
 fn kind(operation: &Operation) -> &'static str {
     match operation.call {
-        Call::Read if matches!(operation.who, Who::Listener(_)) => "fetches by listeners",
+        Call::Read if matches!(operation.who, ClientId::Listener(_)) => "fetches by listeners",
         Call::Read => "reads",
         Call::Publish(_) => "publishes",
         Call::CompareAndSet { .. } => "compare-and-sets",

@@ -3,12 +3,12 @@
 use super::key_history::KeyHistory;
 use super::{Findings, Violation};
 use crate::history::History;
-use crate::operation::{Answer, Who};
+use crate::operation::{Answer, ClientId};
 
 pub fn check(history: &History) -> Findings {
     let (mut reads, mut violations) = (0, Vec::new());
     for (key, operations) in &history.operations {
-        for read in operations.iter().filter(|read| read.who == Who::Auditor) {
+        for read in operations.iter().filter(|read| read.who == ClientId::FinalReader) {
             reads += 1;
             if let Some(write) = KeyHistory(operations).missed_by(read) {
                 violations

@@ -3,10 +3,10 @@
 use std::fmt::Display;
 
 use super::seconds;
-use crate::exchange::Exchange;
 use crate::operation::Operation;
+use crate::record::CallRecord;
 
-pub type Evidence = Exchange<String, String>;
+pub type Evidence = CallRecord<String, String>;
 
 impl From<&Operation> for Evidence {
     fn from(&Operation { start, end, who, node, call, ref answer, retried, .. }: &Operation) -> Self {
@@ -15,8 +15,8 @@ impl From<&Operation> for Evidence {
     }
 }
 
-impl<Call: Display, Answer: Display> From<&Exchange<Call, Answer>> for Evidence {
-    fn from(&Exchange { start, end, who, node, ref call, ref answer }: &Exchange<Call, Answer>) -> Self {
+impl<Call: Display, Answer: Display> From<&CallRecord<Call, Answer>> for Evidence {
+    fn from(&CallRecord { start, end, who, node, ref call, ref answer }: &CallRecord<Call, Answer>) -> Self {
         Self { start, end, who, node, call: call.to_string(), answer: answer.to_string() }
     }
 }

@@ -4,24 +4,25 @@ use std::time::Duration;
 
 use itertools::{Itertools, chain};
 
-use super::ledger::Ledger;
+use super::release_index::ReleaseIndex;
 use super::{Findings, Violation};
 use crate::feed::{Change, Delivery, Event, FEED_READERS};
 use crate::history::History;
-use crate::operation::Who;
+use crate::operation::ClientId;
 use crate::release::{PARTS, Revision, Version};
 
 /// How long the readers get at the end.
 pub const CATCH_UP_MAX: Duration = Duration::from_secs(15);
 
 pub fn check(history: &History) -> Findings {
-    let (ledger, mut violations) = (Ledger::of(history), Vec::new());
+    let (index, mut violations) = (ReleaseIndex::of(history), Vec::new());
     for who in readers() {
-        let mut reader = Reader { ledger: &ledger, furthest: None, parts: [None; PARTS] };
+        let mut reader = Reader { index: &index, latest: None, parts: [None; PARTS] };
         violations.extend(deliveries(history, who).filter_map(|delivery| reader.take(delivery).err()));
-        let (reached, due) = (reader.reached(), ledger.last_revision());
+        let (reached, due) = (reader.reached(), index.last_revision());
         if reached < due {
-            violations.push(Violation::citing(format!("{who} ended at {reached}, short of {due}"), []));
+            violations
+                .push(Violation::with_evidence(format!("{who} ended at {reached}, short of {due}"), []));
         }
     }
     let releases = history.feed.iter().filter_map(|delivery| delivery.answer.release()).count();
@@ -44,72 +45,73 @@ pub fn resumptions_elsewhere(history: &History) -> usize {
 }
 
 pub fn all_caught_up(history: &History) -> bool {
-    let due = Ledger::of(history).last_revision();
+    let due = ReleaseIndex::of(history).last_revision();
     readers().all(|who| deliveries(history, who).any(|delivery| delivery.answer.id() >= Some(due)))
 }
 
-fn readers() -> impl Iterator<Item = Who> {
-    (0..FEED_READERS).map(Who::FeedReader)
+fn readers() -> impl Iterator<Item = ClientId> {
+    (0..FEED_READERS).map(ClientId::FeedReader)
 }
 
-fn deliveries(history: &History, who: Who) -> impl Iterator<Item = &Delivery> {
+fn deliveries(history: &History, who: ClientId) -> impl Iterator<Item = &Delivery> {
     history.feed.iter().filter(move |delivery| delivery.who == who)
 }
 
 /// What one reader has been told so far.
 struct Reader<'a> {
-    ledger: &'a Ledger<'a>,
+    index: &'a ReleaseIndex<'a>,
     /// The first event with the highest id.
-    furthest: Option<&'a Delivery>,
+    latest: Option<&'a Delivery>,
     /// The revision of each part that is there.
     parts: [Option<Revision>; PARTS],
 }
 
 impl<'a> Reader<'a> {
     fn reached(&self) -> Revision {
-        self.furthest.and_then(|delivery| delivery.answer.id()).unwrap_or(Revision::ZERO)
+        self.latest.and_then(|delivery| delivery.answer.id()).unwrap_or(Revision::ZERO)
     }
 
     fn take(&mut self, delivery: &'a Delivery) -> Result<(), Violation> {
         let Some(id) = delivery.answer.id() else {
             let text = format!("{} gave an answer that the protocol does not allow", delivery.node);
-            return Err(Violation::citing(text, [delivery.into()]));
+            return Err(Violation::with_evidence(text, [delivery.into()]));
         };
         let (is_new, release) = (id > self.reached(), delivery.answer.release());
         if !is_new {
-            return release.map_or(Ok(()), |_| Err(self.blame(delivery, format!("got {id} again, or late"))));
+            return release
+                .map_or(Ok(()), |_| Err(self.violation(delivery, format!("got {id} again, or late"))));
         }
         let verdict = self.check_no_gap(delivery, id).and_then(|()| {
             let Some((_, changes)) = release else { return Ok(()) };
-            self.check_chain(delivery, changes)?;
+            self.check_previous(delivery, changes)?;
             self.check_whole(delivery, id, changes)
         });
         for change in release.into_iter().flat_map(|(_, changes)| changes) {
             self.parts[change.part] = change.value.and(Some(id));
         }
-        self.furthest = Some(delivery);
+        self.latest = Some(delivery);
         verdict
     }
 
     /// Any event says that all before its id has been given out.
     fn check_no_gap(&self, delivery: &Delivery, id: Revision) -> Result<(), Violation> {
-        let mut passed = self.ledger.effective.range(Revision(self.reached().0 + 1)..=id);
+        let mut passed = self.index.committed.range(Revision(self.reached().0 + 1)..=id);
         match passed.next() {
             Some((&revision, entry)) if revision < id || !matches!(delivery.answer, Event::Release(..)) => {
                 let text = format!("{} never got the release of {revision}", delivery.who);
-                let evidence = chain!(self.furthest.map(Into::into), entry.proof(), [delivery.into()]);
-                Err(Violation::citing(text, evidence))
+                let evidence = chain!(self.latest.map(Into::into), entry.evidence(), [delivery.into()]);
+                Err(Violation::with_evidence(text, evidence))
             }
             _ => Ok(()),
         }
     }
 
     /// This finds the gap where a release was neither acknowledged nor read.
-    fn check_chain(&self, delivery: &Delivery, changes: &[Change]) -> Result<(), Violation> {
+    fn check_previous(&self, delivery: &Delivery, changes: &[Change]) -> Result<(), Violation> {
         if changes.iter().all(|change| change.previous == self.parts[change.part]) {
             return Ok(());
         }
-        Err(self.blame(delivery, "got a change that does not follow from those before it".into()))
+        Err(self.violation(delivery, "got a change that does not follow from those before it".into()))
     }
 
     fn check_whole(
@@ -119,9 +121,9 @@ impl<'a> Reader<'a> {
         changes: &[Change],
     ) -> Result<(), Violation> {
         let Some(value) = changes.iter().find_map(|change| change.value) else {
-            return Err(self.blame(delivery, "got a release that publishes nothing".into()));
+            return Err(self.violation(delivery, "got a release that publishes nothing".into()));
         };
-        let release = self.ledger.source_of(Version { value, revision }, &delivery.into())?;
+        let release = self.index.source_of(Version { value, revision }, &delivery.into())?;
         // Of two removals that race, the second finds nothing to change.
         let due = release.call.result().into_iter().enumerate();
         let due = due.filter(|&(part, value)| value.is_some() || self.parts[part].is_some());
@@ -129,11 +131,11 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let text = format!("{} did not get exactly the changes of a release", delivery.who);
-        Err(Violation::citing(text, [release.into(), delivery.into()]))
+        Err(Violation::with_evidence(text, [release.into(), delivery.into()]))
     }
 
-    fn blame(&self, delivery: &Delivery, trouble: String) -> Violation {
-        let evidence = self.furthest.into_iter().chain([delivery]).map(Into::into);
-        Violation::citing(format!("{} {trouble}", delivery.who), evidence)
+    fn violation(&self, delivery: &Delivery, problem: String) -> Violation {
+        let evidence = self.latest.into_iter().chain([delivery]).map(Into::into);
+        Violation::with_evidence(format!("{} {problem}", delivery.who), evidence)
     }
 }

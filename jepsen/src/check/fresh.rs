@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::Itertools;
 
 use super::key_history::KeyHistory;
-use super::linearizable::{self, Linearity};
+use super::linearizable::{self, Linearizability};
 use super::{Findings, Violation, seconds};
 use crate::history::History;
 use crate::operation::{Answer, Key, Operation, Time};
@@ -19,36 +19,37 @@ pub fn check(history: &History) -> Findings {
     let violations = history.operations.iter().filter_map(|(key, operations)| match key {
         Key::Register(_) | Key::Unique(_) | Key::Retried(_) => search(*key, operations, TIMEOUT_PER_KEY),
         // They last for the whole run, and gather too many unknown writes for a search.
-        Key::Watched(_) | Key::Beacon | Key::Part(_) => {
-            operations.iter().filter(|read| read.answer.vouched().is_some()).find_map(|read| {
+        Key::Watched(_) | Key::Hot | Key::Part(_) => {
+            operations.iter().filter(|read| read.answer.seen_fresh().is_some()).find_map(|read| {
                 let write = KeyHistory(operations).missed_by(read)?;
                 Some(Violation::new(format!("{} served an old value of {key}", read.node), [write, read]))
             })
         }
     });
     let stale = history.all_operations().filter(|read| matches!(read.answer, Answer::Stale(_))).collect_vec();
-    let unexcused = stale.iter().filter(|read| !may_be_stale(history, read));
-    let unexcused = unexcused
+    let forbidden = stale.iter().filter(|read| !may_be_stale(history, read));
+    let forbidden = forbidden
         .map(|&read| Violation::new(format!("{} served a stale copy where it may not", read.node), [read]));
     (
         format!("{} keys, leaving out {} answers marked stale", history.operations.len(), stale.len()),
-        violations.chain(unexcused).collect(),
+        violations.chain(forbidden).collect(),
     )
 }
 
 fn may_be_stale(history: &History, read: &Operation) -> bool {
-    let just_had_quorum = |&reunion: &Time| reunion <= read.start && read.end < reunion + STALE_AFTER_MIN;
-    !history.strict && !history.reunions.iter().any(just_had_quorum)
+    let just_had_quorum =
+        |&quorum_time: &Time| quorum_time <= read.start && read.end < quorum_time + STALE_AFTER_MIN;
+    !history.strict && !history.quorum_times.iter().any(just_had_quorum)
 }
 
 pub fn search(key: Key, operations: &[Operation], timeout: Duration) -> Option<Violation> {
-    match linearizable::judge(operations, timeout) {
-        Linearity::Holds => None,
-        Linearity::Broken { evidence } => Some(Violation::new(
+    match linearizable::check(operations, timeout) {
+        Linearizability::Holds => None,
+        Linearizability::Violated { evidence } => Some(Violation::new(
             format!("no order of the calls on {key} explains the last answer here"),
             evidence,
         )),
-        Linearity::TimedOut => {
+        Linearizability::TimedOut => {
             Some(Violation::new(format!("the search on {key} timed out after {}", seconds(timeout)), []))
         }
     }

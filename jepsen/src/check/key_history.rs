@@ -1,6 +1,6 @@
 //! What the writes to one key allow a client to see, whatever order the overlapping ones took.
 
-use crate::operation::{Answer, Operation, Time, Value, Who};
+use crate::operation::{Answer, ClientId, Operation, Time, Value};
 
 #[derive(Clone, Copy)]
 pub struct KeyHistory<'a>(pub &'a [Operation]);
@@ -59,7 +59,9 @@ impl<'a> KeyHistory<'a> {
 
     /// The reads by which a listener came to hold something.
     pub fn fetches(self, listener: usize) -> impl Iterator<Item = &'a Operation> {
-        self.0.iter().filter(move |read| read.who == Who::Listener(listener) && read.answer.seen().is_some())
+        self.0
+            .iter()
+            .filter(move |read| read.who == ClientId::Listener(listener) && read.answer.seen().is_some())
     }
 
     /// When the listener first held content as new as all that was acknowledged by `due`.

@@ -8,10 +8,10 @@ use crate::operation::{Answer, Call, Operation, Time, Value};
 
 const ANSWERS_SHOWN: usize = 10;
 
-pub enum Linearity<'a> {
+pub enum Linearizability<'a> {
     Holds,
     /// The first answer that cannot be explained, after those that came just before it.
-    Broken {
+    Violated {
         evidence: Vec<&'a Operation>,
     },
     TimedOut,
@@ -21,11 +21,11 @@ pub enum Linearity<'a> {
 struct Register;
 
 #[derive(Debug, Clone, Copy)]
-enum Step {
-    Sees(Option<Value>),
-    Sets(Option<Value>),
+enum RegisterOp {
+    Read(Option<Value>),
+    Write(Option<Value>),
     /// `matched` is `None` if it is unknown.
-    Compares {
+    Cas {
         expected: Value,
         value: Value,
         matched: Option<bool>,
@@ -34,18 +34,18 @@ enum Step {
 
 impl Model for Register {
     type State = Option<Value>;
-    type Op = Step;
+    type Op = RegisterOp;
     type Metadata = ();
 
     fn init() -> Option<Value> {
         None
     }
 
-    fn step(&held: &Option<Value>, step: &Step) -> (bool, Option<Value>) {
+    fn step(&held: &Option<Value>, step: &RegisterOp) -> (bool, Option<Value>) {
         match *step {
-            Step::Sees(seen) => (seen == held, held),
-            Step::Sets(next) => (true, next),
-            Step::Compares { expected, value, matched } => {
+            RegisterOp::Read(seen) => (seen == held, held),
+            RegisterOp::Write(next) => (true, next),
+            RegisterOp::Cas { expected, value, matched } => {
                 let matches = held.is_none_or(|held| held == expected);
                 (matched.is_none_or(|matched| matched == matches), if matches { Some(value) } else { held })
             }
@@ -54,19 +54,19 @@ impl Model for Register {
 }
 
 /// `operations` are in the order of their ends.
-pub fn judge(operations: &[Operation], timeout: Duration) -> Linearity<'_> {
+pub fn check(operations: &[Operation], timeout: Duration) -> Linearizability<'_> {
     // Not the variant that also draws: it reports a timeout as illegal.
     let as_of = |time| check_operations_timeout(&steps(operations, time), timeout);
     match as_of(Time::MAX) {
-        CheckResult::Ok => Linearity::Holds,
-        CheckResult::Unknown => Linearity::TimedOut,
+        CheckResult::Ok => Linearizability::Holds,
+        CheckResult::Unknown => Linearizability::TimedOut,
         CheckResult::Illegal => {
-            let culprit = operations.partition_point(|last| as_of(last.end) != CheckResult::Illegal);
+            let first_illegal = operations.partition_point(|last| as_of(last.end) != CheckResult::Illegal);
             let latest_first =
-                operations.iter().take(culprit + 1).rev().filter(|one| step(one, Time::MAX).is_some());
+                operations.iter().take(first_illegal + 1).rev().filter(|one| step(one, Time::MAX).is_some());
             let mut evidence: Vec<_> = latest_first.take(ANSWERS_SHOWN).collect();
             evidence.reverse();
-            Linearity::Broken { evidence }
+            Linearizability::Violated { evidence }
         }
     }
 }
@@ -83,15 +83,15 @@ fn steps(operations: &[Operation], time: Time) -> Vec<porcupine_rs::Operation<Re
 }
 
 /// An unknown write never ends, so it may take effect at any time, or after all that was seen.
-fn step(operation: &Operation, time: Time) -> Option<(Step, Time)> {
+fn step(operation: &Operation, time: Time) -> Option<(RegisterOp, Time)> {
     let answered = operation.end <= time;
     let matched = match operation.answer {
         _ if operation.call == Call::Read => {
             return operation
                 .answer
-                .vouched()
+                .seen_fresh()
                 .filter(|_| answered)
-                .map(|seen| (Step::Sees(seen), operation.end));
+                .map(|seen| (RegisterOp::Read(seen), operation.end));
         }
         Answer::Refused(_) => return None,
         Answer::Done if answered => Some(true),
@@ -99,8 +99,8 @@ fn step(operation: &Operation, time: Time) -> Option<(Step, Time)> {
         _ => None,
     };
     let step = match operation.call {
-        Call::CompareAndSet { expected, value } => Step::Compares { expected, value, matched },
-        write => Step::Sets(write.result()?),
+        Call::CompareAndSet { expected, value } => RegisterOp::Cas { expected, value, matched },
+        write => RegisterOp::Write(write.result()?),
     };
     Some((step, matched.map_or(Time::MAX, |_| operation.end)))
 }

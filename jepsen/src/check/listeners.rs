@@ -6,7 +6,7 @@ use itertools::{Itertools, iproduct};
 
 use super::key_history::KeyHistory;
 use super::{Findings, Violation, seconds};
-use crate::history::{Checkpoint, History};
+use crate::history::{Expectation, History};
 use crate::operation::{Key, Time};
 
 pub const DELAY_MAX: Duration = Duration::from_secs(15);
@@ -15,7 +15,7 @@ pub fn check(history: &History, listeners: usize) -> Findings {
     let (mut fetches, mut violations) = (0, Vec::new());
     for ((key, operations), listener) in iproduct!(watched(history), 0..listeners) {
         fetches += operations.fetches(listener).count();
-        let unmarked = operations.fetches(listener).filter(|read| read.answer.vouched().is_some());
+        let unmarked = operations.fetches(listener).filter(|read| read.answer.seen_fresh().is_some());
         for (before, after) in unmarked.tuple_windows() {
             let write = before.answer.seen().flatten().and_then(|value| operations.write_of(value));
             if !operations.can_follow(after, write) {
@@ -25,11 +25,11 @@ pub fn check(history: &History, listeners: usize) -> Findings {
                 ));
             }
         }
-        for Checkpoint { at, occasion } in &history.deliveries {
+        for Expectation { at, phase } in &history.expected_deliveries {
             if operations.caught_up_at(listener, *at).is_none_or(|time| time > *at + DELAY_MAX) {
                 let held = operations.fetches(listener).take_while(|read| read.end <= *at + DELAY_MAX).last();
                 let text = format!(
-                    "listener {listener} was still behind on {key} {} after {}, {occasion}",
+                    "listener {listener} was still behind on {key} {} after {}, {phase}",
                     seconds(DELAY_MAX),
                     seconds(*at)
                 );
@@ -38,12 +38,12 @@ pub fn check(history: &History, listeners: usize) -> Findings {
             }
         }
     }
-    let (checkpoints, slowest) = (history.deliveries.len(), seconds(slowest(history, listeners)));
-    (format!("{fetches} fetches; at {checkpoints} checkpoints the slowest took {slowest}"), violations)
+    let (expectations, slowest) = (history.expected_deliveries.len(), seconds(slowest(history, listeners)));
+    (format!("{fetches} fetches; in {expectations} checks the slowest listener took {slowest}"), violations)
 }
 
 pub fn slowest(history: &History, listeners: usize) -> Duration {
-    let cases = iproduct!(watched(history), 0..listeners, &history.deliveries);
+    let cases = iproduct!(watched(history), 0..listeners, &history.expected_deliveries);
     let delays =
         cases.filter_map(|((_, key), listener, due)| Some(key.caught_up_at(listener, due.at)? - due.at));
     delays.max().unwrap_or_default()

@@ -7,13 +7,13 @@ mod evidence;
 pub mod feed;
 mod fresh;
 pub mod key_history;
-mod ledger;
 mod linearizable;
 pub mod listeners;
 mod once;
 mod outcome;
 mod panics;
 pub mod recovery;
+mod release_index;
 mod releases;
 mod replicas;
 #[cfg(test)]
@@ -43,10 +43,10 @@ pub struct Violation {
 
 impl Violation {
     fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
-        Self::citing(text, evidence.into_iter().map(Evidence::from))
+        Self::with_evidence(text, evidence.into_iter().map(Evidence::from))
     }
 
-    fn citing(text: impl Into<String>, evidence: impl IntoIterator<Item = Evidence>) -> Self {
+    fn with_evidence(text: impl Into<String>, evidence: impl IntoIterator<Item = Evidence>) -> Self {
         Self { text: text.into(), evidence: evidence.into_iter().collect() }
     }
 }

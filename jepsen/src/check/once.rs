@@ -10,7 +10,9 @@ pub fn check(history: &History) -> Findings {
     for (key, operations) in &history.operations {
         for write in operations.iter().filter(|write| write.retried.is_some()) {
             retries += 1;
-            violations.extend(second_effect(write, operations).or_else(|| false_verdict(write, operations)));
+            violations.extend(
+                duplicate_effect(write, operations).or_else(|| definite_cas_retry(write, operations)),
+            );
         }
         if matches!(key, Key::Retried(_)) && operations.iter().all(|one| one.retried.is_none()) {
             violations.extend(missing_effect(operations));
@@ -20,28 +22,28 @@ pub fn check(history: &History) -> Findings {
 }
 
 /// The effect of `write` is seen, is replaced, and is seen again.
-fn second_effect(write: &Operation, operations: &[Operation]) -> Option<Violation> {
-    let seen = sightings(write, operations).next()?;
+fn duplicate_effect(write: &Operation, operations: &[Operation]) -> Option<Violation> {
+    let seen = reads_of(write, operations).next()?;
     let replaced = operations.iter().find(|other| {
-        let held = if other.answer == Answer::Done { other.call.result() } else { other.answer.vouched() };
+        let held = if other.answer == Answer::Done { other.call.result() } else { other.answer.seen_fresh() };
         other.start > seen.end && held.is_some() && held != write.call.result()
     })?;
-    let again = sightings(write, operations).find(|read| read.start > replaced.end)?;
+    let again = reads_of(write, operations).find(|read| read.start > replaced.end)?;
     let text = format!("a retried write to {} took effect twice", write.key);
     Some(Violation::new(text, [write, seen, replaced, again]))
 }
 
 /// A compare-and-set that had won before its retry cannot be told from a rival, so it ends as unknown.
-fn false_verdict(write: &Operation, operations: &[Operation]) -> Option<Violation> {
-    let is_judged =
+fn definite_cas_retry(write: &Operation, operations: &[Operation]) -> Option<Violation> {
+    let is_definite =
         matches!((write.call, &write.answer), (Call::CompareAndSet { .. }, Answer::Done | Answer::Mismatch));
-    let seen = sightings(write, operations).find(|read| is_judged && Some(read.end) < write.retried)?;
-    let text = format!("the retry of a compare-and-set that had changed {} got a verdict", write.key);
+    let seen = reads_of(write, operations).find(|read| is_definite && Some(read.end) < write.retried)?;
+    let text = format!("the retry of a compare-and-set that had changed {} got a definite answer", write.key);
     Some(Violation::new(text, [seen, write]))
 }
 
 fn missing_effect(operations: &[Operation]) -> Option<Violation> {
-    operations.iter().filter(|read| read.answer.vouched().is_some()).find_map(|read| {
+    operations.iter().filter(|read| read.answer.seen_fresh().is_some()).find_map(|read| {
         let write = KeyHistory(operations).missed_by(read)?;
         Some(Violation::new(
             format!("a write to {} was acknowledged and had no effect", read.key),
@@ -51,7 +53,7 @@ fn missing_effect(operations: &[Operation]) -> Option<Violation> {
 }
 
 /// The reads that show the effect of `write`, and that nothing else explains.
-fn sightings<'a>(write: &'a Operation, operations: &'a [Operation]) -> impl Iterator<Item = &'a Operation> {
+fn reads_of<'a>(write: &'a Operation, operations: &'a [Operation]) -> impl Iterator<Item = &'a Operation> {
     let result = write.call.result();
     let has_rival = operations
         .iter()
@@ -59,6 +61,6 @@ fn sightings<'a>(write: &'a Operation, operations: &'a [Operation]) -> impl Iter
     operations.iter().filter(move |read| {
         // A config is also absent before its first publish.
         let was_written = || KeyHistory(operations).last_acknowledged(read.start).is_some();
-        !has_rival && read.answer.vouched() == result && (write.call != Call::Remove || was_written())
+        !has_rival && read.answer.seen_fresh() == result && (write.call != Call::Remove || was_written())
     })
 }

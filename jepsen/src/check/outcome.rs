@@ -15,7 +15,7 @@ pub fn check(history: &History) -> Findings {
         .collect();
     let violations = history.all_operations().filter_map(|operation| {
         let (node, key) = (operation.node, operation.key);
-        if matches!(operation.answer, Answer::Garbled(_)) {
+        if matches!(operation.answer, Answer::Malformed(_)) {
             return Some(Violation::new(
                 format!("{node} gave an answer that the protocol does not allow"),
                 [operation],

@@ -3,26 +3,31 @@
 use std::time::Duration;
 
 use super::{Findings, Violation, seconds};
-use crate::history::{Checkpoint, History};
+use crate::history::{Expectation, History};
 use crate::operation::{Answer, Time};
 
 pub const GAP_MAX: Duration = Duration::from_secs(5);
 
 pub fn check(history: &History) -> Findings {
-    let violations = history.majorities.iter().filter_map(|Checkpoint { at, occasion }| {
+    let violations = history.expected_writes.iter().filter_map(|Expectation { at, phase }| {
         let outcome = match gap(history, *at) {
             Some(gap) if gap <= GAP_MAX => return None,
             Some(gap) => format!("took {} to resume", seconds(gap)),
             None => "never resumed".into(),
         };
-        Some(Violation::new(format!("writes {outcome} after {}, {occasion}", seconds(*at)), []))
+        Some(Violation::new(format!("writes {outcome} after {}, {phase}", seconds(*at)), []))
     });
-    let (checkpoints, slowest) = (history.majorities.len(), seconds(slowest(history)));
-    (format!("at {checkpoints} checkpoints the longest wait for a write was {slowest}"), violations.collect())
+    let (expectations, slowest) = (history.expected_writes.len(), seconds(slowest(history)));
+    (format!("in {expectations} checks the longest wait for a write was {slowest}"), violations.collect())
 }
 
 pub fn slowest(history: &History) -> Duration {
-    history.majorities.iter().filter_map(|checkpoint| gap(history, checkpoint.at)).max().unwrap_or_default()
+    history
+        .expected_writes
+        .iter()
+        .filter_map(|expectation| gap(history, expectation.at))
+        .max()
+        .unwrap_or_default()
 }
 
 /// Until the first acknowledgement of a write that was called after `time`.

@@ -13,14 +13,14 @@ pub fn check(history: &History) -> Findings {
     for replica in &history.replicas {
         let names = first.served.keys().merge(replica.served.keys()).dedup();
         let differing = names.filter(|name| first.served.get(*name) != replica.served.get(*name));
-        for (trouble, names) in [
+        for (problem, names) in [
             (format!("differs from {}", first.node), differing.collect_vec()),
             ("has wrong dump files".into(), replica.wrong_dump_files()),
             ("has wrong CacheItems".into(), replica.wrong_cache_items.iter().collect()),
         ] {
             if let Some(example) = names.first() {
                 let text =
-                    format!("{} {trouble} for {} configs, such as {example}", replica.node, names.len());
+                    format!("{} {problem} for {} configs, such as {example}", replica.node, names.len());
                 violations.push(Violation::new(text, []));
             }
         }

@@ -1,15 +1,15 @@
 //! Carries out the faults, a round at a time. After each round the cluster must be whole again.
 
+mod context;
 mod disk;
 mod members;
+mod membership;
 mod network;
 mod outage;
 mod process;
 mod rebuild;
 mod retry;
-mod roster;
 mod snapshot;
-mod stage;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -19,10 +19,10 @@ use anyhow::{Context, Result};
 use rand::prelude::*;
 use tokio::time::sleep;
 
-use self::roster::Roster;
-use self::stage::{Stage, within};
-use crate::bed::Bed;
+use self::context::{FaultContext, poll_until};
+use self::membership::Membership;
 use crate::check::feed;
+use crate::env::Environment;
 use crate::fault::Fault;
 use crate::history::{Checker, Injection};
 use crate::operation::NodeIndex;
@@ -30,21 +30,21 @@ use crate::plan::{Mode, Round};
 use crate::workload::{self, Target};
 
 /// So that every node does some ordinary work between two faults.
-const CALM: Duration = Duration::from_millis(700);
+const ROUND_INTERVAL: Duration = Duration::from_millis(700);
 
 /// A fault can miss, as when another has cut off the node that was to get a snapshot.
-const TRIES_AFTER_A_MISS: u64 = 2;
+const RETRIES_IF_NOT_FIRED: u64 = 2;
 
 pub struct Nemesis<'a> {
-    stage: Stage<'a>,
+    ctx: FaultContext<'a>,
     mode: Mode,
-    roster: RefCell<Roster>,
+    membership: RefCell<Membership>,
 }
 
 /// One fault, from its start until it is healed.
-struct Turn<'a> {
+struct ActiveFault<'a> {
     nemesis: &'a Nemesis<'a>,
-    stage: &'a Stage<'a>,
+    ctx: &'a FaultContext<'a>,
     fault: Fault,
     rng: StdRng,
     /// The leader first, and then the others in random order.
@@ -56,18 +56,18 @@ struct Turn<'a> {
 
 impl<'a> Nemesis<'a> {
     /// Waits for the cluster to form.
-    pub async fn new(bed: &'a dyn Bed, target: Arc<Target>, mode: Mode) -> Result<Self> {
-        let stage = Stage { bed, target };
-        Ok(Self { roster: Roster::settled(&stage).await?.into(), stage, mode })
+    pub async fn new(env: &'a dyn Environment, target: Arc<Target>, mode: Mode) -> Result<Self> {
+        let ctx = FaultContext { env, target };
+        Ok(Self { membership: Membership::await_stable(&ctx).await?.into(), ctx, mode })
     }
 
     pub async fn run(&self, schedule: &[Round]) -> Result<()> {
         for &round in schedule {
-            self.play(round).await?;
+            self.run_round(round).await?;
             for fault in round.background.into_iter().chain([round.fault]) {
-                for again in 1..=TRIES_AFTER_A_MISS {
+                for again in 1..=RETRIES_IF_NOT_FIRED {
                     if !self.has_fired(fault) {
-                        self.play(Round { fault, background: None, seed: round.seed ^ again }).await?;
+                        self.run_round(Round { fault, background: None, seed: round.seed ^ again }).await?;
                     }
                 }
             }
@@ -77,17 +77,18 @@ impl<'a> Nemesis<'a> {
 
     /// Call it when the writes have stopped.
     pub async fn finish(&self) -> Result<()> {
-        self.stage.expect_deliveries("at the end").await;
-        self.restore_order("at the end").await
+        self.ctx.expect_deliveries("at the end").await;
+        self.await_recovery("at the end").await
     }
 
     pub async fn await_feed_readers(&self) {
-        within(feed::CATCH_UP_MAX, async || feed::all_caught_up(&self.stage.target.recorder.history())).await;
+        poll_until(feed::CATCH_UP_MAX, async || feed::all_caught_up(&self.ctx.target.recorder.history()))
+            .await;
     }
 
-    async fn play(&self, Round { fault, background, seed }: Round) -> Result<()> {
-        let began = self.stage.target.recorder.now();
-        sleep(CALM).await;
+    async fn run_round(&self, Round { fault, background, seed }: Round) -> Result<()> {
+        let began = self.ctx.target.recorder.now();
+        sleep(ROUND_INTERVAL).await;
         let mut rng = StdRng::seed_from_u64(seed);
         let (first, second) = (rng.fork(), rng.fork());
         match background {
@@ -101,60 +102,56 @@ impl<'a> Nemesis<'a> {
                 tokio::try_join!(biased; self.inject(background, second, false), foreground)?;
             }
         }
-        let occasion = format!("when {fault} was healed");
-        self.stage.expect_writes(&occasion).await;
-        self.restore_order(&occasion).await?;
-        self.stage.expect_writes_on_each_node(&occasion).await;
+        let phase = format!("when {fault} was healed");
+        self.ctx.expect_writes(&phase).await;
+        self.await_recovery(&phase).await?;
+        self.ctx.expect_writes_on_each_node(&phase).await;
         // The next restart or snapshot would mend a wrong dump before the audit saw it.
-        let dumps = workload::check_dumps(self.stage.bed, &self.stage.target, began);
-        tokio::join!(self.stage.expect_deliveries(&occasion), dumps).1
+        let dumps = workload::check_dumps(self.ctx.env, &self.ctx.target, began);
+        tokio::join!(self.ctx.expect_deliveries(&phase), dumps).1
     }
 
     async fn inject(&self, fault: Fault, mut rng: StdRng, alone: bool) -> Result<()> {
-        let (mut nodes, leader) = (self.stage.bed.nodes(), self.roster.borrow().leader);
+        let (mut nodes, leader) = (self.ctx.env.nodes(), self.membership.borrow().leader);
         nodes.shuffle(&mut rng);
         nodes.sort_by_key(|node| *node != leader);
-        let mut turn =
-            Turn { nemesis: self, stage: &self.stage, fault, rng, nodes, alone, detail: String::new() };
+        let mut active =
+            ActiveFault { nemesis: self, ctx: &self.ctx, fault, rng, nodes, alone, detail: String::new() };
 
-        let recorder = &self.stage.target.recorder;
+        let recorder = &self.ctx.target.recorder;
         let start = recorder.now();
-        let outcome = turn.carry_out().await;
+        let outcome = active.apply().await;
         let (end, fired) = (recorder.now(), matches!(outcome, Ok(true)));
-        recorder.history().injections.push(Injection { start, end, fault, detail: turn.detail, fired });
+        recorder.history().injections.push(Injection { start, end, fault, detail: active.detail, fired });
         outcome.map(drop).with_context(|| format!("in {fault}"))
     }
 
-    async fn restore_order(&self, occasion: &str) -> Result<()> {
-        let Stage { bed, target } = &self.stage;
-        for node in bed.nodes() {
-            if !bed.is_running(node)? {
-                let words = self.stage.last_words(node)?;
-                target.recorder.observe(
-                    Checker::Recovery,
-                    false,
-                    format!("{node} was down {occasion}: {words}"),
-                );
-                bed.start(node)?;
+    async fn await_recovery(&self, phase: &str) -> Result<()> {
+        let FaultContext { env, target } = &self.ctx;
+        for node in env.nodes() {
+            if !env.is_running(node)? {
+                let line = self.ctx.last_log_line(node)?;
+                target.recorder.observe(Checker::Recovery, false, format!("{node} was down {phase}: {line}"));
+                env.start(node)?;
             }
         }
-        let roster = Roster::settled(&self.stage).await.with_context(|| occasion.to_owned())?;
-        if roster.ids != self.roster.borrow().ids {
-            target.recorder.observe(Checker::Recovery, false, format!("the members had changed {occasion}"));
+        let membership = Membership::await_stable(&self.ctx).await.with_context(|| phase.to_owned())?;
+        if membership.ids != self.membership.borrow().ids {
+            target.recorder.observe(Checker::Recovery, false, format!("the members had changed {phase}"));
         }
-        self.roster.replace(roster);
+        self.membership.replace(membership);
         Ok(())
     }
 
     fn has_fired(&self, fault: Fault) -> bool {
-        let history = self.stage.target.recorder.history();
+        let history = self.ctx.target.recorder.history();
         history.injections.iter().any(|injection| injection.fault == fault && injection.fired)
     }
 }
 
-impl Turn<'_> {
+impl ActiveFault<'_> {
     /// Returns whether the fault has really hit.
-    async fn carry_out(&mut self) -> Result<bool> {
+    async fn apply(&mut self) -> Result<bool> {
         match self.fault {
             Fault::LeaderCutOff => self.leader_cut_off().await,
             Fault::Minority => self.minority().await,
@@ -211,17 +208,17 @@ impl Turn<'_> {
     }
 
     /// With the leader among them half of the time.
-    fn some(&mut self, count: usize) -> Vec<NodeIndex> {
+    fn pick(&mut self, count: usize) -> Vec<NodeIndex> {
         let skipped = usize::from(self.rng.random::<bool>());
         self.nodes.iter().cycle().skip(skipped).take(count).copied().collect()
     }
 
-    fn any(&mut self) -> NodeIndex {
-        self.some(1)[0]
+    fn pick_one(&mut self) -> NodeIndex {
+        self.pick(1)[0]
     }
 
-    fn one_or_all(&mut self) -> Vec<NodeIndex> {
-        if self.rng.random() { self.some(1) } else { self.nodes.clone() }
+    fn pick_one_or_all(&mut self) -> Vec<NodeIndex> {
+        if self.rng.random() { self.pick(1) } else { self.nodes.clone() }
     }
 
     /// Lets the fault last for between `shortest` and `longest` seconds.
@@ -232,14 +229,14 @@ impl Turn<'_> {
     /// Says that, this fault notwithstanding, a majority is up and connected.
     async fn expect_writes(&self) {
         if self.alone {
-            self.stage.expect_writes(&format!("during {}", self.fault)).await;
+            self.ctx.expect_writes(&format!("during {}", self.fault)).await;
         }
     }
 
     /// Records the result of a check that the fault makes by itself.
     fn require(&self, checker: Checker, holds: bool, otherwise: impl std::fmt::Display) {
         if !holds {
-            self.stage.target.recorder.observe(checker, false, format!("during {}, {otherwise}", self.fault));
+            self.ctx.target.recorder.observe(checker, false, format!("during {}, {otherwise}", self.fault));
         }
     }
 }

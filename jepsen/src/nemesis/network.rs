@@ -4,18 +4,18 @@ use anyhow::Result;
 use itertools::iproduct;
 use rand::prelude::*;
 
-use super::{Turn, names};
-use crate::bed::{Firewall, Rule, Traffic};
+use super::{ActiveFault, names};
+use crate::env::{Firewall, Rule, Traffic};
 use crate::operation::NodeIndex;
 
-impl Turn<'_> {
+impl ActiveFault<'_> {
     pub(super) async fn leader_cut_off(&mut self) -> Result<bool> {
         self.detail = self.leader().to_string();
         self.partition(&self.isolating(&[self.leader()])).await
     }
 
     pub(super) async fn minority(&mut self) -> Result<bool> {
-        let minority = self.some(self.majority() - 1);
+        let minority = self.pick(self.majority() - 1);
         self.detail = names(&minority);
         self.partition(&self.isolating(&minority)).await
     }
@@ -36,7 +36,8 @@ impl Turn<'_> {
     }
 
     pub(super) async fn one_way(&mut self) -> Result<bool> {
-        let (node, inbound, only_calls): (_, bool, bool) = (self.any(), self.rng.random(), self.rng.random());
+        let (node, inbound, only_calls): (_, bool, bool) =
+            (self.pick_one(), self.rng.random(), self.rng.random());
         let traffic = if only_calls { Traffic::CallsFrom } else { Traffic::From };
         let rule = |other| if inbound { (node, traffic(other)) } else { (other, traffic(node)) };
         let rules: Vec<_> =
@@ -48,16 +49,16 @@ impl Turn<'_> {
 
     /// For long enough that the node's listeners must move.
     pub(super) async fn cut_from_peers(&mut self) -> Result<bool> {
-        let node = self.any();
+        let node = self.pick_one();
         self.detail = node.to_string();
-        self.strand(&self.isolating(&[node])).await
+        self.partition_until_delivered(&self.isolating(&[node])).await
     }
 
     /// A node loses its clients too, and says nothing to them.
     pub(super) async fn blackout(&mut self) -> Result<bool> {
-        let node = self.any();
+        let node = self.pick_one();
         self.detail = node.to_string();
-        self.strand(
+        self.partition_until_delivered(
             &[self.isolating(&[node]), vec![Rule { at: node, drops: Traffic::Percent(100) }]].concat(),
         )
         .await
@@ -68,9 +69,9 @@ impl Turn<'_> {
         self.detail = format!("{percent}%");
         let rules: Vec<_> =
             self.nodes.iter().map(|&at| Rule { at, drops: Traffic::Percent(percent) }).collect();
-        let firewall = Firewall::raise(self.stage.bed, &rules)?;
+        let firewall = Firewall::install(self.ctx.env, &rules)?;
         self.hold(2.0, 5.0).await;
-        Ok(firewall.lower()? > 0)
+        Ok(firewall.remove()? > 0)
     }
 
     pub(super) fn isolating(&self, nodes: &[NodeIndex]) -> Vec<Rule> {
@@ -82,18 +83,18 @@ impl Turn<'_> {
     }
 
     async fn partition(&mut self, rules: &[Rule]) -> Result<bool> {
-        let firewall = Firewall::raise(self.stage.bed, rules)?;
+        let firewall = Firewall::install(self.ctx.env, rules)?;
         self.expect_writes().await;
         self.hold(1.0, 6.0).await;
-        Ok(firewall.lower()? > 0)
+        Ok(firewall.remove()? > 0)
     }
 
-    async fn strand(&mut self, rules: &[Rule]) -> Result<bool> {
-        let firewall = Firewall::raise(self.stage.bed, rules)?;
+    async fn partition_until_delivered(&mut self, rules: &[Rule]) -> Result<bool> {
+        let firewall = Firewall::install(self.ctx.env, rules)?;
         self.expect_writes().await;
         self.hold(1.0, 1.5).await;
-        self.stage.expect_deliveries(&format!("during {}", self.fault)).await;
-        Ok(firewall.lower()? > 0)
+        self.ctx.expect_deliveries(&format!("during {}", self.fault)).await;
+        Ok(firewall.remove()? > 0)
     }
 }
 

@@ -8,63 +8,63 @@ use itertools::Itertools;
 use rand::prelude::*;
 use serde_json::Value;
 
-use super::stage::within;
-use super::{Turn, names};
-use crate::bed::Switch;
+use super::context::poll_until;
+use super::{ActiveFault, names};
+use crate::env::Switch;
 use crate::history::Checker;
 use crate::operation::NodeIndex;
 
 const HOUR_SECONDS: u32 = 3600;
-const NOTICE_WITHIN: Duration = Duration::from_secs(5);
+const DETECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
-impl Turn<'_> {
+impl ActiveFault<'_> {
     /// Those that complete a majority come back first, and must get writes going by themselves.
     pub(super) async fn kill(&mut self, mut victims: Vec<NodeIndex>) -> Result<bool> {
         self.detail = names(&victims);
-        self.stage.kill(&victims).await?;
+        self.ctx.kill(&victims).await?;
         victims.shuffle(&mut self.rng);
         let (first, rest) =
             victims.split_at(self.majority().saturating_sub(self.nodes.len() - victims.len()));
         if !first.is_empty() {
             self.hold(0.0, 3.0).await;
-            self.stage.start(first)?;
+            self.ctx.start(first)?;
         }
         self.expect_writes().await;
         self.hold(0.0, 1.5).await;
-        self.stage.start(rest)?;
+        self.ctx.start(rest)?;
         Ok(true)
     }
 
     pub(super) async fn kill_majority(&mut self) -> Result<bool> {
-        let victims = self.some(self.majority());
+        let victims = self.pick(self.majority());
         self.kill(victims).await
     }
 
     pub(super) async fn pause(&mut self, node: NodeIndex) -> Result<bool> {
         self.detail = node.to_string();
-        self.stage.bed.signal(node, Signal::STOP)?;
+        self.ctx.env.signal(node, Signal::STOP)?;
         self.expect_writes().await;
         self.hold(0.5, 5.0).await;
-        self.stage.bed.signal(node, Signal::CONT)?;
+        self.ctx.env.signal(node, Signal::CONT)?;
         Ok(true)
     }
 
     pub(super) async fn rolling_restart(&mut self) -> Result<bool> {
-        let order = self.some(self.nodes.len());
+        let order = self.pick(self.nodes.len());
         self.detail = names(&order);
         for node in order {
-            self.stage.stop(node).await?;
-            self.stage.start(&[node])?;
-            self.stage.await_ready(node).await?;
+            self.ctx.stop(node).await?;
+            self.ctx.start(&[node])?;
+            self.ctx.await_ready(node).await?;
         }
         Ok(true)
     }
 
     /// Each clock is an hour ahead of the next, and jumps back at the end.
     pub(super) async fn clock_skew(&mut self) -> Result<bool> {
-        let (lab, order) = (self.stage.bed.lab()?, self.some(self.nodes.len()));
-        self.detail = format!("ever later on {}", names(&order));
-        let skew = |(hours, node)| lab.throw(node, Switch::ClockAheadSeconds(hours * HOUR_SECONDS));
+        let (netns, order) = (self.ctx.env.netns()?, self.pick(self.nodes.len()));
+        self.detail = format!("increasing offsets on {}", names(&order));
+        let skew = |(hours, node)| netns.set_switch(node, Switch::ClockAheadSeconds(hours * HOUR_SECONDS));
         let switches: Vec<_> = (0..).zip(order).map(skew).try_collect()?;
         self.expect_writes().await;
         self.hold(2.0, 4.0).await;
@@ -73,16 +73,16 @@ impl Turn<'_> {
 
     /// The leader's clock is further ahead than history is kept. The others must name it.
     pub(super) async fn wrong_clock(&mut self) -> Result<bool> {
-        let (leader, http) = (self.leader(), self.stage.http(self.follower()));
+        let (leader, http) = (self.leader(), self.ctx.http(self.follower()));
         self.detail = format!("40 days ahead on {leader}");
         let switch =
-            self.stage.bed.lab()?.throw(leader, Switch::ClockAheadSeconds(40 * 24 * HOUR_SECONDS))?;
+            self.ctx.env.netns()?.set_switch(leader, Switch::ClockAheadSeconds(40 * 24 * HOUR_SECONDS))?;
         let is_named = async || {
             let status: Value = serde_json::from_str(&http.get("/api/v1/cluster/members").await?.ok()?)?;
             let is_skewed = |node: &NodeIndex| status["members"][node.0]["state"] == "clock-skew";
             anyhow::Ok(self.nodes.iter().all(|node| is_skewed(node) == (*node == leader)))
         };
-        let named = within(NOTICE_WITHIN, async || is_named().await.unwrap_or(false)).await;
+        let named = poll_until(DETECTION_TIMEOUT, async || is_named().await.unwrap_or(false)).await;
         self.require(Checker::Recovery, named, format_args!("the status did not name {leader} alone"));
         self.expect_writes().await;
         self.hold(1.0, 2.0).await;
@@ -91,14 +91,14 @@ impl Turn<'_> {
 
     /// A node restarts while no host name resolves.
     pub(super) async fn dns_outage(&mut self) -> Result<bool> {
-        let (lab, node) = (self.stage.bed.lab()?, self.any());
+        let (netns, node) = (self.ctx.env.netns()?, self.pick_one());
         self.detail = node.to_string();
-        lab.resolve_names(false)?;
-        self.stage.kill(&[node]).await?;
-        self.stage.start(&[node])?;
+        netns.resolve_names(false)?;
+        self.ctx.kill(&[node]).await?;
+        self.ctx.start(&[node])?;
         self.hold(2.0, 4.0).await;
-        let kept_out = self.stage.http(node).get("/readyz").await?.status == 503;
-        lab.resolve_names(true)?;
-        Ok(kept_out)
+        let is_unready = self.ctx.http(node).get("/readyz").await?.status == 503;
+        netns.resolve_names(true)?;
+        Ok(is_unready)
     }
 }

@@ -10,29 +10,29 @@ use harness::{checksums, copy_dir};
 use itertools::{Itertools, iproduct};
 use rand::prelude::*;
 
-use super::Turn;
-use super::roster::Roster;
-use super::stage::within;
+use super::ActiveFault;
+use super::context::poll_until;
+use super::membership::Membership;
 use crate::history::Checker;
 use crate::operation::{Call, Key, NodeIndex, Value};
 
-const PATIENCE: Duration = Duration::from_secs(15);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
 const SYNCED_FILES: [&str; 5] = ["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED"];
 
-impl Turn<'_> {
+impl ActiveFault<'_> {
     pub(super) async fn wipe(&mut self) -> Result<bool> {
         let node = self.nodes[self.rng.random_range(0..self.nodes.len())];
         self.detail = node.to_string();
-        self.stage.kill(&[node]).await?;
+        self.ctx.kill(&[node]).await?;
         self.hold(0.0, 2.0).await;
         self.rebuild(node).await
     }
 
     /// Each kind of file is lost in turn, and the last for good.
     pub(super) async fn lost_file(&mut self) -> Result<bool> {
-        let (node, mut kinds) = (self.any(), SYNCED_FILES);
+        let (node, mut kinds) = (self.pick_one(), SYNCED_FILES);
         kinds.shuffle(&mut self.rng);
-        let dir = self.stage.bed.data_dir(node)?;
+        let dir = self.ctx.env.data_dir(node)?;
         self.stop_with_files(node, "sst").await?;
         let (mut lost, mut stopped, mut fired) = (Vec::new(), true, true);
         let hidden = |path: &PathBuf| dir.with_file_name(path.file_name().unwrap_or_default());
@@ -43,7 +43,7 @@ impl Turn<'_> {
             lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect();
             lost.iter().try_for_each(|path| fs::rename(path, hidden(path)))?;
             fired &= !lost.is_empty();
-            stopped = self.refuses_twice(node, kind).await?;
+            stopped = self.fails_to_start_twice(node, kind).await?;
             if !stopped {
                 break;
             }
@@ -53,12 +53,12 @@ impl Turn<'_> {
     }
 
     /// Each start must leave every byte as it was.
-    async fn refuses_twice(&self, node: NodeIndex, kind: &str) -> Result<bool> {
-        let dir = self.stage.bed.data_dir(node)?;
+    async fn fails_to_start_twice(&self, node: NodeIndex, kind: &str) -> Result<bool> {
+        let dir = self.ctx.env.data_dir(node)?;
         let before = checksums(&dir)?;
         for _ in 0..2 {
-            self.stage.start(&[node])?;
-            if !self.stage.ends_within(PATIENCE, node).await {
+            self.ctx.start(&[node])?;
+            if !self.ctx.ends_within(EXIT_TIMEOUT, node).await {
                 self.require(Checker::Durable, false, format_args!("{node} started without {kind}"));
                 return Ok(false);
             }
@@ -76,109 +76,109 @@ impl Turn<'_> {
     /// the follower that is left lacks the last writes.
     pub(super) async fn older_copy(&mut self) -> Result<bool> {
         let (node, is_leader_away) = (self.follower(), self.rng.random());
-        let dir = self.stage.bed.data_dir(node)?;
+        let dir = self.ctx.env.data_dir(node)?;
         let copy = dir.with_extension("copy");
-        self.stage.kill(&[node]).await?;
+        self.ctx.kill(&[node]).await?;
         copy_dir(&dir, &copy)?;
-        self.stage.start(&[node])?;
-        self.stage.await_ready(node).await?;
+        self.ctx.start(&[node])?;
+        self.ctx.await_ready(node).await?;
 
         let lagging = if is_leader_away { self.nodes[self.majority()..].to_vec() } else { Vec::new() };
-        self.stage.kill(&lagging).await?;
+        self.ctx.kill(&lagging).await?;
         self.hold(0.5, 1.0).await;
         let away = if is_leader_away { self.nodes[..self.majority()].to_vec() } else { vec![node] };
-        self.stage.kill(&away).await?;
+        self.ctx.kill(&away).await?;
         fs::remove_dir_all(&dir)?;
         fs::rename(copy, &dir)?;
         self.detail = format!("{node}, with the leader {}", if is_leader_away { "down" } else { "up" });
-        self.stage.start(&[&[node][..], &lagging].concat())?;
+        self.ctx.start(&[&[node][..], &lagging].concat())?;
         if is_leader_away {
             self.hold(2.5, 3.5).await;
-            self.stage.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
+            self.ctx.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
         }
         // It keeps its id if it could not be told from an up-to-date copy before all members answered.
-        let id = Roster::settled(self.stage).await?.ids.swap_remove(node.0);
-        self.nemesis.roster.borrow_mut().ids[node.0] = id;
+        let id = Membership::await_stable(self.ctx).await?.ids.swap_remove(node.0);
+        self.nemesis.membership.borrow_mut().ids[node.0] = id;
         Ok(true)
     }
 
     /// A start reads all of the write-ahead log, so it must find any flaw.
     pub(super) async fn damaged_log(&mut self) -> Result<bool> {
-        let node = self.any();
-        let spot = self.rng.random_range(0.0..0.9);
-        let stopped = self.stops_on_damage(node, "log", &[spot]).await?;
+        let node = self.pick_one();
+        let position = self.rng.random_range(0.0..0.9);
+        let stopped = self.stops_on_damage(node, "log", &[position]).await?;
         self.rebuild_damaged(node, stopped).await
     }
 
     /// One flaw may lie in a filter, without which a table is still whole. Then each gets them all over.
     pub(super) async fn damaged_table(&mut self) -> Result<bool> {
-        let node = self.any();
-        let spot = self.rng.random_range(0.0..0.9);
+        let node = self.pick_one();
+        let position = self.rng.random_range(0.0..0.9);
         let all_over = (0..1000).map(|step| f64::from(step) / 1000.0).collect_vec();
-        let stopped = self.stops_on_damage(node, "sst", &[spot]).await?
+        let stopped = self.stops_on_damage(node, "sst", &[position]).await?
             || self.stops_on_damage(node, "sst", &all_over).await?;
         self.rebuild_damaged(node, stopped).await
     }
 
     /// Stops a node at a moment when RocksDB has files with this extension.
     async fn stop_with_files(&self, node: NodeIndex, extension: &str) -> Result<()> {
-        let database = self.stage.bed.data_dir(node)?.join("db");
+        let database = self.ctx.env.data_dir(node)?.join("db");
         // It syncs all as it stops, so no flaw can pass for a torn tail.
-        self.stage.stop(node).await?;
+        self.ctx.stop(node).await?;
         if files(&database, extension)?.is_empty() {
             // A start turns the write-ahead log into tables.
-            self.stage.start(&[node])?;
-            self.stage.await_ready(node).await?;
-            self.stage.stop(node).await?;
+            self.ctx.start(&[node])?;
+            self.ctx.await_ready(node).await?;
+            self.ctx.stop(node).await?;
         }
         Ok(())
     }
 
     /// Spoils each of RocksDB's files with this extension, at these shares of its length.
-    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, spots: &[f64]) -> Result<bool> {
-        let database = self.stage.bed.data_dir(node)?.join("db");
+    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, positions: &[f64]) -> Result<bool> {
+        let database = self.ctx.env.data_dir(node)?.join("db");
         self.stop_with_files(node, extension).await?;
-        for (path, &spot) in iproduct!(&files(&database, extension)?, spots) {
-            flip_bytes(path, spot)?;
+        for (path, &position) in iproduct!(&files(&database, extension)?, positions) {
+            flip_bytes(path, position)?;
         }
 
-        self.stage.start(&[node])?;
-        let (mut client, mut unread) = (self.stage.client(node), (0..Value::BULKY).collect_vec());
-        within(PATIENCE, async || {
+        self.ctx.start(&[node])?;
+        let (mut client, mut unread) = (self.ctx.client(node), (0..Value::LARGE_VALUES).collect_vec());
+        poll_until(EXIT_TIMEOUT, async || {
             if let Some(&next) = unread.last()
                 && !client.call(Key::Unique(next), Call::Read).await.is_failure()
             {
                 unread.pop();
             }
-            unread.is_empty() || self.stage.running(&[node]).is_empty()
+            unread.is_empty() || self.ctx.running(&[node]).is_empty()
         })
         .await;
-        Ok(self.stage.running(&[node]).is_empty())
+        Ok(self.ctx.running(&[node]).is_empty())
     }
 
     async fn rebuild_damaged(&mut self, node: NodeIndex, stopped: bool) -> Result<bool> {
         self.detail = node.to_string();
-        let words = self.stage.last_words(node)?;
-        self.require(Checker::Durable, stopped, format_args!("{node} carried on"));
+        let line = self.ctx.last_log_line(node)?;
+        self.require(Checker::Durable, stopped, format_args!("{node} kept running"));
         self.require(
             Checker::Recovery,
-            !stopped || words.contains("damaged"),
-            format_args!("{node} said only: {words}"),
+            !stopped || line.contains("damaged"),
+            format_args!("{node} did not report the damage: {line}"),
         );
-        self.stage.kill(&self.stage.running(&[node])).await?;
+        self.ctx.kill(&self.ctx.running(&[node])).await?;
         self.rebuild(node).await
     }
 
     /// Starts a node that is down on an empty directory. It must replace itself, and no one else.
     async fn rebuild(&self, node: NodeIndex) -> Result<bool> {
-        fs::remove_dir_all(self.stage.bed.data_dir(node)?)?;
-        self.stage.start(&[node])?;
+        fs::remove_dir_all(self.ctx.env.data_dir(node)?)?;
+        self.ctx.start(&[node])?;
         self.expect_new_id(node).await
     }
 
     pub(super) async fn expect_new_id(&self, node: NodeIndex) -> Result<bool> {
-        let new_id = Roster::settled(self.stage).await?.ids.swap_remove(node.0);
-        let old_id = std::mem::replace(&mut self.nemesis.roster.borrow_mut().ids[node.0], new_id.clone());
+        let new_id = Membership::await_stable(self.ctx).await?.ids.swap_remove(node.0);
+        let old_id = std::mem::replace(&mut self.nemesis.membership.borrow_mut().ids[node.0], new_id.clone());
         self.require(Checker::Durable, new_id != old_id, format_args!("{node} came back under its old id"));
         Ok(true)
     }

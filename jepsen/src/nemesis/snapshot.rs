@@ -7,9 +7,9 @@ use harness::eventually;
 use rand::prelude::*;
 use tokio::time::sleep;
 
-use super::Turn;
-use super::stage::within;
-use crate::bed::{Firewall, Switch};
+use super::ActiveFault;
+use super::context::poll_until;
+use crate::env::{Firewall, Switch};
 use crate::history::Checker;
 use crate::operation::NodeIndex;
 
@@ -19,51 +19,51 @@ const INSTALL_STEPS: [&str; 3] =
 /// Several times what the log keeps in these runs.
 const LAG_REVISIONS: u64 = 200;
 /// A leader keeps its log for a while after it has sent a snapshot, perhaps in the last round.
-const PIN_OUTLASTED: Duration = Duration::from_millis(1500);
-const PATIENCE: Duration = Duration::from_secs(8);
+const LOG_PIN_EXPIRY: Duration = Duration::from_millis(1500);
+const STEP_TIMEOUT: Duration = Duration::from_secs(8);
 
-impl Turn<'_> {
+impl ActiveFault<'_> {
     pub(super) async fn crash_building(&mut self) -> Result<bool> {
-        let node = self.any();
+        let node = self.pick_one();
         self.crash(node, "building a snapshot", None).await
     }
 
     pub(super) async fn crash_sending(&mut self) -> Result<bool> {
-        self.leave_behind(self.follower()).await?;
+        self.make_lag(self.follower()).await?;
         self.crash(self.leader(), "sent a chunk of a snapshot", Some(self.follower())).await
     }
 
     pub(super) async fn crash_installing(&mut self) -> Result<bool> {
-        self.leave_behind(self.follower()).await?;
+        self.make_lag(self.follower()).await?;
         let step = INSTALL_STEPS[self.rng.random_range(0..INSTALL_STEPS.len())];
         self.crash(self.follower(), step, Some(self.follower())).await
     }
 
     /// SIGTERM at each step in turn, on a slow disk. The node must come back with its old state or the new.
     pub(super) async fn stop_installing(&mut self) -> Result<bool> {
-        let (lab, node, mut stops) = (self.stage.bed.lab()?, self.follower(), 0);
-        let http = self.stage.http(node);
+        let (netns, node, mut stops) = (self.ctx.env.netns()?, self.follower(), 0);
+        let http = self.ctx.http(node);
         let revision =
             async || eventually("a revision", async || Ok(http.cluster().await?["revision"].as_u64())).await;
         for words in INSTALL_STEPS {
             let before = revision().await?;
-            self.leave_behind(node).await?;
-            let switch = lab.throw(node, Switch::StopAtWords(words))?;
-            self.stage.start(&[node])?;
-            let slow = lab.throw(node, Switch::SyncDelayMs(self.rng.random_range(20..=120)))?;
-            within(PATIENCE, async || switch.was_used()).await;
+            self.make_lag(node).await?;
+            let switch = netns.set_switch(node, Switch::StopAtWords(words))?;
+            self.ctx.start(&[node])?;
+            let slow = netns.set_switch(node, Switch::SyncDelayMs(self.rng.random_range(20..=120)))?;
+            poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
             if !switch.reset()? {
                 slow.reset()?;
                 continue;
             }
-            self.stage.await_exits(&[node]).await?;
+            self.ctx.await_exits(&[node]).await?;
             slow.reset()?;
             stops += 1;
             // The leader would send the snapshot again, and so hide a loss.
-            let firewall = Firewall::raise(self.stage.bed, &self.isolating(&[node]))?;
-            self.stage.start(&[node])?;
+            let firewall = Firewall::install(self.ctx.env, &self.isolating(&[node]))?;
+            self.ctx.start(&[node])?;
             let after = revision().await?;
-            firewall.lower()?;
+            firewall.remove()?;
             let loss = format_args!("{node} went from revision {before:?} to {after:?} at \"{words}\"");
             self.require(Checker::Durable, after >= before, loss);
         }
@@ -71,13 +71,13 @@ impl Turn<'_> {
         Ok(stops == INSTALL_STEPS.len())
     }
 
-    async fn leave_behind(&self, node: NodeIndex) -> Result<()> {
-        self.stage.kill(&[node]).await?;
-        sleep(PIN_OUTLASTED).await;
-        let http = self.stage.http(self.leader());
+    async fn make_lag(&self, node: NodeIndex) -> Result<()> {
+        self.ctx.kill(&[node]).await?;
+        sleep(LOG_PIN_EXPIRY).await;
+        let http = self.ctx.http(self.leader());
         let revision = async || http.cluster().await.ok().and_then(|cluster| cluster["revision"].as_u64());
         let goal = revision().await.map(|revision| revision + LAG_REVISIONS);
-        within(PATIENCE, async || revision().await >= goal).await;
+        poll_until(STEP_TIMEOUT, async || revision().await >= goal).await;
         Ok(())
     }
 
@@ -86,21 +86,21 @@ impl Turn<'_> {
         &mut self,
         victim: NodeIndex,
         words: &'static str,
-        laggard: Option<NodeIndex>,
+        lagging: Option<NodeIndex>,
     ) -> Result<bool> {
-        let switch = self.stage.bed.lab()?.throw(victim, Switch::DieAtWords(words))?;
-        self.stage.start(laggard.as_slice())?;
-        within(PATIENCE, async || switch.was_used()).await;
+        let switch = self.ctx.env.netns()?.set_switch(victim, Switch::DieAtWords(words))?;
+        self.ctx.start(lagging.as_slice())?;
+        poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
         self.detail = format!("{victim} at \"{words}\"");
         if !switch.reset()? {
             return Ok(false);
         }
-        self.stage.await_exits(&[victim]).await?;
+        self.ctx.await_exits(&[victim]).await?;
         if self.rng.random() {
-            self.detail += ", with its power";
+            self.detail += ", with a power loss";
             self.cut_power(&[victim])?;
         }
-        self.stage.start(&[victim])?;
+        self.ctx.start(&[victim])?;
         Ok(true)
     }
 }

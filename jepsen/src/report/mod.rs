@@ -16,8 +16,8 @@ pub fn page(summary: &Summary, history: &History, verdicts: &[Verdict]) -> Marku
     let outcome = match (plan.control(), summary.passed) {
         (None, true) => "no violation".into(),
         (None, false) => "failed".into(),
-        (Some(control), true) => format!("the planted flaw was caught by \"{}\"", control.checker()),
-        (Some(_), false) => "the planted flaw was not caught".into(),
+        (Some(control), true) => format!("the planted bug was caught by \"{}\"", control.checker()),
+        (Some(_), false) => "the planted bug was not caught".into(),
     };
     html! {
         (DOCTYPE)

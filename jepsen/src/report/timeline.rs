@@ -7,7 +7,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::history::History;
-use crate::operation::{Answer, Operation, Time, Who};
+use crate::operation::{Answer, ClientId, Operation, Time};
 
 const PLOT_LEFT: f64 = 56.0;
 const PLOT_WIDTH_MIN: f64 = 1040.0;
@@ -20,7 +20,8 @@ const LATENCIES: [(f64, &str); 6] =
 const KINDS: [&str; 5] = ["read", "write", "stale", "refused", "unknown"];
 
 pub fn draw(history: &History) -> Markup {
-    let operations = history.all_operations().filter(|operation| operation.who != Who::Auditor).collect_vec();
+    let operations =
+        history.all_operations().filter(|operation| operation.who != ClientId::FinalReader).collect_vec();
     let ends = operations.iter().map(|one| one.end).chain(history.injections.iter().map(|one| one.end));
     let length = ends.max().unwrap_or_default().max(Duration::from_secs(1));
     let width = PLOT_WIDTH_MIN.max(WIDTH_PER_SECOND_MIN * length.as_secs_f64());
@@ -68,6 +69,6 @@ fn kind(operation: &Operation) -> &'static str {
         Answer::Done | Answer::Mismatch => "write",
         Answer::Stale(_) => "stale",
         Answer::Refused(_) => "refused",
-        Answer::Unknown(_) | Answer::Garbled(_) => "unknown",
+        Answer::Unknown(_) | Answer::Malformed(_) => "unknown",
     }
 }

@@ -9,19 +9,19 @@ use tokio::time::timeout;
 
 use super::Target;
 use super::client::TIMEOUT;
-use crate::exchange::{Exchange, Outcome};
-use crate::operation::{Key, NodeIndex, Time, Value, Who};
+use crate::operation::{ClientId, Key, NodeIndex, Time, Value};
+use crate::record::{CallRecord, Outcome};
 use crate::release::PARTS;
 
 pub struct Api {
     pub target: Arc<Target>,
     pub http: Http,
-    who: Who,
+    who: ClientId,
     node: NodeIndex,
 }
 
 impl Api {
-    pub fn new(target: &Arc<Target>, who: Who, node: NodeIndex) -> Self {
+    pub fn new(target: &Arc<Target>, who: ClientId, node: NodeIndex) -> Self {
         Self { target: target.clone(), http: Http::new(target.addresses[node.0]), who, node }
     }
 
@@ -31,30 +31,30 @@ impl Api {
         &self,
         route: &str,
         body: serde_json::Value,
-        refusals: &[u16],
-        understand: impl FnOnce(Body) -> Result<T>,
+        expected_errors: &[u16],
+        parse: impl FnOnce(Body) -> Result<T>,
     ) -> Option<Outcome<T>> {
         let request =
             self.http.request("POST", &format!("/api/v1/{route}")).header("content-type", "application/json");
         let reply = timeout(TIMEOUT, Reply::to(request.body(body.to_string()))).await;
         Some(match reply.context("no answer in time").flatten() {
             Ok(Reply { status: 200, body, .. }) => {
-                let understood = serde_json::from_str(&body).map_err(Into::into).and_then(understand);
-                understood.map_or_else(|error| Outcome::Garbled(error.to_string()), Outcome::Done)
+                let parsed = serde_json::from_str(&body).map_err(Into::into).and_then(parse);
+                parsed.map_or_else(|error| Outcome::Malformed(error.to_string()), Outcome::Done)
             }
             Ok(Reply { status: 504, body, .. }) => Outcome::Unknown(body),
-            Ok(Reply { status, body, .. }) if status == 503 || refusals.contains(&status) => {
+            Ok(Reply { status, body, .. }) if status == 503 || expected_errors.contains(&status) => {
                 Outcome::Refused(body)
             }
-            Ok(Reply { status, body, .. }) => Outcome::Garbled(format!("HTTP {status}: {body}")),
+            Ok(Reply { status, body, .. }) => Outcome::Malformed(format!("HTTP {status}: {body}")),
             Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => return None,
             Err(error) => Outcome::Unknown(error.to_string()),
         })
     }
 
     /// The record of a call that ends now.
-    pub fn exchange<Call, Answer>(&self, start: Time, call: Call, answer: Answer) -> Exchange<Call, Answer> {
-        Exchange { start, end: self.target.recorder.now(), who: self.who, node: self.node, call, answer }
+    pub fn record<Call, Answer>(&self, start: Time, call: Call, answer: Answer) -> CallRecord<Call, Answer> {
+        CallRecord { start, end: self.target.recorder.now(), who: self.who, node: self.node, call, answer }
     }
 }
 
@@ -63,7 +63,7 @@ pub fn key_of(part: usize) -> String {
 }
 
 pub fn part_of(key: &str) -> Result<usize> {
-    (0..PARTS).find(|&part| key_of(part) == key).with_context(|| format!("no one asked for {key}"))
+    (0..PARTS).find(|&part| key_of(part) == key).with_context(|| format!("{key} was not requested"))
 }
 
 pub fn value_of(content: &str, claimed_md5: &str) -> Result<Value> {

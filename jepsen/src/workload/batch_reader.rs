@@ -12,10 +12,10 @@ use tokio_util::sync::CancellationToken;
 use super::api::{Api, key_of, part_of, value_of};
 use crate::release::{Batch, PARTS, ReadParts, Revision, Version};
 
-const PAUSE: Duration = Duration::from_millis(80);
+const INTERVAL: Duration = Duration::from_millis(80);
 
 #[derive(Deserialize)]
-struct Found {
+struct ReadResponse {
     revision: Revision,
     configs: Vec<Config>,
     absent: Vec<String>,
@@ -29,23 +29,23 @@ struct Config {
     content: String,
 }
 
-pub async fn keep_reading(api: Api, stop: CancellationToken) {
+pub async fn run(api: Api, stop: CancellationToken) {
     while !stop.is_cancelled() {
         read(&api).await;
-        sleep(PAUSE).await;
+        sleep(INTERVAL).await;
     }
 }
 
 pub async fn read(api: &Api) -> Option<Batch> {
     let recorder = &api.target.recorder;
     let (start, keys) = (recorder.now(), (0..PARTS).map(key_of).collect_vec());
-    let outcome = api.post("read", json!({ "keys": keys }), &[], understand).await?;
+    let outcome = api.post("read", json!({ "keys": keys }), &[], parse).await?;
     let batch = outcome.done().cloned();
-    recorder.history().batch_reads.push(api.exchange(start, ReadParts, outcome));
+    recorder.history().batch_reads.push(api.record(start, ReadParts, outcome));
     batch
 }
 
-fn understand(Found { revision, configs, absent }: Found) -> Result<Batch> {
+fn parse(ReadResponse { revision, configs, absent }: ReadResponse) -> Result<Batch> {
     let named = configs.iter().map(|config| config.key.clone()).chain(absent).sorted().collect_vec();
     ensure!(named == (0..PARTS).map(key_of).collect_vec(), "the answer is about {named:?}");
     let mut parts = [None; PARTS];

@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::Target;
 use super::protocol::{grpc_answer, http_answer, over_grpc, over_http};
-use crate::operation::{Answer, Call, Key, NodeIndex, Operation, Time, Who};
-use crate::plan::Control;
+use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Time};
+use crate::plan::NegativeControl;
 
 /// The SDKs' own.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
@@ -24,7 +24,7 @@ const RETRIES: usize = 3;
 pub struct Client {
     /// What it says of itself over gRPC.
     pub claimed_ip: &'static str,
-    who: Who,
+    who: ClientId,
     node: NodeIndex,
     target: Arc<Target>,
     transport: Transport,
@@ -37,7 +37,7 @@ enum Transport {
 
 /// A call that has been sent, and is not in the history yet.
 #[must_use]
-pub struct OpenCall {
+pub struct PendingCall {
     key: Key,
     pub call: Call,
     stamp: u64,
@@ -47,11 +47,11 @@ pub struct OpenCall {
 }
 
 impl Target {
-    pub fn http(self: &Arc<Self>, who: Who, node: NodeIndex) -> Client {
+    pub fn http(self: &Arc<Self>, who: ClientId, node: NodeIndex) -> Client {
         Client { transport: Transport::Http(Http::new(self.addresses[node.0])), ..self.grpc(who, node) }
     }
 
-    pub fn grpc(self: &Arc<Self>, who: Who, node: NodeIndex) -> Client {
+    pub fn grpc(self: &Arc<Self>, who: ClientId, node: NodeIndex) -> Client {
         Client { claimed_ip: "127.0.0.1", who, node, target: self.clone(), transport: Transport::Grpc(None) }
     }
 }
@@ -84,27 +84,27 @@ impl Client {
         if let Err(error) = self.connect().await {
             return Answer::Refused(format!("not sent: {error}"));
         }
-        let open = self.open(key, call, stamp);
-        let exchange = timeout(TIMEOUT, self.exchange(&open)).await;
+        let pending = self.pending(key, call, stamp);
+        let send = timeout(TIMEOUT, self.send(&pending)).await;
         // An SDK does not repeat a call that has timed out.
-        let is_lost = exchange.as_ref().is_ok_and(|ended| ended.is_err() || self.target.loses_this_answer());
+        let is_lost = send.as_ref().is_ok_and(|ended| ended.is_err() || self.target.should_lose_answer());
         if is_lost && call != Call::Read && matches!(self.transport, Transport::Grpc(_)) {
-            self.hang_up();
-            return self.retry(open).await;
+            self.disconnect();
+            return self.retry(pending).await;
         }
-        let ignores_stale_mark = self.target.control == Some(Control::NoBarrier);
-        let answer = match exchange.context("no answer in time").flatten() {
+        let ignores_stale_mark = self.target.control == Some(NegativeControl::NoBarrier);
+        let answer = match send.context("no answer in time").flatten() {
             Ok(Answer::Stale(value)) if ignores_stale_mark => Answer::Found(value),
             Ok(answer) => answer,
             Err(error) if error.downcast_ref().is_some_and(reqwest::Error::is_connect) => {
                 return Answer::Refused(format!("not sent: {error}"));
             }
             Err(error) => {
-                self.hang_up();
+                self.disconnect();
                 Answer::Unknown(error.to_string())
             }
         };
-        self.record(open, answer)
+        self.record(pending, answer)
     }
 
     /// Publishes a config that no one else writes.
@@ -115,49 +115,53 @@ impl Client {
     }
 
     /// Sends a write, and loses the answer with the connection. It is `None` if there was no connection.
-    pub async fn lose_answer(&mut self, key: Key, call: Call) -> Option<OpenCall> {
+    pub async fn lose_answer(&mut self, key: Key, call: Call) -> Option<PendingCall> {
         self.connect().await.ok()?;
-        let open = self.open(key, call, self.target.recorder.new_stamp());
-        timeout(TIMEOUT, self.exchange(&open)).await.ok();
-        self.hang_up();
-        Some(open)
+        let pending = self.pending(key, call, self.target.recorder.new_stamp());
+        timeout(TIMEOUT, self.send(&pending)).await.ok();
+        self.disconnect();
+        Some(pending)
     }
 
     /// The refusal of a retry says nothing of the first try, so it leaves the outcome unknown.
-    pub async fn retry(&self, mut open: OpenCall) -> Answer {
+    pub async fn retry(&self, mut pending: PendingCall) -> Answer {
         let (recorder, deadline) = (&self.target.recorder, Instant::now() + TIMEOUT);
         let nodes = (0..self.target.addresses.len()).cycle().skip(self.node.0 + 1);
         for node in nodes.take(RETRIES).map(NodeIndex) {
             let mut client = Client { claimed_ip: self.claimed_ip, ..self.target.grpc(self.who, node) };
-            if self.target.control == Some(Control::RestampedRetry) {
-                open.stamp = recorder.new_stamp();
+            if self.target.control == Some(NegativeControl::RestampedRetry) {
+                pending.stamp = recorder.new_stamp();
             }
-            let exchange = async {
+            let send = async {
                 client.connect().await?;
-                (open.retried, open.node) = (Some(recorder.now()), node);
-                client.exchange(&open).await
+                (pending.retried, pending.node) = (Some(recorder.now()), node);
+                client.send(&pending).await
             };
-            match timeout_at(deadline, exchange).await {
+            match timeout_at(deadline, send).await {
                 Ok(Ok(Answer::Refused(_)) | Err(_)) => {}
-                Ok(Ok(answer)) => return self.record(open, answer),
+                Ok(Ok(answer)) => return self.record(pending, answer),
                 Err(_) => break,
             }
         }
-        self.record(open, Answer::Unknown("the answer was lost, and no retry got through".into()))
+        self.record(pending, Answer::Unknown("the answer was lost, and no retry got through".into()))
     }
 
-    fn open(&self, key: Key, call: Call, stamp: u64) -> OpenCall {
-        OpenCall { key, call, stamp, start: self.target.recorder.now(), retried: None, node: self.node }
+    fn pending(&self, key: Key, call: Call, stamp: u64) -> PendingCall {
+        PendingCall { key, call, stamp, start: self.target.recorder.now(), retried: None, node: self.node }
     }
 
-    fn record(&self, OpenCall { key, call, start, retried, node, .. }: OpenCall, answer: Answer) -> Answer {
+    fn record(
+        &self,
+        PendingCall { key, call, start, retried, node, .. }: PendingCall,
+        answer: Answer,
+    ) -> Answer {
         let mut history = self.target.recorder.history();
         let (end, who) = (self.target.recorder.now(), self.who);
         history.add(Operation { start, end, retried, who, node, key, call, answer: answer.clone() });
         answer
     }
 
-    async fn exchange(&mut self, &OpenCall { key, call, stamp, .. }: &OpenCall) -> Result<Answer> {
+    async fn send(&mut self, &PendingCall { key, call, stamp, .. }: &PendingCall) -> Result<Answer> {
         let data_id = key.to_string();
         if let Transport::Http(http) = &self.transport {
             return Ok(http_answer(call, over_http(http, &data_id, call).await?));
@@ -166,12 +170,12 @@ impl Client {
         session.connection.stamp = Some(stamp);
         let reply = over_grpc(session, &data_id, call).await?;
         if reply.error_code() == 301 {
-            self.hang_up();
+            self.disconnect();
         }
         Ok(grpc_answer(call, &reply))
     }
 
-    fn hang_up(&mut self) {
+    fn disconnect(&mut self) {
         if let Transport::Grpc(session) = &mut self.transport {
             *session = None;
         }

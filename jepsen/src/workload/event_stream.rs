@@ -44,7 +44,7 @@ impl EventStream {
             if let Some(offset) = self.unread[self.searched..].windows(2).position(|pair| pair == b"\n\n") {
                 let rest = self.unread.split_off(std::mem::take(&mut self.searched) + offset + 2);
                 let event = parse(&std::mem::replace(&mut self.unread, rest));
-                return Some(event.unwrap_or_else(|error| Event::Garbled(error.to_string())));
+                return Some(event.unwrap_or_else(|error| Event::Malformed(error.to_string())));
             }
             self.searched = self.unread.len().saturating_sub(1);
             self.unread.extend_from_slice(&self.response.chunk().await.ok()??);

@@ -12,75 +12,77 @@ use super::Target;
 use super::api::Api;
 use super::event_stream::EventStream;
 use crate::feed::{Event, Resumption};
-use crate::operation::{NodeIndex, Who};
-use crate::plan::Control;
+use crate::operation::{ClientId, NodeIndex};
+use crate::plan::NegativeControl;
 use crate::release::Revision;
 
 /// How long a reader stays with a node that works.
-const RESTLESS_STAY_MS_MAX: u64 = 250;
+const SHORT_CONNECTION_MS_MAX: u64 = 250;
 /// The first reader stays for long enough to see what a fault does to an open feed.
-const PATIENT_STAY_MS_MAX: u64 = 20_000;
+const LONG_CONNECTION_MS_MAX: u64 = 20_000;
 /// So that there is something to catch up with.
-const PAUSE_MS_MAX: u64 = 150;
+const INTERVAL_MS_MAX: u64 = 150;
 
-const OPENING_TIMEOUT: Duration = Duration::from_secs(1);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 /// A node reports its progress, or its failure, after about 5 s of quiet.
-const STALLED_AFTER: Duration = Duration::from_secs(7);
+const STALL_TIMEOUT: Duration = Duration::from_secs(7);
 
 pub struct FeedReader {
     number: usize,
     rng: StdRng,
-    control: Option<Control>,
+    control: Option<NegativeControl>,
     last_id: Revision,
 }
 
 impl FeedReader {
-    pub fn new(number: usize, rng: StdRng, control: Option<Control>) -> Self {
+    pub fn new(number: usize, rng: StdRng, control: Option<NegativeControl>) -> Self {
         Self { number, rng, control, last_id: Revision::ZERO }
     }
 
     pub async fn run(mut self, target: Arc<Target>) {
-        let api = |node| Api::new(&target, Who::FeedReader(self.number), NodeIndex(node));
+        let api = |node| Api::new(&target, ClientId::FeedReader(self.number), NodeIndex(node));
         let nodes = (0..target.addresses.len()).map(api).collect_vec();
         for api in nodes.iter().cycle().skip(self.number) {
-            self.visit(api).await;
-            sleep(Duration::from_millis(self.rng.random_range(0..=PAUSE_MS_MAX))).await;
+            self.follow(api).await;
+            sleep(Duration::from_millis(self.rng.random_range(0..=INTERVAL_MS_MAX))).await;
         }
     }
 
     /// Ends when the feed fails or stalls, or at a random moment, which may be in the middle of an event.
-    async fn visit(&mut self, api: &Api) -> Option<()> {
+    async fn follow(&mut self, api: &Api) -> Option<()> {
         let recorder = &api.target.recorder;
         let (start, resumption) = (recorder.now(), self.resumption());
-        let record = |event| recorder.history().feed.push(api.exchange(start, resumption, event));
+        let record = |event| recorder.history().feed.push(api.record(start, resumption, event));
 
-        let response = timeout(OPENING_TIMEOUT, request(api, resumption).send()).await.ok()?.ok()?;
+        let response = timeout(CONNECT_TIMEOUT, request(api, resumption).send()).await.ok()?.ok()?;
         match response.status().as_u16() {
             200 => {}
             503 => return None,
             status => {
-                let body = timeout(OPENING_TIMEOUT, response.text()).await.ok().and_then(Result::ok);
-                record(Event::Garbled(format!("HTTP {status}: {}", body.unwrap_or_default())));
+                let body = timeout(CONNECT_TIMEOUT, response.text()).await.ok().and_then(Result::ok);
+                record(Event::Malformed(format!("HTTP {status}: {}", body.unwrap_or_default())));
                 return None;
             }
         }
 
-        let stay_ms_max = if self.number == 0 { PATIENT_STAY_MS_MAX } else { RESTLESS_STAY_MS_MAX };
-        let stay = Duration::from_millis(self.rng.random_range(0..=stay_ms_max));
+        let lifetime_ms_max = if self.number == 0 { LONG_CONNECTION_MS_MAX } else { SHORT_CONNECTION_MS_MAX };
+        let lifetime = Duration::from_millis(self.rng.random_range(0..=lifetime_ms_max));
         let mut events = EventStream::new(response);
         let following = async {
-            while let Ok(Some(event)) = timeout(STALLED_AFTER, events.next()).await {
+            while let Ok(Some(event)) = timeout(STALL_TIMEOUT, events.next()).await {
                 self.last_id = event.id().unwrap_or(self.last_id);
                 record(event);
             }
         };
-        timeout(stay, following).await.ok()
+        timeout(lifetime, following).await.ok()
     }
 
     fn resumption(&mut self) -> Resumption {
         match self.control {
-            Some(Control::SkippingFeed) if self.last_id > Revision::ZERO => Resumption::FromNow,
-            Some(Control::RepeatingFeed) => Resumption::After(Revision(self.last_id.0.saturating_sub(1))),
+            Some(NegativeControl::SkippingFeed) if self.last_id > Revision::ZERO => Resumption::FromNow,
+            Some(NegativeControl::RepeatingFeed) => {
+                Resumption::After(Revision(self.last_id.0.saturating_sub(1)))
+            }
             _ if self.rng.random() => Resumption::After(self.last_id),
             _ => Resumption::LastEventId(self.last_id),
         }

@@ -14,11 +14,11 @@ use itertools::Itertools;
 use tokio::time::{sleep, timeout};
 
 use super::client::TIMEOUT;
-use super::{Client, Target, watched};
-use crate::operation::{Call, Key, NodeIndex, Value, Who};
+use super::{Client, Target, watched_writer};
+use crate::operation::{Call, ClientId, Key, NodeIndex, Value};
 
 const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(5);
-const RETRY_PAUSE: Duration = Duration::from_millis(100);
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const FAILURES_BEFORE_MOVING: u32 = 3;
 
 pub struct Listener {
@@ -26,40 +26,40 @@ pub struct Listener {
     number: usize,
     held: BTreeMap<Key, Option<Value>>,
     /// For the negative control: once it holds one key, the pushes for that key are lost.
-    goes_deaf: bool,
+    drops_pushes: bool,
 }
 
 impl Listener {
-    pub fn new(target: Arc<Target>, number: usize, goes_deaf: bool) -> Self {
+    pub fn new(target: Arc<Target>, number: usize, drops_pushes: bool) -> Self {
         Self {
             target,
             number,
-            held: watched::WRITERS.iter().map(|(key, _)| (*key, None)).collect(),
-            goes_deaf,
+            held: watched_writer::WRITERS.iter().map(|(key, _)| (*key, None)).collect(),
+            drops_pushes,
         }
     }
 
     pub async fn run(mut self) {
         for node in (0..self.target.addresses.len()).cycle().skip(self.number) {
-            let mut client = self.target.grpc(Who::Listener(self.number), NodeIndex(node));
-            self.stay_on(&mut client).await.ok();
-            sleep(RETRY_PAUSE).await;
+            let mut client = self.target.grpc(ClientId::Listener(self.number), NodeIndex(node));
+            self.listen_on(&mut client).await.ok();
+            sleep(RETRY_INTERVAL).await;
         }
     }
 
-    async fn stay_on(&mut self, client: &mut Client) -> Result<Infallible> {
+    async fn listen_on(&mut self, client: &mut Client) -> Result<Infallible> {
         client.connect().await?;
-        let mut doubtful: BTreeSet<Key> = self.held.keys().copied().collect();
+        let mut dirty: BTreeSet<Key> = self.held.keys().copied().collect();
         let mut failures = 0;
         loop {
-            failures = if self.refresh(client, &mut doubtful).await.is_ok() { 0 } else { failures + 1 };
+            failures = if self.refresh(client, &mut dirty).await.is_ok() { 0 } else { failures + 1 };
             ensure!(failures < FAILURES_BEFORE_MOVING, "the node keeps failing");
 
             let session = client.session()?;
-            let wait = if doubtful.is_empty() { HEALTH_CHECK_AFTER } else { RETRY_PAUSE };
+            let wait = if dirty.is_empty() { HEALTH_CHECK_AFTER } else { RETRY_INTERVAL };
             match timeout(wait, session.stream.receive()).await {
-                Ok(push) => doubtful.extend(self.take_pushes(session, push?)?),
-                Err(_) if doubtful.is_empty() => _ = timeout(TIMEOUT, session.health()).await??.ok()?,
+                Ok(push) => dirty.extend(self.take_pushes(session, push?)?),
+                Err(_) if dirty.is_empty() => _ = timeout(TIMEOUT, session.health()).await??.ok()?,
                 Err(_) => {}
             }
         }
@@ -78,24 +78,24 @@ impl Listener {
         Ok(keys)
     }
 
-    async fn refresh(&mut self, client: &mut Client, doubtful: &mut BTreeSet<Key>) -> Result<()> {
-        if doubtful.is_empty() {
+    async fn refresh(&mut self, client: &mut Client, dirty: &mut BTreeSet<Key>) -> Result<()> {
+        if dirty.is_empty() {
             return Ok(());
         }
         let md5_of = |key| self.held[key].map(|value| md5(&value.content())).unwrap_or_default();
-        let listens = doubtful.iter().map(|key| (key.to_string(), md5_of(key))).collect_vec();
+        let listens = dirty.iter().map(|key| (key.to_string(), md5_of(key))).collect_vec();
         let reply = timeout(TIMEOUT, client.session()?.listen(&listens)).await??.ok()?;
-        doubtful.retain(|key| reply.changed().contains(&key.to_string().as_str()));
-        while let Some(&key) = doubtful.first() {
+        dirty.retain(|key| reply.changed().contains(&key.to_string().as_str()));
+        while let Some(&key) = dirty.first() {
             self.held.insert(key, client.call(key, Call::Read).await.seen().context("the fetch failed")?);
-            doubtful.remove(&key);
+            dirty.remove(&key);
         }
         Ok(())
     }
 
     fn key_of(&self, push: &Message) -> Option<Key> {
         let (&key, held) = self.held.iter().find(|(key, _)| key.to_string() == push.text("dataId"))?;
-        let lost = self.goes_deaf && key == watched::PATIENT_KEY && held.is_some();
+        let lost = self.drops_pushes && key == watched_writer::SEQUENTIAL_KEY && held.is_some();
         (!lost).then_some(key)
     }
 }

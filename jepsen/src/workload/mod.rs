@@ -1,17 +1,17 @@
 //! The clients that use the cluster while the faults go on.
 
 mod api;
-mod audit;
 mod batch_reader;
-mod beacon;
 mod client;
 mod event_stream;
 mod feed_reader;
+mod hot_key_reader;
 mod listener;
 mod protocol;
-mod releaser;
+mod release_writer;
+mod replica_check;
 mod target;
-mod watched;
+mod watched_writer;
 mod worker;
 
 use std::sync::Arc;
@@ -23,16 +23,16 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use self::api::Api;
-pub use self::audit::{audit, check_dumps};
 pub use self::client::Client;
 use self::feed_reader::FeedReader;
 use self::listener::Listener;
-use self::releaser::Releaser;
+use self::release_writer::ReleaseWriter;
+pub use self::replica_check::{check_dumps, check_replicas};
 pub use self::target::Target;
 use self::worker::{Keys, Worker};
 use crate::feed::FEED_READERS;
-use crate::operation::{Answer, Call, Key, NodeIndex, Value, Who};
-use crate::plan::{Control, Plan};
+use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
+use crate::plan::{NegativeControl, Plan};
 
 /// Spread evenly over three nodes or five.
 const WORKERS: usize = 15;
@@ -57,35 +57,36 @@ impl Workload {
 
         let keys = Arc::new(Keys::new(target.clone()));
         for number in 0..WORKERS {
-            let (who, node) = (Who::Worker(number), NodeIndex(number % plan.nodes));
+            let (who, node) = (ClientId::Worker(number), NodeIndex(number % plan.nodes));
             // Each node gets one over HTTP, whose calls also wait in the socket of a paused node.
             let client = if number < plan.nodes { target.http(who, node) } else { target.grpc(who, node) };
             writers.spawn(Worker { client, keys: keys.clone(), rng: rng.fork() }.run(stop_writing.clone()));
         }
-        for (number, (key, pace)) in (WORKERS..).zip(watched::WRITERS) {
-            let writer = watched::write(
+        for (number, (key, mode)) in (WORKERS..).zip(watched_writer::WRITERS) {
+            let writer = watched_writer::run(
                 target.clone(),
-                Who::Worker(number),
+                ClientId::Worker(number),
                 key,
-                pace,
+                mode,
                 rng.fork(),
                 stop_writing.clone(),
             );
             writers.spawn(writer);
         }
         for number in 0..plan.nodes {
-            writers.spawn(beacon::read(
-                target.http(Who::Reader(number), NodeIndex(number)),
+            writers.spawn(hot_key_reader::run(
+                target.http(ClientId::HotKeyReader(number), NodeIndex(number)),
                 stop_writing.clone(),
             ));
-            let goes_deaf = number == 0 && plan.control() == Some(Control::DroppedPush);
-            listeners.spawn(Listener::new(target.clone(), number, goes_deaf).run());
+            let drops_pushes = number == 0 && plan.control() == Some(NegativeControl::DroppedPush);
+            listeners.spawn(Listener::new(target.clone(), number, drops_pushes).run());
 
             let api = |who| Api::new(target, who, NodeIndex(number));
-            let splits = plan.control() == Some(Control::SplitRelease);
-            let releaser = Releaser { api: api(Who::Releaser(number)), rng: rng.fork(), splits };
-            writers.spawn(releaser.run(stop_writing.clone()));
-            writers.spawn(batch_reader::keep_reading(api(Who::BatchReader(number)), stop_writing.clone()));
+            let splits = plan.control() == Some(NegativeControl::SplitRelease);
+            let release_writer =
+                ReleaseWriter { api: api(ClientId::ReleaseWriter(number)), rng: rng.fork(), splits };
+            writers.spawn(release_writer.run(stop_writing.clone()));
+            writers.spawn(batch_reader::run(api(ClientId::BatchReader(number)), stop_writing.clone()));
         }
         for number in 0..FEED_READERS {
             listeners.spawn(FeedReader::new(number, rng.fork(), plan.control()).run(target.clone()));
@@ -102,8 +103,8 @@ impl Workload {
 
 /// The bulky ones, and the beacon.
 async fn publish_first_configs(target: &Arc<Target>) -> Result<()> {
-    let mut client = target.grpc(Who::Nemesis, NodeIndex(0));
-    for key in (0..Value::BULKY).map(Key::Unique).chain([Key::Beacon]) {
+    let mut client = target.grpc(ClientId::Nemesis, NodeIndex(0));
+    for key in (0..Value::LARGE_VALUES).map(Key::Unique).chain([Key::Hot]) {
         let value = target.recorder.new_value();
         eventually("the first writes", async || {
             let answer = client.call(key, Call::Publish(value)).await;

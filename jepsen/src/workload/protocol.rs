@@ -29,7 +29,7 @@ pub fn http_answer(call: Call, reply: Reply) -> Answer {
         (Call::CompareAndSet { .. }, 500) if reply.body.contains(CAS_FAILED) => Answer::Mismatch,
         (_, 503) => Answer::Refused(reply.body),
         (_, 504) => Answer::Unknown(reply.body),
-        (_, status) => Answer::Garbled(format!("HTTP {status}: {}", reply.body)),
+        (_, status) => Answer::Malformed(format!("HTTP {status}: {}", reply.body)),
     }
 }
 
@@ -56,7 +56,7 @@ pub fn grpc_answer(call: Call, reply: &Message) -> Answer {
         (Call::CompareAndSet { .. }, 500) if message.contains("may have taken effect") => {
             Answer::Unknown(message.into())
         }
-        _ => Answer::Garbled(format!("{} {}", reply.kind, reply.body)),
+        _ => Answer::Malformed(format!("{} {}", reply.kind, reply.body)),
     }
 }
 
@@ -64,6 +64,6 @@ fn found(content: &str, claimed_md5: &str, stale: bool) -> Answer {
     match Value::of(content).filter(|_| md5(content) == claimed_md5) {
         Some(value) if stale => Answer::Stale(value),
         Some(value) => Answer::Found(value),
-        None => Answer::Garbled(format!("the content {content:.40?} with the md5 {claimed_md5}")),
+        None => Answer::Malformed(format!("the content {content:.40?} with the md5 {claimed_md5}")),
     }
 }

@@ -4,19 +4,19 @@ use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::history::Recorder;
-use crate::plan::Control;
+use crate::plan::NegativeControl;
 
 const LOSS_CHANCE: f64 = 0.3;
 
 pub struct Target {
     pub addresses: Vec<SocketAddr>,
     pub recorder: Recorder,
-    pub control: Option<Control>,
+    pub control: Option<NegativeControl>,
     loses_answers: AtomicBool,
 }
 
 impl Target {
-    pub fn new(addresses: Vec<SocketAddr>, control: Option<Control>) -> Self {
+    pub fn new(addresses: Vec<SocketAddr>, control: Option<NegativeControl>) -> Self {
         Self { addresses, recorder: Recorder::new(), control, loses_answers: false.into() }
     }
 
@@ -25,7 +25,7 @@ impl Target {
         self.loses_answers.store(is_on, Ordering::Relaxed);
     }
 
-    pub(super) fn loses_this_answer(&self) -> bool {
+    pub(super) fn should_lose_answer(&self) -> bool {
         self.loses_answers.load(Ordering::Relaxed) && rand::random_bool(LOSS_CHANCE)
     }
 }

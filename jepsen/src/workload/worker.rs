@@ -19,8 +19,8 @@ const CALLS_PER_REGISTER: u32 = 200;
 const UNKNOWNS_PER_REGISTER: u32 = 3;
 
 /// Leaves the nodes some of the processor, so that it is the faults that disturb them.
-const PAUSE_MS_MAX: u64 = 20;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+const INTERVAL_MS_MAX: u64 = 20;
+const FAILURE_BACKOFF: Duration = Duration::from_millis(100);
 
 /// The keys that the workers are at.
 pub struct Keys {
@@ -47,7 +47,7 @@ impl Keys {
 }
 
 impl Register {
-    fn note(&mut self, call: Call, answer: &Answer) {
+    fn update(&mut self, call: Call, answer: &Answer) {
         self.calls += 1;
         self.unknowns += u32::from(matches!(answer, Answer::Unknown(_)) && call != Call::Read);
         if let Some(value) = answer.seen().or(call.result().filter(|_| *answer == Answer::Done)).flatten() {
@@ -72,12 +72,12 @@ impl Worker {
                 0..15 => self.publish_unique().await,
                 15..20 => self.read_unique().await,
                 20..23 => {
-                    self.client.call(Key::Beacon, Call::Publish(self.keys.target.recorder.new_value())).await
+                    self.client.call(Key::Hot, Call::Publish(self.keys.target.recorder.new_value())).await
                 }
                 _ => self.use_register().await,
             };
-            let pause = Duration::from_millis(self.rng.random_range(0..=PAUSE_MS_MAX));
-            sleep(if answer.is_failure() { PAUSE_AFTER_FAILURE } else { pause }).await;
+            let interval = Duration::from_millis(self.rng.random_range(0..=INTERVAL_MS_MAX));
+            sleep(if answer.is_failure() { FAILURE_BACKOFF } else { interval }).await;
         }
     }
 
@@ -111,7 +111,7 @@ impl Worker {
         let answer = self.client.call(Key::Register(number), call).await;
         let mut register = slot.lock();
         if register.number == number {
-            register.note(call, &answer);
+            register.update(call, &answer);
         }
         answer
     }

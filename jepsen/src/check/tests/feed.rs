@@ -1,13 +1,13 @@
-use super::releases::{done, exchange, read, release, removing};
+use super::releases::{done, read, record, release, removing};
 use super::{A, B, C, holds};
-use crate::exchange::Outcome::{self, *};
 use crate::feed::{Change, Delivery, Event, FEED_READERS, Resumption};
 use crate::history::{Checker, History};
-use crate::operation::{Value, Who};
+use crate::operation::{ClientId, Value};
+use crate::record::Outcome::{self, *};
 use crate::release::{PARTS, REMOVABLE_PART, Release, Revision};
 
 pub fn delivery(reader: usize, event: Event) -> Delivery {
-    Delivery { who: Who::FeedReader(reader), ..exchange(8, Resumption::FromNow, event) }
+    Delivery { who: ClientId::FeedReader(reader), ..record(8, Resumption::FromNow, event) }
 }
 
 pub fn event(value: Value, revision: u64, previous: Option<u64>) -> Event {
@@ -67,7 +67,7 @@ fn a_feed_gives_each_release_once_and_in_order() {
 }
 
 #[test]
-fn a_gap_shows_by_an_acknowledgement_a_batch_read_or_the_chain() {
+fn a_gap_is_detected_by_an_acknowledgement_a_batch_read_or_a_previous_revision() {
     assert!(accepts(Unknown(String::new()), &[a(), c_after_a()]));
     assert!(!accepts(done(20), &[a(), c_after_a()]));
     assert!(!accepts(done(20), &[a(), b(), progress(30)]));
@@ -97,17 +97,17 @@ fn an_event_leaves_out_a_removal_only_if_the_part_was_gone() {
         let releases = releases.next().into_iter().chain(releases.map(removing)).collect();
         holds(Checker::UnbrokenFeed, &history(releases, &events))
     };
-    let told = |event| altered(event, |changes| changes[REMOVABLE_PART].value = None);
-    let untold = |event| altered(event, |changes| _ = changes.remove(REMOVABLE_PART));
-    assert!(removals([a(), told(b()), untold(c())]));
-    assert!(!removals([a(), untold(b()), untold(c())]));
+    let with_removal = |event| altered(event, |changes| changes[REMOVABLE_PART].value = None);
+    let without_removal = |event| altered(event, |changes| _ = changes.remove(REMOVABLE_PART));
+    assert!(removals([a(), with_removal(b()), without_removal(c())]));
+    assert!(!removals([a(), without_removal(b()), without_removal(c())]));
 }
 
 #[test]
-fn every_reader_must_catch_up_and_keep_its_place() {
+fn every_reader_must_catch_up_and_be_able_to_resume() {
     let mut one_behind = history(releases(done(20)), &[a(), b(), c()]);
     one_behind.feed.pop();
     assert!(!holds(Checker::UnbrokenFeed, &one_behind));
     assert!(!accepts(done(20), &[]));
-    assert!(!accepts(done(20), &[a(), Event::Garbled("HTTP 410".into()), b(), c()]));
+    assert!(!accepts(done(20), &[a(), Event::Malformed("HTTP 410".into()), b(), c()]));
 }

@@ -7,13 +7,13 @@ mod releases;
 use std::time::Duration;
 
 use super::{check, fresh};
-use crate::exchange::Outcome;
 use crate::fault::Fault;
 use crate::feed::Delivery;
-use crate::history::{Checker, Checkpoint, History, Injection, Replica};
+use crate::history::{Checker, Expectation, History, Injection, Replica};
 use crate::operation::Answer::{self, *};
 use crate::operation::Call::{self, *};
-use crate::operation::{Key, NodeIndex, Operation, Value, Who};
+use crate::operation::{ClientId, Key, NodeIndex, Operation, Value};
+use crate::record::Outcome;
 use crate::release::PARTS;
 
 const A: Value = Value(100);
@@ -21,10 +21,10 @@ const B: Value = Value(101);
 const C: Value = Value(102);
 
 /// Start and end in seconds, then who called what and what came of it.
-type Row = (u64, u64, Who, Call, Answer);
+type Row = (u64, u64, ClientId, Call, Answer);
 
-const W: Who = Who::Worker(0);
-const L: Who = Who::Listener(0);
+const W: ClientId = ClientId::Worker(0);
+const L: ClientId = ClientId::Listener(0);
 
 fn history(key: Key, rows: impl IntoIterator<Item = Row>) -> History {
     let mut history = History::default();
@@ -52,13 +52,13 @@ fn refused() -> Answer {
     Refused(String::new())
 }
 
-fn checkpoint(second: u64) -> Vec<Checkpoint> {
-    vec![Checkpoint { at: Duration::from_secs(second), occasion: String::new() }]
+fn expectation(second: u64) -> Vec<Expectation> {
+    vec![Expectation { at: Duration::from_secs(second), phase: String::new() }]
 }
 
 #[test]
-fn durable_misses_only_acknowledged_writes() {
-    let finally = |answer| (8, 9, Who::Auditor, Read, answer);
+fn durable_requires_only_acknowledged_writes() {
+    let finally = |answer| (8, 9, ClientId::FinalReader, Read, answer);
     assert!(!accepts(Checker::Durable, [finally(Absent)]));
     assert!(!accepts(Checker::Durable, [(2, 3, W, Publish(B), Done), finally(Found(A))]));
     assert!(!accepts(Checker::Durable, [(2, 3, W, Remove, Done), finally(Found(A))]));
@@ -76,13 +76,16 @@ fn fresh_rejects_an_old_answer_unless_it_is_marked() {
 
 #[test]
 fn a_stale_answer_needs_the_mode_for_it_and_some_time_without_a_quorum() {
-    let excused = |strict, reunion| {
+    let allowed = |strict, quorum_time| {
         let history = history(Key::Register(0), [(0, 1, W, Publish(A), Done), (8, 9, W, Read, Stale(A))]);
-        holds(Checker::Fresh, &History { strict, reunions: vec![Duration::from_secs(reunion)], ..history })
+        holds(
+            Checker::Fresh,
+            &History { strict, quorum_times: vec![Duration::from_secs(quorum_time)], ..history },
+        )
     };
-    assert!(excused(false, 4));
-    assert!(!excused(true, 4));
-    assert!(!excused(false, 6));
+    assert!(allowed(false, 4));
+    assert!(!allowed(true, 4));
+    assert!(!allowed(false, 6));
 }
 
 #[test]
@@ -132,7 +135,7 @@ fn a_refused_write_must_stay_unseen_even_in_a_stale_answer() {
     assert!(accepts(Checker::HonestOutcome, [(2, 3, W, Publish(B), unknown()), seen()]));
     assert!(!accepts(Checker::HonestOutcome, [(2, 3, W, Publish(B), refused()), seen()]));
     assert!(!accepts(Checker::HonestOutcome, [seen()]));
-    assert!(!accepts(Checker::HonestOutcome, [(2, 3, W, Remove, Garbled(String::new()))]));
+    assert!(!accepts(Checker::HonestOutcome, [(2, 3, W, Remove, Malformed(String::new()))]));
 }
 
 #[test]
@@ -141,7 +144,7 @@ fn a_listener_must_catch_up_in_time_and_never_go_back() {
         let writes = [(0, 1, W, Publish(A), Done), (2, 3, W, second_write, Done)];
         let fetches = fetches.iter().map(|(end, answer)| (end - 1, *end, L, Read, answer.clone()));
         let history = history(Key::Watched(0), writes.into_iter().chain(fetches));
-        holds(Checker::ListenersConverge, &History { deliveries: checkpoint(4), ..history })
+        holds(Checker::ListenersConverge, &History { expected_deliveries: expectation(4), ..history })
     };
     assert!(converges(Publish(B), &[(2, Found(A)), (19, Found(B))]));
     assert!(!converges(Publish(B), &[(2, Found(A)), (20, Found(B))]));
@@ -152,11 +155,11 @@ fn a_listener_must_catch_up_in_time_and_never_go_back() {
 }
 
 #[test]
-fn an_unknown_write_that_was_seen_does_not_excuse_a_deaf_listener() {
+fn an_observed_unknown_write_does_not_excuse_a_listener_that_missed_a_push() {
     let converges = |fetched| {
         let (lost, fetch) = ((0, 1, W, Publish(A), unknown()), (fetched, fetched + 1, L, Read, Found(A)));
         let history = history(Key::Watched(0), [lost, (4, 5, W, Publish(B), Done), fetch]);
-        holds(Checker::ListenersConverge, &History { deliveries: checkpoint(8), ..history })
+        holds(Checker::ListenersConverge, &History { expected_deliveries: expectation(8), ..history })
     };
     assert!(converges(6));
     assert!(!converges(2));
@@ -164,12 +167,12 @@ fn an_unknown_write_that_was_seen_does_not_excuse_a_deaf_listener() {
 
 #[test]
 fn replicas_must_agree_in_state_files_and_cache() {
-    let agrees = |flaw: fn(&mut Replica)| {
+    let agrees = |corrupt: fn(&mut Replica)| {
         let (served, dumped) = ([("a".into(), A)].into(), [("a".into(), Some(A))].into());
         let replica =
             Replica { node: NodeIndex(0), revision: 1, served, dumped, wrong_cache_items: Vec::new() };
         let mut replicas = vec![replica.clone(), replica];
-        flaw(&mut replicas[1]);
+        corrupt(&mut replicas[1]);
         holds(Checker::ReplicasAgree, &History { replicas, ..History::default() })
     };
     assert!(agrees(|_| ()));
@@ -181,9 +184,12 @@ fn replicas_must_agree_in_state_files_and_cache() {
 }
 
 #[test]
-fn recovery_counts_only_a_write_that_was_called_after_the_checkpoint() {
+fn recovery_counts_only_a_write_that_was_invoked_after_the_expectation() {
     let recovers = |row| {
-        holds(Checker::Recovery, &History { majorities: checkpoint(10), ..history(Key::Unique(0), [row]) })
+        holds(
+            Checker::Recovery,
+            &History { expected_writes: expectation(10), ..history(Key::Unique(0), [row]) },
+        )
     };
     assert!(recovers((14, 15, W, Publish(A), Done)));
     assert!(!recovers((14, 16, W, Publish(A), Done)));
@@ -205,8 +211,10 @@ fn busy_history(fired: bool, successes: usize, failures: usize) -> History {
     let calls =
         kinds.into_iter().flat_map(|kind| vec![kind; successes]).chain(vec![(W, Read, refused()); failures]);
     let (start, end) = Default::default();
-    let on_node =
-        |turn: usize| Delivery { node: NodeIndex(turn % 3), ..feed::delivery(0, feed::event(A, 10, None)) };
+    let on_node = |number: usize| Delivery {
+        node: NodeIndex(number % 3),
+        ..feed::delivery(0, feed::event(A, 10, None))
+    };
     History {
         injections: vec![Injection { start, end, fault: Fault::Wipe, detail: String::new(), fired }],
         releases: vec![releases::release(0, A, releases::done(10)); 10],

@@ -26,7 +26,7 @@ fn read(start: u64, answer: Answer) -> Row {
 }
 
 #[test]
-fn a_retried_publish_does_not_come_back_over_a_later_write() {
+fn a_retried_publish_does_not_overwrite_a_later_write() {
     let ends_with =
         |between: Row, last| accepts(Publish(B), Done, &[read(3, Found(B)), between, read(10, last)]);
     assert!(ends_with((5, 6, W, Publish(C), Done), Found(C)));

@@ -1,20 +1,20 @@
 use std::time::Duration;
 
 use super::{A, B, C, W, holds};
-use crate::exchange::Exchange;
-use crate::exchange::Outcome::{self, *};
 use crate::history::{Checker, History};
 use crate::operation::{NodeIndex, Value};
+use crate::record::CallRecord;
+use crate::record::Outcome::{self, *};
 use crate::release::{Batch, BatchRead, Changes, PARTS, ReadParts, Release, Revision, Version};
 
 /// It takes one second.
-pub fn exchange<Call, Answer>(second: u64, call: Call, answer: Answer) -> Exchange<Call, Answer> {
+pub fn record<Call, Answer>(second: u64, call: Call, answer: Answer) -> CallRecord<Call, Answer> {
     let (start, end) = (Duration::from_secs(second), Duration::from_secs(second + 1));
-    Exchange { start, end, who: W, node: NodeIndex(0), call, answer }
+    CallRecord { start, end, who: W, node: NodeIndex(0), call, answer }
 }
 
 pub fn release(second: u64, value: Value, outcome: Outcome<Revision>) -> Release {
-    exchange(second, Changes { value, removes: false, if_revision: None }, outcome)
+    record(second, Changes { value, removes: false, if_revision: None }, outcome)
 }
 
 pub fn removing(release: Release) -> Release {
@@ -28,7 +28,7 @@ pub fn done(revision: u64) -> Outcome<Revision> {
 /// Each part is a value and its revision.
 pub fn read(second: u64, revision: u64, parts: [Option<(Value, u64)>; PARTS]) -> BatchRead {
     let parts = parts.map(|part| part.map(|(value, at)| Version { value, revision: Revision(at) }));
-    exchange(second, ReadParts, Done(Batch { revision: Revision(revision), parts }))
+    record(second, ReadParts, Done(Batch { revision: Revision(revision), parts }))
 }
 
 const OLD: Option<(Value, u64)> = Some((A, 10));
@@ -97,7 +97,7 @@ fn each_release_has_a_revision_of_its_own() {
 fn a_release_takes_effect_only_if_its_condition_holds() {
     let follows = |revision| {
         let changes = Changes { value: B, removes: false, if_revision: Some(Revision(revision)) };
-        accepts(exchange(2, changes, done(20)), [])
+        accepts(record(2, changes, done(20)), [])
     };
     assert!(follows(10));
     assert!(!follows(0));
@@ -105,6 +105,6 @@ fn a_release_takes_effect_only_if_its_condition_holds() {
 
 #[test]
 fn releases_and_batch_reads_end_in_documented_ways() {
-    assert!(!accepts(release(2, B, Garbled(String::new())), []));
-    assert!(!accepts(release(2, B, done(20)), [exchange(4, ReadParts, Garbled(String::new()))]));
+    assert!(!accepts(release(2, B, Malformed(String::new())), []));
+    assert!(!accepts(release(2, B, done(20)), [record(4, ReadParts, Malformed(String::new()))]));
 }

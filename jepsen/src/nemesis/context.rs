@@ -7,59 +7,59 @@ use anyhow::{Result, ensure};
 use harness::{Http, Signal, eventually};
 use tokio::time::{Instant, sleep};
 
-use crate::bed::Bed;
 use crate::check::{listeners, recovery};
-use crate::history::{Checker, Checkpoint};
-use crate::operation::{Answer, NodeIndex, Who};
+use crate::env::Environment;
+use crate::history::{Checker, Expectation};
+use crate::operation::{Answer, ClientId, NodeIndex};
 use crate::workload::{Client, Target};
 
-const POLL_PAUSE: Duration = Duration::from_millis(50);
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
-pub struct Stage<'a> {
-    pub bed: &'a dyn Bed,
+pub struct FaultContext<'a> {
+    pub env: &'a dyn Environment,
     pub target: Arc<Target>,
 }
 
 /// Whether `reached` comes to hold within `limit`.
-pub async fn within(limit: Duration, mut reached: impl AsyncFnMut() -> bool) -> bool {
+pub async fn poll_until(limit: Duration, mut reached: impl AsyncFnMut() -> bool) -> bool {
     let deadline = Instant::now() + limit;
     while !reached().await {
         if Instant::now() > deadline {
             return false;
         }
-        sleep(POLL_PAUSE).await;
+        sleep(POLL_INTERVAL).await;
     }
     true
 }
 
-impl Stage<'_> {
+impl FaultContext<'_> {
     pub fn http(&self, node: NodeIndex) -> Http {
         Http::new(self.target.addresses[node.0])
     }
 
     /// Its calls are part of the history.
     pub fn client(&self, node: NodeIndex) -> Client {
-        self.target.http(Who::Nemesis, node)
+        self.target.http(ClientId::Nemesis, node)
     }
 
     /// `kill -9`, of all at once.
     pub async fn kill(&self, nodes: &[NodeIndex]) -> Result<()> {
         for &node in nodes {
-            self.bed.signal(node, Signal::KILL)?;
+            self.env.signal(node, Signal::KILL)?;
         }
         self.await_exits(nodes).await
     }
 
     /// SIGTERM.
     pub async fn stop(&self, node: NodeIndex) -> Result<()> {
-        self.bed.signal(node, Signal::TERM)?;
+        self.env.signal(node, Signal::TERM)?;
         self.await_exits(&[node]).await
     }
 
     pub async fn await_exits(&self, nodes: &[NodeIndex]) -> Result<()> {
-        eventually("nodes to end", async || {
+        eventually("nodes to exit", async || {
             nodes.iter().try_for_each(|&node| {
-                ensure!(!self.bed.is_running(node)?, "{node} is running");
+                ensure!(!self.env.is_running(node)?, "{node} is running");
                 Ok(())
             })
         })
@@ -67,19 +67,19 @@ impl Stage<'_> {
     }
 
     pub async fn ends_within(&self, limit: Duration, node: NodeIndex) -> bool {
-        within(limit, async || matches!(self.bed.is_running(node), Ok(false))).await
+        poll_until(limit, async || matches!(self.env.is_running(node), Ok(false))).await
     }
 
     pub fn running(&self, nodes: &[NodeIndex]) -> Vec<NodeIndex> {
-        nodes.iter().copied().filter(|&node| matches!(self.bed.is_running(node), Ok(true))).collect()
+        nodes.iter().copied().filter(|&node| matches!(self.env.is_running(node), Ok(true))).collect()
     }
 
     pub fn start(&self, nodes: &[NodeIndex]) -> Result<()> {
-        nodes.iter().try_for_each(|&node| self.bed.start(node))
+        nodes.iter().try_for_each(|&node| self.env.start(node))
     }
 
     pub fn start_if_down(&self, node: NodeIndex) -> Result<()> {
-        if self.bed.is_running(node)? { Ok(()) } else { self.bed.start(node) }
+        if self.env.is_running(node)? { Ok(()) } else { self.env.start(node) }
     }
 
     pub async fn await_ready(&self, node: NodeIndex) -> Result<()> {
@@ -87,38 +87,41 @@ impl Stage<'_> {
         eventually(&format!("{node} to be ready"), async || http.get("/readyz").await?.ok().map(drop)).await
     }
 
-    pub fn last_words(&self, node: NodeIndex) -> Result<String> {
-        Ok(self.bed.log(node)?.lines().last().unwrap_or_default().into())
+    pub fn last_log_line(&self, node: NodeIndex) -> Result<String> {
+        Ok(self.env.log(node)?.lines().last().unwrap_or_default().into())
     }
 
     /// Sets a checkpoint for `recovery`, and waits for long enough that it can say how late they were.
-    pub async fn expect_writes(&self, occasion: &str) {
+    pub async fn expect_writes(&self, phase: &str) {
         let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
-        recorder.history().majorities.push(Checkpoint { at, occasion: occasion.into() });
-        within(4 * recovery::GAP_MAX, async || recorder.history().last_write_called >= at).await;
+        recorder.history().expected_writes.push(Expectation { at, phase: phase.into() });
+        poll_until(4 * recovery::GAP_MAX, async || recorder.history().last_write_called >= at).await;
     }
 
     /// One node that writes satisfies `recovery`, and would hide another that never does again.
-    pub async fn expect_writes_on_each_node(&self, occasion: &str) {
-        for node in self.bed.nodes() {
+    pub async fn expect_writes_on_each_node(&self, phase: &str) {
+        for node in self.env.nodes() {
             let mut client = self.client(node);
-            if !within(2 * recovery::GAP_MAX, async || client.publish_unique().await.1 == Answer::Done).await
+            if !poll_until(2 * recovery::GAP_MAX, async || client.publish_unique().await.1 == Answer::Done)
+                .await
             {
                 self.target.recorder.observe(
                     Checker::Recovery,
                     false,
-                    format!("{node} took no write {occasion}"),
+                    format!("{node} accepted no write {phase}"),
                 );
             }
         }
     }
 
     /// Sets a checkpoint for `listeners converge`, and gives them their time.
-    pub async fn expect_deliveries(&self, occasion: &str) {
+    pub async fn expect_deliveries(&self, phase: &str) {
         let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
-        recorder.history().deliveries.push(Checkpoint { at, occasion: occasion.into() });
+        recorder.history().expected_deliveries.push(Expectation { at, phase: phase.into() });
         let listeners = self.target.addresses.len();
-        within(listeners::DELAY_MAX, async || listeners::all_caught_up(&recorder.history(), listeners, at))
-            .await;
+        poll_until(listeners::DELAY_MAX, async || {
+            listeners::all_caught_up(&recorder.history(), listeners, at)
+        })
+        .await;
     }
 }

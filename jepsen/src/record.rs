@@ -4,15 +4,15 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::operation::{NodeIndex, Time, Who, seconds};
+use crate::operation::{ClientId, NodeIndex, Time, seconds};
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Exchange<Call, Answer> {
+pub struct CallRecord<Call, Answer> {
     #[serde(serialize_with = "seconds")]
     pub start: Time,
     #[serde(serialize_with = "seconds")]
     pub end: Time,
-    pub who: Who,
+    pub who: ClientId,
     pub node: NodeIndex,
     pub call: Call,
     pub answer: Answer,
@@ -25,7 +25,7 @@ pub enum Outcome<T> {
     Refused(String),
     Unknown(String),
     /// Something that the protocol does not allow.
-    Garbled(String),
+    Malformed(String),
 }
 
 impl<T> Outcome<T> {
@@ -43,7 +43,7 @@ impl<T: fmt::Display> fmt::Display for Outcome<T> {
             Self::Done(result) => result.fmt(f),
             Self::Refused(cause) => write!(f, "refused: {cause}"),
             Self::Unknown(cause) => write!(f, "unknown: {cause}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::{Bed, Host, run};
+use super::{Environment, Host, run};
 use crate::operation::NodeIndex;
 
 pub const PEER_PORT: u16 = 7848;
@@ -28,8 +28,8 @@ pub enum Traffic {
 pub struct Firewall(Vec<Host>);
 
 impl Firewall {
-    pub fn raise(bed: &dyn Bed, rules: &[Rule]) -> Result<Self> {
-        let hosts: Vec<Host> = bed.nodes().into_iter().map(|node| bed.host(node)).try_collect()?;
+    pub fn install(env: &dyn Environment, rules: &[Rule]) -> Result<Self> {
+        let hosts: Vec<Host> = env.nodes().into_iter().map(|node| env.host(node)).try_collect()?;
         for (index, host) in hosts.iter().enumerate() {
             let own = rules.iter().filter(|rule| rule.at.0 == index).map(|rule| match rule.drops {
                 Traffic::From(node) => format!("ip saddr {}", hosts[node.0].ip),
@@ -45,14 +45,14 @@ impl Firewall {
     }
 
     /// Returns how many packets were dropped.
-    pub fn lower(self) -> Result<u64> {
-        let lower = |host| {
+    pub fn remove(self) -> Result<u64> {
+        let remove = |host| {
             let counter = nft(host, "list counter ip jepsen dropped")?;
             nft(host, "delete table ip jepsen")?;
             let packets = counter.split_whitespace().skip_while(|word| *word != "packets").nth(1);
             Ok(packets.context("nft shows no count of packets")?.parse::<u64>()?)
         };
-        self.0.iter().map(lower).sum()
+        self.0.iter().map(remove).sum()
     }
 }
 

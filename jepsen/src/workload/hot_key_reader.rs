@@ -11,11 +11,11 @@ use tokio_util::sync::CancellationToken;
 use super::Client;
 use crate::operation::{Call, Key};
 
-const PAUSE: Duration = Duration::from_millis(40);
+const INTERVAL: Duration = Duration::from_millis(40);
 
-pub async fn read(mut client: Client, stop: CancellationToken) {
+pub async fn run(mut client: Client, stop: CancellationToken) {
     while !stop.is_cancelled() {
-        client.call(Key::Beacon, Call::Read).await;
-        sleep(PAUSE).await;
+        client.call(Key::Hot, Call::Read).await;
+        sleep(INTERVAL).await;
     }
 }

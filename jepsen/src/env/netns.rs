@@ -15,16 +15,16 @@ use harness::{Node, Signal};
 use itertools::Itertools;
 
 use super::firewall::PEER_PORT;
-use super::switches::{Switch, Thrown};
+use super::switches::{Switch, SwitchGuard};
 use super::volume::Volume;
-use super::{Bed, Host, run};
+use super::{Environment, Host, run};
 use crate::operation::NodeIndex;
 
 const HTTP_PORT: u16 = 8848;
 const CLIENTS_ADDRESS: &str = "10.48.0.254/24";
 const HOSTS: &str = "/run/hosts";
 
-pub struct Lab(Vec<Machine>);
+pub struct NetnsEnv(Vec<Machine>);
 
 struct Machine {
     node: RefCell<Node>,
@@ -49,10 +49,10 @@ pub fn sandboxed(program: &Path) -> Command {
     command
 }
 
-impl Lab {
+impl NetnsEnv {
     /// Starts the nodes, with their logs in `logs`.
     pub fn build(binary: &Path, size: usize, flags: &[String], logs: &Path) -> Result<Self> {
-        ensure!(std::process::id() == 1, "a lab is built only in namespaces of its own");
+        ensure!(std::process::id() == 1, "the environment must be built in namespaces of its own");
         let shim = std::env::current_exe()?.with_file_name("libjepsen_shim.so");
         ensure!(shim.exists(), "{} is missing; scripts/jepsen builds it", shim.display());
 
@@ -76,18 +76,18 @@ impl Lab {
             machine.node.borrow_mut().flags = [flags, &access].concat();
             Ok(machine)
         });
-        let lab = Self(machines.collect::<Result<_>>()?);
-        lab.resolve_names(true)?;
-        lab.nodes().into_iter().try_for_each(|node| lab.start(node))?;
-        Ok(lab)
+        let netns = Self(machines.collect::<Result<_>>()?);
+        netns.resolve_names(true)?;
+        netns.nodes().into_iter().try_for_each(|node| netns.start(node))?;
+        Ok(netns)
     }
 
     pub fn volume(&self, node: NodeIndex) -> &Volume {
         &self.0[node.0].volume
     }
 
-    pub fn throw(&self, node: NodeIndex, switch: Switch) -> Result<Thrown> {
-        switch.throw_in(&self.0[node.0].switches)
+    pub fn set_switch(&self, node: NodeIndex, switch: Switch) -> Result<SwitchGuard> {
+        switch.set_in(&self.0[node.0].switches)
     }
 
     /// Whether the nodes' host names resolve. No route leads to a name server.
@@ -127,7 +127,7 @@ impl Machine {
     }
 }
 
-impl Bed for Lab {
+impl Environment for NetnsEnv {
     fn addresses(&self) -> Vec<SocketAddr> {
         self.0.iter().map(|machine| machine.node.borrow().listen).collect()
     }
@@ -158,7 +158,7 @@ impl Bed for Lab {
         self.0[node.0].node.borrow().log_text()
     }
 
-    fn lab(&self) -> Result<&Lab> {
+    fn netns(&self) -> Result<&NetnsEnv> {
         Ok(self)
     }
 }

@@ -1,9 +1,9 @@
 //! Where the nodes of a run live, and the levers that faults pull there.
 
+mod command;
 mod compose;
 mod firewall;
-mod lab;
-mod program;
+mod netns;
 mod switches;
 mod volume;
 
@@ -13,15 +13,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use harness::Signal;
 
+pub use self::command::run;
 pub use self::compose::Compose;
 pub use self::firewall::{Firewall, PEER_PORT, Rule, Traffic};
-pub use self::lab::{Lab, sandboxed};
-pub use self::program::run;
+pub use self::netns::{NetnsEnv, sandboxed};
 pub use self::switches::Switch;
 use crate::operation::NodeIndex;
 
 /// Its methods block, for a moment. The clients run on other threads.
-pub trait Bed {
+pub trait Environment {
     /// The HTTP addresses at which clients reach the nodes.
     fn addresses(&self) -> Vec<SocketAddr>;
     fn host(&self, node: NodeIndex) -> Result<Host>;
@@ -32,7 +32,7 @@ pub trait Bed {
     /// All that the node has printed.
     fn log(&self, node: NodeIndex) -> Result<String>;
     /// Disks, clocks and names can be tampered with only in the lab.
-    fn lab(&self) -> Result<&Lab>;
+    fn netns(&self) -> Result<&NetnsEnv>;
 
     fn nodes(&self) -> Vec<NodeIndex> {
         (0..self.addresses().len()).map(NodeIndex).collect()

@@ -9,38 +9,38 @@ use tokio_util::sync::CancellationToken;
 
 use super::Target;
 use crate::check::key_history::KeyHistory;
-use crate::operation::{Answer, Call, Key, NodeIndex, Who};
+use crate::operation::{Answer, Call, ClientId, Key, NodeIndex};
 
-const PAUSE_MS_MAX: u64 = 400;
+const INTERVAL_MS_MAX: u64 = 400;
 const REMOVAL_CHANCE: f64 = 0.2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Pace {
+pub enum WriterMode {
     /// Waits until every listener has each change. A later push would make up for a lost one.
-    Patient,
+    Sequential,
     /// Races with another writer, so that pushes merge.
     Racing,
 }
 
-pub const PATIENT_KEY: Key = Key::Watched(0);
+pub const SEQUENTIAL_KEY: Key = Key::Watched(0);
 
 /// A removal of unknown outcome excuses an absence for the rest of the run, so these get none.
-const NEVER_REMOVED: [Key; 2] = [PATIENT_KEY, Key::Watched(1)];
+const NEVER_REMOVED: [Key; 2] = [SEQUENTIAL_KEY, Key::Watched(1)];
 
-pub const WRITERS: [(Key, Pace); 6] = [
-    (PATIENT_KEY, Pace::Patient),
-    (Key::Watched(1), Pace::Patient),
-    (Key::Watched(2), Pace::Patient),
-    (Key::Watched(3), Pace::Patient),
-    (Key::Watched(4), Pace::Racing),
-    (Key::Watched(4), Pace::Racing),
+pub const WRITERS: [(Key, WriterMode); 6] = [
+    (SEQUENTIAL_KEY, WriterMode::Sequential),
+    (Key::Watched(1), WriterMode::Sequential),
+    (Key::Watched(2), WriterMode::Sequential),
+    (Key::Watched(3), WriterMode::Sequential),
+    (Key::Watched(4), WriterMode::Racing),
+    (Key::Watched(4), WriterMode::Racing),
 ];
 
-pub async fn write(
+pub async fn run(
     target: Arc<Target>,
-    who: Who,
+    who: ClientId,
     key: Key,
-    pace: Pace,
+    mode: WriterMode,
     mut rng: StdRng,
     stop: CancellationToken,
 ) {
@@ -48,7 +48,7 @@ pub async fn write(
     let mut clients: Vec<_> = (0..nodes).map(|node| target.http(who, NodeIndex(node))).collect();
     let mut awaited = None;
     while !stop.is_cancelled() {
-        sleep(Duration::from_millis(rng.random_range(0..=PAUSE_MS_MAX))).await;
+        sleep(Duration::from_millis(rng.random_range(0..=INTERVAL_MS_MAX))).await;
         let delivered = |since| KeyHistory(&recorder.history().operations[&key]).all_caught_up(nodes, since);
         if awaited.is_none_or(delivered) {
             let call = if rng.random_bool(REMOVAL_CHANCE) && !NEVER_REMOVED.contains(&key) {
@@ -57,7 +57,7 @@ pub async fn write(
                 Call::Publish(recorder.new_value())
             };
             let answer = clients[rng.random_range(0..nodes)].call(key, call).await;
-            awaited = (pace == Pace::Patient && answer == Answer::Done).then(|| recorder.now());
+            awaited = (mode == WriterMode::Sequential && answer == Answer::Done).then(|| recorder.now());
         }
     }
 }

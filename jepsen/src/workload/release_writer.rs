@@ -10,16 +10,16 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Api, key_of};
-use crate::exchange::Outcome;
+use crate::record::Outcome;
 use crate::release::{Changes, PARTS, Revision};
 
 /// Times the number of nodes, so that five make no more releases than three.
-const PAUSE_MS_MAX: u64 = 100;
+const INTERVAL_MS_MAX: u64 = 100;
 const REMOVAL_CHANCE: f64 = 0.2;
 /// Each stays in the nodes' history, and so in every later snapshot.
-const HEAVY_CHANCE: f64 = 0.007;
+const CHUNKED_CHANCE: f64 = 0.007;
 
-pub struct Releaser {
+pub struct ReleaseWriter {
     pub api: Api,
     pub rng: StdRng,
     /// For the negative control: each change is sent by itself.
@@ -27,25 +27,25 @@ pub struct Releaser {
 }
 
 #[derive(Deserialize)]
-struct Written {
+struct ReleaseResponse {
     revision: Revision,
 }
 
-impl Releaser {
+impl ReleaseWriter {
     pub async fn run(mut self, stop: CancellationToken) {
-        let pause_ms_max = PAUSE_MS_MAX * self.api.target.addresses.len() as u64;
+        let interval_ms_max = INTERVAL_MS_MAX * self.api.target.addresses.len() as u64;
         while !stop.is_cancelled() {
-            let changes = self.draw();
+            let changes = self.generate();
             let recorder = &self.api.target.recorder;
             let start = recorder.now();
             if let Some(outcome) = self.send(changes).await {
-                recorder.history().releases.push(self.api.exchange(start, changes, outcome));
+                recorder.history().releases.push(self.api.record(start, changes, outcome));
             }
-            sleep(Duration::from_millis(self.rng.random_range(0..=pause_ms_max))).await;
+            sleep(Duration::from_millis(self.rng.random_range(0..=interval_ms_max))).await;
         }
     }
 
-    fn draw(&mut self) -> Changes {
+    fn generate(&mut self) -> Changes {
         let recorder = &self.api.target.recorder;
         let if_revision = match self.rng.random_range(0..100) {
             0..5 => Some(Revision::ZERO),
@@ -53,8 +53,8 @@ impl Releaser {
             5..25 => recorder.history().releases.iter().rev().find_map(|last| last.answer.done().copied()),
             _ => None,
         };
-        if self.rng.random_bool(HEAVY_CHANCE) {
-            Changes { value: recorder.new_value().heavy(), removes: false, if_revision }
+        if self.rng.random_bool(CHUNKED_CHANCE) {
+            Changes { value: recorder.new_value().chunked(), removes: false, if_revision }
         } else {
             Changes {
                 value: recorder.new_value(),
@@ -73,11 +73,14 @@ impl Releaser {
         // On the last, so that a refusal has the other changes to take back.
         steps[PARTS - 1]["if_revision"] = json!(changes.if_revision);
 
-        let refusals = [changes.removes.then_some(404), changes.if_revision.map(|_| 409)];
-        let (refusals, mut outcome) = (refusals.into_iter().flatten().collect_vec(), None);
+        let expected_errors = [changes.removes.then_some(404), changes.if_revision.map(|_| 409)];
+        let (expected_errors, mut outcome) = (expected_errors.into_iter().flatten().collect_vec(), None);
         for together in steps.chunks(if self.splits { 1 } else { PARTS }) {
             let body = json!({ "changes": together });
-            outcome = self.api.post("releases", body, &refusals, |Written { revision }| Ok(revision)).await;
+            outcome = self
+                .api
+                .post("releases", body, &expected_errors, |ReleaseResponse { revision }| Ok(revision))
+                .await;
         }
         outcome
     }

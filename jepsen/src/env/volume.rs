@@ -36,14 +36,14 @@ impl Volume {
     /// Discards all that was not synced, and returns whether a write made just before is really
     /// gone. The node must have ended.
     pub fn cut_power(&self) -> Result<bool> {
-        let witness = self.path("witness");
-        fs::remove_file(&witness).ok();
-        fs::write(&witness, UNSYNCED)?;
+        let marker = self.path("unsynced");
+        fs::remove_file(&marker).ok();
+        fs::write(&marker, UNSYNCED)?;
         // From here on the file system writes nothing, not even its journal.
         run("xfs_io", &["-x", "-c", "shutdown", &self.mount])?;
         run("umount", &[&self.mount])?;
         self.mount()?;
-        Ok(!fs::read(witness).is_ok_and(|found| found == UNSYNCED.as_bytes()))
+        Ok(!fs::read(marker).is_ok_and(|found| found == UNSYNCED.as_bytes()))
     }
 
     pub fn free_bytes(&self) -> Result<u64> {

@@ -16,23 +16,23 @@ use walkdir::WalkDir;
 
 use super::api::Api;
 use super::{Target, batch_reader};
-use crate::bed::Bed;
+use crate::env::Environment;
 use crate::history::{Checker, Replica};
-use crate::operation::{Answer, Call, Key, NodeIndex, Time, Value, Who};
+use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Time, Value};
 
 const READERS_PER_NODE: usize = 16;
 const KEYS_PER_LISTEN: usize = 1000;
 const DUMP_DELAY_MAX: Duration = Duration::from_secs(10);
-const DUMP_POLL_PAUSE: Duration = Duration::from_millis(200);
+const DUMP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Reads all that each node has, once the faults and the writes are over.
-pub async fn audit(bed: &dyn Bed, target: &Arc<Target>) -> Result<()> {
+pub async fn check_replicas(env: &dyn Environment, target: &Arc<Target>) -> Result<()> {
     let keys = target.recorder.history().operations.keys().copied().collect_vec();
     // A write of unknown outcome may still arrive, in a packet that is sent again.
-    let replicas = eventually("the nodes to rest at one revision", async || {
+    let replicas = eventually("the nodes to converge on one revision", async || {
         let before = revision(target.addresses[0]).await?;
         let replicas =
-            try_join_all(bed.nodes().into_iter().map(|node| examine(bed, target, node, &keys))).await?;
+            try_join_all(env.nodes().into_iter().map(|node| read_replica(env, target, node, &keys))).await?;
         ensure!(replicas.iter().all(|replica| replica.revision == before), "not all are at {before}");
         Ok(replicas)
     });
@@ -52,7 +52,7 @@ pub async fn audit(bed: &dyn Bed, target: &Arc<Target>) -> Result<()> {
 }
 
 /// Looks on each node for the files and CacheItems of the unique writes since `time`.
-pub async fn check_dumps(bed: &dyn Bed, target: &Target, time: Time) -> Result<()> {
+pub async fn check_dumps(env: &dyn Environment, target: &Target, time: Time) -> Result<()> {
     let written: BTreeMap<_, _> = {
         let history = target.recorder.history();
         let done =
@@ -61,8 +61,8 @@ pub async fn check_dumps(bed: &dyn Bed, target: &Target, time: Time) -> Result<(
         unique.filter_map(|write| Some((write.key, write.call.result()??))).collect()
     };
     let (keys, deadline) = (written.keys().copied().collect_vec(), Instant::now() + DUMP_DELAY_MAX);
-    for node in bed.nodes() {
-        let (address, group) = (target.addresses[node.0], group_in(&bed.data_dir(node)?.join("dump")));
+    for node in env.nodes() {
+        let (address, group) = (target.addresses[node.0], group_in(&env.data_dir(node)?.join("dump")));
         let dumped = |key: &Key| content_of(&group.join(key.to_string())) == written.get(key).copied();
         let verify = async || {
             let wrong = wrong_cache_items(address, &keys, |key| written.get(key).copied()).await?;
@@ -76,7 +76,7 @@ pub async fn check_dumps(bed: &dyn Bed, target: &Target, time: Time) -> Result<(
                 target.recorder.observe(Checker::ReplicasAgree, false, format!("{error:#}"));
                 return Ok(());
             }
-            sleep(DUMP_POLL_PAUSE).await;
+            sleep(DUMP_POLL_INTERVAL).await;
         }
     }
     Ok(())
@@ -98,11 +98,16 @@ async fn wrong_cache_items(
     Ok(wrong)
 }
 
-async fn examine(bed: &dyn Bed, target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Replica> {
+async fn read_replica(
+    env: &dyn Environment,
+    target: &Arc<Target>,
+    node: NodeIndex,
+    keys: &[Key],
+) -> Result<Replica> {
     let readers = keys.chunks(keys.len().div_ceil(READERS_PER_NODE)).map(|keys| read(target, node, keys));
     let mut served: BTreeMap<_, _> = try_join_all(readers).await?.into_iter().flatten().collect();
 
-    let batch = batch_reader::read(&Api::new(target, Who::Auditor, node)).await;
+    let batch = batch_reader::read(&Api::new(target, ClientId::FinalReader, node)).await;
     let parts = batch.with_context(|| format!("a batch read failed on {node}"))?.parts;
     let part_keys = (0..parts.len()).map(Key::Part);
     served
@@ -112,21 +117,21 @@ async fn examine(bed: &dyn Bed, target: &Arc<Target>, node: NodeIndex, keys: &[K
     let served_for = |key: &Key| served.get(&key.to_string()).copied();
     let wrong_cache_items = wrong_cache_items(target.addresses[node.0], &keys, served_for).await?;
 
-    let (dump, deadline) = (bed.data_dir(node)?.join("dump"), Instant::now() + DUMP_DELAY_MAX);
+    let (dump, deadline) = (env.data_dir(node)?.join("dump"), Instant::now() + DUMP_DELAY_MAX);
     let mut replica = Replica { node, revision: 0, served, dumped: list(&dump), wrong_cache_items };
     while !replica.wrong_dump_files().is_empty() && Instant::now() < deadline {
-        sleep(DUMP_POLL_PAUSE).await;
+        sleep(DUMP_POLL_INTERVAL).await;
         replica.dumped = list(&dump);
     }
     Ok(Replica { revision: revision(target.addresses[node.0]).await?, ..replica })
 }
 
 async fn read(target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Vec<(String, Value)>> {
-    let (mut client, mut found) = (target.grpc(Who::Auditor, node), Vec::new());
+    let (mut client, mut found) = (target.grpc(ClientId::FinalReader, node), Vec::new());
     for &key in keys {
         let answer = client.call(key, Call::Read).await;
         ensure!(
-            answer.vouched().is_some() || matches!(answer, Answer::Garbled(_)),
+            answer.seen_fresh().is_some() || matches!(answer, Answer::Malformed(_)),
             "{key} on {node}: {answer}"
         );
         found.extend(answer.seen().flatten().map(|value| (key.to_string(), value)));

@@ -18,10 +18,10 @@ pub enum Switch {
 }
 
 /// A switch that is on.
-pub struct Thrown(PathBuf);
+pub struct SwitchGuard(PathBuf);
 
 impl Switch {
-    pub(super) fn throw_in(self, dir: &Path) -> Result<Thrown> {
+    pub(super) fn set_in(self, dir: &Path) -> Result<SwitchGuard> {
         let (name, value) = match self {
             Self::SyncDelayMs(ms) => ("sync-delay-ms", ms.to_string()),
             Self::FailOneSync(errno) => ("fail-one-sync", errno.raw_os_error().to_string()),
@@ -30,15 +30,15 @@ impl Switch {
             Self::StopAtWords(words) => ("stop-at-words", words.into()),
             Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),
         };
-        let (path, draft) = (dir.join(name), dir.join("draft"));
+        let (path, temporary) = (dir.join(name), dir.join("draft"));
         remove(&path.with_extension("used"))?;
-        fs::write(&draft, value)?;
-        fs::rename(draft, &path)?;
-        Ok(Thrown(path))
+        fs::write(&temporary, value)?;
+        fs::rename(temporary, &path)?;
+        Ok(SwitchGuard(path))
     }
 }
 
-impl Thrown {
+impl SwitchGuard {
     pub fn was_used(&self) -> bool {
         self.0.with_extension("used").exists()
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail, ensure};
 use harness::Signal;
 use itertools::Itertools;
 
-use super::{Bed, Host, Lab, run};
+use super::{Environment, Host, NetnsEnv, run};
 use crate::operation::NodeIndex;
 
 pub struct Compose {
@@ -32,7 +32,7 @@ impl Compose {
     }
 }
 
-impl Bed for Compose {
+impl Environment for Compose {
     fn addresses(&self) -> Vec<SocketAddr> {
         self.addresses.clone()
     }
@@ -64,7 +64,7 @@ impl Bed for Compose {
         self.docker(node, &["logs"])
     }
 
-    fn lab(&self) -> Result<&Lab> {
+    fn netns(&self) -> Result<&NetnsEnv> {
         bail!("this fault cannot run against the Compose cluster")
     }
 }

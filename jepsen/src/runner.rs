@@ -7,8 +7,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use strum::VariantArray;
 
-use crate::bed;
 use crate::check::seconds;
+use crate::env;
 use crate::fault::Fault;
 use crate::plan::Plan;
 use crate::run::{REPORT_FILE, SUMMARY_FILE, Summary};
@@ -22,11 +22,11 @@ const CAMPAIGN_WRITE_PERCENT: usize = 30;
 const RUNS_DIR: &str = "jepsen/runs";
 
 #[derive(Default)]
-pub struct Series {
+pub struct Runner {
     runs: Vec<Summary>,
 }
 
-impl Series {
+impl Runner {
     /// Makes an empty directory for a run.
     pub fn begin(&self, plan: &Plan) -> Result<PathBuf> {
         let dir =
@@ -40,9 +40,9 @@ impl Series {
     }
 
     /// Runs this program again, as `inside`.
-    pub fn run_in_lab(&mut self, plan: Plan, binary: &Path) -> Result<()> {
+    pub fn run_in_netns(&mut self, plan: Plan, binary: &Path) -> Result<()> {
         let dir = self.begin(&plan)?;
-        let mut inside = bed::sandboxed(&std::env::current_exe()?);
+        let mut inside = env::sandboxed(&std::env::current_exe()?);
         inside.arg("inside").arg(serde_json::to_string(&plan)?).arg(binary).arg(&dir);
         let status = inside.status().context("cannot run setpriv, which is part of util-linux")?;
         ensure!(status.success(), "the run ended with {status}. It needs root, namespaces and loop devices");
@@ -84,7 +84,7 @@ impl Series {
     pub fn print_totals(&self) {
         let failed = self.runs.iter().filter(|run| !run.passed).count();
         let slowest =
-            |time: fn(&Summary) -> Duration| seconds(self.real_runs().map(time).max().unwrap_or_default());
+            |time: fn(&Summary) -> Duration| seconds(self.regular_runs().map(time).max().unwrap_or_default());
         println!("\n{} runs, of which {failed} failed. Without the controls:", self.runs.len());
         println!("  minutes             {:.1}", self.duration().as_secs_f64() / 60.0);
         println!("  operations          {}", self.sum(|run| run.operations));
@@ -97,16 +97,16 @@ impl Series {
         println!("  slowest listener    {}", slowest(|run| run.slowest_listener));
     }
 
-    fn real_runs(&self) -> impl Iterator<Item = &Summary> {
+    fn regular_runs(&self) -> impl Iterator<Item = &Summary> {
         self.runs.iter().filter(|run| run.plan.control().is_none())
     }
 
-    fn sum(&self, figure: impl Fn(&Summary) -> usize) -> usize {
-        self.real_runs().map(figure).sum()
+    fn sum(&self, value: impl Fn(&Summary) -> usize) -> usize {
+        self.regular_runs().map(value).sum()
     }
 
     fn duration(&self) -> Duration {
-        self.real_runs().map(|run| run.duration).sum()
+        self.regular_runs().map(|run| run.duration).sum()
     }
 
     fn faults(&self) -> usize {
