@@ -8,10 +8,11 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use harness::{Http, Signal, Subnet, eventually};
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::client::Client;
+use crate::client::{Client, etcd};
 use crate::process::Process;
 use crate::system::{self, NODES, System};
 
@@ -111,7 +112,7 @@ impl Cluster {
     pub async fn roles(&self) -> Result<[usize; NODES]> {
         let find = async || {
             for node in 0..NODES {
-                if self.system.is_leader(node, &self.subnet).await.unwrap_or(false) {
+                if self.is_leader(node).await.unwrap_or(false) {
                     return Ok(std::array::from_fn(|offset| (node + offset) % NODES));
                 }
             }
@@ -151,6 +152,30 @@ impl Cluster {
             files += self.http(node).metric("dump_backlog").await?;
         }
         Ok(files)
+    }
+
+    /// Whether the node says that it leads.
+    async fn is_leader(&self, node: usize) -> Result<bool> {
+        let address = self.system.address(node, &self.subnet);
+        Ok(match self.system {
+            System::Nacos => {
+                let http = Http::new(address);
+                let own = match http.get("/nacos/v2/core/cluster/node/self").await?.ok() {
+                    Ok(own) => own,
+                    Err(_) => http.get("/nacos/v3/admin/core/cluster/node/self").await?.ok()?,
+                };
+                let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
+                groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
+            }
+            System::Raftconf => {
+                Http::new(address).cluster().await?["leader"] == *format!("n{}", system::host(node))
+            }
+            System::Etcd => etcd::Client::connect(address).await?.is_leader().await?,
+            System::Rnacos => {
+                let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
+                serde_json::from_str::<Value>(&metrics)?["current_leader"] == system::host(node)
+            }
+        })
     }
 
     fn running(&self) -> impl Iterator<Item = usize> + Clone {

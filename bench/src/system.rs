@@ -7,11 +7,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harness::{Http, Nacos, Subnet};
+use harness::{Nacos, Subnet};
 use itertools::Itertools;
-use serde_json::Value;
-
-use crate::client::etcd;
 
 pub const NODES: usize = 3;
 
@@ -90,28 +87,6 @@ impl System {
             Self::Nacos => {}
         }
         Ok(command)
-    }
-
-    /// Whether the node says that it leads.
-    pub async fn is_leader(self, node: usize, subnet: &Subnet) -> Result<bool> {
-        let address = self.address(node, subnet);
-        Ok(match self {
-            Self::Nacos => {
-                let http = Http::new(address);
-                let own = match http.get("/nacos/v2/core/cluster/node/self").await?.ok() {
-                    Ok(own) => own,
-                    Err(_) => http.get("/nacos/v3/admin/core/cluster/node/self").await?.ok()?,
-                };
-                let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
-                groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
-            }
-            Self::Raftconf => Http::new(address).cluster().await?["leader"] == *format!("n{}", host(node)),
-            Self::Etcd => etcd::Client::connect(address).await?.is_leader().await?,
-            Self::Rnacos => {
-                let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
-                serde_json::from_str::<Value>(&metrics)?["current_leader"] == host(node)
-            }
-        })
     }
 }
 

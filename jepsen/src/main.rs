@@ -106,7 +106,7 @@ async fn main() -> Result<ExitCode> {
             let (mode, nodes) = (options.mode.unwrap_or(Mode::Strict), containers.len());
             let plan = Plan { scenario: Scenario::Compose, mode, nodes, seed, rounds: options.rounds };
             let dir = runner.begin(&plan)?;
-            runner.add(run::on(&Compose::attach(containers)?, plan, &dir).await?, &dir);
+            runner.add(run::on(&Compose::attach(containers)?, None, plan, &dir).await?, &dir);
         }
         Some(Command::Ci) => {
             for plan in ci_plans(options.seed.unwrap_or(CI_SEED)) {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::release::PARTS;
+/// The number of configs that each release writes.
+pub const PARTS: usize = 4;
 
 /// Since the run began, on the one clock that all clients share.
 pub type Time = Duration;

@@ -8,10 +8,9 @@ use std::fmt;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::operation::Value;
+use crate::operation::{PARTS, Value};
 use crate::record::{CallRecord, Outcome};
 
-pub const PARTS: usize = 4;
 /// The others are never removed.
 pub const REMOVABLE_PART: usize = 1;
 

@@ -1,6 +1,5 @@
 //! One run: faults under load, then the checks, and then the files that it leaves.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,16 +7,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
 use crate::check::{self, Verdict, listeners, recovery};
 use crate::env::{Environment, NetnsEnv, Switch};
-use crate::fault::Fault;
 use crate::history::{Checker, History};
-use crate::nemesis::Nemesis;
+use crate::nemesis::{FaultContext, Nemesis};
 use crate::operation::{Answer, ClientId};
 use crate::plan::{Mode, NegativeControl, Plan};
-use crate::report;
+use crate::report::{self, Summary};
 use crate::workload::{self, Target, Workload};
 
 pub const SUMMARY_FILE: &str = "summary.json";
@@ -29,21 +26,6 @@ const VERBOSITY: &str = "info,raftconf::consensus=debug,raftconf::storage=debug"
 /// Where a run's files are not kept, as in CI, these are all that there is to go by.
 const VIOLATIONS_PRINTED: usize = 8;
 
-#[derive(Serialize, Deserialize)]
-pub struct Summary {
-    pub plan: Plan,
-    pub duration: Duration,
-    /// Without the final reads.
-    pub operations: usize,
-    pub acknowledged_writes: usize,
-    pub faults_fired: BTreeMap<Fault, usize>,
-    pub slowest_recovery: Duration,
-    pub slowest_listener: Duration,
-    /// The first few of each checker, with their evidence.
-    pub violations: Vec<(Checker, String)>,
-    pub passed: bool,
-}
-
 pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
     let mode = if plan.control() == Some(NegativeControl::NoBarrier) {
         "local".into()
@@ -53,13 +35,14 @@ pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> 
     let mut flags =
         vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}"), "--verify-every=3s".into()];
     flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
-    on(&NetnsEnv::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
+    let env = NetnsEnv::build(binary, plan.nodes, &flags, dir)?;
+    on(&env, Some(&env), plan, dir).await
 }
 
-pub async fn on(env: &dyn Environment, plan: Plan, dir: &Path) -> Result<Summary> {
+pub async fn on(env: &dyn Environment, netns: Option<&NetnsEnv>, plan: Plan, dir: &Path) -> Result<Summary> {
     let target = Arc::new(Target::new(env.addresses(), plan.control()));
     target.recorder.history().strict = plan.mode == Mode::Strict;
-    if let Err(error) = run_workload(env, &target, &plan).await {
+    if let Err(error) = run_workload(&FaultContext { env, netns, target: target.clone() }, &plan).await {
         target.recorder.observe(Checker::Recovery, false, format!("the run was aborted: {error:#}"));
     }
     let (duration, mut history) = (target.recorder.now(), std::mem::take(&mut *target.recorder.history()));
@@ -83,11 +66,11 @@ pub async fn on(env: &dyn Environment, plan: Plan, dir: &Path) -> Result<Summary
     Ok(summary)
 }
 
-async fn run_workload(env: &dyn Environment, target: &Arc<Target>, plan: &Plan) -> Result<()> {
-    let nemesis = Nemesis::new(env, target.clone(), plan.mode).await?;
+async fn run_workload(ctx: &FaultContext<'_>, plan: &Plan) -> Result<()> {
+    let (env, target, nemesis) = (ctx.env, &ctx.target, Nemesis::new(ctx, plan.mode).await?);
     if plan.control() == Some(NegativeControl::NoSync) {
         for node in env.nodes() {
-            env.netns()?.set_switch(node, Switch::SkipSyncs)?;
+            ctx.netns()?.set_switch(node, Switch::SkipSyncs)?;
         }
     }
     let mut workload = Workload::start(target, plan).await?;

@@ -11,7 +11,8 @@ use crate::check::seconds;
 use crate::env;
 use crate::fault::Fault;
 use crate::plan::Plan;
-use crate::run::{REPORT_FILE, SUMMARY_FILE, Summary};
+use crate::report::Summary;
+use crate::run::{REPORT_FILE, SUMMARY_FILE};
 
 const CAMPAIGN_DURATION: Duration = Duration::from_secs(45 * 60);
 const CAMPAIGN_FAULTS: usize = 500;

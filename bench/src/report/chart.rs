@@ -3,8 +3,8 @@
 use itertools::Itertools;
 use maud::{Markup, html};
 
+use super::results::{Results, rounded};
 use super::rows::Row;
-use super::{Results, rounded};
 
 const PANELS_ACROSS: usize = 2;
 const PANEL_WIDTH: usize = 440;

@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
+use super::results::{Results, rounded};
 use super::rows::{Row, Target};
-use super::{Results, rounded};
 
 /// The first column against each of the others, and against its targets.
 pub fn comparison(results: &Results) -> String {
@@ -54,4 +54,41 @@ fn verdict(results: &Results, row: &Row, target: &Target) -> String {
         Some(_) => "**missed**",
     };
     format!("{} {label}: {outcome}", if row.more_is_better { '≥' } else { '≤' })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::rows;
+
+    fn results(row: &'static Row, own: &[f64], etcd: &[f64]) -> Results {
+        let mut results = Results::default();
+        own.iter().for_each(|&value| results.add("raftconf", row, value));
+        etcd.iter().for_each(|&value| results.add("etcd", row, value));
+        results
+    }
+
+    fn last_line(results: &Results) -> String {
+        comparison(results).lines().last().unwrap().into()
+    }
+
+    #[test]
+    fn a_target_is_compared_with_the_medians() {
+        let met = results(&rows::PUBLISHES, &[1.0, 12_000.0, 13_000.0], &[4000.0]);
+        assert_eq!(
+            last_line(&met),
+            "| Publishes per second, 64 writers | 12,000 | 4,000 | 3 × | ≥ 3 × etcd: met |"
+        );
+        assert!(
+            last_line(&results(&rows::PUBLISHES, &[11_000.0, 12_000.0], &[4000.0])).ends_with("**missed** |")
+        );
+        assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.7], &[1.0])).contains("**missed**"));
+        assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.5], &[1.0])).contains("met"));
+        assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.5], &[])).contains("not run"));
+    }
+
+    #[test]
+    fn one_run_with_a_failure_misses_the_target() {
+        assert!(last_line(&results(&rows::STOP_FAILURES, &[0.0, 0.0, 1.0], &[])).contains("**missed**"));
+    }
 }

@@ -1,7 +1,7 @@
 //! "Not found" is said only of a config that may really be absent.
 
 use super::key_history::KeyHistory;
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::Answer;
 

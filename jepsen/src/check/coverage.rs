@@ -2,7 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Findings, Violation, feed};
+use super::feed;
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, Call, ClientId, Operation};
 

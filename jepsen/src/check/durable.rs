@@ -1,7 +1,7 @@
 //! At the end, every node has every acknowledged write that nothing has replaced.
 
 use super::key_history::KeyHistory;
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, ClientId};
 

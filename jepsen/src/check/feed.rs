@@ -5,11 +5,11 @@ use std::time::Duration;
 use itertools::{Itertools, chain};
 
 use super::release_index::ReleaseIndex;
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::feed::{Change, Delivery, Event, FEED_READERS};
 use crate::history::History;
-use crate::operation::ClientId;
-use crate::release::{PARTS, Revision, Version};
+use crate::operation::{ClientId, PARTS};
+use crate::release::{Revision, Version};
 
 /// How long the readers get at the end.
 pub const CATCH_UP_MAX: Duration = Duration::from_secs(15);

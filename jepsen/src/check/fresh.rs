@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::key_history::KeyHistory;
 use super::linearizable::{self, Linearizability};
-use super::{Findings, Violation, seconds};
+use super::verdict::{Findings, Violation, seconds};
 use crate::history::History;
 use crate::operation::{Answer, Key, Operation, Time};
 

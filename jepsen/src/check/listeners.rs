@@ -5,7 +5,7 @@ use std::time::Duration;
 use itertools::{Itertools, iproduct};
 
 use super::key_history::KeyHistory;
-use super::{Findings, Violation, seconds};
+use super::verdict::{Findings, Violation, seconds};
 use crate::history::{Expectation, History};
 use crate::operation::{Key, Time};
 

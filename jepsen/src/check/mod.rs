@@ -3,7 +3,6 @@
 mod absence;
 mod coverage;
 mod durable;
-mod evidence;
 pub mod feed;
 mod fresh;
 pub mod key_history;
@@ -18,55 +17,12 @@ mod releases;
 mod replicas;
 #[cfg(test)]
 mod tests;
-
-use std::fmt;
+mod verdict;
 
 use strum::VariantArray;
 
-pub use self::evidence::Evidence;
+pub use self::verdict::{Evidence, Verdict, Violation, seconds};
 use crate::history::{Checker, History};
-use crate::operation::{Operation, Time};
-
-pub struct Verdict {
-    pub checker: Checker,
-    /// What was checked.
-    pub summary: String,
-    pub violations: Vec<Violation>,
-}
-
-#[derive(Debug)]
-pub struct Violation {
-    pub text: String,
-    /// The last is the one at fault.
-    pub evidence: Vec<Evidence>,
-}
-
-impl Violation {
-    fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
-        Self::with_evidence(text, evidence.into_iter().map(Evidence::from))
-    }
-
-    fn with_evidence(text: impl Into<String>, evidence: impl IntoIterator<Item = Evidence>) -> Self {
-        Self { text: text.into(), evidence: evidence.into_iter().collect() }
-    }
-}
-
-impl fmt::Display for Violation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)?;
-        for Evidence { start, end, who, node, call, answer } in &self.evidence {
-            write!(
-                f,
-                "\n        {} to {}: {who} on {node}: {call}: {answer}",
-                seconds(*start),
-                seconds(*end)
-            )?;
-        }
-        Ok(())
-    }
-}
-
-type Findings = (String, Vec<Violation>);
 
 pub fn check_all(history: &History, listeners: usize) -> Vec<Verdict> {
     Checker::VARIANTS.iter().map(|&checker| check(checker, history, listeners)).collect()
@@ -95,8 +51,4 @@ fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
         }
     }
     Verdict { checker, summary, violations }
-}
-
-pub fn seconds(time: Time) -> String {
-    format!("{:.2} s", time.as_secs_f64())
 }

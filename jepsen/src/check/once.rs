@@ -1,7 +1,7 @@
 //! A write that is retried takes effect once, and no other write is taken for a retry.
 
 use super::key_history::KeyHistory;
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, Call, Key, Operation};
 

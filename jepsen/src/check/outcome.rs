@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, Call};
 

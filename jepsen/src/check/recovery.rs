@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Findings, Violation, seconds};
+use super::verdict::{Findings, Violation, seconds};
 use crate::history::{Expectation, History};
 use crate::operation::{Answer, Time};
 

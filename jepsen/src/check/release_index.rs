@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Evidence, Violation};
+use super::verdict::{Evidence, Violation};
 use crate::history::History;
 use crate::operation::Value;
 use crate::record::Outcome;

@@ -3,7 +3,7 @@
 use itertools::{Itertools, chain};
 
 use super::release_index::{Entry, ReleaseIndex};
-use super::{Evidence, Findings, Violation};
+use super::verdict::{Evidence, Findings, Violation};
 use crate::history::History;
 use crate::record::{CallRecord, Outcome};
 use crate::release::{Batch, BatchRead, Release, Revision, Version};

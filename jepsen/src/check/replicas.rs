@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 
 pub fn check(history: &History) -> Findings {

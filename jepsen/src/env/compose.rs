@@ -3,11 +3,12 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use harness::Signal;
 use itertools::Itertools;
 
-use super::{Environment, Host, NetnsEnv, run};
+use super::command::run;
+use super::environment::{Environment, Host};
 use crate::operation::NodeIndex;
 
 pub struct Compose {
@@ -62,9 +63,5 @@ impl Environment for Compose {
 
     fn log(&self, node: NodeIndex) -> Result<String> {
         self.docker(node, &["logs"])
-    }
-
-    fn netns(&self) -> Result<&NetnsEnv> {
-        bail!("this fault cannot run against the Compose cluster")
     }
 }

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result};
 use itertools::Itertools;
 
-use super::{Environment, Host, run};
+use super::command::run;
+use super::environment::{Environment, Host};
 use crate::operation::NodeIndex;
 
 pub const PEER_PORT: u16 = 7848;

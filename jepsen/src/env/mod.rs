@@ -2,46 +2,15 @@
 
 mod command;
 mod compose;
+mod environment;
 mod firewall;
 mod netns;
 mod switches;
 mod volume;
 
-use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
-
-use anyhow::Result;
-use harness::Signal;
-
 pub use self::command::run;
 pub use self::compose::Compose;
+pub use self::environment::Environment;
 pub use self::firewall::{Firewall, PEER_PORT, Rule, Traffic};
 pub use self::netns::{NetnsEnv, sandboxed};
 pub use self::switches::Switch;
-use crate::operation::NodeIndex;
-
-/// Its methods block, for a moment. The clients run on other threads.
-pub trait Environment {
-    /// The HTTP addresses at which clients reach the nodes.
-    fn addresses(&self) -> Vec<SocketAddr>;
-    fn host(&self, node: NodeIndex) -> Result<Host>;
-    fn start(&self, node: NodeIndex) -> Result<()>;
-    fn signal(&self, node: NodeIndex, signal: Signal) -> Result<()>;
-    fn is_running(&self, node: NodeIndex) -> Result<bool>;
-    fn data_dir(&self, node: NodeIndex) -> Result<PathBuf>;
-    /// All that the node has printed.
-    fn log(&self, node: NodeIndex) -> Result<String>;
-    /// Disks, clocks and names can be tampered with only in the lab.
-    fn netns(&self) -> Result<&NetnsEnv>;
-
-    fn nodes(&self) -> Vec<NodeIndex> {
-        (0..self.addresses().len()).map(NodeIndex).collect()
-    }
-}
-
-/// A node's place in the network.
-pub struct Host {
-    /// As its peers see it.
-    pub ip: Ipv4Addr,
-    pub namespace: PathBuf,
-}

@@ -14,10 +14,11 @@ use anyhow::{Result, ensure};
 use harness::{Node, Signal};
 use itertools::Itertools;
 
+use super::command::run;
+use super::environment::{Environment, Host};
 use super::firewall::PEER_PORT;
 use super::switches::{Switch, SwitchGuard};
 use super::volume::Volume;
-use super::{Environment, Host, run};
 use crate::operation::NodeIndex;
 
 const HTTP_PORT: u16 = 8848;
@@ -156,10 +157,6 @@ impl Environment for NetnsEnv {
 
     fn log(&self, node: NodeIndex) -> Result<String> {
         self.0[node.0].node.borrow().log_text()
-    }
-
-    fn netns(&self) -> Result<&NetnsEnv> {
-        Ok(self)
     }
 }
 

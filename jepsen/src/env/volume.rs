@@ -7,7 +7,7 @@ use anyhow::Result;
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use rustix::io::Errno;
 
-use super::run;
+use super::command::run;
 
 const UNSYNCED: &str = "this line was never synced";
 

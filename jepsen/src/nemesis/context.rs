@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use harness::{Http, Signal, eventually};
 use tokio::time::{Instant, sleep};
 
 use crate::check::{listeners, recovery};
-use crate::env::Environment;
+use crate::env::{Environment, NetnsEnv};
 use crate::history::{Checker, Expectation};
 use crate::operation::{Answer, ClientId, NodeIndex};
 use crate::workload::{Client, Target};
@@ -17,6 +17,8 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct FaultContext<'a> {
     pub env: &'a dyn Environment,
+    /// This is the same environment, or `None` on Compose, which cannot alter disks, clocks or DNS.
+    pub netns: Option<&'a NetnsEnv>,
     pub target: Arc<Target>,
 }
 
@@ -32,14 +34,18 @@ pub async fn poll_until(limit: Duration, mut reached: impl AsyncFnMut() -> bool)
     true
 }
 
-impl FaultContext<'_> {
+impl<'a> FaultContext<'a> {
+    pub fn netns(&self) -> Result<&'a NetnsEnv> {
+        self.netns.context("this fault cannot run against the Compose cluster")
+    }
+
     pub fn http(&self, node: NodeIndex) -> Http {
         Http::new(self.target.addresses[node.0])
     }
 
     /// Its calls are part of the history.
     pub fn client(&self, node: NodeIndex) -> Client {
-        self.target.http(ClientId::Nemesis, node)
+        Client::http(&self.target, ClientId::Nemesis, node)
     }
 
     /// `kill -9`, of all at once.

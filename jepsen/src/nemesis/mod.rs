@@ -1,5 +1,6 @@
 //! Carries out the faults, a round at a time. After each round the cluster must be whole again.
 
+mod active_fault;
 mod context;
 mod disk;
 mod members;
@@ -12,22 +13,21 @@ mod retry;
 mod snapshot;
 
 use std::cell::RefCell;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rand::prelude::*;
 use tokio::time::sleep;
 
-use self::context::{FaultContext, poll_until};
+use self::active_fault::ActiveFault;
+pub use self::context::FaultContext;
+use self::context::poll_until;
 use self::membership::Membership;
 use crate::check::feed;
-use crate::env::Environment;
 use crate::fault::Fault;
 use crate::history::{Checker, Injection};
-use crate::operation::NodeIndex;
 use crate::plan::{Mode, Round};
-use crate::workload::{self, Target};
+use crate::workload;
 
 /// So that every node does some ordinary work between two faults.
 const ROUND_INTERVAL: Duration = Duration::from_millis(700);
@@ -36,29 +36,15 @@ const ROUND_INTERVAL: Duration = Duration::from_millis(700);
 const RETRIES_IF_NOT_FIRED: u64 = 2;
 
 pub struct Nemesis<'a> {
-    ctx: FaultContext<'a>,
+    ctx: &'a FaultContext<'a>,
     mode: Mode,
     membership: RefCell<Membership>,
 }
 
-/// One fault, from its start until it is healed.
-struct ActiveFault<'a> {
-    nemesis: &'a Nemesis<'a>,
-    ctx: &'a FaultContext<'a>,
-    fault: Fault,
-    rng: StdRng,
-    /// The leader first, and then the others in random order.
-    nodes: Vec<NodeIndex>,
-    /// Whether no other fault is under way, so that it is known where a majority is.
-    alone: bool,
-    detail: String,
-}
-
 impl<'a> Nemesis<'a> {
     /// Waits for the cluster to form.
-    pub async fn new(env: &'a dyn Environment, target: Arc<Target>, mode: Mode) -> Result<Self> {
-        let ctx = FaultContext { env, target };
-        Ok(Self { membership: Membership::await_stable(&ctx).await?.into(), ctx, mode })
+    pub async fn new(ctx: &'a FaultContext<'a>, mode: Mode) -> Result<Self> {
+        Ok(Self { membership: Membership::await_stable(ctx).await?.into(), ctx, mode })
     }
 
     pub async fn run(&self, schedule: &[Round]) -> Result<()> {
@@ -115,19 +101,20 @@ impl<'a> Nemesis<'a> {
         let (mut nodes, leader) = (self.ctx.env.nodes(), self.membership.borrow().leader);
         nodes.shuffle(&mut rng);
         nodes.sort_by_key(|node| *node != leader);
+        let Self { ctx, mode, ref membership } = *self;
         let mut active =
-            ActiveFault { nemesis: self, ctx: &self.ctx, fault, rng, nodes, alone, detail: String::new() };
+            ActiveFault { ctx, mode, membership, kind: fault, rng, nodes, alone, detail: String::new() };
 
         let recorder = &self.ctx.target.recorder;
         let start = recorder.now();
-        let outcome = active.apply().await;
+        let outcome = apply(&mut active).await;
         let (end, fired) = (recorder.now(), matches!(outcome, Ok(true)));
         recorder.history().injections.push(Injection { start, end, fault, detail: active.detail, fired });
         outcome.map(drop).with_context(|| format!("in {fault}"))
     }
 
     async fn await_recovery(&self, phase: &str) -> Result<()> {
-        let FaultContext { env, target } = &self.ctx;
+        let FaultContext { env, target, .. } = self.ctx;
         for node in env.nodes() {
             if !env.is_running(node)? {
                 let line = self.ctx.last_log_line(node)?;
@@ -135,7 +122,7 @@ impl<'a> Nemesis<'a> {
                 env.start(node)?;
             }
         }
-        let membership = Membership::await_stable(&self.ctx).await.with_context(|| phase.to_owned())?;
+        let membership = Membership::await_stable(self.ctx).await.with_context(|| phase.to_owned())?;
         if membership.ids != self.membership.borrow().ids {
             target.recorder.observe(Checker::Recovery, false, format!("the members had changed {phase}"));
         }
@@ -149,98 +136,47 @@ impl<'a> Nemesis<'a> {
     }
 }
 
-impl ActiveFault<'_> {
-    /// Returns whether the fault has really hit.
-    async fn apply(&mut self) -> Result<bool> {
-        match self.fault {
-            Fault::LeaderCutOff => self.leader_cut_off().await,
-            Fault::Minority => self.minority().await,
-            Fault::Bridge => self.bridge().await,
-            Fault::Hub => self.hub().await,
-            Fault::OneWay => self.one_way().await,
-            Fault::CutFromPeers => self.cut_from_peers().await,
-            Fault::Blackout => self.blackout().await,
-            Fault::PacketLoss => self.packet_loss().await,
-            Fault::KillLeader => self.kill(vec![self.leader()]).await,
-            Fault::KillFollower => self.kill(vec![self.follower()]).await,
-            Fault::KillMajority => self.kill_majority().await,
-            Fault::KillAll => self.kill(self.nodes.clone()).await,
-            Fault::PauseLeader => self.pause(self.leader()).await,
-            Fault::PauseFollower => self.pause(self.follower()).await,
-            Fault::RollingRestart => self.rolling_restart().await,
-            Fault::LostAnswer => self.lost_answer().await,
-            Fault::ClockSkew => self.clock_skew().await,
-            Fault::WrongClock => self.wrong_clock().await,
-            Fault::DnsOutage => self.dns_outage().await,
-            Fault::PowerLoss => self.power_loss().await,
-            Fault::SlowDisk => self.slow_disk().await,
-            Fault::LowDisk => self.low_disk().await,
-            Fault::FullDisk => self.full_disk().await,
-            Fault::FailingSync => self.failing_sync().await,
-            Fault::DamagedLog => self.damaged_log().await,
-            Fault::DamagedTable => self.damaged_table().await,
-            Fault::LostFile => self.lost_file().await,
-            Fault::OlderCopy => self.older_copy().await,
-            Fault::Wipe => self.wipe().await,
-            Fault::CrashBuilding => self.crash_building().await,
-            Fault::CrashSending => self.crash_sending().await,
-            Fault::CrashInstalling => self.crash_installing().await,
-            Fault::StopInstalling => self.stop_installing().await,
-            Fault::TransferLeader => self.transfer_leader().await,
-            Fault::RemoveMember => self.remove_member().await,
-            Fault::ReplaceMember => self.replace_member().await,
-            Fault::ShrinkToOne => self.shrink_to_one().await,
-            Fault::LoneSurvivor => self.lone_survivor().await,
-            Fault::SdkCutOff => self.sdk_cut_off().await,
-        }
+/// Returns whether the fault has really hit.
+async fn apply(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    match fault.kind {
+        Fault::LeaderCutOff => network::leader_cut_off(fault).await,
+        Fault::Minority => network::minority(fault).await,
+        Fault::Bridge => network::bridge(fault).await,
+        Fault::Hub => network::hub(fault).await,
+        Fault::OneWay => network::one_way(fault).await,
+        Fault::CutFromPeers => network::cut_from_peers(fault).await,
+        Fault::Blackout => network::blackout(fault).await,
+        Fault::PacketLoss => network::packet_loss(fault).await,
+        Fault::KillLeader => process::kill(fault, vec![fault.leader()]).await,
+        Fault::KillFollower => process::kill(fault, vec![fault.follower()]).await,
+        Fault::KillMajority => process::kill_majority(fault).await,
+        Fault::KillAll => process::kill(fault, fault.nodes.clone()).await,
+        Fault::PauseLeader => process::pause(fault, fault.leader()).await,
+        Fault::PauseFollower => process::pause(fault, fault.follower()).await,
+        Fault::RollingRestart => process::rolling_restart(fault).await,
+        Fault::LostAnswer => retry::lost_answer(fault).await,
+        Fault::ClockSkew => process::clock_skew(fault).await,
+        Fault::WrongClock => process::wrong_clock(fault).await,
+        Fault::DnsOutage => process::dns_outage(fault).await,
+        Fault::PowerLoss => disk::power_loss(fault).await,
+        Fault::SlowDisk => disk::slow_disk(fault).await,
+        Fault::LowDisk => disk::low_disk(fault).await,
+        Fault::FullDisk => disk::full_disk(fault).await,
+        Fault::FailingSync => disk::failing_sync(fault).await,
+        Fault::DamagedLog => rebuild::damaged_log(fault).await,
+        Fault::DamagedTable => rebuild::damaged_table(fault).await,
+        Fault::LostFile => rebuild::lost_file(fault).await,
+        Fault::OlderCopy => rebuild::older_copy(fault).await,
+        Fault::Wipe => rebuild::wipe(fault).await,
+        Fault::CrashBuilding => snapshot::crash_building(fault).await,
+        Fault::CrashSending => snapshot::crash_sending(fault).await,
+        Fault::CrashInstalling => snapshot::crash_installing(fault).await,
+        Fault::StopInstalling => snapshot::stop_installing(fault).await,
+        Fault::TransferLeader => members::transfer_leader(fault).await,
+        Fault::RemoveMember => members::remove_member(fault).await,
+        Fault::ReplaceMember => members::replace_member(fault).await,
+        Fault::ShrinkToOne => members::shrink_to_one(fault).await,
+        Fault::LoneSurvivor => outage::lone_survivor(fault).await,
+        Fault::SdkCutOff => outage::sdk_cut_off(fault).await,
     }
-
-    fn leader(&self) -> NodeIndex {
-        self.nodes[0]
-    }
-
-    fn follower(&self) -> NodeIndex {
-        self.nodes[1]
-    }
-
-    fn majority(&self) -> usize {
-        self.nodes.len() / 2 + 1
-    }
-
-    /// With the leader among them half of the time.
-    fn pick(&mut self, count: usize) -> Vec<NodeIndex> {
-        let skipped = usize::from(self.rng.random::<bool>());
-        self.nodes.iter().cycle().skip(skipped).take(count).copied().collect()
-    }
-
-    fn pick_one(&mut self) -> NodeIndex {
-        self.pick(1)[0]
-    }
-
-    fn pick_one_or_all(&mut self) -> Vec<NodeIndex> {
-        if self.rng.random() { self.pick(1) } else { self.nodes.clone() }
-    }
-
-    /// Lets the fault last for between `shortest` and `longest` seconds.
-    async fn hold(&mut self, shortest: f64, longest: f64) {
-        sleep(Duration::from_secs_f64(self.rng.random_range(shortest..=longest))).await;
-    }
-
-    /// Says that, this fault notwithstanding, a majority is up and connected.
-    async fn expect_writes(&self) {
-        if self.alone {
-            self.ctx.expect_writes(&format!("during {}", self.fault)).await;
-        }
-    }
-
-    /// Records the result of a check that the fault makes by itself.
-    fn require(&self, checker: Checker, holds: bool, otherwise: impl std::fmt::Display) {
-        if !holds {
-            self.ctx.target.recorder.observe(checker, false, format!("during {}, {otherwise}", self.fault));
-        }
-    }
-}
-
-fn names(nodes: &[NodeIndex]) -> String {
-    itertools::join(nodes, " ")
 }

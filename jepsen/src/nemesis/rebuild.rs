@@ -10,7 +10,7 @@ use harness::{checksums, copy_dir};
 use itertools::{Itertools, iproduct};
 use rand::prelude::*;
 
-use super::ActiveFault;
+use super::active_fault::ActiveFault;
 use super::context::poll_until;
 use super::membership::Membership;
 use crate::history::Checker;
@@ -19,169 +19,168 @@ use crate::operation::{Call, Key, NodeIndex, Value};
 const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
 const SYNCED_FILES: [&str; 5] = ["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED"];
 
-impl ActiveFault<'_> {
-    pub(super) async fn wipe(&mut self) -> Result<bool> {
-        let node = self.nodes[self.rng.random_range(0..self.nodes.len())];
-        self.detail = node.to_string();
-        self.ctx.kill(&[node]).await?;
-        self.hold(0.0, 2.0).await;
-        self.rebuild(node).await
-    }
+pub async fn wipe(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.nodes[fault.rng.random_range(0..fault.nodes.len())];
+    fault.detail = node.to_string();
+    fault.ctx.kill(&[node]).await?;
+    fault.hold(0.0, 2.0).await;
+    rebuild(fault, node).await
+}
 
-    /// Each kind of file is lost in turn, and the last for good.
-    pub(super) async fn lost_file(&mut self) -> Result<bool> {
-        let (node, mut kinds) = (self.pick_one(), SYNCED_FILES);
-        kinds.shuffle(&mut self.rng);
-        let dir = self.ctx.env.data_dir(node)?;
-        self.stop_with_files(node, "sst").await?;
-        let (mut lost, mut stopped, mut fired) = (Vec::new(), true, true);
-        let hidden = |path: &PathBuf| dir.with_file_name(path.file_name().unwrap_or_default());
-        for kind in kinds {
-            lost.iter().try_for_each(|path| fs::rename(hidden(path), path))?;
-            let is_lost =
-                |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
-            lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect();
-            lost.iter().try_for_each(|path| fs::rename(path, hidden(path)))?;
-            fired &= !lost.is_empty();
-            stopped = self.fails_to_start_twice(node, kind).await?;
-            if !stopped {
-                break;
-            }
+/// Each kind of file is lost in turn, and the last for good.
+pub async fn lost_file(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let (node, mut kinds) = (fault.pick_one(), SYNCED_FILES);
+    kinds.shuffle(&mut fault.rng);
+    let dir = fault.ctx.env.data_dir(node)?;
+    stop_with_files(fault, node, "sst").await?;
+    let (mut lost, mut stopped, mut fired) = (Vec::new(), true, true);
+    let hidden = |path: &PathBuf| dir.with_file_name(path.file_name().unwrap_or_default());
+    for kind in kinds {
+        lost.iter().try_for_each(|path| fs::rename(hidden(path), path))?;
+        let is_lost =
+            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
+        lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect();
+        lost.iter().try_for_each(|path| fs::rename(path, hidden(path)))?;
+        fired &= !lost.is_empty();
+        stopped = fails_to_start_twice(fault, node, kind).await?;
+        if !stopped {
+            break;
         }
-        lost.iter().map(hidden).try_for_each(fs::remove_file)?;
-        Ok(self.rebuild_damaged(node, stopped).await? && fired)
     }
+    lost.iter().map(hidden).try_for_each(fs::remove_file)?;
+    Ok(rebuild_damaged(fault, node, stopped).await? && fired)
+}
 
-    /// Each start must leave every byte as it was.
-    async fn fails_to_start_twice(&self, node: NodeIndex, kind: &str) -> Result<bool> {
-        let dir = self.ctx.env.data_dir(node)?;
-        let before = checksums(&dir)?;
-        for _ in 0..2 {
-            self.ctx.start(&[node])?;
-            if !self.ctx.ends_within(EXIT_TIMEOUT, node).await {
-                self.require(Checker::Durable, false, format_args!("{node} started without {kind}"));
-                return Ok(false);
-            }
+/// Each start must leave every byte as it was.
+async fn fails_to_start_twice(fault: &ActiveFault<'_>, node: NodeIndex, kind: &str) -> Result<bool> {
+    let dir = fault.ctx.env.data_dir(node)?;
+    let before = checksums(&dir)?;
+    for _ in 0..2 {
+        fault.ctx.start(&[node])?;
+        if !fault.ctx.ends_within(EXIT_TIMEOUT, node).await {
+            fault.require(Checker::Durable, false, format_args!("{node} started without {kind}"));
+            return Ok(false);
         }
-        let is_untouched = checksums(&dir)? == before;
-        self.require(
-            Checker::Durable,
-            is_untouched,
-            format_args!("{node} changed a directory without {kind}"),
-        );
-        Ok(true)
+    }
+    let is_untouched = checksums(&dir)? == before;
+    fault.require(Checker::Durable, is_untouched, format_args!("{node} changed a directory without {kind}"));
+    Ok(true)
+}
+
+/// A follower starts on a copy from some seconds ago. Half of the time the leader is down then, and
+/// the follower that is left lacks the last writes.
+pub async fn older_copy(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let (node, is_leader_away) = (fault.follower(), fault.rng.random());
+    let dir = fault.ctx.env.data_dir(node)?;
+    let copy = dir.with_extension("copy");
+    fault.ctx.kill(&[node]).await?;
+    copy_dir(&dir, &copy)?;
+    fault.ctx.start(&[node])?;
+    fault.ctx.await_ready(node).await?;
+
+    let lagging = if is_leader_away { fault.nodes[fault.majority()..].to_vec() } else { Vec::new() };
+    fault.ctx.kill(&lagging).await?;
+    fault.hold(0.5, 1.0).await;
+    let away = if is_leader_away { fault.nodes[..fault.majority()].to_vec() } else { vec![node] };
+    fault.ctx.kill(&away).await?;
+    fs::remove_dir_all(&dir)?;
+    fs::rename(copy, &dir)?;
+    fault.detail = format!("{node}, with the leader {}", if is_leader_away { "down" } else { "up" });
+    fault.ctx.start(&[&[node][..], &lagging].concat())?;
+    if is_leader_away {
+        fault.hold(2.5, 3.5).await;
+        fault.ctx.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
+    }
+    // It keeps its id if it could not be told from an up-to-date copy before all members answered.
+    let id = Membership::await_stable(fault.ctx).await?.ids.swap_remove(node.0);
+    fault.membership.borrow_mut().ids[node.0] = id;
+    Ok(true)
+}
+
+/// A start reads all of the write-ahead log, so it must find any flaw.
+pub async fn damaged_log(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.pick_one();
+    let position = fault.rng.random_range(0.0..0.9);
+    let stopped = stops_on_damage(fault, node, "log", &[position]).await?;
+    rebuild_damaged(fault, node, stopped).await
+}
+
+/// One flaw may lie in a filter, without which a table is still whole. Then each gets them all over.
+pub async fn damaged_table(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.pick_one();
+    let position = fault.rng.random_range(0.0..0.9);
+    let all_over = (0..1000).map(|step| f64::from(step) / 1000.0).collect_vec();
+    let stopped = stops_on_damage(fault, node, "sst", &[position]).await?
+        || stops_on_damage(fault, node, "sst", &all_over).await?;
+    rebuild_damaged(fault, node, stopped).await
+}
+
+/// Stops a node at a moment when RocksDB has files with this extension.
+async fn stop_with_files(fault: &ActiveFault<'_>, node: NodeIndex, extension: &str) -> Result<()> {
+    let database = fault.ctx.env.data_dir(node)?.join("db");
+    // It syncs all as it stops, so no flaw can pass for a torn tail.
+    fault.ctx.stop(node).await?;
+    if files(&database, extension)?.is_empty() {
+        // A start turns the write-ahead log into tables.
+        fault.ctx.start(&[node])?;
+        fault.ctx.await_ready(node).await?;
+        fault.ctx.stop(node).await?;
+    }
+    Ok(())
+}
+
+/// Spoils each of RocksDB's files with this extension, at these shares of its length.
+async fn stops_on_damage(
+    fault: &ActiveFault<'_>,
+    node: NodeIndex,
+    extension: &str,
+    positions: &[f64],
+) -> Result<bool> {
+    let database = fault.ctx.env.data_dir(node)?.join("db");
+    stop_with_files(fault, node, extension).await?;
+    for (path, &position) in iproduct!(&files(&database, extension)?, positions) {
+        flip_bytes(path, position)?;
     }
 
-    /// A follower starts on a copy from some seconds ago. Half of the time the leader is down then, and
-    /// the follower that is left lacks the last writes.
-    pub(super) async fn older_copy(&mut self) -> Result<bool> {
-        let (node, is_leader_away) = (self.follower(), self.rng.random());
-        let dir = self.ctx.env.data_dir(node)?;
-        let copy = dir.with_extension("copy");
-        self.ctx.kill(&[node]).await?;
-        copy_dir(&dir, &copy)?;
-        self.ctx.start(&[node])?;
-        self.ctx.await_ready(node).await?;
-
-        let lagging = if is_leader_away { self.nodes[self.majority()..].to_vec() } else { Vec::new() };
-        self.ctx.kill(&lagging).await?;
-        self.hold(0.5, 1.0).await;
-        let away = if is_leader_away { self.nodes[..self.majority()].to_vec() } else { vec![node] };
-        self.ctx.kill(&away).await?;
-        fs::remove_dir_all(&dir)?;
-        fs::rename(copy, &dir)?;
-        self.detail = format!("{node}, with the leader {}", if is_leader_away { "down" } else { "up" });
-        self.ctx.start(&[&[node][..], &lagging].concat())?;
-        if is_leader_away {
-            self.hold(2.5, 3.5).await;
-            self.ctx.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
+    fault.ctx.start(&[node])?;
+    let (mut client, mut unread) = (fault.ctx.client(node), (0..Value::LARGE_VALUES).collect_vec());
+    poll_until(EXIT_TIMEOUT, async || {
+        if let Some(&next) = unread.last()
+            && !client.call(Key::Unique(next), Call::Read).await.is_failure()
+        {
+            unread.pop();
         }
-        // It keeps its id if it could not be told from an up-to-date copy before all members answered.
-        let id = Membership::await_stable(self.ctx).await?.ids.swap_remove(node.0);
-        self.nemesis.membership.borrow_mut().ids[node.0] = id;
-        Ok(true)
-    }
+        unread.is_empty() || fault.ctx.running(&[node]).is_empty()
+    })
+    .await;
+    Ok(fault.ctx.running(&[node]).is_empty())
+}
 
-    /// A start reads all of the write-ahead log, so it must find any flaw.
-    pub(super) async fn damaged_log(&mut self) -> Result<bool> {
-        let node = self.pick_one();
-        let position = self.rng.random_range(0.0..0.9);
-        let stopped = self.stops_on_damage(node, "log", &[position]).await?;
-        self.rebuild_damaged(node, stopped).await
-    }
+async fn rebuild_damaged(fault: &mut ActiveFault<'_>, node: NodeIndex, stopped: bool) -> Result<bool> {
+    fault.detail = node.to_string();
+    let line = fault.ctx.last_log_line(node)?;
+    fault.require(Checker::Durable, stopped, format_args!("{node} kept running"));
+    fault.require(
+        Checker::Recovery,
+        !stopped || line.contains("damaged"),
+        format_args!("{node} did not report the damage: {line}"),
+    );
+    fault.ctx.kill(&fault.ctx.running(&[node])).await?;
+    rebuild(fault, node).await
+}
 
-    /// One flaw may lie in a filter, without which a table is still whole. Then each gets them all over.
-    pub(super) async fn damaged_table(&mut self) -> Result<bool> {
-        let node = self.pick_one();
-        let position = self.rng.random_range(0.0..0.9);
-        let all_over = (0..1000).map(|step| f64::from(step) / 1000.0).collect_vec();
-        let stopped = self.stops_on_damage(node, "sst", &[position]).await?
-            || self.stops_on_damage(node, "sst", &all_over).await?;
-        self.rebuild_damaged(node, stopped).await
-    }
+/// Starts a node that is down on an empty directory. It must replace itself, and no one else.
+async fn rebuild(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<bool> {
+    fs::remove_dir_all(fault.ctx.env.data_dir(node)?)?;
+    fault.ctx.start(&[node])?;
+    expect_new_id(fault, node).await
+}
 
-    /// Stops a node at a moment when RocksDB has files with this extension.
-    async fn stop_with_files(&self, node: NodeIndex, extension: &str) -> Result<()> {
-        let database = self.ctx.env.data_dir(node)?.join("db");
-        // It syncs all as it stops, so no flaw can pass for a torn tail.
-        self.ctx.stop(node).await?;
-        if files(&database, extension)?.is_empty() {
-            // A start turns the write-ahead log into tables.
-            self.ctx.start(&[node])?;
-            self.ctx.await_ready(node).await?;
-            self.ctx.stop(node).await?;
-        }
-        Ok(())
-    }
-
-    /// Spoils each of RocksDB's files with this extension, at these shares of its length.
-    async fn stops_on_damage(&self, node: NodeIndex, extension: &str, positions: &[f64]) -> Result<bool> {
-        let database = self.ctx.env.data_dir(node)?.join("db");
-        self.stop_with_files(node, extension).await?;
-        for (path, &position) in iproduct!(&files(&database, extension)?, positions) {
-            flip_bytes(path, position)?;
-        }
-
-        self.ctx.start(&[node])?;
-        let (mut client, mut unread) = (self.ctx.client(node), (0..Value::LARGE_VALUES).collect_vec());
-        poll_until(EXIT_TIMEOUT, async || {
-            if let Some(&next) = unread.last()
-                && !client.call(Key::Unique(next), Call::Read).await.is_failure()
-            {
-                unread.pop();
-            }
-            unread.is_empty() || self.ctx.running(&[node]).is_empty()
-        })
-        .await;
-        Ok(self.ctx.running(&[node]).is_empty())
-    }
-
-    async fn rebuild_damaged(&mut self, node: NodeIndex, stopped: bool) -> Result<bool> {
-        self.detail = node.to_string();
-        let line = self.ctx.last_log_line(node)?;
-        self.require(Checker::Durable, stopped, format_args!("{node} kept running"));
-        self.require(
-            Checker::Recovery,
-            !stopped || line.contains("damaged"),
-            format_args!("{node} did not report the damage: {line}"),
-        );
-        self.ctx.kill(&self.ctx.running(&[node])).await?;
-        self.rebuild(node).await
-    }
-
-    /// Starts a node that is down on an empty directory. It must replace itself, and no one else.
-    async fn rebuild(&self, node: NodeIndex) -> Result<bool> {
-        fs::remove_dir_all(self.ctx.env.data_dir(node)?)?;
-        self.ctx.start(&[node])?;
-        self.expect_new_id(node).await
-    }
-
-    pub(super) async fn expect_new_id(&self, node: NodeIndex) -> Result<bool> {
-        let new_id = Membership::await_stable(self.ctx).await?.ids.swap_remove(node.0);
-        let old_id = std::mem::replace(&mut self.nemesis.membership.borrow_mut().ids[node.0], new_id.clone());
-        self.require(Checker::Durable, new_id != old_id, format_args!("{node} came back under its old id"));
-        Ok(true)
-    }
+pub async fn expect_new_id(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<bool> {
+    let new_id = Membership::await_stable(fault.ctx).await?.ids.swap_remove(node.0);
+    let old_id = std::mem::replace(&mut fault.membership.borrow_mut().ids[node.0], new_id.clone());
+    fault.require(Checker::Durable, new_id != old_id, format_args!("{node} came back under its old id"));
+    Ok(true)
 }
 
 fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {

@@ -1,13 +1,14 @@
 //! The page that a run leaves: verdicts, counterexamples, and latencies over the faults.
 
+mod summary;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+pub use self::summary::Summary;
 use crate::check::{Evidence, Verdict, Violation, seconds};
 use crate::history::{History, Injection};
 use crate::operation::Time;
-use crate::run::Summary;
 
 const VIOLATIONS_SHOWN: usize = 3;
 

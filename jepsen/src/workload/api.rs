@@ -7,11 +7,10 @@ use harness::{GROUP, Http, Reply, md5};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
-use super::Target;
 use super::client::TIMEOUT;
-use crate::operation::{ClientId, Key, NodeIndex, Time, Value};
+use super::target::Target;
+use crate::operation::{ClientId, Key, NodeIndex, PARTS, Time, Value};
 use crate::record::{CallRecord, Outcome};
-use crate::release::PARTS;
 
 pub struct Api {
     pub target: Arc<Target>,

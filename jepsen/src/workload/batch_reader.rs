@@ -10,7 +10,8 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Api, key_of, part_of, value_of};
-use crate::release::{Batch, PARTS, ReadParts, Revision, Version};
+use crate::operation::PARTS;
+use crate::release::{Batch, ReadParts, Revision, Version};
 
 const INTERVAL: Duration = Duration::from_millis(80);
 

@@ -11,8 +11,8 @@ use harness::Http;
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::Target;
 use super::protocol::{grpc_answer, http_answer, over_grpc, over_http};
+use super::target::Target;
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Time};
 use crate::plan::NegativeControl;
 
@@ -46,17 +46,16 @@ pub struct PendingCall {
     node: NodeIndex,
 }
 
-impl Target {
-    pub fn http(self: &Arc<Self>, who: ClientId, node: NodeIndex) -> Client {
-        Client { transport: Transport::Http(Http::new(self.addresses[node.0])), ..self.grpc(who, node) }
-    }
-
-    pub fn grpc(self: &Arc<Self>, who: ClientId, node: NodeIndex) -> Client {
-        Client { claimed_ip: "127.0.0.1", who, node, target: self.clone(), transport: Transport::Grpc(None) }
-    }
-}
-
 impl Client {
+    pub fn http(target: &Arc<Target>, who: ClientId, node: NodeIndex) -> Self {
+        let transport = Transport::Http(Http::new(target.addresses[node.0]));
+        Self { transport, ..Self::grpc(target, who, node) }
+    }
+
+    pub fn grpc(target: &Arc<Target>, who: ClientId, node: NodeIndex) -> Self {
+        Self { claimed_ip: "127.0.0.1", who, node, target: target.clone(), transport: Transport::Grpc(None) }
+    }
+
     pub async fn connect(&mut self) -> Result<()> {
         if let Transport::Grpc(session @ None) = &mut self.transport {
             let address = self.target.addresses[self.node.0];
@@ -128,7 +127,8 @@ impl Client {
         let (recorder, deadline) = (&self.target.recorder, Instant::now() + TIMEOUT);
         let nodes = (0..self.target.addresses.len()).cycle().skip(self.node.0 + 1);
         for node in nodes.take(RETRIES).map(NodeIndex) {
-            let mut client = Client { claimed_ip: self.claimed_ip, ..self.target.grpc(self.who, node) };
+            let mut client =
+                Client { claimed_ip: self.claimed_ip, ..Client::grpc(&self.target, self.who, node) };
             if self.target.control == Some(NegativeControl::RestampedRetry) {
                 pending.stamp = recorder.new_stamp();
             }

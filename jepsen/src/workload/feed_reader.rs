@@ -8,9 +8,9 @@ use rand::prelude::*;
 use reqwest::RequestBuilder;
 use tokio::time::{sleep, timeout};
 
-use super::Target;
 use super::api::Api;
 use super::event_stream::EventStream;
+use super::target::Target;
 use crate::feed::{Event, Resumption};
 use crate::operation::{ClientId, NodeIndex};
 use crate::plan::NegativeControl;

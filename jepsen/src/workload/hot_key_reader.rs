@@ -8,7 +8,7 @@ use std::time::Duration;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::Client;
+use super::client::Client;
 use crate::operation::{Call, Key};
 
 const INTERVAL: Duration = Duration::from_millis(40);

@@ -13,8 +13,9 @@ use harness::{Message, md5};
 use itertools::Itertools;
 use tokio::time::{sleep, timeout};
 
-use super::client::TIMEOUT;
-use super::{Client, Target, watched_writer};
+use super::client::{Client, TIMEOUT};
+use super::target::Target;
+use super::watched_writer;
 use crate::operation::{Call, ClientId, Key, NodeIndex, Value};
 
 const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(5);
@@ -41,7 +42,7 @@ impl Listener {
 
     pub async fn run(mut self) {
         for node in (0..self.target.addresses.len()).cycle().skip(self.number) {
-            let mut client = self.target.grpc(ClientId::Listener(self.number), NodeIndex(node));
+            let mut client = Client::grpc(&self.target, ClientId::Listener(self.number), NodeIndex(node));
             self.listen_on(&mut client).await.ok();
             sleep(RETRY_INTERVAL).await;
         }

@@ -59,7 +59,11 @@ impl Workload {
         for number in 0..WORKERS {
             let (who, node) = (ClientId::Worker(number), NodeIndex(number % plan.nodes));
             // Each node gets one over HTTP, whose calls also wait in the socket of a paused node.
-            let client = if number < plan.nodes { target.http(who, node) } else { target.grpc(who, node) };
+            let client = if number < plan.nodes {
+                Client::http(target, who, node)
+            } else {
+                Client::grpc(target, who, node)
+            };
             writers.spawn(Worker { client, keys: keys.clone(), rng: rng.fork() }.run(stop_writing.clone()));
         }
         for (number, (key, mode)) in (WORKERS..).zip(watched_writer::WRITERS) {
@@ -75,7 +79,7 @@ impl Workload {
         }
         for number in 0..plan.nodes {
             writers.spawn(hot_key_reader::run(
-                target.http(ClientId::HotKeyReader(number), NodeIndex(number)),
+                Client::http(target, ClientId::HotKeyReader(number), NodeIndex(number)),
                 stop_writing.clone(),
             ));
             let drops_pushes = number == 0 && plan.control() == Some(NegativeControl::DroppedPush);
@@ -103,7 +107,7 @@ impl Workload {
 
 /// The bulky ones, and the beacon.
 async fn publish_first_configs(target: &Arc<Target>) -> Result<()> {
-    let mut client = target.grpc(ClientId::Nemesis, NodeIndex(0));
+    let mut client = Client::grpc(target, ClientId::Nemesis, NodeIndex(0));
     for key in (0..Value::LARGE_VALUES).map(Key::Unique).chain([Key::Hot]) {
         let value = target.recorder.new_value();
         eventually("the first writes", async || {

@@ -10,8 +10,9 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Api, key_of};
+use crate::operation::PARTS;
 use crate::record::Outcome;
-use crate::release::{Changes, PARTS, Revision};
+use crate::release::{Changes, Revision};
 
 /// Times the number of nodes, so that five make no more releases than three.
 const INTERVAL_MS_MAX: u64 = 100;

@@ -15,7 +15,9 @@ use tokio::time::sleep;
 use walkdir::WalkDir;
 
 use super::api::Api;
-use super::{Target, batch_reader};
+use super::batch_reader;
+use super::client::Client;
+use super::target::Target;
 use crate::env::Environment;
 use crate::history::{Checker, Replica};
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Time, Value};
@@ -127,7 +129,7 @@ async fn read_replica(
 }
 
 async fn read(target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Vec<(String, Value)>> {
-    let (mut client, mut found) = (target.grpc(ClientId::FinalReader, node), Vec::new());
+    let (mut client, mut found) = (Client::grpc(target, ClientId::FinalReader, node), Vec::new());
     for &key in keys {
         let answer = client.call(key, Call::Read).await;
         ensure!(

@@ -7,7 +7,8 @@ use rand::prelude::*;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::Target;
+use super::client::Client;
+use super::target::Target;
 use crate::check::key_history::KeyHistory;
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex};
 
@@ -45,7 +46,7 @@ pub async fn run(
     stop: CancellationToken,
 ) {
     let (recorder, nodes) = (&target.recorder, target.addresses.len());
-    let mut clients: Vec<_> = (0..nodes).map(|node| target.http(who, NodeIndex(node))).collect();
+    let mut clients: Vec<_> = (0..nodes).map(|node| Client::http(&target, who, NodeIndex(node))).collect();
     let mut awaited = None;
     while !stop.is_cancelled() {
         sleep(Duration::from_millis(rng.random_range(0..=INTERVAL_MS_MAX))).await;

@@ -8,7 +8,8 @@ use rand::prelude::*;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Target};
+use super::client::Client;
+use super::target::Target;
 use crate::operation::{Answer, Call, Key, Value};
 
 const REGISTERS: usize = 4;

@@ -1,10 +1,10 @@
+use super::fixtures::{A, B, C, holds};
 use super::releases::{done, read, record, release, removing};
-use super::{A, B, C, holds};
 use crate::feed::{Change, Delivery, Event, FEED_READERS, Resumption};
 use crate::history::{Checker, History};
-use crate::operation::{ClientId, Value};
+use crate::operation::{ClientId, PARTS, Value};
 use crate::record::Outcome::{self, *};
-use crate::release::{PARTS, REMOVABLE_PART, Release, Revision};
+use crate::release::{REMOVABLE_PART, Release, Revision};
 
 pub fn delivery(reader: usize, event: Event) -> Delivery {
     Delivery { who: ClientId::FeedReader(reader), ..record(8, Resumption::FromNow, event) }

@@ -1,51 +1,25 @@
 //! Each checker passes a history that keeps its promise, and fails the same one with a flaw.
 
 mod feed;
+mod fixtures;
 mod once;
 mod releases;
 
 use std::time::Duration;
 
+use self::fixtures::*;
 use super::{check, fresh};
 use crate::fault::Fault;
 use crate::feed::Delivery;
 use crate::history::{Checker, Expectation, History, Injection, Replica};
 use crate::operation::Answer::{self, *};
-use crate::operation::Call::{self, *};
-use crate::operation::{ClientId, Key, NodeIndex, Operation, Value};
+use crate::operation::Call::*;
+use crate::operation::{ClientId, Key, NodeIndex, PARTS, Value};
 use crate::record::Outcome;
-use crate::release::PARTS;
-
-const A: Value = Value(100);
-const B: Value = Value(101);
-const C: Value = Value(102);
-
-/// Start and end in seconds, then who called what and what came of it.
-type Row = (u64, u64, ClientId, Call, Answer);
-
-const W: ClientId = ClientId::Worker(0);
-const L: ClientId = ClientId::Listener(0);
-
-fn history(key: Key, rows: impl IntoIterator<Item = Row>) -> History {
-    let mut history = History::default();
-    for (start, end, who, call, answer) in rows {
-        let (start, end) = (Duration::from_secs(start), Duration::from_secs(end));
-        history.add(Operation { start, end, retried: None, who, node: NodeIndex(0), key, call, answer });
-    }
-    history
-}
-
-fn holds(checker: Checker, history: &History) -> bool {
-    check(checker, history, 1).violations.is_empty()
-}
 
 /// Whether the checker accepts `rows` after A was published from 0 s to 1 s.
 fn accepts<const N: usize>(checker: Checker, rows: [Row; N]) -> bool {
     holds(checker, &history(Key::Register(0), [(0, 1, W, Publish(A), Done)].into_iter().chain(rows)))
-}
-
-fn unknown() -> Answer {
-    Unknown(String::new())
 }
 
 fn refused() -> Answer {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{A, B, C, Row, W, history, holds, unknown};
+use super::fixtures::{A, B, C, Row, W, history, holds, unknown};
 use crate::history::Checker;
 use crate::operation::Answer::{self, *};
 use crate::operation::Call::{self, *};

@@ -1,11 +1,11 @@
 use std::time::Duration;
 
-use super::{A, B, C, W, holds};
+use super::fixtures::{A, B, C, W, holds};
 use crate::history::{Checker, History};
-use crate::operation::{NodeIndex, Value};
+use crate::operation::{NodeIndex, PARTS, Value};
 use crate::record::CallRecord;
 use crate::record::Outcome::{self, *};
-use crate::release::{Batch, BatchRead, Changes, PARTS, ReadParts, Release, Revision, Version};
+use crate::release::{Batch, BatchRead, Changes, ReadParts, Release, Revision, Version};
 
 /// It takes one second.
 pub fn record<Call, Answer>(second: u64, call: Call, answer: Answer) -> CallRecord<Call, Answer> {

@@ -1,0 +1,25 @@
+//! The result of one run, which the process inside the namespaces passes to the runner as JSON.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::fault::Fault;
+use crate::history::Checker;
+use crate::plan::Plan;
+
+#[derive(Serialize, Deserialize)]
+pub struct Summary {
+    pub plan: Plan,
+    pub duration: Duration,
+    /// Without the final reads.
+    pub operations: usize,
+    pub acknowledged_writes: usize,
+    pub faults_fired: BTreeMap<Fault, usize>,
+    pub slowest_recovery: Duration,
+    pub slowest_listener: Duration,
+    /// The first few of each checker, with their evidence.
+    pub violations: Vec<(Checker, String)>,
+    pub passed: bool,
+}
