@@ -3,13 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use itertools::Itertools;
 use rand::prelude::*;
 use reqwest::RequestBuilder;
 use tokio::time::{sleep, timeout};
 
 use super::api::Api;
-use super::event_stream::EventStream;
+use super::event_stream;
 use super::target::Target;
 use crate::feed::{Event, Resumption};
 use crate::operation::{ClientId, NodeIndex};
@@ -67,7 +68,7 @@ impl FeedReader {
 
         let lifetime_ms_max = if self.number == 0 { LONG_CONNECTION_MS_MAX } else { SHORT_CONNECTION_MS_MAX };
         let lifetime = Duration::from_millis(self.rng.random_range(0..=lifetime_ms_max));
-        let mut events = EventStream::new(response);
+        let mut events = event_stream::events(response);
         let following = async {
             while let Ok(Some(event)) = timeout(STALL_TIMEOUT, events.next()).await {
                 self.last_id = event.id().unwrap_or(self.last_id);
