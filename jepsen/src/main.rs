@@ -2,6 +2,7 @@
 
 mod check;
 mod env;
+mod failpoint;
 mod fault;
 mod feed;
 mod history;

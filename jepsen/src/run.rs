@@ -20,8 +20,7 @@ use crate::workload::{self, Target, Workload};
 pub const SUMMARY_FILE: &str = "summary.json";
 pub const REPORT_FILE: &str = "report.html";
 
-/// With the steps of a snapshot, at which some faults strike.
-const VERBOSITY: &str = "info,raftconf::consensus=debug,raftconf::storage=debug";
+const VERBOSITY: &str = "info,raftconf_raft=debug,raftconf_store=debug";
 
 /// Where a run's files are not kept, as in CI, these are all that there is to go by.
 const VIOLATIONS_PRINTED: usize = 8;

@@ -7,7 +7,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fs, mem, slice, thread};
+use std::{env, fs, mem, thread};
 
 use libc::{clockid_t, timespec, timeval};
 
@@ -61,30 +61,6 @@ extern "C" fn fdatasync(fd: c_int) -> c_int {
         return -1;
     }
     if Switch::read("skip-syncs").map(Switch::mark_used).is_some() { 0 } else { REAL(fd) }
-}
-
-/// Sends the node SIGKILL or SIGTERM the moment it has logged certain words.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize {
-    type Write = unsafe extern "C" fn(c_int, *const c_void, usize) -> isize;
-    // SAFETY: It is this function's own signature.
-    static REAL: LazyLock<Write> = LazyLock::new(|| unsafe { real(c"write") });
-
-    // SAFETY: The arguments are the caller's.
-    let written = unsafe { REAL(fd, bytes, length) };
-    if fd == libc::STDERR_FILENO && written > 0 {
-        // SAFETY: The kernel has just read these bytes.
-        let line = unsafe { slice::from_raw_parts(bytes.cast(), written.unsigned_abs()) };
-        for (name, signal) in [("die-at-words", libc::SIGKILL), ("stop-at-words", libc::SIGTERM)] {
-            let is_due =
-                |switch: Switch| String::from_utf8_lossy(line).contains(&switch.value) && switch.consume();
-            if Switch::read(name).is_some_and(is_due) {
-                // SAFETY: It takes no pointer.
-                unsafe { libc::raise(signal) };
-            }
-        }
-    }
-    written
 }
 
 /// Only ever ahead: a timed wait for a moment that is really past would spin.

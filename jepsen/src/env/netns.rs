@@ -74,7 +74,7 @@ impl NetnsEnv {
         let machines = nodes.map(|index| {
             let machine = Machine::build(index, binary, &shim, logs)?;
             machine.node.borrow_mut().peers.clone_from(&peers);
-            machine.node.borrow_mut().flags = [flags, &access].concat();
+            machine.node.borrow_mut().flags.extend([flags, &access].concat());
             Ok(machine)
         });
         let netns = Self(machines.collect::<Result<_>>()?);
@@ -116,6 +116,7 @@ impl Machine {
 
         let mut node = Node::new(binary, &index.to_string(), (ip_of(index), HTTP_PORT).into(), logs);
         node.data_dir = volume.path("data");
+        node.flags.push(format!("--failpoints={}", switches.display()));
         let launcher = [
             "nsenter".into(),
             format!("--net={}", namespace_of(index).display()),

@@ -7,13 +7,14 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use rustix::io::Errno;
 
+use crate::failpoint::{Failpoint, FailpointAction};
+
 #[derive(Debug, Clone, Copy)]
 pub enum Switch {
     SyncDelayMs(u32),
     FailOneSync(Errno),
     SkipSyncs,
-    DieAtWords(&'static str),
-    StopAtWords(&'static str),
+    Failpoint(Failpoint, FailpointAction),
     ClockAheadSeconds(u32),
 }
 
@@ -26,11 +27,10 @@ impl Switch {
             Self::SyncDelayMs(ms) => ("sync-delay-ms", ms.to_string()),
             Self::FailOneSync(errno) => ("fail-one-sync", errno.raw_os_error().to_string()),
             Self::SkipSyncs => ("skip-syncs", String::new()),
-            Self::DieAtWords(words) => ("die-at-words", words.into()),
-            Self::StopAtWords(words) => ("stop-at-words", words.into()),
+            Self::Failpoint(failpoint, action) => (&*failpoint.to_string(), action.to_string()),
             Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),
         };
-        let (path, temporary) = (dir.join(name), dir.join("draft"));
+        let (path, temporary) = (dir.join(name), dir.join("temporary"));
         remove(&path.with_extension("used"))?;
         fs::write(&temporary, value)?;
         fs::rename(temporary, &path)?;

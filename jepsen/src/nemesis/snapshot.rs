@@ -11,11 +11,12 @@ use super::active_fault::ActiveFault;
 use super::context::poll_until;
 use super::{disk, network};
 use crate::env::{Firewall, Switch};
+use crate::failpoint::Failpoint::{self, *};
+use crate::failpoint::FailpointAction;
 use crate::history::Checker;
 use crate::operation::NodeIndex;
 
-const INSTALL_STEPS: [&str; 3] =
-    ["staged a chunk of a snapshot", "installing a snapshot", "switched to the snapshot's state"];
+const INSTALL_STEPS: [Failpoint; 3] = [SnapshotChunkStaged, SnapshotInstalling, SnapshotSwitched];
 
 /// Several times what the log keeps in these runs.
 const LAG_REVISIONS: u64 = 200;
@@ -25,12 +26,12 @@ const STEP_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub async fn crash_building(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
-    crash(fault, node, "building a snapshot", None).await
+    crash(fault, node, SnapshotBuilding, None).await
 }
 
 pub async fn crash_sending(fault: &mut ActiveFault<'_>) -> Result<bool> {
     make_lag(fault, fault.follower()).await?;
-    crash(fault, fault.leader(), "sent a chunk of a snapshot", Some(fault.follower())).await
+    crash(fault, fault.leader(), SnapshotChunkSent, Some(fault.follower())).await
 }
 
 pub async fn crash_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
@@ -45,10 +46,10 @@ pub async fn stop_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let http = fault.ctx.http(node);
     let revision =
         async || eventually("a revision", async || Ok(http.cluster().await?["revision"].as_u64())).await;
-    for words in INSTALL_STEPS {
+    for step in INSTALL_STEPS {
         let before = revision().await?;
         make_lag(fault, node).await?;
-        let switch = netns.set_switch(node, Switch::StopAtWords(words))?;
+        let switch = netns.set_switch(node, Switch::Failpoint(step, FailpointAction::Terminate))?;
         fault.ctx.start(&[node])?;
         let slow = netns.set_switch(node, Switch::SyncDelayMs(fault.rng.random_range(20..=120)))?;
         poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
@@ -64,7 +65,7 @@ pub async fn stop_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
         fault.ctx.start(&[node])?;
         let after = revision().await?;
         firewall.remove()?;
-        let loss = format_args!("{node} went from revision {before:?} to {after:?} at \"{words}\"");
+        let loss = format_args!("{node} went from revision {before:?} to {after:?} at {step}");
         fault.require(Checker::Durable, after >= before, loss);
     }
     fault.detail = format!("{node} at {stops} steps");
@@ -85,13 +86,13 @@ async fn make_lag(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<()> {
 async fn crash(
     fault: &mut ActiveFault<'_>,
     victim: NodeIndex,
-    words: &'static str,
+    step: Failpoint,
     lagging: Option<NodeIndex>,
 ) -> Result<bool> {
-    let switch = fault.ctx.netns()?.set_switch(victim, Switch::DieAtWords(words))?;
+    let switch = fault.ctx.netns()?.set_switch(victim, Switch::Failpoint(step, FailpointAction::Kill))?;
     fault.ctx.start(lagging.as_slice())?;
     poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
-    fault.detail = format!("{victim} at \"{words}\"");
+    fault.detail = format!("{victim} at {step}");
     if !switch.reset()? {
         return Ok(false);
     }
