@@ -1,4 +1,5 @@
-//! Three nodes of one system, on loopback.
+//! Runs three nodes of one system on loopback. A cluster is writable and idle when `start` returns, and
+//! dropping it kills the nodes and removes their data.
 
 use std::fs;
 use std::path::PathBuf;
@@ -18,17 +19,17 @@ use crate::system::{self, NODES, System};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECTING_MAX: usize = 64;
-/// A node of r-nacos asks to join only once, and now and then nothing comes of that.
+/// An r-nacos node sends its join request only once, and the join sometimes fails.
 const RNACOS_START_RETRIES: u32 = 4;
 const NACOS_START_RETRIES: u32 = 3;
 
-/// A cluster is at rest when it uses less than this in a second.
+/// A cluster is idle when it uses less CPU time than this per second.
 const IDLE_CPU: Duration = Duration::from_millis(150);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Cluster {
     pub system: System,
-    /// Before `dir`, which is removed when they have ended.
+    /// This field precedes `dir`, so that the processes are killed before their data is removed.
     processes: [Option<Process>; NODES],
     subnet: Subnet,
     dir: TempDir,
@@ -49,7 +50,7 @@ impl Cluster {
         }
     }
 
-    /// Of raftconf. The delay comes through the C library, which etcd does not use.
+    /// Starts raftconf only: the delay is injected in the C library, which etcd does not use.
     pub async fn with_slow_syncs(delay: Duration) -> Result<Self> {
         Self::launch(System::Raftconf, Some(delay)).await
     }
@@ -60,7 +61,7 @@ impl Cluster {
             Self { system, processes: Default::default(), subnet: Subnet::claim()?, dir, sync_delay };
         for node in 0..NODES {
             cluster.start_node(node)?;
-            // Its nodes join one by one.
+            // r-nacos nodes must join one at a time.
             if system == System::Rnacos {
                 cluster.await_writable(node).await?;
             }
@@ -102,13 +103,13 @@ impl Cluster {
         Client::connect(self.system, self.system.address(node, &self.subnet)).await
     }
 
-    /// Each with its own connection, spread over the running nodes.
+    /// Opens one connection per client, spread over the running nodes.
     pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
         let nodes = self.running().cycle().take(count);
         stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
     }
 
-    /// The leader, and then its followers.
+    /// Returns the leader, followed by its followers.
     pub async fn roles(&self) -> Result<[usize; NODES]> {
         let find = async || {
             for node in 0..NODES {
@@ -121,18 +122,18 @@ impl Cluster {
         eventually("a leader", find).await
     }
 
-    /// Of all running nodes together.
+    /// Returns the total of all running nodes.
     pub fn cpu_time(&self) -> Result<Duration> {
         self.processes.iter().flatten().map(Process::cpu_time).sum()
     }
 
-    /// The mean of the running nodes.
+    /// Returns the mean of the running nodes.
     pub fn resident_kib(&self) -> Result<f64> {
         let running = self.processes.iter().flatten();
         Ok(running.clone().map(Process::resident_kib).sum::<Result<f64>>()? / running.count() as f64)
     }
 
-    /// Waits until the nodes have done what they had put off, such as compactions and dump files.
+    /// Waits until the nodes have finished their background work, such as compactions and dump files.
     pub async fn await_idle(&self) -> Result<()> {
         let deadline = Instant::now() + IDLE_TIMEOUT;
         while Instant::now() < deadline {
@@ -145,7 +146,7 @@ impl Cluster {
         bail!("{} is still busy after {IDLE_TIMEOUT:?}", self.system)
     }
 
-    /// The dump pauses between its passes, so a quiet node may yet have files to write.
+    /// raftconf writes dump files at intervals, so a node that uses no CPU may still have a backlog.
     async fn dump_backlog(&self) -> Result<f64> {
         let mut files = 0.0;
         for node in self.running().filter(|_| self.system == System::Raftconf) {
@@ -154,7 +155,6 @@ impl Cluster {
         Ok(files)
     }
 
-    /// Whether the node says that it leads.
     async fn is_leader(&self, node: usize) -> Result<bool> {
         let address = self.system.address(node, &self.subnet);
         Ok(match self.system {
@@ -182,10 +182,10 @@ impl Cluster {
         (0..NODES).filter(|&node| self.processes[node].is_some())
     }
 
-    /// A node of Nacos waits for ever if it learns of the leader before it has subscribed to that news.
+    /// A Nacos node hangs if the leader is elected before the node has subscribed to leader changes.
     async fn restart_late_nodes(&mut self) -> Result<()> {
         let probes = join_all((0..NODES).map(|node| self.await_writable(node))).await;
-        // Three JVMs on two cores may just be slower to start than the harness waits.
+        // If no node is up, the JVMs may just be slow to start, so none is restarted.
         let is_up = probes.iter().any(Result::is_ok);
         for node in (0..NODES).filter(|&node| is_up && probes[node].is_err()) {
             eprintln!("A node of {} has not come up, and is started again", self.system);

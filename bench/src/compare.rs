@@ -28,7 +28,7 @@ pub enum Part {
 }
 
 impl Part {
-    /// On a new cluster.
+    /// Runs this part on a new cluster, so that earlier parts cannot affect it.
     pub async fn run(self, system: System, time: Duration, results: &mut Results) -> Result<()> {
         let mut cluster = Cluster::start(system).await?;
         match self {
@@ -65,7 +65,7 @@ impl Part {
     }
 }
 
-/// By one writer, and then by many.
+/// Measures publishes by a single writer, and then by concurrent writers.
 pub async fn publishes(
     cluster: &Cluster,
     dataset: &Dataset,
@@ -102,7 +102,7 @@ pub async fn reads(
     Ok(())
 }
 
-/// The median of several.
+/// Returns the median of several deliveries.
 pub async fn delivery_ms(listeners: &mut ListenerGroup<'_>) -> Result<f64> {
     let mut times = Vec::new();
     for _ in 0..DELIVERIES {

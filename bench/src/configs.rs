@@ -6,7 +6,7 @@ use rand::prelude::*;
 
 pub const DEFAULT_BYTES: usize = 1 << 10;
 
-/// So large that two contents seldom overlap within reach of a compressor.
+/// The text is large enough that contents seldom overlap, which would favor systems that compress.
 const TEXT_BYTES: usize = 8 << 20;
 const WORDS: [&str; 8] = ["server", "pool", "timeout", "cache", "retry", "limit", "route", "feature"];
 
@@ -24,7 +24,7 @@ pub fn key(number: usize) -> String {
     format!("service-{number:07}.properties")
 }
 
-/// The same for the same arguments, and for no others.
+/// The content is deterministic, and unique to its arguments.
 pub fn content(key: usize, version: usize, bytes: usize) -> String {
     let mut content = format!("# version {version} of {key}\n");
     let start =

@@ -1,4 +1,7 @@
-//! Runs the same workloads against raftconf, etcd, r-nacos and Nacos. `scripts/bench` builds and runs it.
+//! Benchmarks raftconf beside etcd, r-nacos and Nacos. Run it with `scripts/bench`.
+//!
+//! Every system runs the same `workloads` on a new three-node `cluster`. A wrong or lost value fails the run.
+//! `compare` and `stress` choose what to measure, and `report` prints it.
 
 mod client;
 mod cluster;
@@ -65,13 +68,13 @@ enum Suite {
     },
 }
 
-/// One thread leaves the most to the servers.
+/// The driver uses one thread, to leave as much CPU as possible to the servers.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let Arguments { suite, seconds } = Arguments::parse();
     let files_max = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: files_max, maximum: files_max })?;
-    // Dropping the run ends its nodes, and removes their data.
+    // On Ctrl-C the future is dropped, which kills the nodes and removes their data.
     tokio::select! {
         table = suite.run(Duration::from_secs(seconds)) => print!("\n{}", table?),
         _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
@@ -86,7 +89,7 @@ impl Suite {
             Self::Compare { parts, runs, mut without, chart } => {
                 without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
                 let systems = System::value_variants().iter().filter(|system| !without.contains(system));
-                // The systems take turns, as a machine's speed drifts.
+                // The systems alternate, because the speed of a machine drifts over time.
                 for (part, _, &system) in iproduct!(or_all(parts), 0..runs, systems) {
                     part.run(system, time, &mut results)
                         .await

@@ -1,4 +1,4 @@
-//! A server's process, and what the kernel counts of it.
+//! A server process, with its CPU and memory usage from `/proc`.
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use harness::{Signal, eventually};
 use rustix::process::{Pid, kill_process};
 
-/// The unit of times in `/proc`, whatever the kernel's own.
+/// `/proc` reports times in this unit, whatever the kernel's tick rate is.
 const TICK: Duration = Duration::from_millis(10);
 
-/// Dropping it kills it.
+/// The process is killed on drop.
 pub struct Process(Child);
 
 impl Process {
@@ -22,13 +22,13 @@ impl Process {
         command.spawn().map(Self).with_context(|| format!("cannot run {:?}", command.get_program()))
     }
 
-    /// Sends a signal that ends it, and waits for that.
+    /// Sends `signal`, and waits for the process to exit.
     pub async fn stop(mut self, signal: Signal) -> Result<()> {
         kill_process(Pid::from_child(&self.0), signal)?;
         eventually("a node to exit", async || self.0.try_wait()?.map(drop).context("it is running")).await
     }
 
-    /// In user space and in the kernel.
+    /// Returns the sum of user and system time.
     pub fn cpu_time(&self) -> Result<Duration> {
         let stat = self.file("stat")?;
         let after_name = stat.rsplit_once(')').context("the kernel shows no name")?.1;

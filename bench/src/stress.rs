@@ -1,4 +1,4 @@
-//! raftconf alone: at ten times the usual size, on a slow disk, and under long load.
+//! Stress tests of raftconf alone: at ten times the usual size, on a slow disk, and under long load.
 
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ const LARGE_BYTES: usize = (1_usize << 20).div_ceil(10);
 const LARGE_LISTENERS: usize = 500;
 const SLOW_SYNC: Duration = Duration::from_millis(5);
 
-/// On each node: a block for its dump file, and its records with room for a compaction.
+/// Each node needs a block for the dump file, and space for the records and their compaction.
 const DISK_BYTES_PER_CONFIG: u64 = 7 << 10;
 
 #[derive(Debug, Clone, Copy, clap::ValueEnum)]

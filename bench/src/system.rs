@@ -25,13 +25,13 @@ pub enum System {
 }
 
 impl System {
-    /// Nacos opens some of its ports on all addresses, so its nodes cannot share a number.
+    /// Nacos binds some ports on all addresses, so each of its nodes needs its own port number.
     pub fn address(self, node: usize, subnet: &Subnet) -> SocketAddr {
         let address = subnet.http(host(node));
         (address.ip(), address.port() + if self == Self::Nacos { 2 * node as u16 } else { 0 }).into()
     }
 
-    /// The time before a measurement. A JVM must first compile what it runs.
+    /// Nacos needs a long warm-up before a measurement, because the JVM must compile its hot code.
     pub fn warm_up(self) -> Duration {
         Duration::from_secs(if self == Self::Nacos { 30 } else { 1 })
     }
@@ -73,7 +73,7 @@ impl System {
                 command.arg("--data-dir").arg(data_dir);
             }
             Self::Rnacos => {
-                // Its nodes talk to each other on the clients' gRPC port.
+                // r-nacos nodes use the client gRPC port for peer traffic.
                 let grpc = |node| format!("{}:{}", subnet.http(host(node)).ip(), address.port() + 1000);
                 command.env("RNACOS_DATA_DIR", data_dir).envs([
                     ("RNACOS_SDK_HOST", address.ip().to_string()),

@@ -1,4 +1,4 @@
-//! The kinds of fault. `nemesis/` carries them out.
+//! The kinds of fault that `nemesis` injects.
 
 use serde::{Deserialize, Serialize};
 

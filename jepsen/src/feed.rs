@@ -1,4 +1,4 @@
-//! What the readers of the change feed get, as the history has it.
+//! The events of the change feed, as the history records them.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use crate::release::Revision;
 
 pub const FEED_READERS: usize = 3;
 
-/// It starts when its feed is opened, and ends when the event has come.
+/// A delivery starts when the feed is opened, and ends when the event arrives.
 pub type Delivery = CallRecord<Resumption, Event>;
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -27,9 +27,9 @@ pub enum Resumption {
 pub enum Event {
     Release(Revision, Vec<Change>),
     Progress(Revision),
-    /// The node cannot go on.
+    /// The node is unavailable, and ends the feed.
     Failure(Revision),
-    /// Something that the protocol does not allow, or the claim that the revision is no longer kept.
+    /// The response violates the protocol, or claims that the revision has been compacted.
     Malformed(String),
 }
 
@@ -38,7 +38,7 @@ pub struct Change {
     pub part: usize,
     /// `None` for a removal.
     pub value: Option<Value>,
-    /// That of the version that it replaced.
+    /// The revision of the version that this change replaced.
     pub previous: Option<Revision>,
 }
 

@@ -1,4 +1,5 @@
-//! All that happens in a run, which is all that the checkers go by.
+//! The history of a run, which is the only input of the checkers. Clients and the nemesis append to it
+//! through a shared `Recorder`, whose monotonic clock makes all their times comparable.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -17,7 +18,7 @@ use crate::feed::Delivery;
 use crate::operation::{Answer, Key, NodeIndex, Operation, Time, Value, seconds};
 use crate::release::{BatchRead, Release};
 
-/// The first nine are the promises.
+/// The first nine check the promises of `docs/promises.md`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Checker {
@@ -49,25 +50,25 @@ pub enum Checker {
 
 #[derive(Default)]
 pub struct History {
-    /// Those of one key are in the order of their ends.
+    /// The operations of each key are sorted by their end times.
     pub operations: BTreeMap<Key, Vec<Operation>>,
     pub releases: Vec<Release>,
     pub batch_reads: Vec<BatchRead>,
-    /// In the order in which the events came.
+    /// The events are in order of arrival.
     pub feed: Vec<Delivery>,
     pub injections: Vec<Injection>,
-    /// Moments from which a majority is up and connected.
+    /// Times from which a majority is up and connected, so that writes must resume.
     pub expected_writes: Vec<Expectation>,
-    /// Moments at which listeners are due all that has been acknowledged.
+    /// Times from which listeners must catch up with all acknowledged writes.
     pub expected_deliveries: Vec<Expectation>,
-    /// Moments at which every node was in touch with a quorum.
+    /// Times at which every node could reach a quorum.
     pub quorum_times: Vec<Time>,
     /// Whether the nodes' read mode forbids stale answers.
     pub strict: bool,
     pub observations: Vec<Observation>,
     pub replicas: Vec<Replica>,
     pub logs: Vec<(NodeIndex, String)>,
-    /// When the last of the acknowledged writes was called.
+    /// The latest invocation time of any acknowledged write.
     pub last_write_called: Time,
 }
 
@@ -79,7 +80,7 @@ pub struct Injection {
     pub end: Time,
     pub fault: Fault,
     pub detail: String,
-    /// Whether there is evidence that it really hit.
+    /// Whether there is evidence that the fault took effect.
     pub fired: bool,
 }
 
@@ -89,7 +90,7 @@ pub struct Expectation {
     pub phase: String,
 }
 
-/// What a fault has checked by itself.
+/// The result of a check that was made during the run, and not from the history.
 #[derive(Debug, Clone)]
 pub struct Observation {
     pub checker: Checker,
@@ -97,20 +98,20 @@ pub struct Observation {
     pub text: String,
 }
 
-/// What one node has at the end. Its answers are among the operations.
+/// The final state of one node. The reads that fetched it are among the operations.
 #[derive(Debug, Clone)]
 pub struct Replica {
     pub node: NodeIndex,
     pub revision: u64,
     pub served: BTreeMap<String, Value>,
-    /// By file name. `None` for content that no one wrote.
+    /// The dump by file name. The value is `None` for content that no client wrote.
     pub dumped: BTreeMap<String, Option<Value>>,
-    /// Where the node reports a change to a listener that holds what the node serves.
+    /// The keys whose cached MD5 differs from that of the content which the node serves.
     pub wrong_cache_items: Vec<String>,
 }
 
 impl Replica {
-    /// The names that are missing from the dump, left over in it, or there with other content.
+    /// Returns the files that are missing from the dump, are left over in it, or have wrong content.
     pub fn wrong_dump_files(&self) -> Vec<&String> {
         let differs =
             |name: &&String| self.served.get(*name).copied().map(Some) != self.dumped.get(*name).copied();
@@ -130,7 +131,7 @@ impl History {
         self.operations.entry(operation.key).or_default().push(operation);
     }
 
-    /// Calls, events and faults, as lines of JSON in the order of their starts.
+    /// Writes the calls, events and faults as JSON lines, sorted by their start times.
     pub fn save(&self, path: &Path) -> Result<()> {
         let operations = self.all_operations().map(|one| (one.start, serde_json::to_string(one)));
         let releases = self.releases.iter().map(|one| (one.start, serde_json::to_string(one)));
@@ -147,7 +148,6 @@ impl History {
     }
 }
 
-/// A history in the making.
 pub struct Recorder {
     began: Instant,
     values: AtomicU64,
@@ -173,8 +173,8 @@ impl Recorder {
         Value(self.values.fetch_add(1, Ordering::Relaxed))
     }
 
-    /// It stands for the time at which an SDK begins a call. All clients here share one address, so
-    /// they must not share a stamp.
+    /// A stamp replaces the timestamp that an SDK sends with a call. Nodes detect retries by address and
+    /// timestamp, and all clients here share one address, so stamps must be unique.
     pub fn new_stamp(&self) -> u64 {
         self.stamps.fetch_add(1, Ordering::Relaxed)
     }

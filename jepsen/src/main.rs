@@ -1,4 +1,8 @@
-//! A fault suite in the method of Jepsen. `docs/fault-suite.md` is its manual.
+//! A Jepsen-style fault suite. Run it with `scripts/jepsen`; `docs/fault-suite.md` is its manual.
+//!
+//! A run starts a cluster in an `env`. The `workload` records every call in a `history` while the `nemesis`
+//! injects the faults of a `plan`. The run passes only if `check` finds no violation. Negative controls plant
+//! a bug, to prove that the checkers can fail.
 
 mod check;
 mod env;

@@ -1,4 +1,4 @@
-//! One call of a client, and its answer.
+//! An operation is one call of a client on one key, with its answer.
 
 use std::fmt;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 /// The number of configs that each release writes.
 pub const PARTS: usize = 4;
 
-/// Since the run began, on the one clock that all clients share.
+/// The time since the run began, on the clock that all clients share.
 pub type Time = Duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -24,11 +24,11 @@ pub enum Key {
     Watched(u64),
     /// Published by all workers, and never removed.
     Hot,
-    /// Written only by releases, which the history keeps apart from the operations.
+    /// Written only by releases, which the history records separately from operations.
     Part(usize),
 }
 
-/// No two writes of a run have the same.
+/// Each write of a run has a unique value, so a read identifies the write that it saw.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 pub struct Value(pub u64);
 
@@ -36,7 +36,7 @@ impl Value {
     /// The first values stand for large contents, so that a snapshot has several chunks.
     pub const LARGE_VALUES: u64 = 12;
     const LARGE_BYTES: usize = 200_000;
-    /// From here on they stand for contents that take a release past 1 MiB, so that it is staged in chunks.
+    /// Values from here on stand for contents that make a release exceed 1 MiB, so it is sent in chunks.
     const CHUNKED_FROM: u64 = 1_000_000_000;
     const CHUNKED_BYTES: usize = (1 << 20) / PARTS + 1000;
 
@@ -85,7 +85,7 @@ pub enum Answer {
     Mismatch,
     Refused(String),
     Unknown(String),
-    /// Something that the protocol does not allow.
+    /// The response violates the protocol.
     Malformed(String),
 }
 
@@ -94,7 +94,6 @@ pub enum Answer {
 pub enum ClientId {
     Worker(usize),
     Listener(usize),
-    /// Of the beacon.
     HotKeyReader(usize),
     ReleaseWriter(usize),
     BatchReader(usize),
@@ -114,7 +113,7 @@ pub struct Operation {
     #[serde(serialize_with = "some_seconds", skip_serializing_if = "Option::is_none")]
     pub retried: Option<Time>,
     pub who: ClientId,
-    /// The one that got the last try.
+    /// The node that received the last try.
     pub node: NodeIndex,
     pub key: Key,
     pub call: Call,
@@ -126,7 +125,7 @@ pub struct Operation {
 pub struct NodeIndex(pub usize);
 
 impl Call {
-    /// What a write leaves behind if it takes effect.
+    /// Returns what the key holds if this call takes effect, or `None` for a read.
     pub fn result(self) -> Option<Option<Value>> {
         match self {
             Self::Read => None,
@@ -137,7 +136,7 @@ impl Call {
 }
 
 impl Answer {
-    /// What a read has seen, marked or not.
+    /// Returns what a read has seen, even if it is marked stale.
     pub fn seen(&self) -> Option<Option<Value>> {
         match *self {
             Self::Found(value) | Self::Stale(value) => Some(Some(value)),
@@ -146,7 +145,7 @@ impl Answer {
         }
     }
 
-    /// What a read has seen, if the node vouches for it.
+    /// Returns what a read has seen, unless it is marked stale.
     pub fn seen_fresh(&self) -> Option<Option<Value>> {
         self.seen().filter(|_| !matches!(self, Self::Stale(_)))
     }
@@ -157,7 +156,7 @@ impl Answer {
 }
 
 impl Operation {
-    /// By when a write has taken effect, if it ever does. `None` if it certainly does not.
+    /// Returns the latest time at which a write can take effect, or `None` if it certainly does not.
     pub fn effective_by(&self) -> Option<Time> {
         self.call.result()?;
         match self.answer {
@@ -188,7 +187,7 @@ impl fmt::Display for NodeIndex {
     }
 }
 
-/// The data id.
+/// A key is displayed as its data id.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

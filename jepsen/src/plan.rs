@@ -1,4 +1,4 @@
-//! What a run will do, which follows from a scenario and a seed.
+//! The plan of a run. The same scenario and seed always give the same schedule of faults.
 
 use std::fmt;
 use std::str::FromStr;
@@ -41,7 +41,7 @@ const MEMBERS: &[Fault] = &[TransferLeader, RemoveMember, ReplaceMember, ShrinkT
 const OUTAGES: &[Fault] = &[LoneSurvivor, SdkCutOff];
 const KILLS: &[Fault] = &[KillLeader, KillFollower, KillMajority, KillAll];
 
-/// These end by themselves and stop no process, so any of the next list can run beside them.
+/// These faults heal by themselves and stop no process, so they can overlap any foreground fault.
 const BACKGROUNDS: &[Fault] = &[LeaderCutOff, Minority, Bridge, Hub, OneWay, PacketLoss, ClockSkew, SlowDisk];
 const FOREGROUNDS: &[&[Fault]] = &[
     FAILOVERS,
@@ -65,7 +65,7 @@ pub enum Family {
     Mixed,
 }
 
-/// A flaw that is put in on purpose, and that a checker has to catch.
+/// A bug that is planted on purpose, and that a checker must catch.
 #[derive(
     Debug,
     Clone,
@@ -101,7 +101,7 @@ pub enum Scenario {
     Family(Family),
     Single(Fault),
     Control(NegativeControl),
-    /// What can be done to containers.
+    /// The faults that work on containers.
     Compose,
 }
 

@@ -1,4 +1,4 @@
-//! A call that is about more than one key, and what came of it.
+//! The record of a call that involves several keys, such as a release, and its outcome.
 
 use std::fmt;
 
@@ -24,7 +24,7 @@ pub enum Outcome<T> {
     Done(T),
     Refused(String),
     Unknown(String),
-    /// Something that the protocol does not allow.
+    /// The response violates the protocol.
     Malformed(String),
 }
 

@@ -1,7 +1,7 @@
-//! Releases and batch reads, as the history has them.
+//! Releases and batch reads, as the history records them.
 //!
-//! Each release publishes or removes all of a few configs, its parts. So the state after it is known
-//! whatever came before, and each part names the release that wrote it.
+//! Each release publishes or removes every one of a few configs, its parts. The state after it is therefore
+//! independent of earlier releases, and each part identifies the release that wrote it.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use crate::operation::{PARTS, Value};
 use crate::record::{CallRecord, Outcome};
 
-/// The others are never removed.
+/// The other parts are never removed.
 pub const REMOVABLE_PART: usize = 1;
 
 pub type Release = CallRecord<Changes, Outcome<Revision>>;
@@ -25,7 +25,7 @@ pub struct Changes {
     pub value: Value,
     /// Whether the removable part is removed, and not published.
     pub removes: bool,
-    /// That of the release which this one must follow directly.
+    /// The revision of the release that this one must directly follow.
     pub if_revision: Option<Revision>,
 }
 
@@ -45,7 +45,7 @@ pub struct Version {
 }
 
 impl Revision {
-    /// Before all changes. No config has it.
+    /// This revision precedes all changes, so no config has it.
     pub const ZERO: Self = Self(0);
 }
 
@@ -57,7 +57,7 @@ impl Changes {
 }
 
 impl Batch {
-    /// Stands for all parts, if the batch is whole.
+    /// Returns the newest version, which all parts share if the read was atomic.
     pub fn newest(&self) -> Option<Version> {
         self.parts.into_iter().flatten().max_by_key(|version| version.revision)
     }

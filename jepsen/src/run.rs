@@ -1,4 +1,5 @@
-//! One run: faults under load, then the checks, and then the files that it leaves.
+//! One run: it injects faults under load, checks the history, and writes the logs and the report. If the run
+//! is aborted, that counts as a violation, and the history so far is still checked.
 
 use std::fs;
 use std::path::Path;
@@ -22,7 +23,7 @@ pub const REPORT_FILE: &str = "report.html";
 
 const VERBOSITY: &str = "info,raftconf_raft=debug,raftconf_store=debug";
 
-/// Where a run's files are not kept, as in CI, these are all that there is to go by.
+/// CI does not keep the files of a run, so the printed violations must be enough to debug it.
 const VIOLATIONS_PRINTED: usize = 8;
 
 pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
@@ -48,7 +49,7 @@ pub async fn on(env: &dyn Environment, netns: Option<&NetnsEnv>, plan: Plan, dir
     for node in env.nodes() {
         history.logs.push((node, env.log(node)?));
     }
-    // The checkers need the processor now.
+    // Kill the nodes, so that the checkers get the CPU.
     for node in env.nodes() {
         env.signal(node, harness::Signal::KILL).ok();
     }
@@ -74,15 +75,15 @@ async fn run_workload(ctx: &FaultContext<'_>, plan: &Plan) -> Result<()> {
     }
     let mut workload = Workload::start(target, plan).await?;
     let outcome = nemesis.run(&plan.schedule()).await;
-    // Also after a failure: a call that is cut short would be missing from the history.
+    // Stop cleanly even after an error, because a cancelled call would be missing from the history.
     workload.stop_writing().await;
     outcome?;
-    // A control has made its point, and its listeners may never catch up.
+    // A negative control skips this, because its listeners may never catch up.
     if plan.control().is_none() {
         nemesis.finish().await?;
     }
     workload::check_replicas(env, target).await?;
-    // After the audit, whose reads may bring one more release to light.
+    // This comes after the final reads, which may reveal one more committed release.
     if plan.control().is_none() {
         nemesis.await_feed_readers().await;
     }
@@ -110,7 +111,7 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
     }
 }
 
-/// A negative control passes if its checker has a counterexample. A timeout is none.
+/// A negative control passes if its checker has a counterexample. A timeout does not count as one.
 fn passes(plan: &Plan, verdicts: &[Verdict]) -> bool {
     let Some(control) = plan.control() else {
         return verdicts.iter().all(|verdict| verdict.violations.is_empty());

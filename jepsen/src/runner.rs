@@ -1,4 +1,4 @@
-//! Makes runs one after another, and says how each went and what they add up to.
+//! Executes runs one after another, and prints the result of each and the totals.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -40,7 +40,7 @@ impl Runner {
         Ok(dir)
     }
 
-    /// Runs this program again, as `inside`.
+    /// Runs this program again in new namespaces, with the subcommand `inside`.
     pub fn run_in_netns(&mut self, plan: Plan, binary: &Path) -> Result<()> {
         let dir = self.begin(&plan)?;
         let mut inside = env::sandboxed(&std::env::current_exe()?);

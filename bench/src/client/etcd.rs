@@ -76,7 +76,7 @@ impl Client {
         self.0.call("/etcdserverpb.KV/Put", &KeyRequest { key: key.into(), value }).await
     }
 
-    /// Linearizable, as by default.
+    /// The read is linearizable, which is etcd's default.
     pub async fn get(&self, key: &str) -> Result<String> {
         let reply: RangeResponse = self.0.call("/etcdserverpb.KV/Range", &key_request(key)).await?;
         Ok(reply.found.with_context(|| format!("{key} is missing"))?.value)

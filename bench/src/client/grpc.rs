@@ -1,4 +1,4 @@
-//! gRPC straight on HTTP/2. The driver shares the cores with the servers, so it must be thrifty.
+//! A minimal gRPC client on `h2`. The driver shares the cores with the servers, so it must use little CPU.
 
 use std::net::SocketAddr;
 
@@ -11,12 +11,11 @@ use http::{HeaderValue, Request, Uri, header};
 use prost::Message;
 use tokio::net::TcpStream;
 
-/// A flag for compression, and the length.
+/// Each message starts with a compression flag and its length.
 const PREFIX_BYTES: usize = 5;
-/// As in grpc-java.
+/// This is the flow-control window of grpc-java.
 const WINDOW_BYTES: u32 = 1 << 20;
 
-/// One TCP connection.
 #[derive(Clone)]
 pub struct Connection {
     requests: SendRequest<Bytes>,
@@ -50,7 +49,7 @@ impl Connection {
         let mut stream = self.open(path).await?;
         stream.outbound.send_data(frame(request), true)?;
         let reply = stream.receive().await?;
-        // Dropped before its end, the stream would be reset.
+        // Read to the end, because dropping the stream earlier would reset it.
         while stream.fill().await? {}
         Ok(reply)
     }
@@ -71,7 +70,7 @@ impl Stream {
         Ok(self.outbound.send_data(frame(message), false)?)
     }
 
-    /// Safe to cancel.
+    /// This method is cancel-safe.
     pub async fn receive<R: Message + Default>(&mut self) -> Result<R> {
         loop {
             if let Some(mut length) = self.unread.get(1..PREFIX_BYTES)

@@ -1,4 +1,4 @@
-//! One connection to one node of any system. It never retries.
+//! A client with one connection to one node of any system. It never retries, so failures are visible.
 
 pub mod etcd;
 mod grpc;
@@ -48,7 +48,7 @@ impl Client {
         Ok(())
     }
 
-    /// Takes keys, each with the md5 of its present content.
+    /// Subscribes to keys, each given with the MD5 of its current content.
     pub async fn listen(self, held: &[(String, String)]) -> Result<Listener> {
         Ok(match self {
             Self::Nacos(client) => client.listen(held).await.map(|()| Listener::Nacos(client))?,
@@ -60,7 +60,7 @@ impl Client {
 }
 
 impl Listener {
-    /// Returns once it has been told of a change, and holds this content.
+    /// Waits until a notification has delivered this content.
     pub async fn await_content(&mut self, content: &str) -> Result<()> {
         loop {
             let held = match self {

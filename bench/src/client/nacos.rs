@@ -19,7 +19,7 @@ use super::grpc::{Connection, Stream};
 const GRPC_PORT_OFFSET: u16 = 1000;
 const RESULT_OK: u16 = 200;
 
-/// SDKs check after 5 s. With all clients on the servers' own cores, that would be a workload in itself.
+/// The SDKs check every 5 s, but thousands of clients doing so would load the servers' cores.
 const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(12);
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ struct ConfigRequest<'a> {
     md5: Option<&'a str>,
 }
 
-/// What is read of any reply or push.
+/// The fields that the benchmark needs from any response or push.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct ResponseBody {
@@ -86,7 +86,7 @@ impl Client {
         let mut stream = connection.open("/BiRequestStream/requestBiStream").await?;
         let setup = json!({"clientVersion": "bench", "tenant": "", "labels": {"module": "config"}});
         stream.send(&payload("ConnectionSetupRequest", &setup)?)?;
-        // r-nacos does not say when it has taken the setup.
+        // r-nacos does not acknowledge the setup, so poll until it accepts a request.
         eventually("a setup", async || check_health(&connection).await).await?;
 
         let ((notify, notifications), mut handler) = (mpsc::unbounded_channel(), JoinSet::new());
@@ -108,7 +108,7 @@ impl Client {
         Ok(reply.content.unwrap_or_default())
     }
 
-    /// Takes data ids, each with the md5 of what it holds.
+    /// Subscribes to data ids, each given with the MD5 of its current content.
     pub async fn listen(&self, held: &[(String, String)]) -> Result<()> {
         let contexts = held
             .iter()

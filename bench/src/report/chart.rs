@@ -1,4 +1,4 @@
-//! A sheet as an SVG: for each row that has a target, a bar for each system.
+//! Draws the results as an SVG, with a panel for each row that has a target and a bar for each system.
 
 use itertools::Itertools;
 use maud::{Markup, html};

@@ -1,4 +1,4 @@
-//! The figures of a run, as a table and as a chart.
+//! Collects the results of a run, and shows them as a table and as a chart.
 
 pub mod chart;
 mod results;

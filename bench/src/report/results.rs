@@ -4,7 +4,7 @@ use itertools::Itertools;
 
 use super::rows::Row;
 
-/// Rows and columns come in the order in which they got their first figure.
+/// Rows and columns keep the order in which they got their first value.
 #[derive(Default)]
 pub struct Results(Vec<(&'static Row, String, f64)>);
 
@@ -22,7 +22,7 @@ impl Results {
         self.0.iter().map(|(_, column, _)| column.as_str()).unique().collect()
     }
 
-    /// The median of the runs, or the worst for a row that counts faults.
+    /// Returns the median of the runs, or the worst run for a row that counts failures.
     pub(super) fn value(&self, row: &Row, column: &str) -> Option<f64> {
         let cell = self.0.iter().filter(|(other, name, _)| other.name == row.name && name == column);
         let values = cell.map(|(.., value)| *value).collect_vec();
@@ -36,7 +36,7 @@ pub fn median(mut values: Vec<f64>) -> Option<f64> {
     Some(lower.midpoint(upper))
 }
 
-/// To three digits or a whole number, with commas between the thousands.
+/// Rounds to three digits or to a whole number, with thousands separators.
 pub(super) fn rounded(value: f64) -> String {
     match value {
         _ if value.fract() == 0.0 && value < 1000.0 => value.to_string(),

@@ -11,7 +11,7 @@ pub struct Row {
 
 #[derive(PartialEq)]
 pub enum Target {
-    /// The figure of another system in the same run, times this, or better.
+    /// raftconf must reach this multiple of the other system's value in the same run, or do better.
     Times(f64, System),
     AtMost(f64),
 }

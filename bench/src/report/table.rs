@@ -1,11 +1,11 @@
-//! A sheet as a Markdown table.
+//! Formats the results as a Markdown table.
 
 use itertools::Itertools;
 
 use super::results::{Results, rounded};
 use super::rows::{Row, Target};
 
-/// The first column against each of the others, and against its targets.
+/// Compares the first column with each other column, and with its targets.
 pub fn comparison(results: &Results) -> String {
     let columns = results.columns();
     let head = columns.iter().skip(1).map(|other| format!("to {other}")).chain(["Target".into()]);
@@ -15,7 +15,7 @@ pub fn comparison(results: &Results) -> String {
     })
 }
 
-/// The last column against the first.
+/// Compares the last column with the first.
 pub fn growth(results: &Results) -> String {
     let columns = results.columns();
     table(results, vec!["Ratio".into()], |row| {

@@ -1,4 +1,4 @@
-//! How long writes stand still when the leader goes away.
+//! Measures how long writes are unavailable when the leader stops.
 
 use std::time::Duration;
 
@@ -12,15 +12,15 @@ use crate::cluster::Cluster;
 use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::System;
 
-/// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
+/// Writes are sent open-loop, so that one which hangs does not hide when the others succeed again.
 const WRITE_INTERVAL: Duration = Duration::from_millis(5);
-/// The usual pace is more than it takes, so the gap would be that of its backlog.
+/// Nacos cannot sustain the usual rate, and the gap would then measure its backlog.
 const NACOS_WRITE_INTERVAL: Duration = Duration::from_millis(100);
 const LOAD_BEFORE: Duration = Duration::from_millis(500);
 const LOAD_AFTER: Duration = Duration::from_secs(6);
-/// Its election timeout is 5 s.
+/// Nacos needs longer, because its election timeout is 5 s.
 const NACOS_LOAD_AFTER: Duration = Duration::from_secs(30);
-/// The SDKs' own.
+/// This is the request timeout of the Nacos SDKs.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Failover {
@@ -29,7 +29,7 @@ pub struct Failover {
     pub failed_writes: usize,
 }
 
-/// Ends the leader by `signal` while its followers take writes.
+/// Stops the leader with `signal` while clients write through its followers.
 pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
     let (period, after) = if cluster.system == System::Nacos {
         (NACOS_WRITE_INTERVAL, NACOS_LOAD_AFTER)

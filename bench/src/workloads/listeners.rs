@@ -1,4 +1,4 @@
-//! Many connections that listen, and how soon they all hold a change.
+//! Measures the memory that listeners cost, and how soon a change reaches all of them.
 
 use std::fs;
 use std::time::Duration;
@@ -14,17 +14,17 @@ use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::NODES;
 use crate::workloads::load::Dataset;
 
-/// The config that all listen to. It is none of a store's.
+/// Every listener subscribes to this config, whose number is outside any dataset.
 const SHARED: usize = 9_999_999;
 const CONNECTING_MAX: usize = 64;
-/// For the acks of one round to be taken, and for whatever else it has caused.
+/// This lets the servers process the acks and other work that one round has caused.
 const SETTLE_TIME: Duration = Duration::from_millis(500);
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct ListenerGroup<'a> {
     cluster: &'a Cluster,
     listeners: Vec<Listener>,
-    /// The md5s of the other configs. Each listener has a stretch of them.
+    /// The keys and MD5s of the other configs. Each listener subscribes to a range of them.
     others: Vec<(String, String)>,
     others_each: usize,
     bytes: usize,
@@ -32,7 +32,7 @@ pub struct ListenerGroup<'a> {
 }
 
 impl<'a> ListenerGroup<'a> {
-    /// With no listeners yet. The shared config has this many bytes.
+    /// Publishes the shared config with a size of `bytes`. The group has no listeners yet.
     pub async fn new(cluster: &'a Cluster, bytes: usize) -> Result<Self> {
         let listeners =
             Self { cluster, listeners: Vec::new(), others: Vec::new(), others_each: 0, bytes, version: 0 };
@@ -44,13 +44,13 @@ impl<'a> ListenerGroup<'a> {
         Ok(listeners)
     }
 
-    /// Each listener has this many listens, of which all but one are to configs of `store`.
+    /// Each listener will subscribe to the shared config and to `listens - 1` configs of `dataset`.
     pub async fn with_listens(cluster: &'a Cluster, dataset: &Dataset, listens: usize) -> Result<Self> {
         let others = (0..dataset.len()).map(|key| (configs::key(key), md5(&dataset.content(key)))).collect();
         Ok(Self { others, others_each: listens - 1, ..Self::new(cluster, DEFAULT_BYTES).await? })
     }
 
-    /// Returns by how many KiB each connection has made its node grow.
+    /// Returns the growth of the nodes' memory per connection, in KiB.
     pub async fn add_listeners(&mut self, connections: usize) -> Result<f64> {
         let before = self.cluster.resident_kib()?;
         self.connect(connections, CONNECTING_MAX).await?;
@@ -58,10 +58,10 @@ impl<'a> ListenerGroup<'a> {
         Ok((self.cluster.resident_kib()? - before) * NODES as f64 / connections as f64)
     }
 
-    /// All hang up, and connect again at the same moment. Returns how long all that takes.
+    /// Disconnects all listeners and reconnects them at once. Returns how long that takes.
     pub async fn reconnect(&mut self) -> Result<Duration> {
         let (connections, began) = (std::mem::take(&mut self.listeners).len(), Instant::now());
-        // Old and new sockets together may be more than a process may have.
+        // Wait for the old sockets to close, as old and new together may exceed the open-file limit.
         while fs::read_dir("/proc/self/fd")?.count() > connections / 10 {
             ensure!(began.elapsed() < DISCONNECT_TIMEOUT, "the listeners have not disconnected");
             sleep(SETTLE_TIME / 10).await;
@@ -70,7 +70,7 @@ impl<'a> ListenerGroup<'a> {
         Ok(began.elapsed())
     }
 
-    /// The time from sending a publish until the last listener holds its content.
+    /// Returns the time from sending a publish until the last listener has its content.
     pub async fn deliver(&mut self) -> Result<Duration> {
         self.version += 1;
         let (publisher, key, content) = (self.cluster.client(0).await?, configs::key(SHARED), self.content());

@@ -1,4 +1,4 @@
-//! Clients that each make one call after another.
+//! Closed-loop load: each client sends its next request when the previous one has been answered.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -16,10 +16,10 @@ use crate::system::NODES;
 
 pub const CLIENTS: usize = 64;
 
-/// Of a larger store, this many configs are read back, evenly spread.
+/// At most this many configs are read back, spread evenly over the dataset.
 const CHECKED_MAX: usize = 1000;
 
-/// A prime, so that steps of this length visit all of a client's keys, and no two neighbours in a row.
+/// A prime stride visits all keys of a client, and avoids reading neighbors in a row.
 const STRIDE: usize = 7919;
 
 /// The configs in a cluster, each with the version that was last acknowledged.
@@ -28,7 +28,7 @@ pub struct Dataset {
 }
 
 pub struct Load {
-    /// Of each call, sorted.
+    /// The latencies are sorted.
     latencies: Vec<Duration>,
     took: Duration,
     server_cpu: Duration,
@@ -43,7 +43,7 @@ impl Load {
         self.latencies[(self.latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3
     }
 
-    /// Of all nodes, for one call.
+    /// Returns the CPU time of all nodes per request.
     pub fn cpu_micros(&self) -> f64 {
         self.server_cpu.as_secs_f64() * 1e6 / self.latencies.len() as f64
     }
@@ -66,7 +66,7 @@ impl Dataset {
         Ok(dataset)
     }
 
-    /// Each client changes keys of its own, until `end` comes.
+    /// Each client writes its own keys until `end` completes.
     pub async fn write(&self, cluster: &Cluster, clients: Vec<Client>, end: impl Future) -> Result<Load> {
         self.drive(cluster, clients, end, async |client, key| self.publish(client, key).await).await
     }
@@ -75,7 +75,7 @@ impl Dataset {
         self.drive(cluster, clients, sleep(time), async |client, key| self.expect(client, key).await).await
     }
 
-    /// Each node must come to hold what was acknowledged. r-nacos may take a moment.
+    /// Checks that each node serves the acknowledged writes. It polls, because r-nacos may lag.
     pub async fn check(&self, cluster: &Cluster) -> Result<()> {
         let on = async |client: Client| {
             for key in (0..self.len()).step_by(self.len().div_ceil(CHECKED_MAX)) {

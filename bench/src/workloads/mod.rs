@@ -1,4 +1,4 @@
-//! What is done to a cluster, and measured. Every answer is checked, and a wrong one ends the run.
+//! The workloads that are measured. Every response is checked, and a wrong one fails the run.
 
 pub mod failover;
 pub mod listeners;

@@ -1,4 +1,4 @@
-//! A follower that comes back, with its data or without.
+//! Measures how soon a follower serves reads again after a restart, or after losing its data.
 
 use std::collections::HashSet;
 use std::fs;
@@ -15,7 +15,7 @@ use crate::cluster::Cluster;
 use crate::system::System;
 use crate::workloads::load::{Dataset, Load};
 
-/// Those that go on during a rebuild.
+/// This many clients keep writing during a rebuild.
 pub const WRITERS: usize = 4;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -23,9 +23,9 @@ const TRY_TIMEOUT: Duration = Duration::from_secs(3);
 const READY_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Restart {
-    /// From the start of the process until it answers a read.
+    /// The time from the start of the process until it answers a read.
     pub took: Duration,
-    /// Of the dump, which only raftconf has.
+    /// This counts dump files, which only raftconf has.
     pub files_rewritten: usize,
 }
 
@@ -44,8 +44,8 @@ pub async fn restart(cluster: &mut Cluster, dataset: &Dataset) -> Result<Restart
     Ok(Restart { took, files_rewritten: files(&dump)?.difference(&files_before).count() })
 }
 
-/// Wipes a follower, which then needs a snapshot. Returns how long until it answers a read, and what
-/// became of the writes on the other nodes meanwhile.
+/// Wipes a follower, which then needs a snapshot. Returns the time until it answers a read, and the write
+/// load that the other nodes served meanwhile.
 pub async fn rebuild(cluster: &mut Cluster, dataset: &Dataset) -> Result<(Duration, Load)> {
     let [_, follower, _] = cluster.roles().await?;
     let (key, content) = ("untouched", "during a rebuild");
@@ -65,7 +65,7 @@ pub async fn rebuild(cluster: &mut Cluster, dataset: &Dataset) -> Result<(Durati
     Ok((answered?, load))
 }
 
-/// It polls more often than the harness does, and for longer.
+/// Unlike `eventually`, this polls often enough to time a restart, and waits longer.
 async fn retry_until_ok(read: impl AsyncFn() -> Result<()>) -> Result<()> {
     let deadline = Instant::now() + READY_TIMEOUT;
     while !matches!(timeout(TRY_TIMEOUT, read()).await, Ok(Ok(()))) {
@@ -75,7 +75,7 @@ async fn retry_until_ok(read: impl AsyncFn() -> Result<()>) -> Result<()> {
     Ok(())
 }
 
-/// The inode of each, and when it was written.
+/// Returns the inode and modification time of each file.
 fn files(dir: &Path) -> Result<HashSet<(u64, SystemTime)>> {
     let files = WalkDir::new(dir).into_iter().flatten().filter(|entry| entry.file_type().is_file());
     files.map(|file| file.metadata().map(|metadata| Ok((metadata.ino(), metadata.modified()?)))?).collect()

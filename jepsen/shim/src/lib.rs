@@ -1,7 +1,7 @@
-//! Stands between a node and the C library, by `LD_PRELOAD`.
+//! An `LD_PRELOAD` library that injects sync and clock faults into a node.
 //!
-//! Each switch is a file in the directory `JEPSEN_SWITCHES`. When a switch has had an effect, the
-//! same name with the extension `used` appears beside it.
+//! Each switch is a file in the directory `JEPSEN_SWITCHES`. Once a switch has had an effect, a file of the
+//! same name with the extension `used` appears, so that the suite knows the fault fired.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::path::PathBuf;
@@ -29,7 +29,7 @@ impl Switch {
         self.value
     }
 
-    /// Of several threads, one gets `true`.
+    /// The rename is atomic, so only one thread gets `true`.
     fn consume(&self) -> bool {
         fs::rename(&self.path, self.path.with_extension("used")).is_ok()
     }
@@ -39,16 +39,16 @@ fn number(switch: &str) -> u32 {
     Switch::read(switch).and_then(|switch| switch.mark_used().parse().ok()).unwrap_or(0)
 }
 
-/// The C library's own function.
+/// Looks up the C library's own function.
 ///
 /// # Safety
 /// `F` is the type of a pointer to the function of that name.
 unsafe fn real<F>(name: &CStr) -> F {
-    // SAFETY: The name ends in NUL, and the caller vouches for the type.
+    // SAFETY: The name ends in NUL, and the caller guarantees the type.
     unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
 }
 
-/// What RocksDB syncs its files with.
+/// RocksDB syncs its files with this function.
 #[unsafe(no_mangle)]
 extern "C" fn fdatasync(fd: c_int) -> c_int {
     // SAFETY: It is this function's own signature.
@@ -63,7 +63,7 @@ extern "C" fn fdatasync(fd: c_int) -> c_int {
     if Switch::read("skip-syncs").map(Switch::mark_used).is_some() { 0 } else { REAL(fd) }
 }
 
-/// Only ever ahead: a timed wait for a moment that is really past would spin.
+/// The clock is only shifted forward, because a timed wait for a deadline in the real past would spin.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
     type Clock = extern "C" fn(clockid_t, &mut timespec) -> c_int;

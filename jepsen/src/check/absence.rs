@@ -1,4 +1,4 @@
-//! "Not found" is said only of a config that may really be absent.
+//! Checks that a node answers "not found" only for a config that may really be absent.
 
 use super::key_history::KeyHistory;
 use super::verdict::{Findings, Violation};

@@ -1,4 +1,4 @@
-//! A run proves nothing unless its faults hit and its clients got work done.
+//! Checks that the faults fired and enough calls succeeded, because a run proves nothing otherwise.
 
 use itertools::Itertools;
 
@@ -7,7 +7,7 @@ use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, Call, ClientId, Operation};
 
-/// Of each kind of call.
+/// Each kind of call must succeed this many times.
 const SUCCESSES_MIN: usize = 10;
 const SUCCESS_PERCENT_MIN: usize = 25;
 

@@ -11,7 +11,7 @@ use crate::history::History;
 use crate::operation::{ClientId, PARTS};
 use crate::release::{Revision, Version};
 
-/// How long the readers get at the end.
+/// The readers have this long to catch up at the end of a run.
 pub const CATCH_UP_MAX: Duration = Duration::from_secs(15);
 
 pub fn check(history: &History) -> Findings {
@@ -35,7 +35,7 @@ pub fn check(history: &History) -> Findings {
     )
 }
 
-/// Only those that brought a release count.
+/// Counts only the resumptions that delivered a release.
 pub fn resumptions_elsewhere(history: &History) -> usize {
     let moves = |who| {
         let releases = deliveries(history, who).filter(|delivery| delivery.answer.release().is_some());
@@ -57,12 +57,12 @@ fn deliveries(history: &History, who: ClientId) -> impl Iterator<Item = &Deliver
     history.feed.iter().filter(move |delivery| delivery.who == who)
 }
 
-/// What one reader has been told so far.
+/// The state that one reader has built from its events so far.
 struct Reader<'a> {
     index: &'a ReleaseIndex<'a>,
     /// The first event with the highest id.
     latest: Option<&'a Delivery>,
-    /// The revision of each part that is there.
+    /// The revision of each part that exists.
     parts: [Option<Revision>; PARTS],
 }
 
@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
         verdict
     }
 
-    /// Any event says that all before its id has been given out.
+    /// Every event implies that all releases before its id have been delivered.
     fn check_no_gap(&self, delivery: &Delivery, id: Revision) -> Result<(), Violation> {
         let mut passed = self.index.committed.range(Revision(self.reached().0 + 1)..=id);
         match passed.next() {
@@ -106,7 +106,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// This finds the gap where a release was neither acknowledged nor read.
+    /// This detects a missing release even if it was neither acknowledged nor read.
     fn check_previous(&self, delivery: &Delivery, changes: &[Change]) -> Result<(), Violation> {
         if changes.iter().all(|change| change.previous == self.parts[change.part]) {
             return Ok(());
@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
             return Err(self.violation(delivery, "got a release that publishes nothing".into()));
         };
         let release = self.index.source_of(Version { value, revision }, &delivery.into())?;
-        // Of two removals that race, the second finds nothing to change.
+        // If two removals race, the second has nothing to remove, so its event omits the part.
         let due = release.call.result().into_iter().enumerate();
         let due = due.filter(|&(part, value)| value.is_some() || self.parts[part].is_some());
         if changes.iter().map(|change| (change.part, change.value)).sorted_by_key(|(part, _)| *part).eq(due) {

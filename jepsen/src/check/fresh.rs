@@ -12,13 +12,13 @@ use crate::operation::{Answer, Key, Operation, Time};
 
 const TIMEOUT_PER_KEY: Duration = Duration::from_secs(60);
 
-/// A node goes 5 s without a quorum before it serves its copy. The rest is for noting the time.
+/// A node serves stale reads after 5 s without a quorum. One second is left for measurement error.
 const STALE_AFTER_MIN: Duration = Duration::from_secs(4);
 
 pub fn check(history: &History) -> Findings {
     let violations = history.operations.iter().filter_map(|(key, operations)| match key {
         Key::Register(_) | Key::Unique(_) | Key::Retried(_) => search(*key, operations, TIMEOUT_PER_KEY),
-        // They last for the whole run, and gather too many unknown writes for a search.
+        // These keys live for the whole run, and collect too many unknown writes for a search.
         Key::Watched(_) | Key::Hot | Key::Part(_) => {
             operations.iter().filter(|read| read.answer.seen_fresh().is_some()).find_map(|read| {
                 let write = KeyHistory(operations).missed_by(read)?;

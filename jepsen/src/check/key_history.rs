@@ -1,4 +1,4 @@
-//! What the writes to one key allow a client to see, whatever order the overlapping ones took.
+//! Works out which values of one key a client may see, under any order of the concurrent writes.
 
 use crate::operation::{Answer, ClientId, Operation, Time, Value};
 
@@ -6,8 +6,8 @@ use crate::operation::{Answer, ClientId, Operation, Time, Value};
 pub struct KeyHistory<'a>(pub &'a [Operation]);
 
 impl<'a> KeyHistory<'a> {
-    /// Of the writes that were acknowledged by `time`, the one that was called last. It has
-    /// replaced all that had taken effect before that call.
+    /// Returns the last invoked of the writes acknowledged by `time`. It has overwritten every write that
+    /// took effect before it was invoked.
     pub fn last_acknowledged(self, time: Time) -> Option<&'a Operation> {
         self.0
             .iter()
@@ -19,7 +19,7 @@ impl<'a> KeyHistory<'a> {
         self.0.iter().find(|write| write.call.result() == Some(Some(value)))
     }
 
-    /// From when `content` can be what the key holds, given that `earlier` has taken effect.
+    /// Returns the earliest time at which the key can hold `content`, if `earlier` has taken effect.
     pub fn possible_from(self, content: Option<Value>, earlier: Option<&Operation>) -> Option<Time> {
         if content.is_none() && earlier.is_none() {
             return Some(Time::ZERO);
@@ -52,12 +52,12 @@ impl<'a> KeyHistory<'a> {
             .is_none_or(|content| self.possible_from(content, earlier).is_some_and(|from| from <= read.end))
     }
 
-    /// The acknowledged write that `read` has missed, if it has.
+    /// Returns the acknowledged write that `read` has missed, if any.
     pub fn missed_by(self, read: &Operation) -> Option<&'a Operation> {
         self.last_acknowledged(read.start).filter(|write| !self.can_follow(read, Some(write)))
     }
 
-    /// The reads by which a listener came to hold something.
+    /// Returns the successful reads of a listener.
     pub fn fetches(self, listener: usize) -> impl Iterator<Item = &'a Operation> {
         self.0
             .iter()

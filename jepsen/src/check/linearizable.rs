@@ -1,4 +1,4 @@
-//! Asks porcupine whether the history of one key is that of a register.
+//! Checks with porcupine that the history of one key is that of a linearizable register.
 
 use std::time::Duration;
 
@@ -10,7 +10,7 @@ const ANSWERS_SHOWN: usize = 10;
 
 pub enum Linearizability<'a> {
     Holds,
-    /// The first answer that cannot be explained, after those that came just before it.
+    /// The evidence ends with the first answer that no linearization explains.
     Violated {
         evidence: Vec<&'a Operation>,
     },
@@ -53,9 +53,9 @@ impl Model for Register {
     }
 }
 
-/// `operations` are in the order of their ends.
+/// `operations` must be sorted by their end times.
 pub fn check(operations: &[Operation], timeout: Duration) -> Linearizability<'_> {
-    // Not the variant that also draws: it reports a timeout as illegal.
+    // Porcupine's variant with visualization is avoided, because it reports a timeout as illegal.
     let as_of = |time| check_operations_timeout(&steps(operations, time), timeout);
     match as_of(Time::MAX) {
         CheckResult::Ok => Linearizability::Holds,
@@ -71,7 +71,7 @@ pub fn check(operations: &[Operation], timeout: Duration) -> Linearizability<'_>
     }
 }
 
-/// The history as it was known at `time`.
+/// Returns the history as it was known at `time`.
 fn steps(operations: &[Operation], time: Time) -> Vec<porcupine_rs::Operation<Register>> {
     let nanos = |time: Time| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
     let steps = operations.iter().filter(|operation| operation.start <= time).filter_map(|operation| {
@@ -82,7 +82,7 @@ fn steps(operations: &[Operation], time: Time) -> Vec<porcupine_rs::Operation<Re
     steps.collect()
 }
 
-/// An unknown write never ends, so it may take effect at any time, or after all that was seen.
+/// A write of unknown outcome never returns, so it may take effect at any later time, or never.
 fn step(operation: &Operation, time: Time) -> Option<(RegisterOp, Time)> {
     let answered = operation.end <= time;
     let matched = match operation.answer {

@@ -1,4 +1,4 @@
-//! Listeners get all that is acknowledged in good time, and no unmarked answer takes one backwards.
+//! Checks that listeners get every acknowledged write in time, and go backwards only by a stale read.
 
 use std::time::Duration;
 

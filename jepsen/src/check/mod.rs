@@ -1,4 +1,5 @@
-//! The checkers. Each is a function of the history alone.
+//! The checkers, one for each promise. `check_all` runs them after a run. Each is a pure function of the
+//! history, so the tests can give it a hand-written one.
 
 mod absence;
 mod coverage;

@@ -21,7 +21,7 @@ pub fn check(history: &History) -> Findings {
     (format!("{retries} writes were retried"), violations)
 }
 
-/// The effect of `write` is seen, is replaced, and is seen again.
+/// Finds a `write` whose effect is seen, then overwritten, and then seen again.
 fn duplicate_effect(write: &Operation, operations: &[Operation]) -> Option<Violation> {
     let seen = reads_of(write, operations).next()?;
     let replaced = operations.iter().find(|other| {
@@ -33,7 +33,7 @@ fn duplicate_effect(write: &Operation, operations: &[Operation]) -> Option<Viola
     Some(Violation::new(text, [write, seen, replaced, again]))
 }
 
-/// A compare-and-set that had won before its retry cannot be told from a rival, so it ends as unknown.
+/// A node cannot tell a successful first try from another client's write, so the retry must be unknown.
 fn definite_cas_retry(write: &Operation, operations: &[Operation]) -> Option<Violation> {
     let is_definite =
         matches!((write.call, &write.answer), (Call::CompareAndSet { .. }, Answer::Done | Answer::Mismatch));
@@ -52,7 +52,7 @@ fn missing_effect(operations: &[Operation]) -> Option<Violation> {
     })
 }
 
-/// The reads that show the effect of `write`, and that nothing else explains.
+/// Returns the reads that show the effect of `write`, and that no other write explains.
 fn reads_of<'a>(write: &'a Operation, operations: &'a [Operation]) -> impl Iterator<Item = &'a Operation> {
     let result = write.call.result();
     let has_rival = operations

@@ -30,7 +30,7 @@ pub fn slowest(history: &History) -> Duration {
         .unwrap_or_default()
 }
 
-/// Until the first acknowledgement of a write that was called after `time`.
+/// Returns the delay until the first acknowledgement of a write that was invoked after `time`.
 fn gap(history: &History, time: Time) -> Option<Duration> {
     let writes = history.all_operations().filter(|write| write.answer == Answer::Done && write.start >= time);
     writes.map(|write| write.end - time).min()

@@ -1,4 +1,5 @@
-//! Which release took effect at which revision, by acknowledgements and batch reads. The feed has no say.
+//! Maps revisions to the releases that were committed at them. It uses only acknowledgements and batch reads,
+//! so that the feed can be checked against it.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -17,7 +18,7 @@ pub struct ReleaseIndex<'a> {
 #[derive(Clone, Copy)]
 pub struct Entry<'a> {
     pub release: &'a Release,
-    /// The read that gave away the revision of a release of unknown outcome.
+    /// The read that revealed the revision of a release whose outcome is unknown.
     observed_by: Option<&'a BatchRead>,
 }
 
@@ -46,7 +47,7 @@ impl<'a> ReleaseIndex<'a> {
         self.committed.keys().next_back().copied().unwrap_or(Revision::ZERO)
     }
 
-    /// The release that can have written `version`, which `sighting` shows.
+    /// Finds the release that wrote `version`, which the call `observed` returned.
     pub fn source_of(&self, version: Version, observed: &Evidence) -> Result<&'a Release, Violation> {
         let Some(&release) = self.sent.get(&version.value).filter(|release| release.start <= observed.end)
         else {
@@ -69,7 +70,7 @@ impl<'a> ReleaseIndex<'a> {
 }
 
 impl Entry<'_> {
-    /// That the release took effect.
+    /// Returns the calls which prove that the release was committed.
     pub fn evidence(self) -> impl Iterator<Item = Evidence> {
         std::iter::once(self.release.into()).chain(self.observed_by.map(Into::into))
     }

@@ -49,7 +49,7 @@ fn check_whole(index: &ReleaseIndex, read: &BatchRead, batch: &Batch) -> Result<
     Err(Violation::with_evidence(text, [release.into(), read.into()]))
 }
 
-/// Of the releases after the one that it shows, none may be up to its revision, or acknowledged before it.
+/// A read must not miss a release that is within its revision, or was acknowledged before it began.
 fn check_current(index: &ReleaseIndex, read: &BatchRead, batch: &Batch) -> Result<(), Violation> {
     let shown = batch.newest().map_or(Revision::ZERO, |version| version.revision);
     let missed = index.committed.range(Revision(shown.0 + 1)..).find(|(revision, Entry { release, .. })| {

@@ -1,4 +1,4 @@
-//! Calls of any kind in words, so that a counterexample can mix them.
+//! What a checker reports: a verdict with violations, each with the calls that prove it.
 
 use std::fmt::{self, Display};
 
@@ -31,7 +31,7 @@ pub struct Verdict {
 #[derive(Debug)]
 pub struct Violation {
     pub text: String,
-    /// The last is the one at fault.
+    /// The last call is the one that violates the promise.
     pub evidence: Vec<Evidence>,
 }
 

@@ -17,7 +17,7 @@ pub struct Compose {
 }
 
 impl Compose {
-    /// The containers of n1, n2 and so on.
+    /// `containers` are those of n1, n2 and so on, in that order.
     pub fn attach(containers: Vec<String>) -> Result<Self> {
         let published =
             |container: &String| anyhow::Ok(run("docker", &["port", container, "8848"])?.trim().parse()?);
@@ -40,7 +40,7 @@ impl Environment for Compose {
 
     fn host(&self, node: NodeIndex) -> Result<Host> {
         let ip = self.inspect(node, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}")?;
-        // A container on the machine's own network has none, and must get no firewall rules.
+        // A container on the host network has no address, and firewall rules there would affect the host.
         ensure!(!ip.is_empty(), "the container of {node} has no address of its own");
         Ok(Host { ip: ip.parse()?, namespace: self.inspect(node, "{{.NetworkSettings.SandboxKey}}")?.into() })
     }

@@ -8,7 +8,7 @@ use harness::Signal;
 
 use crate::operation::NodeIndex;
 
-/// Its methods block, for a moment. The clients run on other threads.
+/// The methods block briefly. That does not delay the clients, which run on other threads.
 pub trait Environment {
     /// The HTTP addresses at which clients reach the nodes.
     fn addresses(&self) -> Vec<SocketAddr>;
@@ -17,7 +17,7 @@ pub trait Environment {
     fn signal(&self, node: NodeIndex, signal: Signal) -> Result<()>;
     fn is_running(&self, node: NodeIndex) -> Result<bool>;
     fn data_dir(&self, node: NodeIndex) -> Result<PathBuf>;
-    /// All that the node has printed.
+    /// Returns the node's output over all its starts.
     fn log(&self, node: NodeIndex) -> Result<String>;
 
     fn nodes(&self) -> Vec<NodeIndex> {
@@ -25,9 +25,8 @@ pub trait Environment {
     }
 }
 
-/// A node's place in the network.
 pub struct Host {
-    /// As its peers see it.
+    /// The address at which its peers reach the node.
     pub ip: Ipv4Addr,
     pub namespace: PathBuf,
 }

@@ -9,7 +9,7 @@ use crate::operation::NodeIndex;
 
 pub const PEER_PORT: u16 = 7848;
 
-/// What does not arrive at one node.
+/// Drops inbound traffic at one node.
 #[derive(Debug, Clone, Copy)]
 pub struct Rule {
     pub at: NodeIndex,
@@ -19,13 +19,13 @@ pub struct Rule {
 #[derive(Debug, Clone, Copy)]
 pub enum Traffic {
     From(NodeIndex),
-    /// Only on connections that the other node has opened.
+    /// Only packets of connections that the other node has opened.
     CallsFrom(NodeIndex),
-    /// Of all packets, the clients' too.
+    /// A share of all packets, including those of clients.
     Percent(u8),
 }
 
-/// Rules that are in force.
+/// The rules stay installed until `remove` is called.
 pub struct Firewall(Vec<Host>);
 
 impl Firewall {

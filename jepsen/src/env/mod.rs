@@ -1,4 +1,4 @@
-//! Where the nodes of a run live, and the levers that faults pull there.
+//! The environments that run the nodes, and the means to break their network, disks and clocks.
 
 mod command;
 mod compose;

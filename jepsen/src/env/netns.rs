@@ -1,7 +1,7 @@
-//! Nodes with a network namespace and a disk each, around one bridge.
+//! An environment in which each node has its own network namespace and disk, joined by a bridge.
 //!
-//! A lab lives in mount, network and process namespaces of its own. So it touches nothing of the
-//! machine's, and the kernel removes all of it when its process ends, however that happens.
+//! It runs in private mount, network and PID namespaces. It therefore changes nothing on the host, and the
+//! kernel removes all of it when the process exits for any reason.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -33,7 +33,7 @@ struct Machine {
     switches: PathBuf,
 }
 
-/// A command that runs `program` where it may build a lab.
+/// Returns a command that runs `program` in new namespaces, as `NetnsEnv::build` requires.
 pub fn sandboxed(program: &Path) -> Command {
     let mut command = Command::new("setpriv");
     command.args([
@@ -91,7 +91,7 @@ impl NetnsEnv {
         switch.set_in(&self.0[node.0].switches)
     }
 
-    /// Whether the nodes' host names resolve. No route leads to a name server.
+    /// Turns the resolution of the nodes' host names on or off. No DNS server is reachable.
     pub fn resolve_names(&self, resolve: bool) -> Result<()> {
         let names =
             self.nodes().into_iter().filter(|_| resolve).map(|node| format!("{} {node}\n", ip_of(node)));
@@ -110,7 +110,7 @@ impl Machine {
         let volume = Volume::create(format!("/run/{index}"))?;
         let switches = PathBuf::from(format!("/run/{index}.switches"));
         fs::create_dir(&switches)?;
-        // The loader would split a path with a space in it.
+        // The symlink avoids spaces in the path, at which the loader would split `LD_PRELOAD`.
         let preload = switches.join("shim.so");
         std::os::unix::fs::symlink(shim, &preload)?;
 

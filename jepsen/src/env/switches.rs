@@ -1,4 +1,5 @@
-//! Works the switches of `shim/` for one node.
+//! Sets the switches of `shim/` and the failpoints of one node. Both are files in one directory, and a file
+//! with the extension `used` shows that one has had an effect.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -18,7 +19,7 @@ pub enum Switch {
     ClockAheadSeconds(u32),
 }
 
-/// A switch that is on.
+/// The switch stays set until `reset` is called. Dropping the guard does not reset it.
 pub struct SwitchGuard(PathBuf);
 
 impl Switch {

@@ -33,8 +33,8 @@ impl Volume {
         Path::new(&self.mount).join(name)
     }
 
-    /// Discards all that was not synced, and returns whether a write made just before is really
-    /// gone. The node must have ended.
+    /// Discards all unsynced data, and returns whether a write made just before is really lost. The node must
+    /// have exited.
     pub fn cut_power(&self) -> Result<bool> {
         let marker = self.path("unsynced");
         fs::remove_file(&marker).ok();
@@ -54,7 +54,7 @@ impl Volume {
     pub fn fill_leaving(&self, bytes: u64) -> Result<()> {
         let wanted = if bytes == 0 { Self::BYTES } else { self.free_bytes()? - bytes };
         match fallocate(File::create(self.path("filler"))?, FallocateFlags::empty(), 0, wanted) {
-            // It keeps what it got.
+            // The file keeps the blocks that were allocated before the disk was full.
             Ok(()) | Err(Errno::NOSPC) => Ok(()),
             Err(error) => Err(error.into()),
         }
@@ -62,7 +62,7 @@ impl Volume {
 
     pub fn remove_filler(&self) -> Result<()> {
         fs::remove_file(self.path("filler"))?;
-        // ext4 hands out freed blocks only after its journal has the removal.
+        // ext4 reuses freed blocks only after the removal is committed to its journal.
         Ok(File::open(&self.mount)?.sync_all()?)
     }
 

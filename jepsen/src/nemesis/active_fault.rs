@@ -13,7 +13,6 @@ use crate::history::Checker;
 use crate::operation::NodeIndex;
 use crate::plan::Mode;
 
-/// One fault, from its start until it is healed.
 pub struct ActiveFault<'a> {
     pub ctx: &'a FaultContext<'a>,
     pub mode: Mode,
@@ -22,7 +21,7 @@ pub struct ActiveFault<'a> {
     pub rng: StdRng,
     /// The leader first, and then the others in random order.
     pub nodes: Vec<NodeIndex>,
-    /// Whether no other fault is under way, so that it is known where a majority is.
+    /// Whether this is the only active fault. Only then is it known whether a majority is connected.
     pub alone: bool,
     pub detail: String,
 }
@@ -44,7 +43,7 @@ impl ActiveFault<'_> {
         self.nodes.len() / 2 + 1
     }
 
-    /// With the leader among them half of the time.
+    /// Picks `count` victims. Half of the time they start with the leader, and else with a follower.
     pub fn pick(&mut self, count: usize) -> Vec<NodeIndex> {
         let skipped = usize::from(self.rng.random::<bool>());
         self.nodes.iter().cycle().skip(skipped).take(count).copied().collect()
@@ -63,14 +62,14 @@ impl ActiveFault<'_> {
         sleep(Duration::from_secs_f64(self.rng.random_range(shortest..=longest))).await;
     }
 
-    /// Says that, this fault notwithstanding, a majority is up and connected.
+    /// Declares that a majority is up and connected despite this fault, so writes must succeed.
     pub async fn expect_writes(&self) {
         if self.alone {
             self.ctx.expect_writes(&format!("during {}", self.kind)).await;
         }
     }
 
-    /// Records the result of a check that the fault makes by itself.
+    /// Records a violation of `checker` unless `holds` is true.
     pub fn require(&self, checker: Checker, holds: bool, otherwise: impl std::fmt::Display) {
         if !holds {
             self.ctx.target.recorder.observe(checker, false, format!("during {}, {otherwise}", self.kind));

@@ -1,4 +1,4 @@
-//! The steps that many faults share.
+//! What every fault works with: control of the nodes, clients for them, and the liveness checks.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +22,7 @@ pub struct FaultContext<'a> {
     pub target: Arc<Target>,
 }
 
-/// Whether `reached` comes to hold within `limit`.
+/// Returns whether `reached` becomes true within `limit`.
 pub async fn poll_until(limit: Duration, mut reached: impl AsyncFnMut() -> bool) -> bool {
     let deadline = Instant::now() + limit;
     while !reached().await {
@@ -43,12 +43,12 @@ impl<'a> FaultContext<'a> {
         Http::new(self.target.addresses[node.0])
     }
 
-    /// Its calls are part of the history.
+    /// The client's calls are recorded in the history.
     pub fn client(&self, node: NodeIndex) -> Client {
         Client::http(&self.target, ClientId::Nemesis, node)
     }
 
-    /// `kill -9`, of all at once.
+    /// Sends SIGKILL to all of `nodes` before it waits for any to exit.
     pub async fn kill(&self, nodes: &[NodeIndex]) -> Result<()> {
         for &node in nodes {
             self.env.signal(node, Signal::KILL)?;
@@ -56,7 +56,7 @@ impl<'a> FaultContext<'a> {
         self.await_exits(nodes).await
     }
 
-    /// SIGTERM.
+    /// Sends SIGTERM, and waits for the node to exit.
     pub async fn stop(&self, node: NodeIndex) -> Result<()> {
         self.env.signal(node, Signal::TERM)?;
         self.await_exits(&[node]).await
@@ -97,14 +97,14 @@ impl<'a> FaultContext<'a> {
         Ok(self.env.log(node)?.lines().last().unwrap_or_default().into())
     }
 
-    /// Sets a checkpoint for `recovery`, and waits for long enough that it can say how late they were.
+    /// Records that writes must resume. It waits past the limit, so that `recovery` can report the delay.
     pub async fn expect_writes(&self, phase: &str) {
         let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
         recorder.history().expected_writes.push(Expectation { at, phase: phase.into() });
         poll_until(4 * recovery::GAP_MAX, async || recorder.history().last_write_called >= at).await;
     }
 
-    /// One node that writes satisfies `recovery`, and would hide another that never does again.
+    /// One writable node satisfies `recovery`, which would hide another node that never recovers.
     pub async fn expect_writes_on_each_node(&self, phase: &str) {
         for node in self.env.nodes() {
             let mut client = self.client(node);
@@ -120,7 +120,7 @@ impl<'a> FaultContext<'a> {
         }
     }
 
-    /// Sets a checkpoint for `listeners converge`, and gives them their time.
+    /// Records that the listeners must catch up, and waits until they have or their time is up.
     pub async fn expect_deliveries(&self, phase: &str) {
         let (recorder, at) = (&self.target.recorder, self.target.recorder.now());
         recorder.history().expected_deliveries.push(Expectation { at, phase: phase.into() });

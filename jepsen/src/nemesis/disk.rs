@@ -15,13 +15,13 @@ use crate::env::Switch;
 use crate::history::Checker;
 use crate::operation::{Answer, Call, Key, NodeIndex, Value};
 
-/// Just below the reserve that a node keeps by default.
+/// This is just below the free space that a node reserves by default.
 const LOW_BYTES: u64 = 240 << 20;
 const DETECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub async fn power_loss(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let netns = fault.ctx.netns()?;
-    // Slow syncs leave more unsynced, and more time in which to acknowledge it by mistake.
+    // Slow syncs widen the window in which a node could wrongly acknowledge unsynced data.
     let slow = Switch::SyncDelayMs(fault.rng.random_range(20..=200));
     let switches: Vec<_> = fault.nodes.iter().map(|&node| netns.set_switch(node, slow)).try_collect()?;
     fault.hold(0.2, 1.0).await;
@@ -42,7 +42,7 @@ pub async fn slow_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
     switch.reset()
 }
 
-/// Below its reserve a node refuses writes and goes on reading. The others go on writing.
+/// A node below its reserve must refuse writes but serve reads. The others must accept writes.
 pub async fn low_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (netns, victims) = (fault.ctx.netns()?, fault.pick_one_or_all());
     fault.detail = names(&victims);
@@ -70,7 +70,7 @@ pub async fn low_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
     Ok(true)
 }
 
-/// All at once, so that a write may fail before the node has seen it coming. It may then stop.
+/// The disk fills at once, so a write may fail before the node detects it. The node may then stop.
 pub async fn full_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (netns, victims) = (fault.ctx.netns()?, fault.pick_one_or_all());
     fault.detail = names(&victims);
@@ -82,13 +82,13 @@ pub async fn full_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
         fault.require(Checker::Recovery, reads.await, "no node served reads");
     }
 
-    // RocksDB sets space aside for its log. It is a start that runs into the full disk for sure.
+    // RocksDB preallocates its log, so only a restart is certain to hit the full disk.
     fault.ctx.kill(&fault.ctx.running(&victims[..1])).await?;
     fault.ctx.start(&victims[..1])?;
     fault.hold(0.5, 1.5).await;
     victims.iter().try_for_each(|&node| netns.volume(node).remove_filler())?;
 
-    // A flush that has failed stops a node only at its next write.
+    // A failed flush stops a node only at its next write, so each node is made to write.
     for &node in &victims {
         let mut client = fault.ctx.client(node);
         eventually(&format!("{node} to write"), async || {
@@ -111,7 +111,7 @@ async fn some_node_reads(fault: &ActiveFault<'_>) -> bool {
     join_all(fault.nodes.iter().copied().map(read)).await.contains(&Answer::Found(Value(0)))
 }
 
-/// One sync fails and the next would succeed, but the data is gone. So the node has to stop.
+/// One sync fails. The next would succeed although the data is lost, so the node must stop.
 pub async fn failing_sync(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (netns, victims) = (fault.ctx.netns()?, fault.pick_one_or_all());
     let errno = if fault.rng.random() { Errno::IO } else { Errno::NOSPC };

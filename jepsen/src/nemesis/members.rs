@@ -1,4 +1,4 @@
-//! An operator changes the members, and asks again for as long as the cluster refuses or is unsure.
+//! Membership changes. Like an operator, the nemesis retries a change until the cluster confirms it.
 
 use std::fs;
 
@@ -20,7 +20,7 @@ pub async fn transfer_leader(fault: &mut ActiveFault<'_>) -> Result<bool> {
     Ok(true)
 }
 
-/// It goes on running, with its data and its clients.
+/// The removed node keeps running, with its data and its clients.
 pub async fn remove_member(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     remove_and_add(fault, vec![node]).await
@@ -73,7 +73,7 @@ async fn call_cluster_api(
     eventually(&format!("{method} {path}"), async || {
         let server = fault.ctx.http(*servers.next().expect("there are nodes"));
         let Reply { status, body, .. } = Reply::to(server.request(method, &path)).await?;
-        // An earlier try of unknown outcome has removed it.
+        // A 404 means that an earlier try of unknown outcome has removed the member.
         ensure!(status == 200 || (status, method) == (404, "DELETE"), "HTTP {status}: {body}");
         Ok(())
     })

@@ -8,14 +8,14 @@ use serde_json::Value;
 use super::context::FaultContext;
 use crate::operation::NodeIndex;
 
-/// Answers that are further apart say nothing of all nodes at once.
+/// A slower probe does not prove that all nodes had a quorum at the same time.
 const PROBE_SPAN_MAX: Duration = Duration::from_millis(500);
 
-/// Who is in a cluster that is whole.
+/// The leader and members that all nodes of a healthy cluster agree on.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Membership {
     pub leader: NodeIndex,
-    /// Of n1, n2 and so on, and then of the cluster.
+    /// The ids of n1, n2 and so on, followed by the cluster id.
     pub ids: Vec<Value>,
 }
 

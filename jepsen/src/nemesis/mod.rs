@@ -1,4 +1,5 @@
-//! Carries out the faults, a round at a time. After each round the cluster must be whole again.
+//! The nemesis injects the faults of a schedule, one round at a time. After each round it checks that the
+//! cluster recovers. Each fault is a function that injects and heals it, and returns whether it fired.
 
 mod active_fault;
 mod context;
@@ -29,10 +30,10 @@ use crate::history::{Checker, Injection};
 use crate::plan::{Mode, Round};
 use crate::workload;
 
-/// So that every node does some ordinary work between two faults.
+/// This lets every node do some normal work between two faults.
 const ROUND_INTERVAL: Duration = Duration::from_millis(700);
 
-/// A fault can miss, as when another has cut off the node that was to get a snapshot.
+/// A fault may not fire, for example if another has partitioned the node that was to get a snapshot.
 const RETRIES_IF_NOT_FIRED: u64 = 2;
 
 pub struct Nemesis<'a> {
@@ -42,7 +43,7 @@ pub struct Nemesis<'a> {
 }
 
 impl<'a> Nemesis<'a> {
-    /// Waits for the cluster to form.
+    /// Waits for the cluster to bootstrap.
     pub async fn new(ctx: &'a FaultContext<'a>, mode: Mode) -> Result<Self> {
         Ok(Self { membership: Membership::await_stable(ctx).await?.into(), ctx, mode })
     }
@@ -61,7 +62,7 @@ impl<'a> Nemesis<'a> {
         Ok(())
     }
 
-    /// Call it when the writes have stopped.
+    /// Makes the final checks. The writers must have stopped.
     pub async fn finish(&self) -> Result<()> {
         self.ctx.expect_deliveries("at the end").await;
         self.await_recovery("at the end").await
@@ -92,7 +93,7 @@ impl<'a> Nemesis<'a> {
         self.ctx.expect_writes(&phase).await;
         self.await_recovery(&phase).await?;
         self.ctx.expect_writes_on_each_node(&phase).await;
-        // The next restart or snapshot would mend a wrong dump before the audit saw it.
+        // Check the dumps now, because the next restart or snapshot would repair a wrong file unnoticed.
         let dumps = workload::check_dumps(self.ctx.env, &self.ctx.target, began);
         tokio::join!(self.ctx.expect_deliveries(&phase), dumps).1
     }
@@ -136,7 +137,7 @@ impl<'a> Nemesis<'a> {
     }
 }
 
-/// Returns whether the fault has really hit.
+/// Returns whether the fault fired.
 async fn apply(fault: &mut ActiveFault<'_>) -> Result<bool> {
     match fault.kind {
         Fault::LeaderCutOff => network::leader_cut_off(fault).await,

@@ -1,4 +1,4 @@
-//! Partitions. Unless it says otherwise, clients still reach every node.
+//! Network partitions. Clients can still reach every node, unless a fault says otherwise.
 
 use anyhow::Result;
 use itertools::iproduct;
@@ -19,7 +19,7 @@ pub async fn minority(fault: &mut ActiveFault<'_>) -> Result<bool> {
     partition(fault, &isolating(fault, &minority)).await
 }
 
-/// Two halves, and one node that reaches both.
+/// Splits the cluster into two halves and one node that reaches both.
 pub async fn bridge(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let half = fault.nodes.len() / 2;
     let (left, right) = (&fault.nodes[..half], &fault.nodes[half + 1..]);
@@ -27,7 +27,7 @@ pub async fn bridge(fault: &mut ActiveFault<'_>) -> Result<bool> {
     partition(fault, &between(left, right)).await
 }
 
-/// All reach one follower, and no one else. Of five, only that one can lead.
+/// Each node reaches only one follower. In a cluster of five, only that follower can become leader.
 pub async fn hub(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let spokes = fault.all_but(&[fault.follower()]);
     fault.detail = fault.follower().to_string();
@@ -46,14 +46,14 @@ pub async fn one_way(fault: &mut ActiveFault<'_>) -> Result<bool> {
     partition(fault, &rules).await
 }
 
-/// For long enough that the node's listeners must move.
+/// Isolates a node for so long that its listeners must move to another.
 pub async fn cut_from_peers(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     fault.detail = node.to_string();
     partition_until_delivered(fault, &isolating(fault, &[node])).await
 }
 
-/// A node loses its clients too, and says nothing to them.
+/// Isolates a node from its clients too, without closing their connections.
 pub async fn blackout(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     fault.detail = node.to_string();

@@ -1,4 +1,4 @@
-//! What applications see when their node is left alone.
+//! Checks what applications see when their node has lost its quorum.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ pub async fn lone_survivor(fault: &mut ActiveFault<'_>) -> Result<bool> {
 
 async fn check_survivor(fault: &ActiveFault<'_>, survivor: NodeIndex) {
     let (mut client, http) = (fault.ctx.client(survivor), fault.ctx.http(survivor));
-    // While it still hopes for a quorum, it must answer a write in time, and never with "done".
+    // Before the node detects the loss of its quorum, a write must fail or end as unknown in time.
     let mut over_grpc = Client::grpc(&fault.ctx.target, ClientId::Nemesis, survivor);
     for (_, answer) in <[_; 2]>::from(tokio::join!(client.publish_unique(), over_grpc.publish_unique())) {
         let answered = matches!(&answer, Answer::Refused(_))
@@ -67,17 +67,17 @@ async fn check_survivor(fault: &ActiveFault<'_>, survivor: NodeIndex) {
         };
         fault.require(Checker::Fresh, as_promised, format_args!("{survivor} read: {answer}"));
     }
-    // After 3 s the client gives up, and the answer is unknown.
+    // The refusal must come within the client's 3 s timeout, or the answer would be unknown.
     let (_, answer) = client.publish_unique().await;
     let refused = matches!(&answer, Answer::Refused(cause) if cause.contains("majority"));
     fault.require(Checker::HonestOutcome, refused, format_args!("{survivor} wrote: {answer}"));
 }
 
-/// The official Python SDK has all addresses, and the node that it chose is cut from its peers.
+/// Gives the official Python SDK all addresses, and partitions the node that it connects to.
 pub async fn sdk_cut_off(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let mut sdk = SdkProcess::python(&fault.ctx.target.addresses).await?;
     sdk.listen(SDK_CONFIG).await?;
-    // Until a config first changes, the SDK also polls for it.
+    // The SDK also polls a config until its first change, which would hide a missing push.
     publish_and_await(fault, &mut sdk, fault.leader(), "before").await?;
 
     let node = node_of(fault, &sdk)?;

@@ -1,4 +1,4 @@
-//! Kills, pauses and restarts, and what a process is told of time and names.
+//! Faults that kill, pause and restart processes, shift their clocks and break DNS.
 
 use std::time::Duration;
 
@@ -17,7 +17,7 @@ use crate::operation::NodeIndex;
 const HOUR_SECONDS: u32 = 3600;
 const DETECTION_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Those that complete a majority come back first, and must get writes going by themselves.
+/// Just enough victims for a majority restart first, and writes must resume without the rest.
 pub async fn kill(fault: &mut ActiveFault<'_>, mut victims: Vec<NodeIndex>) -> Result<bool> {
     fault.detail = names(&victims);
     fault.ctx.kill(&victims).await?;
@@ -69,7 +69,7 @@ pub async fn clock_skew(fault: &mut ActiveFault<'_>) -> Result<bool> {
     switches.into_iter().try_fold(true, |all_used, switch| Ok(switch.reset()? && all_used))
 }
 
-/// The leader's clock is further ahead than history is kept. The others must name it.
+/// The leader's clock jumps further than the history retention. The status must report that node.
 pub async fn wrong_clock(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (leader, http) = (fault.leader(), fault.ctx.http(fault.follower()));
     fault.detail = format!("40 days ahead on {leader}");

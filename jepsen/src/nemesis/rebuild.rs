@@ -27,7 +27,7 @@ pub async fn wipe(fault: &mut ActiveFault<'_>) -> Result<bool> {
     rebuild(fault, node).await
 }
 
-/// Each kind of file is lost in turn, and the last for good.
+/// Hides each kind of file in turn, and finally deletes the last kind.
 pub async fn lost_file(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (node, mut kinds) = (fault.pick_one(), SYNCED_FILES);
     kinds.shuffle(&mut fault.rng);
@@ -51,7 +51,7 @@ pub async fn lost_file(fault: &mut ActiveFault<'_>) -> Result<bool> {
     Ok(rebuild_damaged(fault, node, stopped).await? && fired)
 }
 
-/// Each start must leave every byte as it was.
+/// The node must refuse to start, and must leave its directory unchanged.
 async fn fails_to_start_twice(fault: &ActiveFault<'_>, node: NodeIndex, kind: &str) -> Result<bool> {
     let dir = fault.ctx.env.data_dir(node)?;
     let before = checksums(&dir)?;
@@ -67,8 +67,8 @@ async fn fails_to_start_twice(fault: &ActiveFault<'_>, node: NodeIndex, kind: &s
     Ok(true)
 }
 
-/// A follower starts on a copy from some seconds ago. Half of the time the leader is down then, and
-/// the follower that is left lacks the last writes.
+/// Restarts a follower on a copy of its directory from some seconds ago. Half of the time the leader is down
+/// then, and the remaining followers lack the last writes.
 pub async fn older_copy(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (node, is_leader_away) = (fault.follower(), fault.rng.random());
     let dir = fault.ctx.env.data_dir(node)?;
@@ -91,13 +91,13 @@ pub async fn older_copy(fault: &mut ActiveFault<'_>) -> Result<bool> {
         fault.hold(2.5, 3.5).await;
         fault.ctx.start(&away.into_iter().filter(|other| *other != node).collect_vec())?;
     }
-    // It keeps its id if it could not be told from an up-to-date copy before all members answered.
+    // The node may keep its id, if its copy was not found to be old before all members answered.
     let id = Membership::await_stable(fault.ctx).await?.ids.swap_remove(node.0);
     fault.membership.borrow_mut().ids[node.0] = id;
     Ok(true)
 }
 
-/// A start reads all of the write-ahead log, so it must find any flaw.
+/// A node reads the whole write-ahead log at startup, so it must detect any corruption.
 pub async fn damaged_log(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     let position = fault.rng.random_range(0.0..0.9);
@@ -105,7 +105,7 @@ pub async fn damaged_log(fault: &mut ActiveFault<'_>) -> Result<bool> {
     rebuild_damaged(fault, node, stopped).await
 }
 
-/// One flaw may lie in a filter, without which a table is still whole. Then each gets them all over.
+/// A single corruption may hit a filter block, which is harmless. The tables are then corrupted throughout.
 pub async fn damaged_table(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     let position = fault.rng.random_range(0.0..0.9);
@@ -118,10 +118,10 @@ pub async fn damaged_table(fault: &mut ActiveFault<'_>) -> Result<bool> {
 /// Stops a node at a moment when RocksDB has files with this extension.
 async fn stop_with_files(fault: &ActiveFault<'_>, node: NodeIndex, extension: &str) -> Result<()> {
     let database = fault.ctx.env.data_dir(node)?.join("db");
-    // It syncs all as it stops, so no flaw can pass for a torn tail.
+    // A graceful stop syncs everything, so the corruption cannot be mistaken for a torn tail.
     fault.ctx.stop(node).await?;
     if files(&database, extension)?.is_empty() {
-        // A start turns the write-ahead log into tables.
+        // A start flushes the write-ahead log into tables.
         fault.ctx.start(&[node])?;
         fault.ctx.await_ready(node).await?;
         fault.ctx.stop(node).await?;
@@ -129,7 +129,7 @@ async fn stop_with_files(fault: &ActiveFault<'_>, node: NodeIndex, extension: &s
     Ok(())
 }
 
-/// Spoils each of RocksDB's files with this extension, at these shares of its length.
+/// Corrupts each RocksDB file with this extension at `positions`, which are fractions of its length.
 async fn stops_on_damage(
     fault: &ActiveFault<'_>,
     node: NodeIndex,
@@ -169,7 +169,7 @@ async fn rebuild_damaged(fault: &mut ActiveFault<'_>, node: NodeIndex, stopped: 
     rebuild(fault, node).await
 }
 
-/// Starts a node that is down on an empty directory. It must replace itself, and no one else.
+/// Starts a stopped node on an empty directory. It must replace its own member, and no other.
 async fn rebuild(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<bool> {
     fs::remove_dir_all(fault.ctx.env.data_dir(node)?)?;
     fault.ctx.start(&[node])?;
@@ -188,7 +188,7 @@ fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.filter_ok(|path| path.extension().is_some_and(|found| found == extension)).try_collect()?)
 }
 
-/// More than the six that may be padding in the write-ahead log.
+/// Flips seven bytes, because up to six in a row may be padding in the write-ahead log.
 fn flip_bytes(path: &Path, share_of_length: f64) -> Result<()> {
     let file = File::options().read(true).write(true).open(path)?;
     let (offset, mut bytes) = ((file.metadata()?.len() as f64 * share_of_length) as u64, [0; 7]);

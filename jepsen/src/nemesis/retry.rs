@@ -7,7 +7,7 @@ use super::active_fault::ActiveFault;
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use crate::workload::Client;
 
-/// The workers lose answers at random. The nemesis also takes the steps in the order that shows most.
+/// The workers lose answers at random. Then the nemesis plays the order most likely to expose a bug.
 pub async fn lost_answer(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let nodes = fault.pick(2);
     fault.ctx.target.set_losing_answers(true);
@@ -55,7 +55,7 @@ async fn retry_after_later_writes(
     Ok(fired)
 }
 
-/// Each write differs from an earlier one in just its key, stamp, client or content, so it must take effect.
+/// Each write differs from an earlier one only in key, stamp, client or content, and must take effect.
 async fn send_near_duplicates(fault: &ActiveFault<'_>, node: NodeIndex, other: NodeIndex) -> bool {
     let (target, recorder) = (&fault.ctx.target, &fault.ctx.target.recorder);
     let (key, stamp) = (Key::Retried(recorder.new_value().0), recorder.new_stamp());

@@ -1,4 +1,4 @@
-//! Kills or stops a node at a given step of a snapshot, which it finds by the words that the node logs.
+//! Kills or stops a node at a given step of a snapshot, by arming the failpoint of that step.
 
 use std::time::Duration;
 
@@ -18,9 +18,9 @@ use crate::operation::NodeIndex;
 
 const INSTALL_STEPS: [Failpoint; 3] = [SnapshotChunkStaged, SnapshotInstalling, SnapshotSwitched];
 
-/// Several times what the log keeps in these runs.
+/// This is several times the length of the log in these runs, so the node needs a snapshot.
 const LAG_REVISIONS: u64 = 200;
-/// A leader keeps its log for a while after it has sent a snapshot, perhaps in the last round.
+/// A leader delays log compaction after sending a snapshot, which it may have done in the last round.
 const LOG_PIN_EXPIRY: Duration = Duration::from_millis(1500);
 const STEP_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -40,7 +40,7 @@ pub async fn crash_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
     crash(fault, fault.follower(), step, Some(fault.follower())).await
 }
 
-/// SIGTERM at each step in turn, on a slow disk. The node must come back with its old state or the new.
+/// Sends SIGTERM at each step in turn, on a slow disk. The node must restart with its old or new state.
 pub async fn stop_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (netns, node, mut stops) = (fault.ctx.netns()?, fault.follower(), 0);
     let http = fault.ctx.http(node);
@@ -60,7 +60,7 @@ pub async fn stop_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
         fault.ctx.await_exits(&[node]).await?;
         slow.reset()?;
         stops += 1;
-        // The leader would send the snapshot again, and so hide a loss.
+        // Isolate the node, because the leader would resend the snapshot and so hide any lost state.
         let firewall = Firewall::install(fault.ctx.env, &network::isolating(fault, &[node]))?;
         fault.ctx.start(&[node])?;
         let after = revision().await?;

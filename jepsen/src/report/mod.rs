@@ -1,4 +1,4 @@
-//! The page that a run leaves: verdicts, counterexamples, and latencies over the faults.
+//! The HTML report of a run: verdicts, counterexamples, and a plot of latencies and faults.
 
 mod summary;
 mod timeline;

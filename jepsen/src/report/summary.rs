@@ -13,13 +13,13 @@ use crate::plan::Plan;
 pub struct Summary {
     pub plan: Plan,
     pub duration: Duration,
-    /// Without the final reads.
+    /// The count excludes the final reads.
     pub operations: usize,
     pub acknowledged_writes: usize,
     pub faults_fired: BTreeMap<Fault, usize>,
     pub slowest_recovery: Duration,
     pub slowest_listener: Duration,
-    /// The first few of each checker, with their evidence.
+    /// The first few violations of each checker, with their evidence.
     pub violations: Vec<(Checker, String)>,
     pub passed: bool,
 }

@@ -1,4 +1,4 @@
-//! Each operation as a dot, at its start and its latency, over a band for each fault.
+//! Plots each operation by its start and latency, over a band for each fault.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -16,7 +16,7 @@ const PLOT_HEIGHT: f64 = 340.0;
 const LATENCIES: [(f64, &str); 6] =
     [(1e-4, "0.1 ms"), (1e-3, "1 ms"), (1e-2, "10 ms"), (0.1, "100 ms"), (1.0, "1 s"), (10.0, "")];
 
-/// In the order of drawing, so that the rare lie on top.
+/// They are drawn in this order, so that the rare kinds are on top.
 const KINDS: [&str; 5] = ["read", "write", "stale", "refused", "unknown"];
 
 pub fn draw(history: &History) -> Markup {

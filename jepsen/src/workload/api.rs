@@ -24,8 +24,8 @@ impl Api {
         Self { target: target.clone(), http: Http::new(target.addresses[node.0]), who, node }
     }
 
-    /// `refusals` are the statuses, besides 503, that this call may get. `None` if there was no
-    /// connection: such a call is no part of the history.
+    /// `expected_errors` are the statuses, besides 503, that count as a refusal. Returns `None` if no
+    /// connection was made, because such a call does not belong in the history.
     pub async fn post<Body: DeserializeOwned, T>(
         &self,
         route: &str,

@@ -1,7 +1,7 @@
-//! Makes calls on one node and records them.
+//! A Nacos client that calls one node and records each call in the history.
 //!
-//! Only a gRPC write is ever sent twice. When its connection breaks it is retried as the Java SDK does
-//! it: with the same stamp, on a new connection to another node. The history has all its tries as one call.
+//! Only a gRPC write is ever sent twice. When its connection breaks, it is retried as the Java SDK does: with
+//! the same stamp, on a new connection to another node. All tries are recorded as one call.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -16,13 +16,13 @@ use super::target::Target;
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Time};
 use crate::plan::NegativeControl;
 
-/// The SDKs' own.
+/// This is the request timeout of the Nacos SDKs.
 pub const TIMEOUT: Duration = Duration::from_secs(3);
-/// The Java SDK's own.
+/// The Java SDK retries a write this many times.
 const RETRIES: usize = 3;
 
 pub struct Client {
-    /// What it says of itself over gRPC.
+    /// The client IP that it reports in gRPC metadata.
     pub claimed_ip: &'static str,
     who: ClientId,
     node: NodeIndex,
@@ -65,7 +65,7 @@ impl Client {
         Ok(())
     }
 
-    /// The gRPC connection, for as long as it works.
+    /// Returns the gRPC connection, or an error if it has been closed.
     pub fn session(&mut self) -> Result<&mut harness::Client> {
         match &mut self.transport {
             Transport::Grpc(session) => session.as_deref_mut(),
@@ -74,7 +74,7 @@ impl Client {
         .context("there is no connection")
     }
 
-    /// A call for which there is no connection is refused here, and is no part of the history.
+    /// If no connection can be made, the call is refused and is not recorded.
     pub async fn call(&mut self, key: Key, call: Call) -> Answer {
         self.call_stamped(key, call, self.target.recorder.new_stamp()).await
     }
@@ -113,7 +113,7 @@ impl Client {
         (key, self.call(key, Call::Publish(value)).await)
     }
 
-    /// Sends a write, and loses the answer with the connection. It is `None` if there was no connection.
+    /// Sends a write, discards the answer and disconnects. Returns `None` if it could not connect.
     pub async fn lose_answer(&mut self, key: Key, call: Call) -> Option<PendingCall> {
         self.connect().await.ok()?;
         let pending = self.pending(key, call, self.target.recorder.new_stamp());

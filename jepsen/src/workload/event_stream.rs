@@ -1,4 +1,4 @@
-//! Takes the feed's server-sent events apart.
+//! Decodes the feed's server-sent events, and marks those that violate the protocol as malformed.
 
 use anyhow::{Context, Result, bail, ensure};
 use futures::future::ready;

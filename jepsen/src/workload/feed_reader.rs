@@ -1,4 +1,4 @@
-//! Follows the changes to the parts, and goes on from its last event on one node after another.
+//! Follows the change feed of the parts, and resumes from its last event on one node after another.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,11 +17,11 @@ use crate::operation::{ClientId, NodeIndex};
 use crate::plan::NegativeControl;
 use crate::release::Revision;
 
-/// How long a reader stays with a node that works.
+/// Most readers switch nodes this often, to exercise resumption.
 const SHORT_CONNECTION_MS_MAX: u64 = 250;
 /// The first reader stays for long enough to see what a fault does to an open feed.
 const LONG_CONNECTION_MS_MAX: u64 = 20_000;
-/// So that there is something to catch up with.
+/// A reader waits between connections, so that it has events to catch up on.
 const INTERVAL_MS_MAX: u64 = 150;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
@@ -49,7 +49,7 @@ impl FeedReader {
         }
     }
 
-    /// Ends when the feed fails or stalls, or at a random moment, which may be in the middle of an event.
+    /// Returns when the feed fails or stalls, or at a random time, possibly in the middle of an event.
     async fn follow(&mut self, api: &Api) -> Option<()> {
         let recorder = &api.target.recorder;
         let (start, resumption) = (recorder.now(), self.resumption());
@@ -94,7 +94,7 @@ fn request(api: &Api, resumption: Resumption) -> RequestBuilder {
     let request = api.http.request("GET", "/api/v1/feed?prefix=part-&content=true");
     match resumption {
         Resumption::After(revision) => request.query(&[("after", revision)]),
-        // A browser repeats its first address, and the header has to win.
+        // A browser reconnects with its original URL, so the header must take precedence.
         Resumption::LastEventId(id) => request.query(&[("after", 0)]).header("last-event-id", id.0),
         Resumption::FromNow => request,
     }

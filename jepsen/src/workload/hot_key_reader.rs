@@ -1,7 +1,6 @@
-//! Keeps reading a config that is always there and always changing.
+//! Continuously reads a config that always exists and changes often.
 //!
-//! On a node that is cut off the workers mostly wait for their writes, and that is just when an
-//! old answer is likeliest.
+//! Stale reads are most likely on a partitioned node, where the workers are mostly blocked in writes.
 
 use std::time::Duration;
 

@@ -26,7 +26,7 @@ pub struct Listener {
     target: Arc<Target>,
     number: usize,
     held: BTreeMap<Key, Option<Value>>,
-    /// For the negative control: once it holds one key, the pushes for that key are lost.
+    /// The `dropped-push` control sets this, to drop the pushes for one key once it has a value.
     drops_pushes: bool,
 }
 
@@ -66,7 +66,7 @@ impl Listener {
         }
     }
 
-    /// All that have come. With a comparison for each, a slow machine would fall ever further behind.
+    /// Takes all pending pushes at once, because a slow machine could not keep up one push at a time.
     fn take_pushes(&self, session: &mut harness::Client, first: Message) -> Result<Vec<Key>> {
         let (mut next, mut keys) = (Some(first), Vec::new());
         while let Some(push) = next {

@@ -1,4 +1,5 @@
-//! The clients that use the cluster while the faults go on.
+//! The clients that use the cluster during the faults. They record every call that may have reached a node,
+//! and record an unknown outcome as unknown. `Workload::start` spawns them all.
 
 mod api;
 mod batch_reader;
@@ -34,19 +35,19 @@ use crate::feed::FEED_READERS;
 use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use crate::plan::{NegativeControl, Plan};
 
-/// Spread evenly over three nodes or five.
+/// This number divides evenly among three or five nodes.
 const WORKERS: usize = 15;
 
 pub struct Workload {
     stop_writing: CancellationToken,
     writers: JoinSet<()>,
-    /// With the feed's readers. They run until this is dropped.
+    /// The listeners and feed readers run until the workload is dropped.
     _listeners: JoinSet<()>,
 }
 
 impl Workload {
     pub async fn start(target: &Arc<Target>, plan: &Plan) -> Result<Self> {
-        // A new cluster knows no retries until its members have agreed on their command version.
+        // A new cluster does not deduplicate retries until its members have agreed on the cluster version.
         for &address in &target.addresses {
             Http::new(address).metric_becomes("command_version", |version| version > 1.0).await?;
         }
@@ -58,7 +59,7 @@ impl Workload {
         let keys = Arc::new(Keys::new(target.clone()));
         for number in 0..WORKERS {
             let (who, node) = (ClientId::Worker(number), NodeIndex(number % plan.nodes));
-            // Each node gets one over HTTP, whose calls also wait in the socket of a paused node.
+            // Each node gets one HTTP worker, because its requests queue in the socket of a paused node.
             let client = if number < plan.nodes {
                 Client::http(target, who, node)
             } else {
@@ -98,14 +99,14 @@ impl Workload {
         Ok(Self { stop_writing, writers, _listeners: listeners })
     }
 
-    /// Lets the calls under way finish. The listeners go on.
+    /// Waits for the calls in flight to finish. The listeners keep running.
     pub async fn stop_writing(&mut self) {
         self.stop_writing.cancel();
         std::mem::take(&mut self.writers).join_all().await;
     }
 }
 
-/// The bulky ones, and the beacon.
+/// Publishes the large configs and the hot key.
 async fn publish_first_configs(target: &Arc<Target>) -> Result<()> {
     let mut client = Client::grpc(target, ClientId::Nemesis, NodeIndex(0));
     for key in (0..Value::LARGE_VALUES).map(Key::Unique).chain([Key::Hot]) {

@@ -14,16 +14,16 @@ use crate::operation::PARTS;
 use crate::record::Outcome;
 use crate::release::{Changes, Revision};
 
-/// Times the number of nodes, so that five make no more releases than three.
+/// This is multiplied by the number of nodes, so that the release rate is the same for any size.
 const INTERVAL_MS_MAX: u64 = 100;
 const REMOVAL_CHANCE: f64 = 0.2;
-/// Each stays in the nodes' history, and so in every later snapshot.
+/// Large releases are rare, because each stays in the nodes' history and in every later snapshot.
 const CHUNKED_CHANCE: f64 = 0.007;
 
 pub struct ReleaseWriter {
     pub api: Api,
     pub rng: StdRng,
-    /// For the negative control: each change is sent by itself.
+    /// The `split-release` control sets this, to send each change as a separate release.
     pub splits: bool,
 }
 
@@ -50,7 +50,7 @@ impl ReleaseWriter {
         let recorder = &self.api.target.recorder;
         let if_revision = match self.rng.random_range(0..100) {
             0..5 => Some(Revision::ZERO),
-            // It may hold when the node plans the release, and no longer when the log applies it.
+            // This condition may hold when the node plans the release, but fail when it is applied.
             5..25 => recorder.history().releases.iter().rev().find_map(|last| last.answer.done().copied()),
             _ => None,
         };
@@ -71,7 +71,7 @@ impl ReleaseWriter {
             None => json!({ "key": key_of(part), "remove": true }),
         });
         let mut steps = steps.collect_vec();
-        // On the last, so that a refusal has the other changes to take back.
+        // The condition is on the last change, so that a refusal must roll back the others.
         steps[PARTS - 1]["if_revision"] = json!(changes.if_revision);
 
         let expected_errors = [changes.removes.then_some(404), changes.if_revision.map(|_| 409)];

@@ -30,7 +30,7 @@ const DUMP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Reads all that each node has, once the faults and the writes are over.
 pub async fn check_replicas(env: &dyn Environment, target: &Arc<Target>) -> Result<()> {
     let keys = target.recorder.history().operations.keys().copied().collect_vec();
-    // A write of unknown outcome may still arrive, in a packet that is sent again.
+    // This retries, because a write of unknown outcome may still arrive in a retransmitted packet.
     let replicas = eventually("the nodes to converge on one revision", async || {
         let before = revision(target.addresses[0]).await?;
         let replicas =
@@ -41,7 +41,7 @@ pub async fn check_replicas(env: &dyn Environment, target: &Arc<Target>) -> Resu
     let replicas = replicas.await?;
     target.recorder.history().replicas = replicas;
 
-    // Last, as it mends the dumps.
+    // The consistency check comes last, because it repairs the dumps.
     let http = Http::new(target.addresses[0]);
     let found = eventually("the hashes", async || {
         Reply::to(http.request("POST", "/api/v1/cluster/verify")).await?.ok()
@@ -53,7 +53,7 @@ pub async fn check_replicas(env: &dyn Environment, target: &Arc<Target>) -> Resu
     Ok(())
 }
 
-/// Looks on each node for the files and CacheItems of the unique writes since `time`.
+/// Checks each node's dump files and cache for the unique writes since `time`.
 pub async fn check_dumps(env: &dyn Environment, target: &Target, time: Time) -> Result<()> {
     let written: BTreeMap<_, _> = {
         let history = target.recorder.history();
@@ -84,7 +84,7 @@ pub async fn check_dumps(env: &dyn Environment, target: &Target, time: Time) -> 
     Ok(())
 }
 
-/// Where a node reports a change to a listener that holds what it should.
+/// Returns the keys for which the node reports a change to a listener that has the right content.
 async fn wrong_cache_items(
     address: SocketAddr,
     keys: &[Key],
@@ -143,7 +143,7 @@ async fn read(target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Vec
 
 async fn revision(address: SocketAddr) -> Result<u64> {
     let http = Http::new(address);
-    // The read passes a barrier, so the node has caught up.
+    // The read goes through a read barrier, so the node has caught up afterwards.
     http.query("any").await?;
     http.cluster().await?["revision"].as_u64().context("there is no revision")
 }

@@ -17,15 +17,15 @@ const REMOVAL_CHANCE: f64 = 0.2;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WriterMode {
-    /// Waits until every listener has each change. A later push would make up for a lost one.
+    /// The writer waits until every listener has each change, because a later push would hide a lost one.
     Sequential,
-    /// Races with another writer, so that pushes merge.
+    /// The writer races with another, so that pushes are coalesced.
     Racing,
 }
 
 pub const SEQUENTIAL_KEY: Key = Key::Watched(0);
 
-/// A removal of unknown outcome excuses an absence for the rest of the run, so these get none.
+/// These keys are never removed, as a removal of unknown outcome would excuse any later "not found".
 const NEVER_REMOVED: [Key; 2] = [SEQUENTIAL_KEY, Key::Watched(1)];
 
 pub const WRITERS: [(Key, WriterMode); 6] = [

@@ -19,15 +19,15 @@ const REGISTERS: usize = 4;
 const CALLS_PER_REGISTER: u32 = 200;
 const UNKNOWNS_PER_REGISTER: u32 = 3;
 
-/// Leaves the nodes some of the processor, so that it is the faults that disturb them.
+/// The workers leave some CPU to the nodes, so that only the faults disturb them.
 const INTERVAL_MS_MAX: u64 = 20;
 const FAILURE_BACKOFF: Duration = Duration::from_millis(100);
 
-/// The keys that the workers are at.
+/// The keys that the workers currently use.
 pub struct Keys {
     target: Arc<Target>,
     registers: [Mutex<Register>; REGISTERS],
-    /// Acknowledged, in that order.
+    /// The unique keys, in the order of their acknowledgements.
     uniques: Mutex<Vec<Key>>,
 }
 
@@ -90,7 +90,7 @@ impl Worker {
         answer
     }
 
-    /// The newest is the likeliest to be missing on a node, and an old one to be read from a table.
+    /// The newest key is the most likely to be missing on a node, and an old one to be read from a table.
     async fn read_unique(&mut self) -> Answer {
         let chosen = match &self.keys.uniques.lock()[..] {
             [.., newest] if self.rng.random() => Some(*newest),

@@ -38,7 +38,7 @@ fn c() -> Event {
     event(C, 30, Some(20))
 }
 
-/// As if B had never been.
+/// This event claims that C directly follows A.
 fn c_after_a() -> Event {
     event(C, 30, Some(10))
 }

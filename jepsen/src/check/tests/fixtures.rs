@@ -8,7 +8,7 @@ pub const A: Value = Value(100);
 pub const B: Value = Value(101);
 pub const C: Value = Value(102);
 
-/// Start and end in seconds, then who called what and what came of it.
+/// The start and end in seconds, the client, its call and the answer.
 pub type Row = (u64, u64, ClientId, Call, Answer);
 
 pub const W: ClientId = ClientId::Worker(0);

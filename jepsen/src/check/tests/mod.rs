@@ -1,4 +1,4 @@
-//! Each checker passes a history that keeps its promise, and fails the same one with a flaw.
+//! Each checker must accept a correct history, and reject the same history with one violation.
 
 mod feed;
 mod fixtures;
@@ -177,7 +177,7 @@ fn a_panic_in_a_log_is_found() {
     assert!(!holds(Checker::NoPanics, &logged("ok\nthread 'main' panicked at src/main.rs:1:1:\nboom")));
 }
 
-/// It has ten releases, batch reads and resumptions.
+/// Builds a history with ten releases, batch reads and resumptions.
 fn busy_history(fired: bool, successes: usize, failures: usize) -> History {
     let set = CompareAndSet { expected: A, value: B };
     let kinds =

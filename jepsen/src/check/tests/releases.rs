@@ -7,7 +7,7 @@ use crate::record::CallRecord;
 use crate::record::Outcome::{self, *};
 use crate::release::{Batch, BatchRead, Changes, ReadParts, Release, Revision, Version};
 
-/// It takes one second.
+/// Builds a call that takes one second.
 pub fn record<Call, Answer>(second: u64, call: Call, answer: Answer) -> CallRecord<Call, Answer> {
     let (start, end) = (Duration::from_secs(second), Duration::from_secs(second + 1));
     CallRecord { start, end, who: W, node: NodeIndex(0), call, answer }
