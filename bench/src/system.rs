@@ -53,16 +53,8 @@ impl System {
         };
         match self {
             Self::Raftconf => {
-                command.args([
-                    "serve",
-                    "--name",
-                    &name,
-                    "--listen",
-                    &address.to_string(),
-                    "--peers",
-                    &peers(""),
-                ]);
-                command.arg("--data-dir").arg(data_dir);
+                command.args(["serve", "--name", &name, "--listen", &address.to_string()]);
+                command.args(["--peers", &peers(""), "--data-dir"]).arg(data_dir);
             }
             Self::Etcd => {
                 let (clients, own) =

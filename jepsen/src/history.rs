@@ -157,12 +157,7 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new() -> Self {
-        Self {
-            began: Instant::now(),
-            values: AtomicU64::new(0),
-            stamps: AtomicU64::new(0),
-            history: Mutex::default(),
-        }
+        Self { began: Instant::now(), values: 0.into(), stamps: 0.into(), history: Mutex::default() }
     }
 
     pub fn now(&self) -> Time {

@@ -98,7 +98,7 @@ async fn main() -> Result<ExitCode> {
     let mut runner = Runner::default();
     match command {
         Some(Command::List) => {
-            println!("Families: {}\n", Family::ALL.iter().join(" "));
+            println!("Families: {}\n", Family::VARIANTS.iter().join(" "));
             println!("Faults: {}\n", Fault::VARIANTS.iter().join(" "));
             println!("Controls: {}", NegativeControl::VARIANTS.iter().join(" "));
             return Ok(ExitCode::SUCCESS);
@@ -155,7 +155,7 @@ impl Options {
 }
 
 fn families() -> impl Iterator<Item = Scenario> {
-    Family::ALL.into_iter().map(Scenario::Family)
+    Family::VARIANTS.iter().copied().map(Scenario::Family)
 }
 
 fn controls() -> impl Iterator<Item = Scenario> {

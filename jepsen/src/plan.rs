@@ -5,7 +5,9 @@ use std::str::FromStr;
 
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
 
+use self::NegativeControl::*;
 use crate::fault::Fault::{self, *};
 use crate::history::Checker;
 
@@ -52,7 +54,7 @@ const FOREGROUNDS: &[&[Fault]] = &[
 
 const DRAWN_ROUNDS: usize = 8;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Family {
     Partitions,
@@ -66,18 +68,7 @@ pub enum Family {
 }
 
 /// A bug that is planted on purpose, and that a checker must catch.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum NegativeControl {
     /// The nodes run in `local` mode, and the clients ignore the stale mark.
@@ -105,7 +96,7 @@ pub enum Scenario {
     Compose,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, clap::ValueEnum)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     Strict,
@@ -127,19 +118,6 @@ pub struct Round {
     pub fault: Fault,
     pub background: Option<Fault>,
     pub seed: u64,
-}
-
-impl Family {
-    pub const ALL: [Self; 8] = [
-        Self::Partitions,
-        Self::Failovers,
-        Self::Machines,
-        Self::Snapshots,
-        Self::Members,
-        Self::Outages,
-        Self::Kills,
-        Self::Mixed,
-    ];
 }
 
 impl NegativeControl {
@@ -168,17 +146,11 @@ impl Scenario {
             Self::Family(Family::Mixed) => FOREGROUNDS.concat(),
             Self::Compose => [PARTITIONS, FAILOVERS].concat(),
             Self::Single(fault) => vec![fault],
-            Self::Control(NegativeControl::NoBarrier) => vec![LeaderCutOff],
-            Self::Control(NegativeControl::NoSync) => vec![PowerLoss],
-            Self::Control(NegativeControl::RestampedRetry) => vec![LostAnswer],
-            Self::Control(NegativeControl::DroppedPush) => vec![SlowDisk],
-            Self::Control(
-                NegativeControl::SplitRelease
-                | NegativeControl::SkippingFeed
-                | NegativeControl::RepeatingFeed,
-            ) => {
-                vec![KillFollower]
-            }
+            Self::Control(NoBarrier) => vec![LeaderCutOff],
+            Self::Control(NoSync) => vec![PowerLoss],
+            Self::Control(RestampedRetry) => vec![LostAnswer],
+            Self::Control(DroppedPush) => vec![SlowDisk],
+            Self::Control(SplitRelease | SkippingFeed | RepeatingFeed) => vec![KillFollower],
         }
     }
 }
@@ -249,8 +221,6 @@ impl fmt::Display for Scenario {
 mod tests {
     use std::collections::BTreeSet;
 
-    use strum::VariantArray;
-
     use super::*;
 
     fn schedule(family: Family, seed: u64) -> Vec<Round> {
@@ -260,7 +230,7 @@ mod tests {
 
     #[test]
     fn the_families_cover_every_fault() {
-        let rounds = Family::ALL.into_iter().flat_map(|family| schedule(family, 1));
+        let rounds = Family::VARIANTS.iter().copied().flat_map(|family| schedule(family, 1));
         let planned: BTreeSet<_> = rounds.map(|round| round.fault).collect();
         assert_eq!(Vec::from_iter(planned), Fault::VARIANTS);
     }

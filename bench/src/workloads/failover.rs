@@ -46,11 +46,8 @@ pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failov
             period.tick().await;
             writes.spawn(async move {
                 let (name, content) = (configs::key(key), configs::content(key, 0, DEFAULT_BYTES));
-                timeout(TIMEOUT, client.publish(&name, content))
-                    .await
-                    .ok()?
-                    .ok()
-                    .map(|()| (key, Instant::now()))
+                timeout(TIMEOUT, client.publish(&name, content)).await.ok()?.ok()?;
+                Some((key, Instant::now()))
             });
         }
     };

@@ -27,12 +27,10 @@ pub fn check(history: &History) -> Findings {
     }
     let releases = history.feed.iter().filter_map(|delivery| delivery.answer.release()).count();
     let resumptions = resumptions_elsewhere(history);
-    (
-        format!(
-            "{releases} releases to {FEED_READERS} readers, who resumed on another node {resumptions} times"
-        ),
-        violations,
-    )
+    let summary = format!(
+        "{releases} releases to {FEED_READERS} readers, who resumed on another node {resumptions} times"
+    );
+    (summary, violations)
 }
 
 /// Counts only the resumptions that delivered a release.

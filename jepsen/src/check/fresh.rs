@@ -30,10 +30,9 @@ pub fn check(history: &History) -> Findings {
     let forbidden = stale.iter().filter(|read| !may_be_stale(history, read));
     let forbidden = forbidden
         .map(|&read| Violation::new(format!("{} served a stale copy where it may not", read.node), [read]));
-    (
-        format!("{} keys, leaving out {} answers marked stale", history.operations.len(), stale.len()),
-        violations.chain(forbidden).collect(),
-    )
+    let summary =
+        format!("{} keys, leaving out {} answers marked stale", history.operations.len(), stale.len());
+    (summary, violations.chain(forbidden).collect())
 }
 
 fn may_be_stale(history: &History, read: &Operation) -> bool {

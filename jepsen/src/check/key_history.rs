@@ -35,12 +35,10 @@ impl<'a> KeyHistory<'a> {
     /// A publish of unknown outcome has taken effect once anyone has seen it.
     fn effective_by(self, write: &Operation) -> Option<Time> {
         match (write.effective_by()?, write.call.result()?) {
-            (Time::MAX, published @ Some(_)) => Some(
-                self.0
-                    .iter()
-                    .find(|read| read.answer.seen() == Some(published))
-                    .map_or(Time::MAX, |read| read.end),
-            ),
+            (Time::MAX, published @ Some(_)) => {
+                let first_read = self.0.iter().find(|read| read.answer.seen() == Some(published));
+                Some(first_read.map_or(Time::MAX, |read| read.end))
+            }
             (by, _) => Some(by),
         }
     }

@@ -19,20 +19,16 @@ pub fn check(history: &History, listeners: usize) -> Findings {
         for (before, after) in unmarked.tuple_windows() {
             let write = before.answer.seen().flatten().and_then(|value| operations.write_of(value));
             if !operations.can_follow(after, write) {
-                violations.push(Violation::new(
-                    format!("listener {listener} went backwards on {key}"),
-                    [before, after],
-                ));
+                let text = format!("listener {listener} went backwards on {key}");
+                violations.push(Violation::new(text, [before, after]));
             }
         }
         for Expectation { at, phase } in &history.expected_deliveries {
             if operations.caught_up_at(listener, *at).is_none_or(|time| time > *at + DELAY_MAX) {
                 let held = operations.fetches(listener).take_while(|read| read.end <= *at + DELAY_MAX).last();
-                let text = format!(
-                    "listener {listener} was still behind on {key} {} after {}, {phase}",
-                    seconds(DELAY_MAX),
-                    seconds(*at)
-                );
+                let (limit, due) = (seconds(DELAY_MAX), seconds(*at));
+                let text =
+                    format!("listener {listener} was still behind on {key} {limit} after {due}, {phase}");
                 violations
                     .push(Violation::new(text, held.into_iter().chain(operations.last_acknowledged(*at))));
             }

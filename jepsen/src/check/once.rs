@@ -10,9 +10,8 @@ pub fn check(history: &History) -> Findings {
     for (key, operations) in &history.operations {
         for write in operations.iter().filter(|write| write.retried.is_some()) {
             retries += 1;
-            violations.extend(
-                duplicate_effect(write, operations).or_else(|| definite_cas_retry(write, operations)),
-            );
+            let duplicate = duplicate_effect(write, operations);
+            violations.extend(duplicate.or_else(|| definite_cas_retry(write, operations)));
         }
         if matches!(key, Key::Retried(_)) && operations.iter().all(|one| one.retried.is_none()) {
             violations.extend(missing_effect(operations));
@@ -45,10 +44,8 @@ fn definite_cas_retry(write: &Operation, operations: &[Operation]) -> Option<Vio
 fn missing_effect(operations: &[Operation]) -> Option<Violation> {
     operations.iter().filter(|read| read.answer.seen_fresh().is_some()).find_map(|read| {
         let write = KeyHistory(operations).missed_by(read)?;
-        Some(Violation::new(
-            format!("a write to {} was acknowledged and had no effect", read.key),
-            [write, read],
-        ))
+        let text = format!("a write to {} was acknowledged and had no effect", read.key);
+        Some(Violation::new(text, [write, read]))
     })
 }
 

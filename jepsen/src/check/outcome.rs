@@ -16,10 +16,8 @@ pub fn check(history: &History) -> Findings {
     let violations = history.all_operations().filter_map(|operation| {
         let (node, key) = (operation.node, operation.key);
         if matches!(operation.answer, Answer::Malformed(_)) {
-            return Some(Violation::new(
-                format!("{node} gave an answer that the protocol does not allow"),
-                [operation],
-            ));
+            let text = format!("{node} gave an answer that the protocol does not allow");
+            return Some(Violation::new(text, [operation]));
         }
         match writes.get(&(key, operation.answer.seen()??)) {
             Some(write) if write.effective_by().is_some() => None,

@@ -26,8 +26,7 @@ pub fn check(history: &History) -> Findings {
         }
     }
     let (configs, nodes) = (first.served.len(), history.replicas.len());
-    (
-        format!("{configs} configs, CacheItems and files on {nodes} nodes at revision {}", first.revision),
-        violations,
-    )
+    let summary =
+        format!("{configs} configs, CacheItems and files on {nodes} nodes at revision {}", first.revision);
+    (summary, violations)
 }

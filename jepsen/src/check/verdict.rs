@@ -55,12 +55,8 @@ impl Display for Violation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)?;
         for Evidence { start, end, who, node, call, answer } in &self.evidence {
-            write!(
-                f,
-                "\n        {} to {}: {who} on {node}: {call}: {answer}",
-                seconds(*start),
-                seconds(*end)
-            )?;
+            write!(f, "\n        {} to {}: ", seconds(*start), seconds(*end))?;
+            write!(f, "{who} on {node}: {call}: {answer}")?;
         }
         Ok(())
     }

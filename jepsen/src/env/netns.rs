@@ -36,17 +36,8 @@ struct Machine {
 /// Returns a command that runs `program` in new namespaces, as `NetnsEnv::build` requires.
 pub fn sandboxed(program: &Path) -> Command {
     let mut command = Command::new("setpriv");
-    command.args([
-        "--pdeathsig",
-        "KILL",
-        "unshare",
-        "--net",
-        "--mount",
-        "--pid",
-        "--mount-proc",
-        "--kill-child",
-    ]);
-    command.arg(program);
+    command.args(["--pdeathsig", "KILL", "unshare", "--net", "--mount", "--pid"]);
+    command.args(["--mount-proc", "--kill-child"]).arg(program);
     command
 }
 
@@ -57,10 +48,8 @@ impl NetnsEnv {
         let shim = std::env::current_exe()?.with_file_name("libjepsen_shim.so");
         ensure!(shim.exists(), "{} is missing; scripts/jepsen builds it", shim.display());
 
-        run(
-            "mount",
-            &["-t", "tmpfs", "-o", &format!("size={}", (size as u64 + 1) * Volume::BYTES), "jepsen", "/run"],
-        )?;
+        let options = format!("size={}", (size as u64 + 1) * Volume::BYTES);
+        run("mount", &["-t", "tmpfs", "-o", &options, "jepsen", "/run"])?;
         fs::write(HOSTS, "")?;
         run("mount", &["--bind", HOSTS, "/etc/hosts"])?;
         ip("link set lo up")?;

@@ -108,14 +108,10 @@ impl<'a> FaultContext<'a> {
     pub async fn expect_writes_on_each_node(&self, phase: &str) {
         for node in self.env.nodes() {
             let mut client = self.client(node);
-            if !poll_until(2 * recovery::GAP_MAX, async || client.publish_unique().await.1 == Answer::Done)
-                .await
-            {
-                self.target.recorder.observe(
-                    Checker::Recovery,
-                    false,
-                    format!("{node} accepted no write {phase}"),
-                );
+            let writes = async || client.publish_unique().await.1 == Answer::Done;
+            if !poll_until(2 * recovery::GAP_MAX, writes).await {
+                let text = format!("{node} accepted no write {phase}");
+                self.target.recorder.observe(Checker::Recovery, false, text);
             }
         }
     }

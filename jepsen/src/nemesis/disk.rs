@@ -55,11 +55,8 @@ pub async fn low_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
         );
         fault.require(Checker::HonestOutcome, refuses.await, format_args!("{node} did not refuse writes"));
         let answer = client.call(Key::Unique(0), Call::Read).await;
-        fault.require(
-            Checker::Recovery,
-            answer == Answer::Found(Value(0)),
-            format_args!("{node} read: {answer}"),
-        );
+        let problem = format_args!("{node} read: {answer}");
+        fault.require(Checker::Recovery, answer == Answer::Found(Value(0)), problem);
     }
     if victims.len() < fault.majority() {
         fault.hold(0.5, 0.5).await;

@@ -14,7 +14,7 @@ pub async fn transfer_leader(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let order = [fault.follower(), fault.leader(), fault.follower()];
     fault.detail = format!("to {}", names(&order));
     for node in order {
-        call_cluster_api(fault, "POST", "leader", node, "").await?;
+        request(fault, "POST", "leader", node, "").await?;
         fault.expect_writes().await;
     }
     Ok(true)
@@ -35,7 +35,7 @@ pub async fn replace_member(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     fault.detail = node.to_string();
     fault.ctx.kill(&[node]).await?;
-    call_cluster_api(fault, "DELETE", "members", node, "").await?;
+    request(fault, "DELETE", "members", node, "").await?;
     fault.expect_writes().await;
     fs::remove_dir_all(fault.ctx.env.data_dir(node)?)?;
     fault.ctx.start(&[node])?;
@@ -46,7 +46,7 @@ pub async fn replace_member(fault: &mut ActiveFault<'_>) -> Result<bool> {
 async fn remove_and_add(fault: &mut ActiveFault<'_>, nodes: Vec<NodeIndex>) -> Result<bool> {
     fault.detail = names(&nodes);
     for &node in &nodes {
-        call_cluster_api(fault, "DELETE", "members", node, "").await?;
+        request(fault, "DELETE", "members", node, "").await?;
     }
     fault.expect_writes().await;
     fault.hold(0.5, 3.0).await;
@@ -57,19 +57,19 @@ async fn remove_and_add(fault: &mut ActiveFault<'_>, nodes: Vec<NodeIndex>) -> R
 }
 
 async fn add_voter(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<()> {
-    call_cluster_api(fault, "POST", "members", node, &format!("&address={node}:{PEER_PORT}")).await?;
-    call_cluster_api(fault, "POST", "voters", node, "").await
+    request(fault, "POST", "members", node, &format!("&address={node}:{PEER_PORT}")).await?;
+    request(fault, "POST", "voters", node, "").await
 }
 
-async fn call_cluster_api(
+async fn request(
     fault: &ActiveFault<'_>,
     method: &str,
     route: &str,
     node: NodeIndex,
-    more: &str,
+    query: &str,
 ) -> Result<()> {
     let (path, mut servers) =
-        (format!("/api/v1/cluster/{route}?name={node}{more}"), fault.nodes.iter().cycle());
+        (format!("/api/v1/cluster/{route}?name={node}{query}"), fault.nodes.iter().cycle());
     eventually(&format!("{method} {path}"), async || {
         let server = fault.ctx.http(*servers.next().expect("there are nodes"));
         let Reply { status, body, .. } = Reply::to(server.request(method, &path)).await?;

@@ -42,12 +42,8 @@ impl Membership {
         let members = cluster["members"].as_array().context("there are no members")?;
         let all_vote = members.len() == nodes.len() && members.iter().all(|member| member["voter"] == true);
         ensure!(all_vote, "the members are {}", cluster["members"]);
-        Ok(Self {
-            leader: nodes
-                .into_iter()
-                .find(|node| cluster["leader"] == node.to_string())
-                .context("there is no leader")?,
-            ids: members.iter().chain([&cluster]).map(|one| one["id"].clone()).collect(),
-        })
+        let leader = nodes.into_iter().find(|node| cluster["leader"] == node.to_string());
+        let ids = members.iter().chain([&cluster]).map(|one| one["id"].clone()).collect();
+        Ok(Self { leader: leader.context("there is no leader")?, ids })
     }
 }

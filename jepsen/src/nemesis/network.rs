@@ -57,11 +57,8 @@ pub async fn cut_from_peers(fault: &mut ActiveFault<'_>) -> Result<bool> {
 pub async fn blackout(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     fault.detail = node.to_string();
-    partition_until_delivered(
-        fault,
-        &[isolating(fault, &[node]), vec![Rule { at: node, drops: Traffic::Percent(100) }]].concat(),
-    )
-    .await
+    let drop_all = Rule { at: node, drops: Traffic::Percent(100) };
+    partition_until_delivered(fault, &[isolating(fault, &[node]), vec![drop_all]].concat()).await
 }
 
 pub async fn packet_loss(fault: &mut ActiveFault<'_>) -> Result<bool> {

@@ -46,18 +46,12 @@ async fn check_survivor(fault: &ActiveFault<'_>, survivor: NodeIndex) {
     }
     let lost_quorum = poll_until(QUORUM_LOSS_TIMEOUT, async || {
         let answer = client.call(NEVER_WRITTEN, Call::Read).await;
-        fault.require(
-            Checker::NoFalseAbsence,
-            answer.is_failure(),
-            format_args!("{survivor} said: {answer}"),
-        );
+        let problem = format_args!("{survivor} said: {answer}");
+        fault.require(Checker::NoFalseAbsence, answer.is_failure(), problem);
         http.get("/readyz").await.is_ok_and(|reply| reply.body.contains("not in touch with a majority"))
     });
-    fault.require(
-        Checker::Recovery,
-        lost_quorum.await,
-        format_args!("{survivor} did not report the loss of its quorum"),
-    );
+    let problem = format_args!("{survivor} did not report the loss of its quorum");
+    fault.require(Checker::Recovery, lost_quorum.await, problem);
 
     for value in (0..Value::LARGE_VALUES).map(Value) {
         let answer = client.call(Key::Unique(value.0), Call::Read).await;
@@ -78,16 +72,14 @@ pub async fn sdk_cut_off(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let mut sdk = SdkProcess::python(&fault.ctx.target.addresses).await?;
     sdk.listen(SDK_CONFIG).await?;
     // The SDK also polls a config until its first change, which would hide a missing push.
-    publish_and_await(fault, &mut sdk, fault.leader(), "before").await?;
+    deliver(fault, &mut sdk, fault.leader(), "before").await?;
 
     let node = node_of(fault, &sdk)?;
     fault.detail = node.to_string();
     let firewall = Firewall::install(fault.ctx.env, &network::isolating(fault, &[node]))?;
     let (cut, other) = (Instant::now(), fault.all_but(&[node])[0]);
-    let heard = matches!(
-        timeout(listeners::DELAY_MAX, publish_and_await(fault, &mut sdk, other, "after")).await,
-        Ok(Ok(()))
-    );
+    let delivery = timeout(listeners::DELAY_MAX, deliver(fault, &mut sdk, other, "after"));
+    let heard = matches!(delivery.await, Ok(Ok(())));
     let outcome = if heard { "heard of a change" } else { "had not heard of a change" };
     let text = format!("the Python SDK {outcome} {} after {node} was partitioned", seconds(cut.elapsed()));
     fault.ctx.target.recorder.observe(Checker::ListenersConverge, heard, text);
@@ -97,7 +89,7 @@ pub async fn sdk_cut_off(fault: &mut ActiveFault<'_>) -> Result<bool> {
     Ok(dropped > 0)
 }
 
-async fn publish_and_await(
+async fn deliver(
     fault: &ActiveFault<'_>,
     sdk: &mut SdkProcess,
     through: NodeIndex,

@@ -160,11 +160,8 @@ async fn rebuild_damaged(fault: &mut ActiveFault<'_>, node: NodeIndex, stopped: 
     fault.detail = node.to_string();
     let line = fault.ctx.last_log_line(node)?;
     fault.require(Checker::Durable, stopped, format_args!("{node} kept running"));
-    fault.require(
-        Checker::Recovery,
-        !stopped || line.contains("damaged"),
-        format_args!("{node} did not report the damage: {line}"),
-    );
+    let problem = format_args!("{node} did not report the damage: {line}");
+    fault.require(Checker::Recovery, !stopped || line.contains("damaged"), problem);
     fault.ctx.kill(&fault.ctx.running(&[node])).await?;
     rebuild(fault, node).await
 }

@@ -14,15 +14,11 @@ pub async fn lost_answer(fault: &mut ActiveFault<'_>) -> Result<bool> {
     fault.hold(1.0, 2.0).await;
     fault.ctx.target.set_losing_answers(false);
     let sent_near_duplicates = send_near_duplicates(fault, nodes[0], nodes[1]).await;
-    Ok(retry_after_later_writes(fault, nodes[0], nodes[1]).await? && sent_near_duplicates)
+    Ok(retry_late(fault, nodes[0], nodes[1]).await? && sent_near_duplicates)
 }
 
 /// Half of the time the node that took the first tries is dead when the retries come.
-async fn retry_after_later_writes(
-    fault: &mut ActiveFault<'_>,
-    node: NodeIndex,
-    other: NodeIndex,
-) -> Result<bool> {
+async fn retry_late(fault: &mut ActiveFault<'_>, node: NodeIndex, other: NodeIndex) -> Result<bool> {
     let target = &fault.ctx.target;
     let (mut sdk, mut other_client) =
         (Client::grpc(target, ClientId::Nemesis, node), fault.ctx.client(other));

@@ -150,11 +150,8 @@ impl Client {
         PendingCall { key, call, stamp, start: self.target.recorder.now(), retried: None, node: self.node }
     }
 
-    fn record(
-        &self,
-        PendingCall { key, call, start, retried, node, .. }: PendingCall,
-        answer: Answer,
-    ) -> Answer {
+    fn record(&self, pending: PendingCall, answer: Answer) -> Answer {
+        let PendingCall { key, call, start, retried, node, .. } = pending;
         let mut history = self.target.recorder.history();
         let (end, who) = (self.target.recorder.now(), self.who);
         history.add(Operation { start, end, retried, who, node, key, call, answer: answer.clone() });

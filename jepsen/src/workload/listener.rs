@@ -32,12 +32,8 @@ pub struct Listener {
 
 impl Listener {
     pub fn new(target: Arc<Target>, number: usize, drops_pushes: bool) -> Self {
-        Self {
-            target,
-            number,
-            held: watched_writer::WRITERS.iter().map(|(key, _)| (*key, None)).collect(),
-            drops_pushes,
-        }
+        let held = watched_writer::WRITERS.iter().map(|(key, _)| (*key, None)).collect();
+        Self { target, number, held, drops_pushes }
     }
 
     pub async fn run(mut self) {

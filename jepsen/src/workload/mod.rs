@@ -68,21 +68,12 @@ impl Workload {
             writers.spawn(Worker { client, keys: keys.clone(), rng: rng.fork() }.run(stop_writing.clone()));
         }
         for (number, (key, mode)) in (WORKERS..).zip(watched_writer::WRITERS) {
-            let writer = watched_writer::run(
-                target.clone(),
-                ClientId::Worker(number),
-                key,
-                mode,
-                rng.fork(),
-                stop_writing.clone(),
-            );
-            writers.spawn(writer);
+            let (who, stop) = (ClientId::Worker(number), stop_writing.clone());
+            writers.spawn(watched_writer::run(target.clone(), who, key, mode, rng.fork(), stop));
         }
         for number in 0..plan.nodes {
-            writers.spawn(hot_key_reader::run(
-                Client::http(target, ClientId::HotKeyReader(number), NodeIndex(number)),
-                stop_writing.clone(),
-            ));
+            let client = Client::http(target, ClientId::HotKeyReader(number), NodeIndex(number));
+            writers.spawn(hot_key_reader::run(client, stop_writing.clone()));
             let drops_pushes = number == 0 && plan.control() == Some(NegativeControl::DroppedPush);
             listeners.spawn(Listener::new(target.clone(), number, drops_pushes).run());
 

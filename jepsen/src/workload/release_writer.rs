@@ -57,11 +57,8 @@ impl ReleaseWriter {
         if self.rng.random_bool(CHUNKED_CHANCE) {
             Changes { value: recorder.new_value().chunked(), removes: false, if_revision }
         } else {
-            Changes {
-                value: recorder.new_value(),
-                removes: self.rng.random_bool(REMOVAL_CHANCE),
-                if_revision,
-            }
+            let removes = self.rng.random_bool(REMOVAL_CHANCE);
+            Changes { value: recorder.new_value(), removes, if_revision }
         }
     }
 

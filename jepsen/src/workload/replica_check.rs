@@ -132,10 +132,8 @@ async fn read(target: &Arc<Target>, node: NodeIndex, keys: &[Key]) -> Result<Vec
     let (mut client, mut found) = (Client::grpc(target, ClientId::FinalReader, node), Vec::new());
     for &key in keys {
         let answer = client.call(key, Call::Read).await;
-        ensure!(
-            answer.seen_fresh().is_some() || matches!(answer, Answer::Malformed(_)),
-            "{key} on {node}: {answer}"
-        );
+        let is_final = answer.seen_fresh().is_some() || matches!(answer, Answer::Malformed(_));
+        ensure!(is_final, "{key} on {node}: {answer}");
         found.extend(answer.seen().flatten().map(|value| (key.to_string(), value)));
     }
     Ok(found)

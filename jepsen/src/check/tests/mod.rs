@@ -52,10 +52,8 @@ fn fresh_rejects_an_old_answer_unless_it_is_marked() {
 fn a_stale_answer_needs_the_mode_for_it_and_some_time_without_a_quorum() {
     let allowed = |strict, quorum_time| {
         let history = history(Key::Register(0), [(0, 1, W, Publish(A), Done), (8, 9, W, Read, Stale(A))]);
-        holds(
-            Checker::Fresh,
-            &History { strict, quorum_times: vec![Duration::from_secs(quorum_time)], ..history },
-        )
+        let history = History { strict, quorum_times: vec![Duration::from_secs(quorum_time)], ..history };
+        holds(Checker::Fresh, &history)
     };
     assert!(allowed(false, 4));
     assert!(!allowed(true, 4));
@@ -160,10 +158,8 @@ fn replicas_must_agree_in_state_files_and_cache() {
 #[test]
 fn recovery_counts_only_a_write_that_was_invoked_after_the_expectation() {
     let recovers = |row| {
-        holds(
-            Checker::Recovery,
-            &History { expected_writes: expectation(10), ..history(Key::Unique(0), [row]) },
-        )
+        let history = History { expected_writes: expectation(10), ..history(Key::Unique(0), [row]) };
+        holds(Checker::Recovery, &history)
     };
     assert!(recovers((14, 15, W, Publish(A), Done)));
     assert!(!recovers((14, 16, W, Publish(A), Done)));
