@@ -1,4 +1,5 @@
-//! Three nodes of one system, on loopback.
+//! Runs three nodes of one system on loopback. A cluster is writable and idle when `start` returns, and
+//! dropping it kills the nodes and removes their data.
 
 use std::fs;
 use std::path::PathBuf;
@@ -8,26 +9,27 @@ use anyhow::{Context, Result, bail};
 use futures::future::join_all;
 use futures::{StreamExt, TryStreamExt, stream};
 use harness::{Http, Signal, Subnet, eventually};
+use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::client::Client;
+use crate::client::{Client, etcd};
 use crate::process::Process;
 use crate::system::{self, NODES, System};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 const CONNECTING_MAX: usize = 64;
-/// A node of r-nacos asks to join only once, and now and then nothing comes of that.
-const RNACOS_SPARE_TRIES: u32 = 4;
-const NACOS_SPARE_WAITS: u32 = 3;
+/// An r-nacos node sends its join request only once, and the join sometimes fails.
+const RNACOS_START_RETRIES: u32 = 4;
+const NACOS_START_RETRIES: u32 = 3;
 
-/// A cluster is at rest when it uses less than this in a second.
-const RESTING_CPU: Duration = Duration::from_millis(150);
-const REST_TIMEOUT: Duration = Duration::from_secs(900);
+/// A cluster is idle when it uses less CPU time than this per second.
+const IDLE_CPU: Duration = Duration::from_millis(150);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Cluster {
     pub system: System,
-    /// Before `dir`, which is removed when they have ended.
+    /// This field precedes `dir`, so that the processes are killed before their data is removed.
     processes: [Option<Process>; NODES],
     subnet: Subnet,
     dir: TempDir,
@@ -36,19 +38,19 @@ pub struct Cluster {
 
 impl Cluster {
     pub async fn start(system: System) -> Result<Self> {
-        let mut spare_tries = if system == System::Rnacos { RNACOS_SPARE_TRIES } else { 0 };
+        let mut retries = if system == System::Rnacos { RNACOS_START_RETRIES } else { 0 };
         loop {
             match Self::launch(system, None).await {
-                Err(error) if spare_tries > 0 => {
-                    eprintln!("{system} formed no cluster, and gets another try: {}", error.root_cause());
-                    spare_tries -= 1;
+                Err(error) if retries > 0 => {
+                    eprintln!("{system} did not bootstrap, retrying: {}", error.root_cause());
+                    retries -= 1;
                 }
                 launched => return launched,
             }
         }
     }
 
-    /// Of raftconf. The delay comes through the C library, which etcd does not use.
+    /// Starts raftconf only: the delay is injected in the C library, which etcd does not use.
     pub async fn with_slow_syncs(delay: Duration) -> Result<Self> {
         Self::launch(System::Raftconf, Some(delay)).await
     }
@@ -59,18 +61,18 @@ impl Cluster {
             Self { system, processes: Default::default(), subnet: Subnet::claim()?, dir, sync_delay };
         for node in 0..NODES {
             cluster.start_node(node)?;
-            // Its nodes join one by one.
+            // r-nacos nodes must join one at a time.
             if system == System::Rnacos {
-                cluster.takes_a_write(node).await?;
+                cluster.await_writable(node).await?;
             }
         }
-        for _ in (0..NACOS_SPARE_WAITS).filter(|_| system == System::Nacos) {
+        for _ in (0..NACOS_START_RETRIES).filter(|_| system == System::Nacos) {
             cluster.restart_late_nodes().await?;
         }
         for node in 0..NODES {
-            cluster.takes_a_write(node).await?;
+            cluster.await_writable(node).await?;
         }
-        cluster.rest().await?;
+        cluster.await_idle().await?;
         Ok(cluster)
     }
 
@@ -85,8 +87,8 @@ impl Cluster {
         Ok(())
     }
 
-    pub async fn end_node(&mut self, node: usize, signal: Signal) -> Result<()> {
-        self.processes[node].take().context("the node is not running")?.end(signal).await
+    pub async fn stop_node(&mut self, node: usize, signal: Signal) -> Result<()> {
+        self.processes[node].take().context("the node is not running")?.stop(signal).await
     }
 
     pub fn data_dir(&self, node: usize) -> PathBuf {
@@ -101,51 +103,51 @@ impl Cluster {
         Client::connect(self.system, self.system.address(node, &self.subnet)).await
     }
 
-    /// Each with its own connection, spread over the running nodes.
+    /// Opens one connection per client, spread over the running nodes.
     pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
         let nodes = self.running().cycle().take(count);
         stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
     }
 
-    /// The leader, and then its followers.
+    /// Returns the leader, followed by its followers.
     pub async fn roles(&self) -> Result<[usize; NODES]> {
         let find = async || {
             for node in 0..NODES {
-                if self.system.leads(node, &self.subnet).await.unwrap_or(false) {
+                if self.is_leader(node).await.unwrap_or(false) {
                     return Ok(std::array::from_fn(|offset| (node + offset) % NODES));
                 }
             }
-            bail!("no node says that it leads")
+            bail!("no node reports that it is the leader")
         };
         eventually("a leader", find).await
     }
 
-    /// Of all running nodes together.
+    /// Returns the total of all running nodes.
     pub fn cpu_time(&self) -> Result<Duration> {
         self.processes.iter().flatten().map(Process::cpu_time).sum()
     }
 
-    /// The mean of the running nodes.
+    /// Returns the mean of the running nodes.
     pub fn resident_kib(&self) -> Result<f64> {
         let running = self.processes.iter().flatten();
         Ok(running.clone().map(Process::resident_kib).sum::<Result<f64>>()? / running.count() as f64)
     }
 
-    /// Waits until the nodes have done what they had put off, such as compactions and dump files.
-    pub async fn rest(&self) -> Result<()> {
-        let deadline = Instant::now() + REST_TIMEOUT;
+    /// Waits until the nodes have finished their background work, such as compactions and dump files.
+    pub async fn await_idle(&self) -> Result<()> {
+        let deadline = Instant::now() + IDLE_TIMEOUT;
         while Instant::now() < deadline {
             let before = self.cpu_time()?;
             sleep(Duration::from_secs(1)).await;
-            if self.cpu_time()? - before < RESTING_CPU && self.files_owed().await? == 0.0 {
+            if self.cpu_time()? - before < IDLE_CPU && self.dump_backlog().await? == 0.0 {
                 return Ok(());
             }
         }
-        bail!("{} is still busy after {REST_TIMEOUT:?}", self.system)
+        bail!("{} is still busy after {IDLE_TIMEOUT:?}", self.system)
     }
 
-    /// The dump pauses between its passes, so a quiet node may yet have files to write.
-    async fn files_owed(&self) -> Result<f64> {
+    /// raftconf writes dump files at intervals, so a node that uses no CPU may still have a backlog.
+    async fn dump_backlog(&self) -> Result<f64> {
         let mut files = 0.0;
         for node in self.running().filter(|_| self.system == System::Raftconf) {
             files += self.http(node).metric("dump_backlog").await?;
@@ -153,24 +155,47 @@ impl Cluster {
         Ok(files)
     }
 
+    async fn is_leader(&self, node: usize) -> Result<bool> {
+        let address = self.system.address(node, &self.subnet);
+        Ok(match self.system {
+            System::Nacos => {
+                let http = Http::new(address);
+                let own = match http.get("/nacos/v2/core/cluster/node/self").await?.ok() {
+                    Ok(own) => own,
+                    Err(_) => http.get("/nacos/v3/admin/core/cluster/node/self").await?.ok()?,
+                };
+                let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
+                groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
+            }
+            System::Raftconf => {
+                Http::new(address).cluster().await?["leader"] == *format!("n{}", system::host(node))
+            }
+            System::Etcd => etcd::Client::connect(address).await?.is_leader().await?,
+            System::Rnacos => {
+                let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
+                serde_json::from_str::<Value>(&metrics)?["current_leader"] == system::host(node)
+            }
+        })
+    }
+
     fn running(&self) -> impl Iterator<Item = usize> + Clone {
         (0..NODES).filter(|&node| self.processes[node].is_some())
     }
 
-    /// A node of Nacos waits for ever if it learns of the leader before it has subscribed to that news.
+    /// A Nacos node hangs if the leader is elected before the node has subscribed to leader changes.
     async fn restart_late_nodes(&mut self) -> Result<()> {
-        let probes = join_all((0..NODES).map(|node| self.takes_a_write(node))).await;
-        // Three JVMs on two cores may just be slower to start than the harness waits.
+        let probes = join_all((0..NODES).map(|node| self.await_writable(node))).await;
+        // If no node is up, the JVMs may just be slow to start, so none is restarted.
         let is_up = probes.iter().any(Result::is_ok);
         for node in (0..NODES).filter(|&node| is_up && probes[node].is_err()) {
             eprintln!("A node of {} has not come up, and is started again", self.system);
-            self.end_node(node, Signal::KILL).await?;
+            self.stop_node(node, Signal::KILL).await?;
             self.start_node(node)?;
         }
         Ok(())
     }
 
-    async fn takes_a_write(&self, node: usize) -> Result<()> {
+    async fn await_writable(&self, node: usize) -> Result<()> {
         let write = async || self.client(node).await?.publish("probe", node.to_string()).await;
         let taken =
             eventually("a node to take a write", async || timeout(PROBE_TIMEOUT, write()).await?).await;

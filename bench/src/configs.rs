@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use rand::prelude::*;
 
-pub const USUAL_BYTES: usize = 1 << 10;
+pub const DEFAULT_BYTES: usize = 1 << 10;
 
-/// So large that two contents seldom overlap within reach of a compressor.
+/// The text is large enough that contents seldom overlap, which would favor systems that compress.
 const TEXT_BYTES: usize = 8 << 20;
 const WORDS: [&str; 8] = ["server", "pool", "timeout", "cache", "retry", "limit", "route", "feature"];
 
@@ -24,7 +24,7 @@ pub fn key(number: usize) -> String {
     format!("service-{number:07}.properties")
 }
 
-/// The same for the same arguments, and for no others.
+/// The content is deterministic, and unique to its arguments.
 pub fn content(key: usize, version: usize, bytes: usize) -> String {
     let mut content = format!("# version {version} of {key}\n");
     let start =
@@ -41,8 +41,8 @@ mod tests {
 
     #[test]
     fn contents_have_their_size_repeat_and_differ_beyond_their_first_line() {
-        let all = || iproduct!(0..10, 0..10).map(|(key, version)| content(key, version, USUAL_BYTES));
-        assert!(all().all(|content| content.len() == USUAL_BYTES) && all().eq(all()));
+        let all = || iproduct!(0..10, 0..10).map(|(key, version)| content(key, version, DEFAULT_BYTES));
+        assert!(all().all(|content| content.len() == DEFAULT_BYTES) && all().eq(all()));
         assert!(all().map(|content| content[100..].to_owned()).all_unique());
     }
 }

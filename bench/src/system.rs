@@ -7,11 +7,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use harness::{Http, Nacos, Subnet};
+use harness::{Nacos, Subnet};
 use itertools::Itertools;
-use serde_json::Value;
-
-use crate::client::etcd;
 
 pub const NODES: usize = 3;
 
@@ -28,13 +25,13 @@ pub enum System {
 }
 
 impl System {
-    /// Nacos opens some of its ports on all addresses, so its nodes cannot share a number.
+    /// Nacos binds some ports on all addresses, so each of its nodes needs its own port number.
     pub fn address(self, node: usize, subnet: &Subnet) -> SocketAddr {
         let address = subnet.http(host(node));
         (address.ip(), address.port() + if self == Self::Nacos { 2 * node as u16 } else { 0 }).into()
     }
 
-    /// The time before a measurement. A JVM must first compile what it runs.
+    /// Nacos needs a long warm-up before a measurement, because the JVM must compile its hot code.
     pub fn warm_up(self) -> Duration {
         Duration::from_secs(if self == Self::Nacos { 30 } else { 1 })
     }
@@ -56,16 +53,8 @@ impl System {
         };
         match self {
             Self::Raftconf => {
-                command.args([
-                    "serve",
-                    "--name",
-                    &name,
-                    "--listen",
-                    &address.to_string(),
-                    "--peers",
-                    &peers(""),
-                ]);
-                command.arg("--data-dir").arg(data_dir);
+                command.args(["serve", "--name", &name, "--listen", &address.to_string()]);
+                command.args(["--peers", &peers(""), "--data-dir"]).arg(data_dir);
             }
             Self::Etcd => {
                 let (clients, own) =
@@ -76,7 +65,7 @@ impl System {
                 command.arg("--data-dir").arg(data_dir);
             }
             Self::Rnacos => {
-                // Its nodes talk to each other on the clients' gRPC port.
+                // r-nacos nodes use the client gRPC port for peer traffic.
                 let grpc = |node| format!("{}:{}", subnet.http(host(node)).ip(), address.port() + 1000);
                 command.env("RNACOS_DATA_DIR", data_dir).envs([
                     ("RNACOS_SDK_HOST", address.ip().to_string()),
@@ -90,28 +79,6 @@ impl System {
             Self::Nacos => {}
         }
         Ok(command)
-    }
-
-    /// Whether the node says that it leads.
-    pub async fn leads(self, node: usize, subnet: &Subnet) -> Result<bool> {
-        let address = self.address(node, subnet);
-        Ok(match self {
-            Self::Nacos => {
-                let http = Http::new(address);
-                let own = match http.get("/nacos/v2/core/cluster/node/self").await?.ok() {
-                    Ok(own) => own,
-                    Err(_) => http.get("/nacos/v3/admin/core/cluster/node/self").await?.ok()?,
-                };
-                let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
-                groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
-            }
-            Self::Raftconf => Http::new(address).cluster().await?["leader"] == *format!("n{}", host(node)),
-            Self::Etcd => etcd::Client::connect(address).await?.leads().await?,
-            Self::Rnacos => {
-                let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
-                serde_json::from_str::<Value>(&metrics)?["current_leader"] == host(node)
-            }
-        })
     }
 }
 

@@ -1,18 +1,18 @@
-//! What the readers of the change feed get, as the history has it.
+//! The events of the change feed, as the history records them.
 
 use std::fmt;
 
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::exchange::Exchange;
 use crate::operation::{Key, Value};
+use crate::record::CallRecord;
 use crate::release::Revision;
 
 pub const FEED_READERS: usize = 3;
 
-/// It starts when its feed is opened, and ends when the event has come.
-pub type Delivery = Exchange<Resumption, Event>;
+/// A delivery starts when the feed is opened, and ends when the event arrives.
+pub type Delivery = CallRecord<Resumption, Event>;
 
 #[derive(Debug, Clone, Copy, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -27,10 +27,10 @@ pub enum Resumption {
 pub enum Event {
     Release(Revision, Vec<Change>),
     Progress(Revision),
-    /// The node cannot go on.
+    /// The node is unavailable, and ends the feed.
     Failure(Revision),
-    /// Something that the protocol does not allow, or the claim that the revision is no longer kept.
-    Garbled(String),
+    /// The response violates the protocol, or claims that the revision has been compacted.
+    Malformed(String),
 }
 
 #[derive(Debug, Clone, Copy, Serialize)]
@@ -38,7 +38,7 @@ pub struct Change {
     pub part: usize,
     /// `None` for a removal.
     pub value: Option<Value>,
-    /// That of the version that it replaced.
+    /// The revision of the version that this change replaced.
     pub previous: Option<Revision>,
 }
 
@@ -46,7 +46,7 @@ impl Event {
     pub fn id(&self) -> Option<Revision> {
         match *self {
             Self::Release(id, _) | Self::Progress(id) | Self::Failure(id) => Some(id),
-            Self::Garbled(_) => None,
+            Self::Malformed(_) => None,
         }
     }
 
@@ -74,7 +74,7 @@ impl fmt::Display for Event {
             Self::Release(revision, changes) => write!(f, "[{}] at {revision}", changes.iter().format(", ")),
             Self::Progress(revision) => write!(f, "progress to {revision}"),
             Self::Failure(revision) => write!(f, "failure at {revision}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

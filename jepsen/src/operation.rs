@@ -1,13 +1,14 @@
-//! One call of a client, and its answer.
+//! An operation is one call of a client on one key, with its answer.
 
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
-use crate::release::PARTS;
+/// The number of configs that each release writes.
+pub const PARTS: usize = 4;
 
-/// Since the run began, on the one clock that all clients share.
+/// The time since the run began, on the clock that all clients share.
 pub type Time = Duration;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -22,36 +23,36 @@ pub enum Key {
     /// Listened to.
     Watched(u64),
     /// Published by all workers, and never removed.
-    Beacon,
-    /// Written only by releases, which the history keeps apart from the operations.
+    Hot,
+    /// Written only by releases, which the history records separately from operations.
     Part(usize),
 }
 
-/// No two writes of a run have the same.
+/// Each write of a run has a unique value, so a read identifies the write that it saw.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 pub struct Value(pub u64);
 
 impl Value {
     /// The first values stand for large contents, so that a snapshot has several chunks.
-    pub const BULKY: u64 = 12;
-    const BULKY_BYTES: usize = 200_000;
-    /// From here on they stand for contents that take a release past 1 MiB, so that it is staged in chunks.
-    const HEAVY_FROM: u64 = 1_000_000_000;
-    const HEAVY_BYTES: usize = (1 << 20) / PARTS + 1000;
+    pub const LARGE_VALUES: u64 = 12;
+    const LARGE_BYTES: usize = 200_000;
+    /// Values from here on stand for contents that make a release exceed 1 MiB, so it is sent in chunks.
+    const CHUNKED_FROM: u64 = 1_000_000_000;
+    const CHUNKED_BYTES: usize = (1 << 20) / PARTS + 1000;
 
-    pub fn heavy(self) -> Self {
-        Self(Self::HEAVY_FROM + self.0)
+    pub fn chunked(self) -> Self {
+        Self(Self::CHUNKED_FROM + self.0)
     }
 
-    pub fn is_heavy(self) -> bool {
-        self.0 >= Self::HEAVY_FROM
+    pub fn is_chunked(self) -> bool {
+        self.0 >= Self::CHUNKED_FROM
     }
 
     pub fn content(self) -> String {
         let line = format!("{}\n", self.0);
         match self.0 {
-            ..Self::BULKY => line.repeat(Self::BULKY_BYTES / line.len()),
-            Self::HEAVY_FROM.. => line.repeat(Self::HEAVY_BYTES / line.len()),
+            ..Self::LARGE_VALUES => line.repeat(Self::LARGE_BYTES / line.len()),
+            Self::CHUNKED_FROM.. => line.repeat(Self::CHUNKED_BYTES / line.len()),
             _ => line,
         }
     }
@@ -84,23 +85,22 @@ pub enum Answer {
     Mismatch,
     Refused(String),
     Unknown(String),
-    /// Something that the protocol does not allow.
-    Garbled(String),
+    /// The response violates the protocol.
+    Malformed(String),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Who {
+pub enum ClientId {
     Worker(usize),
     Listener(usize),
-    /// Of the beacon.
-    Reader(usize),
-    Releaser(usize),
+    HotKeyReader(usize),
+    ReleaseWriter(usize),
     BatchReader(usize),
     FeedReader(usize),
     Nemesis,
     /// Reads everything from every node, once the faults are over.
-    Auditor,
+    FinalReader,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -112,8 +112,8 @@ pub struct Operation {
     /// When the last try began, if there were several.
     #[serde(serialize_with = "some_seconds", skip_serializing_if = "Option::is_none")]
     pub retried: Option<Time>,
-    pub who: Who,
-    /// The one that got the last try.
+    pub who: ClientId,
+    /// The node that received the last try.
     pub node: NodeIndex,
     pub key: Key,
     pub call: Call,
@@ -125,7 +125,7 @@ pub struct Operation {
 pub struct NodeIndex(pub usize);
 
 impl Call {
-    /// What a write leaves behind if it takes effect.
+    /// Returns what the key holds if this call takes effect, or `None` for a read.
     pub fn result(self) -> Option<Option<Value>> {
         match self {
             Self::Read => None,
@@ -136,7 +136,7 @@ impl Call {
 }
 
 impl Answer {
-    /// What a read has seen, marked or not.
+    /// Returns what a read has seen, even if it is marked stale.
     pub fn seen(&self) -> Option<Option<Value>> {
         match *self {
             Self::Found(value) | Self::Stale(value) => Some(Some(value)),
@@ -145,23 +145,23 @@ impl Answer {
         }
     }
 
-    /// What a read has seen, if the node vouches for it.
-    pub fn vouched(&self) -> Option<Option<Value>> {
+    /// Returns what a read has seen, unless it is marked stale.
+    pub fn seen_fresh(&self) -> Option<Option<Value>> {
         self.seen().filter(|_| !matches!(self, Self::Stale(_)))
     }
 
     pub fn is_failure(&self) -> bool {
-        matches!(self, Self::Refused(_) | Self::Unknown(_) | Self::Garbled(_))
+        matches!(self, Self::Refused(_) | Self::Unknown(_) | Self::Malformed(_))
     }
 }
 
 impl Operation {
-    /// By when a write has taken effect, if it ever does. `None` if it certainly does not.
+    /// Returns the latest time at which a write can take effect, or `None` if it certainly does not.
     pub fn effective_by(&self) -> Option<Time> {
         self.call.result()?;
         match self.answer {
             Answer::Done => Some(self.end),
-            Answer::Unknown(_) | Answer::Garbled(_) => Some(Time::MAX),
+            Answer::Unknown(_) | Answer::Malformed(_) => Some(Time::MAX),
             _ => None,
         }
     }
@@ -187,7 +187,7 @@ impl fmt::Display for NodeIndex {
     }
 }
 
-/// The data id.
+/// A key is displayed as its data id.
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -195,23 +195,23 @@ impl fmt::Display for Key {
             Self::Unique(number) => write!(f, "unique-{number}"),
             Self::Retried(number) => write!(f, "retried-{number}"),
             Self::Watched(number) => write!(f, "watched-{number}"),
-            Self::Beacon => write!(f, "beacon"),
+            Self::Hot => write!(f, "hot-key"),
             Self::Part(number) => write!(f, "part-{number}"),
         }
     }
 }
 
-impl fmt::Display for Who {
+impl fmt::Display for ClientId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Worker(number) => write!(f, "worker {number}"),
             Self::Listener(number) => write!(f, "listener {number}"),
-            Self::Reader(number) => write!(f, "reader {number}"),
-            Self::Releaser(number) => write!(f, "releaser {number}"),
+            Self::HotKeyReader(number) => write!(f, "hot key reader {number}"),
+            Self::ReleaseWriter(number) => write!(f, "release writer {number}"),
             Self::BatchReader(number) => write!(f, "batch reader {number}"),
             Self::FeedReader(number) => write!(f, "feed reader {number}"),
             Self::Nemesis => write!(f, "nemesis"),
-            Self::Auditor => write!(f, "auditor"),
+            Self::FinalReader => write!(f, "final reader"),
         }
     }
 }
@@ -237,7 +237,7 @@ impl fmt::Display for Answer {
             Self::Mismatch => write!(f, "no match"),
             Self::Refused(cause) => write!(f, "refused: {cause}"),
             Self::Unknown(cause) => write!(f, "unknown: {cause}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

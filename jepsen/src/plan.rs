@@ -1,11 +1,13 @@
-//! What a run will do, which follows from a scenario and a seed.
+//! The plan of a run. The same scenario and seed always give the same schedule of faults.
 
 use std::fmt;
 use std::str::FromStr;
 
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString, VariantArray};
 
+use self::NegativeControl::*;
 use crate::fault::Fault::{self, *};
 use crate::history::Checker;
 
@@ -41,7 +43,7 @@ const MEMBERS: &[Fault] = &[TransferLeader, RemoveMember, ReplaceMember, ShrinkT
 const OUTAGES: &[Fault] = &[LoneSurvivor, SdkCutOff];
 const KILLS: &[Fault] = &[KillLeader, KillFollower, KillMajority, KillAll];
 
-/// These end by themselves and stop no process, so any of the next list can run beside them.
+/// These faults heal by themselves and stop no process, so they can overlap any foreground fault.
 const BACKGROUNDS: &[Fault] = &[LeaderCutOff, Minority, Bridge, Hub, OneWay, PacketLoss, ClockSkew, SlowDisk];
 const FOREGROUNDS: &[&[Fault]] = &[
     FAILOVERS,
@@ -52,7 +54,7 @@ const FOREGROUNDS: &[&[Fault]] = &[
 
 const DRAWN_ROUNDS: usize = 8;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Family {
     Partitions,
@@ -65,21 +67,10 @@ pub enum Family {
     Mixed,
 }
 
-/// A flaw that is put in on purpose, and that a checker has to catch.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantArray,
-)]
+/// A bug that is planted on purpose, and that a checker must catch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Control {
+pub enum NegativeControl {
     /// The nodes run in `local` mode, and the clients ignore the stale mark.
     NoBarrier,
     /// The nodes' syncs do nothing.
@@ -100,12 +91,12 @@ pub enum Control {
 pub enum Scenario {
     Family(Family),
     Single(Fault),
-    Control(Control),
-    /// What can be done to containers.
+    Control(NegativeControl),
+    /// The faults that work on containers.
     Compose,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, clap::ValueEnum)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, Display, clap::ValueEnum)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Mode {
     Strict,
@@ -129,20 +120,7 @@ pub struct Round {
     pub seed: u64,
 }
 
-impl Family {
-    pub const ALL: [Self; 8] = [
-        Self::Partitions,
-        Self::Failovers,
-        Self::Machines,
-        Self::Snapshots,
-        Self::Members,
-        Self::Outages,
-        Self::Kills,
-        Self::Mixed,
-    ];
-}
-
-impl Control {
+impl NegativeControl {
     pub fn checker(self) -> Checker {
         match self {
             Self::NoBarrier => Checker::Fresh,
@@ -168,19 +146,17 @@ impl Scenario {
             Self::Family(Family::Mixed) => FOREGROUNDS.concat(),
             Self::Compose => [PARTITIONS, FAILOVERS].concat(),
             Self::Single(fault) => vec![fault],
-            Self::Control(Control::NoBarrier) => vec![LeaderCutOff],
-            Self::Control(Control::NoSync) => vec![PowerLoss],
-            Self::Control(Control::RestampedRetry) => vec![LostAnswer],
-            Self::Control(Control::DroppedPush) => vec![SlowDisk],
-            Self::Control(Control::SplitRelease | Control::SkippingFeed | Control::RepeatingFeed) => {
-                vec![KillFollower]
-            }
+            Self::Control(NoBarrier) => vec![LeaderCutOff],
+            Self::Control(NoSync) => vec![PowerLoss],
+            Self::Control(RestampedRetry) => vec![LostAnswer],
+            Self::Control(DroppedPush) => vec![SlowDisk],
+            Self::Control(SplitRelease | SkippingFeed | RepeatingFeed) => vec![KillFollower],
         }
     }
 }
 
 impl Plan {
-    pub fn control(&self) -> Option<Control> {
+    pub fn control(&self) -> Option<NegativeControl> {
         match self.scenario {
             Scenario::Control(control) => Some(control),
             _ => None,
@@ -245,8 +221,6 @@ impl fmt::Display for Scenario {
 mod tests {
     use std::collections::BTreeSet;
 
-    use strum::VariantArray;
-
     use super::*;
 
     fn schedule(family: Family, seed: u64) -> Vec<Round> {
@@ -255,8 +229,8 @@ mod tests {
     }
 
     #[test]
-    fn the_families_hold_every_fault() {
-        let rounds = Family::ALL.into_iter().flat_map(|family| schedule(family, 1));
+    fn the_families_cover_every_fault() {
+        let rounds = Family::VARIANTS.iter().copied().flat_map(|family| schedule(family, 1));
         let planned: BTreeSet<_> = rounds.map(|round| round.fault).collect();
         assert_eq!(Vec::from_iter(planned), Fault::VARIANTS);
     }

@@ -1,6 +1,6 @@
-//! One run: faults under load, then the checks, and then the files that it leaves.
+//! One run: it injects faults under load, checks the history, and writes the logs and the report. If the run
+//! is aborted, that counts as a violation, and the history so far is still checked.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 use std::sync::Arc;
@@ -8,64 +8,50 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use crate::bed::{Bed, Lab, Switch};
 use crate::check::{self, Verdict, listeners, recovery};
-use crate::fault::Fault;
+use crate::env::{Environment, NetnsEnv, Switch};
 use crate::history::{Checker, History};
-use crate::nemesis::Nemesis;
-use crate::operation::{Answer, Who};
-use crate::plan::{Control, Mode, Plan};
-use crate::report;
+use crate::nemesis::{FaultContext, Nemesis};
+use crate::operation::{Answer, ClientId};
+use crate::plan::{Mode, NegativeControl, Plan};
+use crate::report::{self, Summary};
 use crate::workload::{self, Target, Workload};
 
 pub const SUMMARY_FILE: &str = "summary.json";
 pub const REPORT_FILE: &str = "report.html";
 
-/// With the steps of a snapshot, at which some faults strike.
-const VERBOSITY: &str = "info,raftconf::consensus=debug,raftconf::storage=debug";
+const VERBOSITY: &str = "info,raftconf_raft=debug,raftconf_store=debug";
 
-/// Where a run's files are not kept, as in CI, these are all that there is to go by.
+/// CI does not keep the files of a run, so the printed violations must be enough to debug it.
 const VIOLATIONS_PRINTED: usize = 8;
 
-#[derive(Serialize, Deserialize)]
-pub struct Summary {
-    pub plan: Plan,
-    pub duration: Duration,
-    /// Without the final reads.
-    pub operations: usize,
-    pub acknowledged_writes: usize,
-    pub faults_fired: BTreeMap<Fault, usize>,
-    pub slowest_recovery: Duration,
-    pub slowest_listener: Duration,
-    /// The first few of each checker, with their evidence.
-    pub violations: Vec<(Checker, String)>,
-    pub passed: bool,
-}
-
-pub async fn in_lab(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
-    let mode =
-        if plan.control() == Some(Control::NoBarrier) { "local".into() } else { plan.mode.to_string() };
+pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
+    let mode = if plan.control() == Some(NegativeControl::NoBarrier) {
+        "local".into()
+    } else {
+        plan.mode.to_string()
+    };
     let mut flags =
         vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}"), "--verify-every=3s".into()];
     flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
-    on(&Lab::build(binary, plan.nodes, &flags, dir)?, plan, dir).await
+    let env = NetnsEnv::build(binary, plan.nodes, &flags, dir)?;
+    on(&env, Some(&env), plan, dir).await
 }
 
-pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
-    let target = Arc::new(Target::new(bed.addresses(), plan.control()));
+pub async fn on(env: &dyn Environment, netns: Option<&NetnsEnv>, plan: Plan, dir: &Path) -> Result<Summary> {
+    let target = Arc::new(Target::new(env.addresses(), plan.control()));
     target.recorder.history().strict = plan.mode == Mode::Strict;
-    if let Err(error) = exercise(bed, &target, &plan).await {
-        target.recorder.observe(Checker::Recovery, false, format!("the run broke off: {error:#}"));
+    if let Err(error) = run_workload(&FaultContext { env, netns, target: target.clone() }, &plan).await {
+        target.recorder.observe(Checker::Recovery, false, format!("the run was aborted: {error:#}"));
     }
     let (duration, mut history) = (target.recorder.now(), std::mem::take(&mut *target.recorder.history()));
-    for node in bed.nodes() {
-        history.logs.push((node, bed.log(node)?));
+    for node in env.nodes() {
+        history.logs.push((node, env.log(node)?));
     }
-    // The checkers need the processor now.
-    for node in bed.nodes() {
-        bed.signal(node, harness::Signal::KILL).ok();
+    // Kill the nodes, so that the checkers get the CPU.
+    for node in env.nodes() {
+        env.signal(node, harness::Signal::KILL).ok();
     }
 
     for (node, log) in &history.logs {
@@ -80,24 +66,24 @@ pub async fn on(bed: &dyn Bed, plan: Plan, dir: &Path) -> Result<Summary> {
     Ok(summary)
 }
 
-async fn exercise(bed: &dyn Bed, target: &Arc<Target>, plan: &Plan) -> Result<()> {
-    let nemesis = Nemesis::new(bed, target.clone(), plan.mode).await?;
-    if plan.control() == Some(Control::NoSync) {
-        for node in bed.nodes() {
-            bed.lab()?.throw(node, Switch::SkipSyncs)?;
+async fn run_workload(ctx: &FaultContext<'_>, plan: &Plan) -> Result<()> {
+    let (env, target, nemesis) = (ctx.env, &ctx.target, Nemesis::new(ctx, plan.mode).await?);
+    if plan.control() == Some(NegativeControl::NoSync) {
+        for node in env.nodes() {
+            ctx.netns()?.set_switch(node, Switch::SkipSyncs)?;
         }
     }
     let mut workload = Workload::start(target, plan).await?;
     let outcome = nemesis.run(&plan.schedule()).await;
-    // Also after a failure: a call that is cut short would be missing from the history.
+    // Stop cleanly even after an error, because a cancelled call would be missing from the history.
     workload.stop_writing().await;
     outcome?;
-    // A control has made its point, and its listeners may never catch up.
+    // A negative control skips this, because its listeners may never catch up.
     if plan.control().is_none() {
         nemesis.finish().await?;
     }
-    workload::audit(bed, target).await?;
-    // After the audit, whose reads may bring one more release to light.
+    workload::check_replicas(env, target).await?;
+    // This comes after the final reads, which may reveal one more committed release.
     if plan.control().is_none() {
         nemesis.await_feed_readers().await;
     }
@@ -112,7 +98,10 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
     Summary {
         plan,
         duration,
-        operations: history.all_operations().filter(|operation| operation.who != Who::Auditor).count(),
+        operations: history
+            .all_operations()
+            .filter(|operation| operation.who != ClientId::FinalReader)
+            .count(),
         acknowledged_writes: history.all_operations().filter(|write| write.answer == Answer::Done).count(),
         faults_fired: fired.counts_by(|injection| injection.fault).into_iter().collect(),
         slowest_recovery: recovery::slowest(history),
@@ -122,7 +111,7 @@ fn summarize(plan: Plan, duration: Duration, history: &History, verdicts: &[Verd
     }
 }
 
-/// A negative control passes if its checker has a counterexample. A timeout is none.
+/// A negative control passes if its checker has a counterexample. A timeout does not count as one.
 fn passes(plan: &Plan, verdicts: &[Verdict]) -> bool {
     let Some(control) = plan.control() else {
         return verdicts.iter().all(|verdict| verdict.violations.is_empty());

@@ -1,4 +1,4 @@
-//! gRPC straight on HTTP/2. The driver shares the cores with the servers, so it must be thrifty.
+//! A minimal gRPC client on `h2`. The driver shares the cores with the servers, so it must use little CPU.
 
 use std::net::SocketAddr;
 
@@ -11,12 +11,11 @@ use http::{HeaderValue, Request, Uri, header};
 use prost::Message;
 use tokio::net::TcpStream;
 
-/// A flag for compression, and the length.
+/// Each message starts with a compression flag and its length.
 const PREFIX_BYTES: usize = 5;
-/// As in grpc-java.
+/// This is the flow-control window of grpc-java.
 const WINDOW_BYTES: u32 = 1 << 20;
 
-/// One TCP connection.
 #[derive(Clone)]
 pub struct Connection {
     requests: SendRequest<Bytes>,
@@ -25,13 +24,13 @@ pub struct Connection {
 
 /// A call with any number of messages in each direction.
 pub struct Stream {
-    up: SendStream<Bytes>,
-    down: Down,
+    outbound: SendStream<Bytes>,
+    inbound: Inbound,
     unread: BytesMut,
 }
 
-enum Down {
-    Awaited(ResponseFuture),
+enum Inbound {
+    Pending(ResponseFuture),
     Open(RecvStream),
 }
 
@@ -48,9 +47,9 @@ impl Connection {
 
     pub async fn call<R: Message + Default>(&self, path: &'static str, request: &impl Message) -> Result<R> {
         let mut stream = self.open(path).await?;
-        stream.up.send_data(frame(request), true)?;
+        stream.outbound.send_data(frame(request), true)?;
         let reply = stream.receive().await?;
-        // Dropped before its end, the stream would be reset.
+        // Read to the end, because dropping the stream earlier would reset it.
         while stream.fill().await? {}
         Ok(reply)
     }
@@ -60,17 +59,18 @@ impl Connection {
         let request = Request::post(uri.path_and_query(PathAndQuery::from_static(path)).build()?)
             .header(header::CONTENT_TYPE, HeaderValue::from_static("application/grpc"))
             .header(header::TE, HeaderValue::from_static("trailers"));
-        let (response, up) = self.requests.clone().ready().await?.send_request(request.body(())?, false)?;
-        Ok(Stream { up, down: Down::Awaited(response), unread: BytesMut::new() })
+        let (response, outbound) =
+            self.requests.clone().ready().await?.send_request(request.body(())?, false)?;
+        Ok(Stream { outbound, inbound: Inbound::Pending(response), unread: BytesMut::new() })
     }
 }
 
 impl Stream {
     pub fn send(&mut self, message: &impl Message) -> Result<()> {
-        Ok(self.up.send_data(frame(message), false)?)
+        Ok(self.outbound.send_data(frame(message), false)?)
     }
 
-    /// Safe to cancel.
+    /// This method is cancel-safe.
     pub async fn receive<R: Message + Default>(&mut self) -> Result<R> {
         loop {
             if let Some(mut length) = self.unread.get(1..PREFIX_BYTES)
@@ -87,15 +87,15 @@ impl Stream {
 
     /// Returns `false` at the end of the stream.
     async fn fill(&mut self) -> Result<bool> {
-        match &mut self.down {
-            Down::Awaited(response) => {
+        match &mut self.inbound {
+            Inbound::Pending(response) => {
                 let response = response.await?;
                 if let Some(failure) = response.headers().get("grpc-message") {
                     bail!("the call failed: {failure:?}");
                 }
-                self.down = Down::Open(response.into_body());
+                self.inbound = Inbound::Open(response.into_body());
             }
-            Down::Open(body) => {
+            Inbound::Open(body) => {
                 let Some(data) = body.data().await.transpose()? else {
                     return Ok(false);
                 };

@@ -1,4 +1,4 @@
-//! How long writes stand still when the leader goes away.
+//! Measures how long writes are unavailable when the leader stops.
 
 use std::time::Duration;
 
@@ -9,18 +9,18 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, timeout};
 
 use crate::cluster::Cluster;
-use crate::configs::{self, USUAL_BYTES};
+use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::System;
 
-/// Writes do not wait for each other, so one that hangs does not hide the moment when others pass.
-const PACE: Duration = Duration::from_millis(5);
-/// The usual pace is more than it takes, so the gap would be that of its backlog.
-const PACE_FOR_NACOS: Duration = Duration::from_millis(100);
-const BEFORE: Duration = Duration::from_millis(500);
-const AFTER: Duration = Duration::from_secs(6);
-/// Its election timeout is 5 s.
-const AFTER_FOR_NACOS: Duration = Duration::from_secs(30);
-/// The SDKs' own.
+/// Writes are sent open-loop, so that one which hangs does not hide when the others succeed again.
+const WRITE_INTERVAL: Duration = Duration::from_millis(5);
+/// Nacos cannot sustain the usual rate, and the gap would then measure its backlog.
+const NACOS_WRITE_INTERVAL: Duration = Duration::from_millis(100);
+const LOAD_BEFORE: Duration = Duration::from_millis(500);
+const LOAD_AFTER: Duration = Duration::from_secs(6);
+/// Nacos needs longer, because its election timeout is 5 s.
+const NACOS_LOAD_AFTER: Duration = Duration::from_secs(30);
+/// This is the request timeout of the Nacos SDKs.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Failover {
@@ -29,43 +29,43 @@ pub struct Failover {
     pub failed_writes: usize,
 }
 
-/// Ends the leader by `signal` while its followers take writes.
-pub async fn end_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
-    let (pace, after) =
-        if cluster.system == System::Nacos { (PACE_FOR_NACOS, AFTER_FOR_NACOS) } else { (PACE, AFTER) };
+/// Stops the leader with `signal` while clients write through its followers.
+pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
+    let (period, after) = if cluster.system == System::Nacos {
+        (NACOS_WRITE_INTERVAL, NACOS_LOAD_AFTER)
+    } else {
+        (WRITE_INTERVAL, LOAD_AFTER)
+    };
     let [leader, followers @ ..] = cluster.roles().await?;
     let clients = [cluster.client(followers[0]).await?, cluster.client(followers[1]).await?];
-    let (began, mut writes, mut pace) = (Instant::now(), JoinSet::new(), interval(pace));
+    let (began, mut writes, mut period) = (Instant::now(), JoinSet::new(), interval(period));
     let writing = async {
         for (key, client) in
-            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < BEFORE + after)
+            clients.into_iter().cycle().enumerate().take_while(|_| began.elapsed() < LOAD_BEFORE + after)
         {
-            pace.tick().await;
+            period.tick().await;
             writes.spawn(async move {
-                let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
-                timeout(TIMEOUT, client.publish(&name, content))
-                    .await
-                    .ok()?
-                    .ok()
-                    .map(|()| (key, Instant::now()))
+                let (name, content) = (configs::key(key), configs::content(key, 0, DEFAULT_BYTES));
+                timeout(TIMEOUT, client.publish(&name, content)).await.ok()?.ok()?;
+                Some((key, Instant::now()))
             });
         }
     };
     let ending = async {
-        sleep(BEFORE).await;
-        cluster.end_node(leader, signal).await
+        sleep(LOAD_BEFORE).await;
+        cluster.stop_node(leader, signal).await
     };
     tokio::join!(writing, ending).1?;
 
     let outcomes = writes.join_all().await;
     let reader = cluster.client(followers[0]).await?;
     for &(key, _) in outcomes.iter().flatten() {
-        let (name, content) = (configs::key(key), configs::content(key, 0, USUAL_BYTES));
+        let (name, content) = (configs::key(key), configs::content(key, 0, DEFAULT_BYTES));
         eventually("an acknowledged write", async || reader.expect(&name, &content).await).await?;
     }
     let acknowledged = outcomes.iter().flatten().map(|(_, when)| when).sorted().collect_vec();
     let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + after);
-    ensure!(has_resumed, "{} took no writes {after:?} after its leader's end", cluster.system);
+    ensure!(has_resumed, "{} accepted no writes {after:?} after its leader stopped", cluster.system);
     Ok(Failover {
         gap: acknowledged.iter().tuple_windows().map(|(&&one, &&next)| next - one).max().unwrap_or_default(),
         failed_writes: outcomes.len() - acknowledged.len(),

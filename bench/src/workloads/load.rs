@@ -1,4 +1,4 @@
-//! Clients that each make one call after another.
+//! Closed-loop load: each client sends its next request when the previous one has been answered.
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -11,24 +11,24 @@ use tokio::time::{Instant, sleep};
 
 use crate::client::Client;
 use crate::cluster::Cluster;
-use crate::configs::{self, USUAL_BYTES};
+use crate::configs::{self, DEFAULT_BYTES};
 use crate::system::NODES;
 
 pub const CLIENTS: usize = 64;
 
-/// Of a larger store, this many configs are read back, evenly spread.
+/// At most this many configs are read back, spread evenly over the dataset.
 const CHECKED_MAX: usize = 1000;
 
-/// A prime, so that steps of this length visit all of a client's keys, and no two neighbours in a row.
+/// A prime stride visits all keys of a client, and avoids reading neighbors in a row.
 const STRIDE: usize = 7919;
 
 /// The configs in a cluster, each with the version that was last acknowledged.
-pub struct Store {
+pub struct Dataset {
     versions: Vec<Cell<usize>>,
 }
 
 pub struct Load {
-    /// Of each call, sorted.
+    /// The latencies are sorted.
     latencies: Vec<Duration>,
     took: Duration,
     server_cpu: Duration,
@@ -43,30 +43,30 @@ impl Load {
         self.latencies[(self.latencies.len() - 1) * percent / 100].as_secs_f64() * 1e3
     }
 
-    /// Of all nodes, for one call.
+    /// Returns the CPU time of all nodes per request.
     pub fn cpu_micros(&self) -> f64 {
         self.server_cpu.as_secs_f64() * 1e6 / self.latencies.len() as f64
     }
 }
 
-impl Store {
+impl Dataset {
     /// Publishes that many configs.
     pub async fn fill(cluster: &Cluster, configs: usize) -> Result<Self> {
-        let store = Self { versions: vec![Cell::new(0); configs] };
+        let dataset = Self { versions: vec![Cell::new(0); configs] };
         let fill = async |(first, client)| {
             for key in (first..configs).step_by(CLIENTS) {
-                in_time("a publish", store.publish(&client, key)).await??;
+                in_time("a publish", dataset.publish(&client, key)).await??;
             }
             anyhow::Ok(())
         };
         let writers = cluster.clients(CLIENTS).await?.into_iter().enumerate().map(fill);
         writers.collect::<FuturesUnordered<_>>().try_collect::<()>().await?;
-        store.check(cluster).await?;
-        cluster.rest().await?;
-        Ok(store)
+        dataset.check(cluster).await?;
+        cluster.await_idle().await?;
+        Ok(dataset)
     }
 
-    /// Each client changes keys of its own, until `end` comes.
+    /// Each client writes its own keys until `end` completes.
     pub async fn write(&self, cluster: &Cluster, clients: Vec<Client>, end: impl Future) -> Result<Load> {
         self.drive(cluster, clients, end, async |client, key| self.publish(client, key).await).await
     }
@@ -75,7 +75,7 @@ impl Store {
         self.drive(cluster, clients, sleep(time), async |client, key| self.expect(client, key).await).await
     }
 
-    /// Each node must come to hold what was acknowledged. r-nacos may take a moment.
+    /// Checks that each node serves the acknowledged writes. It polls, because r-nacos may lag.
     pub async fn check(&self, cluster: &Cluster) -> Result<()> {
         let on = async |client: Client| {
             for key in (0..self.len()).step_by(self.len().div_ceil(CHECKED_MAX)) {
@@ -91,7 +91,7 @@ impl Store {
     }
 
     pub fn content(&self, key: usize) -> String {
-        configs::content(key, self.versions[key].get(), USUAL_BYTES)
+        configs::content(key, self.versions[key].get(), DEFAULT_BYTES)
     }
 
     pub async fn expect(&self, client: &Client, key: usize) -> Result<()> {
@@ -111,7 +111,7 @@ impl Store {
         call: impl AsyncFn(&Client, usize) -> Result<()>,
     ) -> Result<Load> {
         let (count, has_ended) = (clients.len(), Cell::new(false));
-        let keep_calling = async |(number, client): (usize, Client)| {
+        let run_client = async |(number, client): (usize, Client)| {
             let (own_keys, mut latencies) = ((self.len() - number).div_ceil(count), Vec::new());
             while !has_ended.get() {
                 let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
@@ -120,7 +120,7 @@ impl Store {
             }
             anyhow::Ok(latencies)
         };
-        let calls = clients.into_iter().enumerate().map(keep_calling).collect::<FuturesUnordered<_>>();
+        let calls = clients.into_iter().enumerate().map(run_client).collect::<FuturesUnordered<_>>();
         let ending = async {
             end.await;
             has_ended.set(true);

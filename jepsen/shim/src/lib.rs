@@ -1,13 +1,13 @@
-//! Stands between a node and the C library, by `LD_PRELOAD`.
+//! An `LD_PRELOAD` library that injects sync and clock faults into a node.
 //!
-//! Each switch is a file in the directory `JEPSEN_SWITCHES`. When a switch has had an effect, the
-//! same name with the extension `used` appears beside it.
+//! Each switch is a file in the directory `JEPSEN_SWITCHES`. Once a switch has had an effect, a file of the
+//! same name with the extension `used` appears, so that the suite knows the fault fired.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
-use std::{env, fs, mem, slice, thread};
+use std::{env, fs, mem, thread};
 
 use libc::{clockid_t, timespec, timeval};
 
@@ -24,70 +24,46 @@ impl Switch {
         Some(Self { value: fs::read_to_string(&path).ok()?, path })
     }
 
-    fn use_and_keep(self) -> String {
+    fn mark_used(self) -> String {
         fs::hard_link(&self.path, self.path.with_extension("used")).ok();
         self.value
     }
 
-    /// Of several threads, one gets `true`.
-    fn use_up(&self) -> bool {
+    /// The rename is atomic, so only one thread gets `true`.
+    fn consume(&self) -> bool {
         fs::rename(&self.path, self.path.with_extension("used")).is_ok()
     }
 }
 
 fn number(switch: &str) -> u32 {
-    Switch::read(switch).and_then(|switch| switch.use_and_keep().parse().ok()).unwrap_or(0)
+    Switch::read(switch).and_then(|switch| switch.mark_used().parse().ok()).unwrap_or(0)
 }
 
-/// The C library's own function.
+/// Looks up the C library's own function.
 ///
 /// # Safety
 /// `F` is the type of a pointer to the function of that name.
 unsafe fn real<F>(name: &CStr) -> F {
-    // SAFETY: The name ends in NUL, and the caller vouches for the type.
+    // SAFETY: The name ends in NUL, and the caller guarantees the type.
     unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
 }
 
-/// What RocksDB syncs its files with.
+/// RocksDB syncs its files with this function.
 #[unsafe(no_mangle)]
 extern "C" fn fdatasync(fd: c_int) -> c_int {
     // SAFETY: It is this function's own signature.
     static REAL: LazyLock<extern "C" fn(c_int) -> c_int> = LazyLock::new(|| unsafe { real(c"fdatasync") });
 
     thread::sleep(Duration::from_millis(number("sync-delay-ms").into()));
-    if let Some(switch) = Switch::read("fail-one-sync").filter(Switch::use_up) {
+    if let Some(switch) = Switch::read("fail-one-sync").filter(Switch::consume) {
         // SAFETY: It points to this thread's `errno`.
         unsafe { *libc::__errno_location() = switch.value.parse().unwrap_or(libc::EIO) };
         return -1;
     }
-    if Switch::read("skip-syncs").map(Switch::use_and_keep).is_some() { 0 } else { REAL(fd) }
+    if Switch::read("skip-syncs").map(Switch::mark_used).is_some() { 0 } else { REAL(fd) }
 }
 
-/// Sends the node SIGKILL or SIGTERM the moment it has logged certain words.
-#[unsafe(no_mangle)]
-unsafe extern "C" fn write(fd: c_int, bytes: *const c_void, length: usize) -> isize {
-    type Write = unsafe extern "C" fn(c_int, *const c_void, usize) -> isize;
-    // SAFETY: It is this function's own signature.
-    static REAL: LazyLock<Write> = LazyLock::new(|| unsafe { real(c"write") });
-
-    // SAFETY: The arguments are the caller's.
-    let written = unsafe { REAL(fd, bytes, length) };
-    if fd == libc::STDERR_FILENO && written > 0 {
-        // SAFETY: The kernel has just read these bytes.
-        let line = unsafe { slice::from_raw_parts(bytes.cast(), written.unsigned_abs()) };
-        for (name, signal) in [("die-at-words", libc::SIGKILL), ("stop-at-words", libc::SIGTERM)] {
-            let is_due =
-                |switch: Switch| String::from_utf8_lossy(line).contains(&switch.value) && switch.use_up();
-            if Switch::read(name).is_some_and(is_due) {
-                // SAFETY: It takes no pointer.
-                unsafe { libc::raise(signal) };
-            }
-        }
-    }
-    written
-}
-
-/// Only ever ahead: a timed wait for a moment that is really past would spin.
+/// The clock is only shifted forward, because a timed wait for a deadline in the real past would spin.
 #[unsafe(no_mangle)]
 unsafe extern "C" fn clock_gettime(clock: clockid_t, time: &mut timespec) -> c_int {
     type Clock = extern "C" fn(clockid_t, &mut timespec) -> c_int;

@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use super::{Findings, Violation};
+use super::verdict::{Findings, Violation};
 use crate::history::History;
 use crate::operation::{Answer, Call};
 
@@ -15,11 +15,9 @@ pub fn check(history: &History) -> Findings {
         .collect();
     let violations = history.all_operations().filter_map(|operation| {
         let (node, key) = (operation.node, operation.key);
-        if matches!(operation.answer, Answer::Garbled(_)) {
-            return Some(Violation::new(
-                format!("{node} gave an answer that the protocol does not allow"),
-                [operation],
-            ));
+        if matches!(operation.answer, Answer::Malformed(_)) {
+            let text = format!("{node} gave an answer that the protocol does not allow");
+            return Some(Violation::new(text, [operation]));
         }
         match writes.get(&(key, operation.answer.seen()??)) {
             Some(write) if write.effective_by().is_some() => None,

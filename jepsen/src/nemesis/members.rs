@@ -1,76 +1,81 @@
-//! An operator changes the members, and asks again for as long as the cluster refuses or is unsure.
+//! Membership changes. Like an operator, the nemesis retries a change until the cluster confirms it.
 
 use std::fs;
 
 use anyhow::{Result, ensure};
 use harness::{Reply, eventually};
 
-use super::{Turn, names};
-use crate::bed::PEER_PORT;
+use super::active_fault::{ActiveFault, names};
+use super::rebuild;
+use crate::env::PEER_PORT;
 use crate::operation::NodeIndex;
 
-impl Turn<'_> {
-    pub(super) async fn transfer_leader(&mut self) -> Result<bool> {
-        let order = [self.follower(), self.leader(), self.follower()];
-        self.detail = format!("to {}", names(&order));
-        for node in order {
-            self.operate("POST", "leader", node, "").await?;
-            self.expect_writes().await;
-        }
-        Ok(true)
+pub async fn transfer_leader(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let order = [fault.follower(), fault.leader(), fault.follower()];
+    fault.detail = format!("to {}", names(&order));
+    for node in order {
+        request(fault, "POST", "leader", node, "").await?;
+        fault.expect_writes().await;
     }
+    Ok(true)
+}
 
-    /// It goes on running, with its data and its clients.
-    pub(super) async fn remove_member(&mut self) -> Result<bool> {
-        let node = self.any();
-        self.leave_and_return(vec![node]).await
-    }
+/// The removed node keeps running, with its data and its clients.
+pub async fn remove_member(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.pick_one();
+    remove_and_add(fault, vec![node]).await
+}
 
-    pub(super) async fn shrink_to_one(&mut self) -> Result<bool> {
-        let leaving = self.some(self.nodes.len() - 1);
-        self.leave_and_return(leaving).await
-    }
+pub async fn shrink_to_one(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let leaving = fault.pick(fault.nodes.len() - 1);
+    remove_and_add(fault, leaving).await
+}
 
-    pub(super) async fn replace_member(&mut self) -> Result<bool> {
-        let node = self.any();
-        self.detail = node.to_string();
-        self.stage.kill(&[node]).await?;
-        self.operate("DELETE", "members", node, "").await?;
-        self.expect_writes().await;
-        fs::remove_dir_all(self.stage.bed.data_dir(node)?)?;
-        self.stage.start(&[node])?;
-        self.take_in(node).await?;
-        self.expect_new_id(node).await
-    }
+pub async fn replace_member(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.pick_one();
+    fault.detail = node.to_string();
+    fault.ctx.kill(&[node]).await?;
+    request(fault, "DELETE", "members", node, "").await?;
+    fault.expect_writes().await;
+    fs::remove_dir_all(fault.ctx.env.data_dir(node)?)?;
+    fault.ctx.start(&[node])?;
+    add_voter(fault, node).await?;
+    rebuild::expect_new_id(fault, node).await
+}
 
-    async fn leave_and_return(&mut self, nodes: Vec<NodeIndex>) -> Result<bool> {
-        self.detail = names(&nodes);
-        for &node in &nodes {
-            self.operate("DELETE", "members", node, "").await?;
-        }
-        self.expect_writes().await;
-        self.hold(0.5, 3.0).await;
-        for &node in &nodes {
-            self.take_in(node).await?;
-        }
-        Ok(true)
+async fn remove_and_add(fault: &mut ActiveFault<'_>, nodes: Vec<NodeIndex>) -> Result<bool> {
+    fault.detail = names(&nodes);
+    for &node in &nodes {
+        request(fault, "DELETE", "members", node, "").await?;
     }
+    fault.expect_writes().await;
+    fault.hold(0.5, 3.0).await;
+    for &node in &nodes {
+        add_voter(fault, node).await?;
+    }
+    Ok(true)
+}
 
-    async fn take_in(&self, node: NodeIndex) -> Result<()> {
-        self.operate("POST", "members", node, &format!("&address={node}:{PEER_PORT}")).await?;
-        self.operate("POST", "voters", node, "").await
-    }
+async fn add_voter(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<()> {
+    request(fault, "POST", "members", node, &format!("&address={node}:{PEER_PORT}")).await?;
+    request(fault, "POST", "voters", node, "").await
+}
 
-    async fn operate(&self, method: &str, route: &str, node: NodeIndex, more: &str) -> Result<()> {
-        let (path, mut servers) =
-            (format!("/api/v1/cluster/{route}?name={node}{more}"), self.nodes.iter().cycle());
-        eventually(&format!("{method} {path}"), async || {
-            let server = self.stage.http(*servers.next().expect("there are nodes"));
-            let Reply { status, body, .. } = Reply::to(server.request(method, &path)).await?;
-            // An earlier try of unknown outcome has removed it.
-            ensure!(status == 200 || (status, method) == (404, "DELETE"), "HTTP {status}: {body}");
-            Ok(())
-        })
-        .await
-    }
+async fn request(
+    fault: &ActiveFault<'_>,
+    method: &str,
+    route: &str,
+    node: NodeIndex,
+    query: &str,
+) -> Result<()> {
+    let (path, mut servers) =
+        (format!("/api/v1/cluster/{route}?name={node}{query}"), fault.nodes.iter().cycle());
+    eventually(&format!("{method} {path}"), async || {
+        let server = fault.ctx.http(*servers.next().expect("there are nodes"));
+        let Reply { status, body, .. } = Reply::to(server.request(method, &path)).await?;
+        // A 404 means that an earlier try of unknown outcome has removed the member.
+        ensure!(status == 200 || (status, method) == (404, "DELETE"), "HTTP {status}: {body}");
+        Ok(())
+    })
+    .await
 }

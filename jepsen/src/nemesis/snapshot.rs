@@ -1,106 +1,106 @@
-//! Kills or stops a node at a given step of a snapshot, which it finds by the words that the node logs.
+//! Kills or stops a node at a given step of a snapshot, by arming the failpoint of that step.
 
 use std::time::Duration;
 
 use anyhow::Result;
+use base::failpoint::Failpoint::{self, *};
+use base::failpoint::FailpointAction;
 use harness::eventually;
 use rand::prelude::*;
 use tokio::time::sleep;
 
-use super::Turn;
-use super::stage::within;
-use crate::bed::{Firewall, Switch};
+use super::active_fault::ActiveFault;
+use super::context::poll_until;
+use super::{disk, network};
+use crate::env::{Firewall, Switch};
 use crate::history::Checker;
 use crate::operation::NodeIndex;
 
-const INSTALL_STEPS: [&str; 3] =
-    ["staged a chunk of a snapshot", "installing a snapshot", "switched to the snapshot's state"];
+const INSTALL_STEPS: [Failpoint; 3] = [SnapshotChunkStaged, SnapshotInstalling, SnapshotSwitched];
 
-/// Several times what the log keeps in these runs.
+/// This is several times the length of the log in these runs, so the node needs a snapshot.
 const LAG_REVISIONS: u64 = 200;
-/// A leader keeps its log for a while after it has sent a snapshot, perhaps in the last round.
-const PIN_OUTLASTED: Duration = Duration::from_millis(1500);
-const PATIENCE: Duration = Duration::from_secs(8);
+/// A leader delays log compaction after sending a snapshot, which it may have done in the last round.
+const LOG_PIN_EXPIRY: Duration = Duration::from_millis(1500);
+const STEP_TIMEOUT: Duration = Duration::from_secs(8);
 
-impl Turn<'_> {
-    pub(super) async fn crash_building(&mut self) -> Result<bool> {
-        let node = self.any();
-        self.crash(node, "building a snapshot", None).await
-    }
+pub async fn crash_building(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let node = fault.pick_one();
+    crash(fault, node, SnapshotBuilding, None).await
+}
 
-    pub(super) async fn crash_sending(&mut self) -> Result<bool> {
-        self.leave_behind(self.follower()).await?;
-        self.crash(self.leader(), "sent a chunk of a snapshot", Some(self.follower())).await
-    }
+pub async fn crash_sending(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    make_lag(fault, fault.follower()).await?;
+    crash(fault, fault.leader(), SnapshotChunkSent, Some(fault.follower())).await
+}
 
-    pub(super) async fn crash_installing(&mut self) -> Result<bool> {
-        self.leave_behind(self.follower()).await?;
-        let step = INSTALL_STEPS[self.rng.random_range(0..INSTALL_STEPS.len())];
-        self.crash(self.follower(), step, Some(self.follower())).await
-    }
+pub async fn crash_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    make_lag(fault, fault.follower()).await?;
+    let step = INSTALL_STEPS[fault.rng.random_range(0..INSTALL_STEPS.len())];
+    crash(fault, fault.follower(), step, Some(fault.follower())).await
+}
 
-    /// SIGTERM at each step in turn, on a slow disk. The node must come back with its old state or the new.
-    pub(super) async fn stop_installing(&mut self) -> Result<bool> {
-        let (lab, node, mut stops) = (self.stage.bed.lab()?, self.follower(), 0);
-        let http = self.stage.http(node);
-        let revision =
-            async || eventually("a revision", async || Ok(http.cluster().await?["revision"].as_u64())).await;
-        for words in INSTALL_STEPS {
-            let before = revision().await?;
-            self.leave_behind(node).await?;
-            let switch = lab.throw(node, Switch::StopAtWords(words))?;
-            self.stage.start(&[node])?;
-            let slow = lab.throw(node, Switch::SyncDelayMs(self.rng.random_range(20..=120)))?;
-            within(PATIENCE, async || switch.was_used()).await;
-            if !switch.reset()? {
-                slow.reset()?;
-                continue;
-            }
-            self.stage.await_exits(&[node]).await?;
-            slow.reset()?;
-            stops += 1;
-            // The leader would send the snapshot again, and so hide a loss.
-            let firewall = Firewall::raise(self.stage.bed, &self.isolating(&[node]))?;
-            self.stage.start(&[node])?;
-            let after = revision().await?;
-            firewall.lower()?;
-            let loss = format_args!("{node} went from revision {before:?} to {after:?} at \"{words}\"");
-            self.require(Checker::Durable, after >= before, loss);
-        }
-        self.detail = format!("{node} at {stops} steps");
-        Ok(stops == INSTALL_STEPS.len())
-    }
-
-    async fn leave_behind(&self, node: NodeIndex) -> Result<()> {
-        self.stage.kill(&[node]).await?;
-        sleep(PIN_OUTLASTED).await;
-        let http = self.stage.http(self.leader());
-        let revision = async || http.cluster().await.ok().and_then(|cluster| cluster["revision"].as_u64());
-        let goal = revision().await.map(|revision| revision + LAG_REVISIONS);
-        within(PATIENCE, async || revision().await >= goal).await;
-        Ok(())
-    }
-
-    /// Half of the time the victim loses its power too.
-    async fn crash(
-        &mut self,
-        victim: NodeIndex,
-        words: &'static str,
-        laggard: Option<NodeIndex>,
-    ) -> Result<bool> {
-        let switch = self.stage.bed.lab()?.throw(victim, Switch::DieAtWords(words))?;
-        self.stage.start(laggard.as_slice())?;
-        within(PATIENCE, async || switch.was_used()).await;
-        self.detail = format!("{victim} at \"{words}\"");
+/// Sends SIGTERM at each step in turn, on a slow disk. The node must restart with its old or new state.
+pub async fn stop_installing(fault: &mut ActiveFault<'_>) -> Result<bool> {
+    let (netns, node, mut stops) = (fault.ctx.netns()?, fault.follower(), 0);
+    let http = fault.ctx.http(node);
+    let revision =
+        async || eventually("a revision", async || Ok(http.cluster().await?["revision"].as_u64())).await;
+    for step in INSTALL_STEPS {
+        let before = revision().await?;
+        make_lag(fault, node).await?;
+        let switch = netns.set_switch(node, Switch::Failpoint(step, FailpointAction::Terminate))?;
+        fault.ctx.start(&[node])?;
+        let slow = netns.set_switch(node, Switch::SyncDelayMs(fault.rng.random_range(20..=120)))?;
+        poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
         if !switch.reset()? {
-            return Ok(false);
+            slow.reset()?;
+            continue;
         }
-        self.stage.await_exits(&[victim]).await?;
-        if self.rng.random() {
-            self.detail += ", with its power";
-            self.cut_power(&[victim])?;
-        }
-        self.stage.start(&[victim])?;
-        Ok(true)
+        fault.ctx.await_exits(&[node]).await?;
+        slow.reset()?;
+        stops += 1;
+        // Isolate the node, because the leader would resend the snapshot and so hide any lost state.
+        let firewall = Firewall::install(fault.ctx.env, &network::isolating(fault, &[node]))?;
+        fault.ctx.start(&[node])?;
+        let after = revision().await?;
+        firewall.remove()?;
+        let loss = format_args!("{node} went from revision {before:?} to {after:?} at {step}");
+        fault.require(Checker::Durable, after >= before, loss);
     }
+    fault.detail = format!("{node} at {stops} steps");
+    Ok(stops == INSTALL_STEPS.len())
+}
+
+async fn make_lag(fault: &ActiveFault<'_>, node: NodeIndex) -> Result<()> {
+    fault.ctx.kill(&[node]).await?;
+    sleep(LOG_PIN_EXPIRY).await;
+    let http = fault.ctx.http(fault.leader());
+    let revision = async || http.cluster().await.ok().and_then(|cluster| cluster["revision"].as_u64());
+    let goal = revision().await.map(|revision| revision + LAG_REVISIONS);
+    poll_until(STEP_TIMEOUT, async || revision().await >= goal).await;
+    Ok(())
+}
+
+/// Half of the time the victim loses its power too.
+async fn crash(
+    fault: &mut ActiveFault<'_>,
+    victim: NodeIndex,
+    step: Failpoint,
+    lagging: Option<NodeIndex>,
+) -> Result<bool> {
+    let switch = fault.ctx.netns()?.set_switch(victim, Switch::Failpoint(step, FailpointAction::Kill))?;
+    fault.ctx.start(lagging.as_slice())?;
+    poll_until(STEP_TIMEOUT, async || switch.was_used()).await;
+    fault.detail = format!("{victim} at {step}");
+    if !switch.reset()? {
+        return Ok(false);
+    }
+    fault.ctx.await_exits(&[victim]).await?;
+    if fault.rng.random() {
+        fault.detail += ", with a power loss";
+        disk::cut_power(fault, &[victim])?;
+    }
+    fault.ctx.start(&[victim])?;
+    Ok(true)
 }

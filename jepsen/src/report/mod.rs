@@ -1,13 +1,14 @@
-//! The page that a run leaves: verdicts, counterexamples, and latencies over the faults.
+//! The HTML report of a run: verdicts, counterexamples, and a plot of latencies and faults.
 
+mod summary;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+pub use self::summary::Summary;
 use crate::check::{Evidence, Verdict, Violation, seconds};
 use crate::history::{History, Injection};
 use crate::operation::Time;
-use crate::run::Summary;
 
 const VIOLATIONS_SHOWN: usize = 3;
 
@@ -16,8 +17,8 @@ pub fn page(summary: &Summary, history: &History, verdicts: &[Verdict]) -> Marku
     let outcome = match (plan.control(), summary.passed) {
         (None, true) => "no violation".into(),
         (None, false) => "failed".into(),
-        (Some(control), true) => format!("the planted flaw was caught by \"{}\"", control.checker()),
-        (Some(_), false) => "the planted flaw was not caught".into(),
+        (Some(control), true) => format!("the planted bug was caught by \"{}\"", control.checker()),
+        (Some(_), false) => "the planted bug was not caught".into(),
     };
     html! {
         (DOCTYPE)

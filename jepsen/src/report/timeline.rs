@@ -1,4 +1,4 @@
-//! Each operation as a dot, at its start and its latency, over a band for each fault.
+//! Plots each operation by its start and latency, over a band for each fault.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use itertools::Itertools;
 use maud::{Markup, html};
 
 use crate::history::History;
-use crate::operation::{Answer, Operation, Time, Who};
+use crate::operation::{Answer, ClientId, Operation, Time};
 
 const PLOT_LEFT: f64 = 56.0;
 const PLOT_WIDTH_MIN: f64 = 1040.0;
@@ -16,11 +16,12 @@ const PLOT_HEIGHT: f64 = 340.0;
 const LATENCIES: [(f64, &str); 6] =
     [(1e-4, "0.1 ms"), (1e-3, "1 ms"), (1e-2, "10 ms"), (0.1, "100 ms"), (1.0, "1 s"), (10.0, "")];
 
-/// In the order of drawing, so that the rare lie on top.
+/// They are drawn in this order, so that the rare kinds are on top.
 const KINDS: [&str; 5] = ["read", "write", "stale", "refused", "unknown"];
 
 pub fn draw(history: &History) -> Markup {
-    let operations = history.all_operations().filter(|operation| operation.who != Who::Auditor).collect_vec();
+    let operations =
+        history.all_operations().filter(|operation| operation.who != ClientId::FinalReader).collect_vec();
     let ends = operations.iter().map(|one| one.end).chain(history.injections.iter().map(|one| one.end));
     let length = ends.max().unwrap_or_default().max(Duration::from_secs(1));
     let width = PLOT_WIDTH_MIN.max(WIDTH_PER_SECOND_MIN * length.as_secs_f64());
@@ -68,6 +69,6 @@ fn kind(operation: &Operation) -> &'static str {
         Answer::Done | Answer::Mismatch => "write",
         Answer::Stale(_) => "stale",
         Answer::Refused(_) => "refused",
-        Answer::Unknown(_) | Answer::Garbled(_) => "unknown",
+        Answer::Unknown(_) | Answer::Malformed(_) => "unknown",
     }
 }

@@ -8,7 +8,8 @@ use rand::prelude::*;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Target};
+use super::client::Client;
+use super::target::Target;
 use crate::operation::{Answer, Call, Key, Value};
 
 const REGISTERS: usize = 4;
@@ -18,15 +19,15 @@ const REGISTERS: usize = 4;
 const CALLS_PER_REGISTER: u32 = 200;
 const UNKNOWNS_PER_REGISTER: u32 = 3;
 
-/// Leaves the nodes some of the processor, so that it is the faults that disturb them.
-const PAUSE_MS_MAX: u64 = 20;
-const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(100);
+/// The workers leave some CPU to the nodes, so that only the faults disturb them.
+const INTERVAL_MS_MAX: u64 = 20;
+const FAILURE_BACKOFF: Duration = Duration::from_millis(100);
 
-/// The keys that the workers are at.
+/// The keys that the workers currently use.
 pub struct Keys {
     target: Arc<Target>,
     registers: [Mutex<Register>; REGISTERS],
-    /// Acknowledged, in that order.
+    /// The unique keys, in the order of their acknowledgements.
     uniques: Mutex<Vec<Key>>,
 }
 
@@ -47,7 +48,7 @@ impl Keys {
 }
 
 impl Register {
-    fn note(&mut self, call: Call, answer: &Answer) {
+    fn update(&mut self, call: Call, answer: &Answer) {
         self.calls += 1;
         self.unknowns += u32::from(matches!(answer, Answer::Unknown(_)) && call != Call::Read);
         if let Some(value) = answer.seen().or(call.result().filter(|_| *answer == Answer::Done)).flatten() {
@@ -72,12 +73,12 @@ impl Worker {
                 0..15 => self.publish_unique().await,
                 15..20 => self.read_unique().await,
                 20..23 => {
-                    self.client.call(Key::Beacon, Call::Publish(self.keys.target.recorder.new_value())).await
+                    self.client.call(Key::Hot, Call::Publish(self.keys.target.recorder.new_value())).await
                 }
                 _ => self.use_register().await,
             };
-            let pause = Duration::from_millis(self.rng.random_range(0..=PAUSE_MS_MAX));
-            sleep(if answer.is_failure() { PAUSE_AFTER_FAILURE } else { pause }).await;
+            let interval = Duration::from_millis(self.rng.random_range(0..=INTERVAL_MS_MAX));
+            sleep(if answer.is_failure() { FAILURE_BACKOFF } else { interval }).await;
         }
     }
 
@@ -89,7 +90,7 @@ impl Worker {
         answer
     }
 
-    /// The newest is the likeliest to be missing on a node, and an old one to be read from a table.
+    /// The newest key is the most likely to be missing on a node, and an old one to be read from a table.
     async fn read_unique(&mut self) -> Answer {
         let chosen = match &self.keys.uniques.lock()[..] {
             [.., newest] if self.rng.random() => Some(*newest),
@@ -111,7 +112,7 @@ impl Worker {
         let answer = self.client.call(Key::Register(number), call).await;
         let mut register = slot.lock();
         if register.number == number {
-            register.note(call, &answer);
+            register.update(call, &answer);
         }
         answer
     }

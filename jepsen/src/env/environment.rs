@@ -1,11 +1,4 @@
-//! Where the nodes of a run live, and the levers that faults pull there.
-
-mod compose;
-mod firewall;
-mod lab;
-mod program;
-mod switches;
-mod volume;
+//! The operations on nodes that both the namespaces and the Compose cluster support.
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
@@ -13,15 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use harness::Signal;
 
-pub use self::compose::Compose;
-pub use self::firewall::{Firewall, PEER_PORT, Rule, Traffic};
-pub use self::lab::{Lab, sandboxed};
-pub use self::program::run;
-pub use self::switches::Switch;
 use crate::operation::NodeIndex;
 
-/// Its methods block, for a moment. The clients run on other threads.
-pub trait Bed {
+/// The methods block briefly. That does not delay the clients, which run on other threads.
+pub trait Environment {
     /// The HTTP addresses at which clients reach the nodes.
     fn addresses(&self) -> Vec<SocketAddr>;
     fn host(&self, node: NodeIndex) -> Result<Host>;
@@ -29,19 +17,16 @@ pub trait Bed {
     fn signal(&self, node: NodeIndex, signal: Signal) -> Result<()>;
     fn is_running(&self, node: NodeIndex) -> Result<bool>;
     fn data_dir(&self, node: NodeIndex) -> Result<PathBuf>;
-    /// All that the node has printed.
+    /// Returns the node's output over all its starts.
     fn log(&self, node: NodeIndex) -> Result<String>;
-    /// Disks, clocks and names can be tampered with only in the lab.
-    fn lab(&self) -> Result<&Lab>;
 
     fn nodes(&self) -> Vec<NodeIndex> {
         (0..self.addresses().len()).map(NodeIndex).collect()
     }
 }
 
-/// A node's place in the network.
 pub struct Host {
-    /// As its peers see it.
+    /// The address at which its peers reach the node.
     pub ip: Ipv4Addr,
     pub namespace: PathBuf,
 }

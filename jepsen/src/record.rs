@@ -1,18 +1,18 @@
-//! A call that is about more than one key, and what came of it.
+//! The record of a call that involves several keys, such as a release, and its outcome.
 
 use std::fmt;
 
 use serde::Serialize;
 
-use crate::operation::{NodeIndex, Time, Who, seconds};
+use crate::operation::{ClientId, NodeIndex, Time, seconds};
 
 #[derive(Debug, Clone, Serialize)]
-pub struct Exchange<Call, Answer> {
+pub struct CallRecord<Call, Answer> {
     #[serde(serialize_with = "seconds")]
     pub start: Time,
     #[serde(serialize_with = "seconds")]
     pub end: Time,
-    pub who: Who,
+    pub who: ClientId,
     pub node: NodeIndex,
     pub call: Call,
     pub answer: Answer,
@@ -24,8 +24,8 @@ pub enum Outcome<T> {
     Done(T),
     Refused(String),
     Unknown(String),
-    /// Something that the protocol does not allow.
-    Garbled(String),
+    /// The response violates the protocol.
+    Malformed(String),
 }
 
 impl<T> Outcome<T> {
@@ -43,7 +43,7 @@ impl<T: fmt::Display> fmt::Display for Outcome<T> {
             Self::Done(result) => result.fmt(f),
             Self::Refused(cause) => write!(f, "refused: {cause}"),
             Self::Unknown(cause) => write!(f, "unknown: {cause}"),
-            Self::Garbled(cause) => write!(f, "garbled: {cause}"),
+            Self::Malformed(cause) => write!(f, "malformed: {cause}"),
         }
     }
 }

@@ -1,10 +1,12 @@
-//! Works the switches of `shim/` for one node.
+//! Sets the switches of `shim/` and the failpoints of one node. Both are files in one directory, and a file
+//! with the extension `used` shows that one has had an effect.
 
 use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use base::failpoint::{Failpoint, FailpointAction};
 use rustix::io::Errno;
 
 #[derive(Debug, Clone, Copy)]
@@ -12,33 +14,31 @@ pub enum Switch {
     SyncDelayMs(u32),
     FailOneSync(Errno),
     SkipSyncs,
-    DieAtWords(&'static str),
-    StopAtWords(&'static str),
+    Failpoint(Failpoint, FailpointAction),
     ClockAheadSeconds(u32),
 }
 
-/// A switch that is on.
-pub struct Thrown(PathBuf);
+/// The switch stays set until `reset` is called. Dropping the guard does not reset it.
+pub struct SwitchGuard(PathBuf);
 
 impl Switch {
-    pub(super) fn throw_in(self, dir: &Path) -> Result<Thrown> {
+    pub(super) fn set_in(self, dir: &Path) -> Result<SwitchGuard> {
         let (name, value) = match self {
             Self::SyncDelayMs(ms) => ("sync-delay-ms", ms.to_string()),
             Self::FailOneSync(errno) => ("fail-one-sync", errno.raw_os_error().to_string()),
             Self::SkipSyncs => ("skip-syncs", String::new()),
-            Self::DieAtWords(words) => ("die-at-words", words.into()),
-            Self::StopAtWords(words) => ("stop-at-words", words.into()),
+            Self::Failpoint(failpoint, action) => (&*failpoint.to_string(), action.to_string()),
             Self::ClockAheadSeconds(seconds) => ("clock-ahead-s", seconds.to_string()),
         };
-        let (path, draft) = (dir.join(name), dir.join("draft"));
+        let (path, temporary) = (dir.join(name), dir.join("temporary"));
         remove(&path.with_extension("used"))?;
-        fs::write(&draft, value)?;
-        fs::rename(draft, &path)?;
-        Ok(Thrown(path))
+        fs::write(&temporary, value)?;
+        fs::rename(temporary, &path)?;
+        Ok(SwitchGuard(path))
     }
 }
 
-impl Thrown {
+impl SwitchGuard {
     pub fn was_used(&self) -> bool {
         self.0.with_extension("used").exists()
     }

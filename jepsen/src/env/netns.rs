@@ -1,7 +1,7 @@
-//! Nodes with a network namespace and a disk each, around one bridge.
+//! An environment in which each node has its own network namespace and disk, joined by a bridge.
 //!
-//! A lab lives in mount, network and process namespaces of its own. So it touches nothing of the
-//! machine's, and the kernel removes all of it when its process ends, however that happens.
+//! It runs in private mount, network and PID namespaces. It therefore changes nothing on the host, and the
+//! kernel removes all of it when the process exits for any reason.
 
 use std::cell::RefCell;
 use std::ffi::OsString;
@@ -14,17 +14,18 @@ use anyhow::{Result, ensure};
 use harness::{Node, Signal};
 use itertools::Itertools;
 
+use super::command::run;
+use super::environment::{Environment, Host};
 use super::firewall::PEER_PORT;
-use super::switches::{Switch, Thrown};
+use super::switches::{Switch, SwitchGuard};
 use super::volume::Volume;
-use super::{Bed, Host, run};
 use crate::operation::NodeIndex;
 
 const HTTP_PORT: u16 = 8848;
 const CLIENTS_ADDRESS: &str = "10.48.0.254/24";
 const HOSTS: &str = "/run/hosts";
 
-pub struct Lab(Vec<Machine>);
+pub struct NetnsEnv(Vec<Machine>);
 
 struct Machine {
     node: RefCell<Node>,
@@ -32,34 +33,23 @@ struct Machine {
     switches: PathBuf,
 }
 
-/// A command that runs `program` where it may build a lab.
+/// Returns a command that runs `program` in new namespaces, as `NetnsEnv::build` requires.
 pub fn sandboxed(program: &Path) -> Command {
     let mut command = Command::new("setpriv");
-    command.args([
-        "--pdeathsig",
-        "KILL",
-        "unshare",
-        "--net",
-        "--mount",
-        "--pid",
-        "--mount-proc",
-        "--kill-child",
-    ]);
-    command.arg(program);
+    command.args(["--pdeathsig", "KILL", "unshare", "--net", "--mount", "--pid"]);
+    command.args(["--mount-proc", "--kill-child"]).arg(program);
     command
 }
 
-impl Lab {
+impl NetnsEnv {
     /// Starts the nodes, with their logs in `logs`.
     pub fn build(binary: &Path, size: usize, flags: &[String], logs: &Path) -> Result<Self> {
-        ensure!(std::process::id() == 1, "a lab is built only in namespaces of its own");
+        ensure!(std::process::id() == 1, "the environment must be built in namespaces of its own");
         let shim = std::env::current_exe()?.with_file_name("libjepsen_shim.so");
         ensure!(shim.exists(), "{} is missing; scripts/jepsen builds it", shim.display());
 
-        run(
-            "mount",
-            &["-t", "tmpfs", "-o", &format!("size={}", (size as u64 + 1) * Volume::BYTES), "jepsen", "/run"],
-        )?;
+        let options = format!("size={}", (size as u64 + 1) * Volume::BYTES);
+        run("mount", &["-t", "tmpfs", "-o", &options, "jepsen", "/run"])?;
         fs::write(HOSTS, "")?;
         run("mount", &["--bind", HOSTS, "/etc/hosts"])?;
         ip("link set lo up")?;
@@ -73,24 +63,24 @@ impl Lab {
         let machines = nodes.map(|index| {
             let machine = Machine::build(index, binary, &shim, logs)?;
             machine.node.borrow_mut().peers.clone_from(&peers);
-            machine.node.borrow_mut().flags = [flags, &access].concat();
+            machine.node.borrow_mut().flags.extend([flags, &access].concat());
             Ok(machine)
         });
-        let lab = Self(machines.collect::<Result<_>>()?);
-        lab.resolve_names(true)?;
-        lab.nodes().into_iter().try_for_each(|node| lab.start(node))?;
-        Ok(lab)
+        let netns = Self(machines.collect::<Result<_>>()?);
+        netns.resolve_names(true)?;
+        netns.nodes().into_iter().try_for_each(|node| netns.start(node))?;
+        Ok(netns)
     }
 
     pub fn volume(&self, node: NodeIndex) -> &Volume {
         &self.0[node.0].volume
     }
 
-    pub fn throw(&self, node: NodeIndex, switch: Switch) -> Result<Thrown> {
-        switch.throw_in(&self.0[node.0].switches)
+    pub fn set_switch(&self, node: NodeIndex, switch: Switch) -> Result<SwitchGuard> {
+        switch.set_in(&self.0[node.0].switches)
     }
 
-    /// Whether the nodes' host names resolve. No route leads to a name server.
+    /// Turns the resolution of the nodes' host names on or off. No DNS server is reachable.
     pub fn resolve_names(&self, resolve: bool) -> Result<()> {
         let names =
             self.nodes().into_iter().filter(|_| resolve).map(|node| format!("{} {node}\n", ip_of(node)));
@@ -109,12 +99,13 @@ impl Machine {
         let volume = Volume::create(format!("/run/{index}"))?;
         let switches = PathBuf::from(format!("/run/{index}.switches"));
         fs::create_dir(&switches)?;
-        // The loader would split a path with a space in it.
+        // The symlink avoids spaces in the path, at which the loader would split `LD_PRELOAD`.
         let preload = switches.join("shim.so");
         std::os::unix::fs::symlink(shim, &preload)?;
 
         let mut node = Node::new(binary, &index.to_string(), (ip_of(index), HTTP_PORT).into(), logs);
         node.data_dir = volume.path("data");
+        node.flags.push(format!("--failpoints={}", switches.display()));
         let launcher = [
             "nsenter".into(),
             format!("--net={}", namespace_of(index).display()),
@@ -127,7 +118,7 @@ impl Machine {
     }
 }
 
-impl Bed for Lab {
+impl Environment for NetnsEnv {
     fn addresses(&self) -> Vec<SocketAddr> {
         self.0.iter().map(|machine| machine.node.borrow().listen).collect()
     }
@@ -156,10 +147,6 @@ impl Bed for Lab {
 
     fn log(&self, node: NodeIndex) -> Result<String> {
         self.0[node.0].node.borrow().log_text()
-    }
-
-    fn lab(&self) -> Result<&Lab> {
-        Ok(self)
     }
 }
 

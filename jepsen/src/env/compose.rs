@@ -3,11 +3,12 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use harness::Signal;
 use itertools::Itertools;
 
-use super::{Bed, Host, Lab, run};
+use super::command::run;
+use super::environment::{Environment, Host};
 use crate::operation::NodeIndex;
 
 pub struct Compose {
@@ -16,7 +17,7 @@ pub struct Compose {
 }
 
 impl Compose {
-    /// The containers of n1, n2 and so on.
+    /// `containers` are those of n1, n2 and so on, in that order.
     pub fn attach(containers: Vec<String>) -> Result<Self> {
         let published =
             |container: &String| anyhow::Ok(run("docker", &["port", container, "8848"])?.trim().parse()?);
@@ -32,14 +33,14 @@ impl Compose {
     }
 }
 
-impl Bed for Compose {
+impl Environment for Compose {
     fn addresses(&self) -> Vec<SocketAddr> {
         self.addresses.clone()
     }
 
     fn host(&self, node: NodeIndex) -> Result<Host> {
         let ip = self.inspect(node, "{{range .NetworkSettings.Networks}}{{.IPAddress}}{{end}}")?;
-        // A container on the machine's own network has none, and must get no firewall rules.
+        // A container on the host network has no address, and firewall rules there would affect the host.
         ensure!(!ip.is_empty(), "the container of {node} has no address of its own");
         Ok(Host { ip: ip.parse()?, namespace: self.inspect(node, "{{.NetworkSettings.SandboxKey}}")?.into() })
     }
@@ -62,9 +63,5 @@ impl Bed for Compose {
 
     fn log(&self, node: NodeIndex) -> Result<String> {
         self.docker(node, &["logs"])
-    }
-
-    fn lab(&self) -> Result<&Lab> {
-        bail!("this fault cannot run against the Compose cluster")
     }
 }
