@@ -18,25 +18,25 @@ FROM runtime AS prebuilt
 COPY cluster/prebuilt /usr/local/
 ENV LD_LIBRARY_PATH=/usr/local/lib
 
+# The manifests, with an empty program in the place of each crate's source.
+FROM ${BUILD_IMAGE} AS manifests
+WORKDIR /src
+COPY . .
+RUN find . -type f ! -name 'Cargo.*' ! -name config.toml ! -name build.rs ! -name lib.rs ! -name main.rs -delete \
+    && find . -type d -empty -delete \
+    && echo 'fn main() {}' | tee $(find . -name '*.rs')
+
 FROM ${BUILD_IMAGE} AS build
 RUN apt-get update \
     && apt-get install -y --no-install-recommends libclang-dev \
     && rm -rf /var/lib/apt/lists/*
 WORKDIR /src
 # RocksDB takes most of the build, so the dependencies get a layer that source edits leave alone.
-COPY Cargo.toml Cargo.lock ./
-COPY .cargo .cargo
-COPY bench/Cargo.toml bench/
-COPY harness/Cargo.toml harness/
-COPY jepsen/Cargo.toml jepsen/
-COPY jepsen/shim/Cargo.toml jepsen/shim/
-RUN mkdir src bench/src harness/src jepsen/src jepsen/shim/src \
-    && echo 'fn main() {}' | tee build.rs src/main.rs bench/src/main.rs harness/src/lib.rs jepsen/src/main.rs jepsen/shim/src/lib.rs \
-    && cargo build --release --locked
-COPY build.rs ./
-COPY proto proto
-COPY src src
-RUN touch build.rs src/main.rs && cargo build --release --locked
+COPY --from=manifests /src .
+RUN cargo build --release --locked
+COPY . .
+# Cargo goes by file times, and the real sources can be older than the empty programs.
+RUN find build.rs crates src -name '*.rs' -exec touch {} + && cargo build --release --locked
 
 FROM runtime
 COPY --from=build /src/target/release/raftconf /usr/local/bin/raftconf

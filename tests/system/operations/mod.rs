@@ -5,6 +5,7 @@ mod balance;
 mod contents;
 mod deployment;
 mod fixtures;
+mod image;
 mod logs;
 mod members;
 mod metrics;
