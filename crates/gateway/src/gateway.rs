@@ -1,4 +1,4 @@
-//! Accepts the connections of clients, whatever their protocol.
+//! The accept loop for client connections of any protocol, with the connection limit and TLS.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -20,10 +20,11 @@ use tokio_util::task::TaskTracker;
 
 use crate::rejection::Rejection;
 use crate::settings::{ClientTls, GatewaySettings};
-/// Connections over the limit that are kept for long enough to be told so.
+
+/// How many connections over the limit are accepted, briefly, so that their clients get an error message.
 const REJECTED_MAX: usize = 128;
 const REJECTED_TTL: Duration = Duration::from_secs(2);
-/// Begins a TLS handshake, and no HTTP request.
+/// The first byte of a TLS handshake. No HTTP request begins with it.
 const TLS_FIRST_BYTE: u8 = 0x16;
 
 pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
@@ -31,11 +32,11 @@ pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 pub struct Gateway {
     pub(crate) settings: GatewaySettings,
     pub(crate) budget: Budget,
-    /// It counts what is rejected for overload.
+    /// Counts the connections and requests that are rejected because of overload.
     pub(crate) shed: Counter,
-    /// Whether callers must log in now.
+    /// Whether callers must log in. The answer can change while the node runs.
     pub(crate) requires_login: Box<dyn Fn() -> bool + Send + Sync>,
-    /// Cancelling it ends the accepting. Calls under way still finish.
+    /// Cancel this token to stop accepting connections. Requests in flight still finish.
     pub closing: CancellationToken,
     tls: Option<Certificates>,
     connections: Arc<Semaphore>,
@@ -44,13 +45,13 @@ pub struct Gateway {
 
 pub struct Certificates(Reloadable<ServerConfig>);
 
-/// What a protocol is told about a new connection.
+/// A new connection, as passed to a protocol's handler.
 pub struct Accepted {
     pub gateway: Arc<Gateway>,
     pub peer: SocketAddr,
-    /// If there is one, the protocol must answer every request with it, in its own way.
+    /// If set, the handler must answer every request with this rejection, in its own protocol.
     pub rejection: Option<Rejection>,
-    /// Cancelling it drops the connection.
+    /// Cancel this token to drop the connection.
     pub abort: CancellationToken,
 }
 
@@ -87,8 +88,8 @@ impl Gateway {
         self.settings.timeout
     }
 
-    /// Gives each connection to `serve` until the gateway closes, and returns when all have ended. `alpn`
-    /// is the protocol's name in TLS.
+    /// Passes each connection to `serve` until the gateway closes, and returns when all connections have
+    /// ended. `alpn` is the protocol's name in the TLS handshake.
     pub async fn accept<F: Future<Output = ()> + Send>(
         self: Arc<Self>,
         listener: TcpListener,

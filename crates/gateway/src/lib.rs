@@ -1,12 +1,12 @@
-//! What stands between a client's socket and a front end.
+//! The layer between a client's socket and a front end.
 //!
-//! [`Gateway::accept`] takes the connections of any protocol. It bounds their number, does TLS, and ends
-//! them at shutdown. [`HttpConnection`] is one layer on that, for HTTP/1 and gRPC. It guards against web
-//! pages, reads each body within the node's memory budget, runs the handler as a `Call`, and counts the
-//! reply until the client has taken it.
+//! [`Gateway::accept`] accepts connections of any protocol. It limits their number, handles TLS, and closes
+//! them at shutdown. [`HttpConnection`] builds on it for HTTP/1 and gRPC. It blocks cross-site requests,
+//! buffers each body within the node's memory budget, runs the handler, and counts the reply against the
+//! budget until it is sent.
 //!
-//! A request that is rejected here has changed nothing. This crate knows no service: the binary passes in
-//! the little that it needs.
+//! A request that is rejected here has changed nothing. This crate depends on no service: the binary passes
+//! in what it needs.
 
 mod gateway;
 mod http;

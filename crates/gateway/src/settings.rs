@@ -1,4 +1,4 @@
-//! How the client ports are set up.
+//! Settings for the client ports.
 
 use std::time::Duration;
 
@@ -8,10 +8,11 @@ use ipnet::IpNet;
 pub struct GatewaySettings {
     pub tls: Option<ClientTls>,
     pub connections_max: usize,
-    /// For a handshake, the head of a request, and the body of one or of a reply.
+    /// Applies to a TLS handshake, a request head, a request body and a reply. Large bodies get more time.
     pub timeout: Duration,
+    /// The proxies whose `X-Forwarded-For` and `X-Real-IP` headers are trusted.
     pub proxies: Vec<IpNet>,
-    /// The names that the node goes by, besides `localhost`.
+    /// The node's host names, besides `localhost`.
     pub host_names: Vec<String>,
     pub is_on_loopback: bool,
 }

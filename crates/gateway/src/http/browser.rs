@@ -1,4 +1,4 @@
-//! Keeps web pages from using a node through the browser of someone who can reach it.
+//! Protects a node from cross-site requests and DNS rebinding by web pages in a user's browser.
 
 use std::net::IpAddr;
 
@@ -9,15 +9,15 @@ use axum::http::{HeaderMap, Method, Uri, header};
 use crate::rejection::Rejection;
 use crate::settings::GatewaySettings;
 
-/// In a request for a route that checks a token in each form.
+/// A request extension for routes that check a CSRF token in each form.
 #[derive(Clone, Copy)]
 pub struct ChecksForms;
 
 pub fn is_own_origin(request: &Parts) -> bool {
-    let header = |name| text_of(request, name);
+    let header = |name| header_text(request, name);
     match (header("sec-fetch-site"), header("origin")) {
         (Some("same-origin" | "none"), _) | (None, None) => true,
-        // Someone follows a link. The page that it was on sees nothing of the answer.
+        // A link may be followed from another site, because the linking page cannot read the response.
         (Some(_), _) => request.method == Method::GET && header("sec-fetch-dest") == Some("document"),
         (None, Some(origin)) => origin
             .split_once("://")
@@ -35,30 +35,33 @@ pub fn check_origin(
     passes.then_some(()).ok_or(Rejection::CrossOrigin)
 }
 
-/// Over plain HTTP a browser only names the page's origin, and a proxy may drop the port from the `Host` or
-/// put in the node's. With a login, the form's token tells. With none, the page must be on a host of ours,
-/// and the `Host` must not show that it is on another port of that host.
+/// Whether a request that looks cross-origin may be one of our own forms, sent through a proxy.
+///
+/// Over plain HTTP a browser sends only `Origin`, and a proxy may drop the port from `Host` or replace it
+/// with the node's address. If login is required, the form's CSRF token decides. Otherwise the page must be
+/// on one of our hosts, and `Host` must not show that it is on another port of that host.
 fn may_be_proxied_form(request: &Parts, settings: &GatewaySettings, requires_login: bool) -> bool {
-    let origin = text_of(request, "origin").and_then(|origin| origin.parse::<Uri>().ok());
-    let asked = text_of(request, "host").and_then(|host| host.parse::<Authority>().ok());
-    let is_ours = |host: &str| match &asked {
-        Some(asked) if asked.host().eq_ignore_ascii_case(host) => asked.port().is_none(),
+    let origin = header_text(request, "origin").and_then(|origin| origin.parse::<Uri>().ok());
+    let requested = header_text(request, "host").and_then(|host| host.parse::<Authority>().ok());
+    let is_ours = |host: &str| match &requested {
+        Some(requested) if requested.host().eq_ignore_ascii_case(host) => requested.port().is_none(),
         _ => settings.host_names.iter().any(|own| own.eq_ignore_ascii_case(host)),
     };
     request.method == Method::POST
         && request.extensions.get::<ChecksForms>().is_some()
-        && text_of(request, "sec-fetch-site").is_none()
+        && header_text(request, "sec-fetch-site").is_none()
         && origin.as_ref().and_then(Uri::host).is_some_and(|host| requires_login || is_ours(host))
 }
 
-fn text_of<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
+fn header_text<'a>(request: &'a Parts, name: &str) -> Option<&'a str> {
     request.headers.get(name).map(|value| value.to_str().unwrap_or_default())
 }
 
-/// A page's owner can point its name at this node, which makes the two one origin.
+/// Refuses unknown host names, against DNS rebinding: a site can point its own name at this node, and its
+/// pages are then same-origin.
 ///
-/// Beyond loopback, programs know a node by names that it cannot know, so only browsers are checked.
-/// They always send a language, and a page cannot stop that.
+/// A node that is not on loopback cannot know every name by which programs reach it, so there only browsers
+/// are checked. They always send `Accept-Language`, and a page cannot prevent that.
 pub fn check_host(headers: &HeaderMap, settings: &GatewaySettings) -> Result<(), Rejection> {
     let is_checked = settings.is_on_loopback
         || [header::ACCEPT_LANGUAGE, header::ORIGIN].iter().any(|name| headers.contains_key(name));

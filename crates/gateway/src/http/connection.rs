@@ -1,6 +1,6 @@
-//! The way of each request on one client's connection: admission, its body, its handler and its reply.
+//! Handles each request on a client connection: admits it, buffers its body, runs its handler, and counts the
+//! reply against the memory budget.
 
-use std::fmt::Debug;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,32 +23,34 @@ use crate::gateway::{Accepted, Gateway};
 use crate::http::{browser, forwarded};
 use crate::rejection::Rejection;
 
-/// About what a call takes besides its body.
+/// The approximate memory that a call uses besides its body.
 const CALL_BYTES: usize = 8 << 10;
-/// A connection may hold this much of replies that its client has not taken, with no reservation and no timer.
+/// A connection may hold this many bytes of unsent replies without a reservation or a timeout.
 const UNMETERED_BYTES: usize = 64 << 10;
-/// A body gets one second more for each so many bytes.
+/// The timeout for a body grows by one second for each this many bytes.
 const BYTES_PER_SECOND_MIN: usize = 256 << 10;
-/// Closing on a client that is still sending would destroy the rejection on its way.
+/// How long a rejected body is drained. Closing while the client still sends would reset the connection, and
+/// the client would lose the rejection.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Load balancers send these with no TLS and under any name, and they tell nothing.
+/// Health probes skip admission: load balancers send them without TLS and under any host name, and the
+/// responses reveal nothing.
 const PROBES: [&str; 2] = ["/healthz", "/readyz"];
 const PROBE_BYTES: usize = 4 * CALL_BYTES;
 
-/// In each request: whom it comes from, behind the trusted proxies.
+/// A request extension: the client's address, resolved through the trusted proxies.
 #[derive(Clone, Copy)]
 pub struct ClientAddress(pub IpAddr);
 
-/// In a response whose body does not know its own size.
+/// A response extension: the size of a body that has no size hint.
 #[derive(Clone, Copy)]
 pub struct ReplyBytes(pub usize);
 
-/// In the response to a POST that has changed nothing, and so may be refused.
+/// A response extension: this POST changed nothing, so a rejection may replace its reply.
 #[derive(Clone, Copy)]
 pub struct ReadOnly;
 
-/// A request that is admitted and read.
+/// An admitted request with its whole body.
 pub struct BufferedRequest {
     pub head: Parts,
     pub address: IpAddr,
@@ -80,12 +82,12 @@ impl HttpConnection {
         Self { accepted, protocol, unmetered: Arc::default() }
     }
 
-    /// Reads the whole body, and then has it answered.
+    /// Admits the request, buffers a body of at most `bytes_max`, and runs the handler.
     pub async fn call<F: Future<Output = Response>>(
         &self,
         request: Request<Incoming>,
         bytes_max: usize,
-        answer: impl FnOnce(BufferedRequest) -> F,
+        handler: impl FnOnce(BufferedRequest) -> F,
     ) -> Response {
         let (head, mut incoming) = request.into_parts();
         // A full budget must not fail a probe, or the node would be restarted for being busy.
@@ -93,31 +95,33 @@ impl HttpConnection {
             true => (Call::new(&self.accepted.gateway.budget.apart(PROBE_BYTES)), 0),
             false => (Call::new(&self.accepted.gateway.budget), bytes_max),
         };
-        let taken = async { Ok((self.admit(&head)?, self.read(&call, &mut incoming, bytes_max).await?)) };
-        let (address, body) = match taken.await {
-            Ok(taken) => taken,
+        let admitted =
+            async { Ok((self.admit(&head)?, self.read_body(&call, &mut incoming, bytes_max).await?)) };
+        let (address, body) = match admitted.await {
+            Ok(admitted) => admitted,
             Err(rejection) => return self.reject(rejection, incoming),
         };
-        // A write that has committed must not be reported as rejected. Only over HTTP can its reply be large.
+        // A committed write must not be reported as rejected. Over gRPC its reply is small, and `meter`
+        // covers that case. Over HTTP it can be large.
         let may_reject = self.protocol == Protocol::Grpc || head.method.is_safe();
         let work = async {
             budget::wait_for(cost::of_text(body.len()) - body.len()).await?;
-            Ok(answer(BufferedRequest { head, address, body: body.into() }).await)
+            Ok(handler(BufferedRequest { head, address, body: body.into() }).await)
         };
         let response = match call.run(budget::WAIT_MAX, work).await {
             Ok(response) => response,
-            Err(rejection) => return self.answer_with(rejection),
+            Err(rejection) => return self.rejection_response(rejection),
         };
         self.accepted.gateway.shed.inc_by(call.was_refused().into());
         let is_read = response.extensions().get::<ReadOnly>().is_some();
         self.meter(call, response, may_reject || is_read)
     }
 
-    /// For a body that is a stream, which its handler must bound.
+    /// Admits a request with a streaming body. The handler must limit how much it buffers.
     pub async fn stream<F: Future<Output = Response>>(
         &self,
         request: Request<Incoming>,
-        answer: impl FnOnce(Request) -> F,
+        handler: impl FnOnce(Request) -> F,
     ) -> Response {
         let (mut head, incoming) = request.into_parts();
         match self.admit(&head) {
@@ -125,17 +129,17 @@ impl HttpConnection {
             Err(rejection) => return self.reject(rejection, incoming),
         };
         let request = Request::from_parts(head, Body::new(incoming));
-        Call::new(&self.accepted.gateway.budget).run(budget::WAIT_MAX, answer(request)).await
+        Call::new(&self.accepted.gateway.budget).run(budget::WAIT_MAX, handler(request)).await
     }
 
     fn reject(&self, rejection: Rejection, unread: Incoming) -> Response {
-        if self.protocol == Protocol::Http && rejection != Rejection::TooSlow {
+        if self.protocol == Protocol::Http && rejection != Rejection::BodyTimeout {
             discard(Body::new(unread));
         }
-        self.answer_with(rejection)
+        self.rejection_response(rejection)
     }
 
-    fn answer_with(&self, rejection: Rejection) -> Response {
+    fn rejection_response(&self, rejection: Rejection) -> Response {
         let (status, code) = match rejection {
             Rejection::TooManyConnections | Rejection::OverBudget(_) => {
                 (StatusCode::SERVICE_UNAVAILABLE, Code::ResourceExhausted)
@@ -144,13 +148,13 @@ impl HttpConnection {
                 (StatusCode::FORBIDDEN, Code::PermissionDenied)
             }
             Rejection::TooLarge(_) => (StatusCode::PAYLOAD_TOO_LARGE, Code::OutOfRange),
-            Rejection::TooSlow => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
-            Rejection::Broken => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
+            Rejection::BodyTimeout => (StatusCode::REQUEST_TIMEOUT, Code::DeadlineExceeded),
+            Rejection::BodyInterrupted => (StatusCode::BAD_REQUEST, Code::InvalidArgument),
         };
         self.accepted.gateway.shed.inc_by((code == Code::ResourceExhausted).into());
-        // The connection is of no more use, and may hold a place that another could take.
+        // After these rejections the connection is useless, and closing it frees its permit.
         let close =
-            matches!(rejection, Rejection::TooManyConnections | Rejection::NeedsTls | Rejection::TooSlow)
+            matches!(rejection, Rejection::TooManyConnections | Rejection::NeedsTls | Rejection::BodyTimeout)
                 .then_some([(header::CONNECTION, "close")]);
         match self.protocol {
             Protocol::Http => (status, close, format!("{rejection}\n")).into_response(),
@@ -158,7 +162,7 @@ impl HttpConnection {
         }
     }
 
-    /// Returns whom the request comes from.
+    /// Checks that the request may proceed, and returns the client's address.
     fn admit(&self, request: &Parts) -> Result<IpAddr, Rejection> {
         let Gateway { settings, requires_login, .. } = &*self.accepted.gateway;
         if !PROBES.contains(&request.uri.path()) {
@@ -168,21 +172,26 @@ impl HttpConnection {
                 browser::check_host(&request.headers, settings)?;
             }
         }
-        Ok(forwarded::client(self.accepted.peer.ip(), &request.headers, &settings.proxies))
+        Ok(forwarded::client_address(self.accepted.peer.ip(), &request.headers, &settings.proxies))
     }
 
-    /// Bytes are charged as they arrive, so that announcing a body takes nothing from others.
-    async fn read(&self, call: &Call, body: &mut Incoming, bytes_max: usize) -> Result<Vec<u8>, Rejection> {
-        let (began, mut bytes, mut reserved) = (Instant::now(), Vec::new(), BodyReservation::of(call));
+    /// Buffers the body. Memory is reserved as bytes arrive, so a large `Content-Length` alone takes none.
+    async fn read_body(
+        &self,
+        call: &Call,
+        body: &mut Incoming,
+        bytes_max: usize,
+    ) -> Result<Vec<u8>, Rejection> {
+        let (started, mut bytes, mut reserved) = (Instant::now(), Vec::new(), BodyReservation::of(call));
         call.wait_for(CALL_BYTES).await?;
         loop {
             if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > bytes_max as u64 {
                 return Err(Rejection::TooLarge(bytes_max));
             }
-            let frame = timeout_at(began + self.time_for(bytes.len()), body.frame())
+            let frame = timeout_at(started + self.body_timeout(bytes.len()), body.frame())
                 .await
-                .map_err(|_| Rejection::TooSlow)?;
-            let Some(frame) = frame.transpose().map_err(|_| Rejection::Broken)? else {
+                .map_err(|_| Rejection::BodyTimeout)?;
+            let Some(frame) = frame.transpose().map_err(|_| Rejection::BodyInterrupted)? else {
                 return Ok(bytes);
             };
             if let Some(data) = frame.data_ref() {
@@ -192,16 +201,16 @@ impl HttpConnection {
         }
     }
 
-    /// Charges a reply until the client has taken it, and drops a client that does not.
+    /// Counts a reply against the budget until it is sent, and disconnects a client that reads too slowly.
     fn meter(&self, call: Call, response: Response, may_reject: bool) -> Response {
-        let stated = response.extensions().get().map(|ReplyBytes(bytes)| *bytes);
-        let bytes = stated.unwrap_or(response.body().size_hint().lower() as usize);
-        let (is_small, mut allowed) = (bytes <= UNMETERED_BYTES, self.unmetered.reservation());
+        let declared = response.extensions().get().map(|ReplyBytes(bytes)| *bytes);
+        let bytes = declared.unwrap_or(response.body().size_hint().lower() as usize);
+        let (is_small, mut unmetered) = (bytes <= UNMETERED_BYTES, self.unmetered.reservation());
         if is_small && self.protocol == Protocol::Http {
-            // Such a connection has one reply at a time.
+            // An HTTP/1 connection has only one reply in flight, so this is already bounded.
             return response;
-        } else if is_small && allowed.grow_to(bytes + CALL_BYTES, UNMETERED_BYTES) {
-            return hold(response, allowed);
+        } else if is_small && unmetered.grow_to(bytes + CALL_BYTES, UNMETERED_BYTES) {
+            return hold_until_sent(response, unmetered);
         }
         let reservation = match call.keep_only(bytes + CALL_BYTES).map_err(Rejection::from) {
             // This may answer a write that has committed, so it must not be reported as rejected.
@@ -210,35 +219,35 @@ impl HttpConnection {
                 self.accepted.abort.cancel();
                 return Status::unknown(rejection.to_string()).into_http();
             }
-            Err(rejection) if may_reject => return self.answer_with(rejection),
+            Err(rejection) if may_reject => return self.rejection_response(rejection),
             reservation => reservation.ok(),
         };
-        let (taken, abort, time) =
-            (CancellationToken::new(), self.accepted.abort.clone(), self.time_for(bytes));
+        let (sent, abort, time) =
+            (CancellationToken::new(), self.accepted.abort.clone(), self.body_timeout(bytes));
         let shed = self.accepted.gateway.shed.clone();
-        let in_flight = (reservation, taken.clone().drop_guard());
+        let in_flight = (reservation, sent.clone().drop_guard());
         tokio::spawn(async move {
-            timeout(time, taken.cancelled()).await.map_err(|_| (shed.inc(), abort.cancel()))
+            timeout(time, sent.cancelled()).await.map_err(|_| (shed.inc(), abort.cancel()))
         });
-        hold(response, in_flight)
+        hold_until_sent(response, in_flight)
     }
 
-    fn time_for(&self, bytes: usize) -> Duration {
+    fn body_timeout(&self, bytes: usize) -> Duration {
         self.accepted.gateway.settings.timeout + Duration::from_secs((bytes / BYTES_PER_SECOND_MIN) as u64)
     }
 }
 
-/// Reads the rest of a body that is refused.
+/// Drains the body of a rejected request in the background, so that the client can read the response.
 pub fn discard(mut body: Body) {
     tokio::spawn(timeout(DISCARD_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }
 
-/// Keeps `token` until the reply is sent. hyper drops a body once it has queued its bytes, and those
-/// only when they have gone out.
-fn hold(response: Response, token: impl Send + Sync + 'static) -> Response {
+/// Keeps `guard` alive until the reply is sent. The guard is attached to the bytes, because hyper drops the
+/// body as soon as they are queued.
+fn hold_until_sent(response: Response, guard: impl Send + Sync + 'static) -> Response {
     struct Held<T> {
         bytes: Bytes,
-        _token: Arc<T>,
+        _guard: Arc<T>,
     }
 
     impl<T> AsRef<[u8]> for Held<T> {
@@ -247,7 +256,7 @@ fn hold(response: Response, token: impl Send + Sync + 'static) -> Response {
         }
     }
 
-    let token = Arc::new(token);
-    let attach = move |bytes| Bytes::from_owner(Held { bytes, _token: token.clone() });
+    let guard = Arc::new(guard);
+    let attach = move |bytes| Bytes::from_owner(Held { bytes, _guard: guard.clone() });
     response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&attach))))
 }

@@ -1,18 +1,17 @@
 //! The path below which the routes of Nacos are served.
 
-use std::fmt::Debug;
 use std::str::FromStr;
 
-/// The path that clients put before the routes of Nacos. It is empty for the root, and ends in no slash.
+/// The prefix that clients put before the routes of Nacos. It has no trailing slash, so the root is empty.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ContextPath(String);
 
 impl ContextPath {
-    /// It is always served, as the Rust SDK's login and the deployment files know no other.
+    /// Always served, because the Rust SDK's login and the deployment files hard-code it.
     pub const DEFAULT: &str = "/nacos";
 
-    /// Those of the routes that are at the root.
-    const TAKEN: [&str; 11] = [
+    /// The first segments of the node's own routes, with which a context path must not collide.
+    const RESERVED: [&str; 11] = [
         "actuator",
         "api",
         "console",
@@ -26,7 +25,7 @@ impl ContextPath {
         "v3",
     ];
 
-    /// This one and the default, the longer first.
+    /// Returns this path and the default, the longer first.
     pub fn served(&self) -> Vec<&str> {
         let mut both = vec![self.0.as_str(), Self::DEFAULT];
         both.sort_by_key(|path| std::cmp::Reverse(path.len()));
@@ -34,14 +33,14 @@ impl ContextPath {
         both
     }
 
-    /// The path within the context path that it is below, or else all of it.
+    /// Strips the longest served context path from `path`, if one matches.
     pub fn route_of<'a>(&self, path: &'a str) -> &'a str {
         let below = |base: &str| path.strip_prefix(base).filter(|rest| rest.starts_with('/'));
         below(&self.0).into_iter().chain(below(Self::DEFAULT)).min_by_key(|rest| rest.len()).unwrap_or(path)
     }
 }
 
-/// The slashes at its ends may be left out, as in the settings of the SDKs.
+/// Leading and trailing slashes are optional, as in the settings of the SDKs.
 impl FromStr for ContextPath {
     type Err = String;
 
@@ -53,7 +52,7 @@ impl FromStr for ContextPath {
                 return Err(
                     "write it like /config, with letters, digits and - _ . between the slashes".into()
                 );
-            } else if ["", Self::DEFAULT].contains(&path.as_str()) && Self::TAKEN.contains(&part) {
+            } else if ["", Self::DEFAULT].contains(&path.as_str()) && Self::RESERVED.contains(&part) {
                 return Err(format!("{path}/{part} is one of the node's own routes; choose another path"));
             }
             path += &format!("/{part}");
@@ -67,7 +66,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_path_is_read_however_its_slashes_are_typed() {
+    fn parse_normalizes_slashes_and_refuses_reserved_paths() {
         for (text, path) in [("/", ""), ("config", "/config"), (" /a//b/ ", "/a/b"), ("/nacos/x", "/nacos/x")]
         {
             assert_eq!(text.parse(), Ok(ContextPath(path.into())));

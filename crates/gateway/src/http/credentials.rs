@@ -8,8 +8,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use model::auth::{Credentials, Login};
 
-/// Those of an HTTP request. It takes each name as a parameter or as a header, in any case. `Authorization`
-/// comes last, as a proxy may have added its own. Basic authentication is ours, for `curl -u`.
+/// Looks for each name first as a parameter and then as a header, ignoring case. `Authorization` comes last,
+/// as a proxy may have added its own. Basic authentication is an addition to Nacos, for `curl -u`.
 pub fn credentials(headers: &HeaderMap, parameters: &HashMap<String, String>) -> Credentials {
     let find = |wanted: &str| {
         let parameter = parameters

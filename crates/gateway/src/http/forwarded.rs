@@ -5,22 +5,22 @@ use std::net::{IpAddr, SocketAddr};
 use axum::http::HeaderMap;
 use ipnet::IpNet;
 
-/// Whom a request comes from. Each proxy appends its own caller to whatever that has claimed, so the
-/// list is believed from its end, for as far as it names trusted proxies.
-pub fn client(peer: IpAddr, headers: &HeaderMap, proxies: &[IpNet]) -> IpAddr {
+/// Returns the client's address. Each proxy appends its caller to `X-Forwarded-For`, so the list is read from
+/// its end, up to the first address that is not a trusted proxy.
+pub fn client_address(peer: IpAddr, headers: &HeaderMap, proxies: &[IpNet]) -> IpAddr {
     let name = if headers.contains_key("x-forwarded-for") { "x-forwarded-for" } else { "x-real-ip" };
     let mut hops =
         headers.get_all(name).into_iter().flat_map(|line| line.as_bytes().split(|&byte| byte == b',')).rev();
     let mut client = peer.to_canonical();
     while proxies.iter().any(|proxy| proxy.contains(&client))
-        && let Some(earlier) = hops.next().and_then(address)
+        && let Some(earlier) = hops.next().and_then(parse_hop)
     {
         client = earlier.to_canonical();
     }
     client
 }
 
-fn address(hop: &[u8]) -> Option<IpAddr> {
+fn parse_hop(hop: &[u8]) -> Option<IpAddr> {
     let hop = str::from_utf8(hop).ok()?.trim();
     hop.parse().or_else(|_| hop.parse().map(|with_port: SocketAddr| with_port.ip())).ok()
 }
@@ -30,7 +30,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_claim_counts_only_if_a_trusted_proxy_has_made_it() {
+    fn forwarded_address_is_used_only_behind_a_trusted_proxy() {
         for (peer, lines, expected) in [
             ("9.9.9.9", &["1.1.1.1"][..], "9.9.9.9"),
             ("::ffff:10.0.0.1", &["1.1.1.1:443"], "1.1.1.1"),
@@ -43,7 +43,7 @@ mod tests {
                 .iter()
                 .map(|line| ("x-forwarded-for".parse().unwrap(), line.parse().unwrap()))
                 .collect();
-            let found = client(peer.parse().unwrap(), &headers, &["10.0.0.0/8".parse().unwrap()]);
+            let found = client_address(peer.parse().unwrap(), &headers, &["10.0.0.0/8".parse().unwrap()]);
             assert_eq!(found.to_string(), expected, "{lines:?}");
         }
     }

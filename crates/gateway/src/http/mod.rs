@@ -1,4 +1,4 @@
-//! The layer for protocols on HTTP: HTTP/1 itself, and gRPC.
+//! Request handling shared by HTTP/1 and gRPC.
 
 pub(crate) mod browser;
 pub(crate) mod connection;
@@ -6,7 +6,7 @@ pub(crate) mod context_path;
 pub(crate) mod credentials;
 pub(crate) mod forwarded;
 pub(crate) mod http1;
+pub(crate) mod parse_error;
 pub(crate) mod response;
 #[cfg(test)]
 mod tests;
-pub(crate) mod unreadable;

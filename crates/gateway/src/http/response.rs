@@ -1,4 +1,4 @@
-//! The parts of a response that several front ends make alike.
+//! Response helpers shared by the front ends.
 
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -6,7 +6,7 @@ use base::json;
 use model::FailureKind;
 use serde::Serialize;
 
-/// On our own routes. Those of Nacos have statuses of their own.
+/// Returns the HTTP status of an error on raftconf's own routes. The Nacos routes have their own mapping.
 pub fn status_of(kind: FailureKind) -> StatusCode {
     match kind {
         FailureKind::Invalid => StatusCode::BAD_REQUEST,

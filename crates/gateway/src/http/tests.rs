@@ -10,7 +10,7 @@ use crate::http::{browser, forwarded};
 use crate::settings::GatewaySettings;
 
 #[test]
-fn fuzzed_headers_never_make_a_stranger_trusted() {
+fn fuzzed_headers_never_make_an_untrusted_peer_trusted() {
     let settings = GatewaySettings {
         tls: None,
         connections_max: 1,
@@ -20,8 +20,10 @@ fn fuzzed_headers_never_make_a_stranger_trusted() {
         is_on_loopback: true,
     };
     let samples = [
-        "host:[::1]:8848\norigin:http://[::1]:8848\nx-forwarded-for:1.1.1.1:80, 10.0.0.2\nauthorization:Basic bmFjb3M6cA==",
-        "host:localhost.\nsec-fetch-site:cross-site\nx-real-ip:::ffff:1.1.1.1\nauthorization:Bearer t\nusername:u\npassword:p",
+        "host:[::1]:8848\norigin:http://[::1]:8848\nx-forwarded-for:1.1.1.1:80, 10.0.0.2\n\
+         authorization:Basic bmFjb3M6cA==",
+        "host:localhost.\nsec-fetch-site:cross-site\nx-real-ip:::ffff:1.1.1.1\n\
+         authorization:Bearer t\nusername:u\npassword:p",
     ];
     fuzz::run(&samples, |lines| {
         let (mut request, ()) = Request::new(()).into_parts();
@@ -32,9 +34,9 @@ fn fuzzed_headers_never_make_a_stranger_trusted() {
                 .headers
                 .extend(name.zip(halves.next().and_then(|value| HeaderValue::from_bytes(value).ok())));
         }
-        let (headers, stranger) = (&request.headers, [9, 9, 9, 9].into());
-        assert_eq!(forwarded::client(stranger, headers, &settings.proxies), stranger);
-        forwarded::client([10, 0, 0, 1].into(), headers, &settings.proxies);
+        let (headers, untrusted) = (&request.headers, [9, 9, 9, 9].into());
+        assert_eq!(forwarded::client_address(untrusted, headers, &settings.proxies), untrusted);
+        forwarded::client_address([10, 0, 0, 1].into(), headers, &settings.proxies);
         assert!(!matches!(credentials(headers, &HashMap::new()), Credentials::Proven(_)));
         browser::check_host(headers, &settings).ok();
         let is_cross_site = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");

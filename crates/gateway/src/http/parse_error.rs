@@ -1,4 +1,4 @@
-//! Says why a request could not be read. hyper answers such a request itself, with a status and no body.
+//! Explains why a request could not be parsed, in place of hyper's own response, which has no body.
 
 use std::io;
 use std::io::IoSlice;
@@ -11,48 +11,52 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
 
 use crate::gateway::Socket;
 
-/// Closing on a client that is still sending would destroy the answer on its way.
+/// How long the request is drained. Closing while the client still sends would reset the connection, and the
+/// client would lose the response.
 const LINGER: Duration = Duration::from_secs(2);
 const LINGER_BYTES_MAX: u64 = 16 << 20;
 
-/// Drops what hyper writes before a first request has reached a route. Later on, hyper's own answers cannot be
-/// told from the rest of a body, so they go out as they are.
-pub struct Muted<'a> {
+/// Discards what hyper writes before the first request reaches a route. After that, hyper's error responses
+/// cannot be distinguished from body data, so they are sent unchanged.
+pub struct MutedSocket<'a> {
     pub socket: &'a mut Socket,
-    pub has_had_request: &'a AtomicBool,
+    pub has_seen_request: &'a AtomicBool,
 }
 
 pub async fn explain(mut socket: Socket, error: &hyper::Error) {
     let (status, cause) = match error.is_parse_too_large() {
         true => (
             "414 URI Too Long",
-            "the URL has over 64 KiB, or the headers over 128 KiB; send the parameters as a form in the body, as curl --data-urlencode content@FILE does",
+            "the URL has over 64 KiB, or the headers over 128 KiB; send the parameters as a form in \
+             the body, as curl --data-urlencode content@FILE does",
         ),
         false => (
             "400 Bad Request",
-            "the request is not valid HTTP; in a URL, write spaces, quotes, < and > with percent signs, or send the parameters as curl --data-urlencode does",
+            "the request is not valid HTTP; in a URL, write spaces, quotes, < and > with percent \
+             signs, or send the parameters as curl --data-urlencode does",
         ),
     };
-    let answer = format!(
-        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\nconnection: close\r\n\r\n{cause}\n",
+    let response = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: text/plain\r\ncontent-length: {}\r\n\
+         connection: close\r\n\r\n{cause}\n",
         cause.len() + 1
     );
     let send = async {
-        socket.write_all(answer.as_bytes()).await?;
+        socket.write_all(response.as_bytes()).await?;
         socket.shutdown().await?;
         tokio::io::copy(&mut socket.take(LINGER_BYTES_MAX), &mut tokio::io::sink()).await
     };
     tokio::time::timeout(LINGER, send).await.ok();
 }
 
-impl Muted<'_> {
+impl MutedSocket<'_> {
     fn writer(self: Pin<&mut Self>) -> Option<Pin<&mut Socket>> {
-        let Muted { socket, has_had_request } = self.get_mut();
-        has_had_request.load(Ordering::Relaxed).then(|| Pin::new(&mut **socket))
+        let MutedSocket { socket, has_seen_request } = self.get_mut();
+        has_seen_request.load(Ordering::Relaxed).then(|| Pin::new(&mut **socket))
     }
 }
 
-impl AsyncRead for Muted<'_> {
+impl AsyncRead for MutedSocket<'_> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
@@ -62,7 +66,7 @@ impl AsyncRead for Muted<'_> {
     }
 }
 
-impl AsyncWrite for Muted<'_> {
+impl AsyncWrite for MutedSocket<'_> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
