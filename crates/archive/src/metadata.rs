@@ -8,9 +8,9 @@ use model::config::{ConfigKey, Record};
 use model::file_names::{composed, is_clutter};
 use serde::{Deserialize, Serialize};
 
-use super::Layout;
+use super::layout::{Layout, METADATA_BYTES_MAX};
 
-/// What v2 notes about one config. Nacos passes over the two fields that it does not have.
+/// The v2 metadata of one config. Nacos ignores the fields `configTags` and `encryptedDataKey`.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Item {
@@ -32,19 +32,19 @@ struct Items {
 }
 
 pub fn write_v2(records: &[Record]) -> Result<String, String> {
-    let filled = |text: &str| (!text.is_empty()).then(|| text.into());
+    let non_empty = |text: &str| (!text.is_empty()).then(|| text.into());
     let items = records.iter().map(|Record { key, config, .. }| Item {
         app_name: Some(config.details.app_name.clone()),
-        config_tags: filled(&config.details.tags.join(",")),
+        config_tags: non_empty(&config.details.tags.join(",")),
         data_id: key.data_id().into(),
-        desc: filled(&config.details.description),
-        // An empty one says that such a config was not decrypted on its way out.
-        encrypted_data_key: filled(&config.encrypted_data_key)
+        desc: non_empty(&config.details.description),
+        // For a `cipher-` config, an empty key marks that the export did not decrypt the content.
+        encrypted_data_key: non_empty(&config.encrypted_data_key)
             .or_else(|| key.data_id().starts_with(ConfigKey::CIPHER_PREFIX).then(String::new)),
         group: key.group().into(),
         r#type: Some(config.config_type.name().into()),
     });
-    // With quotes, a name such as `no` or `1.10` is text to every reader.
+    // Without quotes, some YAML parsers would not read a name such as `no` or `1.10` as a string.
     let options = serde_saphyr::ser_options! { quote_all: true, prefer_block_scalars: false };
     serde_saphyr::to_string_with_options(&Items { metadata: items.collect() }, options)
         .map_err(|error| error.to_string())
@@ -52,8 +52,13 @@ pub fn write_v2(records: &[Record]) -> Result<String, String> {
 
 pub fn read_v2(text: &str) -> Result<Vec<Item>, String> {
     const NODES_MAX: usize = 20 * BulkLimits::CONFIGS_MAX;
-    let budget = serde_saphyr::budget! { max_nodes: NODES_MAX, max_events: 2 * NODES_MAX, max_total_scalar_bytes: super::unpack::METADATA_BYTES_MAX as usize };
-    // Nacos writes YAML 1.1, in which these end a line, and in which a value may begin with a byte order mark.
+    let budget = serde_saphyr::budget! {
+        max_nodes: NODES_MAX,
+        max_events: 2 * NODES_MAX,
+        max_total_scalar_bytes: METADATA_BYTES_MAX as usize
+    };
+    // Nacos writes YAML 1.1, in which these characters end a line, and a value may begin with a byte order
+    // mark.
     let text = text.replace(['\u{85}', '\u{2028}', '\u{2029}'], "\n");
     let items = serde_saphyr::from_str_with_options(
         &text,
@@ -62,7 +67,7 @@ pub fn read_v2(text: &str) -> Result<Vec<Item>, String> {
     items.map(|Items { metadata }| metadata).map_err(|error| error.to_string())
 }
 
-/// Despite the name of its file, this is no YAML.
+/// Writes lines of `name=appName`. Although the file is called `.meta.yml`, it is not YAML.
 pub fn write_v1(records: &[Record]) -> Result<String, String> {
     let (mut text, mut app_names) = (String::new(), HashMap::new());
     for Record { key, config, .. } in records {
@@ -75,7 +80,7 @@ pub fn write_v1(records: &[Record]) -> Result<String, String> {
             || Layout::with_metadata_named(key.data_id()).is_some()
         {
             return Err(format!(
-                "the name, app name or data key of {key} would not come back from this layout; use exportV2"
+                "the name, app name or data key of {key} cannot be stored in this layout; use exportV2"
             ));
         }
         if !app_name.is_empty() {
@@ -85,7 +90,7 @@ pub fn write_v1(records: &[Record]) -> Result<String, String> {
     Ok(text)
 }
 
-/// App names by [`v1_name`].
+/// Returns the app names, keyed by [`v1_name`].
 pub fn read_v1(text: &str) -> Result<HashMap<String, String>, String> {
     let mut app_names = HashMap::new();
     for line in text.split(['\r', '\n', '|']).filter(|line| !line.trim().is_empty()) {

@@ -1,3 +1,5 @@
+//! Writes an export archive.
+
 use std::io::{Cursor, Write};
 
 use base::budget;
@@ -8,15 +10,17 @@ use zip::result::ZipResult;
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
-use super::{Layout, metadata};
+use super::layout::Layout;
+use super::metadata;
 
-/// Nacos names this file in the report of its import, as one that it does not know.
-const REMARKS_NAME: &str = "README-not-all-configs-import-into-Nacos.txt";
+/// Nacos lists this file as unrecognized in its import report, so the name itself warns the user.
+const WARNINGS_NAME: &str = "README-not-all-configs-import-into-Nacos.txt";
 
-/// The error says what the layout cannot hold.
+/// Writes an archive. Fails with a message for the user if the layout cannot represent a config.
 pub fn pack(layout: Layout, records: Vec<Record>) -> Result<Vec<u8>, String> {
     let path = |Record { key, .. }: &Record| {
-        // A colon names a drive only at the start of a path, and Nacos knows no escapes.
+        // A colon means a drive only at the start of a path, so it needs no escape here, and Nacos could not
+        // decode one.
         let data_id =
             if key.data_id().contains(':') { key.data_id().into() } else { path_part(key.data_id()) };
         format!("{}/{data_id}", path_part(key.group()))
@@ -28,20 +32,21 @@ pub fn pack(layout: Layout, records: Vec<Record>) -> Result<Vec<u8>, String> {
         Layout::V1 => metadata::write_v1(&records)?,
         Layout::V2 => metadata::write_v2(&records)?,
     };
-    let remarks = records.iter().filter_map(|record| remark(record, &path(record))).join("");
-    let remarks = (!remarks.is_empty()).then(|| (REMARKS_NAME.into(), remarks));
+    let warnings = records.iter().filter_map(|record| warning(record, &path(record))).join("");
+    let warnings = (!warnings.is_empty()).then(|| (WARNINGS_NAME.into(), warnings));
     let configs = records.into_iter().map(|record| (path(&record), record.content.into_string()));
     // Nacos cannot read a metadata file that is empty.
     let metadata = (!metadata.is_empty()).then(|| (layout.metadata_name().into(), metadata));
-    zip(configs.chain(metadata).chain(remarks)).map_err(|error| error.to_string())
+    zip(configs.chain(metadata).chain(warnings)).map_err(|error| error.to_string())
 }
 
-/// What an archive of ours says of the configs that only raftconf imports whole, with a line for each.
+/// Returns the warnings that [`pack()`] put in an archive: a line for each config that Nacos cannot import
+/// correctly.
 pub fn remarks_in(zip: &[u8]) -> Option<String> {
-    std::io::read_to_string(ZipArchive::new(Cursor::new(zip)).ok()?.by_name(REMARKS_NAME).ok()?).ok()
+    std::io::read_to_string(ZipArchive::new(Cursor::new(zip)).ok()?.by_name(WARNINGS_NAME).ok()?).ok()
 }
 
-fn remark(Record { key, config, .. }: &Record, path: &str) -> Option<String> {
+fn warning(Record { key, config, .. }: &Record, path: &str) -> Option<String> {
     let cause = if !config.encrypted_data_key.is_empty() {
         "drops its encrypted data key, without which no client can read it"
     } else if path.contains('%') {

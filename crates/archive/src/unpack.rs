@@ -1,4 +1,4 @@
-//! Finds the configs in an archive, as Nacos wrote it or as someone has zipped it again.
+//! Finds the configs in an archive, as Nacos exported it or as a user has zipped it again.
 
 use std::collections::HashMap;
 
@@ -8,62 +8,66 @@ use model::config::{ConfigKey, ConfigType, Content, DetailsPatch, ImportItem, Pu
 use model::file_names::{composed, is_about_a_folder, name_in};
 
 use super::entries::{Archive, Entry};
+use super::error::ArchiveError;
+use super::layout::{Layout, METADATA_BYTES_MAX};
+use super::metadata;
 use super::metadata::Item;
-use super::{ArchiveError, Layout, metadata};
-
-pub(super) const METADATA_BYTES_MAX: u64 = BulkLimits::BYTES_MAX / 2;
 
 pub struct Unpacked {
     pub configs: Vec<ImportItem>,
-    /// The names of the entries that are no configs, such as those that a file manager has left.
+    /// The names of the entries that are not configs, such as files left by a file manager.
     pub ignored: Vec<String>,
 }
 
-/// What the metadata says.
-enum Notes {
+/// The parsed metadata file, of v1 or v2.
+enum Metadata {
     AppNames(HashMap<String, String>),
-    /// By group and data id. Each is taken out when its file is found.
+    /// Keyed by group and data id. An item is removed when its file is found.
     Items(HashMap<(String, String), Item>),
 }
 
 pub fn unpack(zip: &[u8]) -> Result<Unpacked, ArchiveError> {
     let (mut archive, mut entries) = Archive::open(zip)?;
-    let metadata = take_metadata(&mut entries)?;
-    let root = match &metadata {
+    let metadata_file = take_metadata(&mut entries)?;
+    let root = match &metadata_file {
         Some((_, entry)) => entry.path[..entry.path.len() - 1].to_vec(),
         None => common_root(&entries)?,
     };
-    let mut notes = match &metadata {
-        Some((layout, entry)) => read_notes(&mut archive, *layout, entry)?,
-        None => Notes::AppNames(HashMap::new()),
+    let mut metadata = match &metadata_file {
+        Some((layout, entry)) => read_metadata(&mut archive, *layout, entry)?,
+        None => Metadata::AppNames(HashMap::new()),
     };
 
     let (clutter, files): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| {
-        is_beside_the_groups(entry, root.len())
-            || (entry.is_clutter() && !notes.lists(names(&root, entry).ok()))
+        is_top_level_doc(entry, root.len())
+            || (entry.is_clutter() && !metadata.lists(group_and_data_id(&root, entry).ok()))
     });
     let bytes = files.iter().fold(0_u64, |sum, entry| sum.saturating_add(entry.bytes));
     if files.len() > BulkLimits::CONFIGS_MAX || bytes > BulkLimits::BYTES_MAX {
         return Err(ArchiveError::TooLarge);
     }
     let configs = files.iter().map(|entry| {
-        let names = names(&root, entry)?;
-        let content = Content::new(archive.text(entry)?).map_err(|cause| entry.flaw(cause))?;
-        let config = notes.describe(names, content).ok_or_else(|| {
-            entry.flaw("the metadata has no item for it; add one with its group, dataId and type, or remove the file")
+        let names = group_and_data_id(&root, entry)?;
+        let content = Content::new(archive.text(entry)?).map_err(|cause| entry.error(cause))?;
+        let config = metadata.import_item(names, content).ok_or_else(|| {
+            entry.error(
+                "the metadata has no item for it; add one with its group, dataId and type, or remove \
+                 the file",
+            )
         })?;
         if config.data_id.starts_with(ConfigKey::CIPHER_PREFIX) && config.patch.encrypted_data_key.is_none() {
-            return Err(entry.flaw(
-                "Nacos exports such a config decrypted, so it would be stored as plain text; take it out and publish it \
-                 through an SDK that encrypts, or give its item in .metadata.yml the line encryptedDataKey: ''",
+            return Err(entry.error(
+                "Nacos exports such a config decrypted, so it would be stored as plain text; take it out and \
+                 publish it through an SDK that encrypts, or give its item in .metadata.yml the line \
+                 encryptedDataKey: ''",
             ));
         }
         Ok(config)
     });
     let configs: Vec<_> = configs.try_collect()?;
 
-    if let (Notes::Items(left), Some((_, entry))) = (&notes, metadata)
-        && let Some((group, data_id)) = left.keys().min()
+    if let (Metadata::Items(unmatched), Some((_, entry))) = (&metadata, metadata_file)
+        && let Some((group, data_id)) = unmatched.keys().min()
     {
         let cause =
             format!("it lists {group}/{data_id}, which has no file; add the file, or remove the item");
@@ -75,7 +79,7 @@ pub fn unpack(zip: &[u8]) -> Result<Unpacked, ArchiveError> {
     Ok(Unpacked { configs, ignored: clutter.into_iter().map(|entry| entry.name).collect() })
 }
 
-/// A file of that name further down is a config.
+/// Removes and returns the metadata file nearest to the root. A deeper file of that name is a config.
 fn take_metadata(entries: &mut Vec<Entry>) -> Result<Option<(Layout, Entry)>, ArchiveError> {
     let candidates = entries
         .iter()
@@ -92,17 +96,17 @@ fn take_metadata(entries: &mut Vec<Entry>) -> Result<Option<(Layout, Entry)>, Ar
     }
 }
 
-/// With no metadata to mark it, the root is two levels above the files, which must agree on it.
+/// Finds the root of an archive without metadata. It is two levels above the files, and the same for all.
 fn common_root(entries: &[Entry]) -> Result<Vec<String>, ArchiveError> {
     fn root(entry: &Entry) -> &[String] {
         &entry.path[..entry.path.len().saturating_sub(2)]
     }
     let files = entries.iter().filter(|entry| !entry.is_clutter());
     let depth = files.clone().map(|entry| root(entry).len()).max().unwrap_or_default();
-    let mut files = files.filter(|entry| !is_beside_the_groups(entry, depth));
+    let mut files = files.filter(|entry| !is_top_level_doc(entry, depth));
     let first = files.next().ok_or(ArchiveError::Empty)?;
     match files.find(|other| root(other) != root(first)) {
-        Some(other) => Err(other.flaw(format_args!(
+        Some(other) => Err(other.error(format_args!(
             "it and {} are not in group folders side by side; keep each file at group/dataId",
             first.name
         ))),
@@ -110,46 +114,47 @@ fn common_root(entries: &[Entry]) -> Result<Vec<String>, ArchiveError> {
     }
 }
 
-/// Such as a README. Any other file there is more likely a config that has been misplaced.
-fn is_beside_the_groups(entry: &Entry, root_depth: usize) -> bool {
+/// Whether the entry is a README or the like outside the group folders. Any other file there is probably a
+/// misplaced config, and is reported.
+fn is_top_level_doc(entry: &Entry, root_depth: usize) -> bool {
     entry.path.len() <= root_depth + 1 && entry.path.last().is_some_and(|name| is_about_a_folder(name))
 }
 
-/// The group and the data id.
-fn names(root: &[String], entry: &Entry) -> Result<(String, String), ArchiveError> {
+/// Returns the entry's group and data id.
+fn group_and_data_id(root: &[String], entry: &Entry) -> Result<(String, String), ArchiveError> {
     match entry.path.strip_prefix(root) {
         Some(names) if names.iter().any(|name| name.contains(char::REPLACEMENT_CHARACTER)) => Err(entry
-            .flaw(
+            .error(
                 "its name is not UTF-8; zip the folder with a tool that writes UTF-8 names, such as 7-Zip",
             )),
         Some([group, data_id]) => Ok((name_in(group), name_in(data_id))),
-        _ => Err(entry.flaw("it is not at group/dataId within the export; move it there, or remove it")),
+        _ => Err(entry.error("it is not at group/dataId within the export; move it there, or remove it")),
     }
 }
 
-fn read_notes(archive: &mut Archive, layout: Layout, entry: &Entry) -> Result<Notes, ArchiveError> {
+fn read_metadata(archive: &mut Archive, layout: Layout, entry: &Entry) -> Result<Metadata, ArchiveError> {
     if entry.bytes > METADATA_BYTES_MAX {
         return Err(ArchiveError::TooLarge);
     }
-    let flaw = |cause| ArchiveError::Metadata { name: entry.name.clone(), cause };
+    let invalid = |cause| ArchiveError::Metadata { name: entry.name.clone(), cause };
     let text = archive.text(entry)?;
     // Notepad may have saved it with a byte order mark.
     let text = text.trim_start_matches('\u{feff}');
     if layout == Layout::V1 {
-        return metadata::read_v1(text).map(Notes::AppNames).map_err(flaw);
+        return metadata::read_v1(text).map(Metadata::AppNames).map_err(invalid);
     }
     let mut items = HashMap::new();
-    for item in metadata::read_v2(text).map_err(flaw)? {
+    for item in metadata::read_v2(text).map_err(invalid)? {
         if let Some(Item { group, data_id, .. }) =
             items.insert((composed(&item.group), composed(&item.data_id)), item)
         {
-            return Err(flaw(format!("it lists {group}/{data_id} twice; keep one item")));
+            return Err(invalid(format!("it lists {group}/{data_id} twice; keep one item")));
         }
     }
-    Ok(Notes::Items(items))
+    Ok(Metadata::Items(items))
 }
 
-impl Notes {
+impl Metadata {
     fn lists(&self, names: Option<(String, String)>) -> bool {
         names.is_some_and(|names| match self {
             Self::AppNames(app_names) => app_names.contains_key(&metadata::v1_name(&names.0, &names.1)),
@@ -157,8 +162,9 @@ impl Notes {
         })
     }
 
-    /// What the layout cannot say is left as it is stored.
-    fn describe(&mut self, names: (String, String), content: Content) -> Option<ImportItem> {
+    /// Combines a file with its metadata. Fields that the layout lacks keep their stored values. Returns
+    /// `None` if the v2 metadata does not list the file.
+    fn import_item(&mut self, names: (String, String), content: Content) -> Option<ImportItem> {
         Some(match self {
             Self::AppNames(app_names) => {
                 let (group, data_id) = names;
@@ -174,7 +180,7 @@ impl Notes {
                 let Item { app_name, config_tags, data_id, desc, encrypted_data_key, group, r#type } =
                     items.remove(&names)?;
                 let tags = config_tags.map(|tags| {
-                    // One too many is enough to be refused, and each takes far more memory than its text.
+                    // One tag over the limit is enough to fail validation, and more would waste memory.
                     let tags = tags.split(',').map(str::trim).filter(|tag| !tag.is_empty());
                     tags.take(DetailsPatch::TAGS_MAX + 1).map(String::from).collect()
                 });
@@ -229,7 +235,7 @@ mod tests {
         });
     }
 
-    /// Damage to an archive fails its checksum before the metadata is read.
+    /// The metadata is fuzzed separately, as a damaged archive fails its checksum before that is parsed.
     #[test]
     fn fuzzed_metadata_never_moves_a_config() {
         let samples = [

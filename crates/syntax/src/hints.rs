@@ -1,35 +1,35 @@
-//! Common mistakes, for which a parser's own message names something else.
+//! Clearer messages for common mistakes that the parsers report misleadingly.
 
 use model::config::ConfigType;
 
-use super::{Fault, line_starts};
+use super::diagnostic::{Diagnostic, line_starts};
 
 const NO_BREAK_SPACE: char = '\u{a0}';
 
-pub(super) fn explain(fault: Fault, syntax: ConfigType, text: &str) -> Fault {
+pub(super) fn explain(error: Diagnostic, syntax: ConfigType, text: &str) -> Diagnostic {
     if ![ConfigType::Json, ConfigType::Yaml, ConfigType::Toml].contains(&syntax) {
-        return fault;
+        return error;
     }
-    let at = text.floor_char_boundary(fault.offset);
+    let at = text.floor_char_boundary(error.offset);
     let start = line_starts(text).take_while(|&start| start <= at).last().unwrap_or(0);
     let end = text[at..].find(['\n', '\r']).map_or(text.len(), |length| at + length);
     let space = match syntax {
-        // It takes the space for a letter, and may stumble only on the next line.
+        // YAML treats a no-break space as a letter, so the error may come only on the next line.
         ConfigType::Yaml => misplaced_space(text, text[..start].trim_end().rfind('\n').unwrap_or(0), end),
         _ => text[at..].starts_with(NO_BREAK_SPACE).then_some(at),
     };
     if let Some(space) = space {
-        Fault::new(space, "a no-break space, as copied from a web page; type a plain space instead")
+        Diagnostic::new(space, "a no-break space, as copied from a web page; type a plain space instead")
     } else if is_maven_placeholder(&text[at..end]) {
-        Fault::new(at, "Maven fills in @name@ only in the files that it packs; write the value itself")
+        Diagnostic::new(at, "Maven fills in @name@ only in the files that it packs; write the value itself")
     } else if syntax == ConfigType::Yaml && is_in_placeholder(&text[start..at], &text[at..end]) {
-        Fault::new(at, "YAML reads the braces or the colon of this placeholder; put the value in quotes")
+        Diagnostic::new(at, "YAML reads the braces or the colon of this placeholder; put the value in quotes")
     } else {
-        fault
+        error
     }
 }
 
-/// One that stands where YAML needs a plain space: in the indentation, or after a colon or a dash.
+/// Finds a no-break space where YAML needs a plain one: in the indentation, or after a colon or a dash.
 fn misplaced_space(text: &str, start: usize, end: usize) -> Option<usize> {
     let mut spaces = text[start..end].match_indices(NO_BREAK_SPACE).map(|(at, _)| start + at);
     spaces.find(|&at| {

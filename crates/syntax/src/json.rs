@@ -1,26 +1,28 @@
+//! Checks JSON without building a tree.
+
 use std::fmt;
 
 use serde::de::{Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use super::{Fault, start_of_row};
+use super::diagnostic::{Diagnostic, start_of_row};
 
-pub(super) fn check(text: &str) -> Result<(), Fault> {
-    // Spring Cloud Alibaba has Jackson allow comments, and nothing else beyond the standard.
+pub(super) fn check(text: &str) -> Result<(), Diagnostic> {
+    // Spring Cloud Alibaba configures Jackson to allow comments, and nothing else beyond the standard.
     let mut parser = serde_json_lenient::Deserializer::from_str(text);
     parser.set_allow_comments(true);
     parser.set_ignore_trailing_commas(false);
     let Err(error) = Skipped::deserialize(&mut parser).and_then(|_| parser.end()) else { return Ok(()) };
-    // The column counts the bytes read, of which the last is the wrong one.
+    // The column is the number of bytes read, and the last of them is the offending one.
     let read = start_of_row(text, error.line()) + error.column();
     let offset = if error.is_eof() { text.len() } else { read.saturating_sub(1) };
     let message = error.to_string();
     Err(match message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause) {
-        "recursion limit exceeded" => Fault::too_deep(offset),
-        cause => Fault::new(offset, cause),
+        "recursion limit exceeded" => Diagnostic::too_deep(offset),
+        cause => Diagnostic::new(offset, cause),
     })
 }
 
-/// Like `IgnoredAny`, for which serde_json neither limits the depth nor names a trailing comma.
+/// Skips a value. With `IgnoredAny`, serde_json would neither limit the depth nor report a trailing comma.
 struct Skipped;
 
 impl<'de> Deserialize<'de> for Skipped {

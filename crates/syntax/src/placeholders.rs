@@ -1,28 +1,33 @@
-//! Lets `${…}` stand where a format has no place for it, by checking a copy with numbers instead.
+//! Allows `${…}` placeholders where the format does not, by checking a copy with numbers in their place.
 
 use std::collections::HashMap;
 use std::iter::repeat_n;
 use std::ops::Range;
 
-use super::Fault;
+use super::diagnostic::Diagnostic;
 
-/// A much longer number is out of range in JSON.
+/// The maximum length of a mask. A much longer number is out of range in JSON.
 const DIGITS_MAX: usize = 100;
-/// Not round, so that a mask is unlikely to equal a key that is a number, such as a port.
+/// Not a round number, so that a mask is unlikely to equal a numeric key, such as a port.
 const FIRST_SERIAL: usize = 371;
 
-/// Returns the offset of a placeholder, if the text passes only thanks to this.
-pub(super) fn tolerate(text: &str, check: fn(&str) -> Result<(), Fault>) -> Result<Option<usize>, Fault> {
-    let Err(plain) = check(text) else { return Ok(None) };
-    let Some(masked) = mask(text) else { return Err(plain) };
+/// Runs `check`, and again with masks if it fails. Returns a placeholder's offset if only the masked text
+/// passes.
+pub(super) fn check_with_masks(
+    text: &str,
+    check: fn(&str) -> Result<(), Diagnostic>,
+) -> Result<Option<usize>, Diagnostic> {
+    let Err(unmasked) = check(text) else { return Ok(None) };
+    let Some(masked) = mask(text) else { return Err(unmasked) };
     match check(&masked) {
-        Ok(()) => Ok(Some(plain.offset)),
-        // The reading that gets further is the one that the author meant.
-        Err(fault) => Err(if fault.offset >= plain.offset { fault } else { plain }),
+        Ok(()) => Ok(Some(unmasked.offset)),
+        // Report the later error, as the parse that got further is closer to what the author meant.
+        Err(error) => Err(if error.offset >= unmasked.offset { error } else { unmasked }),
     }
 }
 
-/// Every byte keeps its offset, and only equal placeholders get equal masks, since they may be keys.
+/// Replaces each unquoted placeholder with a number of the same length, so that offsets stay valid. Only
+/// equal placeholders get equal masks, since they may be keys.
 fn mask(text: &str) -> Option<String> {
     let mut masked = String::new();
     let mut serials = HashMap::new();
@@ -51,13 +56,15 @@ fn mask(text: &str) -> Option<String> {
     })
 }
 
-/// Within quotes a placeholder needs no mask, and a mask could cover the closing quote.
+/// Finds the next placeholder outside quotes. A quoted one needs no mask, which could hide the closing quote.
 fn next_unquoted(line: &[u8], mut at: usize) -> Option<Range<usize>> {
     let mut quote = None;
     loop {
         match (quote, *line.get(at)?) {
-            (None, b'$') if line.get(at + 1) == Some(&b'{') => return Some(at..at + length(&line[at..])?),
-            // After a letter or a digit it is an apostrophe, or inches.
+            (None, b'$') if line.get(at + 1) == Some(&b'{') => {
+                return Some(at..at + placeholder_length(&line[at..])?);
+            }
+            // After a letter or a digit, a quote is an apostrophe or an inch mark, and opens no string.
             (None, byte @ (b'"' | b'\'')) if !line[..at].last().is_some_and(u8::is_ascii_alphanumeric) => {
                 quote = Some(byte);
             }
@@ -69,8 +76,8 @@ fn next_unquoted(line: &[u8], mut at: usize) -> Option<Range<usize>> {
     }
 }
 
-/// Up to the brace that matches the first one, unless a string is open there.
-fn length(placeholder: &[u8]) -> Option<usize> {
+/// Returns the length up to the matching closing brace. Braces within strings do not count.
+fn placeholder_length(placeholder: &[u8]) -> Option<usize> {
     let (mut depth, mut quoted) = (0_usize, false);
     for (at, byte) in placeholder.iter().enumerate() {
         match byte {

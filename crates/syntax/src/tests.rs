@@ -1,8 +1,9 @@
 use itertools::Itertools;
 use model::config::ConfigType;
+use model::config::ConfigType::{Html, Json, Properties, Text, Toml, Xml, Yaml};
 
-use super::ConfigType::{Html, Json, Properties, Text, Toml, Xml, Yaml};
-use super::{DEPTH_MAX, check_syntax};
+use super::check_syntax;
+use super::diagnostic::DEPTH_MAX;
 
 const GOOD: &[(ConfigType, &str)] = &[
     (Text, "{"),
@@ -90,8 +91,8 @@ const BAD: &[(ConfigType, &str, usize, usize, &str)] = &[
     (Properties, "a=1\rb=\\u1\\", 2, 3, "four hex digits"),
 ];
 
-/// As it is, and as Windows saves it.
-fn spellings(text: &str) -> [String; 2] {
+/// Returns the text unchanged, and as Windows saves it.
+fn with_windows_encoding(text: &str) -> [String; 2] {
     [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))]
 }
 
@@ -105,7 +106,7 @@ fn assert_refused(syntax: ConfigType, text: &str, line: usize, column: usize, ca
 #[test]
 fn real_files_pass() {
     for &(syntax, text) in GOOD {
-        for text in spellings(text) {
+        for text in with_windows_encoding(text) {
             assert_eq!(check_syntax(syntax, &text).map(drop), Ok(()), "{text}");
         }
     }
@@ -114,15 +115,15 @@ fn real_files_pass() {
 #[test]
 fn mistakes_are_located() {
     for &(syntax, text, line, column, cause) in BAD {
-        for text in spellings(text) {
+        for text in with_windows_encoding(text) {
             assert_refused(syntax, &text, line, column, cause);
         }
     }
 }
 
 #[test]
-fn what_only_some_applications_read_passes_with_a_warning() {
-    for (syntax, text, place) in [
+fn nonportable_content_passes_with_a_warning() {
+    for (syntax, text, position) in [
         (Yaml, "a: 1\npassword: !Abc123\n", Some((2, 11))),
         (Yaml, "rules:\n- !SHARDING\n  tables: {}\n", Some((2, 3))),
         (Yaml, "a: !!str 1\nb: '!x'\n", None),
@@ -130,12 +131,12 @@ fn what_only_some_applications_read_passes_with_a_warning() {
         (Json, "{\"port\": \"${PORT}\"}", None),
     ] {
         let warning = check_syntax(syntax, text).unwrap();
-        assert_eq!(warning.map(|warning| (warning.line, warning.column)), place, "{text}");
+        assert_eq!(warning.map(|warning| (warning.line, warning.column)), position, "{text}");
     }
 }
 
 #[test]
-fn an_error_names_the_place_and_the_syntax() {
+fn an_error_names_the_position_and_the_syntax() {
     let error = check_syntax(Json, "[1,]").unwrap_err();
     assert_eq!(error.to_string(), "line 1, column 4: trailing comma (checked as json)");
 }
@@ -197,7 +198,7 @@ fn large_files_pass() {
 }
 
 #[test]
-fn fuzzed_content_passes_or_is_refused_at_a_place_within_it() {
+fn fuzzed_content_passes_or_fails_at_a_valid_position() {
     let samples = GOOD.iter().map(|case| case.1).chain(BAD.iter().map(|case| case.1)).collect_vec();
     base::fuzz::run_on_text(&samples, |text| {
         for syntax in [Json, Yaml, Toml, Xml, Properties] {

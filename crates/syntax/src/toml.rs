@@ -1,4 +1,5 @@
-//! Follows the parser's events and keeps only the keys, since a tree can take hundreds of times the text.
+//! Checks TOML from the parser's events. Only keys are kept, as a tree can be hundreds of times the text's
+//! size.
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
@@ -11,24 +12,24 @@ use toml_parser::lexer::TokenKind;
 use toml_parser::parser::{EventReceiver, ValidateWhitespace, parse_document};
 use toml_parser::{ErrorSink, Expected, ParseError, Raw, Source, Span};
 
-use super::{DEPTH_MAX, Fault};
+use super::diagnostic::{DEPTH_MAX, Diagnostic};
 
-/// Bounds the memory. 10 MiB hold more only if most of the text is dots and single letters.
+/// Bounds the memory. 10 MiB of text has more keys only if most of it is dots and single letters.
 const KEYS_MAX: usize = 1_500_000;
 
-/// Likewise. Each value, comma and run of spaces in one statement is a token.
+/// Bounds the memory for one statement. Each value, comma and run of spaces is a token.
 const TOKENS_MAX: usize = 2_000_000;
 
-pub(super) fn check(text: &str) -> Result<(), Fault> {
+pub(super) fn check(text: &str) -> Result<(), Diagnostic> {
     let source = Source::new(text);
-    let fault = OnceCell::new();
-    let mut report = |error| _ = fault.get_or_init(|| explain(&error));
-    let mut walk = Walk { text, fault: &fault, keys: Keys::default() };
-    // The parser wants its tokens all at once, and they are large, so it gets one statement at a time.
+    let first_error = OnceCell::new();
+    let mut report = |error| _ = first_error.get_or_init(|| explain(&error));
+    let mut checker = Checker { text, first_error: &first_error, keys: Keys::default() };
+    // The parser needs all its tokens at once, and they are large, so it is given one statement at a time.
     let (mut statement, mut brackets) = (Vec::new(), 0_usize);
     for token in source.lex() {
         if statement.len() == TOKENS_MAX {
-            return Err(Fault::new(
+            return Err(Diagnostic::new(
                 token.span().start(),
                 format_args!("one value has more than {TOKENS_MAX} tokens"),
             ));
@@ -43,17 +44,17 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
         }
         let ends = token.kind() == TokenKind::Eof || (token.kind() == TokenKind::Newline && brackets == 0);
         if ends || brackets > DEPTH_MAX {
-            parse_document(&statement, &mut ValidateWhitespace::new(&mut walk, source), &mut report);
+            parse_document(&statement, &mut ValidateWhitespace::new(&mut checker, source), &mut report);
             statement.clear();
-            if fault.get().is_some() {
+            if first_error.get().is_some() {
                 break;
             }
         }
     }
-    fault.into_inner().map_or(Ok(()), Err)
+    first_error.into_inner().map_or(Ok(()), Err)
 }
 
-fn explain(error: &ParseError) -> Fault {
+fn explain(error: &ParseError) -> Diagnostic {
     let offset = error.unexpected().or(error.context()).map_or(0, |span| span.start());
     let mut expected = error.expected().unwrap_or_default().iter().filter_map(|expected| match expected {
         Expected::Literal(literal) => Some(format!("`{literal}`")),
@@ -61,22 +62,24 @@ fn explain(error: &ParseError) -> Fault {
         _ => None,
     });
     match expected.join(" or ").as_str() {
-        "" => Fault::new(offset, error.description()),
-        expected => Fault::new(offset, format_args!("{}, expected {expected}", error.description())),
+        "" => Diagnostic::new(offset, error.description()),
+        expected => Diagnostic::new(offset, format_args!("{}, expected {expected}", error.description())),
     }
 }
 
-struct Walk<'a> {
+struct Checker<'a> {
     text: &'a str,
-    /// The first one. After it the parser guesses, and its events mean nothing.
-    fault: &'a OnceCell<Fault>,
+    /// The first error. After an error the parser guesses, so later events are ignored.
+    first_error: &'a OnceCell<Diagnostic>,
     keys: Keys<'a>,
 }
 
-impl<'a> Walk<'a> {
-    /// Whether all is still well. Only then does the parser recurse.
-    fn step(&mut self, step: impl FnOnce(&mut Keys<'a>) -> Result<(), Fault>) -> bool {
-        self.fault.get().is_none() && step(&mut self.keys).map_err(|fault| self.fault.set(fault)).is_ok()
+impl<'a> Checker<'a> {
+    /// Runs `step` unless there was an error. Returns false after any error, which stops the parser's
+    /// recursion.
+    fn step(&mut self, step: impl FnOnce(&mut Keys<'a>) -> Result<(), Diagnostic>) -> bool {
+        self.first_error.get().is_none()
+            && step(&mut self.keys).map_err(|error| self.first_error.set(error)).is_ok()
     }
 
     fn raw(&self, span: Span, encoding: Option<Encoding>) -> Raw<'a> {
@@ -84,7 +87,7 @@ impl<'a> Walk<'a> {
     }
 }
 
-impl EventReceiver for Walk<'_> {
+impl EventReceiver for Checker<'_> {
     fn simple_key(&mut self, span: Span, encoding: Option<Encoding>, errors: &mut dyn ErrorSink) {
         let mut name = Cow::Borrowed("");
         self.raw(span, encoding).decode_key(&mut name, errors);
@@ -93,19 +96,19 @@ impl EventReceiver for Walk<'_> {
 
     fn scalar(&mut self, span: Span, encoding: Option<Encoding>, errors: &mut dyn ErrorSink) {
         let mut value = Cow::Borrowed("");
-        let flaw = match self.raw(span, encoding).decode_scalar(&mut value, errors) {
+        let cause = match self.raw(span, encoding).decode_scalar(&mut value, errors) {
             ScalarKind::DateTime => value.parse::<Datetime>().err().map(|error| error.to_string()),
             ScalarKind::Integer(radix) => {
                 let digits = value.trim_start_matches(['+', '-']);
                 let is_number =
                     !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix.value()));
-                (!is_number).then(|| "the number lacks its digits".into())
+                (!is_number).then(|| "the number has no digits".into())
             }
             ScalarKind::Float => value.parse::<f64>().err().map(|error| error.to_string()),
             _ => None,
         };
-        if let Some(flaw) = flaw {
-            errors.report_error(ParseError::new(flaw).with_unexpected(span));
+        if let Some(cause) = cause {
+            errors.report_error(ParseError::new(cause).with_unexpected(span));
         }
     }
 
@@ -118,7 +121,7 @@ impl EventReceiver for Walk<'_> {
     }
 
     fn array_table_close(&mut self, _: Span, _: &mut dyn ErrorSink) {
-        self.step(|keys| keys.define(Kind::Tables));
+        self.step(|keys| keys.define(Kind::TableArray));
     }
 
     fn inline_table_open(&mut self, span: Span, _: &mut dyn ErrorSink) -> bool {
@@ -138,7 +141,7 @@ impl EventReceiver for Walk<'_> {
     }
 }
 
-/// How a key came to be, which decides what may be added under it.
+/// How a key was defined, which decides what may be added under it.
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     /// `a` in `[a.b]`
@@ -148,7 +151,7 @@ enum Kind {
     /// `[a]`
     Table,
     /// `[[a]]`
-    Tables,
+    TableArray,
     /// `a = 1`
     Value,
 }
@@ -162,28 +165,28 @@ struct Scope {
 
 #[derive(Default)]
 struct Keys<'a> {
-    /// From a scope's id and a name in it, to the id of what is so named.
+    /// Maps a scope's id and a key in that scope to the key's own id and kind.
     known: HashMap<(u32, Cow<'a, str>), (u32, Kind)>,
     last_id: u32,
     /// The parts of the key being read, with their offsets.
     path: Vec<(Cow<'a, str>, usize)>,
-    /// That of the last header.
+    /// The table of the last `[header]`.
     section: Scope,
     inline: Vec<Scope>,
-    /// That of the scope in which the next value stands.
+    /// The depth of the scope that holds the next value.
     depth: usize,
 }
 
 impl<'a> Keys<'a> {
-    fn extend_path(&mut self, name: Cow<'a, str>, at: usize) -> Result<(), Fault> {
+    fn extend_path(&mut self, name: Cow<'a, str>, at: usize) -> Result<(), Diagnostic> {
         if self.path.len() == DEPTH_MAX {
-            return Err(Fault::too_deep(at));
+            return Err(Diagnostic::too_deep(at));
         }
         self.path.push((name, at));
         Ok(())
     }
 
-    fn define(&mut self, last: Kind) -> Result<(), Fault> {
+    fn define(&mut self, last: Kind) -> Result<(), Diagnostic> {
         let (mut scope, parent) = match last {
             Kind::Value => (*self.inline.last().unwrap_or(&self.section), Kind::Dotted),
             _ => (Scope::default(), Kind::Implied),
@@ -192,20 +195,20 @@ impl<'a> Keys<'a> {
         for (index, (name, at)) in self.path.drain(..).enumerate() {
             let wanted = if index < parents { parent } else { last };
             if wanted != Kind::Value && scope.depth + 1 == DEPTH_MAX {
-                return Err(Fault::too_deep(at));
+                return Err(Diagnostic::too_deep(at));
             }
             if self.known.len() == KEYS_MAX {
-                return Err(Fault::new(at, format_args!("more than {KEYS_MAX} keys")));
+                return Err(Diagnostic::new(at, format_args!("more than {KEYS_MAX} keys")));
             }
             self.last_id += 1;
             let (id, kind) = self.known.entry((scope.id, name)).or_insert((self.last_id, wanted));
             match (*kind, wanted) {
                 _ if *id == self.last_id => {}
-                (Kind::Tables, Kind::Tables) => *id = self.last_id,
+                (Kind::TableArray, Kind::TableArray) => *id = self.last_id,
                 (Kind::Implied, Kind::Table | Kind::Dotted) => *kind = wanted,
                 (Kind::Dotted, Kind::Dotted) => {}
                 (found, Kind::Implied) if found != Kind::Value => {}
-                _ => return Err(Fault::new(at, "duplicate key")),
+                _ => return Err(Diagnostic::new(at, "duplicate key")),
             }
             self.depth = scope.depth;
             scope = Scope { id: *id, depth: scope.depth + 1 };
@@ -216,10 +219,10 @@ impl<'a> Keys<'a> {
         Ok(())
     }
 
-    fn enter(&mut self, at: usize) -> Result<(), Fault> {
+    fn enter(&mut self, at: usize) -> Result<(), Diagnostic> {
         self.depth += 1;
         if self.depth >= DEPTH_MAX {
-            return Err(Fault::too_deep(at));
+            return Err(Diagnostic::too_deep(at));
         }
         self.last_id += 1;
         self.inline.push(Scope { id: self.last_id, depth: self.depth });

@@ -1,4 +1,4 @@
-//! The tokenizer checks the grammar. Whether tags, attributes and entities agree is left to its user.
+//! Checks XML. The tokenizer checks only the grammar, so tags, attributes and entities are matched here.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -6,12 +6,12 @@ use xmlparser::{
     ElementEnd, EntityDefinition, Error, Reference, StrSpan, Stream, StreamError, Token, Tokenizer,
 };
 
-use super::{DEPTH_MAX, Fault, start_of_row};
+use super::diagnostic::{DEPTH_MAX, Diagnostic, start_of_row};
 
-/// What the references in one entity, or in the whole document, may stand for, in bytes.
+/// The most bytes to which the references in one entity, or in the whole document, may expand.
 const EXPANDED_MAX: usize = 10 << 20;
 
-pub(super) fn check(text: &str) -> Result<(), Fault> {
+pub(super) fn check(text: &str) -> Result<(), Diagnostic> {
     let mut open = Vec::new();
     let mut attributes = BTreeSet::new();
     let mut entities = Entities::default();
@@ -29,7 +29,7 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
             }
             Token::ElementStart { span, .. } => {
                 if open.len() == DEPTH_MAX {
-                    return Err(Fault::too_deep(span.start()));
+                    return Err(Diagnostic::too_deep(span.start()));
                 }
                 open.push((&span.as_str()["<".len()..], span.start()));
                 attributes.clear();
@@ -37,40 +37,40 @@ pub(super) fn check(text: &str) -> Result<(), Fault> {
             }
             Token::Attribute { local, value, span, .. } => {
                 if !attributes.insert(&text[span.start()..local.end()]) {
-                    return Err(Fault::new(span.start(), "duplicate attribute"));
+                    return Err(Diagnostic::new(span.start(), "duplicate attribute"));
                 }
-                entities.follow(value)?;
+                entities.count_references(value)?;
             }
             Token::ElementEnd { end: ElementEnd::Empty, .. } => _ = open.pop(),
             Token::ElementEnd { end: ElementEnd::Close(_, local), span } => {
                 if let Some((name, _)) = open.pop()
                     && name != &text[span.start() + "</".len()..local.end()]
                 {
-                    return Err(Fault::new(span.start(), format!("expected </{name}>")));
+                    return Err(Diagnostic::new(span.start(), format!("expected </{name}>")));
                 }
             }
-            Token::Text { text } => entities.follow(text)?,
+            Token::Text { text } => entities.count_references(text)?,
             _ => {}
         }
     }
     match open.pop() {
-        Some((_, start)) => Err(Fault::new(start, "this element is never closed")),
+        Some((_, start)) => Err(Diagnostic::new(start, "this element is never closed")),
         None if has_root => Ok(()),
-        None => Err(Fault::new(text.len(), "no root element")),
+        None => Err(Diagnostic::new(text.len(), "no root element")),
     }
 }
 
 #[derive(Default)]
 struct Entities<'a> {
-    /// In bytes, were they expanded.
+    /// The expanded size of each entity, in bytes.
     sizes: HashMap<&'a str, usize>,
-    /// It is never read, so it may declare anything.
+    /// An external DTD is never read, so it is assumed to declare any unknown entity.
     has_external_dtd: bool,
     expanded: usize,
 }
 
 impl<'a> Entities<'a> {
-    fn declare(&mut self, name: &'a str, definition: EntityDefinition) -> Result<(), Fault> {
+    fn declare(&mut self, name: &'a str, definition: EntityDefinition) -> Result<(), Diagnostic> {
         let size = match definition {
             EntityDefinition::EntityValue(value) => self.measure(value, value.as_str().len(), true)?,
             EntityDefinition::ExternalId(_) => 0,
@@ -79,45 +79,48 @@ impl<'a> Entities<'a> {
         Ok(())
     }
 
-    fn follow(&mut self, text: StrSpan) -> Result<(), Fault> {
+    fn count_references(&mut self, text: StrSpan) -> Result<(), Diagnostic> {
         self.expanded = self.measure(text, self.expanded, false)?;
         Ok(())
     }
 
-    /// Adds what the references in `text` stand for to `size`.
-    fn measure(&self, text: StrSpan, mut size: usize, in_entity: bool) -> Result<usize, Fault> {
+    /// Returns `size` plus the expanded size of the references in `text`.
+    fn measure(&self, text: StrSpan, mut size: usize, in_entity: bool) -> Result<usize, Diagnostic> {
         for (at, _) in text.as_str().match_indices('&') {
-            let fault = |cause| Err(Fault::new(text.start() + at, cause));
+            let error = |cause| Err(Diagnostic::new(text.start() + at, cause));
             let rest = &text.as_str()[at..];
             let mut stream = Stream::from(rest);
             match stream.consume_reference() {
-                Err(_) => return fault("`&` begins no valid reference; write it as `&amp;`"),
-                // An entity's text is read twice, so `&#38;name;` would be a reference that is not measured.
+                Err(_) => return error("`&` does not begin a valid reference; write it as `&amp;`"),
+                // An entity's text is parsed twice, so `&#38;name;` would become a reference that is not
+                // measured.
                 Ok(Reference::Char('&'))
                     if in_entity && rest.starts_with("&#") && !stream.starts_with(b"#") =>
                 {
-                    return fault("an entity may not spell a reference with `&#38;`");
+                    return error("an entity may not spell a reference with `&#38;`");
                 }
                 Ok(Reference::Char(_)) => {}
                 Ok(Reference::Entity(name)) => match self.sizes.get(name) {
                     Some(more) => size += more,
                     None if self.has_external_dtd && !in_entity => {}
-                    None => return fault("this entity has not been declared"),
+                    None => return error("this entity has not been declared"),
                 },
             }
             if size > EXPANDED_MAX {
-                return fault("entities expand to too much");
+                return error("entities expand to too much");
             }
         }
         Ok(size)
     }
 }
 
-/// An error names where its token begins, and most causes name a better place.
-fn explain(text: &str, error: Error, after_root: bool) -> Fault {
-    let (place, cause) = match error {
-        Error::UnknownToken(place) if after_root => (place, "content after the root element".to_owned()),
-        Error::UnknownToken(place) => (place, "unexpected content".to_owned()),
+/// Converts a tokenizer error. Its position is the token's start, but most causes have a more exact one.
+fn explain(text: &str, error: Error, after_root: bool) -> Diagnostic {
+    let (position, cause) = match error {
+        Error::UnknownToken(position) if after_root => {
+            (position, "content after the root element".to_owned())
+        }
+        Error::UnknownToken(position) => (position, "unexpected content".to_owned()),
         Error::InvalidDeclaration(cause, start)
         | Error::InvalidComment(cause, start)
         | Error::InvalidPI(cause, start)
@@ -127,18 +130,20 @@ fn explain(text: &str, error: Error, after_root: bool) -> Fault {
         | Error::InvalidAttribute(cause, start)
         | Error::InvalidCdata(cause, start)
         | Error::InvalidCharData(cause, start) => match cause {
-            StreamError::NonXmlChar(character, place) => (place, format!("{character:?} is not allowed")),
-            StreamError::InvalidChar(_, wanted, place) => {
-                (place, format!("expected `{}`", char::from(wanted)))
+            StreamError::NonXmlChar(character, position) => {
+                (position, format!("{character:?} is not allowed"))
             }
-            StreamError::InvalidCharMultiple(_, _, place) => (place, "unexpected character".to_owned()),
-            StreamError::InvalidQuote(_, place) => (place, "expected a quote".to_owned()),
-            StreamError::InvalidSpace(_, place) => (place, "expected a space".to_owned()),
-            StreamError::InvalidString(wanted, place) => (place, format!("expected '{wanted}'")),
+            StreamError::InvalidChar(_, wanted, position) => {
+                (position, format!("expected `{}`", char::from(wanted)))
+            }
+            StreamError::InvalidCharMultiple(_, _, position) => (position, "unexpected character".to_owned()),
+            StreamError::InvalidQuote(_, position) => (position, "expected a quote".to_owned()),
+            StreamError::InvalidSpace(_, position) => (position, "expected a space".to_owned()),
+            StreamError::InvalidString(wanted, position) => (position, format!("expected '{wanted}'")),
             _ => (start, cause.to_string()),
         },
     };
-    let row = start_of_row(text, place.row as usize);
-    let column = text[row..].chars().take((place.col as usize).saturating_sub(1)).map(char::len_utf8);
-    Fault::new(row + column.sum::<usize>(), cause)
+    let row = start_of_row(text, position.row as usize);
+    let column = text[row..].chars().take((position.col as usize).saturating_sub(1)).map(char::len_utf8);
+    Diagnostic::new(row + column.sum::<usize>(), cause)
 }

@@ -1,43 +1,46 @@
-//! Where SnakeYAML differs from the specification, which our parser follows: it takes a tab for a space only
-//! within a scalar or behind a plain one, and needs no space before a comment or between a colon and a bracket.
+//! Whitespace rules in which SnakeYAML differs from the specification, which our parser follows.
+//!
+//! SnakeYAML accepts a tab as a space only within a scalar or after a plain one. It needs no space before a
+//! comment, or between a colon and a bracket.
 
 use std::ops::Range;
 
-use super::Fault;
+use super::diagnostic::Diagnostic;
 
-/// Is told of each scalar in turn, and looks at the text between them.
-pub(super) struct Tabs<'a> {
+/// Finds the tabs that SnakeYAML refuses. It is given each scalar in order, and checks the text between them.
+pub(super) struct TabChecker<'a> {
     text: &'a str,
-    has_any: bool,
-    seen_to: usize,
-    is_behind_plain: bool,
+    has_tabs: bool,
+    checked_to: usize,
+    is_after_plain: bool,
 }
 
-impl<'a> Tabs<'a> {
+impl<'a> TabChecker<'a> {
     pub(super) fn new(text: &'a str) -> Self {
-        Self { text, has_any: text.contains('\t'), seen_to: 0, is_behind_plain: false }
+        Self { text, has_tabs: text.contains('\t'), checked_to: 0, is_after_plain: false }
     }
 
-    pub(super) fn scalar(&mut self, span: Range<usize>, is_plain: bool) -> Result<(), Fault> {
-        if !self.has_any || span.start < self.seen_to {
+    pub(super) fn scalar(&mut self, span: Range<usize>, is_plain: bool) -> Result<(), Diagnostic> {
+        if !self.has_tabs || span.start < self.checked_to {
             return Ok(());
         }
         self.gap(span.start)?;
         let continued = self.lines(span.clone()).skip(1).filter(|_| is_plain);
         if let Some(tab) = continued.filter_map(|(at, line)| Some(at + indenting_tab(line)?)).next() {
-            return Err(misplaced(tab));
+            return Err(misplaced_tab(tab));
         }
-        (self.seen_to, self.is_behind_plain) = (span.end, is_plain);
+        (self.checked_to, self.is_after_plain) = (span.end, is_plain);
         Ok(())
     }
 
-    /// The text from the last scalar to `end` has only indicators, anchors, tags and comments.
-    pub(super) fn gap(&self, end: usize) -> Result<(), Fault> {
-        for (at, line) in self.lines(self.seen_to..end).filter(|_| self.has_any) {
-            let is_trailing = self.is_behind_plain && at == self.seen_to;
+    /// Checks the text from the last scalar to `end`, which holds only indicators, anchors, tags and
+    /// comments.
+    pub(super) fn gap(&self, end: usize) -> Result<(), Diagnostic> {
+        for (at, line) in self.lines(self.checked_to..end).filter(|_| self.has_tabs) {
+            let is_trailing = self.is_after_plain && at == self.checked_to;
             let rest = if is_trailing { line.trim_start_matches([' ', '\t']) } else { line };
             if let Some(tab) = rest.split('#').next().and_then(|code| code.find('\t')) {
-                return Err(misplaced(at + line.len() - rest.len() + tab));
+                return Err(misplaced_tab(at + line.len() - rest.len() + tab));
             }
         }
         Ok(())
@@ -54,18 +57,18 @@ pub(super) fn indenting_tab(line: &str) -> Option<usize> {
     rest.starts_with('\t').then_some(line.len() - rest.len())
 }
 
-pub(super) fn misplaced(tab: usize) -> Fault {
-    Fault::new(tab, "a tab cannot stand here; use spaces")
+pub(super) fn misplaced_tab(tab: usize) -> Diagnostic {
+    Diagnostic::new(tab, "a tab is not allowed here; use spaces")
 }
 
-/// The text with the spaces that only the specification asks for.
-pub(super) struct Spaced {
+/// A copy of the text with the spaces added that the specification requires and SnakeYAML does not.
+pub(super) struct SpacedText {
     pub(super) text: String,
-    /// Their offsets in that text.
+    /// The offsets of the added spaces in `text`.
     added: Vec<usize>,
 }
 
-impl Spaced {
+impl SpacedText {
     pub(super) fn of(original: &str) -> Self {
         let (mut text, mut added) = (String::with_capacity(original.len()), Vec::new());
         for line in original.split_inclusive(['\n', '\r']) {
@@ -80,8 +83,8 @@ impl Spaced {
         Self { text, added }
     }
 
-    pub(super) fn in_original(&self, Fault { offset, cause }: Fault) -> Fault {
-        Fault { offset: offset - self.added.partition_point(|&space| space < offset), cause }
+    pub(super) fn in_original(&self, Diagnostic { offset, cause }: Diagnostic) -> Diagnostic {
+        Diagnostic { offset: offset - self.added.partition_point(|&space| space < offset), cause }
     }
 }
 
