@@ -1,9 +1,9 @@
-//! A key in one string: `dataId+group+tenant`. No name holds a `+` or a `%`, so nothing is escaped.
+//! Nacos's group key: `dataId+group+tenant`. Names cannot contain `+` or `%`, so nothing is escaped.
 
 use model::config::ConfigKey;
 
-/// `namespace` is that of the key, as the reader spells it.
-pub fn write(key: &ConfigKey, namespace: &str) -> String {
+/// `namespace` is the key's namespace as the client spells it, which may be empty for the default.
+pub fn encode(key: &ConfigKey, namespace: &str) -> String {
     let separator = if namespace.is_empty() { "" } else { "+" };
     format!("{}+{}{separator}{namespace}", key.data_id(), key.group())
 }
@@ -21,10 +21,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fuzzed_keys_come_back_as_they_were_read() {
+    fn fuzzed_keys_round_trip() {
         fuzz::run_on_text(&["app.yaml+G+dev", "名+G"], |text| {
             if let Some(key) = parse(text) {
-                assert_eq!(parse(&write(&key, key.namespace())), Some(key));
+                assert_eq!(parse(&encode(&key, key.namespace())), Some(key));
             }
         });
     }

@@ -1,46 +1,15 @@
-//! The Nacos protocols. They translate to and from the service, and decide nothing else.
+//! The gRPC and HTTP protocols of Nacos, for its SDKs and tools.
+//!
+//! This crate only translates: it parses a request, calls [`service::Services`], and writes the result in the
+//! form that Nacos would. Authorization and consistency belong to the services. Workarounds for particular
+//! SDKs belong here, each with its reason.
+//!
+//! The binary runs [`grpc::serve`] on the gRPC port, and mounts [`http::routes`] below the context path.
 
+mod error;
 mod group_key;
 pub mod grpc;
 pub mod http;
 mod listens;
 mod parameters;
 mod writes;
-use model::ValidationError;
-use model::auth::Denied;
-use service::ServiceError;
-
-/// The header in which a client asks for the variant with a tag, on both protocols.
-const TAG_HEADER: &str = "Vipserver-Tag";
-
-/// Why a request was not carried out. Each protocol has its own codes for these.
-#[derive(Debug, thiserror::Error)]
-enum Failure {
-    #[error("{0}")]
-    Malformed(String),
-    /// Clients and scripts know it by these words alone.
-    #[error("Cas publish fail, server md5 may have changed.")]
-    CompareFailed,
-    #[error(transparent)]
-    Service(#[from] ServiceError),
-}
-
-impl From<ValidationError> for Failure {
-    fn from(invalid: ValidationError) -> Self {
-        Self::Service(invalid.into())
-    }
-}
-
-/// The words of Nacos. A Terraform provider logs in again on those for an expired token, and no others.
-fn headline(denied: &Denied) -> &'static str {
-    match denied {
-        Denied::NoAccounts
-        | Denied::NoCredentials
-        | Denied::WrongPassword
-        | Denied::WrongSecret
-        | Denied::TooManyLogins => "user not found!",
-        Denied::BadToken => "token invalid!",
-        Denied::ExpiredToken => "token expired!",
-        Denied::NotGranted { .. } => "authorization failed!",
-    }
-}

@@ -1,4 +1,9 @@
+//! Request parameters, for both protocols.
+
 use model::ValidationError;
+
+/// The header in which a client asks for a tag variant, on both protocols.
+pub const TAG_HEADER: &str = "Vipserver-Tag";
 
 const ITEMS_MAX: usize = 1000;
 
@@ -7,21 +12,21 @@ pub trait Parameters {
     fn get(&self, name: &str) -> Option<&str>;
 
     /// Some clients send every parameter they know, blank when it is not set.
-    fn given(&self, name: &str) -> Option<&str> {
+    fn non_blank(&self, name: &str) -> Option<&str> {
         self.get(name).filter(|value| !value.trim().is_empty())
     }
 
     fn text(&self, name: &str) -> &str {
-        self.given(name).unwrap_or_default()
+        self.non_blank(name).unwrap_or_default()
     }
 }
 
-/// The items of a list with commas.
+/// Splits a comma-separated list, and skips blank items.
 pub fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
-/// They are counted first, as each takes far more memory than its text.
+/// Counts the items before it allocates them, as each takes far more memory than its text.
 pub fn split_list(what: &'static str, list: &str) -> Result<Vec<String>, ValidationError> {
     match items(list).count() {
         count if count > ITEMS_MAX => Err(ValidationError::TooMany { what, count, limit: ITEMS_MAX }),

@@ -1,4 +1,4 @@
-//! What a Nacos publish or removal means, on either protocol.
+//! Translates a Nacos publish or removal into a write, for both protocols.
 
 use model::auth::Caller;
 use model::config::{
@@ -8,12 +8,12 @@ use model::config::{
 use model::{ApplyError, ValidationError};
 use service::{ServiceError, Services, WriteRequest};
 
-use super::Failure;
+use super::error::RequestError;
 use super::parameters::{Parameters, split_list};
 
-pub async fn carry_out(services: &Services, caller: &Caller, request: WriteRequest) -> Result<(), Failure> {
+pub async fn submit(services: &Services, caller: &Caller, request: WriteRequest) -> Result<(), RequestError> {
     match services.writes.write(caller, request).await {
-        Err(ServiceError::Refused(ApplyError::ConditionFailed { .. })) => Err(Failure::CompareFailed),
+        Err(ServiceError::Refused(ApplyError::ConditionFailed { .. })) => Err(RequestError::CompareFailed),
         written => Ok(written.map(drop)?),
     }
 }
@@ -28,7 +28,7 @@ pub fn publish(
         content: Content::new(content)?,
         config_type: ConfigType::from_name(parameters.text("type")).unwrap_or_default(),
         encrypted_data_key: text("encryptedDataKey"),
-        // Nacos keeps the first two when they are left out, and clears the rest.
+        // If a parameter is missing, Nacos keeps the app name and the tags, and clears the other fields.
         details: DetailsPatch {
             app_name: parameters.get("appName").map(|_| text("appName")),
             tags: parameters.get("config_tags").map(|tags| split_list("tags", tags)).transpose()?,
@@ -38,41 +38,41 @@ pub fn publish(
             schema: Some(text("schema")),
         },
     });
-    let action = match (parameters.given("betaIps"), parameters.given("tag")) {
+    let action = match (parameters.non_blank("betaIps"), parameters.non_blank("tag")) {
         (Some(addresses), _) => {
             Action::PublishVariant(Rule::Beta(split_list("beta addresses", addresses)?), publication)
         }
         (None, Some(tag)) => Action::PublishVariant(Rule::Tag(tag.into()), publication),
         (None, None) => Action::Publish(publication),
     };
-    // In Nacos a compare-and-set also succeeds when there is nothing to compare with.
+    // In Nacos a compare-and-set also succeeds if the config does not exist.
     let condition = match Md5::claimed(parameters.text("casMd5")) {
         Some(md5) => Condition::OneOf(vec![Expected::Absent, Expected::Md5(md5)]),
         None => Condition::Always,
     };
-    Ok(single(Operation { key, condition, action }, parameters))
+    Ok(single_write(Operation { key, condition, action }, parameters))
 }
 
-pub fn remove(key: ConfigKey, parameters: &impl Parameters) -> Result<WriteRequest, Failure> {
-    // Ignoring it would take from every client what was meant to be taken from a few.
-    if parameters.given("betaIps").is_some() {
-        return Err(Failure::Malformed("a removal takes no betaIps; stop the beta instead".into()));
+pub fn remove(key: ConfigKey, parameters: &impl Parameters) -> Result<WriteRequest, RequestError> {
+    // Ignoring `betaIps` would remove the config for all clients, when the caller meant only a few.
+    if parameters.non_blank("betaIps").is_some() {
+        return Err(RequestError::Malformed("a removal takes no betaIps; stop the beta instead".into()));
     }
-    // Servers before 2.5 take the tag, and later ones the variant's name, so callers send either.
-    // To them, `canary` can only be a tag.
-    let action = parameters.given("tag").map_or(Action::Remove, |tag| Action::RemoveVariant {
+    // Nacos before 2.5 expects the tag, and later versions the variant's name, so callers send either. Nacos
+    // has no canaries, so `canary` always means a tag.
+    let action = parameters.non_blank("tag").map_or(Action::Remove, |tag| Action::RemoveVariant {
         name: VariantName::Tag(tag.into()),
         fallback: VariantName::parse(tag).filter(|name| *name != VariantName::Canary),
     });
-    Ok(single(Operation { key, condition: Condition::Always, action }, parameters))
+    Ok(single_write(Operation { key, condition: Condition::Always, action }, parameters))
 }
 
 pub fn stop_beta(key: ConfigKey, parameters: &impl Parameters) -> WriteRequest {
     let action = Action::RemoveVariant { name: VariantName::Beta, fallback: None };
-    single(Operation { key, condition: Condition::Always, action }, parameters)
+    single_write(Operation { key, condition: Condition::Always, action }, parameters)
 }
 
-fn single(operation: Operation, parameters: &impl Parameters) -> WriteRequest {
+fn single_write(operation: Operation, parameters: &impl Parameters) -> WriteRequest {
     WriteRequest {
         author: parameters.text("src_user").into(),
         message: String::new(),
@@ -92,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    fn metadata_reaches_the_write_and_blanks_mean_unset() {
+    fn publish_keeps_metadata_and_treats_blanks_as_unset() {
         let parameters = [
             ("type", "yaml"),
             ("src_user", "ops"),

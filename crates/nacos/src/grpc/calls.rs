@@ -1,4 +1,4 @@
-//! The unary requests.
+//! Dispatches and handles the unary requests.
 
 use std::net::IpAddr;
 use std::time::Instant;
@@ -13,59 +13,60 @@ use tonic::Status;
 
 use super::connection::{Connection, Session};
 use super::pb::Payload;
-use super::replies::{Reply, Typed};
+use super::replies::{Reply, ReplyType};
 use super::requests::{BatchListen, ConfigRequest, Frame, FuzzyWatch, ListenEntry};
 use super::{fuzzy_watch, replies};
-use crate::listens::keep_valid;
-use crate::parameters::Parameters;
-use crate::{Failure, TAG_HEADER, group_key, writes};
+use crate::error::RequestError;
+use crate::listens::partition_valid;
+use crate::parameters::{Parameters, TAG_HEADER};
+use crate::{group_key, writes};
 
-/// The SDKs that send it set it once for a call, and keep it for each retry.
+/// A timestamp that identifies retries: the SDKs that send it keep the same value for each retry of a call.
 const STAMP_HEADER: &str = "Client-RequestTS";
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
-/// `None` for the one that needs no session.
-const KINDS: [(&str, Option<Typed>); 7] = [
-    ("ConfigQueryRequest", Some(Typed::Query)),
-    ("ConfigPublishRequest", Some(Typed::Publish)),
-    ("ConfigRemoveRequest", Some(Typed::Remove)),
-    ("ConfigBatchListenRequest", Some(Typed::Listen)),
-    ("ConfigFuzzyWatchRequest", Some(Typed::Watch)),
-    ("HealthCheckRequest", Some(Typed::Health)),
+/// Each request type with its reply type, or `None` if the request needs no session.
+const REQUEST_TYPES: [(&str, Option<ReplyType>); 7] = [
+    ("ConfigQueryRequest", Some(ReplyType::Query)),
+    ("ConfigPublishRequest", Some(ReplyType::Publish)),
+    ("ConfigRemoveRequest", Some(ReplyType::Remove)),
+    ("ConfigBatchListenRequest", Some(ReplyType::Listen)),
+    ("ConfigFuzzyWatchRequest", Some(ReplyType::Watch)),
+    ("HealthCheckRequest", Some(ReplyType::Health)),
     ("ServerCheckRequest", None),
 ];
 
-pub async fn answer(
+pub async fn handle_unary(
     services: &Services,
     connection: &Connection,
     address: IpAddr,
     request: Frame,
 ) -> Result<Payload, Status> {
-    let since = Instant::now();
-    let Some(&(kind, typed)) = KINDS.iter().find(|(kind, _)| *kind == request.kind()) else {
+    let started = Instant::now();
+    let Some(&(kind, reply_type)) = REQUEST_TYPES.iter().find(|(kind, _)| *kind == request.kind()) else {
         return Ok(replies::not_served(request.kind()).payload);
     };
-    let reply = match typed {
-        Some(typed) => answer_in_session(services, connection, address, typed, request).await,
+    let reply = match reply_type {
+        Some(reply_type) => handle_in_session(services, connection, address, reply_type, request).await,
         None => {
-            // The Go SDK takes an `ErrorResponse` here for success, so a refusal is a gRPC status.
+            // The Go SDK treats an `ErrorResponse` here as success, so the error must be a gRPC status.
             services.availability.check_serving().map_err(|cause| Status::unavailable(cause.to_string()))?;
             replies::server_check(&connection.id)
         }
     };
-    services.metrics.nacos.count_grpc(kind, reply.error_code, since.elapsed());
+    services.metrics.nacos.count_grpc(kind, reply.error_code, started.elapsed());
     Ok(reply.payload)
 }
 
-async fn answer_in_session(
+async fn handle_in_session(
     services: &Services,
     connection: &Connection,
     address: IpAddr,
-    typed: Typed,
+    reply_type: ReplyType,
     request: Frame,
 ) -> Reply {
     let Some(session) = connection.session().await else {
-        // Go and Python count "not set up" as healthy, so unavailability comes first.
+        // The Go and Python SDKs treat "not set up" as healthy, so report unavailability first.
         return services
             .availability
             .check_serving()
@@ -84,80 +85,82 @@ async fn answer_in_session(
     };
     let time_ms = request.header(STAMP_HEADER).and_then(|time| time.parse().ok());
     let stamp = time_ms.map(|time_ms| RetryStamp { time_ms, connection: connection.number });
-    let call = Call { services, session: &session, caller, stamp };
-    let reply = match typed {
-        Typed::Health => {
-            Ok(services.availability.check_serving().map_or_else(replies::unavailable, |()| typed.done()))
-        }
-        Typed::Query => call.query(request).await,
-        Typed::Publish => call.publish(request).await,
-        Typed::Remove => call.remove(request).await,
-        Typed::Listen => call.batch_listen(request).await.inspect_err(|failure| {
-            // The other SDKs send a listen again when it is refused.
-            if session.is_csharp() && is_passing(failure) {
-                connection.dismiss();
+    let call = SessionCall { services, session: &session, caller, stamp };
+    let reply = match reply_type {
+        ReplyType::Health => Ok(services
+            .availability
+            .check_serving()
+            .map_or_else(replies::unavailable, |()| reply_type.success())),
+        ReplyType::Query => call.query(request).await,
+        ReplyType::Publish => call.publish(request).await,
+        ReplyType::Remove => call.remove(request).await,
+        ReplyType::Listen => call.batch_listen(request).await.inspect_err(|failure| {
+            // The C# SDK repeats a failed listen only after it reconnects. The others retry on their own.
+            if session.is_csharp() && is_transient(failure) {
+                connection.disconnect();
             }
         }),
-        Typed::Watch => call.fuzzy_watch(request).await,
+        ReplyType::Watch => call.fuzzy_watch(request).await,
     };
-    reply.unwrap_or_else(|failure| typed.failure(&failure))
+    reply.unwrap_or_else(|failure| reply_type.failure(&failure))
 }
 
 /// Whether the same call may succeed later, or on another node.
-fn is_passing(failure: &Failure) -> bool {
+fn is_transient(failure: &RequestError) -> bool {
     let kinds = [FailureKind::Unavailable, FailureKind::TooFast];
     match failure {
-        Failure::Service(ServiceError::TooManyListens(
+        RequestError::Service(ServiceError::TooManyListens(
             TooManyListens::OnNode | TooManyListens::OverBudget(_),
         )) => true,
-        Failure::Service(error) => kinds.contains(&error.kind()),
-        Failure::Malformed(_) | Failure::CompareFailed => false,
+        RequestError::Service(error) => kinds.contains(&error.kind()),
+        RequestError::Malformed(_) | RequestError::CompareFailed => false,
     }
 }
 
-struct Call<'a> {
+struct SessionCall<'a> {
     services: &'a Services,
     session: &'a Session,
     caller: Caller,
     stamp: Option<RetryStamp>,
 }
 
-impl Call<'_> {
-    async fn query(&self, request: Frame) -> Result<Reply, Failure> {
-        let _running = self.services.metrics.nacos.grpc_read_time.start();
+impl SessionCall<'_> {
+    async fn query(&self, request: Frame) -> Result<Reply, RequestError> {
+        let _timer = self.services.metrics.nacos.grpc_read_time.start();
         let request: ConfigRequest = request.parse().await?;
-        let (spelled, tag) = (request.key()?, request.given("tag"));
-        // A tag in the header of a listen holds for the query that follows, or the two would never agree.
-        let own_tag = self.session.listener.tag_for(spelled.key()).or_else(|| self.caller.tag.clone());
+        let (raw_key, tag) = (request.key()?, request.non_blank("tag"));
+        // Use the tag with which the client listens to this key. Otherwise the md5 of the query and that of
+        // the listen would never match.
+        let own_tag = self.session.listener.tag_for(raw_key.key()).or_else(|| self.caller.tag.clone());
         let caller = Caller { tag: own_tag, ..self.caller.clone() };
-        let found = self.services.reads.read(&caller, spelled.key(), tag).await?;
+        let found = self.services.reads.read(&caller, raw_key.key(), tag).await?;
         if tag.is_none() {
-            self.session.listener.served(spelled.key(), found.as_ref());
+            self.session.listener.served(raw_key.key(), found.as_ref());
         }
         Ok(replies::config(found).await)
     }
 
-    async fn publish(&self, payload: Frame) -> Result<Reply, Failure> {
-        let _running = self.services.metrics.nacos.grpc_write_time.start();
+    async fn publish(&self, payload: Frame) -> Result<Reply, RequestError> {
+        let _timer = self.services.metrics.nacos.grpc_write_time.start();
         let mut request: ConfigRequest = payload.parse().await?;
         drop(payload);
         let content = std::mem::take(&mut request.content);
         let write = writes::publish(request.key()?.key().clone(), content, &request)?;
-        writes::carry_out(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
-        Ok(Typed::Publish.done())
+        writes::submit(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
+        Ok(ReplyType::Publish.success())
     }
 
-    async fn remove(&self, request: Frame) -> Result<Reply, Failure> {
+    async fn remove(&self, request: Frame) -> Result<Reply, RequestError> {
         let request: ConfigRequest = request.parse().await?;
         let write = writes::remove(request.key()?.key().clone(), &request)?;
-        writes::carry_out(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
-        Ok(Typed::Remove.done())
+        writes::submit(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
+        Ok(ReplyType::Remove.success())
     }
 
-    async fn batch_listen(&self, request: Frame) -> Result<Reply, Failure> {
+    async fn batch_listen(&self, request: Frame) -> Result<Reply, RequestError> {
         let request: BatchListen = request.parse().await?;
         let entries = request.config_listen_contexts.0.iter();
-        let (listens, invalid) = keep_valid(entries.map(ListenEntry::listen))?;
+        let (listens, invalid) = partition_valid(entries.map(ListenEntry::listen))?;
         let ListenResult { changed, freshness, denials } = if request.listen.unwrap_or(true) {
             self.services.listens.listen(&self.caller, &self.session.listener, listens).await?
         } else {
@@ -165,12 +168,12 @@ impl Call<'_> {
             ListenResult { changed: Vec::new(), freshness: Freshness::Fresh, denials: Vec::new() }
         };
         let cause = invalid.first().map(ToString::to_string).or(denials.first().map(ToString::to_string));
-        let remark =
+        let warning =
             cause.map(|cause| format!("skipped {} of the keys: {cause}", invalid.len() + denials.len()));
-        Ok(replies::changed_configs(&changed, freshness, remark.as_deref()))
+        Ok(replies::changed_configs(&changed, freshness, warning.as_deref()))
     }
 
-    async fn fuzzy_watch(&self, request: Frame) -> Result<Reply, Failure> {
+    async fn fuzzy_watch(&self, request: Frame) -> Result<Reply, RequestError> {
         let FuzzyWatch { group_key_pattern, watch_type, received_group_keys, initializing } =
             request.parse().await?;
         let watch = fuzzy_watch::parse(&group_key_pattern)?;
@@ -188,6 +191,6 @@ impl Call<'_> {
                 .watch(&self.caller, &self.session.listener, watch, known.await, kind)
                 .await?;
         }
-        Ok(Typed::Watch.done())
+        Ok(ReplyType::Watch.success())
     }
 }

@@ -1,4 +1,4 @@
-//! One client's TCP connection. A unary call belongs to the stream on the same connection.
+//! The state of one client's TCP connection. A unary call uses the session of the stream on its connection.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -10,29 +10,30 @@ use service::Listener;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-/// Some SDKs do not wait to hear that they are set up, so a call can overtake its setup.
+/// How long a call waits for its session. Some SDKs do not wait for the setup ack, so a call can arrive
+/// first.
 const SETUP_WAIT: Duration = Duration::from_secs(1);
 
-/// SDKs send a health check after 5 s of quiet.
+/// The idle time after which a client is probed. SDKs send a health check after 5 s without traffic.
 const PROBE_AFTER: Duration = Duration::from_secs(20);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// An SDK has one, and a second while it replaces that.
+/// An SDK needs one stream, and a second while it replaces the first.
 const STREAMS_MAX: usize = 8;
 
 pub struct Connection {
     pub id: String,
-    /// No other connection to any node is likely to have the same.
+    /// A random number, which is very likely unique across the cluster.
     pub number: u64,
-    /// A place for each stream that may be open at once.
+    /// One permit for each stream that may be open at once.
     pub streams: Arc<Semaphore>,
     state: watch::Sender<State>,
-    last_heard: Mutex<Instant>,
+    last_active: Mutex<Instant>,
     probe: Notify,
-    dismissed: Notify,
+    disconnect: Notify,
 }
 
-/// What a client has set up on a stream.
+/// The labels and listens of a client, from its setup request until its stream ends.
 pub struct Session {
     pub labels: Arc<Labels>,
     pub listener: Listener,
@@ -64,9 +65,9 @@ impl Connection {
             number,
             streams: Semaphore::new(STREAMS_MAX).into(),
             state: watch::Sender::new(State::AwaitingSetup),
-            last_heard: Mutex::new(Instant::now()),
+            last_active: Mutex::new(Instant::now()),
             probe: Notify::new(),
-            dismissed: Notify::new(),
+            disconnect: Notify::new(),
         }
     }
 
@@ -79,7 +80,7 @@ impl Connection {
         }
     }
 
-    /// Makes `session` the one that calls belong to, until it is ended or a later one replaces it.
+    /// Makes `session` the current session, until it ends or a later one replaces it.
     pub fn open(&self, session: Arc<Session>) {
         self.state.send_replace(State::Open(session));
     }
@@ -98,35 +99,35 @@ impl Connection {
         });
     }
 
-    /// Ends its stream, so that the client connects anew and sends all its listens again.
-    pub fn dismiss(&self) {
-        self.dismissed.notify_waiters();
+    /// Ends the connection's stream, so that the client reconnects and sends all its listens again.
+    pub fn disconnect(&self) {
+        self.disconnect.notify_waiters();
     }
 
-    pub async fn dismissal(&self) -> &'static str {
-        self.dismissed.notified().await;
-        "this node could not take a listen; connect again"
+    pub async fn disconnect_requested(&self) -> &'static str {
+        self.disconnect.notified().await;
+        "this node could not register a listen; connect again"
     }
 
-    pub fn heard(&self) {
-        *self.last_heard.lock() = Instant::now();
+    pub fn mark_active(&self) {
+        *self.last_active.lock() = Instant::now();
     }
 
-    /// Returns when the client should be asked for a sign of life.
-    pub async fn probe_wanted(&self) {
+    /// Resolves when the client has been idle for long enough to be probed.
+    pub async fn probe_due(&self) {
         self.probe.notified().await;
     }
 
-    /// Returns when the client has been quiet for long, and has not answered a probe.
-    pub async fn gone_silent(&self) {
+    /// Resolves when the client has been idle, and has not answered a probe in time.
+    pub async fn unresponsive(&self) {
         loop {
-            let heard = *self.last_heard.lock();
-            let still_quiet = || *self.last_heard.lock() == heard;
-            sleep_until(heard + PROBE_AFTER).await;
-            if still_quiet() {
+            let last_active = *self.last_active.lock();
+            let still_idle = || *self.last_active.lock() == last_active;
+            sleep_until(last_active + PROBE_AFTER).await;
+            if still_idle() {
                 self.probe.notify_one();
                 sleep(PROBE_TIMEOUT).await;
-                if still_quiet() {
+                if still_idle() {
                     return;
                 }
             }

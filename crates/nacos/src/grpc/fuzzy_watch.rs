@@ -13,9 +13,9 @@ use crate::group_key;
 const PATTERN_CHARS_MAX: usize = 1024;
 const BATCH_CONFIGS: usize = 20;
 
-/// With the pattern, the id of the last push of a start. So its ack says which watch to finish.
+/// Prefixes the pattern in the id of an initial sync's last push, so that the ack says which watch to finish.
 const LAST_PUSH_ID: &str = "last:";
-/// The id of a push whose ack is of no use.
+/// The id of a push whose ack is ignored.
 const OTHER_PUSH_ID: &str = "watch";
 
 /// Reads `namespace>>group>>dataId`.
@@ -35,7 +35,7 @@ pub fn parse(text: &str) -> Result<Watch, ValidationError> {
     Ok(Watch { name: text.into(), pattern })
 }
 
-/// The SDK matches each push itself, and knows a star only at either end.
+/// The SDK matches each push again, and treats `*` as a wildcard only at either end. This does the same.
 fn part(text: &str) -> Pattern {
     if text.trim_matches('*').contains('*') {
         Pattern::Exact(text.into())
@@ -54,7 +54,7 @@ pub fn pushes(WatchDelta { watch, kind, configs }: &WatchDelta) -> impl Iterator
     let batches = (1..).zip(configs.chunks(BATCH_CONFIGS)).map(move |(number, batch)| {
         let contexts = batch.iter().map(|KeyEvent { key, exists }| {
             let changed_type = if *exists { "ADD_CONFIG" } else { "DELETE_CONFIG" };
-            json!({"groupKey": group_key::write(key, key.namespace()), "changedType": changed_type})
+            json!({"groupKey": group_key::encode(key, key.namespace()), "changedType": changed_type})
         });
         let is_last = *kind == SyncKind::Start && number == total;
         let id = if is_last { format!("{LAST_PUSH_ID}{watch}") } else { OTHER_PUSH_ID.into() };
@@ -66,7 +66,7 @@ pub fn pushes(WatchDelta { watch, kind, configs }: &WatchDelta) -> impl Iterator
     Either::Right(batches.chain((*kind == SyncKind::Start && total == 0).then(|| finish(watch))))
 }
 
-/// What to push once the push with this id is acked.
+/// Returns the push that follows the ack of `id`, if any.
 pub fn after_ack(id: &str) -> Option<Payload> {
     id.strip_prefix(LAST_PUSH_ID).map(finish)
 }
@@ -76,7 +76,13 @@ fn finish(watch: &str) -> Payload {
 }
 
 fn sync(id: &str, watch: &str, sync_type: &str) -> Value {
-    json!({"headers": {}, "module": "config", "requestId": id, "groupKeyPattern": watch, "syncType": sync_type})
+    json!({
+        "headers": {},
+        "module": "config",
+        "requestId": id,
+        "groupKeyPattern": watch,
+        "syncType": sync_type,
+    })
 }
 
 fn change(KeyEvent { key, exists }: &KeyEvent) -> Payload {
@@ -84,7 +90,7 @@ fn change(KeyEvent { key, exists }: &KeyEvent) -> Payload {
         "headers": {},
         "module": "config",
         "requestId": OTHER_PUSH_ID,
-        "groupKey": group_key::write(key, key.namespace()),
+        "groupKey": group_key::encode(key, key.namespace()),
         "changeType": if *exists { "CONFIG_CHANGED" } else { "DELETE_CONFIG" },
     });
     payload("ConfigFuzzyWatchChangeNotifyRequest", &body)

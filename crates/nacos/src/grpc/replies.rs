@@ -1,4 +1,4 @@
-//! What this server sends. Nothing here is ever `null`, which the Python SDK cannot parse.
+//! The replies and pushes that the server sends. No field is ever `null`, which the Python SDK cannot parse.
 
 use base::blocking;
 use model::ApplyError;
@@ -9,7 +9,7 @@ use serde_json::json;
 use service::{Freshness, Notification, ReadResult, ServiceError, TooManyListens, Unavailable, WatchLimit};
 
 use super::pb::{Body, Metadata, Payload};
-use crate::{Failure, headline};
+use crate::error::{RequestError, denial_message};
 
 pub const RESULT_OK: u16 = 200;
 const RESULT_FAILED: u16 = 500;
@@ -21,7 +21,7 @@ const NO_HANDLER: u16 = 302;
 const BAD_PARAMETER: u16 = 400;
 const DENIED: u16 = 403;
 const OVER_QUOTA: u16 = 429;
-/// In an `ErrorResponse`.
+/// Sent in an `ErrorResponse`, unlike `OVER_QUOTA`, so that SDKs retry.
 const TOO_FAST: u16 = 429;
 const FAILED: u16 = 500;
 const BAD_BODY: u16 = 502;
@@ -29,16 +29,16 @@ const UNAVAILABLE: u16 = 503;
 const TOO_MANY_PATTERNS: u16 = 50310;
 const TOO_MANY_MATCHES: u16 = 50311;
 
-/// The answer to a unary call.
+/// The reply to a unary call.
 pub struct Reply {
     pub payload: Payload,
     /// 0 for success.
     pub error_code: u16,
 }
 
-/// The reply types that belong to a request, as opposed to `ErrorResponse`.
+/// The reply type of each request. Any request may get an `ErrorResponse` instead.
 #[derive(Debug, Clone, Copy)]
-pub enum Typed {
+pub enum ReplyType {
     Health,
     Query,
     Publish,
@@ -47,7 +47,7 @@ pub enum Typed {
     Watch,
 }
 
-impl Typed {
+impl ReplyType {
     fn name(self) -> &'static str {
         match self {
             Self::Health => "HealthCheckResponse",
@@ -59,17 +59,18 @@ impl Typed {
         }
     }
 
-    pub fn done(self) -> Reply {
-        reply(self.name(), Envelope::OK, ())
+    pub fn success(self) -> Reply {
+        reply(self.name(), ReplyHead::OK, ())
     }
 
-    /// SDKs retry an `ErrorResponse` and never a typed failure, so only what is safe to repeat gets
-    /// the first. Old Go SDKs also take most typed failures of a query for an empty config.
-    pub fn failure(self, failure: &Failure) -> Reply {
+    /// SDKs retry after an `ErrorResponse` and never after a typed failure, so only errors that are safe to
+    /// retry get an `ErrorResponse`. Old Go SDKs also treat most typed failures of a query as an empty
+    /// config.
+    pub fn failure(self, failure: &RequestError) -> Reply {
         let code = match failure {
-            Failure::Malformed(message) => return error(BAD_BODY, message),
-            Failure::CompareFailed => FAILED,
-            Failure::Service(cause) => match cause {
+            RequestError::Malformed(message) => return error(BAD_BODY, message),
+            RequestError::CompareFailed => FAILED,
+            RequestError::Service(cause) => match cause {
                 ServiceError::Unavailable(cause) => return unavailable(*cause),
                 ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_))
                 | ServiceError::WatchLimit(WatchLimit::Node(_)) => {
@@ -77,7 +78,7 @@ impl Typed {
                 }
                 ServiceError::TooFast { .. } => return error(TOO_FAST, &cause.to_string()),
                 ServiceError::Denied(denied) => {
-                    return self.failed(DENIED, &format!("{} {denied}", headline(denied)));
+                    return self.failed(DENIED, &format!("{} {denied}", denial_message(denied)));
                 }
                 ServiceError::Refused(ApplyError::Revoked) => DENIED,
                 ServiceError::UnknownOutcome | ServiceError::Refused(ApplyError::MayBeRetry) => FAILED,
@@ -106,13 +107,13 @@ impl Typed {
             Self::Listen => json!({"changedConfigs": []}),
             Self::Health | Self::Publish | Self::Remove | Self::Watch => json!({}),
         };
-        reply(self.name(), Envelope::failed(code, message), fields)
+        reply(self.name(), ReplyHead::failed(code, message), fields)
     }
 }
 
 pub fn server_check(connection_id: &str) -> Reply {
     let fields = json!({"connectionId": connection_id, "supportAbilityNegotiation": true});
-    reply("ServerCheckResponse", Envelope::OK, fields)
+    reply("ServerCheckResponse", ReplyHead::OK, fields)
 }
 
 pub fn unavailable(cause: Unavailable) -> Reply {
@@ -125,13 +126,14 @@ pub fn not_set_up() -> Reply {
 
 pub fn not_served(kind: &str) -> Reply {
     let message = format!(
-        "{kind:.100} is not served here: raftconf is a config store, so point naming and other modules at a Nacos server"
+        "{kind:.100} is not served here: raftconf is a config store, so point naming and other \
+         modules at a Nacos server"
     );
     error(NO_HANDLER, &message)
 }
 
 pub async fn config(found: Option<ReadResult>) -> Reply {
-    // There is no `tag`: it is a string to some SDKs and a bool to others.
+    // `tag` is left out, because some SDKs expect a string and others a bool.
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Fields<'a> {
@@ -145,7 +147,7 @@ pub async fn config(found: Option<ReadResult>) -> Reply {
     }
 
     let Some(ReadResult { record, freshness }) = found else {
-        return Typed::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
+        return ReplyType::Query.failed(CONFIG_NOT_FOUND, "config data not exist");
     };
     blocking::sized(record.content.as_bytes().len(), move || {
         let Record { rule, config, content, .. } = &*record;
@@ -157,19 +159,19 @@ pub async fn config(found: Option<ReadResult>) -> Reply {
             beta: matches!(rule, Some(Rule::Beta(_))),
             encrypted_data_key: &config.encrypted_data_key,
         };
-        reply(Typed::Query.name(), Envelope::answered(freshness), fields)
+        reply(ReplyType::Query.name(), ReplyHead::with_freshness(freshness), fields)
     })
     .await
 }
 
-pub fn changed_configs(changed: &[RawKey], freshness: Freshness, remark: Option<&str>) -> Reply {
+pub fn changed_configs(changed: &[RawKey], freshness: Freshness, warning: Option<&str>) -> Reply {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Fields<'a> {
         changed_configs: Vec<Key<'a>>,
     }
-    let envelope = Envelope { message: remark, ..Envelope::answered(freshness) };
-    reply(Typed::Listen.name(), envelope, Fields { changed_configs: changed.iter().map(Key::from).collect() })
+    let head = ReplyHead { message: warning, ..ReplyHead::with_freshness(freshness) };
+    reply(ReplyType::Listen.name(), head, Fields { changed_configs: changed.iter().map(Key::from).collect() })
 }
 
 pub fn setup_ack() -> Payload {
@@ -178,7 +180,7 @@ pub fn setup_ack() -> Payload {
 }
 
 pub fn client_detection() -> Payload {
-    // Notices count their ids from 1.
+    // Notification ids start at 1, so the ack of id 0 matches none of them.
     payload("ClientDetectionRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
 }
 
@@ -186,7 +188,7 @@ pub fn connect_reset() -> Payload {
     payload("ConnectResetRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
 }
 
-pub fn change_notice(notice: &Notification) -> Payload {
+pub fn change_notification(notification: &Notification) -> Payload {
     #[derive(Serialize)]
     #[serde(rename_all = "camelCase")]
     struct Head {
@@ -195,16 +197,17 @@ pub fn change_notice(notice: &Notification) -> Payload {
         request_id: String,
     }
 
-    let head = Head { headers: Default::default(), module: "config", request_id: notice.id.to_string() };
-    payload("ConfigChangeNotifyRequest", &Merged { head, fields: Key::from(&notice.key) })
+    let head =
+        Head { headers: Default::default(), module: "config", request_id: notification.id.to_string() };
+    payload("ConfigChangeNotifyRequest", &Merged { head, fields: Key::from(&notification.key) })
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct ReplyHead<'a> {
     result_code: u16,
     error_code: u16,
-    /// The Go SDK goes by this, and the others by `result_code`.
+    /// The Go SDK reads this field, and the others read `result_code`.
     success: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     message: Option<&'a str>,
@@ -212,11 +215,11 @@ struct Envelope<'a> {
     stale: bool,
 }
 
-impl<'a> Envelope<'a> {
+impl<'a> ReplyHead<'a> {
     const OK: Self =
         Self { result_code: RESULT_OK, error_code: 0, success: true, message: None, stale: false };
 
-    fn answered(freshness: Freshness) -> Self {
+    fn with_freshness(freshness: Freshness) -> Self {
         Self { stale: freshness == Freshness::Stale, ..Self::OK }
     }
 
@@ -234,12 +237,12 @@ struct Key<'a> {
 }
 
 impl<'a> From<&'a RawKey> for Key<'a> {
-    fn from(spelled: &'a RawKey) -> Self {
-        Self { data_id: spelled.key().data_id(), group: spelled.key().group(), tenant: spelled.namespace() }
+    fn from(raw_key: &'a RawKey) -> Self {
+        Self { data_id: raw_key.key().data_id(), group: raw_key.key().group(), tenant: raw_key.namespace() }
     }
 }
 
-/// Two objects written as one.
+/// Serializes two objects as one.
 #[derive(Serialize)]
 struct Merged<H, F> {
     #[serde(flatten)]
@@ -249,10 +252,10 @@ struct Merged<H, F> {
 }
 
 fn error(code: u16, message: &str) -> Reply {
-    reply("ErrorResponse", Envelope::failed(code, message), ())
+    reply("ErrorResponse", ReplyHead::failed(code, message), ())
 }
 
-fn reply(kind: &str, head: Envelope, fields: impl Serialize) -> Reply {
+fn reply(kind: &str, head: ReplyHead, fields: impl Serialize) -> Reply {
     Reply { error_code: head.error_code, payload: payload(kind, &Merged { head, fields }) }
 }
 

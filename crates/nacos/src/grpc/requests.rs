@@ -1,4 +1,4 @@
-//! What clients send. An unset field may be absent, `null` or `""`, depending on the SDK.
+//! The requests that clients send. An unset field may be absent, `null` or `""`, depending on the SDK.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -14,14 +14,14 @@ use service::{Listen, TooManyListens};
 use tonic::Status;
 
 use super::pb::{Metadata, Payload};
-use crate::Failure;
+use crate::error::RequestError;
 use crate::parameters::Parameters;
 
 const METADATA_BYTES_MAX: usize = 32 << 10;
 const STRINGS_MAX: usize = 256;
 const STRING_BYTES_MAX: usize = 1 << 20;
 
-/// A payload whose body is not yet read.
+/// A payload with its metadata decoded, and its JSON body not yet parsed.
 pub struct Frame {
     pub metadata: Metadata,
     json: Bytes,
@@ -50,25 +50,27 @@ impl Frame {
         headers.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
     }
 
-    pub(super) async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, Failure> {
+    pub(super) async fn parse<T: DeserializeOwned + Send + 'static>(&self) -> Result<T, RequestError> {
         let json = self.json.clone();
         blocking::sized(json.len(), move || serde_json::from_slice(&json).map_err(|error| error.to_string()))
             .await
-            .map_err(|error| Failure::Malformed(format!("the body is no {}: {error:.300}", self.kind())))
+            .map_err(|error| {
+                RequestError::Malformed(format!("the body is not a valid {}: {error:.300}", self.kind()))
+            })
     }
 }
 
-/// A JSON object of strings, in which Java leaves nulls.
+/// A JSON object of strings, of bounded size. Null values, which the Java SDK sends, are dropped.
 #[derive(Default)]
-pub struct Strings(pub BTreeMap<String, String>);
+pub struct StringMap(pub BTreeMap<String, String>);
 
-impl<'de> Deserialize<'de> for Strings {
+impl<'de> Deserialize<'de> for StringMap {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Self::default())
     }
 }
 
-impl<'de> Visitor<'de> for Strings {
+impl<'de> Visitor<'de> for StringMap {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -95,11 +97,12 @@ pub struct Setup {
     #[serde(deserialize_with = "nullable")]
     pub client_version: String,
     #[serde(deserialize_with = "nullable")]
-    pub labels: Strings,
+    pub labels: StringMap,
     pub ability_table: Option<IgnoredAny>,
 }
 
-/// The answer to any push. Go and Python give it the wrong type name, and Go `success: false`.
+/// The reply to any push. The Go and Python SDKs give it the wrong type name, and Go sends `success: false`,
+/// so neither is checked.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Ack {
@@ -122,7 +125,7 @@ pub struct ConfigRequest {
     tag: Option<String>,
     cas_md5: Option<String>,
     #[serde(deserialize_with = "nullable")]
-    addition_map: Strings,
+    addition_map: StringMap,
 }
 
 impl ConfigRequest {
@@ -131,7 +134,7 @@ impl ConfigRequest {
     }
 }
 
-/// Go and Python send every parameter they know, so one that is empty counts as left out.
+/// The Go and Python SDKs send every parameter they know, so an empty one counts as missing.
 impl Parameters for ConfigRequest {
     fn get(&self, name: &str) -> Option<&str> {
         let field = match name {
@@ -149,7 +152,7 @@ impl Parameters for ConfigRequest {
 pub struct BatchListen {
     pub listen: Option<bool>,
     #[serde(deserialize_with = "nullable")]
-    pub config_listen_contexts: Keys<ListenEntry>,
+    pub config_listen_contexts: BoundedList<ListenEntry>,
 }
 
 #[derive(Deserialize)]
@@ -177,21 +180,21 @@ pub struct FuzzyWatch {
     #[serde(deserialize_with = "nullable")]
     pub watch_type: String,
     #[serde(deserialize_with = "nullable")]
-    pub received_group_keys: Keys<String>,
+    pub received_group_keys: BoundedList<String>,
     #[serde(deserialize_with = "nullable")]
     pub initializing: bool,
 }
 
-/// As many as one connection can listen to.
-pub struct Keys<T>(pub Vec<T>);
+/// A list that is no longer than the limit of listens on one connection.
+pub struct BoundedList<T>(pub Vec<T>);
 
-impl<T> Default for Keys<T> {
+impl<T> Default for BoundedList<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Keys<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for BoundedList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserialize_bounded(deserializer, TooManyListens::LIMIT, TooManyListens::OnConnection).map(Self)
     }

@@ -1,4 +1,4 @@
-//! Ties each call to the connection that it came on.
+//! The HTTP/2 server. It routes each call with the state of the connection on which it arrived.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -21,9 +21,9 @@ use super::connection::Connection;
 use super::pb::Payload;
 use super::{calls, stream, unary};
 
-/// JSON may write a byte as six: `\u0000`.
+/// JSON may escape one byte of content as six: `\u0000`.
 const CALL_BYTES_MAX: usize = 6 * Content::BYTES_MAX + (1 << 20);
-/// Only a setup and acks come up a stream.
+/// Clients send only a setup request and acks on a stream.
 const STREAM_MESSAGE_BYTES_MAX: usize = 64 << 10;
 /// Enough for a push or an ack. tonic's own buffers would be a fifth of an idle connection's memory.
 const STREAM_BUFFER_BYTES: usize = 512;
@@ -32,7 +32,7 @@ const CALLS_PER_CONNECTION_MAX: u32 = 1024;
 const CALL_PATH: &str = "/Request/request";
 const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
 
-/// Serves until the gateway closes, and then until the calls under way have finished.
+/// Serves until the gateway closes, and then until the calls in flight have finished.
 pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, services: Arc<Services>) {
     gateway
         .accept(listener, "h2", move |socket, accepted| serve_connection(services.clone(), socket, accepted))
@@ -51,7 +51,7 @@ async fn serve_connection(services: Arc<Services>, socket: Socket, accepted: Acc
         Box::pin(handler.clone().route(request).map(Ok::<_, Infallible>))
     });
     let mut http2 = hyper::server::conn::http2::Builder::new(TokioExecutor::new());
-    // A client that gives up on all its calls at once must not lose the connection.
+    // A client that cancels all its calls at once must not lose the connection.
     http2
         .max_concurrent_streams(CALLS_PER_CONNECTION_MAX)
         .max_pending_accept_reset_streams(CALLS_PER_CONNECTION_MAX as usize);
@@ -59,7 +59,9 @@ async fn serve_connection(services: Arc<Services>, socket: Socket, accepted: Acc
 
     tokio::select! {
         _ = served.as_mut() => {}
-        () = connection.gone_silent() => tracing::debug!(connection = connection.id, "closing a silent connection"),
+        () = connection.unresponsive() => {
+            tracing::debug!(connection = connection.id, "closing an unresponsive connection");
+        }
         () = closing.cancelled() => {
             served.as_mut().graceful_shutdown();
             served.await.ok();
@@ -75,33 +77,34 @@ struct Handler {
 
 impl Handler {
     async fn route(self: Arc<Self>, request: Request<Incoming>) -> Response {
-        self.connection.heard();
+        self.connection.mark_active();
         match request.uri().path() {
             CALL_PATH => {
-                let answer = async |whole| self.answer(whole).await.unwrap_or_else(Status::into_http);
-                self.http.call(request, CALL_BYTES_MAX, answer).await
+                let handler =
+                    async |request| self.handle_unary(request).await.unwrap_or_else(Status::into_http);
+                self.http.call(request, CALL_BYTES_MAX, handler).await
             }
             STREAM_PATH => {
-                let answer = async |request| self.open_stream(request).await;
-                // Its future would make that of every call larger.
-                Box::pin(self.http.stream(request, answer)).await
+                let handler = async |request| self.open_stream(request).await;
+                // Boxed, because this large future would otherwise enlarge the future of every unary call.
+                Box::pin(self.http.stream(request, handler)).await
             }
             _ => Status::unimplemented("this method is not served here").into_http(),
         }
     }
 
-    async fn answer(
+    async fn handle_unary(
         &self,
         BufferedRequest { address, body, .. }: BufferedRequest,
     ) -> Result<Response, Status> {
         let request = unary::request(body)?.try_into()?;
-        Ok(unary::response(&calls::answer(&self.services, &self.connection, address, request).await?))
+        Ok(unary::response(&calls::handle_unary(&self.services, &self.connection, address, request).await?))
     }
 
     async fn open_stream(&self, request: Request) -> Response {
-        let open = tower::service_fn(|up: tonic::Request<Streaming<Payload>>| {
-            let down = stream::open(self.services.clone(), self.connection.clone(), up.into_inner());
-            std::future::ready(down.map(tonic::Response::new))
+        let open = tower::service_fn(|inbound: tonic::Request<Streaming<Payload>>| {
+            let outbound = stream::open(self.services.clone(), self.connection.clone(), inbound.into_inner());
+            std::future::ready(outbound.map(tonic::Response::new))
         });
         let mut grpc = Grpc::new(StreamCodec).max_decoding_message_size(STREAM_MESSAGE_BYTES_MAX);
         grpc.streaming(open, request).await.into_response()

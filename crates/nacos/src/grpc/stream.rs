@@ -1,4 +1,4 @@
-//! A client's stream: its setup and acks come up, and pushes go down.
+//! A client's bidirectional stream. The client sends its setup request and acks, and the node sends pushes.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -15,60 +15,66 @@ use super::pb::Payload;
 use super::requests::{Ack, Frame, Setup};
 use super::{fuzzy_watch, replies};
 
-/// When this many pushes wait for a slow client, its changes merge in its inbox instead.
+/// Once this many pushes are queued for a slow client, further changes are merged in its outbox.
 const PUSHES_QUEUED_MAX: usize = 8;
 
-/// No host name is longer, and a report of listeners repeats the address for each listen.
+/// The longest host name. The address is truncated, as a listener report repeats it for each listen.
 const ADDRESS_CHARS_MAX: usize = 255;
 
-/// Starts the conversation. What goes down always ends in an error status, because the Python SDK
-/// does not notice a stream that ends well.
+/// Spawns the stream's handler, and returns the outbound stream. That always ends in an error status, because
+/// the Python SDK does not notice a stream that ends normally.
 pub fn open(
     services: Arc<Services>,
     connection: Arc<Connection>,
-    up: Streaming<Payload>,
+    inbound: Streaming<Payload>,
 ) -> Result<impl Stream<Item = Result<Payload, Status>>, Status> {
-    let place = connection.streams.clone().try_acquire_owned();
-    let place = place
+    let permit = connection.streams.clone().try_acquire_owned();
+    let permit = permit
         .map_err(|_| Status::resource_exhausted("this connection has too many streams; one is enough"))?;
-    let (down, pushes) = mpsc::channel(PUSHES_QUEUED_MAX);
-    let conversation = tokio::spawn(async move {
-        let _place = place;
-        let mut conversation =
-            Conversation { services: &services, connection: &connection, down: &down, session: None };
+    let (outbound, pushes) = mpsc::channel(PUSHES_QUEUED_MAX);
+    let task = tokio::spawn(async move {
+        let _permit = permit;
+        let mut handler = StreamHandler {
+            services: &services,
+            connection: &connection,
+            outbound: &outbound,
+            session: None,
+        };
         let Err(status) = tokio::select! {
-                    cause = services.availability.disconnect(ClientKind::Stream) => Err(conversation.dismiss(cause)),
-        cause = connection.dismissal() => Err(conversation.dismiss(cause)),
-        () = down.closed() => Err(hung_up()),
-        ended = conversation.run(up) => ended,
+            cause = services.availability.disconnect(ClientKind::Stream) => Err(handler.disconnect(cause)),
+            cause = connection.disconnect_requested() => Err(handler.disconnect(cause)),
+            () = outbound.closed() => Err(client_closed()),
+            ended = handler.run(inbound) => ended,
         };
         tracing::debug!(connection = connection.id, "stream ended: {}", status.message());
         status
     });
-    let ending = async { Err(conversation.await.unwrap_or_else(|_| hung_up())) };
+    let ending = async { Err(task.await.unwrap_or_else(|_| client_closed())) };
     Ok(ReceiverStream::new(pushes).map(Ok).chain(stream::once(ending)))
 }
 
-struct Conversation<'a> {
+struct StreamHandler<'a> {
     services: &'a Services,
     connection: &'a Connection,
-    down: &'a mpsc::Sender<Payload>,
+    outbound: &'a mpsc::Sender<Payload>,
     session: Option<Arc<Session>>,
 }
 
-impl Conversation<'_> {
-    async fn run(&mut self, mut up: Streaming<Payload>) -> Result<Infallible, Status> {
-        let session = self.set_up(&mut up).await?;
+impl StreamHandler<'_> {
+    async fn run(&mut self, mut inbound: Streaming<Payload>) -> Result<Infallible, Status> {
+        let session = self.set_up(&mut inbound).await?;
         tokio::select! {
-            ended = self.take_acks(&session, &mut up) => ended,
+            ended = self.receive_acks(&session, &mut inbound) => ended,
             ended = self.push(&session) => ended,
-            () = self.connection.replaced(&session) => Err(Status::unavailable("a later stream replaced this one")),
+            () = self.connection.replaced(&session) => {
+                Err(Status::unavailable("a later stream replaced this one"))
+            }
         }
     }
 
-    async fn set_up(&mut self, up: &mut Streaming<Payload>) -> Result<Arc<Session>, Status> {
+    async fn set_up(&mut self, inbound: &mut Streaming<Payload>) -> Result<Arc<Session>, Status> {
         let (setup, client_ip) = loop {
-            let payload = self.receive(up).await?;
+            let payload = self.receive(inbound).await?;
             if payload.kind() == "ConnectionSetupRequest" {
                 let setup: Setup =
                     payload.parse().await.map_err(|failure| Status::invalid_argument(failure.to_string()))?;
@@ -87,23 +93,27 @@ impl Conversation<'_> {
         });
         self.session = Some(session.clone());
         self.connection.open(session.clone());
-        // Even an empty table means that the client waits for ours.
+        // A client that sends an ability table, even an empty one, waits for ours.
         if setup.ability_table.is_some() {
             self.send(replies::setup_ack()).await?;
         }
         Ok(session)
     }
 
-    /// Anything that is no ack is dropped, as Nacos and its SDKs do.
-    async fn take_acks(&self, session: &Session, up: &mut Streaming<Payload>) -> Result<Infallible, Status> {
+    /// Messages other than acks are dropped, as Nacos and its SDKs do.
+    async fn receive_acks(
+        &self,
+        session: &Session,
+        inbound: &mut Streaming<Payload>,
+    ) -> Result<Infallible, Status> {
         loop {
             let Ok(Ack { request_id, result_code: replies::RESULT_OK }) =
-                self.receive(up).await?.parse().await
+                self.receive(inbound).await?.parse().await
             else {
                 continue;
             };
-            if let Ok(notice_id) = request_id.parse() {
-                session.listener.acked(notice_id);
+            if let Ok(notification_id) = request_id.parse() {
+                session.listener.acked(notification_id);
             } else if let Some(push) = fuzzy_watch::after_ack(&request_id) {
                 self.send(push).await?;
             }
@@ -114,41 +124,42 @@ impl Conversation<'_> {
         loop {
             tokio::select! {
                 PushBatch { notifications, deltas } = session.listener.next_pushes() => {
-                    for notice in &notifications {
-                        self.send(replies::change_notice(notice)).await?;
+                    for notification in &notifications {
+                        self.send(replies::change_notification(notification)).await?;
                     }
-                    for difference in &deltas {
-                        for push in fuzzy_watch::pushes(difference) {
+                    for delta in &deltas {
+                        for push in fuzzy_watch::pushes(delta) {
                             self.send(push).await?;
                         }
                     }
                 }
-                () = self.connection.probe_wanted() => self.send(replies::client_detection()).await?,
+                () = self.connection.probe_due() => self.send(replies::client_detection()).await?,
             }
         }
     }
 
-    /// The C# SDK moves on a `ConnectResetRequest` alone, and all others on the error that ends the stream.
-    /// The Java SDK must not get both: it would move twice, and could lose its listens on the way.
-    fn dismiss(&self, cause: impl ToString) -> Status {
+    /// Returns the status that makes the client reconnect. The C# SDK reconnects only on a
+    /// `ConnectResetRequest`, and the others on the error that ends the stream. The Java SDK must not get
+    /// both: it would reconnect twice, and could lose its listens.
+    fn disconnect(&self, cause: impl ToString) -> Status {
         if self.session.as_ref().is_some_and(|session| session.is_csharp()) {
-            self.down.try_send(replies::connect_reset()).ok();
+            self.outbound.try_send(replies::connect_reset()).ok();
         }
         Status::unavailable(cause.to_string())
     }
 
-    async fn receive(&self, up: &mut Streaming<Payload>) -> Result<Frame, Status> {
-        let payload = up.message().await?.ok_or_else(hung_up)?;
-        self.connection.heard();
+    async fn receive(&self, inbound: &mut Streaming<Payload>) -> Result<Frame, Status> {
+        let payload = inbound.message().await?.ok_or_else(client_closed)?;
+        self.connection.mark_active();
         payload.try_into()
     }
 
     async fn send(&self, push: Payload) -> Result<(), Status> {
-        self.down.send(push).await.map_err(|_| hung_up())
+        self.outbound.send(push).await.map_err(|_| client_closed())
     }
 }
 
-impl Drop for Conversation<'_> {
+impl Drop for StreamHandler<'_> {
     fn drop(&mut self) {
         if let Some(session) = &self.session {
             self.connection.end(session);
@@ -156,6 +167,6 @@ impl Drop for Conversation<'_> {
     }
 }
 
-fn hung_up() -> Status {
+fn client_closed() -> Status {
     Status::unavailable("the client closed the stream")
 }

@@ -1,4 +1,4 @@
-//! The framing of a call with one message each way. Through tonic, it would cost more than a read itself.
+//! gRPC framing for unary calls. It is written by hand, because tonic's would cost more than a config read.
 
 use std::convert::Infallible;
 
@@ -14,19 +14,19 @@ use tonic::Status;
 
 use super::pb::Payload;
 
-/// A flag for compression, and the length.
+/// The compression flag and the message length.
 const PREFIX_BYTES: usize = 5;
 
 pub fn request(mut body: Bytes) -> Result<Payload, Status> {
-    let cut_short = || Status::internal("the request's message is cut short");
-    if body.try_get_u8().map_err(|_| cut_short())? != 0 {
+    let truncated = || Status::internal("the request's message is truncated");
+    if body.try_get_u8().map_err(|_| truncated())? != 0 {
         return Err(Status::unimplemented(
             "compressed requests are not served; turn compression off in the SDK",
         ));
     }
-    let length = body.try_get_u32().map_err(|_| cut_short())? as usize;
+    let length = body.try_get_u32().map_err(|_| truncated())? as usize;
     if length > body.len() {
-        return Err(cut_short());
+        return Err(truncated());
     }
     Payload::decode(body.split_to(length)).map_err(|error| Status::internal(error.to_string()))
 }
@@ -53,7 +53,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_frame_must_be_whole_and_plain() {
+    fn truncated_or_compressed_frames_are_refused() {
         let read = |frame: &'static [u8]| {
             request(frame.into()).map(|payload| payload.metadata).map_err(|status| status.code())
         };

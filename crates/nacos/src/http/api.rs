@@ -1,4 +1,4 @@
-//! How the versions of the API differ: in names and in envelopes.
+//! The differences between the API versions: parameter names and response envelopes.
 
 use axum::http::{HeaderValue, header};
 use axum::response::{IntoResponse, Response};
@@ -25,8 +25,8 @@ pub enum Api {
 }
 
 impl Api {
-    /// The names of a parameter, this version's first. Nacos itself mixes them within a version.
-    pub fn spellings(self, name: &str) -> [&str; 2] {
+    /// Returns both names of a parameter, this version's first. Nacos itself mixes them within a version.
+    pub fn parameter_names(self, name: &str) -> [&str; 2] {
         match RENAMED.into_iter().find(|[old, _]| *old == name) {
             Some([old, new]) if self == Self::V1 => [old, new],
             Some([old, new]) => [new, old],
@@ -34,12 +34,12 @@ impl Api {
         }
     }
 
-    /// How this version writes a namespace's id.
+    /// Returns a namespace id as this version writes it. Before v3 the default namespace is empty.
     pub fn namespace(self, id: &str) -> &str {
         if self != Self::V3 && id == NamespaceId::DEFAULT { "" } else { id }
     }
 
-    /// An answer that has no envelope in v1.
+    /// Builds a response that has an envelope from v2 on, and none in v1.
     pub fn bare(self, data: impl Into<Value>) -> Response {
         match (self, data.into()) {
             (Self::V1, Value::Null) => ().into_response(),
@@ -48,7 +48,7 @@ impl Api {
         }
     }
 
-    /// An answer that has an envelope in every version. `message` is for that of v1.
+    /// Builds a response that has an envelope in every version. Only v1 uses `message`.
     pub fn wrapped(self, message: Option<&str>, data: impl Into<Value>) -> Response {
         match self {
             Self::V1 => envelope(200, message, data),
@@ -63,8 +63,8 @@ pub fn envelope(code: u32, message: Option<&str>, data: impl Into<Value>) -> Res
     json_response(&body)
 }
 
-/// Answers hold users' text, which no browser may take for a page, no proxy may keep, and no old Java client
-/// may read as Latin-1.
+/// Responses contain users' text, so browsers must not sniff them as HTML, proxies must not cache them, and
+/// old Java clients must not decode them as Latin-1.
 pub async fn add_headers(mut response: Response) -> Response {
     let headers = response.headers_mut();
     let is_json = headers.get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
@@ -86,7 +86,7 @@ pub fn plain_text(body: impl Into<String>) -> Response {
     ([(header::CONTENT_TYPE, "text/plain;charset=UTF-8")], body.into()).into_response()
 }
 
-/// As Java's `URLEncoder` writes the characters that names have.
+/// Encodes like Java's `URLEncoder`, for the characters that names may contain.
 pub fn url_encoded(text: &str) -> String {
     const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     utf8_percent_encode(text, ENCODED).to_string()

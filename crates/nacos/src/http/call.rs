@@ -1,4 +1,4 @@
-//! What every handler is given, and the parameters that many of them share.
+//! The extractor that every handler takes, with accessors for the common parameters.
 
 use std::collections::HashSet;
 use std::str::FromStr;
@@ -14,10 +14,9 @@ use model::config::{ConfigId, ConfigKey, NamespaceId, Paging};
 use service::Services;
 
 use super::api::Api;
+use super::error::{ErrorKind, HttpError};
 use super::form::Form;
-use super::problem::{Kind, Problem};
-use crate::TAG_HEADER;
-use crate::parameters::{Parameters, items};
+use crate::parameters::{Parameters, TAG_HEADER, items};
 
 const PAGE_SIZE: usize = 100;
 
@@ -30,21 +29,22 @@ pub struct Call {
 }
 
 impl FromRequest<Arc<Services>> for Call {
-    type Rejection = Problem;
+    type Rejection = HttpError;
 
-    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self, Problem> {
+    async fn from_request(request: Request, services: &Arc<Services>) -> Result<Self, HttpError> {
         let extensions = request.extensions();
-        let given = extensions.get().copied().zip(extensions.get().copied());
-        let (api, ClientAddress(address)) = given.expect("the door and the router add these");
+        let added = extensions.get().copied().zip(extensions.get().copied());
+        let (api, ClientAddress(address)) = added.expect("the gateway and the router add these");
         let headers = request.headers().clone();
-        // On the routes for accounts, `username` and `password` may be those of the account.
-        let goes_by_header = request.uri().path().contains("/auth/") && headers.contains_key(AUTHORIZATION);
+        // On the account routes, `username` and `password` may describe the account being edited. If there is
+        // an `Authorization` header, they are not taken as the caller's credentials.
+        let uses_auth_header = request.uri().path().contains("/auth/") && headers.contains_key(AUTHORIZATION);
         let mut form = Form::read(request).await?;
-        let password = goes_by_header.then(|| form.values.remove_entry("password")).flatten();
+        let password = uses_auth_header.then(|| form.values.remove_entry("password")).flatten();
         let caller = Caller {
             address,
             labels: Arc::new(labels(&headers)),
-            tag: text_of(&headers, TAG_HEADER).map(Into::into),
+            tag: header_text(&headers, TAG_HEADER).map(Into::into),
             credentials: credentials(&headers, &form.values),
         };
         form.values.extend(password);
@@ -54,29 +54,33 @@ impl FromRequest<Arc<Services>> for Call {
 
 impl Parameters for Call {
     fn get(&self, name: &str) -> Option<&str> {
-        self.api.spellings(name).into_iter().find_map(|name| self.form.values.get(name)).map(String::as_str)
+        self.api
+            .parameter_names(name)
+            .into_iter()
+            .find_map(|name| self.form.values.get(name))
+            .map(String::as_str)
     }
 }
 
 impl Call {
     pub fn header(&self, name: &str) -> Option<&str> {
-        text_of(&self.headers, name)
+        header_text(&self.headers, name)
     }
 
     pub fn is(&self, name: &str, value: &str) -> bool {
         self.text(name).eq_ignore_ascii_case(value)
     }
 
-    /// It may be empty.
+    /// Returns a parameter that must be present, but may be empty.
     pub fn required(&self, field: &'static str) -> Result<&str, ValidationError> {
         self.get(field).ok_or(ValidationError::Missing { field })
     }
 
-    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, Problem> {
-        self.given(name).map(|text| parse_number(name, text)).transpose()
+    pub fn number<T: FromStr>(&self, name: &str) -> Result<Option<T>, HttpError> {
+        self.non_blank(name).map(|text| parse_number(name, text)).transpose()
     }
 
-    pub fn required_number(&self, field: &'static str) -> Result<u64, Problem> {
+    pub fn required_number(&self, field: &'static str) -> Result<u64, HttpError> {
         Ok(self.number(field)?.ok_or(ValidationError::Missing { field })?)
     }
 
@@ -89,33 +93,33 @@ impl Call {
         NamespaceId::new(self.text("tenant"))
     }
 
-    pub fn ids(&self) -> Result<HashSet<ConfigId>, Problem> {
+    pub fn ids(&self) -> Result<HashSet<ConfigId>, HttpError> {
         items(self.text("ids")).map(|id| parse_number("ids", id).map(ConfigId)).collect()
     }
 
-    /// A larger size is cut down to `size_max`.
-    pub fn paging(&self, size_max: usize) -> Result<Paging, Problem> {
+    /// Reads the paging parameters, and caps the page size at `size_max`.
+    pub fn paging(&self, size_max: usize) -> Result<Paging, HttpError> {
         let size = self.number("pageSize")?.unwrap_or(PAGE_SIZE);
         Ok(Paging::new(self.number("pageNo")?.unwrap_or(1), size.min(size_max))?)
     }
 }
 
-/// Those that a gRPC client would give when it connects.
+/// Builds from the headers the labels that a gRPC client would send in its setup request.
 fn labels(headers: &HeaderMap) -> Labels {
     const CHARS_MAX: usize = 256;
-    let sdk = text_of(headers, "Client-Version").or_else(|| text_of(headers, "User-Agent"));
-    [(Caller::APP_LABEL, text_of(headers, "Client-AppName")), (Caller::SDK_LABEL, sdk)]
+    let sdk = header_text(headers, "Client-Version").or_else(|| header_text(headers, "User-Agent"));
+    [(Caller::APP_LABEL, header_text(headers, "Client-AppName")), (Caller::SDK_LABEL, sdk)]
         .into_iter()
         .filter_map(|(name, value)| Some((name.into(), value?.chars().take(CHARS_MAX).collect())))
         .collect()
 }
 
-fn text_of<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+fn header_text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     str::from_utf8(headers.get(name)?.as_bytes()).ok().filter(|value| !value.is_empty())
 }
 
-fn parse_number<T: FromStr>(name: &str, text: &str) -> Result<T, Problem> {
-    text.trim()
-        .parse()
-        .map_err(|_| Kind::INVALID.because(format_args!("{name} has \"{text:.40}\"; give a whole number")))
+fn parse_number<T: FromStr>(name: &str, text: &str) -> Result<T, HttpError> {
+    text.trim().parse().map_err(|_| {
+        ErrorKind::INVALID.with_cause(format_args!("{name} has \"{text:.40}\"; give a whole number"))
+    })
 }

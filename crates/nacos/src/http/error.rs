@@ -1,4 +1,4 @@
-//! The status and code of each failure.
+//! Maps each error to the HTTP status, code and body that Nacos clients expect.
 
 use axum::extract::OriginalUri;
 use axum::http::StatusCode;
@@ -10,34 +10,44 @@ use serde_json::json;
 use service::{ServiceError, TooManyListens, Unavailable};
 
 use super::api::{envelope, plain_text};
-use super::shapes;
-use crate::{Failure, headline};
+use super::render;
+use crate::error::{RequestError, denial_message};
 
-/// A status, and the code and title that go with it from v2 on.
+pub type HttpResult = Result<Response, HttpError>;
+
+/// An HTTP status, with the Nacos error code and title that v2 and v3 put in the body.
 #[derive(Debug, Clone, Copy)]
-pub struct Kind(StatusCode, pub u32, pub &'static str);
+pub struct ErrorKind {
+    status: StatusCode,
+    pub code: u32,
+    pub title: &'static str,
+}
 
-impl Kind {
-    const MISSING: Self = Self(StatusCode::BAD_REQUEST, 10000, "parameter missing");
-    const DENIED: Self = Self(StatusCode::FORBIDDEN, 10001, "access denied");
-    pub const INVALID: Self = Self(StatusCode::BAD_REQUEST, 20002, "parameter validate error");
-    pub const NOT_FOUND: Self = Self(StatusCode::NOT_FOUND, 20004, "resource not found");
-    const COMPARE_FAILED: Self = Self(StatusCode::INTERNAL_SERVER_ERROR, 20005, "resource conflict");
-    const CONFLICT: Self = Self(StatusCode::CONFLICT, 20005, "resource conflict");
-    const TOO_MANY_VARIANTS: Self = Self(StatusCode::BAD_REQUEST, 20010, "too many gray versions");
-    const BAD_NAMESPACE: Self = Self(StatusCode::BAD_REQUEST, 22000, "illegal namespace");
-    pub const NO_NAMESPACE: Self = Self(StatusCode::NOT_FOUND, 22001, "namespace not exist");
-    pub const NAMESPACE_EXISTS: Self = Self(StatusCode::BAD_REQUEST, 22002, "namespace already exist");
-    const OVER_CONFIG_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5033, "over quota");
-    const OVER_SIZE_QUOTA: Self = Self(StatusCode::TOO_MANY_REQUESTS, 5034, "over quota");
-    const TOO_FAST: Self = Self(StatusCode::TOO_MANY_REQUESTS, 30000, "server error");
-    pub const NOT_SERVED: Self = Self(StatusCode::NOT_IMPLEMENTED, 30000, "server error");
+impl ErrorKind {
+    const MISSING: Self = Self::new(StatusCode::BAD_REQUEST, 10000, "parameter missing");
+    const DENIED: Self = Self::new(StatusCode::FORBIDDEN, 10001, "access denied");
+    pub const INVALID: Self = Self::new(StatusCode::BAD_REQUEST, 20002, "parameter validate error");
+    pub const NOT_FOUND: Self = Self::new(StatusCode::NOT_FOUND, 20004, "resource not found");
+    const COMPARE_FAILED: Self = Self::new(StatusCode::INTERNAL_SERVER_ERROR, 20005, "resource conflict");
+    const CONFLICT: Self = Self::new(StatusCode::CONFLICT, 20005, "resource conflict");
+    const TOO_MANY_VARIANTS: Self = Self::new(StatusCode::BAD_REQUEST, 20010, "too many gray versions");
+    const BAD_NAMESPACE: Self = Self::new(StatusCode::BAD_REQUEST, 22000, "illegal namespace");
+    pub const NO_NAMESPACE: Self = Self::new(StatusCode::NOT_FOUND, 22001, "namespace not exist");
+    pub const NAMESPACE_EXISTS: Self = Self::new(StatusCode::BAD_REQUEST, 22002, "namespace already exist");
+    const OVER_CONFIG_QUOTA: Self = Self::new(StatusCode::TOO_MANY_REQUESTS, 5033, "over quota");
+    const OVER_SIZE_QUOTA: Self = Self::new(StatusCode::TOO_MANY_REQUESTS, 5034, "over quota");
+    const TOO_FAST: Self = Self::new(StatusCode::TOO_MANY_REQUESTS, 30000, "server error");
+    pub const NOT_SERVED: Self = Self::new(StatusCode::NOT_IMPLEMENTED, 30000, "server error");
     // The Java 1.x SDK sends a write again after 500, 502 and 503, and not after 504.
-    const UNAVAILABLE: Self = Self(StatusCode::SERVICE_UNAVAILABLE, 30000, "server error");
-    const UNKNOWN_OUTCOME: Self = Self(StatusCode::GATEWAY_TIMEOUT, 30000, "server error");
+    const UNAVAILABLE: Self = Self::new(StatusCode::SERVICE_UNAVAILABLE, 30000, "server error");
+    const UNKNOWN_OUTCOME: Self = Self::new(StatusCode::GATEWAY_TIMEOUT, 30000, "server error");
 
-    pub fn because(self, cause: impl ToString) -> Problem {
-        Problem { kind: self, cause: cause.to_string(), headline: None }
+    const fn new(status: StatusCode, code: u32, title: &'static str) -> Self {
+        Self { status, code, title }
+    }
+
+    pub fn with_cause(self, cause: impl ToString) -> HttpError {
+        HttpError { kind: self, cause: cause.to_string(), denial_message: None }
     }
 
     fn of(error: &ServiceError) -> Self {
@@ -49,7 +59,7 @@ impl Kind {
                 | ValidationError::DefaultNamespace => Self::BAD_NAMESPACE,
                 _ => Self::INVALID,
             },
-            ServiceError::Refused(refusal) => match refusal {
+            ServiceError::Refused(cause) => match cause {
                 ApplyError::ConditionFailed { .. } | ApplyError::HoldsData => Self::CONFLICT,
                 ApplyError::TooManyVariants(_) => Self::TOO_MANY_VARIANTS,
                 ApplyError::OverConfigQuota { .. } => Self::OVER_CONFIG_QUOTA,
@@ -78,67 +88,74 @@ impl Kind {
 }
 
 #[derive(Debug, Clone)]
-pub struct Problem {
-    kind: Kind,
+pub struct HttpError {
+    kind: ErrorKind,
     cause: String,
-    /// Set if the caller is turned away.
-    headline: Option<&'static str>,
+    /// Nacos's message for a denial. Set only if access is denied.
+    denial_message: Option<&'static str>,
 }
 
-/// As v1 writes it. Later versions pass it through [`in_json`].
-impl IntoResponse for Problem {
+/// Writes the v1 form of the error. For later versions, [`errors_as_json`] rewrites it.
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         let body = plain_text(format!("caused: {};\n", self.cause));
-        (self.kind.0, Extension(self), body).into_response()
+        (self.kind.status, Extension(self), body).into_response()
     }
 }
 
-pub async fn in_json(response: Response) -> Response {
+pub async fn errors_as_json(response: Response) -> Response {
     match response.extensions().get() {
-        Some(Problem { kind: Kind(status, code, title), cause, headline: None }) => {
+        Some(HttpError { kind: ErrorKind { status, code, title }, cause, denial_message: None }) => {
             (*status, envelope(*code, Some(title), cause.as_str())).into_response()
         }
         _ => response,
     }
 }
 
-/// A caller is turned away in the shape of Spring, in every version.
-pub async fn as_spring_forbids(OriginalUri(uri): OriginalUri, response: Response) -> Response {
-    let Some(Problem { cause, headline: Some(message), .. }) = response.extensions().get() else {
+/// Rewrites a denial as Spring's 403 response, which Nacos sends in every version.
+pub async fn denials_as_spring_403(OriginalUri(uri): OriginalUri, response: Response) -> Response {
+    let Some(HttpError { cause, denial_message: Some(message), .. }) = response.extensions().get() else {
         return response;
     };
-    let timestamp = shapes::iso_time(jiff::Timestamp::now());
-    let body = json!({"timestamp": timestamp, "status": 403, "error": "Forbidden", "message": message, "path": uri.path(), "cause": cause});
+    let timestamp = render::iso_time(jiff::Timestamp::now());
+    let body = json!({
+        "timestamp": timestamp,
+        "status": 403,
+        "error": "Forbidden",
+        "message": message,
+        "path": uri.path(),
+        "cause": cause,
+    });
     (StatusCode::FORBIDDEN, Json(body)).into_response()
 }
 
-impl From<Failure> for Problem {
-    fn from(failure: Failure) -> Self {
+impl From<RequestError> for HttpError {
+    fn from(failure: RequestError) -> Self {
         match failure {
-            Failure::Malformed(_) => Kind::INVALID.because(failure),
-            Failure::CompareFailed => Kind::COMPARE_FAILED.because(failure),
-            Failure::Service(error) => error.into(),
+            RequestError::Malformed(_) => ErrorKind::INVALID.with_cause(failure),
+            RequestError::CompareFailed => ErrorKind::COMPARE_FAILED.with_cause(failure),
+            RequestError::Service(error) => error.into(),
         }
     }
 }
 
-impl From<ServiceError> for Problem {
+impl From<ServiceError> for HttpError {
     fn from(error: ServiceError) -> Self {
-        let headline = match &error {
-            ServiceError::Denied(denied) if *denied != Denied::TooManyLogins => Some(headline(denied)),
+        let denial_message = match &error {
+            ServiceError::Denied(denied) if *denied != Denied::TooManyLogins => Some(denial_message(denied)),
             _ => None,
         };
-        Self { headline, ..Kind::of(&error).because(error) }
+        Self { denial_message, ..ErrorKind::of(&error).with_cause(error) }
     }
 }
 
-impl From<ValidationError> for Problem {
+impl From<ValidationError> for HttpError {
     fn from(invalid: ValidationError) -> Self {
         ServiceError::from(invalid).into()
     }
 }
 
-impl From<Unavailable> for Problem {
+impl From<Unavailable> for HttpError {
     fn from(cause: Unavailable) -> Self {
         ServiceError::from(cause).into()
     }

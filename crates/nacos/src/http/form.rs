@@ -10,24 +10,24 @@ use model::BulkLimits;
 use model::config::Content;
 use percent_encoding::percent_decode;
 
-use super::problem::{Kind, Problem};
+use super::error::{ErrorKind, HttpError};
 
-/// A form may write a byte as three: `%00`.
+/// A form may escape one byte of content as three: `%00`.
 const BODY_BYTES_MAX: usize = 3 * Content::BYTES_MAX + (1 << 20);
-/// An archive need not be compressed, and has names and metadata besides.
+/// An archive may be uncompressed, and also holds names and metadata.
 const UPLOAD_BYTES_MAX: usize = BulkLimits::BYTES_MAX as usize * 3 / 2;
 const PARAMETERS_MAX: usize = 256;
-/// Room for the ids of all the configs that one call moves.
+/// Large enough for the ids of all configs in one bulk call.
 const VALUE_BYTES_MAX: usize = 1 << 20;
 const LARGE_PARAMETERS: [&str; 2] = ["content", "Listening-Configs"];
 const FORM_TYPE: &str = "application/x-www-form-urlencoded";
 const UPLOAD_TYPE: &str = "multipart/form-data";
 const ZIP_START: &[u8] = b"PK\x03\x04";
 
-/// Parameters that Nacos takes as headers. They are honoured in a form too, not silently dropped.
+/// Parameters that Nacos reads from headers. They are also accepted in a form, rather than silently ignored.
 const HEADER_PARAMETERS: [&str; 2] = ["casMd5", "betaIps"];
 
-/// Where a name comes twice, the first value stands.
+/// If a name occurs twice, the first value wins.
 #[derive(Default)]
 pub struct Form {
     pub values: HashMap<String, String>,
@@ -38,7 +38,7 @@ pub struct Form {
 }
 
 impl Form {
-    pub async fn read(request: Request) -> Result<Self, Problem> {
+    pub async fn read(request: Request) -> Result<Self, HttpError> {
         let mut form = Self::default();
         for name in HEADER_PARAMETERS {
             if let Some(value) = request.headers().get(name).filter(|value| !value.is_empty()) {
@@ -54,43 +54,46 @@ impl Form {
 
         let is_clone = request.uri().path().ends_with("/clone")
             || form.values.get("clone").is_some_and(|v| v != "false");
-        let body =
-            Bytes::from_request(request, &()).await.map_err(|e| Kind::INVALID.because(e.body_text()))?;
+        let body = Bytes::from_request(request, &())
+            .await
+            .map_err(|e| ErrorKind::INVALID.with_cause(e.body_text()))?;
         if body.starts_with(ZIP_START) {
-            Err(Kind::INVALID.because(
-                "the body is a ZIP file; send it as the part \"file\" of a multipart form, as curl -F file=@x.zip does",
+            Err(ErrorKind::INVALID.with_cause(
+                "the body is a ZIP file; send it as the part \"file\" of a multipart form, as \
+                 curl -F file=@x.zip does",
             ))
         } else if is_clone {
             Ok(Self { json: body, ..form })
         } else if body.is_empty() || media_type == FORM_TYPE {
             blocking::sized(body.len(), move || form.add_encoded(&body).map(|()| form)).await
         } else {
-            Err(Kind::INVALID.because(format_args!("the body must be a form, with Content-Type {FORM_TYPE}")))
+            Err(ErrorKind::INVALID
+                .with_cause(format_args!("the body must be a form, with Content-Type {FORM_TYPE}")))
         }
     }
 
-    async fn add_parts(mut self, request: Request) -> Result<Self, Problem> {
+    async fn add_parts(mut self, request: Request) -> Result<Self, HttpError> {
         let parts = Multipart::from_request(request, &()).await;
-        let mut parts = parts.map_err(|e| Kind::INVALID.because(e.body_text()))?;
+        let mut parts = parts.map_err(|e| ErrorKind::INVALID.with_cause(e.body_text()))?;
         for _ in 0..PARAMETERS_MAX {
-            let Some(part) = parts.next_field().await.map_err(|e| Kind::INVALID.because(e.body_text()))?
+            let Some(part) =
+                parts.next_field().await.map_err(|e| ErrorKind::INVALID.with_cause(e.body_text()))?
             else {
                 return Ok(self);
             };
             let name = part.name().unwrap_or_default().to_owned();
-            let value = part.bytes().await.map_err(|e| Kind::INVALID.because(e.body_text()))?;
+            let value = part.bytes().await.map_err(|e| ErrorKind::INVALID.with_cause(e.body_text()))?;
             if name != "file" {
                 self.add(name, value.into())?;
             } else if self.file.replace(value).is_some() {
-                return Err(
-                    Kind::INVALID.because("there are two parts named file; send one archive at a time")
-                );
+                return Err(ErrorKind::INVALID
+                    .with_cause("there are two parts named file; send one archive at a time"));
             }
         }
         Err(too_many())
     }
 
-    fn add_encoded(&mut self, encoded: &[u8]) -> Result<(), Problem> {
+    fn add_encoded(&mut self, encoded: &[u8]) -> Result<(), HttpError> {
         for (count, pair) in encoded.split(|&byte| byte == b'&').enumerate() {
             if count == PARAMETERS_MAX {
                 return Err(too_many());
@@ -104,10 +107,10 @@ impl Form {
 
     /// Unlike form libraries, this refuses bytes that are not UTF-8 rather than replace them, which
     /// would alter content.
-    fn add(&mut self, name: String, value: Vec<u8>) -> Result<(), Problem> {
+    fn add(&mut self, name: String, value: Vec<u8>) -> Result<(), HttpError> {
         if value.len() > VALUE_BYTES_MAX && !LARGE_PARAMETERS.contains(&name.as_str()) {
-            return Err(Kind::INVALID
-                .because(format_args!("{name:.100} has over {VALUE_BYTES_MAX} bytes; shorten it")));
+            return Err(ErrorKind::INVALID
+                .with_cause(format_args!("{name:.100} has over {VALUE_BYTES_MAX} bytes; shorten it")));
         }
         let value = String::from_utf8(value).map_err(|_| not_utf8(&name))?;
         self.values.entry(name).or_insert(value);
@@ -130,14 +133,14 @@ fn media_type(headers: &HeaderMap) -> String {
     content_type.and_then(|value| value.split(';').next()).unwrap_or_default().trim().to_ascii_lowercase()
 }
 
-fn too_many() -> Problem {
-    Kind::INVALID
-        .because(format_args!("there are over {PARAMETERS_MAX} parameters; write & in a value as %26"))
+fn too_many() -> HttpError {
+    ErrorKind::INVALID
+        .with_cause(format_args!("there are over {PARAMETERS_MAX} parameters; write & in a value as %26"))
 }
 
-fn not_utf8(what: &str) -> Problem {
-    Kind::INVALID
-        .because(format_args!("{what:.100} is not valid UTF-8; convert it to UTF-8 and send it again"))
+fn not_utf8(what: &str) -> HttpError {
+    ErrorKind::INVALID
+        .with_cause(format_args!("{what:.100} is not valid UTF-8; convert it to UTF-8 and send it again"))
 }
 
 #[cfg(test)]
@@ -147,7 +150,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fuzzed_forms_are_read_as_a_library_reads_them_or_refused() {
+    fn fuzzed_forms_match_form_urlencoded_or_are_refused() {
         fuzz::run(&["dataId=a&group=G&content=a%3D1+%E9%85%8D&&flag&dataId=b"], |encoded| {
             let mut form = Form::default();
             if form.add_encoded(encoded).is_ok() {

@@ -1,3 +1,5 @@
+//! Login, and the route by which Nacos creates its first admin.
+
 use std::sync::Arc;
 
 use axum::Json;
@@ -7,18 +9,23 @@ use model::auth::{Caller, Credentials, Denied, Login};
 use serde_json::{Value, json};
 use service::{ServiceError, Session};
 
-use super::Answer;
 use super::api::{envelope, plain_text};
 use super::call::Call;
+use super::error::HttpResult;
 
-/// Its answer has no envelope, in any version.
-pub async fn login(call: Call) -> Answer {
-    // A token that comes along is no password, or it could be renewed for ever.
+/// The response has no envelope, in any version.
+pub async fn login(call: Call) -> HttpResult {
+    // Only the password counts here. If a token were accepted, it could be renewed forever.
     let (user, password) = (call.required("username")?, call.required("password")?.into());
     let credentials = Credentials::Password(Arc::new(Login { user: user.into(), password }));
     match call.services.accounts.log_in(&Caller { credentials, ..call.caller.clone() }).await {
         Ok(Session { token, life, is_admin }) => {
-            let body = json!({"accessToken": token, "tokenTtl": life.as_secs(), "globalAdmin": is_admin, "username": user});
+            let body = json!({
+                "accessToken": token,
+                "tokenTtl": life.as_secs(),
+                "globalAdmin": is_admin,
+                "username": user,
+            });
             Ok(([(header::AUTHORIZATION, format!("Bearer {token}"))], Json(body)).into_response())
         }
         Err(ServiceError::Denied(wrong @ Denied::WrongPassword)) => {
@@ -28,8 +35,8 @@ pub async fn login(call: Call) -> Answer {
     }
 }
 
-/// In Nacos whoever calls this first becomes the admin. Here it never makes one.
-pub async fn found_admin(call: Call) -> Answer {
+/// In Nacos the first caller of this route becomes the admin. Here the route never creates an account.
+pub async fn create_first_admin(call: Call) -> HttpResult {
     if !call.services.accounts.has_accounts() {
         return Err(ServiceError::from(Denied::NoAccounts).into());
     }

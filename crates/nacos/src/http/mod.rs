@@ -5,17 +5,17 @@ mod api;
 mod call;
 mod capacity;
 mod configs;
+mod error;
 mod form;
 mod history;
 mod listeners;
 mod login;
 mod long_poll;
 mod namespaces;
-mod problem;
+mod render;
 mod search;
 mod selectors;
 mod server;
-mod shapes;
 mod transfer;
 
 use std::sync::Arc;
@@ -31,25 +31,23 @@ use service::Services;
 
 use self::api::Api;
 pub use self::form::body_bytes_max;
-use self::problem::Problem;
 
-const RETRY_PAUSE: Duration = Duration::from_millis(500);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 type Routes = Router<Arc<Services>>;
-type Answer = Result<Response, Problem>;
 
 pub fn routes() -> Routes {
     Router::new()
         .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
         .nest("/v1", v1().layer(Extension(Api::V1)))
-        .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(problem::in_json)))
-        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(problem::in_json)))
-        .layer(map_response(problem::as_spring_forbids))
+        .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(error::errors_as_json)))
+        .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(error::errors_as_json)))
+        .layer(map_response(error::denials_as_spring_403))
         .layer(map_response(api::add_headers))
         .layer(from_fn(slow_down_retries))
 }
 
-/// Whether a path that is not served may be that of an SDK with a wrong context path.
+/// Whether an unknown path looks like a config request from an SDK with the wrong context path.
 pub fn is_about_a_config(path: &str) -> bool {
     path.contains("/cs/config")
 }
@@ -65,8 +63,8 @@ fn v1() -> Routes {
             get(selectors::get_configs).post(selectors::post_configs).delete(selectors::delete_configs),
         )
         .route("/cs/configs/catalog", get(configs::catalog))
-        .route("/cs/configs/listener", get(listeners::of_config).post(long_poll::poll))
-        .route("/cs/listener", get(listeners::of_client))
+        .route("/cs/configs/listener", get(listeners::by_config).post(long_poll::poll))
+        .route("/cs/listener", get(listeners::by_client))
         .route("/cs/history", get(selectors::get_history))
         .route("/cs/history/previous", get(history::previous))
         .route("/cs/history/configs", get(history::configs))
@@ -82,7 +80,7 @@ fn v1() -> Routes {
         .route("/core/cluster/health", get(server::own_health))
         .route("/auth/login", post(login::login))
         .route("/auth/users/login", post(login::login))
-        .route("/auth/users/admin", post(login::found_admin))
+        .route("/auth/users/admin", post(login::create_first_admin))
         .route(
             "/auth/users",
             get(accounts::users)
@@ -107,7 +105,7 @@ fn v2() -> Routes {
         .route("/cs/config/searchDetail", get(search::with_content))
         .route("/cs/history", get(history::get))
         .route("/cs/history/list", get(history::list))
-        .route("/cs/history/detail", get(history::both_sides))
+        .route("/cs/history/detail", get(history::detail))
         .route("/cs/history/previous", get(history::previous))
         .route("/cs/history/configs", get(history::configs))
         .route("/console/namespace", namespace)
@@ -119,8 +117,8 @@ fn v2() -> Routes {
         .route("/core/cluster/node/self/health", get(server::own_health))
 }
 
-/// There are no console routes. A Terraform provider that finds one expects them all, and
-/// otherwise uses v1.
+/// The v3 console routes are left out on purpose. A Terraform provider that finds one of them expects them
+/// all, and otherwise falls back to v1.
 fn v3() -> Routes {
     let namespace =
         get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
@@ -130,11 +128,11 @@ fn v3() -> Routes {
         .route("/admin/cs/config/batch", delete(configs::remove_by_id))
         .route("/admin/cs/config/list", get(search::without_content))
         .route("/admin/cs/config/beta", get(configs::describe_beta).delete(configs::stop_beta))
-        .route("/admin/cs/config/listener", get(listeners::of_config))
+        .route("/admin/cs/config/listener", get(listeners::by_config))
         .route("/admin/cs/config/export", get(transfer::export))
         .route("/admin/cs/config/import", post(transfer::import))
         .route("/admin/cs/config/clone", post(transfer::clone))
-        .route("/admin/cs/listener", get(listeners::of_client))
+        .route("/admin/cs/listener", get(listeners::by_client))
         .route("/admin/cs/history", get(history::get))
         .route("/admin/cs/history/list", get(history::list))
         .route("/admin/cs/history/previous", get(history::previous))
@@ -149,7 +147,7 @@ fn v3() -> Routes {
         .route("/admin/core/cluster/node/list", get(server::members))
         .route("/admin/core/cluster/node/self", get(server::own_member))
         .route("/auth/user/login", post(login::login))
-        .route("/auth/user/admin", post(login::found_admin))
+        .route("/auth/user/admin", post(login::create_first_admin))
         .route(
             "/auth/user",
             post(accounts::create_user).put(accounts::set_password).delete(accounts::remove_user),
@@ -163,13 +161,13 @@ fn v3() -> Routes {
         .route("/auth/permission/list", get(accounts::grants))
 }
 
-/// The Node SDK repeats a call with no pause until its timeout, on any status but these two.
+/// Delays errors for the Node SDK, which retries without any delay after every status except 200 and 404.
 async fn slow_down_retries(request: Request, next: Next) -> Response {
     let sdk = request.headers().get("Client-Version");
     let is_node_sdk = sdk.is_some_and(|sdk| sdk.as_bytes().starts_with(b"nodejs-diamond-client"));
     let response = next.run(request).await;
     if is_node_sdk && ![StatusCode::OK, StatusCode::NOT_FOUND].contains(&response.status()) {
-        tokio::time::sleep(RETRY_PAUSE).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
     response
 }

@@ -1,4 +1,4 @@
-//! The JSON in which configs and pages are shown.
+//! Renders configs and pages as the JSON of Nacos.
 
 use axum::response::Response;
 use base::blocking;
@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::api::Api;
 
-/// About what an item takes without its content.
+/// The approximate size of an item without its content.
 const ITEM_BYTES: usize = 1024;
 
-/// A config in a list. Before v3 it has a place for the content.
+/// Renders a config for a list. Before v3 it has a `content` field, which is null here.
 pub fn summary(api: Api, key: &ConfigKey, config: &Config) -> Value {
     let common = json!({
         "id": config.id.0.to_string(),
@@ -20,7 +20,7 @@ pub fn summary(api: Api, key: &ConfigKey, config: &Config) -> Value {
         "appName": config.details.app_name,
     });
     let namespace = api.namespace(key.namespace());
-    let particular = match api {
+    let versioned = match api {
         Api::V1 | Api::V2 => json!({
             "group": key.group(),
             "tenant": namespace,
@@ -34,23 +34,23 @@ pub fn summary(api: Api, key: &ConfigKey, config: &Config) -> Value {
             "modifyTime": config.origin.time_ms,
         }),
     };
-    merged(common, particular)
+    merged(common, versioned)
 }
 
 pub fn with_content(api: Api, Record { key, config, content, .. }: Record) -> Value {
-    let mut shown = summary(api, &key, &config);
-    (shown["content"], shown["encryptedDataKey"]) =
+    let mut rendered = summary(api, &key, &config);
+    (rendered["content"], rendered["encryptedDataKey"]) =
         (content.into_string().into(), config.encrypted_data_key.into());
-    shown
+    rendered
 }
 
-pub fn in_full(api: Api, record: Record) -> Value {
-    let notes = notes(&record.config);
-    merged(with_content(api, record), notes)
+pub fn with_metadata(api: Api, record: Record) -> Value {
+    let metadata = metadata(&record.config);
+    merged(with_content(api, record), metadata)
 }
 
-/// What a list leaves out, but for the content.
-pub fn notes(Config { details, origin, created_ms, .. }: &Config) -> Value {
+/// Renders the metadata that [`summary`] leaves out.
+pub fn metadata(Config { details, origin, created_ms, .. }: &Config) -> Value {
     json!({
         "createTime": created_ms,
         "modifyTime": origin.time_ms,
@@ -64,7 +64,7 @@ pub fn notes(Config { details, origin, created_ms, .. }: &Config) -> Value {
     })
 }
 
-/// JSON in a string.
+/// Renders a rule as Nacos's `grayRule`, which is JSON within a string.
 pub fn gray_rule(rule: &Rule) -> String {
     let (kind, priority) = match rule {
         Rule::Beta(_) => ("beta", i32::MAX),
@@ -84,23 +84,23 @@ pub fn expression(rule: &Rule) -> String {
     }
 }
 
-pub fn page<T>(page: Page<T>, show: impl FnMut(T) -> Value) -> Value {
-    let mut shown =
+pub fn page<T>(page: Page<T>, to_json: impl FnMut(T) -> Value) -> Value {
+    let mut rendered =
         json!({"totalCount": page.total, "pageNumber": page.paging.number(), "pagesAvailable": page.count()});
-    shown["pageItems"] = page.items.into_iter().map(show).collect();
-    shown
+    rendered["pageItems"] = page.items.into_iter().map(to_json).collect();
+    rendered
 }
 
-/// Builds an answer that may be large.
-pub async fn sized(
+/// Builds a response, on a blocking thread if it is large.
+pub async fn offload(
     items: usize,
     content_bytes: u64,
-    answer: impl FnOnce() -> Response + Send + 'static,
+    build: impl FnOnce() -> Response + Send + 'static,
 ) -> Response {
-    blocking::sized(items * ITEM_BYTES + content_bytes as usize, answer).await
+    blocking::sized(items * ITEM_BYTES + content_bytes as usize, build).await
 }
 
-/// Both must be objects. Where they share a field, `more` stands.
+/// Merges two JSON objects. If both have a field, the value in `more` wins.
 pub fn merged(mut object: Value, more: Value) -> Value {
     if let (Value::Object(fields), Value::Object(more)) = (&mut object, more) {
         fields.extend(more);

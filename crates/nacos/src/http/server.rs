@@ -6,9 +6,9 @@ use base::address::HostPort;
 use serde_json::{Value, json};
 use service::{MemberStatus, Unavailable};
 
-use super::Answer;
 use super::api::{Api, plain_text};
 use super::call::Call;
+use super::error::HttpResult;
 use crate::parameters::Parameters;
 
 const SECONDS_IN_A_DAY: u64 = 86_400;
@@ -17,7 +17,7 @@ pub async fn liveness(call: Call) -> Response {
     if call.api == Api::V1 { plain_text("OK") } else { call.api.bare("ok") }
 }
 
-pub async fn readiness(call: Call) -> Answer {
+pub async fn readiness(call: Call) -> HttpResult {
     call.services.admin.check_ready()?;
     Ok(liveness(call).await)
 }
@@ -35,7 +35,7 @@ pub async fn own_health(call: Call) -> Response {
 pub async fn state(call: Call) -> Response {
     let mode = if call.services.admin.status().members.len() == 1 { "standalone" } else { "cluster" };
     call.api.bare(json!({
-        // Tools choose their calls by it, so it is that of the Nacos whose routes these follow.
+        // Tools choose their calls by this version, so it names the Nacos release that we emulate.
         "version": if call.api == Api::V3 { "3.0.3" } else { "2.5.1" },
         "raftconf_version": env!("CARGO_PKG_VERSION"),
         "function_mode": "config",
@@ -51,29 +51,29 @@ pub async fn state(call: Call) -> Response {
     }))
 }
 
-pub async fn members(call: Call) -> Answer {
+pub async fn members(call: Call) -> HttpResult {
     call.services.authorizer.check_login(&call.caller).await?;
-    let prefix = call.given("address").unwrap_or(call.text("keyword"));
+    let prefix = call.non_blank("address").unwrap_or(call.text("keyword"));
     let wanted = Member::all(&call).filter(|member| {
         member.address.to_string().starts_with(prefix)
-            && (call.given("state").is_none() || call.is("state", state_name(member.is_up)))
+            && (call.non_blank("state").is_none() || call.is("state", state_name(member.is_up)))
     });
-    Ok(call.api.wrapped(None, Value::from_iter(wanted.map(Member::show))))
+    Ok(call.api.wrapped(None, Value::from_iter(wanted.map(Member::into_json))))
 }
 
-pub async fn own_member(call: Call) -> Answer {
+pub async fn own_member(call: Call) -> HttpResult {
     call.services.authorizer.check_login(&call.caller).await?;
-    Ok(call.api.wrapped(None, Member::own(&call)?.show()))
+    Ok(call.api.wrapped(None, Member::own(&call)?.into_json()))
 }
 
-pub async fn member_addresses(call: Call) -> Answer {
+pub async fn member_addresses(call: Call) -> HttpResult {
     call.services.authorizer.check_login(&call.caller).await?;
     Ok(call.api.wrapped(None, Value::from_iter(Member::all(&call).map(|member| member.address.to_string()))))
 }
 
-/// What an SDK's `endpoint` points at. Members that are down stay in it: SDKs pass over them, and a
-/// node that is cut off must not name only itself.
-pub async fn address_list(call: Call) -> Answer {
+/// The address server list, for an SDK's `endpoint` setting. It includes members that are down, because SDKs
+/// skip them, and a partitioned node must not list only itself.
+pub async fn address_list(call: Call) -> HttpResult {
     Member::own(&call)?;
     Ok(plain_text(String::from_iter(Member::all(&call).map(|member| format!("{}\n", member.address)))))
 }
@@ -87,13 +87,19 @@ struct Member {
 }
 
 impl Member {
-    /// Those whose address this node has heard since it started.
+    /// Returns the members whose client address this node has learned since it started.
     fn all(call: &Call) -> impl Iterator<Item = Self> {
         let cluster = call.services.admin.status();
         cluster.members.into_iter().filter_map(move |MemberStatus { name, reported, answers, .. }| {
             let (is_own, is_leader) = (name == cluster.node, Some(&name) == cluster.leader.as_ref());
             let is_up = if is_own { call.services.admin.check_ready().is_ok() } else { answers };
-            Some(Self { address: reachable(call, reported?.client_address?), name, is_up, is_leader, is_own })
+            Some(Self {
+                address: resolve_wildcard(call, reported?.client_address?),
+                name,
+                is_up,
+                is_leader,
+                is_own,
+            })
         })
     }
 
@@ -101,7 +107,7 @@ impl Member {
         Self::all(call).find(|member| member.is_own).ok_or(Unavailable::Joining)
     }
 
-    fn show(self) -> Value {
+    fn into_json(self) -> Value {
         json!({
             "ip": self.address.host,
             "port": self.address.port,
@@ -115,11 +121,13 @@ impl Member {
     }
 }
 
-/// A single node that listens on all addresses knows none of its own, so the caller's is taken.
-fn reachable(call: &Call, address: HostPort) -> HostPort {
-    let asked = call.header("host").and_then(|host| host.parse::<Authority>().ok());
-    match asked.filter(|_| ["0.0.0.0", "[::]"].contains(&address.host.as_str())) {
-        Some(asked) => HostPort { host: asked.host().into(), port: asked.port_u16().unwrap_or(address.port) },
+/// A single node that listens on all interfaces does not know its address, so use the request's `Host`.
+fn resolve_wildcard(call: &Call, address: HostPort) -> HostPort {
+    let requested = call.header("host").and_then(|host| host.parse::<Authority>().ok());
+    match requested.filter(|_| ["0.0.0.0", "[::]"].contains(&address.host.as_str())) {
+        Some(requested) => {
+            HostPort { host: requested.host().into(), port: requested.port_u16().unwrap_or(address.port) }
+        }
         None => address,
     }
 }

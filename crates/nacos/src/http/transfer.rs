@@ -15,8 +15,8 @@ use service::{
 
 use super::api::{Api, envelope};
 use super::call::Call;
-use super::problem::{Kind, Problem};
-use super::{Answer, search, shapes};
+use super::error::{ErrorKind, HttpError, HttpResult};
+use super::{render, search};
 use crate::parameters::Parameters;
 
 const NO_NAMESPACE: u32 = 100_001;
@@ -26,14 +26,14 @@ const UNREADABLE: u32 = 100_004;
 const NO_CONFIGS: u32 = 100_005;
 const NONE_SELECTED: u32 = 100_006;
 
-pub async fn export(call: Call) -> Answer {
+pub async fn export(call: Call) -> HttpResult {
     let layout = if call.api == Api::V1 && !call.is("exportV2", "true") { Layout::V1 } else { Layout::V2 };
     let ids = call.ids()?;
     let selection = if ids.is_empty() { search::selection(&call)? } else { Selection::Ids(ids) };
     let records = call.services.search.search(&call.caller, selection, Paging::ALL).await?.items;
     let archive = blocking::long(move || archive::pack(layout, records))
         .await
-        .map_err(|cause| Kind::INVALID.because(cause))?;
+        .map_err(|cause| ErrorKind::INVALID.with_cause(cause))?;
     let name = jiff::Timestamp::now()
         .strftime("attachment;filename=nacos_config_export_%Y%m%d%H%M%S.zip")
         .to_string();
@@ -41,8 +41,8 @@ pub async fn export(call: Call) -> Answer {
         .into_response())
 }
 
-pub async fn import(mut call: Call) -> Answer {
-    let to = destination(&call)?;
+pub async fn import(mut call: Call) -> HttpResult {
+    let to = import_options(&call)?;
     call.services.authorizer.check_user(&call.caller).await?;
     let Some(file) = call.form.file.take() else {
         return Ok(refused(
@@ -53,50 +53,55 @@ pub async fn import(mut call: Call) -> Answer {
     let Unpacked { configs, ignored } = match blocking::long(move || archive::unpack(&file)).await {
         Ok(unpacked) => unpacked,
         Err(ArchiveError::OverBudget(cause)) => return Err(ServiceError::from(cause).into()),
-        Err(flaw) => return Ok(refused(code_of(&flaw), flaw)),
+        Err(error) => return Ok(refused(code_of(&error), error)),
     };
-    answer(call.api, "import success", call.services.imports.import(&call.caller, to, configs).await, ignored)
-        .await
+    respond(
+        call.api,
+        "import success",
+        call.services.imports.import(&call.caller, to, configs).await,
+        ignored,
+    )
+    .await
 }
 
-pub async fn clone(call: Call) -> Answer {
-    // Left out by a slip, it would mean the default namespace.
+pub async fn clone(call: Call) -> HttpResult {
+    // The target is required, as a forgotten one would silently mean the default namespace.
     call.required("tenant")?;
-    let (to, json) = (destination(&call)?, call.form.json.clone());
+    let (to, json) = (import_options(&call)?, call.form.json.clone());
     call.services.authorizer.check_user(&call.caller).await?;
-    let Choices(chosen) = match blocking::sized(json.len(), move || serde_json::from_slice(&json)).await {
-        Ok(choices) => choices,
+    let CloneRequest(items) = match blocking::sized(json.len(), move || serde_json::from_slice(&json)).await {
+        Ok(request) => request,
         Err(error) if error.to_string().starts_with(&model::OverBulkLimit.to_string()) => {
             return Ok(refused(UNREADABLE, model::OverBulkLimit));
         }
         Err(error) => {
             let cause = format!("the body is no list of configs: {:.300}", error.to_string());
-            return Err(Kind::INVALID.because(cause));
+            return Err(ErrorKind::INVALID.with_cause(cause));
         }
     };
-    if chosen.is_empty() {
+    if items.is_empty() {
         return Ok(refused(NONE_SELECTED, "the list of configs to clone is empty"));
     }
-    let given = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
-    let originals = chosen.into_iter().map(|Chosen { id, group, data_id }| CloneSource {
+    let non_blank = |name: Option<String>| name.filter(|name| !name.trim().is_empty());
+    let sources = items.into_iter().map(|CloneItem { id, group, data_id }| CloneSource {
         id,
-        group: given(group),
-        data_id: given(data_id),
+        group: non_blank(group),
+        data_id: non_blank(data_id),
     });
-    let cloned = call.services.imports.clone_configs(&call.caller, to, originals.collect()).await;
-    answer(call.api, "Clone Completed Successfully", cloned, Vec::new()).await
+    let cloned = call.services.imports.clone_configs(&call.caller, to, sources.collect()).await;
+    respond(call.api, "Clone Completed Successfully", cloned, Vec::new()).await
 }
 
-struct Choices(Vec<Chosen>);
+struct CloneRequest(Vec<CloneItem>);
 
-impl<'de> Deserialize<'de> for Choices {
+impl<'de> Deserialize<'de> for CloneRequest {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserialize_bounded(deserializer, BulkLimits::CONFIGS_MAX, model::OverBulkLimit).map(Self)
     }
 }
 
 #[derive(Deserialize)]
-struct Chosen {
+struct CloneItem {
     #[serde(rename = "cfgId", alias = "configId", deserialize_with = "number_or_digits")]
     id: ConfigId,
     #[serde(alias = "targetGroupName")]
@@ -105,22 +110,22 @@ struct Chosen {
     data_id: Option<String>,
 }
 
-/// Lists give ids as strings, and callers pass them on as they are.
+/// Accepts an id as a number or a string. Lists return ids as strings, and callers pass them on unchanged.
 fn number_or_digits<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ConfigId, D::Error> {
     let number = <&RawValue>::deserialize(deserializer)?.get().trim_matches('"').parse();
     number.map(ConfigId).map_err(|_| de::Error::custom("an id must be a whole number"))
 }
 
-fn destination(call: &Call) -> Result<ImportOptions, Problem> {
+fn import_options(call: &Call) -> Result<ImportOptions, HttpError> {
     let policy = match call.text("policy").to_ascii_uppercase().as_str() {
         "" | "ABORT" => ConflictPolicy::Abort,
         "SKIP" => ConflictPolicy::Skip,
         "OVERWRITE" => ConflictPolicy::Overwrite,
-        _ => return Err(Kind::INVALID.because("policy must be ABORT, SKIP or OVERWRITE")),
+        _ => return Err(ErrorKind::INVALID.with_cause("policy must be ABORT, SKIP or OVERWRITE")),
     };
-    // Only the import of v1 calls it `namespace`.
+    // Only the v1 import calls this parameter `namespace`.
     let namespace =
-        call.given("namespace").filter(|_| call.is("import", "true")).unwrap_or(call.text("tenant"));
+        call.non_blank("namespace").filter(|_| call.is("import", "true")).unwrap_or(call.text("tenant"));
     Ok(ImportOptions {
         previewed_at: None,
         namespace: NamespaceId::new(namespace)?,
@@ -131,24 +136,25 @@ fn destination(call: &Call) -> Result<ImportOptions, Problem> {
     })
 }
 
-async fn answer(
+async fn respond(
     api: Api,
     message: &'static str,
     outcome: Result<ImportReport, ServiceError>,
     ignored: Vec<String>,
-) -> Answer {
+) -> HttpResult {
     let error = match outcome {
         Ok(report) => {
             let count = report.written.len() + report.skipped.len() + report.conflicts.len();
-            return Ok(
-                shapes::sized(count, 0, move || api.wrapped(Some(message), show(report, ignored))).await
-            );
+            return Ok(render::offload(count, 0, move || {
+                api.wrapped(Some(message), to_json(report, ignored))
+            })
+            .await);
         }
         Err(error) => error,
     };
     let code = match error {
         ServiceError::Refused(ApplyError::NoSuchNamespace(_)) if api == Api::V1 => NO_NAMESPACE,
-        ServiceError::Refused(ApplyError::NoSuchNamespace(_)) => Kind::NO_NAMESPACE.1,
+        ServiceError::Refused(ApplyError::NoSuchNamespace(_)) => ErrorKind::NO_NAMESPACE.code,
         ServiceError::Invalid(_) => BAD_CONFIG,
         ServiceError::OverBulkLimit(_) => UNREADABLE,
         ServiceError::NoSuchId(_) => NO_CONFIGS,
@@ -157,23 +163,23 @@ async fn answer(
     Ok(refused(code, error))
 }
 
-fn show(ImportReport { written, skipped, conflicts }: ImportReport, ignored: Vec<String>) -> Value {
-    let mut shown = json!({"succCount": written.len(), "skipCount": skipped.len()});
+fn to_json(ImportReport { written, skipped, conflicts }: ImportReport, ignored: Vec<String>) -> Value {
+    let mut rendered = json!({"succCount": written.len(), "skipCount": skipped.len()});
     let item = |key: &ConfigKey| json!({"dataId": key.data_id(), "group": key.group()});
     for (name, keys) in [("succData", written), ("skipData", skipped), ("failData", conflicts)] {
         if !keys.is_empty() {
-            shown[name] = keys.iter().map(item).collect();
+            rendered[name] = keys.iter().map(item).collect();
         }
     }
     if !ignored.is_empty() {
-        shown["ignoredData"] = ignored.iter().map(|name| json!({"itemName": name})).collect();
+        rendered["ignoredData"] = ignored.iter().map(|name| json!({"itemName": name})).collect();
     }
-    shown
+    rendered
 }
 
-fn code_of(flaw: &ArchiveError) -> u32 {
-    match flaw {
-        ArchiveError::NoZip(_) | ArchiveError::Empty => NO_CONFIGS,
+fn code_of(error: &ArchiveError) -> u32 {
+    match error {
+        ArchiveError::NotZip(_) | ArchiveError::Empty => NO_CONFIGS,
         ArchiveError::TooLarge | ArchiveError::OverBudget(_) => UNREADABLE,
         ArchiveError::Metadata { .. } => BAD_METADATA,
         ArchiveError::Entry { .. } => BAD_CONFIG,

@@ -1,0 +1,37 @@
+//! The errors that both protocols share.
+
+use model::ValidationError;
+use model::auth::Denied;
+use service::ServiceError;
+
+/// Why a request failed. Each protocol maps these errors to its own codes.
+#[derive(Debug, thiserror::Error)]
+pub enum RequestError {
+    #[error("{0}")]
+    Malformed(String),
+    /// Clients and scripts recognize this error only by its exact text.
+    #[error("Cas publish fail, server md5 may have changed.")]
+    CompareFailed,
+    #[error(transparent)]
+    Service(#[from] ServiceError),
+}
+
+impl From<ValidationError> for RequestError {
+    fn from(invalid: ValidationError) -> Self {
+        Self::Service(invalid.into())
+    }
+}
+
+/// Returns Nacos's exact message for a denial. A Terraform provider logs in again only on "token expired!".
+pub fn denial_message(denied: &Denied) -> &'static str {
+    match denied {
+        Denied::NoAccounts
+        | Denied::NoCredentials
+        | Denied::WrongPassword
+        | Denied::WrongSecret
+        | Denied::TooManyLogins => "user not found!",
+        Denied::BadToken => "token invalid!",
+        Denied::ExpiredToken => "token expired!",
+        Denied::NotGranted { .. } => "authorization failed!",
+    }
+}
