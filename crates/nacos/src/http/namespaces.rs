@@ -11,7 +11,7 @@ use super::error::{ErrorKind, HttpResult};
 use super::render::or_null;
 use crate::parameters::Parameters;
 
-/// What Nacos shows for every namespace, although by default it enforces none.
+/// The quota that Nacos shows for every namespace, although by default it enforces none.
 const NOMINAL_QUOTA: u64 = 200;
 
 pub async fn list(call: Call) -> HttpResult {
