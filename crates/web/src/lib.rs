@@ -1,7 +1,7 @@
-//! raftconf's own HTTP front ends: `/api/v1` with the probes and the metrics, and the console.
+//! raftconf's own HTTP front ends: the [`api`] (`/api/v1`, health probes and metrics) and the [`console`].
 //!
-//! Both only translate. A handler reads a request, calls one of the `Services`, and writes the answer. Rights,
-//! limits and every other rule are the service's.
+//! Each exports a router for the node to mount. A handler only parses the request, calls one of the
+//! `Services` and renders the response. The services enforce access control, limits and every other rule.
 
 pub mod api;
 pub mod console;

@@ -1,4 +1,4 @@
-//! Logins, users, roles and grants. Passwords travel in the body, as proxies log URLs.
+//! Logins, users, roles and grants. Passwords are sent in the body, because proxies log URLs.
 
 use std::sync::Arc;
 
@@ -13,21 +13,20 @@ use serde::Deserialize;
 use service::{AccountList, AccountsChange, CutOffClients, Services};
 use utoipa::IntoParams;
 
-use super::Answer;
-use super::call::{Call, Nothing, Posted, sized};
-use super::problem::Problem;
+use super::error::{ApiError, ApiResult};
+use super::extract::{Call, JsonBody, NoParameters, sized_json};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Someone {
+pub struct UserQuery {
     user: String,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Binding {
+pub struct BindingQuery {
     role: String,
     user: String,
 }
@@ -35,21 +34,21 @@ pub struct Binding {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Role {
+pub struct RoleQuery {
     role: String,
 }
 
 /// Get a token
-#[utoipa::path(post, path = "/login", request_body = Login, responses((status = OK, description = "Any node takes it", body = Session)))]
-pub async fn log_in(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Session> {
+#[utoipa::path(post, path = "/login", request_body = Login, responses((status = OK, description = "A token that is valid on every node", body = Session)))]
+pub async fn log_in(JsonBody(call, Login { user, password }): JsonBody<Login>) -> ApiResult<Session> {
     let credentials = Credentials::Password(Arc::new(model::auth::Login { user, password }));
     let session = call.services.accounts.log_in(&Caller { credentials, ..call.caller }).await?;
     Ok(Json(Session { token: session.token, expires_in: session.life.as_secs() }))
 }
 
-/// End a token on all nodes
-#[utoipa::path(post, path = "/logout", request_body = Logout, responses((status = OK, description = "It is not valid, whether or not it was before", body = Done)))]
-pub async fn log_out(Posted(call, Logout { token }): Posted<Logout>) -> Answer<Done> {
+/// Revoke a token on all nodes
+#[utoipa::path(post, path = "/logout", request_body = Logout, responses((status = OK, description = "The token is revoked, or was already invalid", body = Done)))]
+pub async fn log_out(JsonBody(call, Logout { token }): JsonBody<Logout>) -> ApiResult<Done> {
     call.services
         .accounts
         .log_out(&Caller { credentials: Credentials::Token(token.into()), ..call.caller })
@@ -58,10 +57,10 @@ pub async fn log_out(Posted(call, Logout { token }): Posted<Logout>) -> Answer<D
 }
 
 /// List the users with their roles, and the grants
-#[utoipa::path(get, path = "/accounts", responses((status = OK, description = "All of them", body = Accounts)))]
-pub async fn list_accounts(call: Call<Nothing>) -> Result<Response, Problem> {
+#[utoipa::path(get, path = "/accounts", responses((status = OK, description = "All users and grants", body = Accounts)))]
+pub async fn list_accounts(call: Call<NoParameters>) -> Result<Response, ApiError> {
     let AccountList { users, bindings, grants } = call.services.accounts.list_accounts(&call.caller).await?;
-    Ok(sized(bindings.len() + grants.len(), 0, move || {
+    Ok(sized_json(bindings.len() + grants.len(), 0, move || {
         let mut roles = bindings.into_iter().map(|(role, user)| (user, role)).into_group_map();
         let users =
             users.into_iter().map(|name| User { roles: roles.remove(&name).unwrap_or_default(), name });
@@ -77,21 +76,25 @@ pub async fn list_accounts(call: Call<Nothing>) -> Result<Response, Problem> {
 
 /// Create a user
 #[utoipa::path(post, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = Done)))]
-pub async fn create_user(Posted(call, Login { user, password }): Posted<Login>) -> Answer<Done> {
+pub async fn create_user(JsonBody(call, Login { user, password }): JsonBody<Login>) -> ApiResult<Done> {
     call.services.accounts.create_user(&call.caller, user, &password).await?;
     Ok(Json(Done {}))
 }
 
-/// Create a user with the hash that Nacos has of its password
+/// Create a user from the bcrypt password hash that Nacos stores
 #[utoipa::path(post, path = "/users/import", request_body = ImportedUser, responses((status = OK, description = "Done", body = Done)))]
-pub async fn import_user(Posted(call, ImportedUser { user, bcrypt }): Posted<ImportedUser>) -> Answer<Done> {
+pub async fn import_user(
+    JsonBody(call, ImportedUser { user, bcrypt }): JsonBody<ImportedUser>,
+) -> ApiResult<Done> {
     call.services.accounts.import_user(&call.caller, user, bcrypt).await?;
     Ok(Json(Done {}))
 }
 
-/// Set a user's password, which ends its tokens
+/// Set a user's password and revoke the user's tokens
 #[utoipa::path(put, path = "/users", request_body = Login, responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn set_password(Posted(call, Login { user, password }): Posted<Login>) -> Answer<AccountsChanged> {
+pub async fn set_password(
+    JsonBody(call, Login { user, password }): JsonBody<Login>,
+) -> ApiResult<AccountsChanged> {
     match call.services.accounts.set_password(&call.caller, user, &password).await? {
         Some(change) => report(&call.services, change).await,
         None => Ok(Json(AccountsChanged { unchanged: true, ..AccountsChanged::default() })),
@@ -99,32 +102,32 @@ pub async fn set_password(Posted(call, Login { user, password }): Posted<Login>)
 }
 
 /// Remove a user
-#[utoipa::path(delete, path = "/users", params(Someone), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn remove_user(call: Call<Someone>) -> Answer<AccountsChanged> {
-    edit(call, |Someone { user }| Ok(AccountEdit::RemoveUser { user })).await
+#[utoipa::path(delete, path = "/users", params(UserQuery), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn remove_user(call: Call<UserQuery>) -> ApiResult<AccountsChanged> {
+    edit(call, |UserQuery { user }| Ok(AccountEdit::RemoveUser { user })).await
 }
 
 /// Give a role to a user
-#[utoipa::path(post, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn give_role(call: Call<Binding>) -> Answer<AccountsChanged> {
-    edit(call, |Binding { role, user }| Ok(AccountEdit::Bind { role, user })).await
+#[utoipa::path(post, path = "/users/roles", params(BindingQuery), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn give_role(call: Call<BindingQuery>) -> ApiResult<AccountsChanged> {
+    edit(call, |BindingQuery { role, user }| Ok(AccountEdit::Bind { role, user })).await
 }
 
 /// Take a role from a user
-#[utoipa::path(delete, path = "/users/roles", params(Binding), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn take_role(call: Call<Binding>) -> Answer<AccountsChanged> {
-    edit(call, |Binding { role, user }| Ok(AccountEdit::Unbind { role, user })).await
+#[utoipa::path(delete, path = "/users/roles", params(BindingQuery), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn take_role(call: Call<BindingQuery>) -> ApiResult<AccountsChanged> {
+    edit(call, |BindingQuery { role, user }| Ok(AccountEdit::Unbind { role, user })).await
 }
 
 /// Remove a role from all users, with its grants
-#[utoipa::path(delete, path = "/roles", params(Role), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn remove_role(call: Call<Role>) -> Answer<AccountsChanged> {
-    edit(call, |Role { role }| Ok(AccountEdit::RemoveRole { role })).await
+#[utoipa::path(delete, path = "/roles", params(RoleQuery), responses((status = OK, description = "Done", body = AccountsChanged)))]
+pub async fn remove_role(call: Call<RoleQuery>) -> ApiResult<AccountsChanged> {
+    edit(call, |RoleQuery { role }| Ok(AccountEdit::RemoveRole { role })).await
 }
 
 /// Grant a right to a role
 #[utoipa::path(post, path = "/grants", params(types::Grant), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn grant(call: Call<types::Grant>) -> Answer<AccountsChanged> {
+pub async fn grant(call: Call<types::Grant>) -> ApiResult<AccountsChanged> {
     edit(call, |types::Grant { role, resource, action }| {
         Ok(AccountEdit::Grant { role, grant: Grant::parse(&resource, &action)? })
     })
@@ -133,7 +136,7 @@ pub async fn grant(call: Call<types::Grant>) -> Answer<AccountsChanged> {
 
 /// Revoke a grant
 #[utoipa::path(delete, path = "/grants", params(types::Grant), responses((status = OK, description = "Done", body = AccountsChanged)))]
-pub async fn revoke(call: Call<types::Grant>) -> Answer<AccountsChanged> {
+pub async fn revoke(call: Call<types::Grant>) -> ApiResult<AccountsChanged> {
     edit(call, |types::Grant { role, resource, action }| {
         Ok(AccountEdit::Revoke { role, grant: Grant::parse(&resource, &action)? })
     })
@@ -142,13 +145,16 @@ pub async fn revoke(call: Call<types::Grant>) -> Answer<AccountsChanged> {
 
 async fn edit<P>(
     call: Call<P>,
-    read: fn(P) -> Result<AccountEdit, ValidationError>,
-) -> Answer<AccountsChanged> {
-    report(&call.services, call.services.accounts.edit_accounts(&call.caller, read(call.parameters)?).await?)
-        .await
+    parse_edit: fn(P) -> Result<AccountEdit, ValidationError>,
+) -> ApiResult<AccountsChanged> {
+    report(
+        &call.services,
+        call.services.accounts.edit_accounts(&call.caller, parse_edit(call.parameters)?).await?,
+    )
+    .await
 }
 
-async fn report(services: &Services, change: AccountsChange) -> Answer<AccountsChanged> {
+async fn report(services: &Services, change: AccountsChange) -> ApiResult<AccountsChanged> {
     let CutOffClients { count, silent } = services.accounts.count_cut_off(change).await;
     Ok(Json(AccountsChanged { cut_off: count, silent_nodes: silent, unchanged: false }))
 }

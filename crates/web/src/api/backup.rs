@@ -1,3 +1,5 @@
+//! Backup and restore. Both stream the file.
+
 use std::time::Duration;
 
 use axum::body::Body;
@@ -12,18 +14,18 @@ use serde::Deserialize;
 use service::RestoreResult;
 use utoipa::IntoParams;
 
-use super::call::Call;
-use super::problem::Problem;
+use super::error::ApiError;
+use super::extract::Call;
 
-/// For each piece of a body that is streamed.
+/// How long to wait for each chunk of a streamed request body.
 #[derive(Clone, Copy)]
-pub struct Patience(pub Duration);
+pub struct BodyTimeout(pub Duration);
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Backup {
-    /// Take the copy of this node as it stands, which needs no quorum.
+pub struct BackupQuery {
+    /// Back up this node's local state without a read barrier. This needs no quorum, and may be stale.
     #[serde(default)]
     stale: bool,
 }
@@ -31,7 +33,7 @@ pub struct Backup {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Restore {
+pub struct RestoreQuery {
     #[serde(default)]
     dry_run: bool,
     /// The size of the file, for a dry run.
@@ -40,8 +42,8 @@ pub struct Restore {
 }
 
 /// Take a backup
-#[utoipa::path(get, path = "/backup", params(Backup), responses((status = OK, description = "The file, whose end is its checksum", content_type = "application/octet-stream")))]
-pub async fn backup(call: Call<Backup>) -> Result<impl IntoResponse, Problem> {
+#[utoipa::path(get, path = "/backup", params(BackupQuery), responses((status = OK, description = "The backup file, which ends with its checksum", content_type = "application/octet-stream")))]
+pub async fn backup(call: Call<BackupQuery>) -> Result<impl IntoResponse, ApiError> {
     let file = call.services.backups.backup(&call.caller, call.parameters.stale).await?;
     Ok((
         [(header::CONTENT_TYPE, "application/octet-stream"), (header::CACHE_CONTROL, "no-store")],
@@ -49,25 +51,25 @@ pub async fn backup(call: Call<Backup>) -> Result<impl IntoResponse, Problem> {
     ))
 }
 
-/// Load a backup into a cluster that has no configs or history
+/// Restore a backup into a cluster that has no configs or history
 ///
-/// A body that breaks off or stalls counts as a file that is cut short.
-#[utoipa::path(post, path = "/restore", params(Restore), request_body(content = String, content_type = "application/octet-stream"), responses((status = OK, description = "What it has restored", body = types::Restored)))]
+/// A request body that is interrupted or stalls is treated as a truncated file.
+#[utoipa::path(post, path = "/restore", params(RestoreQuery), request_body(content = String, content_type = "application/octet-stream"), responses((status = OK, description = "What was restored", body = types::Restored)))]
 pub async fn restore(
-    call: Call<Restore>,
-    Extension(Patience(patience)): Extension<Patience>,
+    call: Call<RestoreQuery>,
+    Extension(BodyTimeout(body_timeout)): Extension<BodyTimeout>,
     body: Body,
-) -> Result<Json<types::Restored>, Problem> {
+) -> Result<Json<types::Restored>, ApiError> {
     let mut body = scopeguard::guard(body, discard);
     if call.parameters.dry_run {
         call.services.backups.check_restore(&call.caller, call.parameters.bytes).await?;
         return Ok(Json(types::Restored { dry_run: true, ..Default::default() }));
     }
     let file = stream::unfold(&mut *body, move |body| async move {
-        let frame = tokio::time::timeout(patience, body.frame()).await.ok()??.ok()?;
+        let frame = tokio::time::timeout(body_timeout, body.frame()).await.ok()??.ok()?;
         Some((frame.into_data().ok()?, body))
     });
-    let RestoreResult { backup: label, revision } =
+    let RestoreResult { backup, revision } =
         call.services.backups.restore(&call.caller, file.boxed()).await?;
-    Ok(Json(types::Restored { dry_run: false, backup: Some(label), revision: Some(revision.0) }))
+    Ok(Json(types::Restored { dry_run: false, backup: Some(backup), revision: Some(revision.0) }))
 }

@@ -16,15 +16,15 @@ use service::{
     RollbackResult,
 };
 
-use super::Answer;
-use super::call::{Posted, Request, sized};
-use super::problem::Problem;
+use super::error::{ApiError, ApiResult};
+use super::extract::{BodyCall, JsonBody, sized_json};
 
-/// Publish and remove configs at one revision, or not at all
-#[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "A majority has synced it", body = Written)))]
-pub async fn release(Posted(call, release): Posted<NewRelease>) -> Answer<Written> {
+/// Publish and remove configs atomically, at one revision
+#[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "The release is durable on a quorum", body = Written)))]
+pub async fn release(JsonBody(call, release): JsonBody<NewRelease>) -> ApiResult<Written> {
     let NewRelease { changes, message, author, validate, dry_run } = release;
-    let steps = blocking::sized(call.bytes, move || changes.into_iter().map(step).try_collect()).await?;
+    let steps =
+        blocking::sized(call.bytes, move || changes.into_iter().map(parse_change).try_collect()).await?;
     let request =
         ReleaseRequest { note: ChangeMeta { author, message }, steps, validates: validate, dry_run };
     let (revision, running) = call.services.releases.release(&call.caller, request).await?;
@@ -33,11 +33,11 @@ pub async fn release(Posted(call, release): Posted<NewRelease>) -> Answer<Writte
 
 /// Roll back a config or a release
 ///
-/// The earlier bytes and type come back as a new change. Variants stay as they are.
-#[utoipa::path(post, path = "/rollback", request_body = NewRollback, responses((status = OK, description = "What it restored", body = RolledBack)))]
-pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Response, Problem> {
+/// The earlier content and type are published as a new change. Variants are not affected.
+#[utoipa::path(post, path = "/rollback", request_body = NewRollback, responses((status = OK, description = "What was restored", body = RolledBack)))]
+pub async fn roll_back(JsonBody(call, rollback): JsonBody<NewRollback>) -> Result<Response, ApiError> {
     let NewRollback { key, revision, release, force, message, author, dry_run } = rollback;
-    let undo = match (key, revision, release) {
+    let request = match (key, revision, release) {
         (Some(key), revision, None) => RollbackRequest::Config {
             key: ConfigKey::parse(&key)?,
             revision: revision.map(Revision),
@@ -46,14 +46,14 @@ pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Re
         (None, None, Some(release)) => {
             RollbackRequest::Release { revision: Revision(release), overrides: force }
         }
-        _ => return Err(Problem::bad_request("give either key, perhaps with revision, or release")),
+        _ => return Err(ApiError::bad_request("give either key, perhaps with revision, or release")),
     };
     let RollbackResult { revision, restored, running } = call
         .services
         .rollbacks
-        .roll_back(&call.caller, undo, ChangeMeta { author, message }, dry_run)
+        .roll_back(&call.caller, request, ChangeMeta { author, message }, dry_run)
         .await?;
-    Ok(sized(restored.len(), 0, move || {
+    Ok(sized_json(restored.len(), 0, move || {
         let changes = restored.into_iter().map(|(key, restored)| Reversal {
             key: key.to_string(),
             restored: restored.map(|revision| revision.0),
@@ -67,9 +67,9 @@ pub async fn roll_back(Posted(call, rollback): Posted<NewRollback>) -> Result<Re
     .await)
 }
 
-/// Give new content to some clients
-#[utoipa::path(post, path = "/canary", request_body = NewCanary, responses((status = OK, description = "It runs", body = Steered)))]
-pub async fn start_canary(Posted(call, canary): Posted<NewCanary>) -> Answer<Steered> {
+/// Start a canary, which serves new content to some clients
+#[utoipa::path(post, path = "/canary", request_body = NewCanary, responses((status = OK, description = "The canary has started", body = Steered)))]
+pub async fn start_canary(JsonBody(call, canary): JsonBody<NewCanary>) -> ApiResult<Steered> {
     let NewCanary {
         key,
         content,
@@ -87,51 +87,51 @@ pub async fn start_canary(Posted(call, canary): Posted<NewCanary>) -> Answer<Ste
         patch: patch.into(),
         audience: parse_audience(audience)?,
         validates: validate,
-        base: condition(if_revision, if_md5, if_absent).map_err(Problem::bad_request)?,
+        base: condition(if_revision, if_md5, if_absent).map_err(ApiError::bad_request)?,
     };
-    steer(call, &key, step, None, ChangeMeta { author, message }).await
+    submit_canary_step(call, &key, step, None, ChangeMeta { author, message }).await
 }
 
-/// Let more clients into a canary
+/// Widen a canary to more clients
 ///
-/// All who are in it stay.
-#[utoipa::path(post, path = "/canary/widen", request_body = types::CanaryStep, responses((status = OK, description = "Who is in it now", body = Steered)))]
-pub async fn widen_canary(Posted(call, mut step): Posted<types::CanaryStep>) -> Answer<Steered> {
+/// Clients that are already in the canary stay in it.
+#[utoipa::path(post, path = "/canary/widen", request_body = types::CanaryStep, responses((status = OK, description = "The new audience", body = Steered)))]
+pub async fn widen_canary(JsonBody(call, mut step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
     let audience = parse_audience(step.audience.take().unwrap_or_default())?;
-    go_on(call, step, CanaryStep::Widen(audience)).await
+    continue_canary(call, step, CanaryStep::Widen(audience)).await
 }
 
-/// Make a canary the base content, and end it
-#[utoipa::path(post, path = "/canary/promote", request_body = types::CanaryStep, responses((status = OK, description = "The release that did it", body = Steered)))]
-pub async fn promote_canary(Posted(call, step): Posted<types::CanaryStep>) -> Answer<Steered> {
+/// Promote a canary to the base content, which ends the canary
+#[utoipa::path(post, path = "/canary/promote", request_body = types::CanaryStep, responses((status = OK, description = "The release that promoted the canary", body = Steered)))]
+pub async fn promote_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
     let overrides = step.force;
-    go_on(call, step, CanaryStep::Promote { overrides, base: Condition::Always }).await
+    continue_canary(call, step, CanaryStep::Promote { overrides, base: Condition::Always }).await
 }
 
-/// End a canary, and leave the base content as it is
-#[utoipa::path(post, path = "/canary/abort", request_body = types::CanaryStep, responses((status = OK, description = "It has ended", body = Steered)))]
-pub async fn abort_canary(Posted(call, step): Posted<types::CanaryStep>) -> Answer<Steered> {
-    go_on(call, step, CanaryStep::Abort).await
+/// Abort a canary without changing the base content
+#[utoipa::path(post, path = "/canary/abort", request_body = types::CanaryStep, responses((status = OK, description = "The canary has ended", body = Steered)))]
+pub async fn abort_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
+    continue_canary(call, step, CanaryStep::Abort).await
 }
 
-async fn go_on(call: Request, given: types::CanaryStep, step: CanaryStep) -> Answer<Steered> {
-    let types::CanaryStep { key, audience: None, if_revision, message, author, .. } = given else {
-        return Err(Problem::bad_request("this step is for all clients, and takes no audience"));
+async fn continue_canary(call: BodyCall, body: types::CanaryStep, step: CanaryStep) -> ApiResult<Steered> {
+    let types::CanaryStep { key, audience: None, if_revision, message, author, .. } = body else {
+        return Err(ApiError::bad_request("this step is for all clients, and takes no audience"));
     };
-    steer(call, &key, step, if_revision.map(Revision), ChangeMeta { author, message }).await
+    submit_canary_step(call, &key, step, if_revision.map(Revision), ChangeMeta { author, message }).await
 }
 
-async fn steer(
-    call: Request,
+async fn submit_canary_step(
+    call: BodyCall,
     key: &str,
     step: CanaryStep,
     expected: Option<Revision>,
-    note: ChangeMeta,
-) -> Answer<Steered> {
+    meta: ChangeMeta,
+) -> ApiResult<Steered> {
     let CanaryOutcome { revision, audience, base } = call
         .services
         .canaries
-        .update_canary(&call.caller, ConfigKey::parse(key)?, step, expected, note)
+        .update_canary(&call.caller, ConfigKey::parse(key)?, step, expected, meta)
         .await?;
     let base = base.map(|(revision, origin)| LastChange { revision: revision.0, origin: origin.into() });
     Ok(Json(Steered { revision: revision.0, audience: audience.as_ref().map(Into::into), base }))
@@ -153,22 +153,22 @@ pub(super) fn variants(running: ActiveVariants) -> Vec<Variant> {
     running.into_iter().map(|(key, name)| Variant { key: key.to_string(), name: name.to_string() }).collect()
 }
 
-fn parse_audience(types::Audience { labels, percent }: types::Audience) -> Result<Audience, Problem> {
+fn parse_audience(types::Audience { labels, percent }: types::Audience) -> Result<Audience, ApiError> {
     Ok(Audience::parse(&labels, percent)?)
 }
 
-fn step(change: NewChange) -> Result<ReleaseStep, Problem> {
+fn parse_change(change: NewChange) -> Result<ReleaseStep, ApiError> {
     let NewChange { key, content, r#type, remove, if_revision, if_md5, if_absent } = change;
     let key = ConfigKey::parse(&key)?;
-    let flaw = |cause: &dyn std::fmt::Display| Problem::bad_request(format_args!("{key}: {cause}"));
-    let condition = condition(if_revision, if_md5, if_absent).map_err(|cause| flaw(&cause))?;
+    let invalid = |cause: &dyn std::fmt::Display| ApiError::bad_request(format_args!("{key}: {cause}"));
+    let condition = condition(if_revision, if_md5, if_absent).map_err(|cause| invalid(&cause))?;
     let patch = match (content, remove) {
         (Some(text), false) => Some(PublishPatch::new(
-            Content::new(text).map_err(|cause| flaw(&cause))?,
+            Content::new(text).map_err(|cause| invalid(&cause))?,
             r#type.map(|name| name.0),
         )),
         (None, true) => None,
-        _ => return Err(flaw(&"give either content or remove")),
+        _ => return Err(invalid(&"give either content or remove")),
     };
     Ok(ReleaseStep { key, condition, patch })
 }
@@ -180,13 +180,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn fuzzed_changes_remove_only_what_they_say_to() {
+    fn fuzzed_change_is_a_removal_only_if_remove_is_set() {
         let samples = [
             r#"{"key":"a/b/c","content":"x","type":"yaml","if_md5":"0cc175b9c0f1b6a831c399e269772661"}"#,
             r#"{"key":"a/b/c","remove":true,"if_revision":7}"#,
         ];
         fuzz::run_on_text(&samples, |json| {
-            if let Some(step) = serde_json::from_str(json).ok().and_then(|change| step(change).ok()) {
+            if let Some(step) = serde_json::from_str(json).ok().and_then(|change| parse_change(change).ok()) {
                 assert_eq!(step.patch.is_none(), serde_json::from_str::<NewChange>(json).unwrap().remove);
             }
         });

@@ -1,4 +1,4 @@
-//! The members: who they are, changing that, and comparing their states.
+//! Cluster status, membership changes, leadership transfer and the consistency check.
 
 use std::sync::Arc;
 
@@ -14,16 +14,15 @@ use service::{
 };
 use utoipa::IntoParams;
 
-use super::Answer;
-use super::call::{Asker, Call, Nothing};
-use super::problem::Problem;
+use super::error::{ApiError, ApiResult};
+use super::extract::{Call, NoParameters, ReadCaller};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Newcomer {
+pub struct AddMemberQuery {
     name: String,
-    /// `HOST:PORT`, for peers.
+    /// The `HOST:PORT` at which peers reach the new member.
     address: String,
     #[serde(default)]
     dry_run: bool,
@@ -32,7 +31,7 @@ pub struct Newcomer {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Named {
+pub struct MemberQuery {
     name: String,
     #[serde(default)]
     dry_run: bool,
@@ -41,63 +40,63 @@ pub struct Named {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Successor {
-    /// By default the voter with the longest log.
+pub struct TransferQuery {
+    /// The new leader. The default is the voter with the longest log.
     name: Option<String>,
     #[serde(default)]
     dry_run: bool,
 }
 
-/// Show the cluster as this node knows it
-#[utoipa::path(get, path = "/cluster", responses((status = OK, description = "It asks no other node", body = Cluster<types::Member>)))]
+/// Show this node's view of the cluster
+#[utoipa::path(get, path = "/cluster", responses((status = OK, description = "The local view. No other node is contacted", body = Cluster<types::Member>)))]
 pub async fn read_cluster(
     State(services): State<Arc<Services>>,
-    Asker(caller): Asker,
-) -> Answer<Cluster<types::Member>> {
+    ReadCaller(caller): ReadCaller,
+) -> ApiResult<Cluster<types::Member>> {
     services.authorizer.check_login(&caller).await?;
-    Ok(Json(cluster(&services.admin.status(), member)))
+    Ok(Json(to_cluster(&services.admin.status(), to_member)))
 }
 
-/// Ask each member how it is
-#[utoipa::path(get, path = "/cluster/members", responses((status = OK, description = "It needs no quorum", body = Cluster<Report>)))]
+/// Probe each member and report its status
+#[utoipa::path(get, path = "/cluster/members", responses((status = OK, description = "The status of each member. No quorum is needed", body = Cluster<Report>)))]
 pub async fn list_members(
     State(services): State<Arc<Services>>,
-    Asker(caller): Asker,
-) -> Answer<Cluster<Report>> {
+    ReadCaller(caller): ReadCaller,
+) -> ApiResult<Cluster<Report>> {
     let status = services.admin.probe_members(&caller).await?;
-    Ok(Json(cluster(&status, |one| report(&status, one))))
+    Ok(Json(to_cluster(&status, |member| to_report(&status, member))))
 }
 
-/// Add a member without a vote
-#[utoipa::path(post, path = "/cluster/members", params(Newcomer), responses((status = OK, description = "What it has done, or would do", body = types::Plan)))]
-pub async fn add_member(call: Call<Newcomer>) -> Answer<types::Plan> {
-    let Newcomer { name, address, dry_run } = &call.parameters;
-    let name = parse_node_name(name).map_err(Problem::bad_request)?;
-    let address = address.parse::<HostPort>().map_err(Problem::bad_request)?.to_string();
+/// Add a member as a learner (non-voter)
+#[utoipa::path(post, path = "/cluster/members", params(AddMemberQuery), responses((status = OK, description = "The steps taken, or planned in a dry run", body = types::Plan)))]
+pub async fn add_member(call: Call<AddMemberQuery>) -> ApiResult<types::Plan> {
+    let AddMemberQuery { name, address, dry_run } = &call.parameters;
+    let name = parse_node_name(name).map_err(ApiError::bad_request)?;
+    let address = address.parse::<HostPort>().map_err(ApiError::bad_request)?.to_string();
     change(&call, MemberChange::Add(Member { name, address }), *dry_run).await
 }
 
-/// Give a vote to a member that has caught up
-#[utoipa::path(post, path = "/cluster/voters", params(Named), responses((status = OK, description = "What it has done, or would do", body = types::Plan)))]
-pub async fn promote_member(call: Call<Named>) -> Answer<types::Plan> {
+/// Promote a learner that has caught up to voter
+#[utoipa::path(post, path = "/cluster/voters", params(MemberQuery), responses((status = OK, description = "The steps taken, or planned in a dry run", body = types::Plan)))]
+pub async fn promote_member(call: Call<MemberQuery>) -> ApiResult<types::Plan> {
     change(&call, MemberChange::Promote(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
 /// Remove a member
-#[utoipa::path(delete, path = "/cluster/members", params(Named), responses((status = OK, description = "What it has done, or would do", body = types::Plan)))]
-pub async fn remove_member(call: Call<Named>) -> Answer<types::Plan> {
+#[utoipa::path(delete, path = "/cluster/members", params(MemberQuery), responses((status = OK, description = "The steps taken, or planned in a dry run", body = types::Plan)))]
+pub async fn remove_member(call: Call<MemberQuery>) -> ApiResult<types::Plan> {
     change(&call, MemberChange::Remove(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
-/// Hand leadership to another voter
-#[utoipa::path(post, path = "/cluster/leader", params(Successor), responses((status = OK, description = "What it has done, or would do", body = types::Plan)))]
-pub async fn transfer_leadership(call: Call<Successor>) -> Answer<types::Plan> {
+/// Transfer leadership to another voter
+#[utoipa::path(post, path = "/cluster/leader", params(TransferQuery), responses((status = OK, description = "The steps taken, or planned in a dry run", body = types::Plan)))]
+pub async fn transfer_leadership(call: Call<TransferQuery>) -> ApiResult<types::Plan> {
     change(&call, MemberChange::Transfer(call.parameters.name.clone()), call.parameters.dry_run).await
 }
 
-/// Compare the members' states, and each one's dump with its state
-#[utoipa::path(post, path = "/cluster/verify", responses((status = OK, description = "What it found", body = types::Verification)))]
-pub async fn verify(call: Call<Nothing>) -> Answer<types::Verification> {
+/// Check that all members have the same state, and that each member's dump matches its state
+#[utoipa::path(post, path = "/cluster/verify", responses((status = OK, description = "The result for each member", body = types::Verification)))]
+pub async fn verify(call: Call<NoParameters>) -> ApiResult<types::Verification> {
     let Verification { revision, members } = call.services.admin.verify(&call.caller).await?;
     let ok = members.iter().all(CheckResult::is_clean);
     let members = members.into_iter().map(
@@ -120,13 +119,13 @@ pub async fn verify(call: Call<Nothing>) -> Answer<types::Verification> {
     Ok(Json(types::Verification { ok, revision: revision.0, members: members.collect() }))
 }
 
-async fn change(call: &Call<impl Sync>, change: MemberChange, dry_run: bool) -> Answer<types::Plan> {
+async fn change(call: &Call<impl Sync>, change: MemberChange, dry_run: bool) -> ApiResult<types::Plan> {
     let ChangePlan { steps, notes } =
         call.services.admin.change_members(&call.caller, MemberRequest { change, dry_run }).await?;
     Ok(Json(types::Plan { dry_run, steps, notes }))
 }
 
-fn cluster<M>(status: &ClusterStatus, show: impl Fn(&MemberStatus) -> M) -> Cluster<M> {
+fn to_cluster<M>(status: &ClusterStatus, convert: impl Fn(&MemberStatus) -> M) -> Cluster<M> {
     Cluster {
         id: status.cluster.map(|id| id.to_string()),
         node: status.node.clone(),
@@ -135,11 +134,11 @@ fn cluster<M>(status: &ClusterStatus, show: impl Fn(&MemberStatus) -> M) -> Clus
         revision: status.revision,
         command_version: status.version,
         undecided_at: status.undecided_at,
-        members: status.members.iter().map(show).collect(),
+        members: status.members.iter().map(convert).collect(),
     }
 }
 
-fn member(member: &MemberStatus) -> types::Member {
+fn to_member(member: &MemberStatus) -> types::Member {
     types::Member {
         name: member.name.clone(),
         id: member.id.to_string(),
@@ -148,14 +147,14 @@ fn member(member: &MemberStatus) -> types::Member {
     }
 }
 
-fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
-    let role = match one.voter {
-        true if status.leads(one) => "leader",
+fn to_report(status: &ClusterStatus, member: &MemberStatus) -> Report {
+    let role = match member.voter {
+        true if status.leads(member) => "leader",
         true => "voter",
         false => "non-voter",
     };
-    let reported = one.live();
-    let state = match status.health(one) {
+    let reported = member.live();
+    let state = match status.health(member) {
         Health::Ok => "ok",
         Health::Down => "down",
         Health::Diverged => "diverged",
@@ -166,12 +165,12 @@ fn report(status: &ClusterStatus, one: &MemberStatus) -> Report {
         Health::NoQuorum => "no-quorum",
     };
     Report {
-        member: member(one),
+        member: to_member(member),
         role: role.into(),
         state: state.into(),
         revision: reported.map(|reported| reported.revision),
-        lag: status.lag(one),
-        clock_skew_ms: status.clock_skew_ms(one),
+        lag: status.lag(member),
+        clock_skew_ms: status.clock_skew_ms(member),
         release: reported.map(|reported| reported.release.clone()),
         command_version: reported.map(|reported| reported.max_version),
         connections: reported.map(|reported| reported.clients.streams),

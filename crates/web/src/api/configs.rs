@@ -1,4 +1,4 @@
-//! Reading configs, their history, and who has fetched them.
+//! Reading configs, their history and their rollout status.
 
 use std::time::Duration;
 
@@ -17,8 +17,8 @@ use serde::Deserialize;
 use service::{AtRevision, KeyState, ListenerStatus, RolloutTarget};
 use utoipa::IntoParams;
 
-use super::call::{Call, Posted, sized};
-use super::problem::Problem;
+use super::error::ApiError;
+use super::extract::{Call, JsonBody, sized_json};
 
 const PAGE_SIZE: usize = 100;
 const HISTORY_PAGE_SIZE_MAX: usize = 1000;
@@ -26,41 +26,41 @@ const HISTORY_PAGE_SIZE_MAX: usize = 1000;
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Search {
-    /// In these three, `*` stands for any text. One that is left out matches all.
+pub struct ListQuery {
+    /// A pattern in which `*` matches any text, as in `group` and `data_id`. An omitted pattern matches all.
     namespace: Option<String>,
     group: Option<String>,
     data_id: Option<String>,
-    /// Whether the answer has the content.
+    /// Whether to include the content of each config.
     #[serde(default)]
     content: bool,
-    /// From 1.
+    /// The page number, starting at 1.
     page: Option<usize>,
-    /// 100 by default. A page may have 50,000 configs and 64 MiB.
+    /// The default is 100. A page may hold up to 50,000 configs and 64 MiB.
     page_size: Option<usize>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Version {
+pub struct VersionQuery {
     #[param(example = "public/DEFAULT_GROUP/app.yaml")]
     key: String,
-    /// `canary`, `beta`, or `tag_` and a tag, in place of the base content.
+    /// Read this variant instead of the base content: `canary`, `beta`, or `tag_` followed by a tag.
     variant: Option<String>,
-    /// The version that this revision published, in place of the current one.
+    /// Read the version that this revision published instead of the current one.
     revision: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Past {
+pub struct HistoryQuery {
     #[param(example = "public/DEFAULT_GROUP/app.yaml")]
     key: String,
-    /// From 1.
+    /// The page number, starting at 1.
     page: Option<usize>,
-    /// 100 by default.
+    /// The default is 100.
     #[param(maximum = 1000)]
     page_size: Option<usize>,
 }
@@ -68,7 +68,7 @@ pub struct Past {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Numbered {
+pub struct ReleaseQuery {
     #[param(example = 1)]
     revision: u64,
 }
@@ -76,72 +76,80 @@ pub struct Numbered {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Followed {
-    /// One config. Give this, `release` or `namespace`.
+pub struct RolloutQuery {
+    /// Report on one config. Give exactly one of `key`, `release` and `namespace`.
     #[param(example = "public/DEFAULT_GROUP/app.yaml")]
     key: Option<String>,
-    /// The configs that this revision changed.
+    /// Report on the configs that this revision changed.
     release: Option<u64>,
-    /// All configs in it that the caller may read.
+    /// Report on all configs in this namespace that the caller may read.
     namespace: Option<String>,
-    /// Wait for up to this many seconds, and at most 60, until it is complete.
+    /// Wait up to this many seconds, at most 60, for the rollout to complete.
     #[serde(default)]
     wait: u64,
 }
 
 /// List configs
 ///
-/// In key order, and only those that the caller may read.
-#[utoipa::path(get, path = "/configs", params(Search), responses((status = OK, description = "One page", body = Listing)))]
-pub async fn list_configs(Call { services, caller, parameters }: Call<Search>) -> Result<Response, Problem> {
-    let Search { namespace, group, data_id, content, page, page_size } = parameters;
+/// Returns the configs that the caller may read, in key order.
+#[utoipa::path(get, path = "/configs", params(ListQuery), responses((status = OK, description = "One page", body = Listing)))]
+pub async fn list_configs(
+    Call { services, caller, parameters }: Call<ListQuery>,
+) -> Result<Response, ApiError> {
+    let ListQuery { namespace, group, data_id, content, page, page_size } = parameters;
     let filter = Filter { keys: KeyPattern::parse([namespace, group, data_id])?, ..Filter::default() };
     let paging = Paging::new(page.unwrap_or(1), page_size.unwrap_or(PAGE_SIZE))?;
     let AtRevision { counters, found } = services.releases.browse(&caller, filter, paging, content).await?;
     let (count, bytes) = (found.items.len(), content_bytes(&found.items));
-    Ok(sized(count, bytes, move || {
-        let configs = found.items.into_iter().filter_map(|holding| show(holding, &counters).left());
+    Ok(sized_json(count, bytes, move || {
+        let configs = found.items.into_iter().filter_map(|state| to_config(state, &counters).left());
         Listing { revision: counters.revision.0, total: found.total, configs: configs.collect() }
     })
     .await)
 }
 
 /// Read one version of a config
-#[utoipa::path(get, path = "/config", params(Version), responses((status = OK, description = "It, with its content", body = Config)))]
-pub async fn read_config(Call { services, caller, parameters }: Call<Version>) -> Result<Response, Problem> {
-    let unknown = || Problem::bad_request("the variant must be canary, beta, or tag_ and a tag");
+#[utoipa::path(get, path = "/config", params(VersionQuery), responses((status = OK, description = "The version, with its content", body = Config)))]
+pub async fn read_config(
+    Call { services, caller, parameters }: Call<VersionQuery>,
+) -> Result<Response, ApiError> {
+    let unknown = || ApiError::bad_request("the variant must be canary, beta, or tag_ and a tag");
     let variant = parameters.variant.map(|name| VariantName::parse(&name).ok_or_else(unknown)).transpose()?;
     let (key, revision) = (ConfigKey::parse(&parameters.key)?, parameters.revision.map(Revision));
     let AtRevision { counters, found } = services.history.version(&caller, key, variant, revision).await?;
     let Record { key, rule, config, content } = found;
     let revision = revision.unwrap_or(counters.revision_of(&config));
-    Ok(sized(1, config.bytes, move || Config::new(&key, rule.as_ref(), &config, revision, Some(content)))
-        .await)
+    Ok(sized_json(1, config.bytes, move || {
+        Config::new(&key, rule.as_ref(), &config, revision, Some(content))
+    })
+    .await)
 }
 
 /// Read several configs at one revision
 ///
-/// It never sees part of a release. It gives the base content, whoever asks.
-#[utoipa::path(post, path = "/read", request_body = BatchRead, responses((status = OK, description = "What they hold", body = Batch)))]
-pub async fn read_batch(Posted(call, read): Posted<BatchRead>) -> Result<Response, Problem> {
+/// The result never holds part of a release. Every caller gets the base content, never a variant.
+#[utoipa::path(post, path = "/read", request_body = BatchRead, responses((status = OK, description = "The configs, and the keys that are absent", body = Batch)))]
+pub async fn read_batch(JsonBody(call, read): JsonBody<BatchRead>) -> Result<Response, ApiError> {
     let parse = move || read.keys.iter().map(|key| ConfigKey::parse(key)).try_collect();
     let keys = blocking::sized(call.bytes, parse).await?;
     let AtRevision { counters, found } =
         call.services.releases.read_batch(&call.caller, keys, read.content).await?;
-    let answer = sized(found.len(), content_bytes(&found), move || {
-        let (configs, absent) = found.into_iter().partition_map(|holding| show(holding, &counters));
+    let response = sized_json(found.len(), content_bytes(&found), move || {
+        let (configs, absent) = found.into_iter().partition_map(|state| to_config(state, &counters));
         Batch { revision: counters.revision.0, configs, absent }
     });
-    Ok((Extension(ReadOnly), answer.await).into_response())
+    Ok((Extension(ReadOnly), response.await).into_response())
 }
 
 /// List the changes to a config and its variants
-#[utoipa::path(get, path = "/history", params(Past), responses((status = OK, description = "One page", body = History)))]
-pub async fn list_history(Call { services, caller, parameters }: Call<Past>) -> Result<Response, Problem> {
-    let Past { key, page, page_size } = parameters;
+#[utoipa::path(get, path = "/history", params(HistoryQuery), responses((status = OK, description = "One page", body = History)))]
+pub async fn list_history(
+    Call { services, caller, parameters }: Call<HistoryQuery>,
+) -> Result<Response, ApiError> {
+    let HistoryQuery { key, page, page_size } = parameters;
     let paging = Paging::new(page.unwrap_or(1), page_size.unwrap_or(PAGE_SIZE).min(HISTORY_PAGE_SIZE_MAX))?;
     let page = services.history.list(&caller, ConfigKey::parse(&key)?, paging).await?;
-    Ok(sized(page.items.len(), 0, move || {
+    Ok(sized_json(page.items.len(), 0, move || {
         let releases = page.items.into_iter().map(|event| model::config::Release::of(event, None).into());
         History { total: page.total, releases: releases.collect() }
     })
@@ -149,25 +157,25 @@ pub async fn list_history(Call { services, caller, parameters }: Call<Past>) -> 
 }
 
 /// Show what a revision changed
-#[utoipa::path(get, path = "/release", params(Numbered), responses((status = OK, description = "All its changes", body = Release)))]
-pub async fn read_release(call: Call<Numbered>) -> Result<Response, Problem> {
+#[utoipa::path(get, path = "/release", params(ReleaseQuery), responses((status = OK, description = "All changes of the revision", body = Release)))]
+pub async fn read_release(call: Call<ReleaseQuery>) -> Result<Response, ApiError> {
     let release = call.services.releases.released(&call.caller, Revision(call.parameters.revision)).await?;
-    Ok(sized(release.changes.len(), 0, move || Release::from(release)).await)
+    Ok(sized_json(release.changes.len(), 0, move || Release::from(release)).await)
 }
 
 /// Show which listeners have fetched which version
-#[utoipa::path(get, path = "/rollout", params(Followed), responses((status = OK, description = "What all nodes report, complete or not", body = types::Rollout)))]
+#[utoipa::path(get, path = "/rollout", params(RolloutQuery), responses((status = OK, description = "The rollout status from all nodes, whether or not it is complete", body = types::Rollout)))]
 pub async fn read_rollout(
-    Call { services, caller, parameters }: Call<Followed>,
-) -> Result<Response, Problem> {
-    let subject = match (parameters.key, parameters.release, parameters.namespace) {
+    Call { services, caller, parameters }: Call<RolloutQuery>,
+) -> Result<Response, ApiError> {
+    let target = match (parameters.key, parameters.release, parameters.namespace) {
         (Some(key), None, None) => RolloutTarget::Config(ConfigKey::parse(&key)?),
         (None, Some(revision), None) => RolloutTarget::Release(Revision(revision)),
         (None, None, Some(id)) => RolloutTarget::Namespace(NamespaceId::new(&id)?),
-        _ => return Err(Problem::bad_request("give one of key, release and namespace")),
+        _ => return Err(ApiError::bad_request("give one of key, release and namespace")),
     };
-    let rollout = services.rollouts.rollout(&caller, subject, Duration::from_secs(parameters.wait)).await?;
-    Ok(sized(rollout.listed.len(), 0, move || types::Rollout {
+    let rollout = services.rollouts.rollout(&caller, target, Duration::from_secs(parameters.wait)).await?;
+    Ok(sized_json(rollout.listed.len(), 0, move || types::Rollout {
         complete: rollout.is_complete(),
         revision: rollout.revision.0,
         listens: rollout.listens,
@@ -179,12 +187,12 @@ pub async fn read_rollout(
         }),
         unknown_key: rollout.is_key_unknown,
         silent_nodes: rollout.silent,
-        listeners: rollout.listed.into_iter().map(listener).collect(),
+        listeners: rollout.listed.into_iter().map(to_listener).collect(),
     })
     .await)
 }
 
-fn listener(ListenerStatus { node, state, version }: ListenerStatus) -> Listener {
+fn to_listener(ListenerStatus { node, state, version }: ListenerStatus) -> Listener {
     let (revision, variant) = version.unzip();
     Listener {
         key: state.key.to_string(),
@@ -200,8 +208,8 @@ fn listener(ListenerStatus { node, state, version }: ListenerStatus) -> Listener
     }
 }
 
-/// The config, or else its key.
-fn show(KeyState { key, entries, content }: KeyState, counters: &Counters) -> Either<Config, String> {
+/// Returns the config, or only its key if it has no base content.
+fn to_config(KeyState { key, entries, content }: KeyState, counters: &Counters) -> Either<Config, String> {
     let Some(config) = entries.base() else {
         return Either::Right(key.to_string());
     };
@@ -212,6 +220,6 @@ fn show(KeyState { key, entries, content }: KeyState, counters: &Counters) -> Ei
     })
 }
 
-fn content_bytes(holdings: &[KeyState]) -> u64 {
-    holdings.iter().filter_map(|holding| holding.content.as_ref()).map(Content::bytes).sum()
+fn content_bytes(states: &[KeyState]) -> u64 {
+    states.iter().filter_map(|state| state.content.as_ref()).map(Content::bytes).sum()
 }

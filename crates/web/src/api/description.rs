@@ -1,4 +1,4 @@
-//! What the OpenAPI description says of all routes alike.
+//! The parts of the OpenAPI description that all routes share.
 
 use client::types::{Failure, Progress};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -7,22 +7,23 @@ use utoipa::{OpenApi, openapi};
 
 #[derive(OpenApi)]
 #[openapi(
-    info(description = "Any node takes any call. A parameter or a field that a route does not know is refused."),
+    info(description = "Any node serves any request. Unknown parameters and fields are rejected."),
     components(schemas(Failure, Progress)),
     security((), ("password" = []), ("token" = [])),
 )]
-struct Head;
+struct Common;
 
-pub fn head() -> openapi::OpenApi {
-    let mut head = Head::openapi();
-    head.components.get_or_insert_default().add_security_schemes_from_iter([
+pub fn common() -> openapi::OpenApi {
+    let mut common = Common::openapi();
+    common.components.get_or_insert_default().add_security_schemes_from_iter([
         ("password", SecurityScheme::Http(Http::new(HttpAuthScheme::Basic))),
         ("token", SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer))),
     ]);
-    head
+    common
 }
 
-/// What is turned away before it reaches a route gets plain text.
+/// Adds the error responses to every operation. They may be plain text, which the gateway sends when it
+/// rejects a request before routing it.
 pub fn add_failures(description: &mut openapi::OpenApi) {
     let failure = |meaning: &str| {
         ResponseBuilder::new()
@@ -33,7 +34,7 @@ pub fn add_failures(description: &mut openapi::OpenApi) {
     };
     let failures = [
         ("4XX", failure("Refused. Nothing has changed")),
-        ("503", failure("This node cannot serve the call now. Nothing has changed")),
+        ("503", failure("This node cannot serve the request now. Nothing has changed")),
         ("504", failure("The change may or may not take effect")),
     ];
     for path in description.paths.paths.values_mut() {

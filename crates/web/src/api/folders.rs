@@ -15,27 +15,27 @@ use service::{
     ApplyOptions, ChangeMeta, FolderFile, FolderPlan, FolderRequest, NoticeKind, PlanNotice, PlannedChange,
 };
 
-use super::Answer;
-use super::call::{Posted, sized};
 use super::changes::variants;
-use super::problem::Problem;
+use super::error::{ApiError, ApiResult};
+use super::extract::{JsonBody, sized_json};
 
-/// Compare a folder with the configs
+/// Compare a folder with the stored configs
 ///
-/// It needs no content, and only the right to read.
-#[utoipa::path(post, path = "/folder/plan", request_body = Folder, responses((status = OK, description = "What applying it would do", body = types::FolderPlan)))]
-pub async fn plan_folder(Posted(call, folder): Posted<Folder>) -> Result<Response, Problem> {
+/// The files need no content, and the caller needs only read access.
+#[utoipa::path(post, path = "/folder/plan", request_body = Folder, responses((status = OK, description = "What applying the folder would do", body = types::FolderPlan)))]
+pub async fn plan_folder(JsonBody(call, folder): JsonBody<Folder>) -> Result<Response, ApiError> {
     let folder = blocking::sized(call.bytes, move || parse(folder)).await?;
     let plan = call.services.folders.plan_folder(&call.caller, folder).await?;
-    let answer = sized(plan.changes.len() + plan.notices.len(), 0, move || show(plan));
-    Ok((Extension(ReadOnly), answer.await).into_response())
+    let response = sized_json(plan.changes.len() + plan.notices.len(), 0, move || to_plan(plan));
+    Ok((Extension(ReadOnly), response.await).into_response())
 }
 
 /// Merge a folder into the configs, as one release
 ///
-/// The changes of others stand. Where both sides have changed a config, nothing is published.
-#[utoipa::path(post, path = "/folder/apply", request_body = FolderRelease, responses((status = OK, description = "It is applied. The revision is null if no config has changed", body = Written)))]
-pub async fn apply_folder(Posted(call, release): Posted<FolderRelease>) -> Answer<Written> {
+/// Changes made by others are kept. If both the folder and someone else have changed a config, nothing is
+/// published.
+#[utoipa::path(post, path = "/folder/apply", request_body = FolderRelease, responses((status = OK, description = "The folder is applied. The revision is null if no config has changed", body = Written)))]
+pub async fn apply_folder(JsonBody(call, release): JsonBody<FolderRelease>) -> ApiResult<Written> {
     let FolderRelease { folder, if_plan, message, author, validate, dry_run } = release;
     let folder = blocking::sized(call.bytes, move || parse(folder)).await?;
     let reviewed = if_plan.map(|id| Md5::parse(&id).map_err(|cause| cause.within("if_plan"))).transpose()?;
@@ -72,7 +72,7 @@ fn parse(folder: Folder) -> Result<FolderRequest, ValidationError> {
     })
 }
 
-fn show(plan: FolderPlan) -> types::FolderPlan {
+fn to_plan(plan: FolderPlan) -> types::FolderPlan {
     let change =
         |PlannedChange { key, previous, is_removal, takes_content, metadata }| types::PlannedChange {
             key: key.to_string(),

@@ -1,17 +1,17 @@
-//! raftconf's own HTTP routes: probes, metrics and `/api/v1`.
+//! raftconf's own HTTP routes: health probes, metrics and `/api/v1`.
 
 mod accounts;
 mod backup;
-mod call;
 mod changes;
 mod cluster;
 mod configs;
 mod description;
+mod error;
+mod extract;
 mod feed;
 mod folders;
 mod namespaces;
 mod outage;
-mod problem;
 mod transfer;
 
 use std::sync::Arc;
@@ -21,33 +21,32 @@ use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
-use axum::{Extension, Json, Router};
+use axum::{Extension, Router};
 use model::BulkLimits;
 use service::Services;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use self::call::Asker;
-use self::problem::Problem;
+use self::extract::ReadCaller;
+pub use self::extract::streams_body;
 
-type Answer<T> = Result<Json<T>, Problem>;
-
-/// `patience` is for each piece of a body that is streamed.
-pub fn routes(patience: Duration) -> Router<Arc<Services>> {
+/// `body_timeout` limits the wait for each chunk of a streamed request body.
+pub fn routes(body_timeout: Duration) -> Router<Arc<Services>> {
     let (v1, mut description) =
-        OpenApiRouter::with_openapi(description::head()).nest("/api/v1", v1()).split_for_parts();
+        OpenApiRouter::with_openapi(description::common()).nest("/api/v1", v1()).split_for_parts();
     description::add_failures(&mut description);
-    let description = bytes::Bytes::from(description.to_pretty_json().expect("it is plain data"));
+    let description =
+        bytes::Bytes::from(description.to_pretty_json().expect("the description is valid JSON"));
     Router::new()
         .route("/healthz", get("ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics))
         .route("/actuator/prometheus", get(metrics))
         .route("/api/v1/openapi.json", get(([(header::CONTENT_TYPE, "application/json")], description)))
-        .merge(v1.layer(Extension(backup::Patience(patience))))
+        .merge(v1.layer(Extension(backup::BodyTimeout(body_timeout))))
 }
 
-/// Each route is described where its handler is, and is served by being described.
+/// The router and the OpenAPI description are both built from the handlers' annotations, so they agree.
 fn v1() -> OpenApiRouter<Arc<Services>> {
     OpenApiRouter::new()
         .routes(routes!(configs::list_configs))
@@ -89,16 +88,12 @@ fn v1() -> OpenApiRouter<Arc<Services>> {
         .routes(routes!(backup::restore))
 }
 
-/// For the routes whose body may hold all that one call moves, with room for its escapes or its packing.
+/// The body size limit of a bulk route: the bulk content limit, plus room for JSON escapes or ZIP overhead.
+/// Returns `None` for other routes.
 pub fn body_bytes_max(path: &str) -> Option<usize> {
     ["/api/v1/releases", "/api/v1/canary", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
         .contains(&path)
         .then_some(BulkLimits::BYTES_MAX as usize * 3 / 2)
-}
-
-/// Whether the handler reads the body itself, as it may be of any size.
-pub fn streams_body(path: &str) -> bool {
-    path == "/api/v1/restore"
 }
 
 async fn ready(State(services): State<Arc<Services>>) -> (StatusCode, String) {
@@ -108,7 +103,7 @@ async fn ready(State(services): State<Arc<Services>>) -> (StatusCode, String) {
     }
 }
 
-async fn metrics(State(services): State<Arc<Services>>, Asker(caller): Asker) -> impl IntoResponse {
+async fn metrics(State(services): State<Arc<Services>>, ReadCaller(caller): ReadCaller) -> impl IntoResponse {
     (
         [(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")],
         services.exporter.render(&caller).await,

@@ -1,3 +1,5 @@
+//! Namespaces, with their quotas and validation settings.
+
 use axum::Json;
 use client::types;
 use client::types::{Done, Namespaces};
@@ -7,16 +9,16 @@ use serde::Deserialize;
 use service::{NamespaceStatus, ServiceError};
 use utoipa::IntoParams;
 
-use super::Answer;
-use super::call::{Call, Nothing};
+use super::error::ApiResult;
+use super::extract::{Call, NoParameters};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Described {
+pub struct NamespaceQuery {
     #[param(example = "dev")]
     id: String,
-    /// What is left out stays as it is. A new namespace is named by its id.
+    /// An omitted name or description is unchanged. The name of a new namespace defaults to its id.
     name: Option<String>,
     description: Option<String>,
 }
@@ -24,34 +26,34 @@ pub struct Described {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Chosen {
+pub struct IdQuery {
     id: String,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Bounds {
+pub struct QuotaQuery {
     id: String,
-    /// 0 lifts a bound, and one that is left out stays.
+    /// The maximum number of configs. For both limits, 0 means unlimited and an omitted value is unchanged.
     max_configs: Option<u64>,
-    /// For the content of each config.
+    /// The maximum size of each config's content.
     max_bytes: Option<u64>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Switch {
+pub struct ValidationQuery {
     id: String,
     enabled: bool,
 }
 
 /// List the namespaces in which the caller has a grant
 ///
-/// Those that have configs and were never created are among them.
-#[utoipa::path(get, path = "/namespaces", responses((status = OK, description = "The default one first", body = Namespaces)))]
-pub async fn list_namespaces(call: Call<Nothing>) -> Answer<Namespaces> {
+/// The list includes namespaces that hold configs but were never created.
+#[utoipa::path(get, path = "/namespaces", responses((status = OK, description = "The namespaces, with the default one first", body = Namespaces)))]
+pub async fn list_namespaces(call: Call<NoParameters>) -> ApiResult<Namespaces> {
     let all = call.services.namespaces.namespaces(&call.caller).await?.into_iter();
     let all =
         all.map(|NamespaceStatus { id, namespace, quota, is_validated, is_created }| types::Namespace {
@@ -68,8 +70,10 @@ pub async fn list_namespaces(call: Call<Nothing>) -> Answer<Namespaces> {
 }
 
 /// Create a namespace
-#[utoipa::path(post, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
-pub async fn create_namespace(Call { services, caller, parameters }: Call<Described>) -> Answer<Done> {
+#[utoipa::path(post, path = "/namespaces", params(NamespaceQuery), responses((status = OK, description = "Done", body = Done)))]
+pub async fn create_namespace(
+    Call { services, caller, parameters }: Call<NamespaceQuery>,
+) -> ApiResult<Done> {
     let id = NamespaceId::new(&parameters.id)?;
     let namespace = parameters.apply_to(Namespace { name: id.to_string(), description: String::new() });
     services.namespaces.edit_namespace(&caller, id, NamespaceEdit::Create(namespace)).await?;
@@ -77,8 +81,10 @@ pub async fn create_namespace(Call { services, caller, parameters }: Call<Descri
 }
 
 /// Change a namespace's name or description
-#[utoipa::path(put, path = "/namespaces", params(Described), responses((status = OK, description = "Done", body = Done)))]
-pub async fn rename_namespace(Call { services, caller, parameters }: Call<Described>) -> Answer<Done> {
+#[utoipa::path(put, path = "/namespaces", params(NamespaceQuery), responses((status = OK, description = "Done", body = Done)))]
+pub async fn rename_namespace(
+    Call { services, caller, parameters }: Call<NamespaceQuery>,
+) -> ApiResult<Done> {
     let id = NamespaceId::new(&parameters.id)?;
     services.namespaces.check_namespace(&caller, id.clone()).await?;
     let stored = services.namespaces.namespace(&caller, id.clone()).await?;
@@ -92,16 +98,16 @@ pub async fn rename_namespace(Call { services, caller, parameters }: Call<Descri
 
 /// Remove a namespace
 ///
-/// Its configs, its quota and its validation stay.
-#[utoipa::path(delete, path = "/namespaces", params(Chosen), responses((status = OK, description = "Done", body = Done)))]
-pub async fn remove_namespace(Call { services, caller, parameters }: Call<Chosen>) -> Answer<Done> {
+/// Its configs, quota and validation setting are kept.
+#[utoipa::path(delete, path = "/namespaces", params(IdQuery), responses((status = OK, description = "Done", body = Done)))]
+pub async fn remove_namespace(Call { services, caller, parameters }: Call<IdQuery>) -> ApiResult<Done> {
     services.namespaces.remove_namespace(&caller, NamespaceId::new(&parameters.id)?).await?;
     Ok(Json(Done {}))
 }
 
 /// Set a namespace's quota
-#[utoipa::path(put, path = "/namespaces/quota", params(Bounds), responses((status = OK, description = "Done", body = Done)))]
-pub async fn set_quota(Call { services, caller, parameters }: Call<Bounds>) -> Answer<Done> {
+#[utoipa::path(put, path = "/namespaces/quota", params(QuotaQuery), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_quota(Call { services, caller, parameters }: Call<QuotaQuery>) -> ApiResult<Done> {
     let patch = QuotaPatch { configs_max: parameters.max_configs, content_bytes_max: parameters.max_bytes };
     let id = NamespaceId::new(&parameters.id)?;
     services.namespaces.check_namespace(&caller, id.clone()).await?;
@@ -109,16 +115,16 @@ pub async fn set_quota(Call { services, caller, parameters }: Call<Bounds>) -> A
     Ok(Json(Done {}))
 }
 
-/// Say whether a namespace checks the syntax of what Nacos clients publish
-#[utoipa::path(put, path = "/namespaces/validation", params(Switch), responses((status = OK, description = "Done", body = Done)))]
-pub async fn set_validation(Call { services, caller, parameters }: Call<Switch>) -> Answer<Done> {
+/// Set whether a namespace checks the syntax of what Nacos clients publish
+#[utoipa::path(put, path = "/namespaces/validation", params(ValidationQuery), responses((status = OK, description = "Done", body = Done)))]
+pub async fn set_validation(Call { services, caller, parameters }: Call<ValidationQuery>) -> ApiResult<Done> {
     let id = NamespaceId::new(&parameters.id)?;
     services.namespaces.check_namespace(&caller, id.clone()).await?;
     services.namespaces.set_validation(&caller, id, parameters.enabled).await?;
     Ok(Json(Done {}))
 }
 
-impl Described {
+impl NamespaceQuery {
     fn apply_to(self, stored: Namespace) -> Namespace {
         Namespace {
             name: self.name.unwrap_or(stored.name),

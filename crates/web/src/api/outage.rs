@@ -1,3 +1,5 @@
+//! Serving stale reads during a loss of quorum.
+
 use std::time::Duration;
 
 use axum::Json;
@@ -8,31 +10,30 @@ use serde::Deserialize;
 use service::StaleServing;
 use utoipa::IntoParams;
 
-use super::Answer;
-use super::call::Call;
-use super::problem::Problem;
+use super::error::{ApiError, ApiResult};
+use super::extract::Call;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
 pub struct StaleQuery {
-    /// For how long, up to a day. 0 ends it.
+    /// How long to serve stale reads, up to a day. 0 stops serving them.
     seconds: u32,
 }
 
-/// Have this node serve its last copy while it has no quorum
+/// Let this node serve stale reads while it has no quorum
 ///
-/// It needs no quorum, and judges the caller by the last accounts that this node knows.
+/// This call needs no quorum. The caller is authorized against this node's local copy of the accounts.
 #[utoipa::path(
     post,
     path = "/cluster/serve-stale",
-    params(StaleQuery, ("Raftconf-Proof" = Option<String>, Header, description = "What the command derives from the cluster secret, in place of a login")),
-    responses((status = OK, description = "It is in force", body = types::StaleServing)),
+    params(StaleQuery, ("Raftconf-Proof" = Option<String>, Header, description = "A proof that the CLI derives from the cluster secret. It replaces a login")),
+    responses((status = OK, description = "The setting is in effect", body = types::StaleServing)),
 )]
-pub async fn serve_stale(headers: HeaderMap, call: Call<StaleQuery>) -> Answer<types::StaleServing> {
+pub async fn serve_stale(headers: HeaderMap, call: Call<StaleQuery>) -> ApiResult<types::StaleServing> {
     let proof = headers.get(PROOF_HEADER).map(hex::decode).transpose();
     let proof =
-        proof.map_err(|_| Problem::bad_request(format_args!("{PROOF_HEADER} must be hexadecimal")))?;
+        proof.map_err(|_| ApiError::bad_request(format_args!("{PROOF_HEADER} must be hexadecimal")))?;
     let seconds = call.parameters.seconds;
     let StaleServing { node, has_quorum } = call
         .services

@@ -1,4 +1,4 @@
-//! Export and import, in the ZIP files of Nacos.
+//! Export and import, in the ZIP format of Nacos.
 
 use archive::{Layout, Unpacked};
 use axum::http::header;
@@ -11,16 +11,16 @@ use serde::Deserialize;
 use service::{ConflictPolicy, ImportOptions, ImportReport, Selection, Validation};
 use utoipa::{IntoParams, ToSchema};
 
-use super::call::{Call, Uploaded, sized};
-use super::problem::Problem;
+use super::error::ApiError;
+use super::extract::{Call, FileBody, sized_json};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Export {
+pub struct ExportQuery {
     #[param(example = "public")]
     namespace: String,
-    /// In these two, `*` stands for any text. One that is left out matches all.
+    /// A pattern in which `*` matches any text, as in `data_id`. An omitted pattern matches all.
     group: Option<String>,
     data_id: Option<String>,
 }
@@ -28,11 +28,11 @@ pub struct Export {
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
-pub struct Import {
-    /// It must exist.
+pub struct ImportQuery {
+    /// The target namespace, which must exist.
     #[param(example = "public")]
     namespace: String,
-    /// What to do about configs that exist.
+    /// What to do with configs that already exist.
     #[serde(default)]
     #[param(inline)]
     existing: Existing,
@@ -53,17 +53,17 @@ enum Existing {
 }
 
 /// Export the configs of one namespace
-#[utoipa::path(get, path = "/export", params(Export), responses((status = OK, description = "An archive in the second layout of Nacos", content_type = "application/zip")))]
-pub async fn export(Call { services, caller, parameters }: Call<Export>) -> Result<Response, Problem> {
-    let Export { namespace, group, data_id } = parameters;
+#[utoipa::path(get, path = "/export", params(ExportQuery), responses((status = OK, description = "A ZIP file in the V2 export format of Nacos", content_type = "application/zip")))]
+pub async fn export(Call { services, caller, parameters }: Call<ExportQuery>) -> Result<Response, ApiError> {
+    let ExportQuery { namespace, group, data_id } = parameters;
     let keys = KeyPattern::parse([Some(NamespaceId::new(&namespace)?.to_string()), group, data_id])?;
     let selection = Selection::Matching(Filter { keys, ..Filter::default() });
     let records = services.search.search(&caller, selection, Paging::ALL).await?.items;
     if records.is_empty() {
-        return Err(Problem::new(FailureKind::NotFound, "no config matches, so there is nothing to export"));
+        return Err(ApiError::new(FailureKind::NotFound, "no config matches, so there is nothing to export"));
     }
     let zip =
-        blocking::long(move || archive::pack(Layout::V2, records)).await.map_err(Problem::bad_request)?;
+        blocking::long(move || archive::pack(Layout::V2, records)).await.map_err(ApiError::bad_request)?;
     Ok(([(header::CONTENT_TYPE, "application/zip")], zip).into_response())
 }
 
@@ -71,12 +71,12 @@ pub async fn export(Call { services, caller, parameters }: Call<Export>) -> Resu
 #[utoipa::path(
     post,
     path = "/import",
-    params(Import),
+    params(ImportQuery),
     request_body(content = String, content_type = "application/octet-stream"),
-    responses((status = OK, description = "What became of each config", body = Imported)),
+    responses((status = OK, description = "The outcome for each config", body = Imported)),
 )]
-pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Response, Problem> {
-    let to = ImportOptions {
+pub async fn import(FileBody(call, import, zip): FileBody<ImportQuery>) -> Result<Response, ApiError> {
+    let options = ImportOptions {
         previewed_at: None,
         namespace: NamespaceId::new(&import.namespace)?,
         policy: match import.existing {
@@ -88,20 +88,21 @@ pub async fn import(Uploaded(call, import, zip): Uploaded<Import>) -> Result<Res
         message: String::new(),
         validation: if import.validate { Validation::On } else { Validation::Off },
     };
-    call.services.namespaces.check_namespace(&call.caller, to.namespace.clone()).await?;
+    call.services.namespaces.check_namespace(&call.caller, options.namespace.clone()).await?;
     let Unpacked { configs, ignored } = blocking::long(move || archive::unpack(&zip))
         .await
-        .map_err(|flaw| Problem::new(flaw.kind(), flaw))?;
+        .map_err(|error| ApiError::new(error.kind(), error))?;
     let ImportReport { written, skipped, conflicts } =
-        call.services.imports.import(&call.caller, to, configs).await?;
+        call.services.imports.import(&call.caller, options, configs).await?;
     if let Some(first) = conflicts.first() {
         let cause = format!(
             "{} of the configs exist, such as {first}; choose to skip or to overwrite those",
             conflicts.len()
         );
-        return Err(Problem::new(FailureKind::Conflict, cause));
+        return Err(ApiError::new(FailureKind::Conflict, cause));
     }
     let names = |keys: Vec<ConfigKey>| keys.iter().map(ToString::to_string).collect();
     let count = written.len() + skipped.len();
-    Ok(sized(count, 0, move || Imported { written: names(written), skipped: names(skipped), ignored }).await)
+    Ok(sized_json(count, 0, move || Imported { written: names(written), skipped: names(skipped), ignored })
+        .await)
 }

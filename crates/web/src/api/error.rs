@@ -1,4 +1,4 @@
-//! The code and the status of each failure.
+//! API errors, and their mapping to error codes and HTTP statuses.
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
@@ -7,13 +7,15 @@ use gateway::status_of;
 use model::{FailureKind, ValidationError};
 use service::{AdminError, MembershipError, ServiceError};
 
-pub struct Problem {
+pub type ApiResult<T> = Result<Json<T>, ApiError>;
+
+pub struct ApiError {
     kind: FailureKind,
     cause: String,
     at: Option<Place>,
 }
 
-impl Problem {
+impl ApiError {
     pub fn new(kind: FailureKind, cause: impl ToString) -> Self {
         Self { kind, cause: cause.to_string(), at: None }
     }
@@ -23,8 +25,8 @@ impl Problem {
     }
 }
 
-impl From<Problem> for Failure {
-    fn from(Problem { kind, cause, at }: Problem) -> Self {
+impl From<ApiError> for Failure {
+    fn from(ApiError { kind, cause, at }: ApiError) -> Self {
         let code = match kind {
             FailureKind::Invalid => Code::Invalid,
             FailureKind::Syntax => Code::Syntax,
@@ -40,23 +42,23 @@ impl From<Problem> for Failure {
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         (status_of(self.kind), Json(Failure::from(self))).into_response()
     }
 }
 
-impl From<ValidationError> for Problem {
+impl From<ValidationError> for ApiError {
     fn from(invalid: ValidationError) -> Self {
         ServiceError::from(invalid).into()
     }
 }
 
-impl From<ServiceError> for Problem {
+impl From<ServiceError> for ApiError {
     fn from(error: ServiceError) -> Self {
         let at = match &error {
-            ServiceError::Invalid(ValidationError::Syntax(key, flaw)) => {
-                Some(Place { key: key.to_string(), line: flaw.line, column: flaw.column })
+            ServiceError::Invalid(ValidationError::Syntax(key, syntax)) => {
+                Some(Place { key: key.to_string(), line: syntax.line, column: syntax.column })
             }
             _ => None,
         };
@@ -64,7 +66,7 @@ impl From<ServiceError> for Problem {
     }
 }
 
-impl From<AdminError> for Problem {
+impl From<AdminError> for ApiError {
     fn from(error: AdminError) -> Self {
         let kind = match error {
             AdminError::Service(error) => return error.into(),
