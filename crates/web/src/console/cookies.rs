@@ -1,22 +1,23 @@
-//! No script can read these, and no other site can post with them.
+//! The console's cookies. All are `HttpOnly` and `SameSite=Lax`, so scripts cannot read them and cross-site
+//! posts do not carry them.
 
 use axum::http::{HeaderMap, HeaderName, header};
 use cookie::time::Duration;
 use cookie::{Cookie, SameSite};
 
 #[derive(Clone, Copy)]
-pub enum Name {
-    /// A token, as SDKs get it.
+pub enum CookieName {
+    /// An access token, of the same kind that SDKs get.
     Session,
-    /// Each form must repeat it.
+    /// The random value that each form must repeat in its CSRF token.
     Csrf,
     Language,
     Theme,
-    /// The one that was listed last.
+    /// The namespace that was listed last.
     Namespace,
 }
 
-impl Name {
+impl CookieName {
     fn text(self) -> &'static str {
         match self {
             Self::Session => "raftconf_session",
@@ -35,9 +36,11 @@ impl Name {
         Some(found?.value().to_owned()).filter(|value| !value.is_empty())
     }
 
-    /// An empty value removes it. A session's ends with the browser, and its token may before.
+    /// Returns the `Set-Cookie` header. An empty value removes the cookie. The session cookie lasts until the
+    /// browser closes, though its token may expire earlier.
     ///
-    /// With no path, a browser sends it to the console's own folder alone, wherever a proxy has put that.
+    /// No `Path` is set, so a browser sends the cookie only to the console's directory, wherever a proxy has
+    /// mounted it.
     pub fn set(self, value: &str, is_secure: bool) -> [(HeaderName, String); 1] {
         let mut cookie = Cookie::build((self.text(), value))
             .http_only(true)

@@ -1,15 +1,15 @@
-//! Which lines of two texts are the same, found in bounded time and memory.
+//! A line diff in bounded time and memory.
 
 use std::time::{Duration, Instant};
 
 use itertools::Itertools;
 use similar::{Algorithm, DiffTag, capture_diff_slices_deadline};
 
-/// Past either bound the diff is still right, and may be longer than it needs to be.
+/// Beyond either limit the diff is still correct, but may not be minimal.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 const SEARCHED_LINES_MAX: usize = 200_000;
 
-/// So many lines of each text, which follow those of the run before.
+/// A run of equal or changed lines. `old` and `new` count its lines in each text.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Run {
     pub is_same: bool,
@@ -17,7 +17,7 @@ pub struct Run {
     pub new: usize,
 }
 
-/// Each has its end, which is LF, CRLF or a lone CR.
+/// Splits a text into lines, keeping each line ending: LF, CRLF or a lone CR.
 pub fn lines(mut rest: &str) -> impl Iterator<Item = &str> + Clone {
     std::iter::from_fn(move || {
         let end = rest.bytes().position(|byte| byte == b'\n' || byte == b'\r');
@@ -28,7 +28,7 @@ pub fn lines(mut rest: &str) -> impl Iterator<Item = &str> + Clone {
     })
 }
 
-/// Runs that are the same and runs that differ take turns.
+/// Returns runs that cover both texts in order. Equal and changed runs alternate.
 pub fn line_diff(old: &str, new: &str) -> Vec<Run> {
     let (mut old, mut new) = (lines(old).peekable(), lines(new).peekable());
     let mut head = 0;
@@ -74,7 +74,7 @@ mod tests {
 
     proptest! {
         #[test]
-        fn the_runs_cover_both_texts_and_call_only_equal_lines_the_same(old in "[ab\r\n]{0,20}", new in "[ab\r\n]{0,20}") {
+        fn runs_cover_both_texts_and_equal_runs_match(old in "[ab\r\n]{0,20}", new in "[ab\r\n]{0,20}") {
             let (mut old_lines, mut new_lines) = (lines(&old), lines(&new));
             let [mut old_seen, mut new_seen] = [String::new(), String::new()];
             for run in line_diff(&old, &new) {

@@ -1,5 +1,5 @@
-//! A browser rewrites the line ends of whatever it edits, and cannot hold a NUL. So each line that comes
-//! back as it went out gets its own bytes again.
+//! Preserves the exact bytes of content that is edited in a browser. A browser normalizes line endings and
+//! replaces NUL, so each line that comes back unedited is restored from the original.
 
 use itertools::Itertools;
 
@@ -7,20 +7,21 @@ use super::line_diff::{Run, line_diff, lines};
 
 const BOM: &str = "\u{feff}";
 
-/// What a browser makes of `text`. The byte order mark is left out, where it would be deleted unseen.
+/// Returns `text` as a textarea would hold it. The byte order mark is removed, because it is invisible there
+/// and could be deleted by accident.
 pub fn for_editing(text: &str) -> String {
-    as_in_a_browser(text.strip_prefix(BOM).unwrap_or(text))
+    normalize(text.strip_prefix(BOM).unwrap_or(text))
 }
 
-/// What a field of one line makes of `text`.
+/// Returns `text` as a single-line input would hold it.
 pub fn in_one_line(text: &str) -> String {
-    as_in_a_browser(text).replace('\n', "")
+    normalize(text).replace('\n', "")
 }
 
-/// The content that is meant by `typed`, which began as [`for_editing`] of `original`.
+/// Returns the content to store for `typed`, which is an edit of [`for_editing`] of `original`.
 pub fn restore(original: &str, typed: &str) -> String {
     let (bom, original) = original.split_at(if original.starts_with(BOM) { BOM.len() } else { 0 });
-    let (shown, typed) = (as_in_a_browser(original), as_in_a_browser(typed));
+    let (shown, typed) = (normalize(original), normalize(typed));
     let ends = lines(original).map(end_of).counts();
     let usual_end = ["\r", "\r\n", "\n"].into_iter().max_by_key(|end| ends.get(end)).unwrap_or("\n");
 
@@ -30,7 +31,7 @@ pub fn restore(original: &str, typed: &str) -> String {
         let mut replaced = old_lines.by_ref().take(old);
         for line in new_lines.by_ref().take(new) {
             match (replaced.next(), line.strip_suffix('\n')) {
-                (Some((same, as_shown)), _) if as_shown == line => push_line(&mut content, same),
+                (Some((same, normalized)), _) if normalized == line => push_line(&mut content, same),
                 (replaced, Some(body)) => {
                     let end = replaced.map(|(line, _)| end_of(line)).filter(|end| !end.is_empty());
                     push_line(&mut content, &[body, end.unwrap_or(usual_end)].concat());
@@ -43,12 +44,13 @@ pub fn restore(original: &str, typed: &str) -> String {
     content
 }
 
-/// After a lone CR, an LF would join it, and an empty line be lost.
+/// Appends a line. An empty LF line after a lone CR gets a CR, as the two would otherwise merge into one
+/// CRLF.
 fn push_line(content: &mut String, line: &str) {
     *content += if content.ends_with('\r') && line == "\n" { "\r" } else { line };
 }
 
-fn as_in_a_browser(text: &str) -> String {
+fn normalize(text: &str) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n").replace('\0', "\u{fffd}")
 }
 
@@ -62,32 +64,32 @@ mod tests {
 
     use super::*;
 
-    /// As a form sends it.
-    fn sent(text: &str) -> String {
+    /// Returns `text` as a form submits it.
+    fn submitted(text: &str) -> String {
         text.replace('\n', "\r\n")
     }
 
     #[test]
-    fn only_the_edited_lines_change_and_they_take_the_ends_around_them() {
+    fn edited_lines_take_the_surrounding_line_endings() {
         for (original, typed, content) in [
             ("", "a\nb\n", "a\nb\n"),
             ("\u{feff}a\r\nb\r\n", "a\nB\nc\n", "\u{feff}a\r\nB\r\nc\r\n"),
             ("a\r\nb\nc\r\n\0\r", "new\na\nB\nc\n\u{fffd}\n", "new\r\na\r\nB\nc\r\n\0\r"),
             ("a\r\nb", "a\nb\nc", "a\r\nb\r\nc"),
         ] {
-            assert_eq!(restore(original, &sent(typed)), content);
+            assert_eq!(restore(original, &submitted(typed)), content);
         }
     }
 
     proptest! {
         #[test]
-        fn what_is_not_edited_keeps_every_byte(original in "[ab\r\n\0\u{feff}\u{fffd}\u{2028}]{0,20}") {
-            prop_assert_eq!(restore(&original, &sent(&for_editing(&original))), original);
+        fn unedited_content_keeps_every_byte(original in "[ab\r\n\0\u{feff}\u{fffd}\u{2028}]{0,20}") {
+            prop_assert_eq!(restore(&original, &submitted(&for_editing(&original))), original);
         }
 
         #[test]
-        fn what_is_edited_reads_as_it_was_typed(original in "[ab\r\n]{0,20}", typed in "[ab\n]{0,20}") {
-            prop_assert_eq!(for_editing(&restore(&original, &sent(&typed))), typed);
+        fn edited_content_reads_back_as_typed(original in "[ab\r\n]{0,20}", typed in "[ab\n]{0,20}") {
+            prop_assert_eq!(for_editing(&restore(&original, &submitted(&typed))), typed);
         }
     }
 }

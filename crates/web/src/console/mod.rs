@@ -1,26 +1,29 @@
-//! The web console. Its pages are rendered here, and work without their script. Like every front door, it
-//! calls the service and has no rules of its own.
+//! The web console. Pages are rendered on the server and work without JavaScript. Like every front end, the
+//! console calls the services and enforces no rules of its own.
 //!
-//! All pages are directly in `/console/` and all links are relative, so a proxy may put them below any path.
+//! All pages are directly in `/console/` and all links are relative, so a proxy may mount them under any
+//! path.
 
+mod context;
 mod cookies;
-mod frame;
+mod error;
 mod language;
+mod layout;
 mod line_diff;
 mod line_ends;
+mod links;
 mod long_texts;
+mod page;
 mod pages;
 mod parts;
-mod side;
-mod trouble;
-mod visit;
+mod version;
 
 use std::sync::Arc;
 
 use axum::Router;
 use axum::http::header;
 use axum::middleware::from_fn_with_state;
-use axum::response::{Redirect, Response};
+use axum::response::Redirect;
 use axum::routing::{MethodRouter, get, post};
 use service::Services;
 
@@ -28,9 +31,6 @@ use self::pages::{
     accounts, canary, cluster, compare, config, configs, editor, history, namespaces, rollback, rollout,
     session, transfer,
 };
-use self::trouble::Trouble;
-
-type Answer = Result<Response, Trouble>;
 
 pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
     Router::new()
@@ -47,48 +47,49 @@ pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
         .route("/console/widen-canary", post(canary::widen))
         .route("/console/promote-canary", get(canary::review_promotion).post(canary::promote))
         .route("/console/abort-canary", post(canary::abort))
-        .route("/console/import", get(transfer::choose_import).post(transfer::import))
-        .route("/console/export", get(transfer::choose_export))
+        .route("/console/import", get(transfer::import_form).post(transfer::import))
+        .route("/console/export", get(transfer::export_form))
         .route("/console/export.zip", get(transfer::export))
         .route("/console/cluster", get(cluster::show))
         .route("/console/namespaces", get(namespaces::list))
         .route("/console/namespace", get(namespaces::open).post(namespaces::save))
         .route("/console/remove-namespace", post(namespaces::remove))
         .route("/console/accounts", get(accounts::list).post(accounts::change))
-        .route("/console/password", get(accounts::ask_password).post(accounts::set_password))
-        .route("/console/login", get(session::ask).post(session::log_in))
+        .route("/console/password", get(accounts::password_form).post(accounts::set_password))
+        .route("/console/login", get(session::login_form).post(session::log_in))
         .route("/console/logout", post(session::log_out))
-        .route("/console/preferences", post(session::prefer))
-        .route_layer(from_fn_with_state(services, frame::surround))
+        .route("/console/preferences", post(session::set_preference))
+        .route_layer(from_fn_with_state(services, layout::middleware))
         .route("/console/style.css", asset("text/css; charset=utf-8", include_str!("assets/style.css")))
         .route(
             "/console/script.js",
             asset("text/javascript; charset=utf-8", include_str!("assets/script.js")),
         )
         .route("/console/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .route("/console", lead_to("console/"))
-        .route("/index.html", lead_to("console/"))
+        .route("/console", redirect_to("console/"))
+        .route("/index.html", redirect_to("console/"))
 }
 
-/// Leads from `base` to the console below it, with and without a slash. `base` is empty or a context path.
+/// Redirects `base`, with or without a trailing slash, to the console under it. `base` is empty or a context
+/// path.
 pub fn entrances(base: &str) -> Router<Arc<Services>> {
-    let with_slash = Router::new().route(&format!("{base}/"), lead_to("console/"));
+    let with_slash = Router::new().route(&format!("{base}/"), redirect_to("console/"));
     match base.rsplit_once('/') {
-        Some((_, last)) => with_slash.route(base, lead_to(&format!("{last}/console/"))),
+        Some((_, last)) => with_slash.route(base, redirect_to(&format!("{last}/console/"))),
         None => with_slash,
     }
 }
 
-/// Whether the console serves this path, and so checks that a form sent to it is one of its own.
+/// Whether this path belongs to the console, which does its own CSRF check.
 pub fn serves(path: &str) -> bool {
     path.starts_with("/console/")
 }
 
-fn lead_to(page: &str) -> MethodRouter<Arc<Services>> {
+fn redirect_to(page: &str) -> MethodRouter<Arc<Services>> {
     get(Redirect::temporary(page))
 }
 
-/// Pages name these with a digest of their content, so a browser may keep them.
+/// Serves a static asset. Pages link to the script and the style sheet with a digest, so caching is safe.
 fn asset(media_type: &'static str, content: &'static str) -> MethodRouter<Arc<Services>> {
     let headers = [
         (header::CONTENT_TYPE, media_type),

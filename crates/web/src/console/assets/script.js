@@ -1,9 +1,9 @@
-// What makes the pages nicer. Each works without it.
+// Progressive enhancement: every page also works without this script.
 "use strict";
 
-const REFRESH_PAUSE_MS = 2000;
+const REFRESH_INTERVAL_MS = 2000;
 const REFRESH_TIMEOUT_MS = 10000;
-const KEEP_PAUSE_MS = 500;
+const SAVE_INTERVAL_MS = 500;
 
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 const parsed = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
@@ -11,16 +11,16 @@ const parsed = async (response) => new DOMParser().parseFromString(await respons
 function showLocalTimes(root) {
   for (const time of all("time[datetime]", root)) {
     time.title = time.dateTime;
-    // This locale writes the year first, as both of our languages do.
+    // This locale writes the year first, which suits both English and Chinese.
     time.textContent = new Date(time.dateTime).toLocaleString("sv-SE");
   }
 }
 
-// Replaces the parts that are marked as live, but not under the hands of someone who uses them.
-async function keepLive() {
+// Polls the page and replaces its live parts, except those in which the user has typed or selected text.
+async function runLiveRefresh() {
   const offline = document.getElementById("offline");
   for (;;) {
-    await new Promise((resume) => setTimeout(resume, REFRESH_PAUSE_MS));
+    await new Promise((resume) => setTimeout(resume, REFRESH_INTERVAL_MS));
     if (document.hidden) continue;
     try {
       const response = await fetch(location.href, { signal: AbortSignal.timeout(REFRESH_TIMEOUT_MS) });
@@ -54,62 +54,62 @@ function replaceInside(part, fresh) {
 }
 
 function enhanceEditor(editor) {
-  const [text, gutter, flaw] = ["textarea", ".gutter", ".flaw"].map((name) => editor.querySelector(name));
+  const [text, gutter, marker] = ["textarea", ".gutter", ".flaw"].map((name) => editor.querySelector(name));
   const { lineHeight, paddingTop } = getComputedStyle(text);
   const topOf = (line) => parseFloat(paddingTop) + (line - 1) * parseFloat(lineHeight);
   const line = Number(editor.dataset.line);
   let lines = 0;
-  const follow = () => {
+  const syncScroll = () => {
     gutter.scrollTop = text.scrollTop;
-    if (flaw) flaw.style.top = `${topOf(line) - text.scrollTop}px`;
+    if (marker) marker.style.top = `${topOf(line) - text.scrollTop}px`;
   };
-  const number = () => {
+  const renumber = () => {
     const count = text.value.split("\n").length;
     if (count === lines) return;
-    // The mark would now be at another line.
-    if (flaw) flaw.hidden = lines > 0;
+    // Once the number of lines changes, the error marker may point at the wrong line.
+    if (marker) marker.hidden = lines > 0;
     lines = count;
     gutter.textContent = Array.from({ length: count }, (_, index) => index + 1).join("\n");
-    follow();
+    syncScroll();
   };
-  text.addEventListener("input", number);
-  addEventListener("pageshow", number);
-  text.addEventListener("scroll", follow);
+  text.addEventListener("input", renumber);
+  addEventListener("pageshow", renumber);
+  text.addEventListener("scroll", syncScroll);
   text.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) text.form.requestSubmit();
   });
-  number();
-  if (flaw) {
+  renumber();
+  if (marker) {
     const upTo = text.value.split("\n").slice(0, line);
     upTo.push([...upTo.pop()].slice(0, editor.dataset.column - 1).join(""));
     text.focus();
     text.selectionStart = text.selectionEnd = upTo.join("\n").length;
     text.scrollTop = topOf(line) - text.clientHeight / 2;
-    follow();
+    syncScroll();
   }
 }
 
-// Back loads a page anew, and cannot load one that has answered a form. So the history entry gets an address
-// that opens this editor, and holds what was typed, with the revision that it is an edit of.
-function keepInHistory(editor) {
+// The Back button reloads a page, and cannot reload the response to a POST. So the history entry gets a URL
+// that reopens this editor, and stores the typed text with its base revision.
+function saveInHistory(editor) {
   const form = editor.closest("form");
   const fields = all("[name]:not(button, [name=csrf], [type=checkbox])", form);
   for (const field of fields) field.value = history.state?.[field.name] ?? field.value;
   let timer = null;
-  const keep = () => {
+  const save = () => {
     clearTimeout(timer);
     timer = null;
     const typed = Object.fromEntries(fields.map(({ name, value }) => [name, value]));
     history.replaceState(typed, "", editor.dataset.address);
   };
-  if (editor.matches("[data-unsaved]")) keep();
-  for (const event of ["change", "submit"]) form.addEventListener(event, keep);
-  addEventListener("beforeunload", () => timer && keep());
-  // Browsers limit how often an entry may change.
+  if (editor.matches("[data-unsaved]")) save();
+  for (const event of ["change", "submit"]) form.addEventListener(event, save);
+  addEventListener("beforeunload", () => timer && save());
+  // Throttled, because browsers limit how often a history entry may be replaced.
   form.addEventListener("input", () => {
     if (timer) return;
-    keep();
-    timer = setTimeout(keep, KEEP_PAUSE_MS);
+    save();
+    timer = setTimeout(save, SAVE_INTERVAL_MS);
   });
 }
 
@@ -121,7 +121,7 @@ function guardUnsaved(text) {
   });
 }
 
-// Sends a form without leaving the page, so that it keeps its file.
+// Submits a form without leaving the page, so that its file input keeps the chosen file.
 function showInPlace(form) {
   const result = document.getElementById(form.dataset.shows);
   form.addEventListener("change", (event) => result.contains(event.target) || result.replaceChildren());
@@ -143,7 +143,7 @@ function showInPlace(form) {
   });
 }
 
-// Keys step through the options, and only one that is picked from the open list is meant.
+// Submits when an option is picked, but not while the arrow keys step through the options.
 function submitOnPick(select) {
   let isStepping = false;
   select.addEventListener("keydown", (event) => (isStepping = ![" ", "Enter"].includes(event.key) && !event.altKey));
@@ -151,7 +151,7 @@ function submitOnPick(select) {
   select.addEventListener("change", () => isStepping || select.form.submit());
 }
 
-// Enter would press the first button of the form, which in these parts is another.
+// Within [data-enter], Enter presses that part's button instead of the form's first. "/" focuses the search.
 document.addEventListener("keydown", (event) => {
   const part = event.target.closest?.("[data-enter]");
   if (part && event.key === "Enter" && event.target.matches("input") && !event.isComposing) {
@@ -177,8 +177,8 @@ if (document.querySelector("[data-done]")) {
 }
 showLocalTimes(document);
 all("[data-submits] select").forEach(submitOnPick);
-all(".editor").forEach(keepInHistory);
+all(".editor").forEach(saveInHistory);
 all(".editor").forEach(enhanceEditor);
 all("textarea[name=content]").forEach(guardUnsaved);
 all("form[data-shows]").forEach(showInPlace);
-if (document.querySelector("[data-refresh]")) keepLive();
+if (document.querySelector("[data-refresh]")) runLiveRefresh();

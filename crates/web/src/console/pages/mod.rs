@@ -1,3 +1,5 @@
+//! The handlers, with one module for each page or group of pages.
+
 pub mod accounts;
 pub mod canary;
 pub mod cluster;
@@ -5,6 +7,7 @@ pub mod compare;
 pub mod config;
 pub mod configs;
 pub mod editor;
+mod editor_form;
 mod editor_view;
 pub mod history;
 pub mod namespaces;
@@ -17,10 +20,10 @@ pub mod transfer;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-pub struct Keyed {
+pub struct KeyQuery {
     key: String,
     page: Option<usize>,
 }
 
 #[derive(Deserialize)]
-pub struct Nothing {}
+pub struct EmptyForm {}

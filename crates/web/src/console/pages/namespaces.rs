@@ -1,35 +1,39 @@
+//! Listing, creating, editing and deleting namespaces.
+
 use maud::html;
 use model::ApplyError;
 use model::config::{Namespace, NamespaceEdit, NamespaceId, QuotaPatch};
 use serde::{Deserialize, Serialize};
 use service::{NamespaceStatus, ServiceError};
 
-use crate::console::frame::{Section, done, page};
-use crate::console::parts::{ask_first, field, hidden, link, number, post_form, table};
-use crate::console::visit::{Asked, Sent, Visit};
-use crate::console::{Answer, Trouble, line_ends};
+use crate::console::context::{CsrfForm, PageQuery, RequestContext};
+use crate::console::error::{PageError, PageResult};
+use crate::console::line_ends;
+use crate::console::links::{link, redirect_done};
+use crate::console::page::{Section, page};
+use crate::console::parts::{confirm_page, field, hidden, number, post_form, table};
 
-const LIST: &str = "namespaces";
-const ONE: &str = "namespace";
+const LIST_PAGE: &str = "namespaces";
+const EDIT_PAGE: &str = "namespace";
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Form {
+pub struct NamespaceForm {
     id: String,
-    /// Whether it has been created.
+    /// Whether the namespace has been created.
     exists: bool,
     name: String,
     description: String,
     validation: bool,
     max_configs: String,
     max_bytes: String,
-    /// The [`Settings`] that the form began with, as JSON.
+    /// The [`NamespaceSettings`] that the form began with, as JSON.
     shown: Option<String>,
     confirmed: bool,
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct Settings {
+struct NamespaceSettings {
     name: String,
     description: String,
     validation: bool,
@@ -37,7 +41,7 @@ struct Settings {
     max_bytes: u64,
 }
 
-impl From<NamespaceStatus> for Settings {
+impl From<NamespaceStatus> for NamespaceSettings {
     fn from(NamespaceStatus { namespace, quota, is_validated, .. }: NamespaceStatus) -> Self {
         Self {
             name: line_ends::in_one_line(&namespace.name),
@@ -49,18 +53,18 @@ impl From<NamespaceStatus> for Settings {
     }
 }
 
-pub async fn list(v: Visit) -> Answer {
-    let (title, all) = (v.t("Namespaces", "命名空间"), v.services.namespaces.namespaces(&v.caller).await?);
-    let (all, implicit): (Vec<_>, Vec<_>) = all.into_iter().partition(|one| one.is_created);
+pub async fn list(cx: RequestContext) -> PageResult {
+    let (title, all) = (cx.t("Namespaces", "命名空间"), cx.services.namespaces.namespaces(&cx.caller).await?);
+    let (all, implicit): (Vec<_>, Vec<_>) = all.into_iter().partition(|status| status.is_created);
     let configs = |id: &NamespaceId| link("./", &[("namespace", id.as_str())]);
-    let headings = v.t(
+    let headings = cx.t(
         ["Name", "ID", "#Configs", "#Quota", "Syntax check for SDKs", ""],
         ["名称", "ID", "#配置数", "#配额", "SDK 语法检查", ""],
     );
     let body = html! {
         div.heading {
-            div { h1 { (title) } p.muted { (v.t("They keep environments or teams apart. Applications name one by its ID.", "用于隔离环境或团队。应用通过 ID 指定命名空间。")) } }
-            @if v.may.administer() { a.button.primary href=(ONE) { (v.t("New namespace", "新建命名空间")) } }
+            div { h1 { (title) } p.muted { (cx.t("They keep environments or teams apart. Applications name one by its ID.", "用于隔离环境或团队。应用通过 ID 指定命名空间。")) } }
+            @if cx.may.administer() { a.button.primary href=(EDIT_PAGE) { (cx.t("New namespace", "新建命名空间")) } }
         }
         (table(&headings, html! {
             @for NamespaceStatus { id, namespace, quota, is_validated, .. } in &all {
@@ -69,17 +73,17 @@ pub async fn list(v: Visit) -> Answer {
                     td { code { (id) } }
                     td.number { (quota.configs) }
                     td.number { @if quota.configs_max > 0 { (quota.configs_max) } @else { span.muted { "—" } } }
-                    td { @if *is_validated { span.badge.good { (v.t("on", "开启")) } } @else { span.muted { (v.t("off", "关闭")) } } }
-                    td.number { @if v.may.administer() { a.button href=(link(ONE, &[("id", id.as_str()), ("exists", "true")])) { (v.t("Settings", "设置")) } } }
+                    td { @if *is_validated { span.badge.good { (cx.t("on", "开启")) } } @else { span.muted { (cx.t("off", "关闭")) } } }
+                    td.number { @if cx.may.administer() { a.button href=(link(EDIT_PAGE, &[("id", id.as_str()), ("exists", "true")])) { (cx.t("Settings", "设置")) } } }
                 }
             }
             @for choice in &implicit {
                 tr {
-                    td.main { a href=(configs(&choice.id)) { (choice.id) } " " span.aside { (v.t("It has configs, and is not created", "含有配置，但尚未创建")) } }
+                    td.main { a href=(configs(&choice.id)) { (choice.id) } " " span.aside { (cx.t("It has configs, and is not created", "含有配置，但尚未创建")) } }
                     td { code { (choice.id) } }
                     td.number { (choice.quota.configs) }
                     td colspan="2" {}
-                    td.number { @if v.may.administer() { a.button href=(link(ONE, &[("id", choice.id.as_str())])) { (v.t("Create", "创建")) } } }
+                    td.number { @if cx.may.administer() { a.button href=(link(EDIT_PAGE, &[("id", choice.id.as_str())])) { (cx.t("Create", "创建")) } } }
                 }
             }
         }))
@@ -87,65 +91,65 @@ pub async fn list(v: Visit) -> Answer {
     Ok(page(Section::Namespaces, title, body))
 }
 
-pub async fn open(Asked(v, form): Asked<Form>) -> Answer {
-    v.offer(v.may.administer())?;
+pub async fn open(PageQuery(cx, form): PageQuery<NamespaceForm>) -> PageResult {
+    cx.require(cx.may.administer())?;
     let shown = if form.exists {
-        stored(&v, &NamespaceId::new(&form.id)?).await?.into()
+        stored(&cx, &NamespaceId::new(&form.id)?).await?.into()
     } else {
-        Settings::default()
+        NamespaceSettings::default()
     };
-    let title = if form.exists { &form.id } else { v.t("New namespace", "新建命名空间") };
+    let title = if form.exists { &form.id } else { cx.t("New namespace", "新建命名空间") };
     let is_default = form.id == NamespaceId::DEFAULT;
-    let bound = |name, most: u64| html! { input type="number" name=(name) value=[(most > 0).then_some(most)] min="0" placeholder=(v.t("No limit", "不限")); };
+    let limit_input = |name, limit: u64| html! { input type="number" name=(name) value=[(limit > 0).then_some(limit)] min="0" placeholder=(cx.t("No limit", "不限")); };
     let body = html! {
         div.narrow {
             div.heading {
                 h1 { (title) }
                 @if form.exists && !is_default {
-                    (post_form(&v, "remove-namespace", html! { (hidden("id", &form.id)) button.wary { (v.t("Delete", "删除")) } }))
+                    (post_form(&cx, "remove-namespace", html! { (hidden("id", &form.id)) button.wary { (cx.t("Delete", "删除")) } }))
                 }
             }
-            div.card.padded { (post_form(&v, ONE, html! {
+            div.card.padded { (post_form(&cx, EDIT_PAGE, html! {
                 (hidden("exists", form.exists))
                 (hidden("shown", serde_json::json!(shown)))
                 (field("ID", html! { input name="id" value=(form.id) required readonly[form.exists] autofocus[!form.exists] placeholder="staging" spellcheck="false"; }))
                 @if !is_default {
-                    (field(v.t("Name", "名称"), html! { input name="name" value=(shown.name) placeholder=(v.t("By default, the ID", "默认与 ID 相同")); }))
-                    (field(v.t("Description", "描述"), html! { input name="description" value=(shown.description); }))
+                    (field(cx.t("Name", "名称"), html! { input name="name" value=(shown.name) placeholder=(cx.t("By default, the ID", "默认与 ID 相同")); }))
+                    (field(cx.t("Description", "描述"), html! { input name="description" value=(shown.description); }))
                 }
                 div.filters {
-                    (field(v.t("Most configs", "配置数上限"), bound("max_configs", shown.max_configs)))
-                    (field(v.t("Most bytes in each", "单个配置字节数上限"), bound("max_bytes", shown.max_bytes)))
+                    (field(cx.t("Most configs", "配置数上限"), limit_input("max_configs", shown.max_configs)))
+                    (field(cx.t("Most bytes in each", "单个配置字节数上限"), limit_input("max_bytes", shown.max_bytes)))
                 }
                 label.check {
                     input type="checkbox" name="validation" value="true" checked[shown.validation];
-                    (v.t("Also check the syntax of what SDKs and Nacos tools publish", "对 SDK 和 Nacos 工具发布的内容也检查语法"))
+                    (cx.t("Also check the syntax of what SDKs and Nacos tools publish", "对 SDK 和 Nacos 工具发布的内容也检查语法"))
                 }
-                div.actions { button.primary { (v.t("Save", "保存")) } a.button href=(LIST) { (v.t("Cancel", "取消")) } }
+                div.actions { button.primary { (cx.t("Save", "保存")) } a.button href=(LIST_PAGE) { (cx.t("Cancel", "取消")) } }
             })) }
         }
     };
     Ok(page(Section::Namespaces, title, body))
 }
 
-/// Writes only what was changed in the form, so that what others have set meanwhile stays.
-pub async fn save(Sent(v, form): Sent<Form>) -> Answer {
-    let (id, (services, caller)) = (NamespaceId::new(form.id.trim())?, (&v.services, &v.caller));
-    let shown = form.shown.as_deref().map(serde_json::from_str::<Settings>).transpose();
-    let shown = shown.map_err(Trouble::malformed)?.unwrap_or_default();
+/// Writes only the fields that the user has edited, so that concurrent changes to the others are kept.
+pub async fn save(CsrfForm(cx, form): CsrfForm<NamespaceForm>) -> PageResult {
+    let (id, (services, caller)) = (NamespaceId::new(form.id.trim())?, (&cx.services, &cx.caller));
+    let shown = form.shown.as_deref().map(serde_json::from_str::<NamespaceSettings>).transpose();
+    let shown = shown.map_err(PageError::malformed)?.unwrap_or_default();
     let patch = QuotaPatch {
         configs_max: changed(number(&form.max_configs)?.unwrap_or(0), shown.max_configs),
         content_bytes_max: changed(number(&form.max_bytes)?.unwrap_or(0), shown.max_bytes),
     };
     let name = Some(form.name.trim()).filter(|name| !name.is_empty()).unwrap_or(id.as_str()).to_owned();
     if form.exists {
-        let now = stored(&v, &id).await?.namespace;
+        let current = stored(&cx, &id).await?.namespace;
         let wanted = Namespace {
-            name: changed(name, shown.name).unwrap_or_else(|| now.name.clone()),
+            name: changed(name, shown.name).unwrap_or_else(|| current.name.clone()),
             description: changed(form.description, shown.description)
-                .unwrap_or_else(|| now.description.clone()),
+                .unwrap_or_else(|| current.description.clone()),
         };
-        if wanted != now {
+        if wanted != current {
             services.namespaces.edit_namespace(caller, id.clone(), NamespaceEdit::Rename(wanted)).await?;
         }
     } else {
@@ -158,37 +162,37 @@ pub async fn save(Sent(v, form): Sent<Form>) -> Answer {
     if form.validation != shown.validation {
         services.namespaces.set_validation(caller, id, form.validation).await?;
     }
-    Ok(done(LIST, &[], "saved"))
+    Ok(redirect_done(LIST_PAGE, &[], "saved"))
 }
 
 fn changed<T: PartialEq>(typed: T, shown: T) -> Option<T> {
     (typed != shown).then_some(typed)
 }
 
-pub async fn remove(Sent(v, form): Sent<Form>) -> Answer {
+pub async fn remove(CsrfForm(cx, form): CsrfForm<NamespaceForm>) -> PageResult {
     let id = NamespaceId::new(&form.id)?;
     if form.confirmed {
-        v.services.namespaces.remove_namespace(&v.caller, id).await?;
-        return Ok(done(LIST, &[], "saved"));
+        cx.services.namespaces.remove_namespace(&cx.caller, id).await?;
+        return Ok(redirect_done(LIST_PAGE, &[], "saved"));
     }
-    let configs = v.language.count(stored(&v, &id).await?.quota.configs, ["config", "configs", "个配置"]);
+    let configs = cx.language.count(stored(&cx, &id).await?.quota.configs, ["config", "configs", "个配置"]);
     let consequence = html! {
         p { code { (id) } }
-        p { (v.t(format!("As in Nacos, this deletes only its name. It has {configs}, and clients still get those."), format!("与 Nacos 一样，这只会删除其名称。其中的 {configs}会保留，客户端仍可获取。"))) }
+        p { (cx.t(format!("As in Nacos, this deletes only its name. It has {configs}, and clients still get those."), format!("与 Nacos 一样，这只会删除其名称。其中的 {configs}会保留，客户端仍可获取。"))) }
     };
-    Ok(ask_first(
-        &v,
-        v.t(["Delete this namespace?", "Delete"], ["删除此命名空间？", "删除"]),
+    Ok(confirm_page(
+        &cx,
+        cx.t(["Delete this namespace?", "Delete"], ["删除此命名空间？", "删除"]),
         consequence,
         hidden("id", &id),
-        LIST,
+        LIST_PAGE,
     ))
 }
 
-async fn stored(v: &Visit, id: &NamespaceId) -> Result<NamespaceStatus, ServiceError> {
-    v.services
+async fn stored(cx: &RequestContext, id: &NamespaceId) -> Result<NamespaceStatus, ServiceError> {
+    cx.services
         .namespaces
-        .namespace(&v.caller, id.clone())
+        .namespace(&cx.caller, id.clone())
         .await?
         .ok_or_else(|| ApplyError::NoSuchNamespace(id.clone()).into())
 }

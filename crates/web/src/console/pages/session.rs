@@ -1,4 +1,4 @@
-//! Logging in and out, and the visitor's preferences.
+//! Logging in and out, and the user's language and theme.
 
 use std::sync::Arc;
 
@@ -8,83 +8,83 @@ use model::auth::{Caller, Credentials, Denied, Login};
 use serde::Deserialize;
 use service::ServiceError;
 
-use super::Nothing;
-use crate::console::Trouble;
-use crate::console::cookies::Name;
-use crate::console::frame::{Section, page};
+use super::EmptyForm;
+use crate::console::context::{CsrfForm, PageQuery, RequestContext, THEMES};
+use crate::console::cookies::CookieName;
+use crate::console::error::PageError;
 use crate::console::language::Language;
+use crate::console::page::{Section, page};
 use crate::console::parts::{field, hidden, post_form};
-use crate::console::visit::{Asked, Sent, THEMES, Visit};
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub struct Form {
+pub struct SessionForm {
     user: String,
     password: String,
     language: String,
     theme: String,
-    /// Where to go on to.
+    /// The page to redirect to afterwards.
     next: String,
 }
 
-pub async fn ask(Asked(v, form): Asked<Form>) -> Response {
-    if v.may.user().is_some() || !(v.services.accounts.has_accounts() || v.must_log_in()) {
-        return form.onward().into_response();
+pub async fn login_form(PageQuery(cx, form): PageQuery<SessionForm>) -> Response {
+    if cx.may.user().is_some() || !(cx.services.accounts.has_accounts() || cx.must_log_in()) {
+        return form.redirect().into_response();
     }
-    login_page(&v, &form, html! {})
+    login_page(&cx, &form, html! {})
 }
 
-pub async fn log_in(Sent(v, form): Sent<Form>) -> Response {
+pub async fn log_in(CsrfForm(cx, form): CsrfForm<SessionForm>) -> Response {
     let login = Login { user: form.user.trim().into(), password: form.password.clone() };
-    let caller = Caller { credentials: Credentials::Password(Arc::new(login)), ..v.caller.clone() };
-    match v.services.accounts.log_in(&caller).await {
-        Ok(session) => (v.set_cookie(Name::Session, &session.token), form.onward()).into_response(),
+    let caller = Caller { credentials: Credentials::Password(Arc::new(login)), ..cx.caller.clone() };
+    match cx.services.accounts.log_in(&caller).await {
+        Ok(session) => (cx.set_cookie(CookieName::Session, &session.token), form.redirect()).into_response(),
         Err(error) => {
             let is_wrong = matches!(error, ServiceError::Denied(Denied::WrongPassword));
-            let trouble = Trouble::from(error);
+            let error = PageError::from(error);
             let notice = match is_wrong {
                 true => {
-                    html! { div.notice.bad role="alert" { (v.t("The user name or the password is wrong.", "用户名或密码错误。")) } }
+                    html! { div.notice.bad role="alert" { (cx.t("The user name or the password is wrong.", "用户名或密码错误。")) } }
                 }
-                false => trouble.notice(v.language),
+                false => error.notice(cx.language),
             };
-            (trouble.status(), login_page(&v, &form, notice)).into_response()
+            (error.status(), login_page(&cx, &form, notice)).into_response()
         }
     }
 }
 
-pub async fn log_out(Sent(v, Nothing {}): Sent<Nothing>) -> Response {
-    // The cookie goes even if its token cannot be ended now, as someone else may use this browser next.
-    let ended = v.services.accounts.log_out(&v.caller).await.map_err(|error| {
+pub async fn log_out(CsrfForm(cx, EmptyForm {}): CsrfForm<EmptyForm>) -> Response {
+    // Clear the cookie even if the token cannot be revoked, as someone else may use this browser next.
+    let revoked = cx.services.accounts.log_out(&cx.caller).await.map_err(|error| {
         let cause = format!(
             "this browser is logged out, but a copy of its token would work until that expires or you change your password: {error}"
         );
-        Trouble::new(error.kind(), cause)
+        PageError::new(error.kind(), cause)
     });
-    (v.set_cookie(Name::Session, ""), ended.map(|()| Redirect::to("./"))).into_response()
+    (cx.set_cookie(CookieName::Session, ""), revoked.map(|()| Redirect::to("./"))).into_response()
 }
 
-pub async fn prefer(Sent(v, form): Sent<Form>) -> Response {
-    let cookie = match Language::among(&form.language) {
-        Some(language) => v.set_cookie(Name::Language, language.tag()),
-        None => v.set_cookie(
-            Name::Theme,
+pub async fn set_preference(CsrfForm(cx, form): CsrfForm<SessionForm>) -> Response {
+    let cookie = match Language::negotiate(&form.language) {
+        Some(language) => cx.set_cookie(CookieName::Language, language.tag()),
+        None => cx.set_cookie(
+            CookieName::Theme,
             THEMES.into_iter().find(|theme| *theme == form.theme).unwrap_or_default(),
         ),
     };
-    (cookie, form.onward()).into_response()
+    (cookie, form.redirect()).into_response()
 }
 
-fn login_page(v: &Visit, form: &Form, notice: Markup) -> Response {
-    let title = v.t("Log in", "登录");
+fn login_page(cx: &RequestContext, form: &SessionForm, notice: Markup) -> Response {
+    let title = cx.t("Log in", "登录");
     let body = html! {
         div.card.dialog.login {
             h1 { (title) }
             (notice)
-            (post_form(v, "login", html! {
+            (post_form(cx, "login", html! {
                 (hidden("next", &form.next))
-                (field(v.t("User name", "用户名"), html! { input name="user" value=(form.user) required autofocus[form.user.is_empty()] autocomplete="username" autocapitalize="off" spellcheck="false"; }))
-                (field(v.t("Password", "密码"), html! { input type="password" name="password" required autofocus[!form.user.is_empty()] autocomplete="current-password"; }))
+                (field(cx.t("User name", "用户名"), html! { input name="user" value=(form.user) required autofocus[form.user.is_empty()] autocomplete="username" autocapitalize="off" spellcheck="false"; }))
+                (field(cx.t("Password", "密码"), html! { input type="password" name="password" required autofocus[!form.user.is_empty()] autocomplete="current-password"; }))
                 div.actions { button.primary { (title) } }
             }))
         }
@@ -92,9 +92,9 @@ fn login_page(v: &Visit, form: &Form, notice: Markup) -> Response {
     page(Section::None, title, body)
 }
 
-impl Form {
-    /// Only to a page of ours, so that no link can use the login to lead elsewhere.
-    fn onward(&self) -> Redirect {
+impl SessionForm {
+    /// Redirects to `next` only if that is a console page, which prevents an open redirect.
+    fn redirect(&self) -> Redirect {
         let page = self.next.split('?').next().unwrap_or_default();
         let is_ours = (page == "./"
             || (!page.is_empty() && page.bytes().all(|c| c.is_ascii_lowercase() || c == b'-')))

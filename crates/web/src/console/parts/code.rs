@@ -1,4 +1,5 @@
-//! Content with line numbers and colours. The colours are a guess at each word, and parse nothing.
+//! Content with line numbers and syntax highlighting. Highlighting matches patterns in each line and does not
+//! parse the content.
 
 use std::sync::LazyLock;
 
@@ -8,38 +9,38 @@ use model::config::{ConfigType, Content};
 use regex::Regex;
 use similar::DiffableStr;
 
-use crate::console::visit::Visit;
+use crate::console::context::RequestContext;
 
-/// A browser is slow with more elements than these make.
-const COLOURED_BYTES_MAX: usize = 256 << 10;
+/// Beyond these limits, a page has so many elements that a browser becomes slow.
+const HIGHLIGHTED_BYTES_MAX: usize = 256 << 10;
 const NUMBERED_BYTES_MAX: usize = 1 << 20;
 const NUMBERED_LINES_MAX: usize = 20_000;
 const LINE_BYTES_MAX: usize = 2000;
 
-/// The groups of the patterns, which are also classes of the style sheet.
+/// The names of the patterns' capture groups, which are also CSS classes.
 const KINDS: [&str; 5] = ["comment", "name", "text", "literal", "hole"];
 
-const HOLE: &str = r"(?<hole>\$\{[^}]*\})";
+const PLACEHOLDER: &str = r"(?<hole>\$\{[^}]*\})";
 const QUOTED: &str = r#"(?:"(?:[^"\\]|\\.)*"|'[^']*')"#;
 const LITERAL: &str = r"(?:-?[0-9]+(?:\.[0-9]+)?|true|false|null)";
 
 static PATTERNS: LazyLock<[Regex; 5]> = LazyLock::new(|| {
     [
-        format!(r"(?<name>{QUOTED})\s*:|(?<text>{QUOTED})|{HOLE}|(?<literal>{LITERAL})"),
+        format!(r"(?<name>{QUOTED})\s*:|(?<text>{QUOTED})|{PLACEHOLDER}|(?<literal>{LITERAL})"),
         format!(
-            r#"(?:^|\s)(?<comment>#.*)|^[\s-]*(?<name>{QUOTED}|[^\s#"'\[{{][^:#]*):(?:\s|$)|(?<text>{QUOTED})|{HOLE}|(?:^|\s)(?<literal>{LITERAL})\s*$"#
+            r#"(?:^|\s)(?<comment>#.*)|^[\s-]*(?<name>{QUOTED}|[^\s#"'\[{{][^:#]*):(?:\s|$)|(?<text>{QUOTED})|{PLACEHOLDER}|(?:^|\s)(?<literal>{LITERAL})\s*$"#
         ),
-        format!(r"(?<comment>#.*)|^\s*(?<name>\[[^=]*\]|[^=#]+=)|(?<text>{QUOTED})|{HOLE}|(?<literal>{LITERAL})"),
-        format!(r"^\s*(?<comment>[#!].*)|^\s*(?<name>[^=:\s]+)|{HOLE}"),
-        format!(r"(?<comment><!--.*?(?:-->|$))|(?<name></?[^\s<>/]+|/?>)|=(?<text>{QUOTED})|{HOLE}"),
+        format!(r"(?<comment>#.*)|^\s*(?<name>\[[^=]*\]|[^=#]+=)|(?<text>{QUOTED})|{PLACEHOLDER}|(?<literal>{LITERAL})"),
+        format!(r"^\s*(?<comment>[#!].*)|^\s*(?<name>[^=:\s]+)|{PLACEHOLDER}"),
+        format!(r"(?<comment><!--.*?(?:-->|$))|(?<name></?[^\s<>/]+|/?>)|=(?<text>{QUOTED})|{PLACEHOLDER}"),
     ]
     .map(|pattern| Regex::new(&pattern).expect("the patterns are valid"))
 });
 
-pub async fn code(v: &Visit, content: &Content, syntax: ConfigType) -> Markup {
+pub async fn code(cx: &RequestContext, content: &Content, syntax: ConfigType) -> Markup {
     let text = content.as_str();
     if text.len() > NUMBERED_BYTES_MAX || text.matches(['\r', '\n']).nth(NUMBERED_LINES_MAX).is_some() {
-        return html! { pre.code.plain tabindex="0" { code { (v.long_texts.show(text)) } } };
+        return html! { pre.code.plain tabindex="0" { code { (cx.long_texts.show(text)) } } };
     }
     let text = text.to_owned();
     blocking::sized(text.len() * 16, move || render(&text, syntax)).await
@@ -48,7 +49,7 @@ pub async fn code(v: &Visit, content: &Content, syntax: ConfigType) -> Markup {
 fn render(text: &str, syntax: ConfigType) -> Markup {
     let [json, yaml, toml, properties, markup] = &*PATTERNS;
     let pattern = match syntax {
-        _ if text.len() > COLOURED_BYTES_MAX => None,
+        _ if text.len() > HIGHLIGHTED_BYTES_MAX => None,
         ConfigType::Json => Some(json),
         ConfigType::Yaml => Some(yaml),
         ConfigType::Toml => Some(toml),
@@ -58,12 +59,12 @@ fn render(text: &str, syntax: ConfigType) -> Markup {
     };
     html! {
         pre.code tabindex="0" { code { @for line in text.tokenize_lines() {
-            span.line { (coloured(line.trim_end_matches(['\r', '\n']), pattern)) "\n" }
+            span.line { (highlight(line.trim_end_matches(['\r', '\n']), pattern)) "\n" }
         } } }
     }
 }
 
-fn coloured(line: &str, pattern: Option<&Regex>) -> Markup {
+fn highlight(line: &str, pattern: Option<&Regex>) -> Markup {
     let found = pattern
         .filter(|_| line.len() <= LINE_BYTES_MAX)
         .into_iter()
@@ -87,7 +88,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn each_syntax_has_its_names_coloured() {
+    fn names_are_highlighted_in_each_syntax() {
         for (syntax, text, name) in [
             (ConfigType::Json, r#"{"a": "b"}"#, "&quot;a&quot;"),
             (ConfigType::Yaml, "  - url: http://h:1 # c", "url"),
@@ -108,7 +109,7 @@ mod tests {
             |line| {
                 for pattern in &*PATTERNS {
                     assert_eq!(
-                        spans.replace_all(&coloured(line, Some(pattern)).into_string(), ""),
+                        spans.replace_all(&highlight(line, Some(pattern)).into_string(), ""),
                         html! { (line) }.into_string()
                     );
                 }

@@ -6,12 +6,12 @@ use model::FailureKind;
 use model::config::NamespaceId;
 use service::NamespaceChoice;
 
-use crate::console::Trouble;
-use crate::console::frame::{Section, page};
-use crate::console::visit::Visit;
+use crate::console::context::RequestContext;
+use crate::console::error::PageError;
+use crate::console::page::{Section, page};
 
-pub fn post_form(v: &Visit, action: &str, inside: Markup) -> Markup {
-    html! { form method="post" action=(action) { (hidden("csrf", v.form_token())) (inside) } }
+pub fn post_form(cx: &RequestContext, action: &str, inside: Markup) -> Markup {
+    html! { form method="post" action=(action) { (hidden("csrf", cx.csrf_token())) (inside) } }
 }
 
 pub fn hidden(name: &str, value: impl ToString) -> Markup {
@@ -22,11 +22,11 @@ pub fn field(label: &str, input: Markup) -> Markup {
     html! { label.field { span { (label) } (input) } }
 }
 
-pub fn message_field(v: &Visit, value: &str) -> Markup {
+pub fn message_field(cx: &RequestContext, value: &str) -> Markup {
     field(
-        v.t("Message", "变更说明"),
+        cx.t("Message", "变更说明"),
         html! {
-            input name="message" value=(value) maxlength="1024" autocomplete="off" placeholder=(v.t("Why, for the history", "变更原因，将记入历史"));
+            input name="message" value=(value) maxlength="1024" autocomplete="off" placeholder=(cx.t("Why, for the history", "变更原因，将记入历史"));
         },
     )
 }
@@ -47,23 +47,24 @@ pub fn namespace_select(name: &str, choices: &[NamespaceChoice], chosen: &Namesp
     }
 }
 
-/// A field that is left empty has none.
-pub fn number<T: FromStr>(text: &str) -> Result<Option<T>, Trouble> {
-    let unfit = || {
-        Trouble::new(
+/// Parses a numeric field. An empty field is `None`.
+pub fn number<T: FromStr>(text: &str) -> Result<Option<T>, PageError> {
+    let invalid = || {
+        PageError::new(
             FailureKind::Invalid,
             format_args!("\"{text:.40}\" is no whole number within the range of its field"),
         )
     };
     Some(text.trim())
         .filter(|text| !text.is_empty())
-        .map(|text| text.parse().map_err(|_| unfit()))
+        .map(|text| text.parse().map_err(|_| invalid()))
         .transpose()
 }
 
-/// Asks before a destructive change. Agreeing sends `fields` here again, with `confirmed`.
-pub fn ask_first(
-    v: &Visit,
+/// Asks for confirmation of a destructive change. Confirming posts `fields` to the same URL, with
+/// `confirmed`.
+pub fn confirm_page(
+    cx: &RequestContext,
     [question, verb]: [&str; 2],
     consequence: Markup,
     fields: Markup,
@@ -73,11 +74,11 @@ pub fn ask_first(
         div.card.dialog {
             h1 { (question) }
             (consequence)
-            (post_form(v, &v.here, html! {
+            (post_form(cx, &cx.current_url, html! {
                 (fields)
                 div.actions {
                     button.danger name="confirmed" value="true" { (verb) }
-                    a.button href=(back) autofocus { (v.t("Cancel", "取消")) }
+                    a.button href=(back) autofocus { (cx.t("Cancel", "取消")) }
                 }
             }))
         }

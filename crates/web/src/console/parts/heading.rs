@@ -1,8 +1,8 @@
 use maud::{Markup, html};
 use model::config::ConfigKey;
 
-use super::{link, link_to};
-use crate::console::visit::Visit;
+use crate::console::context::RequestContext;
+use crate::console::links::{link, link_to};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Tab {
@@ -11,12 +11,12 @@ pub enum Tab {
     Rollout,
 }
 
-pub fn config_heading(v: &Visit, key: &ConfigKey, actions: Markup) -> Markup {
+pub fn config_heading(cx: &RequestContext, key: &ConfigKey, actions: Markup) -> Markup {
     let namespace = ("namespace", key.namespace());
     html! {
         div.heading {
             div {
-                nav.crumbs aria-label=(v.t("Place", "位置")) {
+                nav.crumbs aria-label=(cx.t("Place", "位置")) {
                     a href=(link("./", &[namespace])) { (key.namespace()) }
                     " / "
                     a href=(link("./", &[namespace, ("group", key.group())])) { (key.group()) }
@@ -28,14 +28,14 @@ pub fn config_heading(v: &Visit, key: &ConfigKey, actions: Markup) -> Markup {
     }
 }
 
-pub fn tabs(v: &Visit, key: &ConfigKey, current: Tab) -> Markup {
+pub fn tabs(cx: &RequestContext, key: &ConfigKey, current: Tab) -> Markup {
     let tabs = [
-        (Tab::Content, "config", v.t("Content", "内容")),
-        (Tab::History, "history", v.t("History", "历史")),
-        (Tab::Rollout, "rollout", v.t("Canary and rollout", "灰度与下发")),
+        (Tab::Content, "config", cx.t("Content", "内容")),
+        (Tab::History, "history", cx.t("History", "历史")),
+        (Tab::Rollout, "rollout", cx.t("Canary and rollout", "灰度与下发")),
     ];
     html! {
-        nav.tabs aria-label=(v.t("This config", "当前配置")) {
+        nav.tabs aria-label=(cx.t("This config", "当前配置")) {
             @for (tab, path, name) in tabs {
                 a href=(link_to(path, key)) aria-current=[(tab == current).then_some("page")] { (name) }
             }

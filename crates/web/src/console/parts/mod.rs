@@ -1,40 +1,28 @@
-//! Pieces that several pages have.
+//! HTML components that several pages share.
 
 mod code;
-mod difference;
+mod diff;
 mod forms;
 mod heading;
-mod other_changes;
-mod reach;
+mod impact;
+mod metadata;
 
 use maud::{Markup, html};
-use model::config::{Audience, ChangeKind, ConfigKey, Intent, Origin, Page, Paging, VariantName};
+use model::config::{Audience, ChangeKind, Intent, Origin, Page, Paging, VariantName};
 
 pub use self::code::code;
-pub use self::difference::{difference, difference_now};
-pub use self::forms::{ask_first, field, hidden, message_field, namespace_select, number, post_form};
+pub use self::diff::{render_diff, render_diff_blocking};
+pub use self::forms::{confirm_page, field, hidden, message_field, namespace_select, number, post_form};
 pub use self::heading::{Tab, config_heading, tabs};
-pub use self::other_changes::{Trimmings, other_changes};
-pub use self::reach::reach;
+pub use self::impact::impact;
+pub use self::metadata::{Metadata, metadata_changes};
+use super::context::RequestContext;
 use super::language::Language;
-use super::visit::Visit;
+use super::links::link;
 
 const PAGE_SIZE: usize = 50;
 
-/// Values that are empty are left out.
-pub fn link(path: &str, query: &[(&str, &str)]) -> String {
-    let given: Vec<_> = query.iter().filter(|(_, value)| !value.is_empty()).collect();
-    match serde_urlencoded::to_string(given).unwrap_or_default() {
-        query if query.is_empty() => path.into(),
-        query => format!("{path}?{query}"),
-    }
-}
-
-pub fn link_to(path: &str, key: &ConfigKey) -> String {
-    link(path, &[("key", &key.to_string())])
-}
-
-/// The script puts it in the reader's own zone.
+/// The time of a change in UTC. The script converts it to the browser's time zone.
 pub fn time(origin: &Origin) -> Markup {
     html! { time datetime=(format!("{:.0}", origin.time())) { (origin.time().strftime("%F %T UTC")) } }
 }
@@ -64,21 +52,21 @@ pub fn variant_badge(language: Language, name: &VariantName) -> Markup {
     }
 }
 
-/// Each badge is one way to be in a canary.
+/// One badge for each alternative by which a client can be in a canary.
 pub fn audience_badges(language: Language, audience: &Audience) -> Markup {
     let percent = audience.percent;
     let share = language.t(format!("{percent}% of all clients"), format!("{percent}% 的客户端"));
     let selectors =
         audience.written_labels().map(|selector| selector.replace(',', language.t(" and ", " 且 ")));
     html! {
-        @for (place, way) in selectors.chain((percent > 0).then_some(share)).enumerate() {
-            @if place > 0 { (language.t("or ", "或 ")) }
-            span.badge.warm { (way) } " "
+        @for (index, alternative) in selectors.chain((percent > 0).then_some(share)).enumerate() {
+            @if index > 0 { (language.t("or ", "或 ")) }
+            span.badge.warm { (alternative) } " "
         }
     }
 }
 
-/// What a step of a rollback or a canary did.
+/// Describes a change made by a rollback or a canary.
 pub fn change_kind(language: Language, kind: &ChangeKind) -> Markup {
     html! {
         @match kind {
@@ -96,7 +84,8 @@ pub fn empty(headline: &str, advice: Markup) -> Markup {
     html! { div.empty { h2 { (headline) } (advice) } }
 }
 
-/// A table that scrolls by itself in a narrow window. A heading that begins with `#` is over numbers.
+/// A table that scrolls horizontally in a narrow window. A heading that begins with `#` marks a numeric
+/// column.
 pub fn table(headings: &[&str], rows: Markup) -> Markup {
     html! {
         div.card.scrolls tabindex="0" {
@@ -114,20 +103,26 @@ pub fn paging(number: Option<usize>) -> Paging {
     Paging::new(number.unwrap_or(1).max(1), PAGE_SIZE).unwrap_or(Paging::ALL)
 }
 
-/// `query` leads to the same list.
-pub fn pager<T>(v: &Visit, page: &Page<T>, noun: [&str; 3], path: &str, query: &[(&str, &str)]) -> Markup {
+/// The pagination controls. `path` and `query` are the URL of the list, without the page number.
+pub fn pager<T>(
+    cx: &RequestContext,
+    page: &Page<T>,
+    noun: [&str; 3],
+    path: &str,
+    query: &[(&str, &str)],
+) -> Markup {
     let (number, count) = (page.paging.number(), page.count());
     let to = |number: usize| link(path, &[query, &[("page", &number.to_string())]].concat());
     html! {
-        nav.pager aria-label=(v.t("Pages", "分页")) {
-            span.muted { (v.language.count(page.total as u64, noun)) }
+        nav.pager aria-label=(cx.t("Pages", "分页")) {
+            span.muted { (cx.language.count(page.total as u64, noun)) }
             @if count > 1 || number > 1 {
                 form action=(path) {
                     @for (name, value) in query { (hidden(name, value)) }
-                    @if number > 1 { a.button rel="prev" href=(to((number - 1).min(count))) { (v.t("Previous", "上一页")) } }
-                    input type="number" name="page" value=(number) min="1" max=(count) required aria-label=(v.t("Page", "页码"));
+                    @if number > 1 { a.button rel="prev" href=(to((number - 1).min(count))) { (cx.t("Previous", "上一页")) } }
+                    input type="number" name="page" value=(number) min="1" max=(count) required aria-label=(cx.t("Page", "页码"));
                     span.muted { "/ " (count) }
-                    @if number < count { a.button rel="next" href=(to(number + 1)) { (v.t("Next", "下一页")) } }
+                    @if number < count { a.button rel="next" href=(to(number + 1)) { (cx.t("Next", "下一页")) } }
                 }
             }
         }

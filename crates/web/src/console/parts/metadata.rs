@@ -1,16 +1,16 @@
 use maud::{Markup, html};
 use model::config::{Config, ConfigType, DetailsPatch, Publication};
 
-use crate::console::visit::Visit;
+use crate::console::context::RequestContext;
 
-/// What a write sets besides the content.
-pub struct Trimmings {
+/// The fields that a write sets besides the content.
+pub struct Metadata {
     pub config_type: ConfigType,
     pub encrypted_data_key: String,
     pub details: DetailsPatch,
 }
 
-impl Trimmings {
+impl Metadata {
     pub fn of_publication(publication: &Publication) -> Self {
         Self {
             config_type: publication.config_type,
@@ -19,7 +19,7 @@ impl Trimmings {
         }
     }
 
-    /// A rollback or a promotion leaves what people have noted about the config.
+    /// The metadata that a rollback or a promotion to `config` sets. Neither changes the config's details.
     pub fn of_version(config: &Config) -> Self {
         Self {
             config_type: config.config_type,
@@ -29,15 +29,15 @@ impl Trimmings {
     }
 }
 
-/// Stands above a diff, and says what that does not show.
-pub fn other_changes(v: &Visit, old: Option<&Config>, new: &Trimmings) -> Markup {
+/// Lists the metadata changes, which the content diff below it does not show.
+pub fn metadata_changes(cx: &RequestContext, old: Option<&Config>, new: &Metadata) -> Markup {
     let Some(old) = old else { return html! {} };
     let tags = (old.details.tags.join(", "), new.details.tags.as_ref().map(|tags| tags.join(", ")));
     let fields = [
-        (v.t("Type", "类型"), old.config_type.name(), Some(new.config_type.name())),
-        (v.t("Application", "归属应用"), &old.details.app_name, new.details.app_name.as_deref()),
-        (v.t("Description", "描述"), &old.details.description, new.details.description.as_deref()),
-        (v.t("Tags", "标签"), &tags.0, tags.1.as_deref()),
+        (cx.t("Type", "类型"), old.config_type.name(), Some(new.config_type.name())),
+        (cx.t("Application", "归属应用"), &old.details.app_name, new.details.app_name.as_deref()),
+        (cx.t("Description", "描述"), &old.details.description, new.details.description.as_deref()),
+        (cx.t("Tags", "标签"), &tags.0, tags.1.as_deref()),
     ];
     let shown = |text: &str| html! { @if text.is_empty() { span.muted { "—" } } @else { (text) } };
     html! {
@@ -47,7 +47,7 @@ pub fn other_changes(v: &Visit, old: Option<&Config>, new: &Trimmings) -> Markup
             }
         }
         @if !old.encrypted_data_key.is_empty() && new.encrypted_data_key.is_empty() {
-            p.sides.warm { (v.t("An SDK has encrypted this config. The new version has no data key, so clients cannot decrypt it.", "此配置由 SDK 加密。新版本不含数据密钥，客户端将无法解密。")) }
+            p.sides.warm { (cx.t("An SDK has encrypted this config. The new version has no data key, so clients cannot decrypt it.", "此配置由 SDK 加密。新版本不含数据密钥，客户端将无法解密。")) }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Names one version in a link: a key, and perhaps `@variant` and `@revision`.
+//! References to a version of a config, as links carry them: `key[@variant][@revision]`.
 
 use std::fmt;
 
@@ -6,25 +6,25 @@ use model::Revision;
 use model::config::{Condition, ConfigKey, Expected, Record, VariantName};
 use service::{AtRevision, Missing, ServiceError};
 
-use super::Trouble;
-use super::visit::Visit;
+use super::context::RequestContext;
+use super::error::PageError;
 
 #[derive(Clone)]
-pub struct Side {
+pub struct VersionRef {
     pub key: ConfigKey,
     pub variant: Option<VariantName>,
-    /// `None` for the current one.
+    /// `None` for the current version.
     pub revision: Option<Revision>,
 }
 
-/// What a side holds.
+/// The version that a [`VersionRef`] resolves to.
 pub struct Version {
-    /// The one that a condition names.
+    /// The revision to use in a conditional write.
     pub revision: Revision,
     pub record: Record,
 }
 
-impl Side {
+impl VersionRef {
     pub fn current(key: &ConfigKey) -> Self {
         Self { key: key.clone(), variant: None, revision: None }
     }
@@ -37,39 +37,39 @@ impl Side {
         Self { revision: Some(revision), ..self }
     }
 
-    pub fn parse(text: &str) -> Result<Self, Trouble> {
+    pub fn parse(text: &str) -> Result<Self, PageError> {
         let mut parts = text.split('@');
-        let mut side = Self::current(&ConfigKey::parse(parts.next().unwrap_or_default())?);
+        let mut reference = Self::current(&ConfigKey::parse(parts.next().unwrap_or_default())?);
         for part in parts {
             match part.parse() {
-                Ok(revision) => side.revision = Some(Revision(revision)),
+                Ok(revision) => reference.revision = Some(Revision(revision)),
                 Err(_) => {
-                    side.variant =
-                        Some(VariantName::parse(part).ok_or_else(|| Trouble::malformed("a version"))?)
+                    reference.variant =
+                        Some(VariantName::parse(part).ok_or_else(|| PageError::malformed("a version"))?)
                 }
             }
         }
-        Ok(side)
+        Ok(reference)
     }
 
-    pub async fn load(&self, visit: &Visit) -> Result<Version, ServiceError> {
+    pub async fn load(&self, cx: &RequestContext) -> Result<Version, ServiceError> {
         let Self { key, variant, revision } = self.clone();
         let AtRevision { counters, found } =
-            visit.services.history.version(&visit.caller, key, variant, revision).await?;
+            cx.services.history.version(&cx.caller, key, variant, revision).await?;
         Ok(Version { revision: revision.unwrap_or(counters.revision_of(&found.config)), record: found })
     }
 
     /// `None` if there is no such config or variant now.
-    pub async fn find(&self, visit: &Visit) -> Result<Option<Version>, ServiceError> {
-        match self.load(visit).await {
+    pub async fn find(&self, cx: &RequestContext) -> Result<Option<Version>, ServiceError> {
+        match self.load(cx).await {
             Err(ServiceError::Missing(Missing::Config(_) | Missing::Variant(..))) => Ok(None),
             loaded => loaded.map(Some),
         }
     }
 }
 
-/// That a config is still as a page showed it: at this revision, or absent.
-pub fn as_shown(revision: Option<u64>) -> Condition {
+/// The write condition that a config is still as a page showed it: at this revision, or absent.
+pub fn expect_revision(revision: Option<u64>) -> Condition {
     revision.map_or(Expected::Absent, |revision| Expected::Revision(Revision(revision))).into()
 }
 
@@ -79,7 +79,7 @@ impl Version {
     }
 }
 
-impl fmt::Display for Side {
+impl fmt::Display for VersionRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.key.fmt(f)?;
         self.variant.iter().try_for_each(|name| write!(f, "@{name}"))?;

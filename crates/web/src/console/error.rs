@@ -1,4 +1,4 @@
-//! What goes wrong, and how it is shown.
+//! Console errors and their rendering.
 
 use std::sync::Arc;
 
@@ -12,20 +12,22 @@ use service::ServiceError;
 
 use super::language::Language;
 
+pub type PageResult = Result<Response, PageError>;
+
 #[derive(Debug)]
-pub struct Trouble {
+pub struct PageError {
     pub kind: FailureKind,
-    /// In English, as on every route.
+    /// Always in English, as in the API.
     cause: String,
     pub syntax: Option<SyntaxError>,
 }
 
-impl Trouble {
+impl PageError {
     pub fn new(kind: FailureKind, cause: impl ToString) -> Self {
         Self { kind, cause: cause.to_string(), syntax: None }
     }
 
-    /// For what no page of ours sends.
+    /// An error for a request that no console page would send.
     pub fn malformed(what: impl std::fmt::Display) -> Self {
         let what = format!("{:.200}", what.to_string());
         Self::new(
@@ -66,7 +68,7 @@ impl Trouble {
                     (Some(SyntaxError { line, column, cause, .. }), Language::Chinese) => {
                         p { "第 " (line) " 行，第 " (column) " 列：" span lang="en" { (cause) } }
                     },
-                    (Some(flaw), Language::English) => p { (flaw) },
+                    (Some(syntax), Language::English) => p { (syntax) },
                     (None, _) => p lang="en" { (self.cause) },
                 }
             }
@@ -74,24 +76,24 @@ impl Trouble {
     }
 }
 
-/// The frame makes a page of it.
-impl IntoResponse for Trouble {
+/// The response has no body yet. The layout middleware renders the error page.
+impl IntoResponse for PageError {
     fn into_response(self) -> Response {
         (self.status(), Extension(Arc::new(self))).into_response()
     }
 }
 
-impl From<ServiceError> for Trouble {
+impl From<ServiceError> for PageError {
     fn from(error: ServiceError) -> Self {
         let syntax = match &error {
-            ServiceError::Invalid(ValidationError::Syntax(_, flaw)) => Some(flaw.clone()),
+            ServiceError::Invalid(ValidationError::Syntax(_, syntax)) => Some(syntax.clone()),
             _ => None,
         };
         Self { syntax, ..Self::new(error.kind(), error) }
     }
 }
 
-impl From<ValidationError> for Trouble {
+impl From<ValidationError> for PageError {
     fn from(invalid: ValidationError) -> Self {
         ServiceError::from(invalid).into()
     }

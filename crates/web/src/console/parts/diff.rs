@@ -1,4 +1,4 @@
-//! A diff as a table. Its size is bounded, whatever the texts.
+//! Renders a diff as a table of bounded size.
 
 use std::time::{Duration, Instant};
 
@@ -11,11 +11,11 @@ use crate::console::language::Language;
 use crate::console::line_diff::{Run, line_diff, lines};
 
 const CONTEXT_LINES: usize = 3;
-/// Each kind of line has its own bounds, or what is removed could crowd out all that is added.
-const ROWS_OF_A_KIND_MAX: usize = 2500;
-const BYTES_OF_A_KIND_MAX: usize = 1 << 20;
+/// The limits apply to each kind of line separately, so that removed lines cannot crowd out added ones.
+const ROWS_PER_KIND_MAX: usize = 2500;
+const BYTES_PER_KIND_MAX: usize = 1 << 20;
 
-/// A longer line is not compared word by word, and shows only the surroundings of what has changed.
+/// A longer line is not compared word by word, and only the text around its change is shown.
 const LINE_BYTES_MAX: usize = 32 << 10;
 const SURROUNDING_BYTES: usize = 200;
 const MARKING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,31 +29,31 @@ enum Kind {
     Added,
 }
 
-/// The pieces of a line, each with whether it differs from the line that it is compared with.
-type Pieces<'a> = Vec<(bool, &'a str)>;
+/// The segments of a line, each with whether it differs from the corresponding line.
+type Segments<'a> = Vec<(bool, &'a str)>;
 
 struct Table {
     language: Language,
     rows: String,
-    /// These three are by [`Kind`].
+    /// `counts`, `bytes` and `omitted` are indexed by [`Kind`].
     counts: [usize; 3],
     bytes: [usize; 3],
-    left_out: [usize; 3],
-    has_cut_a_change: bool,
-    marking_ends: Instant,
+    omitted: [usize; 3],
+    is_change_truncated: bool,
+    marking_deadline: Instant,
 }
 
-/// What is absent counts as empty.
-pub async fn difference(language: Language, old: Option<&str>, new: Option<&str>) -> Markup {
+/// Renders the diff, on a blocking thread if the texts are large. `None` counts as an empty text.
+pub async fn render_diff(language: Language, old: Option<&str>, new: Option<&str>) -> Markup {
     let [old, new] = [old, new].map(|text| text.unwrap_or_default().to_owned());
     match blocking::is_large((old.len() + new.len()) * 64) {
-        true => blocking::long(move || difference_now(language, &old, &new)).await,
-        false => difference_now(language, &old, &new),
+        true => blocking::long(move || render_diff_blocking(language, &old, &new)).await,
+        false => render_diff_blocking(language, &old, &new),
     }
 }
 
-/// It may keep a core busy for long.
-pub fn difference_now(language: Language, old: &str, new: &str) -> Markup {
+/// Renders the diff on the calling thread, which can take seconds.
+pub fn render_diff_blocking(language: Language, old: &str, new: &str) -> Markup {
     if old == new {
         return html! { p.same { (language.t("The content is the same, byte for byte.", "内容完全相同。")) } };
     }
@@ -84,32 +84,32 @@ impl Table {
             rows: String::new(),
             counts: [0; 3],
             bytes: [0; 3],
-            left_out: [0; 3],
-            has_cut_a_change: false,
-            marking_ends: Instant::now() + MARKING_TIMEOUT,
+            omitted: [0; 3],
+            is_change_truncated: false,
+            marking_deadline: Instant::now() + MARKING_TIMEOUT,
         }
     }
 
-    /// Shows so many of the first lines, and so many of the last.
+    /// Adds a run of `count` unchanged lines, of which only the `first` and `last` few are shown as context.
     fn add_kept<'a>(
         &mut self,
         lines: impl Iterator<Item = (Line<'a>, Line<'a>)>,
         count: usize,
         [first, last]: [usize; 2],
     ) {
-        for (place, ((old_number, line), (new_number, _))) in lines.enumerate() {
+        for (index, ((old_number, line), (new_number, _))) in lines.enumerate() {
             if !self.has_room(Kind::Kept) {
                 continue;
-            } else if place < first || place + last >= count {
+            } else if index < first || index + last >= count {
                 self.add_row(Kind::Kept, [Some(old_number), Some(new_number)], line, vec![(false, line)]);
-            } else if place == first && first > 0 && last > 0 {
+            } else if index == first && first > 0 && last > 0 {
                 self.rows += &html! { tr.gap { td colspan="4" { "⋯" } } }.0;
                 self.counts[Kind::Kept as usize] += 1;
             }
         }
     }
 
-    /// Each line is compared with the one that has its place on the other side.
+    /// Adds a run of changed lines. Each is compared with the line at the same offset in the other text.
     fn add_changed<'a, I: Iterator<Item = Line<'a>> + Clone>(&mut self, run: Run, old: I, new: I) {
         for (kind, count, own, mut other) in
             [(Kind::Removed, run.old, old.clone(), new.clone()), (Kind::Added, run.new, new, old)]
@@ -119,39 +119,39 @@ impl Table {
                 if !self.has_room(kind) {
                     break;
                 }
-                let pieces = match other.next() {
-                    Some((_, other)) => mark(line, other, self.marking_ends),
+                let segments = match other.next() {
+                    Some((_, other)) => mark(line, other, self.marking_deadline),
                     None => vec![(false, line)],
                 };
-                self.has_cut_a_change |= line.len() > LINE_BYTES_MAX && pieces.len() == 1;
+                self.is_change_truncated |= line.len() > LINE_BYTES_MAX && segments.len() == 1;
                 self.add_row(
                     kind,
                     [Kind::Removed, Kind::Added].map(|side| (side == kind).then_some(number)),
                     line,
-                    pieces,
+                    segments,
                 );
             }
-            self.left_out[kind as usize] += count - (self.counts[kind as usize] - shown_before);
+            self.omitted[kind as usize] += count - (self.counts[kind as usize] - shown_before);
         }
     }
 
     fn has_room(&self, kind: Kind) -> bool {
-        self.counts[kind as usize] < ROWS_OF_A_KIND_MAX && self.bytes[kind as usize] < BYTES_OF_A_KIND_MAX
+        self.counts[kind as usize] < ROWS_PER_KIND_MAX && self.bytes[kind as usize] < BYTES_PER_KIND_MAX
     }
 
-    fn add_row(&mut self, kind: Kind, numbers: [Option<usize>; 2], line: &str, mut pieces: Pieces) {
+    fn add_row(&mut self, kind: Kind, numbers: [Option<usize>; 2], line: &str, mut segments: Segments) {
         if line.len() > LINE_BYTES_MAX {
-            self.has_cut_a_change |=
-                pieces.iter().any(|(is_marked, text)| *is_marked && text.len() > LINE_BYTES_MAX);
-            pieces = pieces.into_iter().flat_map(shorten).collect();
+            self.is_change_truncated |=
+                segments.iter().any(|(is_marked, text)| *is_marked && text.len() > LINE_BYTES_MAX);
+            segments = segments.into_iter().flat_map(shorten).collect();
         }
         self.counts[kind as usize] += 1;
-        self.bytes[kind as usize] += pieces.iter().map(|(_, text)| text.len()).sum::<usize>();
-        self.rows += &row(self.language, kind, numbers, &pieces, !line.ends_with(['\r', '\n'])).0;
+        self.bytes[kind as usize] += segments.iter().map(|(_, text)| text.len()).sum::<usize>();
+        self.rows += &row(self.language, kind, numbers, &segments, !line.ends_with(['\r', '\n'])).0;
     }
 
     fn finish(self) -> Markup {
-        let (language, [_, removed, added]) = (self.language, self.left_out);
+        let (language, [_, removed, added]) = (self.language, self.omitted);
         html! {
             @if removed + added > 0 {
                 p.sides.warm { (language.t(
@@ -159,7 +159,7 @@ impl Table {
                     format!("差异过长，另有 {removed} 行删除和 {added} 行新增未显示。"),
                 )) }
             }
-            @if self.has_cut_a_change {
+            @if self.is_change_truncated {
                 p.sides.warm { (language.t("A change within a very long line is cut. raftconf diff shows all of it.", "超长行中的变更未完整显示，可用 raftconf diff 查看全部。")) }
             }
             table.diff { (maud::PreEscaped(self.rows)) }
@@ -168,7 +168,7 @@ impl Table {
 }
 
 /// Marks the words of `line` that `other` lacks, unless the two have little in common.
-fn mark<'a>(line: &'a str, other: &str, deadline: Instant) -> Pieces<'a> {
+fn mark<'a>(line: &'a str, other: &str, deadline: Instant) -> Segments<'a> {
     if line.len().max(other.len()) > LINE_BYTES_MAX {
         return mark_middle(line, other);
     }
@@ -178,16 +178,16 @@ fn mark<'a>(line: &'a str, other: &str, deadline: Instant) -> Pieces<'a> {
         return vec![(false, line)];
     }
     let mut rest = line;
-    let piece = |step: &DiffOp| {
-        let piece;
-        (piece, rest) = rest.split_at(words[step.old_range()].iter().map(|word| word.len()).sum());
-        (step.tag() != DiffTag::Equal, piece)
+    let segment = |step: &DiffOp| {
+        let segment;
+        (segment, rest) = rest.split_at(words[step.old_range()].iter().map(|word| word.len()).sum());
+        (step.tag() != DiffTag::Equal, segment)
     };
-    steps.iter().map(piece).filter(|(_, piece)| !piece.is_empty()).collect_vec()
+    steps.iter().map(segment).filter(|(_, segment)| !segment.is_empty()).collect_vec()
 }
 
-/// Marks all from the first difference to the last.
-fn mark_middle<'a>(line: &'a str, other: &str) -> Pieces<'a> {
+/// Marks everything from the first differing byte to the last.
+fn mark_middle<'a>(line: &'a str, other: &str) -> Segments<'a> {
     let head = line.bytes().zip(other.bytes()).take_while(|(own, other)| own == other).count();
     let (head, rest) = line.split_at(line.floor_char_boundary(head));
     let tail = rest
@@ -200,8 +200,8 @@ fn mark_middle<'a>(line: &'a str, other: &str) -> Pieces<'a> {
     vec![(false, head), (true, middle), (false, tail)]
 }
 
-/// Leaves the middle of a long piece out.
-fn shorten((is_marked, text): (bool, &str)) -> Pieces<'_> {
+/// Omits the middle of a long segment.
+fn shorten((is_marked, text): (bool, &str)) -> Segments<'_> {
     let end_bytes = if is_marked { LINE_BYTES_MAX / 2 } else { SURROUNDING_BYTES };
     if text.len() <= 2 * end_bytes {
         return vec![(is_marked, text)];
@@ -210,13 +210,14 @@ fn shorten((is_marked, text): (bool, &str)) -> Pieces<'_> {
     vec![(is_marked, &text[..head]), (false, OMISSION), (is_marked, &text[tail..])]
 }
 
-/// A carriage return or a byte order mark shows, as it may be all that differs.
+/// Renders one line. In changed lines CR, NUL and the byte order mark are made visible, as they may be the
+/// only difference.
 fn row(
     language: Language,
     kind: Kind,
     numbers: [Option<usize>; 2],
-    pieces: &Pieces,
-    is_unended: bool,
+    segments: &Segments,
+    lacks_newline: bool,
 ) -> Markup {
     let (class, sign) = match kind {
         Kind::Kept => ("kept", ""),
@@ -232,10 +233,10 @@ fn row(
             @for number in numbers { td.place { @if let Some(number) = number { (number) } } }
             td.sign { (sign) }
             td {
-                @for (is_marked, text) in pieces {
+                @for (is_marked, text) in segments {
                     @if *is_marked { mark { (shown(text)) } } @else { (shown(text)) }
                 }
-                @if kind != Kind::Kept && is_unended {
+                @if kind != Kind::Kept && lacks_newline {
                     span.unended title=(language.t("No line end", "末尾无换行")) { "∎" }
                 }
             }
@@ -248,7 +249,7 @@ mod tests {
     use super::*;
 
     fn shown(old: &str, new: &str) -> String {
-        difference_now(Language::English, old, new).into_string()
+        render_diff_blocking(Language::English, old, new).into_string()
     }
 
     #[test]

@@ -1,0 +1,224 @@
+//! The request context, the extractors that give it to the handlers, and the CSRF check.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, Uri, header};
+use base::blocking;
+use gateway::{ClientAddress, is_own_origin};
+use model::FailureKind;
+use model::auth::{Caller, Credentials};
+use model::config::NamespaceId;
+use ring::digest::{SHA256, digest};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use service::{ChangeMeta, Services, UiPermissions};
+use subtle::ConstantTimeEq;
+
+use super::cookies::CookieName;
+use super::error::PageError;
+use super::language::Language;
+use super::long_texts::LongTexts;
+
+/// The caller and the preferences of one request. The layout middleware creates it, and clones share it.
+#[derive(Clone)]
+pub struct RequestContext(Arc<ContextData>);
+
+pub struct ContextData {
+    pub services: Arc<Services>,
+    pub caller: Caller,
+    pub may: UiPermissions,
+    pub language: Language,
+    /// `light`, `dark`, or `auto` to follow the system.
+    pub theme: &'static str,
+    pub csrf: String,
+    /// The namespace that was listed last.
+    pub namespace: Option<NamespaceId>,
+    /// The relative URL of this page, with its query.
+    pub current_url: String,
+    pub long_texts: LongTexts,
+    is_secure: bool,
+    /// A digest of the session cookie. It binds a form to the session without putting the token in the page.
+    session_digest: String,
+    /// Whether the request is known to be same-origin. This is false behind a proxy that rewrites `Host`,
+    /// unless the browser itself reports a same-origin request.
+    is_same_origin: bool,
+}
+
+/// The size limit of each form field except the content and a file. It is needed because a failed form is
+/// echoed back.
+pub const FIELD_BYTES_MAX: usize = 64 << 10;
+/// The size limit of a whole form from a user who still has to log in, for the same reason.
+const ANONYMOUS_FORM_BYTES_MAX: usize = 1 << 20;
+
+pub const THEMES: [&str; 3] = ["auto", "light", "dark"];
+
+impl RequestContext {
+    pub async fn new(services: Arc<Services>, head: &Parts) -> Self {
+        let ClientAddress(address) = *head.extensions.get().expect("the gateway adds the client address");
+        let (cookie, header) =
+            (|name: CookieName| name.read(&head.headers), |name| head.headers.get(name)?.to_str().ok());
+        let credentials =
+            cookie(CookieName::Session).map_or(Credentials::None, |token| Credentials::Token(token.into()));
+        let caller = Caller { address, labels: Arc::default(), tag: None, credentials };
+        let preferred = [cookie(CookieName::Language), header(header::ACCEPT_LANGUAGE).map(String::from)];
+        Self(Arc::new(ContextData {
+            may: services.authorizer.ui_permissions(&caller).await,
+            language: preferred
+                .iter()
+                .flatten()
+                .find_map(|list| Language::negotiate(list))
+                .unwrap_or(Language::English),
+            theme: THEMES
+                .into_iter()
+                .find(|theme| cookie(CookieName::Theme).as_deref() == Some(theme))
+                .unwrap_or(THEMES[0]),
+            csrf: cookie(CookieName::Csrf).unwrap_or_else(|| hex::encode(rand::random::<[u8; 16]>())),
+            namespace: cookie(CookieName::Namespace).and_then(|id| NamespaceId::new(&id).ok()),
+            current_url: relative_link(&head.uri),
+            session_digest: hex::encode(digest(
+                &SHA256,
+                cookie(CookieName::Session).unwrap_or_default().as_bytes(),
+            )),
+            is_same_origin: is_own_origin(head),
+            // Each POST has an `Origin`, which shows the browser's scheme even behind a TLS-terminating
+            // proxy.
+            is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),
+            long_texts: LongTexts::default(),
+            services,
+            caller,
+        }))
+    }
+
+    /// See [`Language::t`].
+    pub fn t<T>(&self, english: T, chinese: T) -> T {
+        self.language.t(english, chinese)
+    }
+
+    pub fn set_cookie(&self, name: CookieName, value: &str) -> [(HeaderName, String); 1] {
+        name.set(value, self.is_secure)
+    }
+
+    pub fn must_log_in(&self) -> bool {
+        self.services.authorizer.requires_login() && self.may.user().is_none()
+    }
+
+    pub fn change_meta(&self, message: &str) -> ChangeMeta {
+        ChangeMeta {
+            author: if self.may.user().is_some() { "" } else { "console" }.into(),
+            message: message.trim().into(),
+        }
+    }
+
+    /// Fails early, so that the user does not fill in a form that the service would refuse. The service still
+    /// does the real access check.
+    pub fn require(&self, is_allowed: bool) -> Result<(), PageError> {
+        let cause = "you have no right to this change; ask the admin for a grant";
+        is_allowed.then_some(()).ok_or(PageError::new(FailureKind::Denied, cause))
+    }
+
+    pub fn csrf_token(&self) -> String {
+        format!("{}.{}", self.csrf, self.session_digest)
+    }
+
+    /// A double-submit cookie check: another site can post a form here, but cannot read the CSRF cookie. A
+    /// sibling host can set that cookie, so unless the request is same-origin, the token must also match the
+    /// session.
+    pub fn check_csrf(&self, token: &str) -> Result<(), PageError> {
+        let cause = "the form is not from this browser's session; allow cookies, and try again";
+        let (csrf, session) = token.split_once('.').unwrap_or((token, ""));
+        let is_same = |one: &str, other: &str| bool::from(one.as_bytes().ct_eq(other.as_bytes()));
+        (is_same(csrf, &self.csrf) && (self.is_same_origin || is_same(session, &self.session_digest)))
+            .then_some(())
+            .ok_or(PageError::new(FailureKind::Denied, cause))
+    }
+}
+
+fn relative_link(uri: &Uri) -> String {
+    let page = uri.path().rsplit('/').next().filter(|page| !page.is_empty()).unwrap_or("./");
+    uri.query().map_or(page.into(), |query| format!("{page}?{query}"))
+}
+
+impl Deref for RequestContext {
+    type Target = ContextData;
+
+    fn deref(&self) -> &ContextData {
+        &self.0
+    }
+}
+
+impl<S: Sync> FromRequestParts<S> for RequestContext {
+    type Rejection = PageError;
+
+    async fn from_request_parts(head: &mut Parts, _: &S) -> Result<Self, PageError> {
+        Ok(head.extensions.get::<Self>().expect("the layout middleware adds the context").clone())
+    }
+}
+
+/// The context and the parsed query string.
+pub struct PageQuery<Q>(pub RequestContext, pub Q);
+
+impl<S: Sync, Q: DeserializeOwned> FromRequestParts<S> for PageQuery<Q> {
+    type Rejection = PageError;
+
+    async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, PageError> {
+        let cx = RequestContext::from_request_parts(head, state).await?;
+        Ok(Self(
+            cx,
+            serde_urlencoded::from_str(head.uri.query().unwrap_or_default()).map_err(PageError::malformed)?,
+        ))
+    }
+}
+
+/// The context and a submitted form that has passed the CSRF check.
+pub struct CsrfForm<F>(pub RequestContext, pub F);
+
+impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for CsrfForm<F> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, PageError> {
+        let UncheckedForm { cx, form, csrf_check } = UncheckedForm::from_request(request, state).await?;
+        csrf_check.map(|()| Self(cx, form))
+    }
+}
+
+/// A submitted form that may have failed the CSRF check. It may be echoed back, but must not be acted on
+/// unless `csrf_check` is `Ok`.
+pub struct UncheckedForm<F> {
+    pub cx: RequestContext,
+    pub form: F,
+    pub csrf_check: Result<(), PageError>,
+}
+
+impl<S: Sync, F: DeserializeOwned + Send + 'static> FromRequest<S> for UncheckedForm<F> {
+    type Rejection = PageError;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, PageError> {
+        #[derive(Deserialize)]
+        struct CsrfField {
+            #[serde(default)]
+            csrf: String,
+        }
+
+        let (mut head, body) = request.into_parts();
+        let cx = RequestContext::from_request_parts(&mut head, state).await?;
+        // The gateway has already buffered the body and limited its size.
+        let body = axum::body::to_bytes(body, usize::MAX).await.map_err(PageError::malformed)?;
+        if body.len() > ANONYMOUS_FORM_BYTES_MAX && cx.must_log_in() {
+            let cause = "you are not logged in; do so in another tab, and then reload this one";
+            return Err(PageError::new(FailureKind::Denied, cause));
+        }
+        blocking::sized(body.len(), move || {
+            let is_too_long = |field: &[u8]| field.len() > FIELD_BYTES_MAX && !field.starts_with(b"content=");
+            if body.split(|byte| *byte == b'&').any(is_too_long) {
+                return Err(PageError::malformed("a field is too long"));
+            }
+            let CsrfField { csrf } = serde_urlencoded::from_bytes(&body).map_err(PageError::malformed)?;
+            let form = serde_urlencoded::from_bytes(&body).map_err(PageError::malformed)?;
+            Ok(Self { csrf_check: cx.check_csrf(&csrf), cx, form })
+        })
+        .await
+    }
+}

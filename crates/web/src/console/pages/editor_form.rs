@@ -1,0 +1,125 @@
+//! The editor's form, which carries all state between editing, review and publishing.
+
+use base::blocking;
+use model::config::{Config, ConfigType, Content, PublishPatch};
+use serde::Deserialize;
+
+use crate::console::error::PageError;
+use crate::console::line_ends;
+use crate::console::version::{Version, VersionRef};
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct EditorForm {
+    pub namespace: String,
+    pub group: String,
+    pub data_id: String,
+    /// The revision that is edited. `None` creates a config.
+    pub base: Option<u64>,
+    /// The version that is cloned.
+    pub source: Option<String>,
+    pub config_type: String,
+    pub description: String,
+    pub app_name: String,
+    pub content: String,
+    pub unchecked: bool,
+    pub message: String,
+    pub labels: String,
+    pub percent: String,
+    pub step: EditorStep,
+    /// Whether the form is unedited, so that leaving the page loses nothing.
+    #[serde(skip)]
+    pub is_unedited: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum EditorStep {
+    Edit,
+    #[default]
+    Review,
+    Publish,
+    Canary,
+}
+
+impl EditorForm {
+    pub async fn of(version: &Version) -> Self {
+        let (key, config) = (&version.record.key, &version.record.config);
+        let text = version.text().to_owned();
+        let content = blocking::sized(text.len(), move || line_ends::for_editing(&text)).await;
+        Self {
+            namespace: key.namespace().into(),
+            group: key.group().into(),
+            data_id: key.data_id().into(),
+            config_type: config.config_type.name().into(),
+            description: config.details.description.clone(),
+            app_name: config.details.app_name.clone(),
+            content,
+            ..Self::default()
+        }
+    }
+
+    pub fn clone_from_version(&mut self, reference: VersionRef, version: &Version) {
+        self.source = Some(reference.at(version.revision).to_string());
+        // SDKs publish everything as `text`. Preselecting that type would turn the syntax check off.
+        if version.record.config.config_type == ConfigType::Text
+            && self.config_type == ConfigType::Text.name()
+        {
+            self.config_type.clear();
+        }
+    }
+
+    pub fn has_audience(&self) -> bool {
+        !self.labels.trim().is_empty() || !self.percent.trim().is_empty()
+    }
+
+    /// Applies a concurrent change to the metadata fields that the user has not edited.
+    pub fn rebase_metadata(&mut self, old: &Config, new: &Config) {
+        for (typed, old, new) in [
+            (&mut self.config_type, old.config_type.name(), new.config_type.name()),
+            (&mut self.description, &old.details.description, &new.details.description),
+            (&mut self.app_name, &old.details.app_name, &new.details.app_name),
+        ] {
+            if *typed == line_ends::in_one_line(old) {
+                *typed = new.into();
+            }
+        }
+    }
+
+    /// Builds the patch to publish. Fields that the user has not edited keep their stored values.
+    pub async fn patch(
+        &self,
+        current: Option<&Version>,
+        source: Option<Version>,
+    ) -> Result<PublishPatch, PageError> {
+        let original = current.or(source.as_ref());
+        let (old, typed) = (original.map(Version::text).unwrap_or_default().to_owned(), self.content.clone());
+        let cost = (old.len() + typed.len()) * 16;
+        let content = Content::new(blocking::sized(cost, move || line_ends::restore(&old, &typed)).await)?;
+        let stored = original.map(|version| &version.record.config);
+        let mut patch = match &source {
+            Some(Version { record, .. }) if record.content == content => {
+                PublishPatch::copy_of(record.config.clone(), content)
+            }
+            Some(Version { record, .. }) => PublishPatch {
+                encrypted_data_key: None,
+                ..PublishPatch::copy_of(record.config.clone(), content)
+            },
+            None => PublishPatch::new(content, None),
+        };
+        let chosen = ConfigType::from_name(&self.config_type);
+        patch.config_type = chosen
+            .filter(|chosen| current.is_none_or(|current| current.record.config.config_type != *chosen));
+
+        let details = stored.map(|config| config.details.clone()).unwrap_or_default();
+        for (patch, typed, stored_value) in [
+            (&mut patch.details.description, &self.description, details.description),
+            (&mut patch.details.app_name, &self.app_name, details.app_name),
+        ] {
+            if *typed != line_ends::in_one_line(&stored_value) {
+                *patch = Some(typed.clone());
+            }
+        }
+        Ok(patch)
+    }
+}
