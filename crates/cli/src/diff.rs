@@ -7,13 +7,13 @@ use similar::TextDiff;
 
 use crate::terminal::printable;
 
-/// After this, the diff is still right, and may be longer than it needs to be.
+/// After this time the diff is still correct, but may not be minimal.
 const SEARCH_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A name, and the content if there is any.
+/// One side of a diff: its name, and its content unless the config is absent.
 pub type Side<'a> = (&'a str, Option<&'a str>);
 
-/// In the unified format. It is empty if both are the same.
+/// Returns a unified diff, which is empty if both sides are equal.
 pub fn unified((old_name, old): Side, (new_name, new): Side) -> String {
     let name = |name, text: Option<&str>| if text.is_some() { name } else { "/dev/null" };
     let mut config = TextDiff::configure();
@@ -21,8 +21,9 @@ pub fn unified((old_name, old): Side, (new_name, new): Side) -> String {
     diff.unified_diff().header(name(old_name, old), name(new_name, new)).to_string()
 }
 
-/// In colour on a terminal. A carriage return or a byte order mark shows, as it may be all that differs.
-pub fn for_people(diff: &str) -> String {
+/// Colours a diff on a terminal. Carriage returns and byte order marks are escaped, as they may be the only
+/// difference.
+pub fn for_terminal(diff: &str) -> String {
     let lines = diff.split_terminator('\n').map(|line| {
         let style = match line.as_bytes() {
             [b'+', ..] => Style::new().green(),
@@ -42,9 +43,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn what_cannot_be_seen_or_would_steer_a_terminal_is_spelled_out() {
+    fn invisible_and_control_characters_are_escaped() {
         let diff = unified(("old", Some("a\n")), ("new", Some("\u{feff}a\t\u{1b}[2J\r\n")));
-        let shown = for_people(&diff);
+        let shown = for_terminal(&diff);
         assert_eq!(
             console::strip_ansi_codes(&shown),
             "--- old\n+++ new\n@@ -1 +1 @@\n-a\n+\\u{feff}a\t\\u{1b}[2J\\r\n"

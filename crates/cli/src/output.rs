@@ -1,28 +1,30 @@
+//! Chooses between text and `--json` output.
+
 use std::fmt::Display;
 use std::io::Write;
 
 use serde::Serialize;
 
-use crate::terminal::{printable_json, remark, say, write_out};
+use crate::terminal::{eprint_line, printable_json, say, write_out};
 
-/// A command prints words for people, or else one JSON value.
+/// A command prints either text or exactly one JSON value to stdout.
 #[derive(Clone, Copy)]
 pub struct Output {
     pub is_json: bool,
 }
 
 impl Output {
-    /// Beside JSON it goes to stderr.
+    /// Prints a progress line. With `--json` it goes to stderr.
     pub fn tell(self, line: impl Display) {
         if self.is_json {
-            remark(line);
+            eprint_line(line);
         } else {
             say(line);
         }
     }
 
     pub fn show_diff(self, diff: &str) {
-        let shown = crate::diff::for_people(diff);
+        let shown = crate::diff::for_terminal(diff);
         if self.is_json {
             std::io::stderr().write_all(console::strip_ansi_codes(&shown).as_bytes()).ok();
         } else {
@@ -30,11 +32,11 @@ impl Output {
         }
     }
 
-    pub fn end<T: Serialize>(self, result: &T, in_words: impl FnOnce(&T)) -> anyhow::Result<()> {
+    pub fn end<T: Serialize>(self, result: &T, print_text: impl FnOnce(&T)) -> anyhow::Result<()> {
         if self.is_json {
             write_out(printable_json(&serde_json::to_string_pretty(result)?).as_bytes())?;
         } else {
-            in_words(result);
+            print_text(result);
         }
         Ok(())
     }

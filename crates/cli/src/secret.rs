@@ -1,3 +1,5 @@
+//! Reads secrets from flags, variables and files.
+
 use std::path::PathBuf;
 
 use anyhow::{Context, bail, ensure};
@@ -7,7 +9,7 @@ const CLUSTER_SECRET_CHARS_MIN: usize = 16;
 
 #[derive(Args)]
 pub struct ClusterSecret {
-    /// What the nodes of a cluster know each other by. Prefer the variable, or the file
+    /// The shared secret with which the nodes authenticate each other. Prefer the variable or the file
     #[arg(
         long,
         env = "RAFTCONF_CLUSTER_SECRET",
@@ -17,7 +19,7 @@ pub struct ClusterSecret {
     )]
     cluster_secret: Option<String>,
 
-    /// A file that holds it
+    /// A file that holds the cluster secret
     #[arg(long, env = "RAFTCONF_CLUSTER_SECRET_FILE", value_name = "FILE")]
     cluster_secret_file: Option<PathBuf>,
 }
@@ -33,7 +35,7 @@ impl ClusterSecret {
     }
 }
 
-/// A secret that is given as text or in a file. Empty text is none.
+/// Reads a secret that is given as text or in a file. Empty text counts as no secret.
 pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::Result<Option<String>> {
     // A variable that was filled from a file has that file's line end.
     let text = text.map(|text| text.trim_end_matches(['\r', '\n']).to_owned());
@@ -43,13 +45,13 @@ pub fn read(flag: &str, text: Option<String>, file: Option<PathBuf>) -> anyhow::
         (None, Some(path)) => {
             let text = std::fs::read_to_string(&path)
                 .with_context(|| format!("cannot read {flag}-file {}", path.display()))?;
-            alone_in(&text, &format!("{flag}-file {}", path.display())).map(Some)
+            parse_single_line(&text, &format!("{flag}-file {}", path.display())).map(Some)
         }
     }
 }
 
-/// Drops what editors and `echo` add.
-pub fn alone_in(text: &str, source: &str) -> anyhow::Result<String> {
+/// Strips the byte order mark and the whitespace that editors and `echo` add. Fails unless one line remains.
+pub fn parse_single_line(text: &str, source: &str) -> anyhow::Result<String> {
     let secret = text.trim_start_matches('\u{feff}').trim();
     ensure!(secret.lines().count() == 1, "{source} must hold the secret alone, on one line");
     Ok(secret.into())

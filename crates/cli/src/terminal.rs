@@ -1,4 +1,5 @@
-//! What the client commands show.
+//! Terminal output, prompts and progress bars. Control characters are escaped, so that text from a server
+//! cannot control the terminal.
 
 use std::fmt;
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -10,25 +11,25 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use itertools::Itertools;
 use tabwriter::TabWriter;
 
-/// Prints a line. A closed pipe does not stop the work.
+/// Prints a line to stdout. Write errors are ignored, so a closed pipe does not stop the command.
 pub fn say(line: impl fmt::Display) {
     writeln!(std::io::stdout(), "{}", printable(line)).ok();
 }
 
-/// As [`printable`], and it keeps tabs and line ends.
+/// Like [`printable`], but keeps tabs and line ends.
 pub fn printable_text(text: &str) -> String {
     let lines = text.lines().map(|line| line.split('\t').map(printable).join("\t"));
     lines.map(|line| line + "\n").collect()
 }
 
-/// JSON may leave some control characters as they are.
+/// Escapes the control characters that JSON allows unescaped, and adds a line end.
 pub fn printable_json(json: &str) -> String {
     let escape =
         |c: char| if c.is_control() && c != '\n' { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
     json.chars().map(escape).chain(["\n".into()]).collect()
 }
 
-/// For output that must not be cut short unnoticed. Returns whether anyone still reads it.
+/// Writes output that must not be truncated silently. Returns false if the reader has closed the pipe.
 pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
     let mut out = std::io::stdout();
     match out.write_all(bytes).and_then(|()| out.flush()) {
@@ -37,7 +38,7 @@ pub fn write_out(bytes: &[u8]) -> anyhow::Result<bool> {
     }
 }
 
-/// To a pipe or a file it goes byte for byte.
+/// Prints a config's content: escaped on a terminal, and byte for byte to a pipe or a file.
 pub fn write_content(text: &str) -> anyhow::Result<bool> {
     if std::io::stdout().is_terminal() {
         write_out(printable_text(text).as_bytes())
@@ -47,16 +48,16 @@ pub fn write_content(text: &str) -> anyhow::Result<bool> {
 }
 
 /// Prints a line to stderr.
-pub fn remark(line: impl fmt::Display) {
+pub fn eprint_line(line: impl fmt::Display) {
     writeln!(std::io::stderr(), "{}", printable(line)).ok();
 }
 
-/// Whether someone is there to answer.
-pub fn is_attended() -> bool {
+/// Whether a user can answer a prompt.
+pub fn is_interactive() -> bool {
     std::io::stdin().is_terminal() && std::io::stderr().is_terminal()
 }
 
-pub fn agrees(question: &str) -> anyhow::Result<bool> {
+pub fn confirm(question: &str) -> anyhow::Result<bool> {
     let mut answer = String::new();
     write!(std::io::stderr(), "{question} [y/N] ")?;
     std::io::stdin().read_line(&mut answer)?;
@@ -68,7 +69,7 @@ pub fn counted(count: u64, noun: &str) -> String {
 }
 
 /// The first row has the headings.
-pub fn say_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
+pub fn print_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
     let mut table = TabWriter::new(std::io::stdout());
     rows.into_iter()
         .try_for_each(|row| writeln!(table, "{}", row.iter().map(printable).join("\t")))
@@ -76,7 +77,7 @@ pub fn say_table<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) {
         .ok();
 }
 
-/// It is drawn on stderr, if that is a terminal. So are the next two.
+/// Like all progress bars here, it is drawn on stderr, and only if that is a terminal.
 pub fn progress_bar(title: &'static str, length: usize, is_shown: bool) -> ProgressBar {
     let bar = if is_shown { ProgressBar::new(length as u64) } else { ProgressBar::hidden() };
     styled(bar, title, "{msg} {wide_bar} {human_pos}/{human_len}, {eta} left")

@@ -1,4 +1,4 @@
-//! Each flag can be set by a variable, and a stray character must not change what either means.
+//! Gives each flag an environment variable, and rejects stray characters that would change a value's meaning.
 
 use std::any::TypeId;
 use std::path::PathBuf;
@@ -11,8 +11,8 @@ pub fn add_to(command: Command) -> Command {
     command.mut_args(|arg| with_variable(with_checked_path(arg))).mut_subcommands(add_to)
 }
 
-/// A file with CRLF line ends leaves a carriage return in each variable. Dropping it could move a node to
-/// another directory than the one that it has used, so it is refused.
+/// Rejects a variable that ends in a carriage return, as a file with CRLF line ends leaves it. Stripping the
+/// character could move a node away from the directory that it has used so far.
 pub fn check(command: &Command) -> Result<(), clap::Error> {
     // A secret's line end is dropped where it is read.
     let names = command.get_arguments().filter(|arg| !arg.is_hide_env_values_set()).filter_map(Arg::get_env);
@@ -28,7 +28,7 @@ pub fn check(command: &Command) -> Result<(), clap::Error> {
     command.get_subcommands().try_for_each(check)
 }
 
-/// Gives each flag the variable of its name, unless it names one itself.
+/// Gives a flag the variable `RAFTCONF_<FLAG>`, unless it already has one.
 fn with_variable(mut arg: Arg) -> Arg {
     if let Some(flag) = arg.get_long().filter(|_| arg.get_env().is_none()) {
         let name = format!("RAFTCONF_{}", flag.to_uppercase().replace('-', "_"));
@@ -55,7 +55,8 @@ fn with_checked_path(arg: Arg) -> Arg {
     }
 }
 
-/// What a shell would have removed or expanded names another file, which a node would then create empty.
+/// Rejects quotes, spaces and `~` that no shell has processed. They name another path, which a node would
+/// create empty.
 fn check_path(path: PathBuf) -> Result<PathBuf, String> {
     let text = path.to_string_lossy();
     let is_stray = |end: &char| end.is_whitespace() || end.is_control() || "\"'\u{feff}".contains(*end);

@@ -1,4 +1,4 @@
-//! `backup` and `restore`. Both read the whole file as a node would, before anyone relies on it.
+//! `backup` and `restore`. Both validate the whole file as a node would, so a damaged backup is found early.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -19,7 +19,7 @@ use tokio_util::io::ReaderStream;
 use crate::output::Output;
 use crate::terminal::{bytes_bar, counted, say};
 
-const PIECE_BYTES: usize = 256 << 10;
+const CHUNK_BYTES: usize = 256 << 10;
 
 #[derive(Serialize)]
 struct Saved {
@@ -27,34 +27,35 @@ struct Saved {
     bytes: u64,
 }
 
-/// `path` is replaced only by a whole backup.
+/// Replaces `path` only once the whole backup is received, validated and synced.
 pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -> Result<()> {
     let cannot_write = || format!("cannot write {}", path.display());
-    let (mut draft, target, dir) = block_in_place(|| draft_beside(path)).with_context(cannot_write)?;
-    let begun = timeout(
+    let (mut temp_file, target, dir) =
+        block_in_place(|| temp_file_beside(path)).with_context(cannot_write)?;
+    let started = timeout(
         4 * CALL_TIMEOUT,
         client.send(Method::GET, "/backup", Repeat::Safe, |request| request.query(&[("stale", stale)])),
     );
-    let mut response = begun.await.context("the node gives no answer; try another")??;
+    let mut response = started.await.context("the node gives no answer; try another")??;
 
     let (bar, mut reader) = (bytes_bar("Saving", None), BackupReader::default());
     let broke_off = "the backup broke off, and nothing was saved; try again";
-    while let Some(piece) = timeout(CALL_TIMEOUT, response.chunk())
+    while let Some(chunk) = timeout(CALL_TIMEOUT, response.chunk())
         .await
         .context(broke_off)?
         .map_err(describe)
         .context(broke_off)?
     {
         block_in_place(|| {
-            reader.feed(&piece).context("what the node sends is no sound backup")?;
-            draft.write_all(&piece).with_context(cannot_write)
+            reader.feed(&chunk).context("the node sent an invalid backup")?;
+            temp_file.write_all(&chunk).with_context(cannot_write)
         })?;
-        bar.inc(piece.len() as u64);
+        bar.inc(chunk.len() as u64);
     }
     let saved = Saved { backup: reader.finish().context(broke_off)?, bytes: bar.position() };
     block_in_place(|| {
-        draft.as_file().sync_all()?;
-        draft.persist(target)?;
+        temp_file.as_file().sync_all()?;
+        temp_file.persist(target)?;
         dir.sync_all()
     })
     .with_context(cannot_write)?;
@@ -69,8 +70,8 @@ pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -
     })
 }
 
-/// A file that only its owner can read, the path that it is to replace, and its directory.
-fn draft_beside(path: &Path) -> Result<(NamedTempFile, PathBuf, File)> {
+/// Returns a temporary file that only its owner can read, the path that it will replace, and their directory.
+fn temp_file_beside(path: &Path) -> Result<(NamedTempFile, PathBuf, File)> {
     // The rename would replace a device, a pipe or a link.
     ensure!(path != Path::new("-") && (!path.exists() || path.is_file()), "it is no file; name one");
     let target = if path.is_symlink() { path.canonicalize() } else { std::path::absolute(path) }?;
@@ -80,7 +81,7 @@ fn draft_beside(path: &Path) -> Result<(NamedTempFile, PathBuf, File)> {
 }
 
 pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool) -> Result<()> {
-    let (label, bytes) =
+    let (header, bytes) =
         block_in_place(|| check(path)).with_context(|| format!("cannot restore {}", path.display()))?;
     client
         .json::<Restored>(Method::POST, "/restore?dry_run=true", Repeat::Safe, |request| {
@@ -88,25 +89,26 @@ pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool
         })
         .await?;
     let verb = if dry_run { "Would" } else { "Will" };
-    output.tell(format_args!("{verb} restore {}", summary(&label)));
+    output.tell(format_args!("{verb} restore {}", summary(&header)));
     output.tell("Note: its namespaces and quotas replace the cluster's");
-    output.tell(match label.users {
+    output.tell(match header.users {
         0 => "Note: it has no accounts, so the cluster keeps its own",
         _ => "Note: its accounts replace the cluster's, so afterwards its passwords count",
     });
     if dry_run {
-        return output
-            .end(&Restored { dry_run, backup: Some(label), revision: None }, |_| say("Nothing was changed"));
+        return output.end(&Restored { dry_run, backup: Some(header), revision: None }, |_| {
+            say("Nothing was changed")
+        });
     }
 
     let bar = bytes_bar("Sending", Some(bytes));
     let with_file = |request: reqwest::RequestBuilder| {
         let bar = bar.clone();
         bar.reset();
-        let pieces = stream::once(tokio::fs::File::open(path.to_owned()))
-            .map_ok(|file| ReaderStream::with_capacity(file, PIECE_BYTES));
+        let chunks = stream::once(tokio::fs::File::open(path.to_owned()))
+            .map_ok(|file| ReaderStream::with_capacity(file, CHUNK_BYTES));
         request.body(Body::wrap_stream(
-            pieces.try_flatten().inspect_ok(move |piece| bar.inc(piece.len() as u64)).boxed(),
+            chunks.try_flatten().inspect_ok(move |chunk| bar.inc(chunk.len() as u64)).boxed(),
         ))
     };
     let restored: Restored = client.json(Method::POST, "/restore", Repeat::Never, with_file).await?;
@@ -114,22 +116,22 @@ pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool
     output.end(&restored, |_| say("Done"))
 }
 
-/// Returns what the file says about itself, and its length.
+/// Validates the whole file. Returns its header and its length.
 fn check(path: &Path) -> Result<(BackupHeader, u64)> {
     let mut file = File::open(path)?;
-    let about = file.metadata()?;
-    ensure!(about.is_file(), "it is no file; name one");
-    let (bar, mut reader, mut piece) =
-        (bytes_bar("Checking", Some(about.len())), BackupReader::default(), vec![0; PIECE_BYTES]);
-    while let length @ 1.. = file.read(&mut piece)? {
-        reader.feed(&piece[..length])?;
+    let metadata = file.metadata()?;
+    ensure!(metadata.is_file(), "it is no file; name one");
+    let (bar, mut reader, mut chunk) =
+        (bytes_bar("Checking", Some(metadata.len())), BackupReader::default(), vec![0; CHUNK_BYTES]);
+    while let length @ 1.. = file.read(&mut chunk)? {
+        reader.feed(&chunk[..length])?;
         bar.inc(length as u64);
     }
-    Ok((reader.finish()?, about.len()))
+    Ok((reader.finish()?, metadata.len()))
 }
 
 fn summary(BackupHeader { source, revision, configs, users, .. }: &BackupHeader) -> String {
-    let doubt = match source {
+    let caveat = match source {
         BackupSource { diverged: true, node, .. } => {
             format!(", from {node}, which DIFFERED from the majority")
         }
@@ -138,7 +140,7 @@ fn summary(BackupHeader { source, revision, configs, users, .. }: &BackupHeader)
     };
     let (configs, users) = (counted(*configs, "config"), counted(*users, "user"));
     format!(
-        "{configs} with history and {users}, as cluster {} held them at revision {revision} on {}{doubt}",
+        "{configs} with history and {users}, as cluster {} held them at revision {revision} on {}{caveat}",
         source.cluster, source.time
     )
 }

@@ -1,4 +1,4 @@
-//! `cluster add`, `promote`, `remove` and `transfer`. Each says what it will do, and then does it.
+//! `cluster add`, `promote`, `remove` and `transfer`. Each prints its plan before it changes anything.
 
 use std::time::Duration;
 
@@ -13,53 +13,60 @@ use super::status;
 use crate::output::Output;
 use crate::terminal::{printable, say, spinner};
 
-const POLL_PAUSE: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Installing a large snapshot shows no progress for a while.
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub struct Changes<'a> {
+pub struct MembershipChanges<'a> {
     client: &'a Client,
     output: Output,
     done: Plan,
 }
 
-impl<'a> Changes<'a> {
+impl<'a> MembershipChanges<'a> {
     pub fn new(client: &'a Client, output: Output, dry_run: bool) -> Self {
         Self { client, output, done: Plan { dry_run, ..Plan::default() } }
     }
 
     pub async fn add(mut self, name: &str, address: &str, promotes: bool) -> Result<()> {
-        self.make(Method::POST, "/cluster/members", &[("name", name), ("address", address)]).await?;
+        self.plan_and_apply(Method::POST, "/cluster/members", &[("name", name), ("address", address)])
+            .await?;
         if !self.done.dry_run {
-            self.await_catch_up(name).await?;
+            self.wait_for_catch_up(name).await?;
         }
         if promotes && self.done.dry_run {
-            self.announce(Plan {
+            self.print_plan(Plan {
                 steps: vec![format!("give {name} a vote once it has caught up")],
                 ..Plan::default()
             });
         } else if promotes {
             return self.promote(name).await;
         }
-        self.end()
+        self.finish()
     }
 
     pub async fn promote(mut self, name: &str) -> Result<()> {
-        self.make(Method::POST, "/cluster/voters", &[("name", name)]).await?;
-        self.end()
+        self.plan_and_apply(Method::POST, "/cluster/voters", &[("name", name)]).await?;
+        self.finish()
     }
 
     pub async fn remove(mut self, name: &str) -> Result<()> {
-        self.make(Method::DELETE, "/cluster/members", &[("name", name)]).await?;
-        self.end()
+        self.plan_and_apply(Method::DELETE, "/cluster/members", &[("name", name)]).await?;
+        self.finish()
     }
 
     pub async fn transfer(mut self, to: Option<&str>) -> Result<()> {
-        self.make(Method::POST, "/cluster/leader", &Vec::from_iter(to.map(|name| ("name", name)))).await?;
-        self.end()
+        self.plan_and_apply(Method::POST, "/cluster/leader", &Vec::from_iter(to.map(|name| ("name", name))))
+            .await?;
+        self.finish()
     }
 
-    async fn make(&mut self, method: Method, path: &str, parameters: &[(&str, &str)]) -> Result<()> {
+    async fn plan_and_apply(
+        &mut self,
+        method: Method,
+        path: &str,
+        parameters: &[(&str, &str)],
+    ) -> Result<()> {
         let client = self.client;
         let call = async |dry_run: bool, repeat| {
             let fill = |request: reqwest::RequestBuilder| {
@@ -69,14 +76,14 @@ impl<'a> Changes<'a> {
         };
         let plan = call(true, Repeat::Safe).await?;
         let is_needed = !plan.steps.is_empty() && !self.done.dry_run;
-        self.announce(plan);
+        self.print_plan(plan);
         if is_needed {
             call(false, Repeat::Never).await?;
         }
         Ok(())
     }
 
-    fn announce(&mut self, Plan { steps, notes, .. }: Plan) {
+    fn print_plan(&mut self, Plan { steps, notes, .. }: Plan) {
         let verb = if self.done.dry_run { "Would" } else { "Will" };
         steps.iter().for_each(|step| self.output.tell(format_args!("{verb} {step}")));
         notes.iter().for_each(|note| self.output.tell(format_args!("Note: {note}")));
@@ -84,7 +91,7 @@ impl<'a> Changes<'a> {
         self.done.notes.extend(notes);
     }
 
-    async fn await_catch_up(&self, name: &str) -> Result<()> {
+    async fn wait_for_catch_up(&self, name: &str) -> Result<()> {
         let (waiting, mut last_seen, mut progressed) = (spinner("Copying the data"), None, Instant::now());
         loop {
             let cluster = status::fetch(self.client)
@@ -112,11 +119,11 @@ impl<'a> Changes<'a> {
                     None => format!("{name} is joining"),
                 },
             );
-            sleep(POLL_PAUSE).await;
+            sleep(POLL_INTERVAL).await;
         }
     }
 
-    fn end(self) -> Result<()> {
+    fn finish(self) -> Result<()> {
         self.output.end(&self.done, |done| {
             say(if done.dry_run || done.steps.is_empty() { "Nothing was changed" } else { "Done" })
         })

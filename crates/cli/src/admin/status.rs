@@ -6,13 +6,13 @@ use client::{Client, Repeat};
 use reqwest::Method;
 
 use crate::output::{Output, or_dash};
-use crate::terminal::{say, say_table, spinner};
+use crate::terminal::{print_table, say, spinner};
 
 pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
     client.get("/cluster/members", serde_json::Value::Null).await
 }
 
-/// It fails unless the whole cluster is well, so that a script can wait on it.
+/// Fails unless the whole cluster is healthy, so that a script can wait for that.
 pub async fn status(client: &Client, output: Output) -> Result<()> {
     let cluster = fetch(client).await?;
     output.end(&cluster, |cluster| {
@@ -23,7 +23,7 @@ pub async fn status(client: &Client, output: Output) -> Result<()> {
             ));
             let headings =
                 ["NAME", "ROLE", "STATE", "REVISION", "LAG", "VERSION", "CONNECTIONS", "POLLS", "ADDRESS"];
-            say_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
+            print_table([headings.map(String::from)].into_iter().chain(cluster.members.iter().map(row)));
         }
     })?;
     let problems = problems(&cluster);
@@ -79,30 +79,35 @@ fn row(report: &Report) -> [String; 9] {
 pub async fn verify(client: &Client, output: Output) -> Result<()> {
     output.tell("Comparing the members' states with each other, and each one's dump with its state");
     let waiting = spinner("Hashing");
-    let found: Verification =
+    let verification: Verification =
         client.json(Method::POST, "/cluster/verify", Repeat::Safe, |request| request).await?;
     drop(waiting);
-    output.end(&found, |found| {
+    output.end(&verification, |verification| {
         let row = |Finding { name, verdict, hash, dump_faults, content_faults }: &Finding| {
-            let tally = |faults: u64| if faults == 0 { "matches".into() } else { format!("{faults} wrong") };
+            let format_count =
+                |errors: u64| if errors == 0 { "matches".into() } else { format!("{errors} wrong") };
             [
                 name.clone(),
                 verdict.clone(),
                 or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
-                or_dash(content_faults.map(tally)),
-                or_dash(dump_faults.map(tally)),
+                or_dash(content_faults.map(format_count)),
+                or_dash(dump_faults.map(format_count)),
             ]
         };
-        say_table(
+        print_table(
             [["NAME", "STATE", "HASH", "CONTENT", "DUMP"].map(String::from)]
                 .into_iter()
-                .chain(found.members.iter().map(row)),
+                .chain(verification.members.iter().map(row)),
         );
-        if found.ok {
-            say(format_args!("All agree at revision {}", found.revision));
+        if verification.ok {
+            say(format_args!("All agree at revision {}", verification.revision));
         }
     })?;
-    ensure!(found.ok, "{}", found.members.iter().filter_map(advice).collect::<Vec<_>>().join("; "));
+    ensure!(
+        verification.ok,
+        "{}",
+        verification.members.iter().filter_map(advice).collect::<Vec<_>>().join("; ")
+    );
     Ok(())
 }
 
@@ -114,8 +119,8 @@ fn advice(Finding { name, verdict, dump_faults, content_faults, .. }: &Finding) 
         "agrees" if content_faults.and(*dump_faults).is_none() => {
             Some(format!("{name} could not check its content or its dump, and its log says why"))
         }
-        "agrees" => dump_faults.filter(|faults| *faults > 0).map(|_| {
-            format!("the dump of {name} was wrong and is being mended, so find out what writes to it")
+        "agrees" => dump_faults.filter(|errors| *errors > 0).map(|_| {
+            format!("the dump of {name} was wrong and is being repaired, so find out what writes to it")
         }),
         "differs" => Some(format!("{name} differs and serves no one, so start it on an empty directory")),
         "silent" => Some(format!("{name} gave no hash, so bring it back and verify again")),

@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 use super::remote::{NoDryRun, Remote};
 use crate::output::Output;
 use crate::secret;
-use crate::terminal::{counted, is_attended, say, say_table};
+use crate::terminal::{counted, is_interactive, print_table, say};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Ask for a password, and keep a token for the next commands
+    /// Ask for a password, and save a token for later commands
     Login(Remote),
-    /// End that token on all nodes, and forget it
+    /// Revoke the saved token on all nodes, and delete it
     Logout(Remote),
     /// List, create and remove users
     #[command(subcommand)]
@@ -35,12 +35,13 @@ pub enum Command {
 pub enum User {
     /// List the users with their roles
     Ls(Remote),
-    /// Create one. It asks for the password, or reads it from stdin
-    Add(Named),
-    /// Set a password likewise, which ends that user's tokens
-    Passwd(Named),
-    /// Remove one
-    Rm(Named),
+    /// Create a user. The password is prompted for, or read from stdin
+    Add(NameArgs),
+    /// Set a user's password, which revokes that user's tokens. The password is prompted for, or read from
+    /// stdin
+    Passwd(NameArgs),
+    /// Remove a user
+    Rm(NameArgs),
 }
 
 #[derive(Subcommand)]
@@ -49,21 +50,21 @@ pub enum Role {
     Ls(Remote),
     /// Give a role to a user, which creates the role
     Give(Binding),
-    /// Take it away
+    /// Take a role away from a user
     Take(Binding),
     /// Grant a right to a role
-    Grant(Right),
-    /// Revoke it
-    Revoke(Right),
+    Grant(GrantArgs),
+    /// Revoke a right from a role
+    Revoke(GrantArgs),
     /// Remove a role from all users, with its grants
-    Rm(Named),
+    Rm(NameArgs),
 }
 
 #[derive(Args)]
-pub struct Named {
+pub struct NameArgs {
     name: String,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -74,20 +75,20 @@ pub struct Binding {
     #[arg(value_name = "USER")]
     name: String,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
 
 #[derive(Args)]
-pub struct Right {
+pub struct GrantArgs {
     role: String,
     /// namespace:group:* or namespace:group:config/dataId, where * stands for any text
     resource: String,
     #[arg(value_parser = ["r", "w", "rw"])]
     action: String,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -106,8 +107,8 @@ impl Command {
             Self::Role(Role::Ls(remote)) => remote.run(list_grants),
             Self::Role(Role::Give(binding)) => binding.change(Method::POST),
             Self::Role(Role::Take(binding)) => binding.change(Method::DELETE),
-            Self::Role(Role::Grant(right)) => right.change(Method::POST),
-            Self::Role(Role::Revoke(right)) => right.change(Method::DELETE),
+            Self::Role(Role::Grant(grant)) => grant.change(Method::POST),
+            Self::Role(Role::Revoke(grant)) => grant.change(Method::DELETE),
             Self::Role(Role::Rm(role)) => {
                 change(role.remote, Method::DELETE, "/roles", json!({"role": role.name}))
             }
@@ -115,14 +116,14 @@ impl Command {
     }
 }
 
-impl Named {
+impl NameArgs {
     fn set_password(self, method: Method) -> Result<()> {
         let password = ask_password(&format!("New password of {}", self.name))?;
-        ensure!(!is_attended() || ask_password("Again")? == password, "the two differ; try again");
+        ensure!(!is_interactive() || ask_password("Again")? == password, "the two differ; try again");
         self.remote.run(async |client, output| {
             let changed =
                 client.submit(method, "/users", Repeat::Never, &Login { user: self.name, password }).await?;
-            output.end(&changed, tell_of_change)
+            output.end(&changed, print_change)
         })
     }
 }
@@ -133,7 +134,7 @@ impl Binding {
     }
 }
 
-impl Right {
+impl GrantArgs {
     fn change(self, method: Method) -> Result<()> {
         let Self { role, resource, action, remote, .. } = self;
         change(remote, method, "/grants", json!(Grant { role, resource, action }))
@@ -141,10 +142,10 @@ impl Right {
 }
 
 fn change(remote: Remote, method: Method, path: &str, query: Value) -> Result<()> {
-    remote.run(async |client, output| output.end(&client.change(method, path, query).await?, tell_of_change))
+    remote.run(async |client, output| output.end(&client.change(method, path, query).await?, print_change))
 }
 
-fn tell_of_change(AccountsChanged { cut_off, silent_nodes, unchanged }: &AccountsChanged) {
+fn print_change(AccountsChanged { cut_off, silent_nodes, unchanged }: &AccountsChanged) {
     say(if *unchanged { "Done: that is the password already, so nothing has changed" } else { "Done" });
     if *cut_off > 0 {
         say(format_args!(
@@ -165,8 +166,8 @@ async fn log_in(client: &Client, output: Output) -> Result<()> {
         client.submit(Method::POST, "/login", Repeat::Safe, &Login { user: user.into(), password }).await?;
     let path = Tokens::save(&connection.servers, Some((user, &token)))?;
     output.end(&json!({"user": user, "expires_in": expires_in}), |_| {
-        let life = humantime::format_duration(Duration::from_secs(expires_in));
-        say(format_args!("Logged in as {user} for {life}. The token is in {}", path.display()));
+        let ttl = humantime::format_duration(Duration::from_secs(expires_in));
+        say(format_args!("Logged in as {user} for {ttl}. The token is in {}", path.display()));
     })
 }
 
@@ -189,8 +190,8 @@ async fn log_out(client: &Client, output: Output) -> Result<()> {
 }
 
 fn ask_password(question: &str) -> Result<String> {
-    if !is_attended() {
-        return secret::alone_in(&read_to_string(stdin())?, "stdin");
+    if !is_interactive() {
+        return secret::parse_single_line(&read_to_string(stdin())?, "stdin");
     }
     let terminal = Term::stderr();
     terminal.write_str(&format!("{question}: "))?;
@@ -200,7 +201,7 @@ fn ask_password(question: &str) -> Result<String> {
 async fn list_users(client: &Client, output: Output) -> Result<()> {
     output.end(&client.get("/accounts", Value::Null).await?, |Accounts { users, .. }| {
         let rows = users.iter().map(|user| [user.name.clone(), user.roles.iter().join(",")]);
-        say_table([["USER", "ROLES"].map(String::from)].into_iter().chain(rows));
+        print_table([["USER", "ROLES"].map(String::from)].into_iter().chain(rows));
     })
 }
 
@@ -208,6 +209,6 @@ async fn list_grants(client: &Client, output: Output) -> Result<()> {
     output.end(&client.get("/accounts", Value::Null).await?, |Accounts { grants, .. }| {
         let rows =
             grants.iter().map(|Grant { role, resource, action }| [role, resource, action].map(String::clone));
-        say_table([["ROLE", "RESOURCE", "ACTION"].map(String::from)].into_iter().chain(rows));
+        print_table([["ROLE", "RESOURCE", "ACTION"].map(String::from)].into_iter().chain(rows));
     })
 }

@@ -1,3 +1,5 @@
+//! The flags of `cluster`, `backup` and `restore`.
+
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -6,54 +8,54 @@ use clap::builder::BoolishValueParser;
 use clap::{Args, Subcommand};
 
 use super::remote::Remote;
-use crate::admin::members::Changes;
+use crate::admin::members::MembershipChanges;
 use crate::admin::{backup, status};
 
 #[derive(Subcommand)]
 pub enum Cluster {
-    /// Show each member's role, revision, lag, version and connections. It fails unless all are well
+    /// Show each member's role, revision, lag, version and connections. Fails unless all are healthy
     Status(Remote),
-    /// Add a running node as a member without a vote, and wait until it has caught up
+    /// Add a running node as a learner (non-voter), and wait until it has caught up
     Add {
-        /// Its name, and its address for peers
-        #[arg(value_name = "NAME=HOST:PORT", value_parser = newcomer)]
+        /// The node's name and peer address
+        #[arg(value_name = "NAME=HOST:PORT", value_parser = parse_new_member)]
         node: (String, HostPort),
-        /// Then give it a vote
+        /// Promote the node to a voter once it has caught up
         #[arg(long, env = "RAFTCONF_PROMOTE", value_parser = BoolishValueParser::new())]
         promote: bool,
         #[command(flatten)]
-        change: Change,
+        change: ChangeOptions,
     },
-    /// Give a vote to a member that has caught up
+    /// Promote a learner that has caught up to a voter
     Promote {
         name: String,
         #[command(flatten)]
-        change: Change,
+        change: ChangeOptions,
     },
-    /// Remove a member. It comes back only by being added
+    /// Remove a member. It cannot return until it is added again
     Remove {
         name: String,
         #[command(flatten)]
-        change: Change,
+        change: ChangeOptions,
     },
-    /// Hand leadership to another voter
+    /// Transfer leadership to another voter
     Transfer {
-        /// Which one [default: the one with the longest log]
+        /// The new leader [default: the voter with the longest log]
         name: Option<String>,
         #[command(flatten)]
-        change: Change,
+        change: ChangeOptions,
     },
-    /// Compare the members' states with each other, and each one's dump with its state
+    /// Compare the members' states with each other, and each member's dump with its state
     Verify(Remote),
-    /// Have one node serve its last copy for a time, while it has no quorum
-    ServeStale(super::outage::ServeStale),
+    /// Let one node serve stale reads for a limited time while it has no quorum
+    ServeStale(super::serve_stale::ServeStale),
 }
 
 #[derive(Args)]
 pub struct Backup {
-    /// It will hold all content and the passwords' hashes, and only you can read it
+    /// The file to write. It holds all content and the password hashes, so only you can read it
     file: PathBuf,
-    /// Take the node's copy as it stands, which needs no quorum
+    /// Back up the node's own copy, which may be stale. This needs no quorum
     #[arg(long, env = "RAFTCONF_STALE", value_parser = BoolishValueParser::new())]
     stale: bool,
     #[command(flatten)]
@@ -62,15 +64,15 @@ pub struct Backup {
 
 #[derive(Args)]
 pub struct Restore {
-    /// One that `raftconf backup` has saved
+    /// A file that `raftconf backup` wrote
     file: PathBuf,
     #[command(flatten)]
-    change: Change,
+    change: ChangeOptions,
 }
 
 #[derive(Args)]
-pub struct Change {
-    /// Say what would be done, and change nothing
+pub struct ChangeOptions {
+    /// Print what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -80,8 +82,8 @@ pub struct Change {
 impl Cluster {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Status(remote) => remote.administer(status::status),
-            Self::Verify(remote) => remote.administer(status::verify),
+            Self::Status(remote) => remote.run_admin(status::status),
+            Self::Verify(remote) => remote.run_admin(status::verify),
             Self::ServeStale(command) => command.run(),
             Self::Add { node: (name, address), promote, change } => {
                 change.run(async |changes| changes.add(&name, &address.to_string(), promote).await)
@@ -98,25 +100,26 @@ impl Cluster {
 impl Backup {
     pub fn run(self) -> Result<()> {
         self.remote
-            .administer(async |client, output| backup::backup(client, output, &self.file, self.stale).await)
+            .run_admin(async |client, output| backup::backup(client, output, &self.file, self.stale).await)
     }
 }
 
 impl Restore {
     pub fn run(self) -> Result<()> {
-        let Change { dry_run, remote } = self.change;
-        remote.administer(async |client, output| backup::restore(client, output, &self.file, dry_run).await)
+        let ChangeOptions { dry_run, remote } = self.change;
+        remote.run_admin(async |client, output| backup::restore(client, output, &self.file, dry_run).await)
     }
 }
 
-impl Change {
-    fn run(self, command: impl AsyncFnOnce(Changes) -> Result<()>) -> Result<()> {
-        self.remote
-            .administer(async |client, output| command(Changes::new(client, output, self.dry_run)).await)
+impl ChangeOptions {
+    fn run(self, command: impl AsyncFnOnce(MembershipChanges) -> Result<()>) -> Result<()> {
+        self.remote.run_admin(async |client, output| {
+            command(MembershipChanges::new(client, output, self.dry_run)).await
+        })
     }
 }
 
-fn newcomer(text: &str) -> Result<(String, HostPort), String> {
+fn parse_new_member(text: &str) -> Result<(String, HostPort), String> {
     let (name, address) =
         text.split_once('=').ok_or("write it like an entry of --peers, such as n4=10.0.0.4:7848")?;
     Ok((parse_node_name(name.trim())?, address.trim().parse()?))

@@ -1,3 +1,5 @@
+//! The flags of `migrate`.
+
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -6,20 +8,21 @@ use clap::builder::BoolishValueParser;
 use client::{Exit, ServerList};
 
 use super::remote::CertificateFiles;
-use crate::migrate::{Credentials, Endpoint, Origin, Removes, Rules, Settings};
+use crate::migrate::{Credentials, Endpoint, Origin, RemovalPolicy, Rules, Settings};
 use crate::{migrate, secret};
 
 #[derive(Args)]
 pub struct Migrate {
-    /// The server to copy from, such as http://10.0.0.1:8848, or a MySQL dump of its database. Commas separate nodes
+    /// The server to copy from, such as http://10.0.0.1:8848, or a MySQL dump of its database.
+    /// Commas separate nodes
     #[arg(long, env = "RAFTCONF_FROM", value_name = "URL|FILE.sql", value_parser = parse_from)]
-    from: From,
+    from: SourceArg,
 
     /// The server to copy to [default: RAFTCONF_SERVER]
     #[arg(long, env = "RAFTCONF_TO", value_name = "URL")]
     to: Option<ServerList>,
 
-    /// Who logs in to the source
+    /// The user name for the source
     #[arg(long, env = "RAFTCONF_FROM_USER", value_name = "NAME")]
     from_user: Option<String>,
 
@@ -34,11 +37,11 @@ pub struct Migrate {
     )]
     from_password: Option<String>,
 
-    /// A file that holds it
+    /// A file that holds the source's password
     #[arg(long, env = "RAFTCONF_FROM_PASSWORD_FILE", value_name = "FILE", requires = "from_user")]
     from_password_file: Option<PathBuf>,
 
-    /// Who logs in to the target
+    /// The user name for the target
     #[arg(long, env = "RAFTCONF_TO_USER", value_name = "NAME")]
     to_user: Option<String>,
 
@@ -53,7 +56,7 @@ pub struct Migrate {
     )]
     to_password: Option<String>,
 
-    /// A file that holds it
+    /// A file that holds the target's password
     #[arg(long, env = "RAFTCONF_TO_PASSWORD_FILE", value_name = "FILE", requires = "to_user")]
     to_password_file: Option<PathBuf>,
 
@@ -73,7 +76,7 @@ pub struct Migrate {
     #[arg(long, env = "RAFTCONF_FOLLOW", value_parser = BoolishValueParser::new())]
     follow: bool,
 
-    /// The pause between the passes of --follow
+    /// The interval between the passes of --follow
     #[arg(long, env = "RAFTCONF_INTERVAL", default_value = "5s", value_name = "TIME", value_parser = humantime::parse_duration)]
     interval: Duration,
 
@@ -86,30 +89,30 @@ pub struct Migrate {
 }
 
 #[derive(Clone)]
-enum From {
+enum SourceArg {
     Servers(ServerList),
     File(PathBuf),
 }
 
-fn parse_from(text: &str) -> Result<From, String> {
+fn parse_from(text: &str) -> Result<SourceArg, String> {
     let is_file =
         !text.contains("://") && (text.to_ascii_lowercase().ends_with(".sql") || Path::new(text).is_file());
-    if is_file { Ok(From::File(text.into())) } else { text.parse().map(From::Servers) }
+    if is_file { Ok(SourceArg::File(text.into())) } else { text.parse().map(SourceArg::Servers) }
 }
 
 impl Migrate {
     pub fn run(self) -> anyhow::Result<()> {
         let removes = match (self.prune, self.follow) {
-            (true, follow) => Removes::All { however_many: !follow },
-            (false, true) => Removes::Copied,
-            (false, false) => Removes::Seen,
+            (true, follow) => RemovalPolicy::All { allow_mass_removal: !follow },
+            (false, true) => RemovalPolicy::Copied,
+            (false, false) => RemovalPolicy::Seen,
         };
         let from = match self.from {
-            From::File(_) if self.follow => {
+            SourceArg::File(_) if self.follow => {
                 return Err(Exit::Usage.because("a file does not change; drop --follow"));
             }
-            From::File(path) => Origin::Dump(path),
-            From::Servers(addresses) => Origin::Server(Endpoint {
+            SourceArg::File(path) => Origin::Dump(path),
+            SourceArg::Servers(addresses) => Origin::Server(Endpoint {
                 addresses,
                 credentials: credentials(
                     "--from-password",
@@ -123,7 +126,7 @@ impl Migrate {
             from,
             certificates: self.certificates.into(),
             to: Endpoint {
-                addresses: self.to.map_or_else(own_cluster, Ok)?,
+                addresses: self.to.map_or_else(target_from_env, Ok)?,
                 credentials: credentials(
                     "--to-password",
                     self.to_user,
@@ -143,8 +146,8 @@ impl Migrate {
     }
 }
 
-/// There is no default address: the usual one may well be that of the Nacos to be replaced.
-fn own_cluster() -> anyhow::Result<ServerList> {
+/// There is no default target, because the usual address may belong to the Nacos that is being replaced.
+fn target_from_env() -> anyhow::Result<ServerList> {
     let Ok(list) = std::env::var("RAFTCONF_SERVER") else {
         anyhow::bail!("there is no target; give --to URL, or set RAFTCONF_SERVER");
     };

@@ -5,5 +5,5 @@ pub mod admin;
 pub mod configs;
 pub mod migrate;
 pub mod namespaces;
-pub(crate) mod outage;
 pub mod remote;
+pub(crate) mod serve_stale;

@@ -1,3 +1,5 @@
+//! `namespace ls`, `add`, `set` and `rm`.
+
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args, Subcommand};
@@ -8,22 +10,22 @@ use serde_json::{Value, json};
 
 use super::remote::{NoDryRun, Remote};
 use crate::output::{Output, or_dash};
-use crate::terminal::{say, say_table};
+use crate::terminal::{print_table, say};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// List those that were created or have configs, and in which you have a grant
+    /// List the namespaces that were created or have configs, and in which you have a grant
     Ls(Remote),
-    /// Create one
-    Add(Settings),
-    /// Change one
+    /// Create a namespace
+    Add(NamespaceArgs),
+    /// Change a namespace's settings
     #[command(group = ArgGroup::new("any").args(["title", "description", "validation", "max_configs", "max_bytes"]).multiple(true).required(true))]
-    Set(Settings),
-    /// Remove one. Its configs stay
+    Set(NamespaceArgs),
+    /// Remove a namespace. Its configs are kept
     Rm {
         id: String,
         #[command(flatten)]
-        _for_real: NoDryRun,
+        _no_dry_run: NoDryRun,
 
         #[command(flatten)]
         remote: Remote,
@@ -31,26 +33,26 @@ pub enum Command {
 }
 
 #[derive(Args)]
-pub struct Settings {
-    /// The first part of its configs' keys
+pub struct NamespaceArgs {
+    /// The namespace's id, which is the first part of its configs' keys
     id: String,
-    /// The name that people see
+    /// The display name
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
-    /// What it is for
+    /// What the namespace is for
     #[arg(long, value_name = "TEXT")]
     description: Option<String>,
     /// Whether to check the syntax of what Nacos clients publish
     #[arg(long, value_name = "on|off", value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     validation: Option<bool>,
-    /// A bound on its configs. 0 lifts it
+    /// The maximum number of configs. 0 removes the limit
     #[arg(long, value_name = "N")]
     max_configs: Option<u64>,
-    /// A bound on the content of each. 0 lifts it
+    /// The maximum size of each config's content. 0 removes the limit
     #[arg(long, value_name = "N")]
     max_bytes: Option<u64>,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -59,8 +61,8 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Ls(remote) => remote.run(list),
-            Self::Add(settings) => settings.store(true),
-            Self::Set(settings) => settings.store(false),
+            Self::Add(arguments) => arguments.store(true),
+            Self::Set(arguments) => arguments.store(false),
             Self::Rm { id, remote, .. } => remote.run(async |client, output| {
                 let done: Done = client.change(Method::DELETE, "/namespaces", json!({"id": id})).await?;
                 output.end(&done, |_| say(format_args!("Removed the namespace {id}. Any configs in it stay")))
@@ -69,7 +71,7 @@ impl Command {
     }
 }
 
-impl Settings {
+impl NamespaceArgs {
     fn store(self, is_new: bool) -> Result<()> {
         let Self { id, title, description, validation, max_configs, max_bytes, remote, .. } = self;
         let (method, verb) = if is_new { (Method::POST, "Created") } else { (Method::PUT, "Changed") };
@@ -99,19 +101,19 @@ impl Settings {
 
 async fn list(client: &Client, output: Output) -> Result<()> {
     output.end(&client.get("/namespaces", Value::Null).await?, |Namespaces { namespaces }| {
-        let bound = |most: u64| or_dash((most > 0).then_some(most));
+        let limit = |max: u64| or_dash((max > 0).then_some(max));
         let row = |namespace: &Namespace| {
             [
                 namespace.id.clone(),
                 if namespace.created { namespace.name.clone() } else { "(not created)".into() },
                 namespace.configs.to_string(),
-                bound(namespace.max_configs),
-                bound(namespace.max_bytes),
+                limit(namespace.max_configs),
+                limit(namespace.max_bytes),
                 if namespace.validation { "on" } else { "off" }.into(),
                 namespace.description.clone(),
             ]
         };
         let headings = ["ID", "TITLE", "CONFIGS", "MAX-CONFIGS", "MAX-BYTES", "VALIDATION", "DESCRIPTION"];
-        say_table([headings.map(String::from)].into_iter().chain(namespaces.iter().map(row)));
+        print_table([headings.map(String::from)].into_iter().chain(namespaces.iter().map(row)));
     })
 }

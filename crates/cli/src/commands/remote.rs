@@ -12,7 +12,7 @@ use crate::secret;
 
 #[derive(Args)]
 pub struct Format {
-    /// Print the result as JSON, and all else to stderr
+    /// Print the result as JSON, and everything else to stderr
     #[arg(long, env = "RAFTCONF_JSON", value_parser = BoolishValueParser::new(), help_heading = None)]
     json: bool,
 }
@@ -27,7 +27,7 @@ pub struct Remote {
     #[arg(long, env = "RAFTCONF_SERVER", default_value = "http://127.0.0.1:8848", value_name = "URL")]
     server: ServerList,
 
-    /// Who logs in [default: whoever has run `raftconf login`, or with a password nacos]
+    /// The user name [default: the user of `raftconf login`, or nacos if a password is given]
     #[arg(long, env = "RAFTCONF_USER", value_name = "NAME")]
     user: Option<String>,
 
@@ -41,7 +41,7 @@ pub struct Remote {
     )]
     password: Option<String>,
 
-    /// A file that holds it
+    /// A file that holds the password
     #[arg(long, env = "RAFTCONF_PASSWORD_FILE", value_name = "FILE")]
     password_file: Option<PathBuf>,
 
@@ -51,7 +51,7 @@ pub struct Remote {
 
 #[derive(Args)]
 pub struct CertificateFiles {
-    /// An authority to trust for https://, besides those of the system
+    /// A CA certificate to trust for https://, besides those of the system
     #[arg(long, env = "RAFTCONF_CA", value_name = "FILE")]
     ca: Option<PathBuf>,
 
@@ -59,20 +59,20 @@ pub struct CertificateFiles {
     #[arg(long, env = "RAFTCONF_CERT", value_name = "FILE", requires = "cert_key")]
     cert: Option<PathBuf>,
 
-    /// Its key
+    /// The private key of --cert
     #[arg(long = "key", env = "RAFTCONF_KEY", value_name = "FILE", requires = "cert")]
     cert_key: Option<PathBuf>,
 }
 
-/// For a command that makes a change and has no dry run. It must not overlook `RAFTCONF_DRY_RUN`.
+/// Makes a command that has no dry run fail if `RAFTCONF_DRY_RUN` is set, instead of making a real change.
 #[derive(Args)]
 pub struct NoDryRun {
     #[arg(long, env = "RAFTCONF_DRY_RUN", hide = true, value_parser = BoolishValueParser::new().try_map(refuse_dry_run))]
     dry_run: bool,
 }
 
-fn refuse_dry_run(is_asked_for: bool) -> Result<bool, &'static str> {
-    if is_asked_for {
+fn refuse_dry_run(is_set: bool) -> Result<bool, &'static str> {
+    if is_set {
         Err("this command has no dry run; drop the flag, or unset RAFTCONF_DRY_RUN")
     } else {
         Ok(false)
@@ -99,10 +99,11 @@ impl Remote {
         })
     }
 
-    /// For the commands on the cluster itself, which ask the nodes in their order, and fail with 1 alone.
-    pub fn administer(self, command: impl AsyncFnOnce(&Client, Output) -> Result<()>) -> Result<()> {
+    /// Runs an admin command. Unlike [`Self::run`], it tries the nodes in the given order, ready or not, and
+    /// every error has exit code 1.
+    pub fn run_admin(self, command: impl AsyncFnOnce(&Client, Output) -> Result<()>) -> Result<()> {
         self.connect(async |client, output| {
-            // Ending this way removes the draft of a backup.
+            // Catching Ctrl-C drops the command, which deletes the temporary file of a backup.
             tokio::select! {
                 ended = command(client, output) => ended.map_err(|error| anyhow::anyhow!("{error:#}")),
                 _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted; a change that was under way may still take effect"),

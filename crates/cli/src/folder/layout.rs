@@ -1,4 +1,4 @@
-//! Where in a folder each config is, and which of its files are no configs.
+//! Maps config keys to paths in a folder and back, and decides which files are not configs.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -10,7 +10,7 @@ use model::file_names::{composed, is_about_a_folder, name_in, path_part};
 
 const FILE_NAME_BYTES_MAX: usize = 255;
 
-/// A path is `namespace/group/dataId`, less the parts that are the same for the whole folder.
+/// A path is `namespace/group/dataId`, without the parts that are fixed for the whole folder.
 #[derive(Clone, Default)]
 pub struct Layout {
     namespace: Option<NamespaceId>,
@@ -23,7 +23,7 @@ impl Layout {
         Ok(Self { namespace: namespace.map(NamespaceId::new).transpose()?, group: group.map(Into::into) })
     }
 
-    /// The namespace and the group, where they are no part of the paths.
+    /// The fixed namespace and group, which the paths omit.
     pub fn given(&self) -> [Option<&str>; 2] {
         [self.namespace.as_ref().map(NamespaceId::as_str), self.group.as_deref()]
     }
@@ -33,12 +33,12 @@ impl Layout {
         self.in_path([(); 3]).count()
     }
 
-    /// The namespace that a path is in. It may be that of the folder itself, with no parts.
+    /// The namespace of a path. Empty `parts` mean the folder itself, which has one only if it is fixed.
     pub fn namespace(&self, parts: &[String]) -> Option<Result<NamespaceId, ValidationError>> {
         self.namespace.clone().map(Ok).or_else(|| Some(NamespaceId::new(&name_in(parts.first()?))))
     }
 
-    /// Takes as many parts as [`Self::depth`].
+    /// `parts` must have [`Self::depth`] elements.
     pub fn key(&self, parts: &[String]) -> Result<ConfigKey, ValidationError> {
         let mut parts = parts.iter().map(|part| name_in(part));
         let [namespace, group] = self.given();
@@ -47,7 +47,8 @@ impl Layout {
         ConfigKey::new(&namespace, &group, &data_id)
     }
 
-    /// The config that the file of this one is read as, if it was pulled from another namespace or group.
+    /// The key under which this layout reads the file of a config that was pulled from another namespace or
+    /// group.
     pub fn read_as(&self, key: &ConfigKey) -> Result<ConfigKey, ValidationError> {
         let [namespace, group] = self.given();
         ConfigKey::new(namespace.unwrap_or(key.namespace()), group.unwrap_or(key.group()), key.data_id())
@@ -75,20 +76,20 @@ impl Layout {
         ];
         const ENDINGS: [&str; 6] = [".orig", ".rej", ".bak", ".swo", ".swx", ":Zone.Identifier"];
         let name = parts.last().map_or("", String::as_str);
-        let is_about_the_folder = match (parts.len(), is_dir) {
+        let is_project_file = match (parts.len(), is_dir) {
             (1, true) => name.starts_with('.'),
             (1, false) => self.depth() > 1 || (is_about_a_folder(name) && !is_named_like_a_config(name)),
             (2, false) => self.depth() > 2 && is_about_a_folder(name),
             _ => false,
         };
-        is_about_the_folder
+        is_project_file
             || model::file_names::is_clutter(parts)
             || NAMES.contains(&name)
             || name.starts_with(".#")
             || ENDINGS.iter().any(|ending| name.ends_with(ending) && !is_dir)
     }
 
-    /// Ends a message that says where a file must be.
+    /// The end of an error message about a misplaced file.
     pub fn advice(&self) -> &'static str {
         match self.given() {
             [None, None] => ", or give --namespace or --group for a level that the folder lacks",
@@ -110,7 +111,14 @@ impl fmt::Display for Layout {
     }
 }
 
-/// Among configs, `license-service` and `OWNERS.yaml` are configs too, and `LICENSE-MIT` is none.
+/// The namespace, the group and the data id of a scope, with `*` for one that is left out.
+pub fn scope_parts(scope: &str) -> [&str; 3] {
+    let mut given = scope.trim_end_matches('/').splitn(3, '/');
+    std::array::from_fn(|_| given.next().unwrap_or("*"))
+}
+
+/// For a file that lies among configs: `license-service` and `OWNERS.yaml` are configs, and `LICENSE-MIT` is
+/// not.
 fn is_named_like_a_config(name: &str) -> bool {
     let stem = name.split('.').next().unwrap_or_default();
     let goes_on_in_lowercase =

@@ -1,4 +1,4 @@
-//! The file in which a folder gives its name, and the types, descriptions and applications of its configs.
+//! `.raftconf.yaml`, which holds a folder's name and the types, descriptions and applications of its configs.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -8,17 +8,18 @@ use model::config::{ConfigKey, ConfigType, KeyPattern, Metadata, OwnerName, Patt
 use model::file_names::composed;
 use serde::{Deserialize, Serialize};
 
-use super::{read_own_file, scope_parts, write_content};
+use super::files::{read_control_file, write_content};
+use super::layout::scope_parts;
 
-/// A file with one of these names is surely meant as the manifest, and would be skipped.
-const MISNOMERS: [&str; 3] = [".raftconf.yml", "raftconf.yaml", "raftconf.yml"];
+/// A file with one of these names was meant as the manifest, so it is an error rather than skipped.
+const MISSPELLED_NAMES: [&str; 3] = [".raftconf.yml", "raftconf.yaml", "raftconf.yml"];
 const NODES_MAX: usize = 2_000_000;
 
 #[derive(Default, Clone, PartialEq, Eq)]
 pub struct Manifest {
     pub name: Option<String>,
     by_key: BTreeMap<ConfigKey, Metadata>,
-    /// As each is written. The longest comes first, as it wins.
+    /// Each pattern with its original text. The longest comes first, as it takes precedence.
     by_pattern: Vec<(String, KeyPattern, Metadata)>,
 }
 
@@ -45,12 +46,12 @@ struct Entry {
 impl Manifest {
     pub const FILE: &str = ".raftconf.yaml";
 
-    /// A folder with no such file states nothing.
+    /// Returns an empty manifest if the folder has none.
     pub fn read(root: &Path) -> Result<Self> {
-        if let Some(path) = MISNOMERS.iter().map(|name| root.join(name)).find(|path| path.exists()) {
+        if let Some(path) = MISSPELLED_NAMES.iter().map(|name| root.join(name)).find(|path| path.exists()) {
             bail!("{} is not read; name it {}", path.display(), Self::FILE);
         }
-        read_own_file(root, Self::FILE, Self::parse)
+        read_control_file(root, Self::FILE, Self::parse)
     }
 
     fn parse(text: &str) -> Result<Self> {
@@ -105,7 +106,7 @@ impl Manifest {
         self.by_key.get(key).cloned().unwrap_or_default().or(&self.by_patterns(key))
     }
 
-    /// The entries that are about none of these keys, and so are likely misspelt.
+    /// The entries that match none of `keys`, and so are probably misspelt.
     pub fn unused(&self, keys: &BTreeSet<&ConfigKey>) -> Vec<String> {
         let exact = self.by_key.keys().filter(|key| !keys.contains(key)).map(ToString::to_string);
         let patterns =
@@ -113,13 +114,14 @@ impl Manifest {
         exact.chain(patterns.map(|(written, ..)| written.clone())).collect()
     }
 
-    /// Makes it say these values of a config, and changes no entry that says them already.
+    /// Records a config's metadata. A value is written only if the manifest does not already give or imply
+    /// it.
     pub fn set(&mut self, key: &ConfigKey, config_type: ConfigType, description: &str, app_name: &str) {
         let (mut own, shared) = (self.by_key.remove(key).unwrap_or_default(), self.by_patterns(key));
         let implied = shared.config_type.unwrap_or_else(|| ConfigType::from_extension(key.data_id()));
-        state(&mut own.config_type, implied, config_type);
-        state(&mut own.description, shared.description.unwrap_or_default(), description.into());
-        state(&mut own.app_name, shared.app_name.unwrap_or_default(), app_name.into());
+        set_effective(&mut own.config_type, implied, config_type);
+        set_effective(&mut own.description, shared.description.unwrap_or_default(), description.into());
+        set_effective(&mut own.app_name, shared.app_name.unwrap_or_default(), app_name.into());
         if own != Metadata::default() {
             self.by_key.insert(key.clone(), own);
         }
@@ -129,7 +131,7 @@ impl Manifest {
         self.by_key.remove(key);
     }
 
-    /// Comments are not written again. So a file that may have any is first copied, and the name of the copy is returned.
+    /// Writing loses comments, so a file that may have any is copied first. Returns the name of that copy.
     pub fn write(&self, root: &Path) -> Result<Option<String>> {
         let entry = |Metadata { config_type, description, app_name }: &Metadata| {
             Some(Entry {
@@ -147,7 +149,7 @@ impl Manifest {
         let text =
             serde_saphyr::to_string_with_options(&Document { name: self.name.clone(), configs }, options)?;
 
-        let old = read_own_file(root, Self::FILE, |text| Ok(text.to_owned()))?;
+        let old = read_control_file(root, Self::FILE, |text| Ok(text.to_owned()))?;
         let copy = old.contains('#').then(|| format!("{}.bak", Self::FILE));
         copy.iter().try_for_each(|name| write_content(root, Path::new(name), &old))?;
         write_content(root, Path::new(Self::FILE), &text).map(|()| copy)
@@ -159,8 +161,8 @@ impl Manifest {
     }
 }
 
-/// `implied` is what holds if `own` states nothing.
-fn state<T: PartialEq>(own: &mut Option<T>, implied: T, wanted: T) {
+/// Makes `wanted` the effective value. `implied` is the value that applies if `own` is `None`.
+fn set_effective<T: PartialEq>(own: &mut Option<T>, implied: T, wanted: T) {
     if *own.as_ref().unwrap_or(&implied) != wanted {
         *own = (implied != wanted).then_some(wanted);
     }

@@ -1,4 +1,4 @@
-//! Copies users, roles and grants. It only adds: what the target has stays as it is.
+//! Copies users, roles and grants. Nothing that the target already has is changed or removed.
 
 use std::collections::BTreeSet;
 
@@ -6,14 +6,15 @@ use itertools::Itertools;
 use model::auth::{ADMIN, ADMIN_ROLE, BcryptHash};
 
 use super::account_routes::AccountRoutes;
-use super::grants::Meaning;
+use super::grants;
+use super::grants::Translation;
 use super::model::Accounts;
-use super::nacos_client::Trouble;
+use super::nacos_client::Error;
 use super::report::{Report, Step, Subject};
-use super::{Rules, grants};
+use super::rules::Rules;
 use crate::terminal::say;
 
-struct Copier<'a> {
+struct AccountCopier<'a> {
     source: &'a Accounts,
     target: AccountRoutes<'a>,
     /// What the target had at the start.
@@ -27,33 +28,34 @@ pub async fn copy(
     target: AccountRoutes<'_>,
     rules: &Rules,
     report: &mut Report,
-) -> Result<(), Trouble> {
-    let mut copier = Copier { source, known: target.read().await?, target, dry_run: rules.dry_run, report };
+) -> Result<(), Error> {
+    let mut copier =
+        AccountCopier { source, known: target.read().await?, target, dry_run: rules.dry_run, report };
     let users = copier.users().await?;
     let roles = copier.bindings(&users).await?;
     copier.grants(&roles).await
 }
 
-/// What the source has changed or removed since it was copied would go on working on the target.
-pub fn list_withdrawn(first: &Accounts, now: &Accounts, report: &mut Report) -> Result<(), Trouble> {
+/// Reports what the source has changed or removed since the first pass, as that stays valid on the target.
+pub fn report_revoked(first: &Accounts, now: &Accounts, report: &mut Report) -> Result<(), Error> {
     let users =
         first.users.iter().filter(|(name, hash)| *name != ADMIN && now.users.get(*name) != Some(hash));
     let (bindings, grants) = (BTreeSet::from_iter(&now.bindings), BTreeSet::from_iter(&now.grants));
     let cause = "the source has changed or removed it during this run; do the same on the target";
     users
-        .map(|(name, _)| user_in_words(name))
-        .chain(first.bindings.iter().filter(|one| !bindings.contains(one)).map(binding_in_words))
-        .chain(first.grants.iter().filter(|one| !grants.contains(one)).map(grant_in_words))
-        .try_for_each(|subject| report.note(Subject::Account(subject), [], [Trouble::Other(cause.into())]))
+        .map(|(name, _)| describe_user(name))
+        .chain(first.bindings.iter().filter(|one| !bindings.contains(one)).map(describe_binding))
+        .chain(first.grants.iter().filter(|one| !grants.contains(one)).map(describe_grant))
+        .try_for_each(|subject| report.record(Subject::Account(subject), [], [Error::Other(cause.into())]))
 }
 
-impl Copier<'_> {
-    /// Returns those that the target has now, but for the admin.
-    async fn users(&mut self) -> Result<BTreeSet<String>, Trouble> {
-        let mut carried = BTreeSet::new();
+impl AccountCopier<'_> {
+    /// Returns the source's users that the target has afterwards, except the admin.
+    async fn users(&mut self) -> Result<BTreeSet<String>, Error> {
+        let mut copied = BTreeSet::new();
         for (name, hash) in self.source.users.iter().filter(|(name, _)| *name != ADMIN) {
-            let subject = user_in_words(name);
-            let is_there = match hash.clone() {
+            let subject = describe_user(name);
+            let is_on_target = match hash.clone() {
                 _ if self.known.users.contains_key(name) => true,
                 None => self.refuse(
                     subject,
@@ -70,20 +72,20 @@ impl Copier<'_> {
                     Err(cause) => self.refuse(subject, &format!("{cause}, and run this again"))?,
                 },
             };
-            carried.extend(is_there.then(|| name.clone()));
+            copied.extend(is_on_target.then(|| name.clone()));
         }
-        Ok(carried)
+        Ok(copied)
     }
 
-    /// Returns the roles that have a user on the target now.
-    async fn bindings(&mut self, users: &BTreeSet<String>) -> Result<BTreeSet<String>, Trouble> {
+    /// Returns the source's roles that have a user on the target afterwards.
+    async fn bindings(&mut self, users: &BTreeSet<String>) -> Result<BTreeSet<String>, Error> {
         let (known, mut held) = (BTreeSet::from_iter(self.known.bindings.clone()), BTreeSet::new());
         let (wider, lowercase) =
             (self.roles_with_other_grants(), users.iter().into_group_map_by(|name| name.to_lowercase()));
         for binding in BTreeSet::from_iter(&self.source.bindings) {
-            let ([role, user], subject) = (binding, binding_in_words(binding));
-            let is_there = if !users.contains(user) {
-                // MySQL may take the two spellings for one.
+            let ([role, user], subject) = (binding, describe_binding(binding));
+            let is_on_target = if !users.contains(user) {
+                // MySQL may compare names without regard to case.
                 !self.source.users.contains_key(user)
                     && lowercase.contains_key(&user.to_lowercase())
                     && self.refuse(subject, "the user's name is in another case; give the role by hand")?
@@ -99,21 +101,21 @@ impl Copier<'_> {
             } else {
                 self.add(subject, async |target| target.bind(binding).await).await?
             };
-            held.extend(is_there.then(|| role.clone()));
+            held.extend(is_on_target.then(|| role.clone()));
         }
         Ok(held)
     }
 
-    async fn grants(&mut self, roles: &BTreeSet<String>) -> Result<(), Trouble> {
+    async fn grants(&mut self, roles: &BTreeSet<String>) -> Result<(), Error> {
         let (mut known, shared) =
             (BTreeSet::from_iter(self.known.grants.clone()), self.roles_with_other_users());
         for given @ [role, resource, action] in &self.source.grants {
-            let subject = grant_in_words(given);
-            match grants::translate(resource, action, self.source.names_default_public) {
-                _ if !roles.contains(role) => pass_over(&subject, "no user who is carried has that role"),
-                Meaning::NoConfigs => pass_over(&subject, "it covers no config in Nacos"),
-                Meaning::Unclear(cause) => self.refuse(subject, cause)?,
-                Meaning::Same { resource, action } => match [role.clone(), resource, action.into()] {
+            let subject = describe_grant(given);
+            match grants::translate(resource, action, self.source.public_is_default) {
+                _ if !roles.contains(role) => skip(&subject, "no user who is carried has that role"),
+                Translation::NoConfigs => skip(&subject, "it covers no config in Nacos"),
+                Translation::Ambiguous(cause) => self.refuse(subject, cause)?,
+                Translation::Same { resource, action } => match [role.clone(), resource, action.into()] {
                     grant if !known.insert(grant.clone()) => true,
                     _ if shared.contains(role) => self.refuse(
                         subject,
@@ -126,68 +128,68 @@ impl Copier<'_> {
         Ok(())
     }
 
-    /// Their users would get more than they had on the source.
+    /// The roles that have extra grants on the target. A user who is given one would gain rights.
     fn roles_with_other_grants(&self) -> BTreeSet<String> {
-        let carried =
+        let copied =
             self.source.grants.iter().filter_map(|[role, resource, action]| {
-                match grants::translate(resource, action, self.source.names_default_public) {
-                    Meaning::Same { resource, action } => Some([role.clone(), resource, action.into()]),
+                match grants::translate(resource, action, self.source.public_is_default) {
+                    Translation::Same { resource, action } => Some([role.clone(), resource, action.into()]),
                     _ => None,
                 }
             });
-        let carried: BTreeSet<_> = carried.collect();
+        let copied: BTreeSet<_> = copied.collect();
         self.known
             .grants
             .iter()
-            .filter(|grant| !carried.contains(*grant))
+            .filter(|grant| !copied.contains(*grant))
             .map(|[role, ..]| role.clone())
             .collect()
     }
 
-    /// Their grants would reach users who did not have them on the source.
+    /// The roles that have extra users on the target. Copying their grants would give those users new rights.
     fn roles_with_other_users(&self) -> BTreeSet<String> {
-        let carried = BTreeSet::from_iter(&self.source.bindings);
+        let copied = BTreeSet::from_iter(&self.source.bindings);
         self.known
             .bindings
             .iter()
-            .filter(|binding| !carried.contains(binding))
+            .filter(|binding| !copied.contains(binding))
             .map(|[role, _]| role.clone())
             .collect()
     }
 
-    /// This and the two that follow return whether the target has it now.
+    /// Like [`Self::refuse`] and [`skip`], returns whether the target has the item afterwards.
     async fn add(
         &mut self,
         subject: String,
-        write: impl AsyncFnOnce(&AccountRoutes) -> Result<(), Trouble>,
-    ) -> Result<bool, Trouble> {
-        let trouble = if self.dry_run { None } else { write(&self.target).await.err() };
-        let is_done = trouble.is_none();
+        write: impl AsyncFnOnce(&AccountRoutes) -> Result<(), Error>,
+    ) -> Result<bool, Error> {
+        let error = if self.dry_run { None } else { write(&self.target).await.err() };
+        let is_done = error.is_none();
         self.report
-            .note(Subject::Account(subject), is_done.then_some(Step::Create), trouble)
+            .record(Subject::Account(subject), is_done.then_some(Step::Create), error)
             .map(|()| is_done)
     }
 
-    fn refuse(&mut self, subject: String, cause: &str) -> Result<bool, Trouble> {
-        self.report.note(Subject::Account(subject), [], [Trouble::Other(cause.into())]).map(|()| false)
+    fn refuse(&mut self, subject: String, cause: &str) -> Result<bool, Error> {
+        self.report.record(Subject::Account(subject), [], [Error::Other(cause.into())]).map(|()| false)
     }
 }
 
-/// For what no one will miss.
-fn pass_over(subject: &str, cause: &str) -> bool {
+/// Logs an item that has no effect on access to configs, so that omitting it is not an error.
+fn skip(subject: &str, cause: &str) -> bool {
     say(format_args!("left out: {subject}: {cause}"));
     false
 }
 
-fn user_in_words(name: &str) -> String {
+fn describe_user(name: &str) -> String {
     format!("the user {name}")
 }
 
-fn binding_in_words([role, user]: &[String; 2]) -> String {
+fn describe_binding([role, user]: &[String; 2]) -> String {
     format!("the role {role} of {user}")
 }
 
-fn grant_in_words([role, resource, action]: &[String; 3]) -> String {
+fn describe_grant([role, resource, action]: &[String; 3]) -> String {
     format!("the grant of {action} on {resource} to {role}")
 }
 
@@ -196,7 +198,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_what_the_source_has_taken_back_is_listed() {
+    fn only_accounts_that_the_source_changed_or_removed_are_reported() {
         let first = Accounts {
             users: [("shop".into(), Some("old".into()))].into(),
             bindings: vec![["readers", "shop"].map(Into::into)],
@@ -214,7 +216,7 @@ mod tests {
         for (edit, is_clean) in edits {
             let (mut now, mut report) = (first.clone(), Report::default());
             edit(&mut now);
-            assert!(list_withdrawn(&first, &now, &mut report).is_ok());
+            assert!(report_revoked(&first, &now, &mut report).is_ok());
             assert_eq!(report.is_clean(), is_clean);
         }
     }

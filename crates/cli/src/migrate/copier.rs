@@ -1,4 +1,4 @@
-//! One pass: chooses the configs to look at, and has each of them mirrored.
+//! One pass of a migration: chooses the configs to check, and runs a [`Mirror`] for each.
 
 use std::collections::BTreeSet;
 use std::ops::Bound::{Excluded, Unbounded};
@@ -7,21 +7,23 @@ use std::sync::Arc;
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
 
-use super::mirror::{Mirror, Mirrored, NotHeld, Standing};
+use super::accounts;
+use super::inventory::Inventory;
+use super::mirror::{LossyCopies, Mirror, Mirrored, SyncState};
 use super::model::{Accounts, Key};
-use super::nacos_client::Trouble;
+use super::nacos_client::Error;
 use super::reader::Reader;
 use super::removals::Removals;
 use super::report::{Report, Step, Subject};
+use super::rules::{RemovalPolicy, Rules};
 use super::server::Server;
-use super::survey::Survey;
-use super::{Removes, Rules, accounts};
 use crate::terminal::progress_bar;
 
 pub const CONFIGS_AT_ONCE: usize = 16;
 
-/// A listing shows only content. So a quick pass also reads this many configs in full, in turn.
-const ROLLING_CONFIGS: usize = 1000;
+/// A listing shows no changes to metadata or betas, so each quick pass also reads this many configs, in
+/// rotation.
+const ROTATION_CONFIGS: usize = 1000;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
@@ -33,13 +35,13 @@ pub struct Copier<'a> {
     pub source: Reader<'a>,
     pub target: &'a Server,
     pub rules: &'a Rules,
-    /// Those with a beta on the source.
+    /// The configs that have a beta on the source.
     pub with_beta: BTreeSet<Key>,
     pub removals: Removals,
-    rolled_to: Option<Key>,
-    /// As the first pass has found them on the source.
+    rotation_cursor: Option<Key>,
+    /// The source's accounts at the first pass.
     first_accounts: Option<Accounts>,
-    not_held: Arc<NotHeld>,
+    lossy_copies: Arc<LossyCopies>,
 }
 
 impl<'a> Copier<'a> {
@@ -51,58 +53,62 @@ impl<'a> Copier<'a> {
             rules,
             with_beta: BTreeSet::new(),
             removals,
-            rolled_to: None,
+            rotation_cursor: None,
             first_accounts: None,
-            not_held: Arc::default(),
+            lossy_copies: Arc::default(),
         }
     }
 
-    /// What is done goes into `report` at once, so that it is there after a failure too.
-    pub async fn pass(&mut self, depth: Depth, report: &mut Report) -> Result<(), Trouble> {
-        let survey = Survey::take(self.source, self.target, self.rules).await?;
-        report.note_listings(&survey.failures);
-        let looks_at_strays = depth == Depth::Full && self.rules.removes != Removes::Seen;
-        let unlisted = survey.only_on_target().filter(|key| looks_at_strays || self.removals.has_seen(key));
+    /// Records each step in `report` at once, so that the report is complete even if the pass fails.
+    pub async fn pass(&mut self, depth: Depth, report: &mut Report) -> Result<(), Error> {
+        let inventory = Inventory::fetch(self.source, self.target, self.rules).await?;
+        report.record_listings(&inventory.failures);
+        let checks_target_only = depth == Depth::Full && self.rules.removes != RemovalPolicy::Seen;
+        let unlisted =
+            inventory.only_on_target().filter(|key| checks_target_only || self.removals.has_seen(key));
         let mut keys: BTreeSet<_> =
-            unlisted.chain(&self.with_beta).chain(report.troubled_configs()).cloned().collect();
+            unlisted.chain(&self.with_beta).chain(report.failed_configs()).cloned().collect();
         match depth {
-            Depth::Full => keys.extend(survey.source.configs.keys().cloned()),
-            Depth::Quick => keys.extend(survey.in_doubt().cloned().chain(self.roll(&survey))),
+            Depth::Full => keys.extend(inventory.source.configs.keys().cloned()),
+            Depth::Quick => {
+                keys.extend(inventory.possibly_different().cloned().chain(self.next_in_rotation(&inventory)))
+            }
         }
-        self.copy(&survey, keys, depth, report).await?;
+        self.copy(&inventory, keys, depth, report).await?;
         if self.rules.accounts && depth == Depth::Full {
-            report.forget_accounts();
+            report.clear_account_problems();
             let now = self.source.accounts().await?;
             accounts::copy(&now, self.target.accounts(), self.rules, report).await?;
-            accounts::list_withdrawn(self.first_accounts.get_or_insert_with(|| now.clone()), &now, report)?;
+            accounts::report_revoked(self.first_accounts.get_or_insert_with(|| now.clone()), &now, report)?;
         }
         Ok(())
     }
 
     pub async fn copy(
         &mut self,
-        survey: &Survey,
+        inventory: &Inventory,
         keys: BTreeSet<Key>,
         depth: Depth,
         report: &mut Report,
-    ) -> Result<(), Trouble> {
-        self.removals.see(survey);
-        self.put_namespaces(survey, report).await?;
+    ) -> Result<(), Error> {
+        self.removals.observe(inventory);
+        self.put_namespaces(inventory, report).await?;
 
         let bar = progress_bar("Copying", keys.len(), depth == Depth::Full);
-        let mirrors = keys.iter().map(|key| self.mirror(survey, key)).collect();
+        let mirrors = keys.iter().map(|key| self.mirror(inventory, key)).collect();
         let mut lost = self.run_all(mirrors, bar, report).await?;
         if !lost.is_empty() {
-            let later = Survey::take(self.source, self.target, self.rules).await?;
-            lost = self.removals.confirm(survey, &later, lost);
+            let later = Inventory::fetch(self.source, self.target, self.rules).await?;
+            lost = self.removals.confirm(inventory, &later, lost);
         }
 
-        // Each is read again, as the first read may be long ago.
+        // Each config is read again before its removal, as the first read may be old.
         let bar = progress_bar("Removing", lost.len(), depth == Depth::Full);
-        let mirrors = lost.iter().map(|key| Mirror { removes: true, ..self.mirror(survey, key) }).collect();
+        let mirrors =
+            lost.iter().map(|key| Mirror { removes: true, ..self.mirror(inventory, key) }).collect();
         self.run_all(mirrors, bar, report).await?;
-        report.note(Subject::Removals, [], self.removals.spared().map(Trouble::Other))?;
-        self.remove_namespaces(survey, report).await
+        report.record(Subject::Removals, [], self.removals.withheld().map(Error::Other))?;
+        self.remove_namespaces(inventory, report).await
     }
 
     /// Returns the configs whose removal waits to be confirmed.
@@ -111,28 +117,28 @@ impl<'a> Copier<'a> {
         mirrors: Vec<Mirror<'_>>,
         bar: ProgressBar,
         report: &mut Report,
-    ) -> Result<BTreeSet<Key>, Trouble> {
+    ) -> Result<BTreeSet<Key>, Error> {
         let runs = stream::iter(&mirrors).map(async |mirror| (mirror.key, mirror.run().await));
         let (mut runs, mut lost) = (runs.buffer_unordered(CONFIGS_AT_ONCE), BTreeSet::new());
-        while let Some((key, Mirrored { steps, troubles, has_beta, standing })) = runs.next().await {
+        while let Some((key, Mirrored { steps, errors, has_beta, state })) = runs.next().await {
             bar.inc(1);
             if has_beta {
                 self.with_beta.insert(key.clone());
             } else {
                 self.with_beta.remove(key);
             }
-            match standing {
-                Standing::Copied { is_bare } => report.has_bare_configs |= is_bare,
-                Standing::Lost => _ = lost.insert(key.clone()),
-                Standing::Gone => self.removals.forget(key),
-                Standing::Untouched => {}
+            match state {
+                SyncState::Copied { is_bare } => report.has_bare_configs |= is_bare,
+                SyncState::Lost => _ = lost.insert(key.clone()),
+                SyncState::Gone => self.removals.forget(key),
+                SyncState::Untouched => {}
             }
-            report.note(Subject::Config(key.clone()), steps, troubles)?;
+            report.record(Subject::Config(key.clone()), steps, errors)?;
         }
         Ok(lost)
     }
 
-    fn mirror<'k>(&self, survey: &Survey, key: &'k Key) -> Mirror<'k>
+    fn mirror<'k>(&self, inventory: &Inventory, key: &'k Key) -> Mirror<'k>
     where
         'a: 'k,
     {
@@ -141,31 +147,33 @@ impl<'a> Copier<'a> {
             target: self.target,
             dry_run: self.rules.dry_run,
             key,
-            may_be_on_target: !survey.target_lacks(key),
-            if_absent: self.removals.if_absent(survey, key),
+            may_be_on_target: !inventory.target_lacks(key),
+            if_absent: self.removals.if_absent(inventory, key),
             removes: false,
             had_beta: self.with_beta.contains(key),
-            not_held: self.not_held.clone(),
+            lossy_copies: self.lossy_copies.clone(),
         }
     }
 
-    fn roll(&mut self, survey: &Survey) -> Vec<Key> {
-        let rest =
-            survey.source.configs.range((self.rolled_to.take().map_or(Unbounded, Excluded), Unbounded));
-        let next: Vec<_> = rest.take(ROLLING_CONFIGS).map(|(key, _)| key.clone()).collect();
-        self.rolled_to = next.get(ROLLING_CONFIGS - 1).cloned();
+    fn next_in_rotation(&mut self, inventory: &Inventory) -> Vec<Key> {
+        let rest = inventory
+            .source
+            .configs
+            .range((self.rotation_cursor.take().map_or(Unbounded, Excluded), Unbounded));
+        let next: Vec<_> = rest.take(ROTATION_CONFIGS).map(|(key, _)| key.clone()).collect();
+        self.rotation_cursor = next.get(ROTATION_CONFIGS - 1).cloned();
         next
     }
 
-    async fn put_namespaces(&self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
-        for (id, namespace) in &survey.source.namespaces {
-            let here = survey.target.namespaces.get(id);
-            if here != Some(namespace) && !self.target.takes_for_default(id) {
-                let step = if here.is_some() { Step::Update } else { Step::Create };
+    async fn put_namespaces(&self, inventory: &Inventory, report: &mut Report) -> Result<(), Error> {
+        for (id, namespace) in &inventory.source.namespaces {
+            let on_target = inventory.target.namespaces.get(id);
+            if on_target != Some(namespace) && !self.target.aliases_default(id) {
+                let step = if on_target.is_some() { Step::Update } else { Step::Create };
                 self.edit_namespace(
                     id,
                     step,
-                    self.target.put_namespace(id, namespace, here.is_none()),
+                    self.target.put_namespace(id, namespace, on_target.is_none()),
                     report,
                 )
                 .await?;
@@ -174,9 +182,9 @@ impl<'a> Copier<'a> {
         Ok(())
     }
 
-    async fn remove_namespaces(&mut self, survey: &Survey, report: &mut Report) -> Result<(), Trouble> {
-        for id in survey.target.namespaces.keys() {
-            if !self.removals.may_remove_namespace(survey, id) {
+    async fn remove_namespaces(&mut self, inventory: &Inventory, report: &mut Report) -> Result<(), Error> {
+        for id in inventory.target.namespaces.keys() {
+            if !self.removals.may_remove_namespace(inventory, id) {
                 continue;
             }
             match self.source.lacks_namespace(id).await {
@@ -185,7 +193,7 @@ impl<'a> Copier<'a> {
                     self.removals.forget_namespace(id);
                 }
                 Ok(false) => {}
-                Err(trouble) => report.note(Subject::Namespace(id.clone()), [], [trouble])?,
+                Err(error) => report.record(Subject::Namespace(id.clone()), [], [error])?,
             }
         }
         Ok(())
@@ -195,10 +203,10 @@ impl<'a> Copier<'a> {
         &self,
         id: &str,
         step: Step,
-        write: impl Future<Output = Result<(), Trouble>>,
+        write: impl Future<Output = Result<(), Error>>,
         report: &mut Report,
-    ) -> Result<(), Trouble> {
-        let trouble = if self.rules.dry_run { None } else { write.await.err() };
-        report.note(Subject::Namespace(id.into()), trouble.is_none().then_some(step), trouble)
+    ) -> Result<(), Error> {
+        let error = if self.rules.dry_run { None } else { write.await.err() };
+        report.record(Subject::Namespace(id.into()), error.is_none().then_some(step), error)
     }
 }

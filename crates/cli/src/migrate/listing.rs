@@ -1,6 +1,6 @@
-//! All configs of a namespace, page by page.
+//! Lists all configs of a namespace, page by page.
 //!
-//! Pages shift under edits, so even a sound listing may miss a config. It only says where to look.
+//! Concurrent edits shift the pages, so a listing may miss a config. It only selects the configs to read.
 
 use std::collections::BTreeMap;
 
@@ -8,32 +8,32 @@ use model::config::Md5;
 use serde_json::Value;
 
 use super::model::Key;
-use super::nacos_client::Trouble;
-use super::server::{Server, text};
+use super::nacos_client::{Error, text};
+use super::server::Server;
 
-/// A page holds content, so a server may fail on a large one. Then the next size is tried.
+/// Pages include content, so a server may fail on a large one. The next size is then tried.
 const PAGE_SIZES: [usize; 3] = [500, 50, 5];
 const CONFIGS_MAX: usize = 10_000_000;
 
-/// With the md5 of each, if the server gives it or the content.
+/// Each config with its md5, if the server returns the md5 or the content.
 pub type Listing = BTreeMap<Key, Option<Md5>>;
 
-/// Under `*` it lists all namespaces, each as the server spells it.
-pub async fn list(server: &Server, namespace: &str) -> Result<Listing, Trouble> {
+/// The namespace `*` lists all namespaces, with their ids as the server spells them.
+pub async fn list(server: &Server, namespace: &str) -> Result<Listing, Error> {
     let mut listed = list_by(server, namespace, PAGE_SIZES[0]).await;
     for &size in &PAGE_SIZES[1..] {
-        if matches!(listed, Err(Trouble::Invalid(_) | Trouble::Other(_))) {
+        if matches!(listed, Err(Error::Invalid(_) | Error::Other(_))) {
             listed = list_by(server, namespace, size).await;
         }
     }
     listed
 }
 
-pub async fn count(server: &Server, namespace: &str) -> Result<usize, Trouble> {
+pub async fn count(server: &Server, namespace: &str) -> Result<usize, Error> {
     Ok(parts(server, &server.page(namespace, 1, 1).await?)?.0)
 }
 
-async fn list_by(server: &Server, namespace: &str, size: usize) -> Result<Listing, Trouble> {
+async fn list_by(server: &Server, namespace: &str, size: usize) -> Result<Listing, Error> {
     let (mut listing, role) = (Listing::new(), server.role());
     for (number, before) in (1..).zip((0..CONFIGS_MAX).step_by(size)) {
         let page = server.page(namespace, number, size).await?;
@@ -41,7 +41,7 @@ async fn list_by(server: &Server, namespace: &str, size: usize) -> Result<Listin
         let (expected, known) = (total.saturating_sub(before).min(size), listing.len());
         listing.extend(items.iter().map(|item| entry(namespace, item)));
         if items.len() != expected {
-            return Err(Trouble::Other(format!(
+            return Err(Error::Other(format!(
                 "page {number} of the {role} has {} of its {expected} configs",
                 items.len()
             )));
@@ -50,16 +50,16 @@ async fn list_by(server: &Server, namespace: &str, size: usize) -> Result<Listin
             return Ok(listing);
         }
         if listing.len() == known {
-            return Err(Trouble::Other(format!("page {number} of the {role} repeats earlier pages")));
+            return Err(Error::Other(format!("page {number} of the {role} repeats earlier pages")));
         }
     }
-    Err(Trouble::Other(format!("the {role} has over {CONFIGS_MAX} configs")))
+    Err(Error::Other(format!("the {role} has over {CONFIGS_MAX} configs")))
 }
 
-fn parts<'a>(server: &Server, page: &'a Value) -> Result<(usize, &'a [Value]), Trouble> {
+fn parts<'a>(server: &Server, page: &'a Value) -> Result<(usize, &'a [Value]), Error> {
     let parts = page["totalCount"].as_u64().zip(page["pageItems"].as_array());
     let (total, items) = parts
-        .ok_or_else(|| Trouble::Other(format!("the {} answers with no page of configs", server.role())))?;
+        .ok_or_else(|| Error::Other(format!("the {} answers with no page of configs", server.role())))?;
     Ok((total as usize, items))
 }
 

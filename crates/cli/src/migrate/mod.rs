@@ -1,5 +1,9 @@
 //! Copies one server to another through the HTTP API of Nacos. Either may be Nacos or raftconf, and the
-//! source may be a dump of its database.
+//! source may be a MySQL dump.
+//!
+//! Each pass of the `copier` takes an `inventory` of both sides, and runs a `mirror` for each config that may
+//! differ. `removals` guards against mass deletion, and a final `comparison` checks the md5s. Passes are
+//! idempotent, so an interrupted migration can be run again.
 
 mod account_routes;
 mod accounts;
@@ -7,6 +11,7 @@ mod comparison;
 mod copier;
 mod dump;
 mod grants;
+mod inventory;
 mod listing;
 mod mirror;
 mod model;
@@ -14,8 +19,8 @@ mod nacos_client;
 mod reader;
 mod removals;
 mod report;
+mod rules;
 mod server;
-mod survey;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,14 +32,15 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use self::comparison::Comparison;
 use self::copier::{Copier, Depth};
 use self::dump::Dump;
-use self::nacos_client::Trouble;
+use self::nacos_client::Error;
 pub use self::nacos_client::{Credentials, Endpoint};
 use self::reader::Reader;
 use self::report::{Report, Subject};
+pub use self::rules::{RemovalPolicy, Rules};
 use self::server::Server;
 use crate::terminal::say;
 
-/// How often the comparison may find what has changed meanwhile, and have it copied.
+/// How many times the configs that changed during the copy are copied and compared again.
 const CATCH_UPS_MAX: usize = 2;
 
 const RUN_AGAIN: &str = "the copy is not complete; run it again, and it goes on where it stopped";
@@ -44,7 +50,7 @@ pub struct Settings {
     pub to: Endpoint,
     pub certificates: Certificates,
     pub rules: Rules,
-    /// The pause between passes, if they go on until a signal.
+    /// With `--follow`, the interval between passes.
     pub follow: Option<Duration>,
 }
 
@@ -53,28 +59,9 @@ pub enum Origin {
     Dump(PathBuf),
 }
 
-pub struct Rules {
-    /// Empty for all.
-    pub namespaces: Vec<String>,
-    pub accounts: bool,
-    pub dry_run: bool,
-    pub removes: Removes,
-}
-
-/// Which configs are removed from the target when the source has none of that name.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Removes {
-    /// Those that the source had earlier in this run.
-    Seen,
-    /// Also those that an earlier run has copied from this source.
-    Copied,
-    /// Unless `however_many`, a loss of most configs at once is still doubted.
-    All { however_many: bool },
-}
-
 pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -> anyhow::Result<()> {
-    let (server, dump, mut report);
-    report = Report::default();
+    let (server, dump);
+    let mut report = Report::default();
     let source = match from {
         Origin::Server(from) => {
             ensure!(!from.addresses.overlaps(&to.addresses), "--from and --to name the same server");
@@ -84,7 +71,7 @@ pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -
         Origin::Dump(path) => {
             dump = Dump::open(&path, rules.accounts)
                 .map_err(|cause| Exit::Invalid.because(format_args!("{cause:#}")))?;
-            tell_of(&dump, &rules, &mut report)?;
+            report_dump_problems(&dump, &rules, &mut report)?;
             Reader::Dump(&dump)
         }
     };
@@ -98,24 +85,26 @@ pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -
             .context("--accounts needs a target with auth on, and its admin as --to-user")?;
     }
     let mut copier = Copier::new(source, &target, &rules);
-    let Some(pause) = follow.filter(|_| !rules.dry_run) else {
+    let Some(interval) = follow.filter(|_| !rules.dry_run) else {
         return finish(&mut copier, &mut report).await;
     };
 
-    let mut stop =
-        Stop { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? };
+    let mut stop = StopSignals {
+        interrupt: signal(SignalKind::interrupt())?,
+        terminate: signal(SignalKind::terminate())?,
+    };
     tokio::select! {
-        () = stop.asked() => say("Making a last full pass. Interrupt again to give up."),
-        failed = keep_copying(&mut copier, &mut report, pause) => return failed,
+        () = stop.recv() => say("Making a last full pass. Interrupt again to give up."),
+        failed = run_follow_loop(&mut copier, &mut report, interval) => return failed,
     }
     tokio::select! {
-        () = stop.asked() => bail!("interrupted before the comparison; run it again to finish"),
+        () = stop.recv() => bail!("interrupted before the comparison; run it again to finish"),
         finished = finish(&mut copier, &mut report) => finished,
     }
 }
 
-/// What a dump shows and a live server does not.
-fn tell_of(dump: &Dump, rules: &Rules, report: &mut Report) -> Result<(), Trouble> {
+/// Reports what only a dump reveals: edited content, and variants that are not copied.
+fn report_dump_problems(dump: &Dump, rules: &Rules, report: &mut Report) -> Result<(), Error> {
     let is_chosen =
         |key: &model::Key| rules.namespaces.is_empty() || rules.namespaces.contains(&key.namespace);
     for key in dump.edited.iter().filter(|key| is_chosen(key)) {
@@ -125,25 +114,29 @@ fn tell_of(dump: &Dump, rules: &Rules, report: &mut Report) -> Result<(), Troubl
     }
     for (key, name) in dump.other_variants.iter().filter(|(key, _)| is_chosen(key)) {
         let cause =
-            Trouble::Other("only the beta of a config that exists is carried; publish this one again".into());
-        report.note(Subject::Variant(key.clone(), name.clone()), [], [cause])?;
+            Error::Other("only the beta of a config that exists is carried; publish this one again".into());
+        report.record(Subject::Variant(key.clone(), name.clone()), [], [cause])?;
     }
     Ok(())
 }
 
-/// Ends only if the first pass fails.
-async fn keep_copying(copier: &mut Copier<'_>, report: &mut Report, pause: Duration) -> anyhow::Result<()> {
+/// Runs passes forever. Returns only if the first pass fails.
+async fn run_follow_loop(
+    copier: &mut Copier<'_>,
+    report: &mut Report,
+    interval: Duration,
+) -> anyhow::Result<()> {
     copier.pass(Depth::Full, report).await.context(RUN_AGAIN)?;
     report.print_summary();
     report.print_new_problems();
     say("Following the source. Once it takes no more edits, press Ctrl-C.");
     loop {
-        tokio::time::sleep(pause).await;
+        tokio::time::sleep(interval).await;
         let passed = copier.pass(Depth::Quick, report).await;
         report.print_steps("");
         report.print_new_problems();
-        if let Err(trouble) = passed {
-            say(format_args!("This pass failed, and the next will try again: {trouble}"));
+        if let Err(error) = passed {
+            say(format_args!("This pass failed, and the next will try again: {error}"));
         }
     }
 }
@@ -153,7 +146,7 @@ async fn finish(copier: &mut Copier<'_>, report: &mut Report) -> anyhow::Result<
         copier.pass(Depth::Full, report).await?;
         let totals = report.totals();
         report.print_steps("would ");
-        report.print_all_not_carried(copier.rules.accounts);
+        report.print_all_problems(copier.rules.accounts);
         say(format_args!("A dry run, so nothing was written. {totals}"));
         ensure!(report.is_clean(), "not everything can be carried; see the lines above");
         return Ok(());
@@ -161,34 +154,34 @@ async fn finish(copier: &mut Copier<'_>, report: &mut Report) -> anyhow::Result<
 
     let compared = copy_and_compare(copier, report).await;
     report.print_summary();
-    report.print_all_not_carried(copier.rules.accounts);
+    report.print_all_problems(copier.rules.accounts);
     let comparison = compared.context(RUN_AGAIN)?;
     comparison.print();
     ensure!(report.is_clean() && comparison.is_clean(), "the target is no full copy; see the lines above");
     Ok(())
 }
 
-async fn copy_and_compare(copier: &mut Copier<'_>, report: &mut Report) -> Result<Comparison, Trouble> {
+async fn copy_and_compare(copier: &mut Copier<'_>, report: &mut Report) -> Result<Comparison, Error> {
     copier.pass(Depth::Full, report).await?;
-    let mut comparison = Comparison::make(copier).await?;
+    let mut comparison = Comparison::run(copier).await?;
     for _ in 0..CATCH_UPS_MAX {
-        let Comparison { survey, differing, .. } = &comparison;
+        let Comparison { inventory, differing, .. } = &comparison;
         if differing.keys().all(|key| report.has_problem_with(key)) {
             break;
         }
-        copier.copy(survey, differing.keys().cloned().collect(), Depth::Quick, report).await?;
-        comparison = Comparison::make(copier).await?;
+        copier.copy(inventory, differing.keys().cloned().collect(), Depth::Quick, report).await?;
+        comparison = Comparison::run(copier).await?;
     }
     Ok(comparison)
 }
 
-struct Stop {
+struct StopSignals {
     interrupt: Signal,
     terminate: Signal,
 }
 
-impl Stop {
-    async fn asked(&mut self) {
+impl StopSignals {
+    async fn recv(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}

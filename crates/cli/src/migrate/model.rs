@@ -1,4 +1,4 @@
-//! What is carried. Names are not checked: the target says which it takes.
+//! The data that a migration copies. Names are not validated here: the target decides which it accepts.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,7 +10,7 @@ pub const DATA_KEY: &str = "encryptedDataKey";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
-    /// The default one is `public`.
+    /// The default namespace is spelled `public`.
     pub namespace: String,
     pub group: String,
     pub data_id: String,
@@ -30,9 +30,9 @@ pub fn namespace_id(spelled: &str) -> &str {
 #[derive(Clone)]
 pub struct Version {
     pub content: String,
-    /// As the server gives it. It is that of other content if the server decrypts.
+    /// The md5 that the server reports. It is that of the ciphertext if the server decrypts the content.
     pub stated_md5: Option<Md5>,
-    /// By their names in a v1 publish. It lacks those that the server does not tell.
+    /// The metadata, by parameter name in a v1 publish. Fields that the server does not return are absent.
     pub fields: BTreeMap<&'static str, String>,
     pub author: String,
 }
@@ -46,7 +46,7 @@ impl Version {
         self.fields.get(name).map_or("", String::as_str)
     }
 
-    /// The names of what `copy` has otherwise. A server that tells no data key keeps none.
+    /// The names of the fields in which `copy` differs. A server that returns no data key has not stored one.
     pub fn differences(&self, copy: &Self) -> Vec<&'static str> {
         let fields = self.fields.iter().filter(|(name, value)| match copy.fields.get(*name) {
             Some(copied) => copied != *value,
@@ -59,30 +59,30 @@ impl Version {
             .collect()
     }
 
-    /// Stands for its content and its fields.
+    /// A hash of the content and the fields.
     pub fn fingerprint(&self) -> Md5 {
         Md5::of(format!("{} {:?}", self.md5(), self.fields).as_bytes())
     }
 
-    /// Whether the server has told nothing of what people note about it.
+    /// Whether the server returned no descriptive metadata.
     pub fn is_bare(&self) -> bool {
         !self.fields.contains_key("desc")
     }
 
-    /// With only what clients need.
-    pub fn without_notes(&self) -> Self {
+    /// A copy with only what clients need: the content, the type and the data key.
+    pub fn without_metadata(&self) -> Self {
         let mut fields = self.fields.clone();
         fields.retain(|name, _| ["type", DATA_KEY].contains(name));
         Self { content: self.content.clone(), fields, author: String::new(), stated_md5: None }
     }
 
-    /// Whether an encryption plugin of the server has given plain text in place of what is stored.
+    /// Whether the server's encryption plugin returned plain text instead of the stored content.
     pub fn was_decrypted(&self) -> bool {
         !self.field(DATA_KEY).is_empty() && self.stated_md5.is_some_and(|stated| stated != self.md5())
     }
 }
 
-/// A field by its name in a v1 publish, in a form in which two sources compare equal.
+/// Normalises a field, named as in a v1 publish, so that values from different servers can be compared.
 pub fn field(name: &'static str, value: &str) -> (&'static str, String) {
     let items = || value.split(',').map(str::trim).filter(|item| !item.is_empty());
     let value = match name {
@@ -100,23 +100,23 @@ pub fn addresses_in(gray_rule: &str) -> String {
     rule["expr"].as_str().unwrap_or_default().into()
 }
 
-/// The rows of the three tables of Nacos.
+/// The rows of the Nacos tables `users`, `roles` and `permissions`.
 #[derive(Clone, Default)]
 pub struct Accounts {
-    /// With the hash of each password. A user who is marked as disabled has none.
+    /// Each user's password hash, or `None` for a user who is marked as disabled.
     pub users: BTreeMap<String, Option<String>>,
     /// A role and a user.
     pub bindings: Vec<[String; 2]>,
     /// A role, a resource and an action.
     pub grants: Vec<[String; 3]>,
-    /// From Nacos 3 on, `public` in a resource is the default namespace. Before, it matches nothing.
-    /// `None` if the source does not show which it is.
-    pub names_default_public: Option<bool>,
+    /// Whether `public` in a resource means the default namespace, as it does from Nacos 3 on. Before that it
+    /// matches nothing. `None` if the source's version is unknown.
+    pub public_is_default: Option<bool>,
 }
 
 pub enum Beta {
     Running(Version),
     None,
-    /// The server has no betas, and would take one for the config itself.
+    /// The server does not support betas, and would publish one as the base content.
     Unsupported,
 }

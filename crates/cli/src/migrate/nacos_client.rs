@@ -1,4 +1,4 @@
-//! Calls to one server: its nodes in turn, a few tries, and its login.
+//! An HTTP client for one Nacos-compatible server, with failover between its nodes, retries and login.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -15,9 +15,9 @@ use crate::terminal::printable;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const CALL_TIMEOUT: Duration = Duration::from_secs(60);
-/// Beyond one for each node. Together their pauses outlast an election.
-const EXTRA_TRIES: usize = 3;
-const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// Attempts beyond one for each node. Their intervals together outlast a leader election.
+const EXTRA_ATTEMPTS: usize = 3;
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 const LOGIN_PATHS: [&str; 2] = ["/v1/auth/login", "/v3/auth/user/login"];
 
@@ -34,22 +34,22 @@ pub struct Credentials {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
-    /// Other calls would fail too.
+pub enum Error {
+    /// The server cannot be used at all, so the pass stops.
     #[error("{0}")]
-    Down(String),
-    /// The server finds fault with the input.
+    Unavailable(String),
+    /// The server rejected the input as invalid.
     #[error("{0}")]
     Invalid(String),
     #[error("{0}")]
     Other(String),
 }
 
-impl Trouble {
-    /// The cause, if the work can go on with other configs.
-    pub fn unless_down(self) -> Result<String, Self> {
+impl Error {
+    /// Returns the message if the pass can continue with other configs, or else the error itself.
+    pub fn into_nonfatal(self) -> Result<String, Self> {
         match self {
-            Self::Down(_) => Err(self),
+            Self::Unavailable(_) => Err(self),
             Self::Invalid(cause) | Self::Other(cause) => Ok(cause),
         }
     }
@@ -64,12 +64,12 @@ pub struct Reply {
 
 impl Reply {
     /// Whether the server has no such route.
-    pub fn is_unserved(&self) -> bool {
+    pub fn is_unknown_route(&self) -> bool {
         matches!(self.status.as_u16(), 404 | 405 | 410 | 501)
     }
 
     /// The body of a 200, or its `data` if it has an envelope, which must then report success.
-    pub async fn data(&self) -> Result<Value, Trouble> {
+    pub async fn data(&self) -> Result<Value, Error> {
         let body = self.body.clone();
         match blocking::sized(body.len(), move || serde_json::from_slice::<Value>(&body)).await {
             Ok(bare) if self.status == StatusCode::OK && bare.get("code").is_none() => Ok(bare),
@@ -78,20 +78,20 @@ impl Reply {
             {
                 Ok(wrapped["data"].take())
             }
-            _ => Err(self.trouble()),
+            _ => Err(self.error()),
         }
     }
 
-    pub fn trouble(&self) -> Trouble {
+    pub fn error(&self) -> Error {
         let status = self.status;
         // The body of a 200 may hold the content of configs.
-        let words =
+        let message =
             String::from_utf8_lossy(if status.is_success() { b"not what Nacos sends" } else { &self.body });
-        let words = format!("the {} answers HTTP {status}: {:.300}", self.role, printable(words.trim()));
+        let message = format!("the {} answers HTTP {status}: {:.300}", self.role, printable(message.trim()));
         match status.as_u16() {
-            400 | 413 => Trouble::Invalid(words),
-            401 | 403 => Trouble::Other(format!("{words}; give a user who may do this")),
-            _ => Trouble::Other(words),
+            400 | 413 => Error::Invalid(message),
+            401 | 403 => Error::Other(format!("{message}; give a user who may do this")),
+            _ => Error::Other(message),
         }
     }
 }
@@ -99,9 +99,9 @@ impl Reply {
 pub struct Client {
     http: reqwest::Client,
     endpoint: Endpoint,
-    /// What messages call the server.
+    /// "source" or "target", for messages.
     pub role: &'static str,
-    /// The one that answered last.
+    /// The index of the node that answered last.
     node: AtomicUsize,
     token: Mutex<Option<String>>,
 }
@@ -118,7 +118,7 @@ impl Client {
         method: Method,
         path: &str,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Reply, Trouble> {
+    ) -> Result<Reply, Error> {
         let with_token = |request| match &*self.token.lock() {
             Some(token) => fill(request).bearer_auth(token),
             None => fill(request),
@@ -132,21 +132,21 @@ impl Client {
         self.try_nodes(&method, path, with_token).await
     }
 
-    /// Returns false if it has a user, and the server has no route for a login.
-    pub async fn log_in(&self) -> Result<bool, Trouble> {
+    /// Returns false if credentials are set but the server has no login route.
+    pub async fn log_in(&self) -> Result<bool, Error> {
         let Some(Credentials { user, password }) = &self.endpoint.credentials else {
             return Ok(true);
         };
         for path in LOGIN_PATHS {
             let form = [("username", user), ("password", password)];
             let reply = self.try_nodes(&Method::POST, path, |request| request.form(&form)).await?;
-            if !reply.is_unserved() {
+            if !reply.is_unknown_route() {
                 let refused = |cause| {
-                    Trouble::Down(format!("the login as {user} failed; check the password ({cause})"))
+                    Error::Unavailable(format!("the login as {user} failed; check the password ({cause})"))
                 };
                 let answer = reply.data().await.map_err(refused)?;
                 *self.token.lock() =
-                    Some(answer["accessToken"].as_str().ok_or_else(|| refused(reply.trouble()))?.into());
+                    Some(answer["accessToken"].as_str().ok_or_else(|| refused(reply.error()))?.into());
                 return Ok(true);
             }
         }
@@ -158,9 +158,10 @@ impl Client {
         method: &Method,
         path: &str,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
-    ) -> Result<Reply, Trouble> {
+    ) -> Result<Reply, Error> {
         let addresses = &self.endpoint.addresses;
-        let (mut node, mut tries_left) = (self.node.load(Ordering::Relaxed), addresses.len() + EXTRA_TRIES);
+        let (mut node, mut attempts_left) =
+            (self.node.load(Ordering::Relaxed), addresses.len() + EXTRA_ATTEMPTS);
         loop {
             let address = addresses.nth(node);
             let cause =
@@ -171,17 +172,25 @@ impl Client {
                         self.node.store(node, Ordering::Relaxed);
                         return Ok(reply);
                     }
-                    Ok(reply) => reply.trouble().to_string(),
-                    Err(error) if error.is_builder() => return Err(Trouble::Other(describe(error))),
+                    Ok(reply) => reply.error().to_string(),
+                    Err(error) if error.is_builder() => return Err(Error::Other(describe(error))),
                     Err(error) => describe(error),
                 };
-            (node, tries_left) = (node + 1, tries_left - 1);
-            if tries_left == 0 {
-                return Err(Trouble::Down(format!("cannot use the {} at {address}: {cause}", self.role)));
+            (node, attempts_left) = (node + 1, attempts_left - 1);
+            if attempts_left == 0 {
+                return Err(Error::Unavailable(format!(
+                    "cannot use the {} at {address}: {cause}",
+                    self.role
+                )));
             }
-            tokio::time::sleep(RETRY_PAUSE).await;
+            tokio::time::sleep(RETRY_INTERVAL).await;
         }
     }
+}
+
+/// Reads a string field of a response. Nacos writes `null` for an empty one.
+pub fn text<'a>(object: &'a Value, field: &str) -> &'a str {
+    object[field].as_str().unwrap_or_default()
 }
 
 async fn send(role: &'static str, request: RequestBuilder) -> reqwest::Result<Reply> {

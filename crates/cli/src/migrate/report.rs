@@ -1,4 +1,4 @@
-//! What a migration has done and what it could not, and how that is printed.
+//! Records and prints what a migration did, and what it could not copy.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -6,20 +6,20 @@ use std::fmt;
 use itertools::Itertools;
 
 use super::model::Key;
-use super::nacos_client::Trouble;
+use super::nacos_client::Error;
 use crate::terminal::say;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
     /// The list of a namespace's configs.
     Listing(String),
-    /// Those that are held back.
+    /// The removals that were withheld as a likely accident.
     Removals,
     Namespace(String),
     Config(Key),
-    /// With its name.
+    /// A config's key and the variant's name.
     Variant(Key, String),
-    /// A user, a role of one or a grant, in words.
+    /// The description of a user, a role binding or a grant.
     Account(String),
 }
 
@@ -35,24 +35,25 @@ pub enum Step {
 #[derive(Default)]
 pub struct Report {
     steps: Vec<(Subject, Step)>,
-    /// What still stands between the target and a full copy.
+    /// The problems that still keep the target from being a full copy.
     problems: BTreeMap<Subject, String>,
-    /// Those of `problems` that have been printed while following.
+    /// The problems that `--follow` has already printed.
     printed: BTreeMap<Subject, String>,
-    /// Whether the source gives nothing but content.
+    /// Whether the source returned a config without metadata.
     pub has_bare_configs: bool,
 }
 
 impl Report {
-    /// Fails if a server is down, since all else would then fail too.
-    pub fn note(
+    /// Replaces the subject's problems with `errors`. Fails if a server is unavailable, as all other calls
+    /// would.
+    pub fn record(
         &mut self,
         subject: Subject,
         steps: impl IntoIterator<Item = Step>,
-        troubles: impl IntoIterator<Item = Trouble>,
-    ) -> Result<(), Trouble> {
+        errors: impl IntoIterator<Item = Error>,
+    ) -> Result<(), Error> {
         self.steps.extend(steps.into_iter().map(|step| (subject.clone(), step)));
-        let causes: Vec<_> = troubles.into_iter().map(Trouble::unless_down).try_collect()?;
+        let causes: Vec<_> = errors.into_iter().map(Error::into_nonfatal).try_collect()?;
         if causes.is_empty() {
             self.problems.remove(&subject);
         } else {
@@ -61,8 +62,9 @@ impl Report {
         Ok(())
     }
 
-    /// Begins a pass, which lists and compares all namespaces afresh.
-    pub fn note_listings(&mut self, failures: &BTreeMap<String, String>) {
+    /// Begins a pass: replaces the problems with listings, namespaces and removals, which each pass finds
+    /// again.
+    pub fn record_listings(&mut self, failures: &BTreeMap<String, String>) {
         self.problems.retain(|subject, _| {
             matches!(subject, Subject::Config(_) | Subject::Variant(..) | Subject::Account(_))
         });
@@ -70,12 +72,12 @@ impl Report {
             .extend(failures.iter().map(|(id, cause)| (Subject::Listing(id.clone()), cause.clone())));
     }
 
-    /// Before the accounts are compared afresh.
-    pub fn forget_accounts(&mut self) {
+    /// Clears the problems with accounts, before the accounts are compared again.
+    pub fn clear_account_problems(&mut self) {
         self.problems.retain(|subject, _| !matches!(subject, Subject::Account(_)));
     }
 
-    pub fn troubled_configs(&self) -> impl Iterator<Item = &Key> {
+    pub fn failed_configs(&self) -> impl Iterator<Item = &Key> {
         self.problems
             .keys()
             .filter_map(|subject| if let Subject::Config(key) = subject { Some(key) } else { None })
@@ -138,13 +140,11 @@ impl Report {
         self.printed.clone_from(&self.problems);
     }
 
-    pub fn print_all_not_carried(&mut self, with_accounts: bool) {
+    pub fn print_all_problems(&mut self, with_accounts: bool) {
         self.printed.clear();
         self.print_new_problems();
         if self.has_bare_configs {
-            say(
-                "The source tells no descriptions, tags or betas. Where it tells no type, that follows the data id.",
-            );
+            say("The source tells no descriptions, tags or betas. A missing type is taken from the data id.");
         }
         say(
             "Never carried: history, quotas, validation settings, tag variants, canaries, and a beta whose config does not exist.",
@@ -176,7 +176,7 @@ impl fmt::Display for Subject {
             Self::Namespace(id) => write!(f, "namespace {id}"),
             Self::Config(key) => key.fmt(f),
             Self::Variant(key, name) => write!(f, "the variant {name} of {key}"),
-            Self::Account(words) => f.write_str(words),
+            Self::Account(description) => f.write_str(description),
         }
     }
 }

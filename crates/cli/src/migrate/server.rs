@@ -10,9 +10,9 @@ use serde_json::Value;
 
 use super::account_routes::AccountRoutes;
 use super::model::{Beta, Key, Version, addresses_in, field, namespace_id};
-use super::nacos_client::{Client, Endpoint, Reply, Trouble};
+use super::nacos_client::{Client, Endpoint, Error, Reply, text};
 
-/// The names in an answer, and in a v1 publish.
+/// Each field's name in a response, and its name in a v1 publish.
 const CONFIG_FIELDS: [(&str, &str); 8] = [
     ("type", "type"),
     ("encryptedDataKey", "encryptedDataKey"),
@@ -25,15 +25,15 @@ const CONFIG_FIELDS: [(&str, &str); 8] = [
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Dialect {
+enum ApiVersion {
     V1,
     V3,
 }
 
 pub struct Server {
     client: Client,
-    dialect: Dialect,
-    mark: String,
+    api_version: ApiVersion,
+    author_tag: String,
     is_raftconf: bool,
     major_version: Option<u32>,
 }
@@ -47,19 +47,19 @@ impl Server {
         endpoint: Endpoint,
         certificates: &Certificates,
     ) -> anyhow::Result<Self> {
-        let mark = mark_of(&endpoint.addresses.fingerprint());
+        let author_tag = author_tag_of(&endpoint.addresses.fingerprint());
         for addresses in
             [Some(endpoint.addresses.clone()), endpoint.addresses.at_root()].into_iter().flatten()
         {
             let client = Client::new(role, Endpoint { addresses, ..endpoint.clone() }, certificates)?;
             let mut server = Self {
                 client,
-                dialect: Dialect::V1,
-                mark: mark.clone(),
+                api_version: ApiVersion::V1,
+                author_tag: author_tag.clone(),
                 is_raftconf: false,
                 major_version: None,
             };
-            if server.client.log_in().await? && server.find_dialect().await? {
+            if server.client.log_in().await? && server.detect_api_version().await? {
                 server.namespaces().await?;
                 let path = server.pick("/v1/console/server/state", "/v3/admin/core/state");
                 let state =
@@ -74,19 +74,19 @@ impl Server {
         anyhow::bail!("the {role} has no routes of Nacos{or}; check the port and the path of its URL")
     }
 
-    /// Nacos 3 has turned the v1 routes for operators off, and earlier servers have no others.
-    async fn find_dialect(&mut self) -> Result<bool, Trouble> {
-        for dialect in [Dialect::V1, Dialect::V3] {
-            self.dialect = dialect;
-            if !self.ask_for_namespaces().await?.is_unserved() {
+    /// Nacos 3 disables the v1 admin routes by default, and earlier versions have no v3 routes.
+    async fn detect_api_version(&mut self) -> Result<bool, Error> {
+        for api_version in [ApiVersion::V1, ApiVersion::V3] {
+            self.api_version = api_version;
+            if !self.request_namespaces().await?.is_unknown_route() {
                 return Ok(true);
             }
         }
         Ok(false)
     }
 
-    /// Whether it would read and write its default namespace in the place of this one.
-    pub fn takes_for_default(&self, id: &str) -> bool {
+    /// Whether the server would treat this id as its default namespace.
+    pub fn aliases_default(&self, id: &str) -> bool {
         let is_alike = [NamespaceId::DEFAULT, "null"].iter().any(|name| name.eq_ignore_ascii_case(id));
         is_alike && id != NamespaceId::DEFAULT && !self.is_raftconf
     }
@@ -95,43 +95,43 @@ impl Server {
         self.is_raftconf
     }
 
-    /// The operations on accounts.
     pub fn accounts(&self) -> AccountRoutes<'_> {
-        let is_v3 = self.dialect == Dialect::V3;
+        let is_v3 = self.api_version == ApiVersion::V3;
         // Nacos 3 may have its v1 routes turned on.
-        let names_default_public =
+        let public_is_default =
             if is_v3 || self.is_raftconf { Some(true) } else { self.major_version.map(|major| major >= 3) };
-        AccountRoutes { client: &self.client, is_v3, names_default_public }
+        AccountRoutes { client: &self.client, is_v3, public_is_default }
     }
 
     pub fn role(&self) -> &'static str {
         self.client.role
     }
 
-    /// The author of what is copied from this server, by which a later migration knows it.
-    pub fn mark(&self) -> &str {
-        &self.mark
+    /// The author name for copies from this server, by which a later migration recognises them.
+    pub fn author_tag(&self) -> &str {
+        &self.author_tag
     }
 
-    /// Nacos 1.4 and 2.0 take `public` for another namespace when it is written, and not when it is read.
-    pub async fn keeps_public_apart(&self) -> Result<bool, Trouble> {
+    /// Whether the server has configs under the tenant `public`, apart from its default namespace. Nacos 1.4
+    /// and 2.0 treat `public` as a separate namespace on writes, but not on reads.
+    pub async fn has_separate_public(&self) -> Result<bool, Error> {
         let first_tenant = async |tenant| {
             let parameters = vec![("tenant", tenant), ("group", ""), ("dataId", "")];
             let page = self.search(parameters, "accurate", 1, 1).await?;
             Ok(page["pageItems"][0]["tenant"] == NamespaceId::DEFAULT)
         };
-        Ok(self.dialect == Dialect::V1
+        Ok(self.api_version == ApiVersion::V1
             && first_tenant(NamespaceId::DEFAULT).await?
             && !first_tenant("").await?)
     }
 
-    /// Those that were created, by id.
-    pub async fn namespaces(&self) -> Result<BTreeMap<String, Namespace>, Trouble> {
-        let reply = self.ask_for_namespaces().await?;
+    /// The namespaces that were explicitly created, by id.
+    pub async fn namespaces(&self) -> Result<BTreeMap<String, Namespace>, Error> {
+        let reply = self.request_namespaces().await?;
         let Value::Array(items) = reply.data().await? else {
-            return Err(reply.trouble());
+            return Err(reply.error());
         };
-        // raftconf also lists those that only have configs.
+        // raftconf also lists namespaces that have configs but were never created.
         let created = items.iter().filter(|item| {
             namespace_id(text(item, "namespace")) != NamespaceId::DEFAULT && item["created"] != false
         });
@@ -142,8 +142,8 @@ impl Server {
         Ok(created.map(|item| (text(item, "namespace").into(), namespace(item))).collect())
     }
 
-    /// Whether the server says so in as many words.
-    pub async fn lacks_namespace(&self, id: &str) -> Result<bool, Trouble> {
+    /// Whether the server explicitly answers that the namespace does not exist.
+    pub async fn lacks_namespace(&self, id: &str) -> Result<bool, Error> {
         let path = self.pick("/v1/console/namespaces", "/v3/admin/core/namespace/check");
         let parameters =
             vec![("checkNamespaceIdExist", "true"), ("customNamespaceId", id), ("namespaceId", id)];
@@ -151,26 +151,27 @@ impl Server {
         Ok(answer == false || answer == 0)
     }
 
-    pub async fn put_namespace(&self, id: &str, namespace: &Namespace, is_new: bool) -> Result<(), Trouble> {
-        let (method, id_name, name_name) = match (is_new, self.dialect) {
-            (true, Dialect::V1) => (Method::POST, "customNamespaceId", "namespaceName"),
-            (false, Dialect::V1) => (Method::PUT, "namespace", "namespaceShowName"),
-            (true, Dialect::V3) => (Method::POST, "namespaceId", "namespaceName"),
-            (false, Dialect::V3) => (Method::PUT, "namespaceId", "namespaceName"),
+    pub async fn put_namespace(&self, id: &str, namespace: &Namespace, is_new: bool) -> Result<(), Error> {
+        let (method, id_name, name_name) = match (is_new, self.api_version) {
+            (true, ApiVersion::V1) => (Method::POST, "customNamespaceId", "namespaceName"),
+            (false, ApiVersion::V1) => (Method::PUT, "namespace", "namespaceShowName"),
+            (true, ApiVersion::V3) => (Method::POST, "namespaceId", "namespaceName"),
+            (false, ApiVersion::V3) => (Method::PUT, "namespaceId", "namespaceName"),
         };
         let parameters =
             vec![(id_name, id), (name_name, &namespace.name), ("namespaceDesc", &namespace.description)];
-        done(self.call(method, self.namespace_path(), parameters).await?).await
+        check_success(self.call(method, self.namespace_path(), parameters).await?).await
     }
 
-    pub async fn remove_namespace(&self, id: &str) -> Result<(), Trouble> {
-        done(self.call(Method::DELETE, self.namespace_path(), vec![("namespaceId", id)]).await?).await
+    pub async fn remove_namespace(&self, id: &str) -> Result<(), Error> {
+        check_success(self.call(Method::DELETE, self.namespace_path(), vec![("namespaceId", id)]).await?)
+            .await
     }
 
     /// One page of the configs in a namespace, or in all if it is `*`.
-    pub async fn page(&self, namespace: &str, number: usize, size: usize) -> Result<Value, Trouble> {
+    pub async fn page(&self, namespace: &str, number: usize, size: usize) -> Result<Value, Error> {
         let kind = if namespace == "*" { "blur" } else { "accurate" };
-        self.search(self.about(namespace, "", ""), kind, number, size).await
+        self.search(self.parameters_for(namespace, "", ""), kind, number, size).await
     }
 
     async fn search(
@@ -179,7 +180,7 @@ impl Server {
         kind: &str,
         number: usize,
         size: usize,
-    ) -> Result<Value, Trouble> {
+    ) -> Result<Value, Error> {
         let (number, size) = (number.to_string(), size.to_string());
         let parameters = [filter, vec![("search", kind), ("pageNo", &number), ("pageSize", &size)]].concat();
         self.call(Method::GET, self.pick("/v1/cs/configs", "/v3/admin/cs/config/list"), parameters)
@@ -188,24 +189,27 @@ impl Server {
             .await
     }
 
-    pub async fn config(&self, key: &Key) -> Result<Option<Version>, Trouble> {
-        let reply = self.call(Method::GET, self.config_path(), self.selecting(key, ("show", "all"))).await?;
-        if says_absent(&reply) || (reply.status == StatusCode::OK && reply.body.is_empty()) {
+    pub async fn config(&self, key: &Key) -> Result<Option<Version>, Error> {
+        let reply = self
+            .call(Method::GET, self.config_path(), self.key_parameters_with(key, ("show", "all")))
+            .await?;
+        if is_absent(&reply) || (reply.status == StatusCode::OK && reply.body.is_empty()) {
             Ok(None)
         } else if is_bare_content(&reply) {
             bare_content(reply).map(Some)
         } else {
             version(&reply, &CONFIG_FIELDS)
                 .await?
-                .ok_or_else(|| reply.trouble())
+                .ok_or_else(|| reply.error())
                 .map(|(version, _)| Some(version))
         }
     }
 
-    pub async fn beta(&self, key: &Key) -> Result<Beta, Trouble> {
-        let reply = self.call(Method::GET, self.beta_path(), self.selecting(key, ("beta", "true"))).await?;
-        if says_absent(&reply) || is_bare_content(&reply) {
-            return Ok(if self.dialect == Dialect::V1 { Beta::Unsupported } else { Beta::None });
+    pub async fn beta(&self, key: &Key) -> Result<Beta, Error> {
+        let reply =
+            self.call(Method::GET, self.beta_path(), self.key_parameters_with(key, ("beta", "true"))).await?;
+        if is_absent(&reply) || is_bare_content(&reply) {
+            return Ok(if self.api_version == ApiVersion::V1 { Beta::Unsupported } else { Beta::None });
         }
         let Some((mut version, answer)) =
             version(&reply, &[("encryptedDataKey", "encryptedDataKey")]).await?
@@ -219,8 +223,8 @@ impl Server {
     }
 
     /// A version with `betaIps` is published as the beta.
-    pub async fn publish(&self, key: &Key, version: &Version, author: &str) -> Result<(), Trouble> {
-        let mut form = self.about_key(key);
+    pub async fn publish(&self, key: &Key, version: &Version, author: &str) -> Result<(), Error> {
+        let mut form = self.key_parameters(key);
         form.extend([("content", version.content.as_str()), (self.pick("src_user", "srcUser"), author)]);
         // A beta has the type of its config.
         if !version.fields.contains_key("type") && !version.fields.contains_key("betaIps") {
@@ -238,21 +242,24 @@ impl Server {
                 None => request.form(&form),
             }
         });
-        done(reply.await?).await
+        check_success(reply.await?).await
     }
 
-    pub async fn remove(&self, key: &Key, author: &str) -> Result<(), Trouble> {
-        done(self.call(Method::DELETE, self.config_path(), self.selecting(key, ("srcUser", author))).await?)
-            .await
+    pub async fn remove(&self, key: &Key, author: &str) -> Result<(), Error> {
+        check_success(
+            self.call(Method::DELETE, self.config_path(), self.key_parameters_with(key, ("srcUser", author)))
+                .await?,
+        )
+        .await
     }
 
-    pub async fn stop_beta(&self, key: &Key, author: &str) -> Result<(), Trouble> {
-        let mut parameters = self.selecting(key, ("beta", "true"));
+    pub async fn stop_beta(&self, key: &Key, author: &str) -> Result<(), Error> {
+        let mut parameters = self.key_parameters_with(key, ("beta", "true"));
         parameters.push(("srcUser", author));
-        done(self.call(Method::DELETE, self.beta_path(), parameters).await?).await
+        check_success(self.call(Method::DELETE, self.beta_path(), parameters).await?).await
     }
 
-    async fn ask_for_namespaces(&self) -> Result<Reply, Trouble> {
+    async fn request_namespaces(&self) -> Result<Reply, Error> {
         self.call(
             Method::GET,
             self.pick("/v1/console/namespaces", "/v3/admin/core/namespace/list"),
@@ -261,7 +268,7 @@ impl Server {
         .await
     }
 
-    async fn call(&self, method: Method, path: &str, parameters: Parameters<'_>) -> Result<Reply, Trouble> {
+    async fn call(&self, method: Method, path: &str, parameters: Parameters<'_>) -> Result<Reply, Error> {
         let has_body = [Method::POST, Method::PUT].contains(&method);
         self.client
             .call(
@@ -272,15 +279,15 @@ impl Server {
             .await
     }
 
-    fn selecting<'a>(&self, key: &'a Key, selector: (&'a str, &'a str)) -> Parameters<'a> {
-        [self.about_key(key), vec![selector]].concat()
+    fn key_parameters_with<'a>(&self, key: &'a Key, selector: (&'a str, &'a str)) -> Parameters<'a> {
+        [self.key_parameters(key), vec![selector]].concat()
     }
 
-    fn about_key<'a>(&self, key: &'a Key) -> Parameters<'a> {
-        self.about(&key.namespace, &key.group, &key.data_id)
+    fn key_parameters<'a>(&self, key: &'a Key) -> Parameters<'a> {
+        self.parameters_for(&key.namespace, &key.group, &key.data_id)
     }
 
-    fn about<'a>(&self, namespace: &'a str, group: &'a str, data_id: &'a str) -> Parameters<'a> {
+    fn parameters_for<'a>(&self, namespace: &'a str, group: &'a str, data_id: &'a str) -> Parameters<'a> {
         let namespace = if namespace == NamespaceId::DEFAULT { self.pick("", namespace) } else { namespace };
         vec![
             (self.pick("tenant", "namespaceId"), namespace),
@@ -302,56 +309,51 @@ impl Server {
     }
 
     fn pick<'a>(&self, v1: &'a str, v3: &'a str) -> &'a str {
-        if self.dialect == Dialect::V1 { v1 } else { v3 }
+        if self.api_version == ApiVersion::V1 { v1 } else { v3 }
     }
 }
 
-/// A field that is a string. Nacos writes `null` for an empty one.
-pub fn text<'a>(object: &'a Value, field: &str) -> &'a str {
-    object[field].as_str().unwrap_or_default()
+async fn check_success(reply: Reply) -> Result<(), Error> {
+    if reply.data().await? == false { Err(Error::Other("the target answers false".into())) } else { Ok(()) }
 }
 
-async fn done(reply: Reply) -> Result<(), Trouble> {
-    if reply.data().await? == false { Err(Trouble::Other("the target answers false".into())) } else { Ok(()) }
-}
-
-/// Any other 404 may be that of a proxy.
-fn says_absent(reply: &Reply) -> bool {
+/// Checks the body too, because any other 404 may come from a proxy.
+fn is_absent(reply: &Reply) -> bool {
     let body = String::from_utf8_lossy(&reply.body);
     reply.status == StatusCode::NOT_FOUND
         && (body.starts_with("config data not exist") || body.contains("\"code\":20004"))
 }
 
-/// r-nacos knows no selector, and answers as it does to an application.
+/// r-nacos ignores `show=all` and `beta=true`, and returns the plain content as it does to an application.
 fn is_bare_content(reply: &Reply) -> bool {
     reply.status == StatusCode::OK && reply.headers.contains_key("content-md5")
 }
 
-fn bare_content(reply: Reply) -> Result<Version, Trouble> {
+fn bare_content(reply: Reply) -> Result<Version, Error> {
     let media_type =
         reply.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let config_type = media_type.split(['/', ';']).nth(1).and_then(ConfigType::from_name);
-    let fields = config_type.map(|told| ("type", told.name().into())).into_iter().collect();
-    let content = String::from_utf8(reply.body.into())
-        .map_err(|_| Trouble::Other("its content is not UTF-8".into()))?;
+    let fields = config_type.map(|returned| ("type", returned.name().into())).into_iter().collect();
+    let content =
+        String::from_utf8(reply.body.into()).map_err(|_| Error::Other("its content is not UTF-8".into()))?;
     Ok(Version { content, stated_md5: None, fields, author: String::new() })
 }
 
-/// Returns the rest of the answer too.
-async fn version(reply: &Reply, names: &[(&str, &'static str)]) -> Result<Option<(Version, Value)>, Trouble> {
+/// Also returns the rest of the response.
+async fn version(reply: &Reply, names: &[(&str, &'static str)]) -> Result<Option<(Version, Value)>, Error> {
     let mut answer = reply.data().await?;
     let content = match answer.get_mut("content").map(Value::take) {
         Some(Value::String(content)) => content,
         None if answer.is_null() => return Ok(None),
-        _ => return Err(reply.trouble()),
+        _ => return Err(reply.error()),
     };
-    let told = names.iter().filter(|(name, _)| answer.get(name).is_some());
-    let fields = told.map(|&(name, parameter)| field(parameter, text(&answer, name)));
+    let returned = names.iter().filter(|(name, _)| answer.get(name).is_some());
+    let fields = returned.map(|&(name, parameter)| field(parameter, text(&answer, name)));
     let (stated_md5, author) = (Md5::claimed(text(&answer, "md5")), text(&answer, "createUser").into());
     Ok(Some((Version { content, stated_md5, fields: fields.collect(), author }, answer)))
 }
 
-/// The author of what is copied from one source.
-pub fn mark_of(fingerprint: &str) -> String {
+/// The author name for copies from the source with this fingerprint.
+pub fn author_tag_of(fingerprint: &str) -> String {
     format!("raftconf-migrate-{fingerprint}")
 }

@@ -1,4 +1,4 @@
-//! `apply`. The server plans the merge, and carries it out only if it is still the plan that was shown.
+//! `apply`. The server plans the merge, and executes it only if the plan is still the one that was shown.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -17,14 +17,14 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::read_file;
-use super::check::{CheckedFolder, Target, refuse};
-use super::write::Manner;
+use super::check::{CheckedFolder, Target, fail_on_errors};
+use super::write::WriteOptions;
 use super::{read, write};
 use crate::diff;
 use crate::output::Output;
-use crate::terminal::{agrees, counted, is_attended, remark};
+use crate::terminal::{confirm, counted, eprint_line, is_interactive};
 
-/// Configs that are none of the folder's business may be many. `--json` lists more.
+/// There may be many configs that the folder does not own, so only a few are printed. `--json` lists more.
 const UNOWNED_NAMED_MAX: usize = 10;
 
 #[derive(Args)]
@@ -34,17 +34,17 @@ pub struct Apply {
     /// Also remove the configs that this folder owns and has no file for
     #[arg(long)]
     prune: bool,
-    /// Undo what others have changed in this folder's configs, and allow a mass removal
+    /// Overwrite what others have changed in this folder's configs, and allow a mass removal
     #[arg(long)]
     force: bool,
     /// Do not check the syntax
     #[arg(long)]
     no_validate: bool,
-    /// Publish without asking. Off a terminal it never asks
+    /// Publish without asking. Without a terminal there is never a prompt
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
-    manner: Manner,
+    options: WriteOptions,
 }
 
 #[derive(Serialize)]
@@ -66,23 +66,23 @@ struct Applied {
 impl Apply {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
         let checked = self.target.check(!self.no_validate)?;
-        let mut folder = self.describe(&checked)?;
+        let mut folder = self.to_request(&checked)?;
         let plan = self.plan(client, &checked, &folder).await?;
         show_changes(client, output, &checked, &plan.changes, &mut folder).await?;
         show_notices(output, &plan);
 
         let (id, count, is_permitted) = (plan.id.clone(), plan.changes.len(), plan.permitted);
-        let mut applied = Applied::of(plan, &checked);
+        let mut applied = Applied::new(plan, &checked);
         if let Some(cause) = &applied.needs_force {
             output.end(&applied, |_| ())?;
             return Err(Exit::Conflict
                 .because(format_args!("nothing was published: {}", crate::terminal::printable(cause))));
         }
-        let Manner { note, dry_run, wait } = self.manner;
+        let WriteOptions { meta, dry_run, wait } = self.options;
         if count > 0 {
             output.tell(applied.counts());
             ensure!(
-                dry_run || self.yes || !is_attended() || agrees("Publish this release?")?,
+                dry_run || self.yes || !is_interactive() || confirm("Publish this release?")?,
                 "nothing was published"
             );
         }
@@ -90,8 +90,8 @@ impl Apply {
         let release = FolderRelease {
             folder,
             if_plan: Some(id),
-            author: note.author(),
-            message: note.message,
+            author: meta.author(),
+            message: meta.message,
             validate: !self.no_validate,
             dry_run,
         };
@@ -103,10 +103,10 @@ impl Apply {
             output.tell(format_args!("{verb} {} for this folder", counted(applied.adopted as u64, "config")));
         }
         if count == 0 {
-            output.tell(format_args!("Nothing to publish: {}", applied.rest()));
-            // An earlier run may have published this, and given up waiting.
+            output.tell(format_args!("Nothing to publish: {}", applied.unchanged_counts()));
+            // An earlier run may have published these files and then timed out in `--wait`.
             let namespaces = namespaces.iter().filter(|_| !dry_run).map(|id| json!({"namespace": id}));
-            return wait.conclude_all(client, output, namespaces, applied).await;
+            return wait.finish_all(client, output, namespaces, applied).await;
         }
         output.tell(write::outcome(
             applied.revision,
@@ -116,11 +116,11 @@ impl Apply {
         if !is_permitted {
             output.tell("Note: this login may not write all of these configs, so another must publish them");
         }
-        wait.conclude(client, output, applied.revision, applied).await
+        wait.finish(client, output, applied.revision, applied).await
     }
 
-    /// The folder as the server takes it, with no content yet.
-    fn describe(&self, checked: &CheckedFolder) -> Result<types::Folder> {
+    /// Builds the folder for the API request, without the files' content.
+    fn to_request(&self, checked: &CheckedFolder) -> Result<types::Folder> {
         let CheckedFolder { scope, folder, name, pulled, files, .. } = checked;
         let pulled = pulled.0.iter().filter(|(key, _)| scope.keys.matches(key)).collect_vec();
         ensure!(
@@ -162,7 +162,7 @@ impl Apply {
         })
     }
 
-    /// It fails if a file that is to be published has a syntax error.
+    /// Fails if a file that would be published has a syntax error.
     async fn plan(
         &self,
         client: &Client,
@@ -171,13 +171,14 @@ impl Apply {
     ) -> Result<FolderPlan> {
         let plan: FolderPlan = match client.submit(Method::POST, "/folder/plan", Repeat::Safe, folder).await {
             Ok(plan) => plan,
-            // A syntax error is told even where no server can be asked.
-            Err(cause) if self.manner.dry_run && !checked.syntax_errors.is_empty() => {
-                remark(format_args!(
+            // A dry run reports syntax errors even if no server is reachable.
+            Err(cause) if self.options.dry_run && !checked.syntax_errors.is_empty() => {
+                eprint_line(format_args!(
                     "The folder was not compared with the cluster: {}",
                     format!("{cause:#}").split_whitespace().join(" ")
                 ));
-                return refuse(checked.syntax_errors.values(), "nothing was published").and(Err(cause));
+                return fail_on_errors(checked.syntax_errors.values(), "nothing was published")
+                    .and(Err(cause));
             }
             Err(cause) => return Err(cause),
         };
@@ -185,25 +186,25 @@ impl Apply {
             plan.changes.iter().filter(|change| change.takes_content).map(|change| &change.key).collect();
         let (errors, warnings): (Vec<_>, Vec<_>) =
             checked.syntax_errors.iter().partition(|(key, _)| published.contains(&key.to_string()));
-        refuse(errors.into_iter().map(|(_, error)| error), "nothing was published")?;
-        // What is live already must not hold up a release that has nothing to do with it.
-        warnings
-            .into_iter()
-            .for_each(|(_, error)| remark(format_args!("Warning, in a file that is not published: {error}")));
+        fail_on_errors(errors.into_iter().map(|(_, error)| error), "nothing was published")?;
+        // A syntax error in content that is already live must not block an unrelated release.
+        warnings.into_iter().for_each(|(_, error)| {
+            eprint_line(format_args!("Warning, in a file that is not published: {error}"))
+        });
 
         for (_, warning) in
             checked.syntax_warnings.iter().filter(|(key, _)| published.contains(&key.to_string()))
         {
-            remark(format_args!("Warning: {warning}"));
+            eprint_line(format_args!("Warning: {warning}"));
         }
 
         let is_owned = |notice: &PlanNotice| notice.kind != NoticeKind::Unowned;
-        let is_in_vain = checked.files.is_empty()
+        let is_scope_empty = checked.files.is_empty()
             && !checked.folder.files.is_empty()
             && plan.changes.is_empty()
             && !plan.notices.iter().any(is_owned);
         ensure!(
-            !is_in_vain,
+            !is_scope_empty,
             Exit::NotFound.because(format_args!(
                 "{} has no file within {}",
                 checked.dir.display(),
@@ -215,7 +216,7 @@ impl Apply {
 }
 
 impl Applied {
-    fn of(plan: FolderPlan, checked: &CheckedFolder) -> Self {
+    fn new(plan: FolderPlan, checked: &CheckedFolder) -> Self {
         let keys = |is_wanted: fn(&PlannedChange) -> bool| {
             plan.changes.iter().filter(|change| is_wanted(change)).map(|change| change.key.clone()).collect()
         };
@@ -235,10 +236,10 @@ impl Applied {
 
     fn counts(&self) -> String {
         let [created, updated, removed] = [&self.created, &self.updated, &self.removed].map(Vec::len);
-        format!("{created} to create, {updated} to update, {removed} to remove, {}", self.rest())
+        format!("{created} to create, {updated} to update, {removed} to remove, {}", self.unchanged_counts())
     }
 
-    fn rest(&self) -> String {
+    fn unchanged_counts(&self) -> String {
         match self.notices.iter().filter(|notice| notice.kind == NoticeKind::Drift).count() {
             0 => format!("{} unchanged", self.unchanged),
             drifted => format!("{} unchanged, {drifted} left as others changed them", self.unchanged),
@@ -270,7 +271,10 @@ async fn show_changes(
         }
         metadata.iter().for_each(|change| output.tell(format_args!("{key}: {change}")));
         let names = old.iter().flat_map(|old| old.variants.clone());
-        write::note_variants(output, &names.map(|name| Variant { key: key.clone(), name }).collect_vec());
+        write::warn_about_variants(
+            output,
+            &names.map(|name| Variant { key: key.clone(), name }).collect_vec(),
+        );
         contents.extend(new.map(|new| (key, new.into_string())));
     }
     folder.files.iter_mut().for_each(|file| file.content = contents.remove(&file.key));
@@ -283,7 +287,7 @@ fn show_notices(output: Output, plan: &FolderPlan) {
     let shown = own.iter().sorted_by_key(|notice| std::cmp::Reverse(notice.kind));
     for PlanNotice { kind, text, .. } in unowned.iter().take(UNOWNED_NAMED_MAX).chain(shown) {
         match kind {
-            NoticeKind::Conflict => remark(format_args!("Conflict in {text}")),
+            NoticeKind::Conflict => eprint_line(format_args!("Conflict in {text}")),
             NoticeKind::Overridden => output.tell(format_args!("Overriding {text}")),
             NoticeKind::Drift => output.tell(format_args!("Leaving drift in {text}")),
             NoticeKind::NoFile | NoticeKind::NoNamespace | NoticeKind::Shared | NoticeKind::Unowned => {

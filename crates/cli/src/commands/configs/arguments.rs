@@ -18,11 +18,11 @@ use model::config::{
 use serde_json::{Value, json};
 
 use crate::folder::{Layout, read_content, scope_parts};
-use crate::terminal::remark;
+use crate::terminal::eprint_line;
 
 pub const KEY_HELP: &str = "namespace/group/dataId, or a data id in public/DEFAULT_GROUP";
 
-/// Two parts are refused, as the first could be a namespace or a group.
+/// Parses a key. One with two parts is rejected, as its first part could be a namespace or a group.
 pub fn key(text: &str) -> Result<String, ValidationError> {
     let key = match text.contains('/') {
         true => ConfigKey::parse(text),
@@ -56,7 +56,7 @@ impl fmt::Display for Scope {
 }
 
 impl Scope {
-    /// Fails if it names one namespace, and that is likely a slip, as in the commands that write.
+    /// Fails if the scope names one namespace and that is probably a typo. Writes follow the same rule.
     pub async fn check_namespace(&self, client: &Client) -> Result<()> {
         let Pattern::Exact(id) = &self.keys.namespace else {
             return Ok(());
@@ -71,8 +71,8 @@ impl Scope {
         Err(Exit::NotFound.because(UnknownNamespace::among(NamespaceId::from_stored(id), &known)))
     }
 
-    /// Adds it to a query.
-    pub fn within(&self, mut query: Value) -> Value {
+    /// Adds the scope's parameters to `query`.
+    pub fn add_to(&self, mut query: Value) -> Value {
         for (name, part) in ["namespace", "group", "data_id"].into_iter().zip(&self.parts) {
             query[name] = json!(part);
         }
@@ -81,16 +81,17 @@ impl Scope {
 }
 
 #[derive(Args)]
-pub struct Note {
-    /// Why, for the history
+pub struct ChangeMeta {
+    /// The reason for the change, recorded in the history
     #[arg(short, long, default_value = "", hide_default_value = true, value_name = "TEXT")]
     pub message: String,
-    /// Who, for the history, where it follows any login in brackets [default: $USER]
+    /// The author, recorded in the history. If you are logged in, it follows your user name in brackets
+    /// [default: $USER]
     #[arg(long, value_name = "NAME")]
     author: Option<String>,
 }
 
-impl Note {
+impl ChangeMeta {
     pub fn author(&self) -> String {
         self.author.clone().or_else(|| std::env::var("USER").ok()).unwrap_or_default()
     }
@@ -102,7 +103,7 @@ impl Note {
 
 #[derive(Args)]
 pub struct Syntax {
-    /// [default: that of the stored config, or else that of the data id's extension]
+    /// The config's type [default: the stored type, or else the one that the data id's extension implies]
     #[arg(long, value_parser = PossibleValuesParser::new(ConfigType::ALL.map(ConfigType::name)).try_map(TypeName::try_from))]
     pub r#type: Option<TypeName>,
     /// Do not check the syntax
@@ -111,7 +112,7 @@ pub struct Syntax {
 }
 
 impl Syntax {
-    /// The server refuses what is wrong. This tells of what only some applications can read.
+    /// Warns about syntax that only some applications can read. The server rejects real errors.
     pub fn warn(&self, key: &str, content: &str) {
         let [namespace, group, data_id] = scope_parts(key);
         if !self.no_validate
@@ -121,14 +122,14 @@ impl Syntax {
                 PublishPatch::new(content, self.r#type.map(|given| given.0)).apply_to(&key, None)
             && let Ok(Some(warning)) = syntax::check_publication(&key, &publication)
         {
-            remark(format_args!("Warning: {key}: {warning}"));
+            eprint_line(format_args!("Warning: {key}: {warning}"));
         }
     }
 }
 
-/// For a folder whose paths lack a level.
+/// The flags for a folder whose paths omit the namespace or the group.
 #[derive(Args)]
-pub struct Levels {
+pub struct LayoutArgs {
     /// The namespace of all files, for a folder that has no folders for namespaces
     #[arg(long, value_name = "ID")]
     namespace: Option<String>,
@@ -137,8 +138,8 @@ pub struct Levels {
     group: Option<String>,
 }
 
-impl Levels {
-    /// Also narrows the scope to them, so that nothing beyond them is taken for missing.
+impl LayoutArgs {
+    /// Also narrows the scope to the given namespace and group, so that other configs do not look deleted.
     pub fn layout(&self, scope: &Scope) -> Result<(Layout, Scope)> {
         let layout = Layout::new(self.namespace.as_deref(), self.group.as_deref())
             .map_err(|cause| Exit::Invalid.because(cause))?;
@@ -179,7 +180,7 @@ impl Condition {
 
 #[derive(Args)]
 pub struct Source {
-    /// The content, byte for byte [default: stdin]
+    /// The file with the content, which is published byte for byte [default: stdin]
     file: Option<PathBuf>,
 }
 

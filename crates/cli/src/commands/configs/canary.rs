@@ -1,3 +1,5 @@
+//! `canary start`, `widen`, `promote`, `abort` and `show`.
+
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use client::types::{Audience, CanaryStep, NewCanary, Rollout, Steered};
@@ -7,36 +9,37 @@ use reqwest::Method;
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::{Condition, KEY_HELP, Note, Source, Syntax, key};
-use super::read::to_the_second;
+use super::arguments::{ChangeMeta, Condition, KEY_HELP, Source, Syntax, key};
+use super::invocation::{Invocation, run};
+use super::read;
+use super::read::truncate_to_seconds;
 use super::rollout::{Wait, canary_reach};
-use super::{Called, read, run};
 use crate::commands::remote::NoDryRun;
 use crate::output::Output;
-use crate::terminal::{remark, say};
+use crate::terminal::{eprint_line, say};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Give new content to the clients with a label, or to a share of all
-    Start(Called<Start>),
-    /// Let more clients in. All who are in stay
-    Widen(Called<Widen>),
-    /// Make it the base content, for all clients
-    Promote(Called<Promote>),
-    /// End it. Its clients get the base content again
-    Abort(Called<Abort>),
-    /// Say who is in it
-    Show(Called<Show>),
+    Start(Invocation<Start>),
+    /// Add clients to a canary. Those that are already in it stay
+    Widen(Invocation<Widen>),
+    /// Make a canary's content the base content, for all clients
+    Promote(Invocation<Promote>),
+    /// End a canary. Its clients get the base content again
+    Abort(Invocation<Abort>),
+    /// Show which clients a canary selects
+    Show(Invocation<Show>),
 }
 
 #[derive(Args)]
 pub struct Start {
     #[command(flatten)]
-    subject: Subject,
+    common: CommonArgs,
     #[command(flatten)]
     source: Source,
     #[command(flatten)]
-    clients: Clients,
+    clients: SelectorArgs,
     #[command(flatten)]
     syntax: Syntax,
     #[command(flatten)]
@@ -51,14 +54,14 @@ pub struct Widen {
     #[command(flatten)]
     step: Step,
     #[command(flatten)]
-    clients: Clients,
+    clients: SelectorArgs,
 }
 
 #[derive(Args)]
 pub struct Promote {
     #[command(flatten)]
     step: Step,
-    /// Even if the base content or its type has changed since the canary began
+    /// Promote even if the base content or its type has changed since the canary started
     #[arg(long)]
     force: bool,
 }
@@ -76,21 +79,21 @@ pub struct Show {
 }
 
 #[derive(Args)]
-struct Subject {
+struct CommonArgs {
     #[arg(value_parser = key, help = KEY_HELP)]
     key: String,
     #[command(flatten)]
-    note: Note,
+    meta: ChangeMeta,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
 }
 
 #[derive(Args)]
 struct Step {
     #[command(flatten)]
-    subject: Subject,
+    common: CommonArgs,
     /// Only if the canary is at this revision
     #[arg(long, value_name = "N")]
     if_revision: Option<u64>,
@@ -98,11 +101,11 @@ struct Step {
 
 #[derive(Args)]
 #[group(required = true)]
-struct Clients {
-    /// The clients with this label. A=1,B=2 takes those with both, and a repeated flag those with either
+struct SelectorArgs {
+    /// Select the clients with this label. A=1,B=2 requires both labels; a repeated flag accepts either
     #[arg(long, value_name = "NAME=VALUE")]
     label: Vec<String>,
-    /// This share of all clients, whatever their labels
+    /// Select this percentage of all clients, whatever their labels
     #[arg(long, value_name = "N", value_parser = percent)]
     percent: Option<u8>,
 }
@@ -110,18 +113,18 @@ struct Clients {
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Start(called) => run!(called),
-            Self::Widen(called) => run!(called),
-            Self::Promote(called) => run!(called),
-            Self::Abort(called) => run!(called),
-            Self::Show(called) => run!(called),
+            Self::Start(invocation) => run!(invocation),
+            Self::Widen(invocation) => run!(invocation),
+            Self::Promote(invocation) => run!(invocation),
+            Self::Abort(invocation) => run!(invocation),
+            Self::Show(invocation) => run!(invocation),
         }
     }
 }
 
 impl Start {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
-        let Subject { key, note, .. } = &self.subject;
+        let CommonArgs { key, meta, .. } = &self.common;
         let canary = NewCanary {
             key: key.clone(),
             content: self.source.read()?,
@@ -130,53 +133,53 @@ impl Start {
             if_revision: self.condition.if_revision,
             if_md5: self.condition.if_md5,
             if_absent: self.if_absent,
-            message: note.message.clone(),
-            author: note.author(),
+            message: meta.message.clone(),
+            author: meta.author(),
             validate: !self.syntax.no_validate,
         };
         self.syntax.warn(key, &canary.content);
-        self.subject.steer(client, output, "/canary", "Started", &canary).await
+        self.common.submit(client, output, "/canary", "Started", &canary).await
     }
 }
 
 impl Widen {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
-        let step = CanaryStep { audience: Some(self.clients.into()), ..self.step.plain() };
-        self.step.subject.steer(client, output, "/canary/widen", "Widened", &step).await
+        let step = CanaryStep { audience: Some(self.clients.into()), ..self.step.request() };
+        self.step.common.submit(client, output, "/canary/widen", "Widened", &step).await
     }
 }
 
 impl Promote {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
-        let step = CanaryStep { force: self.force, ..self.step.plain() };
-        self.step.subject.end(client, output, "/canary/promote", "Promoted", &step).await
+        let step = CanaryStep { force: self.force, ..self.step.request() };
+        self.step.common.submit_last(client, output, "/canary/promote", "Promoted", &step).await
     }
 }
 
 impl Abort {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
-        self.step.subject.end(client, output, "/canary/abort", "Aborted", &self.step.plain()).await
+        self.step.common.submit_last(client, output, "/canary/abort", "Aborted", &self.step.request()).await
     }
 }
 
 impl Show {
     async fn run(self, client: &Client, output: Output) -> Result<()> {
         output.end(&read::version(client, &self.key, Some("canary"), None).await?, |canary| {
-            let (revision, time) = (canary.revision, to_the_second(&canary.origin.time));
-            let audience = canary.audience.as_ref().map(in_words).unwrap_or_default();
+            let (revision, time) = (canary.revision, truncate_to_seconds(&canary.origin.time));
+            let audience = canary.audience.as_ref().map(format_audience).unwrap_or_default();
             say(format_args!(
                 "The canary of {} is for {audience}, since revision {revision} on {time}",
                 self.key
             ));
         })?;
-        tell_reach(client, output, &self.key).await;
+        print_reach(client, output, &self.key).await;
         Ok(())
     }
 }
 
-impl Subject {
-    /// For a step after which there is no canary whose clients could be counted.
-    async fn end(
+impl CommonArgs {
+    /// Submits a step that ends the canary. Its clients are counted first, as that is impossible afterwards.
+    async fn submit_last(
         &self,
         client: &Client,
         output: Output,
@@ -184,11 +187,11 @@ impl Subject {
         done: &str,
         step: &CanaryStep,
     ) -> Result<()> {
-        tell_reach(client, output, &self.key).await;
-        self.steer(client, output, path, done, step).await
+        print_reach(client, output, &self.key).await;
+        self.submit(client, output, path, done, step).await
     }
 
-    async fn steer(
+    async fn submit(
         &self,
         client: &Client,
         output: Output,
@@ -196,57 +199,58 @@ impl Subject {
         done: &str,
         step: &impl Serialize,
     ) -> Result<()> {
-        let steered: Steered = client.submit(Method::POST, path, Repeat::Never, step).await?;
-        let audience = steered.audience.as_ref().map(|audience| format!(", for {}", in_words(audience)));
+        let response: Steered = client.submit(Method::POST, path, Repeat::Never, step).await?;
+        let audience =
+            response.audience.as_ref().map(|audience| format!(", for {}", format_audience(audience)));
         output.tell(format_args!(
             "{done} the canary of {} at revision {}{}",
             self.key,
-            steered.revision,
+            response.revision,
             audience.unwrap_or_default()
         ));
-        if let Some(base) = &steered.base {
+        if let Some(base) = &response.base {
             output.tell(format_args!(
                 "Its promotion will replace revision {}, by {}",
                 base.revision,
-                read::byline(&base.origin)
+                read::format_origin(&base.origin)
             ));
         }
-        if steered.audience.is_some() && !self.wait.is_on() {
-            tell_reach(client, output, &self.key).await;
+        if response.audience.is_some() && !self.wait.is_enabled() {
+            print_reach(client, output, &self.key).await;
         }
-        self.wait.conclude(client, output, Some(steered.revision), steered).await
+        self.wait.finish(client, output, Some(response.revision), response).await
     }
 }
 
 impl Step {
-    fn plain(&self) -> CanaryStep {
-        let Subject { key, note, .. } = &self.subject;
+    fn request(&self) -> CanaryStep {
+        let CommonArgs { key, meta, .. } = &self.common;
         CanaryStep {
             key: key.clone(),
             audience: None,
             force: false,
             if_revision: self.if_revision,
-            message: note.message.clone(),
-            author: note.author(),
+            message: meta.message.clone(),
+            author: meta.author(),
         }
     }
 }
 
-impl From<Clients> for Audience {
-    fn from(clients: Clients) -> Self {
+impl From<SelectorArgs> for Audience {
+    fn from(clients: SelectorArgs) -> Self {
         Self { labels: clients.label, percent: clients.percent.unwrap_or_default() }
     }
 }
 
-/// A step does not fail for want of this count, as its caller may have no right to read it.
-async fn tell_reach(client: &Client, output: Output, key: &str) {
+/// Prints how many clients are in the canary. An error is only printed, as the user may lack read access.
+async fn print_reach(client: &Client, output: Output, key: &str) {
     match client.get::<Rollout>("/rollout", json!({"key": key})).await {
         Ok(rollout) => canary_reach(&rollout).into_iter().for_each(|line| output.tell(line)),
-        Err(cause) => remark(format_args!("How many clients are in the canary is unknown: {cause:#}")),
+        Err(cause) => eprint_line(format_args!("How many clients are in the canary is unknown: {cause:#}")),
     }
 }
 
-pub fn in_words(Audience { labels, percent }: &Audience) -> String {
+pub fn format_audience(Audience { labels, percent }: &Audience) -> String {
     let share = (*percent > 0).then(|| format!("{percent}% of all clients"));
     let has_alternatives = labels.len() + share.iter().len() > 1;
     let selectors = labels.iter().map(|selector| match selector.replace(',', " and ") {

@@ -11,10 +11,10 @@ use model::ValidationError;
 use model::config::{ConfigKey, FileState, Md5, PublishPatch};
 use serde_json::json;
 
-use super::arguments::{Levels, Scope, read_file};
+use super::arguments::{LayoutArgs, Scope, read_file};
 use crate::commands::remote::Format;
 use crate::folder::{Folder, Manifest, PulledVersions};
-use crate::terminal::{counted, printable, remark, say};
+use crate::terminal::{counted, eprint_line, printable, say};
 
 #[derive(Args)]
 pub struct Check {
@@ -26,13 +26,14 @@ pub struct Check {
 
 #[derive(Args)]
 pub struct Target {
-    /// It holds a folder for each namespace
+    /// The folder, which has a subfolder for each namespace
     dir: PathBuf,
-    /// Only the files within it: namespace, namespace/group or namespace/group/dataId, where * stands for any text
+    /// Only the files in this scope: namespace, namespace/group or namespace/group/dataId, where * stands for
+    /// any text
     #[arg(default_value = "*")]
     scope: Scope,
     #[command(flatten)]
-    levels: Levels,
+    layout_args: LayoutArgs,
 }
 
 /// A folder whose files can all be configs, though their syntax may be wrong.
@@ -42,7 +43,7 @@ pub struct CheckedFolder {
     pub folder: Folder,
     pub name: Option<String>,
     pub pulled: PulledVersions,
-    /// Those within the scope.
+    /// The files within the scope.
     pub files: BTreeMap<ConfigKey, FileState>,
     pub syntax_errors: BTreeMap<ConfigKey, String>,
     pub syntax_warnings: BTreeMap<ConfigKey, String>,
@@ -51,8 +52,8 @@ pub struct CheckedFolder {
 impl Check {
     pub fn run(self) -> Result<()> {
         let checked = self.target.check(true)?;
-        checked.syntax_warnings.values().for_each(|warning| remark(format_args!("Warning: {warning}")));
-        refuse(checked.syntax_errors.values(), "the folder cannot be applied")?;
+        checked.syntax_warnings.values().for_each(|warning| eprint_line(format_args!("Warning: {warning}")));
+        fail_on_errors(checked.syntax_errors.values(), "the folder cannot be applied")?;
         let count = checked.files.len();
         self.format.output().end(&json!({"checked": count}), |_| {
             say(format_args!("Checked {}, and found no error", counted(count as u64, "file")))
@@ -61,17 +62,18 @@ impl Check {
 }
 
 impl Target {
-    /// It fails with all that is wrong in the folder, unless that is only syntax.
+    /// Fails with a list of all errors in the folder. If there are only syntax errors, it returns them
+    /// instead.
     pub fn check(&self, validates: bool) -> Result<CheckedFolder> {
-        let (dir, (layout, scope)) = (&self.dir, self.levels.layout(&self.scope)?);
+        let (dir, (layout, scope)) = (&self.dir, self.layout_args.layout(&self.scope)?);
         let folder = Folder::read(dir, &layout)?;
         for path in folder.skipped.iter().filter(|path| !is_hidden(path)) {
-            remark(format_args!("Skipping {}", path.display()));
+            eprint_line(format_args!("Skipping {}", path.display()));
         }
         let invalid = |cause| Exit::Invalid.because(printable(format_args!("{cause:#}")));
         let (manifest, pulled) =
             (Manifest::read(dir).map_err(invalid)?, PulledVersions::read(dir).map_err(invalid)?);
-        let (mut files, mut errors) = (BTreeMap::new(), folder.flaws.clone());
+        let (mut files, mut errors) = (BTreeMap::new(), folder.errors.clone());
         let (mut syntax_errors, mut syntax_warnings) = (BTreeMap::new(), BTreeMap::new());
 
         // The entry of a pulled config may stay when its file is deleted, until the next pull drops it.
@@ -96,7 +98,7 @@ impl Target {
             let metadata = manifest.metadata(key).or(&manifest.metadata(origin));
             let state = FileState { md5: Md5::of(content.as_bytes()), metadata };
             let publication = PublishPatch::new(content, state.metadata.config_type).apply_to(key, None);
-            let located = |flaw| format!("{}: {flaw}", path.display());
+            let located = |error| format!("{}: {error}", path.display());
             match validates.then(|| syntax::check_publication(key, &publication)) {
                 Some(Err(ValidationError::Syntax(_, error))) => {
                     _ = syntax_errors.insert(key.clone(), located(error))
@@ -107,7 +109,7 @@ impl Target {
             files.insert(key.clone(), state);
         }
         if !errors.is_empty() {
-            refuse(errors.iter().chain(syntax_errors.values()), "nothing was published")?;
+            fail_on_errors(errors.iter().chain(syntax_errors.values()), "nothing was published")?;
         } else if folder.files.is_empty() && !folder.skipped.iter().any(|path| path.ends_with(".gitkeep")) {
             let dir = dir.display();
             return Err(Exit::Invalid.because(format_args!(
@@ -129,7 +131,7 @@ impl Target {
 }
 
 /// Fails with the list of the errors, if there are any.
-pub fn refuse<'a>(errors: impl IntoIterator<Item = &'a String>, consequence: &str) -> Result<()> {
+pub fn fail_on_errors<'a>(errors: impl IntoIterator<Item = &'a String>, consequence: &str) -> Result<()> {
     match errors.into_iter().map(printable).join("\n  ") {
         list if list.is_empty() => Ok(()),
         list => Err(Exit::Invalid.because(format_args!("{consequence}:\n  {list}"))),

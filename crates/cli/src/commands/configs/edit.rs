@@ -1,4 +1,4 @@
-//! `edit`. Whatever goes wrong, the typed text is kept.
+//! `edit`. If publishing fails, the edited text is kept in a file.
 
 use std::path::Path;
 use std::process::Command;
@@ -10,14 +10,14 @@ use client::types::{Config, NewChange, Written};
 use client::{Client, Exit};
 use model::config::ConfigKey;
 
-use super::arguments::{KEY_HELP, Note, Syntax, key, read_file};
+use super::arguments::{ChangeMeta, KEY_HELP, Syntax, key, read_file};
 use super::rollout::Wait;
 use super::{read, write};
 use crate::commands::remote::NoDryRun;
 use crate::diff;
 use crate::folder::Layout;
 use crate::output::Output;
-use crate::terminal::{agrees, is_attended, remark};
+use crate::terminal::{confirm, eprint_line, is_interactive};
 
 #[derive(Args)]
 pub struct Edit {
@@ -26,21 +26,21 @@ pub struct Edit {
     #[command(flatten)]
     syntax: Syntax,
     #[command(flatten)]
-    note: Note,
-    /// Publish without asking. Off a terminal it never asks
+    meta: ChangeMeta,
+    /// Publish without asking. Without a terminal there is never a prompt
     #[arg(short, long)]
     yes: bool,
     #[command(flatten)]
     wait: Wait,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
 }
 
 impl Edit {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
         let stored = read::batch(client, vec![self.key.clone()], true).await?.configs.pop();
         let old = stored.as_ref().and_then(|config| config.content.as_deref());
-        // Under its own name, so that the editor knows its syntax.
+        // The file is named after the data id, so that the editor recognises its syntax.
         let dir = tempfile::Builder::new().prefix("raftconf-edit-").permissions(owner_only()).tempdir()?;
         let name = Layout::default()
             .path(&ConfigKey::parse(&self.key)?)
@@ -52,20 +52,20 @@ impl Edit {
             match self.edit_once(client, output, stored.as_ref(), &path).await {
                 Ok(written) => break written,
                 Err(error)
-                    if Exit::of(&error) == Exit::Invalid && is_attended() && {
-                        remark(format_args!("{error:#}"));
-                        agrees("Edit it again?")?
+                    if Exit::of(&error) == Exit::Invalid && is_interactive() && {
+                        eprint_line(format_args!("{error:#}"));
+                        confirm("Edit it again?")?
                     } => {}
                 Err(error) => {
                     if fs::read(&path).is_ok_and(|typed| typed != old.unwrap_or_default().as_bytes()) {
                         drop(dir.keep());
-                        remark(format_args!("Your text is kept in {}", path.display()));
+                        eprint_line(format_args!("Your text is kept in {}", path.display()));
                     }
                     return Err(error);
                 }
             }
         };
-        self.wait.conclude(client, output, written.revision, written).await
+        self.wait.finish(client, output, written.revision, written).await
     }
 
     async fn edit_once(
@@ -95,17 +95,17 @@ impl Edit {
             if_absent: stored.is_none(),
             ..NewChange::default()
         };
-        ensure!(self.yes || !is_attended() || agrees("Publish this?")?, "nothing was published");
+        ensure!(self.yes || !is_interactive() || confirm("Publish this?")?, "nothing was published");
         client.prefer_ready().await;
         let written =
-            write::release(client, &self.note.release(vec![change], !self.syntax.no_validate, false)).await?;
+            write::release(client, &self.meta.release(vec![change], !self.syntax.no_validate, false)).await?;
         output.tell(write::outcome(written.revision, ["Published", "publish"], &self.key));
-        write::note_variants(output, &written.variants);
+        write::warn_about_variants(output, &written.variants);
         Ok(written)
     }
 }
 
-/// The variable is a command for the shell, as Git takes it. The path is no part of that.
+/// As in Git, the variable is a shell command. The path is a separate argument, so the shell never parses it.
 fn open_editor(path: &Path) -> Result<()> {
     let set = ["VISUAL", "EDITOR"]
         .into_iter()

@@ -10,11 +10,11 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::arguments::{KEY_HELP, key, read_file};
-use super::read::to_the_second;
+use super::read::truncate_to_seconds;
 use super::{canary, read};
 use crate::diff;
 use crate::output::{Output, or_dash};
-use crate::terminal::{remark, say_table};
+use crate::terminal::{eprint_line, print_table};
 
 const PAGE_SIZE: usize = 1000;
 
@@ -22,7 +22,7 @@ const PAGE_SIZE: usize = 1000;
 pub struct History {
     #[arg(value_parser = key, help = KEY_HELP)]
     key: String,
-    /// How many of the latest changes
+    /// How many of the latest changes to list
     #[arg(short = 'n', long, default_value_t = 20, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     limit: u32,
 }
@@ -32,14 +32,14 @@ pub struct History {
 pub struct Diff {
     #[arg(value_parser = key, help = KEY_HELP)]
     key: Option<String>,
-    /// A revision [default: the version before its last change]
+    /// The old revision [default: the version before the last change]
     old: Option<u64>,
-    /// Another [default: the current version]
+    /// The new revision [default: the current version]
     new: Option<u64>,
     /// Compare the current version, or OLD, with this file
     #[arg(long, conflicts_with_all = ["new", "release"])]
     file: Option<PathBuf>,
-    /// Or with this variant: canary, beta, or tag_ and a tag
+    /// Compare the current version, or OLD, with this variant: canary, beta or tag_TAG
     #[arg(long, value_name = "NAME", conflicts_with_all = ["new", "release", "file"])]
     variant: Option<String>,
     /// Show all that this revision changed
@@ -48,11 +48,11 @@ pub struct Diff {
 }
 
 #[derive(Serialize)]
-struct Differences {
+struct DiffOutput {
     diff: String,
 }
 
-/// A name, and the content if there is any.
+/// One side of a diff: its name, and its content unless the config is absent.
 type Side = (String, Option<String>);
 
 impl History {
@@ -63,8 +63,8 @@ impl History {
                 changes.iter().map(move |change| {
                     [
                         revision.to_string(),
-                        to_the_second(&origin.time),
-                        in_words(change),
+                        truncate_to_seconds(&origin.time),
+                        format_change(change),
                         or_dash(change.bytes),
                         or_dash(Some(&origin.author).filter(|author| !author.is_empty())),
                         origin.message.clone(),
@@ -72,9 +72,9 @@ impl History {
                 })
             });
             let headings = ["REVISION", "TIME", "CHANGE", "BYTES", "AUTHOR", "MESSAGE"].map(String::from);
-            say_table([headings].into_iter().chain(rows));
+            print_table([headings].into_iter().chain(rows));
             if history.total > history.releases.len() {
-                remark(format_args!("These are the latest of {}; --limit shows more", history.total));
+                eprint_line(format_args!("These are the latest of {}; --limit shows more", history.total));
             }
         })
     }
@@ -83,27 +83,27 @@ impl History {
 impl Diff {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
         let diff = match &self.key {
-            Some(key) => self.of_config(client, key).await?,
+            Some(key) => self.diff_config(client, key).await?,
             None => {
                 let release: Release = client.get("/release", json!({"revision": self.release})).await?;
                 let mut all = String::new();
                 for change in &release.changes {
-                    all += &of_change(client, release.revision, change).await?;
+                    all += &diff_change(client, release.revision, change).await?;
                 }
                 all
             }
         };
-        output.end(&Differences { diff }, |Differences { diff }| output.show_diff(diff))
+        output.end(&DiffOutput { diff }, |DiffOutput { diff }| output.show_diff(diff))
     }
 
-    async fn of_config(&self, client: &Client, key: &str) -> Result<String> {
+    async fn diff_config(&self, client: &Client, key: &str) -> Result<String> {
         let new = match (&self.file, &self.variant, self.old) {
             (Some(path), ..) => {
                 let content = read_file(path).with_context(|| path.display().to_string())?;
                 (path.display().to_string(), Some(content.into_string()))
             }
-            (_, Some(name), _) => side(client, key, Some(name), None).await?,
-            (.., Some(_)) => side(client, key, None, self.new).await?,
+            (_, Some(name), _) => fetch_side(client, key, Some(name), None).await?,
+            (.., Some(_)) => fetch_side(client, key, None, self.new).await?,
             (None, None, None) => {
                 let releases = fetch(client, key, PAGE_SIZE).await?.releases;
                 let mut changes = releases
@@ -112,18 +112,18 @@ impl Diff {
                 let (revision, change) = changes
                     .find(|(_, change)| change.variant.is_none())
                     .context("only its variants have changed lately; give a revision, or --variant")?;
-                return of_change(client, revision, change).await;
+                return diff_change(client, revision, change).await;
             }
         };
-        let old = match side(client, key, None, self.old).await {
+        let old = match fetch_side(client, key, None, self.old).await {
             Err(error) if self.old.is_none() && Exit::of(&error) == Exit::NotFound => Side::default(),
             old => old?,
         };
-        Ok(between(&old, &new))
+        Ok(diff_sides(&old, &new))
     }
 }
 
-pub fn in_words(change: &Change) -> String {
+pub fn format_change(change: &Change) -> String {
     match &change.action {
         Some(Action::Rollback { to }) => return format!("roll back to revision {to}"),
         Some(Action::RollbackRelease { release }) if change.removed => {
@@ -131,10 +131,10 @@ pub fn in_words(change: &Change) -> String {
         }
         Some(Action::RollbackRelease { release }) => return format!("roll back release {release}"),
         Some(Action::StartCanary { audience }) => {
-            return format!("start canary for {}", canary::in_words(audience));
+            return format!("start canary for {}", canary::format_audience(audience));
         }
         Some(Action::WidenCanary { audience }) => {
-            return format!("widen canary to {}", canary::in_words(audience));
+            return format!("widen canary to {}", canary::format_audience(audience));
         }
         Some(Action::PromoteCanary) if change.removed => return "end canary".into(),
         Some(Action::PromoteCanary) => return "promote canary".into(),
@@ -164,21 +164,26 @@ pub(super) async fn fetch(client: &Client, key: &str, limit: usize) -> Result<ty
     Ok(history)
 }
 
-async fn of_change(client: &Client, revision: u64, change: &Change) -> Result<String> {
+async fn diff_change(client: &Client, revision: u64, change: &Change) -> Result<String> {
     let mut sides = <[Side; 2]>::default();
     for (found, revision) in sides.iter_mut().zip([change.previous, (!change.removed).then_some(revision)]) {
         if revision.is_some() {
-            *found = side(client, &change.key, change.variant.as_deref(), revision).await?;
+            *found = fetch_side(client, &change.key, change.variant.as_deref(), revision).await?;
         }
     }
-    Ok(between(&sides[0], &sides[1]))
+    Ok(diff_sides(&sides[0], &sides[1]))
 }
 
-async fn side(client: &Client, key: &str, variant: Option<&str>, revision: Option<u64>) -> Result<Side> {
+async fn fetch_side(
+    client: &Client,
+    key: &str,
+    variant: Option<&str>,
+    revision: Option<u64>,
+) -> Result<Side> {
     let config = read::version(client, key, variant, revision).await?;
     Ok((format!("{key}\t{} {}", variant.unwrap_or("revision"), config.revision), config.content))
 }
 
-fn between(old: &Side, new: &Side) -> String {
+fn diff_sides(old: &Side, new: &Side) -> String {
     diff::unified((&old.0, old.1.as_deref()), (&new.0, new.1.as_deref()))
 }

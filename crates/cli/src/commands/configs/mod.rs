@@ -6,6 +6,7 @@ mod canary;
 mod check;
 mod edit;
 mod history;
+mod invocation;
 mod pull;
 mod read;
 mod rollout;
@@ -13,83 +14,66 @@ mod transfer;
 mod watch;
 mod write;
 
-use clap::{Args, Subcommand};
+use clap::Subcommand;
 
-use super::remote::Remote;
-
-/// A command, with the flags that lead to the cluster.
-#[derive(Args)]
-pub struct Called<A: Args> {
-    #[command(flatten)]
-    pub arguments: A,
-    #[command(flatten)]
-    pub remote: Remote,
-}
-
-/// Runs the `run` of a [`Called`] command.
-macro_rules! run {
-    ($called:ident) => {
-        $called.remote.run(async |client, output| $called.arguments.run(client, output).await)
-    };
-}
-use run;
+use self::invocation::{Invocation, run};
 
 #[derive(Subcommand)]
 pub enum Command {
     /// Print a config, or several as they are at one revision
-    Get(Called<read::Get>),
+    Get(Invocation<read::Get>),
     /// Publish a config from a file or from stdin
-    Put(Called<write::Put>),
+    Put(Invocation<write::Put>),
     /// Remove configs, all at one revision
-    Rm(Called<write::Remove>),
+    Rm(Invocation<write::Remove>),
     /// List configs
-    Ls(Called<read::List>),
+    Ls(Invocation<read::List>),
     /// Change a config in $VISUAL or $EDITOR
-    Edit(Called<edit::Edit>),
+    Edit(Invocation<edit::Edit>),
     /// List the changes to a config
-    History(Called<history::History>),
+    History(Invocation<history::History>),
     /// Show how two versions of a config differ, or what a release changed
-    Diff(Called<history::Diff>),
-    /// Bring back an earlier version of a config, or undo a release
-    Rollback(Called<write::Rollback>),
+    Diff(Invocation<history::Diff>),
+    /// Restore an earlier version of a config, or undo a release
+    Rollback(Invocation<write::Rollback>),
     /// Print changes as they happen
-    Watch(Called<watch::Watch>),
+    Watch(Invocation<watch::Watch>),
     /// Give new content to some clients first
     #[command(subcommand)]
     Canary(canary::Command),
     /// Show which listeners have fetched which version
-    Rollout(Called<rollout::Show>),
+    Rollout(Invocation<rollout::Show>),
     /// Publish what has changed in a folder of namespace/group/dataId, as one release
-    Apply(Called<apply::Apply>),
-    /// Check the layout and the syntax of such a folder, with no server
+    Apply(Invocation<apply::Apply>),
+    /// Check the layout and the syntax of a folder of configs, without a server
     Check(check::Check),
-    /// Write configs into such a folder
-    Pull(Called<pull::Pull>),
-    /// Save a namespace as a ZIP file that Nacos reads too
-    Export(Called<transfer::Export>),
-    /// Publish such a file as one release
-    Import(Called<transfer::Import>),
+    /// Write configs into a folder of namespace/group/dataId
+    Pull(Invocation<pull::Pull>),
+    /// Save a namespace as a ZIP file that Nacos can also import
+    Export(Invocation<transfer::Export>),
+    /// Publish an exported ZIP file as one release
+    Import(Invocation<transfer::Import>),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Get(called) => run!(called),
-            Self::Put(called) => run!(called),
-            Self::Rm(called) => run!(called),
-            Self::Ls(called) => run!(called),
-            Self::Edit(called) => run!(called),
-            Self::History(called) => run!(called),
-            Self::Diff(called) => run!(called),
-            Self::Rollback(called) => run!(called),
-            Self::Watch(called) => run!(called),
+            Self::Get(invocation) => run!(invocation),
+            Self::Put(invocation) => run!(invocation),
+            Self::Rm(invocation) => run!(invocation),
+            Self::Ls(invocation) => run!(invocation),
+            Self::Edit(invocation) => run!(invocation),
+            Self::History(invocation) => run!(invocation),
+            Self::Diff(invocation) => run!(invocation),
+            Self::Rollback(invocation) => run!(invocation),
+            Self::Watch(invocation) => run!(invocation),
             Self::Canary(command) => command.run(),
-            Self::Rollout(called) => run!(called),
-            Self::Apply(called) => run!(called),
+            Self::Rollout(invocation) => run!(invocation),
+            Self::Apply(invocation) => run!(invocation),
             Self::Check(check) => check.run(),
-            Self::Pull(called) => run!(called),
-            Self::Export(called) => run!(called),
-            Self::Import(called) => run!(called),
+            Self::Pull(invocation) => run!(invocation),
+            Self::Export(invocation) => run!(invocation),
+            Self::Import(invocation) => run!(invocation),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! `pull`. Besides the files, it writes what `apply` needs to tell their edits from the changes of others.
+//! `pull`. It also records each file's version, so that `apply` can distinguish local edits from remote ones.
 
 use std::collections::HashSet;
 use std::fs;
@@ -14,23 +14,23 @@ use model::config::{ConfigKey, Md5};
 use serde::Serialize;
 use serde_json::json;
 
-use super::arguments::{Levels, SCOPE_HELP, Scope};
+use super::arguments::{LayoutArgs, SCOPE_HELP, Scope};
 use super::{history, read};
 use crate::folder::{Folder, Layout, Manifest, PulledVersions, has_linked_folder, write_content};
 use crate::output::Output;
-use crate::terminal::{printable, remark, say};
+use crate::terminal::{eprint_line, printable, say};
 
 const VERSIONS_SEARCHED_MAX: usize = 100;
 const EDITED_NAMED_MAX: usize = 10;
 
 #[derive(Args)]
 pub struct Pull {
-    /// It gets a folder for each namespace
+    /// The folder to write, which gets a subfolder for each namespace
     dir: PathBuf,
     #[arg(default_value = "*", help = SCOPE_HELP)]
     scope: Scope,
     #[command(flatten)]
-    levels: Levels,
+    layout_args: LayoutArgs,
     #[arg(skip)]
     layout: Layout,
     /// Also remove the files within the scope that have no config
@@ -39,7 +39,7 @@ pub struct Pull {
     /// Also replace or remove the files with edits that the cluster has never had
     #[arg(long)]
     force: bool,
-    /// Say what would be done, and change nothing
+    /// Print what would be done, and change nothing
     #[arg(long)]
     dry_run: bool,
 }
@@ -50,15 +50,15 @@ struct Pulled {
     written: Vec<String>,
     removed: Vec<String>,
     unchanged: usize,
-    /// Those that `apply` would not bring back from a file.
+    /// The configs that `apply` could not recreate from a file.
     skipped: Vec<String>,
 }
 
 impl Pull {
     pub async fn run(mut self, client: &Client, output: Output) -> Result<()> {
-        (self.layout, self.scope) = self.levels.layout(&self.scope)?;
-        // One page, so that it holds no part of a release.
-        let query = self.scope.within(json!({"content": true, "page_size": BulkLimits::CONFIGS_MAX}));
+        (self.layout, self.scope) = self.layout_args.layout(&self.scope)?;
+        // A single page is read at one revision, so it never holds only part of a release.
+        let query = self.scope.add_to(json!({"content": true, "page_size": BulkLimits::CONFIGS_MAX}));
         let Listing { revision, total, configs } = client.get("/configs", query).await?;
         ensure!(total == configs.len(), Exit::Invalid.because(model::OverBulkLimit));
         if total == 0 {
@@ -75,8 +75,9 @@ impl Pull {
                 let key = ConfigKey::parse(&config.key).ok()?;
                 Some((self.dir.join(self.layout.path(&key)?), key, Some(config.md5.as_str())))
             });
-        self.refuse_to_lose_edits(client, &versions, replaced.collect()).await?;
-        // Two people who each pull a copy must not share a base, or one would undo what the other applies.
+        self.check_no_local_edits(client, &versions, replaced.collect()).await?;
+        // Each pulled copy gets its own name. With a shared merge base, one copy would undo what the other
+        // applies.
         if manifest.name.is_none()
             && (!self.dir.exists() || Folder::read(&self.dir, &self.layout)?.files.is_empty())
         {
@@ -93,7 +94,9 @@ impl Pull {
             }
             match path {
                 None => {
-                    remark(format_args!("Skipping {name}, as a file cannot hold its name or its data key"));
+                    eprint_line(format_args!(
+                        "Skipping {name}, as a file cannot hold its name or its data key"
+                    ));
                     pulled.skipped.push(name);
                 }
                 Some(path) if fs::read(self.dir.join(&path)).is_ok_and(|old| old == content.as_bytes()) => {
@@ -109,7 +112,7 @@ impl Pull {
             }
             kept.insert(key);
         }
-        // The files are written by now, so their versions are noted even if the pruning fails.
+        // The files are already written, so their versions are recorded even if pruning fails.
         let pruned = self.remove_leftovers(client, &versions, &kept, &mut pulled).await;
         if !self.dry_run {
             let has_file =
@@ -120,7 +123,7 @@ impl Pull {
             if manifest != before.0
                 && let Some(copy) = manifest.write(&self.dir)?
             {
-                remark(format_args!(
+                eprint_line(format_args!(
                     "{} was written anew, without its comments. They are kept in {copy}",
                     Manifest::FILE
                 ));
@@ -142,9 +145,9 @@ impl Pull {
         })
     }
 
-    /// Fails if one of these files holds something else than the md5 that it is to get, what was last
-    /// pulled into it, or a recent version of its config.
-    async fn refuse_to_lose_edits(
+    /// Fails if a file has local edits: its md5 is not the one about to be written, the one last pulled, or
+    /// that of a recent version of its config.
+    async fn check_no_local_edits(
         &self,
         client: &Client,
         versions: &PulledVersions,
@@ -152,11 +155,11 @@ impl Pull {
     ) -> Result<()> {
         let mut edited = Vec::new();
         for (path, key, next) in files.into_iter().filter(|_| !self.force) {
-            let Ok(own) = fs::read(&path).map(|bytes| Md5::of(&bytes)) else {
+            let Ok(local_md5) = fs::read(&path).map(|bytes| Md5::of(&bytes)) else {
                 continue;
             };
-            if next == Some(&own.to_string())
-                || versions.0.get(&key).is_some_and(|(_, pulled)| *pulled == own)
+            if next == Some(&local_md5.to_string())
+                || versions.0.get(&key).is_some_and(|(_, pulled)| *pulled == local_md5)
             {
                 continue;
             }
@@ -167,7 +170,7 @@ impl Pull {
             if !releases
                 .iter()
                 .flat_map(|release| &release.changes)
-                .any(|change| change.md5 == Some(own.to_string()))
+                .any(|change| change.md5 == Some(local_md5.to_string()))
             {
                 edited.push(printable(path.display()));
             }
@@ -195,7 +198,7 @@ impl Pull {
         if self.prune && self.dir.exists() {
             let leftovers = self.leftovers(client, kept).await?;
             let removed = leftovers.iter().map(|(key, path)| (path.clone(), key.clone(), None));
-            self.refuse_to_lose_edits(client, versions, removed.collect()).await?;
+            self.check_no_local_edits(client, versions, removed.collect()).await?;
             for (key, path) in leftovers {
                 if !self.dry_run {
                     fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
@@ -206,14 +209,16 @@ impl Pull {
         Ok(())
     }
 
-    /// The files whose config is known to be absent. A list also leaves out what the caller may not read.
+    /// Returns the files whose config is confirmed absent. A listing is no proof, as it omits the configs
+    /// that the user may not read.
     async fn leftovers(
         &self,
         client: &Client,
         kept: &HashSet<ConfigKey>,
     ) -> Result<Vec<(ConfigKey, PathBuf)>> {
-        // Two names are one file behind a link, or where case does not count.
-        let identity = |path: &Path| path.symlink_metadata().ok().map(|about| (about.dev(), about.ino()));
+        // Two paths can name one file, through a link or on a case-insensitive file system.
+        let identity =
+            |path: &Path| path.symlink_metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()));
         let needed: HashSet<_> =
             kept.iter().filter_map(|key| identity(&self.dir.join(self.layout.path(key)?))).collect();
         let mut files = Folder::read(&self.dir, &self.layout)?.files;

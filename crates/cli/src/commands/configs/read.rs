@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::arguments::{KEY_HELP, SCOPE_HELP, Scope, key};
 use crate::output::Output;
-use crate::terminal::{remark, say, say_table, write_content};
+use crate::terminal::{eprint_line, print_table, say, write_content};
 
 #[derive(Args)]
 pub struct Get {
@@ -19,7 +19,7 @@ pub struct Get {
     /// The version that this revision published
     #[arg(short, long, value_name = "N")]
     revision: Option<u64>,
-    /// canary, beta, or tag_ and a tag, in place of the base content
+    /// Print this variant instead of the base content: canary, beta or tag_TAG
     #[arg(long, value_name = "NAME")]
     variant: Option<String>,
 }
@@ -65,7 +65,7 @@ impl List {
         }
         output.end(&listing, |listing| {
             if listing.configs.is_empty() {
-                return remark(format_args!("No config matches {}", self.scope));
+                return eprint_line(format_args!("No config matches {}", self.scope));
             }
             let row = |config: &Config| {
                 [
@@ -73,12 +73,12 @@ impl List {
                     config.r#type.0.name().into(),
                     config.bytes.to_string(),
                     config.revision.to_string(),
-                    to_the_second(&config.origin.time),
+                    truncate_to_seconds(&config.origin.time),
                     config.variants.join(","),
                 ]
             };
             let headings = ["KEY", "TYPE", "BYTES", "REVISION", "CHANGED", "VARIANTS"].map(String::from);
-            say_table([headings].into_iter().chain(listing.configs.iter().map(row)));
+            print_table([headings].into_iter().chain(listing.configs.iter().map(row)));
         })
     }
 }
@@ -96,29 +96,29 @@ pub async fn batch(client: &Client, keys: Vec<String>, content: bool) -> Result<
     client.submit(Method::POST, "/read", Repeat::Safe, &BatchRead { keys, content }).await
 }
 
-/// Without content. Where it takes several pages, its revision is that of the first.
+/// Lists configs without their content. If there are several pages, the revision is that of the first.
 async fn list(client: &Client, scope: &Scope) -> Result<Listing> {
     let page = |page| {
         client.get::<Listing>(
             "/configs",
-            scope.within(json!({"page": page, "page_size": BulkLimits::CONFIGS_MAX})),
+            scope.add_to(json!({"page": page, "page_size": BulkLimits::CONFIGS_MAX})),
         )
     };
     let mut listing = page(1).await?;
     for number in 2..=listing.total.div_ceil(BulkLimits::CONFIGS_MAX) {
         listing.configs.extend(page(number).await?.configs);
     }
-    // One that is created meanwhile moves another to the next page.
+    // A config that is created between two pages pushes another onto the next page, which then repeats it.
     listing.configs.dedup_by(|one, other| one.key == other.key);
     Ok(listing)
 }
 
 /// Who made a change, when and why.
-pub fn byline(Origin { author, address, time, message }: &Origin) -> String {
+pub fn format_origin(Origin { author, address, time, message }: &Origin) -> String {
     let why = if message.is_empty() { "with no message".into() } else { format!("saying \"{message}\"") };
-    format!("{} on {}, {why}", if author.is_empty() { address } else { author }, to_the_second(time))
+    format!("{} on {}, {why}", if author.is_empty() { address } else { author }, truncate_to_seconds(time))
 }
 
-pub fn to_the_second(time: &str) -> String {
+pub fn truncate_to_seconds(time: &str) -> String {
     format!("{time:.19}Z")
 }

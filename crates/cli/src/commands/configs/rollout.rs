@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 
 use super::arguments::{KEY_HELP, key};
 use crate::output::{Output, or_dash};
-use crate::terminal::{counted, printable, say, say_table, spinner};
+use crate::terminal::{counted, print_table, printable, say, spinner};
 
-/// Well within the time for one call.
+/// The longest wait in one request. It must stay well below the client's call timeout.
 const WAIT_PER_CALL: Duration = Duration::from_secs(10);
-const LAGGARDS_NAMED_MAX: usize = 10;
+const BEHIND_NAMED_MAX: usize = 10;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("subject").args(["key", "release"]).required(true))]
@@ -32,16 +32,16 @@ pub struct Show {
 
 #[derive(Args)]
 pub struct Wait {
-    /// Wait until all nodes answer that their listeners have fetched it
+    /// Wait until all nodes report that their listeners have fetched the change
     #[arg(long)]
     wait: bool,
-    /// For how long
+    /// How long --wait waits
     #[arg(long, default_value = "60s", value_name = "TIME", value_parser = crate::time_span::parse_span)]
     timeout: Duration,
 }
 
 #[derive(Serialize)]
-struct Concluded<'a, T> {
+struct ResultWithRollout<'a, T> {
     #[serde(flatten)]
     result: T,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -50,7 +50,7 @@ struct Concluded<'a, T> {
 
 impl Show {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
-        let rollout = self.wait.follow(client, json!({"key": self.key, "release": self.release})).await?;
+        let rollout = self.wait.poll(client, json!({"key": self.key, "release": self.release})).await?;
         let unknown = self.key.as_ref().filter(|_| rollout.unknown_key);
         output.end(&rollout, |rollout| {
             let row = |listener: &Listener| {
@@ -70,7 +70,7 @@ impl Show {
             };
             if !rollout.listeners.is_empty() {
                 let headings = ["KEY", "APP", "ADDRESS", "SDK", "NODE", "FETCHED", "STATE"].map(String::from);
-                say_table([headings].into_iter().chain(rollout.listeners.iter().map(row)));
+                print_table([headings].into_iter().chain(rollout.listeners.iter().map(row)));
             }
             if unknown.is_none() {
                 say(summary(rollout));
@@ -86,41 +86,41 @@ impl Show {
 }
 
 impl Wait {
-    pub fn is_on(&self) -> bool {
+    pub fn is_enabled(&self) -> bool {
         self.wait
     }
 
-    /// Ends a command that has made this release, or none.
-    pub async fn conclude(
+    /// Prints a write command's result. With `--wait`, it first waits for the rollout of `release`, if any.
+    pub async fn finish(
         &self,
         client: &Client,
         output: Output,
         release: Option<u64>,
         result: impl Serialize,
     ) -> Result<()> {
-        self.conclude_all(client, output, release.map(|release| json!({"release": release})), result).await
+        self.finish_all(client, output, release.map(|release| json!({"release": release})), result).await
     }
 
-    /// Waits for each of the `subjects` in turn, and reports the last that it has come to.
-    pub async fn conclude_all(
+    /// Like [`Self::finish`], for several rollout queries. Reports the first incomplete rollout, or else the
+    /// last.
+    pub async fn finish_all(
         &self,
         client: &Client,
         output: Output,
-        subjects: impl IntoIterator<Item = Value>,
+        queries: impl IntoIterator<Item = Value>,
         result: impl Serialize,
     ) -> Result<()> {
         let mut last = None;
-        for subject in subjects.into_iter().filter(|_| self.wait) {
-            if !last.insert(self.follow(client, subject).await).as_ref().is_ok_and(|rollout| rollout.complete)
-            {
+        for query in queries.into_iter().filter(|_| self.wait) {
+            if !last.insert(self.poll(client, query).await).as_ref().is_ok_and(|rollout| rollout.complete) {
                 break;
             }
         }
         let Some(rollout) = last else {
             return output.end(&result, |_| ());
         };
-        output.end(&Concluded { result, rollout: rollout.as_ref().ok() }, |_| ())?;
-        // No other code may suggest that the change has failed.
+        output.end(&ResultWithRollout { result, rollout: rollout.as_ref().ok() }, |_| ())?;
+        // Any other exit code would suggest that the change itself failed.
         let rollout = rollout.map_err(|cause| {
             Exit::NotFetched
                 .because(format_args!("the change stands, and who has fetched it is unknown: {cause:#}"))
@@ -128,7 +128,7 @@ impl Wait {
         self.check(&rollout).map(|()| output.tell(summary(&rollout)))
     }
 
-    async fn follow(&self, client: &Client, mut query: Value) -> Result<Rollout> {
+    async fn poll(&self, client: &Client, mut query: Value) -> Result<Rollout> {
         let deadline = Instant::now() + if self.wait { self.timeout } else { Duration::ZERO };
         let _waiting = self.wait.then(|| spinner("Waiting for the listeners"));
         loop {
@@ -150,7 +150,7 @@ impl Wait {
                 summary(rollout)
             )));
         }
-        let behind = rollout.listeners.iter().filter(|listener| !listener.current).take(LAGGARDS_NAMED_MAX);
+        let behind = rollout.listeners.iter().filter(|listener| !listener.current).take(BEHIND_NAMED_MAX);
         let mut named = behind.map(|one @ Listener { app, address, key, denied, .. }| {
             let why = denied.as_ref().map(|cause| format!(", and is denied: {cause}")).unwrap_or_default();
             format!(
@@ -177,7 +177,8 @@ fn fetched(listener: &Listener) -> String {
     }
 }
 
-/// Whether no more is to be waited for. It is still not complete if its canary holds no one.
+/// Whether there is nothing left to wait for. A settled rollout is still incomplete if its canary has no
+/// clients.
 fn is_settled(rollout: &Rollout) -> bool {
     rollout.current == rollout.listens && rollout.silent_nodes.is_empty()
 }

@@ -18,21 +18,21 @@ use serde_json::json;
 use super::arguments::Scope;
 use crate::commands::remote::NoDryRun;
 use crate::output::Output;
-use crate::terminal::{counted, remark, say};
+use crate::terminal::{counted, eprint_line, say};
 
 #[derive(Args)]
 pub struct Export {
     /// A namespace, or namespace/group/dataId with * for any text in the last two
     scope: Scope,
-    /// A new one is readable by you alone
+    /// The ZIP file to write. If it is new, only you can read it
     file: PathBuf,
 }
 
 #[derive(Args)]
 pub struct Import {
-    /// It must exist
+    /// The namespace to import into, which must exist
     namespace: String,
-    /// From `raftconf export` or from Nacos
+    /// A ZIP file from `raftconf export` or from Nacos
     file: PathBuf,
     /// What to do about configs that exist. With abort, nothing is imported
     #[arg(long, default_value = "abort", value_name = "WHAT", value_parser = ["abort", "skip", "overwrite"])]
@@ -41,7 +41,7 @@ pub struct Import {
     #[arg(long)]
     no_validate: bool,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
 }
 
 impl Export {
@@ -49,7 +49,7 @@ impl Export {
         if !matches!(self.scope.keys.namespace, Pattern::Exact(_)) {
             return Err(Exit::Invalid.because("an archive holds one namespace; name it"));
         }
-        let query = self.scope.within(json!({}));
+        let query = self.scope.add_to(json!({}));
         let response = client.send(Method::GET, "/export", Repeat::Safe, |request| {
             with_query(request, &query).timeout(4 * CALL_TIMEOUT)
         });
@@ -64,7 +64,7 @@ impl Export {
         remarks_in(&zip)
             .iter()
             .flat_map(|text| text.lines())
-            .for_each(|line| remark(format_args!("Note: {line}")));
+            .for_each(|line| eprint_line(format_args!("Note: {line}")));
         output.end(&json!({"bytes": zip.len()}), |_| {
             say(format_args!("Saved {} to {}", self.scope, self.file.display()))
         })
@@ -82,14 +82,14 @@ impl Import {
             "validate": !self.no_validate,
             "author": std::env::var("USER").ok(),
         });
-        // It may unpack to far more than it weighs.
+        // The timeout is long because a small archive may unpack to much more data.
         let fill = |request| {
             with_body(with_query(request, &query), "application/octet-stream", &zip)
                 .timeout(20 * CALL_TIMEOUT)
         };
         let imported: Imported = client.json(Method::POST, "/import", Repeat::Never, fill).await?;
         output.end(&imported, |Imported { written, skipped, ignored }| {
-            ignored.iter().for_each(|name| remark(format_args!("Skipping {name}")));
+            ignored.iter().for_each(|name| eprint_line(format_args!("Skipping {name}")));
             let written = counted(written.len() as u64, "config");
             say(format_args!("Imported {written}, and skipped {} that exist", skipped.len()));
         })

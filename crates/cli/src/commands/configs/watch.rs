@@ -1,28 +1,29 @@
-//! `watch`. When its node fails it goes on at another, from the last revision that it has seen.
+//! `watch`. If its node fails, it resumes on another node after the last revision that it received.
 
+use std::io;
+use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
 use client::types::{Failure, Progress, Release};
 use client::{Client, Exit, Repeat, with_query};
-use futures::TryStreamExt;
 use reqwest::Method;
 use serde_json::json;
-use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+use sse_stream::{Sse, SseByteStream};
 use tokio::time::{sleep, timeout};
-use tokio_util::io::StreamReader;
+use tokio_stream::StreamExt;
 
 use super::arguments::{SCOPE_HELP, Scope};
-use super::history::in_words;
-use super::read::to_the_second;
+use super::history::format_change;
+use super::read::truncate_to_seconds;
 use crate::output::Output;
-use crate::terminal::{printable, printable_json, printable_text, remark, write_out};
+use crate::terminal::{eprint_line, printable, printable_json, printable_text, write_out};
 
-/// A node says something every five seconds.
-const SILENCE_MAX: Duration = Duration::from_secs(20);
-const OUTAGE_MAX: Duration = Duration::from_secs(120);
-const RETRY_PAUSE: Duration = Duration::from_millis(250);
+/// An idle node sends a `progress` event about every five seconds.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(20);
+const RECONNECT_TIMEOUT: Duration = Duration::from_secs(120);
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
 pub struct Watch {
@@ -37,34 +38,35 @@ pub struct Watch {
     /// Print the content too
     #[arg(long)]
     content: bool,
-    /// End on reaching the present
+    /// Exit after the latest change, instead of waiting for more
     #[arg(long, requires = "start")]
     no_follow: bool,
 }
 
 impl Watch {
     pub async fn run(mut self, client: &Client, output: Output) -> Result<()> {
-        // The past of a namespace that has been emptied and removed is still of use.
+        // The history of a removed namespace can still be read, so only a watch from now checks the
+        // namespace.
         if self.after.is_none() && !self.from_oldest {
             self.scope.check_namespace(client).await?;
         }
-        let mut last_heard = None;
+        let mut last_event = None;
         loop {
-            let Err(error) = self.follow(client, output, &mut last_heard).await else {
+            let Err(error) = self.follow(client, output, &mut last_event).await else {
                 return Ok(());
             };
             if Exit::of(&error) == Exit::NotFound && self.after.is_some() {
                 return Err(error.context("--from-oldest prints all that is kept"));
             } else if Exit::of(&error) != Exit::Unavailable {
                 return Err(error);
-            } else if last_heard.is_none_or(|heard| heard.elapsed() > OUTAGE_MAX) {
+            } else if last_event.is_none_or(|time| time.elapsed() > RECONNECT_TIMEOUT) {
                 return Err(match self.after {
                     Some(revision) => error.context(format!("go on later with --after {revision}")),
                     None => error,
                 });
             }
             client.move_on();
-            sleep(RETRY_PAUSE).await;
+            sleep(RETRY_INTERVAL).await;
         }
     }
 
@@ -72,31 +74,32 @@ impl Watch {
         &mut self,
         client: &Client,
         output: Output,
-        last_heard: &mut Option<Instant>,
+        last_event: &mut Option<Instant>,
     ) -> Result<()> {
         let from_oldest = (self.from_oldest && self.after.is_none()).then_some(true);
-        let query = self
-            .scope
-            .within(json!({"after": self.after, "from_oldest": from_oldest, "content": self.content, "follow": !self.no_follow}));
+        let query = self.scope.add_to(json!({
+            "after": self.after,
+            "from_oldest": from_oldest,
+            "content": self.content,
+            "follow": !self.no_follow,
+        }));
         let opened = timeout(
-            SILENCE_MAX,
+            IDLE_TIMEOUT,
             client.send(Method::GET, "/feed", Repeat::Safe, |request| with_query(request, &query)),
         );
         let response = opened.await.map_err(|_| Exit::Unavailable.because("the node gives no answer"))??;
-        let pieces = tokio_stream::StreamExt::timeout(
-            response.bytes_stream().map_err(std::io::Error::other),
-            SILENCE_MAX,
-        );
-        let mut events = StreamReader::new(Box::pin(tokio_stream::StreamExt::map(pieces, |piece| piece?)));
-        loop {
-            let (name, data) = next_event(&mut events)
-                .await
-                .ok_or_else(|| Exit::Unavailable.because("the feed broke off"))?;
+        // The timeout applies to each chunk, not to each event, as a large event may take longer to arrive.
+        let chunks =
+            response.bytes_stream().timeout(IDLE_TIMEOUT).map(|chunk| chunk?.map_err(io::Error::other));
+        let mut events = pin!(SseByteStream::new(chunks));
+        // The parser drops an incomplete last event, so the watch resumes before it.
+        while let Some(Ok(Sse { event, data, .. })) = events.next().await {
+            let data = data.unwrap_or_default();
             let unreadable = "the feed is not that of raftconf; check --server";
-            match name.as_str() {
+            match event.unwrap_or_default().as_str() {
                 "release" => {
                     let release: Release = serde_json::from_str(&data).context(unreadable)?;
-                    let shown = if output.is_json { printable_json(&data) } else { in_lines(&release) };
+                    let shown = if output.is_json { printable_json(&data) } else { format_release(&release) };
                     if !write_out(shown.as_bytes())? {
                         return Ok(());
                     }
@@ -104,8 +107,8 @@ impl Watch {
                 }
                 "progress" => {
                     let Progress { revision } = serde_json::from_str(&data).context(unreadable)?;
-                    if last_heard.is_none() && !self.no_follow {
-                        remark(format_args!("Watching {} after revision {revision}", self.scope));
+                    if last_event.is_none() && !self.no_follow {
+                        eprint_line(format_args!("Watching {} after revision {revision}", self.scope));
                     }
                     self.after = Some(revision);
                 }
@@ -116,30 +119,21 @@ impl Watch {
                 "end" => return Ok(()),
                 _ => {}
             }
-            *last_heard = Some(Instant::now());
+            *last_event = Some(Instant::now());
         }
+        Err(Exit::Unavailable.because("the feed broke off"))
     }
 }
 
-/// Its name and its data. `None` if the stream ends before the event does.
-async fn next_event(stream: &mut (impl AsyncBufRead + Unpin)) -> Option<(String, String)> {
-    let (mut lines, mut event) = (stream.lines(), <(String, String)>::default());
-    loop {
-        match lines.next_line().await.ok()??.as_str() {
-            "" => return Some(event),
-            line => match line.split_once(": ") {
-                Some(("event", name)) => event.0 = name.into(),
-                Some(("data", data)) => event.1 = data.into(),
-                _ => {}
-            },
-        }
-    }
-}
-
-fn in_lines(Release { revision, origin, changes }: &Release) -> String {
+fn format_release(Release { revision, origin, changes }: &Release) -> String {
     let lines = changes.iter().map(|change| {
-        let fields =
-            [&to_the_second(&origin.time), &in_words(change), &change.key, &origin.author, &origin.message];
+        let fields = [
+            &truncate_to_seconds(&origin.time),
+            &format_change(change),
+            &change.key,
+            &origin.author,
+            &origin.message,
+        ];
         let line = fields
             .into_iter()
             .filter(|field| !field.is_empty())

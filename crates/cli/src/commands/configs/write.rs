@@ -6,7 +6,7 @@ use client::types::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Va
 use client::{Client, Repeat};
 use reqwest::Method;
 
-use super::arguments::{Condition, KEY_HELP, Note, Source, Syntax, key};
+use super::arguments::{ChangeMeta, Condition, KEY_HELP, Source, Syntax, key};
 use super::rollout::Wait;
 use crate::output::Output;
 use crate::terminal::counted;
@@ -25,7 +25,7 @@ pub struct Put {
     #[arg(long, conflicts_with = "Condition")]
     if_absent: bool,
     #[command(flatten)]
-    manner: Manner,
+    options: WriteOptions,
 }
 
 #[derive(Args)]
@@ -35,7 +35,7 @@ pub struct Remove {
     #[command(flatten)]
     condition: Condition,
     #[command(flatten)]
-    manner: Manner,
+    options: WriteOptions,
 }
 
 #[derive(Args)]
@@ -43,23 +43,23 @@ pub struct Remove {
 pub struct Rollback {
     #[arg(value_parser = key, help = KEY_HELP)]
     key: Option<String>,
-    /// The revision of the version that it gets back [default: the one before its last change]
+    /// The revision to restore [default: the version before the last change]
     revision: Option<u64>,
     /// Undo all that this revision changed
     #[arg(long, value_name = "REVISION")]
     release: Option<u64>,
-    /// Even where a config has had other content since
+    /// Roll back even if a config's content has changed since
     #[arg(long)]
     force: bool,
     #[command(flatten)]
-    manner: Manner,
+    options: WriteOptions,
 }
 
 #[derive(Args)]
-pub struct Manner {
+pub struct WriteOptions {
     #[command(flatten)]
-    pub note: Note,
-    /// Check all, and change nothing
+    pub meta: ChangeMeta,
+    /// Run all checks, and change nothing
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
@@ -76,11 +76,11 @@ impl Put {
             if_absent: self.if_absent,
             ..self.condition.on(self.key.clone())
         };
-        let Manner { note, dry_run, wait } = self.manner;
-        let written = release(client, &note.release(vec![change], !self.syntax.no_validate, dry_run)).await?;
+        let WriteOptions { meta, dry_run, wait } = self.options;
+        let written = release(client, &meta.release(vec![change], !self.syntax.no_validate, dry_run)).await?;
         output.tell(outcome(written.revision, ["Published", "publish"], &self.key));
-        note_variants(output, &written.variants);
-        wait.conclude(client, output, written.revision, written).await
+        warn_about_variants(output, &written.variants);
+        wait.finish(client, output, written.revision, written).await
     }
 }
 
@@ -88,24 +88,24 @@ impl Remove {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
         let changes =
             self.keys.iter().map(|key| NewChange { remove: true, ..self.condition.on(key.clone()) });
-        let Manner { note, dry_run, wait } = self.manner;
-        let written = release(client, &note.release(changes.collect(), true, dry_run)).await?;
+        let WriteOptions { meta, dry_run, wait } = self.options;
+        let written = release(client, &meta.release(changes.collect(), true, dry_run)).await?;
         output.tell(outcome(written.revision, ["Removed", "remove"], &self.keys.join(", ")));
-        note_variants(output, &written.variants);
-        wait.conclude(client, output, written.revision, written).await
+        warn_about_variants(output, &written.variants);
+        wait.finish(client, output, written.revision, written).await
     }
 }
 
 impl Rollback {
     pub async fn run(self, client: &Client, output: Output) -> Result<()> {
-        let Self { key, revision, release, force, manner: Manner { note, dry_run, wait } } = self;
+        let Self { key, revision, release, force, options: WriteOptions { meta, dry_run, wait } } = self;
         let request = NewRollback {
             key,
             revision,
             release,
             force,
-            author: note.author(),
-            message: note.message,
+            author: meta.author(),
+            message: meta.message,
             dry_run,
         };
         let done: RolledBack = client.submit(Method::POST, "/rollback", Repeat::Never, &request).await?;
@@ -120,8 +120,8 @@ impl Rollback {
             ["Rolled back", "roll back"],
             &counted(done.changes.len() as u64, "config"),
         ));
-        note_variants(output, &done.variants);
-        wait.conclude(client, output, done.revision, done).await
+        warn_about_variants(output, &done.variants);
+        wait.finish(client, output, done.revision, done).await
     }
 }
 
@@ -129,14 +129,14 @@ pub async fn release(client: &Client, release: &NewRelease) -> Result<Written> {
     client.submit(Method::POST, "/releases", Repeat::Never, release).await
 }
 
-pub fn note_variants(output: Output, variants: &[Variant]) {
+pub fn warn_about_variants(output: Output, variants: &[Variant]) {
     for Variant { key, name } in variants {
         output
             .tell(format_args!("Note: the {name} of {key} runs on, and its clients do not get this change"));
     }
 }
 
-/// There is no revision after a dry run.
+/// Describes the result of a write. `revision` is `None` after a dry run.
 pub fn outcome(revision: Option<u64>, [done, to_do]: [&str; 2], what: &str) -> String {
     match revision {
         Some(revision) => format!("{done} {what} at revision {revision}"),

@@ -1,4 +1,4 @@
-//! An `UPDATE` or a `DELETE`, as a project's script has them after its inserts.
+//! An `UPDATE` or a `DELETE`, as hand-written setup scripts have after their inserts.
 
 use itertools::Itertools;
 use model::config::Content;
@@ -10,14 +10,14 @@ use super::schema::Schema;
 use super::sql;
 use super::statements::Statement;
 
-const TOO_INVOLVED: &str =
+const TOO_COMPLEX: &str =
     "of a change, only conditions with = and AND are read, and only values, REPLACE and CONCAT";
 
 pub struct Change {
     schema: &'static Schema,
     /// Columns, each with the value that it must have.
     conditions: Vec<(&'static str, String)>,
-    /// `None` for a removal.
+    /// `None` for a `DELETE`.
     assignments: Option<Vec<(&'static str, Expr)>>,
 }
 
@@ -36,7 +36,7 @@ impl Change {
             {
                 (delete.selection, None)
             }
-            _ => return Err(TOO_INVOLVED.into()),
+            _ => return Err(TOO_COMPLEX.into()),
         };
         let (mut parts, mut conditions) = (Vec::from_iter(selection), Vec::new());
         while let Some(part) = parts.pop() {
@@ -44,9 +44,9 @@ impl Change {
                 Expr::Nested(inner) => parts.push(*inner),
                 Expr::BinaryOp { left, op: BinaryOperator::And, right } => parts.extend([*left, *right]),
                 Expr::BinaryOp { left, op: BinaryOperator::Eq, right } if !is_null(&right) => {
-                    conditions.push(column(schema, &left).zip(sql::literal(&right)).ok_or(TOO_INVOLVED)?);
+                    conditions.push(column(schema, &left).zip(sql::literal(&right)).ok_or(TOO_COMPLEX)?);
                 }
-                _ => return Err(TOO_INVOLVED.into()),
+                _ => return Err(TOO_COMPLEX.into()),
             }
         }
         Ok(Self { schema, conditions, assignments })
@@ -62,7 +62,7 @@ impl Change {
         Ok(may_match)
     }
 
-    /// What becomes of a row that it selects.
+    /// Returns a selected row after the change, or `None` if it is deleted.
     pub fn apply(&self, mut row: Row) -> Result<Option<Row>, String> {
         let Some(assignments) = &self.assignments else { return Ok(None) };
         for (column, value) in assignments {
@@ -85,7 +85,7 @@ impl Change {
             _ => None,
         });
         let arguments: Vec<_> = arguments.collect::<Option<_>>()?;
-        // Either could otherwise double a text with each statement.
+        // Without a limit, `CONCAT` or `REPLACE` could double a value's size with each statement.
         let fits = |bytes: usize| bytes <= Content::BYTES_MAX;
         match (sql::column_name(&function.name).to_ascii_uppercase().as_str(), &arguments[..]) {
             ("CONCAT", parts) if fits(parts.iter().map(String::len).sum()) => Some(parts.iter().join("")),

@@ -10,7 +10,7 @@ use super::sql;
 use super::statements::Statement;
 
 pub struct Insert {
-    /// Empty if it lists none.
+    /// Empty if the statement has no column list.
     pub columns: Vec<String>,
     pub on_duplicate: OnDuplicate,
     line: usize,
@@ -85,10 +85,14 @@ impl Insert {
             }
             Ok(row)
         };
-        // Some tools write content with its line ends as they are. The md5 shows that.
+        // Some tools write CRLF within content unescaped. The stored md5 shows whether to keep it.
         let mut with_crlf = self.rows_with_crlf.into_iter().map(row);
         let either = |values| {
-            with_crlf.next().and_then(Result::ok).filter(Row::has_its_md5).map_or_else(|| row(values), Ok)
+            with_crlf
+                .next()
+                .and_then(Result::ok)
+                .filter(Row::matches_stored_md5)
+                .map_or_else(|| row(values), Ok)
         };
         self.rows.into_iter().map(either).collect()
     }

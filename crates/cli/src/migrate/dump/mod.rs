@@ -1,4 +1,4 @@
-//! A MySQL dump of the database of Nacos. All of it is read before anything is copied.
+//! Reads a MySQL dump of the Nacos database. The whole file is read before anything is copied.
 
 mod change;
 mod insert;
@@ -25,7 +25,7 @@ use self::row::Row;
 use self::script::Database;
 use super::listing::Listing;
 use super::model::{Accounts, DATA_KEY, Key, Version, addresses_in, field, namespace_id};
-use super::server::mark_of;
+use super::server::author_tag_of;
 
 /// The columns of a config, with their names in a v1 publish.
 const FIELDS: [(&str, &str); 7] = [
@@ -40,24 +40,16 @@ const FIELDS: [(&str, &str); 7] = [
 
 #[derive(Default)]
 pub struct Dump {
-    pub mark: String,
+    pub author_tag: String,
     pub namespaces: BTreeMap<String, Namespace>,
-    /// Each config, or why it is in doubt.
+    /// Each config, or the reason why its content is ambiguous.
     pub configs: BTreeMap<Key, Result<Version, String>>,
     pub betas: BTreeMap<Key, Version>,
-    /// The variants that are not carried, each with its name.
+    /// The variants that are not copied, each with its name.
     pub other_variants: Vec<(Key, String)>,
     /// The configs whose content does not have the md5 that is stored beside it.
     pub edited: Vec<Key>,
     pub accounts: Accounts,
-}
-
-/// Why a dump cannot be read.
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("line {line}: {cause}")]
-struct Unreadable {
-    line: usize,
-    cause: String,
 }
 
 impl Dump {
@@ -68,14 +60,15 @@ impl Dump {
 
     fn read(sql: impl BufRead, with_accounts: bool) -> Result<Self> {
         let database = script::run(sql, with_accounts)?;
-        let mut dump = Self { mark: mark_of("dump"), accounts: accounts(&database), ..Self::default() };
+        let mut dump =
+            Self { author_tag: author_tag_of("dump"), accounts: accounts(&database), ..Self::default() };
         dump.add_namespaces(&database);
         dump.add_configs(&database);
         dump.add_variants(&database);
         Ok(dump)
     }
 
-    /// Under `*` it lists all namespaces.
+    /// The namespace `*` lists all namespaces.
     pub fn list(&self, namespace: &str) -> Listing {
         let within = self.configs.iter().filter(|(key, _)| namespace == "*" || key.namespace == namespace);
         within.map(|(key, config)| (key.clone(), config.as_ref().ok().map(Version::md5))).collect()
@@ -119,7 +112,7 @@ impl Dump {
         self.edited.sort();
     }
 
-    /// From 2.5 on they are in one table, which wins over the two from before.
+    /// From Nacos 2.5 on, all variants are in `config_info_gray`, which overrides the two older tables.
     fn add_variants(&mut self, database: &Database) {
         let betas =
             database.rows("config_info_beta").map(|row| (row, "beta".into(), row.text("beta_ips").into()));
@@ -165,7 +158,7 @@ fn accounts(database: &Database) -> Accounts {
         (row.text("username").into(), (!is_disabled).then(|| row.text("password").into()))
     };
     let has_tenant = |id| database.rows("config_info").any(|row| row.text("tenant_id") == id);
-    // Nacos 1.4 and 2.0 could store the tenant `public` too, but their tables show their age.
+    // Nacos 1.4 and 2.0 could also store the tenant `public`, but they have no `config_info_gray`.
     let is_old = database.has("config_info_beta") && !database.has("config_info_gray");
     let is_new = !is_old && has_tenant(NamespaceId::DEFAULT);
     Accounts {
@@ -178,6 +171,6 @@ fn accounts(database: &Database) -> Accounts {
             .rows("permissions")
             .map(|row| ["role", "resource", "action"].map(|column| row.text(column).into()))
             .collect(),
-        names_default_public: (is_old || is_new || has_tenant("")).then_some(is_new),
+        public_is_default: (is_old || is_new || has_tenant("")).then_some(is_new),
     }
 }

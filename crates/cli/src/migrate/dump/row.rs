@@ -4,7 +4,7 @@ use model::config::Md5;
 
 /// The columns of one row that are read.
 pub struct Row {
-    /// That of the statement that has inserted it.
+    /// The line of the statement that inserted the row.
     pub line: usize,
     values: BTreeMap<&'static str, String>,
 }
@@ -14,7 +14,8 @@ impl Row {
         Self { line, values: BTreeMap::new() }
     }
 
-    /// `text` is `None` for a value that only MySQL could work out. A migration can do without two columns.
+    /// `text` is `None` for a value that only MySQL could compute. That is an error, except for `id` and
+    /// `md5`.
     pub fn set(&mut self, column: &'static str, text: Option<String>) -> Result<(), String> {
         match text {
             Some(text) => _ = self.values.insert(column, text),
@@ -33,7 +34,7 @@ impl Row {
         self.values == other.values
     }
 
-    pub fn has_its_md5(&self) -> bool {
+    pub fn matches_stored_md5(&self) -> bool {
         Md5::claimed(self.text("md5")) == Some(Md5::of(self.text("content").as_bytes()))
     }
 }

@@ -2,11 +2,12 @@
 
 pub struct Schema {
     pub name: &'static str,
-    /// In the order of Nacos's own script, with spaces between them. Those in brackets are not read.
+    /// The column names in the order of Nacos's own schema, separated by spaces. Those in brackets are not
+    /// read.
     columns: &'static str,
-    /// Those that tell one row from another.
+    /// The columns of the unique key.
     pub unique: &'static [&'static str],
-    /// Those without which it is some other table.
+    /// A table that lacks one of these columns is not the Nacos table of this name.
     pub required: &'static [&'static str],
     pub is_for_accounts: bool,
 }
@@ -93,7 +94,8 @@ impl Schema {
         self.columns.split(' ').find(|known| known.eq_ignore_ascii_case(name))
     }
 
-    /// For a row of this length, where nothing names the columns. Nacos 2.1 has added the data key.
+    /// The columns of a row with `count` values, if the script names none. Before Nacos 2.1 there is no data
+    /// key.
     pub fn usual_columns(&self, count: usize) -> Vec<String> {
         let mut columns: Vec<_> = self.columns.split(' ').map(String::from).collect();
         let is_older = columns.len() == count + 1;

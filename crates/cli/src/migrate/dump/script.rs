@@ -1,4 +1,4 @@
-//! Follows a script's statements, as far as they bear on the tables of Nacos.
+//! Interprets the statements of a SQL script that affect the tables of Nacos.
 
 use std::collections::BTreeMap;
 use std::io::BufRead;
@@ -11,10 +11,10 @@ use sqlparser::tokenizer::Token;
 
 use super::row::Row;
 use super::schema::Schema;
-use super::statements::Statement;
+use super::statements;
+use super::statements::{ParseError, Statement};
 use super::table::Table;
 use super::tokens::{added_columns, column_names, is_one_of, keyword, renames_table, tokens};
-use super::{Unreadable, statements};
 
 /// The first words of the statements that change no rows.
 const HARMLESS: [&str; 17] = [
@@ -36,7 +36,7 @@ const HARMLESS: [&str; 17] = [
     "DEALLOCATE",
     "DO",
 ];
-/// The words between the first and the name of a table.
+/// The keywords that may come between a statement's first word and its table name.
 const MODIFIERS: [&str; 14] = [
     "DELAYED",
     "EXISTS",
@@ -56,7 +56,7 @@ const MODIFIERS: [&str; 14] = [
 
 const RELOAD: &str = "load the file into MySQL, and dump that with mysqldump";
 
-/// It captures the table.
+/// Matches a statement that writes rows, and captures the table name.
 static WRITE: LazyLock<Regex> = LazyLock::new(|| {
     let verb = r"(?:insert|replace)\s+(?:ignore\s+)?into|update|delete\s+from|truncate(?:\s+table)?";
     Regex::new(&format!(r"(?i-u)\b(?:{verb})\s+(?:[`\w-]+\.)?`?(\w+)")).expect("it is valid")
@@ -65,9 +65,10 @@ static WRITE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Default)]
 pub struct Database {
     tables: BTreeMap<&'static str, Table>,
-    /// The first. It counts only if this is the database of Nacos, as others may have tables of the same names.
-    flaw: Option<Unreadable>,
-    /// Whether a statement is about its rows, and not only about its tables.
+    /// The first error. It matters only if this is the Nacos database, as others may have tables of the same
+    /// names.
+    error: Option<ParseError>,
+    /// Whether any statement writes rows, rather than only defining tables.
     is_written: bool,
 }
 
@@ -76,15 +77,15 @@ struct Script {
     with_accounts: bool,
     databases: BTreeMap<String, Database>,
     in_use: String,
-    /// The character set that the script says it is in, if that is not UTF-8.
+    /// The character set that the script declares, if that is not UTF-8.
     other_encoding: Option<String>,
 }
 
-/// Returns the one database that is that of Nacos.
+/// Returns the Nacos database. Fails unless the script has exactly one.
 pub fn run(sql: impl BufRead, with_accounts: bool) -> Result<Database> {
     let mut script = Script { with_accounts, ..Script::default() };
     statements::for_each(sql, |statement| {
-        script.follow(&statement).map_err(|cause| Unreadable { line: statement.line, cause }.into())
+        script.execute(&statement).map_err(|cause| ParseError { line: statement.line, cause }.into())
     })?;
     let written = script.databases.iter().filter(|(_, database)| database.is_written).map(|(name, _)| name);
     if let Some(("", named)) = written.map(String::as_str).next_tuple() {
@@ -92,7 +93,7 @@ pub fn run(sql: impl BufRead, with_accounts: bool) -> Result<Database> {
     }
     let all = script.databases.into_iter().filter(|(_, database)| database.has("config_info"));
     let mut used = all.max_set_by_key(|(_, database)| {
-        database.flaw.is_some() || database.rows("config_info").next().is_some()
+        database.error.is_some() || database.rows("config_info").next().is_some()
     });
     if used.len() > 1 {
         bail!(
@@ -102,7 +103,7 @@ pub fn run(sql: impl BufRead, with_accounts: bool) -> Result<Database> {
     }
     match used.pop() {
         None => bail!("it has no table config_info; dump the database of Nacos, in the SQL of MySQL"),
-        Some((_, Database { flaw: Some(flaw), .. })) => Err(flaw.into()),
+        Some((_, Database { error: Some(error), .. })) => Err(error.into()),
         Some((_, database)) => Ok(database),
     }
 }
@@ -118,7 +119,7 @@ impl Database {
 }
 
 impl Script {
-    fn follow(&mut self, statement: &Statement) -> Result<(), String> {
+    fn execute(&mut self, statement: &Statement) -> Result<(), String> {
         let inner = WRITE
             .captures_iter(&statement.code)
             .filter(|found| found.get(0).is_some_and(|all| all.start() > 0));
@@ -154,7 +155,7 @@ impl Script {
             _ if HARMLESS.contains(&verb.as_str()) => {}
             _ => {
                 return Err(format!(
-                    "the statement that begins here is none that a dump has; mend it, or {RELOAD}"
+                    "the statement that begins here is none that a dump has; correct it, or {RELOAD}"
                 ));
             }
         }
@@ -173,12 +174,12 @@ impl Script {
         Ok(())
     }
 
-    /// That of a table that is read.
+    /// The schema of the named table, if this migration reads it.
     fn schema(&self, name: &str) -> Option<&'static Schema> {
         Schema::named(name).filter(|schema| self.with_accounts || !schema.is_for_accounts)
     }
 
-    /// A statement is passed over by its first table, so it must write to no table of Nacos besides.
+    /// A statement is skipped if its first table is not read, so it must not write to a Nacos table as well.
     fn check_other_tables(&self, verb: &str, tokens: &[Token]) -> Result<(), String> {
         let ends_tables = |token: &Token| {
             *token == Token::LParen || is_one_of(token, &["SELECT", "SET", "VALUE", "VALUES", "WHERE"])
@@ -197,7 +198,8 @@ impl Script {
         Ok(())
     }
 
-    /// If the tokens begin with the name of a table that is read: its database, its schema, and what follows.
+    /// If the tokens begin with the name of a table that is read, returns its database, its schema and the
+    /// remaining tokens.
     fn table_at<'a>(&self, tokens: &'a [Token]) -> Option<(String, &'static Schema, &'a [Token])> {
         let (database, table, rest) = match tokens {
             [Token::Word(database), Token::Period, Token::Word(table), rest @ ..] => {
@@ -211,7 +213,7 @@ impl Script {
 
     fn change(&mut self, verb: &str, tokens: &[Token], statement: &Statement) {
         let Some((database, schema, rest)) = self.table_at(tokens) else { return };
-        let Database { tables, flaw, is_written } = self.databases.entry(database).or_default();
+        let Database { tables, error, is_written } = self.databases.entry(database).or_default();
         *is_written |= !["ALTER", "CREATE"].contains(&verb);
         let table = tables.entry(schema.name).or_insert_with(|| Table::new(schema));
         let outcome = match (verb, &self.other_encoding) {
@@ -238,9 +240,9 @@ impl Script {
             _ => Err(format!("it makes {} from another table", schema.name)),
         };
         if let Err(cause) = outcome {
-            flaw.get_or_insert(Unreadable {
+            error.get_or_insert(ParseError {
                 line: statement.line,
-                cause: format!("{cause}; mend it, or {RELOAD}"),
+                cause: format!("{cause}; correct it, or {RELOAD}"),
             });
         }
     }

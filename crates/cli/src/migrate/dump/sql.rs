@@ -10,9 +10,10 @@ use sqlparser::tokenizer::{Token, Tokenizer};
 
 use super::statements::Statement;
 
-/// The parser takes some hundred bytes for each token. This is enough for about 15,000 configs in one statement.
+/// The parser needs a few hundred bytes for each token. This limit allows about 15,000 configs in one
+/// statement.
 const PUNCTUATION_MAX: usize = 1_000_000;
-/// The parser nests a chain of operators, and the tree is dropped by recursion.
+/// The parser nests a chain of operators, and dropping a deep tree would overflow the stack.
 const TOKENS_IN_A_VALUE_MAX: usize = 200;
 
 /// The mysql client reads a CRLF in the file as LF, within a string too.
@@ -23,7 +24,8 @@ pub fn parse(statement: &Statement) -> Result<ast::Statement, String> {
     parse_text(&text_of(statement)?.replace("\r\n", "\n"), statement.line)
 }
 
-/// As a client that keeps each CRLF would read it, if a string has any. It is for a statement that parses.
+/// Parses a statement with each CRLF kept, or returns `None` if no string has one. Call it only after
+/// [`parse`] succeeded, since it does not check the size limit.
 pub fn parse_with_crlf(statement: &Statement) -> Option<ast::Statement> {
     let count = |bytes: &[u8]| bytes.windows(2).filter(|pair| *pair == b"\r\n").count();
     let text = text_of(statement).ok().filter(|_| count(&statement.text) > count(&statement.code))?;
@@ -71,7 +73,7 @@ fn parse_text(text: &str, line: usize) -> Result<ast::Statement, String> {
 fn check_depth<'a>(tokens: impl Iterator<Item = &'a Token>) -> Result<(), &'static str> {
     const OF_QUERIES: [Keyword; 5] =
         [Keyword::SELECT, Keyword::UNION, Keyword::EXCEPT, Keyword::INTERSECT, Keyword::MINUS];
-    // These are the tokens since the last comma, within the innermost brackets and within those around them.
+    // `count` is the number of tokens since the last comma. `outer` saves it for each open bracket.
     let (mut count, mut outer) = (0, Vec::new());
     for token in tokens {
         match token {
@@ -99,7 +101,7 @@ pub fn assigned(target: &AssignmentTarget) -> String {
     if let AssignmentTarget::ColumnName(column) = target { column_name(column) } else { String::new() }
 }
 
-/// `NULL` is the empty text.
+/// The text of a literal, or `None` for any other expression. `NULL` gives the empty string.
 pub fn literal(value: &Expr) -> Option<String> {
     match value {
         Expr::Value(value) => match &value.value {
@@ -127,7 +129,7 @@ pub fn literal(value: &Expr) -> Option<String> {
     }
 }
 
-/// The parser's own would turn `\a` and `\f` into control characters.
+/// Unescapes as MySQL does. sqlparser would turn `\a` and `\f` into control characters.
 fn unescape(quoted: &str, quote: char) -> String {
     let (mut text, mut characters) = (String::with_capacity(quoted.len()), quoted.chars());
     while let Some(character) = characters.next() {

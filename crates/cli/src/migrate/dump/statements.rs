@@ -1,26 +1,33 @@
-//! Cuts a script into statements, as the mysql client does. It works on bytes, since other tables may hold any.
+//! Splits a script into statements, as the mysql client does. It works on bytes, since other tables may hold
+//! binary data.
 
 use std::io::{BufRead, Read};
 
 use anyhow::{Result, bail, ensure};
 
-use super::Unreadable;
-
-/// It is also the most that MySQL takes by default.
+/// The same as MySQL's default `max_allowed_packet`.
 const STATEMENT_BYTES_MAX: usize = 64 << 20;
+
+/// Why a dump cannot be read.
+#[derive(Debug, Clone, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct ParseError {
+    pub line: usize,
+    pub cause: String,
+}
 
 #[derive(Default)]
 pub struct Statement {
-    /// Where it begins.
+    /// The line on which the statement begins.
     pub line: usize,
-    /// With spaces for its comments.
+    /// The statement with its comments replaced by whitespace.
     pub text: Vec<u8>,
-    /// The same with all strings emptied, so that their content is never taken for SQL.
+    /// `text` with all strings emptied, so that their content is never mistaken for SQL.
     pub code: Vec<u8>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+enum Mode {
     Code,
     Quoted(u8),
     Comment,
@@ -28,10 +35,10 @@ enum Place {
 
 struct Splitter {
     statement: Statement,
-    place: Place,
+    mode: Mode,
     /// Within `/*! … */`, whose content MySQL runs.
     is_conditional: bool,
-    /// That tool ends its last statement too.
+    /// mysqldump terminates every statement, so an unterminated one means that its file is truncated.
     is_from_mysqldump: bool,
     delimiter: Vec<u8>,
     line: usize,
@@ -47,7 +54,7 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
     }
     let mut splitter = Splitter {
         statement: Statement::default(),
-        place: Place::Code,
+        mode: Mode::Code,
         is_conditional: false,
         is_from_mysqldump: false,
         delimiter: b";".into(),
@@ -64,18 +71,18 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
         };
         ensure!(
             line.len() + splitter.statement.text.len() <= STATEMENT_BYTES_MAX,
-            Unreadable { line: splitter.line, cause: cause() }
+            ParseError { line: splitter.line, cause: cause() }
         );
         splitter.add_line(&line, &mut take)?;
         line.clear();
     }
 
-    let Splitter { statement, place, line, is_from_mysqldump, .. } = splitter;
-    if place != Place::Code
-        || (!statement.text.is_empty() && (is_from_mysqldump || !statement.may_be_whole()))
+    let Splitter { statement, mode, line, is_from_mysqldump, .. } = splitter;
+    if mode != Mode::Code
+        || (!statement.text.is_empty() && (is_from_mysqldump || !statement.looks_complete()))
     {
         let line = if statement.text.is_empty() { line } else { statement.line };
-        bail!(Unreadable {
+        bail!(ParseError {
             line,
             cause: "the file ends within what begins here; it is cut short, or a quote is not closed".into()
         });
@@ -84,8 +91,8 @@ pub fn for_each(mut script: impl BufRead, mut take: impl FnMut(Statement) -> Res
 }
 
 impl Statement {
-    /// For the last one, which people leave without its semicolon.
-    fn may_be_whole(&self) -> bool {
+    /// Whether a last statement without a semicolon, as people often write it, looks complete.
+    fn looks_complete(&self) -> bool {
         let code = self.code.trim_ascii_end();
         let count = |wanted| code.iter().filter(|byte| **byte == wanted).count();
         let is_insert = code.get(..6).is_some_and(|verb| verb.eq_ignore_ascii_case(b"insert"));
@@ -99,7 +106,7 @@ impl Statement {
 
 impl Splitter {
     fn add_line(&mut self, mut rest: &[u8], take: &mut impl FnMut(Statement) -> Result<()>) -> Result<()> {
-        if self.place == Place::Code && self.statement.text.is_empty() {
+        if self.mode == Mode::Code && self.statement.text.is_empty() {
             // Files that are joined into one keep their byte order marks.
             rest = rest.strip_prefix("\u{feff}".as_bytes()).unwrap_or(rest);
             self.is_from_mysqldump |=
@@ -112,7 +119,7 @@ impl Splitter {
             }
         }
         while !rest.is_empty() {
-            let used = if self.place == Place::Code && rest.starts_with(&self.delimiter) {
+            let used = if self.mode == Mode::Code && rest.starts_with(&self.delimiter) {
                 Some(std::mem::take(&mut self.statement))
                     .filter(|ended| !ended.text.is_empty())
                     .map(&mut *take)
@@ -126,42 +133,42 @@ impl Splitter {
         Ok(())
     }
 
-    /// Returns how many bytes of the line it has used.
+    /// Returns how many bytes of `rest` were consumed.
     fn step(&mut self, rest: &[u8]) -> usize {
-        let (used, kept, place): (usize, &[u8], _) = match (self.place, rest) {
-            (Place::Comment, [b'*', b'/', ..]) => (2, b" ", Place::Code),
-            (Place::Comment, [b'\n', ..]) => (1, b"\n", Place::Comment),
-            (Place::Comment, _) => (1, b"", Place::Comment),
-            (Place::Quoted(b'\'' | b'"'), [b'\\', _, ..]) => (2, &rest[..2], self.place),
-            (Place::Quoted(quote), [byte, ..]) if *byte == quote => (1, &rest[..1], Place::Code),
-            (Place::Code, [quote @ (b'\'' | b'"' | b'`'), ..]) => (1, &rest[..1], Place::Quoted(*quote)),
-            (Place::Code, [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..]) => {
-                (rest.len(), b"\n", Place::Code)
+        let (used, kept, mode): (usize, &[u8], _) = match (self.mode, rest) {
+            (Mode::Comment, [b'*', b'/', ..]) => (2, b" ", Mode::Code),
+            (Mode::Comment, [b'\n', ..]) => (1, b"\n", Mode::Comment),
+            (Mode::Comment, _) => (1, b"", Mode::Comment),
+            (Mode::Quoted(b'\'' | b'"'), [b'\\', _, ..]) => (2, &rest[..2], self.mode),
+            (Mode::Quoted(quote), [byte, ..]) if *byte == quote => (1, &rest[..1], Mode::Code),
+            (Mode::Code, [quote @ (b'\'' | b'"' | b'`'), ..]) => (1, &rest[..1], Mode::Quoted(*quote)),
+            (Mode::Code, [b'#', ..] | [b'-', b'-'] | [b'-', b'-', ..=b' ', ..]) => {
+                (rest.len(), b"\n", Mode::Code)
             }
-            (Place::Code, [b'-', b'-', ..]) if self.statement.text.is_empty() => {
-                (rest.len(), b"\n", Place::Code)
+            (Mode::Code, [b'-', b'-', ..]) if self.statement.text.is_empty() => {
+                (rest.len(), b"\n", Mode::Code)
             }
-            // No server has the version that MariaDB gives to a note for its own client.
-            (Place::Code, [b'/', b'*', b'!', version @ ..]) if !version.starts_with(b"999999") => {
+            // MariaDB marks a directive for its own client with version 999999, which no server runs.
+            (Mode::Code, [b'/', b'*', b'!', version @ ..]) if !version.starts_with(b"999999") => {
                 self.is_conditional = true;
-                (3 + version.iter().take_while(|byte| byte.is_ascii_digit()).count(), b" ", Place::Code)
+                (3 + version.iter().take_while(|byte| byte.is_ascii_digit()).count(), b" ", Mode::Code)
             }
-            (Place::Code, [b'*', b'/', ..]) if self.is_conditional => {
+            (Mode::Code, [b'*', b'/', ..]) if self.is_conditional => {
                 self.is_conditional = false;
-                (2, b" ", Place::Code)
+                (2, b" ", Mode::Code)
             }
-            (Place::Code, [b'/', b'*', ..]) => (2, b"", Place::Comment),
-            _ => (1, &rest[..1], self.place),
+            (Mode::Code, [b'/', b'*', ..]) => (2, b"", Mode::Comment),
+            _ => (1, &rest[..1], self.mode),
         };
         let Statement { line, text, code } = &mut self.statement;
         if !text.is_empty() || !kept.trim_ascii().is_empty() {
             *line = if text.is_empty() { self.line } else { *line };
             text.extend(kept);
-            if place != self.place || !matches!(place, Place::Quoted(b'\'' | b'"')) {
+            if mode != self.mode || !matches!(mode, Mode::Quoted(b'\'' | b'"')) {
                 code.extend(kept);
             }
         }
-        self.place = place;
+        self.mode = mode;
         used
     }
 }

@@ -13,12 +13,12 @@ const UPDATES_DUPLICATE: &str = "its row exists, and ON DUPLICATE KEY UPDATE is 
 
 pub struct Table {
     schema: &'static Schema,
-    /// As its definition has them.
+    /// The columns from `CREATE TABLE`, if the script has one.
     pub columns: Option<Vec<String>>,
     pub has_moved_columns: bool,
-    /// By their unique columns.
+    /// The rows, by unique key.
     pub rows: BTreeMap<Vec<String>, Row>,
-    /// The row that has last had each id, which is unique too.
+    /// The unique key of the row that last had each id. The id is a second unique key.
     ids: BTreeMap<String, Vec<String>>,
 }
 
@@ -41,9 +41,9 @@ impl Table {
         insert.into_rows(self.schema, &columns)?.into_iter().try_for_each(|row| self.add(row, on_duplicate))
     }
 
-    /// For an `UPDATE` or a `DELETE`.
+    /// Applies an `UPDATE` or a `DELETE`.
     pub fn change(&mut self, statement: &Statement) -> Result<(), String> {
-        // Scripts delete the rows that they are about to insert, by any condition.
+        // Scripts often delete rows before inserting them, with conditions that `Change` cannot parse.
         if self.rows.is_empty() {
             return Ok(());
         }
@@ -70,7 +70,7 @@ impl Table {
             (Some(_), OnDuplicate::Update) => return Err(UPDATES_DUPLICATE.into()),
             _ => {}
         }
-        // MySQL chooses the id in place of these.
+        // For these values MySQL generates the id.
         if !["", "0"].contains(&id) {
             self.ids.insert(id.into(), key.clone());
         }

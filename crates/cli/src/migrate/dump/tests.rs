@@ -1,4 +1,4 @@
-//! What is refused. What is read is compared with MariaDB, in the system tests.
+//! Mostly tests of rejected dumps. The system tests compare accepted dumps with what MariaDB reads.
 
 use base::fuzz;
 
@@ -6,7 +6,7 @@ use super::*;
 
 const INSERT: &str = "INSERT INTO config_info (data_id, group_id, content) VALUES";
 
-fn refusal(sql: impl AsRef<[u8]>) -> String {
+fn error_of(sql: impl AsRef<[u8]>) -> String {
     Dump::read(sql.as_ref(), true).err().map(|error| error.to_string()).unwrap_or_default()
 }
 
@@ -45,9 +45,9 @@ fn a_statement_that_cannot_be_read_is_named_by_its_line() {
             "none that a dump has",
         ),
     ] {
-        let refusal = refusal(format!("{first}{statement}"));
-        assert!(refusal.starts_with("line 5: ") && refusal.contains(cause), "{statement:.200}\n{refusal}");
-        assert!(!refusal.contains("secret"), "{refusal}");
+        let error_of = error_of(format!("{first}{statement}"));
+        assert!(error_of.starts_with("line 5: ") && error_of.contains(cause), "{statement:.200}\n{error_of}");
+        assert!(!error_of.contains("secret"), "{error_of}");
     }
 }
 
@@ -63,7 +63,7 @@ fn a_file_that_is_no_dump_of_one_nacos_is_refused() {
         (format!("{row} DELETE FROM a.tenant_info;").into(), "some name none"),
         (format!("-- MySQL dump 10.13\n{INSERT} ('a', 'G', 'x')").into(), "cut short"),
     ] {
-        assert!(refusal(&sql).contains(cause), "{}", refusal(&sql));
+        assert!(error_of(&sql).contains(cause), "{}", error_of(&sql));
     }
 }
 
@@ -89,11 +89,7 @@ fn the_tables_and_the_tenants_show_what_a_grant_on_public_means() {
         let sql = format!(
             "{tables} INSERT INTO config_info (tenant_id, data_id, group_id, content) VALUES ('{tenant}', 'a', 'G', 'x');"
         );
-        assert_eq!(
-            Dump::read(sql.as_bytes(), true).unwrap().accounts.names_default_public,
-            expected,
-            "{sql}"
-        );
+        assert_eq!(Dump::read(sql.as_bytes(), true).unwrap().accounts.public_is_default, expected, "{sql}");
     }
 }
 
@@ -113,7 +109,7 @@ fn a_crlf_within_content_stays_only_if_the_md5_shows_that_it_was_there() {
 }
 
 #[test]
-fn fuzzed_dumps_are_read_or_refused_without_a_word_of_content() {
+fn errors_for_fuzzed_dumps_never_quote_content() {
     let samples = [
         format!("/*!40101 SET NAMES utf8 */;\nDELIMITER ;;\n{INSERT} ('a', \"G\", 'it''s \\'secret'), (1, 2, 0x61);;\n"),
         "USE `a`; CREATE TABLE a.config_info (data_id int, `group_id` varchar(1), content text, KEY k (id));\n\
@@ -121,7 +117,7 @@ fn fuzzed_dumps_are_read_or_refused_without_a_word_of_content() {
             .into(),
     ];
     for sample in &samples {
-        assert_eq!(refusal(sample), "");
+        assert_eq!(error_of(sample), "");
     }
-    fuzz::run(&samples, |sql| assert!(!refusal(sql).contains("secret")));
+    fuzz::run(&samples, |sql| assert!(!error_of(sql).contains("secret")));
 }

@@ -1,17 +1,17 @@
-//! What the tokens of a statement show, without parsing it.
+//! Inspects the tokens of a statement without parsing it.
 
 use itertools::Itertools;
 use sqlparser::dialect::MySqlDialect;
 use sqlparser::tokenizer::{Token, Tokenizer};
 
-/// It is enough for any statement but an insert, whose table is named within this too.
+/// Enough for any statement but an insert, of which only the table name is needed.
 const CODE_BYTES_READ: usize = 64 << 10;
 
-/// In a table's definition, the first words of what is no column.
+/// The keywords that begin a constraint or an index, rather than a column, in `CREATE TABLE`.
 const CONSTRAINTS: [&str; 8] =
     ["CHECK", "CONSTRAINT", "FOREIGN", "FULLTEXT", "INDEX", "KEY", "PRIMARY", "UNIQUE"];
 
-/// As many as can be read, without spaces.
+/// Returns the tokens up to the first error, without whitespace.
 pub fn tokens(code: &[u8]) -> Vec<Token> {
     let (code, mut found) = (String::from_utf8_lossy(&code[..code.len().min(CODE_BYTES_READ)]), Vec::new());
     Tokenizer::new(&MySqlDialect {}, &code).tokenize_with_location_into_buf(&mut found).ok();
@@ -33,7 +33,7 @@ pub fn is_one_of(token: &Token, keywords: &[&str]) -> bool {
     keyword(token).is_some_and(|word| keywords.contains(&word.as_str()))
 }
 
-/// It goes by the first word of each item, as tools write more kinds of options than the parser knows.
+/// Takes the first word of each item, because tools write column options that sqlparser does not know.
 pub fn column_names(definition: &[Token]) -> Vec<String> {
     let (mut names, mut depth) = (Vec::new(), 0_usize);
     for (token, next) in definition.iter().tuple_windows() {

@@ -1,21 +1,21 @@
-//! What both servers list, in every namespace that either has.
+//! The listings of both servers, for every namespace that either has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use model::config::{Namespace, NamespaceId};
 
-use super::Rules;
 use super::listing::Listing;
 use super::model::{Key, namespace_id};
-use super::nacos_client::Trouble;
+use super::nacos_client::Error;
 use super::reader::Reader;
+use super::rules::Rules;
 use super::server::Server;
 
 #[derive(Default)]
-pub struct Survey {
+pub struct Inventory {
     pub source: Side,
     pub target: Side,
-    /// The namespaces that both sides have listed to the end.
+    /// The namespaces that both sides listed completely.
     listed: BTreeSet<String>,
     /// Why the configs of a namespace could not be listed.
     pub failures: BTreeMap<String, String>,
@@ -27,30 +27,30 @@ pub struct Side {
     pub configs: Listing,
 }
 
-impl Survey {
-    pub async fn take(source: Reader<'_>, target: &Server, rules: &Rules) -> Result<Self, Trouble> {
-        let (mut survey, target) = (Self::default(), Reader::Server(target));
-        (survey.source.namespaces, survey.target.namespaces) =
+impl Inventory {
+    pub async fn fetch(source: Reader<'_>, target: &Server, rules: &Rules) -> Result<Self, Error> {
+        let (mut inventory, target) = (Self::default(), Reader::Server(target));
+        (inventory.source.namespaces, inventory.target.namespaces) =
             tokio::try_join!(source.namespaces(), target.namespaces())?;
         let mut ids: BTreeSet<String> = rules.namespaces.iter().map(|id| namespace_id(id).into()).collect();
         if ids.is_empty() {
-            ids.extend(survey.source.namespaces.keys().chain(survey.target.namespaces.keys()).cloned());
+            ids.extend(inventory.source.namespaces.keys().chain(inventory.target.namespaces.keys()).cloned());
             ids.insert(NamespaceId::DEFAULT.into());
         }
-        survey.add(source, target, &ids).await?;
+        inventory.add(source, target, &ids).await?;
         if let Reader::Server(source) = source
             && ids.contains(NamespaceId::DEFAULT)
         {
-            survey.check_public(source).await?;
+            inventory.check_public(source).await?;
         }
         if rules.namespaces.is_empty() {
-            survey.add_uncreated(source, target, &ids).await?;
+            inventory.add_uncreated(source, target, &ids).await?;
         } else {
-            survey.check_chosen(&ids);
+            inventory.check_chosen(&ids);
         }
-        survey.source.namespaces.retain(|id, _| ids.contains(id));
-        survey.target.namespaces.retain(|id, _| ids.contains(id));
-        Ok(survey)
+        inventory.source.namespaces.retain(|id, _| ids.contains(id));
+        inventory.target.namespaces.retain(|id, _| ids.contains(id));
+        Ok(inventory)
     }
 
     pub fn only_on_target(&self) -> impl Iterator<Item = &Key> {
@@ -61,20 +61,20 @@ impl Survey {
         self.listed.contains(&key.namespace) && !self.target.configs.contains_key(key)
     }
 
-    /// No config is removed without this, and a read of it that says the same.
+    /// A config is removed only if this holds and a direct read confirms that it is absent.
     pub fn shows_absence_of(&self, key: &Key) -> bool {
         self.listed.contains(&key.namespace) && !self.source.configs.contains_key(key)
     }
 
-    /// A source with no config at all is not believed.
+    /// Always false for a source without any configs, which has probably lost its database.
     pub fn shows_absence_of_namespace(&self, id: &str) -> bool {
         self.listed.contains(id)
             && !self.source.configs.is_empty()
             && !self.source.namespaces.contains_key(id)
     }
 
-    /// The source's configs of which the listings do not show that the target has the same content.
-    pub fn in_doubt(&self) -> impl Iterator<Item = &Key> {
+    /// The source's configs for which the listings do not prove that the target has the same content.
+    pub fn possibly_different(&self) -> impl Iterator<Item = &Key> {
         let listed = self.source.configs.iter();
         listed
             .filter(|(key, md5)| md5.is_none() || self.target.configs.get(key) != Some(md5))
@@ -86,15 +86,15 @@ impl Survey {
         source: Reader<'_>,
         target: Reader<'_>,
         ids: &BTreeSet<String>,
-    ) -> Result<(), Trouble> {
+    ) -> Result<(), Error> {
         for id in ids {
             match tokio::try_join!(source.list(id), target.list(id)) {
-                Ok((there, here)) => {
-                    self.source.configs.extend(there);
-                    self.target.configs.extend(here);
+                Ok((on_source, on_target)) => {
+                    self.source.configs.extend(on_source);
+                    self.target.configs.extend(on_target);
                     self.listed.insert(id.clone());
                 }
-                Err(trouble) => drop(self.failures.insert(id.clone(), trouble.unless_down()?)),
+                Err(error) => drop(self.failures.insert(id.clone(), error.into_nonfatal()?)),
             }
         }
         Ok(())
@@ -106,16 +106,18 @@ impl Survey {
         source: Reader<'_>,
         target: Reader<'_>,
         known: &BTreeSet<String>,
-    ) -> Result<(), Trouble> {
-        let (there, here) =
-            tokio::join!(holding_more(source, &self.source), holding_more(target, &self.target));
-        let mut ids = here.unwrap_or_default();
-        match there {
-            Ok(there) => ids.extend(there),
-            Err(trouble) => {
+    ) -> Result<(), Error> {
+        let (on_source, on_target) = tokio::join!(
+            unlisted_namespaces(source, &self.source),
+            unlisted_namespaces(target, &self.target)
+        );
+        let mut ids = on_target.unwrap_or_default();
+        match on_source {
+            Ok(on_source) => ids.extend(on_source),
+            Err(error) => {
                 let cause = format!(
                     "{}; to do without them, name the others with --namespace",
-                    trouble.unless_down()?
+                    error.into_nonfatal()?
                 );
                 self.failures.insert("namespaces that were never created".into(), cause);
             }
@@ -123,19 +125,19 @@ impl Survey {
         self.add(source, target, &(&ids - known)).await
     }
 
-    async fn check_public(&mut self, source: &Server) -> Result<(), Trouble> {
-        let cause = match source.keeps_public_apart().await {
+    async fn check_public(&mut self, source: &Server) -> Result<(), Error> {
+        let cause = match source.has_separate_public().await {
             Ok(false) => return Ok(()),
             Ok(true) => {
                 "the source keeps some there, apart from its default namespace; move or remove them".into()
             }
-            Err(trouble) => trouble.unless_down()?,
+            Err(error) => error.into_nonfatal()?,
         };
         self.failures.insert("the tenant spelled \"public\"".into(), cause);
         Ok(())
     }
 
-    /// A namespace's name is easily taken for its id.
+    /// Reports a `--namespace` that the source lacks. Users easily give a namespace's name instead of its id.
     fn check_chosen(&mut self, ids: &BTreeSet<String>) {
         let Side { namespaces, configs } = &self.source;
         for id in ids.iter().filter(|id| *id != NamespaceId::DEFAULT && !namespaces.contains_key(*id)) {
@@ -150,8 +152,8 @@ impl Survey {
     }
 }
 
-/// If the server has more configs than were listed, the namespaces of them all.
-async fn holding_more(server: Reader<'_>, listed: &Side) -> Result<BTreeSet<String>, Trouble> {
+/// If the server has more configs than were listed, returns the namespaces of all its configs.
+async fn unlisted_namespaces(server: Reader<'_>, listed: &Side) -> Result<BTreeSet<String>, Error> {
     if server.count().await? <= listed.configs.len() {
         return Ok(BTreeSet::new());
     }

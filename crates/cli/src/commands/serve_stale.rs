@@ -17,16 +17,16 @@ use crate::time_span::parse_span;
 #[derive(Args)]
 #[command(group = ArgGroup::new("what").args(["span", "stop"]).required(true))]
 pub struct ServeStale {
-    /// For how long, up to a day
+    /// How long to serve stale reads, up to a day
     #[arg(long = "for", value_name = "TIME", value_parser = parse_span)]
     span: Option<Duration>,
-    /// End it now
+    /// Stop serving stale reads
     #[arg(long)]
     stop: bool,
     #[command(flatten)]
     secret: ClusterSecret,
     #[command(flatten)]
-    _for_real: NoDryRun,
+    _no_dry_run: NoDryRun,
     #[command(flatten)]
     remote: Remote,
 }
@@ -36,7 +36,7 @@ impl ServeStale {
         let derived = self.secret.read()?.as_deref().map(DerivedKeys::from_secret).transpose()?;
         let proof = derived.map(|derived| hex::encode(derived.keys().operator_proof));
         let span = self.span.unwrap_or_default();
-        self.remote.administer(async |client, output| {
+        self.remote.run_admin(async |client, output| {
             ensure!(
                 client.connection().servers.len() == 1,
                 "this is for one node; name it with --server, such as the one with the highest revision in `raftconf cluster status`"
