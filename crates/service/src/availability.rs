@@ -1,6 +1,5 @@
-//! What a node does for its clients with and without a quorum.
+//! Decides whether this node serves fresh reads, stale reads or none, and when it disconnects its clients.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -22,7 +21,7 @@ const PARTITIONED_AFTER: Duration = Duration::from_secs(5);
 /// A partitioned node disconnects its clients at doubling intervals, as the whole cluster may be down.
 const DISCONNECT_INTERVAL_MIN: Duration = Duration::from_secs(5);
 const DISCONNECT_INTERVAL_MAX: Duration = Duration::from_secs(60);
-/// Spreads their reconnections.
+/// Spreads out the reconnections of clients.
 const DISCONNECT_JITTER: Duration = Duration::from_secs(1);
 
 const FENCE_CHECK_INTERVAL: Duration = Duration::from_millis(200);
@@ -49,10 +48,11 @@ pub struct Availability {
     quorum: watch::Receiver<QuorumState>,
     env: Env,
     mode: ReadMode,
-    /// Until then the admin has a node in the mode `strict` act as in `degrade`, and any node pass for ready.
+    /// Until this time, by the admin's order, a `strict` node acts as in `degrade`, and a node is ready
+    /// whenever it can serve.
     stale_until: watch::Sender<Option<Instant>>,
     disconnect_all: Notify,
-    /// Streams wait here, the oldest first.
+    /// Wakes the stream that has waited longest.
     disconnect_one: Notify,
     draining: CancellationToken,
 }
@@ -72,12 +72,12 @@ impl Availability {
         }
     }
 
-    /// Whether to answer from this node's copy without asking anyone.
+    /// Whether reads are answered from this node's copy, without a read barrier.
     pub fn serves_stale(&self) -> bool {
         self.raft.cluster().has_state()
             && match self.mode {
                 ReadMode::Local => true,
-                // The admin has seen the outage, so the node need not wait to be sure of it.
+                // The admin has confirmed the outage, so there is no need to wait for `PARTITIONED_AFTER`.
                 _ if self.is_stale_allowed() => {
                     !(self.has_quorum() || (self.is_partitioned() && self.is_behind()))
                 }
@@ -87,7 +87,7 @@ impl Availability {
             && self.raft.cluster().fence_reason().is_none()
     }
 
-    /// It replaces an earlier span, and no time at all ends that.
+    /// Replaces any earlier span. A zero span stops stale serving.
     pub fn allow_stale_for(&self, span: Duration) -> Result<(), Unavailable> {
         if span.is_zero() {
             self.stop_stale();
@@ -101,7 +101,7 @@ impl Availability {
     }
 
     /// Returns when a span of [`Self::allow_stale_for`] has run out.
-    pub async fn stale_span_over(&self) {
+    pub async fn wait_for_stale_expiry(&self) {
         let mut changes = self.stale_until.subscribe();
         loop {
             let until = *changes.borrow_and_update();
@@ -129,6 +129,7 @@ impl Availability {
         *self.quorum.borrow() == QuorumState::Connected
     }
 
+    /// Waits until this node has applied all that was committed before the call (ReadIndex).
     pub async fn barrier(&self) -> Result<(), Unavailable> {
         if self.is_partitioned() {
             return Err(self.unavailable());
@@ -136,11 +137,11 @@ impl Availability {
         self.check_unfenced()?;
         let began = Instant::now();
         timeout(BARRIER_TIMEOUT, self.raft.read_barrier()).await.map_err(|_| {
-            // If a quorum has answered, it is apply that takes so long.
-            let has_quorum = self.raft.quorum_heard().is_some_and(|heard| heard >= began);
+            // If a quorum has answered, the delay is in apply.
+            let has_quorum = self.raft.quorum_heard().is_some_and(|at| at >= began);
             if has_quorum { Unavailable::Behind } else { Unavailable::NoQuorum }
         })?;
-        // What it has just applied may have put it out.
+        // The entries that were just applied may have fenced this node.
         self.check_unfenced()
     }
 
@@ -149,6 +150,7 @@ impl Availability {
         if self.raft.cluster().awaits_promotion() { Err(Unavailable::Joining) } else { Ok(()) }
     }
 
+    /// Succeeds if a client should connect or stay here: the node can answer, if only with stale reads.
     pub fn check_serving(&self) -> Result<(), Unavailable> {
         match self.check_healthy() {
             Err(Unavailable::NoQuorum | Unavailable::Behind | Unavailable::Joining)
@@ -160,6 +162,8 @@ impl Availability {
         }
     }
 
+    /// Returns, with the reason, when a connected client should be disconnected so that it tries another
+    /// node.
     pub async fn disconnect(&self, kind: ClientKind) -> Unavailable {
         let disconnected = self.disconnect_all.notified();
         if self.is_partitioned() && !self.serves_stale() {
@@ -180,7 +184,7 @@ impl Availability {
         self.disconnect_one.notify_one();
     }
 
-    /// Disconnects all clients while the node is excluded, for as long as it runs.
+    /// Keeps disconnecting all clients while the node is fenced. It never returns.
     pub async fn run_fence_monitor(&self) {
         loop {
             sleep(FENCE_CHECK_INTERVAL).await;
@@ -194,7 +198,7 @@ impl Availability {
         self.draining.cancel();
     }
 
-    /// Disconnects clients during an outage, and calls `on_quorum` after each gap, however short.
+    /// Disconnects clients during a partition, and calls `on_quorum` each time that the quorum returns.
     pub async fn run_quorum_monitor<F: Future<Output = ()>>(&self, on_quorum: impl Fn() -> F) {
         let mut quorum = self.quorum.clone();
         loop {
@@ -249,9 +253,9 @@ impl Availability {
         self.raft.cluster().fence_reason().map_or(Ok(()), |cause| Err(Unavailable::Fenced(cause)))
     }
 
-    /// For a node that is partitioned: whether it knows that others can answer, and that its copy is old.
+    /// Whether a partitioned node has recently reached a quorum, and so knows that its own copy is old.
     fn is_behind(&self) -> bool {
-        self.raft.quorum_heard().is_some_and(|heard| heard.elapsed() < PARTITIONED_AFTER)
+        self.raft.quorum_heard().is_some_and(|at| at.elapsed() < PARTITIONED_AFTER)
     }
 
     fn is_partitioned(&self) -> bool {

@@ -1,6 +1,4 @@
-//! Why a call has failed.
-
-use std::fmt::Debug;
+//! The errors of the services.
 
 use base::budget::OverBudget;
 use model::auth::{AccountError, Denied};
@@ -13,7 +11,7 @@ use crate::config::folders::notice::NeedsForce;
 use crate::config::push::quota::TooManyListens;
 use crate::config::push::watches::WatchLimit;
 
-/// Why a call failed. Only after `UnknownOutcome` may a write have taken effect.
+/// Why a call failed. A write may have taken effect only if [`Self::kind`] is `UnknownOutcome`.
 #[derive(Debug, thiserror::Error)]
 pub enum ServiceError {
     #[error(transparent)]
@@ -59,7 +57,7 @@ impl ServiceError {
                 ApplyError::NoSuchNamespace(_)
                 | ApplyError::Account(AccountError::NoSuchUser(_) | AccountError::NoSuchRole(_)),
             ) => FailureKind::NotFound,
-            Self::Conflict(Conflict::CursorLost { .. } | Conflict::ReleaseForgotten { .. }) => {
+            Self::Conflict(Conflict::CursorOutOfRange { .. } | Conflict::ReleaseCompacted { .. }) => {
                 FailureKind::Gone
             }
             Self::Refused(_) | Self::Conflict(_) => FailureKind::Conflict,
@@ -84,17 +82,17 @@ pub enum Missing {
     Release(Revision),
 }
 
-/// The call is sound, and the state of the store rules it out.
+/// The request is valid, but conflicts with the current state.
 #[derive(Debug, thiserror::Error)]
 pub enum Conflict {
     #[error("{0} has a canary already; promote or abort that first")]
-    CanaryRuns(ConfigKey),
-    #[error("{0} has a canary; abort that, or name the revision that its formal content is to go back to")]
-    CanaryInTheWay(ConfigKey),
+    CanaryExists(ConfigKey),
+    #[error("{0} has a canary; abort that, or name the revision that its base content is to go back to")]
+    CanaryBlocksRollback(ConfigKey),
     #[error("a canary takes the type of {0}, and cannot make it plain text; leave the type out")]
     CanaryType(ConfigKey),
     #[error("the canary of {key} is at {percent}% already; to narrow it, abort it and start again")]
-    Narrower { key: ConfigKey, percent: u8 },
+    CanaryNarrowed { key: ConfigKey, percent: u8 },
     #[error(
         "{0} has changed since its canary began, and promoting would undo that; start the canary again, or force it"
     )]
@@ -114,12 +112,12 @@ pub enum Conflict {
     #[error(
         "the release {revision} may no longer be kept whole, as only those after {compact_revision} are; use the history of each config"
     )]
-    ReleaseForgotten { revision: Revision, compact_revision: Revision },
+    ReleaseCompacted { revision: Revision, compact_revision: Revision },
     #[error(
         "the changes after revision {cursor} are {}, and a feed can go on from {earliest} to {latest}; begin with the oldest that is kept, or read the configs again and follow from the revision of that answer",
         if cursor < earliest { "no longer kept" } else { "unknown to this cluster" }
     )]
-    CursorLost { cursor: Revision, earliest: Revision, latest: Revision },
+    CursorOutOfRange { cursor: Revision, earliest: Revision, latest: Revision },
 }
 
 /// This node cannot serve the call now. Nothing has changed, so trying again is safe.
@@ -157,14 +155,13 @@ impl From<OverBudget> for ServiceError {
     }
 }
 
-/// The cause is for the operator, and not for the caller.
+/// The cause is logged for the operator, and is not shown to the caller.
 impl From<std::io::Error> for ServiceError {
     fn from(error: std::io::Error) -> Self {
         if error.get_ref().is_some_and(|cause| cause.is::<OverBudget>()) {
             return OverBudget.into();
         }
         tracing::error!("cannot read the state: {error}");
-
         Unavailable::Storage.into()
     }
 }
@@ -182,8 +179,8 @@ impl From<ProposeError> for ServiceError {
     }
 }
 
+/// Why an operation on the cluster itself failed.
 #[derive(Debug, thiserror::Error)]
-/// Why an operation on the cluster itself has failed.
 pub enum AdminError {
     #[error(transparent)]
     Service(#[from] ServiceError),

@@ -1,4 +1,4 @@
-//! What a node does for its clients. Every front end calls these services, and nothing below them.
+//! The operations of a raftconf node. Every front end calls these services, and nothing below them.
 //!
 //! # Use
 //!
@@ -13,8 +13,8 @@
 //! # Guarantees
 //!
 //! - A read sees every write that was acknowledged before it began, unless it is marked [`Freshness::Stale`].
-//! - Rights are checked behind the barrier, so no revoked right outlives the answer to its revocation.
-//! - After any [`ServiceError`] but `UnknownOutcome`, nothing has changed.
+//! - Rights are checked behind the barrier, so none can be used once its revocation is acknowledged.
+//! - After an error whose [`ServiceError::kind`] is not `UnknownOutcome`, no write has taken effect.
 
 mod auth;
 mod availability;

@@ -1,4 +1,5 @@
-//! Proposes commands to Raft, unless this node must not.
+//! Proposes commands to Raft, after checking that the node is not fenced, has disk space, and that all
+//! members know the command.
 
 use std::sync::Arc;
 
@@ -74,12 +75,12 @@ impl CommandProposer {
         }
     }
 
-    /// Returns the set of commands that all members know.
+    /// Returns the command version that all members support.
     pub fn version(&self) -> CommandVersion {
         self.cluster.settings().commands
     }
 
-    /// It waits a little, as a new cluster takes a moment to agree on its version.
+    /// Waits briefly for the cluster to reach `version`, as a new cluster takes a moment to agree on one.
     pub async fn require_version(&self, version: CommandVersion, since: Instant) -> Result<(), Unavailable> {
         if version <= self.version() {
             return Ok(());

@@ -61,12 +61,12 @@ const DUMP_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Setup {
     pub env: Env,
     pub engine: Arc<dyn Engine>,
-    /// It is on that engine, and `identity` is what its `claim` has returned.
+    /// The storage must be on `engine`, and `identity` must be the result of its `claim`.
     pub storage: LocalStorage,
     pub identity: Identity,
     pub dump_paths: DumpPaths,
-    pub audit_log: Box<dyn std::io::Write + Send>,
-    /// Raft's tasks run here. However much clients ask, a heartbeat then never queues behind them.
+    pub audit_log: Box<dyn io::Write + Send>,
+    /// Raft's tasks run on this runtime, so that a heartbeat never queues behind client requests.
     pub raft_runtime: tokio::runtime::Handle,
     /// `None` for a node with no peers.
     pub peer_acceptor: Option<Box<dyn Acceptor>>,
@@ -99,7 +99,7 @@ pub struct Node {
     service_tasks: JoinSet<()>,
 }
 
-/// What exists before Raft starts, since apply keeps much of it in step with the state.
+/// The parts that must exist before Raft starts, since apply updates most of them.
 struct Parts {
     env: Env,
     store: Store,
@@ -142,13 +142,13 @@ pub async fn start(setup: Setup) -> anyhow::Result<Node> {
     let services = Arc::new(parts.services(&raft, settings, &mut service_tasks));
     let accounts = services.accounts.clone();
     service_tasks.spawn(async move {
-        _ = tokio::join!(accounts.set_up_accounts(setup.bootstrap_admin), accounts.replace_imported_hashes())
+        _ = tokio::join!(accounts.set_up_accounts(setup.bootstrap_admin), accounts.run_rehash())
     });
     Ok(Node { services, parts, raft, raft_tasks, service_tasks })
 }
 
 impl Node {
-    /// Returns if a task that the node cannot do without has ended.
+    /// Returns when an essential task of the node has ended.
     pub async fn failure(&mut self) -> anyhow::Error {
         let ended = tokio::select! {
             Some(ended) = self.raft_tasks.join_next() => ended,
@@ -157,14 +157,14 @@ impl Node {
         ended.map_err(Into::into).flatten().err().unwrap_or_else(|| anyhow!("a part of the node has stopped"))
     }
 
-    /// Transfers leadership, refuses new clients and disconnects the others. Calls under way still finish.
+    /// Transfers leadership, refuses new clients and disconnects the others. Calls in progress still finish.
     pub async fn drain(&mut self) {
         self.service_tasks.abort_all();
         self.raft.step_down().await;
         self.services.availability.begin_drain();
     }
 
-    /// Stops Raft, and makes all that the node has done durable.
+    /// Stops Raft, flushes the audit log and the dump files, and syncs the database.
     pub async fn stop(self) -> anyhow::Result<()> {
         let Parts { env, store, access, dump, .. } = self.parts;
         access.audit.flush().await;
@@ -219,7 +219,7 @@ impl Parts {
         QueryResponder::new(env, hub.clone(), access.clone(), cluster.clone(), dump.clone(), metrics.clone())
     }
 
-    /// Also adds the services' tasks, each of which runs for as long as the node does.
+    /// Builds the services, and spawns their background tasks, which run until the node drains.
     fn services(&self, raft: &Arc<Raft>, settings: ServiceSettings, tasks: &mut JoinSet<()>) -> Services {
         /// Builds a service. A field with no value gets a clone of the variable of its name.
         macro_rules! service {

@@ -9,7 +9,7 @@ use store::{ConfigView, Store};
 use crate::error::{ServiceError, Unavailable};
 use crate::metrics::node::NodeMetrics;
 
-/// The bound leaves threads to apply.
+/// The limits leave blocking threads free for apply.
 const LOOKUPS_MAX: usize = 16;
 const SCANS_MAX: usize = 4;
 
@@ -17,7 +17,7 @@ pub struct StateReader {
     store: Store,
     metrics: Arc<NodeMetrics>,
     lookups: WorkQueue,
-    /// Scans wait for each other, and not in front of lookups.
+    /// Scans have their own queue, so that they do not delay lookups.
     scans: WorkQueue,
 }
 

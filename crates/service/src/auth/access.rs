@@ -1,4 +1,4 @@
-//! Authenticates callers, by the accounts that apply has last reported.
+//! Authenticates callers against this node's in-memory copy of the accounts.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,7 @@ use crate::auth::context::{AuthContext, AuthMode, Permission, is_granted};
 use crate::auth::passwords::{ImportedLogin, PasswordHasher, Passwords};
 use crate::auth::tokens;
 
-/// For an SDK that is given a user where none is needed. It soon asks again.
+/// Returned to an SDK that logs in while no login is needed. Its TTL is short, so the SDK soon logs in again.
 const PLACEHOLDER_TOKEN: &str = "auth-is-off";
 const PLACEHOLDER_TTL: Duration = Duration::from_secs(300);
 
@@ -70,7 +70,8 @@ impl AccessControl {
         self.accounts.read().clone()
     }
 
-    /// Once the cluster has an admin, a node that is started without the password stays closed.
+    /// Once the cluster has an admin, auth is on even for a node that is started without the admin's
+    /// password.
     pub fn mode(&self) -> AuthMode {
         match self.settings.expects_admin || self.accounts.read().has_admin() {
             false => AuthMode::Off,
@@ -83,7 +84,7 @@ impl AccessControl {
         self.settings.expects_admin && !self.accounts.read().has_admin()
     }
 
-    /// Whoever the caller turns out to be. It is [`AuthContext::check`] that refuses.
+    /// Never fails. Bad credentials give a context that [`AuthContext::check`] refuses.
     pub async fn authenticate(&self, caller: &Caller) -> AuthContext {
         let auth = self.identify(caller).await;
         if matches!(caller.credentials, Credentials::Password(_)) && auth.user().is_ok() {
@@ -97,8 +98,8 @@ impl AccessControl {
         self.passwords.next_to_rehash().await
     }
 
-    /// Passes whoever knows the cluster secret.
-    pub fn check_proof(&self, auth: &AuthContext, proof: &[u8], action: &str) -> Result<(), Denied> {
+    /// Succeeds if `proof` shows that the caller knows the cluster secret. A failure is audited.
+    pub fn check_cluster_secret(&self, auth: &AuthContext, proof: &[u8], action: &str) -> Result<(), Denied> {
         if self.settings.cluster_keys.is_some_and(|keys| keys.operator_proof.ct_eq(proof).into()) {
             return Ok(());
         }
@@ -118,7 +119,7 @@ impl AccessControl {
                 self.passwords.verify(caller.address, login, &self.accounts()).await
             }
         };
-        // Read anew, as a password takes long to verify.
+        // Read the accounts again, as they may have changed during a slow password check.
         AuthContext::new(caller, identity, self.accounts(), self.mode(), self.audit.clone())
     }
 
@@ -148,7 +149,8 @@ impl AccessControl {
         }
     }
 
-    /// Why one who began to listen as [`AuthContext::caller`] is no longer told of this config, if it is not.
+    /// Returns why a listener may no longer be notified about `key`, or `None` if it may. `listener` comes
+    /// from [`AuthContext::caller`].
     pub fn cut_off(&self, listener: &Caller, key: &ConfigKey) -> Option<CutOff> {
         if self.mode() != AuthMode::Enforcing {
             return None;

@@ -25,17 +25,17 @@ use crate::proposer::CommandProposer;
 const BOOTSTRAP_RETRY_INTERVAL: Duration = Duration::from_millis(50);
 const TOKEN_SECRET_RETRY_INTERVAL: Duration = Duration::from_millis(500);
 
-/// The admin's password, as a node is given it.
+/// The admin's password from the node's flags.
 pub struct BootstrapAdmin {
     pub password: Password,
     /// Whether it replaces the password of an admin who exists.
     pub resets: bool,
 }
 
-/// The accounts without their secrets, each list in order.
+/// The accounts without their secrets. Each list is sorted.
 pub struct AccountList {
     pub users: Vec<String>,
-    /// A role and a user.
+    /// Pairs of a role and a user.
     pub bindings: Vec<(String, String)>,
     pub grants: Vec<(String, Grant)>,
 }
@@ -46,11 +46,11 @@ pub struct AccountsChange {
     narrowed_users: HashSet<String>,
 }
 
-/// The connected clients that hear no more of some config that they listen to.
+/// The connected clients that have lost the right to a config that they listen to.
 #[derive(Default)]
 pub struct CutOffClients {
     pub count: u64,
-    /// The members whose clients are not counted, as they gave no answer.
+    /// The members that did not answer, and whose clients are therefore not counted.
     pub silent: Vec<String>,
 }
 
@@ -64,9 +64,9 @@ pub struct AccountService {
 }
 
 impl AccountService {
-    /// It works without a quorum where reads do, so that applications can start during an outage.
+    /// A login needs no quorum on a node that serves stale reads, so applications can start during an outage.
     pub async fn log_in(&self, caller: &Caller) -> Result<Session, ServiceError> {
-        self.authorizer.count_read(caller).await?;
+        self.authorizer.throttle_read(caller).await?;
         if self.access.mode() != AuthMode::Off {
             self.authorizer.catch_up_if_able().await?;
         }
@@ -76,7 +76,7 @@ impl AccountService {
         Ok(self.access.log_in(caller).await?)
     }
 
-    /// Ends the caller's token on all nodes. One that is not valid has ended already.
+    /// Revokes the caller's token on all nodes. Succeeds without a write if the token is not valid.
     pub async fn log_out(&self, caller: &Caller) -> Result<(), ServiceError> {
         let auth = self.authorizer.authorize_write(caller).await?;
         let Some((user, token)) = auth.token() else {
@@ -110,13 +110,13 @@ impl AccountService {
             let grants = roles
                 .iter()
                 .flat_map(|(name, role)| role.grants().iter().map(|grant| (name.clone(), grant.clone())));
-            let mut list_accounts = AccountList {
+            let mut list = AccountList {
                 users: users.keys().cloned().collect(),
                 bindings: bindings.collect(),
                 grants: grants.collect(),
             };
-            list_accounts.bindings.sort();
-            list_accounts
+            list.bindings.sort();
+            list
         })
         .await)
     }
@@ -132,7 +132,7 @@ impl AccountService {
         self.propose_edit(&auth, AccountEdit::CreateUser { user, credentials }).await.map(drop)
     }
 
-    /// Creates a user with the hash that Nacos has of its password.
+    /// Creates a user from the bcrypt hash that Nacos stores.
     pub async fn import_user(
         &self,
         caller: &Caller,
@@ -144,15 +144,15 @@ impl AccountService {
         self.propose_edit(&auth, AccountEdit::CreateUser { user, credentials }).await.map(drop)
     }
 
-    /// Gives each imported user a hash of our own once its password is seen. Its tokens stay valid.
-    pub async fn replace_imported_hashes(&self) {
+    /// Replaces an imported user's bcrypt hash with Argon2id after a login. The user's tokens stay valid.
+    pub async fn run_rehash(&self) {
         while let Some(ImportedLogin { user, password, credentials }) = self.access.next_to_rehash().await {
             if self.access.accounts().users.get(&user).is_some_and(|known| known.credentials == credentials) {
                 let credentials = UserCredentials {
                     token_key: credentials.token_key,
                     ..password.into_credentials(&self.access.hasher).await
                 };
-                // If it fails, the next login tries again.
+                // If the proposal fails, the next login tries again.
                 self.proposer
                     .propose(Command::EditAccounts(AccountEdit::Rehash { user, credentials }))
                     .await
@@ -181,7 +181,7 @@ impl AccountService {
         self.propose_edit(&auth, AccountEdit::SetPassword { user, credentials }).await.map(Some)
     }
 
-    /// For the edits that have no password.
+    /// Applies an edit that carries no password.
     pub async fn edit_accounts(
         &self,
         caller: &Caller,
@@ -190,7 +190,7 @@ impl AccountService {
         self.propose_edit(&self.authorize_account_change(caller, None).await?, edit).await
     }
 
-    /// Those of the users whose password or rights it has changed. SDKs show no error when that happens.
+    /// Counts the clients that `change` has cut off. SDKs show no error when that happens.
     pub async fn count_cut_off(&self, change: AccountsChange) -> CutOffClients {
         if change.narrowed_users.is_empty() {
             return CutOffClients::default();
@@ -199,7 +199,7 @@ impl AccountService {
             Ok((counts, silent)) => {
                 CutOffClients { count: counts.iter().map(|(_, count)| count).sum(), silent }
             }
-            // The change stands, so this must not fail.
+            // The change has already taken effect, so report all members as unreachable and do not fail.
             Err(_) => {
                 let silent =
                     self.raft.cluster().status().members.into_iter().map(|member| member.name).collect();
@@ -215,21 +215,23 @@ impl AccountService {
         {
             sleep(BOOTSTRAP_RETRY_INTERVAL).await;
         }
-        while self.settle_token_secret().await.is_err() {
+        while self.ensure_token_secret().await.is_err() {
             sleep(TOKEN_SECRET_RETRY_INTERVAL).await;
         }
     }
 
-    /// Call it before the first users arrive, so that none of their tokens is ever valid without the secret.
-    pub(crate) async fn settle_token_secret_if_able(&self) -> Result<(), ServiceError> {
-        match self.settle_token_secret().await {
+    /// Call this before the first users are created, so that no token is ever signed without the secret. It
+    /// does nothing while a member is too old to know the command.
+    pub(crate) async fn ensure_token_secret_if_supported(&self) -> Result<(), ServiceError> {
+        match self.ensure_token_secret().await {
             Err(ServiceError::Unavailable(Unavailable::Upgrading)) => Ok(()),
-            settled => settled,
+            result => result,
         }
     }
 
-    /// It follows the cluster secret, so that tokens outlast a restore into a cluster that has the same.
-    async fn settle_token_secret(&self) -> Result<(), ServiceError> {
+    /// Derives the token secret from the cluster secret, if there is one. Tokens then stay valid after a
+    /// restore into a cluster with the same secret.
+    async fn ensure_token_secret(&self) -> Result<(), ServiceError> {
         self.availability.barrier().await?;
         let (settings, replaces) = (&self.access.settings, self.access.accounts().token_secrets.current);
         let derived = settings.cluster_keys.map(|keys| TokenSecret(keys.token_secret));
@@ -248,7 +250,7 @@ impl AccountService {
     ) -> Result<(), ServiceError> {
         self.availability.barrier().await?;
         if !self.has_accounts() {
-            self.settle_token_secret_if_able().await?;
+            self.ensure_token_secret_if_supported().await?;
         }
         let (accounts, user) = (self.access.accounts(), ADMIN.to_owned());
         let edit = match accounts.users.get(ADMIN) {
@@ -275,13 +277,7 @@ impl AccountService {
             Err(ServiceError::Refused(ApplyError::Account(AccountError::UserExists(_)))) => return Ok(()),
             created => created?,
         };
-        self.access.audit.write(AuditEntry {
-            event: AuditEvent::Admin,
-            user: None,
-            address: None,
-            action,
-            failure: None,
-        });
+        self.access.audit.write(AuditEntry::by_node(action));
         Ok(())
     }
 

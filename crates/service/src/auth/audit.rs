@@ -1,6 +1,5 @@
-//! The audit log: one JSON object a line, written by a task of its own.
+//! The audit log. A background task writes one JSON object per line.
 
-use std::fmt::Debug;
 use std::io::Write;
 use std::net::{IpAddr, Ipv4Addr};
 use std::num::NonZeroU32;
@@ -24,14 +23,14 @@ const LINES_QUEUED_MAX: usize = 10_000;
 const OTHER_LINES_QUEUED_MAX: usize = 9000;
 const LINES_PER_WRITE_MAX: usize = 1024;
 const WRITE_INTERVAL: Duration = Duration::from_millis(2);
-const NAMED_MAX: usize = 5;
+const KEYS_LISTED_MAX: usize = 5;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
-/// No client must be able to fill a disk or crowd others out of the log.
+/// Entries per second. The limits keep a client from filling the disk or crowding out other entries.
 const ENTRIES_PER_CLIENT: NonZeroU32 = NonZeroU32::new(50).unwrap();
-const FAILURES_IN_ALL: NonZeroU32 = NonZeroU32::new(500).unwrap();
-/// An application that would be refused asks again and again, some poll a list, and some send their
-/// password with each call.
+const FAILURES_OF_ALL_CLIENTS: NonZeroU32 = NonZeroU32::new(500).unwrap();
+/// Repeats within this interval are not logged. An application that would be refused keeps retrying, some
+/// poll a list, and some send their password with each call.
 const REPEAT_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -46,22 +45,27 @@ pub enum AuditEvent {
 }
 
 impl AuditEvent {
-    /// Whether a stranger can cause it, and so must be held to a rate.
-    fn needs_no_right(self) -> bool {
+    /// Whether an anonymous caller can cause this event, which must then be rate-limited.
+    fn is_unprivileged(self) -> bool {
         matches!(self, Self::Login | Self::Refusal | Self::WouldRefuse)
     }
 }
 
-/// It never holds content or credentials.
+/// An entry never holds config content or credentials.
 #[derive(Serialize)]
 pub struct AuditEntry {
-    #[serde(rename = "event")]
     pub event: AuditEvent,
     pub user: Option<String>,
-    /// `None` for what the node does by itself.
+    /// `None` for an action of the node itself.
     pub address: Option<IpAddr>,
     pub action: String,
     pub failure: Option<String>,
+}
+
+impl AuditEntry {
+    pub fn by_node(action: String) -> Self {
+        Self { event: AuditEvent::Admin, user: None, address: None, action, failure: None }
+    }
 }
 
 #[derive(Serialize)]
@@ -83,7 +87,7 @@ pub struct AuditLog {
     node: String,
     jobs: mpsc::Sender<Job>,
     per_client: RateLimiter,
-    in_all: RateLimiter,
+    all_failures: RateLimiter,
     written: LruMap<Md5, Option<Instant>>,
 }
 
@@ -91,23 +95,24 @@ impl AuditLog {
     pub fn spawn(env: Env, metrics: Arc<NodeMetrics>, node: String, out: Box<dyn Write + Send>) -> Self {
         let (jobs, queue) = mpsc::channel(LINES_QUEUED_MAX);
         tokio::spawn(write_lines(env.clone(), queue, out, metrics.audit_dropped.clone()));
-        let (per_client, in_all) = (RateLimiter::new(ENTRIES_PER_CLIENT), RateLimiter::new(FAILURES_IN_ALL));
-        Self { env, metrics, node, jobs, per_client, in_all, written: LruMap::new() }
+        let (per_client, all_failures) =
+            (RateLimiter::new(ENTRIES_PER_CLIENT), RateLimiter::new(FAILURES_OF_ALL_CLIENTS));
+        Self { env, metrics, node, jobs, per_client, all_failures, written: LruMap::new() }
     }
 
-    /// It never waits. What cannot be written is counted.
+    /// Never blocks. An entry that cannot be written is counted in `audit_dropped`.
     pub fn write(&self, entry: AuditEntry) {
         let is_repeated = matches!(entry.event, AuditEvent::WouldRefuse | AuditEvent::Export);
         self.write_if_new(entry, is_repeated);
     }
 
-    /// Leaves out an entry that equals one of the last minute.
+    /// Skips the entry if an equal one was written in the last minute.
     pub fn write_once_a_minute(&self, entry: AuditEntry) {
         self.write_if_new(entry, true);
     }
 
     fn write_if_new(&self, entry: AuditEntry, is_repeated: bool) {
-        if entry.failure.is_some() && entry.event.needs_no_right() {
+        if entry.failure.is_some() && entry.event.is_unprivileged() {
             self.metrics.refusals.inc();
         }
         let repeat_key = is_repeated.then(|| Md5::of(to_json(&entry).as_bytes()));
@@ -120,7 +125,7 @@ impl AuditLog {
             let line = Line { time: format!("{:.3}", self.env.now()), node: &self.node, entry: &entry };
             self.jobs.try_send(Job::Write(to_json(&line) + "\n")).is_ok()
         };
-        if !(self.has_room_for(&entry) && queue()) {
+        if !(self.admits_entry(&entry) && queue()) {
             self.metrics.audit_dropped.inc();
         } else if let Some(key) = repeat_key {
             self.written.with(key, |at| *at = Some(Instant::now()));
@@ -134,30 +139,29 @@ impl AuditLog {
         }
     }
 
-    fn has_room_for(&self, entry: &AuditEntry) -> bool {
+    fn admits_entry(&self, entry: &AuditEntry) -> bool {
         let queued = LINES_QUEUED_MAX - self.jobs.capacity();
         if queued >= OTHER_LINES_QUEUED_MAX && entry.event != AuditEvent::Admin {
             return false;
         }
-        let client = entry.address.filter(|_| entry.event.needs_no_right());
+        let client = entry.address.filter(|_| entry.event.is_unprivileged());
         client.is_none_or(|client| {
-            let admits =
-                |rate: &RateLimiter, address| rate.admit(address, tokio::time::Instant::now()).is_some();
+            let admits = |rate: &RateLimiter, address| rate.admit(address, Instant::now()).is_some();
             admits(&self.per_client, client)
-                && (entry.failure.is_none() || admits(&self.in_all, Ipv4Addr::UNSPECIFIED.into()))
+                && (entry.failure.is_none() || admits(&self.all_failures, Ipv4Addr::UNSPECIFIED.into()))
         })
     }
 }
 
-/// Names a few configs, or else their number and their namespaces.
+/// Lists a few keys in full. For more, it gives their number and their namespaces.
 pub fn summarize_keys<'a>(mut keys: impl ExactSizeIterator<Item = &'a ConfigKey>) -> String {
     match keys.len() {
         0 => "no config".into(),
-        1..=NAMED_MAX => keys.join(", "),
+        1..=KEYS_LISTED_MAX => keys.join(", "),
         count => {
             let namespaces = keys.map(ConfigKey::namespace).unique().collect_vec();
-            let more = if namespaces.len() > NAMED_MAX { ", and others" } else { "" };
-            format!("{count} configs in {}{more}", namespaces.iter().take(NAMED_MAX).join(", "))
+            let more = if namespaces.len() > KEYS_LISTED_MAX { ", and others" } else { "" };
+            format!("{count} configs in {}{more}", namespaces.iter().take(KEYS_LISTED_MAX).join(", "))
         }
     }
 }
@@ -185,7 +189,7 @@ async fn write_lines(
             out
         };
         out = env.blocking(write).await;
-        // Each pass wakes a thread, which costs more than a line does.
+        // Let lines accumulate, as waking a blocking thread costs more than writing one.
         sleep(WRITE_INTERVAL).await;
     }
 }

@@ -1,5 +1,5 @@
-//! Gives each operation its [`AuthContext`]. That is done behind a read barrier, so that no revoked right
-//! outlives the answer to its revocation.
+//! Rate-limits and authenticates each operation, and gives it an [`AuthContext`]. Authentication follows a
+//! read barrier, so a right cannot be used once its revocation has been acknowledged.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use crate::availability::{Availability, Freshness};
 use crate::error::{ServiceError, Unavailable};
 use crate::metrics::node::NodeMetrics;
 
-/// Calls a second from one client, where `None` is no limit.
+/// The calls per second that one client may make. `None` is no limit.
 pub struct RateLimits {
     reads: Option<RateLimiter>,
     writes: Option<RateLimiter>,
@@ -39,33 +39,34 @@ pub struct Authorizer {
 }
 
 impl Authorizer {
-    /// Goes by the accounts that this node knows, with or without a quorum.
+    /// Uses this node's copy of the accounts, and so needs no quorum.
     pub async fn ui_permissions(&self, caller: &Caller) -> UiPermissions {
         UiPermissions(self.access.authenticate(caller).await)
     }
-    /// Whether strangers are turned away.
+
+    /// Whether anonymous callers are refused.
     pub fn requires_login(&self) -> bool {
         self.access.mode() == AuthMode::Enforcing
     }
 
-    /// Lets any user through, by the accounts that this node knows, with or without a quorum.
+    /// Accepts any valid user. It uses this node's copy of the accounts, and so needs no quorum.
     pub async fn check_login(&self, caller: &Caller) -> Result<(), ServiceError> {
-        self.count_read(caller).await?;
+        self.throttle_read(caller).await?;
         Ok(self.access.authenticate(caller).await.check(Permission::Login)?)
     }
 
-    /// The same behind a barrier, before work that a stranger must not be able to cause.
+    /// As [`Self::check_login`], behind a read barrier. It guards work that anonymous callers must not cause.
     pub async fn check_user(&self, caller: &Caller) -> Result<(), ServiceError> {
         Ok(self.authorize_read(caller).await?.check(Permission::Login)?)
     }
 
     pub(crate) async fn authorize_read(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
-        self.count_read(caller).await?;
+        self.throttle_read(caller).await?;
         self.availability.barrier().await?;
         Ok(self.access.authenticate(caller).await)
     }
 
-    /// For a read of one config's content that is no SDK's get, and so goes into the audit log.
+    /// Authorizes and audits a read of one config's content. SDK reads are not audited, and do not use it.
     pub(crate) async fn authorize_content_read(
         &self,
         caller: &Caller,
@@ -78,34 +79,34 @@ impl Authorizer {
     }
 
     pub(crate) async fn authorize_write(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
-        self.count_write(caller)?;
-        // A node that is caught up and knows no accounts has nothing to wait for.
+        self.throttle_write(caller)?;
+        // With auth off and a quorum, there are no accounts to catch up on.
         if self.access.mode() != AuthMode::Off || !self.availability.has_quorum() {
             self.availability.barrier().await?;
         }
         Ok(self.access.authenticate(caller).await)
     }
 
-    /// For a write that is planned on what this node reads.
+    /// Authorizes a write that is planned from this node's state, and so always needs the read barrier.
     pub(crate) async fn authorize_edit(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
-        self.count_write(caller)?;
+        self.throttle_write(caller)?;
         self.availability.barrier().await?;
         Ok(self.access.authenticate(caller).await)
     }
 
-    /// For what must work without a quorum, by the last accounts that this node knows.
+    /// Authorizes an operation that must work without a quorum, against this node's copy of the accounts.
     pub(crate) async fn authorize_stale_read(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
-        self.count_read(caller).await?;
+        self.throttle_read(caller).await?;
         if !self.raft.cluster().has_state() {
             return Err(Unavailable::Joining.into());
         } else if self.availability.has_quorum() {
-            // The barrier keeps a password that has just been changed from counting.
+            // Catch up if possible, so that a password which was just replaced is refused.
             self.availability.barrier().await.ok();
         }
         Ok(self.access.authenticate(caller).await)
     }
 
-    /// Passes a barrier, unless this node has no quorum and serves its last copy.
+    /// Waits at the read barrier, unless this node has no quorum and serves stale reads.
     pub(crate) async fn catch_up_if_able(&self) -> Result<Freshness, ServiceError> {
         if !self.availability.has_quorum() && self.availability.serves_stale() {
             return Ok(Freshness::Stale);
@@ -124,29 +125,29 @@ impl Authorizer {
         Ok(auth)
     }
 
-    /// A read that is over the rate waits for its turn, or until its deadline. The Java SDK retries with
-    /// no pause, and then tells the application that there is no config.
-    pub(crate) async fn count_read(&self, caller: &Caller) -> Result<(), ServiceError> {
+    /// Delays a read that is over the rate, at most until its deadline. An immediate refusal would make the
+    /// Java SDK retry with no delay, and then report to the application that there is no config.
+    pub(crate) async fn throttle_read(&self, caller: &Caller) -> Result<(), ServiceError> {
         let Some(rate) = &self.rates.reads else {
             return Ok(());
         };
         let deadline = budget::deadline();
-        let turn = self.count(rate, "reads", caller, deadline);
-        let until = *turn.as_ref().unwrap_or(&deadline);
+        let admitted_at = self.admit(rate, "reads", caller, deadline);
+        let until = *admitted_at.as_ref().unwrap_or(&deadline);
         if until > Instant::now() {
             sleep_until(until).await;
         }
-        turn.map(drop)
+        admitted_at.map(drop)
     }
 
-    fn count_write(&self, caller: &Caller) -> Result<(), ServiceError> {
+    fn throttle_write(&self, caller: &Caller) -> Result<(), ServiceError> {
         self.rates
             .writes
             .iter()
-            .try_for_each(|rate| self.count(rate, "writes", caller, Instant::now()).map(drop))
+            .try_for_each(|rate| self.admit(rate, "writes", caller, Instant::now()).map(drop))
     }
 
-    fn count(
+    fn admit(
         &self,
         rate: &RateLimiter,
         what: &'static str,

@@ -1,7 +1,6 @@
-//! The one check of what a caller may do.
+//! The only place where a caller's grants are checked.
 
 use std::fmt;
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,50 +11,51 @@ use model::config::{ConfigId, ConfigKey, NamespaceId, Pattern};
 use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, summarize_keys};
 use crate::error::ServiceError;
 
-/// No variant has a tag that is as long, so to cut one here changes nothing but what a listen keeps.
+/// No variant has a tag this long, so truncating one only bounds the memory that a listen holds.
 const TAG_BYTES_MAX: usize = 128;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AuthMode {
     Off,
-    /// What would be refused is logged, and let through.
+    /// Calls that would be refused are logged and allowed.
     AuditOnly,
     Enforcing,
 }
 
 pub enum Permission<'a> {
-    /// Any user will do.
+    /// Any valid user has this permission.
     Login,
     Config(Right, &'a ConfigKey),
-    /// As `Config`, for a caller who has given the id, and must not learn the key from a refusal.
+    /// As `Config`, for a caller that named the config by id. A refusal must not reveal the key.
     ConfigById(Right, &'a ConfigKey, ConfigId),
-    /// The right to read something in such a namespace. What is found is then checked one by one.
+    /// The right to read some config in a matching namespace. Each result is then checked separately.
     ReadAnyIn(&'a Pattern),
-    /// The right to write something in this namespace, or with none in any.
+    /// The right to write some config in this namespace, or in any namespace if it is `None`.
     WriteAnyIn(Option<&'a NamespaceId>),
-    /// Any right to anything in it.
+    /// Any grant in this namespace.
     UseNamespace(&'a NamespaceId),
-    /// Only the admin may do what this names.
+    /// An action that only the admin may take. The text describes the action.
     Admin(&'a str),
-    /// As `Admin`, and also in audit: it bears on the cluster itself, or on the accounts in a backup.
+    /// As `Admin`, but enforced in audit-only mode too. It covers the cluster itself, and backups, which hold
+    /// the accounts.
     Operate(&'a str),
-    /// As `Admin`, and also with auth off or in audit. This user may too.
+    /// As `Admin`, but enforced in every mode. The user `owner` has this permission too.
     Accounts {
         action: &'a str,
         owner: Option<&'a str>,
     },
 }
 
-/// A caller, and the accounts at one moment.
+/// An authenticated caller, with a snapshot of the accounts.
 pub struct AuthContext {
     caller: Caller,
     identity: Result<Identity, Denied>,
     /// The existing user that a wrong password was given for.
-    claimed: Option<String>,
+    claimed_user: Option<String>,
     accounts: Arc<Accounts>,
     mode: AuthMode,
     audit: Arc<AuditLog>,
-    has_logged_a_filter: AtomicBool,
+    has_logged_hidden_result: AtomicBool,
 }
 
 impl AuthContext {
@@ -66,8 +66,8 @@ impl AuthContext {
         mode: AuthMode,
         audit: Arc<AuditLog>,
     ) -> Self {
-        // Any other name may be a password that was typed in the wrong place.
-        let claimed = match &caller.credentials {
+        // An unknown name is not logged, as it may be a password that was typed in the wrong field.
+        let claimed_user = match &caller.credentials {
             Credentials::Password(login) if accounts.users.contains_key(&login.user) => {
                 Some(login.user.clone())
             }
@@ -78,10 +78,10 @@ impl AuthContext {
             tag: caller.tag.as_ref().map(|tag| tag[..tag.floor_char_boundary(TAG_BYTES_MAX)].into()),
             ..caller.clone()
         };
-        Self { caller, identity, claimed, accounts, mode, audit, has_logged_a_filter: false.into() }
+        Self { caller, identity, claimed_user, accounts, mode, audit, has_logged_hidden_result: false.into() }
     }
 
-    /// With what is proven in place of a token or a password, so that it can be kept.
+    /// The caller with its verified identity in place of its token or password, so that it is safe to keep.
     pub fn caller(&self) -> &Caller {
         &self.caller
     }
@@ -91,17 +91,17 @@ impl AuthContext {
         Ok((identity.name(), identity.user_in(&self.accounts).ok_or(Denied::BadToken)?))
     }
 
-    /// The user and its token, if it has come with one that is valid.
+    /// The user and the id of its token, if the caller sent a valid token.
     pub fn token(&self) -> Option<(&str, TokenId)> {
         self.user().ok().map(|(name, _)| name).zip(self.identity.as_ref().ok()?.token())
     }
 
-    /// Whose rights apply must check again, for a command that has passed [`Self::check`] with this need.
+    /// The user whose rights apply must check again, for a command that [`Self::check`] has allowed.
     pub fn principal(&self, permission: &Permission) -> Option<Principal> {
         self.user().ok().filter(|_| self.enforces(permission)).map(|(name, user)| Principal::new(name, user))
     }
 
-    /// Tells the audit log that the caller is given the content of these configs.
+    /// Audits that the caller has read the content of these configs.
     pub fn record_export<'a>(&self, keys: impl ExactSizeIterator<Item = &'a ConfigKey>) {
         if keys.len() > 0 {
             self.record(AuditEvent::Export, format!("read {}", summarize_keys(keys)));
@@ -112,7 +112,7 @@ impl AuthContext {
         self.audit.write(self.entry(event, action, None::<&Denied>));
     }
 
-    /// Does work that the audit log must record, even if the caller hangs up meanwhile.
+    /// Runs `work` and audits its result. If the call is cancelled, the outcome is logged as unknown.
     pub async fn audited<T, E: ToString>(
         &self,
         event: AuditEvent,
@@ -130,7 +130,7 @@ impl AuthContext {
         &self.accounts
     }
 
-    /// For what the caller has asked for. A refusal is logged.
+    /// Checks a permission that the call needs, and audits a refusal.
     pub fn check(&self, permission: Permission) -> Result<(), Denied> {
         let is_enforced = self.enforces(&permission);
         if (self.mode == AuthMode::Off && !is_enforced) || self.is_granted(&permission) {
@@ -150,13 +150,13 @@ impl AuthContext {
         !self.enforces(permission) || self.is_granted(permission)
     }
 
-    /// For what a search has found. In audit, the first thing that would be left out is logged.
+    /// Whether a search result may be shown. Audit-only mode logs the first result that would be hidden.
     pub fn shows(&self, permission: Permission) -> bool {
         match self.mode {
             AuthMode::Off => true,
             _ if self.is_granted(&permission) => true,
             AuthMode::AuditOnly => {
-                self.has_logged_a_filter.swap(true, Ordering::Relaxed) || self.check(permission).is_ok()
+                self.has_logged_hidden_result.swap(true, Ordering::Relaxed) || self.check(permission).is_ok()
             }
             AuthMode::Enforcing => false,
         }
@@ -177,7 +177,7 @@ impl AuthContext {
             .as_ref()
             .ok()
             .map(|identity| identity.name().into())
-            .or_else(|| self.claimed.clone());
+            .or_else(|| self.claimed_user.clone());
         AuditEntry {
             event,
             user,

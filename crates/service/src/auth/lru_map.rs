@@ -1,4 +1,4 @@
-//! A map of bounded size, for state about clients.
+//! A map of bounded size, for per-client state.
 
 use std::hash::Hash;
 use std::net::{IpAddr, Ipv6Addr};
@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 const KEYS_MAX: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
 
-/// A value for each key that was used of late. Callers choose the keys, so the oldest are forgotten.
+/// Callers choose the keys, so the least recently used ones are evicted.
 pub struct LruMap<K, V>(Mutex<LruCache<K, V>>);
 
 impl<K: Hash + Eq, V: Default> LruMap<K, V> {
@@ -17,12 +17,12 @@ impl<K: Hash + Eq, V: Default> LruMap<K, V> {
         Self(Mutex::new(LruCache::sparse(KEYS_MAX)))
     }
 
-    pub fn with<T>(&self, key: K, visit: impl FnOnce(&mut V) -> T) -> T {
-        visit(self.0.lock().get_or_insert_mut(key, V::default))
+    pub fn with<T>(&self, key: K, update: impl FnOnce(&mut V) -> T) -> T {
+        update(self.0.lock().get_or_insert_mut(key, V::default))
     }
 }
 
-/// What counts as one client. One host may have a whole /64 of IPv6.
+/// The address that identifies a client. An IPv6 host may own a whole /64, which counts as one client.
 pub fn client_of(address: IpAddr) -> IpAddr {
     match address {
         IpAddr::V4(_) => address,

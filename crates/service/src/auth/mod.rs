@@ -1,4 +1,4 @@
-//! Who a caller is and what it may do, the accounts that decide that, and the audit log.
+//! Authentication, authorization, accounts and the audit log.
 //!
 //! Accounts are replicated state, of which `access` keeps a copy in memory. Each operation gets an
 //! `AuthContext` from the `authorizer`, and that is the one place where grants are checked.

@@ -1,7 +1,7 @@
-//! Hashes and verifies passwords, and slows down whoever guesses.
+//! Hashes and verifies passwords, and throttles guessing.
 //!
-//! The tries of one client at one name take turns, and wait before they are judged. So giving up
-//! early or trying in parallel gains nothing, and other clients of that user do not wait at all.
+//! The attempts of one client at one user name are serialized, and each is delayed before it is checked. So
+//! cancelling early or trying in parallel gains nothing, and the user's other clients are not delayed.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -21,9 +21,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 use crate::auth::lru_map::{LruMap, client_of};
 
 const FREE_FAILURES: u32 = 3;
-const PAUSE_STEP: Duration = Duration::from_millis(250);
-/// SDKs give a login 3 s or more.
-const PAUSE_MAX: Duration = Duration::from_secs(1);
+const BACKOFF_STEP: Duration = Duration::from_millis(250);
+/// This stays below the login timeout of SDKs, which is 3 s or more.
+const BACKOFF_MAX: Duration = Duration::from_secs(1);
 const WAIT_MAX: Duration = Duration::from_secs(5);
 
 const REHASHES_QUEUED_MAX: usize = 64;
@@ -31,7 +31,7 @@ const REHASHES_QUEUED_MAX: usize = 64;
 /// Each hash takes 19 MiB and a core.
 const HASHES_MAX: usize = 2;
 
-/// Runs the slow work on passwords, a bounded amount at a time.
+/// Runs password hashing on blocking threads, a bounded number at a time.
 pub struct PasswordHasher {
     env: Env,
     queue: WorkQueue,
@@ -43,26 +43,26 @@ impl PasswordHasher {
     }
 }
 
-/// A password that may be set.
+/// A password that is neither blank nor too long.
 #[derive(Clone)]
 pub struct Password(String);
 
-/// Stands for some secret text, within this process.
+/// An HMAC of secret text, under a key that only this process has.
 type Fingerprint = [u8; 32];
 
 pub struct Passwords {
     hasher: Arc<PasswordHasher>,
     key: hmac::Key,
     attempts: LruMap<(IpAddr, Fingerprint), Arc<Mutex<LoginAttempts>>>,
-    /// A client has one hash under way at a time, so that it cannot fill the queue.
+    /// A client has one hash in progress at a time, so that it cannot fill the hasher's queue.
     client_locks: LruMap<IpAddr, Arc<Mutex<()>>>,
-    /// The Node SDK sends its password with every call.
-    verdicts: LruMap<Fingerprint, Option<bool>>,
+    /// Caches the results of checks, as the Node SDK sends its password with every call.
+    results: LruMap<Fingerprint, Option<bool>>,
     matched: mpsc::Sender<ImportedLogin>,
     to_rehash: Mutex<mpsc::Receiver<ImportedLogin>>,
 }
 
-/// A password, and the imported secrets that it has matched.
+/// A password that has matched a user's imported bcrypt hash.
 pub struct ImportedLogin {
     pub user: String,
     pub password: Password,
@@ -88,7 +88,7 @@ impl Password {
         }
     }
 
-    /// It uses Argon2id with 19 MiB and two passes. The hash names its parameters, so they can be raised.
+    /// Hashes with Argon2id, 19 MiB and two passes. The hash records its parameters, so they can be raised.
     pub async fn into_credentials(self, hasher: &PasswordHasher) -> UserCredentials {
         let salt: [u8; 16] = hasher.env.random_bytes();
         let hash = move || {
@@ -128,8 +128,8 @@ impl Passwords {
     pub(crate) fn new(env: &Env, hasher: Arc<PasswordHasher>) -> Self {
         let key = hmac::Key::new(hmac::HMAC_SHA256, &env.random_bytes::<32>());
         let (matched, to_rehash) = mpsc::channel(REHASHES_QUEUED_MAX);
-        let (attempts, client_locks, verdicts) = (LruMap::new(), LruMap::new(), LruMap::new());
-        Self { hasher, key, attempts, client_locks, verdicts, matched, to_rehash: to_rehash.into() }
+        let (attempts, client_locks, results) = (LruMap::new(), LruMap::new(), LruMap::new());
+        Self { hasher, key, attempts, client_locks, results, matched, to_rehash: to_rehash.into() }
     }
 
     /// Waits until a password has matched an imported hash.
@@ -154,8 +154,9 @@ impl Passwords {
             &password.0,
             credentials.map_or("", |credentials| &credentials.password_hash),
         ]);
-        let known = || self.verdicts.with(fingerprint, |verdict| *verdict);
-        // It is no new guess. Applications that repeat an old password must not hold up those beside them.
+        let known = || self.results.with(fingerprint, |result| *result);
+        // A known wrong password is not a new guess. An application that repeats an old password must not
+        // delay the others at its address.
         if known() == Some(false) {
             return Err(Denied::WrongPassword);
         }
@@ -166,17 +167,17 @@ impl Passwords {
             return Err(Denied::WrongPassword);
         }
         attempts.begin().await;
-        let is_right = match known() {
-            Some(verdict) => verdict,
+        let is_correct = match known() {
+            Some(result) => result,
             None => timeout(WAIT_MAX, self.check_hash(client, password.clone(), credentials))
                 .await
                 .map_err(|_| Denied::TooManyLogins)?,
         };
-        self.verdicts.with(fingerprint, |verdict| *verdict = Some(is_right));
-        let user = user.filter(|_| is_right).ok_or(Denied::WrongPassword)?;
+        self.results.with(fingerprint, |result| *result = Some(is_correct));
+        let user = user.filter(|_| is_correct).ok_or(Denied::WrongPassword)?;
         attempts.failures = 0;
         if user.credentials.imported_hash().is_some() {
-            // If the queue is full, the next login does it.
+            // If the queue is full, a later login triggers the rehash.
             let login = ImportedLogin { user: name.clone(), password, credentials: user.credentials.clone() };
             self.matched.try_send(login).ok();
         }
@@ -190,10 +191,10 @@ impl Passwords {
         credentials: Option<&UserCredentials>,
     ) -> bool {
         let client_lock = self.client_locks.with(client, |client_lock| client_lock.clone());
-        let _turn = client_lock.lock().await;
+        let _guard = client_lock.lock().await;
         match credentials {
             Some(credentials) => password.matches(&self.hasher, credentials).await,
-            // As slow as for a user who exists, so that the time does not tell.
+            // Hash anyway, so that the response time does not reveal whether the user exists.
             None => (password.into_credentials(&self.hasher).await, false).1,
         }
     }
@@ -209,10 +210,11 @@ impl Passwords {
 }
 
 impl LoginAttempts {
-    /// The try counts as failed until it is known to be right.
+    /// Waits out the back-off. The attempt counts as a failure until it is known to have succeeded.
     async fn begin(&mut self) {
         if let Some(last) = self.last.filter(|_| self.failures > FREE_FAILURES) {
-            sleep_until(last + PAUSE_STEP.saturating_mul(self.failures - FREE_FAILURES).min(PAUSE_MAX)).await;
+            sleep_until(last + BACKOFF_STEP.saturating_mul(self.failures - FREE_FAILURES).min(BACKOFF_MAX))
+                .await;
         }
         *self = Self { failures: self.failures.saturating_add(1), last: Some(Instant::now()) };
     }
@@ -223,13 +225,13 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn the_pause_grows_after_a_few_failures_and_has_a_bound() {
-        let (mut attempts, mut pauses) = (LoginAttempts::default(), Vec::new());
+    async fn the_backoff_grows_after_a_few_failures_and_is_bounded() {
+        let (mut attempts, mut delays) = (LoginAttempts::default(), Vec::new());
         for _ in 0..10 {
             let before = Instant::now();
             attempts.begin().await;
-            pauses.push(before.elapsed().as_millis());
+            delays.push(before.elapsed().as_millis());
         }
-        assert_eq!(pauses, [0, 0, 0, 0, 250, 500, 750, 1000, 1000, 1000]);
+        assert_eq!(delays, [0, 0, 0, 0, 250, 500, 750, 1000, 1000, 1000]);
     }
 }

@@ -1,4 +1,4 @@
-//! Limits how many calls a second each client makes.
+//! Limits the calls per second of each client.
 
 use std::net::IpAddr;
 use std::num::NonZeroU32;
@@ -10,10 +10,10 @@ use crate::auth::lru_map::{LruMap, client_of};
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// So many calls a second for each client, all of which may come at once.
+/// A per-client rate limiter that allows a burst of one second's calls.
 pub struct RateLimiter {
     pub per_second: NonZeroU32,
-    /// Until when the client's calls so far have used the rate up.
+    /// The time up to which each client's calls have used up its rate.
     spent: LruMap<IpAddr, Option<Instant>>,
 }
 
@@ -22,13 +22,14 @@ impl RateLimiter {
         Self { per_second, spent: LruMap::new() }
     }
 
-    /// Counts a call and returns when it may go on, unless that would be after both now and `deadline`.
+    /// Counts a call and returns when it may proceed. Returns `None` if it would have to wait past
+    /// `deadline`.
     pub fn admit(&self, address: IpAddr, deadline: Instant) -> Option<Instant> {
         let now = Instant::now();
         self.spent.with(client_of(address), |spent| {
             let until = spent.map_or(now, |spent| spent.max(now)) + SECOND / self.per_second.get();
-            let turn = now + until.duration_since(now + SECOND);
-            (turn <= deadline.max(now)).then_some(turn).inspect(|_| *spent = Some(until))
+            let admitted_at = now + until.duration_since(now + SECOND);
+            (admitted_at <= deadline.max(now)).then_some(admitted_at).inspect(|_| *spent = Some(until))
         })
     }
 }
@@ -53,7 +54,7 @@ mod tests {
         assert_eq!(admitted("10.0.0.1"), 10);
 
         let (now, step) = (Instant::now(), SECOND / 10);
-        let turns = [(); 3].map(|()| rate.admit([10, 0, 0, 1].into(), now + 2 * step));
-        assert_eq!(turns, [Some(now + step), Some(now + 2 * step), None]);
+        let times = [(); 3].map(|()| rate.admit([10, 0, 0, 1].into(), now + 2 * step));
+        assert_eq!(times, [Some(now + step), Some(now + 2 * step), None]);
     }
 }

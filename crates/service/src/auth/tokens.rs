@@ -14,7 +14,7 @@ const TOKEN_BYTES_MAX: usize = 2048;
 struct Claims {
     sub: String,
     exp: u64,
-    /// It keeps two logins within one second apart, so that a logout ends only one.
+    /// Distinguishes two logins within one second, so that a logout revokes only one.
     #[serde(skip_deserializing)]
     jti: String,
 }
@@ -32,7 +32,7 @@ pub fn verify(token: &str, accounts: &Accounts, now: u64) -> Result<Identity, De
     let name = header.and_then(|header| header.ok()?.kid).ok_or(Denied::BadToken)?;
     let user = accounts.users.get(&name).ok_or(Denied::BadToken)?;
     let mut validation = Validation::default();
-    // The library would go by this node's own clock.
+    // Expiry is checked below against the majority's clock. The library would use this node's own.
     validation.validate_exp = false;
     for secret in accounts.token_secrets.accepted_at(now) {
         let key = DecodingKey::from_secret(&signing_key(user, secret));
@@ -70,7 +70,7 @@ mod tests {
         let users = [("a".into(), user(1).into()), ("b".into(), user(2).into())].into();
         let accounts = Accounts { users, ..Accounts::default() };
         let [good, forged] = ["a", "b"].map(|name| issue(&Env::system(), name, &user(1), &accounts, 2));
-        // The last one says that it needs no signature.
+        // This token's header names the algorithm `none`.
         let unsigned = format!("eyJhbGciOiJub25lIiwia2lkIjoiYSJ9.{}.", good.split('.').nth(1).unwrap());
         fuzz::run_on_text(&[&good, &forged, &unsigned], |token| {
             assert_eq!(verify(token, &accounts, 1).is_ok(), token == good)

@@ -5,7 +5,7 @@ use model::config::{ConfigKey, NamespaceId, Pattern};
 
 use crate::auth::context::{AuthContext, Permission};
 
-/// What is worth offering to a caller. It decides nothing: each operation checks for itself.
+/// Decides which controls the console shows. It grants nothing, as each operation makes its own check.
 pub struct UiPermissions(pub(crate) AuthContext);
 
 impl UiPermissions {

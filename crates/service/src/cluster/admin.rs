@@ -1,4 +1,4 @@
-//! What the admin does to the cluster itself, and what anyone may learn about it.
+//! The cluster's status, and the admin's operations on the cluster.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use crate::availability::Availability;
 use crate::cluster::verify::{Verification, Verifier};
 use crate::error::{AdminError, ServiceError, Unavailable};
 
-/// Whoever wants it for longer chooses the read mode `degrade`.
+/// For longer than this, use the read mode `degrade`.
 const SPAN_HOURS_MAX: u64 = 24;
 
 pub struct StaleServing {
@@ -33,19 +33,19 @@ pub struct ClusterService {
 }
 
 impl ClusterService {
-    /// Goes by this node's last probes.
+    /// Returns the status from this node's latest probes.
     pub fn status(&self) -> ClusterStatus {
         self.raft.cluster().status()
     }
 
-    /// Whether a load balancer should send clients here: the node can vouch for its answers, or the admin has
-    /// told it to serve without.
+    /// Whether a load balancer should send clients here: the node is healthy, or the admin has ordered it to
+    /// serve stale reads.
     pub fn check_ready(&self) -> Result<(), Unavailable> {
         self.availability.check_ready()?;
         if self.access.awaits_admin() { Err(Unavailable::Joining) } else { Ok(()) }
     }
 
-    /// Needs no quorum, as it is most wanted without one.
+    /// Needs no quorum, as the status matters most during an outage.
     pub async fn probe_members(&self, caller: &Caller) -> Result<ClusterStatus, ServiceError> {
         self.authorizer.check_login(caller).await?;
         Ok(self.raft.cluster().probe_members().await)
@@ -76,7 +76,7 @@ impl ClusterService {
         auth.audited(AuditEvent::Admin, action.into(), self.verifier.verify(true)).await
     }
 
-    /// For `span` from now, this node acts as in the read mode `degrade`. No time at all ends that.
+    /// Makes this node act as in the read mode `degrade` for `span`. A zero span ends that.
     ///
     /// `proof` shows that the caller knows the cluster secret, and takes the place of the admin's login.
     pub async fn serve_stale(
@@ -93,7 +93,7 @@ impl ClusterService {
         match proof {
             Some(proof) => {
                 action += ", by the cluster secret";
-                self.access.check_proof(&auth, proof, &action)
+                self.access.check_cluster_secret(&auth, proof, &action)
             }
             None => auth.check(Permission::Operate(&action)),
         }
@@ -112,17 +112,13 @@ impl ClusterService {
         })
     }
 
-    /// Tells the audit log each time that such a span runs out, for as long as the node runs.
+    /// Audits each expiry of a [`Self::serve_stale`] span. It never returns.
     pub(crate) async fn run_stale_audit(&self) {
         loop {
-            self.availability.stale_span_over().await;
-            self.access.audit.write(AuditEntry {
-                event: AuditEvent::Admin,
-                user: None,
-                address: None,
-                action: "stop serving stale copies, as the time is up".into(),
-                failure: None,
-            });
+            self.availability.wait_for_stale_expiry().await;
+            self.access
+                .audit
+                .write(AuditEntry::by_node("stop serving stale copies, as the time is up".into()));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Streams the whole state out, and back into a cluster that is empty.
+//! Streams the whole state out as a backup, and restores one into an empty cluster.
 
 use std::io;
 use std::sync::Arc;
@@ -30,21 +30,21 @@ use crate::state::StateReader;
 /// Each backup holds a view, which keeps old data on disk.
 pub(crate) const BACKUPS_MAX: usize = 2;
 
-/// For the caller to take the next MiB of a backup.
-const TAKE_TIMEOUT: Duration = Duration::from_secs(60);
+/// How long the caller may take to read the next MiB of a backup.
+const READ_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A backup or a restore holds a few copies of one record at a time.
 const STREAM_MEMORY: usize = 6 * Content::BYTES_MAX;
 
-/// Unless it is a single record.
+/// A single record may be larger, and is then a chunk of its own.
 const CHUNK_BYTES_MAX: usize = 1 << 20;
 
-/// A restore is on disk in the log, staged and unpacked, and once more while RocksDB compacts.
+/// A restore is on disk in the log, as prepared chunks, as state, and once more while RocksDB compacts.
 const RESTORE_COPIES: u64 = 4;
 
 pub struct RestoreResult {
     pub backup: BackupHeader,
-    /// The first of the new epoch.
+    /// The first revision of the new epoch.
     pub revision: Revision,
 }
 
@@ -62,9 +62,9 @@ pub struct BackupService {
 }
 
 impl BackupService {
-    /// The bytes of the file. If they end early, its checksum is missing.
+    /// Streams the backup file. A stream that ends early lacks the checksum.
     ///
-    /// With `stale` it is this node's copy as it stands, which is all that there is without a quorum.
+    /// With `stale`, it copies this node's state without a read barrier, and so needs no quorum.
     pub async fn backup(
         &self,
         caller: &Caller,
@@ -99,19 +99,19 @@ impl BackupService {
             let env = env.clone();
             async move { env.blocking(move || Ok(writer.next_bytes()?.map(|bytes| (bytes, writer)))).await }
         }));
-        // A task of its own, so that a caller who stops reading cannot keep the view.
-        let (out, taken) = mpsc::channel(1);
+        // The file is read in its own task, so that a caller who stops reading cannot pin the view.
+        let (sender, receiver) = mpsc::channel(1);
         tokio::spawn(async move {
             let _held = (permit, memory);
             while let Some(piece) = pieces.next().await
-                && out.send_timeout(piece, TAKE_TIMEOUT).await.is_ok()
+                && sender.send_timeout(piece, READ_TIMEOUT).await.is_ok()
             {}
         });
-        Ok(ReceiverStream::new(taken)
+        Ok(ReceiverStream::new(receiver)
             .inspect_err(|error| tracing::error!("cannot read the state for a backup: {error}")))
     }
 
-    /// Fails if the restore of any file of this size would.
+    /// Makes the checks of a restore of `bytes` that do not need the file.
     pub async fn check_restore(&self, caller: &Caller, bytes: u64) -> Result<(), AdminError> {
         self.authorizer.authorize_operator(caller, "restore a backup").await?;
         self.check_empty().await?;
@@ -126,7 +126,7 @@ impl BackupService {
     ) -> Result<RestoreResult, AdminError> {
         let (action, txn) = ("restore a backup", TxnId(self.env.random_u64()));
         let auth = self.authorizer.authorize_operator(caller, action).await?;
-        let _alone = self.restores.try_acquire().map_err(|_| AdminError::Busy("another restore"))?;
+        let _permit = self.restores.try_acquire().map_err(|_| AdminError::Busy("another restore"))?;
         budget::wait_for(STREAM_MEMORY).await.map_err(ServiceError::from)?;
         let space = self.least_free_space().await;
         let mut upload = Upload {
@@ -140,11 +140,11 @@ impl BackupService {
             records_bytes: 0,
         };
         let restored = auth.audited(AuditEvent::Admin, action.into(), upload.run(file)).await;
-        let is_void = restored
+        let has_failed = restored
             .as_ref()
             .is_err_and(|error| !matches!(error, AdminError::Service(ServiceError::UnknownOutcome)));
-        if is_void && upload.chunks > 0 {
-            // If this fails too, the stage expires.
+        if has_failed && upload.chunks > 0 {
+            // If the abort fails too, the transaction expires.
             self.proposer.propose(Command::Abort(txn)).await.ok();
         }
         restored
@@ -186,12 +186,12 @@ impl FreeSpace {
 struct Upload<'a> {
     service: &'a BackupService,
     header: RequestHeader,
-    /// As it was before the first parcel.
+    /// The least free space of any member, measured before the first chunk.
     space: FreeSpace,
     txn: TxnId,
     chunks: u32,
     bytes: usize,
-    /// For the next parcel.
+    /// The records of the next chunk.
     records: Vec<(Bytes, Bytes)>,
     records_bytes: usize,
 }
@@ -242,9 +242,9 @@ impl Upload<'_> {
         self.service.proposer.prepare(Command::PrepareBackup { txn, index, chunk }).await
     }
 
-    async fn commit(&mut self, needs: CommandVersion) -> Result<Revision, ServiceError> {
-        self.service.proposer.require_version(needs, Instant::now()).await?;
-        self.service.accounts.settle_token_secret_if_able().await?;
+    async fn commit(&mut self, required: CommandVersion) -> Result<Revision, ServiceError> {
+        self.service.proposer.require_version(required, Instant::now()).await?;
+        self.service.accounts.ensure_token_secret_if_supported().await?;
         self.send().await?;
         let restore =
             Command::Restore { txn: self.txn, chunks: self.chunks, time_ms: self.service.clock.now_ms() };

@@ -1,7 +1,7 @@
-//! Evens out the client streams after a node has started. A client that is sent away tries the next
-//! address that it knows, and compares all its listens there.
+//! Evens out the client streams after a node has started. A disconnected client tries the next address that
+//! it knows, and compares all its listens there.
 //!
-//! It does not run all the time, as a client that knows only one address would be sent away without end.
+//! Rebalancing runs only in bounded rounds, as a client that knows one address would be disconnected forever.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,18 +15,19 @@ use crate::availability::Availability;
 use crate::metrics::node::NodeMetrics;
 
 const TICK: Duration = Duration::from_secs(1);
-/// Of a node's streams, in each tick.
+/// The share of a node's streams that is disconnected in each tick.
 const MOVED_PERCENT: u64 = 1;
 
-/// A round begins and ends at these spreads, each plus a tenth of the mean.
+/// A round begins and ends at these differences between the most and the fewest streams on a node. A tenth of
+/// the mean is added to each.
 const BEGIN_ABOVE: u64 = 10;
 const END_AT: u64 = 2;
 
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(15);
 const ROUND_TIMEOUT: Duration = Duration::from_secs(600);
 
-/// In a cluster that has just formed, no restart has driven the clients anywhere.
-const CALM_WHEN_NEW: Duration = Duration::from_secs(10);
+/// No round begins this soon after bootstrap, as no restart has yet moved any clients.
+const BOOTSTRAP_GRACE: Duration = Duration::from_secs(10);
 
 pub struct Rebalancer {
     pub(crate) raft: Arc<Raft>,
@@ -35,10 +36,9 @@ pub struct Rebalancer {
 }
 
 impl Rebalancer {
-    /// Runs for as long as the node does.
     pub async fn run(&self) {
-        let calm = if self.raft.cluster().has_state() { Duration::ZERO } else { CALM_WHEN_NEW };
-        let (calm_until, mut processes, mut round) = (Instant::now() + calm, HashMap::new(), None);
+        let grace = if self.raft.cluster().has_state() { Duration::ZERO } else { BOOTSTRAP_GRACE };
+        let (grace_until, mut processes, mut round) = (Instant::now() + grace, HashMap::new(), None);
         loop {
             sleep(TICK).await;
             let status = self.raft.cluster().status();
@@ -55,13 +55,13 @@ impl Rebalancer {
                 own: own.clients.streams,
                 all: serving.iter().map(|(_, reported)| reported.clients.streams).collect(),
             };
-            let newcomers = serving.iter().filter(|(member, reported)| {
+            let started = serving.iter().filter(|(member, reported)| {
                 processes.insert(member.id, reported.process) != Some(reported.process)
             });
-            if newcomers.count() > 0 && Instant::now() >= calm_until {
+            if started.count() > 0 && Instant::now() >= grace_until {
                 round = Round::begin(&load).or(round);
             }
-            round = round.and_then(|round| round.go_on(&load));
+            round = round.and_then(|round| round.advance(&load));
             for _ in 0..round.as_ref().map_or(0, |_| load.to_move()) {
                 self.metrics.rebalanced.inc();
                 self.availability.disconnect_oldest_stream();
@@ -70,7 +70,7 @@ impl Rebalancer {
     }
 }
 
-/// The streams of the nodes that serve.
+/// The number of streams on this node, and on each node that serves fresh reads.
 struct Load {
     own: u64,
     all: Vec<u64>,
@@ -110,12 +110,12 @@ impl Round {
         })
     }
 
-    fn go_on(mut self, load: &Load) -> Option<Self> {
+    fn advance(mut self, load: &Load) -> Option<Self> {
         if load.spread() < self.least_spread {
             (self.least_spread, self.progressed) = (load.spread(), Instant::now());
         }
-        let has_hope = self.progressed.elapsed() < PROGRESS_TIMEOUT && self.began.elapsed() < ROUND_TIMEOUT;
-        (has_hope && load.spread_exceeds(END_AT)).then_some(self)
+        let is_in_time = self.progressed.elapsed() < PROGRESS_TIMEOUT && self.began.elapsed() < ROUND_TIMEOUT;
+        (is_in_time && load.spread_exceeds(END_AT)).then_some(self)
     }
 }
 
@@ -123,18 +123,18 @@ impl Round {
 mod tests {
     use super::*;
 
-    /// Each client goes `step` nodes on. Returns the seconds that it takes, and the streams then.
+    /// Each disconnected client moves `step` nodes on. Returns the seconds taken and the final stream counts.
     async fn settle(mut streams: Vec<u64>, step: usize) -> (u64, Vec<u64>) {
         let load = |node: usize, streams: &[u64]| Load { own: streams[node], all: streams.into() };
         let (began, mut round) = (Instant::now(), Round::begin(&load(0, &streams)));
-        while let Some(going) = round.and_then(|round| round.go_on(&load(0, &streams))) {
+        while let Some(running) = round.and_then(|round| round.advance(&load(0, &streams))) {
             let (before, nodes) = (streams.clone(), streams.len());
             for node in 0..nodes {
                 let moved = load(node, &before).to_move();
                 streams[node] -= moved;
                 streams[(node + step) % nodes] += moved;
             }
-            round = Some(going);
+            round = Some(running);
             sleep(TICK).await;
         }
         (began.elapsed().as_secs(), streams)
@@ -156,7 +156,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn clients_that_come_back_are_soon_left_alone_and_a_small_spread_always() {
+    async fn a_round_ends_without_progress_and_never_begins_for_a_small_spread() {
         assert_eq!(settle(vec![300, 0, 0], 0).await.0, PROGRESS_TIMEOUT.as_secs());
         assert_eq!(settle(vec![10, 0, 0], 1).await.0, 0);
     }

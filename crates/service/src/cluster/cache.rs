@@ -1,4 +1,4 @@
-//! What apply has last reported about the cluster: its settings, and the states that await a consistency check.
+//! The cluster settings that were last applied, and the state views that await a consistency check.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -30,14 +30,15 @@ impl ClusterCache {
         self.settings.subscribe().wait_for(|settings| settings.commands >= version).await.ok();
     }
 
-    /// `None` if it is not applied within `wait_max`, as when a snapshot has jumped over it.
+    /// Returns the state at a check's entry, or `None` if that is not applied within `wait_max`. A snapshot
+    /// may have skipped the entry.
     pub async fn take_view(&self, wanted: ConsistencyCheckId, wait_max: Duration) -> Option<StateView> {
         let mut kept = self.views.subscribe();
         timeout(wait_max, kept.wait_for(|kept| kept.iter().any(|(id, _)| *id == wanted))).await.ok()?.ok()?;
         self.remove(wanted)
     }
 
-    /// Drops those that no one has asked for, for as long as the node runs.
+    /// Drops the views that no query has taken. It never returns.
     pub async fn run_view_expiry(&self) {
         loop {
             let old: Vec<_> = self.views.borrow().iter().map(|(id, _)| *id).collect();

@@ -1,4 +1,4 @@
-//! The services on the cluster itself: its members, backups and consistency checks.
+//! Operations on the cluster itself: membership, backups, rebalancing and consistency checks.
 
 pub(crate) mod admin;
 pub(crate) mod backup;

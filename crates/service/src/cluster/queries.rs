@@ -1,7 +1,7 @@
-//! The questions that one node asks all members, and their messages.
+//! The queries that one node sends to all members, and their messages.
 //!
-//! Each is a method of the peer protocol's gRPC service. Nodes of the last release take part during an
-//! upgrade, so no name or field number may change.
+//! Each is a method of the peer protocol's gRPC service. Nodes of the previous release take part during an
+//! upgrade, so no method name or field number may change.
 
 use std::collections::HashSet;
 use std::io;
@@ -22,22 +22,22 @@ use serde::de::DeserializeOwned;
 pub const FIND_LISTENS: &str = "FindListens";
 /// Takes keys and a revision, and returns the node's [`DeliveryStatus`] once it has applied that revision.
 pub const FIND_DELIVERY: &str = "FindUptake";
-/// Takes users and a revision, and likewise returns how many of their clients are cut off.
+/// Takes users and a revision, and returns how many of their clients are cut off once that is applied.
 pub const COUNT_CUT_OFF: &str = "CountCutOff";
 /// Takes a [`HashRequest`], and returns a [`HashResponse`].
 pub const HASH_STATE: &str = "Examine";
 
 pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
-/// What a caller needs to decode an answer and show it, for each of its bytes.
+/// The memory that a caller needs to decode and render one byte of an answer.
 const MEMORY_PER_BYTE: usize = 16;
 
-/// A question or an answer about listeners.
+/// A request or a response about listeners.
 #[derive(Clone, Message)]
 pub struct Encoded {
     /// A value in the encoding of stored records.
     #[prost(bytes = "vec", tag = "1")]
     pub value: Vec<u8>,
-    /// For a [`DeliveryStatus`], why each listener in it is cut off, if it is.
+    /// For a [`DeliveryStatus`], the reason why each of its listeners is cut off, if any.
     #[prost(bytes = "vec", tag = "2")]
     pub cut_off: Vec<u8>,
 }
@@ -55,10 +55,10 @@ pub struct HashResponse {
     /// The SHA-256 of the node's state at the check's entry.
     #[prost(bytes = "vec", tag = "1")]
     pub hash: Vec<u8>,
-    /// The number of CacheItems and files that were wrong, if the node was asked to repair them.
+    /// The number of cache entries and dump files that were wrong. It is set only with `repairs_dump`.
     #[prost(uint64, optional, tag = "2")]
     pub dump_faults: Option<u64>,
-    /// Likewise, the number of configs and variants whose content does not have their md5.
+    /// The number of configs and variants whose content does not match their md5. It is set likewise.
     #[prost(uint64, optional, tag = "3")]
     pub content_faults: Option<u64>,
     /// The log index of the check's entry.
@@ -74,11 +74,11 @@ pub struct ClusterListens {
     pub silent: Vec<String>,
 }
 
-/// The answers by member, and then the names of those that gave none.
+/// The answers by member name, and the names of the members that did not answer.
 type Answers<T> = Result<(Vec<(String, T)>, Vec<String>), OverBudget>;
 
 pub async fn find_listens(raft: &Raft, query: ListenerQuery) -> Result<ClusterListens, OverBudget> {
-    let (answers, silent) = ask_all(raft, FIND_LISTENS, query, Encoded::read::<Vec<_>>).await?;
+    let (answers, silent) = query_all(raft, FIND_LISTENS, query, Encoded::read::<Vec<_>>).await?;
     Ok(ClusterListens { records: answers.into_iter().flat_map(|(_, records)| records).collect(), silent })
 }
 
@@ -88,23 +88,23 @@ pub async fn find_delivery(
     keys: &HashSet<ConfigKey>,
     revision: Revision,
 ) -> Answers<DeliveryStatus> {
-    ask_all(raft, FIND_DELIVERY, (keys, revision), Encoded::read_delivery).await
+    query_all(raft, FIND_DELIVERY, (keys, revision), Encoded::read_delivery).await
 }
 
 /// A member that has not reached `revision` gives no answer.
 pub async fn count_cut_off(raft: &Raft, users: &HashSet<String>, revision: Revision) -> Answers<u64> {
-    ask_all(raft, COUNT_CUT_OFF, (users, revision), Encoded::read).await
+    query_all(raft, COUNT_CUT_OFF, (users, revision), Encoded::read).await
 }
 
-async fn ask_all<T: Send + 'static>(
+async fn query_all<T: Send + 'static>(
     raft: &Raft,
     method: &str,
-    question: impl Serialize,
+    request: impl Serialize,
     read: fn(&Encoded) -> io::Result<T>,
 ) -> Answers<T> {
     let (mut answers, mut unreachable) = (Vec::new(), Vec::new());
     for (member, answer) in
-        raft.query_all(method, Encoded::of(&question).encode_to_vec().into(), ANSWER_TIMEOUT).await
+        raft.query_all(method, Encoded::of(&request).encode_to_vec().into(), ANSWER_TIMEOUT).await
     {
         let bytes = answer.as_ref().map_or(0, Bytes::len);
         budget::take(bytes * MEMORY_PER_BYTE)?;

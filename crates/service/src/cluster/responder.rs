@@ -1,4 +1,4 @@
-//! Answers the questions of [`queries`](super::queries) about this node.
+//! Answers the [`queries`] that members send to this node.
 
 use std::collections::HashSet;
 use std::io;
@@ -59,17 +59,17 @@ impl QueryResponder {
     async fn answer_about_listeners(
         &self,
         method: &str,
-        question: Encoded,
+        request: Encoded,
         applied: &ApplyTracker,
     ) -> Result<Encoded, Status> {
         let (hub, access, queue) = (self.hub.clone(), self.access.clone(), &self.listener_queries);
         Ok(match method {
             FIND_LISTENS => {
-                let query = question.read()?;
+                let query = request.read()?;
                 queue.run(move || Encoded::of(&hub.find(&query))).await
             }
             FIND_DELIVERY => {
-                let keys = self.once_applied(question, applied).await?;
+                let keys = self.once_applied(request, applied).await?;
                 queue
                     .run(move || {
                         Encoded::of_delivery(
@@ -79,7 +79,7 @@ impl QueryResponder {
                     .await
             }
             _ => {
-                let users: HashSet<String> = self.once_applied(question, applied).await?;
+                let users: HashSet<String> = self.once_applied(request, applied).await?;
                 let is_counted = move |listener: &Caller, key: &ConfigKey| {
                     matches!(&listener.credentials, Credentials::Proven(identity) if users.contains(identity.name()))
                         && access.cut_off(listener, key).is_some()
@@ -89,14 +89,14 @@ impl QueryResponder {
         })
     }
 
-    /// Returns what a question is about, once this node has applied the revision that it names.
+    /// Decodes a request, and returns its subject once this node has applied the revision in it.
     async fn once_applied<T: DeserializeOwned + Send + 'static>(
         &self,
-        question: Encoded,
+        request: Encoded,
         applied: &ApplyTracker,
     ) -> Result<T, Status> {
         let (subject, Revision(least)) =
-            self.listener_queries.run_sized(question.value.len(), move || question.read()).await?;
+            self.listener_queries.run_sized(request.value.len(), move || request.read()).await?;
         let reached =
             timeout(queries::ANSWER_TIMEOUT, applied.wait_until(|applied| applied.revision >= least)).await;
         reached.map(|_| subject).map_err(|_| Status::unavailable("this node is behind"))
@@ -109,7 +109,7 @@ impl QueryResponder {
         let state = self.cluster.take_view(ConsistencyCheckId(check), APPLY_TIMEOUT).await;
         let state =
             ConfigView(state.ok_or_else(|| Status::unavailable("it has not applied the check's entry"))?);
-        // A state that is too wrong to be read must not lose the hash that shows it.
+        // These errors are only logged, so that the response still carries the hash of a corrupt state.
         let log = |error: &io::Error| tracing::error!("cannot check the content and the dump: {error}");
         let hash = move || {
             io::Result::Ok(HashResponse {

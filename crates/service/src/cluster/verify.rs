@@ -1,9 +1,8 @@
-//! Compares the members' states at one entry of the log, and raises the alarms that follow.
+//! The consistency check: compares the members' states at one log entry, and raises or clears alarms.
 //!
 //! Each member keeps a view of its state at that entry, and hashes it off the apply path. The result goes
-//! into the log, so a node that has diverged still knows that after a restart.
+//! into the log, so a diverged node stays fenced after a restart.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,7 +18,7 @@ use crate::cluster::queries::{HASH_STATE, HashRequest, HashResponse};
 use crate::error::ServiceError;
 use crate::proposer::CommandProposer;
 
-/// A member reads its whole state, and then its dump.
+/// The timeout is long because a member reads its whole state, and then its dump.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(1800);
 
 pub struct Verification {
@@ -32,9 +31,9 @@ pub struct CheckResult {
     pub name: String,
     pub verdict: Verdict,
     pub hash: Option<Vec<u8>>,
-    /// The CacheItems and files that it has found wrong, and repairs.
+    /// The number of cache entries and dump files that the member found wrong and repairs.
     pub dump_faults: Option<u64>,
-    /// The configs and variants whose content does not have their md5.
+    /// The number of configs and variants whose content does not match their md5.
     pub content_faults: Option<u64>,
 }
 
@@ -46,7 +45,7 @@ impl CheckResult {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
-    /// With a majority of the voters.
+    /// The member's hash is that of a majority of the voters.
     Agrees,
     Differs,
     /// No majority has one hash.
@@ -88,12 +87,13 @@ impl Verifier {
             );
         }
         if before.commands >= CommandVersion::SAFE_DEFAULTS {
-            // Also when it changes nothing: an older comparison may be about to clear what this one confirms.
+            // Record the result even if it changes nothing, as an older check may be about to clear an alarm
+            // that this one confirms.
             if [&before.alarms, &alarms] != [&Alarms::default(); 2] {
                 self.proposer.propose(Command::RecordVerification(result)).await?;
             }
         } else {
-            // Until all members are upgraded nothing orders the results, so none clears a member's alarm.
+            // Results are not ordered until all members are upgraded, so none may clear a member's alarm.
             let alarms = Alarms { diverged: &before.alarms.diverged | &alarms.diverged, ..alarms };
             if alarms != before.alarms {
                 self.proposer.propose(Command::SetAlarms(alarms)).await?;
@@ -102,14 +102,14 @@ impl Verifier {
         Ok(Verification { revision, members: results })
     }
 
-    /// The leader compares the states after each `interval`, for as long as the node runs.
+    /// Runs a check after each `interval` if this node is the leader. It never returns.
     pub(crate) async fn run(&self, interval: Duration) {
         loop {
             sleep(interval).await;
             if self.raft.cluster().is_leader()
                 && let Err(cause) = self.verify(false).await
             {
-                tracing::debug!("the comparison of states is put off: {cause:?}");
+                tracing::debug!("the consistency check is postponed: {cause:?}");
             }
         }
     }
@@ -119,15 +119,15 @@ fn compare(members: Vec<MemberStatus>, answers: Vec<Option<HashResponse>>) -> Ve
     let voters = members.iter().filter(|member| member.voter).count();
     let of_voters = members.iter().zip(&answers).filter(|(member, _)| member.voter);
     let counts = of_voters.filter_map(|(_, answer)| Some(answer.as_ref()?.hash.clone())).counts();
-    let right = counts.into_iter().find(|(_, count)| 2 * count > voters).map(|(hash, _)| hash);
+    let majority_hash = counts.into_iter().find(|(_, count)| 2 * count > voters).map(|(hash, _)| hash);
     let results = members.into_iter().zip(answers).map(|(MemberStatus { id, name, .. }, answer)| {
         let (hash, dump_faults, content_faults) = answer.map_or((None, None, None), |answer| {
             (Some(answer.hash), answer.dump_faults, answer.content_faults)
         });
-        let verdict = match (&hash, &right) {
+        let verdict = match (&hash, &majority_hash) {
             (None, _) => Verdict::Unreachable,
             (_, None) => Verdict::Undecided,
-            _ if hash == right => Verdict::Agrees,
+            _ if hash == majority_hash => Verdict::Agrees,
             _ => Verdict::Differs,
         };
         CheckResult { id, name, verdict, hash, dump_faults, content_faults }
@@ -157,7 +157,7 @@ fn summarize(
 mod tests {
     use super::*;
 
-    /// One letter a member for its hash, in capitals if it has no vote, or `-` for a silent voter.
+    /// `hashes` has one letter per member. A capital is a learner, and `-` is an unreachable voter.
     fn alarms_after(before: &Alarms, hashes: &str) -> Alarms {
         let members = (0..).zip(hashes.chars()).map(|(id, hash)| MemberStatus {
             id: NodeId(id),
@@ -177,7 +177,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_majority_of_the_voters_can_put_a_member_in_the_wrong() {
+    fn only_a_majority_of_the_voters_can_mark_a_member_diverged() {
         let (none, undecided) =
             (Alarms::default(), Alarms { undecided_at: Some(Revision(7)), ..Alarms::default() });
         for (hashes, expected) in [
@@ -194,11 +194,11 @@ mod tests {
     }
 
     #[test]
-    fn an_alarm_ends_when_the_member_agrees_and_not_when_it_is_silent_or_gone() {
-        for (hashes, stands) in [("aa-", true), ("a-b", true), ("aaa", false), ("aa", true)] {
+    fn an_alarm_clears_when_the_member_agrees_but_not_when_it_is_unreachable_or_removed() {
+        for (hashes, remains) in [("aa-", true), ("a-b", true), ("aaa", false), ("aa", true)] {
             assert_eq!(
                 alarms_after(&diverged(2), hashes),
-                if stands { diverged(2) } else { Alarms::default() },
+                if remains { diverged(2) } else { Alarms::default() },
                 "{hashes}"
             );
         }

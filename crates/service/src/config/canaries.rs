@@ -1,4 +1,4 @@
-//! The life of a canary. Each step is one write, conditional on the canary as it was read.
+//! Starts, widens, promotes and aborts canaries. Each step is one write, conditional on what was read.
 
 use std::io;
 use std::sync::Arc;
@@ -25,15 +25,15 @@ pub enum CanaryStep {
         patch: Box<PublishPatch>,
         audience: Audience,
         validates: bool,
-        /// What the base content must be.
+        /// The condition on the base content.
         base: Condition,
     },
-    /// Lets these clients in too.
+    /// Adds these clients to the canary.
     Widen(Audience),
     Promote {
-        /// Whether to go on if the base content has changed since the start.
+        /// Whether to promote even if the base content has changed since the start.
         overrides: bool,
-        /// What the base content must be, in any case.
+        /// The condition on the base content, which holds even with `overrides`.
         base: Condition,
     },
     Abort,
@@ -41,7 +41,7 @@ pub enum CanaryStep {
 
 pub struct CanaryOutcome {
     pub revision: Revision,
-    /// Who is in the canary after the step.
+    /// The canary's clients after the step.
     pub audience: Option<Audience>,
     /// For a start: the base version that a promotion will replace.
     pub base: Option<(Revision, Origin)>,
@@ -54,7 +54,7 @@ pub struct CanaryService {
 }
 
 impl CanaryService {
-    /// Whether the config has a canary, and to promote that would undo a later change.
+    /// Whether the config has a canary whose promotion would undo a later change.
     pub async fn is_canary_stale(&self, caller: &Caller, key: ConfigKey) -> Result<bool, ServiceError> {
         self.authorizer.authorize_read(caller).await?.check(Permission::Config(Right::Read, &key))?;
         self.state
@@ -74,7 +74,7 @@ impl CanaryService {
         key: ConfigKey,
         step: CanaryStep,
         expected: Option<Revision>,
-        note: ChangeMeta,
+        meta: ChangeMeta,
     ) -> Result<CanaryOutcome, ServiceError> {
         let auth = self.authorizer.authorize_edit(caller).await?;
         auth.check(Permission::Config(Right::Write, &key))?;
@@ -82,7 +82,7 @@ impl CanaryService {
             CanaryStep::Start { patch, validates, .. } if patch.is_checked(*validates) => Validation::On,
             _ => Validation::Off,
         };
-        let (purpose, extra) = match step {
+        let (default_message, extra) = match step {
             CanaryStep::Start { .. } => ("start a canary", Some(Action::Check)),
             CanaryStep::Widen(_) => ("widen the canary", None),
             CanaryStep::Promote { .. } => {
@@ -93,7 +93,7 @@ impl CanaryService {
         let planned = self.state.scan(move |view| {
             let (mut extra, mut replaced) =
                 (extra.map(|action| Operation::unconditional(key.clone(), action)), None);
-            // A start must find the base content as it was read, or a change just before it would be missed.
+            // A start is conditional on the base content as read, or it would miss a concurrent change.
             if let Some(Operation { action: Action::Check, condition, .. }) = &mut extra {
                 check_namespaces(view, &auth, [key.namespace_id()])?;
                 let (base, counters) = (view.config(&key)?, view.counters()?);
@@ -106,19 +106,21 @@ impl CanaryService {
         });
         let (mut operations, extra, replaced, auth) = planned.await?;
         if let Some(extra) = extra {
-            self.writes.add_if_known(&mut operations, extra).await?;
+            self.writes.add_if_supported(&mut operations, extra).await?;
         }
         let audience = operations.iter().find_map(|operation| match &operation.action {
             Action::PublishVariant(Rule::Canary(canary), _) => Some(canary.audience.clone()),
             _ => None,
         });
-        let revision =
-            self.writes.submit(auth, note.on(operations, purpose), validation, Instant::now()).await?;
+        let revision = self
+            .writes
+            .submit(auth, meta.into_request(operations, default_message), validation, Instant::now())
+            .await?;
         Ok(CanaryOutcome { revision, audience, base: replaced })
     }
 }
 
-/// Whether to promote the canary, whose version is `own`, would undo a change of the base content or type.
+/// Whether promoting the canary, whose version is `own`, would undo a change of the base content or type.
 fn is_stale(view: &ConfigView, key: &ConfigKey, canary: &Canary, own: &Config) -> io::Result<bool> {
     let base = view.config(key)?;
     if ![canary.base_md5, Some(own.md5)].contains(&base.as_ref().map(|base| base.md5)) {
@@ -127,7 +129,7 @@ fn is_stale(view: &ConfigView, key: &ConfigKey, canary: &Canary, own: &Config) -
     let Some(now) = base.map(|base| base.config_type).filter(|now| *now != own.config_type) else {
         return Ok(false);
     };
-    // A canary does not store the type that it began with, so that is found in the history.
+    // A canary does not store the base type at its start, so look that up in the history.
     let mut at_start = Some(now);
     for version in view.history(key) {
         let event = view.indexed_event(version?)?;
@@ -147,29 +149,29 @@ fn plan(
     expected: Option<Revision>,
 ) -> Result<Vec<Operation>, ServiceError> {
     let (entries, counters) = (view.entries(&key)?, view.counters()?);
-    let (base, running) = (entries.base(), entries.get(Some(&VariantName::Canary)));
-    let on = |read, action| Operation {
+    let (base, existing) = (entries.base(), entries.get(Some(&VariantName::Canary)));
+    let conditional_on = |read, action| Operation {
         key: key.clone(),
         condition: Expected::as_read(read, &counters).into(),
         action,
     };
     let base_md5 = base.map(|config| config.md5);
 
-    let Some(ConfigEntry { rule: Some(Rule::Canary(canary)), config }) = running else {
+    let Some(ConfigEntry { rule: Some(Rule::Canary(canary)), config }) = existing else {
         let CanaryStep::Start { patch, audience, base: condition, .. } = step else {
             return Err(Missing::Variant(key, VariantName::Canary).into());
         };
         condition.check(&key, base, &counters)?;
-        let rule = Rule::Canary(Canary { audience, base_md5: base_md5 });
+        let rule = Rule::Canary(Canary { audience, base_md5 });
         let publication = patch.apply_to(&key, base);
         if publication.config_type == ConfigType::Text
             && base.is_some_and(|base| base.config_type != ConfigType::Text)
         {
             return Err(Conflict::CanaryType(key).into());
         }
-        // Variants are exempt from quotas, and its promotion would not be.
-        dry_run_apply(view, &[on(base, Action::Publish(publication.clone()))])?;
-        return Ok(vec![on(None, Action::PublishVariant(rule, publication))]);
+        // Variants are exempt from quotas but the promotion is not, so check now that it would fit.
+        dry_run_apply(view, &[conditional_on(base, Action::Publish(publication.clone()))])?;
+        return Ok(vec![conditional_on(None, Action::PublishVariant(rule, publication))]);
     };
     if let Some(revision) = expected {
         Condition::from(Expected::Revision(revision)).check(&key, Some(config), &counters)?;
@@ -178,23 +180,24 @@ fn plan(
         let patch = PublishPatch::copy_of(config.clone(), view.content(config)?);
         io::Result::Ok(PublishPatch { details: DetailsPatch::default(), ..patch }.apply_to(&key, None))
     };
-    let end = on(Some(config), Action::RemoveVariant { name: VariantName::Canary, fallback: None });
+    let end =
+        conditional_on(Some(config), Action::RemoveVariant { name: VariantName::Canary, fallback: None });
     match step {
-        CanaryStep::Start { .. } => Err(Conflict::CanaryRuns(key).into()),
+        CanaryStep::Start { .. } => Err(Conflict::CanaryExists(key).into()),
         CanaryStep::Widen(more) if (1..canary.audience.percent).contains(&more.percent) => {
-            Err(Conflict::Narrower { key, percent: canary.audience.percent }.into())
+            Err(Conflict::CanaryNarrowed { key, percent: canary.audience.percent }.into())
         }
         CanaryStep::Widen(more) => {
             let rule = Rule::Canary(Canary { audience: canary.audience.clone().with(more), ..*canary });
-            Ok(vec![on(Some(config), Action::PublishVariant(rule, publication()?))])
+            Ok(vec![conditional_on(Some(config), Action::PublishVariant(rule, publication()?))])
         }
         CanaryStep::Promote { overrides: false, .. } if is_stale(view, &key, canary, config)? => {
             Err(Conflict::StaleCanary(key).into())
         }
-        // In this order, the canary's clients are served the same content throughout, and hear nothing.
+        // In this order, the canary's clients are served the same content throughout, and get no push.
         CanaryStep::Promote { base: condition, .. } => {
             condition.check(&key, base, &counters)?;
-            Ok(vec![on(base, Action::Publish(publication()?)), end])
+            Ok(vec![conditional_on(base, Action::Publish(publication()?)), end])
         }
         CanaryStep::Abort => Ok(vec![end]),
     }
@@ -207,17 +210,15 @@ mod tests {
 
     use super::*;
 
-    /// The console looks before it writes, so from outside only a race gets this far.
+    /// The console checks the condition before it writes, so only a race reaches this check from outside.
     #[test]
     fn no_canary_starts_on_a_config_that_is_not_as_it_was_shown() {
-        let view = store::Store::new(std::sync::Arc::new(base::memory_engine::MemoryEngine::default()))
-            .view()
-            .unwrap();
+        let view = store::Store::new(Arc::new(base::memory_engine::MemoryEngine::default())).view().unwrap();
         let start = |shown: Expected| {
             let patch = PublishPatch::new(Content::new("new".into()).unwrap(), None).into();
             let audience = Audience { percent: 10, ..Audience::default() };
             let step = CanaryStep::Start { patch, audience, validates: true, base: shown.into() };
-            plan(&store::ConfigView(view.clone()), ConfigKey::parse("public/G/app").unwrap(), step, None)
+            plan(&ConfigView(view.clone()), ConfigKey::parse("public/G/app").unwrap(), step, None)
         };
 
         assert!(start(Expected::Absent).is_ok());

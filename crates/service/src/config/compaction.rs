@@ -1,5 +1,5 @@
-//! The leader drops old history and abandoned transactions. It does so through the log, so that all nodes do,
-//! and so that apply needs no clock.
+//! The leader drops old history and abandoned transactions. It proposes the removals, so that all nodes make
+//! the same ones and apply needs no clock.
 
 use std::io;
 use std::sync::Arc;
@@ -21,18 +21,17 @@ const INTERVAL_MAX: Duration = Duration::from_secs(600);
 /// The longest interval while a member is short of disk space.
 const INTERVAL_WHILE_SHORT: Duration = Duration::from_secs(10);
 
-/// Far longer than the interval between two parts of a stage.
+/// This is far longer than the interval between two chunks of a transaction.
 const TXN_TTL: Duration = Duration::from_secs(3600);
 
-/// A batch ends with the event that takes it to this.
+/// A batch ends as soon as it has this many events.
 const BATCH_EVENTS_MAX: usize = 1000;
 
-/// Which history is dropped.
 #[derive(Clone, Copy)]
 struct Retention {
     keep_from_ms: u64,
-    /// Whether a config that was removed before that time loses its last versions too. Otherwise no
-    /// removal would ever free space.
+    /// Whether a config that was removed before that time loses its last versions too. Otherwise removing a
+    /// config would never free space.
     drops_removed: bool,
 }
 
@@ -45,7 +44,6 @@ pub struct Compactor {
 }
 
 impl Compactor {
-    /// Runs for as long as the node does.
     pub async fn run(&self) {
         let (interval, mut last_pass) = (self.history_ttl.min(INTERVAL_MAX), Instant::now());
         loop {
@@ -59,7 +57,7 @@ impl Compactor {
             if self.raft.cluster().is_leader()
                 && let Err(cause) = self.drop_expired(is_short).await
             {
-                tracing::debug!("compaction is put off: {cause}");
+                tracing::debug!("compaction is postponed: {cause}");
             }
             last_pass = Instant::now();
         }
@@ -101,7 +99,7 @@ impl Compactor {
     }
 }
 
-/// Returns expired events and, if there may be more, the key to go on from.
+/// Returns expired events and, if there may be more, the key to resume from.
 fn next_batch(
     view: &ConfigView,
     first: Option<ConfigKey>,

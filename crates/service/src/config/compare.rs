@@ -14,12 +14,12 @@ use crate::error::ServiceError;
 use crate::state::StateReader;
 
 pub struct Comparison {
-    /// The configs whose content is the same in both.
+    /// The number of configs whose content is the same in both namespaces.
     pub alike: u64,
     pub mismatches: Page<Mismatch>,
 }
 
-/// One group and data id, in the namespaces that have it.
+/// A group and data id that differ. A key is `None` where its namespace lacks the config.
 pub struct Mismatch {
     pub keys: [Option<ConfigKey>; 2],
 }
@@ -30,8 +30,8 @@ pub struct CompareService {
 }
 
 impl CompareService {
-    /// Compares the base content in two namespaces, at one revision. It leaves out a name that the caller
-    /// may not read in both, where the config would pass for absent.
+    /// Compares the base content in two namespaces, at one revision. It skips a name that the caller may not
+    /// read in both, as an unreadable config would look absent.
     pub async fn compare(
         &self,
         caller: &Caller,

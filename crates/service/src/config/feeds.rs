@@ -1,5 +1,5 @@
-//! The changes in order. They are read from the history, which is the same on all nodes, so a reader
-//! can go on anywhere from the last revision that it has seen, and nothing queues for a slow one.
+//! The change feed. It is read from the history, which is the same on all nodes. So a reader can resume on
+//! any node from the last revision that it has seen, and nothing is queued for a slow reader.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,17 +25,17 @@ use crate::error::{Conflict, ServiceError, Unavailable};
 use crate::state::StateReader;
 
 pub(crate) const FEEDS_MAX: usize = 1000;
-/// Feeds read their pages in a queue of their own, so that they do not wait in front of reads.
+/// Feeds read their pages in a queue of their own, so that they do not delay other reads.
 pub(crate) const PAGE_READS_MAX: usize = 2;
 
-/// A page ends with the revision that takes it past this.
+/// A page ends with the revision in which it has scanned this many events.
 const EVENTS_SCANNED_MAX: usize = 1000;
 const SMALL_PAGE_BYTES_MAX: u64 = 128 << 10;
-/// About what a change takes besides its content.
+/// The approximate size of a change without its content.
 const CHANGE_BYTES: u64 = 512;
 
-/// After this long with no change at all, or no room for the next, a feed gives an empty page.
-const QUIET_MAX: Duration = Duration::from_secs(5);
+/// A feed returns an empty page after this long with no change, or with no memory for the next one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
 pub struct FeedFilter {
@@ -56,19 +56,20 @@ pub struct Feed {
     caller: Caller,
     filter: FeedFilter,
     cursor: Revision,
-    present: Revision,
-    /// The epoch in which it began with the oldest revision, so that an earlier cursor is of this history.
+    opened_at: Revision,
+    /// For `FeedStart::Oldest`, the start of the epoch at that time. An earlier cursor is valid in that
+    /// epoch.
     oldest_in: Option<Revision>,
     _permit: OwnedSemaphorePermit,
 }
 
-/// Keep it until it is sent.
+/// A page holds its memory reservation, so keep it until it has been sent.
 #[derive(Default)]
 pub struct FeedPage {
-    /// Each is whole, but for what the filter or the caller's grants leave out.
+    /// Each release is complete, except for what the filter or the caller's grants hide.
     pub releases: Vec<Release>,
     end: Revision,
-    /// The size of the revision after `end`, if that has not fitted.
+    /// The size of the revision after `end`, if that did not fit.
     next_bytes: u64,
     call: Option<Call>,
 }
@@ -104,7 +105,7 @@ impl FeedService {
             };
             check_cursor(view, cursor, oldest_in).map(|()| (cursor, counters.revision, oldest_in))
         });
-        let (cursor, present, oldest_in) = checked.await?;
+        let (cursor, opened_at, oldest_in) = checked.await?;
         if filter.with_content {
             auth.record(
                 AuditEvent::Export,
@@ -116,7 +117,7 @@ impl FeedService {
             service: self.clone(),
             filter,
             cursor,
-            present,
+            opened_at,
             oldest_in,
             _permit: permit,
         })
@@ -124,41 +125,41 @@ impl FeedService {
 }
 
 impl FeedPage {
-    /// Runs `work` as the call that has read this page, so that its blocking work is queued like any call's.
+    /// Runs `work` within the call that read this page, so that its blocking work is queued like any call's.
     pub async fn run<T>(&self, work: impl Future<Output = T>) -> T {
         match &self.call {
-            Some(call) => call.run(QUIET_MAX, work).await,
+            Some(call) => call.run(IDLE_TIMEOUT, work).await,
             None => work.await,
         }
     }
 }
 
 impl Feed {
-    /// All changes up to this revision have been given out.
+    /// All changes up to this revision have been returned.
     pub fn cursor(&self) -> Revision {
         self.cursor
     }
 
-    /// Whether it has given out all that had happened when it was opened.
+    /// Whether the feed has returned all changes from before it was opened.
     pub fn has_caught_up(&self) -> bool {
-        self.cursor >= self.present
+        self.cursor >= self.opened_at
     }
 
-    /// After an error the reader should go on at another node, from [`Self::cursor`].
+    /// After an error the reader should resume on another node, from [`Self::cursor`].
     pub async fn next_page(&mut self) -> Result<FeedPage, ServiceError> {
         let service = &self.service;
         let reached = tokio::select! {
             biased;
             cause = service.availability.disconnect(ClientKind::Poll) => return Err(cause.into()),
-            reached = timeout(QUIET_MAX, service.raft.wait_for_revision(self.cursor.0 + 1)) => reached,
+            reached = timeout(IDLE_TIMEOUT, service.raft.wait_for_revision(self.cursor.0 + 1)) => reached,
         };
-        // Else a reader would stay for ever with a node that is cut off, and hear nothing.
+        // Without this check, a reader would stay forever on a partitioned node and miss all changes.
         service.availability.check_healthy()?;
         let until = reached.map_or(self.cursor, Revision);
 
-        // A feed outlasts the call that has opened it, so each page is a call of its own.
+        // A feed outlives the call that opened it, so each page is a call of its own.
         let call = Call::new(&service.budget);
-        let page = match call.run(QUIET_MAX, budget::retry_while_short(|| self.read_some(until))).await {
+        let page = match call.run(IDLE_TIMEOUT, budget::retry_while_short(|| self.read_next(until))).await {
             Err(ServiceError::Unavailable(Unavailable::OverBudget(_))) => return Ok(FeedPage::default()),
             page => page?,
         };
@@ -166,8 +167,8 @@ impl Feed {
         Ok(FeedPage { call: Some(call), ..page })
     }
 
-    /// A small page, or else the next revision alone.
-    async fn read_some(&self, until: Revision) -> Result<FeedPage, ServiceError> {
+    /// Reads a small page, or the next revision alone if that is too large for one.
+    async fn read_next(&self, until: Revision) -> Result<FeedPage, ServiceError> {
         match self.read(until, SMALL_PAGE_BYTES_MAX).await? {
             page if page.releases.is_empty() && page.next_bytes > 0 => {
                 self.read(until, page.next_bytes).await
@@ -177,7 +178,7 @@ impl Feed {
     }
 
     async fn read(&self, until: Revision, bytes_max: u64) -> Result<FeedPage, ServiceError> {
-        // It is taken after `until` was applied, so it shows no change that follows a revocation.
+        // The accounts are read after `until` was applied, so no change that follows a revocation is shown.
         let auth = self.service.access.authenticate(&self.caller).await;
         auth.check(Permission::ReadAnyIn(&self.filter.keys.namespace))?;
         let (filter, cursor, oldest_in) = (self.filter.clone(), self.cursor, self.oldest_in);
@@ -240,6 +241,6 @@ fn check_cursor(
     if (earliest..=latest).contains(&cursor) {
         Ok(())
     } else {
-        Err(Conflict::CursorLost { cursor, earliest, latest }.into())
+        Err(Conflict::CursorOutOfRange { cursor, earliest, latest }.into())
     }
 }

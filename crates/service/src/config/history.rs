@@ -17,7 +17,7 @@ use crate::config::releases::AtRevision;
 use crate::error::{Missing, ServiceError};
 use crate::state::StateReader;
 
-/// An event with the content on both sides of it.
+/// An event with the content before and after it.
 pub struct HistoryDetail {
     pub event: Event,
     pub before: Option<Content>,
@@ -31,7 +31,7 @@ pub struct HistoryService {
 }
 
 impl HistoryService {
-    /// How long this node keeps history when it leads.
+    /// How long this node keeps history when it is the leader.
     pub fn ttl(&self) -> Duration {
         self.history_ttl
     }
@@ -69,7 +69,7 @@ impl HistoryService {
             .await
     }
 
-    /// The base content or a variant: as that revision published it, or else as it is.
+    /// Returns the base content or a variant as `revision` published it, or its current version for `None`.
     pub async fn version(
         &self,
         caller: &Caller,
@@ -81,7 +81,7 @@ impl HistoryService {
         self.state
             .scan(move |view| {
                 let entry = match (revision, variant) {
-                    (Some(revision), variant) => kept_version(view, &key, variant.as_ref(), revision)?,
+                    (Some(revision), variant) => retained_version(view, &key, variant.as_ref(), revision)?,
                     (None, variant) => view.entry(&key, variant.as_ref())?.ok_or_else(|| match variant {
                         Some(name) => Missing::Variant(key.clone(), name),
                         None => Missing::Config(key.clone()),
@@ -114,7 +114,7 @@ impl HistoryService {
     }
 }
 
-pub(crate) fn kept_version(
+pub(crate) fn retained_version(
     view: &ConfigView,
     key: &ConfigKey,
     variant: Option<&VariantName>,
@@ -127,7 +127,7 @@ pub(crate) fn kept_version(
     for version in view.history_from(key, revision) {
         let event = view.indexed_event(version?)?;
         if event.variant().as_ref() == variant {
-            // The oldest version that is kept has no event of its own, and is in the one that replaced it.
+            // The oldest retained version has no event of its own. It is in the event that replaced it.
             let mut sides = event.after.into_iter().chain(event.before);
             let found = sides.find(|ConfigEntry { config, .. }| {
                 [config.version.revision, counters.revision_of(config)].contains(&revision)

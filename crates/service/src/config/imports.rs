@@ -1,7 +1,6 @@
 //! Import, clone and removal of many configs. Each is one write, so all of it takes effect or none.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use base::budget::cost;
@@ -34,14 +33,14 @@ pub enum ConflictPolicy {
 }
 
 pub struct ImportOptions {
-    /// It must exist, so that a slip of the pen does not hide what is imported.
+    /// The namespace must exist, so that a typo cannot hide the imported configs.
     pub namespace: NamespaceId,
     pub policy: ConflictPolicy,
     pub author: String,
-    /// If it is empty, the history says which kind of call it was.
+    /// If the message is empty, the history records "import" or "clone".
     pub message: String,
     pub validation: Validation,
-    /// The revision of a preview. Nothing that has changed or gone since is written.
+    /// The revision of a preview. The import fails if a config that it writes has changed since.
     pub previewed_at: Option<Revision>,
 }
 
@@ -57,7 +56,7 @@ pub struct CloneSource {
 pub struct ImportReport {
     pub written: Vec<ConfigKey>,
     pub skipped: Vec<ConfigKey>,
-    /// Those that exist under [`ConflictPolicy::Abort`]. If there are any, all others are skipped.
+    /// The configs that exist, under [`ConflictPolicy::Abort`]. If there are any, all others are skipped.
     pub conflicts: Vec<ConfigKey>,
 }
 
@@ -72,25 +71,25 @@ impl ImportService {
     pub async fn import(
         &self,
         caller: &Caller,
-        to: ImportOptions,
+        options: ImportOptions,
         configs: Vec<ImportItem>,
     ) -> Result<ImportReport, ServiceError> {
-        self.import_as(caller, to, configs, "import").await
+        self.import_as(caller, options, configs, "import").await
     }
 
     pub async fn clone_configs(
         &self,
         caller: &Caller,
-        to: ImportOptions,
-        originals: Vec<CloneSource>,
+        options: ImportOptions,
+        sources: Vec<CloneSource>,
     ) -> Result<ImportReport, ServiceError> {
-        let ids = originals.iter().map(|original| original.id).collect();
+        let ids = sources.iter().map(|source| source.id).collect();
         let records = self.search.search(caller, Selection::Ids(ids), Paging::ALL).await?.items;
-        let copies = blocking::long(move || copy(originals, &records)).await?;
-        self.import_as(caller, to, copies, "clone").await
+        let copies = blocking::long(move || copy(sources, &records)).await?;
+        self.import_as(caller, options, copies, "clone").await
     }
 
-    /// Unknown ids are passed over.
+    /// Unknown ids are ignored.
     pub async fn remove_by_id(
         &self,
         caller: &Caller,
@@ -105,7 +104,7 @@ impl ImportService {
             action: Action::Remove,
         });
         self.writes
-            .write(caller, ChangeMeta { author, message: String::new() }.on(removals.collect(), ""))
+            .write(caller, ChangeMeta { author, message: String::new() }.into_request(removals.collect(), ""))
             .await?;
         Ok(())
     }
@@ -124,17 +123,17 @@ impl ImportService {
             .scan(move |view| {
                 view.namespace(&namespace)?.ok_or_else(|| ApplyError::NoSuchNamespace(namespace.clone()))?;
                 let mut plan = Plan { previewed_at, counters: view.counters()?, ..Plan::default() };
-                for incoming in configs {
-                    let key = incoming.key_in(&namespace)?;
-                    // The write checks too, but the report tells which of the others exist.
+                for item in configs {
+                    let key = item.key_in(&namespace)?;
+                    // The write checks this too, but the report reveals which of the skipped configs exist.
                     auth.check(Permission::Config(Right::Write, &key))?;
-                    plan.add(view, policy, key, incoming.patch)?;
+                    plan.add(view, policy, key, item.patch)?;
                 }
-                plan.close()
+                plan.finish()
             })
             .await?;
         if !operations.is_empty() {
-            let request = ChangeMeta { author, message }.on(operations, kind);
+            let request = ChangeMeta { author, message }.into_request(operations, kind);
             self.writes
                 .submit(self.authorizer.authorize_write(caller).await?, request, validation, Instant::now())
                 .await?;
@@ -166,7 +165,7 @@ impl Plan {
             list.push(key);
             return Ok(());
         }
-        // Of a config that is absent, only the history tells when it went.
+        // For an absent config, only the history shows when it was removed.
         let last_change = || match &stored {
             Some(now) => Ok(Some(self.counters.revision_of(now))),
             None => view.history(&key).next().transpose().map(|last| last.map(|last| last.revision)),
@@ -182,7 +181,7 @@ impl Plan {
         Ok(())
     }
 
-    fn close(mut self) -> Result<(ImportReport, Vec<Operation>), ServiceError> {
+    fn finish(mut self) -> Result<(ImportReport, Vec<Operation>), ServiceError> {
         let ImportReport { written, skipped, conflicts } = &mut self.report;
         if let Some(key) = written.iter().chain(&*skipped).chain(&*conflicts).duplicates().next() {
             return Err(ValidationError::Repeated.within(key).into());
@@ -195,15 +194,15 @@ impl Plan {
     }
 }
 
-fn copy(originals: Vec<CloneSource>, records: &[Record]) -> Result<Vec<ImportItem>, ServiceError> {
+fn copy(sources: Vec<CloneSource>, records: &[Record]) -> Result<Vec<ImportItem>, ServiceError> {
     let by_id: HashMap<_, _> = records.iter().map(|record| (record.config.id, record)).collect();
     // One config may be cloned many times.
-    let mut load = BulkUsage::default();
-    for Record { config, .. } in originals.iter().filter_map(|original| by_id.get(&original.id)) {
-        load.add(config, config.bytes)?;
+    let mut usage = BulkUsage::default();
+    for Record { config, .. } in sources.iter().filter_map(|source| by_id.get(&source.id)) {
+        usage.add(config, config.bytes)?;
         budget::take(cost::of_text(config.bytes as usize))?;
     }
-    let copies = originals.into_iter().map(|CloneSource { id, group, data_id }| {
+    let copies = sources.into_iter().map(|CloneSource { id, group, data_id }| {
         let Record { key, config, content, .. } = by_id.get(&id).ok_or(ServiceError::NoSuchId(id))?;
         Ok(ImportItem {
             group: group.unwrap_or_else(|| key.group().into()),

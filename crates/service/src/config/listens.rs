@@ -32,7 +32,7 @@ const CHECK_COST_BYTES: usize = 256;
 
 const UNKNOWN_WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
-/// A connected client that can be told of changes. Dropping it ends its listens and watches.
+/// A connected client that can be notified of changes. Dropping it ends its listens and watches.
 pub struct Listener {
     subscription: Subscription,
     access: Arc<AccessControl>,
@@ -40,15 +40,15 @@ pub struct Listener {
 
 /// The answer to a batch of listens.
 pub struct ListenResult {
-    /// What the client should fetch at once.
+    /// The keys that the client should fetch at once.
     pub changed: Vec<RawKey>,
     pub freshness: Freshness,
-    /// One for each key that is left out.
+    /// One denial for each key that the caller may not listen to.
     pub denials: Vec<Denied>,
 }
 
 impl Listener {
-    /// Waits until the client should be told of some changes. Safe to cancel.
+    /// Waits until there is something to push to the client. It is safe to cancel.
     pub async fn next_pushes(&self) -> PushBatch {
         self.subscription.next_pushes(|listener, key| self.access.cut_off(listener, key).is_none()).await
     }
@@ -62,7 +62,7 @@ impl Listener {
         self.subscription.acked(notification_id);
     }
 
-    /// Records what the client was served, so that a notice it has followed is not repeated.
+    /// Records what the client was served, so that a notification it has acted on is not repeated.
     pub fn served(&self, key: &ConfigKey, found: Option<&ReadResult>) {
         self.subscription.served(key, found.map(|found| found.record.config.md5));
     }
@@ -89,22 +89,23 @@ pub struct ListenService {
 }
 
 impl ListenService {
-    /// Needs no quorum: SDKs assume that they are connected 100 ms after saying so.
+    /// Needs no quorum, as SDKs assume that they are connected 100 ms after their setup request.
     pub fn new_listener(&self, kind: ClientKind) -> Listener {
         Listener { subscription: self.hub.subscribe(kind), access: self.access.clone() }
     }
 
-    /// Adds the listens that the caller may have, and fails if that is none. SDKs put all of an
-    /// application's keys in one batch, and one that is not granted must not silence the rest.
+    /// Adds the listens that the caller may have, and fails if there are none. SDKs put all of an
+    /// application's keys in one batch, so one denied key must not block the others.
     ///
-    /// The listens stand even if this node cannot compare them now. It does when it can.
+    /// The listens stay registered even if this node cannot compare them now. It does so when it has a
+    /// quorum.
     pub async fn listen(
         &self,
         caller: &Caller,
         Listener { subscription, .. }: &Listener,
         listens: Vec<Listen>,
     ) -> Result<ListenResult, ServiceError> {
-        self.authorizer.count_read(caller).await?;
+        self.authorizer.throttle_read(caller).await?;
         budget::wait_for(listens.len() * cost::ITEM / 4).await?;
         let freshness = self.authorizer.catch_up_if_able().await;
         let auth = self.access.authenticate(caller).await;
@@ -123,7 +124,7 @@ impl ListenService {
             return freshness.and(Err(denied.clone().into()));
         }
         subscription.listen(&caller, &listens)?;
-        // The quorum may have come back just before, and found nothing to compare.
+        // The quorum may have returned, and `verify_listens` have run, before these listens were registered.
         if !matches!(freshness, Ok(Freshness::Fresh)) && self.availability.has_quorum() {
             subscription.verify(&self.removed_among(subscription.held_but_absent()).await?);
         }
@@ -136,13 +137,13 @@ impl ListenService {
             });
         }
 
-        // Md5s have no order, so a client that has any content may have newer content than ours.
+        // A client that holds any content may have newer content than ours, so report only the keys it lacks.
         self.metrics.stale_answers.inc();
-        let helped = listens.into_iter().filter(|listen| {
+        let missing = listens.into_iter().filter(|listen| {
             listen.held.is_none() && self.dump.cache.get(listen.key.key(), &caller).is_some()
         });
         Ok(ListenResult {
-            changed: helped.map(|listen| listen.key).collect(),
+            changed: missing.map(|listen| listen.key).collect(),
             freshness: Freshness::Stale,
             denials,
         })
@@ -154,8 +155,8 @@ impl ListenService {
         self.hub.verify_listens(&removed.unwrap_or_default());
     }
 
-    /// Those of the `absent` configs that this store once had. A client that holds any other has it from
-    /// elsewhere, as when all nodes have started on empty directories, and must not be told to erase it.
+    /// Returns the `absent` configs that this store once had. A client that holds any other got it from
+    /// elsewhere, as when all nodes have restarted on empty directories, and must not be made to erase it.
     async fn removed_among(&self, absent: HashSet<ConfigKey>) -> Result<HashSet<ConfigKey>, ServiceError> {
         if absent.is_empty() {
             return Ok(absent);
@@ -185,9 +186,9 @@ impl ListenService {
         }
     }
 
-    /// Adds a watch or renews it. Where its matches differ from those `known` comes as news.
+    /// Adds or renews a watch. The differences between its matches and `known` are then pushed.
     ///
-    /// The watch stands even if it has too many matches.
+    /// The watch stays registered even if it has too many matches.
     pub async fn watch(
         &self,
         caller: &Caller,
@@ -221,14 +222,14 @@ impl ListenService {
         Ok(fits.then_some(()).ok_or(WatchLimit::Matches)?)
     }
 
-    /// Who listens, on all nodes that answer.
+    /// Returns the matching listens on all members that answer.
     pub async fn find_listens(
         &self,
         caller: &Caller,
         query: ListenerQuery,
     ) -> Result<ClusterListens, ServiceError> {
         self.availability.check_serving()?;
-        self.authorizer.count_read(caller).await?;
+        self.authorizer.throttle_read(caller).await?;
         self.authorizer.catch_up_if_able().await?;
         let auth = self.access.authenticate(caller).await;
         auth.check(if let ListenerQuery::To(key) = &query {

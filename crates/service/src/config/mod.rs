@@ -1,6 +1,6 @@
 //! The services on configs.
 //!
-//! A publish goes through `writes` into the Raft log. On each node, apply then tells `dump`, which updates
+//! A publish goes through `writes` into the Raft log. On each node, apply then calls `dump`, which updates
 //! the cache and the file, and `push`, which notifies the listeners. `reads` and `listens` serve the SDKs,
 //! and the other modules serve people and tools.
 

@@ -23,11 +23,11 @@ use crate::state::StateReader;
 pub struct NamespaceStatus {
     pub id: NamespaceId,
     pub namespace: Namespace,
-    /// With no bounds if none is set, and always with the number of configs that the caller may read.
+    /// The quota has no limits if none is set. Its count covers only the configs that the caller may read.
     pub quota: Quota,
     /// Whether the syntax is checked for Nacos clients too.
     pub is_validated: bool,
-    /// False if it only has configs. Its name is then its id.
+    /// False for a namespace that has configs but was never created. Its name is then its id.
     pub is_created: bool,
 }
 
@@ -45,7 +45,7 @@ pub struct NamespaceService {
 }
 
 impl NamespaceService {
-    /// As [`Self::namespaces`]. It counts nothing, and so is quick.
+    /// As [`Self::namespaces`], but faster, as it counts no configs.
     pub async fn namespace_choices(&self, caller: &Caller) -> Result<Vec<NamespaceChoice>, ServiceError> {
         let auth = self.authorizer.authorize_read(caller).await?;
         auth.check(Permission::Login)?;
@@ -60,7 +60,8 @@ impl NamespaceService {
             .await
     }
 
-    /// The default one, those that were created, and then those that only have configs, of those in which the caller has a grant.
+    /// Lists the namespaces in which the caller has a grant: the default one, those that were created, and
+    /// then those that only have configs.
     pub async fn namespaces(&self, caller: &Caller) -> Result<Vec<NamespaceStatus>, ServiceError> {
         let auth = self.authorizer.authorize_read(caller).await?;
         auth.check(Permission::Login)?;
@@ -97,7 +98,7 @@ impl NamespaceService {
         self.state.scan(move |view| check_namespaces(view, &auth, [id])).await
     }
 
-    /// Unlike the removal of Nacos, this fails for a namespace that was never created.
+    /// Unlike in Nacos, this fails for a namespace that was never created.
     pub async fn remove_namespace(&self, caller: &Caller, id: NamespaceId) -> Result<(), ServiceError> {
         let (auth, named) = (self.authorizer.authorize_read(caller).await?, id.clone());
         auth.check(Permission::Admin(&format!("remove the namespace {id}")))?;
@@ -149,14 +150,15 @@ impl NamespaceService {
         auth.check(Permission::Admin(&action))?;
         let revision =
             self.proposer.propose_as_admin(&auth, action, Command::SetValidation(id, is_on)).await?;
-        // Without auth a publish passes no barrier. So wait for the members, which answer once they know.
+        // With auth off, a publish passes no read barrier. So wait until the members have applied the
+        // setting.
         queries::find_delivery(&self.raft, &HashSet::new(), revision).await.ok();
         Ok(())
     }
 }
 
-/// Once any namespace has been created, one that was not and holds nothing is taken for a slip. The routes
-/// of Nacos do not check this, as its clients count on publishing anywhere.
+/// Once any namespace has been created, rejects one that is empty and was never created, as a likely typo.
+/// The Nacos routes skip this check, as Nacos clients expect to publish in any namespace.
 pub(crate) fn check_namespaces(
     view: &ConfigView,
     auth: &AuthContext,
@@ -188,7 +190,7 @@ pub(crate) fn require_created(
     Err(Missing::Namespace(UnknownNamespace::among(id.clone(), &known)).into())
 }
 
-/// Those in which the caller has a grant, with `None` for one that only has configs.
+/// Lists the namespaces in which the caller has a grant, with `None` for one that was never created.
 fn visible(view: &ConfigView, auth: &AuthContext) -> io::Result<Vec<(NamespaceId, Option<Namespace>)>> {
     let created = view.namespaces().map_ok(|(id, namespace)| (id, Some(namespace)));
     let all = created.chain(view.namespaces_in_use().map_ok(|id| (id, None)));

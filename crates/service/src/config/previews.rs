@@ -15,28 +15,28 @@ use crate::config::writes::Validation;
 use crate::error::ServiceError;
 use crate::state::StateReader;
 
-/// The contents of the first so many configs, and so many bytes, come with it.
+/// A preview includes old content for at most this many configs and this many bytes.
 const CONTENTS_MAX: usize = 200;
 const CONTENTS_BYTES_MAX: u64 = 1 << 20;
 
 pub struct ImportPreview {
     pub key: ConfigKey,
     pub action: PlannedAction,
-    /// What it replaces, for one who may read that. It has no schema, which can be large.
+    /// The config that is replaced, if the caller may read it. Its schema, which can be large, is left out.
     pub old: Option<Config>,
     pub new: Option<Box<Publication>>,
-    /// Where the new content differs from it. That of an absent config is empty.
+    /// The old content, if the new one differs from it. It is empty for an absent config.
     pub old_content: Option<String>,
 }
 
 pub enum PlannedAction {
     Created,
-    /// One who may not read the config is told that it differs.
+    /// `differs` is always true for a caller that may not read the config.
     Replaced {
         differs: bool,
     },
     Skipped,
-    /// With the cause. It stops the whole import.
+    /// Holds the reason. One refusal stops the whole import.
     Refused(String),
 }
 
@@ -68,8 +68,8 @@ impl PreviewService {
         let planned = self.state.scan(move |view| {
             view.namespace(&namespace)?.ok_or_else(|| ApplyError::NoSuchNamespace(namespace.clone()))?;
             let (mut planned, mut shown, mut shown_bytes) = (Vec::new(), 0, 0);
-            for incoming in configs {
-                let key = incoming.key_in(&namespace)?;
+            for item in configs {
+                let key = item.key_in(&namespace)?;
                 let mut preview = ImportPreview {
                     key: key.clone(),
                     action: PlannedAction::Skipped,
@@ -90,7 +90,7 @@ impl PreviewService {
                     continue;
                 }
                 let (publication, may_read) =
-                    (incoming.patch.apply_to(&key, stored.as_ref()), auth.may_read(&key));
+                    (item.patch.apply_to(&key, stored.as_ref()), auth.may_read(&key));
                 let new = &publication.content;
                 let differs =
                     !may_read || stored.as_ref().map(|stored| stored.md5) != Some(Md5::of(new.as_bytes()));

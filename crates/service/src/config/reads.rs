@@ -1,4 +1,4 @@
-//! The read of one config, as SDKs make it.
+//! Reads one config, as SDKs do.
 
 use std::sync::Arc;
 
@@ -35,10 +35,10 @@ pub struct ReadService {
 }
 
 impl ReadService {
-    /// What `caller` is served under `key`. A `tag` takes the place of the caller's own, and rules
-    /// out the base content and a canary.
+    /// Returns what `caller` is served under `key`. A `tag` replaces the caller's own, and rules out the base
+    /// content and a canary.
     ///
-    /// `None` is always said behind a barrier, because SDKs erase their own copy on it.
+    /// `None` is only returned behind a read barrier, because it makes SDKs erase their own copy.
     pub async fn read(
         &self,
         caller: &Caller,
@@ -46,19 +46,19 @@ impl ReadService {
         tag: Option<&str>,
     ) -> Result<Option<ReadResult>, ServiceError> {
         tracing::trace!(%key, ?caller, "read");
-        self.authorizer.count_read(caller).await?;
+        self.authorizer.throttle_read(caller).await?;
         self.metrics.nacos.reads.add(1);
         if self.availability.serves_stale()
-            && let Some(found) = self.read_own_copy(caller, key, tag, Freshness::Stale).await?
+            && let Some(found) = self.read_local(caller, key, tag, Freshness::Stale).await?
         {
             self.metrics.stale_answers.inc();
             return Ok(Some(found));
         }
         self.availability.barrier().await?;
-        self.read_own_copy(caller, key, tag, Freshness::Fresh).await
+        self.read_local(caller, key, tag, Freshness::Fresh).await
     }
 
-    /// The base content or the named variant, whoever asks.
+    /// Returns the base content or the named variant, whichever one the caller would be served.
     pub async fn describe(
         &self,
         caller: &Caller,
@@ -74,7 +74,7 @@ impl ReadService {
             .await
     }
 
-    async fn read_own_copy(
+    async fn read_local(
         &self,
         caller: &Caller,
         key: &ConfigKey,
@@ -88,11 +88,11 @@ impl ReadService {
         }
         auth.check(Permission::Config(Right::Read, key))?;
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
-        // SDKs take a refusal for an absent config once their few quick retries are spent.
+        // Wait for memory, as an SDK treats a config as absent once its few quick retries have failed.
         let record = budget::retry_while_short(|| self.load_for(&caller, key)).await?;
-        let is_meant =
+        let matches_tag =
             |record: &Arc<Record>| tag.is_none() || matches!(record.rule, Some(Rule::Beta(_) | Rule::Tag(_)));
-        Ok(record.filter(is_meant).map(|record| ReadResult { record, freshness }))
+        Ok(record.filter(matches_tag).map(|record| ReadResult { record, freshness }))
     }
 
     async fn load_for(&self, caller: &Caller, key: &ConfigKey) -> Result<Option<Arc<Record>>, ServiceError> {
@@ -110,6 +110,6 @@ impl ReadService {
             let entry = view.entries(&key)?.select(&caller).cloned();
             Ok(entry.map(|entry| view.load(key, entry)).transpose()?.map(Arc::new))
         });
-        Ok(stored.await?.inspect(|record| self.dump.contents.keep(record.clone())))
+        Ok(stored.await?.inspect(|record| self.dump.contents.insert(record.clone())))
     }
 }

@@ -1,4 +1,4 @@
-//! Several configs written at one revision, or read at one.
+//! Writes several configs at one revision, or reads several at one.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -46,10 +46,10 @@ pub struct ReleaseStep {
     pub patch: Option<PublishPatch>,
 }
 
-/// The variants of the configs that a write is about. Their clients do not get it.
+/// The variants of the configs in a write. Their clients do not receive the write.
 pub type ActiveVariants = Vec<(ConfigKey, VariantName)>;
 
-/// What was read, all at the revision of `counters`.
+/// The result of a read, all of it at the revision of `counters`.
 pub struct AtRevision<T> {
     pub counters: Counters,
     pub found: T,
@@ -59,14 +59,18 @@ pub struct AtRevision<T> {
 pub struct KeyState {
     pub key: ConfigKey,
     pub entries: ConfigEntries,
-    /// The base one, where it is asked for.
+    /// The base content, if it was requested.
     pub content: Option<Content>,
 }
 
 impl ChangeMeta {
-    /// `usual` stands in for an empty message.
-    pub(crate) fn on(self, operations: Vec<Operation>, usual: impl ToString) -> WriteRequest {
-        let message = if self.message.is_empty() { usual.to_string() } else { self.message };
+    /// Builds the request. An empty message is replaced by `default_message`.
+    pub(crate) fn into_request(
+        self,
+        operations: Vec<Operation>,
+        default_message: impl ToString,
+    ) -> WriteRequest {
+        let message = if self.message.is_empty() { default_message.to_string() } else { self.message };
         WriteRequest { author: self.author, message, operations, stamp: None }
     }
 }
@@ -92,15 +96,15 @@ impl ReleaseService {
             let operations = plan(view, &auth, steps, dry_run)?;
             Ok((dry_run_apply(view, &operations)?, operations, auth))
         });
-        let (running, operations, auth) = planned.await?;
-        let request = note.on(self.syntax.check(operations, checked).await?, "");
+        let (variants, operations, auth) = planned.await?;
+        let request = note.into_request(self.syntax.check(operations, checked).await?, "");
         if dry_run {
-            return Ok(blocking::long(move || request.check_limits()).await.map(|()| (None, running))?);
+            return Ok(blocking::long(move || request.check_limits()).await.map(|()| (None, variants))?);
         }
-        Ok((Some(self.writes.submit(auth, request, Validation::Off, Instant::now()).await?), running))
+        Ok((Some(self.writes.submit(auth, request, Validation::Off, Instant::now()).await?), variants))
     }
 
-    /// In the order of `keys`.
+    /// Reads all keys at one revision, and returns them in the order given.
     pub async fn read_batch(
         &self,
         caller: &Caller,
@@ -111,12 +115,12 @@ impl ReleaseService {
         self.state
             .scan(move |view| {
                 auth.check(Permission::Login)?;
-                let mut load = BulkUsage::default();
-                let holdings = keys.into_iter().map(|key| {
+                let mut usage = BulkUsage::default();
+                let states = keys.into_iter().map(|key| {
                     auth.check(Permission::Config(Right::Read, &key))?;
-                    holding(view, key, with_content, &mut load)
+                    key_state(view, key, with_content, &mut usage)
                 });
-                let found: Vec<_> = holdings.try_collect()?;
+                let found: Vec<_> = states.try_collect()?;
                 record_export(&auth, &found);
                 Ok(AtRevision { found, counters: view.counters()? })
             })
@@ -134,15 +138,15 @@ impl ReleaseService {
         let (auth, selection) = (self.authorizer.authorize_read(caller).await?, Selection::Matching(filter));
         self.state
             .scan(move |view| {
-                let (found, mut load) = (selection.find(view, &auth, Right::Read)?, BulkUsage::default());
-                let found = paging.cut(found, |(key, _)| holding(view, key, with_content, &mut load))?;
+                let (found, mut usage) = (selection.find(view, &auth, Right::Read)?, BulkUsage::default());
+                let found = paging.cut(found, |(key, _)| key_state(view, key, with_content, &mut usage))?;
                 record_export(&auth, &found.items);
                 Ok(AtRevision { found, counters: view.counters()? })
             })
             .await
     }
 
-    /// What a revision did. The caller must be able to read all of it.
+    /// Returns the changes of a revision. The caller must have the right to read all of them.
     pub async fn released(&self, caller: &Caller, revision: Revision) -> Result<Release, ServiceError> {
         let auth = self.authorizer.authorize_read(caller).await?;
         self.state
@@ -159,12 +163,12 @@ impl ReleaseService {
     }
 }
 
-/// The right that a change to this config needs. A dry run changes nothing, so either right will do for it.
+/// The right that a change to this config needs. A dry run changes nothing, so either right is enough.
 pub(crate) fn right_to_change(auth: &AuthContext, key: &ConfigKey, dry_run: bool) -> Right {
     if dry_run && !auth.allows(&Permission::Config(Right::Write, key)) { Right::Read } else { Right::Write }
 }
 
-/// All events of one revision, each of which needs the `right` to its key.
+/// Returns the events of one revision, and checks for each that the caller has `right` to its key.
 pub(crate) fn events_of(
     view: &ConfigView,
     auth: &AuthContext,
@@ -174,7 +178,7 @@ pub(crate) fn events_of(
     auth.check(Permission::Login)?;
     let compact_revision = view.compact_revision()?;
     if (Revision(1)..=compact_revision).contains(&revision) {
-        return Err(Conflict::ReleaseForgotten { revision, compact_revision }.into());
+        return Err(Conflict::ReleaseCompacted { revision, compact_revision }.into());
     }
     let events = view.events_from(revision);
     let events =
@@ -188,7 +192,7 @@ pub(crate) fn events_of(
     }))
 }
 
-/// Fails if apply would refuse these now, which spares a dry run a false promise.
+/// Fails if apply would refuse these operations now, so that a dry run predicts the real result.
 pub(crate) fn dry_run_apply(
     view: &ConfigView,
     operations: &[Operation],
@@ -197,11 +201,11 @@ pub(crate) fn dry_run_apply(
     view.load_into(&mut write_txn, operations, &mut HashSet::new())?;
     budget::take(operations.len() * cost::ITEM)?;
     write_txn.check(operations)?;
-    let running = operations.iter().flat_map(|Operation { key, .. }| {
+    let variants = operations.iter().flat_map(|Operation { key, .. }| {
         let entries = write_txn.configs.get(key).into_iter().flat_map(ConfigEntries::iter);
         entries.filter_map(ConfigEntry::name).map(|name| (key.clone(), name))
     });
-    Ok(running.collect())
+    Ok(variants.collect())
 }
 
 fn plan(
@@ -214,10 +218,10 @@ fn plan(
     if steps.is_empty() {
         return Err(ValidationError::Missing { field: "the list of changes" }.into());
     }
-    let (mut load, mut named) = (BulkUsage::default(), HashSet::new());
+    let (mut usage, mut named) = (BulkUsage::default(), HashSet::new());
     let operations = steps.into_iter().map(|ReleaseStep { key, condition, patch }| {
         auth.check(Permission::Config(right_to_change(auth, &key, dry_run), &key))?;
-        load.add_bytes(patch.as_ref().map_or(0, |patch| patch.content.bytes()))?;
+        usage.add_bytes(patch.as_ref().map_or(0, |patch| patch.content.bytes()))?;
         if !named.insert(key.clone()) {
             return Err(ValidationError::Repeated.within(key).into());
         }
@@ -236,21 +240,21 @@ fn plan(
     Ok(operations)
 }
 
-fn record_export(auth: &AuthContext, holdings: &[KeyState]) {
-    let read = holdings.iter().filter(|holding| holding.content.is_some()).map(|holding| &holding.key);
+fn record_export(auth: &AuthContext, states: &[KeyState]) {
+    let read = states.iter().filter(|key_state| key_state.content.is_some()).map(|key_state| &key_state.key);
     auth.record_export(read.collect_vec().into_iter());
 }
 
-fn holding(
+fn key_state(
     view: &ConfigView,
     key: ConfigKey,
     with_content: bool,
-    load: &mut BulkUsage,
+    usage: &mut BulkUsage,
 ) -> Result<KeyState, ServiceError> {
     let entries = view.entries(&key)?;
     let wanted: Option<&Config> = entries.base().filter(|_| with_content);
     budget::take(entries.iter().map(cost::of_record).sum())?;
     let details = entries.iter().map(|entry| entry.config.details.schema.len() as u64).sum::<u64>();
-    load.add_bytes(details + wanted.map_or(0, |config| config.bytes))?;
+    usage.add_bytes(details + wanted.map_or(0, |config| config.bytes))?;
     Ok(KeyState { content: wanted.map(|config| view.content(config)).transpose()?, key, entries })
 }

@@ -1,4 +1,5 @@
-//! Earlier content comes back as a new change. Its syntax is not checked: it may be all that has worked.
+//! Publishes earlier content as a new change. Its syntax is not checked, as it may be the only version that
+//! has worked.
 
 use std::io;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::auth::authorizer::Authorizer;
 use crate::auth::context::{AuthContext, Permission};
-use crate::config::history::kept_version;
+use crate::config::history::retained_version;
 use crate::config::releases::{ActiveVariants, ChangeMeta, dry_run_apply, events_of, right_to_change};
 use crate::config::search::BulkUsage;
 use crate::config::writes::{Validation, WriteService};
@@ -24,15 +25,15 @@ use crate::state::StateReader;
 pub enum RollbackRequest {
     Config {
         key: ConfigKey,
-        /// That of the version to go back to. `None` is the one before the last change.
+        /// The revision of the version to restore. `None` is the version before the last change.
         revision: Option<Revision>,
         condition: Condition,
     },
-    /// Puts the base content of each of its configs back as it was before. Variants stay as they are:
-    /// to undo a promotion must not start its canary again.
+    /// Restores the base content that each config had before the release. Variants stay as they are, since
+    /// undoing a promotion must not start its canary again.
     Release {
         revision: Revision,
-        /// Whether to go on where a config has had other content since.
+        /// Whether to roll back even a config whose content has changed since.
         overrides: bool,
     },
 }
@@ -40,7 +41,7 @@ pub enum RollbackRequest {
 pub struct RollbackResult {
     /// `None` for a dry run.
     pub revision: Option<Revision>,
-    /// Each config, and the version that it gets back. One that had none is removed.
+    /// Each config, and the revision of the version that is restored. With `None`, the config is removed.
     pub restored: Vec<(ConfigKey, Option<Revision>)>,
     pub running: ActiveVariants,
 }
@@ -55,14 +56,14 @@ impl RollbackService {
     pub async fn roll_back(
         &self,
         caller: &Caller,
-        undo: RollbackRequest,
-        note: ChangeMeta,
+        request: RollbackRequest,
+        meta: ChangeMeta,
         dry_run: bool,
     ) -> Result<RollbackResult, ServiceError> {
         let auth = self.authorizer.authorize_edit(caller).await?;
         let planned = self.state.scan(move |view| {
             let mut plan = Plan { dry_run, ..Plan::default() };
-            let (intent, purpose) = match undo {
+            let (intent, default_message) = match request {
                 RollbackRequest::Config { key, revision, condition } => {
                     plan.undo_config(view, &auth, key, revision, condition)?
                 }
@@ -70,22 +71,24 @@ impl RollbackService {
                     plan.undo_release(view, &auth, revision, overrides)?
                 }
             };
-            Ok((dry_run_apply(view, &plan.operations)?, plan, intent, purpose, auth))
+            Ok((dry_run_apply(view, &plan.operations)?, plan, intent, default_message, auth))
         });
-        let (running, Plan { mut operations, restored, .. }, intent, purpose, auth) = planned.await?;
+        let (running, Plan { mut operations, restored, .. }, intent, default_message, auth) = planned.await?;
         if dry_run {
             return Ok(RollbackResult { revision: None, restored, running });
         }
         if let Some((key, _)) = restored.first() {
             self.writes
-                .add_if_known(
+                .add_if_supported(
                     &mut operations,
                     Operation::unconditional(key.clone(), Action::Annotate(intent)),
                 )
                 .await?;
         }
-        let revision =
-            self.writes.submit(auth, note.on(operations, purpose), Validation::Off, Instant::now()).await?;
+        let revision = self
+            .writes
+            .submit(auth, meta.into_request(operations, default_message), Validation::Off, Instant::now())
+            .await?;
         Ok(RollbackResult { revision: Some(revision), restored, running })
     }
 }
@@ -94,12 +97,12 @@ impl RollbackService {
 struct Plan {
     operations: Vec<Operation>,
     restored: Vec<(ConfigKey, Option<Revision>)>,
-    load: BulkUsage,
+    usage: BulkUsage,
     dry_run: bool,
 }
 
 impl Plan {
-    /// Both return what the rollback is, for the history and in words.
+    /// Returns the intent and the default message for the history, as `undo_release` does.
     fn undo_config(
         &mut self,
         view: &ConfigView,
@@ -111,10 +114,10 @@ impl Plan {
         auth.check(Permission::Config(right_to_change(auth, &key, self.dry_run), &key))?;
         condition.check(&key, view.config(&key)?.as_ref(), &view.counters()?)?;
         let target = match revision {
-            Some(revision) => kept_version(view, &key, None, revision)?.config,
-            // The last change that the caller has in mind is then likely the canary.
+            Some(revision) => retained_version(view, &key, None, revision)?.config,
+            // The last change that the caller means is then probably the canary.
             None if view.entry(&key, Some(&VariantName::Canary))?.is_some() => {
-                return Err(Conflict::CanaryInTheWay(key).into());
+                return Err(Conflict::CanaryBlocksRollback(key).into());
             }
             None => last_replaced(view, &key)?.ok_or_else(|| Missing::EarlierVersion(key.clone()))?,
         };
@@ -138,7 +141,7 @@ impl Plan {
                 continue;
             }
             let Event { key, before, after, .. } = event;
-            // By content and not by revision, so that releases can be undone one after the other.
+            // Compare content and not revisions, so that releases can be undone one after the other.
             if !overrides && !serves_the_same(&view.config(&key)?, &after.map(|after| after.config)) {
                 return Err(Conflict::ChangedSince { key, revision }.into());
             }
@@ -160,12 +163,12 @@ impl Plan {
         target: Option<Config>,
     ) -> Result<(), ServiceError> {
         let now = view.config(&key)?;
-        self.load.add_bytes(target.as_ref().map_or(0, |config| config.bytes))?;
+        self.usage.add_bytes(target.as_ref().map_or(0, |config| config.bytes))?;
         self.restored.push((key.clone(), target.as_ref().map(|config| config.version.revision)));
         let action = match target {
             Some(config) => {
                 let mut patch = PublishPatch::copy_of(config.clone(), view.content(&config)?);
-                // What people have noted since is no part of a version.
+                // Keep the current description and other details, which are not part of a version.
                 if now.is_some() {
                     patch.details = DetailsPatch::default();
                 }
@@ -179,7 +182,7 @@ impl Plan {
     }
 }
 
-/// The version before the last change of the base content. To publish the same again is no change.
+/// Returns the version before the last change of the base content. Identical republishes are skipped.
 fn last_replaced(view: &ConfigView, key: &ConfigKey) -> io::Result<Option<Config>> {
     for version in view.history(key) {
         let event = view.indexed_event(version?)?;

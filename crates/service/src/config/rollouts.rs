@@ -35,26 +35,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(250);
 const EVENTS_SEARCHED_MAX: usize = 100;
 
 pub enum RolloutTarget {
-    /// It fails if the key has no history and no listener.
+    /// The call fails if the key has no history and no listener.
     Config(ConfigKey),
     Configs(HashSet<ConfigKey>),
     /// The configs that this revision changed.
     Release(Revision),
-    /// Those in it that the caller may read.
+    /// The configs in this namespace that the caller may read.
     Namespace(NamespaceId),
 }
 
 #[derive(Default)]
 pub struct Rollout {
-    /// Each node that is counted had applied this.
+    /// Each node that is counted has applied this revision.
     pub revision: Revision,
     /// A client counts once for each config that it listens to.
     pub listens: u64,
-    /// Of those, the ones that have fetched what they would be served now.
+    /// The number of listens that have fetched what they would be served now.
     pub current: u64,
-    /// Those that are behind come first. It is cut where a node has very many.
+    /// The listeners that are behind come first. A node with very many lists only some.
     pub listed: Vec<ListenerStatus>,
-    /// The nodes whose listeners are unknown.
+    /// The members that did not answer.
     pub silent: Vec<String>,
     /// Present if the target is a config with a canary, or a step of a canary that still runs.
     pub canary: Option<CanaryReach>,
@@ -74,12 +74,12 @@ pub struct CanaryReach {
 pub struct ListenerStatus {
     pub node: String,
     pub state: ListenerState,
-    /// The latest version that has the md5 which it holds.
+    /// The latest version with the md5 that the listener holds.
     pub version: Option<(Revision, Option<VariantName>)>,
 }
 
 impl Rollout {
-    /// A canary that holds no one has proved nothing, so its rollout is never complete.
+    /// A canary with no listeners has tested nothing, so its rollout is never complete.
     pub fn is_complete(&self) -> bool {
         self.is_settled()
             && self.canary.as_ref().is_none_or(|canary| canary.listens > 0 || canary.is_lower_bound)
@@ -99,14 +99,14 @@ impl Rollout {
                 listed.into_iter().map(|state| ListenerStatus { node: node.clone(), state, version: None });
             rollout.listed.extend(listeners);
         }
-        // A client that has left a long poll may be back, on any node.
-        let who = |ListenerState { key, app, address, .. }: &ListenerState| {
+        // A client whose long poll has ended may have polled again on any node, and must count once.
+        let identity = |ListenerState { key, app, address, .. }: &ListenerState| {
             (key.clone(), app.clone(), address.clone())
         };
         let present = rollout.listed.iter().filter(|one| !one.state.is_away);
-        let mut seen: HashSet<_> = present.map(|one| who(&one.state)).collect();
-        rollout.listed.retain(|one| !one.state.is_away || seen.insert(who(&one.state)));
-        rollout.listed.sort_by_cached_key(|one| (one.state.is_current(), who(&one.state)));
+        let mut seen: HashSet<_> = present.map(|one| identity(&one.state)).collect();
+        rollout.listed.retain(|one| !one.state.is_away || seen.insert(identity(&one.state)));
+        rollout.listed.sort_by_cached_key(|one| (one.state.is_current(), identity(&one.state)));
         rollout.listens += rollout.listed.len() as u64;
         rollout.current += rollout.listed.iter().filter(|one| one.state.is_current()).count() as u64;
         let mut canary = CanaryReach { is_lower_bound, ..CanaryReach::default() };
@@ -117,8 +117,8 @@ impl Rollout {
         Self { canary: Some(canary), ..rollout }
     }
 
-    /// Adds what the state says about the one config that it is about, if there is just one.
-    fn about(mut self, view: &ConfigView, key: Option<ConfigKey>) -> Result<Self, ServiceError> {
+    /// Adds the canary and unknown-key information, if the target is the single config `key`.
+    fn with_config(mut self, view: &ConfigView, key: Option<ConfigKey>) -> Result<Self, ServiceError> {
         let entries = key.as_ref().map(|key| view.entries(key)).transpose()?.unwrap_or_default();
         self.canary.take_if(|_| entries.get(Some(&VariantName::Canary)).is_none());
         if let Some(key) = key.filter(|key| entries.is_empty() && view.history(key).next().is_none()) {
@@ -130,7 +130,7 @@ impl Rollout {
         Ok(self)
     }
 
-    fn name_versions(mut self, view: &ConfigView) -> io::Result<Self> {
+    fn with_versions(mut self, view: &ConfigView) -> io::Result<Self> {
         let mut known = HashMap::new();
         for ListenerStatus { state: ListenerState { key, held, .. }, version, .. } in &mut self.listed {
             if !known.contains_key(key) {
@@ -153,7 +153,7 @@ pub struct RolloutService {
 }
 
 impl RolloutService {
-    /// It waits for up to `wait`, and at most a minute, for the rollout to be complete.
+    /// Waits up to `wait`, and at most `WAIT_MAX`, for all listeners to be current.
     pub async fn rollout(
         &self,
         caller: &Caller,
@@ -203,7 +203,10 @@ impl RolloutService {
             let listed = answers.iter().map(|(_, delivery)| delivery.listed.len()).sum::<usize>();
             let rollout = blocking::sized(listed << 8, move || Rollout::of(revision, answers, silent)).await;
             if rollout.is_settled() || Instant::now() + POLL_INTERVAL > deadline {
-                return self.state.scan(move |view| rollout.name_versions(view)?.about(view, single)).await;
+                return self
+                    .state
+                    .scan(move |view| rollout.with_versions(view)?.with_config(view, single))
+                    .await;
             }
             drop(rollout);
             before.rewind();
@@ -218,7 +221,7 @@ fn versions_by_md5(
     key: &ConfigKey,
 ) -> io::Result<HashMap<Md5, (Revision, Option<VariantName>)>> {
     let mut entries: Vec<ConfigEntry> = view.entries(key)?.iter().cloned().collect();
-    // Where the base content and a variant are alike, the first names it.
+    // If the base content and a variant have the same md5, the base content is reported.
     entries.reverse();
     for version in view.history(key).take(EVENTS_SEARCHED_MAX) {
         entries.extend(view.indexed_event(version?)?.before);

@@ -18,15 +18,16 @@ use crate::auth::context::{AuthContext, Permission};
 use crate::error::ServiceError;
 use crate::state::StateReader;
 
-/// Which base configs a call is about.
+/// The configs that a call selects. Variants are never selected.
 pub enum Selection {
     Matching(Filter),
-    /// Unknown ids are passed over.
+    /// Unknown ids are ignored.
     Ids(HashSet<ConfigId>),
 }
 
 impl Selection {
-    /// In key order. A filter finds only what the caller may read, and an id must name such a config.
+    /// Returns the configs in key order. A filter skips what the caller may not read, whereas an id of a
+    /// config to which it lacks `right` is an error.
     pub(crate) fn find<'a>(
         &'a self,
         view: &'a ConfigView,
@@ -51,7 +52,7 @@ impl Selection {
         Ok(found.take(most))
     }
 
-    /// Whatever their content, which is stored in another order.
+    /// Ignores the content filter, which is applied separately as contents are stored in another order.
     fn candidates<'a>(
         &'a self,
         view: &'a ConfigView,
@@ -92,9 +93,9 @@ impl SearchService {
         let auth = self.authorizer.authorize_read(caller).await?;
         self.state
             .scan(move |view| {
-                let mut load = BulkUsage::default();
+                let mut usage = BulkUsage::default();
                 let page = paging.cut(selection.find(view, &auth, Right::Read)?, |(key, config)| {
-                    load.add(&config, config.bytes)?;
+                    usage.add(&config, config.bytes)?;
                     Ok::<_, ServiceError>(view.load(key, ConfigEntry { rule: None, config })?)
                 })?;
                 auth.record_export(page.items.iter().map(|record| &record.key));
@@ -123,16 +124,16 @@ impl SearchService {
         let auth = self.authorizer.authorize_read(caller).await?;
         self.state
             .scan(move |view| {
-                let mut load = BulkUsage::default();
+                let mut usage = BulkUsage::default();
                 paging.cut(selection.find(view, &auth, right)?, |(key, config)| {
-                    load.add(&config, 0).map(|()| (key, config))
+                    usage.add(&config, 0).map(|()| (key, config))
                 })
             })
             .await
     }
 }
 
-/// What a call has moved so far.
+/// Counts the configs and bytes of one call against [`BulkLimits`].
 #[derive(Default)]
 pub(crate) struct BulkUsage {
     configs: usize,
@@ -145,7 +146,7 @@ impl BulkUsage {
         self.add_bytes(content_bytes + config.details.schema.len() as u64)
     }
 
-    /// Counts one more config. Its content takes memory when it is read, or has done so as it arrived.
+    /// Counts one more config. The memory for its content is reserved elsewhere, when it is read or received.
     pub(crate) fn add_bytes(&mut self, bytes: u64) -> Result<(), ServiceError> {
         self.configs += 1;
         self.bytes += bytes;

@@ -24,7 +24,7 @@ impl SyntaxChecker {
         Self { env, large_checks: Semaphore::new(1).into() }
     }
 
-    /// Checks each operation for which `checked` is true, and gives all back.
+    /// Checks each operation for which `checked` is true, and returns all operations.
     pub async fn check(
         &self,
         operations: Vec<Operation>,
@@ -53,7 +53,8 @@ impl SyntaxChecker {
         if !blocking::is_large(sizes.iter().sum::<usize>() * SYNTAX_COST) {
             return Ok(checks());
         }
-        // The permit comes first, so that the calls in the queue do not all wait for memory that they hold.
+        // Take the permit before the memory, so that queued calls do not hold memory that the first one
+        // needs.
         let (permit, before) = (self.large_checks.clone().acquire_owned().await, Savepoint::now());
         budget::wait_for(cost::of_syntax_check(sizes.iter().copied().max().unwrap_or(0))).await?;
         let checked = blocking::unqueued(&self.env, move || (checks(), permit)).await;

@@ -1,6 +1,5 @@
 //! Turns a client's write into log entries. Every change to a config goes through [`WriteService::submit`].
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use base::clock::MajorityClock;
@@ -31,15 +30,15 @@ const CLAIMED_AUTHOR_CHARS_MAX: usize = 64;
 /// Operations that take effect together or not at all.
 #[derive(Debug)]
 pub struct WriteRequest {
-    /// As the caller gives it. If it has logged in, that is noted in brackets after the user.
+    /// The name that the caller gives. For a logged-in caller, it is recorded in brackets after the user.
     pub author: String,
     pub message: String,
     pub operations: Vec<Operation>,
-    /// With it, a retry takes effect once.
+    /// With a stamp, a retried write takes effect only once.
     pub stamp: Option<RetryStamp>,
 }
 
-/// When an SDK began a call, by its own clock, and where this try has come.
+/// Identifies an SDK's call by its start time on the SDK's clock, and this attempt by its connection.
 #[derive(Debug, Clone, Copy)]
 pub struct RetryStamp {
     pub time_ms: u64,
@@ -51,12 +50,12 @@ pub struct RetryStamp {
 pub enum Validation {
     On,
     Off,
-    /// In the namespaces that have opted in.
+    /// Only in the namespaces that have turned validation on.
     ByNamespace,
 }
 
 impl WriteRequest {
-    /// For a dry run, which needs no right to write.
+    /// Checks only the limits, for a dry run, which needs no right to write.
     pub(crate) fn check_limits(self) -> Result<(), ValidationError> {
         let author = format!("{:.CLAIMED_AUTHOR_CHARS_MAX$}", self.author);
         Write {
@@ -111,7 +110,7 @@ impl WriteService {
             .await
     }
 
-    /// The wait for a leader counts from `since`.
+    /// Authorizes, validates, proposes and audits a write. The wait for a leader counts from `since`.
     pub(crate) async fn submit(
         &self,
         auth: AuthContext,
@@ -151,8 +150,8 @@ impl WriteService {
         Ok(revision)
     }
 
-    /// Adds an operation that a write can do without, unless a member is too old to know it.
-    pub(crate) async fn add_if_known(
+    /// Adds an optional operation, unless a member is too old to know it.
+    pub(crate) async fn add_if_supported(
         &self,
         operations: &mut Vec<Operation>,
         extra: Operation,
@@ -179,7 +178,7 @@ impl WriteService {
         };
         let written = written.await;
         if matches!(written, Err(ServiceError::Refused(_))) {
-            // What is left after any other failure, or after a failure here, expires.
+            // After any other failure, or if the abort fails, the prepared chunks expire.
             self.proposer.propose(Command::Abort(txn)).await.ok();
         }
         written
@@ -203,7 +202,7 @@ impl WriteService {
     }
 }
 
-/// For the audit log. The history has each config of a large write.
+/// Summarizes a write for the audit log. The history lists each config of a large write.
 fn describe(operations: &[Operation]) -> String {
     let is_change =
         |one: &&Operation| !matches!(one.action, Action::Check | Action::Annotate(_) | Action::Claim(_));

@@ -1,4 +1,4 @@
-//! Which configs change most.
+//! Counts which configs change most often.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -49,6 +49,7 @@ impl ChangeCounts {
     pub fn new(env: Env, metrics: Arc<NodeMetrics>) -> Self {
         Self { env, metrics, week: Mutex::default() }
     }
+
     pub fn top(&self, length: usize) -> Vec<(ConfigKey, u64)> {
         let mut week = self.week.lock();
         let top = week
@@ -63,7 +64,7 @@ impl ConfigObserver for ChangeCounts {
     fn configs_changed(&self, changes: &[Change]) {
         let mut week = self.week.lock();
         let (ranking, now_ms) = (week.on(today(&self.env)), self.env.now_ms());
-        // What a snapshot or a restore brings is no publish.
+        // A change from a snapshot or a restore is not a publish, and has no time.
         for (key, published_ms) in
             changes.iter().filter_map(|change| Some((&change.key, change.published_ms?)))
         {
@@ -78,7 +79,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_counts_start_anew_on_monday() {
+    fn the_counts_reset_on_monday() {
         // 29 December 2025.
         const MONDAY: u64 = 20_451;
         let mut week = Week::default();

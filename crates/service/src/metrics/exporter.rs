@@ -1,4 +1,4 @@
-//! Renders the metrics, after reading those that no part of the node keeps current.
+//! Renders the metrics, after sampling those that are not updated continuously.
 
 use std::sync::Arc;
 
@@ -50,14 +50,14 @@ impl MetricsService {
         self.scrapes.run(move || this.metrics.render(|| sample(&this))).await
     }
 
-    /// Those that the caller may read, with how often this process has seen them change this week.
+    /// Returns the most changed configs that the caller may read, with this process's counts for the week.
     pub async fn most_changed(&self, caller: &Caller) -> Result<Vec<(ConfigKey, u64)>, ServiceError> {
         self.authorizer.check_login(caller).await?;
         Ok(self.top_changes_for(&self.access.authenticate(caller).await))
     }
 
     fn top_changes_for(&self, auth: &AuthContext) -> Vec<(ConfigKey, u64)> {
-        // A node without a quorum may have missed the end of a grant.
+        // A node without a quorum may have missed a revocation.
         let knows_rights = self.availability.has_quorum() || auth.reads_all();
         let top = self.change_counts.top(self.top_changes).into_iter();
         top.filter(|(key, _)| knows_rights && auth.may_read(key)).collect()
@@ -109,7 +109,7 @@ impl MetricsService {
         set(&gauges.v1_subscribers, clients.polls);
         set(&gauges.v2_subscribers, stats.listening_streams);
         set(&gauges.pending_pushes, stats.pending_pushes);
-        gauges.show_most_changed(self.top_changes_for(auth).into_iter());
+        gauges.set_most_changed(self.top_changes_for(auth).into_iter());
     }
 }
 

@@ -1,4 +1,4 @@
-//! What a node counts about itself: under our names, and under those of Nacos for its panels and alerts.
+//! The node's Prometheus metrics, under our own names and under those of Nacos.
 
 pub(crate) mod changes;
 pub(crate) mod exporter;

@@ -44,7 +44,7 @@ pub struct NacosMetrics {
     most_changed: Family<Labels<1, String>, Gauge>,
 }
 
-/// A count that starts anew at midnight in UTC.
+/// A count that resets at midnight UTC.
 pub struct DailyCounter {
     env: Env,
     count: Gauge,
@@ -74,7 +74,7 @@ impl NacosMetrics {
         let timers = register_with(registry, "nacos_timer_seconds", "Durations", timers);
         let failures: Family<Labels<2>, Counter> =
             register_with(registry, "nacos_exception", "Failures", Family::default());
-        // As in Nacos, these have a count and a sum.
+        // These have no buckets. As in Nacos, they export a count and a sum.
         let mut calls = |name, help| {
             register_with(registry, name, help, Calls::new_with_constructor(|| Histogram::new([])))
         };
@@ -118,7 +118,7 @@ impl NacosMetrics {
         }
     }
 
-    /// The method and the route must be from a fixed set.
+    /// The method and the route must come from a fixed set, to bound the number of series.
     pub fn count_http(&self, method: &str, route: &str, status: u16, took: Duration) {
         let outcome = match status {
             ..400 => "SUCCESS",
@@ -133,7 +133,7 @@ impl NacosMetrics {
             ("uri", route.to_owned().into()),
         ];
         self.http_calls.get_or_create(&labels).observe(took.as_secs_f64());
-        // A probe that says "not ready" has not failed.
+        // A health probe that answers "not ready" is not a failure.
         if route.starts_with("/v") {
             self.count_failure(status);
         }
@@ -153,7 +153,7 @@ impl NacosMetrics {
     }
 
     /// Replaces all series, so that none is left of a config that has dropped out.
-    pub fn show_most_changed(&self, counts: impl Iterator<Item = (ConfigKey, u64)>) {
+    pub fn set_most_changed(&self, counts: impl Iterator<Item = (ConfigKey, u64)>) {
         self.most_changed.clear();
         for (key, count) in counts {
             let tenant = if key.namespace() == NamespaceId::DEFAULT { "" } else { key.namespace() };
@@ -162,13 +162,13 @@ impl NacosMetrics {
         }
     }
 
-    pub(crate) fn turn_the_day(&self) {
+    pub(crate) fn reset_daily_counters(&self) {
         [&self.reads, &self.publishes, &self.fuzzy_searches].into_iter().for_each(|daily| daily.add(0));
     }
 
     fn count_failure(&self, code: u16) {
         match code {
-            // Over gRPC, 502 is a body that cannot be read.
+            // Over gRPC, 502 means that the request's body could not be parsed.
             400 | 502 => _ = self.bad_calls.inc(),
             500 | 503 | 504 => _ = self.failed_calls.inc(),
             _ => {}
@@ -176,7 +176,7 @@ impl NacosMetrics {
     }
 }
 
-/// The library writes a label's value as it is.
+/// The Prometheus library does not escape label values.
 fn escaped(text: &str) -> String {
     text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
@@ -191,7 +191,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_daily_count_starts_anew_each_day() {
+    fn a_daily_count_resets_each_day() {
         let daily = DailyCounter { env: Env::system(), count: Gauge::default(), day: 1.into() };
         let counts = [1, 1, 2].map(|day| {
             daily.add_on(day, 5);

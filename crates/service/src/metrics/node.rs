@@ -34,11 +34,11 @@ pub struct NodeMetrics {
     pub refusals: Counter,
     pub audit_dropped: Counter,
     pub shed: Counter,
-    /// Locked for a whole scrape, as what one caller may see differs from the next.
+    /// Locked for a whole scrape, as callers differ in which series they may see.
     registry: Mutex<Registry>,
 }
 
-/// These are set for each scrape.
+/// The metrics that are sampled for each scrape.
 pub struct Sampled {
     pub ready: Gauge,
     pub is_leader: Gauge,
@@ -85,7 +85,7 @@ impl Sampled {
                 "How far this node's clock is ahead of the voters' median",
             ),
             copied: register(r, "copied", "Whether this node waits on a copied or rolled-back directory"),
-            command_version: register(r, "command_version", "The set of commands that the cluster uses"),
+            command_version: register(r, "command_version", "The cluster's command version"),
             diverged: register(r, "diverged", "Whether this node's state differs from that of a majority"),
             divergence_undecided: register(
                 r,
@@ -98,9 +98,13 @@ impl Sampled {
                 "memory_budget_bytes",
                 "The memory that calls and listens may take",
             ),
-            memory_reserved_bytes: register(r, "memory_reserved_bytes", "What they have taken of it"),
+            memory_reserved_bytes: register(
+                r,
+                "memory_reserved_bytes",
+                "The part of the memory budget that is reserved",
+            ),
             disk_free_bytes: register(r, "disk_free_bytes", "Free space for the data directory"),
-            short_of_space: register(r, "short_of_space", "Whether that is below the reserve"),
+            short_of_space: register(r, "short_of_space", "Whether free disk space is below the reserve"),
             rocksdb_bytes: register(r, "rocksdb_bytes", "The size of RocksDB's tables"),
             rocksdb_stalls: register(r, "rocksdb_stalls", "Times that RocksDB has slowed or stopped writes"),
         }
@@ -144,27 +148,23 @@ impl NodeMetrics {
             ),
             pushes: register(r, "pushes", "Change notifications sent, repeats included"),
             push_acks: register(r, "push_acks", "Change notifications that a client acknowledged"),
-            refusals: register(
-                r,
-                "refusals",
-                "Failed logins, and calls refused or in audit found to lack a right",
-            ),
+            refusals: register(r, "refusals", "Failed logins, and calls that auth refused or would refuse"),
             audit_dropped: register(r, "audit_dropped", "Entries left out of the audit log"),
             shed: register(r, "shed", "Calls refused for overload or for a client's rate"),
             registry: Mutex::new(registry),
         }
     }
 
-    /// `published_ms` is by the clock of the node that took the write.
+    /// `published_ms` is the time in the write, which the node that received it has set.
     pub fn observe_push_delay(&self, published_ms: u64) {
         self.push_delay_seconds.observe_between(published_ms, self.env.now_ms());
     }
 
-    /// The figures in OpenMetrics text, after `sample` has set those that are not kept current.
+    /// Calls `sample` to set the sampled metrics, and returns all metrics as OpenMetrics text.
     pub fn render(&self, sample: impl FnOnce()) -> String {
         let (registry, mut text) = (self.registry.lock(), String::new());
         sample();
-        self.nacos.turn_the_day();
+        self.nacos.reset_daily_counters();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
         text
     }

@@ -15,7 +15,7 @@ pub struct Ranking<T> {
 struct Row<T> {
     item: T,
     weight: u64,
-    /// The weight of the item that this one has displaced, which is the most that it can have missed.
+    /// The weight of the item that this one displaced, which bounds the error of its count.
     inherited: u64,
 }
 
@@ -27,7 +27,7 @@ impl<T: Clone + Eq + Hash> Ranking<T> {
     pub fn count(&mut self, item: &T) {
         let row = self.row_of.get(item).copied().unwrap_or_else(|| self.admit(item));
         let weight = self.rows[row].weight;
-        // As the first of its weight, it keeps the order when it gains.
+        // Moving the row to the front of those with its weight keeps the order when the weight grows.
         let first = self.first_row_with[&weight];
         self.rows.swap(row, first);
         for moved in [row, first] {
@@ -41,12 +41,12 @@ impl<T: Clone + Eq + Hash> Ranking<T> {
         };
     }
 
-    /// Each item with how often it has certainly come.
+    /// Returns each item with a lower bound of its count.
     pub fn iter(&self) -> impl Iterator<Item = (&T, u64)> {
         self.rows.iter().map(|row| (&row.item, row.weight - row.inherited))
     }
 
-    /// Gives it the last row, and returns that.
+    /// Puts a new item in the last row, displacing the one there if the ranking is full. Returns the row.
     fn admit(&mut self, item: &T) -> usize {
         let is_full = self.rows.len() == self.capacity;
         let displaced = self.rows.pop_if(|_| is_full).inspect(|row| _ = self.row_of.remove(&row.item));

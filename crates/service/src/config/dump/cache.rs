@@ -1,7 +1,6 @@
-//! The CacheItems: enough of each config, in memory, to answer a listen.
+//! The node's cache: one `CacheItem` in memory for each config and variant.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
 use std::io;
 
 use model::Version;
@@ -30,7 +29,6 @@ impl From<&Config> for CacheItem {
     }
 }
 
-/// A [`CacheItem`] for every config and variant.
 #[derive(Default)]
 pub struct ConfigCache(RwLock<Items>);
 
@@ -50,7 +48,7 @@ impl ConfigCache {
         Ok(Self(RwLock::new(items)))
     }
 
-    /// That of the edition which `caller` is served.
+    /// Returns the item of the base content or variant that `caller` is served.
     pub fn get(&self, key: &ConfigKey, caller: &Caller) -> Option<CacheItem> {
         self.0.read().by_key.get(key)?.select(caller).map(|entry| entry.config)
     }
@@ -68,7 +66,7 @@ impl ConfigCache {
         self.0.read().configs
     }
 
-    /// Makes it match the state, and returns for how many keys it did not.
+    /// Makes the cache match the state, and returns the number of keys that were wrong.
     pub(crate) fn repair(&self, store: &Store) -> io::Result<u64> {
         let mut suspects: HashSet<_> = self.0.read().by_key.keys().cloned().collect();
         for found in ConfigView(store.view()?).all_entries() {
@@ -79,7 +77,7 @@ impl ConfigCache {
                 suspects.insert(key)
             };
         }
-        // Most have only changed meanwhile.
+        // Most suspects have only changed during the scan, so check each again while apply is paused.
         let repair = |key: ConfigKey| {
             let entries = ConfigView(store.view()?).entries(&key)?;
             let is_wrong = !self.matches(&key, &entries);
@@ -128,7 +126,7 @@ mod tests {
     #[test]
     fn an_item_that_the_state_lacks_is_counted_and_dropped() {
         let (store, key) = (
-            store::Store::new(std::sync::Arc::new(base::memory_engine::MemoryEngine::default())),
+            Store::new(std::sync::Arc::new(base::memory_engine::MemoryEngine::default())),
             ConfigKey::new("", "G", "a").unwrap(),
         );
         let item = CacheItem {

@@ -1,6 +1,6 @@
-//! The records that were read last, so that most reads need neither RocksDB nor another thread.
+//! An LRU cache of config records, so that most reads need neither RocksDB nor a blocking thread.
 //!
-//! What a version holds never changes. So nothing here goes out of date: it just is no longer asked for.
+//! Records are keyed by version, and a version never changes, so the cache needs no invalidation.
 
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::config::dump::cache::CacheItem;
 
 const BYTES_MAX: usize = 16 << 20;
-/// About what a record takes besides its long fields.
+/// The approximate size of a record without its long fields.
 const OVERHEAD_BYTES: usize = 1 << 10;
 
 pub struct ContentCache(Mutex<Records>);
@@ -29,12 +29,12 @@ impl ContentCache {
 
     pub fn get(&self, key: &ConfigKey, item: &CacheItem) -> Option<Arc<Record>> {
         let record = self.0.lock().by_version.get(&item.version)?.clone();
-        // A restore brings the versions of another cluster.
+        // After a restore, the same version number may name a record of another cluster.
         (record.key == *key && CacheItem::from(&record.config) == *item).then_some(record)
     }
 
-    /// Betas are not kept, as their addresses may outweigh their content many times.
-    pub fn keep(&self, record: Arc<Record>) {
+    /// Betas are not cached, as their address lists may be many times larger than their content.
+    pub fn insert(&self, record: Arc<Record>) {
         if matches!(record.rule, Some(Rule::Beta(_))) {
             return;
         }
@@ -71,32 +71,32 @@ mod tests {
         Arc::new(Record { key: edit.change.key, rule: None, config, content })
     }
 
-    fn has(recent: &ContentCache, record: &Record) -> bool {
-        recent.get(&record.key, &(&record.config).into()).is_some()
+    fn has(cache: &ContentCache, record: &Record) -> bool {
+        cache.get(&record.key, &(&record.config).into()).is_some()
     }
 
     #[test]
     fn the_same_version_from_another_cluster_is_not_mistaken_for_ours() {
-        let recent = ContentCache::new();
+        let cache = ContentCache::new();
         let records = [("a", "1"), ("a", "2"), ("b", "1")]
             .map(|(id, text)| publish(&mut WriteTxn::default(), id, text));
-        recent.keep(records[0].clone());
-        assert_eq!(records.map(|record| has(&recent, &record)), [true, false, false]);
+        cache.insert(records[0].clone());
+        assert_eq!(records.map(|record| has(&cache, &record)), [true, false, false]);
     }
 
     #[test]
     fn the_same_publish_at_another_time_is_not_mistaken_for_ours() {
-        let (recent, ours) = (ContentCache::new(), publish(&mut WriteTxn::default(), "a", "1"));
-        recent.keep(ours.clone());
-        assert!(recent.get(&ours.key, &CacheItem { time_ms: 1, ..(&ours.config).into() }).is_none());
+        let (cache, ours) = (ContentCache::new(), publish(&mut WriteTxn::default(), "a", "1"));
+        cache.insert(ours.clone());
+        assert!(cache.get(&ours.key, &CacheItem { time_ms: 1, ..(&ours.config).into() }).is_none());
     }
 
     #[test]
-    fn what_was_read_longest_ago_makes_room() {
-        let (recent, mut write_txn, content) =
+    fn the_least_recently_used_record_is_evicted() {
+        let (cache, mut write_txn, content) =
             (ContentCache::new(), WriteTxn::default(), "x".repeat(BYTES_MAX / 5 * 2));
         let records = ["a", "b", "c"].map(|data_id| publish(&mut write_txn, data_id, &content));
-        [0, 1, 0, 2].into_iter().for_each(|index| recent.keep(records[index].clone()));
-        assert_eq!(records.map(|record| has(&recent, &record)), [true, false, true]);
+        [0, 1, 0, 2].into_iter().for_each(|index| cache.insert(records[index].clone()));
+        assert_eq!(records.map(|record| has(&cache, &record)), [true, false, true]);
     }
 }

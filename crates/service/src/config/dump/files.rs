@@ -1,8 +1,6 @@
 //! The dump files. Nothing here is synced, because a restart repairs them.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
-use std::hash::Hash;
 use std::io;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -21,7 +19,7 @@ pub struct DumpKey {
 }
 
 pub struct ScanResult {
-    /// Those whose file is missing or differs.
+    /// The configs whose file is missing or differs.
     pub wrong: Vec<DumpKey>,
     pub strays: usize,
 }
@@ -36,7 +34,7 @@ impl DumpFiles {
         Self { env, paths }
     }
 
-    /// A reader sees the old content or the new, never a part.
+    /// The write is atomic, so a reader sees the old content or the new.
     pub fn write(&self, dump_key: &DumpKey, content: &[u8]) -> io::Result<()> {
         self.env.files().replace(&self.path(dump_key), &self.paths.scratch, content)
     }
@@ -47,7 +45,7 @@ impl DumpFiles {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
             _ => {}
         }
-        // The directories above it go too, if they are empty.
+        // Also remove the parent directories that are now empty.
         let is_below_root = |dir: &&Path| *dir != self.paths.configs && *dir != self.paths.variants;
         path.ancestors()
             .skip(1)
@@ -57,32 +55,32 @@ impl DumpFiles {
         Ok(())
     }
 
-    /// Deletes whatever is no config's file. The files of the `pending` slots are left alone.
+    /// Finds wrong files and deletes stray ones. The files of the `pending` keys are left alone.
     pub fn scan(&self, view: &ConfigView, pending: &[DumpKey]) -> io::Result<ScanResult> {
         let pending: HashSet<_> = pending.iter().map(|dump_key| self.path(dump_key)).collect();
-        // A million paths would take more memory than the rest of the node.
+        // Paths are hashed, as a million of them would take more memory than the rest of the node.
         let digest = |path: &Path| Md5::of(path.as_os_str().as_encoded_bytes());
-        let (mut unproven, mut strays) = (HashMap::new(), 0);
+        let (mut unverified, mut strays) = (HashMap::new(), 0);
         each_dump_key(view, |dump_key, config| {
-            _ = unproven.insert(digest(&self.path(&dump_key)), (config.md5, config.bytes))
+            _ = unverified.insert(digest(&self.path(&dump_key)), (config.md5, config.bytes))
         })?;
-        pending.iter().for_each(|path| _ = unproven.remove(&digest(path)));
+        pending.iter().for_each(|path| _ = unverified.remove(&digest(path)));
 
-        // What cannot be listed or deleted is passed over: it must not keep the rest from being repaired.
+        // An entry that cannot be listed or deleted is skipped, so that the others are still repaired.
         let files = self.env.files();
         for entry in [&self.paths.configs, &self.paths.variants].into_iter().flat_map(|root| files.walk(root))
         {
             let path = entry.path.as_path();
             if entry.is_dir {
                 files.remove_dir(path).ok();
-            } else if let Some(&(md5, bytes)) = unproven.get(&digest(path)) {
+            } else if let Some(&(md5, bytes)) = unverified.get(&digest(path)) {
                 if files
                     .read_if_intact(path, bytes)
                     .ok()
                     .flatten()
                     .is_some_and(|found| Md5::of(&found) == md5)
                 {
-                    unproven.remove(&digest(path));
+                    unverified.remove(&digest(path));
                 }
             } else if !pending.contains(path) {
                 strays += 1;
@@ -92,9 +90,9 @@ impl DumpFiles {
             }
         }
         let mut wrong = Vec::new();
-        if !unproven.is_empty() {
+        if !unverified.is_empty() {
             each_dump_key(view, |dump_key, _| {
-                wrong.extend(unproven.contains_key(&digest(&self.path(&dump_key))).then_some(dump_key))
+                wrong.extend(unverified.contains_key(&digest(&self.path(&dump_key))).then_some(dump_key))
             })?;
         }
         Ok(ScanResult { wrong, strays })

@@ -30,7 +30,7 @@ pub fn dump_key_at(relative: &Path) -> Result<ConfigKey, String> {
     }
 }
 
-/// No name holds a `%`, so an encoded name is never that of another config.
+/// No valid name contains `%`, so an encoded name never collides with that of another config.
 fn file_name(name: &str) -> Cow<'_, str> {
     match name {
         "." | ".." => name.replace('.', "%2E").into(),

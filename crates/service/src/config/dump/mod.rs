@@ -1,14 +1,15 @@
-//! The dump, as Nacos calls it: what each node derives from its state for each config.
+//! The dump, as Nacos calls it: a `CacheItem` in memory and a file on disk for each config.
 //!
-//! That is a CacheItem in memory, by which listens are answered, and a file for operators. Apply updates the
-//! CacheItem itself and leaves the file to a task, so a slow disk never holds it up. Both can be rebuilt from
-//! the state, and a start or a verify repairs them.
+//! The items answer listens, and the files are for operators. Apply updates the item itself and leaves the
+//! file to a background task, so a slow disk never delays apply. Both are derived from the state, and are
+//! repaired at start and by `cluster verify`.
 
 pub(crate) mod cache;
 pub(crate) mod contents;
 pub(crate) mod files;
 pub(crate) mod layout;
 pub(crate) mod writer;
+
 use std::io;
 use std::sync::Arc;
 
@@ -44,7 +45,7 @@ impl Dump {
         Ok(Self { cache, contents: ContentCache::new(), files, store })
     }
 
-    /// Compares the dump with the state, and returns how many CacheItems and files were wrong.
+    /// Repairs the dump from the state, and returns how many cache entries and files were wrong.
     pub async fn repair(&self, queue: &WorkQueue) -> io::Result<u64> {
         let (cache, store) = (self.cache.clone(), self.store.clone());
         Ok(queue.run(move || cache.repair(&store)).await? + self.files.repair().await? as u64)

@@ -17,21 +17,22 @@ use tokio_util::sync::CancellationToken;
 use crate::config::dump::files::{DumpFiles, DumpKey, ScanResult};
 use crate::metrics::node::NodeMetrics;
 
-/// The wait between two passes lets changes to one config merge. Files share the file system's journal with the log.
+/// The wait between passes lets changes to one config merge. Fewer file writes also help the Raft log, which
+/// shares the file system's journal.
 const INTERVAL_MIN: Duration = Duration::from_millis(50);
-/// A file costs more than the rest of a publish, so the wait after a pass grows with what that took.
+/// A file costs more than the rest of a publish, so the wait is this many times as long as the last pass.
 const INTERVAL_PER_WORK: u32 = 50;
 const INTERVAL_MAX: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Each file that is due, with the revision of its last change. There are never more than there are configs.
+/// The files to update, each with the revision of its last change. The number of configs bounds its size.
 type PendingDumps = HashMap<DumpKey, Revision>;
 
 #[derive(Default)]
 pub struct DumpWriter {
     backlog: Mutex<Backlog>,
     work_added: Notify,
-    /// Whether the task has tried all that it was given.
+    /// Whether the task has attempted all pending files.
     is_idle: watch::Sender<bool>,
     finishing: CancellationToken,
 }
@@ -39,14 +40,14 @@ pub struct DumpWriter {
 #[derive(Default)]
 struct Backlog {
     pending: PendingDumps,
-    /// Where to report the repairs that are asked for.
+    /// One reply channel for each requested repair.
     repairs: Vec<oneshot::Sender<io::Result<usize>>>,
     /// The files that the task has taken and not yet written, or has failed to write.
     in_progress: usize,
 }
 
 impl DumpWriter {
-    /// The task first repairs what is on disk, and runs for as long as the runtime does.
+    /// Starts the task, which first repairs the files on disk, and runs until the runtime stops.
     pub fn spawn(env: Env, files: DumpFiles, store: Store, metrics: Arc<NodeMetrics>) -> Arc<Self> {
         let writer = Arc::new(Self::default());
         let worker = Worker { writer: writer.clone(), files, store, metrics, failed: PendingDumps::new() };
@@ -54,7 +55,7 @@ impl DumpWriter {
         writer
     }
 
-    /// Returns when the backlog has been tried. From now on the task does not wait between passes.
+    /// Stops the waits between passes, and returns when every pending file has been attempted.
     pub async fn finish(&self) {
         self.finishing.cancel();
         self.is_idle.subscribe().wait_for(|is_idle| *is_idle).await.ok();

@@ -1,4 +1,5 @@
-//! Applies a folder. Each file is merged three ways: with its config, and with what the folder last applied.
+//! Applies a folder of files. Each file is merged three ways: with its config, and with what the folder last
+//! applied.
 
 pub(crate) mod notice;
 pub(crate) mod plan;

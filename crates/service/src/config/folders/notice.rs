@@ -1,8 +1,6 @@
-//! What a plan tells about the configs that differ from their folder and are not simply published.
+//! A plan's notes on the configs that differ from their folder and are not simply published.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use itertools::Itertools;
 use model::Revision;
@@ -14,13 +12,13 @@ pub enum NoticeKind {
     Conflict,
     /// The plan is forced, and undoes a change of someone else.
     Overridden,
-    /// Someone else has changed the config, and that stands.
+    /// Someone else has changed the config, and that change is kept.
     Drift,
     /// The folder owns the config and has no file for it, and the plan does not prune.
     NoFile,
     /// The folder owns the config, and has no folder for its namespace.
     NoNamespace,
-    /// The folder gives the config up, and another one owns it too.
+    /// The folder releases the config, which stays because another folder owns it too.
     Shared,
     /// The plan prunes, and leaves this config because the folder does not own it.
     Unowned,
@@ -30,7 +28,7 @@ pub enum NoticeKind {
 pub struct PlanNotice {
     pub key: ConfigKey,
     pub kind: NoticeKind,
-    /// Those in which the config differs from the folder.
+    /// The fields in which the config differs from the folder.
     pub fields: Vec<Field>,
     pub is_removed: bool,
     pub has_file: bool,
@@ -40,7 +38,7 @@ pub struct PlanNotice {
     pub last_change: Option<(Revision, Origin)>,
 }
 
-/// Why a plan is carried out only if it is forced.
+/// Why a plan can be applied only with force.
 #[derive(Debug, thiserror::Error)]
 pub enum NeedsForce {
     #[error(

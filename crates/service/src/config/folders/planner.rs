@@ -1,4 +1,4 @@
-//! Decides, on one view of the state, what a folder changes and what it comes to own.
+//! Decides, on one view of the state, which configs a folder changes and which it takes ownership of.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
@@ -29,7 +29,7 @@ const NOTICES_OF_A_KIND_MAX: usize = 1000;
 const REMOVALS_MAX: usize = 10;
 const FEW_REMOVALS: usize = 2;
 
-/// The write that a plan stands for, without the content.
+/// The operations that carry out a plan, without their content.
 #[derive(Default)]
 pub struct Steps {
     changes: Vec<(ConfigKey, Condition, Option<Update>)>,
@@ -47,12 +47,12 @@ struct Planner<'a> {
     auth: &'a AuthContext,
     folder: &'a FolderRequest,
     counters: Counters,
-    /// The default name that its files go by. For a folder with a name, that is what it was called before.
+    /// The default name that matches the folder's files. For a named folder, this is its former name.
     recognised: Option<OwnerName>,
     plan: FolderPlan,
     steps: Steps,
-    noticed: HashMap<NoticeKind, usize>,
-    /// The configs that exist and that the folder owns, within its scope.
+    notice_counts: HashMap<NoticeKind, usize>,
+    /// The number of existing configs that the folder owns within its scope.
     owned: usize,
 }
 
@@ -87,7 +87,7 @@ pub fn plan(
             is_permitted: true,
         },
         steps: Steps::default(),
-        noticed: HashMap::new(),
+        notice_counts: HashMap::new(),
         owned: 0,
         counters,
     };
@@ -150,7 +150,7 @@ impl Planner<'_> {
         let (stated, takes_content) = (&file.metadata, fields.contains(&Field::Content));
         let takes = |field| live.is_none() || fields.contains(&field);
         let config_type = match live.map(|live| live.config_type).filter(|_| !takes(Field::Type)) {
-            // SDKs give all that they publish the type text, so an extension says more.
+            // SDKs publish everything with the type text, so the extension is the better guide.
             Some(ConfigType::Text) if takes_content && stated.config_type.is_none() => {
                 ConfigType::from_extension(key.data_id())
             }
@@ -184,16 +184,16 @@ impl Planner<'_> {
         self.change(key, live, Some(Update { takes_content, config_type, details }), metadata);
     }
 
-    /// Goes through the keys within the scope that have no file.
+    /// Plans the configs within the scope that have no file.
     fn add_fileless(&mut self) -> Result<(), ServiceError> {
         let (view, folder, auth, keys) = (self.view, self.folder, self.auth, &self.folder.scope);
         let is_fileless = |key: &ConfigKey| !folder.files.contains_key(key) && auth.may_read(key);
-        let (mut candidates, mut load) = (BTreeSet::new(), BulkUsage::default());
+        let (mut candidates, mut usage) = (BTreeSet::new(), BulkUsage::default());
         for found in view.owned(keys) {
             budget::check()?;
             let (key, owners) = found?;
             if owners.get(&self.plan.owner).is_some_and(|last| last.file.is_some()) && is_fileless(&key) {
-                load.add_bytes(0)?;
+                usage.add_bytes(0)?;
                 candidates.insert(key);
             }
         }
@@ -218,7 +218,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    /// Returns whether the folder does own it.
+    /// Returns whether the folder owns the config.
     fn add_owned_without_file(&mut self, key: &ConfigKey) -> Result<bool, ServiceError> {
         let owners = self.view.owners(key)?;
         let owner = self.plan.owner.clone();
@@ -232,7 +232,8 @@ impl Planner<'_> {
             self.claim(key, release);
             return Ok(true);
         };
-        // Git drops a folder with its last file, but so does a checkout of only some namespaces.
+        // A missing namespace folder proves nothing: Git drops an empty folder, but so does a sparse
+        // checkout.
         if !self.folder.namespaces.contains(&key.namespace_id()) {
             self.notice(key, NoticeKind::NoNamespace, |notice| notice)?;
             return Ok(true);
@@ -265,11 +266,11 @@ impl Planner<'_> {
         Ok(true)
     }
 
-    /// The later of what the folder has applied and what it has pulled.
+    /// Returns the merge base: the later of the versions that the folder has applied and pulled.
     fn base(&self, key: &ConfigKey, applied: Option<&LastApplied>) -> io::Result<Option<LastApplied>> {
         let is_later = |revision: Revision| applied.is_none_or(|applied| revision > applied.revision);
         let pulled = match self.folder.pulled.get(key).filter(|(revision, _)| is_later(*revision)) {
-            // A version that this cluster never had, or no longer keeps, is no base.
+            // A version that this cluster never had, or has compacted, cannot be the base.
             Some((revision, md5)) => {
                 version_at(self.view, key, *revision)?.filter(|config| config.md5 == *md5)
             }
@@ -297,7 +298,7 @@ impl Planner<'_> {
         self.steps.changes.push((key.clone(), Expected::as_read(live, &self.counters).into(), update));
     }
 
-    /// Only one who may write a config can own it. Returns whether the caller may.
+    /// Adds the claim if the caller may write the config, and returns whether it did.
     fn claim(&mut self, key: &ConfigKey, claim: Claim) -> bool {
         let may_write = self.may_write(key);
         self.steps
@@ -316,7 +317,7 @@ impl Planner<'_> {
         kind: NoticeKind,
         complete: impl FnOnce(PlanNotice) -> PlanNotice,
     ) -> io::Result<()> {
-        let count = self.noticed.entry(kind).or_default();
+        let count = self.notice_counts.entry(kind).or_default();
         *count += 1;
         if *count > NOTICES_OF_A_KIND_MAX {
             self.plan.notices_omitted += 1;
@@ -348,7 +349,7 @@ impl Planner<'_> {
             match self.plan.notices.iter().find(|notice| notice.kind == NoticeKind::Conflict) {
                 _ if self.folder.force => None,
                 Some(first) => Some(NeedsForce::Conflicts {
-                    count: self.noticed[&NoticeKind::Conflict],
+                    count: self.notice_counts[&NoticeKind::Conflict],
                     first: first.clone().into(),
                     mass_removal: is_mass_removal.then_some(removed),
                 }),
@@ -360,13 +361,13 @@ impl Planner<'_> {
 }
 
 impl Steps {
-    /// The operations on configs, and for each whether its syntax is to be checked.
+    /// Returns the operations on configs, and for each whether its syntax is to be checked.
     pub fn changes(
         &self,
         view: &ConfigView,
         folder: &mut FolderRequest,
     ) -> Result<(Vec<Operation>, Vec<bool>), ServiceError> {
-        let mut load = BulkUsage::default();
+        let mut usage = BulkUsage::default();
         let changes = self.changes.iter().map(|(key, condition, update)| {
             let on = |action| Operation { key: key.clone(), condition: condition.clone(), action };
             let Some(Update { takes_content, config_type, details }) = update else {
@@ -382,7 +383,7 @@ impl Steps {
                     given.ok_or_else(|| ValidationError::FileContent.within(key))?
                 }
             };
-            load.add_bytes(content.bytes())?;
+            usage.add_bytes(content.bytes())?;
             let is_checked =
                 *takes_content || live.as_ref().is_some_and(|live| live.config_type != *config_type);
             let patch =
@@ -393,7 +394,7 @@ impl Steps {
     }
 }
 
-/// The base version that a config had at this revision, if that is kept.
+/// Returns the base content's version at this revision, if the history still has it.
 fn version_at(view: &ConfigView, key: &ConfigKey, revision: Revision) -> io::Result<Option<Config>> {
     let was_there = |config: &Config| config.version.revision <= revision;
     if let Some(live) = view.config(key)?.filter(was_there) {

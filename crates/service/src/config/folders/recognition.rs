@@ -1,4 +1,4 @@
-//! Which owner a folder with no name is. A fresh checkout has only its files to be known by.
+//! Finds the owner name of an unnamed folder. A fresh checkout can be identified only by its files.
 
 use std::collections::BTreeMap;
 
@@ -14,28 +14,28 @@ use crate::error::ServiceError;
 /// What a folder has in common with one owner that has a default name.
 #[derive(Default)]
 struct Overlap {
-    /// The folder's files that the owner has now, and those that it has ever had.
+    /// The number of the folder's files that the owner has now (`shared`), and has ever had (`known`).
     shared: usize,
     known: usize,
-    /// All the files that the owner has.
+    /// The number of files that the owner has.
     owned: usize,
 }
 
 impl Overlap {
-    /// A few files that were copied out for a hotfix must not pass for the whole folder, or that would take
-    /// the hotfix for its own and undo it. With `prune`, the caller says that the folder is whole.
+    /// A few files that were copied out for a hotfix must not match the whole folder, or the folder's next
+    /// apply would undo the hotfix. With `prune`, the caller asserts that the folder is complete.
     fn is_same_folder(&self, files: usize, prune: bool) -> bool {
         let has_only_grown = self.shared == self.owned && self.shared > 0;
         has_only_grown || (2 * self.known > files && (prune || 2 * self.shared > self.owned))
     }
 
-    /// The files that only one of the two has.
+    /// The number of files that only one of the two has.
     fn distance(&self, files: usize) -> usize {
         files + self.owned - 2 * self.shared
     }
 }
 
-/// The closest of the default names whose files are much the same as the folder's.
+/// Returns the default owner name whose files match the folder's best, if any is close enough.
 pub fn recognise(
     view: &ConfigView,
     auth: &AuthContext,

@@ -20,7 +20,7 @@ use crate::state::StateReader;
 
 pub struct ApplyOptions {
     pub note: ChangeMeta,
-    /// The [`FolderPlan::id`] that was reviewed. If the plan has become another, nothing is published.
+    /// The [`FolderPlan::id`] that was reviewed. If the plan has changed since, nothing is published.
     pub reviewed: Option<Md5>,
     pub validates: bool,
     pub dry_run: bool,
@@ -34,7 +34,7 @@ pub struct FolderService {
 }
 
 impl FolderService {
-    /// It needs only the right to read. A plan with conflicts is no failure here.
+    /// Planning needs only the right to read. Conflicts are reported in the plan, and are not an error.
     pub async fn plan_folder(
         &self,
         caller: &Caller,
@@ -64,21 +64,21 @@ impl FolderService {
                 return Err(Conflict::StalePlan.into());
             }
             let (mut operations, checked) = steps.changes(view, &mut folder)?;
-            let running = dry_run_apply(view, &operations)?;
+            let variants = dry_run_apply(view, &operations)?;
             let changed = operations.len();
             operations.extend(steps.claims);
-            Ok((operations, checked, changed, running, auth))
+            Ok((operations, checked, changed, variants, auth))
         });
-        let (mut operations, checked, changed, running, auth) = planned.await?;
+        let (mut operations, checked, changed, variants, auth) = planned.await?;
         if validates {
             operations = self.syntax.check(operations, checked).await?;
         }
-        let request = note.on(operations, "");
+        let request = note.into_request(operations, "");
         if dry_run || request.operations.is_empty() {
             blocking::long(move || request.check_limits()).await?;
-            return Ok((None, running));
+            return Ok((None, variants));
         }
         let revision = self.writes.submit(auth, request, Validation::Off, Instant::now()).await?;
-        Ok(((changed > 0).then_some(revision), running))
+        Ok(((changed > 0).then_some(revision), variants))
     }
 }

@@ -1,7 +1,6 @@
 //! All listens and watches of this node's clients.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -48,7 +47,7 @@ impl ClientKind {
     }
 }
 
-/// What a client should be told now. One of the lists has something in it.
+/// What to push to a client now. At least one of the lists is not empty.
 pub struct PushBatch {
     pub notifications: Vec<Notification>,
     pub deltas: Vec<WatchDelta>,
@@ -60,7 +59,7 @@ pub struct WatchStats {
     pub pending_pushes: usize,
 }
 
-/// All listens and watches on this node. Whoever locks both takes a map of clients before a client.
+/// All listens and watches on this node. Lock order: a map of clients first, then a client's own locks.
 pub struct WatchHub {
     metrics: Arc<NodeMetrics>,
     cache: Arc<ConfigCache>,
@@ -90,7 +89,7 @@ impl Client {
 }
 
 impl WatchHub {
-    /// `cache` must take each change before the registry does.
+    /// `cache` must observe each change before the hub does.
     pub fn new(
         cache: Arc<ConfigCache>,
         listens_max: usize,
@@ -122,7 +121,7 @@ impl WatchHub {
         Subscription { id, client, permit: self.quota.empty_permit().into(), hub: self.clone() }
     }
 
-    /// It looks at every client.
+    /// Takes time in proportion to the number of clients.
     pub fn stats(&self) -> WatchStats {
         let (clients, mut stats): (Vec<_>, _) =
             (self.clients.lock().values().cloned().collect(), WatchStats::default());
@@ -134,8 +133,9 @@ impl WatchHub {
         stats
     }
 
-    /// Notifies those who began to listen while this node could not compare their md5. Call it
-    /// after a barrier, with those of [`Self::held_but_absent`] that the store has `removed`.
+    /// Compares the listens that were registered without a read barrier, and notifies the clients that are
+    /// behind. Call it after a barrier. `removed` holds the keys of [`Self::held_but_absent`] that once
+    /// existed.
     pub fn verify_listens(&self, removed: &HashSet<ConfigKey>) {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
         for client in clients {
@@ -143,13 +143,13 @@ impl WatchHub {
         }
     }
 
-    /// The absent configs that such clients hold.
+    /// Returns the absent configs for which an unverified listen holds content.
     pub fn held_but_absent(&self) -> HashSet<ConfigKey> {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
         clients.iter().flat_map(|client| self.absent_among(client.outbox.lock().unverified())).collect()
     }
 
-    /// The absent configs that one client says it holds.
+    /// Returns the absent configs for which one of `listens` holds content.
     pub fn held_but_absent_in(&self, caller: &Caller, listens: &[Listen]) -> HashSet<ConfigKey> {
         self.absent_among(listens.iter().map(|listen| (listen.key.key(), caller, listen.held)))
     }
@@ -185,7 +185,7 @@ impl ConfigObserver for WatchHub {
     }
 }
 
-/// These answer the queries of other members, and may take long.
+/// These methods answer the queries of other members, and may be slow.
 impl WatchHub {
     pub fn find(&self, query: &ListenerQuery) -> Vec<ListenRecord> {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
@@ -213,23 +213,24 @@ impl WatchHub {
             cut_off: cut_off(caller, key),
             ..ListenerState::new(key.clone(), caller, held, self.cache.due(key, caller))
         };
-        let present = keys.iter().flat_map(RawKey::spellings).flat_map(|key| {
+        let connected = keys.iter().flat_map(RawKey::spellings).flat_map(|key| {
             let clients = self.clients_by_key.read().get(&key).cloned().unwrap_or_default();
             clients.into_values().filter_map(move |client| {
                 client.outbox.lock().held(&key).map(|(caller, held)| state(key.key(), caller, held))
             })
         });
-        // Looked up last, as a poll that ends meanwhile is there by then.
-        let away = std::iter::once_with(|| self.recent_pollers.lock().list()).flatten().flat_map(|poller| {
-            let wanted = poller.held.iter().filter(|(key, _)| keys.contains(key));
-            let states = wanted
-                .map(|(key, held)| ListenerState { is_away: true, ..state(key, &poller.caller, *held) });
-            states.filter(|state| !state.is_current()).collect_vec()
-        });
-        DeliveryStatus::of(present.chain(away))
+        // Read these last, so that a poll which ends during the scan is among them.
+        let between_polls =
+            std::iter::once_with(|| self.recent_pollers.lock().list()).flatten().flat_map(|poller| {
+                let wanted = poller.held.iter().filter(|(key, _)| keys.contains(key));
+                let states = wanted
+                    .map(|(key, held)| ListenerState { is_away: true, ..state(key, &poller.caller, *held) });
+                states.filter(|state| !state.is_current()).collect_vec()
+            });
+        DeliveryStatus::of(connected.chain(between_polls))
     }
 
-    /// The clients that have a listen for which `is_counted` holds.
+    /// Counts the clients that have a listen for which `is_counted` holds.
     pub fn count_clients(&self, is_counted: impl Fn(&Caller, &ConfigKey) -> bool) -> u64 {
         let clients: Vec<_> = self.clients.lock().values().cloned().collect();
         let counted = clients
@@ -245,7 +246,7 @@ impl WatchHub {
     }
 }
 
-/// One client's place in the registry. Dropping it ends the client's listens.
+/// One client's registration in the hub. Dropping it ends the client's listens and watches.
 pub struct Subscription {
     id: u64,
     client: Arc<Client>,
@@ -277,7 +278,7 @@ impl Subscription {
         Ok(())
     }
 
-    /// The keys for which the client holds something else than this node. The cache must be fresh, and
+    /// Returns the keys for which the client's md5 differs from this node's. Call it after a read barrier.
     /// `removed` is as for [`WatchHub::verify_listens`].
     pub fn compare(
         &self,
@@ -286,7 +287,7 @@ impl Subscription {
         removed: &HashSet<ConfigKey>,
     ) -> Vec<RawKey> {
         let now = Instant::now();
-        // Under the inbox's lock, a change is either in the cache already or brings a notice later.
+        // Under the outbox lock, a change is either in the cache already or is pushed later.
         self.client.update(|outbox| {
             let differing = listens.into_iter().filter(|Listen { key, held }| {
                 let differs = differs(key.key(), *held, self.hub.cache.md5(key.key(), caller), removed);
@@ -301,7 +302,7 @@ impl Subscription {
         self.client.update(|outbox| outbox.verify(&self.hub.cache, removed, Instant::now()));
     }
 
-    /// As [`WatchHub::held_but_absent`], likewise.
+    /// As [`WatchHub::held_but_absent`], for this client alone.
     pub fn held_but_absent(&self) -> HashSet<ConfigKey> {
         self.hub.absent_among(self.client.outbox.lock().unverified())
     }
@@ -322,7 +323,6 @@ impl Subscription {
         outbox.shrink();
     }
 
-    /// See [`Outbox::served`].
     pub fn served(&self, key: &ConfigKey, md5: Option<Md5>) {
         let mut outbox = self.client.outbox.lock();
         RawKey::spellings(key).for_each(|key| outbox.served(&key, md5));
@@ -334,14 +334,12 @@ impl Subscription {
         RawKey::spellings(key).find_map(|key| outbox.caller(&key)?.tag.clone())
     }
 
-    /// See [`Watches::add`].
     pub fn watch(&self, caller: &Caller, watch: Watch, known: HashSet<ConfigKey>) -> Result<(), WatchLimit> {
         let mut watchers = self.hub.watchers.lock();
         watchers.insert(self.id, self.client.clone());
         self.client.watches.lock().add(caller.clone(), watch, known, self.hub.quota.empty_permit())
     }
 
-    /// See [`Watches::compare`].
     pub fn compare_watch(
         &self,
         name: &str,
@@ -365,7 +363,7 @@ impl Subscription {
         self.client.outbox.lock().acked(notification_id, &self.hub.metrics);
     }
 
-    /// Waits until there is news. A client that is slow to ask gets less, not a backlog.
+    /// Waits until there is something to push. Changes merge meanwhile, so a slow client has no backlog.
     pub async fn next_pushes(&self, is_allowed: impl AccessFilter) -> PushBatch {
         loop {
             let (notifications, next_due) = {

@@ -1,11 +1,10 @@
-//! One client's listens, and the notices that it is owed.
+//! One client's listens, and its pending notifications.
 //!
-//! A notice names a key and no content, so all changes to a key merge into one. An ack does not
-//! prove that the client will fetch, as the Go SDK can lose a notice that it has acked. So a notice
-//! is repeated until the client is seen to hold the content, or a bound is reached.
+//! A notification names a key and has no content, so all changes to a key merge into one. An ack does not
+//! prove that the client will fetch, as the Go SDK can lose a notification that it has acked. So a
+//! notification is repeated, a bounded number of times, until the client is seen to hold the content.
 
 use std::collections::{HashMap, HashSet};
-use std::fmt::Debug;
 use std::time::Duration;
 
 use model::Revision;
@@ -20,15 +19,14 @@ use crate::metrics::node::NodeMetrics;
 
 const SENDS_MAX: u32 = 6;
 const SENDS_MAX_ONCE_ACKED: u32 = 3;
-/// The pause after the nth send is n times this.
+/// The wait after the nth send is n times this.
 const RETRY_INTERVAL: Duration = Duration::from_secs(2);
 
-/// Asked as each push is about to go out.
+/// Decides, just before each push, whether the listener may still read the config.
 pub trait AccessFilter: Fn(&Caller, &ConfigKey) -> bool + Copy {}
 
 impl<F: Fn(&Caller, &ConfigKey) -> bool + Copy> AccessFilter for F {}
 
-/// Tells a client that a config has changed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Notification {
     pub id: u64,
@@ -37,16 +35,16 @@ pub struct Notification {
 
 #[derive(Default)]
 pub struct Outbox {
-    listens: HashMap<RawKey, Listener>,
+    listens: HashMap<RawKey, ListenState>,
     pending: HashMap<RawKey, PendingPush>,
-    /// The latest send of each owed notice, by its id.
+    /// The key of each pending push, by the id of its latest send.
     unacked: HashMap<u64, RawKey>,
     last_id: u64,
 }
 
-struct Listener {
+struct ListenState {
     caller: Caller,
-    /// What the client last said it has, or was last served.
+    /// The md5 that the client last reported, or was last served.
     held: Option<Md5>,
     /// Whether `held` was compared behind a barrier.
     verified: bool,
@@ -93,7 +91,7 @@ impl Outbox {
     }
 
     pub fn record(&self, key: &RawKey) -> Option<ListenRecord> {
-        let Listener { caller, held, .. } = self.listens.get(key)?;
+        let ListenState { caller, held, .. } = self.listens.get(key)?;
         Some(ListenRecord { key: key.key().clone(), client_address: caller.client_address(), held: *held })
     }
 
@@ -101,7 +99,7 @@ impl Outbox {
         self.listens.get(key).map(|listener| (&listener.caller, listener.held))
     }
 
-    /// `None` unless the client has something to fetch.
+    /// Returns `None` unless the client has something to fetch.
     pub fn as_recent_poller(&self) -> Option<RecentPoller> {
         let caller = self.caller(self.pending.keys().next()?)?.clone();
         let held = self.listens.iter().map(|(key, listener)| (key.key().clone(), listener.held));
@@ -110,16 +108,16 @@ impl Outbox {
 
     /// Returns whether the listen is new.
     pub fn listen(&mut self, key: RawKey, held: Option<Md5>, caller: Caller) -> bool {
-        self.listens.insert(key, Listener { caller, held, verified: false }).is_none()
+        self.listens.insert(key, ListenState { caller, held, verified: false }).is_none()
     }
 
     /// Returns whether there was such a listen.
     pub fn unlisten(&mut self, key: &RawKey) -> bool {
-        self.settle(key);
+        self.clear_pending(key);
         self.listens.remove(key).is_some()
     }
 
-    /// Frees the tables of listens that have ended, which no longer count against any bound.
+    /// Releases the memory of ended listens, which no longer counts against any limit.
     pub fn shrink(&mut self) {
         let kept = 2 * self.listens.len();
         self.listens.shrink_to(kept);
@@ -139,19 +137,19 @@ impl Outbox {
                 PendingPush { due: now + RETRY_INTERVAL, sends: 1, acked: true, last_id: None, cause: None };
             self.pending.entry(key.clone()).or_insert(pending);
         } else {
-            self.settle(key);
+            self.clear_pending(key);
         }
     }
 
-    /// Records that the client was served a config. That can stop repeats but never a first send,
-    /// as the application may have asked by itself, unknown to the SDK's listener.
+    /// Records that the client was served a config. That can stop repeats but never a first send, as the
+    /// application may have read the config directly, without the SDK's listener seeing it.
     pub fn served(&mut self, key: &RawKey, md5: Option<Md5>) {
         if let Some(listener) = self.listens.get_mut(key) {
             listener.held = md5;
         }
     }
 
-    /// A notice is owed if this client is now served other content, as on entering or leaving a variant.
+    /// Queues a push if the change alters what this client is served, as on entering or leaving a variant.
     pub fn changed(&mut self, key: &RawKey, change: &Change, now: Instant) {
         if self
             .caller(key)
@@ -165,13 +163,13 @@ impl Outbox {
         }
     }
 
-    /// What each client holds of the listens that no barrier has vouched for.
+    /// The listens that have not been compared behind a read barrier.
     pub fn unverified(&self) -> impl Iterator<Item = (&ConfigKey, &Caller, Option<Md5>)> {
         let unverified = self.listens.iter().filter(|(_, listener)| !listener.verified);
         unverified.map(|(key, listener)| (key.key(), &listener.caller, listener.held))
     }
 
-    /// Compares those. The cache must be fresh.
+    /// Compares the unverified listens, and queues pushes for those that are behind. Call it after a barrier.
     pub fn verify(&mut self, cache: &ConfigCache, removed: &HashSet<ConfigKey>, now: Instant) {
         let mut behind = Vec::new();
         for (key, listener) in self.listens.iter_mut().filter(|(_, listener)| !listener.verified) {
@@ -193,8 +191,8 @@ impl Outbox {
         self.pending.values().map(|pending| pending.due).min()
     }
 
-    /// The notices to send now. They count as sent from here on, so a change that comes while they
-    /// are on their way gets a notice of its own.
+    /// Returns the notifications to send now. They count as sent from here on, so a change that comes while
+    /// they are in flight gets a notification of its own.
     pub fn take_due(
         &mut self,
         cache: &ConfigCache,
@@ -237,19 +235,19 @@ impl Outbox {
     }
 
     fn enqueue(&mut self, key: RawKey, cause: Option<Cause>, now: Instant) {
-        self.settle(&key);
+        self.clear_pending(&key);
         self.pending.insert(key, PendingPush { due: now, sends: 0, acked: false, last_id: None, cause });
     }
 
-    fn settle(&mut self, key: &RawKey) {
+    fn clear_pending(&mut self, key: &RawKey) {
         if let Some(id) = self.pending.remove(key).and_then(|pending| pending.last_id) {
             self.unacked.remove(&id);
         }
     }
 }
 
-/// Whether a client must fetch. `None` if it holds an absent config that is not known to have been `removed`:
-/// told to fetch that, an SDK would erase what may be the last copy.
+/// Whether a client must fetch. Returns `None` if it holds an absent config that is not known to have been
+/// `removed`. An SDK that fetched such a config would erase what may be the last copy.
 pub fn differs(
     key: &ConfigKey,
     held: Option<Md5>,

@@ -1,12 +1,11 @@
-//! What bounds the keys that are listened to or watched on a node: their number, and their memory.
+//! Limits the number and the memory of the keys that are listened to or watched on a node.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use base::budget::{Budget, ListenMemory, OverBudget, Pool, Reservation};
 use model::config::ConfigKey;
 
-/// About what a listen takes besides the name of its key.
+/// The approximate size of a listen without its key.
 const LISTEN_BYTES: usize = 352;
 
 pub struct ListenQuota {
@@ -15,7 +14,7 @@ pub struct ListenQuota {
     budget: Budget,
 }
 
-/// What a client's listens, or one watch, take of the room, until this is dropped.
+/// The share of the quota that a client's listens, or one watch, hold. Dropping it releases the share.
 pub struct ListenPermit {
     keys: Reservation,
     keys_max: usize,
@@ -41,7 +40,7 @@ impl ListenPermit {
         self.keys.bytes()
     }
 
-    /// Takes room for all of these names, or for none.
+    /// Reserves quota for all of these names, or for none.
     pub fn add<'a>(&mut self, names: impl IntoIterator<Item = &'a str>) -> Result<(), TooManyListens> {
         let (count, bytes) = names
             .into_iter()

@@ -1,5 +1,5 @@
-//! A long poll ends when its client is told of a change. Until that client has fetched the content and
-//! polls again, nothing else shows what it listens to.
+//! Remembers long-poll clients between polls. A poll ends when its client is notified of a change, and
+//! nothing else shows that client's listens until it has fetched the content and polls again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -9,16 +9,16 @@ use model::auth::Caller;
 use model::config::{ConfigKey, Md5};
 use tokio::time::Instant;
 
-/// Far longer than an SDK takes to come back, and shorter than it then holds its next poll.
+/// This is far longer than an SDK takes to poll again, and shorter than that poll is then held.
 const TTL: Duration = Duration::from_secs(10);
 const BYTES_MAX: usize = 32 << 20;
-/// About what a client, and each of its listens, takes besides the names of the keys.
+/// The approximate sizes of a client and of a listen, without the keys.
 const CLIENT_BYTES: usize = 2 << 10;
 const LISTEN_BYTES: usize = 64;
 
 #[derive(Default)]
 pub struct RecentPollers {
-    /// With when each left, the oldest first.
+    /// Each poller with the time at which its poll ended, the oldest first.
     all: VecDeque<(Instant, Arc<RecentPoller>)>,
     bytes: usize,
 }
@@ -38,18 +38,18 @@ impl RecentPollers {
     pub fn add(&mut self, poller: RecentPoller) {
         self.bytes += poller.bytes();
         self.all.push_back((Instant::now(), poller.into()));
-        self.forget_old();
+        self.evict();
     }
 
-    /// The latest first.
+    /// Returns the latest first.
     pub fn list(&mut self) -> Vec<Arc<RecentPoller>> {
-        self.forget_old();
+        self.evict();
         self.all.iter().rev().map(|(_, poller)| poller.clone()).collect()
     }
 
-    fn forget_old(&mut self) {
+    fn evict(&mut self) {
         while let Some((_, oldest)) =
-            self.all.pop_front_if(|(left, _)| self.bytes > BYTES_MAX || left.elapsed() > TTL)
+            self.all.pop_front_if(|(ended, _)| self.bytes > BYTES_MAX || ended.elapsed() > TTL)
         {
             self.bytes -= oldest.bytes();
         }

@@ -15,7 +15,7 @@ use crate::config::push::outbox::Notification;
 use crate::config::push::watches::{SyncKind, Watch};
 use crate::metrics::node::NodeMetrics;
 
-struct Rig {
+struct Fixture {
     cache: Arc<ConfigCache>,
     hub: Arc<WatchHub>,
     client: Subscription,
@@ -34,7 +34,7 @@ fn caller() -> Caller {
     Caller::at("127.0.0.1")
 }
 
-impl Rig {
+impl Fixture {
     /// The config `a` is "0", and the client listens with that.
     fn new() -> Self {
         let cache = Arc::<ConfigCache>::default();
@@ -44,11 +44,11 @@ impl Rig {
             Budget::new(&Env::system(), 1 << 30),
             NodeMetrics::new(Env::system()).into(),
         ));
-        let rig =
+        let fixture =
             Self { cache, client: hub.subscribe(ClientKind::Stream), hub, write_txn: RefCell::default() };
-        rig.publish("0");
-        assert!(!rig.listen("0"));
-        rig
+        fixture.publish("0");
+        assert!(!fixture.listen("0"));
+        fixture
     }
 
     fn publish(&self, content: &str) {
@@ -63,13 +63,13 @@ impl Rig {
         self.hub.configs_changed(&changes);
     }
 
-    /// Returns whether the client is told that the config has changed.
+    /// Returns whether the reply says that the config has changed.
     fn listen(&self, held: &str) -> bool {
         self.client.listen(&caller(), &holding(held)).unwrap();
         !self.client.compare(&caller(), holding(held), &Default::default()).is_empty()
     }
 
-    /// The seconds from now at which notices are sent, until no more are.
+    /// Returns the seconds from now at which notifications are sent, until they stop.
     async fn sends(&self, mut react: impl FnMut(&Notification)) -> Vec<u64> {
         let (start, mut times) = (Instant::now(), Vec::new());
         while let Ok(PushBatch { notifications, .. }) =
@@ -88,90 +88,90 @@ impl Rig {
 
 #[tokio::test(start_paused = true)]
 async fn repeats_are_bounded_and_fewer_once_acked() {
-    let rig = Rig::new();
-    rig.publish("1");
-    assert_eq!(rig.sends(|_| {}).await, [0, 2, 6, 12, 20, 30]);
-    rig.publish("2");
-    assert_eq!(rig.sends(|notification| rig.client.acked(notification.id)).await, [0, 2, 6]);
+    let fixture = Fixture::new();
+    fixture.publish("1");
+    assert_eq!(fixture.sends(|_| {}).await, [0, 2, 6, 12, 20, 30]);
+    fixture.publish("2");
+    assert_eq!(fixture.sends(|notification| fixture.client.acked(notification.id)).await, [0, 2, 6]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn changes_merge_and_a_fetch_or_a_current_listen_ends_the_repeats() {
-    let rig = Rig::new();
-    rig.publish("1");
-    rig.publish("2");
-    assert_eq!(rig.sends(|_| rig.fetch()).await, [0]);
-    rig.publish("3");
-    assert_eq!(rig.sends(|_| assert!(!rig.listen("3"))).await, [0]);
+    let fixture = Fixture::new();
+    fixture.publish("1");
+    fixture.publish("2");
+    assert_eq!(fixture.sends(|_| fixture.fetch()).await, [0]);
+    fixture.publish("3");
+    assert_eq!(fixture.sends(|_| assert!(!fixture.listen("3"))).await, [0]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_listen_from_an_outage_hears_of_an_absence_only_if_the_store_once_had_the_config() {
-    let rig = Rig::new();
+async fn an_unverified_listen_is_notified_of_an_absence_only_if_the_config_once_existed() {
+    let fixture = Fixture::new();
     let listens =
         ["removed", "unknown"].map(|data_id| Listen { key: key(data_id), held: Some(Md5::of(b"x")) });
-    rig.client.listen(&caller(), &listens).unwrap();
-    assert_eq!(rig.hub.held_but_absent(), listens.iter().map(|one| one.key.key().clone()).collect());
-    rig.hub.verify_listens(&[key("removed").key().clone()].into());
-    assert!(!rig.sends(|notification| assert_eq!(notification.key, key("removed"))).await.is_empty());
+    fixture.client.listen(&caller(), &listens).unwrap();
+    assert_eq!(fixture.hub.held_but_absent(), listens.iter().map(|one| one.key.key().clone()).collect());
+    fixture.hub.verify_listens(&[key("removed").key().clone()].into());
+    assert!(!fixture.sends(|notification| assert_eq!(notification.key, key("removed"))).await.is_empty());
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_change_while_a_notice_is_on_its_way_gets_its_own() {
-    let rig = Rig::new();
-    rig.publish("1");
-    let first = rig.client.next_pushes(|_, _| true).await.notifications;
-    rig.fetch();
-    rig.publish("2");
-    rig.client.acked(first[0].id);
-    assert_eq!(rig.sends(|_| rig.fetch()).await, [0]);
+async fn a_change_while_a_notification_is_in_flight_gets_its_own() {
+    let fixture = Fixture::new();
+    fixture.publish("1");
+    let first = fixture.client.next_pushes(|_, _| true).await.notifications;
+    fixture.fetch();
+    fixture.publish("2");
+    fixture.client.acked(first[0].id);
+    assert_eq!(fixture.sends(|_| fixture.fetch()).await, [0]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_query_by_the_application_does_not_swallow_the_listeners_notice() {
-    let rig = Rig::new();
-    rig.publish("1");
-    rig.fetch();
-    assert_eq!(rig.sends(|_| {}).await, [0]);
+async fn a_direct_read_does_not_cancel_the_first_notification() {
+    let fixture = Fixture::new();
+    fixture.publish("1");
+    fixture.fetch();
+    assert_eq!(fixture.sends(|_| {}).await, [0]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_client_that_was_told_in_a_reply_but_never_fetched_is_reminded() {
-    let rig = Rig::new();
-    assert!(rig.listen("older"));
-    assert_eq!(rig.sends(|_| {}).await, [2, 6]);
+async fn a_change_reported_in_a_reply_is_pushed_again_if_it_is_not_fetched() {
+    let fixture = Fixture::new();
+    assert!(fixture.listen("older"));
+    assert_eq!(fixture.sends(|_| {}).await, [2, 6]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn listens_made_without_a_quorum_are_compared_when_it_is_back() {
-    let rig = Rig::new();
-    rig.client.listen(&caller(), &holding("older")).unwrap();
-    assert!(rig.sends(|_| {}).await.is_empty());
-    rig.hub.verify_listens(&Default::default());
-    assert_eq!(rig.sends(|_| rig.fetch()).await, [0]);
+    let fixture = Fixture::new();
+    fixture.client.listen(&caller(), &holding("older")).unwrap();
+    assert!(fixture.sends(|_| {}).await.is_empty());
+    fixture.hub.verify_listens(&Default::default());
+    assert_eq!(fixture.sends(|_| fixture.fetch()).await, [0]);
 }
 
 #[tokio::test(start_paused = true)]
-async fn unlistening_drops_what_is_owed() {
-    let rig = Rig::new();
-    rig.publish("1");
-    rig.client.unlisten([key("a")]);
-    rig.publish("2");
-    assert!(rig.sends(|_| {}).await.is_empty());
+async fn unlistening_drops_pending_pushes() {
+    let fixture = Fixture::new();
+    fixture.publish("1");
+    fixture.client.unlisten([key("a")]);
+    fixture.publish("2");
+    assert!(fixture.sends(|_| {}).await.is_empty());
 }
 
 #[test]
 fn listens_per_client_are_bounded_and_renewals_are_free() {
-    let rig = Rig::new();
+    let fixture = Fixture::new();
     let others: Vec<_> = (1..50_000).map(|n| Listen { key: key(&n.to_string()), held: None }).collect();
-    rig.client.listen(&caller(), &others).unwrap();
-    rig.client.listen(&caller(), &holding("0")).unwrap();
-    assert!(rig.client.listen(&caller(), &[Listen { key: key("one-more"), held: None }]).is_err());
+    fixture.client.listen(&caller(), &others).unwrap();
+    fixture.client.listen(&caller(), &holding("0")).unwrap();
+    assert!(fixture.client.listen(&caller(), &[Listen { key: key("one-more"), held: None }]).is_err());
 }
 
 #[tokio::test(start_paused = true)]
-async fn only_a_change_in_what_the_client_is_served_is_told() {
-    let rig = Rig::new();
+async fn only_a_change_in_what_the_client_is_served_is_pushed() {
+    let fixture = Fixture::new();
     let beta = |address: &str| Operation::publish("a", "beta").for_variant(Rule::Beta(vec![address.into()]));
     for (operation, sends) in [
         (beta("10.0.0.1"), 0),
@@ -179,29 +179,32 @@ async fn only_a_change_in_what_the_client_is_served_is_told() {
         (Operation::publish("a", "1"), 0),
         (beta("10.0.0.1"), 1),
     ] {
-        rig.write(operation);
-        assert_eq!(rig.sends(|_| rig.fetch()).await.len(), sends);
+        fixture.write(operation);
+        assert_eq!(fixture.sends(|_| fixture.fetch()).await.len(), sends);
     }
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_watch_is_silent_until_compared_and_then_tells_only_what_lasts() {
-    let rig = Rig::new();
-    let told = async || {
-        let news = timeout(Duration::from_secs(3600), rig.client.next_pushes(|_, _| true)).await.ok()?;
-        let configs = news.deltas.iter().flat_map(|delta| &delta.configs);
+async fn a_watch_reports_nothing_until_compared_and_then_only_net_changes() {
+    let fixture = Fixture::new();
+    let pushed = async || {
+        let batch = timeout(Duration::from_secs(3600), fixture.client.next_pushes(|_, _| true)).await.ok()?;
+        let configs = batch.deltas.iter().flat_map(|delta| &delta.configs);
         Some(Vec::from_iter(configs.map(|config| (config.key.data_id().to_owned(), config.exists))))
     };
     let watch = Watch { name: "all".into(), pattern: KeyPattern::ANY };
-    rig.client.watch(&caller(), watch, [key("gone").key().clone()].into()).unwrap();
-    rig.write(Operation::publish("early", "1"));
-    assert_eq!(told().await, None);
+    fixture.client.watch(&caller(), watch, [key("gone").key().clone()].into()).unwrap();
+    fixture.write(Operation::publish("early", "1"));
+    assert_eq!(pushed().await, None);
 
-    rig.client.compare_watch("all", vec![key("a").key().clone()], SyncKind::Start).unwrap();
-    assert_eq!(told().await, Some(vec![("a".into(), true), ("early".into(), true), ("gone".into(), false)]));
+    fixture.client.compare_watch("all", vec![key("a").key().clone()], SyncKind::Start).unwrap();
+    assert_eq!(
+        pushed().await,
+        Some(vec![("a".into(), true), ("early".into(), true), ("gone".into(), false)])
+    );
 
-    rig.write(Operation::publish("brief", "1"));
-    rig.write(Operation::remove("brief"));
-    rig.write(Operation::publish("early", "2"));
-    assert_eq!(told().await, None);
+    fixture.write(Operation::publish("brief", "1"));
+    fixture.write(Operation::remove("brief"));
+    fixture.write(Operation::publish("early", "2"));
+    assert_eq!(pushed().await, None);
 }

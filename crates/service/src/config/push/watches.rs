@@ -1,7 +1,6 @@
-//! One client's watches on patterns of keys. They tell of configs that appear and disappear.
+//! One client's fuzzy watches, which report the configs that appear or disappear under a key pattern.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use model::auth::Caller;
@@ -52,24 +51,24 @@ pub struct WatchDelta {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum SyncKind {
-    /// The client waits to hear of this one, even if it is empty.
+    /// The initial sync. The client waits for it, so it is sent even if it is empty.
     Start,
     Renewal,
     Change,
 }
 
 #[derive(Default)]
-pub struct Watches(HashMap<Arc<str>, State>);
+pub struct Watches(HashMap<Arc<str>, WatchState>);
 
-struct State {
+struct WatchState {
     caller: Caller,
     pattern: KeyPattern,
     known: HashSet<ConfigKey>,
-    /// Keys of which `known` may be wrong.
+    /// The keys for which `known` may be wrong.
     unconfirmed: BTreeSet<ConfigKey>,
-    /// `None` until a barrier has vouched for the cache.
+    /// `None` until the matches have been read behind a read barrier.
     kind: Option<SyncKind>,
-    /// For the most keys that it has had since it was last renewed.
+    /// Covers the most keys that the watch has had since it was last renewed.
     permit: ListenPermit,
 }
 
@@ -94,7 +93,7 @@ impl Watches {
             known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
         permit.add(known.iter().map(ConfigKey::joined).chain([&*name]))?;
         let unconfirmed = known.iter().cloned().collect();
-        self.0.insert(name, State { caller, pattern, known, unconfirmed, kind: None, permit });
+        self.0.insert(name, WatchState { caller, pattern, known, unconfirmed, kind: None, permit });
         Ok(())
     }
 
@@ -114,7 +113,7 @@ impl Watches {
         Ok(())
     }
 
-    /// A key that comes and goes before the client is told leaves no trace.
+    /// A key that is created and removed between two pushes is not reported.
     pub fn changed(&mut self, KeyEvent { key, exists }: &KeyEvent) {
         for state in self.0.values_mut().filter(|state| state.pattern.matches(key)) {
             if state.known.contains(key) == *exists {
@@ -128,7 +127,7 @@ impl Watches {
     pub fn take_deltas(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<WatchDelta> {
         let deltas = self.0.iter_mut().filter_map(|(name, state)| {
             let kind = std::mem::replace(state.kind.as_mut()?, SyncKind::Change);
-            let configs = state.settle(cache, is_allowed);
+            let configs = state.take_events(cache, is_allowed);
             (kind == SyncKind::Start || !configs.is_empty()).then(|| WatchDelta {
                 watch: name.clone(),
                 kind,
@@ -139,21 +138,22 @@ impl Watches {
     }
 }
 
-impl State {
-    /// A key that finds no room is reported when the client renews the watch.
+impl WatchState {
+    /// A key that exceeds the quota is reported when the client renews the watch.
     fn reserve_for(&mut self, key: &ConfigKey) -> bool {
         let keys = self.known.len() + self.unconfirmed.len();
         keys < 2 * WatchLimit::MATCHES_MAX
             && (keys + 1 < self.permit.len() || self.permit.add([key.joined()]).is_ok())
     }
-    fn settle(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<KeyEvent> {
+
+    fn take_events(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<KeyEvent> {
         let unconfirmed =
             std::mem::take(&mut self.unconfirmed).into_iter().filter(|key| is_allowed(&self.caller, key));
         let actual = unconfirmed.map(|key| KeyEvent { exists: cache.has_base(&key), key });
-        let is_news = |KeyEvent { key, exists }: &KeyEvent| match exists {
+        let is_change = |KeyEvent { key, exists }: &KeyEvent| match exists {
             true => self.known.len() < WatchLimit::MATCHES_MAX && self.known.insert(key.clone()),
             false => self.known.remove(key),
         };
-        actual.filter(is_news).collect()
+        actual.filter(is_change).collect()
     }
 }
