@@ -26,10 +26,10 @@ enum Command {
     Namespace(namespaces::Command),
     #[command(flatten)]
     Accounts(accounts::Command),
-    /// Look at a cluster, change its members, compare their states, or recover it
+    /// Show a cluster's status, change its members, compare their states, or recover it
     #[command(subcommand)]
     Cluster(Cluster),
-    /// Save a consistent copy of everything, from any node while it serves
+    /// Save a consistent copy of all data, from any running node
     Backup(admin::Backup),
     /// Load a backup into a running cluster that has no configs or history
     Restore(admin::Restore),

@@ -35,7 +35,7 @@ pub async fn serve(
 }
 
 impl Site {
-    /// Our own routes are below the context path too, for a proxy that forwards nothing else.
+    /// Our own routes are served below the context path too, for a proxy that forwards only that path.
     fn new(services: Arc<Services>, body_timeout: Duration, context: Arc<ContextPath>) -> Self {
         let own = api::routes(body_timeout).merge(console::routes(services.clone()));
         let mut routes = own.clone().merge(console::entrances(""));
@@ -51,7 +51,7 @@ impl Site {
         let routes = routes
             .route_layer(from_fn_with_state((context.clone(), services.metrics.clone()), count))
             .fallback(async move |uri: Uri| not_served(uri.path(), &served));
-        // The gateway has bounded the body.
+        // The gateway has already limited the body's size.
         Self { routes: routes.layer(DefaultBodyLimit::disable()).with_state(services.clone()), context }
     }
 
@@ -75,7 +75,7 @@ impl Site {
     }
 }
 
-/// On a 404 an SDK would take its config for removed, and erase its own copy.
+/// A config route gets 400, as on a 404 an SDK would treat the config as removed and erase its own copy.
 fn not_served(path: &str, context: &ContextPath) -> (StatusCode, String) {
     if !nacos::http::is_about_a_config(path) {
         return (StatusCode::NOT_FOUND, "this route is not served here\n".into());
@@ -95,7 +95,7 @@ async fn count(
 ) -> Response {
     let (since, method) = (Instant::now(), request.method().clone());
     let response = next.run(request).await;
-    // A caller can make up any number of methods that no route takes.
+    // A caller can invent any number of methods, and each label value would be a new series.
     let method = ["GET", "HEAD", "POST", "PUT", "DELETE"]
         .into_iter()
         .find(|known| *known == method)

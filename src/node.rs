@@ -32,7 +32,7 @@ use crate::security::Security;
 /// With the leadership transfer and the last dump files, this stays within the 10 s that Docker gives a
 /// container to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
-/// They all wait for one disk. The bound also keeps a burst of reads from costing a thread each.
+/// Blocking threads all wait for one disk. The limit keeps a burst of reads from costing a thread each.
 const BLOCKING_THREADS_MAX: usize = 32;
 
 pub struct Settings {
@@ -67,11 +67,11 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
         let mut builder = runtime::Builder::new_multi_thread();
         builder.thread_name(name).max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()
     };
-    // However much clients ask, a heartbeat never queues behind them.
+    // Raft has its own runtime, so that a heartbeat never queues behind client requests.
     let (clients, raft) = (runtime("clients")?, runtime("raft")?);
     let data_dir = settings.data_dir.clone();
     let result = clients.block_on(serve(settings, raft.handle()));
-    // A name lookup or a failing disk may hold a thread for long.
+    // Do not wait for blocking threads, as a name lookup or a failing disk may hold one for a long time.
     clients.shutdown_background();
     raft.shutdown_background();
     match result {
@@ -84,7 +84,7 @@ pub fn run(settings: Settings) -> anyhow::Result<()> {
     }
 }
 
-/// Runs this program again in this process, which closes the database and the ports. It returns only
+/// Executes this program again in the same process, which closes the database and the ports. It returns only
 /// if that fails.
 fn restart() -> io::Error {
     match env::current_exe() {
@@ -132,7 +132,7 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
         bootstrap_admin: security.bootstrap_admin,
         settings: settings.service,
     };
-    // Raft stops when the database fails, and says less clearly why.
+    // If the database has failed, report its error, which is clearer than the one from Raft.
     let mut node = service::start(setup)
         .await
         .map_err(|error| engine.failure().now_or_never().map_or(error, Into::into))?;
@@ -172,7 +172,7 @@ fn open(env: &Env, path: &Path, name: &str) -> anyhow::Result<Opened> {
     Ok(Opened { accounts: read_accounts(&view)?, dir, engine, storage, identity })
 }
 
-/// A socket is polled by the runtime that it was made on.
+/// Registers the listener with `runtime`, as a socket is polled by the runtime that created it.
 fn move_to(runtime: &runtime::Handle, listener: TcpListener) -> io::Result<Box<dyn Acceptor>> {
     let (listener, _entered) = (listener.into_std()?, runtime.enter());
     Ok(Box::new(TcpListener::from_std(listener)?))

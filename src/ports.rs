@@ -7,7 +7,7 @@ use base::address::HostPort;
 use raft::Peers;
 use tokio::net::TcpListener;
 
-/// Nacos SDKs are given the HTTP port, and add this themselves.
+/// Nacos SDKs are given the HTTP port, and add this offset to find the gRPC port.
 const GRPC_PORT_OFFSET: u16 = 1000;
 
 pub struct Addresses {
@@ -41,7 +41,7 @@ impl Addresses {
                 bail!("--peer-listen needs --peers, with the members to join")
             }
             _ if peer_listen.is_some() => peer_listen,
-            // A host name may resolve to another address tomorrow, or to none yet.
+            // For a host name, bind the IP of --listen, as the name may not resolve yet or may change.
             Some(own) => Some(own.to_string().parse().unwrap_or(SocketAddr::new(listen.ip(), own.port))),
             None if peers.is_empty() => None,
             None => bail!(
@@ -52,7 +52,7 @@ impl Addresses {
         Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer })
     }
 
-    /// The best guess at where clients reach a node that its peers find at `own`.
+    /// Guesses the address at which clients reach this node. `own` is its entry in `--peers`.
     pub fn for_clients(&self, own: Option<&HostPort>) -> HostPort {
         let host = match (own, self.host_ip()) {
             (Some(own), ip) if ip.is_unspecified() => own.host.clone(),
@@ -62,7 +62,7 @@ impl Addresses {
         HostPort { host, port: self.http.port() }
     }
 
-    /// A node that listens for clients everywhere may have been told its address for peers.
+    /// If the HTTP port is on all interfaces, the peer address may still name a specific IP.
     fn host_ip(&self) -> IpAddr {
         self.peer.map(|peer| peer.ip()).filter(|_| self.http.ip().is_unspecified()).unwrap_or(self.http.ip())
     }

@@ -1,4 +1,4 @@
-//! What a node is given to keep strangers out, and whether that is enough for where it listens.
+//! A node's secrets and auth settings, and the check that they suffice for the addresses that it listens on.
 
 use std::fs::File;
 use std::io::Write;
@@ -25,7 +25,7 @@ pub struct Security {
 }
 
 impl Security {
-    /// Fails if the node would be open to more than this machine without anyone having said so.
+    /// Fails if the node listens beyond loopback without the secrets for that, unless the flags allow it.
     pub fn check(&self, addresses: &Addresses, accounts: &Accounts) -> anyhow::Result<()> {
         let has_auth = self.bootstrap_admin.is_some() || accounts.has_admin();
         let Some(ip) = addresses.beyond_loopback() else {

@@ -22,9 +22,9 @@ use crate::offline::recover::{NOTHING_CHANGED, cannot_use};
 #[derive(Serialize)]
 struct Rebuilt {
     configs: usize,
-    /// The files that cannot become configs, each with the cause.
+    /// The files that cannot become configs, each with the reason.
     skipped: Vec<String>,
-    /// Where the damaged database and the dump files are now. `None` unless it was carried out.
+    /// Where the damaged database and the dump files were moved. `None` if nothing was changed.
     set_aside: Option<PathBuf>,
 }
 

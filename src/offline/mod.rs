@@ -15,16 +15,16 @@ use cli::commands::remote::{Format, NoDryRun};
 pub enum OfflineCommand {
     /// Make a stopped node the only member of a new cluster, when a majority is lost or damaged for good
     Recover {
-        /// That of the survivor
+        /// The data directory of the surviving node
         #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
         data_dir: PathBuf,
-        /// Go ahead. Without this it only says what may be lost
+        /// Carry out the recovery. Without this flag the command only shows what may be lost
         #[arg(long, env = "RAFTCONF_ACCEPT_LOSS", value_parser = BoolishValueParser::new())]
         accept_loss: bool,
-        /// Only say that, even with --accept-loss
+        /// Only show what may be lost, even with --accept-loss
         #[arg(long)]
         dry_run: bool,
-        /// Build a new database from the dump files, as the node's own is damaged
+        /// Build a new database from the dump files, if the node's own is damaged
         #[arg(long)]
         from_dump: bool,
         /// With --from-dump, the --name that the node runs under
@@ -35,7 +35,7 @@ pub enum OfflineCommand {
     },
     /// Let a stopped node vote on a directory that was copied or rolled back
     AcceptCopy {
-        /// That of the node
+        /// The data directory of the stopped node
         #[arg(long, env = "RAFTCONF_DATA_DIR", default_value = "raftconf-data", value_name = "DIR")]
         data_dir: PathBuf,
         #[command(flatten)]

@@ -22,7 +22,7 @@ struct Recovery {
     last_index: u64,
     shut_out: Vec<String>,
     old_cluster: String,
-    /// `None` unless it was carried out.
+    /// `None` if nothing was changed.
     new_cluster: Option<String>,
 }
 
@@ -79,7 +79,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     Ok(())
 }
 
-/// Lets the node vote on this directory, whatever its files and its peers say.
+/// Lets the node vote on this directory, even if the node or its peers have detected that it is a copy.
 pub fn accept_copy(output: Output, data_dir: &Path) -> Result<()> {
     let accept = || {
         let dir = DataDir::open_existing(data_dir)?;

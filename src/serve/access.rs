@@ -22,7 +22,7 @@ pub struct AccessFlags {
     #[command(flatten)]
     cluster_secret: ClusterSecret,
 
-    /// Turns client auth on for the cluster, and creates the admin nacos with this password once
+    /// Turn on client auth for the cluster, and create the admin nacos with this password if there is none
     #[arg(
         long,
         env = "RAFTCONF_ADMIN_PASSWORD",
@@ -32,15 +32,15 @@ pub struct AccessFlags {
     )]
     admin_password: Option<String>,
 
-    /// A file that holds it
+    /// A file that holds the admin's password
     #[arg(long, env = "RAFTCONF_ADMIN_PASSWORD_FILE", value_name = "FILE")]
     admin_password_file: Option<PathBuf>,
 
-    /// Give that password to an admin who has another
+    /// Replace the password of an existing admin with --admin-password
     #[arg(long, env = "RAFTCONF_RESET_ADMIN_PASSWORD", value_parser = BoolishValueParser::new())]
     reset_admin_password: bool,
 
-    /// Start beyond loopback without client auth. It does not turn auth off once that is on
+    /// Allow listening beyond loopback without client auth. This does not turn auth off once it is on
     #[arg(long, env = "RAFTCONF_ALLOW_ANONYMOUS", value_parser = BoolishValueParser::new())]
     allow_anonymous: bool,
 
@@ -52,15 +52,15 @@ pub struct AccessFlags {
     #[arg(long, env = "RAFTCONF_AUDIT_LOG", value_name = "FILE")]
     audit_log: Option<PathBuf>,
 
-    /// How long a token lasts
+    /// How long a login token is valid
     #[arg(long, env = "RAFTCONF_TOKEN_LIFE", default_value = "5h", value_name = "TIME", value_parser = parse_span)]
     token_life: Duration,
 
-    /// The proxies whose X-Forwarded-For and X-Real-IP count
+    /// The proxies whose X-Forwarded-For and X-Real-IP headers are trusted
     #[arg(long, env = "RAFTCONF_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
     pub trusted_proxies: Vec<IpNet>,
 
-    /// The names that a node without client auth answers to, besides localhost and --advertise
+    /// The Host names that a node without client auth accepts, besides localhost and --advertise
     #[arg(long, env = "RAFTCONF_HOST_NAMES", value_name = "NAME,...", value_delimiter = ',')]
     pub host_names: Vec<String>,
 }

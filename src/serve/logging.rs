@@ -19,13 +19,13 @@ pub struct LogFlags {
 #[derive(Clone, Copy, ValueEnum)]
 enum Format {
     Text,
-    /// One object a line
+    /// One JSON object per line
     Json,
 }
 
 impl LogFlags {
     pub fn start(self) {
-        // It would report a closed stderr on stderr, and panic.
+        // Internal errors are off, as the subscriber would report a closed stderr on stderr, and panic.
         let log = tracing_subscriber::fmt()
             .with_env_filter(self.verbosity)
             .with_writer(stderr)
@@ -37,7 +37,7 @@ impl LogFlags {
     }
 }
 
-/// openraft logs each failed call to a peer, where the node logs once that the peer is down.
+/// Turns off openraft's log, which has a line for each failed call to a peer. The node logs that once.
 fn filter(directives: &str) -> Result<EnvFilter, String> {
     EnvFilter::try_new(format!("openraft=off,{directives}")).map_err(|error| error.to_string())
 }

@@ -38,7 +38,7 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_LISTEN", default_value = "127.0.0.1:8848", value_name = "HOST:PORT", value_parser = resolve)]
     listen: SocketAddr,
 
-    /// The HTTP address to give clients in the server list, if they cannot use that of --listen
+    /// The HTTP address to give clients in the server list, if they cannot reach the --listen address
     #[arg(long, env = "RAFTCONF_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<HostPort>,
 
@@ -54,7 +54,7 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_PEER_LISTEN", value_name = "HOST:PORT", value_parser = resolve)]
     peer_listen: Option<SocketAddr>,
 
-    /// What the node answers when it has no quorum
+    /// How the node answers reads when it has no quorum
     #[arg(long, env = "RAFTCONF_READ_MODE", default_value = "strict", value_name = "MODE")]
     read_mode: ReadMode,
 
@@ -62,11 +62,11 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_HISTORY_KEEP", default_value = "30d", value_name = "TIME", value_parser = humantime::parse_duration)]
     history_keep: Duration,
 
-    /// Log entries kept for nodes that lag. One that is further behind gets a snapshot
+    /// How many Raft log entries to keep for lagging nodes. A node that is further behind gets a snapshot
     #[arg(long, env = "RAFTCONF_LOG_KEEP_ENTRIES", default_value_t = 100_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_keep_entries: u32,
 
-    /// The same bound in MiB. The log is purged when it passes either
+    /// How many MiB of the Raft log to keep. The log is purged when it passes this or --log-keep-entries
     #[arg(long, env = "RAFTCONF_LOG_KEEP_MIB", default_value_t = 1024, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     log_keep_mib: u32,
 
@@ -78,11 +78,11 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_VERIFY_EVERY", default_value = "1h", value_name = "TIME", value_parser = parse_span)]
     verify_every: Duration,
 
-    /// Keeps the cluster at an older set of commands, so that an upgrade can be undone
+    /// Keep the cluster at an older command version, so that an upgrade can be rolled back
     #[arg(long, env = "RAFTCONF_MAX_COMMAND_VERSION", default_value_t = CommandVersion::LATEST.0, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_command_version: u32,
 
-    /// Do not send clients elsewhere to even out the connections after a node has started
+    /// Do not disconnect clients to even out the connections after a node has started
     #[arg(long, env = "RAFTCONF_NO_REBALANCE", value_parser = BoolishValueParser::new())]
     no_rebalance: bool,
 
@@ -113,7 +113,7 @@ impl Serve {
         let advertised = self.advertise.iter().map(|address| address.host.clone());
         let gateway = GatewaySettings {
             tls: self.tls.for_clients()?,
-            connections_max: self.limits.make_room_for_connections(),
+            connections_max: self.limits.raise_file_limit(),
             timeout: self.limits.request_timeout,
             proxies: self.access.trusted_proxies.clone(),
             host_names: self
@@ -141,7 +141,6 @@ impl Serve {
                 bytes: u64::from(self.log_keep_mib) << 20,
             },
             reserve_bytes: u64::from(self.reserve_mib) << 20,
-
             security: self.access.into_security(self.tls.for_peers())?,
             service: ServiceSettings {
                 read_mode: self.read_mode,

@@ -10,7 +10,7 @@ use gateway::ClientTls;
 #[derive(Args)]
 #[command(next_help_heading = "TLS")]
 pub struct TlsFlags {
-    /// On the client ports [default: enforcing if there is a certificate]
+    /// The TLS mode of the client ports [default: enforcing if there is a certificate]
     #[arg(long, env = "RAFTCONF_TLS", value_name = "MODE")]
     tls: Option<Mode>,
 
@@ -18,7 +18,7 @@ pub struct TlsFlags {
     #[arg(long, env = "RAFTCONF_TLS_CERT", value_name = "FILE", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
 
-    /// Its private key
+    /// The private key of --tls-cert
     #[arg(long, env = "RAFTCONF_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     tls_key: Option<PathBuf>,
 
@@ -30,11 +30,11 @@ pub struct TlsFlags {
     #[arg(long, env = "RAFTCONF_PEER_TLS_CERT", value_name = "FILE", requires = "peer_tls_key")]
     peer_tls_cert: Option<PathBuf>,
 
-    /// Its private key
+    /// The private key of --peer-tls-cert
     #[arg(long, env = "RAFTCONF_PEER_TLS_KEY", value_name = "FILE", requires = "peer_tls_ca")]
     peer_tls_key: Option<PathBuf>,
 
-    /// The authorities of all peers' certificates
+    /// The certificate authorities that sign the peers' certificates
     #[arg(long, env = "RAFTCONF_PEER_TLS_CA", value_name = "FILE", requires = "peer_tls_cert")]
     peer_tls_ca: Option<PathBuf>,
 }
@@ -42,7 +42,7 @@ pub struct TlsFlags {
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum Mode {
     Disabled,
-    /// TLS and plain text on the same ports, for moving over
+    /// TLS and plain text on the same ports, while clients migrate
     Permissive,
     Enforcing,
 }
