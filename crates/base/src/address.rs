@@ -1,13 +1,12 @@
 //! The names and addresses of nodes, as operators write them.
 
 use std::fmt;
-use std::fmt::Debug;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
 const NAME_BYTES_MAX: usize = 64;
 
-/// A host and a port. The host may be a name, which is resolved anew for each connection.
+/// A host and a port. The host may be a name, which is resolved again for each connection.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct HostPort {
     pub host: String,

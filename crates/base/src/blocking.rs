@@ -1,7 +1,7 @@
 //! Keeps the slow work of client calls off the async threads, and bounds how much of it runs at once.
 //!
-//! The work counts as a part of the [`Call`] that starts it. So it takes memory from that call, and
-//! learns when the caller has gone.
+//! The work runs as a part of the [`Call`] that starts it. So its memory is charged to that call, and it can
+//! detect that the call was cancelled.
 
 use std::sync::Arc;
 
@@ -31,7 +31,7 @@ impl WorkQueue {
         unqueued(&self.env, move || (work(), drop(permit)).0).await
     }
 
-    /// Runs work that goes over `bytes` a few times. Small work runs at once, on the caller's thread.
+    /// Runs work whose cost is linear in `bytes`. Small work runs at once, on the caller's thread.
     pub async fn run_sized<T: Send + 'static>(
         &self,
         bytes: usize,
@@ -54,17 +54,17 @@ pub fn is_large(bytes: usize) -> bool {
     bytes > INLINE_BYTES_MAX
 }
 
-/// Runs work that goes over `bytes` a few times, in the node's queue for such work.
+/// Runs work whose cost is linear in `bytes`. Large work waits in the node's queue for sized jobs.
 pub async fn sized<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> T + Send + 'static) -> T {
     if is_large(bytes) { in_queue_of_call(Budget::sized_jobs, work).await } else { work() }
 }
 
-/// Runs work that may keep a core busy for long, in the node's queue for such work.
+/// Runs CPU-heavy work in the node's queue for long jobs.
 pub async fn long<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
     in_queue_of_call(Budget::long_jobs, work).await
 }
 
-/// The call leads to its node's queues. Outside a call there is no node, and the work runs in place.
+/// Finds the node's queue through the current call. Outside a call, the work runs on the caller's thread.
 async fn in_queue_of_call<T: Send + 'static>(
     permits: fn(&Budget) -> Arc<Semaphore>,
     work: impl FnOnce() -> T + Send + 'static,

@@ -1,7 +1,5 @@
 //! The time on which a majority of the voters agrees. One wrong clock must not expire history or tokens.
 
-use std::fmt::Debug;
-
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -10,7 +8,7 @@ use crate::env::Env;
 /// Clocks that are closer than this count as the same. It allows for a probe that takes a second.
 pub const SKEW_MS_MAX: u64 = 5000;
 
-/// What some wall clock has said. It advances by this node's monotonic clock.
+/// A reading of some node's wall clock. It advances with this node's monotonic clock.
 #[derive(Debug, Clone, Copy)]
 pub struct ClockReading {
     time_ms: u64,
@@ -42,7 +40,7 @@ impl MajorityClock {
         *self.agreed.lock() = Some(ClockReading::new(time_ms));
     }
 
-    /// Returns what this node's clock says, unless the majority is known to differ.
+    /// Returns this node's time, or the majority's if they differ by more than [`SKEW_MS_MAX`].
     pub fn now_ms(&self) -> u64 {
         let (own, agreed) = (self.env.now_ms(), self.agreed.lock().as_ref().map(ClockReading::now_ms));
         agreed.filter(|agreed| agreed.abs_diff(own) > SKEW_MS_MAX).unwrap_or(own)

@@ -32,7 +32,7 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
     bytes
 }
 
-/// Replaces what `bytes` holds.
+/// Encodes a record into `bytes`, replacing their content.
 pub fn encode_into(record: &impl Serialize, bytes: &mut Vec<u8>) {
     bytes.clear();
     bytes.push(RECORD_VERSION);
@@ -40,7 +40,7 @@ pub fn encode_into(record: &impl Serialize, bytes: &mut Vec<u8>) {
         .expect("records are plain data, and a Vec takes any write");
 }
 
-/// The first half of the SHA-256 of the stored form, which it does not hold in memory.
+/// Returns the first half of the SHA-256 of the record's bincode, without buffering the encoding.
 pub fn digest(record: &impl Serialize) -> [u8; 16] {
     struct Hasher(Context);
 

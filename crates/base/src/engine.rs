@@ -9,16 +9,15 @@
 //! The second point is why only the log is synced: whatever state a crash loses is applied again.
 //! Each method may wait for the disk, so tasks call them through [`Env::blocking`](crate::env::Env::blocking).
 
-use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Family {
-    /// What is a node's own: its identity, vote and log.
+    /// The node's local data: its identity, vote and log.
     Log,
-    /// What is the same on all nodes.
+    /// The replicated state, which is the same on all nodes.
     State,
 }
 
@@ -34,13 +33,13 @@ pub enum Order {
     Descending,
 }
 
-/// Whether the files are those that the node last wrote. It is kept outside the records, since a copy
-/// has the same records.
+/// Records whether the data directory is a copy. It is stored outside the records, since a copy has the same
+/// records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Lineage {
     /// The directory is a copy or was rolled back, and has not been accepted since.
     pub is_copy: bool,
-    /// It grows each time that such a directory is accepted.
+    /// Incremented each time that such a directory is accepted.
     pub epoch: u64,
 }
 
@@ -70,7 +69,8 @@ pub trait Engine: Send + Sync {
     /// The change is durable when this returns.
     fn set_lineage(&self, lineage: Lineage) -> io::Result<()>;
 
-    /// Gives the space of deleted records back. It may take long, and returns whether there was room to begin.
+    /// Reclaims the space of deleted records, which may take long. Returns false if the disk is too full to
+    /// begin.
     fn compact(&self) -> io::Result<bool>;
 
     fn free_bytes(&self) -> io::Result<u64>;
@@ -93,7 +93,7 @@ pub trait Batch {
 
 pub type Records<'a> = Box<dyn Iterator<Item = io::Result<KeyValue>> + 'a>;
 
-/// All records at one moment. It keeps old data on disk for as long as it lives.
+/// A point-in-time view of all records. It keeps old data on disk until it is dropped.
 pub trait EngineSnapshot: Send + Sync {
     fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>>;
 

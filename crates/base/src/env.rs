@@ -35,7 +35,7 @@ pub trait Random: Send + Sync {
 }
 
 pub trait Executor: Send + Sync {
-    /// Runs `job` where it may block without holding up any task. It must not run it before it returns.
+    /// Runs `job` on a thread where it may block. It must not run the job inline.
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>);
 }
 
@@ -107,7 +107,7 @@ impl Env {
         }
     }
 
-    /// Starts such work, and does not wait for it.
+    /// Starts blocking work, and does not wait for it.
     pub fn spawn_blocking(&self, work: impl FnOnce() + Send + 'static) {
         self.0.executor.spawn_blocking(Box::new(work));
     }

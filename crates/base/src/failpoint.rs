@@ -1,17 +1,16 @@
-//! Named points in a node's code, at which a test can stop the node or learn that it got there.
+//! Named points in a node's code, at which a test can stop the node or observe its progress.
 //!
 //! A node has no failpoints unless it is started with `--failpoints DIR`. A test arms one by writing a
 //! file of its name into that directory. When the node next reaches the point, it gives the file the
 //! extension `used`, and then does what the file says.
 
-use std::fmt::Debug;
 use std::fs;
 use std::path::PathBuf;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Failpoint {
-    /// Old entries are gone from the log.
+    /// Old entries have been purged from the log.
     LogPurged,
     /// openraft is about to get a snapshot of the state.
     SnapshotBuilding,

@@ -17,8 +17,8 @@ pub struct DirEntry {
 }
 
 pub trait FileSystem: Send + Sync {
-    /// Writes `scratch` and renames it to `path`, so that a reader sees the old content or the new. It
-    /// makes the directories above `path`. Only the owner can read what it makes.
+    /// Writes `scratch` and renames it to `path`, so that a reader sees the old content or the new. Creates
+    /// missing parent directories. Only the owner can read the new files and directories.
     fn replace(&self, path: &Path, scratch: &Path, content: &[u8]) -> io::Result<()>;
 
     /// Returns `None` unless the file has this length, and the type and mode that `replace` gives it.
@@ -29,7 +29,7 @@ pub trait FileSystem: Send + Sync {
     /// Fails unless the directory is empty.
     fn remove_dir(&self, path: &Path) -> io::Result<()>;
 
-    /// Lists all below `root`, each directory after its content. It skips what cannot be read.
+    /// Lists everything below `root`, each directory after its content. Unreadable entries are skipped.
     fn walk(&self, root: &Path) -> Box<dyn Iterator<Item = DirEntry>>;
 }
 

@@ -1,4 +1,5 @@
-//! Writes JSON into a buffer of its own size. One that doubles as it fills needs three times as much.
+//! Serializes JSON into a buffer of the exact size. A buffer that grows by doubling needs up to three times
+//! as much memory.
 
 use std::io;
 use std::io::Write;
@@ -8,35 +9,35 @@ use serde::Serialize;
 /// Shorter JSON is written once. Longer JSON is measured first.
 const SHORT_BYTES_MAX: usize = 1 << 20;
 
-/// Keeps what is written up to a bound, and counts all of it.
-struct Measure {
+/// A writer that counts all bytes, and keeps them up to a limit.
+struct CountingWriter {
     kept: Vec<u8>,
     kept_max: usize,
     bytes: usize,
 }
 
 pub fn to_vec(value: &impl Serialize) -> Vec<u8> {
-    let mut measure = Measure { kept: Vec::with_capacity(256), kept_max: SHORT_BYTES_MAX, bytes: 0 };
-    write(&mut measure, value);
-    if measure.bytes == measure.kept.len() {
-        return measure.kept;
+    let mut counter = CountingWriter { kept: Vec::with_capacity(256), kept_max: SHORT_BYTES_MAX, bytes: 0 };
+    write(&mut counter, value);
+    if counter.bytes == counter.kept.len() {
+        return counter.kept;
     }
-    let mut json = Vec::with_capacity(measure.bytes);
+    let mut json = Vec::with_capacity(counter.bytes);
     write(&mut json, value);
     json
 }
 
 pub fn length(value: &impl Serialize) -> usize {
-    let mut measure = Measure { kept: Vec::new(), kept_max: 0, bytes: 0 };
-    write(&mut measure, value);
-    measure.bytes
+    let mut counter = CountingWriter { kept: Vec::new(), kept_max: 0, bytes: 0 };
+    write(&mut counter, value);
+    counter.bytes
 }
 
 fn write(out: impl Write, value: &impl Serialize) {
     serde_json::to_writer(out, value).expect("our maps have string keys, and memory takes any write");
 }
 
-impl Write for Measure {
+impl Write for CountingWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.bytes += bytes.len();
         if self.bytes <= self.kept_max {

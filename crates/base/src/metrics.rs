@@ -21,12 +21,13 @@ impl Timer {
         self.0.observe(duration.as_secs_f64());
     }
 
-    /// Both are Unix times. The start may be by another node's clock, which may be ahead.
+    /// Observes the time between two Unix times. The start may be from another node's clock, which may be
+    /// ahead.
     pub fn observe_between(&self, start_ms: u64, end_ms: u64) {
         self.observe(Duration::from_millis(end_ms.saturating_sub(start_ms)));
     }
 
-    /// It runs until the result is dropped.
+    /// Measures the time until the returned guard is dropped.
     pub fn start(&self) -> impl Drop + '_ {
         scopeguard::guard(Instant::now(), |since| self.observe(since.elapsed()))
     }

@@ -17,15 +17,15 @@ pub trait ByteStream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> ByteStream for T {}
 
 pub trait Network: Send + Sync {
-    /// Resolves `HOST:PORT` anew and connects to it.
+    /// Resolves `HOST:PORT` without a cache, and connects to it.
     ///
-    /// The error must be `ConnectionRefused` if the host has answered that nothing listens there, and only
-    /// then. Followers take that for the end of their leader's process.
+    /// The error must be `ConnectionRefused` if and only if the host answered that nothing listens on the
+    /// port. Followers conclude from it that their leader's process has died.
     fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Box<dyn ByteStream>>>;
 }
 
 pub trait Acceptor: Send {
-    /// Waits for the next connection. It does not fail, but tries again.
+    /// Waits for the next connection, and retries on errors.
     fn next_connection(&mut self) -> BoxFuture<'_, Box<dyn ByteStream>>;
 }
 
@@ -47,7 +47,7 @@ impl Acceptor for TcpListener {
     }
 }
 
-/// Waits for the next connection, and outlasts the failures that pass.
+/// Waits for the next connection, and retries on errors.
 pub async fn accept_tcp(listener: &TcpListener) -> (TcpStream, SocketAddr) {
     let mut has_logged = false;
     loop {
@@ -56,7 +56,7 @@ pub async fn accept_tcp(listener: &TcpListener) -> (TcpStream, SocketAddr) {
                 socket.set_nodelay(true).ok();
                 return (socket, peer);
             }
-            // The caller has hung up while it was in the queue.
+            // The client closed the connection while it was in the accept queue.
             Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
             Err(error) => {
                 if !std::mem::replace(&mut has_logged, true) {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use base::tls::read_pem;
 use reqwest::{Certificate, ClientBuilder, Identity, redirect};
 
-/// What a command trusts and shows over `https://`.
+/// The CA and the client certificate for `https://` servers.
 #[derive(Default)]
 pub struct Certificates {
     pub authority: Option<PathBuf>,
@@ -14,7 +14,7 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn client(&self) -> Result<ClientBuilder> {
-        // A redirect would take the password elsewhere, or turn a write into a read.
+        // Following a redirect could send the password to another host, or turn a write into a GET.
         let mut http = reqwest::Client::builder().use_rustls_tls().redirect(redirect::Policy::none());
         if let Some(path) = &self.authority {
             let roots = Certificate::from_pem_bundle(&read_pem(path)?).ok().filter(|roots| !roots.is_empty());

@@ -14,21 +14,21 @@ pub enum Exit {
     NotFetched = 9,
 }
 
-/// A failure that scripts can tell by its exit code.
+/// An error with a specific exit code.
 #[derive(Debug, thiserror::Error)]
 #[error("{cause}")]
-struct Ended {
+struct ExitError {
     exit: Exit,
     cause: String,
 }
 
 impl Exit {
     pub fn because(self, cause: impl ToString) -> anyhow::Error {
-        Ended { exit: self, cause: cause.to_string() }.into()
+        ExitError { exit: self, cause: cause.to_string() }.into()
     }
 
     pub fn of(error: &anyhow::Error) -> Self {
-        error.downcast_ref().map_or(Self::Failed, |Ended { exit, .. }| *exit)
+        error.downcast_ref().map_or(Self::Failed, |ExitError { exit, .. }| *exit)
     }
 }
 

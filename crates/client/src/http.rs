@@ -22,14 +22,14 @@ use crate::types::{Code, Failure};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-/// Well before a node closes it, so that no change meets a connection that is closing.
-const IDLE_LIFE: Duration = Duration::from_millis(500);
-const TIME_PER_MIB: Duration = Duration::from_secs(5);
+/// Well below a node's idle timeout, so that a write is never sent on a connection that the node is closing.
+const IDLE_TIMEOUT: Duration = Duration::from_millis(500);
+const TIMEOUT_PER_MIB: Duration = Duration::from_secs(5);
 
-/// In each 503 with which a node turns a call away before it reaches a route.
-const OWN_WORDS: &str = "this node ";
+/// Every 503 with which a node sheds a call before routing contains this text. A proxy's 503 does not.
+const SHED_MARKER: &str = "this node ";
 
-/// Above all that a node may wait for, in a call whose work does not grow with the data.
+/// Longer than all of a node's own timeouts, for calls whose work does not grow with the data.
 pub const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub struct Connection {
@@ -43,11 +43,11 @@ pub struct Client {
     http: reqwest::Client,
     connection: Connection,
     tokens: Tokens,
-    /// The one that answered last.
+    /// The index of the node that answered last.
     node: AtomicUsize,
 }
 
-/// Whether a call may be made again when it is unknown what became of it.
+/// Whether a call may be retried when its outcome is unknown.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Repeat {
     Safe,
@@ -56,17 +56,17 @@ pub enum Repeat {
 
 impl Client {
     pub fn new(connection: Connection) -> Result<Self> {
-        // A proxy would take the password elsewhere.
+        // A proxy from the environment would see the password.
         let http = connection.certificates.client()?.no_proxy();
         Ok(Self {
-            http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_LIFE).build()?,
+            http: http.connect_timeout(CONNECT_TIMEOUT).pool_idle_timeout(IDLE_TIMEOUT).build()?,
             tokens: if connection.password.is_some() { Tokens::default() } else { Tokens::load()? },
             connection,
             node: AtomicUsize::new(0),
         })
     }
 
-    /// A client of other servers with the same certificates, which sends no password or token by itself.
+    /// Returns a client for other servers, with the same certificates. It adds no password or token to calls.
     pub fn without_login(&self, servers: ServerList) -> Self {
         let connection =
             Connection { servers, user: None, password: None, certificates: Certificates::default() };
@@ -77,7 +77,7 @@ impl Client {
         &self.connection
     }
 
-    /// Begins with the first node that is ready, so that no change is sent to one that hangs.
+    /// Selects the first node that is ready, so that no write is sent to a node that hangs.
     pub async fn prefer_ready(&self) {
         let servers = &self.connection.servers;
         for node in (0..servers.len()).filter(|_| servers.len() > 1) {
@@ -101,7 +101,7 @@ impl Client {
         .await
     }
 
-    /// A change that takes no body.
+    /// Sends a write that has no body. It is not retried if its outcome is unknown.
     pub async fn change<T: DeserializeOwned>(&self, method: Method, path: &str, query: Value) -> Result<T> {
         self.json(method, path, Repeat::Never, |request| with_query(request, &query).timeout(CALL_TIMEOUT))
             .await
@@ -111,64 +111,64 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        repeat: Repeat,
+        retry: Repeat,
         body: &impl Serialize,
     ) -> Result<T> {
         let body = Bytes::from(serde_json::to_vec(body)?);
         let fill = |request: RequestBuilder| with_body(request, "application/json", &body);
-        self.json(method, path, repeat, fill).await
+        self.json(method, path, retry, fill).await
     }
 
     pub async fn json<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
-        repeat: Repeat,
+        retry: Repeat,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T> {
         let body =
-            self.send(method, path, repeat, fill).await?.bytes().await.map_err(|error| match repeat {
+            self.send(method, path, retry, fill).await?.bytes().await.map_err(|error| match retry {
                 Repeat::Safe => {
                     Exit::Unavailable.because(format_args!("the answer broke off: {}", describe(error)))
                 }
-                Repeat::Never => unknown("the node", describe(error)),
+                Repeat::Never => unknown_outcome("the node", describe(error)),
             })?;
         serde_json::from_slice(&body).context("the answer is not that of raftconf; check --server")
     }
 
-    /// Returns a response that reports success.
+    /// Tries each node in turn, and returns the first successful response.
     pub async fn send(
         &self,
         method: Method,
         path: &str,
-        repeat: Repeat,
+        retry: Repeat,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
         let (first, mut causes) = (self.node.load(Ordering::Relaxed), Vec::new());
-        let mut is_any_there = false;
+        let mut is_any_reachable = false;
         for node in first..first + self.connection.servers.len() {
             let server = self.root(node);
             let request = fill(self.http.request(method.clone(), format!("{server}/api/v1{path}")));
-            let cause = match self.log_in(request, node).send().await {
+            let cause = match self.authenticate(request, node).send().await {
                 Ok(response) if response.status().is_success() => {
                     self.node.store(node, Ordering::Relaxed);
                     return Ok(response);
                 }
-                Ok(response) => match failure_in(response).await {
+                Ok(response) => match parse_failure(response).await {
                     (Some(Exit::Unavailable), cause) => {
-                        is_any_there = true;
+                        is_any_reachable = true;
                         cause
                     }
                     (Some(exit), cause) => return Err(exit.because(cause)),
-                    (None, cause) if repeat == Repeat::Safe => cause,
-                    (None, cause) => return Err(unknown(server, cause)),
+                    (None, cause) if retry == Repeat::Safe => cause,
+                    (None, cause) => return Err(unknown_outcome(server, cause)),
                 },
-                Err(error) if error.is_connect() || repeat == Repeat::Safe => describe(error).to_string(),
-                Err(error) => return Err(unknown(server, describe(error))),
+                Err(error) if error.is_connect() || retry == Repeat::Safe => describe(error).to_string(),
+                Err(error) => return Err(unknown_outcome(server, describe(error))),
             };
             causes.push(format!("{server}: {cause}"));
         }
-        let advice = if is_any_there { "" } else { "; check --server or RAFTCONF_SERVER" };
+        let advice = if is_any_reachable { "" } else { "; check --server or RAFTCONF_SERVER" };
         Err(Exit::Unavailable
             .because(format_args!("no node could serve the call{advice}\n  {}", causes.join("\n  "))))
     }
@@ -177,7 +177,7 @@ impl Client {
         self.connection.servers.nth(node).trim_end_matches("/nacos")
     }
 
-    fn log_in(&self, request: RequestBuilder, node: usize) -> RequestBuilder {
+    fn authenticate(&self, request: RequestBuilder, node: usize) -> RequestBuilder {
         let Connection { servers, user, password, .. } = &self.connection;
         match (password, self.tokens.find(servers.nth(node), user.as_deref())) {
             (Some(password), _) => request.basic_auth(self.connection.user(), Some(password)),
@@ -198,14 +198,15 @@ pub fn with_query(request: RequestBuilder, query: &Value) -> RequestBuilder {
     request.query(&given.collect::<Vec<_>>())
 }
 
-/// A node takes longer over a larger change.
+/// Sets the body, and a timeout that grows with its size.
 pub fn with_body(request: RequestBuilder, media_type: &str, body: &Bytes) -> RequestBuilder {
-    let time = CALL_TIMEOUT + TIME_PER_MIB * (body.len() >> 20) as u32;
+    let time = CALL_TIMEOUT + TIMEOUT_PER_MIB * (body.len() >> 20) as u32;
     request.header(CONTENT_TYPE, media_type).body(body.clone()).timeout(time)
 }
 
-/// There is no exit where a proxy has failed, which may have passed the call on before.
-async fn failure_in(response: Response) -> (Option<Exit>, String) {
+/// Returns the exit code and message of a failure. The code is `None` for a proxy's 5xx: the proxy may have
+/// forwarded the call, so the outcome is unknown.
+async fn parse_failure(response: Response) -> (Option<Exit>, String) {
     let (status, body) = (response.status(), response.text().await.unwrap_or_default());
     let (exit, cause) = match serde_json::from_str(&body) {
         Ok(Failure { error, .. }) if error == Denied::NoCredentials.to_string() => (
@@ -215,7 +216,7 @@ async fn failure_in(response: Response) -> (Option<Exit>, String) {
         Ok(Failure { error, code, .. }) if code != Code::Other => (Some(code.into()), error),
         _ => {
             let exit = match status {
-                StatusCode::SERVICE_UNAVAILABLE if body.contains(OWN_WORDS) => Some(Exit::Unavailable),
+                StatusCode::SERVICE_UNAVAILABLE if body.contains(SHED_MARKER) => Some(Exit::Unavailable),
                 StatusCode::FORBIDDEN => Some(Exit::Denied),
                 StatusCode::PAYLOAD_TOO_LARGE => Some(Exit::Invalid),
                 _ => (!status.is_server_error()).then_some(Exit::Failed),
@@ -226,7 +227,7 @@ async fn failure_in(response: Response) -> (Option<Exit>, String) {
     (exit, printable(cause))
 }
 
-fn unknown(server: &str, cause: impl Display) -> anyhow::Error {
+fn unknown_outcome(server: &str, cause: impl Display) -> anyhow::Error {
     Exit::UnknownOutcome.because(format_args!(
         "{server} gave no answer, and the change may still take effect; look before you repeat it: {cause}"
     ))

@@ -1,7 +1,7 @@
 //! A client of raftconf's own HTTP API.
 //!
-//! [`types`] has the JSON of `/api/v1`, which the server uses too. [`Client`] makes calls to any of several
-//! nodes, and repeats one only where the caller says that this is safe.
+//! [`types`] has the JSON of `/api/v1`, which the server uses too. [`Client`] fails over between nodes. It
+//! retries a call whose outcome is unknown only if the caller marks that as safe.
 
 mod certificates;
 mod exit;

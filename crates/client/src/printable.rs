@@ -1,8 +1,8 @@
-//! Keeps text from a server from steering a terminal.
+//! Makes text from a server safe to print.
 
 use std::fmt;
 
-/// Names and messages come from another server, and must not steer the terminal.
+/// Escapes control characters, so that a server cannot send escape sequences to the terminal.
 pub fn printable(text: impl fmt::Display) -> String {
     let escape = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
     text.to_string().chars().map(escape).collect()

@@ -6,12 +6,12 @@ use itertools::Itertools;
 use model::config::Md5;
 use reqwest::Url;
 
-/// The nodes of one server, each with its context path. There is at least one.
+/// The URLs of one cluster's nodes, each with its context path. The list is never empty.
 #[derive(Debug, Clone)]
 pub struct ServerList(Vec<String>);
 
 impl ServerList {
-    /// Counts round and round.
+    /// The index wraps around.
     pub fn nth(&self, index: usize) -> &str {
         &self.0[index % self.0.len()]
     }
@@ -20,7 +20,7 @@ impl ServerList {
         self.0.len()
     }
 
-    /// Short, and the same in whichever order the nodes are named.
+    /// Returns a short hash of the list that does not depend on its order.
     pub fn fingerprint(&self) -> String {
         format!("{:.8}", Md5::of(self.0.iter().sorted().join(",").as_bytes()).to_string())
     }
@@ -39,7 +39,7 @@ impl ServerList {
     }
 }
 
-/// Takes an SDK's server address, or what a browser shows for the console.
+/// Accepts an SDK's server address, or a console URL copied from a browser.
 impl FromStr for ServerList {
     type Err = String;
 

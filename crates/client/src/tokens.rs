@@ -13,11 +13,11 @@ use crate::server_list::ServerList;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Tokens {
-    servers: BTreeMap<String, Saved>,
+    servers: BTreeMap<String, SavedToken>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Saved {
+struct SavedToken {
     user: String,
     token: String,
 }
@@ -34,30 +34,31 @@ impl Tokens {
         }
     }
 
-    /// That of `user`, or with none of whoever has logged in.
+    /// Returns the token for `server`. If `user` is given, the token must belong to that user.
     pub fn find(&self, server: &str, user: Option<&str>) -> Option<&str> {
         let saved = self.servers.get(server).filter(|saved| user.is_none_or(|user| user == saved.user))?;
         Some(&saved.token)
     }
 
-    /// Takes a user and its token, or forgets them. Returns the file, which only its owner can read.
+    /// Saves a user and token for the servers, or removes theirs if `login` is `None`. Returns the path of
+    /// the file, which only its owner can read.
     pub fn save(servers: &ServerList, login: Option<(&str, &str)>) -> Result<PathBuf> {
         let (mut tokens, path) =
             (Self::load()?, path().context("set HOME or XDG_CONFIG_HOME, to keep the token")?);
         for server in (0..servers.len()).map(|index| servers.nth(index)) {
             match login {
-                Some((user, token)) => {
-                    tokens.servers.insert(server.into(), Saved { user: user.into(), token: token.into() })
-                }
+                Some((user, token)) => tokens
+                    .servers
+                    .insert(server.into(), SavedToken { user: user.into(), token: token.into() }),
                 None => tokens.servers.remove(server),
             };
         }
         let write = || {
             let dir = path.with_file_name("");
             fs::create_dir_all(&dir)?;
-            let mut draft = NamedTempFile::new_in(dir)?;
-            draft.write_all(&serde_json::to_vec_pretty(&tokens)?)?;
-            anyhow::Ok(draft.persist(&path)?)
+            let mut temporary = NamedTempFile::new_in(dir)?;
+            temporary.write_all(&serde_json::to_vec_pretty(&tokens)?)?;
+            anyhow::Ok(temporary.persist(&path)?)
         };
         write().with_context(|| format!("cannot write {}", path.display()))?;
         Ok(path)

@@ -1,8 +1,7 @@
 //! The backup file: a line that names its version, a line of JSON, the records, and a checksum.
 //!
-//! The records are opaque here. The store decides which go in, and checks each one that comes out.
+//! The records are opaque here. The store selects them for a backup, and validates them for a restore.
 
-use std::fmt::Debug;
 use std::ops::RangeInclusive;
 
 use bytes::{Buf, BufMut, BytesMut};
@@ -19,13 +18,13 @@ const BACKUP_VERSIONS: RangeInclusive<u32> = 1..=BACKUP_VERSION;
 const MAGIC: &str = "raftconf backup ";
 const LINE_BYTES_MAX: usize = 4096;
 
-/// Above the largest record, and below the largest log entry.
+/// Larger than the largest record, and smaller than the largest log entry.
 const RECORD_BYTES_MAX: usize = Content::BYTES_MAX + (512 << 10);
 
 /// The lengths of a key and of its value. Two zeros end the records.
 const LENGTHS_BYTES: usize = 2 * size_of::<u32>();
 
-/// What a backup says about itself.
+/// The metadata on the second line of a backup.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BackupHeader {
     #[serde(flatten)]
@@ -42,9 +41,9 @@ pub struct BackupSource {
     pub node: String,
     pub release: String,
     pub time: String,
-    /// Whether it was taken without a barrier.
+    /// Whether the backup was taken without a read barrier.
     pub stale: bool,
-    /// Whether the node was known to differ from a majority.
+    /// Whether the node was known to have diverged.
     #[serde(default)]
     pub diverged: bool,
 }
@@ -56,7 +55,7 @@ pub enum BackupError {
     #[error("it was made by a newer raftconf; restore it with that release")]
     Newer,
     #[error("it is cut short; copy it again, or take another")]
-    Cut,
+    Truncated,
     #[error("it is damaged ({0}); copy it again as a binary file, or take another")]
     Damaged(&'static str),
 }
@@ -64,9 +63,9 @@ pub enum BackupError {
 /// A key and its value, as they are stored.
 pub type BackupRecord = (Vec<u8>, Vec<u8>);
 
-/// Makes a file in pieces.
+/// Encodes a backup file incrementally.
 pub struct BackupEncoder {
-    /// The bytes that have yet to be given out.
+    /// The bytes that [`Self::take`] has not returned yet.
     pending: Vec<u8>,
     checksum: Context,
 }
@@ -97,7 +96,7 @@ impl BackupEncoder {
     }
 }
 
-/// Reads a file in pieces of any size. No record of it counts until [`Self::finish`] has passed.
+/// Decodes a backup file from chunks of any size. No record may be trusted until [`Self::finish`] succeeds.
 pub struct BackupReader {
     unread: BytesMut,
     checksum: Context,
@@ -112,7 +111,7 @@ enum Part {
     Header,
     Record,
     Checksum,
-    Nothing,
+    End,
 }
 
 impl Default for BackupReader {
@@ -141,14 +140,14 @@ impl BackupReader {
     }
 
     pub fn finish(self) -> Result<BackupHeader, BackupError> {
-        self.header.filter(|_| self.next == Part::Nothing).ok_or(BackupError::Cut)
+        self.header.filter(|_| self.next == Part::End).ok_or(BackupError::Truncated)
     }
 
-    /// `None` if it takes more bytes to tell.
+    /// Returns the length of the next part, or `None` if more bytes are needed to know it.
     fn length_of_next(&self) -> Result<Option<usize>, BackupError> {
         let unread = &self.unread[..];
         match self.next {
-            Part::Format if !MAGIC.bytes().zip(unread).all(|(due, &found)| due == found) => {
+            Part::Format if !MAGIC.bytes().zip(unread).all(|(expected, &found)| expected == found) => {
                 Err(BackupError::NoBackup)
             }
             Part::Format | Part::Header => {
@@ -171,8 +170,8 @@ impl BackupReader {
                 }
             }
             Part::Checksum => Ok(Some(SHA256_OUTPUT_LEN)),
-            Part::Nothing if unread.is_empty() => Ok(None),
-            Part::Nothing => Err(BackupError::Damaged("bytes follow its end")),
+            Part::End if unread.is_empty() => Ok(None),
+            Part::End => Err(BackupError::Damaged("bytes follow its end")),
         }
     }
 
@@ -196,8 +195,8 @@ impl BackupReader {
             }
             Part::Record if part.len() == LENGTHS_BYTES => Part::Checksum,
             Part::Record => return self.read_record(part).map(Some),
-            Part::Checksum if part == self.checksum.clone().finish().as_ref() => Part::Nothing,
-            Part::Checksum | Part::Nothing => return Err(BackupError::Damaged("its checksum is wrong")),
+            Part::Checksum if part == self.checksum.clone().finish().as_ref() => Part::End,
+            Part::Checksum | Part::End => return Err(BackupError::Damaged("its checksum is wrong")),
         };
         Ok(None)
     }

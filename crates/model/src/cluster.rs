@@ -1,16 +1,15 @@
-//! What a cluster has agreed about itself, apart from who its members are.
+//! The replicated settings of a cluster, apart from its membership.
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fmt::Debug;
 
 use serde::{Deserialize, Serialize};
 
 use crate::config::namespace_id::NamespaceId;
 use crate::revision::Revision;
 
-/// Names a set of commands. A node stops at one that it does not know, so a cluster takes a new set
-/// into use only when all its members know it.
+/// Identifies a set of commands. A node stops at a command that it does not know, so the cluster raises its
+/// version only when all members support the new one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct CommandVersion(pub u32);
 
@@ -20,7 +19,7 @@ impl CommandVersion {
     pub const OPERATIONS: Self = Self(2);
     /// Canaries, conditions on a revision, and validation.
     pub const RELEASES: Self = Self(3);
-    /// Request headers, logouts, token secrets, grants on all services, and what a folder owns.
+    /// Request headers, logouts, token secrets, grants on all services, and folder ownership.
     pub const SAFE_DEFAULTS: Self = Self(4);
     pub const LATEST: Self = Self::SAFE_DEFAULTS;
 }
@@ -37,31 +36,31 @@ impl fmt::Display for CommandVersion {
     }
 }
 
-/// What the last comparisons of the members' states have found.
+/// The alarms that consistency checks have raised.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Alarms {
-    /// The ids of those that differ from a majority of the voters.
+    /// The ids of the members whose state differs from that of a majority of the voters.
     pub diverged: BTreeSet<u64>,
-    /// Where members differed, and no majority showed which of them were right.
+    /// The revision at which members differed and no majority of the voters agreed.
     pub undecided_at: Option<Revision>,
 }
 
-/// What one comparison of the members' states has found.
+/// The result of one consistency check.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct VerificationResult {
-    /// The log index of its checkpoint. Two checkpoints can share a revision, so this orders them.
+    /// The log index of the check. It orders checks, since two of them can have the same revision.
     pub check_index: u64,
     /// The ids of the members that agree with a majority of the voters, and of those that differ from it.
     pub agreeing: BTreeSet<u64>,
     pub differing: BTreeSet<u64>,
-    /// Its revision, if members differed and no majority agreed.
+    /// The revision of the check, if members differed and no majority agreed.
     pub undecided_at: Option<Revision>,
 }
 
 impl Alarms {
-    /// An alarm stands until a comparison shows that its cause is gone. Removing the member does not end
-    /// it, as that could be added again with the same data. Comparisons may end out of order, so one
-    /// whose checkpoint is before `latest_index` raises alarms but clears none.
+    /// Applies the result of a check. An alarm stays until a check shows that its cause is gone. Removing the
+    /// member does not clear it, because the member could be added again with the same data. Checks may
+    /// finish out of order, so one before `latest_index` raises alarms but clears none.
     pub fn updated(mut self, result: &VerificationResult, latest_index: u64) -> Self {
         if result.check_index >= latest_index && !result.agreeing.is_empty() {
             self.diverged.retain(|id| !result.agreeing.contains(id));
@@ -77,6 +76,6 @@ impl Alarms {
 pub struct ClusterSettings {
     pub commands: CommandVersion,
     pub alarms: Alarms,
-    /// Where the syntax is checked for Nacos clients too.
+    /// The namespaces in which the syntax is checked for Nacos clients too.
     pub validated: BTreeSet<NamespaceId>,
 }

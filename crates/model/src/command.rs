@@ -1,6 +1,6 @@
-//! The commands in the Raft log. A new kind goes at the end of [`Command`], and gets a new [`CommandVersion`].
-
-use std::fmt::Debug;
+//! The commands in the Raft log.
+//!
+//! A new command goes at the end of [`Command`], and needs a new [`CommandVersion`].
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -14,17 +14,17 @@ use crate::config::write::{Operation, Write};
 use crate::request::RequestHeader;
 use crate::revision::Version;
 
-/// What a log entry asks of the state machine.
+/// A command for the state machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Command {
     Write(Write),
-    /// Stores part of a write that is too large for one entry. No reader sees it.
+    /// Stores one chunk of a write that is too large for one entry. Readers do not see it until the commit.
     Prepare {
         txn: TxnId,
         index: u32,
         chunk: WriteChunk,
     },
-    /// Carries out all chunks of a stage as one write, and drops them unless it is refused.
+    /// Applies all prepared chunks as one write. The chunks are dropped unless the write is rejected.
     Commit {
         txn: TxnId,
         chunks: u32,
@@ -33,20 +33,21 @@ pub enum Command {
     Abort(TxnId),
     EditNamespace(NamespaceId, NamespaceEdit),
     SetQuota(NamespaceId, QuotaPatch),
-    /// The leader has found these events expired, so that apply needs no clock and no scan.
+    /// Drops expired history events. The leader selects them, so that apply needs no clock and no scan.
     DropHistory(Vec<Version>),
     EditAccounts(AccountEdit),
     RaiseVersion(CommandVersion),
-    /// Each node keeps its state as it is here for a while, so that they can be compared.
+    /// Makes each node keep a snapshot of its state at this entry for a while, so that the states can be
+    /// compared.
     ConsistencyCheck(ConsistencyCheckId),
     SetAlarms(Alarms),
-    /// Stores part of a backup. No reader sees it.
+    /// Stores one chunk of a backup. Readers do not see it until the restore.
     PrepareBackup {
         txn: TxnId,
         index: u32,
         chunk: BackupChunk,
     },
-    /// Puts the staged backup in the place of the state, and begins an epoch.
+    /// Replaces the state with the prepared backup, and begins a new epoch.
     Restore {
         txn: TxnId,
         chunks: u32,
@@ -58,19 +59,19 @@ pub enum Command {
     SetValidation(NamespaceId, bool),
     /// Raises and clears the alarms. See [`Alarms::updated`].
     RecordVerification(VerificationResult),
-    /// Another command, which a client's call has asked for.
+    /// Wraps a command that a client has requested, with the caller's identity and a retry digest.
     Request(RequestHeader, Box<Command>),
 }
 
 impl Command {
-    /// Whether a node that is short of disk space still takes it.
+    /// Whether the command may free disk space, so that a node with a nearly full disk still accepts it.
     pub fn frees_space(&self) -> bool {
         match self.inner() {
             Self::Write(Write { operations, .. })
             | Self::Prepare { chunk: WriteChunk { operations, .. }, .. } => {
                 operations.iter().all(|operation| operation.publication().is_none())
             }
-            // A commit replaces chunks that are stored already, and it may be that of a large removal.
+            // A commit replaces chunks that are already stored, and may complete a large removal.
             Self::Commit { .. } | Self::Abort(_) | Self::DropHistory(_) => true,
             _ => false,
         }
@@ -81,7 +82,7 @@ impl Command {
         if let Self::Request(_, command) = self { command } else { self }
     }
 
-    /// The first that has it.
+    /// Returns the lowest command version that supports this command.
     pub fn version(&self) -> CommandVersion {
         match self {
             Self::Write(Write { operations, .. })
@@ -107,17 +108,17 @@ impl Command {
     }
 }
 
-/// Drawn at random by the node that compares.
+/// Chosen at random by the node that starts the check.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ConsistencyCheckId(pub u64);
 
-/// Drawn at random by the node that takes the write.
+/// Identifies a transaction in chunks. Chosen at random by the node that receives the write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TxnId(pub u64);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WriteChunk {
-    /// By which the leader finds a stage abandoned.
+    /// When the chunk was proposed. The leader uses this to abort abandoned transactions.
     pub time_ms: u64,
     pub operations: Vec<Operation>,
 }

@@ -3,22 +3,20 @@
 //! A restore or a forced recovery forgets some changes, and later changes must not reuse their numbers.
 //! So each begins a new epoch, in which the counters start from a much higher value.
 
-use std::fmt::Debug;
-
 use serde::{Deserialize, Serialize};
 
 use crate::config::record::{Config, ConfigId};
 use crate::revision::Revision;
 
-/// Clears the numbers that a short loss has taken, whatever the clock says.
-const LEAP_MIN: u64 = 1_000_000;
+/// The least jump of a new epoch. It skips the numbers of a few lost changes even if the clock is behind.
+const EPOCH_JUMP_MIN: u64 = 1_000_000;
 /// The year 2096. A wrong clock must not use up the numbers.
 const TIME_MS_MAX: u64 = 4_000_000_000_000;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Counters {
     pub revision: Revision,
-    /// Revisions below this one belong to an earlier epoch, whose history may not be ours.
+    /// Lower revisions belong to an earlier epoch, and may refer to changes that were lost.
     pub epoch_start: Revision,
     pub last_config_id: ConfigId,
 }
@@ -35,15 +33,15 @@ impl Counters {
         self.revision.0.max(self.last_config_id.0)
     }
 
-    /// The revision that a condition must name. A new epoch counts as a change to every config, as one
-    /// who knows an earlier number may know it from a history that is lost.
+    /// Returns the revision that a condition must name. A new epoch counts as a change to every config,
+    /// because a client may have read an earlier revision from a history that was lost.
     pub fn revision_of(&self, config: &Config) -> Revision {
         config.version.revision.max(self.epoch_start)
     }
 
-    /// How many numbers the lost changes have taken is unknown, so the clock is the best bound.
+    /// The count of lost changes is unknown, so the time in milliseconds serves as an upper bound.
     pub fn of_new_epoch(highest_known: u64, time_ms: u64) -> Self {
-        let start = (highest_known + LEAP_MIN).max(time_ms.min(TIME_MS_MAX));
+        let start = (highest_known + EPOCH_JUMP_MIN).max(time_ms.min(TIME_MS_MAX));
         Self { revision: Revision(start), epoch_start: Revision(start), last_config_id: ConfigId(start) }
     }
 }

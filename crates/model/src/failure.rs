@@ -1,8 +1,6 @@
 //! The kinds of failure, from which each protocol takes its status code.
 
-use std::fmt::Debug;
-
-/// What a caller can do about a failure.
+/// Classifies a failure by what the caller can do about it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum FailureKind {
     Invalid,

@@ -1,8 +1,8 @@
-//! The names of configs as those of files, in an archive or in a folder.
+//! Maps the names of configs to file names, in an archive or in a folder.
 
 use unicode_normalization::{UnicodeNormalization, is_nfd};
 
-/// A name as a part of a path. `.`, `..` and `C:` are good names that would leave the folder.
+/// Escapes a name as a path component. `.`, `..` and `C:` are valid names, but would lead out of the folder.
 pub fn path_part(name: &str) -> String {
     match name.as_bytes() {
         b"." | b".." => name.replace('.', "%2E"),
@@ -11,17 +11,17 @@ pub fn path_part(name: &str) -> String {
     }
 }
 
-/// The reverse of [`path_part`]. No name has a `%` of its own.
+/// The reverse of [`path_part`]. It is unambiguous, because names cannot contain `%`.
 pub fn name_in(path_part: &str) -> String {
     path_part.replace("%2E", ".").replace("%3A", ":")
 }
 
-/// macOS takes accented letters and Hangul apart in file names.
+/// Converts a name from NFD to NFC, because macOS decomposes accented letters and Hangul in file names.
 pub fn composed(name: &str) -> String {
     if is_nfd(name) { name.nfc().collect() } else { name.into() }
 }
 
-/// Whether a file of this name is likely to be for people or tools, if it lies where no config is expected.
+/// Whether a file outside the config layout is probably documentation or a tool's settings, such as a README.
 pub fn is_about_a_folder(name: &str) -> bool {
     name.starts_with('.')
         || ["README", "OWNERS", "LICENSE"].iter().any(|start| name.to_uppercase().starts_with(start))

@@ -1,7 +1,6 @@
 //! The limits on what one call may move.
 
 use std::fmt;
-use std::fmt::Debug;
 
 use serde::de::{Deserialize, Deserializer, Error, SeqAccess, Visitor};
 
@@ -21,22 +20,23 @@ impl BulkLimits {
 )]
 pub struct OverBulkLimit;
 
-/// Counts the items of a list as they are parsed, since one can take far more memory than its JSON.
+/// Deserializes a list, and fails as soon as it exceeds `limit`. An item can take far more memory than its
+/// JSON.
 pub fn deserialize_bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     deserializer: D,
     limit: usize,
     too_many: impl fmt::Display,
 ) -> Result<Vec<T>, D::Error> {
-    deserializer.deserialize_seq(List { items: Vec::new(), limit, too_many })
+    deserializer.deserialize_seq(BoundedList { items: Vec::new(), limit, too_many })
 }
 
-struct List<T, E> {
+struct BoundedList<T, E> {
     items: Vec<T>,
     limit: usize,
     too_many: E,
 }
 
-impl<'de, T: Deserialize<'de>, E: fmt::Display> Visitor<'de> for List<T, E> {
+impl<'de, T: Deserialize<'de>, E: fmt::Display> Visitor<'de> for BoundedList<T, E> {
     type Value = Vec<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,4 @@
-//! How an applied command ends.
-
-use std::fmt::Debug;
+//! The result of applying a command.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,13 +8,13 @@ use crate::config::namespace_id::NamespaceId;
 use crate::config::variant::ConfigEntries;
 use crate::revision::Revision;
 
-/// How an applied command ended. Each one that changes what users see takes a revision.
+/// Each command that changes what users see takes a new revision.
 pub type Outcome = Result<Revision, ApplyError>;
 
 /// Why an applied command changed nothing.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum ApplyError {
-    /// With the revision that it is at. Its md5 is not for one who may only write.
+    /// `found` is the current revision. The md5 is left out, because the caller may have no read access.
     #[error("{key} {}, which is not what the write expects; read it again and retry", state(.found))]
     ConditionFailed { key: ConfigKey, found: Option<Revision> },
     #[error("{0} would have more than {max} variants; stop one first", max = <ConfigEntries>::VARIANTS_MAX)]

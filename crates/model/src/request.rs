@@ -1,6 +1,4 @@
-//! What apply is told about the call behind a command.
-
-use std::fmt::Debug;
+//! The request header: what apply needs to recheck a caller's rights and to deduplicate retries.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,15 +11,16 @@ use crate::outcome::{ApplyError, Outcome};
 pub struct RequestHeader {
     /// `None` where rights are not enforced.
     pub principal: Option<Principal>,
-    /// `None` where the client gives nothing by which a retry could be recognised.
+    /// `None` if the client sends nothing that identifies a retry.
     pub attempt: Option<Attempt>,
 }
 
-/// The user whose rights apply checks once more, as they may have ended while the call was under way.
+/// The user behind a write. Apply checks the rights again, as they may have been revoked while it was in
+/// flight.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Principal {
     user: String,
-    /// See [`Secrets::id`](super::Secrets::id).
+    /// See [`UserCredentials::id`](crate::auth::UserCredentials::id).
     credentials_id: u64,
 }
 
@@ -30,7 +29,7 @@ impl Principal {
         Self { user: name.into(), credentials_id: user.credentials.id() }
     }
 
-    /// Fails unless the user still has its password, and may write all these.
+    /// Fails if the user's password has changed, or the user may not write all the keys.
     pub fn check(&self, accounts: &Accounts, operations: &[Operation]) -> Result<(), ApplyError> {
         let user = accounts.users.get(&self.user).filter(|user| user.credentials.id() == self.credentials_id);
         let may_write = |user| operations.iter().all(|one| accounts.allows(user, Right::Write, &one.key));
@@ -38,17 +37,17 @@ impl Principal {
     }
 }
 
-/// One try of an SDK at a write.
+/// One attempt of an SDK at a write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Attempt {
-    /// A digest of the user, the client, its timestamp and the whole write. All tries share it.
+    /// A digest of the user, the client, its timestamp and the whole write. It is equal for all attempts.
     pub digest: [u8; 16],
     /// Drawn at random for each connection.
     pub connection: u64,
     pub is_conditional: bool,
 }
 
-/// What is remembered of the try that was carried out.
+/// The record of the attempt that was applied.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FirstAttempt {
     pub connection: u64,
@@ -56,11 +55,11 @@ pub struct FirstAttempt {
 }
 
 impl Attempt {
-    /// The answer to a retry of `first`, or `None` if this is a write of its own.
+    /// Returns the outcome for a retry of `first`, or `None` if this is a separate write.
     pub fn as_retry_of(&self, first: &FirstAttempt) -> Option<Outcome> {
-        // An SDK that has lost an answer has lost the connection too.
+        // An SDK loses a response only with its connection, so a retry comes on a new connection.
         let is_retry = self.connection != first.connection;
-        // Two clients that race to compare and set can look alike, and only one may be told that it won.
+        // Two clients that race to compare-and-set can have the same digest, and only one may see success.
         is_retry
             .then(|| if self.is_conditional { Err(ApplyError::MayBeRetry) } else { first.outcome.clone() })
     }

@@ -1,8 +1,6 @@
 //! The numbers that order all changes.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,7 +14,7 @@ impl fmt::Display for Revision {
     }
 }
 
-/// Names one change: the write that made it, and its place within that write.
+/// Identifies one change by the revision of its write and its position within that write.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub revision: Revision,
@@ -24,10 +22,10 @@ pub struct Version {
 }
 
 impl Version {
-    /// More than any write has operations.
+    /// Greater than the number of operations in any write.
     const POSITIONS: u64 = 1_000_000;
 
-    /// Both parts as one number, in the same order.
+    /// Packs both parts into one number that sorts the same way.
     pub fn number(self) -> u64 {
         self.revision.0 * Self::POSITIONS + u64::from(self.position)
     }

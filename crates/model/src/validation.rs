@@ -1,10 +1,7 @@
-//! The errors of input that is refused before it reaches the log.
-
-use std::fmt::Debug;
+//! Validation of input before it reaches the log.
 
 use crate::config::config_type::SyntaxError;
 
-/// Why input was turned away before it reached the log.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ValidationError {
     #[error("the hash is not bcrypt with a cost of up to {cost_max}; create the user with a password")]
@@ -76,7 +73,7 @@ pub enum ValidationError {
 }
 
 impl ValidationError {
-    /// Says which of several items is meant.
+    /// Adds the name of the item that is invalid.
     pub fn within(self, item: impl ToString) -> Self {
         Self::Within { item: item.to_string(), cause: Box::new(self) }
     }

@@ -1,6 +1,5 @@
 //! A command as the log holds it, and the state machine's response to it.
 
-use std::fmt::Debug;
 use std::{fmt, io};
 
 use base::codec;

@@ -1,7 +1,6 @@
 //! What an application must implement to be replicated.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
 use std::io;
 use std::sync::Arc;
 

@@ -1,8 +1,6 @@
 //! The ids of nodes and clusters, and the one configuration of openraft's generic types.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 

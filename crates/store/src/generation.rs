@@ -1,7 +1,5 @@
 //! The whole copies of the state that an engine can hold side by side.
 
-use std::fmt::Debug;
-
 use serde::{Deserialize, Serialize};
 
 /// It names the generation that readers see, and sorts after the keys of every generation.

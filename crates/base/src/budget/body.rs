@@ -4,10 +4,11 @@ use crate::budget::call::Call;
 use crate::budget::pool::Reservation;
 use crate::budget::shares::{OverBudget, SMALL_BYTES_MAX};
 
-/// An SDK's read has no longer a body, and uploads that stall must not keep it out.
+/// Bodies up to this size, such as those of SDK reads, bypass the share, so stalled uploads cannot block
+/// them.
 const TINY_BYTES_MAX: usize = 8 << 10;
 
-/// What a body takes while it arrives, until this is dropped.
+/// The memory of a body that is still arriving. It is released on drop.
 pub struct BodyReservation {
     call: Call,
     bytes: usize,
@@ -19,7 +20,8 @@ impl BodyReservation {
         Self { call: call.clone(), bytes: 0, share: call.budget().bodies().reservation() }
     }
 
-    /// Large bodies leave a part of the share to small ones, and only a small one waits for memory.
+    /// Accounts for more bytes. Part of the share is reserved for small bodies, and only those wait for
+    /// memory.
     pub async fn add(&mut self, bytes: usize) -> Result<(), OverBudget> {
         self.bytes += bytes;
         let (is_small, quarter) = (self.bytes <= SMALL_BYTES_MAX, self.call.budget().eighths(2));

@@ -1,5 +1,7 @@
-//! The memory of one call. The functions act on the call of the present task, and pass if it has none, as
-//! in a node's own upkeep.
+//! Memory accounting for one call.
+//!
+//! The free functions act on the call of the current task. They always succeed outside a call, as in a node's
+//! background work.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -12,14 +14,15 @@ use tokio::time::{Instant, timeout_at};
 use crate::budget::pool::Reservation;
 use crate::budget::shares::{Budget, OverBudget};
 
-/// How long a call may wait for memory, or for its client's rate. SDKs give up after 3 s.
+/// How long a call may wait for memory, or for its client's rate limit. SDKs time out after 3 s.
 pub const WAIT_MAX: Duration = Duration::from_millis(2500);
 
 tokio::task_local! {
     static CURRENT: Call;
 }
 
-/// Its memory goes back when the last clone is dropped, so work that outlasts its caller still counts.
+/// One request. Its memory is released when the last clone is dropped, so work that outlives the caller
+/// counts.
 #[derive(Clone)]
 pub struct Call(Arc<Shared>);
 
@@ -31,11 +34,11 @@ struct Shared {
 
 struct State {
     taken: usize,
-    /// It may be more than is taken, after a wait for memory that is yet to be used.
+    /// May exceed `taken`, if the call has waited for memory and not used it yet.
     reserved: Reservation,
-    /// What it would have taken in all, when it was last refused.
+    /// The total that the call needed when it was last refused.
     refused: Option<usize>,
-    /// It waits for nothing after this.
+    /// The call does not wait for memory beyond this time.
     deadline: Instant,
 }
 
@@ -66,7 +69,7 @@ impl Call {
         CURRENT.scope(self.clone(), work).await
     }
 
-    /// For blocking work on another thread.
+    /// Runs blocking work on another thread as a part of this call.
     pub fn enter<T>(self, work: impl FnOnce() -> T) -> T {
         CURRENT.sync_scope(self, work)
     }
@@ -75,7 +78,7 @@ impl Call {
         self.check()?;
         let mut state = self.0.state.lock();
         let wanted = state.taken.saturating_add(bytes);
-        if !self.0.budget.cover(&mut state.reserved, wanted) {
+        if !self.0.budget.grow_reservation(&mut state.reserved, wanted) {
             state.refused = Some(wanted);
             return Err(OverBudget);
         }
@@ -83,18 +86,18 @@ impl Call {
         Ok(())
     }
 
-    /// As [`Self::take`], but it waits until its deadline for other calls to end.
+    /// Like [`Self::take`], but waits until the call's deadline for other calls to release memory.
     pub async fn wait_for(&self, bytes: usize) -> Result<(), OverBudget> {
         if self.take(bytes).is_ok() {
             return Ok(());
         }
         let wanted = self.0.state.lock().taken.saturating_add(bytes);
-        // Few calls come this far, and the wait would make the future of each one larger.
+        // Boxed because few calls wait, and an inline wait would enlarge the future of every call.
         Box::pin(self.reserve(wanted)).await?;
         self.take(bytes)
     }
 
-    /// Fails once the caller has gone.
+    /// Fails once the call has ended or was cancelled.
     pub fn check(&self) -> Result<(), OverBudget> {
         if self.0.has_ended.load(Relaxed) { Err(OverBudget) } else { Ok(()) }
     }
@@ -103,22 +106,23 @@ impl Call {
         self.0.state.lock().refused.is_some()
     }
 
-    /// Gives back all but what its reply takes.
+    /// Releases all memory except `bytes`, which the response takes.
     pub fn keep_only(self, bytes: usize) -> Result<Reservation, OverBudget> {
         let budget = &self.0.budget;
         let mut kept = std::mem::replace(&mut self.0.state.lock().reserved, budget.all().reservation());
         kept.shrink_to(bytes);
-        budget.cover(&mut kept, bytes).then_some(kept).ok_or(OverBudget)
+        budget.grow_reservation(&mut kept, bytes).then_some(kept).ok_or(OverBudget)
     }
 
     pub(crate) fn budget(&self) -> &Budget {
         &self.0.budget
     }
 
-    /// Waits until it has reserved this much in all, or until its deadline.
+    /// Waits until the call has reserved `total` bytes, or until its deadline.
     async fn reserve(&self, total: usize) -> Result<(), OverBudget> {
         let (budget, deadline) = (&self.0.budget, self.0.state.lock().deadline);
-        let reserved = budget.all().until(|| budget.cover(&mut self.0.state.lock().reserved, total));
+        let reserved =
+            budget.all().until(|| budget.grow_reservation(&mut self.0.state.lock().reserved, total));
         let outcome = timeout_at(deadline, reserved).await.map_err(|_| OverBudget);
         self.0.state.lock().refused = outcome.is_err().then_some(total);
         outcome
@@ -132,7 +136,7 @@ impl Savepoint {
         Self(CURRENT.try_with(|call| call.0.state.lock().taken).unwrap_or(0))
     }
 
-    /// Gives back what the call has taken since.
+    /// Releases what the call has taken since the savepoint.
     pub fn rewind(self) {
         _ = CURRENT.try_with(|call| {
             let mut state = call.0.state.lock();
@@ -147,7 +151,7 @@ pub fn take(bytes: usize) -> Result<(), OverBudget> {
     CURRENT.try_with(|call| call.take(bytes)).unwrap_or(Ok(()))
 }
 
-/// Long work calls it between its steps, to end when its caller has gone.
+/// Fails if the call was cancelled. Long work calls this between its steps.
 pub fn check() -> Result<(), OverBudget> {
     CURRENT.try_with(Call::check).unwrap_or(Ok(()))
 }
@@ -160,15 +164,15 @@ pub async fn wait_for(bytes: usize) -> Result<(), OverBudget> {
     }
 }
 
-/// Memory that is apart from the call's own, for a stream that outlasts it.
+/// Reserves memory separately from the call, for a stream that outlives it.
 pub async fn borrow(bytes: usize) -> Result<Option<Reservation>, OverBudget> {
     let Some(call) = Call::current() else {
         return Ok(None);
     };
-    let lender = Call::new(call.budget());
-    lender.0.state.lock().deadline = deadline();
-    lender.reserve(bytes).await?;
-    lender.keep_only(bytes).map(Some)
+    let separate = Call::new(call.budget());
+    separate.0.state.lock().deadline = deadline();
+    separate.reserve(bytes).await?;
+    separate.keep_only(bytes).map(Some)
 }
 
 /// Until when the call may wait.
@@ -176,7 +180,7 @@ pub fn deadline() -> Instant {
     CURRENT.try_with(|call| call.0.state.lock().deadline).unwrap_or_else(|_| Instant::now())
 }
 
-/// If `attempt` fails for lack of memory, this waits for as much as it wanted, and runs it again.
+/// If `attempt` fails for lack of memory, waits for the amount that it needed and runs it again.
 pub async fn retry_while_short<T, E, F: Future<Output = Result<T, E>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, E> {
@@ -194,7 +198,7 @@ pub async fn retry_while_short<T, E, F: Future<Output = Result<T, E>>>(
             return Err(error);
         };
         start.rewind();
-        // Few calls come this far, and the wait would make the future of each one larger.
+        // Boxed because few calls wait, and an inline wait would enlarge the future of every call.
         if Box::pin(call.reserve(wanted)).await.is_err() {
             return Err(error);
         }

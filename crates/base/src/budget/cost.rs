@@ -1,10 +1,10 @@
-//! Estimates of what a call needs, from loading something to sending it.
+//! Estimates of the memory that a call needs, from loading data to sending it.
 
 use serde::Serialize;
 
 use crate::json;
 
-/// For each item of a list, such as a config without its content.
+/// The cost of one item of a list, such as a config without its content.
 pub const ITEM: usize = 2 << 10;
 
 /// Text is held as it was read, and up to three times more in the forms that it is converted to.
@@ -15,12 +15,12 @@ const ESCAPE_GROWTH: usize = 5;
 /// gRPC copies the JSON into a frame.
 const ESCAPED_COPIES: usize = 2;
 
-/// Of text that has nothing to escape.
+/// The cost of text that needs no escaping.
 pub fn of_text(bytes: usize) -> usize {
     bytes.saturating_mul(COPIES)
 }
 
-/// What text takes besides [`of_text`].
+/// The cost of escaping text, in addition to [`of_text`].
 pub fn of_escapes(text: &[u8]) -> usize {
     let mut escaped = 0;
     for byte in text {
@@ -29,7 +29,7 @@ pub fn of_escapes(text: &[u8]) -> usize {
     escaped * ESCAPE_GROWTH * ESCAPED_COPIES
 }
 
-/// Of a record that may have long fields.
+/// The cost of a record that may have long fields.
 pub fn of_record(record: &impl Serialize) -> usize {
     of_text(json::length(record))
 }

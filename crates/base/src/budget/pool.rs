@@ -1,4 +1,4 @@
-//! A count of bytes that many hold parts of.
+//! A shared byte counter, and reservations against it.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -9,19 +9,19 @@ use tokio::sync::Notify;
 #[derive(Default)]
 pub struct Pool {
     used: AtomicUsize,
-    /// With none, giving bytes back needs no lock.
+    /// While this is zero, releasing bytes takes no lock.
     waiters: AtomicUsize,
     freed: Notify,
 }
 
-/// A part of a pool, until this is dropped.
+/// Bytes that are reserved in a pool. They are released on drop.
 pub struct Reservation {
     pool: Arc<Pool>,
     bytes: usize,
 }
 
 impl Pool {
-    /// It is empty at first.
+    /// Returns an empty reservation.
     pub fn reservation(self: &Arc<Self>) -> Reservation {
         Reservation { pool: self.clone(), bytes: 0 }
     }
@@ -30,7 +30,7 @@ impl Pool {
         self.used.load(SeqCst)
     }
 
-    /// Tries again each time that bytes come back, until `attempt` succeeds.
+    /// Calls `attempt` each time that bytes are released, until it succeeds.
     pub(crate) async fn until(&self, mut attempt: impl FnMut() -> bool) {
         self.waiters.fetch_add(1, SeqCst);
         scopeguard::defer! { self.waiters.fetch_sub(1, SeqCst); }

@@ -1,6 +1,5 @@
 //! How the budget is shared among calls, bodies that are still arriving, and listens.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use tokio::sync::Semaphore;
@@ -8,17 +7,17 @@ use tokio::sync::Semaphore;
 use crate::budget::pool::{Pool, Reservation};
 use crate::env::Env;
 
-/// A burst of large requests must leave threads, and a share of the processor, to apply.
+/// Jobs per queue. A burst of large requests must leave threads and CPU time for applying the log.
 const JOBS_MAX: usize = 2;
-/// A call that takes no more may also use the last eighth of the budget, so large ones cannot keep it out.
+/// Only calls up to this size may use the last eighth of the budget, so large calls cannot starve them.
 pub(super) const SMALL_BYTES_MAX: usize = 512 << 10;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 #[error("this node has no memory to spare; retry later, or raise --memory-budget-mib")]
 pub struct OverBudget;
 
-/// Bodies that are still arriving may take five sixteenths of it, and listens three eighths. The rest is left for
-/// the calls that can finish, and so free what they hold.
+/// A node's memory budget. Bodies that are still arriving may take 5/16 of it, and listens 3/8. The rest is
+/// left for calls that can finish and release their memory.
 #[derive(Clone)]
 pub struct Budget(Arc<Pools>);
 
@@ -81,9 +80,9 @@ impl Budget {
         self.0.size / 8 * count
     }
 
-    /// Makes a reservation of a call at least this large. One that would take over half of the budget is
-    /// counted as half. So it can run whatever the budget, but never beside another of its kind.
-    pub(super) fn cover(&self, reservation: &mut Reservation, bytes: usize) -> bool {
+    /// Grows a call's reservation to `bytes`. A call that needs over half of the budget is counted as half,
+    /// so it can run with any budget, but never together with another such call.
+    pub(super) fn grow_reservation(&self, reservation: &mut Reservation, bytes: usize) -> bool {
         let limit = self.eighths(if bytes <= SMALL_BYTES_MAX { 8 } else { 7 });
         reservation.grow_to(bytes.min(self.eighths(4)), limit)
     }
@@ -100,7 +99,7 @@ struct Pools {
     listens: Arc<Pool>,
 }
 
-/// What a client's listens take, until this is dropped.
+/// The memory of one client's listens. It is released on drop.
 pub struct ListenMemory {
     budget: Budget,
     of_all: Reservation,

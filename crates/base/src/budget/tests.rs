@@ -27,7 +27,7 @@ fn large_calls_leave_an_eighth_to_small_ones() {
 }
 
 #[test]
-fn a_call_that_is_larger_than_the_budget_runs_beside_listens_but_not_beside_its_like() {
+fn an_oversized_call_runs_beside_listens_but_not_beside_another() {
     let budget = Budget::new(&Env::system(), 80 * MIB);
     let mut listens = budget.for_listens();
     listens.add(30 * MIB).unwrap();
@@ -38,13 +38,13 @@ fn a_call_that_is_larger_than_the_budget_runs_beside_listens_but_not_beside_its_
 }
 
 #[tokio::test]
-async fn bodies_that_never_end_leave_room_for_work() {
+async fn stalled_bodies_leave_memory_for_other_calls() {
     let (budget, mut stalled) = (Budget::new(&Env::system(), 80 * MIB), Vec::new());
     let mut count_admitted = async |bytes| {
         let before = stalled.len();
         for _ in 0..100 {
-            let mut arrival = BodyReservation::of(&Call::new(&budget));
-            stalled.extend(arrival.add(bytes).await.map(|()| arrival));
+            let mut body = BodyReservation::of(&Call::new(&budget));
+            stalled.extend(body.add(bytes).await.map(|()| body));
         }
         stalled.len() - before
     };
@@ -61,25 +61,25 @@ async fn a_call_waits_for_memory_until_its_deadline() {
     assert_eq!(refused.run(WAIT_MAX, wait_for(40 * MIB)).await, Err(OverBudget));
     assert!(refused.was_refused() && began.elapsed() == WAIT_MAX);
 
-    let (patient, attempts) = (Call::new(&budget), AtomicUsize::new(0));
+    let (waiting, attempts) = (Call::new(&budget), AtomicUsize::new(0));
     let in_two_steps = || async {
         attempts.fetch_add(1, Relaxed);
         take(20 * MIB).and_then(|()| take(20 * MIB))
     };
     let end_the_other = sleep(WAIT_MAX / 2).map(|()| drop(other));
-    assert_eq!(tokio::join!(patient.run(WAIT_MAX, retry_while_short(in_two_steps)), end_the_other).0, Ok(()));
-    assert_eq!((attempts.into_inner(), budget.reserved(), patient.was_refused()), (2, 40 * MIB, false));
+    assert_eq!(tokio::join!(waiting.run(WAIT_MAX, retry_while_short(in_two_steps)), end_the_other).0, Ok(()));
+    assert_eq!((attempts.into_inner(), budget.reserved(), waiting.was_refused()), (2, 40 * MIB, false));
 }
 
 #[tokio::test]
-async fn blocking_work_counts_until_it_ends_and_is_told_that_its_caller_has_gone() {
-    let (budget, (go_on, paused)) = (Budget::new(&Env::system(), 80 * MIB), std::sync::mpsc::channel());
-    let (tell, told) = tokio::sync::oneshot::channel();
+async fn blocking_work_keeps_its_memory_and_detects_cancellation() {
+    let (budget, (resume, paused)) = (Budget::new(&Env::system(), 80 * MIB), std::sync::mpsc::channel());
+    let (sender, receiver) = tokio::sync::oneshot::channel();
     let call = holding(&budget, MIB).unwrap();
-    let work = crate::blocking::long(move || tell.send(paused.recv().map(|()| check())));
+    let work = crate::blocking::long(move || sender.send(paused.recv().map(|()| check())));
     assert!(call.run(WAIT_MAX, work).now_or_never().is_none());
     drop(call);
     assert_eq!(budget.reserved(), MIB);
-    go_on.send(()).unwrap();
-    assert_eq!(told.await, Ok(Ok(Err(OverBudget))));
+    resume.send(()).unwrap();
+    assert_eq!(receiver.await, Ok(Ok(Err(OverBudget))));
 }

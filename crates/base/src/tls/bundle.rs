@@ -1,4 +1,4 @@
-//! A certificate with its key and its authorities, and rustls's settings from those.
+//! A certificate with its key and CAs, and the rustls configurations that are built from them.
 
 use std::sync::Arc;
 
@@ -18,7 +18,7 @@ pub struct CertBundle {
 }
 
 impl CertBundle {
-    /// The caller names the protocol, in `alpn_protocols`.
+    /// The caller must set `alpn_protocols`.
     pub fn server(&self) -> anyhow::Result<ServerConfig> {
         let verifier = match self.authorities[..] {
             [] => WebPkiClientVerifier::no_client_auth(),
@@ -37,7 +37,8 @@ impl CertBundle {
         Ok(builder.with_client_auth_cert(self.chain.clone(), self.key.clone_key())?.into())
     }
 
-    /// The library judges the dates before it looks for an issuer.
+    /// Fails if the certificate is expired or not yet valid. rustls checks the dates before it looks for an
+    /// issuer, so an empty root store is enough.
     pub(super) fn check_dates(&self) -> anyhow::Result<()> {
         let (none, now) = (RootCertStore::empty(), UnixTime::now());
         let own = self.chain.first().and_then(|own| ParsedCertificate::try_from(own).ok());

@@ -1,4 +1,4 @@
-//! What all nodes work out alike from the cluster's secret, which itself never travels.
+//! The keys that every node derives from the cluster secret. The secret itself is never sent.
 
 use argon2::Argon2;
 use rcgen::{CertificateParams, KeyPair};
@@ -12,29 +12,30 @@ pub const DERIVED_NAME: &str = "raftconf-peer";
 
 const SALT: &[u8] = b"raftconf peers 1";
 
-/// An Ed25519 key in PKCS #8 is this, and then its seed: RFC 8410, section 7.
+/// An Ed25519 key in PKCS #8 is this prefix followed by its seed: RFC 8410, section 7.
 const PKCS8_PREFIX: [u8; 16] = *b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 
-/// Each is good for one purpose, and tells nothing of the secret or of the others.
+/// Each key has one purpose, and reveals nothing about the secret or the other keys.
 #[derive(Clone, Copy)]
 pub struct ClusterKeys {
     pub token_secret: [u8; 32],
-    /// An operator shows it in place of the admin's password.
+    /// An operator sends this in place of the admin's password.
     pub operator_proof: [u8; 32],
 }
 
 #[derive(Clone)]
 pub struct DerivedKeys {
     seed: [u8; 32],
-    /// Shown within TLS, so that the secret counts where the certificates are an operator's too.
+    /// Peers send this inside TLS, so that the secret is required even with certificates from the operator.
     pub auth_token: [u8; 32],
 }
 
 impl DerivedKeys {
-    /// It is slow on purpose: anyone can fetch the certificate, and try guesses against it.
+    /// The derivation is slow on purpose: anyone can fetch the certificate and test guesses against it
+    /// offline.
     pub fn from_secret(secret: &str) -> anyhow::Result<Self> {
         let mut halves = [[0; 32]; 2];
-        // These must never change, unlike the library's defaults.
+        // The parameters are explicit because they must never change, and the library's defaults may.
         let cost = argon2::Params::new(19 << 10, 2, 1, None)?;
         let argon2 = Argon2::new(argon2::Algorithm::Argon2id, argon2::Version::V0x13, cost);
         argon2.hash_password_into(secret.as_bytes(), SALT, halves.as_flattened_mut())?;
@@ -50,7 +51,7 @@ impl DerivedKeys {
         ClusterKeys { token_secret, operator_proof }
     }
 
-    /// One certificate, which is its own authority, and valid whatever a clock says.
+    /// Returns a self-signed certificate that is its own CA, and is valid at any plausible clock time.
     pub fn bundle(&self) -> anyhow::Result<CertBundle> {
         let key = PrivatePkcs8KeyDer::from([&PKCS8_PREFIX[..], &self.seed].concat());
         let certificate =

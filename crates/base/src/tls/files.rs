@@ -13,17 +13,18 @@ use crate::tls::bundle::CertBundle;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 
-/// In PEM.
+/// The paths of PEM files.
 #[derive(Clone)]
 pub struct CertFiles {
     pub certificate: PathBuf,
     pub key: PathBuf,
-    /// The authorities that the other side's certificate must come from, if it must have one.
+    /// The CAs that must have issued the other side's certificate. With `None`, no certificate is required.
     pub authorities: Option<PathBuf>,
 }
 
 impl CertFiles {
-    /// Flawed files fail a start. Later they are logged, and the last good ones stay in use.
+    /// Loads the files, and reloads them when they change. Invalid files are an error at first. Later they
+    /// are logged, and the last valid ones stay in use.
     pub async fn watch<T: Send + Sync + 'static>(
         self,
         env: Env,
@@ -74,7 +75,7 @@ impl CertFiles {
     }
 }
 
-/// What was last built from the files.
+/// The value that was last built from the files.
 pub type Reloadable<T> = watch::Receiver<T>;
 
 fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
@@ -84,7 +85,7 @@ fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     Ok(all)
 }
 
-/// Without the byte order mark that Notepad may add, which would hide the first certificate.
+/// Reads a file and strips the byte order mark that Notepad may add, which would hide the first certificate.
 pub fn read_pem(path: &Path) -> anyhow::Result<Vec<u8>> {
     let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).into())

@@ -14,7 +14,7 @@ pub struct Login {
 #[serde(deny_unknown_fields)]
 pub struct ImportedUser {
     pub user: String,
-    /// It is replaced at the user's next login.
+    /// The user's bcrypt hash from Nacos. It is replaced at the user's next login.
     pub bcrypt: String,
 }
 
@@ -28,17 +28,18 @@ pub struct Logout {
 pub struct Session {
     /// To be sent as `Authorization: Bearer`.
     pub token: String,
-    /// In seconds.
+    /// The token's TTL, in seconds.
     pub expires_in: u64,
 }
 
-/// What a change of the accounts has done to running applications.
+/// The effect of an account change on connected clients.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct AccountsChanged {
-    /// The connected clients of the users concerned that hear no more of a config that they listen to.
+    /// How many connected clients of the affected users are no longer notified about a config that they
+    /// listen to.
     pub cut_off: u64,
-    /// Those that did not answer, so that their clients are not counted.
+    /// The nodes that did not answer. Their clients are not counted.
     pub silent_nodes: Vec<String>,
     /// True if the user had that password already. Its tokens then stay valid.
     pub unchanged: bool,
@@ -77,12 +78,12 @@ pub struct Namespace {
     pub id: String,
     pub name: String,
     pub description: String,
-    /// False if it only has configs. Its name is then its id.
+    /// False if the namespace has configs but was never created. Its name is then its id.
     #[serde(default = "super::yes")]
     pub created: bool,
-    /// Those that the caller may read.
+    /// How many of its configs the caller may read.
     pub configs: u64,
-    /// Its quota, where 0 is no bound.
+    /// The quota of the namespace, with `max_bytes`. 0 means unlimited.
     pub max_configs: u64,
     pub max_bytes: u64,
     /// Whether the syntax is checked for Nacos clients too.

@@ -1,4 +1,4 @@
-//! What is written. In each, `author` counts as it does in `src_user`, and `message` says why.
+//! Requests and responses of writes. `author` works like `src_user` in Nacos, and `message` gives the reason.
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -12,19 +12,19 @@ pub struct NewRelease {
     pub changes: Vec<NewChange>,
     #[serde(default)]
     pub message: String,
-    /// With a login, it is noted in brackets after the user.
+    /// If the caller is logged in, the history shows this in brackets after the user name.
     #[serde(default)]
     pub author: String,
     /// Whether to check the syntax.
     #[serde(default = "yes")]
     #[schema(default = true)]
     pub validate: bool,
-    /// Check all, and change nothing. The right to read the configs is enough for that.
+    /// Run all checks, but change nothing. This needs only read access to the configs.
     #[serde(default)]
     pub dry_run: bool,
 }
 
-/// It has either `content` or `remove`, and at most one condition.
+/// One change of a release. Give either `content` or `remove`, and at most one condition.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewChange {
@@ -33,9 +33,9 @@ pub struct NewChange {
     pub key: String,
     #[schema(examples("port: 8080\n"))]
     pub content: Option<String>,
-    /// By default that of the stored config, or else that of the data id's extension.
+    /// Defaults to the type of the stored config, or else to that of the data id's extension.
     pub r#type: Option<TypeName>,
-    /// The config must exist.
+    /// Remove the config, which must exist.
     #[serde(default)]
     pub remove: bool,
     pub if_revision: Option<u64>,
@@ -52,24 +52,24 @@ pub struct Written {
     pub variants: Vec<Variant>,
 }
 
-/// It runs on, so its clients do not get the change to this config.
+/// A variant that is still active, so its clients do not get the change to this config.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Variant {
     pub key: String,
     pub name: String,
 }
 
-/// It has either `key` or `release`.
+/// A rollback of one config or of a whole release. Give either `key` or `release`.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRollback {
     #[schema(examples("public/DEFAULT_GROUP/app.yaml"))]
     pub key: Option<String>,
-    /// The version that `key` gets back. By default the one before its last change.
+    /// The revision to restore for `key`. Defaults to the version before its last change.
     pub revision: Option<u64>,
     /// The revision to undo.
     pub release: Option<u64>,
-    /// Undo it even where a config has had other content since.
+    /// Undo the release even if one of its configs has had other content since.
     #[serde(default)]
     pub force: bool,
     #[serde(default)]
@@ -92,7 +92,7 @@ pub struct RolledBack {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Reversal {
     pub key: String,
-    /// The revision of the version that it gets back, or null if it is removed.
+    /// The revision of the restored version, or null if the config is removed.
     pub restored: Option<u64>,
 }
 
@@ -103,10 +103,10 @@ pub struct NewCanary {
     pub key: String,
     #[schema(examples("port: 8081\n"))]
     pub content: String,
-    /// By default that of the base content.
+    /// Defaults to the type of the base content.
     pub r#type: Option<TypeName>,
     pub audience: Audience,
-    /// At most one of these three may be given. Each is a condition on the base content.
+    /// A condition on the base content. Give at most one of `if_revision`, `if_md5` and `if_absent`.
     pub if_revision: Option<u64>,
     pub if_md5: Option<String>,
     #[serde(default)]
@@ -125,7 +125,7 @@ pub struct NewCanary {
 pub struct CanaryStep {
     #[schema(examples("public/DEFAULT_GROUP/app.yaml"))]
     pub key: String,
-    /// For widening: who is let in besides.
+    /// For widening: the clients to add to the audience.
     pub audience: Option<Audience>,
     /// For promoting: go on even if the base content or its type has changed since the start.
     #[serde(default)]
@@ -160,6 +160,6 @@ pub struct LastChange {
 pub struct Imported {
     pub written: Vec<String>,
     pub skipped: Vec<String>,
-    /// The entries that a file manager or an editor has left in the archive.
+    /// The archive entries that were ignored, because a file manager or an editor created them.
     pub ignored: Vec<String>,
 }

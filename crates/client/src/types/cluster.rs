@@ -8,12 +8,12 @@ use utoipa::ToSchema;
 pub struct Cluster<M> {
     pub id: Option<String>,
     pub node: String,
-    /// If it is none, the rest is what it last knew.
+    /// If false, the other fields show what the node last knew.
     pub is_member: bool,
     pub leader: Option<String>,
     pub revision: u64,
     pub command_version: u32,
-    /// The revision at which states were found to differ, with no majority to say which is right.
+    /// The revision at which the members' states differed and no majority agreed.
     pub undecided_at: Option<u64>,
     pub members: Vec<M>,
 }
@@ -26,7 +26,7 @@ pub struct Member {
     pub voter: bool,
 }
 
-/// A member, and what it says when it is asked. The options are null if it does not answer.
+/// A member and the status that it reports. The optional fields are null if it is unreachable.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Report {
     #[serde(flatten)]
@@ -35,7 +35,7 @@ pub struct Report {
     pub state: String,
     pub revision: Option<u64>,
     pub lag: Option<u64>,
-    /// How far its clock is ahead of the median of the voters' clocks.
+    /// How far the member's clock is ahead of the median of the voters' clocks.
     pub clock_skew_ms: Option<i64>,
     pub release: Option<String>,
     pub command_version: Option<u32>,
@@ -54,7 +54,7 @@ pub struct Plan {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Verification {
-    /// Whether all members agree, and had content and a dump that matched the md5s.
+    /// Whether all members have the same state, and their content and dump files match the md5s.
     pub ok: bool,
     pub revision: u64,
     pub members: Vec<Finding>,
@@ -72,19 +72,19 @@ pub struct Finding {
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 pub struct Restored {
     pub dry_run: bool,
-    /// What the file says about itself.
+    /// The header of the backup file.
     #[schema(value_type = Option<Object>)]
     pub backup: Option<BackupHeader>,
     pub revision: Option<u64>,
 }
 
-/// It carries what a client derives from the cluster secret, which itself never travels.
+/// The header for a proof derived from the cluster secret. The secret itself is never sent.
 pub const PROOF_HEADER: &str = "Raftconf-Proof";
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct StaleServing {
     pub node: String,
     pub seconds: u32,
-    /// A node that has a quorum still gives fresh answers.
+    /// A node that has a quorum keeps giving up-to-date answers.
     pub has_quorum: bool,
 }

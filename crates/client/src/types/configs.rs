@@ -1,4 +1,4 @@
-//! What is read.
+//! Requests and responses of reads.
 
 use itertools::Itertools;
 use model::Revision;
@@ -17,10 +17,10 @@ pub struct Config {
     /// `canary`, `beta`, or `tag_` and a tag. Absent for the base content.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub variant: Option<String>,
-    /// That of a canary.
+    /// The audience, if the variant is a canary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub audience: Option<Audience>,
-    /// That of its last change, or of a later restore. Conditions name this.
+    /// The revision of the last change, or of a later restore. Use it in `if_revision`.
     pub revision: u64,
     pub r#type: TypeName,
     pub md5: String,
@@ -30,12 +30,12 @@ pub struct Config {
     pub encrypted_data_key: Option<String>,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub description: String,
-    /// The name of the application that it belongs to.
+    /// The name of the application that the config belongs to.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub application: String,
     #[serde(flatten)]
     pub origin: Origin,
-    /// The variants that run beside it. `/config` does not list them.
+    /// The names of the config's active variants. `/config` does not list them.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -46,12 +46,12 @@ pub struct Config {
 pub struct Origin {
     pub author: String,
     pub address: String,
-    /// RFC 3339, by the clock of the node that took the change.
+    /// In RFC 3339, by the clock of the node that received the change.
     pub time: String,
     pub message: String,
 }
 
-/// The clients that match any item of `labels`, and besides them a share of all.
+/// The clients that match any item of `labels`, plus `percent` of all clients.
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Audience {
@@ -78,7 +78,7 @@ pub struct BatchRead {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Batch {
-    /// All was read at this revision. A feed can go on from it.
+    /// All configs were read at this revision. A change feed can resume from it.
     pub revision: u64,
     pub configs: Vec<Config>,
     pub absent: Vec<String>,
@@ -86,22 +86,22 @@ pub struct Batch {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Listing {
-    /// This page was read at this revision. A feed can go on from it.
+    /// This page was read at this revision. A change feed can resume from it.
     pub revision: u64,
-    /// Over all pages.
+    /// The number of items on all pages together.
     pub total: usize,
     pub configs: Vec<Config>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct History {
-    /// Over all pages.
+    /// The number of items on all pages together.
     pub total: usize,
     /// Newest first, each with one change to this config.
     pub releases: Vec<Release>,
 }
 
-/// What one revision did. Each publish or removal is a release, whichever route it took.
+/// The changes of one revision. Every publish or removal is a release, whichever API made it.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Release {
     pub revision: u64,
@@ -113,14 +113,14 @@ pub struct Release {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Change {
     pub key: String,
-    /// As in a config.
+    /// `canary`, `beta`, or `tag_` and a tag. Null for the base content.
     pub variant: Option<String>,
     /// Absent for a plain publish or removal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub action: Option<Action>,
-    /// The revision of the version that it replaced, or null if it created one.
+    /// The revision of the replaced version, or null if the change created the config or variant.
     pub previous: Option<u64>,
-    /// If so, the next three are null.
+    /// If true, `type`, `md5` and `bytes` are null.
     pub removed: bool,
     pub r#type: Option<TypeName>,
     pub md5: Option<String>,
@@ -129,7 +129,7 @@ pub struct Change {
     pub content: Option<String>,
 }
 
-/// Which step of a rollback or a canary a change was. `audience` is who is in the canary after it.
+/// The step of a rollback or canary that made a change. `audience` is the canary's audience after the step.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Action {
@@ -141,7 +141,7 @@ pub enum Action {
     AbortCanary,
 }
 
-/// A feed has given out all changes up to this revision.
+/// The change feed has sent all changes up to this revision.
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Progress {
     pub revision: u64,
@@ -149,23 +149,23 @@ pub struct Progress {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Rollout {
-    /// Whether all nodes answered, and all listens are current, and any canary holds a client.
+    /// Whether all nodes answered, all listens are current, and the canary, if there is one, has a client.
     pub complete: bool,
     /// Each node that answered had applied this revision.
     pub revision: u64,
-    /// A client counts once for each config that it listens to.
+    /// The number of listens. A client counts once for each config that it listens to.
     pub listens: u64,
-    /// Those that have fetched what they would be served now. Whether they apply it is unknown.
+    /// How many listens have fetched the latest content for them. Whether the application uses it is unknown.
     pub current: u64,
     /// Present for a config with a canary, and for the release that started or widened a running one.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub canary: Option<CanaryReach>,
-    /// True if clients listen to a `key` that never had a config. With no listener, that is a 404.
+    /// True if clients listen to a `key` that never had a config. Without listeners, the response is a 404.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unknown_key: bool,
     /// The nodes that did not answer, or are behind. Their listeners are not counted.
     pub silent_nodes: Vec<String>,
-    /// Up to 10,000 for each node, with those that are behind first.
+    /// Up to 10,000 listeners for each node. Those that are behind come first.
     pub listeners: Vec<Listener>,
 }
 
@@ -173,9 +173,10 @@ pub struct Rollout {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct CanaryReach {
     pub listens: u64,
-    /// Those that have fetched the canary.
+    /// How many of these listens have fetched the canary.
     pub current: u64,
-    /// True if a node has over 10,000 listens that are behind or have a variant, so that there may be more.
+    /// True if the counts are lower bounds, because a node has over 10,000 listens that are behind or get a
+    /// variant.
     pub at_least: bool,
 }
 
@@ -187,12 +188,12 @@ pub struct Listener {
     pub sdk: String,
     pub node: String,
     pub current: bool,
-    /// Null if it has no content.
+    /// Null if the client has no content.
     pub fetched_md5: Option<String>,
     /// The latest version with that md5, or null if there is none among the last 100 changes.
     pub fetched_revision: Option<u64>,
     pub fetched_variant: Option<String>,
-    /// Why it is told of no more changes, if it is not.
+    /// Why the client gets no more notifications, or null if it still does.
     #[serde(default)]
     pub denied: Option<String>,
 }
@@ -293,9 +294,9 @@ impl From<model::config::Release> for Release {
                 variant: variant.map(|name| name.to_string()),
                 previous: previous.map(|revision| revision.0),
                 removed: published.is_none(),
-                r#type: published.as_ref().map(|gist| TypeName(gist.config_type)),
-                md5: published.as_ref().map(|gist| gist.md5.to_string()),
-                bytes: published.as_ref().map(|gist| gist.bytes),
+                r#type: published.as_ref().map(|summary| TypeName(summary.config_type)),
+                md5: published.as_ref().map(|summary| summary.md5.to_string()),
+                bytes: published.as_ref().map(|summary| summary.bytes),
                 content: content.map(Content::into_string),
             },
         );

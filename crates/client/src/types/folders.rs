@@ -5,24 +5,25 @@ use utoipa::ToSchema;
 
 use super::{LastChange, TypeName, bounded, yes};
 
-/// A folder, as far as it is to be applied.
+/// The part of a folder that is to be applied.
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Folder {
-    /// The name under which it owns configs. With none, it is recognised by its files.
+    /// The name under which the folder owns configs. An unnamed folder is recognised by its files.
     pub name: Option<String>,
     #[serde(deserialize_with = "bounded")]
     pub files: Vec<File>,
-    /// The keys of its files that are outside the scope. They only help to recognise it.
+    /// The keys of the files outside the scope of this call. They are used only to recognise the folder.
     #[serde(default, deserialize_with = "bounded")]
     pub other_keys: Vec<String>,
-    /// The versions that were pulled into it. Each is the base of its file, unless a later one was applied.
+    /// The versions that were pulled into the folder. Each is the merge base of its file, unless a later
+    /// version was applied.
     #[serde(default, deserialize_with = "bounded")]
     pub pulled: Vec<PulledVersion>,
     /// Only a config in one of these namespaces can be pruned.
     #[serde(default, deserialize_with = "bounded")]
     pub namespaces: Vec<String>,
-    /// Nor can one whose group or data id does not match these two, where `*` stands for any text.
+    /// Only a config that matches `group` and `data_id` can be pruned. `*` stands for any text.
     pub group: Option<String>,
     pub data_id: Option<String>,
     /// Remove the configs that the folder owns and has no file for.
@@ -38,13 +39,14 @@ pub struct Folder {
 pub struct File {
     #[schema(examples("public/DEFAULT_GROUP/app.yaml"))]
     pub key: String,
-    /// That of its content.
+    /// The md5 of the file's content.
     #[schema(examples("0cc175b9c0f1b6a831c399e269772661"))]
     pub md5: String,
-    /// It is needed only to apply a change whose plan says `takes_content`.
+    /// Needed only to apply a change whose plan has `takes_content`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,
-    /// These three are left alone unless the folder states them, or stated them when it was last applied.
+    /// `type`, `description` and `application` change only if the folder sets them, or set them at its last
+    /// apply.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub r#type: Option<TypeName>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,7 +67,7 @@ pub struct PulledVersion {
 #[serde(deny_unknown_fields)]
 pub struct FolderRelease {
     pub folder: Folder,
-    /// The `id` of the plan that was reviewed. If the plan has become another, nothing is published.
+    /// The `id` of the plan that was reviewed. If the plan has changed since, nothing is published.
     pub if_plan: Option<String>,
     #[serde(default)]
     pub message: String,
@@ -74,7 +76,7 @@ pub struct FolderRelease {
     #[serde(default = "yes")]
     #[schema(default = true)]
     pub validate: bool,
-    /// Check all, and change nothing. The right to read the configs is enough for that.
+    /// Run all checks, but change nothing. This needs only read access to the configs.
     #[serde(default)]
     pub dry_run: bool,
 }
@@ -82,29 +84,29 @@ pub struct FolderRelease {
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct FolderPlan {
     pub id: String,
-    /// The folder's name, or the default one that it has.
+    /// The folder's name, or the default name of an unnamed folder.
     pub owner: String,
     pub changes: Vec<PlannedChange>,
     /// How many files equal their configs.
     pub unchanged: usize,
-    /// How many configs the folder comes to own without changing them.
+    /// How many configs the folder takes ownership of without changing them.
     pub adopted: usize,
     /// Up to 1,000 of each kind.
     pub notices: Vec<PlanNotice>,
     pub notices_omitted: usize,
-    /// Why it would be refused without `force`, or null.
+    /// Why the plan would be rejected without `force`, or null.
     pub needs_force: Option<String>,
-    /// Whether the caller may write all that it changes.
+    /// Whether the caller may write all configs that the plan changes.
     pub permitted: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct PlannedChange {
     pub key: String,
-    /// The revision of the config that it replaces or removes, or null if it creates one.
+    /// The revision of the config that is replaced or removed, or null if the config is created.
     pub previous: Option<u64>,
     pub removed: bool,
-    /// Whether it publishes the content of the file.
+    /// Whether the change publishes the content of the file.
     pub takes_content: bool,
     /// Each change of the type, the description or the application, in words.
     pub metadata: Vec<String>,
@@ -115,7 +117,7 @@ pub struct PlannedChange {
 pub struct PlanNotice {
     pub key: String,
     pub kind: NoticeKind,
-    /// All of it in a sentence.
+    /// The notice as a sentence.
     pub text: String,
     pub last_change: Option<LastChange>,
 }
@@ -123,18 +125,18 @@ pub struct PlanNotice {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum NoticeKind {
-    /// Both the folder and someone else have changed it.
+    /// Both the folder and someone else have changed the config.
     Conflict,
     /// `force` undoes a change of someone else.
     Overridden,
-    /// Someone else has changed it, and that stands.
+    /// Only someone else has changed the config, and that change is kept.
     Drift,
-    /// The folder owns it and has no file for it, and `prune` is off.
+    /// The folder owns the config and has no file for it, and `prune` is off.
     NoFile,
-    /// The folder owns it, and `namespaces` lacks its namespace.
+    /// The folder owns the config, but its namespace is not in `namespaces`.
     NoNamespace,
-    /// The folder gives it up, and another one owns it too.
+    /// The folder gives up the config, which stays because another folder owns it too.
     Shared,
-    /// `prune` leaves it, as the folder does not own it.
+    /// `prune` keeps the config, because the folder does not own it.
     Unowned,
 }

@@ -1,4 +1,4 @@
-//! The JSON of `/api/v1`. Fields may be added, and none may change or go.
+//! The JSON of `/api/v1`. Fields may be added, but never changed or removed.
 //!
 //! The comments here and on the routes are the text of the OpenAPI description.
 
@@ -24,12 +24,12 @@ pub struct Failure {
     pub error: String,
     #[serde(default)]
     pub code: Code,
-    /// For the code `syntax`.
+    /// The position of the error, if the code is `syntax`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Place>,
 }
 
-/// Only after `unknown_outcome` may anything have changed.
+/// The kind of failure. Nothing has changed, unless it is `unknown_outcome`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {

@@ -1,8 +1,7 @@
-//! Users, their roles, and the grants of those.
+//! Users, their roles, and the grants of each role.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -25,13 +24,13 @@ const ROLES_MAX: usize = 10_000;
 const ROLES_PER_USER_MAX: usize = 100;
 const GRANTS_PER_ROLE_MAX: usize = 1000;
 
-/// Each edit makes a copy, which shares all that the edit leaves alone.
+/// All accounts of the cluster. An edit makes a copy, which shares the unchanged parts with the original.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Accounts {
     pub users: BTreeMap<String, Arc<User>>,
     /// The roles that have grants.
     pub roles: BTreeMap<String, Arc<Role>>,
-    /// By user.
+    /// The logged-out tokens, by user name.
     pub logouts: BTreeMap<String, Arc<Logouts>>,
     pub token_secrets: TokenSecrets,
 }
@@ -42,7 +41,7 @@ pub struct User {
     pub roles: BTreeSet<String>,
 }
 
-/// Made anew with each password, which so ends all tokens from before.
+/// Each new password gets a new `token_key`, which invalidates all earlier tokens of the user.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserCredentials {
     pub password_hash: String,
@@ -50,12 +49,12 @@ pub struct UserCredentials {
 }
 
 impl UserCredentials {
-    /// `None` for a hash of our own.
+    /// Returns the hash if it was imported from Nacos, and `None` if raftconf made it.
     pub fn imported_hash(&self) -> Option<BcryptHash> {
         BcryptHash::parse(&self.password_hash)
     }
 
-    /// It changes with the password, and tells nothing of it.
+    /// Returns a number that changes with the password and reveals nothing about it.
     pub fn id(&self) -> u64 {
         Md5::of(&self.token_key).number() as u64
     }
@@ -104,14 +103,14 @@ pub enum AccountEdit {
         user: String,
         token: TokenId,
     },
-    /// It does nothing unless the secret is still the one that it `replaces`, as all nodes may propose it.
+    /// Has no effect unless the current secret equals `replaces`, because several nodes may propose it.
     SetTokenSecret {
         secret: TokenSecret,
         replaces: Option<TokenSecret>,
-        /// When the last token of that one expires.
+        /// When the last token that was signed with the replaced secret expires.
         replaced_until: u64,
     },
-    /// Puts in another hash of the same password. It does nothing unless the user still has that token key.
+    /// Stores a new hash of the same password. Has no effect if the user's token key has changed.
     Rehash {
         user: String,
         credentials: UserCredentials,
@@ -143,7 +142,7 @@ impl User {
 }
 
 impl AccountEdit {
-    /// The first that has it.
+    /// Returns the lowest command version that supports this edit.
     pub(crate) fn version(&self) -> CommandVersion {
         match self {
             Self::Grant { grant, .. } | Self::Revoke { grant, .. } if grant.is_on_all_services => {
@@ -159,7 +158,8 @@ impl AccountEdit {
         }
     }
 
-    /// Rights can be managed during an upgrade too. A grant is then on configs alone.
+    /// Adapts the edit to the command version in use, so that rights can be managed during an upgrade. Before
+    /// version 4, a grant covers only configs.
     pub fn within(mut self, in_use: CommandVersion) -> Self {
         if let Self::Grant { grant, .. } | Self::Revoke { grant, .. } = &mut self {
             grant.is_on_all_services &= in_use >= CommandVersion::SAFE_DEFAULTS;
@@ -167,7 +167,7 @@ impl AccountEdit {
         self
     }
 
-    /// The users whose clients may hear less after it.
+    /// Returns the users who may lose access through this edit.
     pub fn narrowed_users(&self, before: &Accounts) -> HashSet<String> {
         match self {
             Self::SetPassword { user, .. } | Self::RemoveUser { user } | Self::Unbind { user, .. } => {
@@ -181,7 +181,7 @@ impl AccountEdit {
         }
     }
 
-    /// Checks the names that it brings in.
+    /// Validates the name of a new user or role.
     pub fn check(&self) -> Result<(), ValidationError> {
         let (field, name) = match self {
             Self::CreateUser { user, .. } => ("username", user),
@@ -195,7 +195,7 @@ impl AccountEdit {
     }
 }
 
-/// For the audit log.
+/// Describes the edit for the audit log.
 impl fmt::Display for AccountEdit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -235,7 +235,7 @@ impl Accounts {
         user.roles.iter().filter_map(|role| self.roles.get(role)).map(Arc::as_ref)
     }
 
-    /// Removing what is not there is no error, as in Nacos.
+    /// Applies an edit. As in Nacos, removing something that does not exist is not an error.
     pub fn edited(mut self, edit: AccountEdit) -> Result<Self, AccountError> {
         match edit {
             AccountEdit::RemoveUser { user } if user == ADMIN => return Err(AccountError::Admin),
@@ -288,7 +288,7 @@ impl Accounts {
         }
         let roles = BTreeSet::from_iter((name == ADMIN).then(|| ADMIN_ROLE.into()));
         self.users.insert(name, User { credentials, roles }.into());
-        within("users", self.users.len(), USERS_MAX)
+        check_limit("users", self.users.len(), USERS_MAX)
     }
 
     fn bind(&mut self, role: String, user: String) -> Result<(), AccountError> {
@@ -296,7 +296,7 @@ impl Accounts {
         if !roles.insert(role.clone()) {
             return Err(AccountError::Bound { role, user });
         }
-        within("roles for one user", roles.len(), ROLES_PER_USER_MAX)
+        check_limit("roles for one user", roles.len(), ROLES_PER_USER_MAX)
     }
 
     fn grant(&mut self, role: String, grant: Grant) -> Result<(), AccountError> {
@@ -309,15 +309,15 @@ impl Accounts {
             Some(known) => known.is_on_all_services |= grant.is_on_all_services,
             None => grants.push(grant),
         }
-        within("grants for one role", grants.len(), GRANTS_PER_ROLE_MAX)?;
+        check_limit("grants for one role", grants.len(), GRANTS_PER_ROLE_MAX)?;
         self.roles.insert(role, Role::new(grants).into());
-        within("roles with grants", self.roles.len(), ROLES_MAX)
+        check_limit("roles with grants", self.roles.len(), ROLES_MAX)
     }
 
     fn revoke(&mut self, role: String, revoked: &Grant) -> Result<(), AccountError> {
         let mut grants = self.grants_in(&role);
         let has_removed = grants.extract_if(.., |grant| grant.is_same_as(revoked)).count() > 0;
-        // To call that done would leave the right in force unnoticed.
+        // Reporting success would hide that the resource is still granted with another action.
         if let Some(other) = grants.iter().find(|grant| !has_removed && grant.keys == revoked.keys) {
             return Err(AccountError::GrantedOtherwise(other.rights));
         }
@@ -340,6 +340,6 @@ impl Accounts {
     }
 }
 
-fn within(what: &str, count: usize, limit: usize) -> Result<(), AccountError> {
+fn check_limit(what: &str, count: usize, limit: usize) -> Result<(), AccountError> {
     if count > limit { Err(AccountError::TooMany { what: what.into(), limit }) } else { Ok(()) }
 }

@@ -1,12 +1,12 @@
-//! The password hashes of Nacos, which users keep until their next login.
+//! Password hashes imported from Nacos. Each is replaced at its user's next login.
 
 use bcrypt::HashParts;
 
 use crate::validation::ValidationError;
 
-/// Nacos uses 10, and each step doubles the time that any stranger's guess takes.
+/// Nacos uses 10. Each step doubles the CPU time that an unauthenticated login attempt costs the node.
 const COST_MAX: u32 = 12;
-const SHIPPED_PASSWORD: &str = "nacos";
+const NACOS_DEFAULT_PASSWORD: &str = "nacos";
 
 #[derive(Clone)]
 pub struct BcryptHash(String);
@@ -17,10 +17,11 @@ impl BcryptHash {
         (4..=COST_MAX).contains(&parts.get_cost()).then(|| Self(text.into()))
     }
 
-    /// One that may be brought in. It keeps a core busy for a while, as does [`Self::matches`].
+    /// Parses a hash to import, and rejects that of Nacos's default password. This is CPU-heavy, as is
+    /// [`Self::matches`].
     pub fn importable(text: &str) -> Result<Self, ValidationError> {
         let hash = Self::parse(text).ok_or(ValidationError::PasswordHash { cost_max: COST_MAX })?;
-        if hash.matches(SHIPPED_PASSWORD) { Err(ValidationError::ShippedPassword) } else { Ok(hash) }
+        if hash.matches(NACOS_DEFAULT_PASSWORD) { Err(ValidationError::ShippedPassword) } else { Ok(hash) }
     }
 
     pub fn matches(&self, password: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Who is behind a call, and what it has presented.
+//! The client that makes a call, and its credentials.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -8,16 +8,16 @@ use std::sync::Arc;
 use crate::auth::account::{Accounts, User, UserCredentials};
 use crate::auth::token::TokenId;
 
-/// What a client says about itself when it connects.
+/// The labels that a client sends when it connects.
 pub type Labels = BTreeMap<String, String>;
 
-/// Who is behind a call to the service.
+/// The client that makes a call.
 #[derive(Clone)]
 pub struct Caller {
-    /// Where the call comes from.
+    /// The source address of the call.
     pub address: IpAddr,
     pub labels: Arc<Labels>,
-    /// Asks for the variant with this tag, where there is one.
+    /// Selects the variant with this tag, if the config has one.
     pub tag: Option<Arc<str>>,
     pub credentials: Credentials,
 }
@@ -27,7 +27,8 @@ pub enum Credentials {
     None,
     Token(Arc<str>),
     Password(Arc<Login>),
-    /// What a listen keeps of either. It outlasts the token, as SDKs renew theirs and listen on.
+    /// An identity that is already authenticated, as a listen stores it. It stays valid after the token
+    /// expires, because SDKs renew their token without listening again.
     Proven(Identity),
 }
 
@@ -36,7 +37,7 @@ pub struct Login {
     pub password: String,
 }
 
-/// A user, for as long as it has the password that it had, and has not logged its token out.
+/// An authenticated user. The identity is valid until the password changes or the token is logged out.
 #[derive(Clone)]
 pub struct Identity(Arc<(String, UserCredentials, Option<TokenId>)>);
 
@@ -49,7 +50,7 @@ impl Identity {
         &self.0.0
     }
 
-    /// `None` for one who has given a password.
+    /// Returns `None` if the user authenticated with a password.
     pub fn token(&self) -> Option<TokenId> {
         self.0.2
     }
@@ -57,7 +58,7 @@ impl Identity {
     pub fn user_in<'a>(&self, accounts: &'a Accounts) -> Option<&'a User> {
         let (name, credentials, token) = &*self.0;
         let has_logged_out =
-            token.zip(accounts.logouts.get(name)).is_some_and(|(id, all)| all.has_ended(&id));
+            token.zip(accounts.logouts.get(name)).is_some_and(|(id, all)| all.is_revoked(&id));
         accounts
             .users
             .get(name)
@@ -76,8 +77,8 @@ impl Caller {
         self.labels.get(name).or_else(|| self.labels.get(&format!("app_{name}"))).map(String::as_str)
     }
 
-    /// The address by which operators know the client: its own word, which outlasts proxies and
-    /// address translation, or else that of the call.
+    /// Returns the address that the client reports in its labels, or else the source address. The reported
+    /// one is preferred because proxies and NAT do not change it.
     pub fn client_address(&self) -> String {
         let claimed = self.labels.get(Self::ADDRESS_LABEL).filter(|address| !address.is_empty());
         claimed.cloned().unwrap_or_else(|| self.address.to_string())

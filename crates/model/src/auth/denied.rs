@@ -1,8 +1,5 @@
-//! Why a caller is refused.
+//! Authentication and authorization errors.
 
-use std::fmt::Debug;
-
-/// Why a caller is turned away.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Denied {
     #[error("there are no accounts; start a node with RAFTCONF_ADMIN_PASSWORD to create the admin")]

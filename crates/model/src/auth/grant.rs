@@ -1,6 +1,4 @@
-//! A right to some configs, written as Nacos writes it.
-
-use std::fmt::Debug;
+//! Grants: rights to sets of configs, in the resource syntax of Nacos.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,7 +7,7 @@ use crate::validation::{ValidationError, check_line};
 
 const RESOURCE_CHARS_MAX: usize = 600;
 
-/// Neither implies the other.
+/// Write access does not imply read access, nor the reverse.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Right {
     Read,
@@ -26,19 +24,19 @@ pub enum Rights {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "GrantRecord", into = "GrantRecord")]
 pub struct Grant {
-    /// As it was given, since tools compare it with what they sent.
+    /// The resource exactly as it was given, because tools compare it with what they sent.
     pub resource: String,
     pub keys: KeyPattern,
     pub rights: Rights,
-    /// Whether it was made on `namespace:group:*`, which in Nacos is more than configs. A grant from before
-    /// command version 4 is on configs alone however it is written, so that no upgrade widens it.
+    /// Whether the resource is `namespace:group:*`, which in Nacos covers all services. A grant from before
+    /// command version 4 covers only configs whatever its resource, so that an upgrade never widens it.
     pub is_on_all_services: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 struct GrantRecord(String, KeyPattern, RightsRecord);
 
-/// The stored form has no room for another field, so the services are told by a variant.
+/// A stored record cannot gain a field, so `is_on_all_services` is encoded as an extra variant.
 #[derive(Serialize, Deserialize)]
 enum RightsRecord {
     Read,
@@ -97,17 +95,18 @@ impl Grant {
         Ok(Self { resource: resource.into(), keys, rights, is_on_all_services })
     }
 
-    /// Whether they give the same rights to the same configs, however the two are spelled.
+    /// Whether both grants give the same rights to the same configs, even if their resources are spelled
+    /// differently.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.keys == other.keys && self.rights == other.rights
     }
 }
 
-/// Groups and data ids may hold colons, and no name holds a slash.
+/// Groups and data ids may contain colons, but no name contains a slash, so `:config/` is unambiguous.
 fn keys_of(resource: &str) -> Option<KeyPattern> {
     let (namespace, rest) = resource.split_once(':')?;
     let (group, data_id) = rest.split_once(":config/").or_else(|| Some((rest.strip_suffix(":*")?, "*")))?;
-    // Nacos takes a regular expression. One that is more than names and stars would match nothing here.
+    // Nacos accepts a regular expression. Reject anything but names and `*`, as it would match nothing here.
     KeyPattern::parse([namespace, group, data_id].map(Some)).ok()
 }
 
@@ -148,7 +147,7 @@ mod tests {
     }
 
     #[test]
-    fn one_that_would_cover_nothing_is_refused() {
+    fn a_grant_that_would_cover_nothing_is_rejected() {
         for resource in [
             "",
             "dev",

@@ -1,4 +1,4 @@
-//! Users, roles, grants and tokens, and who is behind a call.
+//! Users, roles, grants and tokens, and the identity of a caller.
 
 pub(crate) mod account;
 pub(crate) mod bcrypt_hash;

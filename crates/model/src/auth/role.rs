@@ -1,6 +1,5 @@
 //! The grants of one role, indexed so that a check takes no longer when there are many.
 
-use std::fmt::Debug;
 use std::sync::OnceLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
@@ -10,23 +9,23 @@ use serde::{Deserialize, Serialize};
 use crate::auth::grant::{Grant, Right};
 use crate::config::key::ConfigKey;
 
-/// Up to this many grants, trying each is as quick as the index.
+/// Up to this many grants, a linear scan is as fast as the index.
 const UNINDEXED_MAX: usize = 8;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Role {
     grants: Vec<Grant>,
-    /// The first check builds it, so that adding many grants in a row builds it once.
+    /// Built lazily by the first check, so that adding many grants in a row builds it only once.
     #[serde(skip)]
     index: OnceLock<Option<Index>>,
 }
 
-/// Finds the grants that may cover a key, by a piece of text that each requires of it.
+/// Finds the grants that may cover a key. Each grant is indexed by a literal that all its keys contain.
 #[derive(Debug)]
 struct Index {
     literals: AhoCorasick,
-    /// The positions of the grants that were filed under each literal.
+    /// For each literal, the positions of the grants that are indexed by it.
     grants: Vec<Vec<usize>>,
 }
 
@@ -62,13 +61,13 @@ impl Index {
             return None;
         }
         let uses = grants.iter().flat_map(|grant| grant.keys.literals()).counts();
-        // Every key holds the separator, so a grant of stars alone is a candidate for all.
+        // Every key contains the separator, so a grant with only wildcards is a candidate for every key.
         let separator = ConfigKey::SEPARATOR.to_string();
-        let filed = grants.iter().enumerate().map(|(position, grant)| {
+        let indexed = grants.iter().enumerate().map(|(position, grant)| {
             let rarest = grant.keys.literals().min_by_key(|literal| uses[literal]);
             (rarest.unwrap_or(&separator), position)
         });
-        let (literals, grants): (Vec<_>, _) = filed.into_group_map().into_iter().unzip();
+        let (literals, grants): (Vec<_>, _) = indexed.into_group_map().into_iter().unzip();
         let literals = AhoCorasick::builder().kind(Some(AhoCorasickKind::ContiguousNFA)).build(literals);
         Some(Self { literals: literals.ok()?, grants })
     }

@@ -1,47 +1,47 @@
-//! What a cluster keeps about tokens: the secrets behind their keys, and which were logged out.
+//! The replicated state of tokens: the secrets that sign them, and the tokens that were logged out.
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fmt::Debug;
 
 use serde::{Deserialize, Serialize};
 
-/// Of one user.
+/// The most logged-out tokens that are listed for one user.
 const LOGOUTS_MAX: usize = 1000;
 
-/// Names one token. Tokens order by their expiry.
+/// Identifies one token. Ids are ordered by expiry.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct TokenId {
-    /// In Unix seconds, as all times here.
+    /// In Unix seconds, like all times in this module.
     pub expires: u64,
     pub digest: u128,
 }
 
-/// The tokens of one user that have ended before their time.
+/// The tokens of one user that were logged out before they expired.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Logouts {
     listed: BTreeSet<TokenId>,
-    /// All that expire by then have ended too. This keeps the list short without reviving any.
-    ended_through: u64,
+    /// Every token that expires at or before this time counts as logged out. So the list can drop its oldest
+    /// entries without making those tokens valid again.
+    revoked_through: u64,
 }
 
 impl Logouts {
-    pub fn has_ended(&self, token: &TokenId) -> bool {
-        token.expires <= self.ended_through || self.listed.contains(token)
+    pub fn is_revoked(&self, token: &TokenId) -> bool {
+        token.expires <= self.revoked_through || self.listed.contains(token)
     }
 
-    /// One that has expired stays listed, as a listen that began with it outlasts its expiry.
+    /// An expired token stays listed, because a listen that began with it continues after its expiry.
     pub(crate) fn add(&mut self, token: TokenId) {
         self.listed.insert(token);
         if self.listed.len() > LOGOUTS_MAX
             && let Some(earliest) = self.listed.pop_first()
         {
-            self.ended_through = self.ended_through.max(earliest.expires);
+            self.revoked_through = self.revoked_through.max(earliest.expires);
         }
     }
 }
 
-/// It goes into each user's signing key and into no backup, so a backup alone makes no token.
+/// A part of each user's signing key. Backups leave it out, so a backup is not enough to forge a token.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenSecret(pub [u8; 32]);
 
@@ -51,12 +51,12 @@ impl fmt::Debug for TokenSecret {
     }
 }
 
-/// `None` stands for no secret at all, as before command version 4.
+/// The current and the previous secret. `None` means no secret, as before command version 4.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenSecrets {
     pub current: Option<TokenSecret>,
     previous: Option<TokenSecret>,
-    /// SDKs keep a token for all its life, so the previous secret counts until the last has expired.
+    /// SDKs keep a token for its whole TTL, so the previous secret is accepted until its last token expires.
     previous_until: u64,
 }
 
@@ -75,26 +75,26 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_list_of_logouts_that_is_full_revives_no_token() {
+    fn a_token_dropped_from_a_full_list_stays_revoked() {
         let (mut logouts, token) = (Logouts::default(), |expires| TokenId { expires, digest: 7 });
         (101..=1200).for_each(|expires| logouts.add(token(expires)));
         assert_eq!(logouts.listed.len(), LOGOUTS_MAX);
-        assert!((101..=1200).all(|expires| logouts.has_ended(&token(expires))));
-        assert!(!logouts.has_ended(&TokenId { expires: 1200, digest: 8 }));
+        assert!((101..=1200).all(|expires| logouts.is_revoked(&token(expires))));
+        assert!(!logouts.is_revoked(&TokenId { expires: 1200, digest: 8 }));
     }
 
     #[test]
-    fn logouts_end_no_other_token_however_old() {
+    fn a_logout_revokes_no_other_token() {
         let (mut logouts, token) = (Logouts::default(), |expires| TokenId { expires, digest: 7 });
         [200, 9000].into_iter().for_each(|expires| logouts.add(token(expires)));
-        assert!(logouts.has_ended(&token(200)) && !logouts.has_ended(&token(100)));
+        assert!(logouts.is_revoked(&token(200)) && !logouts.is_revoked(&token(100)));
     }
 
     #[test]
-    fn the_previous_secret_counts_for_a_while() {
+    fn the_previous_secret_is_accepted_until_its_deadline() {
         let secret = TokenSecret([1; 32]);
-        let credentials = TokenSecrets::default().rotated(secret, 100);
-        assert_eq!(Vec::from_iter(credentials.accepted_at(100)), [Some(secret), None]);
-        assert_eq!(Vec::from_iter(credentials.accepted_at(101)), [Some(secret)]);
+        let secrets = TokenSecrets::default().rotated(secret, 100);
+        assert_eq!(Vec::from_iter(secrets.accepted_at(100)), [Some(secret), None]);
+        assert_eq!(Vec::from_iter(secrets.accepted_at(101)), [Some(secret)]);
     }
 }

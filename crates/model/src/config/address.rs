@@ -1,4 +1,4 @@
-//! The addresses by which operators pick out clients.
+//! The client addresses that betas and canaries select by.
 
 use std::net::IpAddr;
 
@@ -11,7 +11,7 @@ pub(crate) fn check_address(text: &str) -> Result<(), ValidationError> {
     let is_label = |label: &str| {
         !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
     };
-    // Without a letter in its last label, it is a mistyped address or a range, such as `10.0.0.1-9`.
+    // A last label with no letter indicates a mistyped address or a range, such as `10.0.0.1-9`.
     let is_host_name = text.len() <= HOST_NAME_BYTES_MAX
         && text.split('.').all(is_label)
         && text.rsplit('.').next().is_some_and(|last| last.contains(char::is_alphabetic))
@@ -22,7 +22,7 @@ pub(crate) fn check_address(text: &str) -> Result<(), ValidationError> {
     }
 }
 
-/// Whether both name one client. One IPv6 address has many spellings, and case does not count in a host name.
+/// Compares two client addresses. An IPv6 address has many spellings, and host names ignore case.
 pub fn is_same_address(one: &str, other: &str) -> bool {
     one.eq_ignore_ascii_case(other)
         || ((one.contains(':') || other.contains(':'))
@@ -41,7 +41,7 @@ fn parse_ip(text: &str) -> Option<IpAddr> {
     Some(ip.to_canonical())
 }
 
-/// Whether it is an IPv4 address with a placeholder or a slip at its end, such as `10.0.0.x`.
+/// Whether the text is an IPv4 address with a placeholder or a typo at its end, such as `10.0.0.x`.
 fn begins_with_ipv4(text: &str) -> bool {
     let labels: Vec<_> = text.split('.').collect();
     labels.len() == 4 && labels[..3].iter().all(|label| label.parse::<u8>().is_ok())

@@ -1,8 +1,7 @@
-//! Which clients get new content before all others do.
+//! Canaries: variants that give new content to selected clients before all others get it.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
-use std::fmt::Debug;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -18,11 +17,12 @@ const SELECTOR_CHARS_MAX: usize = 256;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Canary {
     pub audience: Audience,
-    /// The base content when it began, by which a promotion sees that it would undo a later change.
+    /// The md5 of the base content when the canary started. A promotion compares it, so as not to undo a
+    /// later change.
     pub base_md5: Option<Md5>,
 }
 
-/// The clients that match any of the selectors, and a share of all.
+/// The clients that get a canary: those that match any selector, plus a percentage of all clients.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Audience {
     pub selectors: BTreeSet<LabelSelector>,
@@ -75,7 +75,7 @@ impl Audience {
         self.selectors.iter().map(ToString::to_string)
     }
 
-    /// All who are in either.
+    /// Returns the union of both audiences.
     pub fn with(mut self, more: Self) -> Self {
         self.selectors.extend(more.selectors);
         Self { percent: self.percent.max(more.percent), ..self }
@@ -93,7 +93,7 @@ impl Audience {
     }
 
     pub(crate) fn includes(&self, caller: &Caller) -> bool {
-        self.selectors.iter().any(|selector| selector.matches(caller)) || rank(caller) < self.percent
+        self.selectors.iter().any(|selector| selector.matches(caller)) || bucket(caller) < self.percent
     }
 }
 
@@ -130,9 +130,10 @@ impl fmt::Display for LabelSelector {
     }
 }
 
-/// From 0 to 99. It outlasts reconnections and restarts, and is the same for every config, so that
-/// related canaries meet in the same clients. Every node and release must compute it alike.
-fn rank(caller: &Caller) -> u8 {
+/// Assigns a client to a bucket from 0 to 99. The bucket survives reconnects and restarts, and is the same
+/// for every config, so that related canaries reach the same clients. Every node and every release must
+/// compute the same value.
+fn bucket(caller: &Caller) -> u8 {
     let app = caller.label(Caller::APP_LABEL).unwrap_or_default();
     (Md5::of(format!("{} {app}", caller.client_address()).as_bytes()).number() % 100) as u8
 }
@@ -155,12 +156,12 @@ mod tests {
     }
 
     #[test]
-    fn a_rank_never_changes() {
-        assert_eq!([rank(&client(1, &[])), rank(&client(1, &[("AppName", "shop")]))], [90, 81]);
+    fn the_bucket_of_a_client_never_changes() {
+        assert_eq!([bucket(&client(1, &[])), bucket(&client(1, &[("AppName", "shop")]))], [90, 81]);
     }
 
     #[test]
-    fn a_share_is_near_its_size_and_holds_every_smaller_one() {
+    fn a_percentage_is_accurate_and_includes_every_smaller_one() {
         let members = |percent| -> BTreeSet<_> {
             let audience = audience(&[], percent).unwrap();
             (0..10_000).filter(|&number| audience.includes(&client(number, &[]))).collect()
@@ -171,7 +172,7 @@ mod tests {
     }
 
     #[test]
-    fn any_label_will_do_with_or_without_the_prefix_that_sdks_add() {
+    fn any_selector_matches_with_or_without_the_sdk_prefix() {
         let audience = audience(&["zone = a", "AppName=shop"], 0).unwrap();
         for (label, is_in) in [(("app_zone", "a"), true), (("AppName", "shop"), true), (("zone", "b"), false)]
         {
@@ -180,7 +181,7 @@ mod tests {
     }
 
     #[test]
-    fn an_audience_that_means_nothing_is_refused() {
+    fn an_empty_or_malformed_audience_is_rejected() {
         assert_eq!(audience(&[], 0), Err(ValidationError::NoAudience));
         assert_eq!(audience(&[], 101), Err(ValidationError::Percent));
         assert_eq!(audience(&["zone=a,zone=b"], 0), Err(ValidationError::LabelTwice("zone".into())));

@@ -1,20 +1,18 @@
 //! What apply reports about each config that it changes.
 
-use std::fmt::Debug;
-
 use crate::config::key::ConfigKey;
 use crate::config::variant::ConfigEntries;
 use crate::revision::Revision;
 
-/// What a key holds before and after a write or a snapshot.
+/// The entries of a key before and after a write, or the installation of a snapshot.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Change {
     pub key: ConfigKey,
     pub before: ConfigEntries,
     pub after: ConfigEntries,
-    /// That of the write, or of the snapshot.
+    /// The revision of the write or of the snapshot.
     pub revision: Revision,
-    /// As in [`Origin`](super::Origin). `None` for a snapshot.
+    /// The time in the write's [`Origin`](super::Origin). `None` for a snapshot.
     pub published_ms: Option<u64>,
 }
 

@@ -1,6 +1,4 @@
-//! The formats of configs, and a mistake in one.
-
-use std::fmt::Debug;
+//! The formats of configs, and their syntax errors.
 
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +22,7 @@ impl ConfigType {
         Self::ALL.into_iter().find(|known| known.name() == name)
     }
 
-    /// The type that the end of a data id suggests.
+    /// Infers the type from the extension of a data id.
     pub fn from_extension(data_id: &str) -> Self {
         match data_id.rsplit_once('.').map(|(_, extension)| extension.to_ascii_lowercase()).as_deref() {
             Some("yml") => Self::Yaml,
@@ -33,8 +31,8 @@ impl ConfigType {
         }
     }
 
-    /// Most SDKs publish with no type, and applications parse by the end of the data id. So that decides
-    /// the syntax of plain text.
+    /// Replaces `Text` with the type of the data id's extension. Most SDKs publish with no type, and
+    /// applications choose their parser by the extension.
     pub fn or_extension(self, data_id: &str) -> Self {
         if self == Self::Text { Self::from_extension(data_id) } else { self }
     }

@@ -1,7 +1,6 @@
 //! The text of a config, and its md5.
 
 use std::fmt;
-use std::hash::Hash;
 
 use md5::Digest;
 use serde::{Deserialize, Serialize};
@@ -19,7 +18,7 @@ impl Content {
         if text.len() > Self::BYTES_MAX {
             return Err(ValidationError::ContentTooLarge { bytes: text.len(), limit: Self::BYTES_MAX });
         }
-        // SDKs disagree on the md5 of empty text, so their listeners would never settle.
+        // SDKs disagree on the md5 of empty text, so their listeners would be notified forever.
         if text.trim().is_empty() {
             return Err(ValidationError::BlankContent);
         }
@@ -65,8 +64,8 @@ impl Md5 {
         u128::from_be_bytes(self.0)
     }
 
-    /// The md5 that a client says it has. Empty text means none, and text that is no md5 gives
-    /// one that matches no content.
+    /// Parses the md5 that a client reports. Empty text means that it has no content. Invalid text gives an
+    /// md5 that matches no content.
     pub fn claimed(text: &str) -> Option<Self> {
         (!text.is_empty()).then(|| Self(hex::FromHex::from_hex(text).unwrap_or_default()))
     }

@@ -1,7 +1,6 @@
-//! The record of each change, and which records may be dropped.
+//! The history of changes, and its retention rule.
 
 use std::collections::{HashMap, VecDeque};
-use std::fmt::Debug;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,13 +9,13 @@ use crate::config::origin::Origin;
 use crate::config::variant::{ConfigEntry, VariantName};
 use crate::revision::{Revision, Version};
 
-/// Of the base content and of each variant, whatever their age.
+/// How many versions of the base content and of each variant are kept, whatever their age.
 const VERSIONS_KEPT: usize = 10;
 
 /// One change to a config or to one of its variants.
 ///
-/// It owns the content of `before`, which is dropped with it. Events are dropped oldest first, so
-/// by then no other refers to that content.
+/// The content of `before` is dropped with this event. Events are dropped oldest first, so by then no other
+/// event refers to that content.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Event {
     pub key: ConfigKey,
@@ -24,12 +23,12 @@ pub struct Event {
     pub origin: Origin,
     pub before: Option<ConfigEntry>,
     pub after: Option<ConfigEntry>,
-    /// It is stored in a record of its own, as no field can be added to this one.
+    /// Stored in a separate record, because a stored record cannot gain a field.
     #[serde(skip)]
     pub intent: Option<Intent>,
 }
 
-/// What a write was for, where its changes alone do not show that.
+/// The purpose of a write, where its changes alone do not show it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Intent {
     RollBackTo(Revision),
@@ -38,7 +37,7 @@ pub enum Intent {
     AbortCanary,
 }
 
-/// Enough of an [`Event`] to tell when it expires.
+/// The part of an [`Event`] that determines when it expires.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct HistoryIndexEntry {
     pub variant: Option<VariantName>,
@@ -60,40 +59,41 @@ impl Event {
     }
 }
 
-/// Picks out the expired events, when shown those of each key in turn, oldest first.
+/// Finds expired events. It must be given the events key by key, and those of one key oldest first.
 pub struct Expiry {
     keep_from_ms: u64,
     key: Option<ConfigKey>,
-    chains: HashMap<Option<VariantName>, VariantHistory>,
+    histories: HashMap<Option<VariantName>, VariantHistory>,
 }
 
 #[derive(Default)]
 struct VariantHistory {
     latest: VecDeque<(Version, HistoryIndexEntry)>,
-    /// An event is kept, so all after it are too, whatever a skewed clock has written in them.
+    /// Set once an event is retained. All later events are then retained too, even if clock skew dates them
+    /// earlier.
     kept: bool,
 }
 
 impl Expiry {
     pub fn new(keep_from_ms: u64) -> Self {
-        Self { keep_from_ms, key: None, chains: HashMap::new() }
+        Self { keep_from_ms, key: None, histories: HashMap::new() }
     }
 
-    /// Returns the earlier events that are now known to have expired.
+    /// Takes the next event, and returns the earlier events that are now known to have expired.
     pub fn see(&mut self, key: &ConfigKey, version: Version, index_entry: HistoryIndexEntry) -> Vec<Version> {
         if self.key.replace(key.clone()).as_ref() != Some(key) {
-            self.chains.clear();
+            self.histories.clear();
         }
-        let chain = self.chains.entry(index_entry.variant.clone()).or_default();
-        chain.latest.push_back((version, index_entry));
+        let history = self.histories.entry(index_entry.variant.clone()).or_default();
+        history.latest.push_back((version, index_entry));
 
         let mut expired = Vec::new();
-        while chain.latest.iter().skip(1).filter(|(_, index_entry)| index_entry.is_publish).count()
+        while history.latest.iter().skip(1).filter(|(_, index_entry)| index_entry.is_publish).count()
             >= VERSIONS_KEPT
-            && let Some((version, index_entry)) = chain.latest.pop_front()
+            && let Some((version, index_entry)) = history.latest.pop_front()
         {
-            chain.kept |= index_entry.time_ms >= self.keep_from_ms;
-            expired.extend((!chain.kept).then_some(version));
+            history.kept |= index_entry.time_ms >= self.keep_from_ms;
+            expired.extend((!history.kept).then_some(version));
         }
         expired
     }
@@ -104,10 +104,10 @@ mod tests {
     use super::*;
 
     /// One letter for each event: `p` is an old publish, `d` an old removal, `b` an old beta, `N` a
-    /// new publish, and `|` begins the next key. Returns the places of those that expire.
+    /// new publish, and `|` begins the next key. Returns the indexes of those that expire.
     fn expired(events: &str) -> Vec<u64> {
         let (mut expiry, mut data_id, mut found) = (Expiry::new(100), String::from("a"), Vec::new());
-        for (place, letter) in (0..).zip(events.chars()) {
+        for (index, letter) in (0..).zip(events.chars()) {
             if letter == '|' {
                 data_id.push('a');
                 continue;
@@ -117,7 +117,7 @@ mod tests {
                 time_ms: if letter == 'N' { 100 } else { 99 },
                 is_publish: letter != 'd',
             };
-            let version = Version { revision: Revision(place), position: 0 };
+            let version = Version { revision: Revision(index), position: 0 };
             found.extend(expiry.see(&ConfigKey::new("", "G", &data_id).unwrap(), version, index_entry));
         }
         found.iter().map(|version| version.revision.0).collect()
@@ -131,7 +131,7 @@ mod tests {
     }
 
     #[test]
-    fn keys_and_variants_are_counted_apart() {
+    fn keys_and_variants_are_counted_separately() {
         assert_eq!(expired("pppppp|pppppp"), [0; 0]);
         assert_eq!(expired(&format!("p{}", "b".repeat(11))), [1]);
     }

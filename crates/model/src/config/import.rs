@@ -1,6 +1,4 @@
-//! A config on its way in from an archive or from another namespace.
-
-use std::fmt::Debug;
+//! A config to import from an archive, or to clone from another namespace.
 
 use crate::config::key::ConfigKey;
 use crate::config::namespace_id::NamespaceId;

@@ -1,8 +1,6 @@
 //! The key of a config: its namespace, group and data id.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -18,9 +16,9 @@ const DATA_ID_CHARS_MAX: usize = 256;
 pub struct ConfigKey(Arc<str>);
 
 impl ConfigKey {
-    /// Nacos and its SDKs encrypt the configs whose data id begins so.
+    /// Nacos and its SDKs encrypt the configs whose data id has this prefix.
     pub const CIPHER_PREFIX: &str = "cipher-";
-    /// No name can hold it, and it sorts first, so keys order by namespace, group and data id.
+    /// No name can contain this character, and it sorts first, so keys order by namespace, group and data id.
     pub const SEPARATOR: char = '\0';
 
     /// An empty namespace is the default one, `public`.
@@ -40,8 +38,8 @@ impl ConfigKey {
         key.map_err(|cause| cause.within(format_args!("{path:.520}")))
     }
 
-    /// The reverse of [`Self::joined`]. It checks no name, so that stored keys outlive a change
-    /// in the naming rules.
+    /// The reverse of [`Self::joined`]. It validates nothing, so that stored keys stay readable if the naming
+    /// rules change.
     pub fn from_joined(joined: &str) -> Self {
         Self(joined.into())
     }
@@ -92,7 +90,8 @@ impl fmt::Debug for ConfigKey {
     }
 }
 
-/// A key as one client wrote it. SDKs find a listener by the exact strings that they sent.
+/// A key as a client sent it. SDKs look up a listener by the exact strings, so notifications must repeat
+/// them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct RawKey {
     key: ConfigKey,
@@ -148,8 +147,8 @@ mod tests {
     #[test]
     fn separators_and_spaces_are_refused() {
         for found in ['/', '\\', '\0', ' ', '\n', '%', '+', '*', '\u{feff}'] {
-            let refusal = ConfigKey::new("", &format!("a{found}b"), "a").unwrap_err();
-            assert_eq!(refusal, ValidationError::NameCharacter { field: "group", found });
+            let error = ConfigKey::new("", &format!("a{found}b"), "a").unwrap_err();
+            assert_eq!(error, ValidationError::NameCharacter { field: "group", found });
         }
     }
 }

@@ -1,7 +1,4 @@
-//! Asking who listens to what.
-
-use std::fmt::Debug;
-use std::hash::Hash;
+//! Queries for listeners, and for the content that each has fetched.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +10,7 @@ use crate::config::variant::VariantName;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum ListenerQuery {
     To(ConfigKey),
-    /// By [`Caller::client_address`](super::Caller::client_address).
+    /// The listens of the client with this [`Caller::client_address`].
     From(String),
 }
 
@@ -21,11 +18,11 @@ pub enum ListenerQuery {
 pub struct ListenRecord {
     pub key: ConfigKey,
     pub client_address: String,
-    /// What the client last said it has, or was last served.
+    /// The md5 that the client last reported, or was last served.
     pub held: Option<Md5>,
 }
 
-/// What one listener has of one config.
+/// The state of one client's listen to one config.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ListenerState {
     pub key: ConfigKey,
@@ -34,18 +31,18 @@ pub struct ListenerState {
     pub sdk: String,
     /// As in a [`ListenRecord`].
     pub held: Option<Md5>,
-    /// What it would be served now.
+    /// The md5 of the content that the client would be served now.
     pub due: Option<Md5>,
-    /// Which that is, unless it is the base content.
+    /// The variant that the client would be served, or `None` for the base content.
     pub variant: Option<VariantName>,
-    /// It was told of a change by the end of its long poll, and has not polled this node since.
+    /// Whether the client's long poll ended with a notification, and it has not polled this node since.
     pub is_away: bool,
-    /// It travels apart, as no field can be added to what release 0.1.0 decodes.
+    /// Sent to peers separately, because release 0.1.0 cannot decode this record with another field.
     #[serde(skip)]
     pub cut_off: Option<CutOff>,
 }
 
-/// Why a client that listens is told of no more changes.
+/// Why a listener gets no more notifications.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub enum CutOff {
     #[error("it began to listen without a login")]
@@ -90,7 +87,7 @@ impl ListenerState {
 /// The listens of one node to some configs.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct DeliveryStatus {
-    /// Those that are behind come first and those with a variant next, so a list that is cut still shows them.
+    /// Listeners that are behind come first, then those with a variant, so that a truncated list shows them.
     pub listed: Vec<ListenerState>,
     pub unlisted: u64,
     pub unlisted_current: u64,
@@ -99,19 +96,19 @@ pub struct DeliveryStatus {
 impl DeliveryStatus {
     const LISTED_MAX: usize = 10_000;
 
-    pub fn of(fetches: impl Iterator<Item = ListenerState>) -> Self {
+    pub fn of(listeners: impl Iterator<Item = ListenerState>) -> Self {
         let (mut lists, mut all, mut current) = (<[Vec<ListenerState>; 3]>::default(), 0, 0);
-        for fetch in fetches {
+        for listener in listeners {
             all += 1;
-            current += u64::from(fetch.is_current());
-            let list =
-                &mut lists[if fetch.is_current() { 1 + usize::from(fetch.variant.is_none()) } else { 0 }];
-            list.extend((list.len() < Self::LISTED_MAX).then_some(fetch));
+            current += u64::from(listener.is_current());
+            let list = &mut lists
+                [if listener.is_current() { 1 + usize::from(listener.variant.is_none()) } else { 0 }];
+            list.extend((list.len() < Self::LISTED_MAX).then_some(listener));
         }
         let listed: Vec<_> = lists.into_iter().flatten().take(Self::LISTED_MAX).collect();
         Self {
             unlisted: all - listed.len() as u64,
-            unlisted_current: current - listed.iter().filter(|fetch| fetch.is_current()).count() as u64,
+            unlisted_current: current - listed.iter().filter(|listener| listener.is_current()).count() as u64,
             listed,
         }
     }
@@ -128,14 +125,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_list_that_is_cut_keeps_those_who_are_behind_and_counts_the_rest() {
+    fn a_truncated_list_keeps_lagging_listeners_and_counts_the_rest() {
         let (key, caller) = (ConfigKey::new("", "G", "a").unwrap(), Caller::at("10.0.0.1"));
-        let fetch = |due| ListenerState::new(key.clone(), &caller, None, due);
-        let current = std::iter::repeat_n(fetch(None), DeliveryStatus::LISTED_MAX + 5);
-        let uptake = DeliveryStatus::of(current.chain([fetch(Some((Md5::of(b"a"), None)))]));
-        assert!(!uptake.listed[0].is_current());
+        let listener = |due| ListenerState::new(key.clone(), &caller, None, due);
+        let current = std::iter::repeat_n(listener(None), DeliveryStatus::LISTED_MAX + 5);
+        let status = DeliveryStatus::of(current.chain([listener(Some((Md5::of(b"a"), None)))]));
+        assert!(!status.listed[0].is_current());
         assert_eq!(
-            (uptake.listed.len(), uptake.unlisted, uptake.unlisted_current),
+            (status.listed.len(), status.unlisted, status.unlisted_current),
             (DeliveryStatus::LISTED_MAX, 6, 6)
         );
     }

@@ -1,13 +1,11 @@
 //! The three-way merge of one file into its config.
 
-use std::fmt::Debug;
-
 use crate::config::config_type::ConfigType;
 use crate::config::key::ConfigKey;
 use crate::config::owner::{FileState, Metadata};
 use crate::config::record::Config;
 
-/// A part of a config that a folder can state.
+/// A part of a config that a folder can set.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Field {
     Content,
@@ -21,9 +19,9 @@ pub enum Field {
 pub struct Merge {
     /// Only the folder has changed these, so they are to be published.
     pub changed: Vec<Field>,
-    /// Only someone else has, so they stand.
+    /// Only someone else has changed these, so they are left alone.
     pub drifted: Vec<Field>,
-    /// Both have, or there is no base to tell.
+    /// Both sides have changed these, or there is no base to show which side did.
     pub conflicting: Vec<Field>,
 }
 
@@ -73,8 +71,8 @@ impl Merge {
         merge
     }
 
-    /// A field that the folder no longer states goes back to `implied`. One that it never stated is not its
-    /// concern.
+    /// Classifies one metadata field. A field that the folder no longer sets returns to `implied`. A field
+    /// that it never set is ignored.
     fn add<T: PartialEq + Default>(
         &mut self,
         field: Field,

@@ -1,7 +1,6 @@
 //! Namespaces and their quotas. A config needs neither: its key may name any namespace.
 
 use std::fmt;
-use std::fmt::Debug;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use crate::validation::{ValidationError, check_length, check_line};
 const NAME_CHARS_MAX: usize = 256;
 const DESCRIPTION_CHARS_MAX: usize = 256;
 
-/// A namespace that was never created and holds nothing, so that its name is likely a slip.
+/// The error for a namespace that was never created and has no configs. Its id is probably a typo.
 #[derive(Debug, thiserror::Error)]
 pub struct UnknownNamespace {
     id: NamespaceId,
@@ -45,7 +44,7 @@ impl fmt::Display for UnknownNamespace {
     }
 }
 
-/// What people note about a namespace.
+/// The display name and description of a namespace.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespace {
     pub name: String,
@@ -63,7 +62,7 @@ impl Namespace {
 pub enum NamespaceEdit {
     Create(Namespace),
     Rename(Namespace),
-    /// Its configs stay.
+    /// The configs in the namespace are not removed.
     Remove,
 }
 
@@ -76,7 +75,7 @@ impl NamespaceEdit {
         }
     }
 
-    /// Ids and names are held to the rules of Nacos, so that they can be taken back there.
+    /// Ids and names must follow the rules of Nacos, so that they can be migrated back.
     pub fn check(&self, id: &NamespaceId) -> Result<(), ValidationError> {
         if id.is_default() {
             return Err(ValidationError::DefaultNamespace);
@@ -113,16 +112,17 @@ impl NamespaceEdit {
     }
 }
 
-/// Bounds on the base configs of a namespace, where 0 is no bound.
+/// Limits on the base content in a namespace. 0 means unlimited.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Quota {
     pub configs_max: u64,
     pub content_bytes_max: u64,
-    /// Counted when the quota is set, and kept from then on, so that a write needs no scan.
+    /// The number of configs. It is counted when the quota is set and updated by each write, so writes need
+    /// no scan.
     pub configs: u64,
 }
 
-/// New bounds for a [`Quota`], where `None` keeps the stored one.
+/// New limits for a [`Quota`], where `None` keeps the stored one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct QuotaPatch {
     pub configs_max: Option<u64>,

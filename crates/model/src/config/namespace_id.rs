@@ -1,8 +1,6 @@
 //! The id of a namespace.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
@@ -23,7 +21,7 @@ impl NamespaceId {
         Ok(Self(id.into()))
     }
 
-    /// Checks nothing, so that stored ids outlive a change in the naming rules.
+    /// Validates nothing, so that stored ids stay readable if the naming rules change.
     pub fn from_stored(id: &str) -> Self {
         Self(id.into())
     }

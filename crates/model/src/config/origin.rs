@@ -1,7 +1,5 @@
 //! What the history records about each write.
 
-use std::fmt::Debug;
-
 use serde::{Deserialize, Serialize};
 
 /// Who made a write, from where, when and why.
@@ -9,7 +7,7 @@ use serde::{Deserialize, Serialize};
 pub struct Origin {
     pub author: String,
     pub address: String,
-    /// Unix time on the node that took the request. It is shown, and orders nothing.
+    /// Unix time on the node that received the request. It is never used to order writes.
     pub time_ms: u64,
     pub message: String,
 }

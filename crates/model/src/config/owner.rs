@@ -2,8 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
@@ -17,14 +15,14 @@ use crate::validation::{ValidationError, check_name};
 const NAME_CHARS_MAX: usize = 64;
 const OWNERS_MAX: usize = 8;
 
-/// No name that a folder gives itself begins with this, as `(` is no character of names.
+/// An explicit name cannot have this prefix, because names cannot contain `(`.
 const DEFAULT_PREFIX: &str = "(unnamed) ";
 
 /// The name under which a folder owns configs.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct OwnerName(String);
 
-/// What a folder states about a config besides its content. `None` states nothing.
+/// The metadata that a folder sets for a config. `None` means that it does not set the field.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Metadata {
     pub config_type: Option<ConfigType>,
@@ -32,7 +30,7 @@ pub struct Metadata {
     pub app_name: Option<String>,
 }
 
-/// All that a folder says about one config.
+/// The content md5 and metadata of one file in a folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileState {
     pub md5: Md5,
@@ -42,9 +40,10 @@ pub struct FileState {
 /// The last state on which a folder and the cluster agreed: the base of a three-way merge.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LastApplied {
-    /// `None` once the folder has given the config up. That must outrank what it pulled earlier.
+    /// `None` once the folder has given up the config. This tombstone overrides a version that it pulled
+    /// earlier.
     pub file: Option<FileState>,
-    /// That of the config's version then. It tells which of two bases is the later.
+    /// The revision of the config at that time. It shows which of two bases is the later.
     pub revision: Revision,
     /// Whether the folder has only pulled the config, and never published it.
     pub is_pulled: bool,
@@ -55,11 +54,12 @@ pub struct LastApplied {
 pub struct Claim {
     pub owner: OwnerName,
     pub applied: LastApplied,
-    /// Whether the same write changes the config, so that its revision takes the place of that in `applied`.
+    /// Whether the same write changes the config. The write's revision then replaces the one in `applied`.
     pub is_written: bool,
 }
 
-/// The owners of one key. The record outlives the config, so that another's removal stands.
+/// The owners of one key. The record outlives the config, so that a folder does not undo a removal by someone
+/// else.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Owners(BTreeMap<OwnerName, LastApplied>);
 
@@ -68,8 +68,8 @@ impl OwnerName {
         check_name("the folder's name", name, NAME_CHARS_MAX).map(|()| Self(name.into()))
     }
 
-    /// The name that a folder with none gets at its first apply, from the keys of its files. An earlier
-    /// folder may have begun with the same keys, so the cluster's revision counts too.
+    /// Derives a name for an unnamed folder from the keys of its files, at its first apply. An earlier folder
+    /// may have begun with the same keys, so the cluster's revision is mixed in.
     pub fn default_for<'a>(keys: impl Iterator<Item = &'a ConfigKey>, revision: Revision) -> Self {
         let start = Md5::of(&revision.0.to_be_bytes()).number();
         let digest = keys.fold(start, |digest, key| digest ^ Md5::of(key.joined().as_bytes()).number());
@@ -88,7 +88,7 @@ impl fmt::Display for OwnerName {
 }
 
 impl Metadata {
-    /// What a folder must state for its file to stand for a config with these values.
+    /// Returns the metadata that a folder must set, because it differs from the defaults for this key.
     pub fn beyond_defaults(
         key: &ConfigKey,
         config_type: ConfigType,
@@ -108,7 +108,7 @@ impl Metadata {
         DetailsPatch { description, app_name, ..DetailsPatch::default() }.check()
     }
 
-    /// Takes from `other` what this leaves unstated.
+    /// Fills the unset fields from `other`.
     pub fn or(self, other: &Self) -> Self {
         Self {
             config_type: self.config_type.or(other.config_type),
@@ -136,8 +136,8 @@ impl Owners {
         self.0.iter()
     }
 
-    /// A folder with none of these names that still has a file for the config, which must therefore not be
-    /// pruned. A copy that was only pulled does not count.
+    /// Returns an owner outside `own` that still has a file for the config, which must then not be pruned. An
+    /// owner that has only pulled the config does not count.
     pub fn other_than<'a>(&self, own: impl Iterator<Item = &'a OwnerName> + Clone) -> Option<&OwnerName> {
         let counts = |name: &OwnerName| own.clone().all(|own| own != name);
         self.iter()
@@ -145,8 +145,8 @@ impl Owners {
             .map(|(name, _)| name)
     }
 
-    /// `revision` is that of the write. A folder that loses its place to the bound is as one that never
-    /// applied, which is safe: a file of it that differs is then a conflict.
+    /// Records a claim of the write at `revision`. Beyond `OWNERS_MAX`, one owner is evicted and treated as
+    /// if it had never applied. That is safe: if its file differs, the result is a conflict.
     pub(crate) fn record(&mut self, Claim { owner, mut applied, is_written }: Claim, revision: Revision) {
         if is_written {
             applied.revision = revision;
@@ -156,9 +156,9 @@ impl Owners {
             return;
         }
         if self.get(&owner).is_none() && self.0.len() >= OWNERS_MAX {
-            let least =
+            let evicted =
                 self.iter().min_by_key(|(_, last)| (last.file.is_some(), !last.is_pulled, last.revision));
-            if let Some(name) = least.map(|(name, _)| name.clone()) {
+            if let Some(name) = evicted.map(|(name, _)| name.clone()) {
                 self.0.remove(&name);
             }
         }

@@ -1,20 +1,18 @@
 //! A publish that takes what it leaves out from the stored config.
 
-use std::fmt::Debug;
-
 use crate::config::config_type::ConfigType;
 use crate::config::content::{Content, Md5};
 use crate::config::key::ConfigKey;
 use crate::config::record::{Config, DetailsPatch};
 use crate::config::write::Publication;
 
-/// A publication that leaves open what the stored config can tell.
+/// A publication whose unset fields are filled from the stored config.
 #[derive(Debug, Clone)]
 pub struct PublishPatch {
     pub content: Content,
-    /// `None` keeps that of the stored config, or else goes by the end of the data id.
+    /// `None` keeps the stored type. A new config gets the type of its data id's extension.
     pub config_type: Option<ConfigType>,
-    /// `None` keeps the stored one for as long as the content is the same, which it has encrypted.
+    /// `None` keeps the stored key if the content is unchanged, because that content was encrypted with it.
     pub encrypted_data_key: Option<String>,
     pub details: DetailsPatch,
 }
@@ -24,7 +22,7 @@ impl PublishPatch {
         Self { content, config_type, encrypted_data_key: None, details: DetailsPatch::default() }
     }
 
-    /// A copy of a config, with all that is noted about it.
+    /// Copies a config with all its metadata.
     pub fn copy_of(config: Config, content: Content) -> Self {
         Self {
             content,
@@ -34,7 +32,8 @@ impl PublishPatch {
         }
     }
 
-    /// What is declared to be plain text has no syntax, whatever its data id ends in.
+    /// Whether to check the syntax. Content that is declared as `text` is never checked, whatever its
+    /// extension.
     pub fn is_checked(&self, validates: bool) -> bool {
         validates && self.config_type != Some(ConfigType::Text)
     }

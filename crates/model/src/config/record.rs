@@ -1,8 +1,5 @@
 //! What is stored about a config besides its content.
 
-use std::fmt::Debug;
-use std::hash::Hash;
-
 use serde::{Deserialize, Serialize};
 
 use crate::config::config_type::ConfigType;
@@ -11,7 +8,7 @@ use crate::config::origin::Origin;
 use crate::revision::Version;
 use crate::validation::{ValidationError, check_length};
 
-/// Stays with a config from its creation to its removal, and is never used again.
+/// Identifies a config from its creation to its removal. Ids are never reused.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct ConfigId(pub u64);
 
@@ -30,7 +27,7 @@ pub struct Config {
     pub details: Details,
 }
 
-/// What people note about a config.
+/// The descriptive metadata of a config.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Details {
     pub app_name: String,

@@ -1,4 +1,4 @@
-//! What one revision did, in brief.
+//! A summary of the changes of one revision.
 
 use crate::config::canary::Audience;
 use crate::config::config_type::ConfigType;
@@ -21,17 +21,17 @@ pub struct ChangeSummary {
     pub variant: Option<VariantName>,
     /// `None` for a plain publish or removal.
     pub kind: Option<ChangeKind>,
-    /// The version that it replaced or removed.
+    /// The revision of the version that the change replaced or removed.
     pub previous: Option<Revision>,
     /// `None` for a removal.
     pub published: Option<ContentSummary>,
-    /// Only where it is asked for.
+    /// Present only if the caller asked for content.
     pub content: Option<Content>,
 }
 
 /// Which step of a rollback or a canary a change was.
 pub enum ChangeKind {
-    /// With who is in it after the step, as in the next.
+    /// This and `WidenCanary` hold the audience after the step.
     StartCanary(Audience),
     WidenCanary(Audience),
     Recorded(Intent),
@@ -65,13 +65,13 @@ impl Release {
 
     /// `event` must be of this revision.
     pub fn add(&mut self, event: Event, content: Option<Content>) {
-        let gist = |Config { md5, config_type, bytes, .. }| ContentSummary { md5, config_type, bytes };
+        let summary = |Config { md5, config_type, bytes, .. }| ContentSummary { md5, config_type, bytes };
         self.changes.push(ChangeSummary {
             variant: event.variant(),
             kind: ChangeKind::of(&event),
             key: event.key,
             previous: event.before.map(|before| before.config.version.revision),
-            published: event.after.map(|after| gist(after.config)),
+            published: event.after.map(|after| summary(after.config)),
             content,
         });
     }

@@ -1,7 +1,4 @@
-//! Which configs a search asks for.
-
-use std::fmt::Debug;
-use std::hash::Hash;
+//! Patterns, filters and paging for searches.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -12,7 +9,7 @@ use crate::config::namespace_id::NamespaceId;
 use crate::config::record::Config;
 use crate::validation::{ValidationError, is_name_character};
 
-/// Text to compare with. Case matters.
+/// A case-sensitive text pattern.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pattern {
     #[default]
@@ -24,7 +21,7 @@ pub enum Pattern {
 
 impl Pattern {
     pub fn with_wildcards(text: &str) -> Self {
-        // With no two stars in a row, each step of a match uses up some text.
+        // Collapse runs of `*`, so that each step of a match consumes some text.
         let pattern = || text.chars().dedup_by(|left, right| (*left, *right) == ('*', '*')).collect();
         if text.contains('*') { Self::Wildcards(pattern()) } else { Self::Exact(text.into()) }
     }
@@ -42,7 +39,7 @@ impl Pattern {
         }
     }
 
-    /// The pieces of text that each match holds.
+    /// Returns the literals that every match contains.
     fn literals(&self) -> impl Iterator<Item = &str> {
         let text = match self {
             Self::Any => "",
@@ -53,7 +50,7 @@ impl Pattern {
 }
 
 fn after_first<'a>(text: &'a str, part: &str) -> Option<&'a str> {
-    // Setting a search up takes time for each byte of the part.
+    // Preparing a substring search takes time linear in `part`, so skip it if `part` cannot fit.
     (part.len() <= text.len()).then(|| text.split_once(part))?.map(|(_, rest)| rest)
 }
 
@@ -67,8 +64,8 @@ pub struct KeyPattern {
 impl KeyPattern {
     pub const ANY: Self = Self { namespace: Pattern::Any, group: Pattern::Any, data_id: Pattern::Any };
 
-    /// Takes a namespace, a group and a data id, each of the characters of names and of `*`. One that is
-    /// left out matches all, and an empty namespace is the default one.
+    /// Parses patterns for the namespace, group and data id, made of name characters and `*`. `None` matches
+    /// everything, and an empty namespace is the default one.
     pub fn parse([namespace, group, data_id]: [Option<impl AsRef<str>>; 3]) -> Result<Self, ValidationError> {
         let part = |field, text: Option<&str>| match text.unwrap_or("*") {
             "*" => Ok(Pattern::Any),
@@ -99,12 +96,12 @@ impl KeyPattern {
             && self.data_id.matches(key.data_id())
     }
 
-    /// The pieces of text that each matching key holds.
+    /// Returns the literals that every matching key contains.
     pub(crate) fn literals(&self) -> impl Iterator<Item = &str> {
         [&self.namespace, &self.group, &self.data_id].into_iter().flat_map(Pattern::literals)
     }
 
-    /// How the joined form of every matching key begins.
+    /// Returns a prefix of the joined form of every matching key.
     pub fn joined_prefix(&self) -> String {
         let mut prefix = String::new();
         for pattern in [&self.namespace, &self.group, &self.data_id] {
@@ -118,7 +115,7 @@ impl KeyPattern {
     }
 }
 
-/// All parts must match. An empty list matches anything, and any one item of a list will do.
+/// A config must match all fields. A list matches if it is empty or if any of its items matches.
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub keys: KeyPattern,
@@ -129,7 +126,7 @@ pub struct Filter {
 }
 
 impl Filter {
-    /// Judges all but the key and the content, which are stored apart.
+    /// Checks all fields except the key and the content, which are stored separately.
     pub fn admits(&self, config: &Config) -> bool {
         self.app_name.matches(&config.details.app_name)
             && (self.tags.is_empty() || self.tags.iter().any(|tag| config.details.tags.contains(tag)))
@@ -146,7 +143,7 @@ pub struct Paging {
 #[derive(Debug)]
 pub struct Page<T> {
     pub paging: Paging,
-    /// Over all pages.
+    /// The number of items on all pages together.
     pub total: usize,
     pub items: Vec<T>,
 }

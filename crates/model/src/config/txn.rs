@@ -1,8 +1,27 @@
-//! Decides what writes do. Apply and dry runs both use it, so they cannot disagree.
+//! Computes the effects of writes in memory. Apply and dry runs both use it, so they cannot disagree.
+//!
+//! The caller loads the stored records into a [`WriteTxn`], calls [`WriteTxn::write`] for each write, and
+//! stores the resulting edits. A rejected write changes nothing.
 
 use std::collections::{HashMap, HashSet};
 
 use itertools::Itertools;
+
+use crate::config::change::Change;
+use crate::config::config_type::ConfigType;
+use crate::config::content::{Content, Md5};
+use crate::config::history::Event;
+use crate::config::key::ConfigKey;
+use crate::config::namespace::Quota;
+use crate::config::namespace_id::NamespaceId;
+use crate::config::origin::Origin;
+use crate::config::owner::Owners;
+use crate::config::record::Config;
+use crate::config::variant::{ConfigEntries, ConfigEntry, Rule, VariantName};
+use crate::config::write::{Action, Operation, Publication, Write};
+use crate::counters::Counters;
+use crate::outcome::{ApplyError, Outcome};
+use crate::revision::Version;
 
 /// A change, with its history and the content to store for it.
 #[derive(Debug)]
@@ -12,7 +31,7 @@ pub struct Edit {
     pub content: Option<Content>,
 }
 
-/// Decides what a run of writes does. Each write sees those before it.
+/// The in-memory state of a sequence of writes. Each write sees the effects of those before it.
 #[derive(Default)]
 pub struct WriteTxn {
     pub counters: Counters,
@@ -33,7 +52,7 @@ impl WriteTxn {
             !operations.is_empty() && operations.iter().all(|one| matches!(one.action, Action::Claim(_)));
         let revision = if only_claims { self.counters.revision } else { self.counters.next_revision() };
         for (position, operation) in (0..).zip(operations) {
-            self.operate(operation, Version { revision, position }, &origin);
+            self.apply_operation(operation, Version { revision, position }, &origin);
         }
         Ok(revision)
     }
@@ -67,7 +86,7 @@ impl WriteTxn {
         Ok(())
     }
 
-    /// A namespace that is over its quota still takes the writes that do not make it grow.
+    /// A namespace that is over its quota still accepts writes that do not make it grow.
     fn check_quotas(&self, operations: &[Operation]) -> Result<(), ApplyError> {
         for (namespace, quota) in self.quotas.iter().sorted_by_key(|(namespace, _)| *namespace) {
             let mut present = HashMap::new();
@@ -94,9 +113,9 @@ impl WriteTxn {
         Ok(())
     }
 
-    fn operate(&mut self, operation: Operation, version: Version, origin: &Origin) {
+    fn apply_operation(&mut self, operation: Operation, version: Version, origin: &Origin) {
         let (name, key) = (self.target(&operation), operation.key);
-        let mut publish = |rule, publication| self.entry_of(&key, rule, publication, version, origin);
+        let mut publish = |rule, publication| self.new_entry(&key, rule, publication, version, origin);
         let (after, content) = match operation.action {
             Action::Publish(publication) => Some(publish(None, *publication)),
             Action::PublishVariant(rule, publication) => Some(publish(Some(rule), *publication)),
@@ -135,7 +154,7 @@ impl WriteTxn {
         self.edits.push(Edit { change, event, content });
     }
 
-    fn entry_of(
+    fn new_entry(
         &mut self,
         key: &ConfigKey,
         rule: Option<Rule>,
@@ -152,7 +171,7 @@ impl WriteTxn {
                 (self.counters.last_config_id, origin.time_ms, Default::default())
             }
         };
-        // Clients parse by the type, and few callers name it again for a variant.
+        // A variant of type `text` inherits the base type: clients parse by type, and few callers repeat it.
         let config_type = match (&rule, publication.config_type, self.entry(key, None)) {
             (Some(_), ConfigType::Text, Some(base)) => base.config.config_type,
             (_, given, _) => given,
@@ -191,20 +210,3 @@ impl WriteTxn {
 
 #[cfg(test)]
 mod tests;
-use std::fmt::Debug;
-
-use crate::config::change::Change;
-use crate::config::config_type::ConfigType;
-use crate::config::content::{Content, Md5};
-use crate::config::history::Event;
-use crate::config::key::ConfigKey;
-use crate::config::namespace::Quota;
-use crate::config::namespace_id::NamespaceId;
-use crate::config::origin::Origin;
-use crate::config::owner::Owners;
-use crate::config::record::Config;
-use crate::config::variant::{ConfigEntries, ConfigEntry, Rule, VariantName};
-use crate::config::write::{Action, Operation, Publication, Write};
-use crate::counters::Counters;
-use crate::outcome::{ApplyError, Outcome};
-use crate::revision::Version;

@@ -1,8 +1,6 @@
-//! Other content of a config for the clients that match a rule.
+//! Variants: alternative content of a config, for the clients that match a rule.
 
 use std::fmt;
-use std::fmt::Debug;
-use std::hash::Hash;
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -22,13 +20,13 @@ const TAG_CHARS_MAX: usize = 16;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "StoredRule", into = "StoredRule")]
 pub enum Rule {
-    /// Text, not IP addresses: an SDK may be set to give its host name.
+    /// The addresses are strings, because an SDK may be configured to report its host name.
     Beta(Vec<String>),
     Tag(String),
     Canary(Canary),
 }
 
-/// A canary is stored in the older form wherever that can hold it, so that it can run during an upgrade.
+/// A canary is stored in the older form whenever possible, so that canaries work during an upgrade.
 #[derive(Serialize, Deserialize)]
 enum StoredRule {
     Beta(Vec<String>),
@@ -60,7 +58,7 @@ impl From<StoredRule> for Rule {
     }
 }
 
-/// A config has one variant of each name. Where several match a client, the least name wins.
+/// A config has at most one variant of each name. If several match a client, the first in this order wins.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum VariantName {
     Beta,
@@ -83,7 +81,7 @@ pub struct Record {
     pub content: Content,
 }
 
-/// All that one key holds, in the order in which a client is matched. A variant can stand alone.
+/// The variants and base content of one key, in matching order. A variant can exist without base content.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ConfigEntries<T = Config>(Vec<ConfigEntry<T>>);
 
@@ -162,7 +160,7 @@ impl<T> ConfigEntries<T> {
         Self(variants)
     }
 
-    /// The one that `caller` is served. Queries, listens and pushes all choose here.
+    /// Returns the entry that `caller` is served. Queries, listens and pushes all use this function.
     pub fn select(&self, caller: &Caller) -> Option<&ConfigEntry<T>> {
         self.0.iter().find(|entry| entry.rule.as_ref().is_none_or(|rule| rule.matches(caller)))
     }
@@ -193,7 +191,7 @@ impl<T> ConfigEntries<T> {
         )
     }
 
-    /// Puts `entry` in the place of `name`, or empties it. Returns what was there.
+    /// Replaces the entry called `name`, or removes it if `entry` is `None`. Returns the old entry.
     pub(crate) fn replace(
         &mut self,
         name: Option<&VariantName>,
@@ -231,8 +229,8 @@ mod tests {
     use crate::config::canary::Audience;
 
     #[test]
-    fn a_client_gets_the_beta_or_else_its_tag_or_else_the_canary_or_else_the_formal_content() {
-        let mut entries = ConfigEntries::new(Some("formal"), Vec::new());
+    fn a_client_gets_the_beta_or_else_its_tag_or_else_the_canary_or_else_the_base_content() {
+        let mut entries = ConfigEntries::new(Some("base"), Vec::new());
         let canary = Canary { audience: Audience::parse(&[], 100).unwrap(), base_md5: None };
         for (rule, config) in [
             (Rule::Canary(canary), "canary"),
@@ -249,6 +247,6 @@ mod tests {
         assert_eq!(served("10.0.0.10", Some("t")), "tag");
         assert_eq!(served("10.0.0.10", Some("u")), "canary");
         entries.replace(Some(&VariantName::Canary), None);
-        assert_eq!(entries.select(&Caller::at("10.0.0.10")).unwrap().config, "formal");
+        assert_eq!(entries.select(&Caller::at("10.0.0.10")).unwrap().config, "base");
     }
 }

@@ -1,7 +1,5 @@
 //! A write: a list of conditional operations that take effect together.
 
-use std::fmt::Debug;
-
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::CommandVersion;
@@ -65,7 +63,7 @@ pub enum Action {
     },
     /// Changes nothing, so that a write can have a condition on base content that it leaves alone.
     Check,
-    /// Notes in the history what the earlier operations of this write were for.
+    /// Records in the history the purpose of the earlier operations of this write.
     Annotate(Intent),
     Claim(Box<Claim>),
 }
@@ -96,7 +94,7 @@ impl Operation {
         Self { key, condition: Condition::Always, action }
     }
 
-    /// About what it takes in a log entry.
+    /// Estimates the size of the operation in a log entry, in bytes.
     pub fn weight(&self) -> usize {
         const SHORT_FIELDS_BYTES: usize = 1024;
         let long_fields = self.publication().map_or(0, |publication| {
@@ -112,7 +110,7 @@ impl Operation {
         }
     }
 
-    /// The first that has all its parts.
+    /// Returns the lowest command version that supports this operation.
     pub fn version(&self) -> CommandVersion {
         match &self.action {
             Action::Check | Action::Annotate(_) | Action::Claim(_) => return CommandVersion::SAFE_DEFAULTS,
@@ -146,7 +144,7 @@ impl Operation {
 
 impl Publication {
     fn check(&self) -> Result<(), ValidationError> {
-        // HTTP clients get it back in a header.
+        // The key is returned to HTTP clients in a header, so it must be a single line.
         check_line("encryptedDataKey", &self.encrypted_data_key, ENCRYPTED_DATA_KEY_CHARS_MAX)?;
         self.details.check()
     }
@@ -174,7 +172,7 @@ impl Condition {
 }
 
 impl Expected {
-    /// That a config or variant is still as it was read.
+    /// Expects a config or variant to be unchanged since it was read.
     pub fn as_read(read: Option<&Config>, counters: &Counters) -> Self {
         read.map_or(Self::Absent, |config| Self::Revision(counters.revision_of(config)))
     }

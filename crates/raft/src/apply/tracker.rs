@@ -1,7 +1,6 @@
 //! How far this node has applied, and what that means for the proposals that it waits for.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 
 use parking_lot::Mutex;
 use tokio::sync::{oneshot, watch};

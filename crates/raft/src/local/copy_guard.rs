@@ -3,8 +3,6 @@
 //! A copy is told by the identity of its files, and a rollback by the positions that peers remember.
 //! `membership::copy_review` decides how such a node comes back.
 
-use std::fmt::Debug;
-
 use parking_lot::Mutex;
 use tonic::Status;
 

@@ -1,7 +1,6 @@
 //! The list of `--peers`.
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::str::FromStr;
 
 use base::address::{HostPort, parse_node_name};

@@ -1,7 +1,6 @@
 //! Purges old entries from the log. A node that needs one of them gets a snapshot instead.
 
 use std::collections::VecDeque;
-use std::fmt::Debug;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 

@@ -1,7 +1,5 @@
 //! How far a node has synced its disk. Its peers remember that, and so notice when the disk goes back.
 
-use std::fmt::Debug;
-
 use serde::{Deserialize, Serialize};
 
 /// It never goes back, unless the data directory does.

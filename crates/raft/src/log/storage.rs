@@ -1,7 +1,6 @@
 //! Reads and writes the records that are a node's own. Each method may wait for the disk.
 
 use std::collections::HashMap;
-use std::fmt::Debug;
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,6 +1,5 @@
 //! Takes an operator's change of the membership to the leader, and carries it out there.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -4,7 +4,6 @@
 //! one. While all members answer, it can keep its id, as they know all that it may have forgotten.
 
 use std::collections::BTreeSet;
-use std::fmt::Debug;
 use std::sync::Arc;
 
 use openraft::async_runtime::WatchReceiver;

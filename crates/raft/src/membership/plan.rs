@@ -1,7 +1,5 @@
 //! What an operator may do to the membership, and what each change means for the quorum.
 
-use std::fmt::Debug;
-
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 

@@ -1,7 +1,5 @@
 //! What a node reports about itself, and the cluster as one node sees it.
 
-use std::fmt::Debug;
-
 use base::address::HostPort;
 use base::clock::{ClockReading, SKEW_MS_MAX};
 use itertools::Itertools;

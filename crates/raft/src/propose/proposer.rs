@@ -1,6 +1,5 @@
 //! Tries a proposal until its result is certain, or its time is up.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;

@@ -3,7 +3,6 @@
 //! A read never joins a round that is under way, whose read index may be older than a write that was
 //! acknowledged before the read. An idle node goes on making rounds, and so knows whether it has a quorum.
 
-use std::fmt::Debug;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;

@@ -1,8 +1,6 @@
 //! The application's own calls between nodes. They share the peer port, its TLS and its envelope, and they
 //! need no quorum. Their methods are those of the service `Peer` that `peer.proto` does not define.
 
-use std::fmt::Debug;
-
 use bytes::{Buf, BufMut, Bytes};
 use tonic::Status;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};

@@ -1,7 +1,6 @@
 //! Mutual TLS between nodes. Nothing is decoded before the caller has shown that it knows the cluster secret.
 
 use std::collections::VecDeque;
-use std::fmt::Debug;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;

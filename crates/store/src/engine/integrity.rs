@@ -3,7 +3,6 @@
 //! Opening RocksDB for writes deletes what it does not expect, and so the evidence of any damage and
 //! the means to repair it. Therefore this check comes first.
 
-use std::fmt::Debug;
 use std::io;
 use std::path::Path;
 

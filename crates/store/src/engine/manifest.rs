@@ -3,7 +3,6 @@
 //! RocksDB takes a manifest that was cut for a whole one, and then deletes the tables that it no
 //! longer lists. So the [watermark](super::watermark) keeps a checksum of what was synced.
 
-use std::fmt::Debug;
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};

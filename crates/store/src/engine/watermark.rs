@@ -5,7 +5,6 @@
 //! acknowledgements, and only this watermark tells the two apart. It is written after each sync and is
 //! seldom synced itself, so it may lag, but is never ahead.
 
-use std::fmt::Debug;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;

@@ -29,7 +29,7 @@ fn failed(data_id: &str, found: Option<u64>) -> Outcome {
 }
 
 #[test]
-fn a_revision_tells_equal_content_apart_and_does_not_outlast_its_epoch() {
+fn a_revision_condition_fails_after_an_equal_publish_or_a_new_epoch() {
     let at = |revision| vec![Operation::publish("a", "1").expecting(Expected::Revision(Revision(revision)))];
     let mut write_txn = WriteTxn::default();
     let outcomes = run_on(&mut write_txn, [vec![Operation::publish("a", "1")], at(1), at(1)]);
@@ -103,7 +103,7 @@ fn the_bound_on_variants_counts_those_of_the_same_write() {
 }
 
 #[test]
-fn a_quota_bounds_what_a_write_leaves_behind() {
+fn a_quota_applies_to_the_result_of_the_whole_write() {
     let namespace = key("a").namespace_id();
     let quota = Quota { configs_max: 2, content_bytes_max: 3, configs: 0 };
     let mut write_txn = WriteTxn { quotas: [(namespace.clone(), quota)].into(), ..WriteTxn::default() };
