@@ -1,6 +1,6 @@
 //! The encoding of stored records and of log entries: one byte of version, and then bincode.
 //!
-//! bincode is positional. So a type that is stored never gains a field, and an enum gains variants only at its end.
+//! bincode is positional. So a stored type never gains a field, and an enum gains variants only at its end.
 
 use std::io;
 use std::ops::RangeInclusive;

@@ -7,7 +7,8 @@
 //! - after one write or sync has failed, all later ones fail too.
 //!
 //! The second point is why only the log is synced: whatever state a crash loses is applied again.
-//! Each method may wait for the disk, so tasks call them through [`Env::blocking`](crate::env::Env::blocking).
+//! Each method may block on the disk, so tasks call them through
+//! [`Env::blocking`](crate::env::Env::blocking).
 
 use std::io;
 use std::ops::Range;

@@ -229,7 +229,7 @@ async fn parse_failure(response: Response) -> (Option<Exit>, String) {
 
 fn unknown_outcome(server: &str, cause: impl Display) -> anyhow::Error {
     Exit::UnknownOutcome.because(format_args!(
-        "{server} gave no answer, and the change may still take effect; look before you repeat it: {cause}"
+        "{server} gave no answer, and the change may still take effect; check before you retry: {cause}"
     ))
 }
 

@@ -16,6 +16,7 @@ impl ServerList {
         &self.0[index % self.0.len()]
     }
 
+    #[expect(clippy::len_without_is_empty, reason = "the list is never empty")]
     pub fn len(&self) -> usize {
         self.0.len()
     }

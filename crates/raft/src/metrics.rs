@@ -1,4 +1,4 @@
-//! What one node counts about its log, its elections and its peers.
+//! The metrics of a node's log, elections and peers.
 
 use base::metrics::{Timer, register, register_timer, register_with};
 use prometheus_client::metrics::counter::Counter;
@@ -59,7 +59,7 @@ impl Metrics {
     }
 }
 
-/// These are in no registry.
+/// Creates metrics that are not exported.
 impl Default for Metrics {
     fn default() -> Self {
         Self::new(&mut Registry::default(), Counter::default())

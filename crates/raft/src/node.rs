@@ -47,7 +47,7 @@ use crate::transport::query::{QueryHandler, send_query};
 use crate::transport::snapshot::SnapshotReceiver;
 use crate::transport::tls::PeerTls;
 
-/// Checks of large forwarded proposals that may run at once.
+/// How many checks of large forwarded proposals may run at once.
 const CHECKS_MAX: usize = 2;
 
 pub struct RaftSetup {
@@ -63,7 +63,7 @@ pub struct RaftSetup {
     pub acceptor: Option<Box<dyn Acceptor>>,
     /// `None` leaves the peer port open, and its traffic plain.
     pub tls: Option<PeerTls>,
-    /// The node keeps it at the time on which a majority agrees.
+    /// The node sets this clock to the time on which a majority agrees.
     pub clock: Arc<MajorityClock>,
     pub metrics: Arc<Metrics>,
 }
@@ -162,7 +162,8 @@ impl Raft {
         Ok((raft, tasks))
     }
 
-    /// Takes `command` into the log, and returns the response once a majority has synced it and it is applied.
+    /// Appends `command` to the log, and returns the response once a majority has synced it and it is
+    /// applied.
     ///
     /// The wait counts from `since`. It grows with the size of the command, and with `extra_bytes`, which
     /// is the size of any earlier entries that the command makes the state machine read.

@@ -87,7 +87,7 @@ impl PeerServer {
             .http2_keepalive_timeout(Some(PING_TIMEOUT))
             // Forwarded proposals may take a stream each, and their sender bounds how many it has.
             .max_concurrent_streams(PERMITS_MAX as u32)
-            // A burst of calls that time out must not cost the connection.
+            // A burst of calls that time out must not close the connection.
             .http2_max_pending_accept_reset_streams(Some(PERMITS_MAX))
             .serve_with_incoming(route, connections.map(|socket| io::Result::Ok(PeerSocket(socket))))
             .await
@@ -114,8 +114,8 @@ impl PeerServer {
     async fn admit_candidate(&self, request: Request<pb::VoteRequest>) -> Result<VoteRequest<Types>, Status> {
         let request = self.admit(request).await?;
         let (is_transfer, mut request) = (request.leadership_transfer, VoteRequest::try_from(request)?);
-        // The protocol does not say which leader has asked for the transfer. That matters only to lease reads,
-        // which nothing here makes, so it counts as the one that this node follows.
+        // The protocol does not name the leader that asked for the transfer. Only lease reads depend on that,
+        // and there are none, so assume the leader that this node follows.
         if is_transfer {
             request.leadership_transfer_from =
                 Some(self.core.with_raft_state(|state| *state.vote_ref()).await.map_err(stopped)?);
@@ -137,7 +137,7 @@ impl Peer for PeerServer {
     async fn pre_vote(&self, request: Request<pb::VoteRequest>) -> Reply<pb::VoteReply> {
         let request = self.admit_candidate(request).await?;
         if current_leader(&self.core).is_some_and(|leader| self.detector.was_mistaken_about(leader.id)) {
-            return Err(Status::unavailable("this node hears its leader"));
+            return Err(Status::unavailable("this node still gets heartbeats from its leader"));
         }
         Ok(Response::new(self.core.pre_vote(request).await.map_err(stopped)?.into()))
     }
@@ -162,7 +162,8 @@ impl Peer for PeerServer {
                 decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
             let append =
                 decoded.ok().filter(|append| local.copy_guard.check_leader(append.vote.leader_id).is_ok());
-            // A new leader's blank entry is still taken, as no read passes before it is committed.
+            // A node that is low on space still accepts a new leader's blank entry, as reads wait for its
+            // commit.
             append.filter(|append| {
                 !(local.disk.is_too_low_to_follow()
                     && takes_space(&*local.state, append, metrics.borrow_watched().last_log_index))
@@ -183,7 +184,7 @@ impl Peer for PeerServer {
             tracing::info!("the leader asks this node to take over");
         }
         let accepted = self.core.handle_transfer_leader(request).await.map_err(stopped)?;
-        accepted.map_err(|refusal| Status::aborted(refusal.to_string()))?;
+        accepted.map_err(|error| Status::aborted(error.to_string()))?;
         Ok(pb::Empty {}.into())
     }
 
@@ -220,7 +221,8 @@ impl Peer for PeerServer {
     }
 }
 
-/// A new leader also sends entries that the node holds, while it looks for where their logs part.
+/// Whether an append adds entries that take disk space. Entries that the node already has do not count: a new
+/// leader resends them while it searches for the last matching entry.
 fn takes_space(
     state: &dyn StateMachine,
     append: &AppendEntriesRequest<Types>,

@@ -7,14 +7,13 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// The revision that the state has after a command, or else why the command was refused, as the state
-/// machine has encoded that.
+/// The state's revision after a command, or the state machine's encoded reason for rejecting it.
 pub type Response = Result<u64, Bytes>;
 
 /// Lets the node that has proposed a command recognise it when it applies it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct RequestId {
-    /// Each process draws this at random.
+    /// A random id of the proposing process.
     pub process: u64,
     pub sequence: u64,
 }

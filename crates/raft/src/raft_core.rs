@@ -1,4 +1,4 @@
-//! openraft itself: its settings, and who leads as far as it knows.
+//! The openraft instance: its configuration, and its current leader.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ pub const ELECTION_TIMEOUT_MAX_MS: u64 = 800;
 
 #[derive(Clone)]
 pub struct Leader {
-    /// It includes the term, so a node that leads again has a new one.
+    /// The id includes the term, so a re-elected node has a new one.
     pub id: LeaderId,
     pub member: Member,
 }
@@ -33,7 +33,8 @@ pub fn raft_config(may_campaign: bool) -> anyhow::Result<Arc<openraft::Config>> 
         enable_pre_vote: Some(true),
         // A follower on an accepted copy has lost entries that it acknowledged, and needs them again.
         allow_log_reversion: Some(true),
-        // A leader without a quorum falls silent for this long, so that whoever still hears it can vote.
+        // A leader without a quorum stops its heartbeats for this long, so that its remaining followers can
+        // vote.
         quorum_loss_probe_interval: Some(2 * ELECTION_TIMEOUT_MAX_MS),
         // A restarted leader would campaign at once, even on a directory that is fenced.
         enable_leader_restore: Some(false),
@@ -59,7 +60,7 @@ pub async fn leader_after(core: &RaftCore, previous: Option<LeaderId>) -> Leader
             return leader;
         }
         if metrics.changed().await.is_err() {
-            // Raft has stopped, and the node follows.
+            // Raft has stopped, so the node is about to stop too.
             return std::future::pending().await;
         }
     }

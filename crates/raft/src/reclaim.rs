@@ -1,4 +1,4 @@
-//! Wins disk space back while the node is below its reserve.
+//! Reclaims disk space while the node is below its reserve.
 //!
 //! The log is normally purged, and RocksDB normally compacts, as more is written. A node that refuses
 //! writes would therefore never free what has been deleted.
@@ -16,7 +16,7 @@ use crate::membership::view::ClusterView;
 use crate::raft_core::RaftCore;
 
 const INTERVAL_MIN: Duration = Duration::from_secs(2);
-/// A compaction may rewrite much of the state, so the interval after it grows with what it took.
+/// A compaction may rewrite much of the state, so the next interval is this multiple of its duration.
 const INTERVAL_PER_WORK: u32 = 4;
 const PURGE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -33,7 +33,7 @@ pub async fn reclaim_space(
         if !local.disk.is_low() {
             continue;
         }
-        // A member that answers keeps what it lacks, as it may have no room for a snapshot.
+        // Keep the entries that a reachable member lacks, as it may have no space for a snapshot.
         let (applied, status) = (local.applied.get().last.next_index(), view.status());
         let others =
             status.members.iter().filter_map(MemberStatus::live).map(|reported| reported.entries_applied);

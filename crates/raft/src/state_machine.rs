@@ -23,16 +23,16 @@ pub trait StateMachine: Send + Sync {
     /// Returns the state as it is now. That must be cheap, as it is done between two applies.
     fn snapshot(&self) -> io::Result<Box<dyn SnapshotReader>>;
 
-    /// Makes room for another node's state beside this one's, in place of any that is there.
+    /// Begins to stage another node's state beside the live one, and discards any earlier staged state.
     fn begin_staging(&self) -> io::Result<Arc<dyn StagedSnapshot>>;
 
     /// Frees a staged snapshot that was not installed.
     fn discard_staging(&self) -> io::Result<()>;
 
-    /// It must not block.
+    /// This must not block.
     fn cluster_state(&self) -> ClusterState;
 
-    /// Fails if the state is of a later cluster version than this program knows. It must not block.
+    /// Fails if the state is of a later command version than this program knows. It must not block.
     fn check_supported(&self) -> io::Result<()>;
 
     /// Fails if `apply` could not decode a proposal that another node has sent. Once in the log, such a

@@ -23,7 +23,7 @@ pub type SnapshotMeta = openraft::SnapshotMeta<LeaderId, Membership>;
 pub type StoredMembership = openraft::StoredMembership<LeaderId, Membership>;
 pub type Vote = openraft::Vote<LeaderId>;
 
-/// Drawn at random when a data directory is made.
+/// Chosen at random when a data directory is created.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub u64);
 
@@ -42,7 +42,7 @@ impl fmt::Display for NodeId {
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     pub name: String,
-    /// Its peer address when a leader last found it. Empty for a node that started with no peers.
+    /// The peer address at which a leader last found the member. Empty for a node that started with no peers.
     pub address: String,
 }
 

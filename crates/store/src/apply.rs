@@ -85,7 +85,7 @@ impl<'a> ApplyBatch<'a> {
         })
     }
 
-    /// The caller's rights are checked here once more, as they may have ended since it was let in.
+    /// Checks the caller's rights again, as they may have been revoked since the call was authorized.
     fn apply_as(&mut self, principal: Option<&Principal>, command: Command) -> io::Result<Outcome> {
         let accounts = self.accounts;
         let authorize =

@@ -1,4 +1,4 @@
-//! The records of accounts: reading them, applying edits to them, and who is told of that.
+//! The records of accounts: how they are read and edited, and their observer.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -15,7 +15,7 @@ use crate::keys;
 use crate::view::StateView;
 
 pub trait AuthObserver: Send + Sync {
-    /// The accounts may have changed. It must not wait for a disk or a socket.
+    /// Called when the accounts may have changed. It must not block on a disk or a socket.
     fn accounts_changed(&self, accounts: &Arc<Accounts>);
 }
 
@@ -40,7 +40,7 @@ impl<'a> AuthApplier<'a> {
 
     pub fn edit(&mut self, context: &mut ApplyContext, edit: AccountEdit) -> Outcome {
         assert!(self.changed.is_none(), "a second edit in one batch would undo the first");
-        let is_seen = !matches!(edit, AccountEdit::SetTokenSecret { .. });
+        let is_visible = !matches!(edit, AccountEdit::SetTokenSecret { .. });
         let (before, after) = (self.before, self.before.clone().edited(edit).map_err(ApplyError::Account)?);
         store_difference(&mut context.batch, keys::USERS, &before.users, &after.users);
         store_difference(&mut context.batch, keys::ROLES, &before.roles, &after.roles);
@@ -49,7 +49,7 @@ impl<'a> AuthApplier<'a> {
             context.batch.put(keys::TOKEN_SECRETS, &after.token_secrets);
         }
         self.changed = Some(after);
-        if is_seen { context.next_revision() } else { context.same_revision() }
+        if is_visible { context.next_revision() } else { context.same_revision() }
     }
 }
 

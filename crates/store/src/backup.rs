@@ -19,7 +19,7 @@ use crate::view::StateView;
 /// Makes the bytes of a backup file, about 1 MiB at a time.
 pub struct BackupWriter {
     records: ChunkReader,
-    /// It is `None` once the file has ended.
+    /// `None` once the file has ended.
     encoder: Option<BackupEncoder>,
 }
 
@@ -54,15 +54,15 @@ impl BackupWriter {
     }
 }
 
-/// Fails unless a backup may hold this record. One that apply cannot read would stop every node.
+/// Fails unless a backup may contain this record. A record that apply cannot read would stop every node.
 pub fn check_backup_record((key, value): &BackupRecord) -> Result<(), BackupError> {
     let is_readable =
         Policy::of(key).and_then(Policy::backup_check).is_some_and(|check| check(key, value).is_ok());
     is_readable.then_some(()).ok_or(BackupError::Damaged("a record cannot be read"))
 }
 
-/// Builds a generation from the chunks of `txn`, and has the context's batch make it the live one. Until that
-/// batch is written, a crash leaves nothing that is seen.
+/// Builds a generation from the chunks of `txn`, and adds the switch to it to the context's batch. A crash
+/// before that batch is written leaves the live state unchanged.
 pub(crate) fn restore(
     store: &Store,
     context: &mut ApplyContext,

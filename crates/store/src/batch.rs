@@ -1,4 +1,4 @@
-//! Writes to the state that take effect together.
+//! Atomic writes to the state.
 
 use std::io;
 
@@ -14,7 +14,7 @@ const USUAL_BYTES_MAX: usize = 32 << 10;
 pub struct StateBatch<'a> {
     generation: Generation,
     batch: Box<dyn Batch + 'a>,
-    /// It is kept between records to save an allocation for each.
+    /// A buffer that is reused, to save an allocation for each record.
     encoded: Vec<u8>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> StateBatch<'a> {
         self.batch.delete(Family::State, &self.generation.key(key));
     }
 
-    /// From `start` up to `end`, which stays.
+    /// Deletes the keys from `start` up to, but not including, `end`.
     pub fn delete_range(&mut self, start: &[u8], end: &[u8]) {
         let [start, end] = [start, end].map(|key| self.generation.key(key));
         self.batch.delete_range(Family::State, start..end);

@@ -1,4 +1,4 @@
-//! The records of the cluster's settings: reading them, applying commands to them, and who is told of that.
+//! The records of the cluster's settings: how they are read and changed, and their observer.
 
 use std::io;
 
@@ -11,7 +11,7 @@ use crate::context::ApplyContext;
 use crate::keys;
 use crate::view::StateView;
 
-/// Its methods must not wait for a disk or a socket.
+/// The methods must not block on a disk or a socket.
 pub trait ClusterObserver: Send + Sync {
     fn settings_changed(&self, settings: &ClusterSettings);
 

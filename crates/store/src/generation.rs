@@ -1,8 +1,8 @@
-//! The whole copies of the state that an engine can hold side by side.
+//! Generations: complete copies of the state, which an engine can hold side by side.
 
 use serde::{Deserialize, Serialize};
 
-/// It names the generation that readers see, and sorts after the keys of every generation.
+/// The key whose value is the live generation. It sorts after the keys of every generation.
 pub const LIVE_GENERATION: &[u8] = b"l";
 const GENERATION: u8 = b'g';
 

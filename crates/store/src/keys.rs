@@ -23,15 +23,15 @@ type Check = fn(&[u8], &[u8]) -> io::Result<()>;
 /// What backups and restores do with a key space. Snapshots and consistency checks cover all of them.
 #[derive(Clone, Copy)]
 pub enum Policy {
-    /// It is backed up, and a cluster that has any such record refuses a restore.
+    /// Backed up. A cluster that has any such record refuses a restore.
     Data(Check),
-    /// It is backed up, and a restore replaces it.
+    /// Backed up, and replaced by a restore.
     Metadata(Check),
-    /// It is backed up. A restore replaces it only if the backup has users, so that it never turns auth off.
+    /// Backed up. A restore replaces it only if the backup has users, so that it never turns auth off.
     Accounts(Check),
-    /// It is about this very cluster. No backup has it, and a restore leaves it as it is.
+    /// Specific to this cluster. Not backed up, and kept by a restore.
     Cluster,
-    /// It is about calls under way. No backup has it, and a restore drops it.
+    /// Belongs to calls in progress. Not backed up, and dropped by a restore.
     Transient,
 }
 
@@ -131,7 +131,7 @@ pub fn variants(key: &ConfigKey) -> Vec<u8> {
     [VARIANTS, key.joined().as_bytes(), KEY_END].concat()
 }
 
-/// Of a key whose config was removed, and whose whole history has been dropped since.
+/// Marks a key whose config was removed, and whose whole history has been dropped since.
 pub fn tombstone(key: &ConfigKey) -> Vec<u8> {
     [TOMBSTONES, key.joined().as_bytes(), KEY_END].concat()
 }
@@ -142,7 +142,7 @@ pub fn owners(key: &ConfigKey) -> Vec<u8> {
 
 /// The reverse of [`config`], [`variants`], [`owners`] and [`history_of`].
 pub fn parse_key(record_key: &[u8]) -> io::Result<ConfigKey> {
-    parse_text(record_key.strip_suffix(KEY_END).ok_or_else(nameless)?).map(ConfigKey::from_joined)
+    parse_text(record_key.strip_suffix(KEY_END).ok_or_else(malformed_key)?).map(ConfigKey::from_joined)
 }
 
 pub fn content(version: Version) -> Vec<u8> {
@@ -166,7 +166,7 @@ pub fn history_index(key: &ConfigKey, version: Version) -> Vec<u8> {
 }
 
 pub fn parse_history_index(record_key: &[u8]) -> io::Result<(ConfigKey, Version)> {
-    let (key, version) = record_key.split_last_chunk::<VERSION_BYTES>().ok_or_else(nameless)?;
+    let (key, version) = record_key.split_last_chunk::<VERSION_BYTES>().ok_or_else(malformed_key)?;
     let [revision @ .., _, _, _, _] = *version;
     let [_, _, _, _, _, _, _, _, position @ ..] = *version;
     let revision = Revision(u64::from_be_bytes(revision));
@@ -185,7 +185,7 @@ pub fn quota(id: &NamespaceId) -> Vec<u8> {
     [QUOTAS, id.as_str().as_bytes()].concat()
 }
 
-/// That of a user, a role or a namespace.
+/// Returns the key of a user, a role or a namespace.
 pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
     [kind, name.as_bytes()].concat()
 }
@@ -204,7 +204,7 @@ pub fn attempt(segment: u64, digest: &[u8]) -> Vec<u8> {
 }
 
 pub fn parse_txn(record_key: &[u8]) -> io::Result<TxnId> {
-    let id = record_key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(nameless)?;
+    let id = record_key.get(1..).and_then(<[u8]>::first_chunk).ok_or_else(malformed_key)?;
     Ok(TxnId(u64::from_be_bytes(*id)))
 }
 
@@ -212,11 +212,11 @@ fn with_version(start: &[u8], version: Version) -> Vec<u8> {
     [start, &version.revision.0.to_be_bytes(), &version.position.to_be_bytes()].concat()
 }
 
-/// All that follows the byte which gives a record's kind.
+/// Returns the text after the prefix byte of a key.
 pub fn parse_text(record_key: &[u8]) -> io::Result<&str> {
-    record_key.get(1..).and_then(|text| str::from_utf8(text).ok()).ok_or_else(nameless)
+    record_key.get(1..).and_then(|text| str::from_utf8(text).ok()).ok_or_else(malformed_key)
 }
 
-fn nameless() -> io::Error {
-    codec::unreadable("its key names nothing")
+fn malformed_key() -> io::Error {
+    codec::unreadable("its key is malformed")
 }

@@ -1,4 +1,4 @@
-//! The state as Raft sees it: applies committed entries, installs snapshots, and tells the observers.
+//! The state as Raft sees it: applies committed entries, installs snapshots, and notifies the observers.
 
 use std::io;
 use std::sync::Arc;
@@ -40,7 +40,7 @@ type Decoded<'a> = (&'a Entry, Option<(RequestId, Command)>);
 
 /// What each service derives from the state, and keeps in step with it.
 pub struct Observers {
-    /// They get each change in this order.
+    /// The observers are notified of each change in this order.
     pub configs: Vec<Arc<dyn ConfigObserver>>,
     pub auth: Arc<dyn AuthObserver>,
     pub cluster: Arc<dyn ClusterObserver>,
@@ -52,7 +52,7 @@ struct Shared {
     env: Env,
     store: Store,
     observers: Observers,
-    /// Copies of what is stored. Reading all accounts for each command would take as long as they are many.
+    /// Caches of the stored records, so that a command does not have to read all accounts.
     accounts: Mutex<Arc<Accounts>>,
     settings: RwLock<ClusterSettings>,
 }
@@ -143,7 +143,8 @@ impl StagedSnapshot for Staged {
         self.shared.store.view_of(self.generation).meta()
     }
 
-    /// The chunks precede the switch in the engine's order of writes, so no crash keeps it without them.
+    /// The chunks precede the switch in the engine's write order, so no crash can keep the switch but lose
+    /// chunks.
     fn install(&self, expected: &SnapshotMeta) -> io::Result<u64> {
         let Shared { env, store, .. } = &*self.shared;
         store.between_applies(|| {
@@ -166,7 +167,7 @@ impl StagedSnapshot for Staged {
 }
 
 impl Shared {
-    /// Applies entries in one batch of the engine, which includes how far they reach.
+    /// Applies entries in one batch of the engine, which also stores the last applied log id.
     fn apply_batch<'a>(
         &self,
         entries: impl Iterator<Item = Decoded<'a>>,
@@ -208,10 +209,10 @@ impl Shared {
         Ok(())
     }
 
-    /// Tells each service of a snapshot or a restore.
+    /// Notifies the observers after a snapshot or a restore.
     fn state_replaced(&self, before: &StateView, after: &StateView) -> io::Result<()> {
         self.settings_changed(after)?;
-        // Accounts come before configs, so that no client hears of a change that followed a revocation.
+        // Accounts come before configs, so that no client is notified of a change that followed a revocation.
         self.accounts_changed(read_accounts(after)?);
         observer::notify_of_difference(
             &self.observers.configs,

@@ -1,7 +1,7 @@
-//! The writes of SDKs that are remembered, so that a retry takes effect once.
+//! Remembers the recent writes of SDKs, so that a retried write takes effect once.
 //!
-//! They are stored in numbered segments. A write goes into the newest, a retry is looked for in the newest
-//! two, and the segment before those is dropped whole. So no clock decides what is forgotten.
+//! Writes are stored in numbered segments. A write goes into the newest, a retry is looked up in the newest
+//! two, and older segments are dropped whole. So expiry needs no clock.
 
 use std::collections::HashMap;
 use std::io;
@@ -15,12 +15,12 @@ use crate::view::StateView;
 /// A write is remembered for at least this many later ones, and at most twice as many.
 pub(crate) const SEGMENT_WRITES: u64 = 100_000;
 
-/// Those in a view, and those that one batch has added.
+/// The remembered writes: those in a view, and those that the current batch has added.
 pub(crate) struct RetryLog<'a> {
     view: &'a StateView,
-    /// How many have ever been remembered.
+    /// How many writes have ever been remembered.
     count: u64,
-    /// Each with its segment.
+    /// The writes of the current batch, each with its segment.
     added: HashMap<[u8; 16], (u64, FirstAttempt)>,
 }
 
@@ -29,7 +29,7 @@ impl<'a> RetryLog<'a> {
         Ok(Self { view, count: view.record(keys::ATTEMPT_COUNT)?.unwrap_or_default(), added: HashMap::new() })
     }
 
-    /// `None` unless it is a retry.
+    /// Returns the outcome to repeat if `attempt` is a retry, and otherwise `None`.
     pub fn answer(&self, attempt: &Attempt) -> io::Result<Option<Outcome>> {
         let newest = self.count / SEGMENT_WRITES;
         for segment in (newest.saturating_sub(1)..=newest).rev() {

@@ -7,7 +7,7 @@ use raft::{SnapshotMeta, SnapshotReader};
 
 use crate::view::StateView;
 
-/// A chunk ends with the record that takes it past this.
+/// A chunk ends with the record that takes it past this size.
 const CHUNK_BYTES_MAX: usize = 1 << 20;
 
 pub struct ChunkReader {

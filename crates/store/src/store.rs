@@ -14,7 +14,7 @@ use crate::view::StateView;
 #[derive(Clone)]
 pub struct Store {
     engine: Arc<dyn Engine>,
-    /// The state machine holds this from a write until the observers have been told of it.
+    /// The state machine holds this lock from a write until it has notified the observers.
     applying: Arc<Mutex<()>>,
 }
 
@@ -31,10 +31,10 @@ impl Store {
         StateView::of_live(self.engine.clone().snapshot())
     }
 
-    /// Runs `work` while the state stands still, and the observers have been told of all of it. That holds
-    /// up apply, so it must be short.
+    /// Runs `work` while the state does not change and the observers are up to date. This blocks apply, so
+    /// `work` must be short.
     pub fn between_applies<T>(&self, work: impl FnOnce() -> T) -> T {
-        let _alone = self.applying.lock();
+        let _guard = self.applying.lock();
         work()
     }
 
@@ -46,10 +46,10 @@ impl Store {
         StateBatch::new(&*self.engine, generation)
     }
 
-    /// Frees what a failed transfer or a crash left of the next generation. If a restore has
-    /// overtaken the transfer, that is now the previous one.
+    /// Deletes what a failed transfer or a crash left of the next generation, and returns that generation. If
+    /// a restore completed during the transfer, the leftovers are in the previous generation.
     pub(crate) fn discard_staging(&self) -> io::Result<Generation> {
-        // An install must not make the next generation live between the look and the deletion.
+        // An install must not make the next generation live between the check and the deletion.
         self.between_applies(|| {
             let live = self.view()?.generation();
             live.previous().into_iter().chain([live.next()]).try_for_each(|unused| self.discard(unused))?;

@@ -23,14 +23,14 @@ use crate::keys::Policy;
 pub struct StateView {
     snapshot: Arc<dyn EngineSnapshot>,
     generation: Generation,
-    /// The client's call that it is read for.
+    /// The client's call that the view is read for.
     call: Option<Call>,
 }
 
 impl StateView {
     pub(crate) fn of_live(snapshot: Arc<dyn EngineSnapshot>) -> io::Result<Self> {
         let mut view = Self::of(snapshot, Generation::default());
-        // It is read through the same snapshot, as an install may delete the generation at any time.
+        // Read through the same snapshot, as an install may delete the generation at any time.
         view.generation = view.get(LIVE_GENERATION)?.unwrap_or_default();
         Ok(view)
     }
@@ -39,12 +39,12 @@ impl StateView {
         Self { snapshot, generation, call: None }
     }
 
-    /// Content that is read then counts as memory of the present call, and scans end when its caller has gone.
+    /// Charges content that is read to the current call, and makes scans fail once that call is cancelled.
     pub fn for_call(self) -> Self {
         Self { call: Call::current(), ..self }
     }
 
-    /// `bytes` is worked out only if there is a call to take them.
+    /// `bytes` is evaluated only if the view belongs to a call.
     pub(crate) fn take_memory(&self, bytes: impl FnOnce() -> usize) -> io::Result<()> {
         self.call.as_ref().map_or(Ok(()), |call| call.take(bytes()).map_err(io::Error::other))
     }

@@ -3,6 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::serde_helpers::yes;
+
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Login {
@@ -79,7 +81,7 @@ pub struct Namespace {
     pub name: String,
     pub description: String,
     /// False if the namespace has configs but was never created. Its name is then its id.
-    #[serde(default = "super::yes")]
+    #[serde(default = "yes")]
     pub created: bool,
     /// How many of its configs the caller may read.
     pub configs: u64,

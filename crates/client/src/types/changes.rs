@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Audience, Origin, TypeName, bounded, yes};
+use super::configs::{Audience, Origin, TypeName};
+use super::serde_helpers::{bounded, yes};
 
 #[derive(Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]

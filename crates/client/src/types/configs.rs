@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, Type};
 use utoipa::{PartialSchema, ToSchema};
 
-use super::{bounded, yes};
+use super::serde_helpers::{bounded, yes};
 
 /// One version of a config's base content, or of a variant.
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -3,7 +3,9 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{LastChange, TypeName, bounded, yes};
+use super::changes::LastChange;
+use super::configs::TypeName;
+use super::serde_helpers::{bounded, yes};
 
 /// The part of a folder that is to be applied.
 #[derive(Serialize, Deserialize, ToSchema)]

@@ -7,9 +7,9 @@ mod changes;
 mod cluster;
 mod configs;
 mod folders;
+mod serde_helpers;
 
-use model::{BulkLimits, OverBulkLimit, deserialize_bounded};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::accounts::*;
@@ -17,6 +17,7 @@ pub use self::changes::*;
 pub use self::cluster::*;
 pub use self::configs::*;
 pub use self::folders::*;
+pub use self::serde_helpers::yes;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
@@ -57,11 +58,3 @@ pub struct Place {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Done {}
-
-fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    deserialize_bounded(deserializer, BulkLimits::CONFIGS_MAX, OverBulkLimit)
-}
-
-pub fn yes() -> bool {
-    true
-}

@@ -15,7 +15,7 @@ use crate::metrics::Metrics;
 use crate::state_machine::{ApplyResult, SnapshotReader, StagedSnapshot, StateMachine};
 use crate::types::{Entry, LeaderId, LogId, Membership, Payload, SnapshotMeta, StoredMembership, Types};
 
-/// One call of the state machine ends with the entry that takes it past this.
+/// A batch for the state machine ends with the entry that takes it past this size.
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
 pub type Snapshot = openraft::Snapshot<LeaderId, Membership, SnapshotData>;
@@ -36,7 +36,7 @@ pub struct Applier {
 }
 
 impl Applier {
-    /// It may wait for the disk.
+    /// This may block on the disk.
     pub fn open(
         env: Env,
         state: Arc<dyn StateMachine>,
@@ -53,7 +53,7 @@ impl Applier {
         let result = self.metrics.apply_seconds.time(|| self.state.apply(entries))?;
         let proposals = entries.iter().filter(|entry| is_proposal(entry)).count();
         assert_eq!(result.responses.len(), proposals, "a proposal would get the response to another");
-        // The tracker is told from this thread, so that a waiting write is one wake-up away from its answer.
+        // Notify the tracker from this thread, so that a waiting write needs only one wake-up.
         self.tracker.entries_applied(last, entries.iter().map(entry_bytes).sum(), &result);
         Ok(result)
     }
@@ -134,8 +134,8 @@ impl RaftStateMachine<Types> for Applier {
     }
 }
 
-/// openraft builds on another task, and by then the state may be ahead of what it knows to be applied. So
-/// the snapshot is taken when the builder is made, between two applies.
+/// openraft builds a snapshot on another task, by when the state may be ahead of what it knows to be applied.
+/// So the snapshot is taken when the builder is created, between two applies.
 pub struct SnapshotBuilder {
     env: Env,
     taken: Option<io::Result<Snapshot>>,

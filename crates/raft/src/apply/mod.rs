@@ -1,4 +1,4 @@
-//! Hands committed entries to the state machine, and wakes whoever waits for them.
+//! Passes committed entries to the state machine, and wakes the tasks that wait for them.
 
 pub(crate) mod applier;
 pub(crate) mod tracker;

@@ -1,4 +1,4 @@
-//! How far this node has applied, and what that means for the proposals that it waits for.
+//! Tracks the last applied entry, and resolves the proposals that this node waits for.
 
 use std::collections::BTreeMap;
 
@@ -17,11 +17,11 @@ pub struct Applied {
     pub bytes: u64,
 }
 
-/// What is certain about a proposal that was sent to one leader.
+/// The definite result of a proposal that was sent to one leader.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum ProposalResult {
     Applied(Response),
-    /// It is in no log that can commit, so sending it again is safe.
+    /// The proposal can never commit, so it is safe to send again.
     Dropped,
 }
 
@@ -32,7 +32,8 @@ pub struct ApplyTracker {
 }
 
 struct Waiter {
-    /// The leader that was asked to append the proposal. It is `None` after a snapshot, which may hold the entry.
+    /// The leader that was asked to append the proposal. `None` after a snapshot, which may contain the
+    /// entry.
     leader: Option<LeaderId>,
     result: oneshot::Sender<ProposalResult>,
 }
@@ -75,7 +76,7 @@ impl ApplyTracker {
         }
     }
 
-    /// Records that the state is at `last`, by way of entries that this process will never see.
+    /// Records that the state is at `last`, without this process having applied the entries up to it.
     pub(crate) fn jump_to(&self, last: Option<LogId>, revision: u64) {
         self.waiters.lock().values_mut().for_each(|waiter| waiter.leader = None);
         self.applied.send_modify(|applied| *applied = Applied { last, revision, ..*applied });
@@ -138,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn a_snapshot_may_hide_a_write_so_it_is_never_called_dropped() {
+    fn a_write_is_never_reported_dropped_after_a_snapshot() {
         let tracker = ApplyTracker::default();
         let mut tracked = tracker.track(ID, leader(2));
         tracker.jump_to(Some(LogId::new(leader(2), 8)), 4);

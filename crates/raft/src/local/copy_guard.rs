@@ -1,7 +1,7 @@
-//! Keeps a node out of Raft while its directory may have forgotten votes and acknowledgements.
+//! Fences a node whose data directory may have lost votes and acknowledgements.
 //!
-//! A copy is told by the identity of its files, and a rollback by the positions that peers remember.
-//! `membership::copy_review` decides how such a node comes back.
+//! A copy is detected by the identity of its files, and a rollback by the sync positions that peers remember.
+//! `membership::copy_review` decides how such a node returns.
 
 use parking_lot::Mutex;
 use tonic::Status;
@@ -12,15 +12,15 @@ use crate::types::{LeaderId, LogId};
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CopyState {
     Trusted,
-    /// The node makes and takes no Raft calls.
+    /// The node neither sends nor accepts Raft calls.
     Fenced {
         is_known_older: bool,
     },
-    /// The node takes part, but helps no one who is below the floor.
+    /// The node takes part in Raft, but rejects candidates and leaders that are below the floor.
     CatchingUp(Floor),
 }
 
-/// The latest vote and log entry among all voters. Whatever the node has forgotten is no later.
+/// The latest vote and log entry among all voters. Nothing that the node has lost can be later.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Floor {
     pub vote: Option<LeaderId>,
@@ -48,12 +48,12 @@ impl CopyGuard {
         matches!(self.state(), CopyState::Fenced { .. })
     }
 
-    /// What this process found on its disk, or made of it when it resumed.
+    /// Returns the sync position at which this process started, or resumed on a copy.
     pub fn start(&self) -> ProcessPosition {
         self.0.lock().start
     }
 
-    /// Fences the node if a peer remembers more of it than this process found.
+    /// Fences the node if a peer remembers a later sync position than this process started at.
     pub fn compare_with(&self, remembered: &ProcessPosition) {
         let mut inner = self.0.lock();
         if remembered.is_lost_by(&inner.start) {
@@ -65,7 +65,7 @@ impl CopyGuard {
         *self.0.lock() = Inner { state: CopyState::CatchingUp(floor), start };
     }
 
-    /// It does nothing if the node has been fenced again meanwhile.
+    /// Has no effect if the node has been fenced again meanwhile.
     pub fn finish_catching_up(&self) {
         let mut inner = self.0.lock();
         if matches!(inner.state, CopyState::CatchingUp(_)) {

@@ -1,4 +1,4 @@
-//! Keeps a node from filling its disk, on which it would have to stop.
+//! Monitors free disk space, so that a node refuses writes before a full disk would stop it.
 
 use std::io;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -32,7 +32,8 @@ impl DiskMonitor {
         self.free_bytes().saturating_sub(self.reserve)
     }
 
-    /// Below the reserve a node starts no write. It still follows, and so still serves fresh reads.
+    /// Below the reserve a node proposes no writes. It still follows the leader, and so serves up-to-date
+    /// reads.
     pub fn is_low(&self) -> bool {
         self.free_bytes() < self.reserve
     }
@@ -46,11 +47,11 @@ impl DiskMonitor {
         !self.is_low() && self.majority_has_space.load(Ordering::Relaxed)
     }
 
-    /// Returns whether a majority has room.
+    /// Records how many voters are low on space, and returns whether a majority has enough.
     pub fn count_voters(&self, voters: usize, low: usize) -> bool {
-        let has_room = 2 * low < voters.max(1);
-        self.majority_has_space.store(has_room, Ordering::Relaxed);
-        has_room
+        let has_space = 2 * low < voters.max(1);
+        self.majority_has_space.store(has_space, Ordering::Relaxed);
+        has_space
     }
 
     pub async fn run(&self, env: &Env) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-//! What a node knows about itself: who it is, whether its disk has room, and whether its disk can be trusted.
+//! A node's local state: its identity, its free disk space, and whether its data directory can be trusted.
 
 pub(crate) mod copy_guard;
 pub(crate) mod disk;

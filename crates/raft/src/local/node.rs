@@ -20,18 +20,18 @@ use crate::types::{ClusterId, LogId, Member, NodeId};
 
 pub struct RaftSettings {
     pub peers: Peers,
-    /// Where clients reach this node. Peers are told of it.
+    /// Where clients reach this node. Probe responses report it to peers.
     pub client_address: HostPort,
     /// Writes are refused while less disk space than this is free.
     pub reserve_bytes: u64,
-    /// The latest cluster version that this node agrees to.
+    /// The highest command version that this node accepts.
     pub max_version: u32,
 }
 
 pub struct LocalNode {
     pub id: NodeId,
     pub name: String,
-    /// Each start draws this anew.
+    /// A random id of this process, new at each start.
     pub process: u64,
     pub settings: RaftSettings,
     pub former_clusters: Vec<ClusterId>,
@@ -49,7 +49,7 @@ pub struct LocalNode {
 }
 
 impl LocalNode {
-    /// It may wait for the disk.
+    /// This may block on the disk.
     pub fn open(
         env: Env,
         identity: Identity,
@@ -89,7 +89,7 @@ impl LocalNode {
         if let Some(bound) = self.cluster() {
             return Ok(bound);
         }
-        let _alone = self.binding.lock().await;
+        let _guard = self.binding.lock().await;
         if self.cluster().is_none() {
             let identity = Identity { node: self.id, name: self.name.clone(), cluster: Some(cluster) };
             self.with_storage(|storage| storage.write_and_sync(&[LogEdit::SaveIdentity(identity)])).await?;
@@ -97,13 +97,13 @@ impl LocalNode {
         Ok(*self.cluster.get_or_init(|| cluster))
     }
 
-    /// This node as `--peers` lists it. One that it does not list has no address.
+    /// Returns this node as `--peers` lists it. The address is empty if it is not listed.
     pub fn as_member(&self) -> Member {
         let address = self.settings.peers.get(&self.name).map(ToString::to_string).unwrap_or_default();
         Member { name: self.name.clone(), address }
     }
 
-    /// Returns an entry whose membership lacks this node, if others have told it of one.
+    /// Returns the id of a membership entry that lacks this node, if a peer has reported one.
     pub fn removed_at(&self) -> Option<LogId> {
         *self.removed_at.read()
     }

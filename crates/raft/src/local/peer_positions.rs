@@ -30,7 +30,8 @@ impl PeerPositions {
         self.get(node).is_some_and(|known| known.is_lost_by(start))
     }
 
-    /// A process that was rolled back does not replace the position that shows it.
+    /// Records a peer's position. A process that was rolled back cannot overwrite the evidence of its
+    /// rollback.
     pub fn note(&self, node: NodeId, start: &ProcessPosition, now: ProcessPosition) {
         let mut all = self.known.lock();
         let known = all.entry(node).or_insert(now);
@@ -39,7 +40,7 @@ impl PeerPositions {
         }
     }
 
-    /// Stores those of the members, if they have changed, and forgets the others.
+    /// Stores the positions of the members if they have changed, and drops those of other nodes.
     pub async fn save(
         &self,
         env: &Env,

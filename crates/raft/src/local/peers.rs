@@ -5,8 +5,8 @@ use std::str::FromStr;
 
 use base::address::{HostPort, parse_node_name};
 
-/// Where to look for each node, by name. It bootstraps a cluster. From then on the stored membership
-/// says who belongs.
+/// The peer address of each node, by name. The list determines the members only at bootstrap. After that, the
+/// stored membership does.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Peers(BTreeMap<String, HostPort>);
 
@@ -15,7 +15,7 @@ impl Peers {
         self.0.get(name)
     }
 
-    /// In the order of their names.
+    /// Iterates in the order of the names.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &HostPort)> {
         self.0.iter().map(|(name, address)| (name.as_str(), address))
     }
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn fuzzed_lists_come_back_as_they_were_read() {
+    fn fuzzed_lists_round_trip() {
         fuzz::run_on_text(&["n1=10.0.0.1:7848, n2=[::1]:7848,n3=host:1"], |list| {
             if let Ok(peers) = list.parse::<Peers>() {
                 let written: Vec<_> =

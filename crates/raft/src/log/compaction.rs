@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::apply::tracker::{Applied, ApplyTracker};
 use crate::raft_core::RaftCore;
 
-/// The log is looked at on starting, and each time this share of a bound has been applied.
+/// The log's size is checked at start, and each time that 1/`STEPS` of either bound has been applied.
 const STEPS: u64 = 10;
 const BUILD_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -22,13 +22,13 @@ pub struct LogRetention {
     pub bytes: u64,
 }
 
-/// Entries that must stay, whatever the bounds. Were they purged while a snapshot is on its way,
-/// the receiver would need another at once, and under steady writes would never catch up.
+/// Entries that must not be purged, whatever the bounds. If the entries after a snapshot were purged during
+/// its transfer, the receiver would need another one, and under steady writes would never catch up.
 #[derive(Clone, Default)]
 pub struct LogPins(Arc<Mutex<Vec<Weak<u64>>>>);
 
 impl LogPins {
-    /// Keeps the entries from `index` on, for as long as the result lives.
+    /// Keeps the entries from `index` on, until the returned value is dropped.
     pub fn pin(&self, index: u64) -> Arc<u64> {
         let (pin, mut pins) = (Arc::new(index), self.0.lock());
         pins.retain(|pin| pin.strong_count() > 0);
@@ -87,7 +87,7 @@ impl LogRetention {
     }
 }
 
-/// openraft purges only what a snapshot covers. If none is ready in time, the next step makes up.
+/// openraft purges only what a snapshot covers. If no snapshot is ready in time, the next step purges more.
 pub async fn purge_log(core: &RaftCore, last_dropped: u64) -> anyhow::Result<()> {
     let covered = |metrics: &openraft::RaftMetrics<_>| metrics.snapshot.next_index() > last_dropped;
     if !covered(&core.metrics().borrow_watched()) {

@@ -1,11 +1,11 @@
-//! How far a node has synced its disk. Its peers remember that, and so notice when the disk goes back.
+//! How far a node has synced its disk. Its peers remember this, and so detect a rollback of the disk.
 
 use serde::{Deserialize, Serialize};
 
-/// It never goes back, unless the data directory does.
+/// A position never decreases, unless the data directory is rolled back.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SyncPosition {
-    /// It grows each time an older directory is accepted, so that peers stop holding the loss against it.
+    /// Raised each time that an older directory is accepted, so that peers stop treating it as rolled back.
     pub epoch: u64,
     /// The engine's sequence number.
     pub sequence: u64,

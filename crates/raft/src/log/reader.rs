@@ -17,7 +17,7 @@ use crate::log::storage::LocalStorage;
 use crate::log::tail::LogTail;
 use crate::types::{Entry, Types, Vote};
 
-/// A read for replication or apply ends with the entry that takes it past this.
+/// A read for replication or apply ends with the entry that takes it past this size.
 const READ_BYTES_MAX: usize = 1 << 20;
 
 /// openraft reads ahead of apply by a number of entries, whatever their size. This bounds their bytes.
@@ -106,7 +106,7 @@ impl RaftLogReader<Types> for LogReader {
         self.read_all(half_open(&range)).await
     }
 
-    /// Only apply reads through this.
+    /// Only apply calls this method.
     async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
     where
         R: RangeBounds<u64> + Clone + Debug + Send,

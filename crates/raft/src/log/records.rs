@@ -1,4 +1,4 @@
-//! The stored forms of openraft's types. Its own may change from one release to the next.
+//! The stored forms of openraft's types, whose own encoding may change between its releases.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::proposal::Proposal;
 use crate::types::{Entry, LeaderId, LogId, Member, Membership, NodeId, StoredMembership, Vote};
 
-/// About what an entry takes in memory besides its proposal.
+/// The approximate memory of an entry, without its proposal.
 const ENTRY_OVERHEAD_BYTES: usize = 128;
 
 #[derive(Serialize, Deserialize)]
@@ -124,7 +124,7 @@ pub fn decode_entry(bytes: &[u8]) -> io::Result<Entry> {
     })
 }
 
-/// What an entry counts for in a bound on bytes.
+/// Returns the size of an entry for limits in bytes.
 pub fn entry_bytes(entry: &Entry) -> usize {
     match &entry.payload {
         EntryPayload::Normal(proposal) => ENTRY_OVERHEAD_BYTES + proposal.bytes().len(),

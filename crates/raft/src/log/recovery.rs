@@ -13,7 +13,7 @@ use crate::types::{
     ClusterId, Entry, LeaderId, LogId, Member, Membership, NodeId, Payload, SnapshotMeta, Vote,
 };
 
-/// What a stopped node's log holds.
+/// What a forced recovery needs to know about a stopped node.
 pub struct RecoveryInfo {
     pub identity: Identity,
     pub cluster: ClusterId,
@@ -23,9 +23,9 @@ pub struct RecoveryInfo {
     pub pending: u64,
     /// The names of the other members.
     pub others: Vec<String>,
-    /// Whether the cluster has gone on without the node.
+    /// Whether the node was removed from its cluster.
     pub was_removed: bool,
-    /// The cluster that a recovery has already made of another member.
+    /// The cluster that a forced recovery has already created from another member.
     pub superseded_by: Option<ClusterId>,
     own: Member,
     applied: LogId,
@@ -90,8 +90,8 @@ impl RecoveryInfo {
     }
 }
 
-/// Makes empty storage that of a new cluster's only member. `commands` go into its log, so that its first
-/// start applies them before it answers anyone.
+/// Initializes empty storage as the only member of a new cluster. `commands` go into the log, so that the
+/// first start applies them before it serves any client.
 pub fn bootstrap_offline<C: Serialize>(
     env: &Env,
     storage: &LocalStorage,

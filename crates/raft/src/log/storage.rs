@@ -1,4 +1,4 @@
-//! Reads and writes the records that are a node's own. Each method may wait for the disk.
+//! Reads and writes a node's local records: identity, vote and log. Each method may block on the disk.
 
 use std::collections::HashMap;
 use std::io;
@@ -25,22 +25,22 @@ const TOMBSTONE: &[u8] = b"o";
 const PURGED: &[u8] = b"p";
 const VOTE: &[u8] = b"v";
 
-/// Who a node is. It is stored with the vote and the log, so that a node which has lost those
-/// cannot come back under the id that made promises about them.
+/// A node's identity. It is stored with the vote and the log, so that a node which has lost those cannot
+/// return under the same id.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub node: NodeId,
     pub name: String,
-    /// `None` until the node founds a cluster or is first called by one.
+    /// `None` until the node bootstraps a cluster or gets its first call from one.
     pub cluster: Option<ClusterId>,
 }
 
-/// How a node has learnt from others that it is out. Its own log may never say so.
+/// Records that peers have reported this node's removal. The node's own log may never contain it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tombstone {
-    /// The membership of this entry lacks it.
+    /// The membership in this entry lacks the node.
     RemovedAt(LogId),
-    /// This cluster was recovered from one member of the node's own.
+    /// A forced recovery has created this cluster from another member of the node's cluster.
     SupersededBy(ClusterId),
 }
 
@@ -50,7 +50,7 @@ enum TombstoneRecord {
     SupersededBy(ClusterId),
 }
 
-/// One change to those records.
+/// One change to the local records.
 pub enum LogEdit {
     Append(Vec<Entry>),
     SaveVote(Vote),
@@ -142,7 +142,7 @@ impl LocalStorage {
         read(&mut records.map(|record| decode_entry(&record?.value)))
     }
 
-    /// Makes all edits in one batch, without a sync. Returns whether that has written anything.
+    /// Writes all edits in one batch, without a sync. Returns whether anything was written.
     pub(crate) fn write<'a>(
         &self,
         edits: impl IntoIterator<Item = &'a LogEdit>,
@@ -162,7 +162,7 @@ impl LocalStorage {
         *self.position.lock()
     }
 
-    /// All up to `sequence` must have been synced.
+    /// Everything up to `sequence` must have been synced.
     pub(crate) fn advance_position(&self, sequence: u64) {
         let mut position = self.position.lock();
         assert!(sequence >= position.sequence, "peers would take this for a rollback of the disk");
@@ -175,8 +175,8 @@ impl LocalStorage {
         self.engine.set_lineage(Lineage { is_copy, ..self.engine.lineage() })
     }
 
-    /// Moves the position past all that peers remember. They may know of epochs that an older directory
-    /// does not, so the clock is the best bound beyond the `known` epoch.
+    /// Raises the epoch above any that a peer remembers. An older directory may not know the latest epoch, so
+    /// the time in milliseconds serves as an upper bound, besides `known`.
     pub fn begin_epoch(&self, known: u64, now_ms: u64) -> io::Result<()> {
         let lineage = self.engine.lineage();
         let epoch = now_ms.max(known.max(lineage.epoch).saturating_add(1));
@@ -235,7 +235,7 @@ impl Tombstone {
     }
 }
 
-/// Judges by the membership that the node holds, and by its [`Tombstone::RemovedAt`].
+/// Whether the node is a member, by the membership that it stores and by its [`Tombstone::RemovedAt`].
 pub fn is_member(node: NodeId, held: &StoredMembership, removed_at: Option<LogId>) -> bool {
     held.get_node(&node).is_some() && *held.log_id() > removed_at
 }

@@ -24,12 +24,12 @@ pub struct LogStore {
     vote: Arc<Mutex<Option<Vote>>>,
     reader: LogReader,
     writer: LogWriter,
-    /// Where the next purge begins. RocksDB's work on deleted ranges that overlap grows with their square.
+    /// Where the next purge begins. Overlapping range deletions would cost RocksDB quadratic time.
     purged_before: u64,
 }
 
 impl LogStore {
-    /// It may wait for the disk.
+    /// This may block on the disk.
     pub fn open(
         env: Env,
         storage: LocalStorage,

@@ -9,8 +9,8 @@ use crate::types::Entry;
 /// Beyond this, entries that the engine holds are dropped from memory.
 const TAIL_BYTES_MAX: usize = 8 << 20;
 
-/// The newest entries, in memory: all that are still on their way to the engine, and enough more that
-/// replication and apply seldom read it.
+/// Holds all entries that are not yet written to the engine, and enough others that replication and apply
+/// seldom read from disk.
 #[derive(Default)]
 pub struct LogTail {
     entries: VecDeque<Entry>,
@@ -34,7 +34,7 @@ impl LogTail {
         self.entries.range(start..).take_while(move |entry| entry.log_id.index < range.end)
     }
 
-    /// Lets go of what exceeds the bound, now that the engine holds everything up to `index`.
+    /// Drops entries beyond the size limit. The engine must hold all entries up to `index`.
     pub fn trim_written(&mut self, index: u64) {
         while self.bytes > TAIL_BYTES_MAX && self.pop_front_up_to(index) {}
     }

@@ -61,7 +61,7 @@ impl LogWriter {
         )
     }
 
-    /// Edits are made in the order of the calls, and `synced` is told once this one is durable.
+    /// Queues an edit. Edits are written in call order, and `synced` is notified once this one is durable.
     pub async fn submit(&self, edit: LogEdit, synced: IOFlushed<Types>) -> io::Result<()> {
         let bytes = match &edit {
             LogEdit::Append(entries) => entries.iter().map(entry_bytes).sum(),
@@ -88,7 +88,7 @@ impl LogWriter {
         wait.await.map_err(io::Error::other)?
     }
 
-    /// Returns once all that the engine has been given is durable.
+    /// Returns once all earlier writes to the engine are durable.
     pub async fn flush(&self) -> io::Result<()> {
         self.write(LogEdit::Append(Vec::new())).await
     }
@@ -124,7 +124,8 @@ impl Shared {
     }
 
     fn write_and_sync(&self, jobs: &[Job]) -> io::Result<()> {
-        // The write and the sync are apart, as a write that syncs would keep apply out of RocksDB meanwhile.
+        // The write and the sync are separate, because a synchronous write would block apply's writes to
+        // RocksDB.
         let bytes = jobs.iter().map(|job| job.bytes.num_permits()).sum();
         let has_written = self.storage.write(jobs.iter().map(|job| &job.edit), bytes)?;
         let mut last_appended = None;
@@ -145,7 +146,8 @@ impl Shared {
             self.synced_sequence.store(sequence, Ordering::Relaxed);
             self.metrics.log_syncs.inc();
         }
-        // Peers store the position. If an idle sync moved it, they would keep each other writing.
+        // Peers store the position. If an idle sync advanced it, idle nodes would keep causing writes on each
+        // other.
         if has_written {
             self.storage.advance_position(sequence);
         }

@@ -18,11 +18,11 @@ use crate::membership::probe::ProbeRound;
 use crate::raft_core::RaftCore;
 use crate::types::{ClusterId, StoredMembership};
 
-/// Rounds of probes come 1.5 s apart while they wait for an unreachable node.
+/// Rounds of probes are 1.5 s apart while they wait for an unreachable node. Both timeouts exceed that.
 const FIRST_PROBE_WITHIN: Duration = Duration::from_secs(2);
 const NEXT_PROBE_WITHIN: Duration = Duration::from_secs(3);
 
-/// Knows whether an existing cluster is looking for a member at this node's address.
+/// Tracks whether an existing cluster is probing for a member at this node's address.
 pub struct BootstrapGuard {
     listening_since: Instant,
     last_probe: Mutex<Option<(ClusterId, Instant)>>,
@@ -46,7 +46,7 @@ impl BootstrapGuard {
     }
 }
 
-/// For a node that has no log. If it bootstraps a cluster, it returns the latest version that all members know.
+/// Bootstraps a cluster if this empty node may. It then returns the highest command version of all members.
 pub async fn bootstrap_if_first(
     local: &LocalNode,
     core: &RaftCore,
@@ -72,7 +72,7 @@ pub async fn bootstrap_if_first(
     Ok(round.peers().map(|(_, peer)| peer.status.max_version).chain([local.settings.max_version]).min())
 }
 
-/// The stored membership decides who belongs. This catches a `--peers` that would suggest otherwise.
+/// Checks that `--peers` does not contradict the stored membership, which is authoritative.
 pub async fn check_peer_list(local: &LocalNode, core: &RaftCore) -> anyhow::Result<()> {
     let members = core.with_raft_state(|state| state.membership_state.effective().nodes().count()).await?;
     match (members, local.settings.peers.iter().count()) {
@@ -80,14 +80,14 @@ pub async fn check_peer_list(local: &LocalNode, core: &RaftCore) -> anyhow::Resu
             bail!("this data directory belongs to a cluster of several nodes; list them with --peers")
         }
         (1, 2..) => tracing::warn!(
-            "this node is its cluster's only member, so nothing is replicated; take the others in with: raftconf cluster add"
+            "this node is its cluster's only member, so nothing is replicated; add the others with: raftconf cluster add"
         ),
         _ => {}
     }
     Ok(())
 }
 
-/// Records a removal that the peers know of. It fails if the node must stop, as it would otherwise serve
+/// Records a removal that the peers report. Fails if the node must stop because it would otherwise serve
 /// another cluster's data.
 pub async fn check_cluster_id(
     local: &LocalNode,
@@ -98,7 +98,8 @@ pub async fn check_cluster_id(
         return Ok(());
     };
     let peers = || round.peers().map(|(_, peer)| peer);
-    // A node that was removed while it was down may be recovered by force, and must not end the real cluster.
+    // Trust only members: a forced recovery of a node that was removed while down must not stop the real
+    // cluster.
     let mut members = peers().filter(|peer| membership.get_node(&peer.id).is_some());
     if let Some(successor) =
         members.find(|peer| peer.former_clusters.contains(&ours)).and_then(|peer| peer.cluster)
@@ -110,8 +111,9 @@ pub async fn check_cluster_id(
         .filter(|peer| !peer.members.contains(&local.id))
         .filter_map(|peer| peer.members_entry)
         .max();
-    let is_news = is_member(local.id, membership, local.removed_at()) && removal > *membership.log_id();
-    if let Some(entry) = removal.filter(|_| is_news) {
+    let is_newly_removed =
+        is_member(local.id, membership, local.removed_at()) && removal > *membership.log_id();
+    if let Some(entry) = removal.filter(|_| is_newly_removed) {
         local.save_tombstone(Tombstone::RemovedAt(entry)).await?;
     }
 

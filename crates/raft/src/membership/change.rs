@@ -1,4 +1,4 @@
-//! Takes an operator's change of the membership to the leader, and carries it out there.
+//! Forwards an operator's membership change to the leader, and executes it there.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,12 +22,12 @@ use crate::transport::pool::{ConnectionClass, ConnectionPool, never_arrived};
 use crate::transport::wire::pb;
 use crate::types::{Member, NodeId};
 
-/// For a leader to be there, and for an earlier change to end.
+/// How long to wait for a leader, and for an earlier change to finish.
 const SETTLE_TIMEOUT: Duration = Duration::from_secs(8);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 const SUCCESSOR_TIMEOUT: Duration = Duration::from_secs(2);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Above all that the leader may wait for.
+/// The time limit for the leader's answer.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(12);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub struct MembershipChanger {
     pub prober: Arc<Prober>,
     pub view: Arc<ClusterView>,
     pub reads: Arc<ReadIndexBatcher>,
-    /// The leader holds this from looking at the members until it has done what follows from that.
+    /// The leader holds this lock while it plans and executes a change.
     pub changing: Arc<tokio::sync::Mutex<()>>,
 }
 
@@ -73,12 +73,12 @@ impl MembershipChanger {
         if leader.id.node_id == self.local.id {
             return self.change_members_as_leader(request).await;
         }
-        let (peer, question) = (
+        let (peer, message) = (
             self.pool.client(leader.id.node_id, &leader.member),
             pb::Encoded { value: codec::encode(request).into() },
         );
         match peer
-            .call(ConnectionClass::Queries, question, async |mut stub, r| stub.change_members(r).await)
+            .call(ConnectionClass::Queries, message, async |mut stub, r| stub.change_members(r).await)
             .await
         {
             Ok(answer) => codec::decode(&answer.value).unwrap_or(Err(MembershipError::Unknown)),
@@ -91,7 +91,7 @@ impl MembershipChanger {
         &self,
         MemberRequest { change, dry_run }: &MemberRequest,
     ) -> Result<ChangePlan, MembershipError> {
-        let _alone = self.changing.try_lock().map_err(|_| MembershipError::Unavailable)?;
+        let _guard = self.changing.try_lock().map_err(|_| MembershipError::Unavailable)?;
         timeout(SUCCESSOR_TIMEOUT, self.reads.wait()).await.map_err(|_| MembershipError::Unavailable)?;
         let (membership, committed) = (
             self.view.membership(),
@@ -114,10 +114,10 @@ impl MembershipChanger {
         let (first, plan) = self.plan(change).await?;
         match first.filter(|_| !dry_run) {
             None => Ok(plan),
-            Some(Action::TransferLeadership(fit)) => {
+            Some(Action::TransferLeadership(candidates)) => {
                 let is_done =
-                    transfer_leadership(&self.core, SUCCESSOR_TIMEOUT, |id| fit.contains(&id)).await;
-                // The next leader does the rest.
+                    transfer_leadership(&self.core, SUCCESSOR_TIMEOUT, |id| candidates.contains(&id)).await;
+                // If the leader itself is to be removed, the caller retries and the next leader removes it.
                 (is_done && matches!(change, MemberChange::Transfer(_)))
                     .then_some(plan)
                     .ok_or(MembershipError::Unavailable)
@@ -132,7 +132,7 @@ impl MembershipChanger {
                         tracing::debug!("cannot change the membership: {cause}");
                         Err(MembershipError::Unavailable)
                     }
-                    // A change of voters is two entries, and the first may stand.
+                    // A change of voters takes two entries, and the first may have committed.
                     Ok(Err(_)) | Err(_) => Err(MembershipError::Unknown),
                 }
             }
@@ -152,7 +152,7 @@ impl MembershipChanger {
         }
     }
 
-    /// The id of a node that may join, or else the cause.
+    /// Returns the id of the new node, or the reason why it may not join.
     async fn validate_new_member(&self, new: &Member) -> Result<NodeId, String> {
         let (local, Member { name, address }) = (&self.local, new);
         if self.view.membership().nodes().any(|(_, member)| member.address.is_empty()) {

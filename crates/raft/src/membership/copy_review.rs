@@ -1,7 +1,7 @@
-//! Decides how a node on a copied or rolled-back directory comes back.
+//! Decides how a node on a copied or rolled-back directory returns to its cluster.
 //!
-//! While the others have a quorum, it can start again as a new node, which they take in like a wiped
-//! one. While all members answer, it can keep its id, as they know all that it may have forgotten.
+//! If the others have a quorum, the node can restart as a new one, which replaces the old member. If all
+//! members answer, it can keep its id, because together they know everything that it may have lost.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,22 +28,22 @@ enum Decision {
     Resume,
 }
 
-/// What the answers of one round show.
+/// What one round of probes shows.
 #[derive(Debug, Clone, Copy)]
 struct Evidence {
     is_older: bool,
     all_members_answer: bool,
-    /// The voters that answer on directories of their own are a majority.
-    others_suffice: bool,
+    /// Whether the reachable voters with trusted directories are a majority.
+    others_are_majority: bool,
     others_serve: bool,
 }
 
 impl Evidence {
     fn decide(self) -> Decision {
-        let Self { is_older, all_members_answer, others_suffice, others_serve } = self;
-        if all_members_answer && !(is_older && others_suffice) {
+        let Self { is_older, all_members_answer, others_are_majority, others_serve } = self;
+        if all_members_answer && !(is_older && others_are_majority) {
             Decision::Resume
-        } else if others_suffice && others_serve {
+        } else if others_are_majority && others_serve {
             Decision::Rebuild
         } else {
             Decision::Wait
@@ -58,8 +58,8 @@ pub struct CopyReview {
 }
 
 impl CopyReview {
-    /// Takes note of the peers' positions, and acts on what they say of this node's. It fails with
-    /// [`MustRebuild`] if the node is to start anew.
+    /// Records the peers' sync positions, and acts on the positions that they remember for this node. Fails
+    /// with [`MustRebuild`] if the node must restart empty.
     pub async fn review(&self, round: &ProbeRound) -> anyhow::Result<()> {
         let (local, membership) = (&self.local, self.view.membership());
         let peers: Vec<_> = round.peers().map(|(_, peer)| peer).filter(|peer| !peer.is_foreign).collect();
@@ -78,7 +78,8 @@ impl CopyReview {
             CopyState::Trusted => {}
             CopyState::Fenced { is_known_older } => {
                 self.core.runtime_config().elect(false);
-                // The peer that knows of the rollback may be down at the next start.
+                // Persist the fence, because the peer that knows of the rollback may be down at the next
+                // start.
                 local
                     .with_storage(|storage| {
                         if storage.engine().lineage().is_copy { Ok(()) } else { storage.set_copy(true) }
@@ -129,7 +130,7 @@ impl CopyReview {
             is_older: is_known_older || reports().any(|report| report.acknowledged > self.last_entry()),
             all_members_answer: (!members.is_empty() || all_listed_answer)
                 && members.iter().all(|id| *id == self.local.id || answers(id)),
-            others_suffice: match newest {
+            others_are_majority: match newest {
                 Some(_) => others_serve,
                 None => !voter_sets.is_empty() && voter_sets.iter().all(is_majority),
             },
@@ -138,7 +139,7 @@ impl CopyReview {
     }
 
     async fn resume(&self, peers: &[&PeerInfo], membership: &StoredMembership) -> std::io::Result<()> {
-        // A member without a vote cannot be elected, so its log must not be the only one above the floor.
+        // A learner cannot be elected, so its log must not raise the floor above that of every voter.
         let is_learner = |id| membership.membership().non_write_voter_ids().any(|learner| learner == id);
         let reports = || peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?)));
         let of_voters = || reports().filter(|(id, _)| !is_learner(*id)).map(|(_, report)| report);

@@ -1,7 +1,7 @@
-//! Calls an election at once when the leader's process has ended.
+//! Starts an election at once when the leader's process has died.
 //!
-//! The election timeouts are long, so that a busy leader is not taken for a dead one. But when its
-//! machine answers that nothing listens on its port, there is nothing to wait for.
+//! The election timeouts are long, so that a busy leader is not mistaken for a dead one. But if the leader's
+//! host refuses the connection, nothing listens on its port, and there is no reason to wait.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -15,7 +15,7 @@ use crate::raft_core::{ELECTION_TIMEOUT_MAX_MS, HEARTBEAT_MS, RaftCore, current_
 use crate::transport::pool::{ConnectionPool, is_refused};
 use crate::types::{LeaderId, Vote};
 
-const SILENCE: Duration = Duration::from_millis(HEARTBEAT_MS * 3 / 2);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_millis(HEARTBEAT_MS * 3 / 2);
 const RETRY_INTERVAL: Duration = Duration::from_millis(HEARTBEAT_MS / 2);
 /// How long after a heartbeat openraft refuses to vote for another node.
 const LEASE: Duration = Duration::from_millis(ELECTION_TIMEOUT_MAX_MS);
@@ -39,10 +39,10 @@ impl LeaderFailureDetector {
     /// Whether this leader was declared dead and has sent a heartbeat since, as after a firewall's rejection.
     /// Its lease in openraft is already cancelled, so pre-votes against it must be refused here.
     pub fn was_mistaken_about(&self, leader: LeaderId) -> bool {
-        let heard = *self.last_heartbeat.lock();
-        self.declared_dead
-            .lock()
-            .is_some_and(|(id, when)| id == leader && when < heard && heard.elapsed() < LEASE)
+        let last_heartbeat = *self.last_heartbeat.lock();
+        self.declared_dead.lock().is_some_and(|(id, when)| {
+            id == leader && when < last_heartbeat && last_heartbeat.elapsed() < LEASE
+        })
     }
 
     /// From now on this node lets others win, and does not campaign itself.
@@ -52,16 +52,16 @@ impl LeaderFailureDetector {
 
     /// Returns only if Raft stops.
     pub async fn run(&self, core: &RaftCore, pool: &Arc<ConnectionPool>) -> anyhow::Result<()> {
-        let due = || *self.last_heartbeat.lock() + SILENCE;
-        let is_silent = || Instant::now() >= due();
+        let due = || *self.last_heartbeat.lock() + HEARTBEAT_TIMEOUT;
+        let is_overdue = || Instant::now() >= due();
         loop {
             sleep_until(due().max(Instant::now() + RETRY_INTERVAL)).await;
             if let Some(leader) = current_leader(core)
                 && leader.id.node_id != *core.node_id()
-                && is_silent()
+                && is_overdue()
                 && let Err(status) = pool.client(leader.id.node_id, &leader.member).probe().await
                 && is_refused(&status)
-                && is_silent()
+                && is_overdue()
             {
                 tracing::debug!("nothing listens where {} was leading", leader.member.name);
                 self.declare_dead(core, leader.id).await?;
@@ -90,12 +90,12 @@ mod tests {
     use crate::types::NodeId;
 
     #[tokio::test(start_paused = true)]
-    async fn a_leader_that_is_heard_again_has_its_lease_back() {
+    async fn a_heartbeat_restores_the_lease_of_a_leader_that_was_declared_dead() {
         let (detector, leaders) =
             (LeaderFailureDetector::new(), [1, 2].map(|term| LeaderId { term, node_id: NodeId(1) }));
         let mistakes = || leaders.map(|leader| detector.was_mistaken_about(leader));
         *detector.declared_dead.lock() = Some((leaders[0], Instant::now()));
-        advance(SILENCE).await;
+        advance(HEARTBEAT_TIMEOUT).await;
         assert_eq!(mistakes(), [false, false]);
         detector.note_heartbeat();
         assert_eq!(mistakes(), [true, false]);

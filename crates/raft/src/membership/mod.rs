@@ -1,4 +1,4 @@
-//! Who belongs to the cluster, and how each member is.
+//! The cluster's membership, and the health of each member.
 //!
 //! Twice a second the `reconciler` probes every listed peer and every member. All else here follows from
 //! those answers: the `view` of the cluster, `bootstrap`, the `replacement` of a wiped member, and the return

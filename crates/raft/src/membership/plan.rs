@@ -1,4 +1,4 @@
-//! What an operator may do to the membership, and what each change means for the quorum.
+//! Validates an operator's membership change, and describes its effect on the quorum.
 
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 use crate::membership::status::{ClusterStatus, MemberStatus};
 use crate::types::{Member, NodeId};
 
-/// A member this close to the others' log can vote without holding up commits.
+/// A member that lags by at most this many entries can vote without delaying commits.
 pub const CAUGHT_UP_ENTRIES: u64 = 1000;
 
-/// Each change names a member.
+/// A change that an operator asks for. Members are identified by name.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum MemberChange {
     Add(Member),
@@ -22,7 +22,7 @@ pub enum MemberChange {
 /// What a change does, in words for the operator.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ChangePlan {
-    /// Empty if all is already as it was asked for.
+    /// Empty if there is nothing to change.
     pub steps: Vec<String>,
     pub notes: Vec<String>,
 }
@@ -34,7 +34,7 @@ pub enum MembershipError {
     NoSuchMember { name: String, members: String },
     #[error("{0}")]
     Refused(String),
-    /// Asking again is safe, and may help.
+    /// The request is safe to retry.
     #[error("the cluster has no leader with a quorum, or is changing its members; try again")]
     Unavailable,
     #[error("no majority confirmed the change in time, and it may still take effect; look at the status")]
@@ -45,7 +45,7 @@ pub enum MembershipError {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Action {
     Change(MembershipChange),
-    /// To one of these.
+    /// Transfers leadership to one of these nodes.
     TransferLeadership(Vec<NodeId>),
 }
 
@@ -61,14 +61,14 @@ fn nothing_to_do(note: String) -> Planned {
     Ok((None, ChangePlan { steps: Vec::new(), notes: vec![note] }))
 }
 
-/// Plans by a round of probes that the leader has just made.
+/// Plans changes from a round of probes that the leader has just made.
 pub struct Planner<'a> {
     pub status: &'a ClusterStatus,
     pub leader: NodeId,
 }
 
 impl Planner<'_> {
-    /// The node `id` has answered as `new`.
+    /// `id` is the id of the node that answered the probe of `new`.
     pub fn add(&self, id: NodeId, new: &Member) -> Planned {
         let Member { name, address } = new;
         if self.status.members.iter().any(|member| member.id == id) {
@@ -79,8 +79,7 @@ impl Planner<'_> {
                 member.address
             ));
         }
-        let steps =
-            vec![format!("add {name} at {address} as a member without a vote, and copy the data to it")];
+        let steps = vec![format!("add {name} at {address} as a learner, and copy the data to it")];
         Ok((
             Some(Action::Change(MembershipChange::AddNodes([(id, new.clone())].into()))),
             ChangePlan { steps, notes: Vec::new() },
@@ -102,7 +101,7 @@ impl Planner<'_> {
 
     pub fn remove(&self, name: &str) -> Planned {
         let member = self.named(name)?;
-        // A voter that is being rebuilt has its successor beside it.
+        // A voter that is being replaced shares its name with the learner that replaces it.
         let (voters, others): (Vec<_>, Vec<_>) =
             self.status.members.iter().filter(|one| one.name == name).partition(|one| one.voter);
         let ids = |members: Vec<&MemberStatus>| members.iter().map(|member| member.id).collect();
@@ -120,10 +119,10 @@ impl Planner<'_> {
         if left.voters == 0 {
             return refuse(format!("{name} is the only voter; add and promote another first"));
         } else if left.spare().is_none()
-            || (left.spare() == Some(0) && !left.down.is_empty() && self.counts(member))
+            || (left.spare() == Some(0) && !left.down.is_empty() && self.is_reliable(member))
         {
             return refuse(format!(
-                "with {} down or unfit, removing {name} would endanger the quorum; look at the status, and mend or remove that first",
+                "with {} down or unfit, removing {name} would endanger the quorum; look at the status, and repair or remove that first",
                 left.down.join(" and ")
             ));
         }
@@ -167,7 +166,7 @@ impl Planner<'_> {
             None => ("does not answer", "start it"),
             Some(_) if member.is_diverged => ("differs from the others", "rebuild it"),
             Some(reported) if reported.is_short_of_space => ("is short of disk space", "free some"),
-            Some(reported) if !reported.serves_fresh || !self.counts(member) => {
+            Some(reported) if !reported.serves_fresh || !self.is_reliable(member) => {
                 ("has not caught up", "wait for that")
             }
             Some(_) => return Ok(()),
@@ -175,8 +174,9 @@ impl Planner<'_> {
         refuse(format!("{} cannot {task}, as it {problem}; {remedy} first", member.name))
     }
 
-    /// Whether commits can rely on it. One that has diverged still votes, but is about to be emptied.
-    fn counts(&self, member: &MemberStatus) -> bool {
+    /// Whether the member counts towards a working quorum. A diverged member still votes, but is about to be
+    /// wiped.
+    fn is_reliable(&self, member: &MemberStatus) -> bool {
         let keeps_up =
             member.id == self.leader || self.status.lag(member).is_some_and(|lag| lag <= CAUGHT_UP_ENTRIES);
         keeps_up && member.is_fit()
@@ -203,11 +203,11 @@ struct Quorum {
 impl Quorum {
     fn of<'a>(voters: impl Iterator<Item = &'a MemberStatus>, planner: &Planner) -> Self {
         let voters = voters.collect_vec();
-        let down = voters.iter().filter(|voter| !planner.counts(voter)).map(|voter| voter.name.clone());
+        let down = voters.iter().filter(|voter| !planner.is_reliable(voter)).map(|voter| voter.name.clone());
         Self { voters: voters.len(), down: down.collect() }
     }
 
-    /// How many more may fail. `None` if there is no majority.
+    /// Returns how many more voters may fail, or `None` if there is no majority.
     fn spare(&self) -> Option<usize> {
         (self.voters - self.down.len()).checked_sub(self.voters / 2 + 1)
     }
@@ -233,7 +233,7 @@ mod tests {
     use crate::membership::status::NodeStatus;
 
     /// One letter a member: a voter that is `u`p, `d`own, `b`ehind, `s`hort of space or `w`rong, or in
-    /// capitals a member without a vote.
+    /// capitals a learner.
     fn cluster(letters: &str) -> ClusterStatus {
         let members = (1..).zip(letters.chars()).map(|(id, letter)| {
             let entries_applied = if letter.eq_ignore_ascii_case(&'b') { 1 } else { 5000 };
@@ -292,7 +292,7 @@ mod tests {
     }
 
     #[test]
-    fn only_a_member_that_keeps_up_gets_a_vote_or_the_lead() {
+    fn only_a_member_that_has_caught_up_is_promoted_or_made_leader() {
         let status = cluster("ubdUBD");
         let planner = Planner { status: &status, leader: NodeId(1) };
         assert_eq!(["n4", "n5", "n6"].map(|name| planner.promote(name).is_ok()), [true, false, false]);

@@ -1,4 +1,4 @@
-//! The one way in which a node learns about the others: it probes their addresses.
+//! Probes the addresses of the other nodes, to learn their identity and status.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -20,7 +20,7 @@ use crate::types::{ClusterId, LeaderId, LogId, Member, NodeId, StoredMembership}
 /// What a probe has found at one address.
 pub enum ProbeResult {
     Unreachable,
-    /// Something answers, but must not be counted on, for this reason.
+    /// Something answers, but cannot be used as a peer, for this reason.
     Incompatible(String),
     Peer(Box<PeerInfo>),
 }
@@ -39,7 +39,7 @@ pub struct PeerInfo {
     pub status: NodeStatus,
 }
 
-/// What a peer says about its own disk, and about this node's.
+/// What a peer reports about its own disk, and what it remembers about this node's.
 pub struct DiskReport {
     pub start: ProcessPosition,
     pub synced: ProcessPosition,
@@ -47,7 +47,7 @@ pub struct DiskReport {
     pub vote: LeaderId,
     pub last_entry: Option<LogId>,
     pub remembered: Option<ProcessPosition>,
-    /// The last entry that this node has acknowledged to it, if it leads.
+    /// The last entry that this node has acknowledged to the peer, if the peer is the leader.
     pub acknowledged: Option<LogId>,
 }
 
@@ -66,7 +66,7 @@ impl DiskReport {
     }
 }
 
-/// An address at which a node of some name should be.
+/// The name and address at which a node is expected, with the result of probing it.
 pub struct ProbeTarget {
     pub member: Member,
     /// Whether the address is in `--peers`, and not only in the membership.
@@ -93,7 +93,7 @@ pub struct LastStatus {
 pub struct Prober {
     local: Arc<LocalNode>,
     pool: Arc<ConnectionPool>,
-    /// It has the nodes that answered in the last round, and the members that have answered earlier.
+    /// Holds the nodes that answered in the last round, and the members that answered earlier.
     statuses: Mutex<BTreeMap<NodeId, LastStatus>>,
 }
 
@@ -127,7 +127,7 @@ impl Prober {
         let mut statuses = self.statuses.lock();
         statuses.retain(|id, _| membership.get_node(id).is_some());
         statuses.values_mut().for_each(|last| last.answers = false);
-        // The listed addresses go in last, and so count where a node answers at two.
+        // Addresses from `--peers` are inserted last, so they win if a node answers at two addresses.
         for (target, peer) in round.peers().rev() {
             let address = target.member.address.clone();
             statuses.insert(peer.id, LastStatus { address, status: peer.status.clone(), answers: true });
@@ -143,7 +143,7 @@ impl Prober {
             Err(status) => handshake_error(&status)
                 .map_or(ProbeResult::Unreachable, |cause| ProbeResult::Incompatible(cause.to_string())),
         };
-        // The name may lead to the right host by now.
+        // Drop the connection, as the host name may resolve to the right host by now.
         if matches!(result, ProbeResult::Incompatible(_)) || result.peer().is_some_and(|peer| peer.is_foreign)
         {
             self.pool.forget(&expected.address);
@@ -184,7 +184,7 @@ impl ProbeRound {
         self.targets.iter().filter_map(|target| Some((target, target.result.peer()?)))
     }
 
-    /// Says what an operator should know about one target, if anything is wrong there.
+    /// Describes the problem with one target for the log, if there is one.
     pub fn problem_at(
         &self,
         target: &ProbeTarget,

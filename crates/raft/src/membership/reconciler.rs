@@ -1,4 +1,4 @@
-//! Probes the other nodes twice a second, and does what follows from their answers.
+//! Probes the other nodes twice a second, and acts on the results.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use crate::types::{Member, StoredMembership};
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 const PROBE_INTERVAL_WHILE_NEW: Duration = Duration::from_millis(100);
-/// Until then, a new node that sees a cluster may simply be one of its first members.
+/// A new node waits this long before it logs that it must be added, as it may be one of the first members.
 const FIRST_CALL_WITHIN: Duration = Duration::from_secs(1);
 
 pub struct MembershipReconciler {
@@ -44,7 +44,8 @@ pub struct MembershipReconciler {
     first_saw_cluster: Option<Instant>,
     has_logged_wait: bool,
     logged_fence: Option<FenceReason>,
-    /// Until it has been a member, a new node replays memberships that lack it.
+    /// Until it first becomes a member, a new node replays memberships that lack it, which is not worth
+    /// logging.
     has_been_member: bool,
 }
 
@@ -84,10 +85,11 @@ impl MembershipReconciler {
             sleep(if view.has_state() { PROBE_INTERVAL } else { PROBE_INTERVAL_WHILE_NEW }).await;
             self.probe().await?;
             if view.is_leader()
-                && let Ok(_alone) = changing.try_lock()
+                && let Ok(_guard) = changing.try_lock()
             {
                 let members = view.status().members;
-                // A member that does not answer sorts first, so it keeps the version where it is.
+                // An unreachable member yields `None`, which is the minimum, so it keeps the version from
+                // rising.
                 self.raise_version(
                     members.iter().map(|member| Some(member.live()?.max_version)).min().flatten(),
                 )
@@ -134,7 +136,8 @@ impl MembershipReconciler {
         }
     }
 
-    /// A leader that takes no writes would keep the majority, which does, from writing.
+    /// A leader that refuses writes would block a majority that could accept them, so it transfers
+    /// leadership.
     async fn step_down_if_unfit(&self, status: &ClusterStatus) {
         let voters = || status.members.iter().filter(|member| member.voter);
         let low = voters().filter_map(MemberStatus::live).filter(|voter| voter.is_short_of_space);
@@ -145,7 +148,7 @@ impl MembershipReconciler {
         }
     }
 
-    /// Logs each problem when it begins and when it ends, and not for as long as it lasts.
+    /// Logs each problem once when it begins, and once when it ends.
     fn log_problems(&mut self, membership: &StoredMembership) {
         let mut before = std::mem::take(&mut self.problems);
         for target @ ProbeTarget { member, result, .. } in &self.round.targets {

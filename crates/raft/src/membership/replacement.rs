@@ -47,7 +47,7 @@ impl MemberReplacer {
     fn next_step(&mut self, metrics: &RaftMetrics<Types>, round: &ProbeRound) -> Option<MembershipChange> {
         let (local, membership) = (self.local.clone(), metrics.membership_config.membership());
         if membership.get_joint_config().len() > 1 {
-            // An empty change completes one that was left half made.
+            // An empty change completes a joint configuration that an earlier leader left.
             return Some(MembershipChange::AddVoterIds(BTreeSet::new()));
         }
         let own = local.as_member();
@@ -56,14 +56,14 @@ impl MemberReplacer {
             return Some(MembershipChange::SetNodes([(local.id, own)].into()));
         }
 
-        let (votes, in_use) = (
+        let (is_voter, in_use) = (
             |id: NodeId| membership.voter_ids().any(|voter| voter == id),
             local.state.cluster_state().version,
         );
         for (target, peer) in round.peers().filter(|(_, peer)| !peer.is_foreign) {
             let Member { name, address } = &target.member;
             let same_name = membership.nodes().filter(|(_, member)| member.name == *name);
-            let Some((&member, recorded)) = same_name.max_by_key(|(id, _)| votes(**id)) else {
+            let Some((&member, recorded)) = same_name.max_by_key(|(id, _)| is_voter(**id)) else {
                 continue;
             };
             if peer.id == member {
@@ -83,22 +83,22 @@ impl MemberReplacer {
                         "the new {name} does not know command version {in_use}; run a newer release there"
                     ),
                 );
-            } else if !votes(member) {
+            } else if !is_voter(member) {
                 let new = MembershipChange::AddNodes([(peer.id, target.member.clone())].into());
                 return Some(MembershipChange::Batch(vec![
                     MembershipChange::RemoveNodes([member].into()),
                     new,
                 ]));
-            } else if let Some(step) = replacing(metrics, member, peer.id, &target.member) {
+            } else if let Some(step) = replacement_step(metrics, member, peer.id, &target.member) {
                 return Some(step);
             }
         }
         None
     }
 
-    fn warn_once(&mut self, about: NodeId, words: std::fmt::Arguments) {
+    fn warn_once(&mut self, about: NodeId, message: std::fmt::Arguments) {
         if self.warned_about.replace(about) != Some(about) {
-            tracing::warn!("{words}");
+            tracing::warn!("{message}");
         }
     }
 }
@@ -113,13 +113,13 @@ pub(crate) async fn make_step(core: &RaftCore, step: MembershipChange, planned_o
 }
 
 fn describe(step: &MembershipChange, before: &Membership) -> String {
-    let places = |nodes: &BTreeMap<NodeId, Member>| {
+    let list_nodes = |nodes: &BTreeMap<NodeId, Member>| {
         nodes.values().map(|Member { name, address }| format!("{name} at {address}")).join(", ")
     };
     let name = |id: &NodeId| before.get_node(id).map(|member| member.name.clone());
     match step {
-        MembershipChange::SetNodes(moved) => format!("record {}", places(moved)),
-        MembershipChange::AddNodes(new) => format!("copy the data to the new {}", places(new)),
+        MembershipChange::SetNodes(moved) => format!("record {}", list_nodes(moved)),
+        MembershipChange::AddNodes(new) => format!("copy the data to the new {}", list_nodes(new)),
         MembershipChange::RemoveNodes(old) => {
             format!("drop an earlier {}", old.iter().filter_map(name).join(", "))
         }
@@ -132,8 +132,8 @@ fn describe(step: &MembershipChange, before: &Membership) -> String {
     }
 }
 
-/// The next step towards `new` voting in target of `old`, unless it has yet to catch up.
-fn replacing(
+/// Returns the next step in replacing the voter `old` with `new`, or `None` while `new` is catching up.
+fn replacement_step(
     metrics: &RaftMetrics<Types>,
     old: NodeId,
     new: NodeId,

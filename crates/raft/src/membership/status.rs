@@ -14,9 +14,9 @@ pub struct NodeStatus {
     /// Where clients reach the node.
     pub client_address: Option<HostPort>,
     pub release: String,
-    /// The latest cluster version that the node agrees to.
+    /// The highest command version that the node accepts.
     pub max_version: u32,
-    /// Each start draws this anew.
+    /// A random id of the node's process, new at each start.
     pub process: u64,
     pub revision: u64,
     pub entries_applied: u64,
@@ -57,12 +57,12 @@ pub struct ClusterStatus {
     pub cluster: Option<ClusterId>,
     pub node: String,
     pub is_member: bool,
-    /// `None` while this node is out of touch with a quorum, whoever it last knew to lead.
+    /// `None` while this node has no quorum, even if it remembers a leader.
     pub leader: Option<String>,
     /// In the order of their names.
     pub members: Vec<MemberStatus>,
     pub revision: u64,
-    /// See [`ClusterState`](crate::ClusterState), as for the next.
+    /// This and `undecided_at` come from [`ClusterState`](crate::ClusterState).
     pub version: u32,
     pub undecided_at: Option<u64>,
 }
@@ -85,7 +85,7 @@ impl ClusterStatus {
         }
     }
 
-    /// Unix time, unless no majority of the voters answers with the same.
+    /// Returns the Unix time on which a majority of the voters agrees, if there is one.
     pub fn majority_time_ms(&self) -> Option<u64> {
         let (times, median) = (self.voter_times(), self.median_time_ms()?);
         self.is_majority(times.iter().filter(|time| time.abs_diff(median) <= SKEW_MS_MAX).count())
@@ -115,7 +115,7 @@ impl ClusterStatus {
         2 * count > self.members.iter().filter(|member| member.voter).count()
     }
 
-    /// By how many log entries a member that answers trails the one that is furthest.
+    /// Returns by how many entries a reachable member trails the most advanced one.
     pub fn lag(&self, member: &MemberStatus) -> Option<u64> {
         let furthest = self
             .members
@@ -134,9 +134,9 @@ pub struct MemberStatus {
     pub address: String,
     pub voter: bool,
     pub is_diverged: bool,
-    /// What it last said, if it has said anything since this process started.
+    /// The member's last status, if it has answered since this process started.
     pub reported: Option<NodeStatus>,
-    /// Whether it answered when it was last asked.
+    /// Whether the member answered the last probe.
     pub answers: bool,
 }
 
@@ -145,7 +145,7 @@ impl MemberStatus {
         self.reported.as_ref().filter(|_| self.answers)
     }
 
-    /// Whether it could lead.
+    /// Whether the member is healthy enough to lead.
     pub fn is_fit(&self) -> bool {
         !self.is_diverged
             && self.live().is_some_and(|reported| !reported.is_short_of_space && !reported.is_fenced)
@@ -156,7 +156,7 @@ impl MemberStatus {
     }
 }
 
-/// Why a node serves no one, whatever its read mode.
+/// Why a node is fenced: it refuses all clients, whatever its read mode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum FenceReason {
     #[error("this node is no member of its cluster, as it was removed or is yet to be added")]

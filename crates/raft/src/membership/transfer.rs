@@ -10,11 +10,11 @@ use crate::types::{NodeId, Types};
 
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// A follower that has been silent for longer may be gone.
-const HEARD_WITHIN: Duration = Duration::from_millis(500);
+/// A follower whose last heartbeat reply is older than this may be down.
+const HEARTBEAT_AGE_MAX: Duration = Duration::from_millis(500);
 
-/// Does nothing unless this node leads, and has a successor within `wait_max`. Returns whether that
-/// one has taken over.
+/// Does nothing unless this node leads and finds a successor within `wait_max`. Returns whether the successor
+/// has become the leader.
 pub async fn transfer_leadership(
     core: &RaftCore,
     wait_max: Duration,
@@ -40,15 +40,15 @@ pub async fn transfer_leadership(
     chosen.is_some()
 }
 
-/// The live voter with the longest log, if this node leads. A transfer cannot be called off, so
-/// none is begun with a node that lacks committed entries and could not win.
+/// Returns the live voter with the longest log, if this node leads. A transfer cannot be cancelled, so a node
+/// that lacks committed entries, and so cannot win, is never chosen.
 fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> Option<NodeId> {
-    let (heard, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
-    let last_heard = |id: &NodeId| heard.get(id).copied().flatten().map(|at| at.into_inner());
+    let (acks, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
+    let last_ack = |id: &NodeId| acks.get(id).copied().flatten().map(|at| at.into_inner());
     let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id && is_fit(*id));
-    let live = others.filter(|id| last_heard(id).is_some_and(|at| at.elapsed() < HEARD_WITHIN));
+    let live = others.filter(|id| last_ack(id).is_some_and(|at| at.elapsed() < HEARTBEAT_AGE_MAX));
     let log_end = |id: &NodeId| matched.get(id).copied().flatten();
-    live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_heard(id)))
+    live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_ack(id)))
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! How this node and its cluster are, as far as this node knows without asking.
+//! The status of this node and its cluster, from local knowledge and the last probes.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -50,7 +50,7 @@ impl ClusterView {
         Self { server_metrics: core.server_metrics(), local, core, prober, quorum, snapshots, queries }
     }
 
-    /// Goes by the last probes, which are about a second old.
+    /// Uses the last probes, which are about a second old.
     pub fn status(&self) -> ClusterStatus {
         self.status_by(self.prober.last_statuses())
     }
@@ -78,7 +78,7 @@ impl ClusterView {
         current_leader(&self.core).is_some_and(|leader| leader.id.node_id == self.local.id)
     }
 
-    /// A node that `--peers` names is meant to vote.
+    /// Whether this node is a learner although its `--peers` lists it, which means that it should vote.
     pub fn awaits_promotion(&self) -> bool {
         self.local.settings.peers.get(&self.local.name).is_some()
             && !self.core.voter_ids().any(|voter| voter == self.local.id)

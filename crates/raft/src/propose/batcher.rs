@@ -1,4 +1,4 @@
-//! Takes proposals into the leader's log in batches, whether this node leads or another.
+//! Batches proposals, and appends them locally or forwards them to the leader.
 //!
 //! Each batch costs several messages, and a sync and an apply on every node. That is far more than one
 //! proposal in it costs, so proposals are collected while the last batch is under way.
@@ -27,9 +27,9 @@ const BATCH_WINDOW_MAX: Duration = Duration::from_millis(10);
 /// The next batch waits this long for most of the writers that the last one has served. A lone writer is
 /// never held up.
 const BATCH_WAIT_MAX: Duration = Duration::from_millis(2);
-/// How long a batch goes on once no one waits for it.
+/// How long a batch still waits for its reply after all its callers have gone.
 const LINGER: Duration = Duration::from_millis(100);
-/// A batch ends with the proposal that takes it past this.
+/// A batch ends with the proposal that takes it past this size.
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
 pub struct ProposalBatcher(mpsc::Sender<PendingProposal>);
@@ -40,7 +40,7 @@ struct PendingProposal {
     reply: oneshot::Sender<LeaderReply>,
 }
 
-/// `None` if the leader cannot say.
+/// `None` if the result is unknown.
 #[derive(Clone)]
 pub struct LeaderReply(pub Option<ProposalResult>);
 
@@ -60,7 +60,7 @@ impl From<pb::ProposalResult> for LeaderReply {
 }
 
 impl ProposalBatcher {
-    /// Its task ends when this value is dropped.
+    /// The background task ends when the returned value is dropped.
     pub fn spawn(core: RaftCore, pool: Arc<ConnectionPool>) -> Self {
         let (pending, queue) = mpsc::channel(PERMITS_MAX);
         tokio::spawn(run(core, pool, queue));
@@ -105,7 +105,7 @@ fn in_batches(pending: impl Iterator<Item = PendingProposal>) -> impl Iterator<I
     })
 }
 
-/// It ends with the replies, or when no one waits for them any more.
+/// Returns when the replies arrive, or when no caller waits for them any more.
 async fn send_batch(core: RaftCore, pool: Arc<ConnectionPool>, batch: Vec<PendingProposal>) {
     let leader = batch[0].leader.clone();
     let (proposals, mut waiting): (Vec<_>, Vec<_>) =

@@ -13,20 +13,20 @@ use tokio::time::{Instant, timeout};
 const PERMITS_MIN: usize = 64;
 pub const PERMITS_MAX: usize = 4096;
 
-/// A proposal takes a permit for each so many bytes, up to a quarter of the lowest limit.
+/// A proposal takes one permit per this many bytes, up to a quarter of the lowest limit.
 const PERMIT_BYTES: usize = 16 << 10;
 
-const QUICK: Duration = Duration::from_millis(250);
+const LATENCY_TARGET: Duration = Duration::from_millis(250);
 
-/// Rides out a burst.
-const WAIT: Duration = Duration::from_secs(1);
-/// Under lasting overload, a long wait would only make the refusal late.
-const WAIT_AFTER_A_REFUSAL: Duration = Duration::from_millis(50);
+/// How long a proposal waits for a permit. This absorbs a burst.
+const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(1);
+/// Under sustained overload, a long wait would only delay the rejection.
+const ACQUIRE_TIMEOUT_OVERLOADED: Duration = Duration::from_millis(50);
 
 pub struct ConcurrencyLimiter {
     free: Semaphore,
     limit: Mutex<usize>,
-    last_refusal: Mutex<Option<Instant>>,
+    last_rejection: Mutex<Option<Instant>>,
 }
 
 pub struct Permit<'a> {
@@ -37,28 +37,34 @@ pub struct Permit<'a> {
 
 impl ConcurrencyLimiter {
     pub fn new() -> Self {
-        Self { free: Semaphore::new(PERMITS_MIN), limit: PERMITS_MIN.into(), last_refusal: Mutex::default() }
+        Self {
+            free: Semaphore::new(PERMITS_MIN),
+            limit: PERMITS_MIN.into(),
+            last_rejection: Mutex::default(),
+        }
     }
 
     /// `None` if the write must be refused.
     pub async fn acquire(&self, bytes: usize) -> Option<Permit<'_>> {
-        let is_overloaded = self.last_refusal.lock().is_some_and(|last| last.elapsed() < WAIT);
-        let entered = self.free.acquire_many((bytes / PERMIT_BYTES).clamp(1, PERMITS_MIN / 4) as u32);
-        let Ok(Ok(permit)) = timeout(if is_overloaded { WAIT_AFTER_A_REFUSAL } else { WAIT }, entered).await
+        let is_overloaded = self.last_rejection.lock().is_some_and(|last| last.elapsed() < ACQUIRE_TIMEOUT);
+        let acquired = self.free.acquire_many((bytes / PERMIT_BYTES).clamp(1, PERMITS_MIN / 4) as u32);
+        let Ok(Ok(permit)) =
+            timeout(if is_overloaded { ACQUIRE_TIMEOUT_OVERLOADED } else { ACQUIRE_TIMEOUT }, acquired).await
         else {
-            *self.last_refusal.lock() = Some(Instant::now());
+            *self.last_rejection.lock() = Some(Instant::now());
             return None;
         };
         Some(Permit { limiter: self, permit, taken: Instant::now() })
     }
 }
 
-/// Adjusts the limit. A slow proposal lowers it by its permits, and a quick one raises it by one if it was reached.
+/// Adjusts the limit. A proposal slower than [`LATENCY_TARGET`] lowers it by its permits. A faster one raises
+/// it by one, if the limit was reached.
 impl Drop for Permit<'_> {
     fn drop(&mut self) {
         let (ConcurrencyLimiter { free, limit, .. }, own) = (self.limiter, self.permit.num_permits());
         let mut limit = limit.lock();
-        if self.taken.elapsed() > QUICK {
+        if self.taken.elapsed() > LATENCY_TARGET {
             let lost = own.min(*limit - PERMITS_MIN);
             self.permit.split(lost).into_iter().for_each(SemaphorePermit::forget);
             *limit -= lost;
@@ -77,19 +83,19 @@ mod tests {
     use super::*;
 
     /// Offers writes to a cluster that does one a millisecond. Returns how long each took once sent.
-    async fn offer(count: u32, apart: Duration) -> Vec<Duration> {
+    async fn offer(count: u32, interval: Duration) -> Vec<Duration> {
         let (limiter, cluster) = (ConcurrencyLimiter::new(), tokio::sync::Mutex::new(()));
         let writes = (0..count).map(async |number| {
-            sleep(apart * number).await;
-            let (place, _turn) = (limiter.acquire(100).await?, cluster.lock().await);
+            sleep(interval * number).await;
+            let (permit, _guard) = (limiter.acquire(100).await?, cluster.lock().await);
             sleep(Duration::from_millis(1)).await;
-            Some(place.taken.elapsed())
+            Some(permit.taken.elapsed())
         });
         join_all(writes).await.into_iter().flatten().collect()
     }
 
     #[tokio::test(start_paused = true)]
-    async fn a_burst_passes_whole() {
+    async fn a_burst_is_not_rejected() {
         assert_eq!(offer(1000, Duration::ZERO).await.len(), 1000);
     }
 
@@ -97,6 +103,6 @@ mod tests {
     async fn under_overload_the_cluster_stays_busy_and_what_is_sent_ends_soon() {
         let times = offer(50_000, Duration::from_micros(100)).await;
         assert!((5000..7000).contains(&times.len()), "{}", times.len());
-        assert!(times.iter().all(|time| *time <= 3 * QUICK));
+        assert!(times.iter().all(|time| *time <= 3 * LATENCY_TARGET));
     }
 }

@@ -1,7 +1,7 @@
-//! Takes a command into the log from any node, at most once.
+//! Appends a command to the log from any node, at most once.
 //!
-//! The `proposer` addresses each attempt to one leader in one term, and makes another only when that is
-//! certain to have failed. The `limiter` bounds the attempts in flight, and the `batcher` sends them in groups.
+//! The `proposer` addresses each attempt to one leader in one term, and retries only if that attempt has
+//! certainly failed. The `limiter` bounds the attempts in flight, and the `batcher` sends them in groups.
 
 pub(crate) mod batcher;
 pub(crate) mod limiter;

@@ -1,4 +1,4 @@
-//! Tries a proposal until its result is certain, or its time is up.
+//! Retries a proposal until its result is certain or its deadline passes.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -15,7 +15,7 @@ use crate::propose::limiter::ConcurrencyLimiter;
 use crate::raft_core::{Leader, RaftCore, leader_after};
 use crate::read::batcher::QuorumState;
 
-/// Long enough to hide an election. With the time to answer, it stays within the 3 s of the SDKs.
+/// Long enough to wait out an election. With `ANSWER_TIMEOUT`, it stays below the 3 s timeout of the SDKs.
 pub const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
 const ANSWER_TIMEOUT: Duration = Duration::from_millis(700);
 /// Added to the time to answer, for each MiB of the write.
@@ -91,7 +91,8 @@ impl Proposer {
         Err(ProposeError::NoQuorum)
     }
 
-    /// A proposal that is sent into a partition ends as unknown, but one that is held back can be refused.
+    /// Waits for a quorum first. A proposal sent into a partition has an unknown outcome, whereas one that is
+    /// held back can be rejected with certainty.
     async fn reachable_leader(&self) -> Leader {
         self.quorum.clone().wait_for(|quorum| *quorum == QuorumState::Connected).await.ok();
         leader_after(&self.core, None).await

@@ -86,7 +86,7 @@ impl ReadIndexBatcher {
         self.quorum.subscribe()
     }
 
-    /// When a round last got its read index, whether or not this node then caught up with it.
+    /// Returns when a round last got its read index, whether or not this node then caught up with it.
     pub fn quorum_heard(&self) -> Option<Instant> {
         *self.quorum_heard.lock()
     }
@@ -102,7 +102,8 @@ impl ReadIndexBatcher {
             let catch_up = async {
                 let read_index = read_index::find(&core, &pool, leader.as_ref()?).await.ok()?;
                 *self.quorum_heard.lock() = Some(Instant::now());
-                // Whole log ids, not indexes: if that entry is lost in a failover, any of a later leader will do.
+                // Compare log ids, not indexes: if that entry is lost in a failover, any entry of a later
+                // leader suffices.
                 Some(self.local.applied.wait_until(|applied| applied.last >= Some(read_index)).await)
             };
             let passed = tokio::select! {

@@ -1,8 +1,8 @@
 //! Finds the entry that a read must wait for: the leader's last committed one, at a time when a quorum
 //! has voted for no later leader.
 //!
-//! The leader learns that from a round of heartbeats. But a follower that asks can state its own vote,
-//! and among three nodes the two of them are a quorum.
+//! The leader normally confirms that with a round of heartbeats. But a follower sends its own vote with the
+//! request, and among three voters the follower and the leader are already a quorum.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,8 +18,9 @@ use crate::types::{LogId, Membership, NodeId, Types, Vote};
 
 const FIRST_COMMIT_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Safety does not rest on this. A follower that the leader cannot reach just makes no working quorum.
-const HEARD_WITHIN: Duration = Duration::from_millis(2 * HEARTBEAT_MS);
+/// A follower sends its vote only if the leader has reached it this recently. This is not needed for safety:
+/// a pair that cannot replicate is just not a working quorum.
+const HEARTBEAT_AGE_MAX: Duration = Duration::from_millis(2 * HEARTBEAT_MS);
 
 /// A follower, and the vote that it held after its reads had arrived.
 struct FollowerAck {
@@ -27,14 +28,17 @@ struct FollowerAck {
     vote: Vote,
 }
 
-/// It covers every write that was acknowledged before the call.
+/// Returns a read index that covers every write that was acknowledged before the call.
 pub async fn find(core: &RaftCore, pool: &Arc<ConnectionPool>, leader: &Leader) -> Result<LogId, Status> {
     if leader.id.node_id == *core.node_id() {
         return by_heartbeats(core).await;
     }
-    // Not from the metrics, which may lag behind a vote that has been granted.
+    // Read the vote from Raft's state, because the metrics may lag behind a vote that has been granted.
     let own_vote = core.with_raft_state(|state| {
-        state.vote_last_modified().filter(|heard| heard.elapsed() < HEARD_WITHIN).map(|_| *state.vote_ref())
+        state
+            .vote_last_modified()
+            .filter(|modified| modified.elapsed() < HEARTBEAT_AGE_MAX)
+            .map(|_| *state.vote_ref())
     });
     let vote = own_vote.await.map_err(stopped)?.map(Into::into);
     let request = pb::ReadIndexRequest { caller: core.node_id().0, vote };
@@ -64,12 +68,12 @@ impl FollowerAck {
     fn confirm(&self, leaders_vote: Vote, members: &Membership, committed: LogId) -> Option<LogId> {
         let leader = leaders_vote.leader_id;
         let still_leads = self.vote == leaders_vote && are_quorum(members, [leader.node_id, self.node]);
-        // Until it has committed an entry of its own, a leader does not know what others have.
+        // Until a leader has committed an entry of its own, it does not know what earlier leaders committed.
         (still_leads && committed.leader_id == leader).then_some(committed)
     }
 }
 
-/// While the voters change, it takes a majority of the old and of the new.
+/// Whether the two nodes are a quorum. A joint configuration needs a majority of both sets of voters.
 fn are_quorum(members: &Membership, pair: [NodeId; 2]) -> bool {
     let mut voter_sets = members.get_joint_config().iter();
     voter_sets.all(|voters| voters.iter().filter(|voter| pair.contains(voter)).count() * 2 > voters.len())
@@ -79,7 +83,8 @@ async fn by_heartbeats(core: &RaftCore) -> Result<LogId, Status> {
     let linearizer = core.get_read_linearizer(ReadPolicy::ReadIndex).await;
     let read_index = *linearizer.map_err(unavailable)?.read_log_id().log_id();
 
-    // A quorum that answers heartbeats but takes no entries is none: nobody could catch up with it.
+    // Wait for the leader's first commit. If a quorum answers heartbeats but accepts no entries, no node can
+    // reach the read index.
     let has_committed = |metrics: &RaftMetrics<Types>| {
         metrics.local_committed.is_some_and(|last| last.leader_id >= read_index.leader_id)
     };
@@ -105,7 +110,7 @@ mod tests {
     }
 
     #[test]
-    fn a_witness_confirms_only_the_leader_that_it_follows_and_only_that_leaders_own_commit() {
+    fn a_follower_ack_confirms_only_its_own_leader_after_that_leaders_first_commit() {
         let (leaders_vote, three) = (Vote::new_committed(5, NodeId(1)), members(&[&[1, 2, 3]]));
         let entry = |term| LogId::new(LeaderId { term, node_id: NodeId(1) }, 9);
         let confirm = |vote, members: &Membership, committed| {

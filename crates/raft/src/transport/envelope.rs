@@ -1,4 +1,4 @@
-//! Who a call is from and for. Both ends check that before the call has any effect.
+//! The envelope names the sender and the recipient of a call. It is checked before the call has any effect.
 
 use prost::Message;
 use tonic::Status;
@@ -30,8 +30,8 @@ pub fn wrap<M>(local: &LocalNode, to: NodeId, message: M) -> Result<tonic::Reque
     Ok(request)
 }
 
-/// Returns the message of a call that is from this node's cluster, and meant for this very node. A node
-/// with no cluster joins that of its first caller, who can only know its id from having probed it.
+/// Returns the message if the call is from this node's cluster and addressed to this node's id. A node with
+/// no cluster joins that of its first caller, which can know the id only from a probe.
 pub async fn unwrap<M>(local: &LocalNode, request: tonic::Request<M>) -> Result<M, Status> {
     let (metadata, _, message) = request.into_parts();
     check(local, &metadata).await.map(|()| message)
@@ -55,7 +55,7 @@ async fn check(local: &LocalNode, metadata: &MetadataMap) -> Result<(), Status> 
         return refuse(format!("it belongs to cluster {ours}, not {theirs}"));
     }
 
-    // Both ends are checked with each call, so that no vote can overtake the news of a rollback.
+    // Check both ends on every call, so that no vote is processed before a rollback is detected.
     wire::optional(envelope.remembered)?.inspect(|remembered| local.copy_guard.compare_with(remembered));
     let caller_start = wire::optional(envelope.caller_start)?;
     if caller_start.is_some_and(|start| local.peer_positions.shows_rollback(NodeId(envelope.from), &start)) {

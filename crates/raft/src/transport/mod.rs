@@ -1,8 +1,8 @@
 //! The calls between nodes: gRPC by `proto/peer.proto`, over mutual TLS if there is a cluster secret.
 //!
-//! Each call but the probe carries an envelope, which names the cluster and the very node that it is meant
-//! for. So a call never takes effect on whoever else has come to answer at an address. Calls of each
-//! class have their own connection, so that bulk never delays a heartbeat.
+//! Each call except the probe carries an envelope with the cluster id and the recipient's node id. So a call
+//! never takes effect on another node that has taken over the address. Each class of calls has its own
+//! connection, so that bulk transfers never delay a heartbeat.
 
 pub(crate) mod envelope;
 pub(crate) mod network;

@@ -28,7 +28,8 @@ use crate::types::{Member, NodeId, Types, Vote};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
-/// Time for appends to begin, after which openraft itself keeps what they need.
+/// How long the log stays pinned after a snapshot. By then appends have begun, and openraft keeps their
+/// entries.
 const PIN_AFTER_SNAPSHOT: Duration = Duration::from_secs(2);
 
 /// openraft sends a follower no heartbeat while the last one is unanswered.
@@ -160,7 +161,7 @@ impl NetSnapshot<Types> for PeerNetwork {
     }
 }
 
-/// Of openraft's errors, this is the one after which it pauses before trying again.
+/// `Unreachable` is the only error after which openraft backs off before it retries.
 fn unreachable(status: Status) -> Unreachable<Types> {
     Unreachable::new(&status)
 }

@@ -22,7 +22,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 pub const PING_INTERVAL: Duration = Duration::from_secs(1);
 pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// Each has a TCP connection of its own, so that bulk never delays a heartbeat.
+/// Each class has its own TCP connection, so that bulk transfers never delay a heartbeat.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ConnectionClass {
     Control,
@@ -59,8 +59,8 @@ impl ConnectionPool {
         PeerClient { pool: self.clone(), to: id, member: member.clone() }
     }
 
-    /// Asks whoever is at `address` who and how they are. An empty node that is `sought_by` a cluster does
-    /// not bootstrap another.
+    /// Asks the node at `address` for its identity and status. `sought_by` is the caller's cluster, if the
+    /// caller is a member. An empty node that gets such a probe does not bootstrap another cluster.
     pub async fn probe(
         &self,
         address: &str,
@@ -154,7 +154,8 @@ impl PeerClient {
             .ok_or_else(|| Status::unavailable("another node answers"))
     }
 
-    /// Returns where the member has last answered. Before that `--peers` decides, as the member may have moved.
+    /// Returns the address at which the member last answered. Until it has, `--peers` takes precedence over
+    /// the membership, as the member may have moved.
     fn address(&self) -> String {
         let listed = || self.pool.local.settings.peers.get(&self.member.name).map(ToString::to_string);
         self.pool
@@ -177,7 +178,7 @@ pub fn never_arrived(status: &Status) -> bool {
         || causes(status).any(|cause| cause.is::<tonic::ConnectError>())
 }
 
-/// Whether the member's machine has said that nothing listens at the address.
+/// Whether the member's host refused the connection, so that nothing listens at the address.
 pub fn is_refused(status: &Status) -> bool {
     let mut errors = causes(status).filter_map(|cause| cause.downcast_ref::<std::io::Error>());
     errors.any(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)

@@ -11,7 +11,7 @@ use crate::transport::wire;
 
 pub const METHOD_PREFIX: &str = "/raftconf.peer.Peer/";
 
-/// What the application tells other nodes about this one.
+/// Answers the queries of other nodes on behalf of the application.
 #[tonic::async_trait]
 pub trait QueryHandler: Send + Sync {
     /// Each probe asks for this, so it must be quick.
@@ -19,7 +19,7 @@ pub trait QueryHandler: Send + Sync {
 
     fn serves(&self, method: &str) -> bool;
 
-    /// With `applied`, it can wait until this node has caught up with the one that asks.
+    /// With `applied`, the handler can wait until this node has caught up with the caller.
     async fn answer(&self, method: &str, request: Bytes, applied: &ApplyTracker) -> Result<Bytes, Status>;
 }
 
@@ -42,7 +42,7 @@ pub async fn send_query(peer: &PeerClient, method: &str, request: Bytes) -> Resu
     peer.call_on_channel(ConnectionClass::Queries, request, call).await
 }
 
-/// Passes each message on as it is.
+/// A gRPC codec that passes bytes through unchanged.
 pub struct RawCodec;
 
 impl Codec for RawCodec {

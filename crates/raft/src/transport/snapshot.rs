@@ -85,16 +85,17 @@ impl SnapshotReceiver {
         Self { core, local, staging: Arc::default(), bytes_received: Arc::default() }
     }
 
-    /// Of the snapshot that is on its way, if any.
+    /// Returns how many bytes of the incoming snapshot have arrived, or 0 if there is none.
     pub fn bytes_received(&self) -> u64 {
         self.bytes_received.load(Ordering::Relaxed)
     }
 
     /// Returns this node's vote.
     pub async fn receive(&self, parts: Streaming<SnapshotPart>) -> Result<Vote, Status> {
-        let alone = self.staging.clone().try_lock_owned();
-        let alone = alone.map_err(|_| Status::unavailable("another snapshot is being received"))?;
-        // On its own task, so that a caller who hangs up cannot free the staging area in mid-install.
+        let guard = self.staging.clone().try_lock_owned();
+        let guard = guard.map_err(|_| Status::unavailable("another snapshot is being received"))?;
+        // Run on a separate task, so that a caller that disconnects cannot free the staging area during the
+        // install.
         let this = self.clone();
         let work = tokio::spawn(async move {
             let result = this.stage_and_install(parts).await;
@@ -102,12 +103,12 @@ impl SnapshotReceiver {
             if this.core.is_initialized().await.is_err() {
                 // Raft has stopped, but its worker may still be installing what is staged. So the staging
                 // area stays locked, and the next start frees it.
-                std::mem::forget(alone);
+                std::mem::forget(guard);
                 return result;
             }
             let state = this.local.state.clone();
             this.local.env.blocking(move || state.discard_staging()).await?;
-            drop(alone);
+            drop(guard);
             result
         });
         work.await.map_err(|error| Status::internal(error.to_string()))?
@@ -117,7 +118,7 @@ impl SnapshotReceiver {
         let vote: Vote = required(next_part(&mut parts).await?.vote)?;
         self.local.copy_guard.check_leader(vote.leader_id)?;
         let snapshot = self.stage(&mut parts).await?;
-        // A deposed leader's view can hold its successor's entries, and openraft panics on those.
+        // A deposed leader's snapshot can contain its successor's entries, and openraft panics on those.
         let last = snapshot.meta.last_log_id.filter(|last| last.leader_id <= vote.leader_id);
         let last =
             last.ok_or_else(|| Status::aborted("the snapshot is empty, or newer than its sender's vote"))?;

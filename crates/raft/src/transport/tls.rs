@@ -27,11 +27,11 @@ pub struct PeerTls {
     configs: Reloadable<(Arc<ClientConfig>, Arc<ServerConfig>)>,
     /// Whether the certificates are an operator's, which name their hosts.
     names_hosts: bool,
-    /// It is sent within TLS, so that the secret also counts with an operator's certificates.
+    /// Sent inside TLS, so that the secret is required even with certificates from the operator.
     auth_token: [u8; 32],
 }
 
-/// The other side is there, and the two do not trust each other.
+/// The peer is reachable, but the two nodes do not trust each other.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "fails the handshake ({0}); give all nodes the same cluster secret, and peer certificates from one authority or none"
@@ -84,8 +84,8 @@ impl PeerTls {
         })
     }
 
-    /// Returns the connections that pass the handshake. When too many are under way the oldest is dropped,
-    /// as that of a real peer is quick.
+    /// Returns the connections that pass the handshake. If too many handshakes are in progress, the oldest is
+    /// dropped, because a real peer finishes quickly.
     pub(crate) fn accept_all(
         self,
         mut acceptor: Box<dyn Acceptor>,

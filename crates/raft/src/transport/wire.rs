@@ -19,11 +19,11 @@ pub mod pb {
 
 /// The versions that this node speaks.
 pub const VERSIONS: pb::Versions = pb::Versions { protocol: 2, format: RECORD_VERSION as u32 };
-/// The versions of the protocol that it understands.
+/// The protocol versions that this node accepts.
 const PROTOCOL_VERSIONS: RangeInclusive<u32> = 2..=VERSIONS.protocol;
 pub const ENVELOPE_KEY: &str = "raftconf-envelope-bin";
 
-/// Above a full batch of entries or records that ends with the largest one.
+/// Larger than a full batch of entries or records that ends with the largest possible one.
 pub const MESSAGE_BYTES_MAX: usize = 16 << 20;
 
 /// Log entries and snapshots travel as they are stored, so the version of a peer's records counts too.
@@ -122,7 +122,7 @@ impl TryFrom<pb::VoteRequest> for VoteRequest<Types> {
         Ok(Self {
             vote: required(request.vote)?,
             last_log_id: optional(request.last_log_id)?,
-            // The receiver fills this in, as it takes its own vote.
+            // The receiver fills this in from its own vote.
             leadership_transfer_from: None,
         })
     }
@@ -228,7 +228,7 @@ mod tests {
     use crate::types::Entry;
 
     #[test]
-    fn fuzzed_messages_are_refused_or_survive_another_trip() {
+    fn fuzzed_messages_are_rejected_or_round_trip() {
         let leader = Some(pb::LeaderId { term: 2, node: 7 });
         let (vote, id) = (Some(pb::Vote { leader, committed: true }), Some(pb::LogId { leader, index: 3 }));
         let entry = Entry { log_id: required(id).unwrap(), payload: openraft::EntryPayload::Blank };
@@ -243,15 +243,15 @@ mod tests {
             pb::VoteRequest { vote, last_log_id: id, leadership_transfer: true }.encode_to_vec(),
             pb::TransferRequest { from: vote, to: 8, last_log_id: id }.encode_to_vec(),
         ];
-        fn trip<Wire: Message + Default + From<T>, T: TryFrom<Wire>>(bytes: &[u8]) {
+        fn round_trip<Wire: Message + Default + From<T>, T: TryFrom<Wire>>(bytes: &[u8]) {
             if let Some(read) = Wire::decode(bytes).ok().and_then(|wire| T::try_from(wire).ok()) {
                 assert!(T::try_from(read.into()).is_ok());
             }
         }
         fuzz::run(&samples, |bytes| {
-            trip::<pb::AppendRequest, AppendEntriesRequest<Types>>(bytes);
-            trip::<pb::VoteRequest, VoteRequest<Types>>(bytes);
-            trip::<pb::TransferRequest, TransferLeaderRequest<Types>>(bytes);
+            round_trip::<pb::AppendRequest, AppendEntriesRequest<Types>>(bytes);
+            round_trip::<pb::VoteRequest, VoteRequest<Types>>(bytes);
+            round_trip::<pb::TransferRequest, TransferLeaderRequest<Types>>(bytes);
         });
     }
 }

@@ -17,14 +17,14 @@ use crate::context::ApplyContext;
 use crate::view::StateView;
 use crate::{keys, txn};
 
-/// Fails unless the caller may write all these.
+/// Fails unless the caller may write all the operations.
 pub trait Authorize: FnOnce(&[Operation]) -> Result<(), ApplyError> {}
 
 impl<F: FnOnce(&[Operation]) -> Result<(), ApplyError>> Authorize for F {}
 
 pub struct ConfigApplier {
     view: ConfigView,
-    /// It carries what each write of the batch has done to the next.
+    /// Carries the effects of each write in the batch over to the next.
     txn: WriteTxn,
     quotas_read: HashSet<NamespaceId>,
 }
@@ -124,7 +124,7 @@ impl ConfigApplier {
     }
 }
 
-/// One kind of record after the other: RocksDB needs no search to insert a key next to the last one.
+/// Writes one kind of record after another, because RocksDB inserts a key fastest next to the previous one.
 fn store_edits(batch: &mut StateBatch, edits: &[Edit]) {
     for Edit { change, event, .. } in edits {
         if event.variant().is_some() {

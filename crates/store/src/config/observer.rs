@@ -1,4 +1,4 @@
-//! Who is told of changes to configs.
+//! The observers of config changes.
 
 use std::io;
 use std::sync::Arc;
@@ -8,15 +8,15 @@ use model::config::Change;
 
 use crate::config::view::{ConfigView, join};
 
-/// Observers get the difference that a snapshot or a restore makes in pieces of this many changes.
+/// The changes from a snapshot or a restore are reported in batches of this size.
 const CHANGES_MAX: usize = 1024;
 
 /// The target under which each step of a change is logged, with its revision.
 pub const CHANGE_LOG: &str = "raftconf::change";
 
 pub trait ConfigObserver: Send + Sync {
-    /// It is called in log order, once the changes can be read and before this node acknowledges any of
-    /// them. It must not wait for a disk or a socket.
+    /// Called in log order, after the changes can be read and before this node acknowledges any of them. It
+    /// must not block on a disk or a socket.
     fn configs_changed(&self, changes: &[Change]);
 }
 

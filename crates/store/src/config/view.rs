@@ -1,4 +1,4 @@
-//! Reads configs from a view of the state. A read that goes through many records holds one at a time.
+//! Reads configs from a view of the state. Scans hold one record in memory at a time.
 
 use std::collections::HashSet;
 use std::io;
@@ -37,7 +37,7 @@ impl ConfigView {
         Ok(ConfigEntries::new(self.config(key)?, self.record(&keys::variants(key))?.unwrap_or_default()))
     }
 
-    /// A variant, or with no name the base content.
+    /// Returns the named variant, or the base content if `name` is `None`.
     pub fn entry(&self, key: &ConfigKey, name: Option<&VariantName>) -> io::Result<Option<ConfigEntry>> {
         Ok(self.entries(key)?.get(name).cloned())
     }
@@ -85,7 +85,7 @@ impl ConfigView {
         self.matching(keys::OWNERS, pattern)
     }
 
-    /// Whether it has any config or variant.
+    /// Whether the namespace has any config or variant.
     pub fn holds_any_in(&self, namespace: &NamespaceId) -> io::Result<bool> {
         let start = KeyPattern::all_in(namespace).joined_prefix();
         let first =
@@ -163,7 +163,8 @@ impl ConfigView {
             .map(|record| self.with_intent(codec::decode(&record?.value)?))
     }
 
-    /// The last revision that has lost an event. All later ones are whole.
+    /// The last revision from which an event has been dropped. The history of all later revisions is
+    /// complete.
     pub fn compact_revision(&self) -> io::Result<Revision> {
         Ok(self.record(keys::COMPACT_REVISION)?.unwrap_or_default())
     }
@@ -185,7 +186,7 @@ impl ConfigView {
         if id.is_default() { Ok(Some(Namespace::of_default())) } else { self.record(&keys::namespace(id)) }
     }
 
-    /// The default one, and then the others by id.
+    /// Returns the default namespace, and then the others by id.
     pub fn namespaces(&self) -> impl Iterator<Item = io::Result<(NamespaceId, Namespace)>> {
         let stored = self.records_under(keys::NAMESPACES, Order::Ascending).map(|record| {
             record.and_then(|record| Ok((keys::parse_namespace(&record.key)?, codec::decode(&record.value)?)))
@@ -194,7 +195,7 @@ impl ConfigView {
         std::iter::once(Ok(default)).chain(stored)
     }
 
-    /// Those that have a config, with one seek for each.
+    /// Returns the namespaces that have a config. It costs one seek for each.
     pub fn namespaces_in_use(&self) -> impl Iterator<Item = io::Result<NamespaceId>> {
         let first_from = |start: &[u8]| {
             let record = self.records_onward(keys::CONFIGS, start).next()?;
@@ -213,7 +214,7 @@ impl ConfigView {
         Ok(self.record::<()>(&keys::named(keys::VALIDATED, id.as_str()))?.is_some())
     }
 
-    /// Gives `txn` what it lacks to judge these operations.
+    /// Loads into `txn` the stored records that these operations need.
     pub fn load_into(
         &self,
         txn: &mut WriteTxn,
@@ -253,12 +254,12 @@ fn no_content(version: Version) -> io::Error {
     codec::unreadable(format_args!("{version:?} has no content"))
 }
 
-/// Pairs up two runs that are in key order.
+/// Merge-joins two iterators that are in key order.
 pub(crate) fn join<L, R>(
     left: impl Iterator<Item = io::Result<(ConfigKey, L)>>,
     right: impl Iterator<Item = io::Result<(ConfigKey, R)>>,
 ) -> impl Iterator<Item = io::Result<(ConfigKey, Option<L>, Option<R>)>> {
-    // An error has no key, and so comes out at once.
+    // An error has no key, so it sorts first and is returned at once.
     fn key<T>(item: &io::Result<(ConfigKey, T)>) -> Option<&ConfigKey> {
         item.as_ref().ok().map(|(key, _)| key)
     }

@@ -16,13 +16,14 @@ use crate::engine::{options, wal};
 /// Synced data is missing or wrong.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the database is damaged ({cause}); if a majority of the cluster is well, move the data directory away and \
-     start the node again, which then copies their data; if not, restore a backup, or run: raftconf cluster recover{}",
+    "the database is damaged ({cause}); if a majority of the cluster is healthy, move the data directory \
+     away and start the node again, which then copies their data; if not, restore a backup, \
+     or run: raftconf cluster recover{}",
     if *.spares_a_prefix { "" } else { " --from-dump" }
 )]
 pub struct Damage {
     pub cause: String,
-    /// At most the last writes are lost, and those before them are whole.
+    /// Whether only the last writes may be lost, and all earlier ones are intact.
     pub spares_a_prefix: bool,
 }
 
@@ -36,13 +37,13 @@ impl Damage {
     }
 }
 
-/// A database that is whole up to some write.
+/// A database that is intact up to some write.
 pub struct Inspection {
-    /// It is open for reads only.
+    /// Open for reads only.
     pub rocks: DB,
     pub watermark: Watermark,
     pub is_copy: bool,
-    /// Why writes after that one may be lost.
+    /// Why later writes may be lost, if they may.
     pub lost_tail: Option<Damage>,
 }
 
@@ -67,7 +68,8 @@ pub fn inspect(path: &Path) -> io::Result<Inspection> {
     // A record that RocksDB has not replayed is torn, and its number means nothing.
     if wal::first_after_gap(path, flushed)?.is_some_and(|first| first <= rocks.latest_sequence_number() + 1) {
         return Err(Damage::throughout(
-            "writes are missing before its last write-ahead log, as when an older copy is written over a directory",
+            "writes are missing before its last write-ahead log, \
+             as when an older copy is written over a directory",
         ));
     }
     let lost_tail = match found {
@@ -104,9 +106,10 @@ fn is_damage(error: &io::Error) -> bool {
     matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData)
 }
 
-/// The last sequence number by the manifest. RocksDB tells it only if it finds no write-ahead log to replay.
+/// Returns the last sequence number in the manifest. RocksDB reports it only if it finds no write-ahead log
+/// to replay.
 ///
-/// There is none if the manifest lists a log, which RocksDB has then checked itself. Turning that check off
+/// Returns `None` if the manifest lists a log, which RocksDB has then checked itself. Turning that check off
 /// would crash RocksDB 11.8.
 fn last_flushed(path: &Path) -> Option<u64> {
     let mut options = options::database();

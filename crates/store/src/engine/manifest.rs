@@ -1,7 +1,7 @@
 //! Follows RocksDB's manifest, which lists its tables.
 //!
-//! RocksDB takes a manifest that was cut for a whole one, and then deletes the tables that it no
-//! longer lists. So the [watermark](super::watermark) keeps a checksum of what was synced.
+//! RocksDB accepts a truncated manifest as complete, and then deletes the tables that it no longer lists. So
+//! the [watermark](super::watermark) keeps a checksum of what was synced.
 
 use std::fs::{File, Metadata};
 use std::os::unix::fs::{FileExt, MetadataExt};
@@ -13,16 +13,16 @@ use crc32fast::Hasher;
 
 const READ_BYTES_MAX: u64 = 1 << 20;
 
-/// Tells a file from its copies, by its inode and its time of birth. The device is left out, as its
+/// Distinguishes a file from its copies, by its inode and creation time. The device is left out, as its
 /// number changes when a volume is attached again.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct FileId(pub u64);
 
 impl FileId {
     pub fn of(file: &Metadata) -> Self {
-        // Some file systems keep no time of birth.
-        let born = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-        Self(file.ino().rotate_left(32) ^ born.unwrap_or_default().as_nanos() as u64)
+        // Some file systems record no creation time.
+        let created = file.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+        Self(file.ino().rotate_left(32) ^ created.unwrap_or_default().as_nanos() as u64)
     }
 }
 
@@ -42,7 +42,7 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    /// Opens the one that `CURRENT` names, and changes nothing.
+    /// Opens the manifest that `CURRENT` names, and changes nothing.
     pub fn open(database: &Path) -> io::Result<Self> {
         let current = fs::read_to_string(database.join("CURRENT"))?;
         let name = current.trim_end_matches('\n');
@@ -53,7 +53,8 @@ impl Manifest {
         Ok(Self { database: database.into(), file, synced })
     }
 
-    /// RocksDB begins each manifest with all that the one before it listed.
+    /// Whether this manifest includes `prefix`. A newer manifest always does, as it begins with the full
+    /// state.
     pub fn covers(&self, prefix: &ManifestPrefix) -> io::Result<bool> {
         if self.synced.number != prefix.number {
             return Ok(self.synced.number > prefix.number);
@@ -66,7 +67,8 @@ impl Manifest {
         self.synced.number == original.number && self.synced.file != original.file
     }
 
-    /// Returns a prefix that no power cut can take. It costs one `fstat` unless the manifest has grown.
+    /// Syncs the manifest, and returns its durable prefix. This costs one `fstat` unless the manifest has
+    /// grown.
     pub fn sync(&mut self) -> io::Result<ManifestPrefix> {
         let mut metadata = self.file.metadata()?;
         if metadata.nlink() == 0 {
@@ -85,7 +87,7 @@ impl Manifest {
         Ok(self.synced)
     }
 
-    /// Goes on to the manifest that RocksDB has begun since.
+    /// Switches to the manifest that RocksDB has started since.
     pub fn reopen(&mut self) -> io::Result<()> {
         *self = Self::open(&self.database)?;
         Ok(())

@@ -22,7 +22,8 @@ const INFO_LOG_BYTES_MAX: usize = 8 << 20;
 
 pub fn database() -> Options {
     let mut options = Options::default();
-    // It drops all that follows a flaw in the write-ahead log. The watermark says whether that may go.
+    // This drops everything after an error in the write-ahead log. The watermark shows whether that was
+    // synced.
     options.set_wal_recovery_mode(DBRecoveryMode::PointInTime);
     // Without this, the records of a later write-ahead log hide the loss of an earlier one.
     options.set_track_and_verify_wals_in_manifest(true);
@@ -32,7 +33,7 @@ pub fn database() -> Options {
     options.set_max_open_files(OPEN_FILES_MAX);
     options.set_keep_log_file_num(INFO_LOGS_MAX);
     options.set_max_log_file_size(INFO_LOG_BYTES_MAX);
-    // It spins, which on a small machine takes the core from the writer it waits for.
+    // Adaptive yield spins, which on a small machine takes the core from the writer that it waits for.
     options.set_enable_write_thread_adaptive_yield(false);
     options
 }

@@ -28,7 +28,7 @@ const SMALL_RECORD_BYTES: usize = 4 << 10;
 
 pub struct RocksEngine {
     rocks: DB,
-    /// `None` if the database is open for reads only. Its lock also keeps one sync from passing while
+    /// `None` if the database is open for reads only. The lock also keeps one sync from succeeding while
     /// another fails.
     watermark: Mutex<Option<WatermarkFile>>,
     failure: SetOnce<String>,
@@ -82,7 +82,7 @@ impl RocksEngine {
         io::Error::other(self.failure.wait().await.clone())
     }
 
-    /// A read may fail for a passing cause, such as too many open files. Only damage is final.
+    /// A read may fail transiently, for example with too many open files. Only corruption is fatal.
     fn read_error(&self, error: rocksdb::Error) -> io::Error {
         if error.kind() == ErrorKind::Corruption { self.fail(explain(error)) } else { explain(error) }
     }
@@ -105,7 +105,7 @@ impl RocksEngine {
         self.unless_failed(|| change(watermark))
     }
 
-    /// After one failure the kernel may have dropped data, and a second try could pass without it.
+    /// After one failure the kernel may have dropped the data, and a retry could succeed without it.
     fn unless_failed(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         match self.failure.get() {
             Some(cause) => Err(io::Error::other(cause.clone())),

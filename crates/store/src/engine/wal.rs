@@ -1,7 +1,7 @@
 //! Reads the sequence numbers in RocksDB's write-ahead logs.
 //!
 //! RocksDB replays all of them that it finds, and does not notice if writes are missing in between. That
-//! happens when an older copy is written over a directory, or a manifest is cut.
+//! happens when an older copy is written over a directory, or a manifest is truncated.
 
 use std::fs::File;
 use std::io::Read;
@@ -33,7 +33,7 @@ pub fn first_after_gap(database: &Path, flushed: Option<u64>) -> io::Result<Opti
     Ok(None)
 }
 
-/// The oldest comes first.
+/// Returns the write-ahead logs, oldest first.
 fn logs(database: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
     let numbered = |file: fs::DirEntry| {
         Some((file.file_name().to_str()?.strip_suffix(".log")?.parse::<u64>().ok()?, file.path()))
@@ -42,7 +42,7 @@ fn logs(database: &Path) -> io::Result<impl Iterator<Item = PathBuf>> {
     Ok(logs.into_iter().sorted().map(|(_, path)| path))
 }
 
-/// It checks no checksum, so a torn tail may make the range too long.
+/// Verifies no checksum, so a torn tail may make the range too long.
 fn sequences_in(log: &Path) -> io::Result<Option<Range<u64>>> {
     let (mut file, mut block, mut batch) = (File::open(log)?, Vec::new(), Vec::new());
     let mut found: Option<Range<u64>> = None;

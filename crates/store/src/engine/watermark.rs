@@ -1,9 +1,9 @@
 //! What is known to have been synced, and in which files. It is kept outside the database.
 //!
-//! RocksDB recovers its write-ahead log and its manifest up to the first flaw, and says nothing. That
-//! is right for a tail that a power cut has torn. But a flaw in what was synced would undo votes and
-//! acknowledgements, and only this watermark tells the two apart. It is written after each sync and is
-//! seldom synced itself, so it may lag, but is never ahead.
+//! RocksDB silently recovers its write-ahead log and its manifest up to the first error. That is right for a
+//! tail that a power cut has torn. But damage to synced data would undo votes and acknowledgements, and only
+//! this watermark distinguishes the two. It is written after each sync and is seldom synced itself, so it may
+//! lag, but is never ahead.
 
 use std::fs::File;
 use std::io::Write;
@@ -30,14 +30,14 @@ pub struct Watermark {
 #[derive(Debug, Clone, Copy)]
 struct Details {
     manifest: ManifestPrefix,
-    /// That of the watermark's own file, or `None` while the directory is a copy that is not yet accepted.
+    /// The id of the watermark's own file, or `None` while the directory is a copy that is not yet accepted.
     file: Option<FileId>,
     /// See [`Lineage`](base::engine::Lineage).
     epoch: u64,
 }
 
 impl Watermark {
-    /// It changes nothing, and its error says what is wrong with the file.
+    /// Reads the file without changing it. The error's kind shows whether it is missing or damaged.
     pub fn read(database: &Path) -> io::Result<Self> {
         let bytes = fs::read(database.join(FILE))?;
         Self::decode(&bytes).ok_or_else(|| io::ErrorKind::InvalidData.into())
@@ -132,7 +132,7 @@ impl WatermarkFile {
         self.file.sync_all()
     }
 
-    /// All up to `sequence` must have been synced.
+    /// Everything up to `sequence` must have been synced.
     pub fn advance(&mut self, sequence: u64) -> io::Result<()> {
         self.sequence = sequence;
         self.write().map(drop)
