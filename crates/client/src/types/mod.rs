@@ -1,4 +1,4 @@
-//! The JSON of `/api/v1`. Fields may be added, and none may change or go.
+//! The JSON of `/api/v1`. Fields may be added, but never changed or removed.
 //!
 //! The comments here and on the routes are the text of the OpenAPI description.
 
@@ -7,9 +7,9 @@ mod changes;
 mod cluster;
 mod configs;
 mod folders;
+mod serde_helpers;
 
-use model::{BulkLimits, OverBulkLimit, deserialize_bounded};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 pub use self::accounts::*;
@@ -17,6 +17,7 @@ pub use self::changes::*;
 pub use self::cluster::*;
 pub use self::configs::*;
 pub use self::folders::*;
+pub use self::serde_helpers::yes;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
 pub struct Failure {
@@ -24,12 +25,12 @@ pub struct Failure {
     pub error: String,
     #[serde(default)]
     pub code: Code,
-    /// For the code `syntax`.
+    /// The position of the error, if the code is `syntax`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub at: Option<Place>,
 }
 
-/// Only after `unknown_outcome` may anything have changed.
+/// The kind of failure. Nothing has changed, unless it is `unknown_outcome`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Code {
@@ -57,11 +58,3 @@ pub struct Place {
 
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Done {}
-
-fn bounded<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Vec<T>, D::Error> {
-    deserialize_bounded(deserializer, BulkLimits::CONFIGS_MAX, OverBulkLimit)
-}
-
-pub fn yes() -> bool {
-    true
-}
