@@ -53,7 +53,7 @@ impl Cluster {
     pub fn new(binary: impl AsRef<Path>, size: u8, flags: &[&str]) -> Result<Self> {
         let (subnet, dir) = (Subnet::claim()?, tempfile::Builder::new().prefix("raftconf-test-").tempdir()?);
         let nodes = (1..=size).map(|host| {
-            let mut node = Node::new(binary.as_ref(), &format!("n{host}"), subnet.http(host), dir.path());
+            let mut node = new_node(binary.as_ref(), host, &subnet, dir.path());
             node.flags = flags.iter().map(ToString::to_string).collect();
             node
         });
@@ -74,22 +74,28 @@ impl Cluster {
         self.nodes.iter_mut().for_each(|node| node.peers = peers.join(","));
     }
 
-    /// Starts a node that lists the others, and returns its index. It is no member yet. Unless it is
-    /// `meant_to_vote`, it does not list itself.
-    pub fn start_another(&mut self, meant_to_vote: bool) -> Result<usize> {
+    /// Prepares a node that lists the others in `--peers`, and returns its index. The node is not started,
+    /// and is not a member yet. Only a future voter lists itself too.
+    pub fn push_node(&mut self, is_voter: bool) -> usize {
         let host = self.nodes.len() as u8 + 1;
         let (first, name, own) = (&self.nodes[0], format!("n{host}"), self.subnet.peer(host));
-        let mut node = Node::new(first.command[0].as_ref(), &name, self.subnet.http(host), self.dir.path());
+        let mut node = new_node(first.command[0].as_ref(), host, &self.subnet, self.dir.path());
         (node.peers, node.flags, node.token) =
             (first.peers.clone(), first.flags.clone(), first.token.clone());
-        if meant_to_vote {
+        if is_voter {
             node.peers += &format!(",{name}={own}");
         } else {
             node.flags.push(format!("--peer-listen={own}"));
         }
-        node.start()?;
         self.nodes.push(node);
-        Ok(self.nodes.len() - 1)
+        self.nodes.len() - 1
+    }
+
+    /// Like [`Self::push_node`], and starts the node.
+    pub fn start_another(&mut self, is_voter: bool) -> Result<usize> {
+        let index = self.push_node(is_voter);
+        self[index].start()?;
+        Ok(index)
     }
 
     /// The node's name and its address for peers, as in `--peers`.
@@ -130,6 +136,12 @@ impl Cluster {
         let leader = self.leader().await?;
         Ok([0, 1, 2].map(|offset| (leader + offset) % 3))
     }
+}
+
+fn new_node(binary: &Path, host: u8, subnet: &Subnet, dir: &Path) -> Node {
+    let mut node = Node::new(binary, &format!("n{host}"), subnet.http(host), dir);
+    node.failpoints = Some(dir.join(format!("n{host}.failpoints")));
+    node
 }
 
 impl Index<usize> for Cluster {

@@ -144,6 +144,11 @@ impl Http {
         Ok(value.with_context(|| format!("there is no metric {series}"))?.parse()?)
     }
 
+    /// How many times a peer has become unreachable, foreign or incompatible.
+    pub async fn peer_errors(&self) -> Result<f64> {
+        self.any_metric(r#"nacos_exception_total{module="config",name="unhealth"}"#).await
+    }
+
     pub async fn metric_becomes(&self, series: &str, wanted: impl Fn(f64) -> bool) -> Result<()> {
         eventually(series, async || {
             let value = self.metric(series).await?;

@@ -11,6 +11,7 @@ mod sdk_process;
 mod wait;
 
 pub use authority::{Authority, Certified, flag};
+pub use base::failpoint::Failpoint;
 pub use cluster::{Cluster, Subnet};
 pub use files::{checksums, copy_dir};
 pub use grpc::{Client, Connection, Message, Stream};

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail, ensure};
+use base::failpoint::{Failpoint, FailpointAction};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
@@ -22,6 +23,8 @@ pub struct Node {
     pub flags: Vec<String>,
     /// What its clients here call with.
     pub token: Option<String>,
+    /// The directory for `--failpoints`. It must be `None` for a release that lacks the flag.
+    pub failpoints: Option<PathBuf>,
     log: PathBuf,
     logged_before_start: usize,
     process: Option<Child>,
@@ -38,6 +41,7 @@ impl Node {
             peers: String::new(),
             flags: Vec::new(),
             token: None,
+            failpoints: None,
             log: dir.join(format!("{name}.log")),
             logged_before_start: 0,
             process: None,
@@ -50,6 +54,9 @@ impl Node {
         command.args(&self.command[1..]).arg("serve").arg("--data-dir").arg(&self.data_dir);
         command.args(["--name", &self.name, "--listen", &self.listen.to_string(), "--peers", &self.peers]);
         command.args(&self.flags);
+        if let Some(dir) = &self.failpoints {
+            command.arg("--failpoints").arg(dir);
+        }
         for (name, _) in
             std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"RAFTCONF_"))
         {
@@ -144,6 +151,48 @@ impl Node {
         self.passes("/readyz").await
     }
 
+    /// Waits until `/readyz` fails, and gives one of these causes.
+    pub async fn unready(&self, causes: &[&str]) -> Result<()> {
+        let http = self.http();
+        eventually(&format!("{} to be unready with one of {causes:?}", self.name), async || {
+            let reply = http.get("/readyz").await?;
+            ensure!(
+                reply.status == 503 && causes.iter().any(|cause| reply.body.contains(cause)),
+                "{reply:?}"
+            );
+            Ok(())
+        })
+        .await
+    }
+
+    /// Makes the node record the next time that it reaches `point`. The node may be running or stopped.
+    pub fn arm(&self, point: Failpoint) -> Result<()> {
+        let file = self.failpoint_file(point)?;
+        fs::create_dir_all(file.with_file_name(""))?;
+        if self.has_reached(point)? {
+            fs::remove_file(file.with_extension("used"))?;
+        }
+        Ok(fs::write(file, FailpointAction::Continue.to_string())?)
+    }
+
+    /// Whether the node has reached `point` since that was last armed.
+    pub fn has_reached(&self, point: Failpoint) -> Result<bool> {
+        Ok(self.failpoint_file(point)?.with_extension("used").exists())
+    }
+
+    /// Waits until the node has reached `point`, which must have been armed.
+    pub async fn reaches(&self, point: Failpoint) -> Result<()> {
+        eventually(&format!("{} to reach {point}", self.name), async || {
+            self.has_reached(point)?.then_some(()).context("it has not")
+        })
+        .await
+    }
+
+    fn failpoint_file(&self, point: Failpoint) -> Result<PathBuf> {
+        let dir = self.failpoints.as_ref().with_context(|| format!("{} has no failpoints", self.name))?;
+        Ok(dir.join(point.to_string()))
+    }
+
     async fn passes(&self, probe: &str) -> Result<()> {
         let http = self.http();
         eventually(&format!("{} to pass {probe}", self.name), async || http.get(probe).await?.ok().map(drop))
@@ -167,7 +216,8 @@ impl Node {
         Ok(fs::read_to_string(&self.log)?)
     }
 
-    /// Only what it has logged since its last start counts.
+    /// Waits for `words` in the log since the last start. Use this only for an event that shows in no route,
+    /// metric, file or failpoint.
     pub async fn logs(&self, words: &str) -> Result<()> {
         eventually(&format!("{} to log {words:?}", self.name), async || {
             self.log_text()?[self.logged_before_start..].contains(words).then_some(()).context("it has not")

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use harness::{Cluster, Http, Signal, eventually, md5};
+use harness::{Cluster, Failpoint, Http, Signal, eventually, md5};
 
-use crate::{SHORT_LOG, TELL_OF_SNAPSHOTS, needs_a_snapshot, outrun_the_log, seeded, started};
+use crate::{CATCHING_UP, SHORT_LOG, needs_a_snapshot, outrun_the_log, seeded, started};
 
 /// What becomes of each config while a node is away.
 const STORY: [(&str, Option<&str>, Option<&str>); 4] = [
@@ -63,7 +63,7 @@ async fn snapshots_after_downtime(flags: &[&str], filler: &str, fillers: usize) 
     let (leader, away) = begin_story(&cluster).await?;
     cluster[away].kill();
     go_on_with_story(&cluster[leader].http(), filler, fillers).await?;
-    if flags.contains(&TELL_OF_SNAPSHOTS) {
+    if flags.iter().any(|flag| flag.starts_with("--log-keep")) {
         needs_a_snapshot(&cluster, away).await?;
     }
     cluster[away].start()?;
@@ -90,7 +90,7 @@ async fn an_absence_past_the_bound_on_entries_is_made_up_by_snapshot() -> Result
 
 #[tokio::test]
 async fn an_absence_past_the_bound_on_bytes_is_made_up_by_a_snapshot_of_many_chunks() -> Result<()> {
-    let flags = ["--log-keep-mib", "1", TELL_OF_SNAPSHOTS];
+    let flags = ["--log-keep-mib", "1"];
     assert!(snapshots_after_downtime(&flags, &"x".repeat(400_000), 15).await? >= 1.0);
     Ok(())
 }
@@ -106,9 +106,10 @@ async fn a_snapshot_notifies_the_listeners_of_what_it_changes_and_no_others() ->
 
     cluster[away].signal(Signal::STOP)?;
     let http = cluster[leader].http();
+    cluster[leader].arm(Failpoint::SnapshotNeeded)?;
     eventually("a snapshot to be needed", async || {
         outrun_the_log(&cluster[leader]).await?;
-        ensure!(cluster[leader].log_text()?.contains("needs a snapshot"), "the log still has it all");
+        ensure!(cluster[leader].has_reached(Failpoint::SnapshotNeeded)?, "the log still has all entries");
         Ok(())
     })
     .await?;
@@ -127,7 +128,7 @@ async fn a_snapshot_notifies_the_listeners_of_what_it_changes_and_no_others() ->
 
 #[tokio::test]
 async fn a_node_catches_up_while_more_is_written_during_each_snapshot_than_the_log_keeps() -> Result<()> {
-    let mut cluster = started(3, &["--log-keep-entries", "1", TELL_OF_SNAPSHOTS]).await?;
+    let mut cluster = started(3, &["--log-keep-entries", "1"]).await?;
     let [leader, away, _] = cluster.roles().await?;
     cluster[away].kill();
     let http = cluster[leader].http();
@@ -158,11 +159,11 @@ async fn a_node_that_knows_it_is_behind_serves_no_old_copy() -> Result<()> {
     // It takes no entries with so little space, and so stays behind.
     cluster[behind].flags = vec![format!("--reserve-mib={}", u32::MAX)];
     cluster[behind].start()?;
-    cluster[behind].logs("behind the cluster").await?;
+    cluster[behind].unready(&[CATCHING_UP]).await?;
 
     let http = cluster[behind].http();
     for reply in [http.query("app").await?, http.get("/readyz").await?] {
-        assert!(reply.status == 503 && reply.body.contains("catching up"), "{reply:?}");
+        assert!(reply.status == 503 && reply.body.contains(CATCHING_UP), "{reply:?}");
     }
     assert!(cluster[behind].client().await.is_err());
     Ok(())
@@ -177,9 +178,10 @@ async fn a_start_cuts_the_log_back_however_little_is_written_afterwards() -> Res
     for node in (0..3).filter(|node| *node != away) {
         cluster[node].dumps("created", Some("new")).await?;
         cluster[node].kill();
-        cluster[node].flags = vec!["--log-keep-entries=100".into(), "--verbosity=raftconf=debug".into()];
+        cluster[node].flags = vec!["--log-keep-entries=100".into()];
+        cluster[node].arm(Failpoint::LogPurged)?;
         cluster[node].start()?;
-        cluster[node].logs("cut the log back").await?;
+        cluster[node].reaches(Failpoint::LogPurged).await?;
     }
     cluster[leader].ready().await?;
     cluster[away].start()?;

@@ -1,7 +1,7 @@
 //! A cluster forms unaided, and each node knows who it is from its data directory.
 
-use anyhow::Result;
-use harness::{Cluster, Node};
+use anyhow::{Result, ensure};
+use harness::{Cluster, Node, eventually};
 
 use crate::{BINARY, seeded, started};
 
@@ -11,7 +11,11 @@ async fn nodes_may_start_in_any_order_and_none_is_ready_too_soon() -> Result<()>
         let mut cluster = Cluster::new(BINARY, 3, &[])?;
         for &early in &order[..2] {
             cluster[early].start()?;
-            cluster[early].logs("does not answer").await?;
+            eventually("a probe to fail", async || {
+                ensure!(cluster[early].http().peer_errors().await? > 0.0, "none has failed");
+                Ok(())
+            })
+            .await?;
             assert_eq!(cluster[early].http().get("/healthz").await?.status, 200);
             assert_eq!(cluster[early].http().get("/readyz").await?.status, 503);
             assert!(cluster[early].http().cluster().await?["leader"].is_null());
@@ -95,5 +99,7 @@ async fn a_single_node_that_lists_others_says_that_it_is_still_alone() -> Result
     cluster[0].stop().await?;
     cluster[0].peers = peers;
     cluster[0].start()?;
-    cluster[0].logs("nothing is replicated").await
+    cluster[0].runs().await?;
+    assert!(cluster[0].log_text()?.contains("nothing is replicated"));
+    Ok(())
 }

@@ -18,7 +18,7 @@ async fn many_listeners_of_large_configs_each_fetch_the_version_that_was_pushed(
     let (listeners, configs, changes) = scaled((100, 2, 2), (470, 10, 30));
     let cluster = started(3, &[]).await?;
     let leader = &cluster[cluster.leader().await?];
-    let elections = leader.log_text()?.matches("the leader is").count();
+    let elections = leader.http().metric("leader_changes_total").await?;
     let held: Vec<_> = (0..configs).map(|config| (config.to_string(), "")).collect();
     let mut clients = Vec::new();
     for listener in 0..listeners {
@@ -36,7 +36,7 @@ async fn many_listeners_of_large_configs_each_fetch_the_version_that_was_pushed(
         }))
         .await?;
     }
-    assert_eq!(leader.log_text()?.matches("the leader is").count(), elections);
+    assert_eq!(leader.http().metric("leader_changes_total").await?, elections);
     for node in &cluster.nodes {
         assert!(node.peak_mib()? < PEAK_MIB_MAX, "{} took {} MiB", node.name, node.peak_mib()?);
     }

@@ -44,15 +44,17 @@ mod tls;
 mod traps;
 mod variants;
 
-use anyhow::{Result, ensure};
-use harness::{Cluster, Node, eventually};
+use anyhow::{Result, bail, ensure};
+use harness::{Cluster, Failpoint, Node, eventually};
 
 const BINARY: &str = env!("CARGO_BIN_EXE_raftconf");
 
-const SHORT_LOG: &[&str] = &["--log-keep-entries", "10", TELL_OF_SNAPSHOTS];
+const SHORT_LOG: &[&str] = &["--log-keep-entries", "10"];
 
-/// For `needs_a_snapshot`.
-const TELL_OF_SNAPSHOTS: &str = "--verbosity=info,raftconf::consensus::snapshot_transfer=debug";
+/// What `/readyz` says once a node has been without a quorum for long enough to count as partitioned.
+const NO_QUORUM: &str = "not in touch with a majority";
+/// What `/readyz` says instead if the node knows that it is behind its cluster.
+const CATCHING_UP: &str = "catching up";
 
 /// Lets a test claim to come from any address.
 const BEHIND_A_PROXY: &[&str] = &["--trusted-proxies", "127.0.0.0/8"];
@@ -96,14 +98,20 @@ async fn outrun_the_log(node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// The leader cuts its log only between two tries to reach a node. One that is back before that gets a replay.
+/// Waits until the leader tries to send a snapshot to the node `away`, which is down. The leader purges its
+/// log only between two attempts to reach a node, so a node that returns sooner still gets log entries.
 async fn needs_a_snapshot(cluster: &Cluster, away: usize) -> Result<()> {
-    let address = format!(" {}:", cluster[away].listen.ip());
-    let tells = |line: &str| line.contains(&address) && line.contains("needs a snapshot");
+    ensure!(!cluster[away].is_started(), "{} is running", cluster[away].name);
+    // The leader retries for as long as the node is down, so it reaches the failpoint again. The failpoint
+    // names no member, but a log that is too short for a running node is too short for this one as well.
+    cluster.running().try_for_each(|node| node.arm(Failpoint::SnapshotNeeded))?;
     eventually("a snapshot to be needed", async || {
-        let logs: String = cluster.running().map(Node::log_text).collect::<Result<_>>()?;
-        ensure!(logs.lines().any(tells), "the log still has it all");
-        Ok(())
+        for node in cluster.running() {
+            if node.has_reached(Failpoint::SnapshotNeeded)? {
+                return Ok(());
+            }
+        }
+        bail!("the log still has all entries")
     })
     .await
 }

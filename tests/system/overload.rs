@@ -101,14 +101,11 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
         confine_to_one_core(&cluster)?;
     }
     let clients = try_join_all((0..CONNECTIONS).map(|count| cluster[count % 3].client())).await?;
-    let elections = || {
-        cluster
-            .nodes
-            .iter()
-            .map(|node| node.log_text().unwrap().matches("the leader is").count())
-            .sum::<usize>()
+    let elections = async || {
+        let counts = cluster.nodes.iter().map(async |node| node.http().metric("leader_changes_total").await);
+        try_join_all(counts).await
     };
-    let (rate, elections_before) = (sustainable_rate(&clients, content, warming).await?, elections());
+    let (rate, elections_before) = (sustainable_rate(&clients, content, warming).await?, elections().await?);
 
     let (began, numbers) = (Instant::now(), Arc::new(AtomicUsize::new(0)));
     let mut writers = JoinSet::new();
@@ -135,7 +132,7 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
     println!("{multiple:.1} times {rate:.0}/s: {counts:?}; {peaks:?} MiB");
 
     let unknown = outcomes.iter().filter(|(_, outcome)| matches!(outcome, Outcome::Unknown(_))).count();
-    assert_eq!(elections(), elections_before);
+    assert_eq!(eventually("the metrics", &elections).await?, elections_before);
     assert!(counts.contains_key(&Outcome::Done) && counts.contains_key(&Outcome::Refused(UNAVAILABLE)));
     assert!(unknown * 20 < outcomes.len() && peaks.iter().all(|peak| *peak < PEAK_MIB_MAX));
     eventually("a write", async || cluster[0].http().write("after", "x").await).await?;

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use harness::{Cluster, Node, eventually};
 use serde_json::Value;
 
-use crate::{BINARY, SHORT_LOG, outrun_the_log, seeded};
+use crate::{BINARY, NO_QUORUM, SHORT_LOG, outrun_the_log, seeded};
 
 /// Waits until the node knows three members that all vote, and returns their ids.
 async fn voters(node: &Node) -> Result<Vec<Value>> {
@@ -56,7 +56,7 @@ async fn two_wiped_nodes_of_three_wait_and_found_nothing() -> Result<()> {
     cluster[1].wipe()?;
     cluster[0].start()?;
     cluster[1].start()?;
-    cluster[2].logs("no quorum").await?;
+    cluster[2].unready(&[NO_QUORUM]).await?;
     for node in &cluster.nodes {
         let (write, ready) = (node.http().publish("app", "a=2").await?, node.http().get("/readyz").await?);
         assert_eq!((write.status, ready.status), (503, 503));
@@ -78,7 +78,7 @@ async fn a_second_node_with_a_members_name_evicts_no_one() -> Result<()> {
     let twins_address = format!("{}:{}", twin.listen.ip(), twin.listen.port() - 1000);
     twin.peers = cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &twins_address);
     twin.start()?;
-    twin.logs("no quorum").await?;
+    twin.unready(&[NO_QUORUM]).await?;
 
     assert_eq!(twin.http().get("/readyz").await?.status, 503);
     cluster.start().await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use futures::future::try_join_all;
 use harness::{Cluster, Signal, eventually, md5};
 
-use crate::{seeded, started};
+use crate::{CATCHING_UP, NO_QUORUM, seeded, started};
 
 #[tokio::test]
 async fn concurrent_writes_share_syncs_and_are_pipelined() -> Result<()> {
@@ -90,9 +90,8 @@ async fn acknowledged_writes_outlive_a_kill_of_all_nodes() -> Result<()> {
 async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let [leader, lost, _] = cluster.roles().await?;
-    let elections =
-        |cluster: &Cluster| anyhow::Ok(cluster[leader].log_text()?.matches("the leader is").count());
-    let before = elections(&cluster)?;
+    let elections = async |cluster: &Cluster| cluster[leader].http().metric("leader_changes_total").await;
+    let before = elections(&cluster).await?;
 
     // At an address that no one knows, it can call the others and hears no heartbeat.
     let (known, unknown) = (cluster.subnet.peer(lost as u8 + 1), cluster.subnet.peer(9));
@@ -101,12 +100,12 @@ async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()
     cluster[lost].peers = peers.replace(&known.to_string(), &unknown.to_string());
     cluster[leader].http().write("app", "a=2").await?;
     cluster[lost].start()?;
-    cluster[lost].logs("refusing writes").await?;
+    cluster[lost].unready(&[NO_QUORUM, CATCHING_UP]).await?;
 
     cluster[lost].kill();
     cluster[lost].peers = peers;
     cluster.start().await?;
-    assert_eq!(elections(&cluster)?, before);
+    assert_eq!(elections(&cluster).await?, before);
     Ok(())
 }
 

@@ -32,7 +32,7 @@ async fn a_stopping_leader_hands_over_and_no_write_elsewhere_fails() -> Result<(
     assert!(ending.code() == Code::Unavailable && ending.message().contains("shutting down"), "{ending}");
     let successor = &cluster[cluster.leader().await?];
     assert!(successor.log_text()?.contains("asks this node to take over"));
-    assert!(cluster[leader].log_text()?.contains(&format!("handed leadership to {}", successor.name)));
+    assert!(cluster[leader].log_text()?.contains(&format!("transferred leadership to {}", successor.name)));
     Ok(())
 }
 

@@ -147,7 +147,7 @@ async fn a_push_is_repeated_whether_go_acks_it_or_not_and_costs_no_connection() 
 async fn a_server_check_is_refused_by_status_and_an_election_moves_no_client() -> Result<()> {
     let mut alone = Cluster::new(BINARY, 3, &[])?;
     alone[0].start()?;
-    alone[0].logs("listens on").await?;
+    alone[0].runs().await?;
     let refusal = Connection::dial(alone[0].listen).await?.call("ServerCheckRequest", json!({})).await;
     assert_eq!(refusal.unwrap_err().downcast::<tonic::Status>()?.code(), Code::Unavailable);
 
@@ -195,7 +195,7 @@ async fn frames_have_no_null_no_tag_and_all_that_rust_requires() -> Result<()> {
 async fn the_code_300_means_absent_and_a_starting_node_never_says_it() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     cluster[0].start()?;
-    cluster[0].logs("listens on").await?;
+    cluster[0].runs().await?;
     let connection = Connection::dial(cluster[0].listen).await?;
     let stream = connection.open_stream().await?;
     stream.send("ConnectionSetupRequest", json!({}))?;

@@ -1,6 +1,6 @@
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use futures::future::try_join_all;
-use harness::{eventually, md5};
+use harness::md5;
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -9,22 +9,24 @@ use crate::seeded;
 #[tokio::test]
 async fn one_change_can_be_followed_by_its_revision_on_every_node() -> Result<()> {
     let cluster = seeded(&["--log-format", "json", "--verbosity", "info,raftconf::change=debug"]).await?;
-    let clients = try_join_all(cluster.nodes.iter().map(|node| node.client())).await?;
+    let mut clients = try_join_all(cluster.nodes.iter().map(|node| node.client())).await?;
     try_join_all(clients.iter().map(async |client| client.listen(&[("app", md5("a=1"))]).await)).await?;
     cluster[1].http().remove("app").await?;
+    for (node, client) in cluster.nodes.iter().zip(&mut clients) {
+        assert_eq!(client.notice().await?, "app");
+        node.dumps("app", None).await?;
+    }
+    // A node writes its dump files one by one, so the next file shows that it has logged the removal.
+    cluster[1].http().write("next", "x").await?;
 
     for node in &cluster.nodes {
+        node.dumps("next", Some("x")).await?;
         let expected =
             if node.name == "n2" { "applied dumped published pushing" } else { "applied dumped pushing" };
-        eventually("each step", async || {
-            let lines: Vec<Value> = node.log_text()?.lines().map(serde_json::from_str).try_collect()?;
-            let steps =
-                lines.iter().filter(|line| line["revision"] == 2).filter_map(|line| line["message"].as_str());
-            let steps = steps.sorted().dedup().join(" ");
-            ensure!(steps == expected, "{} has logged {steps:?}", node.name);
-            Ok(())
-        })
-        .await?;
+        let lines: Vec<Value> = node.log_text()?.lines().map(serde_json::from_str).try_collect()?;
+        let steps =
+            lines.iter().filter(|line| line["revision"] == 2).filter_map(|line| line["message"].as_str());
+        assert_eq!(steps.sorted().dedup().join(" "), expected, "on {}", node.name);
     }
     Ok(())
 }

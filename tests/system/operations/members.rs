@@ -1,13 +1,13 @@
 //! Adding, promoting and removing members, and handing leadership over.
 
 use anyhow::Result;
-use harness::{Cluster, Node, Reply, eventually, md5};
+use harness::{Cluster, Failpoint, Node, Reply, eventually, md5};
 use serde_json::json;
 
 use super::traffic::Traffic;
 use super::{add, cli, grow, knows_members, refuses_all};
 use crate::call::column;
-use crate::{BINARY, SHORT_LOG, outrun_the_log, seeded, started};
+use crate::{BINARY, NO_QUORUM, SHORT_LOG, outrun_the_log, seeded, started};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_cluster_grows_from_one_to_three_to_five_and_back_under_load() -> Result<()> {
@@ -104,8 +104,9 @@ async fn a_removed_member_serves_no_one_and_comes_back_only_by_being_added() -> 
     cluster[2].start()?;
     refuses_all(&cluster[2], "no member").await?;
     cluster[2].wipe()?;
+    cluster[2].arm(Failpoint::WaitingToJoin)?;
     cluster[2].start()?;
-    cluster[2].logs("waiting to be taken in").await?;
+    cluster[2].reaches(Failpoint::WaitingToJoin).await?;
     cli(cluster.running(), &format!("cluster add {}", cluster.entry(2))).says("Will add n3").await?;
     knows_members(&cluster[2], "n1 n2 n3?").await?;
     assert_eq!(cluster[2].http().get("/readyz").await?.status, 503);
@@ -120,8 +121,9 @@ async fn a_name_can_be_added_again_elsewhere_while_the_others_list_its_old_addre
     cluster[2].wipe()?;
     let (old, new) = (cluster.subnet.peer(3).to_string(), cluster.subnet.peer(9).to_string());
     (cluster[2].peers, cluster[2].listen) = (cluster[2].peers.replace(&old, &new), cluster.subnet.http(9));
+    cluster[2].arm(Failpoint::WaitingToJoin)?;
     cluster[2].start()?;
-    cluster[2].logs("waiting to be taken in").await?;
+    cluster[2].reaches(Failpoint::WaitingToJoin).await?;
     cli(cluster.running(), &format!("cluster add n3={new} --promote")).says("Done").await?;
     cli(cluster.running(), "cluster transfer n3").says("Done").await?;
     cluster[0].kill();
@@ -205,7 +207,7 @@ async fn the_status_shows_each_member_with_or_without_a_quorum() -> Result<()> {
     assert_eq!((&of("release")[0], of("lag")[1].is_u64()), (&json!(env!("CARGO_PKG_VERSION")), true));
 
     cluster[1].kill();
-    cluster[0].logs("no quorum").await?;
+    cluster[0].unready(&[NO_QUORUM]).await?;
     let table = cli(&cluster.nodes, "cluster status").fails("n1 is not in touch with a quorum").await?;
     assert!(
         table.lines().any(|line| line.split_whitespace().take(4).eq(["n1", "voter", "no-quorum", "1"])),

@@ -1,7 +1,7 @@
 //! Recovery after a majority is lost for good.
 
-use anyhow::Result;
-use harness::Node;
+use anyhow::{Result, ensure};
+use harness::{Failpoint, Node, eventually};
 
 use super::{add, cli, grow, knows_members, refuses_all};
 use crate::cli::Cli;
@@ -88,11 +88,12 @@ async fn empty_nodes_found_nothing_beside_a_survivor_that_they_do_not_list() -> 
     recover(&cluster[survivor], "--accept-loss ").says("Done").await?;
     cluster[survivor].start()?;
     cluster[survivor].ready().await?;
+    cluster[0].arm(Failpoint::WaitingToJoin)?;
     for lost in 0..3 {
         cluster[lost].wipe()?;
         cluster[lost].start()?;
     }
-    cluster[0].logs("waiting to be taken in").await?;
+    cluster[0].reaches(Failpoint::WaitingToJoin).await?;
     // It outwaits the time in which they would have founded one.
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
     add(&cluster, 0, true).await?;
@@ -118,13 +119,26 @@ async fn recovering_a_node_that_was_removed_while_it_was_down_shuts_no_one_out()
     cluster[cluster.leader().await?].http().write("app", "a=2").await?;
     cli(cluster.running(), "cluster remove n3").says("Done").await?;
     recover(&cluster[2], "--accept-loss ").says("Done").await?;
+    // A removed node that is down counts as no peer error, so the next error is about its new cluster.
+    let mut errors_before = Vec::new();
+    for member in cluster.running() {
+        knows_members(member, "n1 n2").await?;
+        errors_before.push(member.http().peer_errors().await?);
+    }
     cluster[2].start()?;
-    for member in 0..2 {
-        cluster[member].logs("belongs to another cluster").await?;
+    for (member, before) in cluster.nodes.iter().zip(errors_before) {
+        eventually("a probe of the recovered node", async || {
+            ensure!(member.http().peer_errors().await? > before, "{} has counted no error", member.name);
+            Ok(())
+        })
+        .await?;
     }
     cluster[0].kill();
     cluster[0].start()?;
     cluster[0].ready().await?;
     assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=2"));
+    for member in &cluster.nodes[..2] {
+        assert!(member.log_text()?.contains("belongs to another cluster"));
+    }
     Ok(())
 }

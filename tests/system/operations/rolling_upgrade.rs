@@ -93,6 +93,8 @@ pub async fn old_cluster() -> Result<Cluster> {
         Some(binary) => Cluster::new(binary, 3, FLAGS)?,
         None => Cluster::new(BINARY, 3, &[FLAGS, &[&held_back]].concat())?,
     };
+    // The last release has no `--failpoints`.
+    cluster.nodes.iter_mut().for_each(|node| node.failpoints = None);
     cluster.start().await?;
     let token = cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
     cluster.nodes.iter_mut().for_each(|node| node.token.clone_from(&token));

@@ -3,6 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
+use harness::Failpoint;
 
 use super::cli;
 use crate::started;
@@ -45,8 +46,10 @@ async fn a_new_kind_of_command_waits_until_all_members_know_it() -> Result<()> {
     cli(cluster.running(), "cluster verify").says("All agree").await?;
 
     cluster[0].flags = OLD_COMMANDS.iter().map(ToString::to_string).collect();
-    let old = cluster.start_another(true)?;
-    cluster[old].logs("waiting to be taken in").await?;
+    let old = cluster.push_node(true);
+    cluster[old].arm(Failpoint::WaitingToJoin)?;
+    cluster[old].start()?;
+    cluster[old].reaches(Failpoint::WaitingToJoin).await?;
     cli(cluster.running(), &format!("cluster add {}", cluster.entry(old)))
         .fails("does not know command version 4")
         .await

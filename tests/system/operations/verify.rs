@@ -39,7 +39,11 @@ async fn an_altered_leader_is_caught_steps_down_serves_no_one_and_is_rebuilt() -
     cli([&cluster[1]], "cluster verify").fails("n2 differs and serves no one").await?;
     assert_eq!(cluster[1].http().query("app").await?.status, 503);
     assert!(client.stream.ending().await?.message().contains("differs"));
-    cluster[1].logs("handed leadership").await?;
+    let successor = eventually("another leader", async || {
+        let leader = cluster[0].http().cluster().await?["leader"].take();
+        [0, 2].into_iter().find(|node| leader == *cluster[*node].name).context("there is none")
+    });
+    assert!(cluster[successor.await?].log_text()?.contains("asks this node to take over"));
     cluster[0].http().write("other", "x").await?;
     cli(cluster.running(), "cluster transfer n2").fails("rebuild it first").await?;
     assert_eq!(
@@ -121,7 +125,7 @@ async fn a_single_node_finds_altered_content_by_its_md5() -> Result<()> {
     alter(&mut cluster, 0).await?;
     cluster.start().await?;
     cli(cluster.running(), "cluster verify").fails("does not have its md5").await?;
-    cluster[0].logs("content of public/G/app").await?;
+    assert!(cluster[0].log_text()?.contains("content of public/G/app"));
     cluster[0].http().write("app", "a=2").await?;
     cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
 }
