@@ -6,13 +6,13 @@ use anyhow::Result;
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tempfile::TempDir;
 
-/// A certificate authority, whose files last as long as it does.
+/// A certificate authority. Its files are deleted when it is dropped.
 pub struct Authority {
     issuer: CertifiedIssuer<'static, KeyPair>,
     dir: TempDir,
 }
 
-/// PEM files.
+/// The PEM files of a certificate, its key and its issuer.
 #[derive(Clone)]
 pub struct Certified {
     pub certificate: PathBuf,

@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::{Node, eventually};
+use crate::node::Node;
+use crate::wait::eventually;
 
 const LOG_LINES_SHOWN: usize = 30;
 
@@ -49,7 +50,7 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts nothing.
+    /// Prepares the nodes without starting them.
     pub fn new(binary: impl AsRef<Path>, size: u8, flags: &[&str]) -> Result<Self> {
         let (subnet, dir) = (Subnet::claim()?, tempfile::Builder::new().prefix("raftconf-test-").tempdir()?);
         let nodes = (1..=size).map(|host| {
@@ -64,7 +65,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Gives the nodes these hosts of the subnet, in order.
+    /// Assigns these hosts of the subnet to the nodes in order, and sets `--peers` to match.
     pub fn place(&mut self, hosts: impl IntoIterator<Item = u8>) {
         let mut peers = Vec::new();
         for (node, host) in self.nodes.iter_mut().zip(hosts) {
@@ -116,7 +117,7 @@ impl Cluster {
         self.nodes.iter().filter(|node| node.is_started())
     }
 
-    /// Waits until all running nodes name one of them as their leader.
+    /// Waits until all running nodes report the same running leader, and returns its index.
     pub async fn leader(&self) -> Result<usize> {
         eventually("one leader", async || {
             let mut named = Vec::new();
@@ -131,7 +132,7 @@ impl Cluster {
         .await
     }
 
-    /// The leader of three nodes, and then its followers.
+    /// The indexes of the leader and the two followers of a cluster of three.
     pub async fn roles(&self) -> Result<[usize; 3]> {
         let leader = self.leader().await?;
         Ok([0, 1, 2].map(|offset| (leader + offset) % 3))
@@ -158,7 +159,7 @@ impl IndexMut<usize> for Cluster {
     }
 }
 
-/// The test runner shows this only for a test that fails.
+/// Prints the end of each node's log, which the test runner shows only if the test fails.
 impl Drop for Cluster {
     fn drop(&mut self) {
         for node in &mut self.nodes {

@@ -1,4 +1,4 @@
-//! Whole directories, as an operator copies them and a test compares them.
+//! Copies and compares whole directories.
 
 use std::collections::BTreeMap;
 use std::fs;

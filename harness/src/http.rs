@@ -7,10 +7,13 @@ use reqwest::header::HeaderMap;
 use reqwest::{Certificate, ClientBuilder, Identity, Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::{Certified, GROUP, PATIENCE, eventually};
+use crate::authority::Certified;
+use crate::config::GROUP;
+use crate::wait::{PATIENCE, eventually};
 
 const CONFIGS: &str = "/nacos/v1/cs/configs";
 
+/// An HTTP client of one node.
 #[derive(Clone)]
 pub struct Http {
     client: reqwest::Client,
@@ -55,7 +58,7 @@ impl Http {
         Self { client, base: format!("http://{address}"), token: None }
     }
 
-    /// It trusts `authority`, and shows a certificate if it has one.
+    /// A client that trusts `authority`, and presents the certificate `own` if given.
     pub fn over_tls(address: SocketAddr, authority: &Path, own: Option<&Certified>) -> Result<Self> {
         let mut client = builder().add_root_certificate(Certificate::from_pem(&fs::read(authority)?)?);
         if let Some(Certified { certificate, key, .. }) = own {
@@ -95,7 +98,7 @@ impl Http {
         Reply::to(self.request("GET", path)).await
     }
 
-    /// A request about one config, to be added to.
+    /// A request for one config, to which the caller can add parameters.
     pub fn config(&self, method: &str, data_id: &str) -> RequestBuilder {
         self.request(method, CONFIGS).query(&[("dataId", data_id), ("group", GROUP)])
     }
@@ -121,19 +124,19 @@ impl Http {
 
     /// A publish that must succeed.
     pub async fn write(&self, data_id: &str, content: &str) -> Result<()> {
-        said_true(self.publish(data_id, content).await?)
+        expect_true(self.publish(data_id, content).await?)
     }
 
     /// A removal that must succeed.
     pub async fn remove(&self, data_id: &str) -> Result<()> {
-        said_true(Reply::to(self.config("DELETE", data_id)).await?)
+        expect_true(Reply::to(self.config("DELETE", data_id)).await?)
     }
 
     pub async fn cluster(&self) -> Result<Value> {
         Ok(serde_json::from_str(&self.get("/api/v1/cluster").await?.ok()?)?)
     }
 
-    /// `series` has its labels, and no `raftconf_` prefix.
+    /// The value of a series. `series` includes its labels, but not the `raftconf_` prefix.
     pub async fn metric(&self, series: &str) -> Result<f64> {
         self.any_metric(&format!("raftconf_{series}")).await
     }
@@ -159,13 +162,13 @@ impl Http {
     }
 }
 
-/// It lets go of an idle connection well before the node does, so that no call meets a closing one.
+/// The client closes an idle connection well before the node does, so that no call races with that close.
 fn builder() -> ClientBuilder {
     let builder = reqwest::Client::builder().use_rustls_tls().no_proxy().tls_built_in_root_certs(false);
     builder.timeout(PATIENCE).pool_idle_timeout(PATIENCE / 4)
 }
 
-fn said_true(reply: Reply) -> Result<()> {
+fn expect_true(reply: Reply) -> Result<()> {
     let body = reply.ok()?;
     ensure!(body == "true", "the body is {body:?}");
     Ok(())

@@ -1,7 +1,14 @@
-//! Runs real raftconf processes and talks to them as clients do. Its clients never retry.
+//! Runs real raftconf processes and calls them as clients do, for the system tests, the fault suite and the
+//! benchmark.
+//!
+//! A test starts a [`Cluster`] and calls its nodes through [`Http`], a gRPC [`Client`] or an [`SdkProcess`].
+//! `Http` and `Client` never retry, so a test sees each failure. A test never sleeps: it polls a route, a
+//! metric or a file with [`eventually`], or waits for a [`Failpoint`] with [`Node::arm`] and
+//! [`Node::reaches`]. Dropping a cluster kills its processes and deletes their files.
 
 mod authority;
 mod cluster;
+mod config;
 mod files;
 mod grpc;
 mod http;
@@ -13,6 +20,7 @@ mod wait;
 pub use authority::{Authority, Certified, flag};
 pub use base::failpoint::Failpoint;
 pub use cluster::{Cluster, Subnet};
+pub use config::{GROUP, md5};
 pub use files::{checksums, copy_dir};
 pub use grpc::{Client, Connection, Message, Stream};
 pub use http::{Http, Reply};
@@ -20,11 +28,3 @@ pub use nacos::Nacos;
 pub use node::{Node, Signal};
 pub use sdk_process::SdkProcess;
 pub use wait::{PATIENCE, eventually, in_time};
-
-/// The group of every config that a client here is not told the group of.
-pub const GROUP: &str = "G";
-
-/// The md5 of `content`, as the protocol writes it.
-pub fn md5(content: &str) -> String {
-    hex::encode(<md5::Md5 as md5::Digest>::digest(content))
-}

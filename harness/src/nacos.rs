@@ -8,15 +8,17 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::{Http, Reply, copy_dir, eventually};
+use crate::files::copy_dir;
+use crate::http::{Http, Reply};
+use crate::wait::eventually;
 
-/// Its tokens and its peers' calls are signed with this. It is Base64 too.
+/// The key for Nacos's tokens and its calls between peers. It must be valid Base64.
 const SECRET: &str = "OnlyForTheTestsOfRaftconf0123456789012345678";
 
 /// One process, which is killed when this is dropped. Nacos 2 opens its gRPC ports on all addresses.
 pub struct Nacos {
     pub listen: SocketAddr,
-    /// The first part of its version.
+    /// The major version.
     pub major: u8,
     process: Child,
     home: TempDir,
@@ -32,8 +34,8 @@ impl Nacos {
         Ok(home.canonicalize()?)
     }
 
-    /// The command for a node that keeps all in `home`. With no `members` it stands alone. It takes the ports
-    /// 1000 below its own, and 1, 1000 and 1001 above.
+    /// The command for a Nacos node that keeps all its files in `home`. With no `members` it runs standalone.
+    /// It also uses the ports at offsets -1000, +1, +1000 and +1001 from `listen`.
     pub fn command(
         home: &Path,
         listen: SocketAddr,
@@ -82,12 +84,12 @@ impl Nacos {
         Ok(command)
     }
 
-    /// Starts one with auth on, and returns it with a client that is logged in as its admin.
+    /// Starts Nacos with auth on, and returns it with a client that is logged in as its admin.
     pub async fn start(listen: SocketAddr, admin_password: &str) -> Result<(Self, Http)> {
         let home = tempfile::Builder::new().prefix("raftconf-nacos-").tempdir()?;
         let log = File::create(home.path().join("output.log"))?;
         let mut command = Self::command(home.path(), listen, &[], true)?;
-        // The quick compiler halves the time that it takes to start.
+        // Using only the C1 compiler halves the start time.
         command.env("JDK_JAVA_OPTIONS", "-Xmx1g -XX:TieredStopAtLevel=1");
         let process = command.stdout(log.try_clone()?).stderr(log).spawn().context("cannot run java")?;
         let (mut nacos, http) = (Self { listen, major: 0, process, home }, Http::new(listen));

@@ -9,19 +9,23 @@ use base::failpoint::{Failpoint, FailpointAction};
 pub use rustix::process::Signal;
 use rustix::process::{Pid, kill_process};
 
-use crate::{Client, GROUP, Http, eventually};
+use crate::config::GROUP;
+use crate::grpc::Client;
+use crate::http::Http;
+use crate::wait::eventually;
 
-/// One `raftconf serve`. Its fields take effect at the next start, and dropping it kills it.
+/// One `raftconf serve` process. Changes to the fields take effect at the next start. Dropping the value
+/// kills the process.
 pub struct Node {
     pub name: String,
     pub listen: SocketAddr,
     pub data_dir: PathBuf,
-    /// The binary, after any programs that it is run through.
+    /// The binary, preceded by any wrappers such as `env` or `prlimit`.
     pub command: Vec<OsString>,
     /// Empty for a single node.
     pub peers: String,
     pub flags: Vec<String>,
-    /// What its clients here call with.
+    /// The access token that [`Self::http`] and [`Self::client`] send.
     pub token: Option<String>,
     /// The directory for `--failpoints`. It must be `None` for a release that lacks the flag.
     pub failpoints: Option<PathBuf>,
@@ -31,7 +35,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// Its data directory and its log go in `dir`.
+    /// The node's data directory and log file go in `dir`.
     pub fn new(binary: &Path, name: &str, listen: SocketAddr, dir: &Path) -> Self {
         Self {
             name: name.into(),
@@ -49,7 +53,7 @@ impl Node {
     }
 
     pub fn start(&mut self) -> Result<()> {
-        ensure!(self.process.is_none(), "{} is running already", self.name);
+        ensure!(self.process.is_none(), "{} is already running", self.name);
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).arg("serve").arg("--data-dir").arg(&self.data_dir);
         command.args(["--name", &self.name, "--listen", &self.listen.to_string(), "--peers", &self.peers]);
@@ -77,28 +81,28 @@ impl Node {
         Ok(self.process.as_ref().with_context(|| format!("{} is not running", self.name))?.id())
     }
 
-    /// The most memory that it has had resident.
+    /// The peak resident memory of the process.
     pub fn peak_mib(&self) -> Result<u64> {
-        Ok(self.kernel_figure("VmHWM:")? >> 10)
+        Ok(self.proc_status("VmHWM:")? >> 10)
     }
 
-    /// Makes the peak begin again at what is resident now, and returns that.
+    /// Resets the peak to the memory that is resident now, and returns that.
     pub fn reset_peak_mib(&self) -> Result<u64> {
         fs::write(format!("/proc/{}/clear_refs", self.pid()?), "5")?;
         self.peak_mib()
     }
 
     pub fn threads(&self) -> Result<u64> {
-        self.kernel_figure("Threads:")
+        self.proc_status("Threads:")
     }
 
-    fn kernel_figure(&self, name: &str) -> Result<u64> {
+    fn proc_status(&self, name: &str) -> Result<u64> {
         let status = fs::read_to_string(format!("/proc/{}/status", self.pid()?))?;
-        let figure = status.split_whitespace().skip_while(|word| *word != name).nth(1);
-        Ok(figure.with_context(|| format!("the kernel shows no {name}"))?.parse()?)
+        let value = status.split_whitespace().skip_while(|word| *word != name).nth(1);
+        Ok(value.with_context(|| format!("the kernel shows no {name}"))?.parse()?)
     }
 
-    /// `kill -9`, and the data directory is lost.
+    /// Kills the node and deletes its data directory.
     pub fn wipe(&mut self) -> Result<()> {
         self.kill();
         Ok(fs::remove_dir_all(&self.data_dir)?)
@@ -109,14 +113,14 @@ impl Node {
         Ok(kill_process(Pid::from_child(process), signal)?)
     }
 
-    /// `kill -9`.
+    /// Sends SIGKILL, and waits for the process to exit.
     pub fn kill(&mut self) {
         if let Some(mut process) = self.process.take() {
             process.kill().and_then(|()| process.wait()).ok();
         }
     }
 
-    /// SIGTERM, which must end it well.
+    /// Sends SIGTERM, and fails unless the process exits with code 0.
     pub async fn stop(&mut self) -> Result<()> {
         self.signal(Signal::TERM)?;
         let status = self.exit().await?;
@@ -124,7 +128,7 @@ impl Node {
         Ok(())
     }
 
-    /// How it ended, if it has since the last call.
+    /// The exit status, if the process has exited since the last call.
     pub fn ended(&mut self) -> Result<Option<ExitStatus>> {
         let status = self.process.as_mut().map(Child::try_wait).transpose()?.flatten();
         self.process.take_if(|_| status.is_some());
@@ -135,7 +139,7 @@ impl Node {
         eventually("the node to end", async || self.ended()?.context("it is still running")).await
     }
 
-    /// Starts a node that must refuse to run, and returns its last words.
+    /// Starts the node, expects exit code 1, and returns the last line of its log.
     pub async fn start_and_fail(&mut self) -> Result<String> {
         self.start()?;
         let status = self.exit().await?;
@@ -143,12 +147,14 @@ impl Node {
         Ok(self.log_text()?.lines().last().unwrap_or_default().into())
     }
 
+    /// Waits until `/healthz` passes.
     pub async fn runs(&self) -> Result<()> {
-        self.passes("/healthz").await
+        self.wait_for_probe("/healthz").await
     }
 
+    /// Waits until `/readyz` passes.
     pub async fn ready(&self) -> Result<()> {
-        self.passes("/readyz").await
+        self.wait_for_probe("/readyz").await
     }
 
     /// Waits until `/readyz` fails, and gives one of these causes.
@@ -193,7 +199,7 @@ impl Node {
         Ok(dir.join(point.to_string()))
     }
 
-    async fn passes(&self, probe: &str) -> Result<()> {
+    async fn wait_for_probe(&self, probe: &str) -> Result<()> {
         let http = self.http();
         eventually(&format!("{} to pass {probe}", self.name), async || http.get(probe).await?.ok().map(drop))
             .await
@@ -211,7 +217,7 @@ impl Node {
         Ok(client)
     }
 
-    /// All that it has printed, over all its starts.
+    /// The node's stdout and stderr, over all its starts.
     pub fn log_text(&self) -> Result<String> {
         Ok(fs::read_to_string(&self.log)?)
     }
@@ -229,7 +235,7 @@ impl Node {
         self.data_dir.join("dump/public").join(GROUP).join(data_id)
     }
 
-    /// Waits until the dump file has this content, or is gone.
+    /// Waits until the dump file has `content`, or is absent if that is `None`.
     pub async fn dumps(&self, data_id: &str, content: Option<&str>) -> Result<()> {
         let path = self.dump_file(data_id);
         eventually(&format!("the file of {data_id} on {}", self.name), async || match fs::read(&path).ok() {

@@ -13,17 +13,18 @@ use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
-use crate::{GROUP, PATIENCE};
+use crate::config::GROUP;
+use crate::wait::PATIENCE;
 
 const LOG_FILE: &str = "stderr.log";
 const LOG_LINES_SHOWN: usize = 15;
 
 pub struct SdkProcess {
-    /// What messages call it.
+    /// The client's name in error messages.
     pub name: String,
     commands: ChildStdin,
     lines: Lines<BufReader<ChildStdout>>,
-    heard: VecDeque<Value>,
+    callbacks: VecDeque<Value>,
     process: Child,
     dir: TempDir,
 }
@@ -55,13 +56,13 @@ impl SdkProcess {
         let dir = tempfile::Builder::new().prefix("raftconf-client-").tempdir()?;
         command.args([&servers.join(","), GROUP]).arg(dir.path()).arg(settings.to_string());
         command.current_dir(dir.path()).env("TMPDIR", dir.path()).env("no_proxy", "*");
-        // Go finds the authority for its login here, and has no setting for it.
+        // The Go SDK has no setting for the CA of its login request, and reads this variable.
         command.envs(settings["tls"]["ca_file"].as_str().map(|file| ("SSL_CERT_FILE", file)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(dir.path().join(LOG_FILE))?);
         let mut process = command.process_group(0).spawn().with_context(|| format!("cannot run {name}"))?;
         let (commands, output) = process.stdin.take().zip(process.stdout.take()).context("no pipes")?;
         let lines = BufReader::new(output).lines();
-        let mut sdk = Self { name: name.into(), commands, lines, heard: VecDeque::new(), process, dir };
+        let mut sdk = Self { name: name.into(), commands, lines, callbacks: VecDeque::new(), process, dir };
         sdk.result().await?;
         Ok(sdk)
     }
@@ -70,7 +71,7 @@ impl SdkProcess {
         self.process.id().with_context(|| format!("{} has ended", self.name))
     }
 
-    /// Empty for an absent config.
+    /// Returns an empty string for an absent config.
     pub async fn get(&mut self, data_id: &str) -> Result<String> {
         Ok(serde_json::from_value(self.run(json!({"do": "get", "data_id": data_id})).await?)?)
     }
@@ -87,9 +88,9 @@ impl SdkProcess {
         self.run(json!({"do": "listen", "data_id": data_id})).await.map(drop)
     }
 
-    /// The content that a listener is called with next.
+    /// Waits for the next listener callback, and returns its content.
     pub async fn next_heard(&mut self) -> Result<String> {
-        let mut line = match self.heard.pop_front() {
+        let mut line = match self.callbacks.pop_front() {
             Some(line) => line,
             None => self.next_line().await?,
         };
@@ -104,30 +105,30 @@ impl SdkProcess {
     async fn result(&mut self) -> Result<Value> {
         loop {
             match self.next_line().await? {
-                line if line.get("heard").is_some() => self.heard.push_back(line),
+                line if line.get("heard").is_some() => self.callbacks.push_back(line),
                 line if line.get("error").is_some() => bail!("{} raised {}", self.name, line["error"]),
                 mut line => return Ok(line["result"].take()),
             }
         }
     }
 
-    /// A long poll on a node that hangs takes most of a minute to give up.
+    /// The timeout is doubled, because a long poll on a hung node takes most of a minute to time out.
     async fn next_line(&mut self) -> Result<Value> {
         match tokio::time::timeout(2 * PATIENCE, self.lines.next_line()).await {
             Ok(Ok(Some(line))) => serde_json::from_str(&line).context(line),
-            Ok(_) => bail!("{} has ended:\n{}", self.name, self.last_words()),
-            Err(_) => bail!("gave up waiting for {}:\n{}", self.name, self.last_words()),
+            Ok(_) => bail!("{} has ended:\n{}", self.name, self.log_tail()),
+            Err(_) => bail!("timed out waiting for {}:\n{}", self.name, self.log_tail()),
         }
     }
 
-    fn last_words(&self) -> String {
+    fn log_tail(&self) -> String {
         let log = fs::read_to_string(self.dir.path().join(LOG_FILE)).unwrap_or_default();
         let lines: Vec<_> = log.lines().filter(|line| !line.starts_with("\tat ")).collect();
         lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
     }
 }
 
-/// The 1.x release of the Python SDK starts a process of its own.
+/// Kills the whole process group, because the 1.x Python SDK starts a child process.
 impl Drop for SdkProcess {
     fn drop(&mut self) {
         if let Some(group) = self.process.id().and_then(|id| Pid::from_raw(id as i32)) {

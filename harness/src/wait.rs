@@ -3,21 +3,22 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tokio::time::{Instant, sleep, timeout};
 
-/// Far more than anything takes, so that only a hang runs into it.
+/// Far longer than anything should take, so that only a hang reaches it.
 pub const PATIENCE: Duration = Duration::from_secs(60);
-const POLL_PAUSE: Duration = Duration::from_millis(20);
+const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Polls until `probe` succeeds. Running out of patience reports its last error.
+/// Polls until `probe` succeeds. After [`PATIENCE`] it returns the probe's last error.
 pub async fn eventually<T>(what: &str, mut probe: impl AsyncFnMut() -> Result<T>) -> Result<T> {
     let deadline = Instant::now() + PATIENCE;
     loop {
         match probe().await {
-            Err(_) if Instant::now() < deadline => sleep(POLL_PAUSE).await,
-            result => return result.with_context(|| format!("gave up waiting for {what}")),
+            Err(_) if Instant::now() < deadline => sleep(POLL_INTERVAL).await,
+            result => return result.with_context(|| format!("timed out waiting for {what}")),
         }
     }
 }
 
+/// Fails if `event` takes longer than [`PATIENCE`].
 pub async fn in_time<T>(what: &str, event: impl Future<Output = T>) -> Result<T> {
-    timeout(PATIENCE, event).await.with_context(|| format!("gave up waiting for {what}"))
+    timeout(PATIENCE, event).await.with_context(|| format!("timed out waiting for {what}"))
 }

@@ -1,4 +1,4 @@
-//! Bad input gets a clear error before it reaches the log, and the node carries on.
+//! Bad input gets a clear error before it reaches the Raft log, and the node keeps serving.
 
 use anyhow::Result;
 use harness::{Connection, Node, Reply};
@@ -10,14 +10,14 @@ use crate::started;
 
 const FORM: &str = "application/x-www-form-urlencoded";
 
-/// Runs `abuse` against a node, and then checks that it has had no effect, even after a restart.
-async fn harmless(abuse: impl AsyncFnOnce(&Node) -> Result<()>) -> Result<()> {
+/// Runs `send_bad_input` against a node, and checks that the requests had no effect, even after a restart.
+async fn has_no_effect(send_bad_input: impl AsyncFnOnce(&Node) -> Result<()>) -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     let http = cluster[0].http();
     http.write("app", "a=1").await?;
     let entries = http.metric("log_entries_total").await?;
 
-    abuse(&cluster[0]).await?;
+    send_bad_input(&cluster[0]).await?;
     assert_eq!(http.metric("log_entries_total").await?, entries);
     cluster[0].kill();
     cluster.start().await?;
@@ -26,7 +26,7 @@ async fn harmless(abuse: impl AsyncFnOnce(&Node) -> Result<()>) -> Result<()> {
 }
 
 #[tokio::test]
-async fn bad_names_and_content_are_named_alike_on_both_protocols() -> Result<()> {
+async fn bad_names_and_content_get_the_same_error_on_both_protocols() -> Result<()> {
     let (long_name, large) = ("a".repeat(257), "a".repeat(CONTENT_BYTES_MAX + 1));
     let cases = [
         ("", "x", "dataId is missing"),
@@ -37,7 +37,7 @@ async fn bad_names_and_content_are_named_alike_on_both_protocols() -> Result<()>
         ("app", " \n", "content is empty"),
         ("app", &large, "the limit is 10485760"),
     ];
-    harmless(async |node| {
+    has_no_effect(async |node| {
         let client = node.client().await?;
         for (data_id, content, cause) in cases {
             let reply = node.http().publish(data_id, content).await?;
@@ -61,15 +61,15 @@ async fn malformed_and_oversize_http_requests_are_refused() -> Result<()> {
         (FORM, b"content=x&betaIps=,".into(), 400, "betaIps is missing"),
         (FORM, vec![b'a'; (31 << 20) + 1], 413, "too large"),
     ];
-    harmless(async |node| {
+    has_no_effect(async |node| {
         for (media_type, body, status, cause) in cases {
             let request = node.http().config("POST", "app").header("content-type", media_type).body(body);
             let reply = Reply::to(request).await?;
             assert!(reply.status == status && reply.body.contains(cause), "{reply:?}");
         }
-        // Each of these is meant to stop a beta, and must not remove the config.
-        for slip in [("beta", "1"), ("betaIps", "10.0.0.1")] {
-            assert_eq!(Reply::to(node.http().config("DELETE", "app").query(&[slip])).await?.status, 400);
+        // Each of these is a mistyped request to stop a beta, and must not remove the config.
+        for parameter in [("beta", "1"), ("betaIps", "10.0.0.1")] {
+            assert_eq!(Reply::to(node.http().config("DELETE", "app").query(&[parameter])).await?.status, 400);
         }
         Ok(())
     })
@@ -80,7 +80,7 @@ async fn malformed_and_oversize_http_requests_are_refused() -> Result<()> {
 async fn malformed_and_oversize_grpc_requests_are_refused() -> Result<()> {
     let bodies: [&[u8]; 5] =
         [b"", b"{\"dataId\":", br#"{"dataId":7}"#, b"{\"content\":\"\xe9\"}", br#"{"content":"\ud800"}"#];
-    harmless(async |node| {
+    has_no_effect(async |node| {
         let client = node.client().await?;
         for body in bodies {
             let reply = client.call_with_bytes("ConfigPublishRequest", body.into()).await?;
@@ -101,8 +101,8 @@ async fn malformed_and_oversize_grpc_requests_are_refused() -> Result<()> {
 }
 
 #[tokio::test]
-async fn naming_and_calls_without_a_setup_are_told_what_to_do() -> Result<()> {
-    harmless(async |node| {
+async fn naming_calls_and_calls_without_a_setup_get_a_helpful_error() -> Result<()> {
+    has_no_effect(async |node| {
         let connection = Connection::dial(node.listen).await?;
         let reply = connection.call("InstanceRequest", json!({"module": "naming"})).await?;
         assert!(reply.error_code() == 302 && reply.text("message").contains("not served here"), "{reply:?}");
@@ -119,8 +119,8 @@ async fn naming_and_calls_without_a_setup_are_told_what_to_do() -> Result<()> {
 }
 
 #[tokio::test]
-async fn one_bad_name_in_a_batch_does_not_silence_the_others() -> Result<()> {
-    harmless(async |node| {
+async fn one_bad_name_in_a_batch_listen_does_not_affect_the_others() -> Result<()> {
+    has_no_effect(async |node| {
         let reply = node.client().await?.listen(&[("a b", ""), ("app", "")]).await?.ok()?;
         assert_eq!(reply.changed(), ["app"]);
         assert!(reply.text("message").contains("skipped 1"), "{reply:?}");

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 pub const JSON: &str = "application/json;charset=UTF-8";
 pub const TEXT: &str = "text/plain;charset=UTF-8";
 
-/// Stands in an answer for a time within the last hour.
+/// Replaces any time within the last hour in a parsed response.
 pub const NOW: &str = "<now>";
 
 pub struct Call {
@@ -56,7 +56,7 @@ impl Call {
         Ok(self.reply(200, Some(TEXT)).await?.body)
     }
 
-    /// How v1 says that there is no such thing.
+    /// Expects an empty 200, which is how v1 reports that something does not exist.
     pub async fn empty(self) -> Result<()> {
         let body = self.reply(200, None).await?.body;
         ensure!(body.is_empty(), "the body is {body}");
@@ -67,12 +67,12 @@ impl Call {
         parse(&self.reply(200, Some(JSON)).await?)
     }
 
-    /// The data of an answer that has an envelope from v2 on.
+    /// The data of a response that has an envelope in v2 and v3, but none in v1.
     pub async fn bare(self) -> Result<Value> {
         if self.is_v1() { self.json().await } else { self.wrapped(None).await }
     }
 
-    /// The data of an answer that has an envelope in v1 too, with this message.
+    /// The data of a response that has an envelope in all versions. `message` is the one that v1 gives.
     pub async fn wrapped(self, message: Option<&str>) -> Result<Value> {
         let (code, message) = if self.is_v1() { (200, message) } else { (0, Some("success")) };
         let (line, mut body) = (self.line.clone(), self.json().await?);
@@ -87,7 +87,7 @@ impl Call {
         Ok(())
     }
 
-    /// `code` is for v2 and v3. The cause must have these words.
+    /// Expects an error whose cause contains `words`. Only v2 and v3 have a `code`.
     pub async fn refused(self, status: u16, code: u32, words: &str) -> Result<()> {
         let line = self.line.clone();
         let cause = if self.is_v1() {
@@ -102,7 +102,7 @@ impl Call {
         Ok(())
     }
 
-    /// Turned away with this message of Nacos.
+    /// Expects a 403 with this Nacos message.
     pub async fn forbidden(self, message: &str) -> Result<()> {
         let line = self.line.clone();
         let mut body = parse(&self.reply(403, Some(JSON)).await?)?;
@@ -148,7 +148,7 @@ fn blank_times(value: &mut Value, now_ms: i64) {
     }
 }
 
-/// Both are objects.
+/// Merges the fields of `more` into `object`.
 pub fn with(mut object: Value, more: Value) -> Value {
     object.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     object
@@ -160,7 +160,7 @@ pub fn column(list: &Value, field: &str) -> Value {
     items.iter().map(|item| item[field].clone()).collect()
 }
 
-/// Publishes over v1. `query` has the key, and whatever else.
+/// Publishes over v1. `query` has the key and any other parameters.
 pub async fn publish(http: &Http, query: &str, content: &str) -> Result<()> {
     call(http, format!("POST /v1/cs/configs?{query}")).form(&[("content", content)]).done().await
 }

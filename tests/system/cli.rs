@@ -1,4 +1,4 @@
-//! Runs a client command, off a terminal and with no variables but those that it is given.
+//! Runs a CLI command without a terminal, and with only the environment variables that the test sets.
 
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
@@ -14,7 +14,7 @@ use crate::BINARY;
 
 pub struct Cli(Command);
 
-/// `line` has the arguments, with a space between them.
+/// `line` has the arguments, separated by single spaces.
 pub fn cli<'a>(servers: impl IntoIterator<Item = &'a Node>, line: &str) -> Cli {
     let mut command = Command::new(BINARY);
     command.env_clear().kill_on_drop(true).args(line.split(' ')).stdin(Stdio::null());
@@ -44,7 +44,7 @@ impl Cli {
         self
     }
 
-    /// It must succeed, and print these words.
+    /// Expects exit code 0 and `words` on stdout or stderr. Returns the output of both.
     pub async fn says(self, words: &str) -> Result<String> {
         self.ends(0, words).await
     }
@@ -59,7 +59,7 @@ impl Cli {
         Ok(serde_json::from_slice(&output.stdout)?)
     }
 
-    /// All that it writes to a pipe.
+    /// Expects success, and returns stdout.
     pub async fn stdout(mut self) -> Result<String> {
         let output = self.output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
@@ -68,14 +68,14 @@ impl Cli {
 
     pub async fn ends(mut self, code: i32, words: &str) -> Result<String> {
         let output = self.output().await?;
-        let said = String::from_utf8([output.stdout, output.stderr].concat())?;
+        let printed = String::from_utf8([output.stdout, output.stderr].concat())?;
         ensure!(
-            output.status.code() == Some(code) && said.contains(words),
-            "{:?} ended with {}:\n{said}",
+            output.status.code() == Some(code) && printed.contains(words),
+            "{:?} ended with {}:\n{printed}",
             self.0.as_std().get_args(),
             output.status
         );
-        Ok(said)
+        Ok(printed)
     }
 
     pub fn spawn(mut self) -> Result<Child> {

@@ -1,4 +1,4 @@
-//! One wrong clock expires no history, and does not go unseen.
+//! One wrong clock does not expire history, and shows in the status and the metrics.
 
 use std::time::{Duration, SystemTime};
 
@@ -13,7 +13,7 @@ use crate::cli::cli;
 
 const DAY_SECONDS: f64 = 86_400.0;
 
-/// From its next start the node's wall clock is ahead by this much, through Debian's libfaketime.
+/// Shifts the node's wall clock by `days` from its next start on, with Debian's libfaketime.
 fn set_clock(node: &mut Node, days: i32) {
     let library = "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1";
     let offset = format!("FAKETIME={days:+}d");
@@ -35,7 +35,8 @@ async fn versions(node: &Node, data_id: &str) -> Result<u64> {
 
 #[tokio::test]
 async fn a_leader_whose_clock_is_ahead_expires_only_what_a_majority_finds_old() -> Result<()> {
-    // History from ten days ahead is young for as long as the test runs, but old for the leader.
+    // History that is dated ten days ahead stays unexpired for the majority, but is old by the leader's
+    // clock.
     let mut cluster = Cluster::new(BINARY, 3, &["--history-keep=1s"])?;
     cluster.nodes.iter_mut().for_each(|node| set_clock(node, 10));
     cluster[0].flags.clear();
@@ -48,9 +49,9 @@ async fn a_leader_whose_clock_is_ahead_expires_only_what_a_majority_finds_old() 
     cluster.nodes.iter_mut().zip([40, 0, 0]).for_each(|(node, days)| set_clock(node, days));
     cluster.start().await?;
     eventually("n1 to lead", async || cli(cluster.running(), "cluster transfer n1").says("").await).await?;
-    // A pass goes through the keys in order.
+    // Compaction visits the keys in order, so once `b-old` is compacted, `a-young` has been visited.
     write_twelve_versions(&cluster[1], "b-old").await?;
-    eventually("a pass", async || {
+    eventually("a compaction pass", async || {
         ensure!(versions(&cluster[1], "b-old").await? == 10);
         Ok(())
     })
@@ -73,7 +74,7 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
     set_clock(&mut cluster[2], -40);
     cluster.start().await?;
     eventually("the majority's time", async || {
-        // A stamp puts the write into a command that wraps it, as a login does.
+        // A request timestamp wraps the write in another command, as a login does.
         let mut client = cluster[2].client().await?;
         client.connection.stamp = Some(rand::random());
         client.publish("app", "a=1").await?.ok()?;
@@ -87,15 +88,15 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
 }
 
 #[tokio::test]
-async fn a_node_whose_clock_is_wrong_gives_and_judges_tokens_by_the_majoritys_time() -> Result<()> {
+async fn a_node_whose_clock_is_wrong_issues_and_checks_tokens_by_the_majoritys_time() -> Result<()> {
     for days in [-40, 40] {
         let mut cluster = Cluster::new(BINARY, 3, &["--admin-password", ADMIN_PASSWORD])?;
         set_clock(&mut cluster[2], days);
         cluster.start().await?;
-        for (giver, judge) in [(0, 2), (2, 0)] {
+        for (issuer, verifier) in [(0, 2), (2, 0)] {
             eventually("a token to pass", async || {
-                let token = cluster[giver].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
-                let mut http = cluster[judge].http();
+                let token = cluster[issuer].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
+                let mut http = cluster[verifier].http();
                 http.token = token;
                 http.read("app").await
             })

@@ -6,45 +6,45 @@ use harness::{Http, md5};
 
 use crate::started;
 
-async fn has(http: &Http, connections: f64, listens: f64) -> Result<()> {
+async fn wait_for_counts(http: &Http, connections: f64, listens: f64) -> Result<()> {
     http.metric_becomes("connections", |count| count == connections).await?;
     http.metric_becomes("listens", |count| count == listens).await
 }
 
 #[tokio::test]
-async fn a_closed_stream_or_connection_takes_its_listens_along() -> Result<()> {
+async fn closing_a_stream_or_a_connection_removes_its_listens() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (first, second) = (cluster[0].client().await?, cluster[0].client().await?);
     first.listen(&[("a", ""), ("b", "")]).await?.ok()?;
     second.listen(&[("a", "")]).await?.ok()?;
-    has(&cluster[0].http(), 2.0, 3.0).await?;
+    wait_for_counts(&cluster[0].http(), 2.0, 3.0).await?;
 
     drop(first.stream);
-    has(&cluster[0].http(), 1.0, 1.0).await?;
+    wait_for_counts(&cluster[0].http(), 1.0, 1.0).await?;
     assert_eq!(first.connection.health().await?.error_code(), 301);
     drop(second);
-    has(&cluster[0].http(), 0.0, 0.0).await
+    wait_for_counts(&cluster[0].http(), 0.0, 0.0).await
 }
 
 #[tokio::test]
 async fn an_idle_connection_is_probed_and_closed_unless_it_answers() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let (mut alive, mut silent) = (cluster[0].client().await?, cluster[0].client().await?);
+    let (mut alive, mut unresponsive) = (cluster[0].client().await?, cluster[0].client().await?);
     alive.listen(&[("app", "")]).await?.ok()?;
-    silent.listen(&[("app", "")]).await?.ok()?;
+    unresponsive.listen(&[("app", "")]).await?.ok()?;
 
     let probe = alive.stream.expect("ClientDetectionRequest").await?;
     alive.ack(&probe)?;
-    silent.stream.ending().await?;
-    has(&cluster[0].http(), 1.0, 1.0).await?;
+    unresponsive.stream.ending().await?;
+    wait_for_counts(&cluster[0].http(), 1.0, 1.0).await?;
     cluster[0].http().write("app", "a=1").await?;
     assert_eq!(alive.notice().await?, "app");
     Ok(())
 }
 
 #[tokio::test]
-async fn a_client_that_reads_no_pushes_holds_up_no_one() -> Result<()> {
-    // Enough notices, with long enough names, to fill the stalled client's HTTP/2 window.
+async fn a_client_that_reads_no_pushes_blocks_no_other_client() -> Result<()> {
+    // Enough notifications, with long enough names, to fill the stalled client's HTTP/2 window.
     const KEYS: usize = 2000;
     const ROUNDS: usize = 5;
     let cluster = started(1, &[]).await?;
@@ -62,6 +62,9 @@ async fn a_client_that_reads_no_pushes_holds_up_no_one() -> Result<()> {
         prompt.listen(&[("app", md5(&content))]).await?.ok()?;
     }
     let pushes = cluster[0].http().metric("pushes_total").await?;
-    assert!(pushes < (KEYS * ROUNDS) as f64, "{pushes} pushes: the stalled client's notices did not merge");
+    assert!(
+        pushes < (KEYS * ROUNDS) as f64,
+        "{pushes} pushes: the stalled client's notifications did not merge"
+    );
     Ok(())
 }

@@ -41,10 +41,10 @@ async fn awkward_text_is_unaltered_on_every_route_and_node() -> Result<()> {
 }
 
 #[tokio::test]
-async fn ten_mib_pass_through_followers_however_much_escaping_swells_them() -> Result<()> {
+async fn ten_mib_pass_through_followers_with_worst_case_escaping() -> Result<()> {
     let cluster = started(3, &[]).await?;
     let [_, first, second] = cluster.roles().await?;
-    // A form writes this byte as three, and JSON as six.
+    // This byte takes three bytes in a form, and six in JSON.
     let content = "\u{1}".repeat(CONTENT_BYTES_MAX);
     cluster[first].http().write("by-http", &content).await?;
     is_everywhere(&cluster, "by-http", &content).await?;

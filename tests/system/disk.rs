@@ -8,7 +8,7 @@ use harness::{Cluster, Node, eventually};
 use crate::call::call;
 use crate::{seeded, started};
 
-/// Reserves, in percent of the free space.
+/// Disk reserves, in percent of the free space.
 pub const LOW: u64 = 150;
 const TOO_LOW_TO_FOLLOW: u64 = 400;
 
@@ -107,7 +107,7 @@ async fn full_nodes_drop_old_history_and_go_on_serving() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_full_node_takes_removals_and_gives_their_space_back_without_a_restart() -> Result<()> {
+async fn a_full_node_accepts_removals_and_frees_their_space_without_a_restart() -> Result<()> {
     const CONFIGS: usize = 12;
     let mut cluster = started(1, &[]).await?;
     let (http, database) = (cluster[0].http(), cluster[0].data_dir.join("db"));
@@ -133,7 +133,7 @@ async fn a_full_node_takes_removals_and_gives_their_space_back_without_a_restart
     })
     .await?;
     assert_eq!(cluster[0].http().read("0").await?.map(|content| content.len()), Some(1 << 20));
-    // Its history is gone, and a listener that has missed the removal is still told.
+    // The config's history is gone, but a listener that missed the removal is still notified.
     let reply = cluster[0].client().await?.listen(&[("1", harness::md5("old"))]).await?.ok()?;
     assert_eq!(reply.changed(), ["1"]);
     Ok(())
@@ -156,8 +156,8 @@ async fn a_damaged_log_is_never_served_as_a_prefix_and_the_advice_works() -> Res
     let mut cluster = seeded(&[]).await?;
     cluster[0].stop().await?;
     damage(&cluster[0], "log")?;
-    let words = cluster[0].start_and_fail().await?;
-    assert!(words.contains("damaged") && words.contains("move the data directory away"), "{words}");
+    let message = cluster[0].start_and_fail().await?;
+    assert!(message.contains("damaged") && message.contains("move the data directory away"), "{message}");
 
     cluster[0].wipe()?;
     cluster.start().await?;

@@ -1,4 +1,4 @@
-//! The files that each node keeps of its configs.
+//! The dump files, in which each node keeps a plain copy of its configs.
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
@@ -9,7 +9,7 @@ use harness::{eventually, md5};
 use crate::started;
 
 #[tokio::test]
-async fn a_restart_keeps_the_files_that_are_right_and_mends_the_rest() -> Result<()> {
+async fn a_restart_keeps_correct_files_and_repairs_the_rest() -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     let node = &mut cluster[0];
     for data_id in ["right", "wrong", "missing", "a-directory"] {
@@ -37,7 +37,7 @@ async fn a_restart_keeps_the_files_that_are_right_and_mends_the_rest() -> Result
 }
 
 #[tokio::test]
-async fn a_failing_dump_holds_up_nothing_and_catches_up_later() -> Result<()> {
+async fn a_failing_dump_blocks_nothing_and_catches_up_later() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (node, http) = (&cluster[0], cluster[0].http());
     http.write("app", "a=1").await?;
@@ -59,7 +59,7 @@ async fn a_failing_dump_holds_up_nothing_and_catches_up_later() -> Result<()> {
 }
 
 #[tokio::test]
-async fn names_that_no_file_system_holds_are_encoded() -> Result<()> {
+async fn names_that_are_invalid_as_file_names_are_encoded() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (node, long) = (&cluster[0], "a".repeat(256));
     for (data_id, file_name) in

@@ -21,7 +21,7 @@ async fn next(client: &mut Client, kind: &str) -> Result<Message> {
 }
 
 #[tokio::test]
-async fn a_watch_starts_in_batches_and_then_hears_of_configs_that_come_and_go() -> Result<()> {
+async fn a_watch_syncs_in_batches_and_then_gets_creations_and_removals() -> Result<()> {
     let cluster = started(3, &[]).await?;
     let (http, mut client) = (&cluster[0].http(), cluster[1].client().await?);
     for count in 0..25 {
@@ -54,7 +54,7 @@ async fn a_watch_starts_in_batches_and_then_hears_of_configs_that_come_and_go() 
 }
 
 #[tokio::test]
-async fn a_client_that_comes_back_gets_only_the_difference() -> Result<()> {
+async fn a_client_that_reconnects_gets_only_the_difference() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, mut client) = (&cluster[0].http(), cluster[0].client().await?);
     watch(&client, "WATCH", "dev>>*>>*", None).await?.ok()?;

@@ -16,7 +16,7 @@ async fn old_history_is_dropped_on_all_nodes_but_for_the_last_ten_versions() -> 
         http.write("app", &count.to_string()).await?;
     }
     http.write("once", "x").await?;
-    // More than one batch.
+    // This is more history than one compaction batch removes.
     for _ in 0..25 {
         try_join_all((0..50).map(|_| http.write("busy", "x"))).await?;
     }

@@ -1,4 +1,4 @@
-//! Each limit gives a clear refusal, and the node serves others meanwhile or afterwards.
+//! A request over a limit gets a clear error, and the node keeps serving other requests.
 
 use anyhow::{Result, ensure};
 use futures::StreamExt;
@@ -24,15 +24,15 @@ fn head_of_a_publish(length: usize) -> String {
     format!("POST /nacos/v1/cs/configs HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}\r\n\r\n")
 }
 
-/// All that comes until the node closes the connection.
-async fn last_words(mut socket: TcpStream) -> Result<String> {
+/// Reads until the node closes the connection.
+async fn read_until_closed(mut socket: TcpStream) -> Result<String> {
     let mut bytes = Vec::new();
     in_time("the node to hang up", socket.read_to_end(&mut bytes)).await?.ok();
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
 #[tokio::test]
-async fn a_connection_too_many_is_told_so_and_probes_still_pass() -> Result<()> {
+async fn a_connection_over_the_limit_is_rejected_and_probes_still_pass() -> Result<()> {
     let cluster = started(1, &["--max-connections", "2"]).await?;
     let node = &cluster[0];
     let held =
@@ -43,19 +43,20 @@ async fn a_connection_too_many_is_told_so_and_probes_still_pass() -> Result<()> 
     node.ready().await?;
     held[0].publish("app", "a").await?.ok()?;
     drop(held);
-    eventually("a free place", async || node.http().write("app", "b").await).await
+    eventually("a free connection slot", async || node.http().write("app", "b").await).await
 }
 
 #[tokio::test]
-async fn a_handshake_head_or_body_that_stalls_is_cut_off() -> Result<()> {
+async fn a_handshake_head_or_body_that_stalls_times_out() -> Result<()> {
     let (mut cluster, authority) =
         (Cluster::new(BINARY, 1, &["--request-timeout=1s", "--tls=permissive"])?, Authority::new()?);
     cluster[0].flags.extend(authority.certify("node", [])?.flags("tls"));
     cluster.start().await?;
     let beginnings = ["", "\x16\x03", "GET /healthz HTTP/1.1\r\nHo", &(head_of_a_publish(10) + "dataId")];
-    let words =
-        try_join_all(beginnings.map(async |beginning| last_words(send(&cluster[0], beginning).await?).await))
-            .await?;
+    let words = try_join_all(
+        beginnings.map(async |beginning| read_until_closed(send(&cluster[0], beginning).await?).await),
+    )
+    .await?;
     assert!(words[3].starts_with("HTTP/1.1 408") && words[3].contains("--request-timeout"), "{words:?}");
     Ok(())
 }
@@ -64,7 +65,9 @@ async fn a_handshake_head_or_body_that_stalls_is_cut_off() -> Result<()> {
 async fn a_body_that_is_announced_too_large_is_refused_before_it_is_sent() -> Result<()> {
     let cluster = started(1, &[]).await?;
     assert!(
-        last_words(send(&cluster[0], head_of_a_publish(32 << 20)).await?).await?.starts_with("HTTP/1.1 413")
+        read_until_closed(send(&cluster[0], head_of_a_publish(32 << 20)).await?)
+            .await?
+            .starts_with("HTTP/1.1 413")
     );
     Ok(())
 }
@@ -77,15 +80,17 @@ async fn unfinished_uploads_take_bounded_memory_and_leave_room_for_small_calls()
     for _ in 0..20 {
         stalled.push(send(node, &most).await?);
     }
-    // The uploads that were admitted leave less room than one of them takes.
+    // The admitted uploads leave less of the memory budget than one of them takes.
     let reply = node.http().publish("large", &"%".repeat(CONTENT_BYTES_MAX)).await?;
     assert!(reply.status == 503 && reply.body.contains("--memory-budget-mib"), "{reply:?}");
     node.http().write("small", "a").await?;
-    // Of the 600 MiB that were sent, 240 may be held. The allocator returns a freed buffer of 32 MiB only after a delay.
+    // Of the 600 MiB that were sent, the node may hold 240. The allocator returns a freed buffer of 32 MiB
+    // only after a delay.
     let grown_mib = node.peak_mib()? - before_mib;
     assert!(grown_mib < 240 + 5 * 32, "it took {grown_mib} MiB");
     drop(stalled);
-    eventually("room", async || node.http().write("large", &"a".repeat(CONTENT_BYTES_MAX)).await).await
+    eventually("free capacity", async || node.http().write("large", &"a".repeat(CONTENT_BYTES_MAX)).await)
+        .await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -108,29 +113,29 @@ async fn clients_that_do_not_read_take_bounded_memory() -> Result<()> {
     assert!(statuses.len() > 1 && statuses.ends_with(&["503".into()]), "{statuses:?}");
     assert_eq!(http.read("small").await?.as_deref(), Some("a"));
     drop(stalled);
-    eventually("room", async || http.read("large").await.map(drop)).await
+    eventually("free capacity", async || http.read("large").await.map(drop)).await
 }
 
 #[tokio::test]
-async fn a_client_that_does_not_take_its_reply_is_dropped() -> Result<()> {
+async fn a_client_that_does_not_read_its_reply_is_disconnected() -> Result<()> {
     let cluster = started(1, &["--request-timeout=1s", "--max-connections=1"]).await?;
     let node = &cluster[0];
-    eventually("a place", async || node.http().write("large", &"a".repeat(100_000)).await).await?;
-    // Together they are more than the sockets hold.
+    eventually("a connection slot", async || node.http().write("large", &"a".repeat(100_000)).await).await?;
+    // The replies to these requests exceed the socket buffers.
     let requests =
         "GET /nacos/v1/cs/configs?dataId=large&group=G HTTP/1.1\r\nHost: localhost\r\n\r\n".repeat(300);
-    let _stalled = eventually("a place", async || {
+    let _stalled = eventually("a connection slot", async || {
         let (mut socket, mut start) = (send(node, &requests).await?, [0; 12]);
         socket.read_exact(&mut start).await?;
         ensure!(start.ends_with(b"200"));
         Ok(socket)
     })
     .await?;
-    eventually("its place", async || node.http().write("small", "a").await).await
+    eventually("its connection slot", async || node.http().write("small", "a").await).await
 }
 
 #[tokio::test]
-async fn what_would_grow_as_it_is_parsed_is_refused_by_its_size_or_count() -> Result<()> {
+async fn input_that_would_expand_when_parsed_is_rejected_by_size_or_count() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, mut client) = (&cluster[0].http(), cluster[0].client().await?);
     for (items, words) in [(1001, "1001 tags"), (1_000_000, "config_tags has over")] {
@@ -149,13 +154,13 @@ async fn what_would_grow_as_it_is_parsed_is_refused_by_its_size_or_count() -> Re
 }
 
 #[tokio::test]
-async fn a_grpc_client_that_takes_none_of_many_small_replies_is_dropped() -> Result<()> {
+async fn a_grpc_client_that_reads_none_of_many_small_replies_is_disconnected() -> Result<()> {
     let cluster = started(1, &["--request-timeout=1s"]).await?;
-    let deaf = Connection::dial_deaf(cluster[0].listen).await?;
+    let stalled = Connection::dial_with_zero_window(cluster[0].listen).await?;
     let mut calls: FuturesUnordered<_> =
-        (0..100).map(|_| deaf.call("ServerCheckRequest", json!({}))).collect();
+        (0..100).map(|_| stalled.call("ServerCheckRequest", json!({}))).collect();
     assert!(calls.next().await.unwrap().is_err());
-    // It would also go for being silent, much later.
+    // The metric shows that the client was shed, and not closed much later for being idle.
     assert!(cluster[0].http().metric("shed_total").await? >= 1.0);
     Ok(())
 }
@@ -176,7 +181,7 @@ async fn listens_and_streams_are_bounded() -> Result<()> {
     let streams = try_join_all((0..7).map(|_| client.open_stream())).await?;
     assert!(client.open_stream().await.is_err_and(|error| error.to_string().contains("too many streams")));
     drop((streams, client));
-    eventually("room", async || {
+    eventually("free capacity", async || {
         cluster[0].client().await?.listen(&[("c", ""), ("d", "")]).await?.ok().map(drop)
     })
     .await
@@ -197,7 +202,7 @@ async fn a_client_over_its_rate_is_slowed_and_others_are_not() -> Result<()> {
     eventually("its rate to return", async || http.read("app").await.map(drop)).await
 }
 
-/// The Java SDK retries a refused get with no pause, and then returns null, as for an absent config.
+/// The Java SDK retries a rejected get without a delay, and then returns null, as for an absent config.
 #[tokio::test]
 async fn a_burst_of_reads_over_the_rate_waits_and_is_served() -> Result<()> {
     let cluster = started(1, &["--client-read-rate=5"]).await?;

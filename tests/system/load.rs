@@ -1,10 +1,10 @@
-//! Large configs and large stores cost bounded memory, and no election.
+//! Large configs and large stores take bounded memory, and cause no election.
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use harness::md5;
 
-use crate::{SHORT_LOG, needs_a_snapshot, scaled, started};
+use crate::{SHORT_LOG, scaled, started, wait_until_snapshot_needed};
 
 /// Text that does not compress, after a first line with `version`.
 fn large(version: usize) -> String {
@@ -54,7 +54,7 @@ async fn a_snapshot_takes_memory_that_does_not_grow_with_the_store() -> Result<(
     for config in 0..configs {
         cluster[leader].http().write(&config.to_string(), &content).await?;
     }
-    needs_a_snapshot(&cluster, away).await?;
+    wait_until_snapshot_needed(&cluster, away).await?;
     cluster.start().await?;
     cluster[away].dumps("0", Some(&content)).await?;
 

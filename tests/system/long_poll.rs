@@ -1,4 +1,4 @@
-//! How 1.x clients listen.
+//! Long polls, with which 1.x clients listen.
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -19,7 +19,7 @@ pub fn poll(http: &Http, records: &str) -> Call {
 }
 
 #[tokio::test]
-async fn stale_keys_are_named_at_once_as_the_client_spelled_them() -> Result<()> {
+async fn changed_keys_are_returned_at_once_as_the_client_spelled_them() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, held) = (&cluster[0].http(), md5("a"));
     http.write("app", "a").await?;
@@ -76,7 +76,7 @@ async fn a_held_poll_is_answered_by_a_publish_or_a_removal_elsewhere_and_else_en
 }
 
 #[tokio::test]
-async fn a_poll_ends_with_its_client_and_with_its_node_s_quorum() -> Result<()> {
+async fn a_poll_ends_when_its_client_leaves_or_its_node_loses_the_quorum() -> Result<()> {
     let mut cluster = seeded(&["--read-mode", "strict"]).await?;
     let http = &cluster[0].http();
     let abandoned = tokio::spawn(poll(http, "other,G,;").text());
@@ -93,7 +93,7 @@ async fn a_poll_ends_with_its_client_and_with_its_node_s_quorum() -> Result<()> 
 #[tokio::test(flavor = "multi_thread")]
 async fn five_thousand_held_polls_cost_no_thread_each() -> Result<()> {
     const POLLS: usize = 5000;
-    // Those that wait for the disk come and go.
+    // Threads for blocking disk I/O come and go.
     const THREADS_MORE_MAX: u64 = 32;
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     cluster[0].command.splice(..0, ["prlimit", "--nofile=1024:"].map(Into::into));

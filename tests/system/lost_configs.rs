@@ -27,7 +27,7 @@ async fn an_sdk_keeps_its_copy_when_the_store_starts_empty() -> Result<()> {
 }
 
 #[tokio::test]
-async fn each_way_to_listen_tells_of_a_removal_and_of_no_other_absence() -> Result<()> {
+async fn each_way_to_listen_reports_a_removal_but_not_a_config_that_never_existed() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, mut client) = (cluster[0].http(), cluster[0].client().await?);
     http.write("removed", "r").await?;

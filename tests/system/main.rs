@@ -1,8 +1,9 @@
-//! Tests on real processes. They are one binary, because each binary takes long to link.
+//! System tests, which run real processes. They form one binary, because each binary takes long to link.
 
 mod access;
 mod archives;
 mod bad_input;
+mod bootstrap;
 mod call;
 mod catch_up;
 mod cli;
@@ -11,12 +12,10 @@ mod clocks;
 mod connections;
 mod console;
 mod content;
-mod copies;
-mod damage;
+mod copied_data_dir;
+mod corruption;
 mod disk;
 mod dump;
-mod exchanges;
-mod forming;
 mod fuzzy_watch;
 mod history;
 mod http;
@@ -24,6 +23,7 @@ mod limits;
 mod load;
 mod long_poll;
 mod lost_configs;
+mod member_replacement;
 mod memory;
 mod migrate;
 mod nacos;
@@ -32,17 +32,17 @@ mod overload;
 mod programs;
 mod proxies;
 mod read_modes;
-mod rejoin;
 mod releases;
 mod replication;
 mod restarts;
 mod retries;
 mod routes;
+mod sdk_quirks;
 mod sdks;
 mod shutdown;
 mod tls;
-mod traps;
 mod variants;
+mod wire_replay;
 
 use anyhow::{Result, bail, ensure};
 use harness::{Cluster, Failpoint, Node, eventually};
@@ -70,7 +70,7 @@ async fn started(size: u8, flags: &[&str]) -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// Three nodes that all hold `app` = `a=1`.
+/// Starts three nodes that all hold `app` = `a=1`.
 async fn seeded(flags: &[&str]) -> Result<Cluster> {
     let cluster = started(3, flags).await?;
     cluster[0].http().write("app", "a=1").await?;
@@ -80,7 +80,7 @@ async fn seeded(flags: &[&str]) -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// A new cluster takes a moment to agree on its version.
+/// Waits until the nodes have raised the command version, which a new cluster does shortly after bootstrap.
 async fn at_latest_commands(cluster: &Cluster) -> Result<()> {
     for node in cluster.running() {
         let http = node.http();
@@ -89,8 +89,8 @@ async fn at_latest_commands(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Makes the log longer than `SHORT_LOG` keeps.
-async fn outrun_the_log(node: &Node) -> Result<()> {
+/// Writes more entries than `SHORT_LOG` keeps.
+async fn exceed_log_retention(node: &Node) -> Result<()> {
     let http = node.http();
     for count in 0..50 {
         http.write("filler", &count.to_string()).await?;
@@ -100,7 +100,7 @@ async fn outrun_the_log(node: &Node) -> Result<()> {
 
 /// Waits until the leader tries to send a snapshot to the node `away`, which is down. The leader purges its
 /// log only between two attempts to reach a node, so a node that returns sooner still gets log entries.
-async fn needs_a_snapshot(cluster: &Cluster, away: usize) -> Result<()> {
+async fn wait_until_snapshot_needed(cluster: &Cluster, away: usize) -> Result<()> {
     ensure!(!cluster[away].is_started(), "{} is running", cluster[away].name);
     // The leader retries for as long as the node is down, so it reaches the failpoint again. The failpoint
     // names no member, but a log that is too short for a running node is too short for this one as well.
@@ -116,10 +116,10 @@ async fn needs_a_snapshot(cluster: &Cluster, away: usize) -> Result<()> {
     .await
 }
 
-/// Writes until a node that is down can return only by a snapshot.
+/// Writes until the node `away`, which is down, can catch up only by a snapshot.
 async fn leave_behind(cluster: &Cluster, away: usize) -> Result<()> {
-    outrun_the_log(&cluster[cluster.leader().await?]).await?;
-    needs_a_snapshot(cluster, away).await
+    exceed_log_retention(&cluster[cluster.leader().await?]).await?;
+    wait_until_snapshot_needed(cluster, away).await
 }
 
 /// Leaves the first of three nodes without a quorum.

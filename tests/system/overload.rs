@@ -1,4 +1,4 @@
-//! Ten times the writes that a cluster can take are shed, and cost it nothing else.
+//! At ten times its capacity, a cluster sheds the excess writes and is otherwise unaffected.
 
 use std::collections::HashSet;
 use std::process::Command;
@@ -18,7 +18,8 @@ use crate::{scaled, started};
 
 const KEYS: usize = 100;
 const CONNECTIONS: usize = 30;
-/// Enough for each write to begin on time. With no bound, a slow driver would drown in its own queue.
+/// Enough writers for each write to begin on time. Without a bound, a slow test process would queue writes
+/// without limit.
 const WRITERS: usize = 9000;
 const PEAK_MIB_MAX: u64 = 1024;
 
@@ -33,7 +34,7 @@ enum Outcome {
     Unknown(String),
 }
 
-/// Its author is its number.
+/// Publishes with `number` as the author, so that the history shows which writes took effect.
 async fn write(connection: &Connection, number: usize, content: &str) -> Outcome {
     let body = format!(
         r#"{{"dataId":"{}","group":"G","additionMap":{{"src_user":"{number}"}},"content":"{content}"}}"#,
@@ -51,7 +52,8 @@ async fn write(connection: &Connection, number: usize, content: &str) -> Outcome
     }
 }
 
-/// Writers that share all cores with the nodes slow down with them, and offer far less than ten times.
+/// Pins the nodes to one core. If they shared all cores with the writers, the writers would slow down too,
+/// and offer far less than ten times the capacity.
 fn confine_to_one_core(cluster: &Cluster) -> Result<()> {
     for node in &cluster.nodes {
         let done =
@@ -61,7 +63,7 @@ fn confine_to_one_core(cluster: &Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Writes a second, from enough writers to keep the cluster busy.
+/// Measures the writes per second, with enough writers to keep the cluster busy.
 async fn sustainable_rate(clients: &[Client], content: &str, span: Duration) -> Result<f64> {
     let began = Instant::now();
     let writers = (0..64).map(async |writer| {
@@ -92,7 +94,7 @@ async fn numbers_in_history(http: &Http) -> Result<HashSet<usize>> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<()> {
+async fn under_overload_the_leader_stays_memory_is_bounded_and_no_response_is_wrong() -> Result<()> {
     let [warming, flooding] = scaled([1, 3], [10, 60]).map(Duration::from_secs);
     let content: &str =
         (0..scaled(512, 1024)).map(|count| harness::md5(&count.to_string())).collect::<String>().leak();
@@ -127,7 +129,7 @@ async fn the_leader_stays_memory_is_bounded_and_each_answer_is_true() -> Result<
     let outcomes = writers.join_all().await.into_iter().concat();
     let counts = outcomes.iter().map(|(_, outcome)| outcome).counts();
     let peaks: Vec<_> = cluster.nodes.iter().map(|node| node.peak_mib().unwrap()).collect();
-    // Less than ten where the writers lack the processor to keep their pace.
+    // The multiple is under ten if the writers lack the CPU to keep their pace.
     let multiple = outcomes.len() as f64 / flooding.as_secs_f64() / rate;
     println!("{multiple:.1} times {rate:.0}/s: {counts:?}; {peaks:?} MiB");
 

@@ -22,7 +22,7 @@ pub fn program(path: &str) -> Result<Command> {
     Ok(command)
 }
 
-/// It must succeed. Returns what it has printed.
+/// Expects the command to succeed, and returns its stdout.
 pub async fn output_of(command: &mut Command) -> Result<String> {
     let output = command.kill_on_drop(true).stdout(Stdio::piped()).stderr(Stdio::piped()).output().await?;
     let stdout = String::from_utf8(output.stdout)?;
@@ -34,7 +34,7 @@ pub fn shipped(file: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("cluster").join(file)
 }
 
-/// A copy of the file in the cluster's directory, with this cluster's addresses and the like.
+/// Copies a file of `cluster/` into the test cluster's directory, with these replacements made.
 pub fn adapted(cluster: &Cluster, file: &str, changes: &[(String, String)]) -> Result<PathBuf> {
     let mut text = fs::read_to_string(shipped(file))?;
     for (old, new) in changes {
@@ -59,7 +59,7 @@ pub async fn haproxy(cluster: &Cluster) -> Result<(Child, SocketAddr)> {
         (":9848".into(), format!(":{}", front.port() + 1000)),
         (":HTTP".into(), format!(":{}", front.port())),
         ("port HTTP".into(), format!("port {}", front.port())),
-        // It would ask for more open files than a test may have.
+        // HAProxy would otherwise ask for more open files than a test may have.
         ("maxconn 100000".into(), "maxconn 100".into()),
     ]);
     let settings = adapted(cluster, "haproxy.cfg", &changes)?;

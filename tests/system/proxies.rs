@@ -57,7 +57,7 @@ async fn a_proxys_own_authorization_does_not_hide_the_clients_login() -> Result<
 }
 
 #[tokio::test]
-async fn a_request_that_cannot_be_read_is_told_the_right_form() -> Result<()> {
+async fn an_unparsable_request_gets_an_error_that_shows_the_right_form() -> Result<()> {
     let cluster = started(1, &[]).await?;
     for (query, status) in [("a".repeat(70_000), 414), ("a".repeat(500_000), 414), ("<a>".into(), 400)] {
         let (mut socket, mut answer) = (TcpStream::connect(cluster[0].listen).await?, String::new());
@@ -90,9 +90,9 @@ async fn any_user_may_learn_that_dubbos_probe_is_absent_and_not_what_it_holds() 
     Ok(())
 }
 
-/// A bound from below holds on the slowest machine too.
+/// The test asserts only a minimum delay, which also holds on the slowest machine.
 #[tokio::test]
-async fn the_node_sdk_waits_for_a_refusal() -> Result<()> {
+async fn an_error_for_the_nodejs_sdk_is_delayed() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let since = tokio::time::Instant::now();
     let reply = Reply::to(
@@ -103,9 +103,9 @@ async fn the_node_sdk_waits_for_a_refusal() -> Result<()> {
     Ok(())
 }
 
-/// The tests have no C# SDK, so this sends what its source does.
+/// The tests have no C# SDK, so this test sends what that SDK's source code sends.
 #[tokio::test]
-async fn the_csharp_sdk_is_asked_to_move_when_its_listen_is_refused_or_its_node_stops() -> Result<()> {
+async fn the_csharp_sdk_gets_a_reset_push_when_its_listen_is_rejected_or_its_node_stops() -> Result<()> {
     let mut cluster = started(1, &["--max-listens=1"]).await?;
     let connect = async || {
         let connection = Connection::dial(cluster[0].listen).await?;
@@ -121,9 +121,10 @@ async fn the_csharp_sdk_is_asked_to_move_when_its_listen_is_refused_or_its_node_
     first.1.expect("ConnectResetRequest").await.map(drop)
 }
 
-/// It would move once for a push and once more for the end of the stream, and could lose its listens.
+/// The Java SDK would reconnect once for a reset push and again for the end of the stream, and could lose its
+/// listens.
 #[tokio::test]
-async fn the_java_sdk_is_told_only_once_to_move() -> Result<()> {
+async fn the_java_sdk_gets_no_reset_push_when_its_node_stops() -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     let connection = Connection::dial(cluster[0].listen).await?;
     let mut stream = connection.open_stream().await?;

@@ -1,4 +1,4 @@
-//! What a node does without a quorum.
+//! What a node serves without a quorum, in each read mode.
 
 use anyhow::{Result, ensure};
 use harness::{Client, Cluster, eventually, md5};
@@ -6,8 +6,8 @@ use tonic::Code;
 
 use crate::{kill_all_but_first, seeded};
 
-/// Returns once the first node has given up on its quorum, with a client that it then dismissed.
-async fn cut_off(mode: &str) -> Result<(Cluster, Client)> {
+/// Returns once the first node counts as partitioned, with a client that it has disconnected.
+async fn partitioned(mode: &str) -> Result<(Cluster, Client)> {
     let mut cluster = seeded(&["--read-mode", mode]).await?;
     let mut client = cluster[0].client().await?;
     kill_all_but_first(&mut cluster);
@@ -22,10 +22,10 @@ async fn cut_off(mode: &str) -> Result<(Cluster, Client)> {
 }
 
 #[tokio::test]
-async fn strict_refuses_reads_and_checks_until_the_quorum_is_back() -> Result<()> {
-    let (mut cluster, dismissed) = cut_off("strict").await?;
+async fn strict_rejects_reads_and_health_checks_until_the_quorum_is_back() -> Result<()> {
+    let (mut cluster, disconnected) = partitioned("strict").await?;
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
-    assert_eq!(dismissed.health().await?.error_code(), 503);
+    assert_eq!(disconnected.health().await?.error_code(), 503);
     assert!(cluster[0].client().await.is_err());
 
     cluster.start().await?;
@@ -34,7 +34,7 @@ async fn strict_refuses_reads_and_checks_until_the_quorum_is_back() -> Result<()
 }
 
 #[tokio::test]
-async fn degrade_first_refuses_rather_than_serve_a_copy() -> Result<()> {
+async fn degrade_rejects_reads_at_the_start_of_an_outage() -> Result<()> {
     let mut cluster = seeded(&["--read-mode", "degrade"]).await?;
     kill_all_but_first(&mut cluster);
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
@@ -42,12 +42,12 @@ async fn degrade_first_refuses_rather_than_serve_a_copy() -> Result<()> {
 }
 
 #[tokio::test]
-async fn degrade_then_serves_marked_copies_and_takes_no_listener_backwards() -> Result<()> {
-    let (mut cluster, _) = cut_off("degrade").await?;
+async fn degrade_then_serves_stale_reads_and_never_reverts_a_listener() -> Result<()> {
+    let (mut cluster, _) = partitioned("degrade").await?;
     let reply = cluster[0].http().query("app").await?;
     assert!(reply.is_stale() && reply.body == "a=1", "{reply:?}");
 
-    // The node dismisses its clients again now and then.
+    // The node keeps disconnecting its clients at intervals, so an attempt may fail.
     eventually("a client to be served", async || {
         let client = cluster[0].client().await?;
         client.health().await?.ok()?;
@@ -68,12 +68,12 @@ async fn degrade_then_serves_marked_copies_and_takes_no_listener_backwards() -> 
 }
 
 #[tokio::test]
-async fn local_always_marks_its_copy_and_still_needs_a_quorum_for_absence() -> Result<()> {
+async fn local_marks_each_read_stale_and_needs_a_quorum_to_report_absence() -> Result<()> {
     let cluster = seeded(&["--read-mode", "local"]).await?;
     assert!(cluster[0].http().query("app").await?.is_stale());
     assert_eq!(cluster[0].http().query("absent").await?.status, 404);
 
-    let (cluster, _) = cut_off("local").await?;
+    let (cluster, _) = partitioned("local").await?;
     let reply = cluster[0].http().query("app").await?;
     ensure!(reply.is_stale() && reply.body == "a=1", "{reply:?}");
     Ok(())

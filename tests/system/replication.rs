@@ -1,4 +1,4 @@
-//! Writes are batched, pipelined and kept, and reads are fresh.
+//! Writes are batched, pipelined and durable, and reads are linearizable.
 
 use anyhow::Result;
 use futures::future::try_join_all;
@@ -35,13 +35,13 @@ async fn concurrent_writes_share_syncs_and_are_pipelined() -> Result<()> {
 
 #[tokio::test]
 async fn ten_thousand_reads_straight_after_a_write_elsewhere_are_fresh() -> Result<()> {
-    const LANES: usize = 10;
+    const WORKERS: usize = 10;
     const READS_EACH: usize = 1000;
     let cluster = started(3, &[]).await?;
     let grpc = try_join_all(cluster.nodes.iter().map(|node| node.client())).await?;
     let http: Vec<_> = cluster.nodes.iter().map(|node| node.http()).collect();
-    let lanes = (0..LANES).map(async |lane| {
-        let data_id = format!("key-{lane}");
+    let workers = (0..WORKERS).map(async |worker| {
+        let data_id = format!("key-{worker}");
         for count in 0..READS_EACH {
             // All six pairs of nodes in turn, over gRPC and then over HTTP.
             let (writer, content) = (count % 3, count.to_string());
@@ -55,7 +55,7 @@ async fn ten_thousand_reads_straight_after_a_write_elsewhere_are_fresh() -> Resu
         }
         anyhow::Ok(())
     });
-    try_join_all(lanes).await.map(drop)
+    try_join_all(workers).await.map(drop)
 }
 
 #[tokio::test]
@@ -73,7 +73,7 @@ async fn no_write_is_acknowledged_without_a_majority() -> Result<()> {
 }
 
 #[tokio::test]
-async fn acknowledged_writes_outlive_a_kill_of_all_nodes() -> Result<()> {
+async fn acknowledged_writes_survive_a_kill_of_all_nodes() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cluster[1].http().write("other", "b=1").await?;
     cluster[2].http().remove("app").await?;
@@ -87,13 +87,13 @@ async fn acknowledged_writes_outlive_a_kill_of_all_nodes() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()> {
+async fn a_node_that_gets_no_heartbeats_does_not_depose_the_leader() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let [leader, lost, _] = cluster.roles().await?;
     let elections = async |cluster: &Cluster| cluster[leader].http().metric("leader_changes_total").await;
     let before = elections(&cluster).await?;
 
-    // At an address that no one knows, it can call the others and hears no heartbeat.
+    // At an address that no peer knows, the node can call its peers but receives no heartbeat.
     let (known, unknown) = (cluster.subnet.peer(lost as u8 + 1), cluster.subnet.peer(9));
     let peers = cluster[lost].peers.clone();
     cluster[lost].kill();
@@ -110,9 +110,9 @@ async fn a_node_that_campaigns_in_vain_does_not_depose_the_leader() -> Result<()
 }
 
 #[tokio::test]
-async fn followers_tell_a_leader_that_has_ended_from_one_that_is_paused() -> Result<()> {
+async fn followers_distinguish_a_dead_leader_from_a_paused_one() -> Result<()> {
     let mut cluster = seeded(&["--verbosity", "debug"]).await?;
-    let is_found_gone = |cluster: &Cluster, leader: usize| {
+    let is_detected_dead = |cluster: &Cluster, leader: usize| {
         let words = format!("nothing listens where {} was leading", cluster[leader].name);
         cluster.nodes.iter().any(|node| node.log_text().is_ok_and(|log| log.contains(&words)))
     };
@@ -120,13 +120,13 @@ async fn followers_tell_a_leader_that_has_ended_from_one_that_is_paused() -> Res
     let [paused, follower, _] = cluster.roles().await?;
     cluster[paused].signal(Signal::STOP)?;
     eventually("a new leader", async || cluster[follower].http().write("app", "a=2").await).await?;
-    assert!(!is_found_gone(&cluster, paused));
+    assert!(!is_detected_dead(&cluster, paused));
     cluster[paused].signal(Signal::CONT)?;
 
     let [killed, follower, _] = cluster.roles().await?;
     cluster[killed].kill();
     eventually("a new leader", async || cluster[follower].http().write("app", "a=3").await).await?;
-    assert!(is_found_gone(&cluster, killed));
+    assert!(is_detected_dead(&cluster, killed));
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! No start, however badly timed, shows a client an empty store.
+//! A restart never shows a client an empty store, whatever its timing.
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
@@ -7,7 +7,7 @@ use harness::{Cluster, SdkProcess, eventually, md5};
 use crate::{BINARY, scaled, seeded, started};
 
 #[tokio::test]
-async fn listeners_hear_no_empty_config_while_each_node_restarts_again_and_again() -> Result<()> {
+async fn listeners_get_no_empty_config_during_repeated_restarts() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let mut sdk = SdkProcess::python(&[cluster[0].listen]).await?;
     sdk.listen("app").await?;
@@ -28,17 +28,17 @@ async fn listeners_hear_no_empty_config_while_each_node_restarts_again_and_again
 
         let before = std::mem::replace(&mut held, format!("round={round}"));
         node.http().write("app", &held).await?;
-        let mut heard = sdk.next_heard().await?;
-        while heard == before {
-            heard = sdk.next_heard().await?;
+        let mut received = sdk.next_heard().await?;
+        while received == before {
+            received = sdk.next_heard().await?;
         }
-        assert_eq!(heard, held);
+        assert_eq!(received, held);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_first_start_that_is_killed_at_any_stage_does_not_spoil_the_next() -> Result<()> {
+async fn a_node_starts_after_a_kill_at_any_stage_of_its_first_start() -> Result<()> {
     for (size, file) in itertools::iproduct!([1, 3], ["", "FORMAT", "db/LOCK", "db/CURRENT", "db/SYNCED"]) {
         let mut cluster = Cluster::new(BINARY, size, &[])?;
         cluster.nodes.iter_mut().try_for_each(|node| node.start())?;

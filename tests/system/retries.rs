@@ -1,4 +1,4 @@
-//! An SDK sends a write again, on another connection, when it has lost the answer.
+//! An SDK that has lost a response sends the write again on another connection. The write takes effect once.
 
 use anyhow::Result;
 use harness::{Client, Cluster, Http, md5};
@@ -67,7 +67,7 @@ async fn a_write_that_differs_in_anything_or_shares_the_connection_is_no_retry()
 }
 
 #[tokio::test]
-async fn a_compare_and_set_that_looks_like_a_retry_is_neither_done_nor_failed() -> Result<()> {
+async fn a_compare_and_set_that_looks_like_a_retry_reports_an_unknown_outcome() -> Result<()> {
     let cluster = seeded(&[]).await?;
     at_latest_commands(&cluster).await?;
     stamped(&cluster, 0, STAMP).await?.compare_and_set("app", &md5("a=1"), "A").await?.ok()?;

@@ -51,7 +51,7 @@ impl Sdk for SdkProcess {
 
 pub struct RustSdk {
     service: ConfigService,
-    heard: mpsc::UnboundedReceiver<String>,
+    callbacks: mpsc::UnboundedReceiver<String>,
     _cache: TempDir,
 }
 
@@ -73,9 +73,9 @@ impl RustSdk {
         let cache = tempfile::tempdir()?;
         let props = props.server_addr(nodes.iter().join(",")).cache_dir(cache.path()).env_first(false);
         let service = ConfigServiceBuilder::new(props).build().await?;
-        let (forward, heard) = mpsc::unbounded_channel();
+        let (forward, callbacks) = mpsc::unbounded_channel();
         service.add_listener(data_id.into(), group.into(), Arc::new(Forward(forward))).await?;
-        Ok(Self { service, heard, _cache: cache })
+        Ok(Self { service, callbacks, _cache: cache })
     }
 }
 
@@ -93,13 +93,17 @@ impl Sdk for RustSdk {
     }
 
     async fn next_callback(&mut self) -> Result<String> {
-        in_time("the Rust SDK's listener", self.heard.recv()).await?.context("the listener is gone")
+        in_time("the Rust SDK's listener", self.callbacks.recv()).await?.context("the listener is gone")
     }
 }
 
-/// Each SDK client publishes in turn, and all hear of it. The Python SDK polls until a key first
-/// changes, so the later changes and the raw streams are what show that pushes arrive.
-async fn each_publishes_and_all_hear(cluster: &Cluster, sdks: &mut [impl Sdk], round: &str) -> Result<()> {
+/// Each SDK client publishes in turn, and all are notified. The Python SDK polls until a key first changes,
+/// so only the later changes and the raw streams show that pushes arrive.
+async fn each_publishes_and_all_are_notified(
+    cluster: &Cluster,
+    sdks: &mut [impl Sdk],
+    round: &str,
+) -> Result<()> {
     for writer in 0..sdks.len() {
         let held = md5(&cluster.running().next().context("no node runs")?.http().query("app").await?.ok()?);
         let mut raw_streams = Vec::new();
@@ -120,38 +124,38 @@ async fn each_publishes_and_all_hear(cluster: &Cluster, sdks: &mut [impl Sdk], r
     Ok(())
 }
 
-async fn outlives_the_leader<S: Sdk>() -> Result<()> {
+async fn survives_a_leader_kill<S: Sdk>() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let mut sdks = Vec::new();
     for node in &cluster.nodes {
         sdks.push(S::listening_at(&[node.listen]).await?);
         node.http().metric_becomes("listens", |listens| listens == 1.0).await?;
     }
-    each_publishes_and_all_hear(&cluster, &mut sdks, "before").await?;
+    each_publishes_and_all_are_notified(&cluster, &mut sdks, "before").await?;
 
     let leader = cluster.leader().await?;
     cluster[leader].kill();
     sdks.remove(leader);
     cluster.leader().await?;
-    each_publishes_and_all_hear(&cluster, &mut sdks, "after").await?;
+    each_publishes_and_all_are_notified(&cluster, &mut sdks, "after").await?;
 
     cluster.start().await?;
     sdks.insert(leader, S::listening_at(&[cluster[leader].listen]).await?);
     cluster[leader].http().metric_becomes("listens", |listens| listens >= 1.0).await?;
-    each_publishes_and_all_hear(&cluster, &mut sdks, "back").await
+    each_publishes_and_all_are_notified(&cluster, &mut sdks, "back").await
 }
 
 #[tokio::test]
-async fn python_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> Result<()> {
-    outlives_the_leader::<SdkProcess>().await
+async fn python_publishes_and_is_notified_on_each_node_across_a_leader_kill() -> Result<()> {
+    survives_a_leader_kill::<SdkProcess>().await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn rust_publishes_on_each_node_and_hears_on_all_across_a_leader_kill() -> Result<()> {
-    outlives_the_leader::<RustSdk>().await
+async fn rust_publishes_and_is_notified_on_each_node_across_a_leader_kill() -> Result<()> {
+    survives_a_leader_kill::<RustSdk>().await
 }
 
-/// The SDK has all addresses. Its node dies, and the config changes to `a=3`.
+/// Gives the SDK all addresses, kills the node that it chose, and then changes the config to `a=3`.
 async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
     let mut cluster = seeded(&[]).await?;
     let mut sdk = S::listening_at(&cluster.nodes.iter().map(|node| node.listen).collect_vec()).await?;
@@ -170,7 +174,7 @@ async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
 }
 
 #[tokio::test]
-async fn python_fails_over_and_hears_what_it_missed() -> Result<()> {
+async fn python_fails_over_and_gets_the_change_that_it_missed() -> Result<()> {
     let (_cluster, mut sdk) = loses_its_node::<SdkProcess>().await?;
     sdk.hears("a=3").await?;
     assert!(sdk.set("a=4").await?);
@@ -178,11 +182,11 @@ async fn python_fails_over_and_hears_what_it_missed() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn rust_fails_over_and_hears_what_it_missed_at_its_next_round() -> Result<()> {
+async fn rust_fails_over_and_gets_the_missed_change_at_its_next_listen() -> Result<()> {
     let (cluster, mut sdk) = loses_its_node::<RustSdk>().await?;
     assert!(eventually("the SDK to move", async || sdk.set("a=4").await).await?);
     assert_eq!(cluster[cluster.leader().await?].http().read("app").await?.as_deref(), Some("a=4"));
-    // It listens again only once a minute, and until then it reads from its cache.
+    // The Rust SDK listens again only once a minute, and until then it reads from its cache.
     if scaled(false, true) {
         eventually("the callback", async || sdk.hears("a=4").await).await?;
     }
@@ -190,7 +194,7 @@ async fn rust_fails_over_and_hears_what_it_missed_at_its_next_round() -> Result<
 }
 
 #[tokio::test]
-async fn python_hears_of_creation_and_removal() -> Result<()> {
+async fn python_is_notified_of_creation_and_removal() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let mut sdk = SdkProcess::listening_at(&[cluster[0].listen]).await?;
     assert_eq!(sdk.fetch().await?, "");

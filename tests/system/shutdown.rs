@@ -1,4 +1,4 @@
-//! SIGTERM hands leadership over and drains.
+//! On SIGTERM a node transfers leadership and drains its clients.
 
 use std::cell::Cell;
 
@@ -8,7 +8,7 @@ use tonic::Code;
 use crate::seeded;
 
 #[tokio::test]
-async fn a_stopping_leader_hands_over_and_no_write_elsewhere_fails() -> Result<()> {
+async fn a_stopping_leader_transfers_leadership_and_no_write_elsewhere_fails() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let [leader, first, second] = cluster.roles().await?;
     let mut client = cluster[leader].client().await?;

@@ -16,9 +16,9 @@ async fn with_tls(authority: &Authority, flags: &[&str]) -> Result<(Cluster, Cer
 }
 
 #[tokio::test]
-async fn each_mode_takes_what_it_says() -> Result<()> {
+async fn each_mode_accepts_only_its_kinds_of_connection() -> Result<()> {
     let authority = Authority::new()?;
-    for (flags, takes_plain, takes_tls) in [
+    for (flags, accepts_plain, accepts_tls) in [
         (&["--tls=disabled"][..], true, false),
         (&["--tls=permissive"], true, true),
         (&["--tls=enforcing"], false, true),
@@ -26,12 +26,12 @@ async fn each_mode_takes_what_it_says() -> Result<()> {
     ] {
         let (cluster, files) = with_tls(&authority, flags).await?;
         let over_tls = Http::over_tls(cluster[0].listen, &files.authority, None)?;
-        assert_eq!(over_tls.write("app", "a").await.is_ok(), takes_tls, "{flags:?}");
+        assert_eq!(over_tls.write("app", "a").await.is_ok(), accepts_tls, "{flags:?}");
         let plain = [cluster[0].http().write("app", "b").await, cluster[0].client().await.map(drop)];
         for outcome in plain {
             assert_eq!(
                 outcome.err().map(|error| error.to_string().contains("takes only TLS")),
-                (!takes_plain).then_some(true),
+                (!accepts_plain).then_some(true),
                 "{flags:?}"
             );
         }
@@ -57,7 +57,7 @@ async fn a_client_needs_a_certificate_from_the_named_authority() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_new_certificate_is_taken_up_once_its_key_is_there_too() -> Result<()> {
+async fn a_new_certificate_is_loaded_once_its_key_is_there_too() -> Result<()> {
     let (old, new) = (Authority::new()?, Authority::new()?);
     let (cluster, files) = with_tls(&old, &[]).await?;
     let trusting = |authority: &Authority| Http::over_tls(cluster[0].listen, &authority.file(), None);

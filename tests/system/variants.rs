@@ -1,4 +1,4 @@
-//! Betas and tags: each client is served, and told of, its own content.
+//! Betas and tags: each client is served, and notified of, its own variant.
 
 use anyhow::{Result, ensure};
 use harness::{Client, Http, Node, eventually, md5};
@@ -17,13 +17,13 @@ async fn listening(node: &Node, address: &str) -> Result<Client> {
     Ok(client)
 }
 
-/// The client is told, fetches this content, and a listen then agrees with it.
-async fn is_led_to(client: &mut Client, content: &str) -> Result<()> {
+/// Expects a notification, after which the client fetches `content` and is up to date.
+async fn is_notified_of(client: &mut Client, content: &str) -> Result<()> {
     assert_eq!(client.notice().await?, "app");
-    has(client, content).await
+    is_served(client, content).await
 }
 
-async fn has(client: &Client, content: &str) -> Result<()> {
+async fn is_served(client: &Client, content: &str) -> Result<()> {
     assert_eq!(client.query("app").await?.ok()?.text("content"), content);
     assert!(client.listen(&[("app", md5(content))]).await?.ok()?.changed().is_empty());
     Ok(())
@@ -44,23 +44,23 @@ async fn a_beta_is_started_moved_and_stopped_across_a_failover() -> Result<()> {
     let http = &cluster[first].http();
 
     publish_beta(http, "10.0.0.1", "beta").await?;
-    is_led_to(&mut early, "beta").await?;
+    is_notified_of(&mut early, "beta").await?;
     assert_eq!(early.query("app").await?.body["beta"], true);
-    has(&late, "a=1").await?;
+    is_served(&late, "a=1").await?;
 
     cluster[leader].kill();
     cluster.leader().await?;
     publish_beta(http, "10.0.0.1,10.0.0.2", "beta").await?;
-    is_led_to(&mut late, "beta").await?;
+    is_notified_of(&mut late, "beta").await?;
     publish_beta(http, "10.0.0.2", "beta").await?;
-    is_led_to(&mut early, "a=1").await?;
+    is_notified_of(&mut early, "a=1").await?;
     call(http, format!("DELETE {APP}&beta=true")).wrapped(Some("stop beta ok")).await?;
-    is_led_to(&mut late, "a=1").await?;
+    is_notified_of(&mut late, "a=1").await?;
 
     http.write("marker", "x").await?;
     assert_eq!(never.notice().await?, "marker");
     cluster.start().await?;
-    has(&listening(&cluster[leader], "10.0.0.2").await?, "a=1").await
+    is_served(&listening(&cluster[leader], "10.0.0.2").await?, "a=1").await
 }
 
 #[tokio::test]
@@ -94,16 +94,16 @@ async fn a_tag_reaches_the_clients_with_its_label_until_it_is_removed() -> Resul
     http.write("app", "a=1").await?;
     let mut blue =
         Client::connect_as(cluster[0].listen, "10.0.0.1", json!({"app_Vipserver-Tag": "blue"})).await?;
-    has(&blue, "a=1").await?;
-    // Servers before 2.5 take the first, and later ones the second.
+    is_served(&blue, "a=1").await?;
+    // Nacos before 2.5 takes the first name, and later releases take the second.
     for name in ["blue", "tag_blue"] {
         let request =
             json!({"dataId": "app", "group": "G", "content": "tagged", "additionMap": {"tag": "blue"}});
         blue.call("ConfigPublishRequest", request).await?.ok()?;
-        is_led_to(&mut blue, "tagged").await?;
+        is_notified_of(&mut blue, "tagged").await?;
         assert_eq!(call(http, format!("GET {APP}&tag=blue")).text().await?, "tagged");
         call(http, format!("DELETE {APP}&tag={name}")).done().await?;
-        is_led_to(&mut blue, "a=1").await?;
+        is_notified_of(&mut blue, "a=1").await?;
     }
     call(http, format!("GET {APP}&tag=blue")).reply(404, Some(TEXT)).await?;
     let history = call(http, "GET /v2/cs/history/list?dataId=app&group=G").bare().await?;
@@ -128,7 +128,7 @@ async fn a_snapshot_brings_variants_namespaces_quotas_and_history() -> Result<()
     cluster.start().await?;
     assert!(cluster[away].http().metric("snapshots_installed_total").await? >= 1.0);
 
-    has(&Client::connect_as(cluster[away].listen, "10.0.0.1", json!({})).await?, "beta").await?;
+    is_served(&Client::connect_as(cluster[away].listen, "10.0.0.1", json!({})).await?, "beta").await?;
     for line in ["GET /v2/console/namespace/list", "GET /v2/cs/history/list?dataId=app&group=G"] {
         assert_eq!(call(&cluster[away].http(), line).bare().await?, call(http, line).bare().await?);
     }

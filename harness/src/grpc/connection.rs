@@ -1,18 +1,18 @@
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::transport::{Channel, Endpoint};
 use tonic::{Status, Streaming};
 
-use super::Message;
-use super::message::{CLIENT_IP, metadata, payload};
+use super::message::{CLIENT_IP, Message, metadata, payload};
 use super::pb::Payload;
 use super::pb::bi_request_stream_client::BiRequestStreamClient;
 use super::pb::request_client::RequestClient;
-use crate::in_time;
+use crate::config::GROUP;
+use crate::wait::in_time;
 
 /// One TCP connection. A failed call has its gRPC `Status` as the error.
 #[derive(Clone)]
@@ -20,7 +20,7 @@ pub struct Connection {
     channel: Channel,
     /// Sent with each call.
     pub token: Option<String>,
-    /// Likewise, as the time at which an SDK began the call.
+    /// Sent with each call as `Client-RequestTS`, the time at which an SDK began the call.
     pub stamp: Option<u64>,
 }
 
@@ -30,8 +30,8 @@ impl Connection {
         Self::connect(endpoint(http)?).await
     }
 
-    /// It gives the server no room to send a reply in.
-    pub async fn dial_deaf(http: SocketAddr) -> Result<Self> {
+    /// Connects with an HTTP/2 stream window of zero, so that the server cannot send a reply's body.
+    pub async fn dial_with_zero_window(http: SocketAddr) -> Result<Self> {
         Self::connect(endpoint(http)?.initial_stream_window_size(0)).await
     }
 
@@ -55,15 +55,47 @@ impl Connection {
         self.open_stream_with(None).await
     }
 
-    /// Nacos begins its side of a stream only once it has something to send.
+    /// Queues `first` before opening the stream, because Nacos sends its response headers only once it has a
+    /// frame to send.
     pub(super) async fn open_stream_with(&self, first: Option<Payload>) -> Result<Stream> {
-        let (up, queued) = mpsc::unbounded_channel();
-        first.map(|payload| up.send(payload)).transpose()?;
+        let (outbound, queued) = mpsc::unbounded_channel();
+        first.map(|payload| outbound.send(payload)).transpose()?;
         let mut client = BiRequestStreamClient::new(self.channel.clone());
-        let down =
+        let inbound =
             in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
-        Ok(Stream { up, down: down.into_inner() })
+        Ok(Stream { outbound, inbound: inbound.into_inner() })
     }
+
+    pub async fn health(&self) -> Result<Message> {
+        self.call("HealthCheckRequest", json!({})).await
+    }
+
+    pub async fn query(&self, data_id: &str) -> Result<Message> {
+        self.call("ConfigQueryRequest", key_with(data_id, [])).await
+    }
+
+    pub async fn publish(&self, data_id: &str, content: &str) -> Result<Message> {
+        self.call("ConfigPublishRequest", key_with(data_id, [("content", content)])).await
+    }
+
+    pub async fn compare_and_set(&self, data_id: &str, md5: &str, content: &str) -> Result<Message> {
+        self.call("ConfigPublishRequest", key_with(data_id, [("content", content), ("casMd5", md5)])).await
+    }
+
+    pub async fn remove(&self, data_id: &str) -> Result<Message> {
+        self.call("ConfigRemoveRequest", key_with(data_id, [])).await
+    }
+
+    /// Takes data ids, each with the md5 that the client holds.
+    pub async fn listen(&self, held: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<Message> {
+        let entries = held.iter().map(|(data_id, md5)| key_with(data_id.as_ref(), [("md5", md5.as_ref())]));
+        let body = json!({"listen": true, "configListenContexts": entries.collect::<Vec<_>>()});
+        self.call("ConfigBatchListenRequest", body).await
+    }
+}
+
+fn key_with<const N: usize>(data_id: &str, fields: [(&str, &str); N]) -> Value {
+    [("dataId", data_id), ("group", GROUP), ("tenant", "")].into_iter().chain(fields).collect()
 }
 
 fn endpoint(http: SocketAddr) -> Result<Endpoint> {
@@ -71,21 +103,21 @@ fn endpoint(http: SocketAddr) -> Result<Endpoint> {
 }
 
 pub struct Stream {
-    up: mpsc::UnboundedSender<Payload>,
-    down: Streaming<Payload>,
+    outbound: mpsc::UnboundedSender<Payload>,
+    inbound: Streaming<Payload>,
 }
 
 impl Stream {
     pub fn send(&self, kind: &str, body: Value) -> Result<()> {
-        self.up
+        self.outbound
             .send(payload(metadata(CLIENT_IP, kind), serde_json::to_vec(&body)?))
             .ok()
             .context("the stream is closed")
     }
 
-    /// Waits without limit, and is safe to cancel.
+    /// Has no timeout, and is safe to cancel.
     pub async fn receive(&mut self) -> Result<Message> {
-        self.down.message().await?.context("the stream ended with status OK")?.try_into()
+        self.inbound.message().await?.context("the stream ended with status OK")?.try_into()
     }
 
     /// The next frame, which must be of this kind.

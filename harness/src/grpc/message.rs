@@ -31,7 +31,7 @@ impl Message {
         Ok(self)
     }
 
-    /// The data ids in the reply to a listen.
+    /// The data ids that the reply to a listen reports as changed.
     pub fn changed(&self) -> Vec<&str> {
         let entries = self.body["changedConfigs"].as_array().into_iter().flatten();
         entries.filter_map(|entry| entry["dataId"].as_str()).collect()

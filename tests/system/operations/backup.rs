@@ -14,7 +14,7 @@ use crate::call::call;
 use crate::disk::{LOW, restart_with_reserve};
 use crate::{SHORT_LOG, kill_all_but_first, scaled, seeded, started};
 
-/// Configs of 1 MB that does not compress, so that a restore takes several entries.
+/// Writes incompressible configs of 1 MB, so that a restore takes several log entries.
 async fn add_bulk(node: &Node, configs: usize) -> Result<String> {
     let content: String = (0..31_250).map(|count| md5(&count.to_string())).collect();
     for config in 0..configs {
@@ -31,7 +31,8 @@ async fn revision(cluster: &Cluster) -> Result<u64> {
 async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Result<()> {
     let source = guarded(1, &[]).await?;
     contents::fill(&source[0].http()).await?;
-    let (file, expected) = (source.dir.path().join("a backup"), contents::all_of(&source[0].http()).await?);
+    let (file, expected) =
+        (source.dir.path().join("a backup"), contents::query_all(&source[0].http()).await?);
     cli(source.running(), "backup").arg(&file).fails("set RAFTCONF_PASSWORD").await?;
     cli(source.running(), "backup")
         .arg(&file)
@@ -55,7 +56,10 @@ async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Resu
 
     target.start().await?;
     for node in &target.nodes {
-        assert_eq!(contents::all_of(&node.http().logged_in("nacos", ADMIN_PASSWORD).await?).await?, expected);
+        assert_eq!(
+            contents::query_all(&node.http().logged_in("nacos", ADMIN_PASSWORD).await?).await?,
+            expected
+        );
         node.dumps("app", Some("a=1")).await?;
     }
     assert_eq!(old_admin.query("app").await?.status, 403);
@@ -69,24 +73,24 @@ async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Resu
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_backup_under_load_is_of_one_moment_and_its_restore_is_pushed_in_a_new_epoch() -> Result<()> {
+async fn a_backup_under_load_is_consistent_and_its_restore_is_pushed_in_a_new_epoch() -> Result<()> {
     let (source, target) = tokio::try_join!(seeded(&[]), started(1, &[]))?;
     let (bulk, file) = (scaled(3, 500), source.dir.path().join("backup"));
     let content = add_bulk(&source[0], bulk).await?;
     let mut traffic = Traffic::start(source.nodes.iter().map(Node::http).collect());
-    traffic.flows().await?;
-    let label = cli([&source[source.roles().await?[1]]], "backup").arg(&file).json().await?["backup"].take();
+    traffic.wait_for_writes().await?;
+    let header = cli([&source[source.roles().await?[1]]], "backup").arg(&file).json().await?["backup"].take();
     traffic.end(&source[0].http()).await?;
 
     let mut listener = target[0].client().await?;
     listener.listen(&[("app", "")]).await?.ok()?;
-    let (_, noticed) =
+    let (_, notified) =
         tokio::try_join!(cli(target.running(), "restore").arg(&file).says("Done"), listener.notice())?;
-    assert_eq!(noticed, "app");
+    assert_eq!(notified, "app");
     assert_eq!(target[0].http().read(&format!("bulk-{}", bulk - 1)).await?, Some(content));
     // Each write has made one config, and taken one revision.
     let configs = target[0].http().any_metric(r#"nacos_monitor{module="config",name="configCount"}"#).await?;
-    assert!(label["configs"] == configs && label["revision"] == configs, "{configs} configs of {label}");
+    assert!(header["configs"] == configs && header["revision"] == configs, "{configs} configs of {header}");
     assert!(revision(&target).await? > revision(&source).await?);
     println!(
         "the nodes took {} MiB for {bulk} MB",
@@ -96,40 +100,40 @@ async fn a_backup_under_load_is_of_one_moment_and_its_restore_is_pushed_in_a_new
 }
 
 #[tokio::test]
-async fn a_flawed_file_is_refused_with_the_cause_and_leaves_nothing() -> Result<()> {
+async fn a_corrupt_file_is_rejected_with_the_cause_and_restores_nothing() -> Result<()> {
     let (source, target) = tokio::try_join!(started(1, &[]), guarded(1, &[]))?;
     add_bulk(&source[0], 3).await?;
     let file = source.dir.path().join("backup");
     cli(source.running(), "backup").arg(&file).says("Saved").await?;
-    let whole = fs::read(&file)?;
+    let intact = fs::read(&file)?;
     let flipped =
-        |at: usize| whole.iter().enumerate().map(|(place, byte)| byte ^ u8::from(place == at)).collect_vec();
+        |at: usize| intact.iter().enumerate().map(|(place, byte)| byte ^ u8::from(place == at)).collect_vec();
 
-    for (flawed, cause) in [
+    for (corrupt, cause) in [
         (Vec::new(), "cut short"),
-        (whole[..whole.len() - 1].into(), "cut short"),
-        (whole[..whole.len() / 2].into(), "cut short"),
-        (flipped(whole.len() - 1000), "checksum is wrong"),
-        ([&whole[..], b"\n"].concat(), "bytes follow its end"),
-        ([b"raftconf backup 2", &whole[17..]].concat(), "a newer raftconf"),
+        (intact[..intact.len() - 1].into(), "cut short"),
+        (intact[..intact.len() / 2].into(), "cut short"),
+        (flipped(intact.len() - 1000), "checksum is wrong"),
+        ([&intact[..], b"\n"].concat(), "bytes follow its end"),
+        ([b"raftconf backup 2", &intact[17..]].concat(), "a newer raftconf"),
         (b"PK\x03\x04".into(), "no raftconf backup"),
     ] {
-        fs::write(&file, &flawed)?;
+        fs::write(&file, &corrupt)?;
         cli(target.running(), "restore").arg(&file).with_password(ADMIN_PASSWORD).fails(cause).await?;
-        let reply = Reply::to(target[0].http().request("POST", "/api/v1/restore").body(flawed)).await?;
+        let reply = Reply::to(target[0].http().request("POST", "/api/v1/restore").body(corrupt)).await?;
         assert!(reply.status == 400 && reply.body.contains(cause), "{reply:?}");
         assert_eq!(target[0].http().read("bulk-0").await?, None);
     }
 
     // A backup without accounts must not open the cluster to all.
-    Reply::to(target[0].http().request("POST", "/api/v1/restore").body(whole)).await?.ok()?;
+    Reply::to(target[0].http().request("POST", "/api/v1/restore").body(intact)).await?.ok()?;
     assert!(target[0].http().read("bulk-0").await?.is_some());
     assert_eq!(harness::Http::new(target[0].listen).query("bulk-0").await?.status, 403);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_restore_that_one_node_has_no_room_for_is_refused_before_it_takes_any() -> Result<()> {
+async fn a_restore_is_rejected_up_front_if_one_node_lacks_disk_space() -> Result<()> {
     let (source, mut target) = tokio::try_join!(seeded(&[]), started(3, &[]))?;
     let file = source.dir.path().join("backup");
     cli(source.running(), "backup").arg(&file).says("Saved").await?;
@@ -153,7 +157,7 @@ async fn a_backup_through_a_link_replaces_the_file_and_keeps_the_link() -> Resul
 }
 
 #[tokio::test]
-async fn history_alone_keeps_a_restore_out() -> Result<()> {
+async fn a_restore_is_rejected_if_the_cluster_has_only_history() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let file = cluster.dir.path().join("backup");
     cli(cluster.running(), "backup").arg(&file).says("0 configs").await?;

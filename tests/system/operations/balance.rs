@@ -15,9 +15,9 @@ use crate::sdks::{RustSdk, Sdk};
 use crate::{scaled, seeded};
 
 /// Listens to `app` as an SDK does, and goes to the next node when its stream ends.
-async fn roam(nodes: Vec<SocketAddr>, first: usize, held: watch::Sender<String>) {
+async fn listen_with_failover(nodes: Vec<SocketAddr>, first: usize, held: watch::Sender<String>) {
     for node in nodes.iter().cycle().skip(first) {
-        let stay = async {
+        let session = async {
             let mut client = Client::connect(*node).await?;
             let known = md5(&held.borrow());
             let mut is_behind =
@@ -31,7 +31,7 @@ async fn roam(nodes: Vec<SocketAddr>, first: usize, held: watch::Sender<String>)
                 is_behind = push.kind == "ConfigChangeNotifyRequest";
             }
         };
-        let _: Result<()> = stay.await;
+        let _: Result<()> = session.await;
         sleep(Duration::from_millis(100)).await;
     }
 }
@@ -66,7 +66,7 @@ async fn clients_end_within_a_fifth_of_even_and_miss_no_change() -> Result<()> {
     let nodes = cluster.nodes.iter().map(|node| node.listen).collect_vec();
     let held = (0..clients).map(|client| {
         let (holds, held) = watch::channel(String::new());
-        tasks.spawn(roam(nodes.clone(), client % 3, holds));
+        tasks.spawn(listen_with_failover(nodes.clone(), client % 3, holds));
         held
     });
     let mut held = held.collect_vec();
@@ -90,10 +90,10 @@ async fn clients_end_within_a_fifth_of_even_and_miss_no_change() -> Result<()> {
     Ok(())
 }
 
-/// The SDK has the oldest stream on a node that has more than its share.
-async fn is_moved_and_hears<S: Sdk>() -> Result<()> {
+/// The SDK has the oldest stream on a node with more than its share, so it is the first to be moved.
+async fn is_moved_and_notified<S: Sdk>() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
-    // A node that has just been founded moves no one.
+    // A new node does not rebalance at first, and a restarted one does.
     cluster[0].stop().await?;
     cluster.start().await?;
     cluster[2].stop().await?;
@@ -107,11 +107,11 @@ async fn is_moved_and_hears<S: Sdk>() -> Result<()> {
 }
 
 #[tokio::test]
-async fn python_hears_what_changed_while_it_was_moved() -> Result<()> {
-    is_moved_and_hears::<SdkProcess>().await
+async fn python_gets_a_change_made_while_it_was_moved() -> Result<()> {
+    is_moved_and_notified::<SdkProcess>().await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn rust_hears_what_changed_while_it_was_moved_at_its_next_round() -> Result<()> {
-    is_moved_and_hears::<RustSdk>().await
+async fn rust_gets_a_change_made_while_it_was_moved_at_its_next_listen() -> Result<()> {
+    is_moved_and_notified::<RustSdk>().await
 }

@@ -1,4 +1,4 @@
-//! Some of everything that a cluster of command version 3 can hold, and all that its routes say about it.
+//! Fills a cluster with each kind of data of command version 3, and compares what its routes return.
 
 use anyhow::{Context, Result, ensure};
 use harness::{Http, Reply};
@@ -9,14 +9,14 @@ use crate::archives::zipped;
 use crate::call::{call, create_namespace, publish};
 use crate::releases::ok;
 
-/// Questions, and what was answered. A question is a path below `/api/v1` or, without that, below `/nacos`.
-pub type Answers = Map<String, Value>;
+/// The response to each query. A query is a path that starts with `/api/v1`, or else a path below `/nacos`.
+pub type Responses = Map<String, Value>;
 
-/// The one question that takes two calls.
+/// The only query that takes two calls.
 const REMOVED_CONTENT: &str = "the removed content";
 const HISTORY_OF_REMOVED: &str = "/v2/cs/history/list?group=G&dataId=gone";
 
-const QUESTIONS: &[&str] = &[
+const QUERIES: &[&str] = &[
     "/v1/cs/configs?search=blur&tenant=*&group=&dataId=&pageSize=100",
     "/v1/cs/configs?tenant=dev&group=G&dataId=app&show=all",
     "/v1/cs/configs?tenant=dev&group=G&dataId=app&beta=true",
@@ -44,11 +44,12 @@ const OF_EACH_TYPE: [(&str, &str); 7] = [
     ("toml", "t = 1"),
 ];
 
-/// `admin` has logged in. It returns a user who may read `dev`, and write only `prod/G/text`.
+/// Fills the cluster through `admin`, which must be logged in. Returns a user who may read `dev`, and write
+/// only `prod/G/text`.
 pub async fn fill(admin: &Http) -> Result<Http> {
     fill_as_nacos(admin).await?;
     fill_with_releases(admin).await?;
-    stage_a_write(admin).await?;
+    prepare_a_chunked_write(admin).await?;
     user(admin, "reader", &[("r", "dev:G:*"), ("rw", "prod:G:config/text")]).await
 }
 
@@ -92,59 +93,61 @@ async fn fill_with_releases(admin: &Http) -> Result<()> {
     Ok(())
 }
 
-/// The quota refuses this import at its commit. So its chunks are in the log, and a backup stays small.
-async fn stage_a_write(admin: &Http) -> Result<()> {
-    let archive = zipped(["G/a", "G/b"].map(|name| (name, half_of_a_staged_write())))?;
+/// The quota rejects this import at its commit, so its chunks are in the log but a backup stays small.
+async fn prepare_a_chunked_write(admin: &Http) -> Result<()> {
+    let archive = zipped(["G/a", "G/b"].map(|name| (name, half_of_a_chunked_write())))?;
     let reply = Reply::to(admin.request("POST", "/api/v1/import?namespace=dev").body(archive)).await?;
     ensure!(reply.status == 409, "{reply:?}");
     Ok(())
 }
 
 /// A write of two such contents is too large for one log entry.
-pub fn half_of_a_staged_write() -> String {
+pub fn half_of_a_chunked_write() -> String {
     "x".repeat(600_000)
 }
 
-pub async fn all_of(admin: &Http) -> Result<Answers> {
-    let mut answers = Answers::new();
-    for &question in QUESTIONS {
-        answers.insert(question.into(), ask(admin, question).await?);
+pub async fn query_all(admin: &Http) -> Result<Responses> {
+    let mut responses = Responses::new();
+    for &query in QUERIES {
+        responses.insert(query.into(), run_query(admin, query).await?);
     }
-    Ok(answers)
+    Ok(responses)
 }
 
-/// Asks the same questions again. A later release may have added fields to `/api/v1`, but none to Nacos's routes.
-pub async fn are_still(admin: &Http, expected: &Answers) -> Result<()> {
-    for (question, expected) in expected {
-        let found = ask(admin, question).await?;
-        let is_same = if is_own(question) { includes(&found, expected) } else { found == *expected };
-        ensure!(is_same, "{question} was {expected:#}\nand is {found:#}");
+/// Repeats the queries, and expects the same responses. A later release may add fields to `/api/v1`, but none
+/// to Nacos's routes.
+pub async fn assert_unchanged(admin: &Http, expected: &Responses) -> Result<()> {
+    for (query, expected) in expected {
+        let found = run_query(admin, query).await?;
+        let is_same = if is_native_api(query) { includes(&found, expected) } else { found == *expected };
+        ensure!(is_same, "{query} was {expected:#}\nand is {found:#}");
     }
     Ok(())
 }
 
-fn is_own(question: &str) -> bool {
-    question.starts_with("/api/v1/")
+fn is_native_api(query: &str) -> bool {
+    query.starts_with("/api/v1/")
 }
 
-async fn ask(admin: &Http, question: &str) -> Result<Value> {
+async fn run_query(admin: &Http, query: &str) -> Result<Value> {
     let get = async |path: &str| {
-        let body = admin.get(&format!("{}{path}", if is_own(path) { "" } else { "/nacos" })).await?.ok();
+        let body =
+            admin.get(&format!("{}{path}", if is_native_api(path) { "" } else { "/nacos" })).await?.ok();
         anyhow::Ok(serde_json::from_str::<Value>(&body.with_context(|| path.to_owned())?)?)
     };
-    if question == REMOVED_CONTENT {
+    if query == REMOVED_CONTENT {
         let history = get(HISTORY_OF_REMOVED).await?;
         let removal = history["data"]["pageItems"][0]["id"].as_str().context("there is no removal")?;
         return get(&format!("/v1/cs/history?group=G&dataId=gone&nid={removal}")).await;
     }
-    let mut answer = get(question).await?;
+    let mut response = get(query).await?;
     // A restore gives each config a new revision.
-    answer.as_object_mut().and_then(|fields| fields.remove("revision"));
+    response.as_object_mut().and_then(|fields| fields.remove("revision"));
     // The default namespace comes first, and its description is not stored.
-    if question == "/v1/console/namespaces" {
-        answer["data"][0]["namespaceDesc"] = Value::Null;
+    if query == "/v1/console/namespaces" {
+        response["data"][0]["namespaceDesc"] = Value::Null;
     }
-    Ok(answer)
+    Ok(response)
 }
 
 fn includes(found: &Value, expected: &Value) -> bool {

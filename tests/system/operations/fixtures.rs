@@ -13,9 +13,10 @@ use crate::access::{ADMIN_PASSWORD, guarded};
 use crate::{BINARY, at_latest_commands, started};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
-const FOR_EVER: &[&str] = &["--history-keep", "100years"];
+const KEEP_ALL_HISTORY: &[&str] = &["--history-keep", "100years"];
 
-/// Saves a cluster that has been filled, and leaves its nodes killed. `NEW_FIXTURE` names a folder to keep it in.
+/// Saves a filled cluster as a fixture, and leaves its nodes killed. If `NEW_FIXTURE` is set, it names the
+/// folder for the fixture.
 pub async fn save(cluster: &mut Cluster) -> Result<PathBuf> {
     let fixture = std::env::var_os("NEW_FIXTURE").map_or(cluster.dir.path().join("fixture"), PathBuf::from);
     fs::create_dir(&fixture)?;
@@ -23,7 +24,7 @@ pub async fn save(cluster: &mut Cluster) -> Result<PathBuf> {
     let admin = cluster[0].http();
     let backup = admin.request("GET", "/api/v1/backup").send().await?.error_for_status()?.bytes().await?;
     fs::write(fixture.join("backup"), backup)?;
-    let answers = serde_json::to_string_pretty(&contents::all_of(&admin).await?)?;
+    let answers = serde_json::to_string_pretty(&contents::query_all(&admin).await?)?;
     fs::write(fixture.join("answers.json"), answers + "\n")?;
 
     cluster.nodes.iter_mut().for_each(Node::kill);
@@ -36,17 +37,17 @@ pub async fn save(cluster: &mut Cluster) -> Result<PathBuf> {
     Ok(fixture)
 }
 
-pub async fn opens_whole(fixture: &Path) -> Result<()> {
+pub async fn check_fixture(fixture: &Path) -> Result<()> {
     let archives =
         entries(fixture)?.into_iter().filter(|path| path.extension() == Some("zip".as_ref())).collect_vec();
-    let mut opened = Cluster::new(BINARY, archives.len().try_into()?, FOR_EVER)?;
+    let mut opened = Cluster::new(BINARY, archives.len().try_into()?, KEEP_ALL_HISTORY)?;
     for (node, archive) in opened.nodes.iter().zip(archives) {
         zip::ZipArchive::new(File::open(archive)?)?.extract(&node.data_dir)?;
     }
     opened.start().await?;
     holds_all(&opened, fixture).await?;
 
-    let restored = started(1, FOR_EVER).await?;
+    let restored = started(1, KEEP_ALL_HISTORY).await?;
     cli(restored.running(), "restore").arg(fixture.join("backup")).says("Done").await?;
     holds_all(&restored, fixture).await
 }
@@ -58,7 +59,7 @@ pub async fn all_agree(cluster: &Cluster) -> Result<()> {
 async fn holds_all(cluster: &Cluster, fixture: &Path) -> Result<()> {
     let expected = serde_json::from_slice(&fs::read(fixture.join("answers.json"))?)?;
     for node in &cluster.nodes {
-        contents::are_still(&node.http().logged_in("nacos", ADMIN_PASSWORD).await?, &expected).await?;
+        contents::assert_unchanged(&node.http().logged_in("nacos", ADMIN_PASSWORD).await?, &expected).await?;
         node.dumps("app", Some("a=1")).await?;
     }
     cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.write("app", "a=2").await?;
@@ -71,23 +72,23 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
 }
 
 #[tokio::test]
-async fn each_fixture_opens_whole() -> Result<()> {
+async fn each_fixture_opens_with_all_its_data() -> Result<()> {
     let is_of_a_release = |path: &PathBuf| path.is_dir() && !path.ends_with("nacos");
     let fixtures = entries(FIXTURES.as_ref())?.into_iter().filter(is_of_a_release).collect_vec();
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
-        opens_whole(&fixture).await?;
+        check_fixture(&fixture).await?;
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_fixture_that_is_made_now_opens_whole() -> Result<()> {
+async fn a_fixture_that_is_made_now_opens_with_all_its_data() -> Result<()> {
     let mut source = guarded(1, &[]).await?;
     at_latest_commands(&source).await?;
-    // So that there are both tables and a write-ahead log.
+    // After a restart, the fixture has both tables and a write-ahead log.
     source[0].stop().await?;
     source.start().await?;
     contents::fill(&source[0].http()).await?;
-    opens_whole(&save(&mut source).await?).await
+    check_fixture(&save(&mut source).await?).await
 }

@@ -1,3 +1,5 @@
+//! What a node logs about a change, and that a healthy node logs nothing else.
+
 use anyhow::Result;
 use futures::future::try_join_all;
 use harness::md5;

@@ -113,11 +113,11 @@ async fn only_the_most_changed_configs_have_a_series_and_only_for_those_who_may_
 }
 
 #[tokio::test]
-async fn an_election_a_dead_member_and_an_unanswered_push_show() -> Result<()> {
+async fn metrics_show_an_election_a_dead_member_and_an_unacked_push() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let [leader, follower, _] = cluster.roles().await?;
-    let (http, deaf) = (cluster[follower].http(), cluster[follower].client().await?);
-    deaf.listen(&[("app", md5("a=1"))]).await?.ok()?;
+    let (http, not_acking) = (cluster[follower].http(), cluster[follower].client().await?);
+    not_acking.listen(&[("app", md5("a=1"))]).await?.ok()?;
     let elections = http.metric("leader_changes_total").await?;
     http.write("app", "a=2").await?;
     cluster[leader].kill();

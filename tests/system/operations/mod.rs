@@ -1,4 +1,4 @@
-//! Running a cluster for years: its members, backups, recovery, upgrades and metrics.
+//! Operating a cluster: membership, backups, recovery, upgrades and metrics.
 
 mod backup;
 mod balance;
@@ -35,8 +35,8 @@ async fn add(cluster: &Cluster, node: usize, votes: bool) -> Result<()> {
     cluster[node].ready().await
 }
 
-/// Waits until the node knows these members, where `?` follows the name of one without a vote.
-async fn knows_members(node: &Node, expected: &str) -> Result<()> {
+/// Waits until the node lists these members. A `?` follows the name of a learner.
+async fn wait_for_members(node: &Node, expected: &str) -> Result<()> {
     eventually(expected, async || {
         let members: Vec<Value> = serde_json::from_value(node.http().cluster().await?["members"].take())?;
         let found = members
@@ -51,8 +51,8 @@ async fn knows_members(node: &Node, expected: &str) -> Result<()> {
     .await
 }
 
-/// Waits until the node refuses reads with these words, and sees that it refuses all else.
-async fn refuses_all(node: &Node, words: &str) -> Result<()> {
+/// Waits until the node rejects reads with `words`, and checks that it also rejects all other calls.
+async fn rejects_all_calls(node: &Node, words: &str) -> Result<()> {
     let http = node.http();
     eventually(words, async || {
         let reply = http.query("app").await?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use harness::{Failpoint, Node, eventually};
 
-use super::{add, cli, grow, knows_members, refuses_all};
+use super::{add, cli, grow, rejects_all_calls, wait_for_members};
 use crate::cli::Cli;
 use crate::{SHORT_LOG, leave_behind, seeded};
 
@@ -12,7 +12,7 @@ fn recover(node: &Node, flags: &str) -> Cli {
 }
 
 #[tokio::test]
-async fn a_survivor_founds_a_new_cluster_and_shuts_the_old_members_out() -> Result<()> {
+async fn a_survivor_bootstraps_a_new_cluster_and_fences_the_old_members() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     recover(&cluster[1], "--accept-loss ").fails("another raftconf process is using it").await?;
     cluster[1].kill();
@@ -35,7 +35,8 @@ async fn a_survivor_founds_a_new_cluster_and_shuts_the_old_members_out() -> Resu
     assert!(new["id"] != old["id"] && new["revision"].as_u64() > old["revision"].as_u64());
     http.write("app", "a=2").await?;
 
-    // Together they would be a majority of the old cluster. They remember it with the survivor down.
+    // The two old members would be a majority of the old cluster. They stay fenced while the survivor is
+    // down.
     for _ in 0..2 {
         for old in [0, 2] {
             assert!(cluster[old].start_and_fail().await?.contains("shut this one out"));
@@ -49,7 +50,7 @@ async fn a_survivor_founds_a_new_cluster_and_shuts_the_old_members_out() -> Resu
         cluster[old].start()?;
         add(&cluster, old, true).await?;
     }
-    knows_members(&cluster[0], "n1 n2 n3").await?;
+    wait_for_members(&cluster[0], "n1 n2 n3").await?;
     cluster[1].kill();
     assert_eq!(cluster[cluster.leader().await?].http().read("app").await?.as_deref(), Some("a=2"));
     Ok(())
@@ -70,7 +71,7 @@ async fn a_survivor_that_was_built_from_a_snapshot_recovers_too_and_an_empty_one
     cluster[0].kill();
     recover(&cluster[0], "--accept-loss ").fails("never held").await?;
 
-    // Doing it twice does no harm.
+    // Recovery is safe to repeat.
     for _ in 0..2 {
         recover(&cluster[2], "--accept-loss ").says("Done").await?;
     }
@@ -81,7 +82,7 @@ async fn a_survivor_that_was_built_from_a_snapshot_recovers_too_and_an_empty_one
 }
 
 #[tokio::test]
-async fn empty_nodes_found_nothing_beside_a_survivor_that_they_do_not_list() -> Result<()> {
+async fn empty_nodes_do_not_bootstrap_beside_a_survivor_that_they_do_not_list() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let survivor = grow(&mut cluster, false).await?;
     cluster.nodes.iter_mut().for_each(Node::kill);
@@ -94,7 +95,7 @@ async fn empty_nodes_found_nothing_beside_a_survivor_that_they_do_not_list() -> 
         cluster[lost].start()?;
     }
     cluster[0].reaches(Failpoint::WaitingToJoin).await?;
-    // It outwaits the time in which they would have founded one.
+    // This read waits for longer than a bootstrap would take.
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
     add(&cluster, 0, true).await?;
     assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
@@ -102,10 +103,10 @@ async fn empty_nodes_found_nothing_beside_a_survivor_that_they_do_not_list() -> 
 }
 
 #[tokio::test]
-async fn a_removed_node_says_so_and_is_no_survivor_but_gives_a_backup() -> Result<()> {
+async fn a_removed_node_cannot_be_recovered_but_gives_a_backup() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cli(cluster.running(), "cluster remove n3").says("Done").await?;
-    refuses_all(&cluster[2], "no member").await?;
+    rejects_all_calls(&cluster[2], "no member").await?;
     cli([&cluster[2]], "cluster status").fails("n3 is no member").await?;
     cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("backup")).says("1 config ").await?;
     cluster[2].stop().await?;
@@ -113,7 +114,7 @@ async fn a_removed_node_says_so_and_is_no_survivor_but_gives_a_backup() -> Resul
 }
 
 #[tokio::test]
-async fn recovering_a_node_that_was_removed_while_it_was_down_shuts_no_one_out() -> Result<()> {
+async fn recovering_a_node_that_was_removed_while_it_was_down_fences_no_member() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cluster[2].kill();
     cluster[cluster.leader().await?].http().write("app", "a=2").await?;
@@ -122,7 +123,7 @@ async fn recovering_a_node_that_was_removed_while_it_was_down_shuts_no_one_out()
     // A removed node that is down counts as no peer error, so the next error is about its new cluster.
     let mut errors_before = Vec::new();
     for member in cluster.running() {
-        knows_members(member, "n1 n2").await?;
+        wait_for_members(member, "n1 n2").await?;
         errors_before.push(member.http().peer_errors().await?);
     }
     cluster[2].start()?;

@@ -1,7 +1,7 @@
 //! An upgrade from the last release, node by node and under load.
 //!
-//! `scripts/test-upgrade` builds that release, and names it in `OLD_BINARY`. Without it, this release
-//! plays the part, held to the old command version.
+//! `scripts/test-upgrade` builds that release, and names it in `OLD_BINARY`. Without that variable, the tests
+//! use this release, limited to the old command version.
 
 use anyhow::{Result, ensure};
 use harness::{Cluster, Http, Node};
@@ -17,33 +17,33 @@ use crate::releases::{key, ok};
 const OLD_COMMAND_VERSION: u8 = 3;
 const NEW_COMMAND_VERSION: u8 = 4;
 const FLAGS: &[&str] = &["--admin-password", ADMIN_PASSWORD];
-const STAGED: [&str; 2] = ["staged-a", "staged-b"];
+const CHUNKED: [&str; 2] = ["staged-a", "staged-b"];
 
 #[tokio::test]
 async fn a_full_cluster_is_upgraded_under_load_with_no_failed_read_and_no_lost_write() -> Result<()> {
     let mut cluster = old_cluster().await?;
     let user = contents::fill(&cluster[0].http()).await?;
-    let answers = contents::all_of(&cluster[0].http()).await?;
+    let answers = contents::query_all(&cluster[0].http()).await?;
     // A start turns the write-ahead log into tables, so the nodes now hold their records in both forms.
     cluster[0].stop().await?;
     cluster.start().await?;
-    fixtures::opens_whole(&fixtures::save(&mut cluster).await?).await?;
+    fixtures::check_fixture(&fixtures::save(&mut cluster).await?).await?;
     cluster.start().await?;
     let members = cluster[0].http().cluster().await?["members"].take();
 
     let mut traffic = Traffic::start(cluster.nodes.iter().map(Node::http).collect());
-    // The first turn leaves an old leader, and the second takes the leader away from a mixed cluster.
+    // The first step leaves an old leader, and the second stops the leader of a mixed cluster.
     let [leader, first, last] = cluster.roles().await?;
     for node in [first, leader, last] {
-        traffic.flows().await?;
-        use_commands(&cluster, OLD_COMMAND_VERSION).await?;
+        traffic.wait_for_writes().await?;
+        wait_for_command_version(&cluster, OLD_COMMAND_VERSION).await?;
         cluster[node].stop().await?;
-        traffic.flows().await?;
+        traffic.wait_for_writes().await?;
         upgrade(&mut cluster[node]);
         cluster.start().await?;
         serve_as_before(&cluster, &user).await?;
     }
-    use_commands(&cluster, NEW_COMMAND_VERSION).await?;
+    wait_for_command_version(&cluster, NEW_COMMAND_VERSION).await?;
     let written = traffic.stop().await?;
     serve_as_before(&cluster, &user).await?;
 
@@ -52,10 +52,10 @@ async fn a_full_cluster_is_upgraded_under_load_with_no_failed_read_and_no_lost_w
         let batch = ok(&node.http(), "POST /read", json!({"keys": keys})).await?;
         assert_eq!(column(&batch["configs"], "content"), json!(written), "on {}", node.name);
     }
-    let removals = keys.into_iter().chain(STAGED.map(key)).map(|key| json!({"key": key, "remove": true}));
+    let removals = keys.into_iter().chain(CHUNKED.map(key)).map(|key| json!({"key": key, "remove": true}));
     ok(&cluster[0].http(), "POST /releases", json!({"changes": Value::from_iter(removals)})).await?;
     for node in &cluster.nodes {
-        contents::are_still(&node.http(), &answers).await?;
+        contents::assert_unchanged(&node.http(), &answers).await?;
     }
     assert_eq!(column(&cluster[0].http().cluster().await?["members"], "id"), column(&members, "id"));
     fixtures::all_agree(&cluster).await
@@ -80,13 +80,13 @@ async fn an_upgrade_that_is_held_to_the_old_commands_can_be_undone() -> Result<(
     fixtures::all_agree(&cluster).await
 }
 
-/// It takes effect at the node's next start.
+/// Switches the node to this release, from its next start on.
 pub fn upgrade(node: &mut Node) {
     node.command = vec![BINARY.into()];
     node.flags.retain(|flag| !flag.starts_with("--max-command-version"));
 }
 
-/// Its clients call with a token that the old release has given to the admin.
+/// Starts three nodes of the old release. Their clients use an admin token that the old release has issued.
 pub async fn old_cluster() -> Result<Cluster> {
     let held_back = format!("--max-command-version={OLD_COMMAND_VERSION}");
     let mut cluster = match std::env::var_os("OLD_BINARY") {
@@ -98,18 +98,19 @@ pub async fn old_cluster() -> Result<Cluster> {
     cluster.start().await?;
     let token = cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
     cluster.nodes.iter_mut().for_each(|node| node.token.clone_from(&token));
-    use_commands(&cluster, OLD_COMMAND_VERSION).await?;
+    wait_for_command_version(&cluster, OLD_COMMAND_VERSION).await?;
     Ok(cluster)
 }
 
-async fn use_commands(cluster: &Cluster, version: u8) -> Result<()> {
+async fn wait_for_command_version(cluster: &Cluster, version: u8) -> Result<()> {
     for node in &cluster.nodes {
         node.http().metric_becomes("command_version", |found| found == f64::from(version)).await?;
     }
     Ok(())
 }
 
-/// Each node honours old and new tokens with the same rights, validates, and takes a staged write.
+/// Checks that each node gives old and new tokens the same rights, validates content, and accepts a write in
+/// chunks.
 async fn serve_as_before(cluster: &Cluster, user: &Http) -> Result<()> {
     for (node, next) in cluster.nodes.iter().zip(cluster.nodes.iter().cycle().skip(1)) {
         let fresh = next.http().logged_in("reader", PASSWORD).await?;
@@ -126,10 +127,10 @@ async fn serve_as_before(cluster: &Cluster, user: &Http) -> Result<()> {
             call(&node.http(), "POST /v1/cs/configs?tenant=prod&group=G&dataId=json&type=json&content=x");
         broken.reply(400, Some(TEXT)).await?;
 
-        let content = contents::half_of_a_staged_write() + &rand::random::<u64>().to_string();
-        let changes = STAGED.map(|name| json!({"key": key(name), "content": content}));
+        let content = contents::half_of_a_chunked_write() + &rand::random::<u64>().to_string();
+        let changes = CHUNKED.map(|name| json!({"key": key(name), "content": content}));
         ok(&node.http(), "POST /releases", json!({"changes": changes})).await?;
-        for name in STAGED {
+        for name in CHUNKED {
             ensure!(next.http().read(name).await?.as_ref() == Some(&content), "{} lacks {name}", next.name);
         }
     }

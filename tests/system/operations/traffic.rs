@@ -44,7 +44,7 @@ impl Traffic {
     }
 
     /// Waits for some more writes.
-    pub async fn flows(&mut self) -> Result<()> {
+    pub async fn wait_for_writes(&mut self) -> Result<()> {
         let wanted = *self.writes.borrow() + 50;
         let mut writes = self.writes.subscribe();
         tokio::select! {
@@ -53,7 +53,7 @@ impl Traffic {
         }
     }
 
-    /// Each write that was acknowledged must be on `node`.
+    /// Stops the clients, and checks that `node` has each acknowledged write.
     pub async fn end(self, node: &Http) -> Result<()> {
         for name in self.stop().await? {
             ensure!(node.read(&name).await?.as_ref() == Some(&name), "{name} is lost");
@@ -61,9 +61,9 @@ impl Traffic {
         Ok(())
     }
 
-    /// Returns the data ids that were written. Each is also the content of its config.
+    /// Stops the clients, and returns the data ids that they wrote. Each is also the content of its config.
     pub async fn stop(mut self) -> Result<Vec<String>> {
-        self.flows().await?;
+        self.wait_for_writes().await?;
         self.stop.cancel();
         self.clients.join_all().await.into_iter().flatten_ok().collect()
     }

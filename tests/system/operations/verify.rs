@@ -1,4 +1,4 @@
-//! Replicas and dumps that are altered on purpose.
+//! The consistency check finds replicas and dump files that were altered on purpose.
 
 use std::fs;
 
@@ -8,7 +8,7 @@ use rocksdb::{DB, IteratorMode, Options};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::json;
 
-use super::{cli, grow, knows_members, refuses_all};
+use super::{cli, grow, rejects_all_calls, wait_for_members};
 use crate::call::column;
 use crate::{seeded, started};
 
@@ -27,7 +27,7 @@ async fn end_content_with(cluster: &mut Cluster, node: usize, end: &[u8]) -> Res
 }
 
 #[tokio::test]
-async fn an_altered_leader_is_caught_steps_down_serves_no_one_and_is_rebuilt() -> Result<()> {
+async fn an_altered_leader_is_detected_steps_down_is_fenced_and_is_rebuilt() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cli(cluster.running(), "cluster verify").says("All agree at revision 1").await?;
     alter(&mut cluster, 1).await?;
@@ -53,12 +53,12 @@ async fn an_altered_leader_is_caught_steps_down_serves_no_one_and_is_rebuilt() -
 
     cluster[1].kill();
     cluster[1].start()?;
-    refuses_all(&cluster[1], "must be rebuilt").await?;
+    rejects_all_calls(&cluster[1], "must be rebuilt").await?;
     assert_eq!(cluster[1].http().metric("diverged").await?, 1.0);
     cluster[1].wipe()?;
     cluster.start().await?;
     assert_eq!(cluster[1].http().read("app").await?.as_deref(), Some("a=1"));
-    knows_members(&cluster[0], "n1 n2 n3").await?;
+    wait_for_members(&cluster[0], "n1 n2 n3").await?;
     cli(cluster.running(), "cluster verify").says("All agree").await.map(drop)
 }
 
@@ -68,23 +68,23 @@ async fn an_altered_member_marks_its_backup_and_cannot_return_by_being_removed_a
     alter(&mut cluster, 2).await?;
     cluster.start().await?;
     cli([&cluster[0]], "cluster verify").fails("n3 differs").await?;
-    refuses_all(&cluster[2], "must be rebuilt").await?;
+    rejects_all_calls(&cluster[2], "must be rebuilt").await?;
     cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("backup")).says("DIFFERED").await?;
     cli([&cluster[0]], "cluster remove n2").fails("with n3 down or unfit").await?;
     cli([&cluster[0]], "cluster remove n3").says("Done").await?;
-    knows_members(&cluster[0], "n1 n2").await?;
-    refuses_all(&cluster[2], "no member").await?;
+    wait_for_members(&cluster[0], "n1 n2").await?;
+    rejects_all_calls(&cluster[2], "no member").await?;
     cli([&cluster[2]], "backup --stale").arg(cluster.dir.path().join("later")).says("DIFFERED").await?;
     cli([&cluster[0]], "cluster verify").says("All agree").await?;
     cli([&cluster[0]], &format!("cluster add {}", cluster.entry(2))).fails("found to differ").await.map(drop)
 }
 
 #[tokio::test]
-async fn an_older_comparison_that_ends_last_does_not_clear_the_alarm_of_a_newer_one() -> Result<()> {
+async fn an_older_check_that_ends_last_does_not_clear_the_alarm_of_a_newer_one() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let altered = grow(&mut cluster, false).await?;
     let [leader, slow, _] = cluster.roles().await?;
-    // A pipe in the place of its scratch file holds up one node's dump, and with it that node's comparison.
+    // A FIFO in place of the scratch file blocks one node's dump writer, and with it that node's check.
     let pipe = cluster[slow].data_dir.join("dump.tmp");
     mkfifoat(CWD, &pipe, Mode::RWXU)?;
     cluster[leader].http().write("other", "x").await?;
@@ -99,9 +99,9 @@ async fn an_older_comparison_that_ends_last_does_not_clear_the_alarm_of_a_newer_
     cluster[slow].signal(Signal::STOP)?;
     cli([&cluster[leader]], "cluster verify").fails("n4 differs").await?;
     cluster[slow].signal(Signal::CONT)?;
-    eventually("the slow node to know", async || cluster[slow].http().read("app").await).await?;
+    eventually("the slow node to catch up", async || cluster[slow].http().read("app").await).await?;
     in_time("the dump to go on", tokio::fs::read(pipe)).await??;
-    in_time("the older comparison", older.wait()).await??;
+    in_time("the older check", older.wait()).await??;
 
     cluster[leader].http().read("app").await?;
     let status = cli([&cluster[leader]], "cluster status").json().await?;
@@ -110,7 +110,7 @@ async fn an_older_comparison_that_ends_last_does_not_clear_the_alarm_of_a_newer_
 }
 
 #[tokio::test]
-async fn a_member_whose_content_cannot_be_decoded_differs_and_is_not_silent() -> Result<()> {
+async fn a_member_whose_content_cannot_be_decoded_is_diverged_not_unreachable() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cluster[2].dumps("app", Some("a=1")).await?;
     end_content_with(&mut cluster, 2, b"").await?;
@@ -131,7 +131,7 @@ async fn a_single_node_finds_altered_content_by_its_md5() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_periodic_comparison_blames_no_one_until_a_majority_agrees() -> Result<()> {
+async fn the_periodic_check_fences_no_member_until_a_majority_agrees() -> Result<()> {
     let mut cluster = seeded(&["--verify-every", "1s"]).await?;
     cluster[2].http().metric_becomes("command_version", |version| version > 1.0).await?;
     cluster[2].kill();
@@ -146,12 +146,12 @@ async fn the_periodic_comparison_blames_no_one_until_a_majority_agrees() -> Resu
     assert_eq!(cluster[0].http().read("app").await?.as_deref(), Some("a=1"));
 
     cluster[2].start()?;
-    refuses_all(&cluster[1], "must be rebuilt").await?;
+    rejects_all_calls(&cluster[1], "must be rebuilt").await?;
     cluster[0].http().metric_becomes("divergence_undecided", |undecided| undecided == 0.0).await
 }
 
 #[tokio::test]
-async fn wrong_missing_and_stray_files_are_counted_and_mended() -> Result<()> {
+async fn wrong_missing_and_stray_files_are_counted_and_repaired() -> Result<()> {
     let cluster = seeded(&[]).await?;
     fs::write(cluster[0].dump_file("app"), "a=7")?;
     fs::write(cluster[0].dump_file("stray"), "")?;

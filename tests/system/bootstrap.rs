@@ -1,4 +1,4 @@
-//! A cluster forms unaided, and each node knows who it is from its data directory.
+//! A cluster bootstraps without an operator, and each node takes its identity from its data directory.
 
 use anyhow::{Result, ensure};
 use harness::{Cluster, Node, eventually};
@@ -48,8 +48,8 @@ async fn a_second_process_on_one_directory_is_refused() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let mut second = Cluster::new(BINARY, 1, &[])?;
     second[0].data_dir = cluster[0].data_dir.clone();
-    let words = second[0].start_and_fail().await?;
-    assert!(words.contains("another raftconf process is using it"), "{words}");
+    let message = second[0].start_and_fail().await?;
+    assert!(message.contains("another raftconf process is using it"), "{message}");
     cluster[0].http().write("app", "a=1").await
 }
 
@@ -60,8 +60,8 @@ async fn a_node_of_another_cluster_is_refused_and_harms_neither() -> Result<()> 
     theirs[2].kill();
     ours[2].kill();
     let own_dir = std::mem::replace(&mut ours[2].data_dir, theirs[2].data_dir.clone());
-    let words = ours[2].start_and_fail().await?;
-    assert!(words.contains("most of --peers belong to cluster"), "{words}");
+    let message = ours[2].start_and_fail().await?;
+    assert!(message.contains("most of --peers belong to cluster"), "{message}");
 
     ours[2].data_dir = own_dir;
     tokio::try_join!(ours.start(), theirs.start())?;
@@ -71,7 +71,7 @@ async fn a_node_of_another_cluster_is_refused_and_harms_neither() -> Result<()> 
 }
 
 #[tokio::test]
-async fn wrong_settings_are_named() -> Result<()> {
+async fn wrong_settings_fail_the_start_with_their_cause() -> Result<()> {
     let mut cluster = started(3, &[]).await?;
     let (taken, peers) = (cluster[1].listen, cluster[0].peers.clone());
     let node = &mut cluster[0];
@@ -84,14 +84,14 @@ async fn wrong_settings_are_named() -> Result<()> {
         ("n1", &peers, taken, "free the port, or change --listen"),
     ] {
         (node.name, node.peers, node.listen) = (name.into(), peers.into(), listen);
-        let words = node.start_and_fail().await?;
-        assert!(words.contains(cause), "{words}");
+        let message = node.start_and_fail().await?;
+        assert!(message.contains(cause), "{message}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_single_node_that_lists_others_says_that_it_is_still_alone() -> Result<()> {
+async fn a_single_node_that_lists_peers_warns_that_nothing_is_replicated() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     let peers = std::mem::take(&mut cluster[0].peers);
     cluster[0].start()?;

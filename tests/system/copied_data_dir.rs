@@ -1,4 +1,5 @@
-//! A directory that was copied or rolled back does not vote for what it has forgotten.
+//! A node whose data directory was copied or rolled back does not vote, as it may have lost acknowledged
+//! writes.
 
 use std::fs;
 use std::path::PathBuf;
@@ -13,14 +14,14 @@ use crate::seeded;
 
 const STRICT: &[&str] = &["--read-mode=strict"];
 
-/// A stopped node's directory at one moment.
-struct Saved {
+/// A copy of a stopped node's data directory.
+struct SavedDir {
     copy: PathBuf,
-    /// Hard links to the files of `db/`, which keep their identities alive.
+    /// Hard links to the files of `db/`, which keep their inodes alive.
     links: PathBuf,
 }
 
-impl Saved {
+impl SavedDir {
     async fn take(cluster: &mut Cluster, node: usize) -> Result<Self> {
         cluster[node].stop().await?;
         let dir = &cluster[node].data_dir;
@@ -39,7 +40,7 @@ impl Saved {
         Ok(fs::rename(self.copy, &node.data_dir)?)
     }
 
-    /// As a snapshot of the disk does, it brings back the very same files.
+    /// Restores the old content into the same inodes, as rolling back a disk snapshot does.
     fn roll_back(self, node: &mut Node) -> Result<()> {
         for link in fs::read_dir(&self.links)?.flatten() {
             let old = self.copy.join("db").join(link.file_name());
@@ -62,16 +63,16 @@ async fn member_ids(node: &Node) -> Result<Value> {
     Ok(column(&node.http().cluster().await?["members"], "id"))
 }
 
-/// Writes, and returns once `witness` has asked `node` how far it has synced since.
-async fn write_and_be_remembered(cluster: &mut Cluster, node: usize, witness: usize) -> Result<()> {
+/// Writes, and returns once `observer` has probed `node` again and so knows its new watermark.
+async fn write_and_wait_for_probe(cluster: &mut Cluster, node: usize, observer: usize) -> Result<()> {
     eventually("a write", async || cluster[node].http().write("app", "a=2").await).await?;
     cluster[node].stop().await?;
-    cluster[witness].http().metric_becomes("voters_up", |up| up == 2.0).await?;
+    cluster[observer].http().metric_becomes("voters_up", |up| up == 2.0).await?;
     cluster.start().await?;
-    cluster[witness].http().metric_becomes("voters_up", |up| up == 3.0).await
+    cluster[observer].http().metric_becomes("voters_up", |up| up == 3.0).await
 }
 
-/// Leaves all three stopped, and `last` on n1 and n3 alone.
+/// Leaves all three nodes stopped, with the config `last` only on n1 and n3.
 async fn write_without_n2(cluster: &mut Cluster) -> Result<()> {
     cluster[1].stop().await?;
     eventually("a write", async || cluster[0].http().write("last", "x").await).await?;
@@ -79,8 +80,8 @@ async fn write_without_n2(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Each read waits for longer than an election takes.
-async fn n2_and_n3_elect_no_one(cluster: &mut Cluster) -> Result<()> {
+/// Checks that n2 and n3 elect no leader. Each read waits for longer than an election takes.
+async fn n2_and_n3_elect_no_leader(cluster: &mut Cluster) -> Result<()> {
     for node in [1, 2] {
         cluster[node].start()?;
         cluster[node].runs().await?;
@@ -107,13 +108,13 @@ async fn all_have_the_last_write(cluster: &mut Cluster) -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_older_copy_does_not_vote_while_the_last_write_is_away() -> Result<()> {
+async fn an_older_copy_does_not_vote_while_the_node_with_the_last_write_is_down() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
-    let saved = Saved::take(&mut cluster, 2).await?;
+    let saved = SavedDir::take(&mut cluster, 2).await?;
     write_without_n2(&mut cluster).await?;
     saved.put_back_as_a_copy(&mut cluster[2])?;
-    n2_and_n3_elect_no_one(&mut cluster).await?;
-    // A restart does not make the copy pass for the original.
+    n2_and_n3_elect_no_leader(&mut cluster).await?;
+    // The node still knows after a restart that its directory is a copy.
     cluster[2].kill();
     cluster[2].start()?;
     cluster[2].runs().await?;
@@ -122,33 +123,33 @@ async fn an_older_copy_does_not_vote_while_the_last_write_is_away() -> Result<()
 }
 
 #[tokio::test]
-async fn a_rollback_of_the_disk_is_told_by_what_a_peer_remembers() -> Result<()> {
+async fn a_disk_rollback_is_detected_by_the_watermark_that_a_peer_has_seen() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
-    let saved = Saved::take(&mut cluster, 2).await?;
-    write_and_be_remembered(&mut cluster, 2, 1).await?;
+    let saved = SavedDir::take(&mut cluster, 2).await?;
+    write_and_wait_for_probe(&mut cluster, 2, 1).await?;
     write_without_n2(&mut cluster).await?;
     saved.roll_back(&mut cluster[2])?;
-    n2_and_n3_elect_no_one(&mut cluster).await?;
+    n2_and_n3_elect_no_leader(&mut cluster).await?;
     all_have_the_last_write(&mut cluster).await
 }
 
 #[tokio::test]
-async fn among_copies_alone_the_one_with_the_last_write_leads() -> Result<()> {
+async fn if_all_directories_are_copies_the_one_with_the_last_write_leads() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
-    let saved = Saved::take(&mut cluster, 2).await?;
+    let saved = SavedDir::take(&mut cluster, 2).await?;
     write_without_n2(&mut cluster).await?;
     saved.put_back_as_a_copy(&mut cluster[2])?;
     cluster.nodes[..2].iter_mut().try_for_each(move_to_a_new_disk)?;
-    n2_and_n3_elect_no_one(&mut cluster).await?;
+    n2_and_n3_elect_no_leader(&mut cluster).await?;
     all_have_the_last_write(&mut cluster).await
 }
 
 #[tokio::test]
-async fn beside_a_quorum_an_older_copy_is_set_aside_and_the_node_rebuilds_itself() -> Result<()> {
+async fn with_a_quorum_an_older_copy_is_set_aside_and_the_node_is_rebuilt() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
     let before = member_ids(&cluster[0]).await?;
-    let saved = Saved::take(&mut cluster, 2).await?;
-    write_and_be_remembered(&mut cluster, 2, 1).await?;
+    let saved = SavedDir::take(&mut cluster, 2).await?;
+    write_and_wait_for_probe(&mut cluster, 2, 1).await?;
     saved.put_back_as_a_copy(&mut cluster[2])?;
     cluster.start().await?;
     assert_eq!(cluster[2].http().read("app").await?.as_deref(), Some("a=2"));
@@ -166,7 +167,8 @@ async fn all_directories_move_to_new_disks_and_then_count_as_the_originals() -> 
     assert_eq!(member_ids(&cluster[0]).await?, before);
     for node in &cluster.nodes {
         eventually("the copy to be taken into use", async || {
-            // The mark has the identity of its own file here, or 0 while the directory is a copy.
+            // These bytes of the watermark hold the identity of its own file, or 0 while the directory is a
+            // copy.
             ensure!(fs::read(node.data_dir.join("db/SYNCED"))?[40..48] != [0; 8]);
             Ok(())
         })
@@ -182,8 +184,8 @@ async fn all_directories_move_to_new_disks_and_then_count_as_the_originals() -> 
 #[tokio::test]
 async fn a_command_accepts_an_older_copy_when_a_member_is_lost() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
-    let saved = Saved::take(&mut cluster, 2).await?;
-    write_and_be_remembered(&mut cluster, 2, 1).await?;
+    let saved = SavedDir::take(&mut cluster, 2).await?;
+    write_and_wait_for_probe(&mut cluster, 2, 1).await?;
     write_without_n2(&mut cluster).await?;
     saved.put_back_as_a_copy(&mut cluster[2])?;
     cli([], "cluster accept-copy --data-dir").arg(&cluster[2].data_dir).says("may be lost").await?;

@@ -1,4 +1,5 @@
-//! A node that finds synced data missing or damaged changes no byte, and its message leads back.
+//! A node that finds synced data missing or corrupt refuses to start, changes no byte, and says how to
+//! recover.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -14,24 +15,24 @@ use crate::{BINARY, started};
 const CONFIGS: usize = 6;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Harm {
+enum Corruption {
     Delete,
     Empty,
-    Cut,
-    Flip,
+    Truncate,
+    FlipBit,
 }
 
-impl Harm {
-    const ALL: [Self; 4] = [Self::Delete, Self::Empty, Self::Cut, Self::Flip];
+impl Corruption {
+    const ALL: [Self; 4] = [Self::Delete, Self::Empty, Self::Truncate, Self::FlipBit];
 
-    fn do_to(self, path: &Path) -> Result<()> {
+    fn apply_to(self, path: &Path) -> Result<()> {
         let mut bytes = fs::read(path)?;
         let middle = bytes.len().saturating_sub(1) / 2;
         match self {
             Self::Delete => return Ok(fs::remove_file(path)?),
             Self::Empty => bytes.clear(),
-            Self::Cut => bytes.truncate(middle),
-            Self::Flip => bytes.iter_mut().skip(middle).take(1).for_each(|byte| *byte ^= 1),
+            Self::Truncate => bytes.truncate(middle),
+            Self::FlipBit => bytes.iter_mut().skip(middle).take(1).for_each(|byte| *byte ^= 1),
         }
         Ok(fs::write(path, bytes)?)
     }
@@ -57,11 +58,11 @@ async fn filled() -> Result<Cluster> {
 /// The files of the node whose path within its directory contains `part`, by name.
 fn files(node: &Node, part: &str) -> Result<Vec<PathBuf>> {
     let all = walkdir::WalkDir::new(&node.data_dir).sort_by_file_name().into_iter().flatten();
-    let is_meant = |path: &PathBuf| {
+    let matches = |path: &PathBuf| {
         path.is_file()
             && path.strip_prefix(&node.data_dir).is_ok_and(|own| own.to_string_lossy().contains(part))
     };
-    let found = all.map(walkdir::DirEntry::into_path).filter(is_meant).collect_vec();
+    let found = all.map(walkdir::DirEntry::into_path).filter(matches).collect_vec();
     ensure!(!found.is_empty(), "no file is named like {part}");
     Ok(found)
 }
@@ -71,9 +72,9 @@ fn largest(node: &Node, part: &str) -> Result<PathBuf> {
     files(node, part)?.into_iter().max_by_key(size).context("there is none")
 }
 
-/// Returns the words with which the node refuses.
-async fn refuses_untouched(node: &mut Node) -> Result<String> {
-    let (before, mut words) = (harness::checksums(&node.data_dir)?, String::new());
+/// Checks that two starts fail and leave the directory unchanged. Returns the error message.
+async fn refuses_to_start(node: &mut Node) -> Result<String> {
+    let (before, mut message) = (harness::checksums(&node.data_dir)?, String::new());
     for _ in 0..2 {
         node.start()?;
         let http = node.http();
@@ -81,11 +82,11 @@ async fn refuses_untouched(node: &mut Node) -> Result<String> {
             Some(status) => Ok(Some(status)),
             None => http.get("/readyz").await?.ok().map(|_| None),
         });
-        ensure!(status.await?.context("it has started")?.code() == Some(1), "it has crashed");
-        ensure!(harness::checksums(&node.data_dir)? == before, "it has changed its directory");
-        words = node.log_text()?.lines().last().unwrap_or_default().into();
+        ensure!(status.await?.context("the node has started")?.code() == Some(1), "the node has crashed");
+        ensure!(harness::checksums(&node.data_dir)? == before, "the node has changed its directory");
+        message = node.log_text()?.lines().last().unwrap_or_default().into();
     }
-    Ok(words)
+    Ok(message)
 }
 
 async fn serves_all(cluster: &mut Cluster) -> Result<()> {
@@ -98,16 +99,16 @@ async fn serves_all(cluster: &mut Cluster) -> Result<()> {
     Ok(())
 }
 
-/// Does each harm to each kind of file, each time in a new copy of one node.
-async fn for_each_harm(kinds: &[&str], check: impl AsyncFn(&mut Cluster) -> Result<()>) -> Result<()> {
+/// Applies each corruption to each kind of file, each time in a fresh copy of one node.
+async fn for_each_corruption(kinds: &[&str], check: impl AsyncFn(&mut Cluster) -> Result<()>) -> Result<()> {
     let original = filled().await?;
-    let case = async |(kind, harm): (&&str, Harm)| {
+    let case = async |(kind, corruption): (&&str, Corruption)| {
         let mut cluster = Cluster::new(BINARY, 1, &[])?;
         copy_dir(&original[0].data_dir, &cluster[0].data_dir)?;
-        harm.do_to(&largest(&cluster[0], kind)?)?;
-        check(&mut cluster).await.with_context(|| format!("{harm:?} {kind}"))
+        corruption.apply_to(&largest(&cluster[0], kind)?)?;
+        check(&mut cluster).await.with_context(|| format!("{corruption:?} {kind}"))
     };
-    stream::iter(iproduct!(kinds, Harm::ALL)).map(case).buffer_unordered(4).try_collect().await
+    stream::iter(iproduct!(kinds, Corruption::ALL)).map(case).buffer_unordered(4).try_collect().await
 }
 
 fn recover(node: &Node, flags: &str) -> Cli {
@@ -115,18 +116,21 @@ fn recover(node: &Node, flags: &str) -> Cli {
 }
 
 #[tokio::test]
-async fn harm_to_any_synced_file_is_refused_at_each_start_and_no_byte_changes() -> Result<()> {
-    for_each_harm(&["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED", "FORMAT"], async |cluster| {
-        let words = refuses_untouched(&mut cluster[0]).await?;
-        ensure!(words.contains("raftconf cluster recover") || words.contains("put the line 1"), "{words}");
+async fn corruption_of_any_synced_file_fails_each_start_and_no_byte_changes() -> Result<()> {
+    for_each_corruption(&["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED", "FORMAT"], async |cluster| {
+        let message = refuses_to_start(&mut cluster[0]).await?;
+        ensure!(
+            message.contains("raftconf cluster recover") || message.contains("put the line 1"),
+            "{message}"
+        );
         Ok(())
     })
     .await
 }
 
 #[tokio::test]
-async fn harm_to_any_derived_file_is_repaired() -> Result<()> {
-    for_each_harm(&["IDENTITY", "OPTIONS", "db/LOG", "LOCK", "dump/"], serves_all).await
+async fn corruption_of_any_derived_file_is_repaired() -> Result<()> {
+    for_each_corruption(&["IDENTITY", "OPTIONS", "db/LOG", "LOCK", "dump/"], serves_all).await
 }
 
 #[tokio::test]
@@ -134,19 +138,20 @@ async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()
     let mut cluster = started(1, &[]).await?;
     let (http, bulk) = (cluster[0].http(), "x".repeat(3 << 20));
     http.write("app", "a=1").await?;
-    // Failed conditions fill the Raft log alone. So it is flushed, and the state keeps the older file alive.
+    // Failed compare-and-sets fill only the Raft log. Its memtable is flushed, while the state's unflushed
+    // memtable keeps the older write-ahead log alive.
     while files(&cluster[0], ".log")?.len() < 2 {
         let request = http.config("POST", "app").header("casMd5", md5("other")).form(&[("content", &bulk)]);
         assert_ne!(Reply::to(request).await?.status, 200);
     }
     http.write("later", "x").await?;
     cluster[0].kill();
-    let mut whole = Cluster::new(BINARY, 1, &[])?;
-    copy_dir(&cluster[0].data_dir, &whole[0].data_dir)?;
-    whole.start().await?;
-    assert_eq!(whole[0].http().read("later").await?.as_deref(), Some("x"));
+    let mut intact = Cluster::new(BINARY, 1, &[])?;
+    copy_dir(&cluster[0].data_dir, &intact[0].data_dir)?;
+    intact.start().await?;
+    assert_eq!(intact[0].http().read("later").await?.as_deref(), Some("x"));
     fs::remove_file(&files(&cluster[0], ".log")?[0])?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.contains("damaged"));
+    assert!(refuses_to_start(&mut cluster[0]).await?.contains("damaged"));
     Ok(())
 }
 
@@ -161,16 +166,16 @@ async fn an_older_copy_that_is_written_over_the_directory_is_refused() -> Result
         cluster[0].stop().await?;
     }
     copy_dir(&copy.join("."), &cluster[0].data_dir)?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.contains("an older copy is written over"));
+    assert!(refuses_to_start(&mut cluster[0]).await?.contains("an older copy is written over"));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_cut_manifest_is_refused_beside_the_sync_mark_of_the_first_release() -> Result<()> {
+async fn a_truncated_manifest_is_refused_with_a_watermark_of_the_first_release() -> Result<()> {
     let mut cluster = filled().await?;
     File::options().write(true).open(largest(&cluster[0], "SYNCED")?)?.set_len(8)?;
-    Harm::Cut.do_to(&largest(&cluster[0], "MANIFEST")?)?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
+    Corruption::Truncate.apply_to(&largest(&cluster[0], "MANIFEST")?)?;
+    assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
     Ok(())
 }
 
@@ -183,16 +188,16 @@ async fn a_directory_of_the_first_release_is_protected_once_it_has_been_opened()
     cluster[0].stop().await?;
     let manifest = File::options().write(true).open(largest(&cluster[0], "MANIFEST")?)?;
     manifest.set_len(manifest.metadata()?.len() - 1)?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.contains("manifest lacks records"));
+    assert!(refuses_to_start(&mut cluster[0]).await?.contains("manifest lacks records"));
     Ok(())
 }
 
 #[tokio::test]
 async fn the_loss_of_the_last_writes_is_accepted_only_by_a_command() -> Result<()> {
     let mut cluster = filled().await?;
-    Harm::Delete.do_to(&largest(&cluster[0], "SYNCED")?)?;
-    Harm::Cut.do_to(&largest(&cluster[0], ".log")?)?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover"));
+    Corruption::Delete.apply_to(&largest(&cluster[0], "SYNCED")?)?;
+    Corruption::Truncate.apply_to(&largest(&cluster[0], ".log")?)?;
+    assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover"));
 
     let before = harness::checksums(&cluster[0].data_dir)?;
     recover(&cluster[0], "").fails("last writes may be lost").await?;
@@ -207,7 +212,7 @@ async fn the_loss_of_the_last_writes_is_accepted_only_by_a_command() -> Result<(
 }
 
 #[tokio::test]
-async fn a_single_node_comes_back_from_its_dump_files() -> Result<()> {
+async fn a_single_node_is_recovered_from_its_dump_files() -> Result<()> {
     let mut cluster = filled().await?;
     cluster.start().await?;
     for data_id in ["..", "app.bak", &"a".repeat(256)] {
@@ -218,7 +223,7 @@ async fn a_single_node_comes_back_from_its_dump_files() -> Result<()> {
     recover(&cluster[0], "--from-dump --accept-loss ").fails("the database is whole").await?;
 
     fs::remove_dir_all(cluster[0].data_dir.join("db"))?;
-    assert!(refuses_untouched(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
+    assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
     let before = harness::checksums(&cluster[0].data_dir)?;
     let plan = recover(&cluster[0], "--from-dump ").fails("nothing was changed").await?;
     assert!(plan.contains("with 8 configs") && plan.contains("too long for a file"), "{plan}");
@@ -227,7 +232,7 @@ async fn a_single_node_comes_back_from_its_dump_files() -> Result<()> {
     recover(&cluster[0], "--from-dump --accept-loss ").says("Done").await?;
     cluster[0].start()?;
     let http = cluster[0].http();
-    // Its very first answer has the last config, as SDKs erase their copies on "not found".
+    // The first response must already have the last config, because SDKs erase their copies on "not found".
     assert_eq!(eventually("an answer", async || http.read("app.bak").await).await?.as_deref(), Some("a=1"));
     assert_eq!(http.read("..").await?.as_deref(), Some("a=1"));
     assert!(http.cluster().await?["revision"].as_u64() > revision);

@@ -1,4 +1,4 @@
-//! What the Java and Go SDKs send, with every field of every answer checked.
+//! Replays what the Java and Go SDKs send, and checks every field of every response.
 
 use anyhow::Result;
 use harness::{Connection, Message, Node, Stream, md5};
@@ -27,7 +27,7 @@ fn failure(kind: &str, code: u16, fields: Value) -> Message {
 struct Sdk {
     connection: Connection,
     stream: Stream,
-    /// What it puts in every request.
+    /// The fields that the SDK puts in every request.
     envelope: Value,
     tenant: &'static str,
 }
@@ -106,7 +106,7 @@ impl Sdk {
 }
 
 #[tokio::test]
-async fn java_2_0_3_listens_to_an_absent_config_and_is_told_of_its_creation() -> Result<()> {
+async fn java_2_0_3_listens_to_an_absent_config_and_is_notified_of_its_creation() -> Result<()> {
     let cluster = started(3, &[]).await?;
     let abilities = json!({"abilities": {
         "remoteAbility": {"supportRemoteConnection": true},
@@ -157,7 +157,7 @@ async fn java_2_5_1_loses_a_compare_and_set_and_unlistens() -> Result<()> {
 }
 
 #[tokio::test]
-async fn java_3_0_3_says_public_and_starts_a_fuzzy_watch() -> Result<()> {
+async fn java_3_0_3_names_the_public_namespace_and_starts_a_fuzzy_watch() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let abilities = json!({"abilityTable": {"fuzzyWatch": true, "lock": true, "mcp": true}});
     let mut java = Sdk::java(&cluster[2], "3.0.3", "public", abilities).await?;

@@ -1,4 +1,4 @@
-//! Where one SDK or another goes wrong on an answer that suits the rest.
+//! Cases in which one SDK mishandles a response that suits the others.
 
 use anyhow::Result;
 use harness::{Client, Cluster, Connection, Message, Reply, md5};
@@ -63,7 +63,7 @@ async fn success_agrees_with_the_result_code_in_replies_and_is_ignored_in_acks()
 }
 
 #[tokio::test]
-async fn unavailability_is_no_typed_failure_which_old_go_takes_for_an_empty_config() -> Result<()> {
+async fn unavailability_is_an_error_response_so_that_old_go_reads_no_empty_config() -> Result<()> {
     let mut cluster = seeded(STRICT).await?;
     let client = cluster[0].client().await?;
     kill_all_but_first(&mut cluster);
@@ -129,17 +129,17 @@ async fn java_may_unlisten_omit_the_md5_and_log_in_its_own_way() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_push_is_repeated_whether_go_acks_it_or_not_and_costs_no_connection() -> Result<()> {
+async fn a_push_is_repeated_whether_go_acks_it_or_not_and_the_connection_stays() -> Result<()> {
     let cluster = started(1, &[]).await?;
-    let (mut acking, mut silent) = (cluster[0].client().await?, cluster[0].client().await?);
+    let (mut acking, mut not_acking) = (cluster[0].client().await?, cluster[0].client().await?);
     acking.listen(&[("app", "")]).await?.ok()?;
-    silent.listen(&[("app", "")]).await?.ok()?;
+    not_acking.listen(&[("app", "")]).await?.ok()?;
     cluster[0].http().write("app", "a=1").await?;
     for _ in 0..3 {
         assert_eq!(acking.notice().await?, "app");
-        silent.stream.expect("ConfigChangeNotifyRequest").await?;
+        not_acking.stream.expect("ConfigChangeNotifyRequest").await?;
     }
-    assert_eq!(silent.query("app").await?.text("content"), "a=1");
+    assert_eq!(not_acking.query("app").await?.text("content"), "a=1");
     Ok(())
 }
 
@@ -192,7 +192,7 @@ async fn frames_have_no_null_no_tag_and_all_that_rust_requires() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_code_300_means_absent_and_a_starting_node_never_says_it() -> Result<()> {
+async fn the_code_300_means_absent_and_a_starting_node_never_returns_it() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     cluster[0].start()?;
     cluster[0].runs().await?;

@@ -1,10 +1,10 @@
-//! A node that has lost its data comes back as a new member, where that is safe.
+//! A node that has lost its data replaces its old self as a new member, where that is safe.
 
 use anyhow::{Result, ensure};
 use harness::{Cluster, Node, eventually};
 use serde_json::Value;
 
-use crate::{BINARY, NO_QUORUM, SHORT_LOG, outrun_the_log, seeded};
+use crate::{BINARY, NO_QUORUM, SHORT_LOG, exceed_log_retention, seeded};
 
 /// Waits until the node knows three members that all vote, and returns their ids.
 async fn voters(node: &Node) -> Result<Vec<Value>> {
@@ -23,14 +23,14 @@ async fn cluster_id(node: &Node) -> Result<Value> {
 #[tokio::test]
 async fn each_node_in_turn_is_wiped_and_replaces_only_itself() -> Result<()> {
     let mut cluster = seeded(SHORT_LOG).await?;
-    outrun_the_log(&cluster[0]).await?;
+    exceed_log_retention(&cluster[0]).await?;
     let id = cluster_id(&cluster[0]).await?;
     for wiped in 0..3 {
         let before = voters(&cluster[wiped]).await?;
         cluster[wiped].wipe()?;
         cluster[wiped].start()?;
         let http = cluster[wiped].http();
-        // Until it has the value it must fail, and never say "not found".
+        // Until the node has the config, a read must fail, and never return "not found".
         let first_answer = eventually("an answer", async || http.read("app").await).await?;
         assert_eq!(first_answer.as_deref(), Some("a=1"));
 
@@ -38,7 +38,7 @@ async fn each_node_in_turn_is_wiped_and_replaces_only_itself() -> Result<()> {
         let after = voters(&cluster[wiped]).await?;
         assert_eq!([0, 1, 2].map(|node| before[node] != after[node]), [0, 1, 2].map(|node| node == wiped));
         assert_eq!(cluster_id(&cluster[wiped]).await?, id);
-        // Once this is on all nodes, so is the new membership.
+        // Once this write is on all nodes, so is the new membership.
         let content = wiped.to_string();
         http.write("round", &content).await?;
         for node in &cluster.nodes {
@@ -49,7 +49,7 @@ async fn each_node_in_turn_is_wiped_and_replaces_only_itself() -> Result<()> {
 }
 
 #[tokio::test]
-async fn two_wiped_nodes_of_three_wait_and_found_nothing() -> Result<()> {
+async fn two_wiped_nodes_of_three_wait_and_do_not_bootstrap() -> Result<()> {
     let mut cluster = seeded(&["--read-mode=degrade"]).await?;
     let id = cluster_id(&cluster[2]).await?;
     cluster[0].wipe()?;
@@ -68,26 +68,26 @@ async fn two_wiped_nodes_of_three_wait_and_found_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_second_node_with_a_members_name_evicts_no_one() -> Result<()> {
+async fn a_second_node_with_a_members_name_evicts_no_member() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let before = voters(&cluster[0]).await?;
-    // The member is down, which is when it is easiest to take the other for it.
+    // The second node is most easily mistaken for the member while that is down.
     cluster[2].kill();
     let mut elsewhere = Cluster::new(BINARY, 3, &[])?;
-    let twin = &mut elsewhere[2];
-    let twins_address = format!("{}:{}", twin.listen.ip(), twin.listen.port() - 1000);
-    twin.peers = cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &twins_address);
-    twin.start()?;
-    twin.unready(&[NO_QUORUM]).await?;
+    let duplicate = &mut elsewhere[2];
+    let duplicate_address = format!("{}:{}", duplicate.listen.ip(), duplicate.listen.port() - 1000);
+    duplicate.peers = cluster[2].peers.replace(&cluster.subnet.peer(3).to_string(), &duplicate_address);
+    duplicate.start()?;
+    duplicate.unready(&[NO_QUORUM]).await?;
 
-    assert_eq!(twin.http().get("/readyz").await?.status, 503);
+    assert_eq!(duplicate.http().get("/readyz").await?.status, 503);
     cluster.start().await?;
     assert_eq!(voters(&cluster[2]).await?, before);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_namesake_that_the_others_list_does_not_replace_a_member_that_is_down() -> Result<()> {
+async fn a_listed_node_at_another_address_does_not_replace_a_member_that_is_down() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let before = voters(&cluster[0]).await?;
     let mut elsewhere = Cluster::new(BINARY, 3, &[])?;
