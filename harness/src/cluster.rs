@@ -5,7 +5,8 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::{Node, eventually};
+use crate::node::Node;
+use crate::wait::eventually;
 
 const LOG_LINES_SHOWN: usize = 30;
 
@@ -49,11 +50,11 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// Starts nothing.
+    /// Prepares the nodes without starting them.
     pub fn new(binary: impl AsRef<Path>, size: u8, flags: &[&str]) -> Result<Self> {
         let (subnet, dir) = (Subnet::claim()?, tempfile::Builder::new().prefix("raftconf-test-").tempdir()?);
         let nodes = (1..=size).map(|host| {
-            let mut node = Node::new(binary.as_ref(), &format!("n{host}"), subnet.http(host), dir.path());
+            let mut node = new_node(binary.as_ref(), host, &subnet, dir.path());
             node.flags = flags.iter().map(ToString::to_string).collect();
             node
         });
@@ -64,7 +65,7 @@ impl Cluster {
         Ok(cluster)
     }
 
-    /// Gives the nodes these hosts of the subnet, in order.
+    /// Assigns these hosts of the subnet to the nodes in order, and sets `--peers` to match.
     pub fn place(&mut self, hosts: impl IntoIterator<Item = u8>) {
         let mut peers = Vec::new();
         for (node, host) in self.nodes.iter_mut().zip(hosts) {
@@ -74,22 +75,28 @@ impl Cluster {
         self.nodes.iter_mut().for_each(|node| node.peers = peers.join(","));
     }
 
-    /// Starts a node that lists the others, and returns its index. It is no member yet. Unless it is
-    /// `meant_to_vote`, it does not list itself.
-    pub fn start_another(&mut self, meant_to_vote: bool) -> Result<usize> {
+    /// Prepares a node that lists the others in `--peers`, and returns its index. The node is not started,
+    /// and is not a member yet. Only a future voter lists itself too.
+    pub fn push_node(&mut self, is_voter: bool) -> usize {
         let host = self.nodes.len() as u8 + 1;
         let (first, name, own) = (&self.nodes[0], format!("n{host}"), self.subnet.peer(host));
-        let mut node = Node::new(first.command[0].as_ref(), &name, self.subnet.http(host), self.dir.path());
+        let mut node = new_node(first.command[0].as_ref(), host, &self.subnet, self.dir.path());
         (node.peers, node.flags, node.token) =
             (first.peers.clone(), first.flags.clone(), first.token.clone());
-        if meant_to_vote {
+        if is_voter {
             node.peers += &format!(",{name}={own}");
         } else {
             node.flags.push(format!("--peer-listen={own}"));
         }
-        node.start()?;
         self.nodes.push(node);
-        Ok(self.nodes.len() - 1)
+        self.nodes.len() - 1
+    }
+
+    /// Like [`Self::push_node`], and starts the node.
+    pub fn start_another(&mut self, is_voter: bool) -> Result<usize> {
+        let index = self.push_node(is_voter);
+        self[index].start()?;
+        Ok(index)
     }
 
     /// The node's name and its address for peers, as in `--peers`.
@@ -110,7 +117,7 @@ impl Cluster {
         self.nodes.iter().filter(|node| node.is_started())
     }
 
-    /// Waits until all running nodes name one of them as their leader.
+    /// Waits until all running nodes report the same running leader, and returns its index.
     pub async fn leader(&self) -> Result<usize> {
         eventually("one leader", async || {
             let mut named = Vec::new();
@@ -125,11 +132,17 @@ impl Cluster {
         .await
     }
 
-    /// The leader of three nodes, and then its followers.
+    /// The indexes of the leader and the two followers of a cluster of three.
     pub async fn roles(&self) -> Result<[usize; 3]> {
         let leader = self.leader().await?;
         Ok([0, 1, 2].map(|offset| (leader + offset) % 3))
     }
+}
+
+fn new_node(binary: &Path, host: u8, subnet: &Subnet, dir: &Path) -> Node {
+    let mut node = Node::new(binary, &format!("n{host}"), subnet.http(host), dir);
+    node.failpoints = Some(dir.join(format!("n{host}.failpoints")));
+    node
 }
 
 impl Index<usize> for Cluster {
@@ -146,7 +159,7 @@ impl IndexMut<usize> for Cluster {
     }
 }
 
-/// The test runner shows this only for a test that fails.
+/// Prints the end of each node's log, which the test runner shows only if the test fails.
 impl Drop for Cluster {
     fn drop(&mut self) {
         for node in &mut self.nodes {

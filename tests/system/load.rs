@@ -1,10 +1,10 @@
-//! Large configs and large stores cost bounded memory, and no election.
+//! Large configs and large stores take bounded memory, and cause no election.
 
 use anyhow::Result;
 use futures::future::try_join_all;
 use harness::md5;
 
-use crate::{SHORT_LOG, needs_a_snapshot, scaled, started};
+use crate::{SHORT_LOG, scaled, started, wait_until_snapshot_needed};
 
 /// Text that does not compress, after a first line with `version`.
 fn large(version: usize) -> String {
@@ -18,7 +18,7 @@ async fn many_listeners_of_large_configs_each_fetch_the_version_that_was_pushed(
     let (listeners, configs, changes) = scaled((100, 2, 2), (470, 10, 30));
     let cluster = started(3, &[]).await?;
     let leader = &cluster[cluster.leader().await?];
-    let elections = leader.log_text()?.matches("the leader is").count();
+    let elections = leader.http().metric("leader_changes_total").await?;
     let held: Vec<_> = (0..configs).map(|config| (config.to_string(), "")).collect();
     let mut clients = Vec::new();
     for listener in 0..listeners {
@@ -36,7 +36,7 @@ async fn many_listeners_of_large_configs_each_fetch_the_version_that_was_pushed(
         }))
         .await?;
     }
-    assert_eq!(leader.log_text()?.matches("the leader is").count(), elections);
+    assert_eq!(leader.http().metric("leader_changes_total").await?, elections);
     for node in &cluster.nodes {
         assert!(node.peak_mib()? < PEAK_MIB_MAX, "{} took {} MiB", node.name, node.peak_mib()?);
     }
@@ -54,7 +54,7 @@ async fn a_snapshot_takes_memory_that_does_not_grow_with_the_store() -> Result<(
     for config in 0..configs {
         cluster[leader].http().write(&config.to_string(), &content).await?;
     }
-    needs_a_snapshot(&cluster, away).await?;
+    wait_until_snapshot_needed(&cluster, away).await?;
     cluster.start().await?;
     cluster[away].dumps("0", Some(&content)).await?;
 

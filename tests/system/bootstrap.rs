@@ -1,7 +1,7 @@
-//! A cluster forms unaided, and each node knows who it is from its data directory.
+//! A cluster bootstraps without an operator, and each node takes its identity from its data directory.
 
-use anyhow::Result;
-use harness::{Cluster, Node};
+use anyhow::{Result, ensure};
+use harness::{Cluster, Node, eventually};
 
 use crate::{BINARY, seeded, started};
 
@@ -11,7 +11,11 @@ async fn nodes_may_start_in_any_order_and_none_is_ready_too_soon() -> Result<()>
         let mut cluster = Cluster::new(BINARY, 3, &[])?;
         for &early in &order[..2] {
             cluster[early].start()?;
-            cluster[early].logs("does not answer").await?;
+            eventually("a probe to fail", async || {
+                ensure!(cluster[early].http().peer_errors().await? > 0.0, "none has failed");
+                Ok(())
+            })
+            .await?;
             assert_eq!(cluster[early].http().get("/healthz").await?.status, 200);
             assert_eq!(cluster[early].http().get("/readyz").await?.status, 503);
             assert!(cluster[early].http().cluster().await?["leader"].is_null());
@@ -44,8 +48,8 @@ async fn a_second_process_on_one_directory_is_refused() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let mut second = Cluster::new(BINARY, 1, &[])?;
     second[0].data_dir = cluster[0].data_dir.clone();
-    let words = second[0].start_and_fail().await?;
-    assert!(words.contains("another raftconf process is using it"), "{words}");
+    let message = second[0].start_and_fail().await?;
+    assert!(message.contains("another raftconf process is using it"), "{message}");
     cluster[0].http().write("app", "a=1").await
 }
 
@@ -56,8 +60,8 @@ async fn a_node_of_another_cluster_is_refused_and_harms_neither() -> Result<()> 
     theirs[2].kill();
     ours[2].kill();
     let own_dir = std::mem::replace(&mut ours[2].data_dir, theirs[2].data_dir.clone());
-    let words = ours[2].start_and_fail().await?;
-    assert!(words.contains("most of --peers belong to cluster"), "{words}");
+    let message = ours[2].start_and_fail().await?;
+    assert!(message.contains("most of --peers belong to cluster"), "{message}");
 
     ours[2].data_dir = own_dir;
     tokio::try_join!(ours.start(), theirs.start())?;
@@ -67,7 +71,7 @@ async fn a_node_of_another_cluster_is_refused_and_harms_neither() -> Result<()> 
 }
 
 #[tokio::test]
-async fn wrong_settings_are_named() -> Result<()> {
+async fn wrong_settings_fail_the_start_with_their_cause() -> Result<()> {
     let mut cluster = started(3, &[]).await?;
     let (taken, peers) = (cluster[1].listen, cluster[0].peers.clone());
     let node = &mut cluster[0];
@@ -80,14 +84,14 @@ async fn wrong_settings_are_named() -> Result<()> {
         ("n1", &peers, taken, "free the port, or change --listen"),
     ] {
         (node.name, node.peers, node.listen) = (name.into(), peers.into(), listen);
-        let words = node.start_and_fail().await?;
-        assert!(words.contains(cause), "{words}");
+        let message = node.start_and_fail().await?;
+        assert!(message.contains(cause), "{message}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_single_node_that_lists_others_says_that_it_is_still_alone() -> Result<()> {
+async fn a_single_node_that_lists_peers_warns_that_nothing_is_replicated() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     let peers = std::mem::take(&mut cluster[0].peers);
     cluster[0].start()?;
@@ -95,5 +99,7 @@ async fn a_single_node_that_lists_others_says_that_it_is_still_alone() -> Result
     cluster[0].stop().await?;
     cluster[0].peers = peers;
     cluster[0].start()?;
-    cluster[0].logs("nothing is replicated").await
+    cluster[0].runs().await?;
+    assert!(cluster[0].log_text()?.contains("nothing is replicated"));
+    Ok(())
 }
