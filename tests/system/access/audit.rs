@@ -1,4 +1,4 @@
-//! The audit log, audit-only mode, and what no log may hold.
+//! The audit log, audit-only mode, and the absence of secrets from all logs.
 
 use std::fs;
 
@@ -6,11 +6,11 @@ use anyhow::Result;
 use harness::{Http, flag};
 use serde_json::{Value, json};
 
-use super::{ADMIN_PASSWORD, PASSWORD, grpc, guarded, user};
+use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, guarded, user};
 use crate::call::{call, column, create_namespace};
 use crate::cli::cli;
 
-/// The event, user and action of each line, and whether it has failed.
+/// Returns the event, user and action of each line, and whether the action failed.
 fn entries(log: &str) -> Result<Vec<Value>> {
     let entries = log.lines().map(|line| {
         let entry: Value = serde_json::from_str(line)?;
@@ -79,20 +79,22 @@ async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result
 }
 
 #[tokio::test]
-async fn audit_only_lets_all_through_but_to_the_accounts_and_logs_each_kind_once() -> Result<()> {
+async fn audit_only_mode_allows_all_but_account_changes_and_logs_each_violation_once() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
     let mut cluster = guarded(1, &["--audit-only", &flag("audit-log", file.path())]).await?;
-    let (ann, stranger) =
+    let (ann, anonymous) =
         (user(&cluster[0].http(), "ann", &[("r", ":H:*")]).await?, Http::new(cluster[0].listen));
-    let mut listener = grpc(&cluster, 0, &stranger).await?;
+    let mut listener = grpc_as(&cluster, 0, &anonymous).await?;
     listener.listen(&[("app", "")]).await?.ok()?;
     for _ in 0..3 {
-        stranger.write("app", "a").await?;
+        anonymous.write("app", "a").await?;
     }
     assert_eq!(listener.notice().await?, "app");
     assert_eq!(column(&call(&ann, "GET /v3/admin/cs/config/list").bare().await?, "dataId"), json!(["app"]));
-    let mistaken = stranger.logged_in("nacos", "wrong").await?;
-    call(&mistaken, "PUT /v1/auth/users?username=nacos&newPassword=mine").forbidden("token invalid!").await?;
+    let wrong_password = anonymous.logged_in("nacos", "wrong").await?;
+    call(&wrong_password, "PUT /v1/auth/users?username=nacos&newPassword=mine")
+        .forbidden("token invalid!")
+        .await?;
     drop(listener);
     cluster[0].stop().await?;
 
@@ -112,7 +114,7 @@ async fn audit_only_lets_all_through_but_to_the_accounts_and_logs_each_kind_once
 }
 
 #[tokio::test]
-async fn two_rolling_restarts_begin_an_audit_and_refuse_no_one() -> Result<()> {
+async fn two_rolling_restarts_enable_audit_only_mode_without_refusing_clients() -> Result<()> {
     let mut cluster = crate::seeded(&[]).await?;
     for flag in ["--audit-only".into(), format!("--admin-password={ADMIN_PASSWORD}")] {
         for node in 0..3 {
@@ -128,13 +130,13 @@ async fn two_rolling_restarts_begin_an_audit_and_refuse_no_one() -> Result<()> {
 }
 
 #[tokio::test]
-async fn no_log_holds_content_or_credentials_even_at_its_loudest() -> Result<()> {
+async fn logs_contain_no_content_or_credentials_at_trace_level() -> Result<()> {
     const SECRET: &str = "the-secret-of-this-cluster";
     const CONTENT: &str = "content-with-a-password";
     let mut cluster =
         guarded(3, &["--verbosity", "trace,openraft=trace", "--cluster-secret", SECRET]).await?;
     let ann = user(&cluster[1].http(), "ann", &[("rw", ":G:config/app")]).await?;
-    let (token, client) = (ann.token.clone().unwrap(), grpc(&cluster, 2, &ann).await?);
+    let (token, client) = (ann.token.clone().unwrap(), grpc_as(&cluster, 2, &ann).await?);
     client.listen(&[("app", "")]).await?.ok()?;
     for data_id in ["app", "refused"] {
         client.publish(data_id, CONTENT).await?;

@@ -1,10 +1,10 @@
-//! Each config that a call touches is checked, and a revocation holds at once.
+//! Grants are checked for each config that a call touches, and a revocation takes effect at once.
 
 use anyhow::Result;
 use harness::{Signal, md5};
 use serde_json::json;
 
-use super::{grpc, guarded, on, user};
+use super::{grpc_as, guarded, http_as, user};
 use crate::archives::{unzipped, zipped};
 use crate::call::{call, column, publish};
 use crate::long_poll::poll;
@@ -12,7 +12,7 @@ use crate::long_poll::poll;
 const REFUSED: &str = "authorization failed!";
 
 #[tokio::test]
-async fn no_call_on_many_configs_reaches_past_a_grant() -> Result<()> {
+async fn bulk_calls_reach_only_granted_configs() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let admin = &cluster[0].http();
     for data_id in ["app.a", "app.b", "db", "drop"] {
@@ -70,7 +70,7 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
 
     assert_eq!(poll(ann, "app,G,;db,G,;").text().await?, "app%02G%01\n");
     poll(ann, "db,G,;").forbidden(REFUSED).await?;
-    let mut client = grpc(&cluster, 0, ann).await?;
+    let mut client = grpc_as(&cluster, 0, ann).await?;
     let reply = client.listen(&[("app", md5("1")), ("db", String::new())]).await?.ok()?;
     assert!(
         reply.changed().is_empty() && reply.text("message").contains("may not read public/G/db"),
@@ -80,7 +80,7 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
     admin.write("app", "2").await?;
     assert_eq!(client.notice().await?, "app");
 
-    let mut watcher = grpc(&cluster, 0, ann).await?;
+    let mut watcher = grpc_as(&cluster, 0, ann).await?;
     watcher.call("ConfigFuzzyWatchRequest", json!({"groupKeyPattern": "public>>*>>*"})).await?.ok()?;
     let known = watcher.stream.expect("ConfigFuzzyWatchSyncRequest").await?;
     assert_eq!(column(&known.body["contexts"], "groupKey"), json!(["app+G+public"]));
@@ -94,7 +94,7 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
 }
 
 #[tokio::test]
-async fn each_kind_of_revocation_holds_at_once_on_a_node_that_lags_and_on_open_listens() -> Result<()> {
+async fn revocations_apply_at_once_on_a_lagging_node_and_to_open_listens() -> Result<()> {
     let cluster = guarded(3, &[]).await?;
     let [leader, lagging, _] = cluster.roles().await?;
     let admin = &cluster[leader].http();
@@ -104,26 +104,26 @@ async fn each_kind_of_revocation_holds_at_once_on_a_node_that_lags_and_on_open_l
         ("cy", "PUT /v3/auth/user?username=cy&newPassword=new"),
         ("di", "DELETE /v3/auth/user?username=di"),
     ] {
-        let caller = on(&cluster, lagging, &user(admin, name, &[("rw", ":*:*")]).await?);
-        let (mut client, marker) = (grpc(&cluster, lagging, &caller).await?, format!("after-{name}"));
+        let caller = http_as(&cluster, lagging, &user(admin, name, &[("rw", ":*:*")]).await?);
+        let (mut client, marker) = (grpc_as(&cluster, lagging, &caller).await?, format!("after-{name}"));
         client.listen(&[(name, "")]).await?.ok()?;
         client.connection.token.clone_from(&admin.token);
         client.listen(&[(&marker, "")]).await?.ok()?;
 
         cluster[lagging].signal(Signal::STOP)?;
         call(admin, revocation).bare().await?;
-        let (read, write, woken) = tokio::join!(caller.query(name), caller.publish(name, "x"), async {
+        let (read, write, resumed) = tokio::join!(caller.query(name), caller.publish(name, "x"), async {
             cluster[lagging].signal(Signal::CONT)
         });
-        woken?;
+        resumed?;
         assert_eq!([read?.status, write?.status], [403; 2], "{revocation}");
 
         admin.write(name, "secret").await?;
         admin.write(&marker, "x").await?;
         assert_eq!(client.notice().await?, marker);
     }
-    let namesake = user(admin, "ed", &[("r", ":*:*")]).await?;
+    let deleted_user = user(admin, "ed", &[("r", ":*:*")]).await?;
     call(admin, "DELETE /v3/auth/user?username=ed").bare().await?;
     user(admin, "ed", &[]).await?;
-    call(&namesake, "GET /v1/console/namespaces").forbidden("token invalid!").await
+    call(&deleted_user, "GET /v1/console/namespaces").forbidden("token invalid!").await
 }

@@ -6,20 +6,20 @@ use anyhow::Result;
 use harness::{Http, eventually};
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, PASSWORD, grpc, guarded, on, user};
+use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, guarded, http_as, user};
 use crate::call::{JSON, call, parse};
 use crate::{SHORT_LOG, kill_all_but_first, leave_behind};
 
 const GET_APP: &str = "GET /v1/cs/configs?dataId=app&group=G";
 
 #[tokio::test]
-async fn each_login_route_gives_a_token_that_each_carrier_takes() -> Result<()> {
+async fn each_login_route_returns_a_token_that_works_in_a_header_or_a_parameter() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
-    let stranger = &Http::new(cluster[0].listen);
+    let anonymous = &Http::new(cluster[0].listen);
     cluster[0].http().write("app", "a").await?;
     user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
     for path in ["/v1/auth/login", "/v1/auth/users/login", "/v3/auth/user/login"] {
-        let reply = call(stranger, format!("POST {path}?username=ann"))
+        let reply = call(anonymous, format!("POST {path}?username=ann"))
             .form(&[("password", PASSWORD)])
             .reply(200, Some(JSON))
             .await?;
@@ -28,31 +28,31 @@ async fn each_login_route_gives_a_token_that_each_carrier_takes() -> Result<()> 
             parse(&reply)?,
             json!({"accessToken": token, "tokenTtl": 18_000, "globalAdmin": false, "username": "ann"})
         );
-        assert_eq!(call(stranger, format!("{GET_APP}&ACCESSTOKEN={token}")).text().await?, "a");
-        assert_eq!(call(stranger, GET_APP).header("accessToken", token).text().await?, "a");
+        assert_eq!(call(anonymous, format!("{GET_APP}&ACCESSTOKEN={token}")).text().await?, "a");
+        assert_eq!(call(anonymous, GET_APP).header("accessToken", token).text().await?, "a");
     }
-    call(stranger, format!("{GET_APP}&username=ann&password={PASSWORD}")).text().await?;
-    call(stranger, GET_APP).header("username", "ann").header("password", PASSWORD).text().await?;
-    assert_eq!(stranger.config("GET", "app").basic_auth("ann", Some(PASSWORD)).send().await?.status(), 200);
+    call(anonymous, format!("{GET_APP}&username=ann&password={PASSWORD}")).text().await?;
+    call(anonymous, GET_APP).header("username", "ann").header("password", PASSWORD).text().await?;
+    assert_eq!(anonymous.config("GET", "app").basic_auth("ann", Some(PASSWORD)).send().await?.status(), 200);
 
-    call(stranger, format!("{GET_APP}&username=ann&password=wrong")).forbidden("user not found!").await?;
-    call(stranger, format!("{GET_APP}&accessToken=auth-is-off")).forbidden("token invalid!").await?;
+    call(anonymous, format!("{GET_APP}&username=ann&password=wrong")).forbidden("user not found!").await?;
+    call(anonymous, format!("{GET_APP}&accessToken=auth-is-off")).forbidden("token invalid!").await?;
     let [wrong, unknown] =
-        [cluster[0].http().try_login("ann", "wrong").await?, stranger.try_login("bo", PASSWORD).await?];
+        [cluster[0].http().try_login("ann", "wrong").await?, anonymous.try_login("bo", PASSWORD).await?];
     assert_eq!((wrong.status, wrong.body), (403, unknown.body));
 
     let other_cluster = guarded(1, &[]).await?;
-    call(&on(&other_cluster, 0, &cluster[0].http()), GET_APP).forbidden("token invalid!").await
+    call(&http_as(&other_cluster, 0, &cluster[0].http()), GET_APP).forbidden("token invalid!").await
 }
 
 #[tokio::test]
-async fn a_token_expires_and_the_listen_that_it_began_goes_on() -> Result<()> {
+async fn a_listen_continues_after_its_token_expires() -> Result<()> {
     let cluster = guarded(1, &["--token-life", "3s"]).await?;
     let (http, mut client) = (cluster[0].http(), cluster[0].client().await?);
     client.listen(&[("app", "")]).await?.ok()?;
     eventually("the token to expire", async || call(&http, GET_APP).forbidden("token expired!").await)
         .await?;
-    // A Terraform provider looks for exactly this.
+    // The Terraform provider matches this exact text.
     assert!(http.query("app").await?.body.contains(r#""message":"token expired!""#));
     assert_eq!(client.query("app").await?.error_code(), 403);
 
@@ -71,23 +71,23 @@ async fn a_token_works_on_each_node_after_a_snapshot_a_restart_and_the_loss_of_t
     leave_behind(&cluster, 0).await?;
     cluster.start().await?;
     assert!(cluster[0].http().metric("snapshots_installed_total").await? >= 1.0);
-    assert_eq!(on(&cluster, 0, &ann).read("app").await?.as_deref(), Some("a"));
+    assert_eq!(http_as(&cluster, 0, &ann).read("app").await?.as_deref(), Some("a"));
 
-    // It stays closed without the password, too.
+    // Auth stays on when the node restarts without `--admin-password`.
     kill_all_but_first(&mut cluster);
     cluster[0].stop().await?;
     cluster[0].flags = vec!["--read-mode=degrade".into()];
     cluster[0].start()?;
-    let (ann, stranger) = (on(&cluster, 0, &ann), Http::new(cluster[0].listen));
+    let (ann, anonymous) = (http_as(&cluster, 0, &ann), Http::new(cluster[0].listen));
     eventually("a stale copy", async || ann.query("app").await?.ok()).await?;
-    assert!(stranger.logged_in("ann", PASSWORD).await?.query("app").await?.is_stale());
-    assert_eq!([ann.query("filler").await?.status, stranger.query("app").await?.status], [403; 2]);
-    assert_eq!(grpc(&cluster, 0, &stranger).await?.listen(&[("app", "")]).await?.error_code(), 403);
+    assert!(anonymous.logged_in("ann", PASSWORD).await?.query("app").await?.is_stale());
+    assert_eq!([ann.query("filler").await?.status, anonymous.query("app").await?.status], [403; 2]);
+    assert_eq!(grpc_as(&cluster, 0, &anonymous).await?.listen(&[("app", "")]).await?.error_code(), 403);
     Ok(())
 }
 
 #[tokio::test]
-async fn guessing_is_slowed_and_the_real_user_still_gets_in() -> Result<()> {
+async fn password_guessing_is_throttled_without_locking_out_the_user() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let guesser = &Http::new(cluster[0].listen);
     let began = Instant::now();
@@ -99,17 +99,17 @@ async fn guessing_is_slowed_and_the_real_user_still_gets_in() -> Result<()> {
         elsewhere.logged_in("nacos", ADMIN_PASSWORD)
     )?;
 
-    let [judged, turned_away] =
+    let [denied, throttled] =
         [403, 429].map(|wanted| statuses.iter().filter(|status| **status == wanted).count());
     assert!(
-        judged + turned_away == 40 && judged < 15 && began.elapsed() > Duration::from_secs(2),
+        denied + throttled == 40 && denied < 15 && began.elapsed() > Duration::from_secs(2),
         "{statuses:?}"
     );
     guesser.logged_in("nacos", ADMIN_PASSWORD).await.map(drop)
 }
 
 #[tokio::test]
-async fn applications_that_repeat_an_old_password_hold_up_no_one() -> Result<()> {
+async fn repeating_an_old_password_is_not_throttled_and_blocks_no_login() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let http = &cluster[0].http();
     let repeats = futures::future::try_join_all((0..40).map(|_| http.try_login("nacos", "old")));
@@ -119,7 +119,7 @@ async fn applications_that_repeat_an_old_password_hold_up_no_one() -> Result<()>
 }
 
 #[tokio::test]
-async fn the_admin_is_created_once_and_reset_only_on_request() -> Result<()> {
+async fn a_different_admin_password_logs_a_warning_unless_a_reset_is_requested() -> Result<()> {
     let mut cluster = guarded(1, &[]).await?;
     let http = cluster[0].http();
     cluster[0].stop().await?;
@@ -134,10 +134,13 @@ async fn the_admin_is_created_once_and_reset_only_on_request() -> Result<()> {
     cluster[0].stop().await?;
     cluster[0].flags.push("--reset-admin-password".into());
     cluster.start().await?;
-    cluster[0].logs("set the password of nacos").await?;
+    eventually("the old token to be rejected", async || {
+        call(&http, GET_APP).forbidden("token invalid!").await
+    })
+    .await?;
     assert_eq!(
         [http.try_login("nacos", "another").await?.status, http.query("app").await?.status],
         [200, 403]
     );
-    Ok(())
+    cluster[0].logs(r#""action":"set the password of nacos""#).await
 }

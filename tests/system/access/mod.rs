@@ -1,18 +1,18 @@
-//! Accounts, grants, and what keeps strangers out.
+//! Authentication, authorization and the audit log.
 
 mod accounts;
-pub mod api;
+pub mod api_matrix;
 mod audit;
-mod browsers;
-mod cut_off;
+pub mod auth_matrix;
+mod cut_off_listeners;
 mod grants;
 mod logins;
-mod outage;
+mod no_quorum;
 mod peers;
 mod sdks;
-mod starting;
+mod startup;
 mod tokens;
-pub mod walk;
+mod untrusted_headers;
 
 use anyhow::Result;
 use harness::{Cluster, Http};
@@ -23,7 +23,7 @@ use crate::started;
 pub const ADMIN_PASSWORD: &str = "the admin's p&ssword";
 pub const PASSWORD: &str = "a-users-password";
 
-/// Auth is on, and the nodes' clients call as the admin.
+/// Starts a cluster with auth on. The clients that its nodes return are logged in as the admin.
 pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {
     let mut cluster = started(size, &[flags, &["--admin-password", ADMIN_PASSWORD]].concat()).await?;
     let token = cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
@@ -31,7 +31,7 @@ pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// Makes a user with a role of the same name, and logs in. Each grant is an action and a resource.
+/// Creates a user with a role of the same name, and logs in. Each grant is an action and a resource.
 pub async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<Http> {
     call(admin, format!("POST /v3/auth/user?username={name}&password={PASSWORD}")).bare().await?;
     call(admin, format!("POST /v3/auth/role?role={name}&username={name}")).bare().await?;
@@ -43,14 +43,14 @@ pub async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<H
     admin.logged_in(name, PASSWORD).await
 }
 
-/// The same caller, on another node.
-fn on(cluster: &Cluster, node: usize, caller: &Http) -> Http {
+/// Returns a client for `node` that uses the token of `caller`.
+fn http_as(cluster: &Cluster, node: usize, caller: &Http) -> Http {
     let mut http = cluster[node].http();
     http.token.clone_from(&caller.token);
     http
 }
 
-async fn grpc(cluster: &Cluster, node: usize, caller: &Http) -> Result<harness::Client> {
+async fn grpc_as(cluster: &Cluster, node: usize, caller: &Http) -> Result<harness::Client> {
     let mut client = cluster[node].client().await?;
     client.connection.token.clone_from(&caller.token);
     Ok(client)

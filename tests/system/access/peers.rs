@@ -1,4 +1,4 @@
-//! The peer port.
+//! Authentication on the peer port.
 
 use std::net::SocketAddr;
 
@@ -11,7 +11,7 @@ use crate::{BINARY, SHORT_LOG, leave_behind, seeded};
 
 const SECRET: &str = "--cluster-secret=0123456789abcdef";
 
-/// How an empty call to each method fares.
+/// Sends an empty request to each peer RPC, and returns the results.
 async fn call_all(address: SocketAddr) -> Result<Vec<Result<(), Status>>> {
     let mut outcomes = Vec::new();
     for line in include_str!("../../../proto/peer.proto").split("  rpc ").skip(1) {
@@ -26,9 +26,9 @@ async fn call_all(address: SocketAddr) -> Result<Vec<Result<(), Status>>> {
 }
 
 #[tokio::test]
-async fn without_the_secret_no_call_reaches_a_node() -> Result<()> {
-    let (open, sealed) = (seeded(&[]).await?, seeded(&[SECRET]).await?);
-    // An error with no source is the node's own answer.
+async fn peer_calls_without_the_cluster_secret_are_rejected() -> Result<()> {
+    let (open, secured) = (seeded(&[]).await?, seeded(&[SECRET]).await?);
+    // A status without a source error came from the node, not from the transport.
     let is_answered = |outcome: &Result<(), Status>| {
         outcome.as_ref().err().is_none_or(|status| {
             std::error::Error::source(status).is_none() && status.code() != Code::Unimplemented
@@ -36,15 +36,17 @@ async fn without_the_secret_no_call_reaches_a_node() -> Result<()> {
     };
     let outcomes = call_all(open.subnet.peer(1)).await?;
     assert!(outcomes.len() >= 10 && outcomes.iter().all(is_answered), "{outcomes:?}");
-    let outcomes = call_all(sealed.subnet.peer(1)).await?;
+    let outcomes = call_all(secured.subnet.peer(1)).await?;
     assert!(!outcomes.iter().any(is_answered), "{outcomes:?}");
-    sealed[0].http().metric_becomes("peer_refusals_total", |count| count >= outcomes.len() as f64).await
+    secured[0].http().metric_becomes("peer_refusals_total", |count| count >= outcomes.len() as f64).await
 }
 
-/// The third node is started again with these flags, gets no data, and says why.
-async fn is_kept_out(cluster: &mut Cluster, flags: Vec<String>, words: &str) -> Result<()> {
+/// Wipes the third node and starts it with `flags`. Checks that it does not join, and that it logs the cause
+/// in `words`. The log is the only place where an operator can see the cause.
+async fn assert_cannot_join(cluster: &mut Cluster, flags: Vec<String>, words: &str) -> Result<()> {
     cluster[2].wipe()?;
-    let (proper, logged) = (std::mem::replace(&mut cluster[2].flags, flags), cluster[2].log_text()?.len());
+    let (valid_flags, logged) =
+        (std::mem::replace(&mut cluster[2].flags, flags), cluster[2].log_text()?.len());
     cluster[2].start()?;
     harness::eventually(words, async || {
         anyhow::ensure!(cluster[2].log_text()?[logged..].contains(words));
@@ -53,22 +55,22 @@ async fn is_kept_out(cluster: &mut Cluster, flags: Vec<String>, words: &str) -> 
     .await?;
     assert_eq!(cluster[2].http().cluster().await?["id"], serde_json::Value::Null);
     cluster[2].kill();
-    cluster[2].flags = proper;
+    cluster[2].flags = valid_flags;
     Ok(())
 }
 
 #[tokio::test]
-async fn a_node_with_another_secret_or_none_is_kept_out_and_one_with_it_gets_a_snapshot() -> Result<()> {
+async fn a_node_logs_why_it_cannot_join_without_the_secret_and_gets_a_snapshot_with_it() -> Result<()> {
     let mut cluster = seeded(&[SHORT_LOG, &[SECRET]].concat()).await?;
-    is_kept_out(&mut cluster, vec![format!("{SECRET}!")], "the same cluster secret").await?;
-    is_kept_out(&mut cluster, Vec::new(), "does not answer").await?;
+    assert_cannot_join(&mut cluster, vec![format!("{SECRET}!")], "the same cluster secret").await?;
+    assert_cannot_join(&mut cluster, Vec::new(), "does not answer").await?;
     leave_behind(&cluster, 2).await?;
     cluster.start().await?;
     cluster[2].dumps("filler", Some("49")).await
 }
 
 #[tokio::test]
-async fn with_certificates_a_peer_needs_both_one_of_those_and_the_secret() -> Result<()> {
+async fn with_peer_tls_a_node_needs_both_a_trusted_certificate_and_the_secret() -> Result<()> {
     let (mut cluster, ours, other) = (Cluster::new(BINARY, 3, &[])?, Authority::new()?, Authority::new()?);
     let flags = |authority: &Authority, node: &harness::Node, secret: &str| {
         let own = authority.certify(&node.name, [node.listen.ip()])?.flags("peer-tls");
@@ -83,7 +85,7 @@ async fn with_certificates_a_peer_needs_both_one_of_those_and_the_secret() -> Re
         [(&other, SECRET, "fails the handshake"), (&ours, &*format!("{SECRET}!"), "another secret")]
     {
         let flags = flags(authority, &cluster[2], secret)?;
-        is_kept_out(&mut cluster, flags, words).await?;
+        assert_cannot_join(&mut cluster, flags, words).await?;
     }
     cluster.start().await
 }

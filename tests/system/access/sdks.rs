@@ -14,19 +14,19 @@ use crate::call::call;
 
 const AUTHORITY_VARIABLE: &str = "NACOS_CLIENT_TLS_CA_CERT";
 
-/// Three nodes that take only TLS and logins, where `ann` may read and write `app`.
-struct Secured {
+/// Three nodes that require TLS and a login. The user `ann` may read and write `app`.
+struct TlsCluster {
     cluster: Cluster,
     files: Certified,
 }
 
-impl Secured {
-    async fn start(authority: &Authority, token_life: &str, asks_for_certificates: bool) -> Result<Self> {
+impl TlsCluster {
+    async fn start(authority: &Authority, token_ttl: &str, mutual_tls: bool) -> Result<Self> {
         let flags = [
             "--admin-password",
             ADMIN_PASSWORD,
             "--token-life",
-            token_life,
+            token_ttl,
             "--cluster-secret",
             ADMIN_PASSWORD,
         ];
@@ -37,13 +37,13 @@ impl Secured {
                 files
                     .flags("tls")
                     .into_iter()
-                    .chain(asks_for_certificates.then(|| flag("tls-client-ca", &files.authority))),
+                    .chain(mutual_tls.then(|| flag("tls-client-ca", &files.authority))),
             );
         }
         cluster.start().await?;
-        let secured = Self { cluster, files };
-        user(&secured.admin().await?, "ann", &[("rw", ":G:config/app")]).await?;
-        Ok(secured)
+        let tls = Self { cluster, files };
+        user(&tls.admin().await?, "ann", &[("rw", ":G:config/app")]).await?;
+        Ok(tls)
     }
 
     async fn admin(&self) -> Result<Http> {
@@ -53,7 +53,7 @@ impl Secured {
     }
 
     /// Restarts each node in turn, and waits until all tokens from before have expired.
-    async fn roll_and_outlast_the_tokens(&mut self) -> Result<()> {
+    async fn restart_all_and_wait_for_token_expiry(&mut self) -> Result<()> {
         let old = self.admin().await?;
         for node in 0..3 {
             self.cluster[node].stop().await?;
@@ -67,21 +67,21 @@ impl Secured {
 }
 
 #[tokio::test]
-async fn python_listens_over_mutual_tls_across_a_renewal_and_a_rolling_restart() -> Result<()> {
+async fn python_sdk_listens_over_mutual_tls_across_token_renewal_and_a_rolling_restart() -> Result<()> {
     let authority = Authority::new()?;
-    // It renews a token 10 s before its end.
-    let mut secured = Secured::start(&authority, "12s", true).await?;
-    let Certified { certificate, key, authority } = &secured.files;
+    // The Python SDK renews a token 10 s before it expires.
+    let mut tls = TlsCluster::start(&authority, "12s", true).await?;
+    let Certified { certificate, key, authority } = &tls.files;
     let settings = json!({"username": "ann", "password": PASSWORD, "tls": {"ca_file": authority, "cert_file": certificate, "key_file": key}});
-    let servers = secured.cluster.nodes.iter().map(|node| format!("https://{}", node.listen)).collect_vec();
+    let servers = tls.cluster.nodes.iter().map(|node| format!("https://{}", node.listen)).collect_vec();
     let mut sdk = SdkProcess::python_with(&servers, settings).await?;
     sdk.listen("app").await?;
     assert!(sdk.publish("app", "a=1").await?);
     assert_eq!(sdk.next_heard().await?, "a=1");
     assert!(!sdk.publish("other", "x").await.unwrap_or(false));
 
-    secured.roll_and_outlast_the_tokens().await?;
-    secured.admin().await?.write("app", "a=2").await?;
+    tls.restart_all_and_wait_for_token_expiry().await?;
+    tls.admin().await?.write("app", "a=2").await?;
     assert_eq!(sdk.next_heard().await?, "a=2");
     Ok(())
 }
@@ -94,27 +94,28 @@ impl nacos_sdk_tls::api::config::ConfigChangeListener for Forward {
     }
 }
 
-/// The SDK finds its authority in the environment, so the test runs itself again with that set.
+/// The SDK reads the path of its CA certificate from the environment, so the test runs itself again in a
+/// child process with that variable set.
 #[tokio::test(flavor = "multi_thread")]
-async fn rust_listens_over_tls_across_a_renewal_and_a_rolling_restart() -> Result<()> {
+async fn rust_sdk_listens_over_tls_across_token_renewal_and_a_rolling_restart() -> Result<()> {
     let Some(trusted) = std::env::var_os(AUTHORITY_VARIABLE) else {
         let (home, name) =
             (tempfile::tempdir()?, std::thread::current().name().context("no name")?.to_owned());
-        let mut again = tokio::process::Command::new(std::env::current_exe()?);
-        again.args(["--exact", &name]).env("HOME", home.path()).env("no_proxy", "*");
-        let output = again
+        let mut child = tokio::process::Command::new(std::env::current_exe()?);
+        child.args(["--exact", &name]).env("HOME", home.path()).env("no_proxy", "*");
+        let output = child
             .envs([AUTHORITY_VARIABLE, "SSL_CERT_FILE"].map(|name| (name, home.path().join("ca.pem"))))
             .output()
             .await?;
-        let said = String::from_utf8(output.stdout)?;
-        ensure!(output.status.success() && said.contains(" 1 passed"), "{said}");
+        let stdout = String::from_utf8(output.stdout)?;
+        ensure!(output.status.success() && stdout.contains(" 1 passed"), "{stdout}");
         return Ok(());
     };
     let authority = Authority::new()?;
     std::fs::copy(authority.file(), trusted)?;
-    // It looks at its token every 30 s.
-    let mut secured = Secured::start(&authority, "40s", false).await?;
-    let servers = secured.cluster.nodes.iter().map(|node| node.listen).join(",");
+    // The Rust SDK checks its token every 30 s.
+    let mut tls = TlsCluster::start(&authority, "40s", false).await?;
+    let servers = tls.cluster.nodes.iter().map(|node| node.listen).join(",");
     let props = nacos_sdk_tls::api::props::ClientProps::new()
         .server_addr(servers)
         .auth_username("ann")
@@ -123,24 +124,26 @@ async fn rust_listens_over_tls_across_a_renewal_and_a_rolling_restart() -> Resul
         .enable_auth_plugin_http()
         .build()
         .await?;
-    let (forward, heard) = watch::channel(String::new());
-    let hears = async |content: &str| {
-        eventually(content, async || (*heard.borrow() == content).then_some(()).context("it has not heard"))
-            .await
+    let (forward, received) = watch::channel(String::new());
+    let receives = async |content: &str| {
+        eventually(content, async || {
+            (*received.borrow() == content).then_some(()).context("the listener was not notified")
+        })
+        .await
     };
-    // It tells no listener of the first content that it sees.
-    secured.admin().await?.write("app", "a=0").await?;
+    // The SDK does not notify listeners of the first content that it sees.
+    tls.admin().await?.write("app", "a=0").await?;
     sdk.add_listener("app".into(), GROUP.into(), Arc::new(Forward(forward))).await?;
     assert!(sdk.publish_config("app".into(), GROUP.into(), "a=1".into(), None).await?);
-    hears("a=1").await?;
+    receives("a=1").await?;
 
-    secured.roll_and_outlast_the_tokens().await?;
-    secured.admin().await?.write("app", "a=2").await?;
-    hears("a=2").await
+    tls.restart_all_and_wait_for_token_expiry().await?;
+    tls.admin().await?.write("app", "a=2").await?;
+    receives("a=2").await
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_latest_rust_sdk_python_1x_and_a_migration_log_in() -> Result<()> {
+async fn the_latest_rust_sdk_python_1x_and_migrate_can_log_in() -> Result<()> {
     let (cluster, cache) = (guarded(1, &[]).await?, tempfile::tempdir()?);
     let address = cluster[0].listen;
     user(&cluster[0].http(), "ann", &[("rw", ":G:config/app")]).await?;

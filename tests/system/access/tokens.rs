@@ -1,4 +1,4 @@
-//! When a token ends, when it does not, and what it takes to make one.
+//! Revocation of tokens, their validity after a restore, and resistance to forgery.
 
 use std::fs;
 use std::path::Path;
@@ -10,7 +10,7 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{ADMIN_PASSWORD, PASSWORD, guarded, on, user};
+use super::{ADMIN_PASSWORD, PASSWORD, guarded, http_as, user};
 use crate::call::call;
 use crate::cli::cli;
 use crate::started;
@@ -24,9 +24,9 @@ fn with_token(http: &Http, token: &str) -> Http {
 }
 
 async fn statuses(cluster: &Cluster, caller: &Http) -> Result<Vec<u16>> {
-    let asked =
-        (0..cluster.nodes.len()).map(async |node| Ok(on(cluster, node, caller).query("app").await?.status));
-    futures::future::try_join_all(asked).await
+    let queries = (0..cluster.nodes.len())
+        .map(async |node| Ok(http_as(cluster, node, caller).query("app").await?.status));
+    futures::future::try_join_all(queries).await
 }
 
 async fn backup(admin: &Http) -> Result<Vec<u8>> {
@@ -44,7 +44,7 @@ fn saved_token(home: &Path) -> Result<String> {
 }
 
 #[tokio::test]
-async fn a_logout_ends_its_token_on_all_nodes_and_no_other() -> Result<()> {
+async fn logout_revokes_only_its_own_token_on_all_nodes() -> Result<()> {
     let mut cluster = guarded(3, &[]).await?;
     let admin = cluster[0].http();
     admin.write("app", "a").await?;
@@ -75,11 +75,11 @@ async fn a_logout_ends_its_token_on_all_nodes_and_no_other() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_backup_alone_makes_no_token() -> Result<()> {
+async fn a_token_cannot_be_forged_from_a_backup() -> Result<()> {
     for flags in [&[], SECRET] {
         let cluster = guarded(1, flags).await?;
         let (admin, file) = (cluster[0].http(), backup(&cluster[0].http()).await?);
-        // The user's key follows the hash of its password, which has its length before it.
+        // In the backup, the user's token key follows the password hash, which has a length prefix.
         let hash = file.windows(9).position(|bytes| bytes == b"$argon2id").context("no hash")?;
         let key = EncodingKey::from_secret(&file[hash + usize::from(file[hash - 1])..][..32]);
         let header = Header { kid: Some("nacos".into()), ..Header::default() };
@@ -89,20 +89,20 @@ async fn a_backup_alone_makes_no_token() -> Result<()> {
 
         let own = started(1, &[]).await?;
         restore(&own[0].http(), file).await?.ok()?;
-        assert_eq!(on(&own, 0, &admin).query("app").await?.status, 403);
+        assert_eq!(http_as(&own, 0, &admin).query("app").await?.status, 403);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn a_token_outlasts_a_restore_with_the_same_cluster_secret_and_a_change_of_that() -> Result<()> {
+async fn a_token_survives_a_restore_with_the_same_secret_and_a_secret_rotation() -> Result<()> {
     let (source, mut target) = tokio::try_join!(guarded(1, SECRET), started(1, SECRET))?;
     let admin = source[0].http();
-    let ended = admin.logged_in("nacos", ADMIN_PASSWORD).await?;
-    let logout = admin.request("POST", "/api/v1/logout").body(json!({"token": ended.token}).to_string());
+    let revoked = admin.logged_in("nacos", ADMIN_PASSWORD).await?;
+    let logout = admin.request("POST", "/api/v1/logout").body(json!({"token": revoked.token}).to_string());
     Reply::to(logout).await?.ok()?;
     restore(&target[0].http(), backup(&admin).await?).await?.ok()?;
-    assert_eq!([statuses(&target, &admin).await?, statuses(&target, &ended).await?], [[404], [403]]);
+    assert_eq!([statuses(&target, &admin).await?, statuses(&target, &revoked).await?], [[404], [403]]);
 
     target[0].stop().await?;
     target[0].flags = vec!["--cluster-secret=a secret that is newer".into(), "--token-life=3s".into()];
@@ -139,22 +139,22 @@ async fn setting_the_same_password_changes_nothing() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_new_password_stops_a_restore_that_is_under_way() -> Result<()> {
+async fn a_password_change_aborts_a_restore_in_progress() -> Result<()> {
     let (source, target) = tokio::try_join!(started(1, &[]), guarded(1, &[]))?;
     let content: String = (0..31_250).map(|count| md5(&count.to_string())).collect();
     for data_id in ["app", "b", "c"] {
         source[0].http().write(data_id, &content).await?;
     }
     let (admin, mut file) = (target[0].http(), backup(&source[0].http()).await?);
-    let (checksum, (go_on, told)) = (file.split_off(file.len() - 32), oneshot::channel());
+    let (checksum, (resume, resumed)) = (file.split_off(file.len() - 32), oneshot::channel());
     let pieces = futures::stream::iter([Ok(file)])
-        .chain(futures::stream::once(async { told.await.map(|()| checksum) }));
+        .chain(futures::stream::once(async { resumed.await.map(|()| checksum) }));
 
     let before = admin.metric("revision").await?;
     let change = async {
         admin.metric_becomes("revision", |revision| revision > before).await?;
         call(&admin, "PUT /v3/auth/user?username=nacos&newPassword=another").bare().await?;
-        go_on.send(()).ok().context("the restore has ended")
+        resume.send(()).ok().context("the restore has ended")
     };
     let (reply, ()) = tokio::try_join!(restore(&admin, reqwest::Body::wrap_stream(pieces)), change)?;
     assert!(reply.status == 403 && reply.body.contains("while the call was under way"), "{reply:?}");

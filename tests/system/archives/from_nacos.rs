@@ -1,4 +1,4 @@
-//! What exports of Nacos have, and what its import needs. `nacos::moving` does the same with a real one.
+//! Compatibility with the export and import of Nacos. `nacos::migration` tests this with a real Nacos.
 
 use anyhow::Result;
 use serde_json::json;
@@ -9,7 +9,7 @@ use crate::cli::cli;
 use crate::started;
 
 #[tokio::test]
-async fn descriptions_are_read_as_snakeyaml_writes_them_and_come_back_from_our_own_export() -> Result<()> {
+async fn descriptions_parse_as_snakeyaml_writes_them_and_survive_a_round_trip() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let described = async || {
@@ -31,7 +31,7 @@ async fn descriptions_are_read_as_snakeyaml_writes_them_and_come_back_from_our_o
 }
 
 #[tokio::test]
-async fn a_readme_beside_the_groups_is_passed_over() -> Result<()> {
+async fn a_readme_beside_the_groups_is_ignored() -> Result<()> {
     let cluster = started(1, &[]).await?;
     for files in [
         &[("README.md", "x"), ("G/a", "x")][..],
@@ -46,7 +46,7 @@ async fn a_readme_beside_the_groups_is_passed_over() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_export_names_what_nacos_cannot_import_and_an_import_takes_no_decrypted_config() -> Result<()> {
+async fn export_warns_of_what_nacos_cannot_import_and_import_refuses_decrypted_content() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, file) = (&cluster[0].http(), cluster.dir.path().join("export.zip"));
     for key in
@@ -54,13 +54,13 @@ async fn an_export_names_what_nacos_cannot_import_and_an_import_takes_no_decrypt
     {
         publish(http, &format!("group={key}"), "x").await?;
     }
-    let said = cli(cluster.running(), "export public")
+    let output = cli(cluster.running(), "export public")
         .arg(&file)
         .says("cipher-key: an import into Nacos drops")
         .await?;
     assert!(
-        said.contains("public/c:d/e: an import into Nacos does not find it") && !said.contains("a:b"),
-        "{said}"
+        output.contains("public/c:d/e: an import into Nacos does not find it") && !output.contains("a:b"),
+        "{output}"
     );
     assert!(unzipped(&std::fs::read(&file)?)?.iter().any(|(name, _)| name == "G/a:b"));
     let import = || cli(cluster.running(), "import --existing overwrite public").arg(&file);

@@ -1,8 +1,8 @@
 //! Export, import and clone.
 
-mod edited;
 mod from_nacos;
-mod refused;
+mod invalid;
+mod repacked;
 mod routes;
 
 use std::io::{Cursor, Read, Write};
@@ -43,7 +43,7 @@ pub fn unzipped(zip: &[u8]) -> Result<Vec<(String, String)>> {
     files.collect()
 }
 
-/// The report of an import over v1 that is not refused. `query` may have `namespace` and `policy`.
+/// Imports over v1, expects success, and returns the report. `query` may set `namespace` and `policy`.
 pub async fn import(http: &Http, query: &str, zip: Vec<u8>) -> Result<Value> {
     call(http, format!("POST /v1/cs/configs?import=true&{query}"))
         .upload(zip)
@@ -51,7 +51,7 @@ pub async fn import(http: &Http, query: &str, zip: Vec<u8>) -> Result<Value> {
         .await
 }
 
-/// What a list shows of each config of a namespace, field by field, but for ids and times.
+/// Lists the configs of a namespace as five columns: group, data id, md5, type and application.
 pub async fn inventory(http: &Http, namespace: &str) -> Result<[Value; 5]> {
     let page = call(http, format!("GET /v3/admin/cs/config/list?namespaceId={namespace}&pageSize=50000"))
         .bare()

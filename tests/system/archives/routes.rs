@@ -1,3 +1,5 @@
+//! The Nacos routes for export, import and clone.
+
 use std::pin::pin;
 
 use anyhow::Result;
@@ -14,7 +16,7 @@ fn names<const N: usize>(data_ids: [&str; N]) -> Value {
 }
 
 #[tokio::test]
-async fn an_export_has_the_layout_that_is_asked_for() -> Result<()> {
+async fn an_export_has_the_requested_layout() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     publish(http, "tenant=dev&group=G&dataId=a.b.yaml&type=yaml&appName=shop&desc=text", "a: 1\r\n").await?;
@@ -41,7 +43,7 @@ async fn an_export_has_the_layout_that_is_asked_for() -> Result<()> {
 }
 
 #[tokio::test]
-async fn odd_names_and_notes_come_back_from_an_export() -> Result<()> {
+async fn unusual_names_and_metadata_survive_export_and_import() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     create_namespace(http, "copy").await?;
@@ -53,7 +55,7 @@ async fn odd_names_and_notes_come_back_from_an_export() -> Result<()> {
         ("no", "null"),
         ("组", "1.10"),
     ];
-    let notes = [
+    let metadata = [
         ("desc", " it's \"a\":\n\t- #b\r\n\u{1}\u{85}\u{2028}\\ "),
         ("config_tags", "a,b"),
         ("encryptedDataKey", "k=="),
@@ -62,7 +64,7 @@ async fn odd_names_and_notes_come_back_from_an_export() -> Result<()> {
     let key = |namespace, (group, data_id)| format!("tenant={namespace}&group={group}&dataId={data_id}");
     for name in names {
         call(http, format!("POST /v1/cs/configs?{}&type=toml&content=%EF%BB%BFa", key("", name)))
-            .form(&notes)
+            .form(&metadata)
             .done()
             .await?;
     }
@@ -74,14 +76,14 @@ async fn odd_names_and_notes_come_back_from_an_export() -> Result<()> {
     let copy = call(http, format!("GET /v1/cs/configs?show=all&{}", key("copy", names[0]))).bare().await?;
     assert_eq!(
         ["desc", "configTags", "encryptedDataKey", "appName"].map(|field| &copy[field]),
-        notes.map(|(_, value)| value)
+        metadata.map(|(_, value)| value)
     );
-    // Without its key, the content could not be read again.
+    // The v1 layout cannot hold the encrypted data key, without which the content is unreadable.
     call(http, "GET /v1/cs/configs?export=true").refused(400, 0, "use exportV2").await
 }
 
 #[tokio::test]
-async fn the_v1_layout_loses_nothing_in_silence() -> Result<()> {
+async fn the_v1_layout_never_loses_data_silently() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     for (namespace, names) in [
@@ -104,7 +106,7 @@ async fn the_v1_layout_loses_nothing_in_silence() -> Result<()> {
 }
 
 #[tokio::test]
-async fn each_policy_reports_each_config() -> Result<()> {
+async fn each_import_policy_reports_the_result_for_each_config() -> Result<()> {
     for (route, message) in
         [("/v1/cs/configs?import=true&", Some("import success")), ("/v3/admin/cs/config/import?", None)]
     {
@@ -136,7 +138,7 @@ async fn each_policy_reports_each_config() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_clone_copies_all_that_is_chosen_or_nothing() -> Result<()> {
+async fn a_clone_copies_all_selected_configs_or_none() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     create_namespace(http, "dev").await?;
@@ -165,20 +167,20 @@ async fn a_clone_copies_all_that_is_chosen_or_nothing() -> Result<()> {
     );
     let copy = call(http, "GET /v1/cs/configs?show=all&tenant=dev&group=G&dataId=b").bare().await?;
     assert_eq!(["content", "type", "desc", "configTags"].map(|field| &copy[field]), ["{}", "json", "d", "t"]);
-    let unaimed = call(http, "POST /v1/cs/configs?clone=true&namespace=dev&policy=OVERWRITE");
-    unaimed.body(json!([{"cfgId": 2}])).refused(400, 0, "tenant").await?;
+    let without_tenant = call(http, "POST /v1/cs/configs?clone=true&namespace=dev&policy=OVERWRITE");
+    without_tenant.body(json!([{"cfgId": 2}])).refused(400, 0, "tenant").await?;
     v1(json!({})).refused(400, 0, "no list of configs").await
 }
 
-/// Together they are larger than one log entry may be.
+/// Together, the configs exceed the maximum size of a log entry.
 #[tokio::test(flavor = "multi_thread")]
 async fn thousands_of_configs_are_exported_under_edits_and_imported_in_one_revision() -> Result<()> {
     let count = scaled(2000, 10_000);
     let (source, target) = (started(3, &[]).await?, started(3, &[]).await?);
-    let (there, here) = (&source[0].http(), &target[1].http());
+    let (source_http, target_http) = (&source[0].http(), &target[1].http());
     let files =
-        (0..count).map(|place| (format!("G/{place}"), md5(&place.to_string()).repeat(400_000 / count)));
-    import(there, "", zipped(files)?).await?;
+        (0..count).map(|index| (format!("G/{index}"), md5(&index.to_string()).repeat(400_000 / count)));
+    import(source_http, "", zipped(files)?).await?;
 
     // Each edit sets the first and the last config together, so an export must show them equal.
     let edit = async |round: u32| {
@@ -186,7 +188,7 @@ async fn thousands_of_configs_are_exported_under_edits_and_imported_in_one_revis
         import(&source[1].http(), "policy=OVERWRITE", zip).await.map(drop)
     };
     edit(0).await?;
-    let mut export = pin!(call(there, "GET /v1/cs/configs?exportV2=true").zip());
+    let mut export = pin!(call(source_http, "GET /v1/cs/configs?exportV2=true").zip());
     let mut rounds = 1..;
     let during = loop {
         let edited = edit(rounds.next().unwrap());
@@ -200,22 +202,30 @@ async fn thousands_of_configs_are_exported_under_edits_and_imported_in_one_revis
     files.pop();
     assert_eq!(files[0].1, files[count + 1].1);
 
-    call(here, format!("POST /v1/cs/capacity?tenant=&quota={count}")).wrapped(None).await?;
-    call(here, "POST /v1/cs/configs?import=true").upload(during.clone()).refused(429, 0, "quota").await?;
-    assert_eq!(inventory(here, "").await?[0], json!([]));
-    call(here, "POST /v1/cs/capacity?tenant=&quota=0").wrapped(None).await?;
+    call(target_http, format!("POST /v1/cs/capacity?tenant=&quota={count}")).wrapped(None).await?;
+    call(target_http, "POST /v1/cs/configs?import=true")
+        .upload(during.clone())
+        .refused(429, 0, "quota")
+        .await?;
+    assert_eq!(inventory(target_http, "").await?[0], json!([]));
+    call(target_http, "POST /v1/cs/capacity?tenant=&quota=0").wrapped(None).await?;
 
-    assert_eq!(import(here, "", during).await?["succCount"], files.len());
-    assert!(inventory(here, "").await?[2] == Value::from_iter(files.iter().map(|(_, content)| md5(content))));
+    assert_eq!(import(target_http, "", during).await?["succCount"], files.len());
+    assert!(
+        inventory(target_http, "").await?[2]
+            == Value::from_iter(files.iter().map(|(_, content)| md5(content)))
+    );
     let revisions = [".first", "last"].map(async |data_id| {
-        let history = call(here, format!("GET /v2/cs/history/list?group=G&dataId={data_id}")).bare().await?;
+        let history =
+            call(target_http, format!("GET /v2/cs/history/list?group=G&dataId={data_id}")).bare().await?;
         anyhow::Ok(column(&history, "id")[0].as_str().unwrap().parse::<u64>()? / 1_000_000)
     });
     let revisions = try_join_all(revisions).await?;
     assert_eq!(revisions[0], revisions[1]);
 
-    import(here, "policy=OVERWRITE", call(there, "GET /v1/cs/configs?export=true").zip().await?).await?;
-    let expected = inventory(there, "").await?;
+    import(target_http, "policy=OVERWRITE", call(source_http, "GET /v1/cs/configs?export=true").zip().await?)
+        .await?;
+    let expected = inventory(source_http, "").await?;
     for node in &target.nodes {
         assert!(inventory(&node.http(), "").await? == expected);
     }

@@ -1,10 +1,10 @@
-//! Dubbo 3, with a grant on its own group alone.
+//! Dubbo 3, with grants on only the groups that it uses.
 
 use anyhow::{Context, Result};
 use harness::{Reply, eventually};
 use serde_json::{Value, json};
 
-use super::{addresses, clients, cluster_with_user, hears, same};
+use super::{addresses, clients, cluster_with_user, ensure_eq, wait_for_content};
 use crate::call::call;
 
 pub fn named(application: &str) -> Value {
@@ -12,7 +12,7 @@ pub fn named(application: &str) -> Value {
 }
 
 #[tokio::test]
-async fn a_provider_takes_its_settings_and_reports_its_metadata() -> Result<()> {
+async fn a_provider_reads_its_settings_and_publishes_its_metadata() -> Result<()> {
     for client in clients(&["dubbo"]) {
         let cluster = cluster_with_user(&[]).await?;
         let http = &cluster[0].http();
@@ -23,11 +23,11 @@ async fn a_provider_takes_its_settings_and_reports_its_metadata() -> Result<()> 
         http.write("dubbo.properties", "dubbo.provider.timeout=4321").await?;
         for name in ["first", "second"] {
             let mut provider = client.start(&addresses(&cluster), named(name)).await?;
-            same(provider.run(json!({"do": "parameter", "name": "timeout"})).await?, "4321", &provider)?;
-            same(provider.run(json!({"do": "map"})).await?, true, &provider)?;
+            ensure_eq(provider.run(json!({"do": "parameter", "name": "timeout"})).await?, "4321", &provider)?;
+            ensure_eq(provider.run(json!({"do": "map"})).await?, true, &provider)?;
             provider.listen(name).await?;
             http.write(name, "a rule").await?;
-            hears(&mut provider, "a rule").await?;
+            wait_for_content(&mut provider, "a rule").await?;
             let definition = format!("shop.Greeter:::provider:{name}");
             eventually(&definition, async || {
                 http.read(&definition).await?.filter(|json| json.contains("greet")).context("it is absent")

@@ -1,4 +1,4 @@
-//! All listeners at once, while each node in turn is upgraded, stopped, killed and frozen.
+//! The listeners of all clients, while each node in turn is upgraded, stopped, killed and paused.
 
 use std::time::Instant;
 
@@ -13,9 +13,9 @@ use crate::access::user;
 use crate::operations::rolling_upgrade::{old_cluster, upgrade};
 use crate::programs::haproxy;
 
-/// Each listener reports the number of the round that its config was written in.
+/// The content of each config is a round number, which its listener reports when it is notified.
 struct Listeners {
-    /// With the last round that each has heard of.
+    /// Each client, with the last round that it has reported.
     all: Vec<(SdkProcess, u32)>,
     round: u32,
 }
@@ -63,19 +63,20 @@ impl Listeners {
         Ok(())
     }
 
-    /// None may be told of a removal or of older content on the way.
-    async fn hear_a_change_on(&mut self, cluster: &Cluster, node: usize, when: &str) -> Result<()> {
+    /// Publishes a new round through `node`, and waits until all listeners report it. No listener may see a
+    /// removal or older content meanwhile.
+    async fn publish_and_wait(&mut self, cluster: &Cluster, node: usize, when: &str) -> Result<()> {
         self.publish(cluster, node).await?;
         let (round, since) = (self.round, Instant::now());
         let outcomes = join_all(self.all.iter_mut().map(async |(sdk, last)| {
             while *last < round {
-                let heard = sdk.next_heard().await?;
-                let heard: u32 =
-                    heard.parse().with_context(|| format!("{} has heard {heard:?}", sdk.name))?;
-                ensure!(heard >= *last, "{} has heard {heard} after {last}", sdk.name);
-                *last = heard;
+                let received = sdk.next_heard().await?;
+                let received: u32 =
+                    received.parse().with_context(|| format!("{} has received {received:?}", sdk.name))?;
+                ensure!(received >= *last, "{} has received {received} after {last}", sdk.name);
+                *last = received;
             }
-            println!("{when}: {} has heard after {:.1?}", sdk.name, since.elapsed());
+            println!("{when}: {} has received after {:.1?}", sdk.name, since.elapsed());
             Ok(())
         }));
         let failures = outcomes.await.into_iter().filter_map(Result::err).join("\n\n");
@@ -87,15 +88,15 @@ impl Listeners {
     }
 }
 
-/// A fault goes to each node in turn, so that it meets each listener wherever that is.
+/// Each fault is injected into each node in turn, so it affects every listener whichever node that uses.
 #[tokio::test]
-async fn every_listener_outlasts_an_upgrade_the_loss_of_its_node_and_that_of_the_quorum() -> Result<()> {
+async fn every_listener_survives_an_upgrade_node_failures_and_loss_of_quorum() -> Result<()> {
     let mut cluster = old_cluster().await?;
     cluster.nodes.iter_mut().for_each(|node| node.flags.push("--no-rebalance".into()));
     user(&cluster[0].http(), USER, &[("rw", ":*:*")]).await?;
     let (_running, proxy) = haproxy(&cluster).await?;
     let mut listeners = Listeners::start(&cluster, proxy.to_string()).await?;
-    listeners.hear_a_change_on(&cluster, 0, "at the start").await?;
+    listeners.publish_and_wait(&cluster, 0, "at the start").await?;
 
     for fault in ["upgrade", "SIGTERM", "kill -9", "SIGSTOP"] {
         for node in 0..3 {
@@ -104,7 +105,7 @@ async fn every_listener_outlasts_an_upgrade_the_loss_of_its_node_and_that_of_the
                 "kill -9" => cluster[node].kill(),
                 _ => cluster[node].stop().await?,
             }
-            listeners.hear_a_change_on(&cluster, (node + 1) % 3, &format!("{fault} of node {node}")).await?;
+            listeners.publish_and_wait(&cluster, (node + 1) % 3, &format!("{fault} of node {node}")).await?;
             match fault {
                 "SIGSTOP" => cluster[node].signal(Signal::CONT)?,
                 _ => upgrade(&mut cluster[node]),
@@ -116,12 +117,12 @@ async fn every_listener_outlasts_an_upgrade_the_loss_of_its_node_and_that_of_the
     cluster[1].kill();
     cluster[2].kill();
     let survivor = cluster[0].http();
-    eventually("the last node to send its clients away", async || {
+    eventually("the last node to disconnect its clients", async || {
         let refusal = cluster[0].client().await.err();
         ensure!(refusal.is_some() && survivor.metric("listens").await? == 0.0, "it still has some");
         Ok(())
     })
     .await?;
     cluster.start().await?;
-    listeners.hear_a_change_on(&cluster, 1, "after a loss of the quorum").await
+    listeners.publish_and_wait(&cluster, 1, "after a loss of the quorum").await
 }

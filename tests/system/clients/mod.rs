@@ -1,12 +1,13 @@
-//! The clients that people run, unmodified, against three nodes with auth on. Their programs are in `tests/clients`.
+//! Real, unmodified Nacos clients against three nodes with auth on. Their wrapper programs are in
+//! `tests/clients`.
 
-mod calls;
+mod connection_settings;
 mod dubbo;
 mod faults;
 mod parsers;
 mod retries;
+mod sdk_calls;
 mod sentinel;
-mod settings;
 pub mod spring;
 mod terraform;
 
@@ -27,7 +28,7 @@ pub struct Client {
     version: &'static str,
 }
 
-/// The current versions of these programs, and with `ALL_CLIENTS=1` the older ones too.
+/// Returns the current versions of these programs, and with `ALL_CLIENTS=1` the older ones too.
 pub fn clients(programs: &[&str]) -> Vec<Client> {
     let ages = ["current", if std::env::var_os("ALL_CLIENTS").is_some() { "older" } else { "current" }];
     let rows =
@@ -43,7 +44,7 @@ impl Client {
         format!("{}-{}", self.program, self.version)
     }
 
-    /// Whether it is of this program, in this version or a later one.
+    /// Whether this client is `program` at `version` or later.
     fn is_at_least(self, program: &str, version: &[u32]) -> bool {
         self.program == program
             && self.version.split('.').map(|part| part.parse::<u32>().unwrap()).ge(version.iter().copied())
@@ -53,7 +54,7 @@ impl Client {
         self.is_at_least("java", &[2]) || self.program == "go-v2"
     }
 
-    /// It logs in as [`USER`].
+    /// Starts the client, which logs in as [`USER`].
     pub async fn start(self, servers: &[String], settings: Value) -> Result<SdkProcess> {
         SdkProcess::built(&self.name(), servers, with(login(), settings)).await
     }
@@ -63,7 +64,7 @@ fn login() -> Value {
     json!({"username": USER, "password": PASSWORD})
 }
 
-/// [`USER`] may read and write one group in the default namespace.
+/// Starts three nodes on which [`USER`] may read and write the group G of the default namespace.
 async fn cluster_with_user(flags: &[&str]) -> Result<Cluster> {
     let cluster = guarded(3, flags).await?;
     user(&cluster[0].http(), USER, &[("rw", ":G:*")]).await?;
@@ -74,14 +75,15 @@ pub fn addresses(cluster: &Cluster) -> Vec<String> {
     cluster.nodes.iter().map(|node| node.listen.to_string()).collect()
 }
 
-/// Some listeners are also called with what they have already, or with nothing at their start.
-pub async fn hears(sdk: &mut SdkProcess, content: &str) -> Result<()> {
+/// Waits until the listener receives `content`. Other values are skipped, because some SDKs also call a
+/// listener with the content it already has, or with empty content at startup.
+pub async fn wait_for_content(sdk: &mut SdkProcess, content: &str) -> Result<()> {
     while sdk.next_heard().await? != content {}
     Ok(())
 }
 
-/// Names the client in a failure.
-fn same<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(
+/// Like `assert_eq!`, but the error names the client.
+fn ensure_eq<T: PartialEq<U> + std::fmt::Debug, U: std::fmt::Debug>(
     found: T,
     expected: U,
     sdk: &SdkProcess,

@@ -1,4 +1,4 @@
-//! The syntax checks, with SnakeYAML and Jackson as the judges.
+//! Compares the syntax checks with SnakeYAML and Jackson.
 
 use std::fs;
 
@@ -29,7 +29,7 @@ const JSON: &str =
     "{\n  \"a\": [1, -2.5e3, true, null], // note\n  /* more */ \"b\": {\"c\": \"d\\n\\u0041\"}\n}\n";
 
 /// What people type by mistake, or paste.
-const SLIPS: [&str; 14] =
+const TYPOS: [&str; 14] =
     ["", " ", "\t", "\n", "#", ": ", ",", "\"", "'", "${X}", "@x@", "!", "\u{a0}", "\\"];
 
 const REPORTED: [(&str, &str); 10] = [
@@ -45,35 +45,36 @@ const REPORTED: [(&str, &str); 10] = [
     ("yaml", "a: @project.version@"),
 ];
 
-/// Each slip at each place, where the empty one drops a character.
-fn with_slips(text: &str) -> impl Iterator<Item = String> {
-    text.char_indices().cartesian_product(SLIPS).map(|((at, character), slip)| {
-        let resume = if slip.is_empty() { at + character.len_utf8() } else { at };
-        format!("{}{slip}{}", &text[..at], &text[resume..])
+/// Inserts each typo at each position. The empty typo deletes a character instead.
+fn with_typos(text: &str) -> impl Iterator<Item = String> {
+    text.char_indices().cartesian_product(TYPOS).map(|((at, character), typo)| {
+        let resume = if typo.is_empty() { at + character.len_utf8() } else { at };
+        format!("{}{typo}{}", &text[..at], &text[resume..])
     })
 }
 
 #[tokio::test]
-async fn content_passes_with_no_warning_exactly_if_springs_parsers_read_it() -> Result<()> {
+async fn content_passes_without_a_warning_exactly_when_spring_can_parse_it() -> Result<()> {
     let reported = REPORTED.map(|(kind, text)| (kind, text.to_owned()));
-    let slipped =
-        with_slips(YAML).map(|text| ("yaml", text)).chain(with_slips(JSON).map(|text| ("json", text)));
-    let (samples, dir) = (reported.into_iter().chain(slipped).unique().collect_vec(), tempfile::tempdir()?);
+    let mutated =
+        with_typos(YAML).map(|text| ("yaml", text)).chain(with_typos(JSON).map(|text| ("json", text)));
+    let (samples, dir) = (reported.into_iter().chain(mutated).unique().collect_vec(), tempfile::tempdir()?);
 
     for (number, (kind, text)) in samples.iter().enumerate() {
         fs::write(dir.path().join(format!("{number}.{kind}")), text)?;
     }
-    let said = cli([], "check --namespace n --group g").arg(dir.path()).ends(5, "cannot be applied").await?;
+    let output =
+        cli([], "check --namespace n --group g").arg(dir.path()).ends(5, "cannot be applied").await?;
 
-    let (mut judges, mut differences) = (Vec::new(), Vec::new());
+    let (mut parsers, mut differences) = (Vec::new(), Vec::new());
     for client in clients(&["parsers"]) {
-        judges.push(client.start(&[], json!({})).await?);
+        parsers.push(client.start(&[], json!({})).await?);
     }
     for (number, (kind, text)) in samples.iter().enumerate() {
-        let ours = said.lines().find(|line| line.contains(&format!("/{number}.{kind}: ")));
+        let ours = output.lines().find(|line| line.contains(&format!("/{number}.{kind}: ")));
         let mut theirs = Vec::new();
-        for judge in &mut judges {
-            theirs.push(judge.run(json!({"do": kind, "content": text})).await?);
+        for parser in &mut parsers {
+            theirs.push(parser.run(json!({"do": kind, "content": text})).await?);
         }
         if ours.is_none() != theirs.iter().all(|refusal| refusal.is_null()) {
             differences

@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::SdkProcess;
 use serde_json::{Value, json};
 
-use super::{addresses, clients, cluster_with_user, hears, same};
+use super::{addresses, clients, cluster_with_user, ensure_eq, wait_for_content};
 use crate::access::ADMIN_PASSWORD;
 use crate::call::with;
 use crate::cli::cli;
@@ -33,11 +33,11 @@ pub async fn property(application: &mut SdkProcess, name: &str) -> Result<Value>
 }
 
 #[tokio::test]
-async fn an_application_takes_its_configs_by_import_or_by_bootstrap_and_refreshes_its_beans() -> Result<()> {
+async fn an_application_loads_configs_by_import_or_bootstrap_and_refreshes_its_beans() -> Result<()> {
     let cluster = cluster_with_user(&[]).await?;
     let http = cluster[0].http();
     for client in clients(&["spring"]) {
-        // Spring Cloud Alibaba 2025.1 has dropped the bootstrap context, and those two lists with it.
+        // Spring Cloud Alibaba 2025.1 has no bootstrap context, and so no shared or extension configs.
         let has_bootstrap = !client.is_at_least("spring", &[2025, 1]);
         for (settings, extension) in
             [Some((importing(), Value::Null)), has_bootstrap.then(|| (bootstrapping(), json!("3")))]
@@ -51,21 +51,20 @@ async fn an_application_takes_its_configs_by_import_or_by_bootstrap_and_refreshe
             for (name, value) in
                 [("price", json!("1")), ("shared.name", json!("商店")), ("extension", extension)]
             {
-                same(property(&mut application, name).await?, value, &application)?;
+                ensure_eq(property(&mut application, name).await?, value, &application)?;
             }
             http.write(MAIN, "price=2").await?;
-            hears(&mut application, "2").await?;
+            wait_for_content(&mut application, "2").await?;
             http.write("shared.yaml", "shared:\n  name: other\n").await?;
-            hears(&mut application, "2").await?;
-            same(property(&mut application, "shared.name").await?, "other", &application)?;
+            wait_for_content(&mut application, "2").await?;
+            ensure_eq(property(&mut application, "shared.name").await?, "other", &application)?;
         }
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn with_no_snapshot_and_no_quorum_an_application_has_no_config_until_a_node_serves_its_copy()
--> Result<()> {
+async fn without_a_quorum_a_new_application_gets_no_config_until_serve_stale() -> Result<()> {
     for client in clients(&["spring"]) {
         let mut cluster = cluster_with_user(&[]).await?;
         cluster[0].http().write(MAIN, "price=1").await?;
@@ -75,12 +74,12 @@ async fn with_no_snapshot_and_no_quorum_an_application_has_no_config_until_a_nod
         cluster[0].http().metric_becomes("ready", |ready| ready == 0.0).await?;
 
         let mut early = client.start(&addresses(&cluster), importing()).await?;
-        same(property(&mut early, "price").await?, Value::Null, &early)?;
+        ensure_eq(property(&mut early, "price").await?, Value::Null, &early)?;
 
         cli([&cluster[0]], "cluster serve-stale --for 1h").with_password(ADMIN_PASSWORD).says("").await?;
         let mut late = client.start(&addresses(&cluster), importing()).await?;
-        same(property(&mut late, "price").await?, "1", &late)?;
-        hears(&mut early, "1").await?;
+        ensure_eq(property(&mut late, "price").await?, "1", &late)?;
+        wait_for_content(&mut early, "1").await?;
     }
     Ok(())
 }

@@ -13,12 +13,12 @@ use crate::releases::get;
 
 #[tokio::test]
 #[ignore = "needs terraform, and the provider's folder in TERRAFORM_PROVIDER: scripts/test-clients"]
-async fn it_creates_changes_and_destroys_and_sees_no_drift() -> Result<()> {
+async fn the_provider_creates_updates_and_destroys_without_drift() -> Result<()> {
     let provider = std::env::var("TERRAFORM_PROVIDER").context("TERRAFORM_PROVIDER names no folder")?;
     let cluster = guarded(3, &[]).await?;
     let (dir, http) = (cluster.dir.path(), &cluster[0].http());
     fs::write(dir.join("main.tf"), include_str!("../../clients/terraform/main.tf"))?;
-    // With these settings it asks no registry.
+    // With `dev_overrides`, Terraform contacts no registry.
     let installation =
         format!("provider_installation {{\n dev_overrides {{ \"joelee2012/nacos\" = {provider:?} }}\n}}\n");
     fs::write(dir.join("terraformrc"), installation)?;

@@ -12,8 +12,8 @@ async fn run(module: &str, scenario: &str) -> Result<()> {
     run_on(&guarded(3, &[]).await?, module, scenario, &[]).await
 }
 
-/// `entrances` are the URLs of proxies.
-async fn run_on(cluster: &Cluster, module: &str, scenario: &str, entrances: &[String]) -> Result<()> {
+/// `proxy_urls` are the base URLs of reverse proxies in front of the cluster.
+async fn run_on(cluster: &Cluster, module: &str, scenario: &str, proxy_urls: &[String]) -> Result<()> {
     let mut nodes = Vec::new();
     for node in cluster.roles().await?.map(|index| &cluster[index]) {
         nodes.push(json!({"name": node.name, "address": node.listen, "pid": node.pid()?}));
@@ -24,7 +24,7 @@ async fn run_on(cluster: &Cluster, module: &str, scenario: &str, entrances: &[St
     python.args(["-B", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/browser/run.py"), module, scenario]);
     python.env(
         "CLUSTER",
-        json!({"nodes": nodes, "password": ADMIN_PASSWORD, "entrances": entrances}).to_string(),
+        json!({"nodes": nodes, "password": ADMIN_PASSWORD, "entrances": proxy_urls}).to_string(),
     );
     let output =
         python.env("no_proxy", "*").env("TMPDIR", cluster.dir.path()).kill_on_drop(true).output().await?;
@@ -35,7 +35,7 @@ async fn run_on(cluster: &Cluster, module: &str, scenario: &str, entrances: &[St
 #[tokio::test]
 async fn working_behind_nginx() -> Result<()> {
     let cluster = guarded(3, &[]).await?;
-    let (node, mut running, mut entrances) = (cluster[0].listen, Vec::new(), Vec::new());
+    let (node, mut running, mut proxy_urls) = (cluster[0].listen, Vec::new(), Vec::new());
     for (host, (path, directives)) in (9..).zip([
         ("/", format!("location / {{ proxy_pass http://{node}; proxy_set_header Host $host; }}")),
         ("/", format!("location / {{ proxy_pass http://{node}; }}")),
@@ -43,9 +43,9 @@ async fn working_behind_nginx() -> Result<()> {
         ("/tools/configs/", format!("location /tools/configs/ {{ proxy_pass http://{node}/; }}")),
     ]) {
         running.push(nginx(&cluster, cluster.subnet.http(host), &directives).await?);
-        entrances.push(format!("http://{}{path}", cluster.subnet.http(host)));
+        proxy_urls.push(format!("http://{}{path}", cluster.subnet.http(host)));
     }
-    run_on(&cluster, "proxies", "working_behind_nginx", &entrances).await
+    run_on(&cluster, "proxies", "working_behind_nginx", &proxy_urls).await
 }
 
 macro_rules! scenarios {

@@ -1,4 +1,4 @@
 //! The web console.
 
 mod browser;
-pub mod guards;
+pub mod security;

@@ -1,9 +1,9 @@
-//! What clients can make a node hold in memory, and for how long they can keep it busy.
+//! Bounds on the memory and the CPU time that clients can make a node use.
 
-mod callers;
+mod raw_calls;
+mod route_flood;
 mod searches;
 mod single_calls;
-mod walk;
 
 use std::io::{Cursor, Write};
 
@@ -12,7 +12,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-/// As a browser sends it. Unlike `form_urlencoded`, this is quick in a debug build if `text` is one piece repeated.
+/// Form-encodes `piece` repeated `count` times. Encoding the piece once keeps this fast in a debug build.
 fn form_encoded(piece: &str, count: usize) -> String {
     utf8_percent_encode(piece, NON_ALPHANUMERIC).to_string().repeat(count)
 }

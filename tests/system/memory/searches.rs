@@ -1,4 +1,4 @@
-//! A search costs what it finds, and ends when its caller has gone.
+//! The CPU cost of a search is bounded, and a search stops when its client disconnects.
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
@@ -12,7 +12,7 @@ use crate::call::call;
 use crate::releases::{get, ok, release};
 use crate::started;
 
-/// The processor time that the node has used, in ticks. Unlike the time of day, other tests do not add to it.
+/// Returns the CPU time that the node has used, in ticks. Unlike wall time, other tests do not affect it.
 fn ticks(node: &Node) -> Result<u64> {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", node.pid()?))?;
     Ok(stat.split(' ').skip(13).take(2).flat_map(str::parse::<u64>).sum())
@@ -32,12 +32,12 @@ async fn fill(node: &Node, count: usize, content: &str) -> Result<u64> {
     .await
 }
 
-async fn dump_is_written(node: &Node) -> Result<()> {
+async fn wait_for_dump(node: &Node) -> Result<()> {
     node.http().metric_becomes("dump_backlog", |backlog| backlog == 0.0).await
 }
 
 #[tokio::test]
-async fn neither_many_stars_nor_many_grants_make_a_search_costly() -> Result<()> {
+async fn many_wildcards_or_grants_do_not_make_a_search_expensive() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (node, admin) = (&cluster[0], &cluster[0].http());
     fill(node, 5000, "a").await?;
@@ -51,7 +51,7 @@ async fn neither_many_stars_nor_many_grants_make_a_search_costly() -> Result<()>
             try_join_all((0..50).map(async |number| ok(admin, &line(number), json!(null)).await)).await?;
         }
     }
-    dump_is_written(node).await?;
+    wait_for_dump(node).await?;
     let search = async |http, data_id: &str, total| {
         ensure!(get(http, &format!("/configs?data_id={data_id}")).await?["total"] == total);
         Ok(())
@@ -66,30 +66,31 @@ async fn neither_many_stars_nor_many_grants_make_a_search_costly() -> Result<()>
 }
 
 #[tokio::test]
-async fn searches_end_when_their_callers_hang_up() -> Result<()> {
+async fn a_search_stops_when_its_client_disconnects() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (node, http) = (&cluster[0], &cluster[0].http());
     fill(node, 400, &"a".repeat(20_000)).await?;
-    dump_is_written(node).await?;
+    wait_for_dump(node).await?;
     let target = format!("/v1/cs/configs?search=blur&group=&dataId=&config_detail={}z*", "*a".repeat(20_000));
     let whole = ticks_for(node, call(http, format!("GET {target}")).bare()).await?;
 
     let abandoned = async {
-        let (mut callers, began) = (Vec::new(), ticks(node)?);
+        let (mut sockets, began) = (Vec::new(), ticks(node)?);
         for _ in 0..4 {
-            let mut caller = TcpStream::connect(node.listen).await?;
-            caller
+            let mut socket = TcpStream::connect(node.listen).await?;
+            socket
                 .write_all(format!("GET /nacos{target} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes())
                 .await?;
-            callers.push(caller);
+            sockets.push(socket);
         }
         eventually("the searches to run", async || {
             ensure!(ticks(node)? - began > whole / 4);
             Ok(())
         })
         .await?;
-        drop(callers);
-        // Four scans run at a time, so this one begins only when one of those has ended.
+        drop(sockets);
+        // A node runs at most four scans at a time, so this one starts only after an abandoned one has
+        // stopped.
         get(http, "/configs?page_size=1").await
     };
     let abandoned = ticks_for(node, abandoned).await?;

@@ -1,4 +1,4 @@
-//! One call on the largest content, in the shapes that cost most.
+//! The peak memory of a single call with the largest content, in its most expensive forms.
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
@@ -6,14 +6,14 @@ use harness::Cluster;
 use itertools::Itertools;
 use serde_json::json;
 
-use super::callers::{GrpcCall, HttpCall};
+use super::raw_calls::{GrpcCall, HttpCall};
 use super::{form_encoded, uncompressed_zip};
 use crate::content::CONTENT_BYTES_MAX as LARGEST;
 use crate::started;
 
 const CALL_MIB_MAX: u64 = 300;
 
-/// A new process has no memory left over from an earlier call, which this one could use unseen.
+/// Restarts the node first, because the call could otherwise reuse freed memory without raising the peak.
 async fn measure(
     cluster: &mut Cluster,
     name: &str,
@@ -32,12 +32,12 @@ async fn measure_http(cluster: &mut Cluster, name: &str, line: &str, body: impl 
     let (method, target) = line.split_once(' ').unwrap();
     let call = HttpCall::new(method, target, "", ("application/x-www-form-urlencoded", body.into()));
     measure(cluster, &format!("{line} {name}"), async |cluster| {
-        Ok(call.make(cluster[0].listen, true).await?.status)
+        Ok(call.send(cluster[0].listen, true).await?.status)
     })
     .await
 }
 
-/// As many of the numbered pieces as fit between the two ends.
+/// Returns `first`, as many uniquely named pieces as fit in the largest content, and `last`.
 fn numbered([first, last]: [&str; 2], piece: impl Fn(&str) -> String) -> String {
     let digits = ('a'..='z').chain('A'..='Z').collect_vec();
     let name = |number: usize| {
@@ -52,7 +52,7 @@ fn repeated([first, last]: [&str; 2], piece: &str) -> String {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_syntax_check_takes_much() -> Result<()> {
+async fn a_syntax_check_uses_bounded_memory() -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     for (data_id, content) in [
         ("array.toml", repeated(["a=[", "]"], "1,")),
@@ -74,7 +74,7 @@ async fn no_syntax_check_takes_much() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_page_takes_much() -> Result<()> {
+async fn a_console_page_uses_bounded_memory() -> Result<()> {
     for (name, [old, new]) in [("one line", ["< ", "\""]), ("short lines", ["a\n", "\"\"\n"])] {
         let mut cluster = started(1, &[]).await?;
         for piece in [old, new] {
@@ -87,7 +87,7 @@ async fn no_page_takes_much() -> Result<()> {
         ] {
             assert_eq!(measure_http(&mut cluster, name, &format!("GET {path}"), "").await?, 200);
         }
-        // From the first revision, the answer has both texts and a diff.
+        // With revision 1 as the base, the edit conflicts, and the response has both texts and a diff.
         let typed = form_encoded(new, LARGEST / new.len() - 1);
         for (base, status) in [(2, 200), (1, 409)] {
             let form = format!("csrf=c&namespace=public&group=G&data_id=app&base={base}&content={typed}");
@@ -98,7 +98,7 @@ async fn no_page_takes_much() -> Result<()> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_publish_or_read_takes_much() -> Result<()> {
+async fn a_publish_or_read_uses_bounded_memory() -> Result<()> {
     let (mut cluster, content) = (started(1, &[]).await?, "\u{1}".repeat(LARGEST));
     let request = format!(r#"{{"group": "G", "dataId": "app", "content": "{}"}}"#, r"\u0001".repeat(LARGEST));
     for (kind, json) in [
@@ -106,7 +106,7 @@ async fn no_publish_or_read_takes_much() -> Result<()> {
         ("ConfigQueryRequest", r#"{"group": "G", "dataId": "app"}"#.into()),
     ] {
         let call = GrpcCall::new(kind, "", json);
-        measure(&mut cluster, kind, async |cluster| Ok(call.make(cluster[0].listen, true).await?.status))
+        measure(&mut cluster, kind, async |cluster| Ok(call.send(cluster[0].listen, true).await?.status))
             .await?;
     }
     let form = format!("group=G&dataId=app&content={}", form_encoded("\u{1}", LARGEST));

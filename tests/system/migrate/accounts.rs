@@ -28,36 +28,36 @@ fn migrate(cluster: &Cluster, users: &[(&str, &str, u8)], more: &str) -> Result<
     Ok(command.env("RAFTCONF_TO_PASSWORD", ADMIN_PASSWORD))
 }
 
-async fn holds_bcrypt(cluster: &Cluster) -> Result<bool> {
+async fn has_bcrypt_hash(cluster: &Cluster) -> Result<bool> {
     let file = cluster.dir.path().join(format!("backup-{}", rand::random::<u32>()));
     cli(cluster.running(), "backup").arg(&file).with_password(ADMIN_PASSWORD).says("").await?;
     Ok(fs::read(file)?.windows(7).any(|bytes| bytes == b"$2a$04$"))
 }
 
 #[tokio::test]
-async fn a_user_keeps_its_password_and_its_rights_and_gets_a_new_hash_at_its_login() -> Result<()> {
+async fn a_user_keeps_its_password_and_grants_and_is_rehashed_at_login() -> Result<()> {
     let cluster = guarded(3, &[]).await?;
     at_latest_commands(&cluster).await?;
     let more = "INSERT INTO roles VALUES ('nacos', 'ROLE_ADMIN'), ('shop', 'readers'), ('gone', 'writers');
                 INSERT INTO permissions VALUES ('readers', ':*', 'r'), ('readers', 'public:*:*', 'w'), ('writers', '*', 'w');";
     let users = [("nacos", "nacos", 1), ("shop", PASSWORD, 1)];
     migrate(&cluster, &users, more)?.arg("--dry-run").says("would create the user shop").await?;
-    assert!(!holds_bcrypt(&cluster).await?);
-    let said = migrate(&cluster, &users, more)?.says("Users, roles and grants: 3 new").await?;
+    assert!(!has_bcrypt_hash(&cluster).await?);
+    let output = migrate(&cluster, &users, more)?.says("Users, roles and grants: 3 new").await?;
     assert!(
-        said.contains("to writers: no user who is carried has that role")
-            && said.contains("w on public:*:* to readers: it covers no config"),
-        "{said}"
+        output.contains("to writers: no user who is carried has that role")
+            && output.contains("w on public:*:* to readers: it covers no config"),
+        "{output}"
     );
 
     let http = cluster[1].http();
     for (user, password) in [("shop", "wrong"), ("nacos", "nacos"), ("gone", PASSWORD)] {
         assert_eq!(http.try_login(user, password).await?.status, 403, "{user}");
     }
-    assert!(holds_bcrypt(&cluster).await?);
+    assert!(has_bcrypt_hash(&cluster).await?);
     let shop = http.logged_in("shop", PASSWORD).await?;
     eventually("the new hash", async || {
-        ensure!(!holds_bcrypt(&cluster).await?, "the old one is still there");
+        ensure!(!has_bcrypt_hash(&cluster).await?, "the old one is still there");
         Ok(())
     })
     .await?;
@@ -69,19 +69,20 @@ async fn a_user_keeps_its_password_and_its_rights_and_gets_a_new_hash_at_its_log
         .await?
         .ok()?;
 
-    let said = migrate(&cluster, &users, more)?.says("1 equal").await?;
-    assert!(!said.contains("Users, roles and grants:") && !holds_bcrypt(&cluster).await?, "{said}");
+    let output = migrate(&cluster, &users, more)?.says("1 equal").await?;
+    assert!(!output.contains("Users, roles and grants:") && !has_bcrypt_hash(&cluster).await?, "{output}");
     Ok(())
 }
 
 #[tokio::test]
-async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carried() -> Result<()> {
+async fn unsafe_or_ambiguous_accounts_are_reported_and_not_migrated() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let more = "INSERT INTO roles VALUES ('boss', 'ROLE_ADMIN'), ('boss', 'some'), ('BOSS', 'other');
                 INSERT INTO permissions VALUES ('some', 'dev:(a|b):*', 'r');";
-    let said = migrate(&cluster, &[("lazy", "nacos", 1), ("boss", PASSWORD, 1), ("off", PASSWORD, 0)], more)?
-        .fails("no full copy")
-        .await?;
+    let output =
+        migrate(&cluster, &[("lazy", "nacos", 1), ("boss", PASSWORD, 1), ("off", PASSWORD, 0)], more)?
+            .fails("no full copy")
+            .await?;
     for words in [
         "user lazy: its password is the one that Nacos ships with",
         "only nacos is an admin",
@@ -89,7 +90,7 @@ async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carrie
         "user off: it is marked as disabled",
         "other of BOSS: the user's name is in another case",
     ] {
-        assert!(said.contains(words), "{said}");
+        assert!(output.contains(words), "{output}");
     }
     let (http, boss) = (&cluster[0].http(), json!({"name": "boss", "roles": ["some"]}));
     assert_eq!(
@@ -107,15 +108,15 @@ async fn what_would_open_the_cluster_or_change_a_meaning_is_named_and_not_carrie
 }
 
 #[tokio::test]
-async fn a_role_that_means_something_else_on_the_target_gives_no_one_more() -> Result<()> {
+async fn a_role_that_differs_on_the_target_grants_no_extra_rights() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let first = "INSERT INTO roles VALUES ('ann', 'team'), ('ann', 'empty'); INSERT INTO permissions VALUES ('team', 'prod:*:*', 'rw');";
     migrate(&cluster, &[("ann", PASSWORD, 1)], first)?.says("4 new").await?;
     let second = "INSERT INTO roles VALUES ('bob', 'team'), ('bob', 'empty'); INSERT INTO permissions VALUES ('empty', 'dev:*:*', 'r');";
-    let said = migrate(&cluster, &[("bob", PASSWORD, 1)], second)?
+    let output = migrate(&cluster, &[("bob", PASSWORD, 1)], second)?
         .fails("team of bob: the target gives that role other grants")
         .await?;
-    assert!(said.contains("to empty: the target gives that role to other users"), "{said}");
+    assert!(output.contains("to empty: the target gives that role to other users"), "{output}");
     let accounts = get(&cluster[0].http(), "/accounts").await?;
     assert_eq!(accounts["users"][1], json!({"name": "bob", "roles": ["empty"]}));
     assert_eq!(accounts["grants"].as_array().map(Vec::len), Some(1));

@@ -1,16 +1,18 @@
+//! Copying from a running server, once and with `--follow`.
+
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use harness::{Cluster, Subnet, eventually};
 
-use super::{Migration, carried, rich_source};
+use super::{Migration, migrated_state, populated_source};
 use crate::archives::{import, inventory, zipped};
 use crate::call::{call, create_namespace, publish};
 use crate::{scaled, started};
 
 #[tokio::test]
-async fn a_dry_run_writes_nothing_a_run_carries_all_and_a_second_run_writes_nothing() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let (there, here) = (&source[0].http(), &target[0].http());
+async fn a_run_copies_everything_and_a_dry_run_or_second_run_writes_nothing() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let (source_http, target_http) = (&source[0].http(), &target[0].http());
     let migrate = |flags| Migration::start(&[source[0].listen], &[target[0].listen], flags);
     let totals =
         "Configs: 3 new, 0 changed, 0 removed. Namespaces: 2 new, 0 changed, 0 removed. Betas: 1 published";
@@ -18,24 +20,24 @@ async fn a_dry_run_writes_nothing_a_run_carries_all_and_a_second_run_writes_noth
     migrate(&["--dry-run"])?
         .ends(0, &[totals, "would create never-created/G/名", "would publish the beta of dev/G/app"])
         .await?;
-    assert_eq!(here.cluster().await?["revision"], 0);
+    assert_eq!(target_http.cluster().await?["revision"], 0);
     migrate(&["--namespace", "public"])?.ends(0, &["1 new", "1 equal, 0 not"]).await?;
-    here.remove("plain.json").await?;
+    target_http.remove("plain.json").await?;
     migrate(&[])?.ends(0, &[totals, "Compared by md5: 3 equal, 0 not.", "Never carried: history"]).await?;
-    assert_eq!(carried(here).await?, carried(there).await?);
+    assert_eq!(migrated_state(target_http).await?, migrated_state(source_http).await?);
 
-    let revision = here.cluster().await?["revision"].take();
+    let revision = target_http.cluster().await?["revision"].take();
     migrate(&[])?.ends(0, &["Configs: 0 new, 0 changed", "3 equal"]).await?;
-    assert_eq!(here.cluster().await?["revision"], revision);
+    assert_eq!(target_http.cluster().await?["revision"], revision);
     Ok(())
 }
 
 #[tokio::test]
-async fn it_follows_each_kind_of_change_and_then_leads_back() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let (there, here) = (&source[0].http(), &target[0].http());
+async fn follow_copies_each_kind_of_change_and_the_migration_can_be_reversed() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let (source_http, target_http) = (&source[0].http(), &target[0].http());
     let mut migration = Migration::start(&[source[0].listen], &[target[0].listen], &["--follow"])?;
-    migration.says("Following").await?;
+    migration.wait_for_line("Following").await?;
     for (edit, step) in [
         ("POST /v2/cs/config?namespaceId=dev&group=G&dataId=app&content=new", "change dev/G/app"),
         (
@@ -55,24 +57,24 @@ async fn it_follows_each_kind_of_change_and_then_leads_back() -> Result<()> {
         ("PUT /v2/console/namespace?namespaceId=dev&namespaceName=New", "change namespace dev"),
         ("DELETE /v2/console/namespace?namespaceId=empty", "remove namespace empty"),
     ] {
-        call(there, edit).done().await?;
-        migration.says(step).await?;
-        assert_eq!(carried(here).await?, carried(there).await?, "{edit}");
+        call(source_http, edit).done().await?;
+        migration.wait_for_line(step).await?;
+        assert_eq!(migrated_state(target_http).await?, migrated_state(source_http).await?, "{edit}");
     }
     migration.interrupt()?.ends(0, &["2 equal, 0 not"]).await?;
 
-    here.write("later", "x").await?;
-    call(here, "DELETE /v2/cs/config?namespaceId=dev&group=G&dataId=app").done().await?;
+    target_http.write("later", "x").await?;
+    call(target_http, "DELETE /v2/cs/config?namespaceId=dev&group=G&dataId=app").done().await?;
     let back = |flags| Migration::start(&[target[0].listen], &[source[0].listen], flags);
     back(&[])?.ends(0, &["1 new", "only on the target: dev/G/app"]).await?;
     back(&["--prune"])?.ends(0, &["remove dev/G/app"]).await?;
-    assert_eq!(carried(there).await?, carried(here).await?);
+    assert_eq!(migrated_state(source_http).await?, migrated_state(target_http).await?);
     Ok(())
 }
 
 #[tokio::test]
-async fn what_the_target_refuses_is_listed_and_the_rest_is_carried() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
+async fn configs_that_the_target_refuses_are_reported_and_the_rest_are_copied() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
     call(&target[0].http(), "POST /v1/cs/capacity?tenant=dev&maxSize=1").wrapped(None).await?;
     let words = [
         "not carried: dev/G/app: the target answers HTTP 429",
@@ -84,26 +86,26 @@ async fn what_the_target_refuses_is_listed_and_the_rest_is_carried() -> Result<(
 }
 
 #[tokio::test]
-async fn a_wrong_address_is_named() -> Result<()> {
+async fn a_wrong_address_is_reported() -> Result<()> {
     let (cluster, unused) = (started(1, &[]).await?, Subnet::claim()?);
-    let (node, no_one) = ([cluster[0].listen], [unused.http(1)]);
+    let (node, unreachable) = ([cluster[0].listen], [unused.http(1)]);
     Migration::start(&node, &node, &[])?.ends(1, &["the same server"]).await?;
-    Migration::start(&no_one, &node, &[])?
-        .ends(1, &[&format!("cannot use the source at http://{}", no_one[0])])
+    Migration::start(&unreachable, &node, &[])?
+        .ends(1, &[&format!("cannot use the source at http://{}", unreachable[0])])
         .await?;
     Migration::start(&node, &[], &[])?.ends(1, &["RAFTCONF_SERVER"]).await.map(drop)
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn thousands_of_configs_end_equal_under_edits_and_a_failover() -> Result<()> {
+async fn thousands_of_configs_converge_under_edits_and_a_failover() -> Result<()> {
     const NAMESPACES: [&str; 2] = ["public", "dev"];
     let each = scaled(600, 5000);
     let (source, mut target) = (started(3, &[]).await?, started(3, &[]).await?);
-    let there = &source[0].http();
-    create_namespace(there, "dev").await?;
+    let source_http = &source[0].http();
+    create_namespace(source_http, "dev").await?;
     for namespace in NAMESPACES {
         let files = (0..each).map(|count| (format!("G/{count}"), format!("{namespace}={count}")));
-        import(there, &format!("namespace={namespace}"), zipped(files)?).await?;
+        import(source_http, &format!("namespace={namespace}"), zipped(files)?).await?;
     }
     let [leader, follower, other] = target.roles().await?;
     let addresses = |cluster: &Cluster, order: [usize; 3]| order.map(|node| cluster[node].listen);
@@ -125,7 +127,7 @@ async fn thousands_of_configs_end_equal_under_edits_and_a_failover() -> Result<(
             publish(&editor, &key(0), &format!("edit {count}")).await?;
             publish(&editor, &format!("{}-new", key(1)), "new").await?;
             call(&editor, format!("DELETE /v1/cs/configs?{}", key(2))).done().await?;
-            // This sets the rate of the edits, and waits for nothing.
+            // This sleep only limits the rate of the edits.
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
         anyhow::Ok(count)
@@ -138,16 +140,16 @@ async fn thousands_of_configs_end_equal_under_edits_and_a_failover() -> Result<(
         })
         .await?;
         target[leader].kill();
-        migration.says("Following").await?;
-        migration.says("remove ").await
+        migration.wait_for_line("Following").await?;
+        migration.wait_for_line("remove ").await
     };
     let (rounds, ()) = tokio::try_join!(edits, copying)?;
     assert!(rounds > 1);
     migration.interrupt()?.ends(0, &["equal, 0 not"]).await?;
 
-    let here = &target[follower].http();
+    let target_http = &target[follower].http();
     for namespace in NAMESPACES {
-        let both = try_join_all([there, here].map(|http| inventory(http, namespace))).await?;
+        let both = try_join_all([source_http, target_http].map(|http| inventory(http, namespace))).await?;
         assert!(both[0] == both[1] && both[0][0].as_array().unwrap().len() > each / 2);
     }
     Ok(())

@@ -2,10 +2,10 @@
 
 mod accounts;
 mod copying;
-mod dumps;
 mod other_servers;
 mod proxy;
 mod removals;
+mod sql_dumps;
 
 use std::net::SocketAddr;
 use std::process::Stdio;
@@ -22,13 +22,13 @@ use tokio::time::timeout;
 use crate::call::{call, create_namespace, publish};
 use crate::{BINARY, started};
 
-/// A pass over 10,000 configs takes far longer than anything that other tests wait for.
-const PATIENCE: std::time::Duration = harness::PATIENCE.saturating_mul(5);
+/// A pass over 10,000 configs takes far longer than the default timeout of the harness.
+const PASS_TIMEOUT: std::time::Duration = harness::PATIENCE.saturating_mul(5);
 
 pub struct Migration {
     process: Child,
     lines: BufReader<ChildStdout>,
-    said: String,
+    printed: String,
 }
 
 impl Migration {
@@ -38,17 +38,17 @@ impl Migration {
         command.args(["--from", &from.iter().join(",")]).env("RAFTCONF_SERVER", to.iter().join(","));
         let mut process = command.stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true).spawn()?;
         let lines = BufReader::new(process.stdout.take().context("no pipe")?);
-        Ok(Self { process, lines, said: String::new() })
+        Ok(Self { process, lines, printed: String::new() })
     }
 
-    /// Waits for the next line with these words.
-    pub async fn says(&mut self, words: &str) -> Result<()> {
+    /// Waits for the next line of stdout that contains `words`.
+    pub async fn wait_for_line(&mut self, words: &str) -> Result<()> {
         loop {
-            // A read that times out empties the string that it was given.
+            // Use a new string, because `read_line` empties its buffer when it is cancelled.
             let mut line = String::new();
-            let read = timeout(PATIENCE, self.lines.read_line(&mut line)).await;
-            self.said += &line;
-            ensure!(matches!(read, Ok(Ok(1..))), "it has not said {words:?}, but:\n{}", self.said);
+            let read = timeout(PASS_TIMEOUT, self.lines.read_line(&mut line)).await;
+            self.printed += &line;
+            ensure!(matches!(read, Ok(Ok(1..))), "expected {words:?} in:\n{}", self.printed);
             if line.contains(words) {
                 return Ok(());
             }
@@ -63,32 +63,33 @@ impl Migration {
         Ok(self)
     }
 
-    /// It must end with this code, having said all these words. Returns all that it has said.
+    /// Waits for the process to exit, and checks its exit code and that it printed all `words`. Returns all
+    /// that it printed.
     pub async fn ends(mut self, code: i32, words: &[&str]) -> Result<String> {
-        timeout(PATIENCE, self.lines.read_to_string(&mut self.said)).await??;
+        timeout(PASS_TIMEOUT, self.lines.read_to_string(&mut self.printed)).await??;
         let output = self.process.wait_with_output().await?;
-        let said = self.said + str::from_utf8(&output.stderr)?;
-        let has_words = words.iter().all(|words| said.contains(words));
+        let printed = self.printed + str::from_utf8(&output.stderr)?;
+        let has_words = words.iter().all(|words| printed.contains(words));
         ensure!(
             output.status.code() == Some(code) && has_words,
-            "expected {code} and {words:?}; got {} and:\n{said}",
+            "expected {code} and {words:?}; got {} and:\n{printed}",
             output.status
         );
-        Ok(said)
+        Ok(printed)
     }
 }
 
-/// One of each thing that is carried.
-async fn rich_source() -> Result<Cluster> {
+/// Starts a node that has one example of everything that a migration copies.
+async fn populated_source() -> Result<Cluster> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     call(http, "POST /v2/console/namespace?namespaceId=dev&namespaceName=开发&namespaceDesc=d")
         .done()
         .await?;
     create_namespace(http, "empty").await?;
-    let notes =
+    let metadata =
         "type=yaml&appName=shop&desc=a+%26+b&config_tags=a,b&use=u&effect=e&schema=s&encryptedDataKey=k%3D";
-    publish(http, &format!("tenant=dev&group=G&dataId=app&{notes}"), "\u{feff}a: +%\r\n").await?;
+    publish(http, &format!("tenant=dev&group=G&dataId=app&{metadata}"), "\u{feff}a: +%\r\n").await?;
     publish(http, "tenant=dev&group=G&dataId=app&betaIps=10.0.0.1,10.0.0.2&encryptedDataKey=b", "beta")
         .await?;
     publish(http, "tenant=never-created&group=G&dataId=名", "x").await?;
@@ -96,8 +97,8 @@ async fn rich_source() -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// All that a migration carries.
-async fn carried(http: &Http) -> Result<Vec<Value>> {
+/// Reads everything that a migration copies, for comparison between two servers.
+async fn migrated_state(http: &Http) -> Result<Vec<Value>> {
     let mut all = vec![call(http, "GET /v2/console/namespace/list").bare().await?];
     let page = call(http, "GET /v1/cs/configs?search=blur&tenant=*").bare().await?;
     for item in page["pageItems"].as_array().context("no page")? {

@@ -1,4 +1,4 @@
-//! Servers that differ from ours, as their source code says they do.
+//! Migration from and to other servers. A proxy imitates the behaviour that their source code shows.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -9,14 +9,14 @@ use axum::http::request::Parts;
 use harness::{Authority, Cluster};
 use serde_json::json;
 
-use super::proxy::{Proxy, Verdict};
-use super::{Migration, carried, rich_source};
+use super::proxy::{Action, Proxy};
+use super::{Migration, migrated_state, populated_source};
 use crate::call::{call, publish};
 use crate::cli::cli;
 use crate::{BINARY, started};
 
-/// It has only the v3 routes, and a token lasts ten calls.
-fn like_nacos_3() -> impl FnMut(&Parts, &Bytes) -> Verdict {
+/// Imitates Nacos 3, which has only the v3 routes. Each token expires after ten calls.
+fn like_nacos_3() -> impl FnMut(&Parts, &Bytes) -> Action {
     let (mut token, mut calls_left) = (0, 0);
     move |request, body| {
         let has = |token| {
@@ -26,31 +26,31 @@ fn like_nacos_3() -> impl FnMut(&Parts, &Bytes) -> Verdict {
             "/nacos/v3/auth/user/login" if body == "username=me&password=-p%26ss" => {
                 token += u32::from(calls_left == 0);
                 calls_left = 10;
-                Verdict::Answer(200, json!({"accessToken": format!("t{token}")}).to_string())
+                Action::Respond(200, json!({"accessToken": format!("t{token}")}).to_string())
             }
-            "/nacos/v3/auth/user/login" => Verdict::Answer(403, "user not found!".into()),
-            path if path.starts_with("/nacos/v1") => Verdict::Answer(410, String::new()),
+            "/nacos/v3/auth/user/login" => Action::Respond(403, "user not found!".into()),
+            path if path.starts_with("/nacos/v1") => Action::Respond(410, String::new()),
             _ if has(token) && calls_left > 0 => {
                 calls_left -= 1;
-                Verdict::Pass
+                Action::Pass
             }
-            _ => Verdict::Answer(403, "token expired!".into()),
+            _ => Action::Respond(403, "token expired!".into()),
         }
     }
 }
 
 #[tokio::test]
-async fn nacos_3_with_a_login_is_source_and_target() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let proxies = [Proxy::before(source[0].http()).await?, Proxy::before(target[0].http()).await?];
-    proxies.iter().for_each(|proxy| proxy.judge_by(like_nacos_3()));
+async fn nacos_3_with_auth_works_as_source_and_as_target() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let proxies = [Proxy::in_front_of(source[0].http()).await?, Proxy::in_front_of(target[0].http()).await?];
+    proxies.iter().for_each(|proxy| proxy.set_handler(like_nacos_3()));
     let migrate = |flags: &[&str]| Migration::start(&[proxies[0].address], &[proxies[1].address], flags);
 
     migrate(&[])?.ends(1, &["the source answers HTTP 403", "give a user"]).await?;
-    let said = migrate(&["--from-user", "me", "--from-password", "wrong-one"])?
+    let output = migrate(&["--from-user", "me", "--from-password", "wrong-one"])?
         .ends(1, &["login as me failed"])
         .await?;
-    assert!(!said.contains("wrong-one"));
+    assert!(!output.contains("wrong-one"));
 
     let users = [
         "--from-user",
@@ -64,24 +64,24 @@ async fn nacos_3_with_a_login_is_source_and_target() -> Result<()> {
         "--prune",
     ];
     migrate(&users)?.ends(0, &["3 equal"]).await?;
-    assert_eq!(carried(&target[0].http()).await?, carried(&source[0].http()).await?);
+    assert_eq!(migrated_state(&target[0].http()).await?, migrated_state(&source[0].http()).await?);
     for line in ["config/beta?namespaceId=dev&groupName=G&dataId=app", "config?groupName=G&dataId=plain.json"]
     {
         call(&source[0].http(), format!("DELETE /v3/admin/cs/{line}")).done().await?;
     }
     call(&source[0].http(), "DELETE /v3/admin/core/namespace?namespaceId=empty").done().await?;
     migrate(&users)?.ends(0, &["2 equal"]).await?;
-    assert_eq!(carried(&target[0].http()).await?, carried(&source[0].http()).await?);
+    assert_eq!(migrated_state(&target[0].http()).await?, migrated_state(&source[0].http()).await?);
     Ok(())
 }
 
 #[tokio::test]
-async fn a_server_that_knows_no_selectors_is_sent_no_beta() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let proxy = Proxy::before(target[0].http()).await?;
-    proxy.judge_by(|request, _| match request.headers.contains_key("betaIps") {
-        true => Verdict::Answer(500, "everyone would get it".into()),
-        false => Verdict::Divert(request.uri.to_string().replace("&show=all", "").replace("&beta=true", "")),
+async fn betas_are_not_sent_to_a_server_without_beta_support() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let proxy = Proxy::in_front_of(target[0].http()).await?;
+    proxy.set_handler(|request, _| match request.headers.contains_key("betaIps") {
+        true => Action::Respond(500, "everyone would get it".into()),
+        false => Action::Rewrite(request.uri.to_string().replace("&show=all", "").replace("&beta=true", "")),
     });
     let migration = Migration::start(&[source[0].listen], &[proxy.address], &[])?;
     migration.ends(1, &["3 new", "not carried: dev/G/app: it has a beta, and the target takes none"]).await?;
@@ -95,17 +95,17 @@ async fn a_server_that_knows_no_selectors_is_sent_no_beta() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_note_that_is_too_long_is_left_behind_and_decrypted_content_is_not_carried() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let proxy = Proxy::before(source[0].http()).await?;
-    proxy.judge_by(|request, _| match request.uri.query().filter(|query| query.contains("show=all")) {
+async fn overlong_metadata_and_decrypted_content_are_not_copied() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let proxy = Proxy::in_front_of(source[0].http()).await?;
+    proxy.set_handler(|request, _| match request.uri.query().filter(|query| query.contains("show=all")) {
         Some(query) if query.contains("plain.json") => {
-            Verdict::Edit(|config| config["desc"] = "d".repeat(200).into())
+            Action::Edit(|config| config["desc"] = "d".repeat(200).into())
         }
         Some(query) if query.contains("tenant=dev") => {
-            Verdict::Edit(|config| config["content"] = "secret".into())
+            Action::Edit(|config| config["content"] = "secret".into())
         }
-        _ => Verdict::Pass,
+        _ => Action::Pass,
     });
     let words =
         ["public/G/plain.json: only its content and type were taken", "dev/G/app: the source decrypts it"];
@@ -115,15 +115,15 @@ async fn a_note_that_is_too_long_is_left_behind_and_decrypted_content_is_not_car
 }
 
 #[tokio::test]
-async fn configs_that_cannot_be_listed_are_not_passed_over_in_silence() -> Result<()> {
-    let (source, target) = (rich_source().await?, started(1, &[]).await?);
-    let proxy = Proxy::before(source[0].http()).await?;
-    proxy.judge_by(|request, _| match request.uri.query().unwrap_or_default() {
+async fn configs_that_cannot_be_listed_are_reported() -> Result<()> {
+    let (source, target) = (populated_source().await?, started(1, &[]).await?);
+    let proxy = Proxy::in_front_of(source[0].http()).await?;
+    proxy.set_handler(|request, _| match request.uri.query().unwrap_or_default() {
         query if query.contains("tenant=public") => {
-            Verdict::Edit(|page| page["pageItems"][0]["tenant"] = "public".into())
+            Action::Edit(|page| page["pageItems"][0]["tenant"] = "public".into())
         }
-        query if query.contains("search=blur") => Verdict::Answer(403, String::new()),
-        _ => Verdict::Pass,
+        query if query.contains("search=blur") => Action::Respond(403, String::new()),
+        _ => Action::Pass,
     });
     let migrate = |flags| Migration::start(&[proxy.address], &[target[0].listen], flags);
     migrate(&[])?
@@ -135,32 +135,32 @@ async fn configs_that_cannot_be_listed_are_not_passed_over_in_silence() -> Resul
     migrate(&["--namespace", "dev,never-created"])?.ends(0, &["2 equal"]).await.map(drop)
 }
 
-/// It says yes to a data key and to the type `toml`, and keeps neither.
-fn like_nacos_2_2(publishes: Arc<AtomicUsize>) -> impl FnMut(&Parts, &Bytes) -> Verdict {
+/// Imitates Nacos 2.2, which accepts an encrypted data key and the type `toml` but stores neither.
+fn like_nacos_2_2(publishes: Arc<AtomicUsize>) -> impl FnMut(&Parts, &Bytes) -> Action {
     move |request, _| match (request.method.as_str(), request.uri.path()) {
         (_, "/nacos/v1/console/server/state") => {
-            Verdict::Answer(200, json!({"version": "2.2.3"}).to_string())
+            Action::Respond(200, json!({"version": "2.2.3"}).to_string())
         }
         ("GET", _) if request.uri.query().is_some_and(|query| query.contains("show=all")) => {
-            Verdict::Edit(|config| {
+            Action::Edit(|config| {
                 config["encryptedDataKey"] = "".into();
                 config["type"] = config["type"].as_str().unwrap().replace("toml", "text").into();
             })
         }
         ("POST", "/nacos/v1/cs/configs") => {
             publishes.fetch_add(1, Ordering::Relaxed);
-            Verdict::Pass
+            Action::Pass
         }
-        _ => Verdict::Pass,
+        _ => Action::Pass,
     }
 }
 
 #[tokio::test]
-async fn what_an_old_nacos_does_not_keep_is_reported_and_not_sent_for_ever() -> Result<()> {
+async fn fields_that_an_old_nacos_drops_are_reported_and_not_resent() -> Result<()> {
     let (source, target) = (started(1, &[]).await?, started(1, &[]).await?);
     let (http, proxy, publishes) =
-        (&source[0].http(), Proxy::before(target[0].http()).await?, Arc::default());
-    proxy.judge_by(like_nacos_2_2(Arc::clone(&publishes)));
+        (&source[0].http(), Proxy::in_front_of(target[0].http()).await?, Arc::default());
+    proxy.set_handler(like_nacos_2_2(Arc::clone(&publishes)));
     for query in [
         "dataId=secret&encryptedDataKey=k",
         "dataId=a&type=toml",
@@ -170,9 +170,9 @@ async fn what_an_old_nacos_does_not_keep_is_reported_and_not_sent_for_ever() -> 
         publish(http, &format!("group=G&{query}"), "x").await?;
     }
     let mut migration = Migration::start(&[source[0].listen], &[proxy.address], &["--follow"])?;
-    migration.says("Following").await?;
+    migration.wait_for_line("Following").await?;
     http.write("later", "x").await?;
-    migration.says("create public/G/later").await?;
+    migration.wait_for_line("create public/G/later").await?;
     let words = [
         "secret: the target has taken it, and does not keep its encryptedDataKey",
         "does not keep its type",
@@ -185,16 +185,16 @@ async fn what_an_old_nacos_does_not_keep_is_reported_and_not_sent_for_ever() -> 
 }
 
 #[tokio::test]
-async fn a_server_is_found_at_the_root_and_behind_a_private_authority() -> Result<()> {
+async fn a_server_is_reached_at_the_root_path_and_with_a_private_ca() -> Result<()> {
     let (source, authority, mut target) =
-        (rich_source().await?, Authority::new()?, Cluster::new(BINARY, 1, &["--tls=permissive"])?);
+        (populated_source().await?, Authority::new()?, Cluster::new(BINARY, 1, &["--tls=permissive"])?);
     let files = authority.certify("node", [target[0].listen.ip()])?;
     target[0].flags.extend(files.flags("tls"));
     target.start().await?;
-    let proxy = Proxy::before(source[0].http()).await?;
-    proxy.judge_by(|request, _| match request.uri.path().starts_with("/nacos") {
-        true => Verdict::Answer(404, String::new()),
-        false => Verdict::Divert(format!("/nacos{}", request.uri)),
+    let proxy = Proxy::in_front_of(source[0].http()).await?;
+    proxy.set_handler(|request, _| match request.uri.path().starts_with("/nacos") {
+        true => Action::Respond(404, String::new()),
+        false => Action::Rewrite(format!("/nacos{}", request.uri)),
     });
     let migrate = || cli([], &format!("migrate --from {} --to https://{}", proxy.address, target[0].listen));
     migrate().fails("name its authority with --ca").await?;

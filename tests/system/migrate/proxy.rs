@@ -1,4 +1,4 @@
-//! Stands before a node, to make it answer as another server does, or as one in trouble.
+//! An HTTP proxy in front of a node, which imitates another server or a failing one.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -14,60 +14,60 @@ use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio_util::task::AbortOnDropHandle;
 
-pub enum Verdict {
+pub enum Action {
     Pass,
-    /// Passes on this path and query instead.
-    Divert(String),
-    /// Passes it on to this node instead.
-    Elsewhere(Http),
-    Answer(u16, String),
-    /// Edits the JSON of the node's answer.
+    /// Forwards the request with this path and query instead.
+    Rewrite(String),
+    /// Forwards the request to this node instead.
+    ForwardTo(Http),
+    Respond(u16, String),
+    /// Forwards the request, and edits the JSON of the response.
     Edit(fn(&mut Value)),
 }
 
-type Judge = Box<dyn FnMut(&Parts, &Bytes) -> Verdict + Send>;
+type Handler = Box<dyn FnMut(&Parts, &Bytes) -> Action + Send>;
 
 pub struct Proxy {
     pub address: SocketAddr,
-    judge: Arc<Mutex<Judge>>,
+    handler: Arc<Mutex<Handler>>,
     _server: AbortOnDropHandle<std::io::Result<()>>,
 }
 
 impl Proxy {
-    pub async fn before(node: Http) -> Result<Self> {
+    pub async fn in_front_of(node: Http) -> Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let judge = Arc::new(Mutex::new(Box::new(|_: &Parts, _: &Bytes| Verdict::Pass) as Judge));
-        let (address, shared) = (listener.local_addr()?, judge.clone());
+        let handler = Arc::new(Mutex::new(Box::new(|_: &Parts, _: &Bytes| Action::Pass) as Handler));
+        let (address, shared) = (listener.local_addr()?, handler.clone());
         let routes = axum::Router::new().fallback(move |request: Request| async move {
             relay(&node, &shared, request)
                 .await
                 .map_err(|error| (axum::http::StatusCode::BAD_GATEWAY, error.to_string()))
         });
         let server = tokio::spawn(axum::serve(listener, routes).into_future());
-        Ok(Self { address, judge, _server: AbortOnDropHandle::new(server) })
+        Ok(Self { address, handler, _server: AbortOnDropHandle::new(server) })
     }
 
-    pub fn judge_by(&self, judge: impl FnMut(&Parts, &Bytes) -> Verdict + Send + 'static) {
-        *self.judge.lock() = Box::new(judge);
+    pub fn set_handler(&self, handler: impl FnMut(&Parts, &Bytes) -> Action + Send + 'static) {
+        *self.handler.lock() = Box::new(handler);
     }
 }
 
-async fn relay(node: &Http, judge: &Mutex<Judge>, request: Request) -> Result<Response> {
+async fn relay(node: &Http, handler: &Mutex<Handler>, request: Request) -> Result<Response> {
     let (parts, body) = request.into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await?;
-    let verdict = judge.lock()(&parts, &body);
-    let (node, target) = match &verdict {
-        Verdict::Answer(status, body) => {
+    let action = handler.lock()(&parts, &body);
+    let (node, target) = match &action {
+        Action::Respond(status, body) => {
             return Ok(Response::builder().status(*status).body(body.clone().into())?);
         }
-        Verdict::Divert(target) => (node, target.clone()),
-        Verdict::Elsewhere(other) => (other, parts.uri.to_string()),
-        Verdict::Pass | Verdict::Edit(_) => (node, parts.uri.to_string()),
+        Action::Rewrite(target) => (node, target.clone()),
+        Action::ForwardTo(other) => (other, parts.uri.to_string()),
+        Action::Pass | Action::Edit(_) => (node, parts.uri.to_string()),
     };
     let answer =
         node.request(parts.method.as_str(), &target).headers(parts.headers).body(body).send().await?;
     let (status, headers, bytes) = (answer.status(), answer.headers().clone(), answer.bytes().await?);
-    let (Verdict::Edit(edit), Ok(mut json)) = (verdict, serde_json::from_slice(&bytes)) else {
+    let (Action::Edit(edit), Ok(mut json)) = (action, serde_json::from_slice(&bytes)) else {
         return Ok((status, headers, Body::from(bytes)).into_response());
     };
     edit(&mut json);

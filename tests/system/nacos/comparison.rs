@@ -1,4 +1,5 @@
-//! raftconf answers each call of a script as Nacos did, or the difference is listed with a row of the docs.
+//! Replays scripts of calls, and compares the responses with those recorded from Nacos. Each difference must
+//! be listed in `differences.txt` under a row of `docs/nacos.md`.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -11,8 +12,8 @@ use itertools::Itertools;
 use regex::Regex;
 use serde_json::{Value, json};
 
-use super::caller::Caller;
 use super::real_nacos;
+use super::script_runner::ScriptRunner;
 use crate::BEHIND_A_PROXY;
 use crate::access::guarded;
 
@@ -28,33 +29,33 @@ fn lines_of(name: &str) -> Result<Vec<String>> {
 }
 
 async fn answers(major: u8, address: SocketAddr, admin: Http) -> Result<Vec<Value>> {
-    let (mut caller, mut answers) = (Caller::new(address, admin).await?, Vec::new());
+    let (mut runner, mut answers) = (ScriptRunner::new(address, admin).await?, Vec::new());
     for call in lines_of(&format!("calls-{major}.txt"))? {
-        let answer = caller.answer(&call).await.with_context(|| call.clone())?;
+        let answer = runner.run(&call).await.with_context(|| call.clone())?;
         answers.push(json!([call, answer]));
     }
     Ok(answers)
 }
 
-/// Each place at which they differ, with both values. A field that is null is not one that is absent.
-fn differences(place: &str, theirs: Option<&Value>, ours: Option<&Value>) -> Vec<String> {
+/// Returns each path at which the values differ, with both values. A null field differs from a missing one.
+fn differences(path: &str, theirs: Option<&Value>, ours: Option<&Value>) -> Vec<String> {
     match (theirs, ours) {
         _ if theirs == ours => Vec::new(),
         (Some(Value::Object(theirs)), Some(Value::Object(ours))) => {
             let names: BTreeSet<_> = theirs.keys().chain(ours.keys()).collect();
             names
                 .into_iter()
-                .flat_map(|name| differences(&format!("{place}/{name}"), theirs.get(name), ours.get(name)))
+                .flat_map(|name| differences(&format!("{path}/{name}"), theirs.get(name), ours.get(name)))
                 .collect()
         }
         (Some(Value::Array(theirs)), Some(Value::Array(ours))) if theirs.len() == ours.len() => theirs
             .iter()
             .zip(ours)
-            .flat_map(|(theirs, ours)| differences(&format!("{place}/*"), Some(theirs), Some(ours)))
+            .flat_map(|(theirs, ours)| differences(&format!("{path}/*"), Some(theirs), Some(ours)))
             .collect(),
         _ => {
             let [theirs, ours] = [theirs, ours].map(|value| value.map_or("absent".into(), Value::to_string));
-            vec![format!("{place}: {theirs} => {ours}")]
+            vec![format!("{path}: {theirs} => {ours}")]
         }
     }
 }
@@ -78,35 +79,35 @@ async fn compare(major: u8) -> Result<Vec<String>> {
     Ok(found)
 }
 
-async fn only_listed_differences() -> Result<()> {
+async fn check_differences() -> Result<()> {
     let found = [compare(2).await?, compare(3).await?].concat();
-    let (mut row, mut listed, mut complaints) = (String::new(), Vec::new(), Vec::new());
+    let (mut row, mut listed, mut errors) = (String::new(), Vec::new(), Vec::new());
     for line in lines_of("differences.txt")? {
         match line.strip_prefix("    ") {
             Some(pattern) => listed.push((row.clone(), Regex::new(pattern)?)),
             None if COMPATIBILITY.contains(&format!("\n| {line} |")) => row = line,
-            None => complaints.push(format!("docs/nacos.md has no row {line}")),
+            None => errors.push(format!("docs/nacos.md has no row {line}")),
         }
     }
     let unlisted =
         found.iter().filter(|one| !listed.iter().any(|(_, pattern)| pattern.is_match(one))).unique();
-    complaints.extend(unlisted.map(|one| format!("unlisted: {one:.600}")));
+    errors.extend(unlisted.map(|one| format!("unlisted: {one:.600}")));
     let unused = listed.iter().filter(|(_, pattern)| !found.iter().any(|one| pattern.is_match(one)));
-    complaints.extend(unused.map(|(row, pattern)| format!("no longer differs: {row}: {pattern}")));
-    ensure!(complaints.is_empty(), "\n{}", complaints.join("\n"));
+    errors.extend(unused.map(|(row, pattern)| format!("no longer differs: {row}: {pattern}")));
+    ensure!(errors.is_empty(), "\n{}", errors.join("\n"));
     Ok(())
 }
 
 #[tokio::test]
-async fn raftconf_differs_from_the_recorded_answers_only_where_the_docs_say_so() -> Result<()> {
-    only_listed_differences().await
+async fn responses_differ_from_recorded_nacos_responses_only_as_documented() -> Result<()> {
+    check_differences().await
 }
 
 #[tokio::test]
 #[ignore = "needs NACOS_HOME: scripts/test-nacos"]
-async fn the_answers_of_a_real_nacos_are_recorded_and_compared() -> Result<()> {
+async fn responses_of_a_real_nacos_are_recorded_and_compared() -> Result<()> {
     let (nacos, admin, _subnet) = real_nacos().await?;
     let answers = answers(nacos.major, nacos.listen, admin).await?;
     fs::write(fixture(&format!("answers-{}.jsonl", nacos.major)), answers.iter().join("\n") + "\n")?;
-    only_listed_differences().await
+    check_differences().await
 }

@@ -1,15 +1,15 @@
-//! A real Nacos as the judge. `scripts/test-nacos` runs the tests that need one.
+//! Comparison with a real Nacos. `scripts/test-nacos` runs the tests that need one.
 
-mod caller;
 mod comparison;
-mod moving;
+mod migration;
+mod script_runner;
 
 use anyhow::Result;
 use harness::{Http, Nacos, Subnet};
 
 use crate::access::ADMIN_PASSWORD;
 
-/// The one that `NACOS_HOME` names, with its admin's client.
+/// Starts the Nacos in `NACOS_HOME`, and returns it with a client that is logged in as its admin.
 async fn real_nacos() -> Result<(Nacos, Http, Subnet)> {
     let subnet = Subnet::claim()?;
     let (nacos, admin) = Nacos::start(subnet.http(1), ADMIN_PASSWORD).await?;

@@ -43,7 +43,7 @@ async fn a_release_takes_one_revision_on_all_nodes_and_reaches_listeners() -> Re
 }
 
 #[tokio::test]
-async fn one_bad_change_stops_all_and_is_named() -> Result<()> {
+async fn one_invalid_change_rejects_the_whole_release_and_is_reported() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let revision = release(http, [put("a", "1")]).await?;
@@ -83,15 +83,15 @@ async fn one_bad_change_stops_all_and_is_named() -> Result<()> {
 }
 
 #[tokio::test]
-async fn of_those_who_race_on_one_revision_one_wins() -> Result<()> {
+async fn exactly_one_of_concurrent_conditional_releases_succeeds() -> Result<()> {
     let cluster = started(3, &[]).await?;
     let revision = release(&cluster[0].http(), [put("a", "0")]).await?;
-    let tries = (0..12).map(async |number| {
-        let guarded = with(put("a", "0"), json!({"if_revision": revision}));
-        let body = json!({"changes": [put(&format!("own-{number}"), "x"), guarded]});
+    let attempts = (0..12).map(async |number| {
+        let conditional = with(put("a", "0"), json!({"if_revision": revision}));
+        let body = json!({"changes": [put(&format!("own-{number}"), "x"), conditional]});
         anyhow::Ok(super::api(&cluster[number % 3].http(), "POST /releases", body).await?.0)
     });
-    let mut statuses = futures::future::try_join_all(tries).await?;
+    let mut statuses = futures::future::try_join_all(attempts).await?;
     statuses.sort_unstable();
     assert_eq!(statuses, [&[200][..], &[409; 11]].concat());
     assert_eq!(get(&cluster[0].http(), "/configs?data_id=own-*").await?["total"], 1);
@@ -99,7 +99,7 @@ async fn of_those_who_race_on_one_revision_one_wins() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_release_larger_than_a_log_entry_is_whole_too_and_can_be_undone() -> Result<()> {
+async fn a_release_larger_than_a_log_entry_is_atomic_and_can_be_rolled_back() -> Result<()> {
     let cluster = started(3, &[]).await?;
     let (http, content) = (&cluster[0].http(), "x".repeat(1 << 20));
     let revision = release(http, (0..13).map(|number| put(&format!("big-{number}"), &content))).await?;

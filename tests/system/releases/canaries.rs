@@ -1,3 +1,5 @@
+//! Starting, widening, promoting and aborting a canary.
+
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
@@ -12,15 +14,15 @@ use crate::cli::cli;
 use crate::sdks::{RustSdk, Sdk};
 use crate::{seeded, started};
 
-const CROWD: usize = 40;
+const SDK_COUNT: usize = 40;
 
-/// The place of a client among 100, by the rule that the docs give.
-fn rank(address: &str, app: &str) -> u128 {
+/// Returns the bucket of a client, from 0 to 99, by the rule that the docs give.
+fn bucket(address: &str, app: &str) -> u128 {
     u128::from_str_radix(&md5(&format!("{address} {app}")), 16).unwrap() % 100
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn with_the_sdks_a_canary_goes_from_a_label_to_a_tenth_to_half_to_all_and_back() -> Result<()> {
+async fn sdks_follow_a_canary_through_widening_promotion_and_rollback() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let (nodes, http) = (cluster.nodes.iter().map(|node| node.listen).collect_vec(), &cluster[0].http());
     let run = |line: &str| cli(cluster.running(), &format!("{line} --wait"));
@@ -30,23 +32,23 @@ async fn with_the_sdks_a_canary_goes_from_a_label_to_a_tenth_to_half_to_all_and_
     let mut polling = SdkProcess::python_1x(&[nodes[2].to_string()], json!({})).await?;
     polling.listen("app").await?;
 
-    // All share this machine's address, so their names are chosen to cover the ranks evenly.
+    // All clients have the same address, so their names are chosen to cover the buckets evenly.
     let listeners = async || anyhow::Ok(get(http, "/rollout?key=public/G/app").await?["listeners"].take());
-    let scout = RustSdk::listening_as(&nodes, ClientProps::new().app_name("scout"), GROUP, "scout").await?;
+    let probe = RustSdk::listening_as(&nodes, ClientProps::new().app_name("scout"), GROUP, "scout").await?;
     let address = eventually("the SDK's address", async || {
         let found = get(http, "/rollout?key=public/G/scout").await?["listeners"][0]["address"].clone();
         Ok(serde_json::from_value::<String>(found)?)
     })
     .await?;
-    drop(scout);
-    let mut crowd = Vec::new();
-    for place in (0..CROWD).map(|number| (number * 100 / CROWD) as u128) {
-        let app = (0..).map(|n| format!("app-{n}")).find(|app| rank(&address, app) == place).unwrap();
+    drop(probe);
+    let mut sdks = Vec::new();
+    for position in (0..SDK_COUNT).map(|number| (number * 100 / SDK_COUNT) as u128) {
+        let app = (0..).map(|n| format!("app-{n}")).find(|app| bucket(&address, app) == position).unwrap();
         let props = ClientProps::new().app_name(&app);
-        crowd.push((app, RustSdk::listening_as(&[nodes[crowd.len() % 3]], props, GROUP, "app").await?));
+        sdks.push((app, RustSdk::listening_as(&[nodes[sdks.len() % 3]], props, GROUP, "app").await?));
     }
     eventually("all to listen", async || {
-        ensure!(listeners().await?.as_array().unwrap().len() == CROWD + 2);
+        ensure!(listeners().await?.as_array().unwrap().len() == SDK_COUNT + 2);
         Ok(())
     })
     .await?;
@@ -58,32 +60,32 @@ async fn with_the_sdks_a_canary_goes_from_a_label_to_a_tenth_to_half_to_all_and_
         ("widen public/G/app --percent 50", 50),
     ] {
         run(&format!("canary {step}")).stdin("a=2").says("Fetched by").await?;
-        let entering = inside..CROWD * share / 100;
+        let entering = inside..SDK_COUNT * share / 100;
         inside = entering.end;
-        for (_, sdk) in &mut crowd[entering] {
+        for (_, sdk) in &mut sdks[entering] {
             sdk.hears("a=2").await?;
         }
-        for (place, (_, sdk)) in crowd.iter_mut().enumerate() {
-            assert_eq!(sdk.fetch().await?, if place < inside { "a=2" } else { "a=1" }, "{step}");
+        for (position, (_, sdk)) in sdks.iter_mut().enumerate() {
+            assert_eq!(sdk.fetch().await?, if position < inside { "a=2" } else { "a=1" }, "{step}");
         }
         assert_eq!(labelled.fetch().await?, "a=2");
         let listeners = listeners().await?;
         let in_canary = listeners.as_array().unwrap().iter().filter(|one| one["fetched_variant"] == "canary");
         let apps: BTreeSet<_> =
             in_canary.filter_map(|one| one["app"].as_str()).filter(|app| app.starts_with("app-")).collect();
-        assert_eq!(apps, crowd[..inside].iter().map(|(app, _)| app.as_str()).collect());
+        assert_eq!(apps, sdks[..inside].iter().map(|(app, _)| app.as_str()).collect());
     }
     labelled.hears("a=2").await?;
 
     let promoted = run("canary promote public/G/app").json().await?;
     assert_eq!(promoted["rollout"]["complete"], true);
     polling.hears("a=2").await?;
-    for (_, sdk) in &mut crowd[inside..] {
+    for (_, sdk) in &mut sdks[inside..] {
         sdk.hears("a=2").await?;
     }
     run(&format!("rollback --release {}", promoted["revision"])).says("Fetched by").await?;
-    for (_, sdk) in &mut crowd {
-        // No one has been moved out and in again on the way.
+    for (_, sdk) in &mut sdks {
+        // The rollback is the next notification, so no client left and re-entered the canary meanwhile.
         assert_eq!(sdk.next_callback().await?, "a=1");
     }
     labelled.hears("a=1").await?;
@@ -91,7 +93,7 @@ async fn with_the_sdks_a_canary_goes_from_a_label_to_a_tenth_to_half_to_all_and_
 }
 
 #[tokio::test]
-async fn a_canary_and_its_promotion_and_abort_hold_across_failovers() -> Result<()> {
+async fn canary_start_promotion_and_abort_survive_failovers() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let start = |content| Some(with(put("app", content), json!({"audience": {"labels": ["zone=a"]}})));
     for (path, body, expected) in [
@@ -118,7 +120,7 @@ async fn a_canary_and_its_promotion_and_abort_hold_across_failovers() -> Result<
 }
 
 #[tokio::test]
-async fn no_step_loses_a_client_or_a_change_unnoticed() -> Result<()> {
+async fn canary_steps_that_would_drop_clients_or_changes_are_refused() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, subject) = (&cluster[0].http(), || json!({"key": key("app")}));
     let audience = |audience| with(subject(), json!({"audience": audience}));
@@ -179,7 +181,7 @@ async fn no_step_loses_a_client_or_a_change_unnoticed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_canary_waits_until_all_members_know_its_commands() -> Result<()> {
+async fn a_canary_is_refused_until_all_members_support_its_commands() -> Result<()> {
     let cluster = started(1, &["--max-command-version", "2"]).await?;
     let http = &cluster[0].http();
     release(http, [put("app", "1")]).await?;

@@ -63,7 +63,7 @@ async fn a_config_is_put_read_compared_and_removed() -> Result<()> {
 }
 
 #[tokio::test]
-async fn edit_publishes_what_was_typed_or_keeps_it() -> Result<()> {
+async fn edit_publishes_the_text_or_saves_it_on_failure() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), cluster.dir.path());
     let edit = |editor: &str| {
@@ -75,11 +75,11 @@ async fn edit_publishes_what_was_typed_or_keeps_it() -> Result<()> {
     edit("echo 'b: 2' >>").says("+b: 2").await?;
     assert_eq!(http.read("a.yaml").await?.as_deref(), Some("a: 1\r\nb: 2\n"));
 
-    let rival = format!("echo 'r: 1' | '{BINARY}' put public/G/a.yaml; echo 'mine: 1' >");
-    for (editor, code, typed) in [("echo 'a: [' >", 5, "a: [\n"), (&rival, 4, "mine: 1\n")] {
-        let said = edit(editor).ends(code, "Your text is kept in").await?;
+    let concurrent_put = format!("echo 'r: 1' | '{BINARY}' put public/G/a.yaml; echo 'mine: 1' >");
+    for (editor, code, typed) in [("echo 'a: [' >", 5, "a: [\n"), (&concurrent_put, 4, "mine: 1\n")] {
+        let output = edit(editor).ends(code, "Your text is kept in").await?;
         let kept =
-            said.lines().find_map(|line| line.strip_prefix("Your text is kept in ")).context("no path")?;
+            output.lines().find_map(|line| line.strip_prefix("Your text is kept in ")).context("no path")?;
         assert_eq!(fs::read_to_string(kept)?, typed);
     }
     assert_eq!(http.read("a.yaml").await?.as_deref(), Some("r: 1\n"));
@@ -87,7 +87,7 @@ async fn edit_publishes_what_was_typed_or_keeps_it() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_command_passes_over_nodes_that_are_dead_or_hang() -> Result<()> {
+async fn a_command_skips_dead_and_hung_nodes() -> Result<()> {
     let mut cluster = started(3, &[]).await?;
     let [_, hanging, _] = cluster.roles().await?;
     cluster[hanging].signal(Signal::STOP)?;
@@ -103,7 +103,7 @@ async fn a_command_passes_over_nodes_that_are_dead_or_hang() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_change_of_unknown_outcome_is_not_sent_again() -> Result<()> {
+async fn a_write_with_an_unknown_outcome_is_not_retried() -> Result<()> {
     let cluster = started(1, &[]).await?;
     for failure in ["", "HTTP/1.1 502 Bad Gateway\r\n\r\n", "HTTP/1.1 503 Unavailable\r\n\r\nupstream reset"]
     {
@@ -174,7 +174,7 @@ async fn accounts_are_managed_and_a_token_goes_only_to_its_servers() -> Result<(
 }
 
 #[tokio::test]
-async fn a_namespace_is_made_and_filled_from_an_export() -> Result<()> {
+async fn a_namespace_is_created_and_filled_from_an_export() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (run, zip) = (|line: &str| cli(cluster.running(), line), cluster.dir.path().join("a.zip"));
     run("put public/G/a.json --no-validate").stdin("{").says("Published").await?;

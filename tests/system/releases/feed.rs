@@ -18,19 +18,20 @@ pub struct Feed {
 
 impl Feed {
     pub async fn open(http: &Http, query: &str) -> Result<Self> {
-        Self::of(http.request("GET", &format!("/api/v1/feed?{query}"))).await
+        Self::from_request(http.request("GET", &format!("/api/v1/feed?{query}"))).await
     }
 
-    async fn of(request: reqwest::RequestBuilder) -> Result<Self> {
+    async fn from_request(request: reqwest::RequestBuilder) -> Result<Self> {
         let response = request.send().await?.error_for_status()?;
         ensure!(response.headers()["content-type"] == "text/event-stream");
         Ok(Self { response, unread: Vec::new(), last_id: 0 })
     }
 
-    /// The data of the next event but for progress, which must have this name.
+    /// Returns the data of the next event, which must be a `name` event. Skips progress events unless `name`
+    /// is `progress`.
     pub async fn next(&mut self, name: &str) -> Result<Value> {
         loop {
-            let event = self.any().await?;
+            let event = self.next_event().await?;
             if event.0 != "progress" || name == "progress" {
                 ensure!(event.0 == name, "expected {name}, and got {event:?}");
                 return Ok(event.1);
@@ -38,7 +39,7 @@ impl Feed {
         }
     }
 
-    async fn any(&mut self) -> Result<(String, Value)> {
+    async fn next_event(&mut self) -> Result<(String, Value)> {
         let mut lines = Vec::new();
         while lines.len() < 4 {
             while !self.unread.contains(&b'\n') {
@@ -55,7 +56,7 @@ impl Feed {
 }
 
 #[tokio::test]
-async fn it_has_what_matches_of_each_release_whichever_route_made_it() -> Result<()> {
+async fn the_feed_has_the_matching_changes_of_each_release_from_any_route() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, tricky) = (&cluster[0].http(), "\u{feff}a\r\n\nevent: x\n");
     release(http, [put("db.before", "0")]).await?;
@@ -82,7 +83,7 @@ async fn it_has_what_matches_of_each_release_whichever_route_made_it() -> Result
 }
 
 #[tokio::test]
-async fn no_page_cuts_a_release_however_large_or_many() -> Result<()> {
+async fn paging_never_splits_a_release() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, mut expected) = (&cluster[0].http(), Vec::new());
     for (count, bytes) in
@@ -104,7 +105,7 @@ async fn no_page_cuts_a_release_however_large_or_many() -> Result<()> {
 }
 
 #[tokio::test]
-async fn it_goes_on_at_a_node_that_has_caught_up_by_a_snapshot_and_ends_without_a_quorum() -> Result<()> {
+async fn the_feed_resumes_on_a_node_restored_by_snapshot_and_fails_without_a_quorum() -> Result<()> {
     let mut cluster = started(3, SHORT_LOG).await?;
     cluster[0].kill();
     cluster.leader().await?;
@@ -115,7 +116,7 @@ async fn it_goes_on_at_a_node_that_has_caught_up_by_a_snapshot_and_ends_without_
     assert!(cluster[0].http().metric("snapshots_installed_total").await? >= 1.0);
 
     let request = cluster[0].http().request("GET", "/api/v1/feed?data_id=app&after=0");
-    let mut feed = Feed::of(request.header("Last-Event-ID", seen)).await?;
+    let mut feed = Feed::from_request(request.header("Last-Event-ID", seen)).await?;
     assert_eq!(feed.next("release").await?["revision"], missed);
     kill_all_but_first(&mut cluster);
     assert_eq!(feed.next("failure").await?["code"], "unavailable");
@@ -123,7 +124,7 @@ async fn it_goes_on_at_a_node_that_has_caught_up_by_a_snapshot_and_ends_without_
 }
 
 #[tokio::test]
-async fn watch_prints_each_release_once_while_its_nodes_die() -> Result<()> {
+async fn watch_prints_each_release_once_across_node_failures() -> Result<()> {
     let mut cluster = started(3, &[]).await?;
     let mut watch = cli(cluster.running(), "watch public/G --json --after 0").spawn()?;
     let mut lines = BufReader::new(watch.stdout.take().context("no pipe")?).lines();
@@ -131,7 +132,7 @@ async fn watch_prints_each_release_once_while_its_nodes_die() -> Result<()> {
         let http = &cluster[(victim + 1) % 3].http();
         let mut revisions = vec![release(http, [put("app", "before")]).await?];
         if victim == 0 {
-            // It has begun, so this is a feed that breaks.
+            // Wait for the first line, so that the kill interrupts an open feed.
             let line = in_time("watch", lines.next_line()).await??.context("watch has ended")?;
             assert_eq!(serde_json::from_str::<Value>(&line)?["revision"], revisions.remove(0));
         }

@@ -19,7 +19,7 @@ pub fn write(dir: &Path, path: &str, content: impl AsRef<[u8]>) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_checkout_is_one_release_without_its_clutter() -> Result<()> {
+async fn apply_publishes_a_folder_as_one_release_and_ignores_other_files() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("my configs"));
     let apply = |flags: &str| cli(cluster.running(), &format!("apply{flags}")).arg(dir);
@@ -79,7 +79,7 @@ async fn a_checkout_is_one_release_without_its_clutter() -> Result<()> {
 }
 
 #[tokio::test]
-async fn all_that_is_wrong_in_a_folder_is_named_and_nothing_is_published() -> Result<()> {
+async fn apply_reports_every_invalid_file_and_publishes_nothing() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     let apply = || cli(cluster.running(), "apply --prune").arg(dir);
@@ -88,7 +88,7 @@ async fn all_that_is_wrong_in_a_folder_is_named_and_nothing_is_published() -> Re
     fs::create_dir_all(dir.join("public/G"))?;
     apply().ends(5, "holds no config").await?;
 
-    let flaws: [(&str, &[u8], &str); 7] = [
+    let invalid_files: [(&str, &[u8], &str); 7] = [
         ("public/G/a.yaml", b"a: 1\n\tb: 2", "a.yaml: line 2"),
         ("public/G/b.toml", b"a = ", "b.toml: line 1"),
         ("public/G/utf16", b"\xff\xfea\0", "utf16: it is not UTF-8"),
@@ -100,15 +100,15 @@ async fn all_that_is_wrong_in_a_folder_is_named_and_nothing_is_published() -> Re
     write(dir, "public/G/good", "x")?;
     write(cluster.dir.path(), "secret", "x")?;
     symlink("../../../secret", dir.join("public/G/leak"))?;
-    flaws.iter().try_for_each(|(path, bytes, _)| write(dir, path, bytes))?;
-    let said = apply().ends(5, "leak: it is a link that leads out").await?;
-    assert!(flaws.iter().all(|(.., words)| said.contains(words)), "{said}");
+    invalid_files.iter().try_for_each(|(path, bytes, _)| write(dir, path, bytes))?;
+    let output = apply().ends(5, "leak: it is a link that leads out").await?;
+    assert!(invalid_files.iter().all(|(.., words)| output.contains(words)), "{output}");
     assert_eq!(http.cluster().await?["revision"], 1);
     Ok(())
 }
 
 #[tokio::test]
-async fn what_is_pulled_applies_as_no_change() -> Result<()> {
+async fn applying_a_pulled_folder_changes_nothing() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("new/configs"));
     let run = |line: &str| cli(cluster.running(), line).arg(dir);
@@ -141,7 +141,7 @@ async fn what_is_pulled_applies_as_no_change() -> Result<()> {
 }
 
 #[tokio::test]
-async fn pull_prunes_no_file_that_is_linked_or_whose_config_it_may_not_read() -> Result<()> {
+async fn pull_does_not_prune_symlinked_files_or_unreadable_configs() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (admin, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     let run = |line: &str| {
@@ -165,7 +165,7 @@ async fn pull_prunes_no_file_that_is_linked_or_whose_config_it_may_not_read() ->
 }
 
 #[tokio::test]
-async fn flags_supply_the_levels_that_a_folder_lacks_and_bound_what_it_prunes() -> Result<()> {
+async fn namespace_and_group_flags_replace_folder_levels_and_limit_pruning() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let (flat, grouped) = (&cluster.dir.path().join("flat"), &cluster.dir.path().join("grouped"));
@@ -196,7 +196,7 @@ async fn flags_supply_the_levels_that_a_folder_lacks_and_bound_what_it_prunes() 
 }
 
 #[tokio::test]
-async fn a_flat_folder_takes_all_its_configs_and_their_types_to_another_group() -> Result<()> {
+async fn a_flat_folder_copies_configs_and_their_types_to_another_group() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("flat"));
     let run = |line: &str| cli(cluster.running(), line).arg(dir);

@@ -1,23 +1,24 @@
-//! Changing configs safely, through `/api/v1` and through the commands.
+//! Releases, canaries, rollbacks and the change feed, through `/api/v1` and the command line.
 
 mod atomic;
 mod canaries;
 mod commands;
-mod description;
+mod doc_examples;
 pub mod feed;
+mod folder_merge;
 mod folders;
-mod guides;
-mod merging;
+mod openapi;
 mod rollback;
 mod rollout;
-mod slips;
+mod user_mistakes;
 mod validation;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Http, Reply};
 use serde_json::{Value, json};
 
-/// The status and the JSON. `line` is a method and a path below `/api/v1`, and a null body is none.
+/// Returns the status and the JSON body. `line` is a method and a path below `/api/v1`. A null `body` sends
+/// no body.
 pub async fn api(http: &Http, line: &str, body: Value) -> Result<(u16, Value)> {
     let (method, path) = line.split_once(' ').context("a method and a path")?;
     let request = http.request(method, &format!("/api/v1{path}"));
@@ -37,12 +38,12 @@ pub async fn get(http: &Http, path: &str) -> Result<Value> {
 
 async fn refused(http: &Http, line: &str, body: Value, (status, words): (u16, &str)) -> Result<Value> {
     let (found, answer) = api(http, line, body).await?;
-    let says = answer["error"].as_str().is_some_and(|error| error.contains(words));
-    ensure!(found == status && says, "{line}: {found} {answer}");
+    let has_words = answer["error"].as_str().is_some_and(|error| error.contains(words));
+    ensure!(found == status && has_words, "{line}: {found} {answer}");
     Ok(answer)
 }
 
-/// In the namespace and the group that the other clients here use.
+/// Returns the full key, in the namespace and the group that the harness clients use.
 pub fn key(data_id: &str) -> String {
     format!("public/G/{data_id}")
 }
@@ -55,13 +56,13 @@ fn remove(data_id: &str) -> Value {
     json!({"key": key(data_id), "remove": true})
 }
 
-/// Returns its revision.
+/// Publishes a release, and returns its revision.
 pub async fn release(http: &Http, changes: impl IntoIterator<Item = Value>) -> Result<u64> {
     let answer = ok(http, "POST /releases", json!({"changes": Vec::from_iter(changes)})).await?;
     answer["revision"].as_u64().context("there is no revision")
 }
 
-/// The content of each, by one batch read, or null.
+/// Returns the content of each config, or null if it is absent, from one batch read.
 async fn contents<const N: usize>(http: &Http, data_ids: [&str; N]) -> Result<Value> {
     let batch = ok(http, "POST /read", json!({"keys": data_ids.map(key).to_vec()})).await?;
     let configs = batch["configs"].as_array().context("there are no configs")?;

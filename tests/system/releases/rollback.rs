@@ -1,3 +1,5 @@
+//! Rollback of a config and of a release.
+
 use anyhow::{Result, ensure};
 use harness::eventually;
 use serde_json::{Value, json};
@@ -10,10 +12,10 @@ use crate::started;
 const ROLL_BACK: &str = "POST /rollback";
 
 #[tokio::test]
-async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Result<()> {
+async fn rollback_restores_content_and_type_even_after_a_removal() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, odd) = (&cluster[0].http(), "\u{feff}名: [\r\n\t\0 ");
-    let noted = async || call(http, "GET /v1/cs/configs?show=all&group=G&dataId=a").bare().await;
+    let show = async || call(http, "GET /v1/cs/configs?show=all&group=G&dataId=a").bare().await;
     publish(http, "group=G&dataId=a&type=yaml&encryptedDataKey=k&desc=old", odd).await?;
     refused(http, ROLL_BACK, json!({"key": key("a")}), (404, "no version before")).await?;
     publish(http, "group=G&dataId=a&type=json&desc=new", "{}").await?;
@@ -23,7 +25,7 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
     let (changes, variants) =
         (json!([{"key": key("a"), "restored": 1}]), json!([{"key": key("a"), "name": "tag_t"}]));
     assert_eq!(done, json!({"revision": 4, "changes": changes, "variants": variants}));
-    let now = noted().await?;
+    let now = show().await?;
     assert_eq!(
         ["content", "type", "encryptedDataKey", "desc"].map(|field| &now[field]),
         [odd, "yaml", "k", "new"]
@@ -34,10 +36,10 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
     ok(http, ROLL_BACK, json!({"key": key("a"), "dry_run": true})).await?;
     assert_eq!(http.read("a").await?, None);
     ok(http, ROLL_BACK, json!({"key": key("a")})).await?;
-    let now = noted().await?;
+    let now = show().await?;
     assert_eq!(["content", "type", "desc"].map(|field| &now[field]), ["{}", "json", "new"]);
 
-    // Those of the tag and of the removal, and one to come.
+    // These are the revisions of the tag variant and of the removal, and a future revision.
     for revision in [3, 6, 99] {
         refused(http, ROLL_BACK, json!({"key": key("a"), "revision": revision}), (404, "no version")).await?;
     }
@@ -45,23 +47,23 @@ async fn a_config_gets_back_its_bytes_and_type_even_after_its_removal() -> Resul
 }
 
 #[tokio::test]
-async fn a_rollback_passes_over_repeats_and_stops_at_a_creation() -> Result<()> {
+async fn rollback_skips_identical_versions_and_stops_at_a_creation() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     for content in ["good", "bad", "bad"] {
         http.write("a", content).await?;
     }
-    let undoing = ok(http, ROLL_BACK, json!({"key": key("a")})).await?["revision"].take();
+    let rollback_revision = ok(http, ROLL_BACK, json!({"key": key("a")})).await?["revision"].take();
     assert_eq!(contents(http, ["a"]).await?, json!(["good"]));
     release(http, [with(put("a", "good"), json!({"type": "yaml"}))]).await?;
-    refused(http, ROLL_BACK, json!({"release": undoing}), (409, "has changed since")).await?;
+    refused(http, ROLL_BACK, json!({"release": rollback_revision}), (409, "has changed since")).await?;
     http.remove("a").await?;
     http.write("a", "anew").await?;
     refused(http, ROLL_BACK, json!({"key": key("a")}), (404, "no version before")).await.map(drop)
 }
 
 #[tokio::test]
-async fn releases_are_undone_whole_and_never_over_a_later_change() -> Result<()> {
+async fn a_release_rolls_back_atomically_and_overwrites_later_changes_only_with_force() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let all = async || contents(http, ["a", "b", "c"]).await;
@@ -72,11 +74,11 @@ async fn releases_are_undone_whole_and_never_over_a_later_change() -> Result<()>
     refused(http, ROLL_BACK, json!({"release": second}), (409, "public/G/c has changed since")).await?;
     assert_eq!(all().await?, json!(["2", null, "3"]));
     ok(http, ROLL_BACK, json!({"release": third})).await?;
-    let undoing = ok(http, ROLL_BACK, json!({"release": second})).await?["revision"].take();
+    let rollback_revision = ok(http, ROLL_BACK, json!({"release": second})).await?["revision"].take();
     assert_eq!(all().await?, json!(["1", "1", null]));
 
     release(http, [put("a", "4")]).await?;
-    ok(http, ROLL_BACK, json!({"release": undoing, "force": true})).await?;
+    ok(http, ROLL_BACK, json!({"release": rollback_revision, "force": true})).await?;
     assert_eq!(all().await?, json!(["2", null, "2"]));
     for revision in [0, 99, u64::MAX] {
         refused(http, ROLL_BACK, json!({"release": revision}), (404, "changed no config")).await?;
@@ -85,7 +87,7 @@ async fn releases_are_undone_whole_and_never_over_a_later_change() -> Result<()>
 }
 
 #[tokio::test]
-async fn what_has_expired_is_refused_and_the_oldest_kept_version_is_not() -> Result<()> {
+async fn expired_versions_are_refused_and_the_oldest_kept_version_is_restored() -> Result<()> {
     let cluster = started(1, &["--history-keep", "1s"]).await?;
     let http = &cluster[0].http();
     let mut revisions = vec![release(http, [put("busy", "0"), put("quiet", "0")]).await?];
@@ -111,7 +113,7 @@ async fn what_has_expired_is_refused_and_the_oldest_kept_version_is_not() -> Res
 }
 
 #[tokio::test]
-async fn a_restore_keeps_canaries_validation_and_history_and_ends_old_cursors_and_conditions() -> Result<()> {
+async fn a_restore_keeps_canaries_validation_and_history_but_not_cursors_or_conditions() -> Result<()> {
     let (source, target) = (started(1, &[]).await?, started(1, &[]).await?);
     let (http, file) = (&source[0].http(), source.dir.path().join("backup"));
     release(http, [put("a", "1")]).await?;

@@ -1,3 +1,5 @@
+//! The report of which listeners have fetched a change.
+
 use anyhow::Result;
 use harness::{Client, md5};
 use serde_json::json;
@@ -8,10 +10,10 @@ use crate::cli::cli;
 use crate::long_poll::poll;
 use crate::seeded;
 
-const OF_APP: &str = "/rollout?key=public/G/app";
+const APP_ROLLOUT: &str = "/rollout?key=public/G/app";
 
 #[tokio::test]
-async fn it_names_who_is_behind_and_which_node_does_not_answer() -> Result<()> {
+async fn a_rollout_lists_outdated_listeners_and_unreachable_nodes() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     let mut clients = Vec::new();
     for (node, app) in [(1, "cart"), (2, "till")] {
@@ -53,7 +55,7 @@ async fn it_names_who_is_behind_and_which_node_does_not_answer() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_long_poll_that_was_answered_counts_until_it_is_back_on_any_node() -> Result<()> {
+async fn a_long_poll_client_counts_as_outdated_until_it_polls_again_on_any_node() -> Result<()> {
     let cluster = seeded(&[]).await?;
     let (first, second) = (&cluster[0].http(), &cluster[1].http());
     let hold = |http, content| {
@@ -65,8 +67,11 @@ async fn a_long_poll_that_was_answered_counts_until_it_is_back_on_any_node() -> 
     first.metric_becomes("listens", |listens| listens == 2.0).await?;
     release(second, [put("app", "a=2")]).await?;
     held.await??;
-    let away = get(second, OF_APP).await?;
-    assert_eq!((&away["complete"], column(&away["listeners"], "app")), (&json!(false), json!(["old"])));
+    let between_polls = get(second, APP_ROLLOUT).await?;
+    assert_eq!(
+        (&between_polls["complete"], column(&between_polls["listeners"], "app")),
+        (&json!(false), json!(["old"]))
+    );
 
     release(second, [put("other", "x")]).await?;
     assert_eq!(get(second, "/rollout?key=public/G/other").await?["complete"], false);
@@ -74,7 +79,7 @@ async fn a_long_poll_that_was_answered_counts_until_it_is_back_on_any_node() -> 
 
     let _held = hold(second, "a=2");
     second.metric_becomes("listens", |listens| listens == 2.0).await?;
-    let back = get(first, OF_APP).await?;
+    let back = get(first, APP_ROLLOUT).await?;
     assert_eq!((&back["complete"], column(&back["listeners"], "node")), (&json!(true), json!(["n2"])));
     Ok(())
 }

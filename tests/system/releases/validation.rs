@@ -1,4 +1,4 @@
-//! Where the syntax is checked. What passes is tested beside the parsers.
+//! Which writes get a syntax check. The unit tests of the `syntax` crate cover the checks themselves.
 
 use anyhow::Result;
 use serde_json::json;
@@ -10,7 +10,7 @@ use crate::cli::cli;
 use crate::started;
 
 #[tokio::test]
-async fn the_api_checks_unless_it_is_told_not_to_and_rewrites_nothing() -> Result<()> {
+async fn the_api_validates_by_default_and_never_rewrites_content() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, real) = (&cluster[0].http(), "\u{feff}a: ${A:1}\r\n---\r\nb:   ['${B}']  # kept\r\n");
     let bad = || put("a.json", "{\r\n  \"名\": x\r\n}");
@@ -37,7 +37,7 @@ async fn the_api_checks_unless_it_is_told_not_to_and_rewrites_nothing() -> Resul
 }
 
 #[tokio::test]
-async fn nacos_clients_are_checked_on_all_nodes_where_a_namespace_opts_in() -> Result<()> {
+async fn writes_by_nacos_clients_are_validated_on_all_nodes_if_the_namespace_opts_in() -> Result<()> {
     let mut cluster = started(3, &[]).await?;
     let http = &cluster[1].http();
     http.write("a.yaml", "a: [").await?;

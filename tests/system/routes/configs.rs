@@ -1,21 +1,23 @@
+//! The routes that publish, read and remove configs.
+
 use anyhow::Result;
 use harness::{Reply, md5};
 use serde_json::{Value, json};
 
-use super::{V1_KEY, V2_KEY, V3_KEY, basic, info};
+use super::{V1_KEY, V2_KEY, V3_KEY, v1_item, v3_item};
 use crate::call::{JSON, NOW, TEXT, call, parse, publish, with};
 use crate::started;
 
-const NOTES: &str = "type=yaml&appName=shop&desc=d&use=u&effect=e&schema=s";
+const METADATA: &str = "type=yaml&appName=shop&desc=d&use=u&effect=e&schema=s";
 
-/// Where each version publishes and removes, and its names for the tags and the author.
+/// For each API version: the route that publishes and removes, the key, and the tag and author parameters.
 const WRITE_ROUTES: [(&str, &str, &str); 3] = [
     ("/v1/cs/configs", V1_KEY, "config_tags=a,b&src_user=ops"),
     ("/v2/cs/config", V2_KEY, "configTags=a,b&srcUser=ops"),
     ("/v3/admin/cs/config", V3_KEY, "configTags=a,b&srcUser=ops"),
 ];
 
-fn notes() -> Value {
+fn metadata() -> Value {
     json!({
         "createTime": NOW, "modifyTime": NOW, "createUser": "ops", "createIp": "10.1.1.1",
         "desc": "d", "use": "u", "effect": "e", "schema": "s", "configTags": "a,b",
@@ -32,11 +34,11 @@ fn check_served_headers(reply: &Reply, content: &str) {
 }
 
 #[tokio::test]
-async fn what_one_version_publishes_all_versions_show() -> Result<()> {
+async fn a_config_published_in_one_api_version_is_readable_in_all() -> Result<()> {
     for (path, key, names) in WRITE_ROUTES {
         let cluster = started(1, crate::BEHIND_A_PROXY).await?;
         let (http, content) = (&cluster[0].http(), "a: <b>\r\n");
-        let post = call(http, format!("POST {path}?{key}&{NOTES}&{names}")).form(&[("content", content)]);
+        let post = call(http, format!("POST {path}?{key}&{METADATA}&{names}")).form(&[("content", content)]);
         post.header("X-Forwarded-For", "10.2.2.2, 10.1.1.1").done().await?;
 
         let reply = call(http, format!("GET /v1/cs/configs?{V1_KEY}")).reply(200, Some(TEXT)).await?;
@@ -53,17 +55,18 @@ async fn what_one_version_publishes_all_versions_show() -> Result<()> {
         assert_eq!(call(http, format!("GET /v3/client/cs/config?{V3_KEY}")).bare().await?, served);
 
         let shown = call(http, format!("GET /v1/cs/configs?show=all&{V1_KEY}")).bare().await?;
-        assert_eq!(shown, with(info(content), notes()));
+        assert_eq!(shown, with(v1_item(content), metadata()));
         let shown = call(http, format!("GET /v1/cs/configs/catalog?{V1_KEY}")).wrapped(None).await?;
-        assert_eq!(shown, with(notes(), json!({"type": "yaml"})));
-        let detail = with(with(basic(content), notes()), json!({"content": content, "encryptedDataKey": ""}));
+        assert_eq!(shown, with(metadata(), json!({"type": "yaml"})));
+        let detail =
+            with(with(v3_item(content), metadata()), json!({"content": content, "encryptedDataKey": ""}));
         assert_eq!(call(http, format!("GET /v3/admin/cs/config?{V3_KEY}")).bare().await?, detail);
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn each_route_says_absent_in_its_own_way_after_a_removal_in_any_version() -> Result<()> {
+async fn each_route_reports_a_removed_config_in_its_own_format() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     for (path, key, _) in WRITE_ROUTES {
@@ -88,7 +91,7 @@ async fn each_route_says_absent_in_its_own_way_after_a_removal_in_any_version() 
 async fn each_version_refuses_a_write_with_its_own_codes() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
-    // Dubbo creates a config by comparing with this.
+    // Dubbo creates a config by a compare-and-set with the md5 `0`.
     call(http, format!("POST /v1/cs/configs?{V1_KEY}&content=a")).header("casMd5", "0").done().await?;
     for (path, key, _) in WRITE_ROUTES {
         let post = |more: &str| call(http, format!("POST {path}?{more}&{key}"));
@@ -113,16 +116,17 @@ async fn a_beta_is_shown_and_stopped() -> Result<()> {
     for (id, stop) in [("1", &v1), ("2", &v3)] {
         let post = call(
             http,
-            format!("POST /v1/cs/configs?{V1_KEY}&{NOTES}&config_tags=a,b&src_user=ops&content=b"),
+            format!("POST /v1/cs/configs?{V1_KEY}&{METADATA}&config_tags=a,b&src_user=ops&content=b"),
         );
         post.header("betaIps", "10.0.0.1, 10.0.0.2").header("X-Real-IP", "10.1.1.1").done().await?;
 
-        let expected = with(with(info("b"), notes()), json!({"id": id, "betaIps": "10.0.0.1,10.0.0.2"}));
+        let expected =
+            with(with(v1_item("b"), metadata()), json!({"id": id, "betaIps": "10.0.0.1,10.0.0.2"}));
         assert_eq!(call(http, format!("GET {v1}")).wrapped(Some("query beta ok")).await?, expected);
         let rule =
             json!({"type": "beta", "version": "1.0.0", "expr": "10.0.0.1,10.0.0.2", "priority": i32::MAX});
         let more = json!({"id": id, "content": "b", "encryptedDataKey": "", "grayName": "beta", "grayRule": rule.to_string()});
-        assert_eq!(call(http, format!("GET {v3}")).bare().await?, with(with(basic("b"), notes()), more));
+        assert_eq!(call(http, format!("GET {v3}")).bare().await?, with(with(v3_item("b"), metadata()), more));
 
         assert_eq!(call(http, format!("DELETE {stop}")).wrapped(Some("stop beta ok")).await?, true);
         assert_eq!(call(http, format!("GET {v1}")).wrapped(Some("query beta ok")).await?, Value::Null);

@@ -1,8 +1,10 @@
+//! The history routes.
+
 use anyhow::Result;
 use harness::{Cluster, md5};
 use serde_json::{Value, json};
 
-use super::{V1_KEY, V2_KEY, V3_KEY, basic, info, only_page};
+use super::{V1_KEY, V2_KEY, V3_KEY, single_page, v1_item, v3_item};
 use crate::call::{NOW, call, publish, with};
 use crate::started;
 
@@ -22,7 +24,8 @@ fn ext_info(user: &str) -> String {
     json!({"src_user": user, "type": "yaml"}).to_string()
 }
 
-/// The row of a revision, and the content that it holds: what was replaced, if anything was.
+/// Returns the history row of a revision and its content. As in Nacos, an update or a removal has the
+/// previous content.
 fn row(revision: usize, is_v3: bool) -> (Value, String) {
     let (operation, user, author) =
         [("I", "ann", "ann"), ("U", "bo", "ann"), ("D", "cy", "bo")][revision - 1];
@@ -32,7 +35,7 @@ fn row(revision: usize, is_v3: bool) -> (Value, String) {
         "publishType": "formal", "grayName": null, "extInfo": ext_info(author),
     });
     let older = json!({"content": null, "lastId": -1, "createdTime": NOW, "lastModifiedTime": NOW});
-    (with(if is_v3 { basic(&content) } else { with(info(&content), older) }, event), content)
+    (with(if is_v3 { v3_item(&content) } else { with(v1_item(&content), older) }, event), content)
 }
 
 fn row_with_content(revision: usize, is_v3: bool) -> Value {
@@ -41,7 +44,7 @@ fn row_with_content(revision: usize, is_v3: bool) -> Value {
 }
 
 #[tokio::test]
-async fn each_change_is_listed_with_who_when_and_from_where() -> Result<()> {
+async fn each_change_is_listed_with_its_user_time_and_address() -> Result<()> {
     let cluster = with_history().await?;
     let http = &cluster[0].http();
     for (path, list, key) in [
@@ -50,7 +53,7 @@ async fn each_change_is_listed_with_who_when_and_from_where() -> Result<()> {
         ("/v3/admin/cs/history", "/list?", V3_KEY),
     ] {
         let (get, is_v3) = (|rest: &str| call(http, format!("GET {path}{rest}{key}")), key == V3_KEY);
-        assert_eq!(get(list).bare().await?, only_page([3, 2, 1].map(|revision| row(revision, is_v3).0)));
+        assert_eq!(get(list).bare().await?, single_page([3, 2, 1].map(|revision| row(revision, is_v3).0)));
         assert_eq!(get("?nid=2000000&").bare().await?, row_with_content(2, is_v3));
         assert_eq!(get("/previous?id=1&").bare().await?, row_with_content(3, is_v3));
         get("?nid=2000000&dataId=other&").refused(403, 10001, "another config").await?;
@@ -62,7 +65,7 @@ async fn each_change_is_listed_with_who_when_and_from_where() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_detail_of_a_change_has_both_sides() -> Result<()> {
+async fn the_detail_of_a_change_has_the_old_and_the_new_content() -> Result<()> {
     let cluster = with_history().await?;
     let sides = json!({
         "id": 2_000_000,
@@ -75,17 +78,17 @@ async fn the_detail_of_a_change_has_both_sides() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_configs_of_a_namespace_are_offered_without_content() -> Result<()> {
+async fn the_configs_of_a_namespace_are_listed_without_content() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     publish(http, &format!("{V1_KEY}&type=yaml&appName=shop"), "a").await?;
     http.write("elsewhere", "a").await?;
-    let older = json!([with(info("a"), json!({"content": null, "lastModified": NOW}))]);
+    let older = json!([with(v1_item("a"), json!({"content": null, "lastModified": NOW}))]);
     assert_eq!(call(http, "GET /v1/cs/history/configs?tenant=dev").bare().await?, older);
     assert_eq!(call(http, "GET /v2/cs/history/configs?namespaceId=dev").bare().await?, older);
     assert_eq!(
         call(http, "GET /v3/admin/cs/history/configs?namespaceId=dev").bare().await?,
-        json!([basic("a")])
+        json!([v3_item("a")])
     );
     Ok(())
 }

@@ -1,3 +1,5 @@
+//! The routes that list listeners.
+
 use anyhow::Result;
 use harness::{Client, md5};
 use serde_json::{Value, json};
@@ -6,7 +8,7 @@ use crate::call::call;
 use crate::seeded;
 
 #[tokio::test]
-async fn any_node_knows_the_streams_and_polls_of_all_and_names_a_node_that_is_silent() -> Result<()> {
+async fn any_node_lists_the_listeners_of_all_nodes_and_reports_unreachable_nodes() -> Result<()> {
     let mut cluster = seeded(crate::BEHIND_A_PROXY).await?;
     let (http, held) = (&cluster[0].http(), md5("a=1"));
     let client = Client::connect_as(cluster[1].listen, "10.0.0.1", json!({})).await?;

@@ -1,12 +1,14 @@
+//! The routes that list and search configs.
+
 use anyhow::Result;
 use serde_json::json;
 
-use super::{V1_KEY, basic, info, only_page};
+use super::{V1_KEY, single_page, v1_item, v3_item};
 use crate::call::{call, column, publish};
 use crate::started;
 
 #[tokio::test]
-async fn each_version_gives_its_own_page() -> Result<()> {
+async fn each_api_version_returns_its_own_page_format() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     publish(http, &format!("{V1_KEY}&type=yaml&appName=shop"), "a: 1").await?;
@@ -17,10 +19,10 @@ async fn each_version_gives_its_own_page() -> Result<()> {
         "/v2/cs/config/searchDetail?dataId=&group=&config_detail=a*",
     ] {
         let page = call(http, format!("GET {route}&tenant=dev&pageNo=1&pageSize=10")).json().await?;
-        assert_eq!(page, only_page([info("a: 1")]), "{route}");
+        assert_eq!(page, single_page([v1_item("a: 1")]), "{route}");
     }
     let page = call(http, "GET /v3/admin/cs/config/list?namespaceId=dev").bare().await?;
-    assert_eq!(page, only_page([basic("a: 1")]));
+    assert_eq!(page, single_page([v3_item("a: 1")]));
 
     call(http, "GET /v1/cs/configs?search=blur&pageNo=0").refused(400, 0, "page").await?;
     call(http, "GET /v3/admin/cs/config/list?pageSize=x").refused(400, 20002, "pageSize").await?;

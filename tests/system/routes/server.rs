@@ -1,3 +1,5 @@
+//! The routes for health, server state, login and the member list.
+
 use anyhow::{Result, ensure};
 use harness::{Node, eventually};
 use serde_json::{Value, json};
@@ -29,7 +31,7 @@ async fn health_follows_the_quorum() -> Result<()> {
     assert_eq!(get("/v2/console/health/liveness").bare().await?, "ok");
     assert_eq!(get("/v3/admin/core/state/liveness").bare().await?, "ok");
 
-    // A node that serves stale copies of configs does not pass off its copy as a full list.
+    // Lists and exports are never served from a stale copy, which could be incomplete.
     for path in ["/v1/cs/configs?search=blur", "/v1/cs/configs?export=true", "/v1/console/namespaces"] {
         get(path).refused(503, 0, "majority").await?;
     }
@@ -37,7 +39,7 @@ async fn health_follows_the_quorum() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_state_leads_tools_to_routes_that_are_served() -> Result<()> {
+async fn the_server_state_reports_a_version_whose_routes_are_served() -> Result<()> {
     let cluster = started(1, &["--history-keep", "7d"]).await?;
     let http = &cluster[0].http();
     let state = json!({

@@ -1,19 +1,19 @@
-//! A node that has missed changes and has no quorum, by default and after the admin's command.
+//! Access to an outdated node without a quorum, by default and after `cluster serve-stale`.
 
 use anyhow::{Result, ensure};
 use harness::{Cluster, Http, SdkProcess, eventually};
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, PASSWORD, guarded, on, user};
+use super::{ADMIN_PASSWORD, PASSWORD, guarded, http_as, user};
 use crate::call::call;
 use crate::cli::cli;
 use crate::kill_all_but_first;
 
 const SECRET: &str = "the secret of this cluster";
 
-/// The first node runs alone. It has `app` = `old`, and has missed `new`, the revocation of the grant of `ann`,
-/// and her removal.
-async fn left_behind() -> Result<(Cluster, Http)> {
+/// Leaves only the first node running. It has `app` = `old`, and has missed three changes: the write of
+/// `new`, the revocation of the grant of `ann`, and the removal of that user.
+async fn outdated_node_without_quorum() -> Result<(Cluster, Http)> {
     let mut cluster = guarded(3, &["--cluster-secret", SECRET]).await?;
     let ann = user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
     cluster[0].http().write("app", "old").await?;
@@ -26,9 +26,9 @@ async fn left_behind() -> Result<(Cluster, Http)> {
     kill_all_but_first(&mut cluster);
     cluster[0].start()?;
     let http = cluster[0].http();
-    eventually("the node to give up on its quorum", async || {
-        let said = http.get("/readyz").await?.body;
-        ensure!(said.contains("not in touch"), "{said}");
+    eventually("the node to report that it has no quorum", async || {
+        let output = http.get("/readyz").await?.body;
+        ensure!(output.contains("not in touch"), "{output}");
         Ok(())
     })
     .await?;
@@ -36,8 +36,8 @@ async fn left_behind() -> Result<(Cluster, Http)> {
 }
 
 #[tokio::test]
-async fn by_default_it_gives_no_old_value_and_honours_no_old_right() -> Result<()> {
-    let (cluster, ann) = left_behind().await?;
+async fn by_default_an_outdated_node_serves_no_stale_content_and_accepts_no_stale_grant() -> Result<()> {
+    let (cluster, ann) = outdated_node_without_quorum().await?;
     assert_eq!(cluster[0].http().query("app").await?.status, 503);
     assert_eq!([ann.query("app").await?.status, ann.try_login("ann", PASSWORD).await?.status], [503; 2]);
     let sdk = async {
@@ -49,7 +49,7 @@ async fn by_default_it_gives_no_old_value_and_honours_no_old_right() -> Result<(
 }
 
 #[tokio::test]
-async fn a_node_without_a_quorum_names_no_config_to_a_user() -> Result<()> {
+async fn metrics_hide_config_names_from_users_without_a_quorum() -> Result<()> {
     let mut cluster = guarded(3, &[]).await?;
     let ann = user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
     cluster[0].http().write("payroll", "a").await?;
@@ -62,8 +62,8 @@ async fn a_node_without_a_quorum_names_no_config_to_a_user() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_admin_has_it_serve_its_copy_for_a_time() -> Result<()> {
-    let (mut cluster, ann) = left_behind().await?;
+async fn serve_stale_needs_the_admin_or_the_cluster_secret_and_expires_and_is_audited() -> Result<()> {
+    let (mut cluster, ann) = outdated_node_without_quorum().await?;
     let (node, admin) = (&cluster[0], cluster[0].http());
     let command = |flags: &str| cli([node], &format!("cluster serve-stale {flags}"));
     command("--for 1h").fails("asks for a login").await?;
@@ -94,7 +94,7 @@ async fn the_admin_has_it_serve_its_copy_for_a_time() -> Result<()> {
     command("--for 1h").env("RAFTCONF_CLUSTER_SECRET", SECRET).says("serves its last copy").await?;
     cluster.start().await?;
     let fresh = eventually("a fresh answer", async || admin.read("app").await).await?;
-    assert_eq!((fresh.as_deref(), on(&cluster, 0, &ann).query("app").await?.status), (Some("new"), 403));
+    assert_eq!((fresh.as_deref(), http_as(&cluster, 0, &ann).query("app").await?.status), (Some("new"), 403));
 
     cluster[0].stop().await?;
     let log = cluster[0].log_text()?;

@@ -1,7 +1,7 @@
-//! Every route and request type, with 200 callers at once on the largest input.
+//! Floods every route and gRPC request type with 200 concurrent calls that have the largest input.
 //!
-//! It takes the routes from the tables of the tests of access, which fail for a route that they lack.
-//! With `SOAK=1` it runs on a node at its defaults. Otherwise the budget and all inputs are a twelfth.
+//! The routes come from the authorization matrix, whose tests ensure that it is complete. With `SOAK=1` the
+//! node has its default memory budget. Otherwise the budget and all inputs are a twelfth of the size.
 
 use std::collections::BTreeMap;
 use std::pin::pin;
@@ -15,12 +15,12 @@ use itertools::Itertools;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::callers::{Answered, GrpcCall, HttpCall};
+use super::raw_calls::{GrpcCall, HttpCall, OpenResponse};
 use super::{form_encoded, uncompressed_zip};
-use crate::access::walk::{GRPC_RULES, parameters, rules};
-use crate::access::{api, guarded, user};
+use crate::access::auth_matrix::{GRPC_RULES, parameters, rules};
+use crate::access::{api_matrix, guarded, user};
 use crate::call::create_namespace;
-use crate::console::guards;
+use crate::console::security;
 use crate::content::CONTENT_BYTES_MAX;
 use crate::releases::{get, ok, release};
 use crate::scaled;
@@ -34,7 +34,7 @@ const READ_INTERVAL: Duration = Duration::from_millis(300);
 const FORM: &str = "application/x-www-form-urlencoded";
 const MULTIPART: &str = "multipart/form-data; boundary=b";
 
-/// JSON writes the first as six characters, and HTML the second.
+/// Escaping makes the first character six bytes long in JSON, and the second in HTML.
 const PIECE: &str = "\u{1}\"";
 
 fn shrunk(size: usize) -> usize {
@@ -43,8 +43,8 @@ fn shrunk(size: usize) -> usize {
 
 const PEAK_MIB_MAX: u64 = 1536;
 
-/// What one flood may add. At the smaller scale most of a node's memory is RocksDB's, and a route that took
-/// none from the budget would add 160 MiB for each of its several copies of the content.
+/// The most memory that one flood may add. At the smaller scale, RocksDB uses most of a node's memory. A
+/// route that bypassed the budget would add 160 MiB for each of its several copies of the content.
 fn growth_mib_max() -> u64 {
     scaled(256, PEAK_MIB_MAX)
 }
@@ -86,16 +86,16 @@ impl Inputs {
     }
 }
 
-struct Walk<'a> {
+struct Flooder<'a> {
     node: &'a Node,
     token: &'a str,
     inputs: &'a Inputs,
-    /// How many floods have had a success, and how many a refusal for lack of memory.
+    /// The number of floods in which some call succeeded, and in which some call was shed for lack of memory.
     served: usize,
-    refused: usize,
+    shed: usize,
 }
 
-impl Walk<'_> {
+impl Flooder<'_> {
     async fn nacos_routes(&mut self) -> Result<()> {
         let (admin, inputs, mut known) = (self.node.http(), self.inputs, None);
         for (_, method, path) in rules() {
@@ -105,7 +105,7 @@ impl Walk<'_> {
             };
             let query = all.replace("&content=b", "").replace("&Listening-Configs", "&unused")
                 + "&pageSize=50000"
-                // Elsewhere a password would be taken for the caller's.
+                // Other routes would treat `password` as the caller's credentials.
                 + if path.contains("/auth/") { "&password=p" } else { "" };
             let body = match (method, &path) {
                 (_, path) if path.contains("import") => inputs.upload(&[]),
@@ -134,10 +134,10 @@ impl Walk<'_> {
         Ok(())
     }
 
-    async fn own_routes(&mut self) -> Result<()> {
+    async fn api_routes(&mut self) -> Result<()> {
         let (admin, inputs) = (self.node.http(), self.inputs);
         let revision = self.publish_twice().await?.to_string();
-        for &(_, method, target, body) in api::RULES {
+        for &(_, method, target, body) in api_matrix::RULES {
             let body = match body.replace("MIXED", &revision).replace(": N", &format!(": {revision}")) {
                 _ if body == "ZIP" => inputs.zip.clone(),
                 _ if target == "/read" => serde_json::to_vec(&json!({"keys": inputs.keys}))?,
@@ -155,7 +155,7 @@ impl Walk<'_> {
             };
             let target = target.replace("=MIXED", "=N").replace("=N", &format!("={revision}"));
             let target = target.replace("/configs?", "/configs?namespace=dev&page_size=50000&");
-            // To follow all history would take as long as that has grown.
+            // Read only the last revision, because the floods have made the history long.
             let latest = admin.cluster().await?["revision"].as_u64().context("there is no revision")?;
             let target = target.replace("after=0", &format!("after={}", latest - 1));
             self.flood_http(method, &format!("/api/v1{target}"), ("application/json", body.into())).await?;
@@ -173,9 +173,9 @@ impl Walk<'_> {
              &namespace=dev&group=G&data_id=app&left=dev&right=public&id=dev&csrf=c&step=review&what=grant&user=spare",
             before = revision - 1
         );
-        // The logout ends the token that it is given.
+        // Logout revokes its token, so it gets that of a spare user.
         let spare = user(&admin, "spare", &[]).await?.token.context("it has not logged in")?;
-        for (method, path) in guards::routes() {
+        for (method, path) in security::routes() {
             let call = match (method, path) {
                 ("GET", "/console/export.zip") => {
                     HttpCall::new(method, &format!("{path}?namespace=dev"), self.token, (FORM, Bytes::new()))
@@ -192,7 +192,7 @@ impl Walk<'_> {
                 _ => HttpCall::new(method, path, self.token, inputs.form(&fields)),
             };
             let node = self.node.listen;
-            self.flood(&format!("{method} {path}"), |reads| call.make(node, reads)).await?;
+            self.flood(&format!("{method} {path}"), |reads| call.send(node, reads)).await?;
         }
         Ok(())
     }
@@ -218,20 +218,20 @@ impl Walk<'_> {
             };
             let json = format!(r#"{{"tenant": "dev", "group": "G", "dataId": "app", {more}}}"#);
             let (call, node) = (GrpcCall::new(kind, self.token, json), self.node.listen);
-            self.flood(kind, |reads| call.make(node, reads)).await?;
+            self.flood(kind, |reads| call.send(node, reads)).await?;
         }
         Ok(())
     }
 
-    async fn uploads_that_stall(&mut self) -> Result<()> {
+    async fn stalled_uploads(&mut self) -> Result<()> {
         let call =
             HttpCall::new("POST", "/nacos/v1/cs/configs?import=true", self.token, self.inputs.upload(&[]));
         let before_mib = self.node.reset_peak_mib()?;
-        let stalled = try_join_all((0..CALLERS).map(|_| call.begin(self.node.listen))).await?;
+        let stalled = try_join_all((0..CALLERS).map(|_| call.send_incomplete(self.node.listen))).await?;
         self.check("uploads that stall", before_mib, stalled).await
     }
 
-    /// Gives `dev/G/app` two unlike versions, and returns the revision of the second.
+    /// Publishes two different versions of `dev/G/app`, and returns the revision of the second.
     async fn publish_twice(&self) -> Result<u64> {
         let put = |content: &str| [json!({"key": "dev/G/app", "content": content})];
         release(&self.node.http(), put(&"\"".repeat(self.inputs.content.len()))).await?;
@@ -240,13 +240,13 @@ impl Walk<'_> {
 
     async fn flood_http(&mut self, method: &str, target: &str, body: (&str, Bytes)) -> Result<()> {
         let (call, node) = (HttpCall::new(method, target, self.token, body), self.node.listen);
-        // A feed has answered before it reads, and each reader would be given all in turn.
+        // A feed responds before it reserves memory, so no reader is shed and all would be served in turn.
         let may_read = !target.contains("/feed");
-        self.flood(&format!("{method} {target:.70}"), |reads| call.make(node, reads && may_read)).await
+        self.flood(&format!("{method} {target:.70}"), |reads| call.send(node, reads && may_read)).await
     }
 
-    /// Every other caller takes its reply, and the others stall.
-    async fn flood<F: Future<Output = Result<Answered>>>(
+    /// Half of the callers read their response, and the other half stall.
+    async fn flood<F: Future<Output = Result<OpenResponse>>>(
         &mut self,
         name: &str,
         call: impl Fn(bool) -> F,
@@ -255,7 +255,7 @@ impl Walk<'_> {
         let calls = try_join_all((0..CALLERS).map(|caller| call(caller % 2 == 1)));
         let mut calls = pin!(timeout(FLOOD_TIMEOUT, calls));
         let answers = loop {
-            // The probes and an SDK's reads must pass while the flood is under way, too.
+            // The readiness probe and an SDK's reads must also succeed during the flood.
             let (read, answers) = tokio::join!(self.small_reads(), timeout(READ_INTERVAL, &mut calls));
             read.with_context(|| format!("a small read fails during {name}"))?;
             if let Ok(answers) = answers {
@@ -265,14 +265,14 @@ impl Walk<'_> {
         let statuses: BTreeMap<_, _> =
             answers.iter().filter_map(|answer| answer.status).counts().into_iter().collect();
         self.served += usize::from(statuses.keys().any(|status| *status < 400));
-        self.refused += usize::from(statuses.contains_key(&503));
+        self.shed += usize::from(statuses.contains_key(&503));
         self.check(&format!("{name} {statuses:?}"), before_mib, answers).await
     }
 
     async fn small_reads(&self) -> Result<()> {
         self.node.http().get("/readyz").await?.ok()?;
         let reply = self.node.client().await?.query("small").await?;
-        // A read waits while a large import is applied. Whether that outlasts its barrier is a matter of speed.
+        // A read waits while a large import is applied. On a slow machine its read barrier can time out.
         let has_timed_out = reply.error_code() == 503 && reply.text("message").contains("its cluster");
         if has_timed_out {
             println!("A small read has timed out at its barrier");
@@ -304,7 +304,7 @@ impl Walk<'_> {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn no_route_takes_a_node_past_its_memory_or_keeps_small_calls_out() -> Result<()> {
+async fn no_flood_exceeds_the_memory_limit_or_starves_small_calls() -> Result<()> {
     let (cluster, inputs) = (guarded(1, scaled(&["--memory-budget-mib=64"][..], &[])).await?, Inputs::new()?);
     let (node, admin) = (&cluster[0], cluster[0].http());
     create_namespace(&admin, "dev").await?;
@@ -315,21 +315,21 @@ async fn no_route_takes_a_node_past_its_memory_or_keeps_small_calls_out() -> Res
         token,
         ("application/zip", inputs.zip.clone().into()),
     );
-    assert_eq!(import.make(node.listen, true).await?.status, Some(200));
+    assert_eq!(import.send(node.listen, true).await?.status, Some(200));
 
-    let mut walk = Walk { node, token, inputs: &inputs, served: 0, refused: 0 };
-    walk.uploads_that_stall().await?;
-    walk.nacos_routes().await?;
-    walk.own_routes().await?;
-    walk.console_routes().await?;
-    walk.grpc_requests().await?;
-    println!("{} floods were served, and {} refused, at least in part", walk.served, walk.refused);
-    // Otherwise the inputs no longer suit the routes, or are too small to matter.
+    let mut flooder = Flooder { node, token, inputs: &inputs, served: 0, shed: 0 };
+    flooder.stalled_uploads().await?;
+    flooder.nacos_routes().await?;
+    flooder.api_routes().await?;
+    flooder.console_routes().await?;
+    flooder.grpc_requests().await?;
+    println!("{} floods were served, and {} shed, at least in part", flooder.served, flooder.shed);
+    // Lower counts mean that the inputs no longer suit the routes, or are too small to reach the budget.
     assert!(
-        walk.served > 190 && walk.refused > 80,
-        "{} were served, and {} refused",
-        walk.served,
-        walk.refused
+        flooder.served > 190 && flooder.shed > 80,
+        "{} were served, and {} shed",
+        flooder.served,
+        flooder.shed
     );
     Ok(())
 }

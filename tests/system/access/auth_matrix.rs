@@ -1,4 +1,5 @@
-//! Every route and request type, as each kind of caller. One that has no rule here fails the test.
+//! The authorization matrix: every route and gRPC request type, called with each level of privilege. A route
+//! that has no rule here or in `api_matrix` fails a test.
 
 use std::fs;
 
@@ -7,43 +8,43 @@ use harness::{Cluster, Http, Reply, md5};
 use reqwest::multipart::{Form, Part};
 use serde_json::json;
 
-use self::Who::{Admin, Reader, Stranger, User, Writer};
-use super::{ADMIN_PASSWORD, grpc, guarded, user};
+use self::Privilege::{Admin, Anonymous, Reader, User, Writer};
+use super::{ADMIN_PASSWORD, grpc_as, guarded, user};
 use crate::archives::zipped;
 use crate::call::{call, create_namespace, publish};
 
-/// The reader may read the group G of `dev`, the writer also write it, and the user has no grant.
+/// `User` has no grant. `Reader` may read the group G of `dev`, and `Writer` may also write it.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
-pub enum Who {
-    Stranger,
+pub enum Privilege {
+    Anonymous,
     User,
     Reader,
     Writer,
     Admin,
 }
 
-/// The least caller who gets through, methods, and paths. Each request also has the parameters of
-/// [`parameters`], unless it gives its own.
-const RULES: &[(Who, &str, &str)] = &[
+/// Each rule is the lowest privilege that is allowed, methods, and paths. Each request also gets the values
+/// of [`parameters`], except those that its path sets.
+const RULES: &[(Privilege, &str, &str)] = &[
     (
-        Stranger,
+        Anonymous,
         "GET",
         "/healthz /readyz /metrics /actuator/prometheus /nacos/actuator/prometheus /nacos/serverlist /api/v1/openapi.json",
     ),
     (
-        Stranger,
+        Anonymous,
         "GET",
         "/v1/console/health/liveness /v2/console/health/liveness /v3/admin/core/state/liveness",
     ),
     (
-        Stranger,
+        Anonymous,
         "GET",
         "/v1/console/health/readiness /v2/console/health/readiness /v3/admin/core/state/readiness",
     ),
-    (Stranger, "GET", "/v1/cs/health /v1/core/cluster/health /v2/core/cluster/node/self/health"),
-    (Stranger, "GET", "/v1/console/server/state /v3/admin/core/state"),
+    (Anonymous, "GET", "/v1/cs/health /v1/core/cluster/health /v2/core/cluster/node/self/health"),
+    (Anonymous, "GET", "/v1/console/server/state /v3/admin/core/state"),
     (
-        Stranger,
+        Anonymous,
         "POST",
         "/v1/auth/login /v1/auth/users/login /v3/auth/user/login /v1/auth/users/admin /v3/auth/user/admin",
     ),
@@ -131,12 +132,12 @@ const RULES: &[(Who, &str, &str)] = &[
     (Admin, "DELETE", "/api/v1/cluster/members?name=n1"),
 ];
 
-/// Here the admin gets past the check, and is told that a single node with data cannot do that.
-const IN_CONFLICT: [&str; 2] = ["/api/v1/cluster/members?", "/api/v1/restore"];
+/// On these routes the admin is authorized but gets 409, as the cluster is a single node with data.
+const CONFLICT_ROUTES: [&str; 2] = ["/api/v1/cluster/members?", "/api/v1/restore"];
 
-pub const GRPC_RULES: [(Who, &str); 7] = [
-    (Stranger, "ServerCheckRequest"),
-    (Stranger, "HealthCheckRequest"),
+pub const GRPC_RULES: [(Privilege, &str); 7] = [
+    (Anonymous, "ServerCheckRequest"),
+    (Anonymous, "HealthCheckRequest"),
     (Reader, "ConfigQueryRequest"),
     (Reader, "ConfigBatchListenRequest"),
     (Reader, "ConfigFuzzyWatchRequest"),
@@ -144,22 +145,22 @@ pub const GRPC_RULES: [(Who, &str); 7] = [
     (Writer, "ConfigRemoveRequest"),
 ];
 
-/// In the name and the content of what only the admin may see.
+/// A marker in the name and the content of configs that only the admin may see.
 pub const HIDDEN: &str = "hidden";
 
-pub fn rules() -> impl Iterator<Item = (Who, &'static str, String)> {
-    RULES.iter().flat_map(|&(least, methods, paths)| {
+pub fn rules() -> impl Iterator<Item = (Privilege, &'static str, String)> {
+    RULES.iter().flat_map(|&(required, methods, paths)| {
         let paths = paths
             .split(' ')
             .map(|path| if path.starts_with("/v") { format!("/nacos{path}") } else { path.into() });
-        paths.flat_map(move |path| methods.split(' ').map(move |method| (least, method, path.clone())))
+        paths.flat_map(move |path| methods.split(' ').map(move |method| (required, method, path.clone())))
     })
 }
 
-pub async fn callers(cluster: &Cluster) -> Result<[(Who, Http); 5]> {
+pub async fn callers(cluster: &Cluster) -> Result<[(Privilege, Http); 5]> {
     let admin = cluster[0].http();
     Ok([
-        (Stranger, Http::new(cluster[0].listen)),
+        (Anonymous, Http::new(cluster[0].listen)),
         (User, user(&admin, "User", &[]).await?),
         (Reader, user(&admin, "Reader", &[("r", "dev:G:*")]).await?),
         (Writer, user(&admin, "Writer", &[("rw", "dev:G:*")]).await?),
@@ -167,7 +168,8 @@ pub async fn callers(cluster: &Cluster) -> Result<[(Who, Http); 5]> {
     ])
 }
 
-/// Puts back what an earlier request has removed, and returns parameters that suit every route.
+/// Recreates what an earlier request may have removed. Returns a query string that suits every route, and the
+/// id of the config.
 pub async fn parameters(admin: &Http, content: &str) -> Result<(String, u64)> {
     let key = "tenant=dev&group=G&dataId=app";
     for more in ["", "", "&betaIps=10.0.0.1"] {
@@ -185,7 +187,7 @@ pub async fn parameters(admin: &Http, content: &str) -> Result<(String, u64)> {
 }
 
 #[tokio::test]
-async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()> {
+async fn each_route_and_request_type_allows_exactly_the_privileges_of_its_rule() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let admin = cluster[0].http();
     let callers = callers(&cluster).await?;
@@ -196,12 +198,13 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
     let listener = cluster[0].client().await?;
     let listen = json!({"configListenContexts": [{"tenant": "dev", "group": HIDDEN, "dataId": HIDDEN, "md5": md5(HIDDEN)}]});
 
-    for (least, method, path) in rules() {
+    for (required, method, path) in rules() {
         listener.call("ConfigBatchListenRequest", listen.clone()).await?.ok()?;
         let (parameters, id) = parameters(&admin, "a").await?;
         let parameters = if path.starts_with("/api") { String::new() } else { parameters };
-        let passed = if IN_CONFLICT.iter().any(|start| path.starts_with(start)) { 409 } else { 200 };
-        for (who, http) in &callers {
+        let allowed_status =
+            if CONFLICT_ROUTES.iter().any(|start| path.starts_with(start)) { 409 } else { 200 };
+        for (privilege, http) in &callers {
             let revision = admin.cluster().await?["revision"].take();
             let mut request = http.request(
                 method,
@@ -213,49 +216,60 @@ async fn each_caller_gets_through_exactly_where_its_rights_reach() -> Result<()>
                 }
                 path if path.contains("clone") => request.body(json!([{"cfgId": id}]).to_string()),
                 path if path.ends_with("login") => request.query(&[("password", ADMIN_PASSWORD)]),
-                _ if *who == Stranger && path.contains("user") => request.query(&[("password", "")]),
+                _ if *privilege == Anonymous && path.contains("user") => request.query(&[("password", "")]),
                 _ if path.contains("user") => request.query(&[("password", "p")]),
                 _ => request,
             };
             let response = request.send().await?;
             let (status, body) =
                 (response.status(), String::from_utf8_lossy(&response.bytes().await?).into_owned());
-            let context = format!("{who:?}, {method} {path}: {body}");
-            assert_eq!(status, if *who >= least { passed } else { 403 }, "{context}");
-            assert!(*who == Admin || !body.contains(HIDDEN), "{context}");
-            assert_eq!(body.contains("argon2"), *who == Admin && path.contains("backup"), "{context}");
-            assert!(*who >= least || admin.cluster().await?["revision"] == revision, "{context}");
+            let context = format!("{privilege:?}, {method} {path}: {body}");
+            assert_eq!(status, if *privilege >= required { allowed_status } else { 403 }, "{context}");
+            assert!(*privilege == Admin || !body.contains(HIDDEN), "{context}");
+            assert_eq!(body.contains("argon2"), *privilege == Admin && path.contains("backup"), "{context}");
+            assert!(*privilege >= required || admin.cluster().await?["revision"] == revision, "{context}");
         }
     }
 
-    for (least, kind) in GRPC_RULES {
+    for (required, kind) in GRPC_RULES {
         parameters(&admin, "a").await?;
         let key = json!({"tenant": "dev", "group": "G", "dataId": "app", "content": "b"});
         let request =
             crate::call::with(json!({"configListenContexts": [key], "groupKeyPattern": "dev>>*>>*"}), key);
-        for (who, http) in &callers {
-            let reply = grpc(&cluster, 0, http).await?.call(kind, request.clone()).await?;
-            assert_eq!(reply.error_code(), if *who >= least { 0 } else { 403 }, "{who:?}, {kind}: {reply:?}");
+        for (privilege, http) in &callers {
+            let reply = grpc_as(&cluster, 0, http).await?.call(kind, request.clone()).await?;
+            assert_eq!(
+                reply.error_code(),
+                if *privilege >= required { 0 } else { 403 },
+                "{privilege:?}, {kind}: {reply:?}"
+            );
             assert_ne!(reply.kind, "ErrorResponse");
         }
     }
     Ok(())
 }
 
-/// The text in quotes after each `marker`.
+/// Returns the position of each `marker` and the first quoted string from there on.
 fn quoted_after<'a>(source: &'a str, marker: &'a str) -> impl Iterator<Item = (usize, &'a str)> {
     source.match_indices(marker).filter_map(|(at, _)| Some((at, source[at..].split('"').nth(1)?)))
 }
 
-/// A router cannot list its routes. Those that are not described are found in the source, and their methods by asking.
+/// An axum router cannot list its routes. The test takes them from the OpenAPI description and from the
+/// source code, and finds the methods of the latter by sending requests.
 #[tokio::test]
 async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
-    let (stranger, root) = (Http::new(cluster[0].listen), concat!(env!("CARGO_MANIFEST_DIR"), "/src"));
+    let (anonymous, root) = (Http::new(cluster[0].listen), env!("CARGO_MANIFEST_DIR"));
+    let nacos = format!("{root}/crates/nacos/src");
+    let files = ["src", "crates"].into_iter().flat_map(|dir| walkdir::WalkDir::new(format!("{root}/{dir}")));
     let mut served = 0;
-    for file in walkdir::WalkDir::new(root).into_iter().flatten().filter(|file| file.file_type().is_file()) {
-        // It has a walk of its own.
-        if file.path().starts_with(format!("{root}/console")) {
+    for file in
+        files.flatten().filter(|file| file.path().extension().is_some_and(|extension| extension == "rs"))
+    {
+        // `console::security` covers the console. The gRPC request types are checked below.
+        if file.path().starts_with(format!("{root}/crates/web/src/console"))
+            || file.path().starts_with(format!("{nacos}/grpc"))
+        {
             continue;
         }
         let source = fs::read_to_string(file.path())?;
@@ -263,13 +277,10 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
             let version = source[..at]
                 .rsplit_once("\nfn v")
                 .map_or(String::new(), |(_, rest)| format!("/v{}", &rest[..1]));
-            let path = if file.path().starts_with(format!("{root}/nacos")) {
-                format!("/nacos{version}{path}")
-            } else {
-                path.into()
-            };
+            let path =
+                if file.path().starts_with(&nacos) { format!("/nacos{version}{path}") } else { path.into() };
             for method in ["GET", "POST", "PUT", "DELETE", "PATCH"] {
-                let Reply { status, body, .. } = Reply::to(stranger.request(method, &path)).await?;
+                let Reply { status, body, .. } = Reply::to(anonymous.request(method, &path)).await?;
                 assert!(
                     !body.contains("route is not served"),
                     "{path} is in the source, and this test does not find it"
@@ -286,32 +297,32 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
         }
     }
     let description: serde_json::Value =
-        serde_json::from_str(&stranger.get("/api/v1/openapi.json").await?.ok()?)?;
-    let of_the_api = super::api::RULES
+        serde_json::from_str(&anonymous.get("/api/v1/openapi.json").await?.ok()?)?;
+    let api_rules = super::api_matrix::RULES
         .iter()
-        .map(|&(least, method, target, _)| (least, method, format!("/api/v1{target}")));
-    let all: Vec<_> = rules().chain(of_the_api).collect();
+        .map(|&(required, method, target, _)| (required, method, format!("/api/v1{target}")));
+    let all: Vec<_> = rules().chain(api_rules).collect();
     for (path, operations) in description["paths"].as_object().unwrap() {
         for method in operations.as_object().unwrap().keys() {
-            let is_its = |(_, known, target): &(_, &str, String)| {
+            let is_match = |(_, known, target): &(_, &str, String)| {
                 known.eq_ignore_ascii_case(method) && target.split('?').next() == Some(path)
             };
-            assert!(all.iter().any(is_its), "{method} {path} has no rule");
+            assert!(all.iter().any(is_match), "{method} {path} has no rule");
             served += 1;
         }
     }
     assert!(served > 140, "only {served} routes were found");
 
-    let selectors = fs::read_to_string(format!("{root}/nacos/http/selectors.rs"))?;
+    let selectors = fs::read_to_string(format!("{nacos}/http/selectors.rs"))?;
     for (at, name) in quoted_after(&selectors, "call.is(\"") {
         let selector = format!("?{name}={}", selectors[at..].split('"').nth(3).unwrap());
         assert!(rules().any(|(.., target)| target.contains(&selector)), "{selector} has no rule");
     }
-    let calls = fs::read_to_string(format!("{root}/nacos/grpc/calls.rs"))?;
+    let calls = fs::read_to_string(format!("{nacos}/grpc/calls.rs"))?;
     let mut kinds: Vec<_> = calls.split('"').filter(|text| text.ends_with("Request")).collect();
-    let mut ruled = GRPC_RULES.map(|(_, kind)| kind);
+    let mut with_rule = GRPC_RULES.map(|(_, kind)| kind);
     kinds.sort_unstable();
-    ruled.sort_unstable();
-    assert_eq!(kinds, ruled);
+    with_rule.sort_unstable();
+    assert_eq!(kinds, with_rule);
     Ok(())
 }

@@ -11,12 +11,12 @@ use serde_json::{Map, Value, json};
 
 use crate::archives::unzipped;
 
-/// They belong to the connection or to the moment.
-const PASSING_HEADERS: [&str; 5] =
+/// These headers depend on the connection or the time, so they are not compared.
+const VOLATILE_HEADERS: [&str; 5] =
     ["connection", "content-length", "date", "keep-alive", "transfer-encoding"];
 
-/// Their values differ from run to run, so only their form is kept.
-const PASSING_FIELDS: [&str; 23] = [
+/// The values of these fields differ from run to run, so only their types are compared.
+const VOLATILE_FIELDS: [&str; 23] = [
     "password",
     "raftMetaData",
     "raftPort",
@@ -42,22 +42,22 @@ const PASSING_FIELDS: [&str; 23] = [
     "ip",
 ];
 
-pub struct Caller {
+pub struct ScriptRunner {
     address: SocketAddr,
     admin: Http,
     grpc: Client,
-    /// What earlier answers have given.
+    /// Values that the option `keep` has saved from earlier responses.
     kept: HashMap<String, Vec<u8>>,
 }
 
-impl Caller {
+impl ScriptRunner {
     pub async fn new(address: SocketAddr, admin: Http) -> Result<Self> {
         let grpc = eventually("the gRPC port", async || Client::connect(address).await).await?;
         Ok(Self { address, admin, grpc, kept: HashMap::from([("forger".into(), b"a.b.c".into())]) })
     }
 
-    /// Returns the status, the headers and the body, without what differs from run to run.
-    pub async fn answer(&mut self, line: &str) -> Result<Value> {
+    /// Runs one line, and returns the status, the headers and the body with volatile values masked.
+    pub async fn run(&mut self, line: &str) -> Result<Value> {
         let filled = self.kept.iter().fold(line.to_owned(), |line, (name, value)| {
             line.replace(&format!("${name}"), &String::from_utf8_lossy(value))
         });
@@ -74,7 +74,7 @@ impl Caller {
         };
         let (mut answer, bytes) = match option("until") {
             None => send().await?,
-            // Nacos serves a write a moment after it has acknowledged it.
+            // Nacos may serve a write only some time after it has acknowledged it.
             Some(words) => {
                 let seen = eventually(words, async || {
                     let (answer, bytes) = send().await?;
@@ -96,7 +96,7 @@ impl Caller {
             };
             self.kept.insert(name.into(), value);
         }
-        self.blank(&mut answer, "");
+        self.mask_volatile(&mut answer, "");
         Ok(answer)
     }
 
@@ -131,14 +131,14 @@ impl Caller {
             };
         }
         let response = match request.send().await {
-            // Nacos gives some codes of its own as the status.
+            // Nacos sends some of its own error codes as the HTTP status, which the client cannot parse.
             Err(error) if format!("{error:?}").contains("Parse(Status)") => {
                 return Ok((json!({"status": "invalid"}), Vec::new()));
             }
             sent => sent?,
         };
         let (status, mut headers) = (response.status().as_u16(), Map::new());
-        for name in response.headers().keys().filter(|name| !PASSING_HEADERS.contains(&name.as_str())) {
+        for name in response.headers().keys().filter(|name| !VOLATILE_HEADERS.contains(&name.as_str())) {
             let values = response
                 .headers()
                 .get_all(name)
@@ -178,13 +178,15 @@ impl Caller {
         }
     }
 
-    fn blank(&self, value: &mut Value, field: &str) {
+    fn mask_volatile(&self, value: &mut Value, field: &str) {
         match value {
-            Value::Object(_) if PASSING_FIELDS.contains(&field) => *value = "<object>".into(),
-            Value::Object(fields) => fields.iter_mut().for_each(|(name, value)| self.blank(value, name)),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.blank(item, field)),
-            Value::Number(_) if PASSING_FIELDS.contains(&field) => *value = "<number>".into(),
-            Value::String(text) if PASSING_FIELDS.contains(&field) => {
+            Value::Object(_) if VOLATILE_FIELDS.contains(&field) => *value = "<object>".into(),
+            Value::Object(fields) => {
+                fields.iter_mut().for_each(|(name, value)| self.mask_volatile(value, name))
+            }
+            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_volatile(item, field)),
+            Value::Number(_) if VOLATILE_FIELDS.contains(&field) => *value = "<number>".into(),
+            Value::String(text) if VOLATILE_FIELDS.contains(&field) => {
                 *text = if text.parse::<u64>().is_ok() { "<digits>" } else { "<text>" }.into();
             }
             Value::String(text) if ["extInfo", "grayRule"].contains(&field) => {
@@ -199,7 +201,7 @@ impl Caller {
     }
 }
 
-/// Metadata compares by what it says, and not by its quotes.
+/// Parses a metadata file, so that differences in YAML quoting are ignored.
 fn file_content(text: &str) -> Value {
     serde_saphyr::from_str(text).ok().filter(|_| text.starts_with("metadata")).unwrap_or_else(|| text.into())
 }

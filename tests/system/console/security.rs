@@ -1,4 +1,4 @@
-//! What keeps strangers, other sites and lesser users out, on every route of the console.
+//! Authentication, authorization and CSRF protection on every route of the console.
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -11,12 +11,12 @@ use crate::archives::zipped;
 use crate::releases::{ok, release};
 use crate::started;
 
-/// They suit every route, and would change something.
+/// Form fields that are valid for every route, and would change something if the request were allowed.
 const FIELDS: &str = "key=public/G/app&source=public/G/app&to=public/G/app@2&from=3&old=public/G/app&revision=3&base=3\
     &namespace=public&group=G&data_id=app&content=x&confirmed=true&id=dev\
     &password=p&again=p&left=public&right=dev&role=r&resource=*:*:*&rights=rw";
 
-/// What one route does depends on these.
+/// Some routes choose their action by these fields, so each route is tried with each set.
 const STEPS: [&str; 6] = [
     "step=publish&what=remove&user=nacos&percent=",
     "step=canary&what=create&user=new&percent=50",
@@ -26,10 +26,10 @@ const STEPS: [&str; 6] = [
     "step=canary&what=revoke&user=nacos&percent=50",
 ];
 
-/// These change only the browser's own session.
-const HARMLESS: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
+/// These routes change only the browser's own session.
+const SESSION_ROUTES: [&str; 3] = ["/console/login", "/console/logout", "/console/preferences"];
 
-/// The method and the path of each page.
+/// Returns the method and the path of each page, read from the source of the router.
 pub fn routes() -> Vec<(&'static str, &'static str)> {
     let source =
         include_str!("../../../crates/web/src/console/mod.rs").split(".route_layer(").next().unwrap();
@@ -51,7 +51,7 @@ fn header<'a>(response: &'a Response, name: &str) -> &'a str {
 }
 
 #[tokio::test]
-async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -> Result<()> {
+async fn no_route_shows_or_changes_anything_without_a_grant_and_a_csrf_token() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (node, admin) = (&cluster[0], &cluster[0].http());
     for content in ["hidden 1", "hidden 2"] {
@@ -63,19 +63,19 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
         json!({"key": "public/G/app", "content": "hidden 3", "audience": {"percent": 1}}),
     )
     .await?;
-    let lesser = user(admin, "lesser", &[("rw", "other:*:*")]).await?;
+    let unprivileged = user(admin, "lesser", &[("rw", "other:*:*")]).await?;
     let revision = admin.cluster().await?["revision"].take();
 
     assert!(routes().len() > 30);
     for ((method, path), step) in routes().into_iter().cartesian_product(STEPS) {
         for (token, csrf) in
-            [(&None, "right"), (&lesser.token, "right"), (&admin.token, "wrong"), (&admin.token, "")]
+            [(&None, "right"), (&unprivileged.token, "right"), (&admin.token, "wrong"), (&admin.token, "")]
         {
             let fields = format!("{FIELDS}&{step}&csrf={csrf}");
             let sent = match (method, path) {
                 ("GET", _) if *token == admin.token => continue,
-                // It would end the token that the other routes are tried with.
-                (_, "/console/logout") if *token == lesser.token => continue,
+                // A logout would revoke the token that the other routes are tested with.
+                (_, "/console/logout") if *token == unprivileged.token => continue,
                 ("GET", _) => request(node, method, &format!("{path}?{fields}")),
                 (_, "/console/import") => {
                     let form = Form::new().text("csrf", csrf).text("confirmed", "true");
@@ -94,14 +94,14 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
                 "{context}"
             );
             match method {
-                "GET" if token.is_none() && path != HARMLESS[0] => {
+                "GET" if token.is_none() && path != SESSION_ROUTES[0] => {
                     assert!(header(&response, "location").starts_with("login?next="), "{context}");
                 }
-                // To let no one in is refused before anything is looked up.
+                // An empty audience is rejected as invalid before the grants are checked.
                 "POST" if path.ends_with("widen-canary") && step.ends_with('=') => {
                     assert!(status >= 400, "{context}")
                 }
-                "POST" if csrf != "right" || !HARMLESS.contains(&path) => {
+                "POST" if csrf != "right" || !SESSION_ROUTES.contains(&path) => {
                     assert_eq!(status, 403, "{context}")
                 }
                 _ => assert!(status < 500, "{context}"),
@@ -122,7 +122,7 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_its_own_form() -
 }
 
 #[tokio::test]
-async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<()> {
+async fn login_sets_a_protected_cookie_and_redirects_only_within_the_console() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     for (next, scheme, location) in [
         ("config?key=a/b/c.yaml", "https", "config?key=a/b/c.yaml"),
@@ -146,7 +146,7 @@ async fn a_login_sets_a_guarded_cookie_and_leads_only_to_our_pages() -> Result<(
 }
 
 #[tokio::test]
-async fn without_auth_it_is_open_to_its_own_pages_alone() -> Result<()> {
+async fn without_auth_the_console_accepts_only_its_own_forms() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let node = &cluster[0];
     assert_eq!(header(&request(node, "GET", "/nacos/").send().await?, "location"), "console/");
@@ -164,9 +164,10 @@ async fn without_auth_it_is_open_to_its_own_pages_alone() -> Result<()> {
     Ok(())
 }
 
-/// A page on a sibling host can set the cookie that a form repeats. A proxy makes it look like our own.
+/// A page on a sibling host can set the CSRF cookie, and behind a proxy its origin cannot be told from ours.
+/// The CSRF token must therefore be bound to the session.
 #[tokio::test]
-async fn a_form_whose_origin_is_not_the_host_must_be_from_this_very_session() -> Result<()> {
+async fn a_form_whose_origin_differs_from_the_host_needs_the_session_csrf_token() -> Result<()> {
     let (cluster, open) = (guarded(1, &[]).await?, started(1, &["--host-names=proxy.test"]).await?);
     for (node, origin, knows_token, status) in [
         (&cluster[0], "http://sibling.test", false, 403),

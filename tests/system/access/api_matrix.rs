@@ -1,22 +1,23 @@
-//! Every route of `/api/v1` on configs and accounts, as each kind of caller.
+//! The authorization matrix for the config and account routes of `/api/v1`.
 
 use anyhow::Result;
 use harness::{Http, Reply};
 use serde_json::{Value, json};
 
-use super::walk::Who::{self, Admin, Reader, Stranger, User, Writer};
-use super::walk::{HIDDEN, callers};
+use super::auth_matrix::Privilege::{self, Admin, Anonymous, Reader, User, Writer};
+use super::auth_matrix::{HIDDEN, callers};
 use super::{ADMIN_PASSWORD, guarded, user};
 use crate::archives::zipped;
 use crate::call::{column, create_namespace};
 use crate::releases::feed::Feed;
 use crate::releases::{ok, release};
 
-/// The least caller who gets through, a method, a target and a body. They run in this order, and `N` stands
-/// for the revision of a release that the writer may undo.
-pub const RULES: &[(Who, &str, &str, &str)] = &[
-    (Stranger, "POST", "/login", r#"{"user": "nacos", "password": "PASSWORD"}"#),
-    (Stranger, "POST", "/logout", r#"{"token": "none"}"#),
+/// Each rule is the lowest privilege that is allowed, a method, a target and a body. The rules run in this
+/// order. `N` stands for the revision of a release that the writer may roll back, and `MIXED` for that of a
+/// release which includes a hidden config.
+pub const RULES: &[(Privilege, &str, &str, &str)] = &[
+    (Anonymous, "POST", "/login", r#"{"user": "nacos", "password": "PASSWORD"}"#),
+    (Anonymous, "POST", "/logout", r#"{"token": "none"}"#),
     (User, "GET", "/namespaces", ""),
     (Reader, "GET", "/configs?content=true", ""),
     (Reader, "GET", "/config?key=dev/G/app", ""),
@@ -88,28 +89,28 @@ fn put(key: &str, content: &str) -> Value {
 }
 
 #[tokio::test]
-async fn the_least_caller_gets_through_and_no_lesser_one() -> Result<()> {
+async fn each_api_route_allows_the_required_privilege_and_denies_lower_ones() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (admin, callers) = (&cluster[0].http(), callers(&cluster).await?);
     create_namespace(admin, "dev").await?;
     let mixed =
         release(admin, [put("dev/G/app", "0"), put(&format!("dev/{HIDDEN}/{HIDDEN}"), HIDDEN)]).await?;
-    for &(least, method, target, body) in RULES {
+    for &(required, method, target, body) in RULES {
         let revision = release(admin, [put("dev/G/app", "a")]).await?;
         let fill = |text: &str| {
             let text = text.replace("MIXED", &mixed.to_string()).replace("PASSWORD", ADMIN_PASSWORD);
             text.replace("=N", &format!("={revision}")).replace(" N}", &format!(" {revision}}}"))
         };
         let body = if body == "ZIP" { zipped([("G/app", "c")])? } else { fill(body).into() };
-        for (who, http) in callers.iter().filter(|(who, _)| *who <= least) {
+        for (privilege, http) in callers.iter().filter(|(privilege, _)| *privilege <= required) {
             let response =
                 http.request(method, &format!("/api/v1{}", fill(target))).body(body.clone()).send().await?;
             let (status, answer) =
                 (response.status(), String::from_utf8_lossy(&response.bytes().await?).into_owned());
-            let context = format!("{who:?}, {method} {target}: {answer}");
-            assert_eq!(status, if *who == least { 200 } else { 403 }, "{context}");
-            assert!(*who == Admin || !answer.contains(HIDDEN), "{context}");
-            assert!(*who == least || admin.cluster().await?["revision"] == revision, "{context}");
+            let context = format!("{privilege:?}, {method} {target}: {answer}");
+            assert_eq!(status, if *privilege == required { 200 } else { 403 }, "{context}");
+            assert!(*privilege == Admin || !answer.contains(HIDDEN), "{context}");
+            assert!(*privilege == required || admin.cluster().await?["revision"] == revision, "{context}");
         }
     }
     let large = json!({"keys": vec!["a/b/c"; 60_000]}).to_string();
@@ -121,7 +122,7 @@ async fn the_least_caller_gets_through_and_no_lesser_one() -> Result<()> {
 }
 
 #[tokio::test]
-async fn an_open_feed_follows_the_grants_as_they_change() -> Result<()> {
+async fn an_open_feed_applies_revoked_grants() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let admin = &cluster[0].http();
     let mut feed =

@@ -1,4 +1,4 @@
-//! Callers that share one body, however large, and that can leave a reply unread.
+//! Raw HTTP and gRPC calls. Concurrent calls share one request body, and can leave the response unread.
 
 use std::any::Any;
 use std::convert::Infallible;
@@ -15,9 +15,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio_util::task::AbortOnDropHandle;
 
-/// The connection stays open for as long as this is kept.
-pub struct Answered {
-    /// `None` if the node has closed the connection instead.
+/// Keeps the connection open until it is dropped.
+pub struct OpenResponse {
+    /// `None` if the node closed the connection without a response.
     pub status: Option<u16>,
     _connection: Box<dyn Any + Send>,
 }
@@ -32,7 +32,7 @@ pub struct HttpCall {
 pub struct GrpcCall(Bytes);
 
 impl HttpCall {
-    /// It has the token for every kind of route, and the cookie that a console's form must match.
+    /// Sends the token both as a header and as a session cookie, with the CSRF cookie `c`.
     pub fn new(method: &str, target: &str, token: &str, (media_type, body): (&str, Bytes)) -> Self {
         let head = format!(
             "{method} {target} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nAuthorization: Bearer {token}\r\n\
@@ -42,28 +42,28 @@ impl HttpCall {
         Self { head, body }
     }
 
-    pub async fn make(&self, node: SocketAddr, reads_reply: bool) -> Result<Answered> {
-        let (mut down, mut up) = TcpStream::connect(node).await?.into_split();
+    pub async fn send(&self, node: SocketAddr, reads_reply: bool) -> Result<OpenResponse> {
+        let (mut reader, mut writer) = TcpStream::connect(node).await?.into_split();
         let (mut start, Self { head, body }) = ([0; 12], self.clone());
-        // A refusal may come before the body has gone, and the rest is then not wanted.
+        // The node may reject the call before it has read the whole body, so send in the background.
         let sending = AbortOnDropHandle::new(tokio::spawn(async move {
-            up.write_all(head.as_bytes()).await.and(up.write_all(&body).await).ok();
-            up.forget();
+            writer.write_all(head.as_bytes()).await.and(writer.write_all(&body).await).ok();
+            writer.forget();
         }));
-        let status = down
+        let status = reader
             .read_exact(&mut start)
             .await
             .ok()
             .and_then(|_| str::from_utf8(&start[9..]).ok()?.parse().ok());
         drop(sending);
         if reads_reply {
-            tokio::io::copy(&mut down, &mut tokio::io::sink()).await.ok();
+            tokio::io::copy(&mut reader, &mut tokio::io::sink()).await.ok();
         }
-        Ok(Answered { status, _connection: Box::new(down) })
+        Ok(OpenResponse { status, _connection: Box::new(reader) })
     }
 
     /// Sends all but the last byte.
-    pub async fn begin(&self, node: SocketAddr) -> Result<TcpStream> {
+    pub async fn send_incomplete(&self, node: SocketAddr) -> Result<TcpStream> {
         let mut socket = TcpStream::connect(node).await?;
         socket.write_all(self.head.as_bytes()).await?;
         socket.write_all(&self.body[..self.body.len().saturating_sub(1)]).await.ok();
@@ -84,8 +84,8 @@ impl GrpcCall {
         Self([&[0][..], &(payload.len() as u32).to_be_bytes(), &payload].concat().into())
     }
 
-    /// Its status is 200 if a message comes, and 503 for a gRPC status in the place of one.
-    pub async fn make(&self, node: SocketAddr, reads_reply: bool) -> Result<Answered> {
+    /// The status of the result is 200 if a message arrives, and 503 if only a gRPC status does.
+    pub async fn send(&self, node: SocketAddr, reads_reply: bool) -> Result<OpenResponse> {
         let socket = TokioIo::new(TcpStream::connect((node.ip(), node.port() + 1000)).await?);
         let mut http2 = hyper::client::conn::http2::Builder::new(TokioExecutor::new());
         let (mut sender, connection) = http2.initial_stream_window_size(64 << 10).handshake(socket).await?;
@@ -104,6 +104,6 @@ impl GrpcCall {
         while let Some(reply) = reply.as_mut().filter(|_| reads_reply)
             && let Some(Ok(_)) = reply.body_mut().frame().await
         {}
-        Ok(Answered { status, _connection: Box::new((connection, sender, pushes, reply)) })
+        Ok(OpenResponse { status, _connection: Box::new((connection, sender, pushes, reply)) })
     }
 }

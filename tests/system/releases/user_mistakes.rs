@@ -1,4 +1,4 @@
-//! A slip of the pen is no success, and what a command did is told as it is.
+//! Commands fail on typos and other user mistakes, and report accurately what they did.
 
 use anyhow::{Result, ensure};
 use harness::{Client, Cluster, eventually, md5};
@@ -10,7 +10,7 @@ use crate::call::{call, column, publish, with};
 use crate::cli::cli;
 use crate::started;
 
-/// One node with `app`, and a listener to it for each pair of the labels A and B.
+/// Starts one node with `app`, and one listener to it for each pair of values of the labels A and B.
 async fn with_listeners(labels: &[[&str; 2]]) -> Result<(Cluster, Vec<Client>)> {
     let (cluster, mut clients) = (started(1, &[]).await?, Vec::new());
     cluster[0].http().write("app", "a=1").await?;
@@ -28,12 +28,12 @@ async fn with_listeners(labels: &[[&str; 2]]) -> Result<(Cluster, Vec<Client>)> 
 async fn repeated_labels_mean_or_and_a_comma_means_and() -> Result<()> {
     let (mut cluster, clients) = with_listeners(&[["1", "2"], ["1", "0"], ["0", "2"], ["0", "0"]]).await?;
     let run = |line: &str| cli(cluster.running(), &format!("canary {line} public/G/app")).stdin("a=2");
-    let said = run("start --label A=1 --label B=2").says("for A=1 or B=2\n").await?;
-    assert!(said.contains("3 of 4 are in the canary"), "{said}");
+    let output = run("start --label A=1 --label B=2").says("for A=1 or B=2\n").await?;
+    assert!(output.contains("3 of 4 are in the canary"), "{output}");
     run("abort").says("3 of 4 are in the canary").await?;
     run("start --label A=1,A=2").ends(5, "two values for the label A").await?;
-    let said = run("start --label A=1,B=2").says("for A=1 and B=2\n").await?;
-    assert!(said.contains("1 of 4 are in the canary"), "{said}");
+    let output = run("start --label A=1,B=2").says("for A=1 and B=2\n").await?;
+    assert!(output.contains("1 of 4 are in the canary"), "{output}");
     for (client, content) in clients.iter().zip(["a=2", "a=1", "a=1", "a=1"]) {
         assert_eq!(client.query("app").await?.ok()?.text("content"), content);
     }
@@ -45,7 +45,7 @@ async fn repeated_labels_mean_or_and_a_comma_means_and() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_canary_that_holds_no_one_is_not_fetched_by_all() -> Result<()> {
+async fn a_canary_without_clients_is_not_reported_as_rolled_out() -> Result<()> {
     let (cluster, clients) = with_listeners(&[["1", "0"], ["0", "0"]]).await?;
     let (http, run) = (&cluster[0].http(), |line: &str| cli(cluster.running(), line).stdin("a=2"));
     let page = async || http.get("/console/rollout?key=public/G/app").await?.ok();
@@ -63,7 +63,7 @@ async fn a_canary_that_holds_no_one_is_not_fetched_by_all() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_promotion_undoes_no_change_of_type_and_a_start_takes_a_condition() -> Result<()> {
+async fn promotion_does_not_undo_a_type_change_and_canary_start_accepts_conditions() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let run = |line: &str, content: &str| cli(cluster.running(), line).stdin(content);
     run("put app --type yaml", "{}").says("at revision 1").await?;
@@ -85,7 +85,7 @@ async fn a_promotion_undoes_no_change_of_type_and_a_start_takes_a_condition() ->
 }
 
 #[tokio::test]
-async fn a_namespace_that_was_not_created_is_refused_once_any_was() -> Result<()> {
+async fn an_unknown_namespace_is_refused_once_any_namespace_has_been_created() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     let run = |line: &str| cli(cluster.running(), line).stdin("1");
@@ -117,8 +117,8 @@ async fn a_namespace_that_was_not_created_is_refused_once_any_was() -> Result<()
         [column(&listed, "id"), column(&listed, "created")],
         [json!(["public", "prod", "early", "sdk"]), json!([true, true, false, false])]
     );
-    let of_nacos = call(http, "GET /v2/console/namespace/list").bare().await?;
-    assert_eq!(column(&of_nacos, "configCount"), json!([0, 0, 2, 1]));
+    let nacos_list = call(http, "GET /v2/console/namespace/list").bare().await?;
+    assert_eq!(column(&nacos_list, "configCount"), json!([0, 0, 2, 1]));
     Ok(())
 }
 
@@ -136,7 +136,7 @@ async fn the_rollout_of_a_key_that_never_had_a_config_fails() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_beta_takes_only_addresses_and_compares_them_as_such() -> Result<()> {
+async fn a_beta_accepts_only_addresses_and_compares_them_normalized() -> Result<()> {
     let (cluster, _) = with_listeners(&[]).await?;
     let beta = |addresses: &str| {
         call(&cluster[0].http(), "POST /v2/cs/config?group=G&dataId=app&content=beta")
@@ -154,7 +154,7 @@ async fn a_beta_takes_only_addresses_and_compares_them_as_such() -> Result<()> {
 }
 
 #[tokio::test]
-async fn the_history_says_what_each_step_did_whatever_its_message() -> Result<()> {
+async fn history_shows_the_action_of_each_step_regardless_of_its_message() -> Result<()> {
     let (cluster, _) = with_listeners(&[]).await?;
     let steps = [
         ("canary start public/G/app --percent 10", "start canary for 10% of all clients", "Started for"),
@@ -174,8 +174,8 @@ async fn the_history_says_what_each_step_did_whatever_its_message() -> Result<()
     }
     let page = cluster[0].http().get("/console/history?key=public/G/app").await?.ok()?;
     for line in ["history public/G/app", "watch --after 0 --no-follow"] {
-        let said = cli(cluster.running(), line).stdout().await?;
-        assert!(steps.iter().all(|(_, words, _)| said.contains(words)), "{said}");
+        let output = cli(cluster.running(), line).stdout().await?;
+        assert!(steps.iter().all(|(_, words, _)| output.contains(words)), "{output}");
     }
     assert!(steps.iter().all(|(.., words)| page.contains(words)), "{page}");
     Ok(())
@@ -197,15 +197,15 @@ async fn a_watch_can_begin_with_the_oldest_change_after_an_expiry_and_a_restore(
     cli(restored.running(), "restore").arg(&backup).says("Done").await?;
     release(&restored[0].http(), [put("app", "13")]).await?;
     for (cluster, last) in [(&cluster, 12), (&restored, 13)] {
-        let said = cli(cluster.running(), "watch --from-oldest --no-follow --content").stdout().await?;
-        assert_eq!(Vec::from_iter(said.lines().flat_map(str::parse::<u32>)), Vec::from_iter(3..=last));
+        let output = cli(cluster.running(), "watch --from-oldest --no-follow --content").stdout().await?;
+        assert_eq!(Vec::from_iter(output.lines().flat_map(str::parse::<u32>)), Vec::from_iter(3..=last));
         cli(cluster.running(), "watch --after 0").ends(3, "--from-oldest").await?;
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn during_an_upgrade_only_what_needs_the_new_commands_waits() -> Result<()> {
+async fn during_an_upgrade_only_features_that_need_new_commands_are_refused() -> Result<()> {
     let cluster = started(1, &["--max-command-version", "3"]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     release(http, [put("app", "1")]).await?;

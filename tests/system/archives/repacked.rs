@@ -1,4 +1,4 @@
-//! An export that was unpacked, edited and zipped again imports as the original does.
+//! An export that was unpacked and zipped again by other tools imports like the original.
 
 use std::process::Command;
 
@@ -18,8 +18,9 @@ async fn with_configs() -> Result<Cluster> {
     Ok(cluster)
 }
 
-/// Returns the names of the entries that were passed over.
-async fn imports_as_the_original(http: &Http, namespace: &str, zip: Vec<u8>) -> Result<serde_json::Value> {
+/// Imports `zip` into a new namespace, and checks that the result equals the default namespace. Returns the
+/// names of the ignored entries.
+async fn import_and_compare(http: &Http, namespace: &str, zip: Vec<u8>) -> Result<serde_json::Value> {
     create_namespace(http, namespace).await?;
     let report = import(http, &format!("namespace={namespace}"), zip).await?;
     assert_eq!(inventory(http, namespace).await?, inventory(http, "").await?, "{namespace}");
@@ -27,7 +28,7 @@ async fn imports_as_the_original(http: &Http, namespace: &str, zip: Vec<u8>) -> 
 }
 
 #[tokio::test]
-async fn through_unzip_and_zip() -> Result<()> {
+async fn an_export_imports_after_unzip_and_zip() -> Result<()> {
     let cluster = with_configs().await?;
     let http = &cluster[0].http();
     for layout in ["export", "exportV2"] {
@@ -42,14 +43,14 @@ async fn through_unzip_and_zip() -> Result<()> {
         ensure!(shell.args(["-c", script]).env("LC_ALL", "C.UTF-8").current_dir(&dir).status()?.success());
         for name in ["folder", "inside", "piped", "zip64"] {
             let zip = std::fs::read(dir.path().join(format!("{name}.zip")))?;
-            assert_eq!(imports_as_the_original(http, &format!("{layout}-{name}"), zip).await?, json!([]));
+            assert_eq!(import_and_compare(http, &format!("{layout}-{name}"), zip).await?, json!([]));
         }
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn with_what_macos_and_windows_add() -> Result<()> {
+async fn files_added_by_macos_and_windows_are_ignored() -> Result<()> {
     let cluster = with_configs().await?;
     let http = &cluster[0].http();
     for layout in ["export", "exportV2"] {
@@ -64,7 +65,7 @@ async fn with_what_macos_and_windows_add() -> Result<()> {
         ];
         let finder = files.iter().map(|(name, text)| (format!("x/{}", name.nfd()), text.as_bytes()));
         let zip = zipped(finder.chain(clutter.map(|name| (name.into(), &b"\0\x05\xff"[..]))))?;
-        assert_eq!(imports_as_the_original(http, &format!("{layout}-macos"), zip).await?, json!(clutter));
+        assert_eq!(import_and_compare(http, &format!("{layout}-macos"), zip).await?, json!(clutter));
 
         let explorer = files.iter().map(|(name, text)| match name.starts_with(".meta") {
             true => (
@@ -77,7 +78,7 @@ async fn with_what_macos_and_windows_add() -> Result<()> {
             explorer.chain([("x\\G\\".into(), String::new()), ("x\\desktop.ini".into(), "x".into())]),
         )?;
         assert_eq!(
-            imports_as_the_original(http, &format!("{layout}-windows"), zip).await?,
+            import_and_compare(http, &format!("{layout}-windows"), zip).await?,
             json!(["x\\desktop.ini"])
         );
     }
@@ -85,10 +86,10 @@ async fn with_what_macos_and_windows_add() -> Result<()> {
 }
 
 #[tokio::test]
-async fn from_a_top_folder_of_any_name() -> Result<()> {
+async fn the_top_folder_may_have_any_name() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
-    // The last two are in the code pages of Chinese and German Windows.
+    // The last two names are in the code pages of Chinese and German Windows.
     for folder in [&b"C#"[..], b"v~", b"\xc5\xe4", b"B\x81"] {
         let zip = replaced(zipped([("@@/G/a", "x"), ("@@/G/b", "x")])?, b"@@/G", &[folder, b"/G"].concat());
         assert_eq!(import(http, "policy=OVERWRITE", zip).await?["succCount"], 2);
@@ -97,7 +98,7 @@ async fn from_a_top_folder_of_any_name() -> Result<()> {
 }
 
 #[tokio::test]
-async fn metadata_as_nacos_or_a_person_writes_it_is_read_as_text() -> Result<()> {
+async fn metadata_values_are_read_as_strings() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let metadata = "# ours\n---\nmetadata:\n\

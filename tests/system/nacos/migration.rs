@@ -1,4 +1,4 @@
-//! The steps of `docs/migration.md`, and ZIP files, between a real Nacos and raftconf.
+//! Migration between a real Nacos and raftconf, by the steps of `docs/migration.md` and by ZIP files.
 
 use std::fs;
 
@@ -11,7 +11,7 @@ use super::real_nacos;
 use crate::access::{ADMIN_PASSWORD, PASSWORD, guarded};
 use crate::call::{call, create_namespace, publish};
 use crate::cli::cli;
-use crate::clients::{addresses, clients, hears, spring};
+use crate::clients::{addresses, clients, spring, wait_for_content};
 use crate::migrate::Migration;
 
 const ADMINS: [&str; 8] = [
@@ -26,7 +26,8 @@ const ADMINS: [&str; 8] = [
 ];
 const CONTENT: &str = "\u{feff}名: +%&\r\n\\n";
 
-/// The admin's calls to Nacos, in the routes that its version has. Each gives the parameters of both.
+/// An admin client for Nacos, and the major version that selects its routes. Each call sends the parameter
+/// names of both versions.
 struct Admin(Http, u8);
 
 impl Admin {
@@ -73,7 +74,7 @@ async fn show(http: &Http, namespace: &str, data_id: &str) -> Result<Value> {
         .await
 }
 
-fn noted(config: &Value) -> Value {
+fn content_and_metadata(config: &Value) -> Value {
     ["content", "type", "desc", "appName", "configTags"]
         .map(|field| config[field].clone())
         .into_iter()
@@ -82,7 +83,7 @@ fn noted(config: &Value) -> Value {
 
 #[tokio::test]
 #[ignore = "needs NACOS_HOME: scripts/test-nacos"]
-async fn a_spring_application_moves_by_its_address_alone_and_its_configs_can_go_back() -> Result<()> {
+async fn a_spring_application_migrates_by_changing_its_address_and_configs_migrate_back() -> Result<()> {
     let ((nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, guarded(3, &[]).await?);
     let (http, ours) = (&cluster[0].http(), Vec::from_iter(cluster.nodes.iter().map(|node| node.listen)));
     admin
@@ -92,8 +93,8 @@ async fn a_spring_application_moves_by_its_address_alone_and_its_configs_can_go_
     let grant = json!({"role": "shop", "resource": ":*:*", "action": "r"});
     admin.post(["/v1/auth/permissions", "/v3/auth/permission"], grant).await?;
     admin.publish("", spring::MAIN, json!({"content": "price=1"})).await?;
-    let notes = json!({"content": CONTENT, "type": "yaml", "desc": "d", "appName": "shop", "config_tags": "a", "configTags": "a"});
-    admin.publish("dev", "app", notes).await?;
+    let metadata = json!({"content": CONTENT, "type": "yaml", "desc": "d", "appName": "shop", "config_tags": "a", "configTags": "a"});
+    admin.publish("dev", "app", metadata).await?;
     Reply::to(admin.config("POST", "dev", "app").header("betaIps", "192.0.2.1").form(&[("content", "beta")]))
         .await?
         .ok()?;
@@ -118,27 +119,30 @@ async fn a_spring_application_moves_by_its_address_alone_and_its_configs_can_go_
         }
         anyhow::Ok(())
     };
-    tokio::try_join!(following.says("Following the source"), edit)?;
+    tokio::try_join!(following.wait_for_line("Following the source"), edit)?;
 
     application = client.start(&addresses(&cluster), spring::importing()).await?;
     assert_eq!(spring::property(&mut application, "price").await?, "1");
     admin.publish("", spring::MAIN, json!({"content": "price=2"})).await?;
-    hears(&mut application, "2").await?;
+    wait_for_content(&mut application, "2").await?;
     following.interrupt()?.ends(0, &["592 equal, 0 not"]).await?;
-    assert_eq!(noted(&show(http, "dev", "app").await?), json!([CONTENT, "yaml", "d", "shop", "a"]));
+    assert_eq!(
+        content_and_metadata(&show(http, "dev", "app").await?),
+        json!([CONTENT, "yaml", "d", "shop", "a"])
+    );
     let beta = call(http, "GET /v1/cs/configs?beta=true&tenant=dev&group=G&dataId=app").json().await?;
     assert_eq!([&beta["data"]["content"], &beta["data"]["betaIps"]], ["beta", "192.0.2.1"]);
     http.write(spring::MAIN, "price=3").await?;
-    hears(&mut application, "3").await?;
+    wait_for_content(&mut application, "3").await?;
 
     create_namespace(http, "new").await?;
-    let notes = "type=toml&desc=d&appName=shop&config_tags=a&encryptedDataKey=key";
-    publish(http, &format!("tenant=new&group=G&dataId=a:b&{notes}"), CONTENT).await?;
+    let metadata = "type=toml&desc=d&appName=shop&config_tags=a&encryptedDataKey=key";
+    publish(http, &format!("tenant=new&group=G&dataId=a:b&{metadata}"), CONTENT).await?;
     publish(http, "tenant=new&group=G&dataId=a:b&betaIps=192.0.2.2", "beta").await?;
     Migration::start(&ours, &[nacos.listen], &ADMINS)?.ends(0, &["1 published", "593 equal, 0 not"]).await?;
     let back = admin.show("new", "a:b").await?;
     assert_eq!(
-        (noted(&back), &back["encryptedDataKey"]),
+        (content_and_metadata(&back), &back["encryptedDataKey"]),
         (json!([CONTENT, "toml", "d", "shop", "a"]), &json!("key"))
     );
 
@@ -152,7 +156,7 @@ async fn a_spring_application_moves_by_its_address_alone_and_its_configs_can_go_
 
 #[tokio::test]
 #[ignore = "needs NACOS_HOME: scripts/test-nacos"]
-async fn each_imports_what_the_other_exports() -> Result<()> {
+async fn nacos_and_raftconf_import_each_others_exports() -> Result<()> {
     let ((_nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, guarded(1, &[]).await?);
     let (http, file) = (&cluster[0].http(), cluster.dir.path().join("export.zip"));
     let run = |line: &str| cli(cluster.running(), line).with_password(ADMIN_PASSWORD).arg(&file);
@@ -191,14 +195,14 @@ async fn each_imports_what_the_other_exports() -> Result<()> {
     let report = Reply::to(import.multipart(form)).await?.ok()?;
     ensure!(report.contains("not-all-configs-import-into-Nacos"), "{report}");
     for (number, description) in descriptions.iter().enumerate() {
-        // To YAML 1.1 these are line ends.
+        // YAML 1.1 treats these characters as line breaks.
         let expected =
             json!([CONTENT, "text", description.replace(['\u{85}', '\u{2028}'], "\n"), "shop", null]);
-        assert_eq!(noted(&show(http, "dev", &data_id(number)).await?), expected);
+        assert_eq!(content_and_metadata(&show(http, "dev", &data_id(number)).await?), expected);
         let back = eventually("the import", async || {
             admin.show("back", &data_id(number)).await.context("it is absent")
         });
-        assert_eq!(noted(&back.await?), expected);
+        assert_eq!(content_and_metadata(&back.await?), expected);
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! schemathesis makes calls from the OpenAPI description, and holds the answers to it.
+//! schemathesis generates calls from the OpenAPI description, and checks the responses against it.
 
 use std::path::Path;
 
@@ -43,7 +43,7 @@ const CHECKS: &str =
     "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance";
 
 #[tokio::test]
-async fn schemathesis_finds_no_server_error_and_no_answer_beyond_the_description() -> Result<()> {
+async fn schemathesis_finds_no_server_error_and_no_undocumented_response() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), cluster.dir.path());
     for content in ["port: 1", "port: 2"] {
@@ -62,7 +62,7 @@ async fn schemathesis_finds_no_server_error_and_no_answer_beyond_the_description
     println!("{report}");
     ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     ensure!(!cluster[0].log_text()?.contains("ERROR"), "the node has logged an error");
-    // The calls have come through to the configs, and were not all refused on the way.
+    // Check that some generated calls were valid enough to change a config.
     let history = get(http, "/history?key=public/DEFAULT_GROUP/app.yaml").await?;
     ensure!(history["total"].as_u64() > Some(2), "no call has changed the config");
     Ok(())

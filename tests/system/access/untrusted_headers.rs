@@ -1,4 +1,4 @@
-//! Headers that a request may not be trusted on: where a page comes from, and whom a proxy speaks for.
+//! Checks on the headers that give the origin of a request and the client address behind a proxy.
 
 use anyhow::Result;
 use harness::Reply;
@@ -47,7 +47,7 @@ async fn a_page_from_another_origin_can_neither_read_nor_write_on_loopback() -> 
 }
 
 #[tokio::test]
-async fn with_no_auth_a_form_from_another_port_of_our_host_is_refused() -> Result<()> {
+async fn without_auth_a_form_from_another_port_of_the_same_host_is_refused() -> Result<()> {
     let cluster = started(1, &["--host-names", "config.test"]).await?;
     for (host, is_refused) in [("config.test:8848", true), ("config.test", false), ("127.0.0.1:8848", false)]
     {

@@ -1,4 +1,4 @@
-//! `apply` merges three ways, and prunes only what its folder owns.
+//! `apply` does a three-way merge, and prunes only the configs that its folder owns.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,14 +14,14 @@ use crate::call::{column, publish};
 use crate::cli::{Cli, cli};
 use crate::started;
 
-/// A fresh checkout, with these data ids and contents in `public/G`.
+/// Creates a new folder with these data ids and contents in `public/G`.
 fn checkout(cluster: &Cluster, files: &[(&str, &str)]) -> PathBuf {
     let dir = tempfile::tempdir_in(cluster.dir.path()).unwrap().keep();
     files.iter().for_each(|(data_id, content)| write(&dir, &key(data_id), content).unwrap());
     dir
 }
 
-fn on(cluster: &Cluster, line: &str, dir: &Path) -> Cli {
+fn run_in(cluster: &Cluster, line: &str, dir: &Path) -> Cli {
     cli(cluster.running(), line).arg(dir)
 }
 
@@ -34,43 +34,43 @@ async fn hotfix(cluster: &Cluster, line: &str) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_change_since_the_pull_stands_and_a_conflict_names_it() -> Result<()> {
+async fn apply_keeps_changes_made_since_the_pull_and_reports_conflicts() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     release(http, ["a", "b", "c"].map(|data_id| put(data_id, "1"))).await?;
-    on(&cluster, "pull", dir).says("3 written").await?;
+    run_in(&cluster, "pull", dir).says("3 written").await?;
     for line in ["put public/G/a", "put public/G/new", "rm public/G/c"] {
         hotfix(&cluster, line).await?;
     }
     write(dir, "public/G/b", "2")?;
-    let said = on(&cluster, "apply --prune", dir).says("Released 1 change").await?;
+    let output = run_in(&cluster, "apply --prune", dir).says("Released 1 change").await?;
     assert_eq!(contents(http, ["a", "b", "c", "new"]).await?, json!(["hotfix", "2", null, "hotfix"]));
     for words in [
         "drift in public/G/a: someone has changed its content",
         "public/G/c: it was removed by anna",
         "Leaving public/G/new",
     ] {
-        assert!(said.contains(words), "{said}");
+        assert!(output.contains(words), "{output}");
     }
 
     write(dir, "public/G/a", "3")?;
     write(dir, "public/G/b", "3")?;
     for line in ["apply --dry-run", "apply"] {
-        let said = on(&cluster, line, dir).ends(4, "Conflict in public/G/a").await?;
+        let output = run_in(&cluster, line, dir).ends(4, "Conflict in public/G/a").await?;
         assert!(
-            said.contains("by anna on 20") && said.contains("at revision 2, saying \"outage\""),
-            "{said}"
+            output.contains("by anna on 20") && output.contains("at revision 2, saying \"outage\""),
+            "{output}"
         );
     }
     assert_eq!(contents(http, ["a", "b"]).await?, json!(["hotfix", "2"]));
 
-    on(&cluster, "pull", dir).ends(4, "edits that the cluster has never had").await?;
+    run_in(&cluster, "pull", dir).ends(4, "edits that the cluster has never had").await?;
     assert_eq!(fs::read_to_string(dir.join("public/G/b"))?, "3");
-    on(&cluster, "pull --force", dir).arg("public/G/a").says("1 written").await?;
+    run_in(&cluster, "pull --force", dir).arg("public/G/a").says("1 written").await?;
     write(dir, "public/G/a", "hotfix and 3")?;
-    on(&cluster, "apply", dir).says("Released 2 changes").await?;
+    run_in(&cluster, "apply", dir).says("Released 2 changes").await?;
     assert_eq!(contents(http, ["a", "b", "c"]).await?, json!(["hotfix and 3", "3", null]));
-    on(&cluster, "apply --force", dir).says("Overriding public/G/c").await?;
+    run_in(&cluster, "apply --force", dir).says("Overriding public/G/c").await?;
     assert_eq!(contents(http, ["c"]).await?, json!(["1"]));
     Ok(())
 }
@@ -82,11 +82,11 @@ async fn two_pulled_copies_do_not_undo_each_other() -> Result<()> {
         (&cluster[0].http(), &["one", "other"].map(|name| cluster.dir.path().join(name)));
     release(http, [put("a", "1"), put("b", "1")]).await?;
     for (dir, path) in [(one, "public/G/a"), (other, "public/G/b")] {
-        on(&cluster, "pull", dir).says("2 written").await?;
+        run_in(&cluster, "pull", dir).says("2 written").await?;
         write(dir, path, "2")?;
     }
     for dir in [one, other] {
-        on(&cluster, "apply", dir).says("Released 1 change").await?;
+        run_in(&cluster, "apply", dir).says("Released 1 change").await?;
     }
     assert_eq!(contents(http, ["a", "b"]).await?, json!(["2", "2"]));
     Ok(())
@@ -95,8 +95,9 @@ async fn two_pulled_copies_do_not_undo_each_other() -> Result<()> {
 #[tokio::test]
 async fn a_pipeline_of_fresh_checkouts_keeps_hotfixes_through_a_failover_and_a_restore() -> Result<()> {
     let (mut cluster, restored) = tokio::try_join!(started(3, &[]), started(1, &[]))?;
-    let apply =
-        |cluster: &Cluster, files: &[(&str, &str)]| on(cluster, "apply --prune", &checkout(cluster, files));
+    let apply = |cluster: &Cluster, files: &[(&str, &str)]| {
+        run_in(cluster, "apply --prune", &checkout(cluster, files))
+    };
     release(&cluster[0].http(), [put("a", "1"), put("b", "1"), put("c", "1"), put("foreign", "1")]).await?;
     apply(&cluster, &[("a", "1"), ("b", "2"), ("c", "1")])
         .ends(4, "public/G/b: this folder has never applied")
@@ -109,8 +110,8 @@ async fn a_pipeline_of_fresh_checkouts_keeps_hotfixes_through_a_failover_and_a_r
     cluster.leader().await?;
     apply(&cluster, &[("a", "1"), ("b", "2"), ("c", "1")]).says("Released 1 change at revision 3").await?;
     let backup = &cluster.dir.path().join("backup");
-    on(&cluster, "backup", backup).says("Saved").await?;
-    on(&restored, "restore", backup).says("Done").await?;
+    run_in(&cluster, "backup", backup).says("Saved").await?;
+    run_in(&restored, "restore", backup).says("Done").await?;
 
     apply(&restored, &[("b", "3"), ("c", "1")])
         .ends(4, "public/G/a: its file is gone, and someone has changed")
@@ -128,7 +129,7 @@ async fn folders_prune_only_their_own_configs_with_or_without_a_name() -> Result
     let apply = |flags: &str, name: &str, data_ids: &[&str]| {
         let dir = checkout(&cluster, &Vec::from_iter(data_ids.iter().map(|data_id| (*data_id, "1"))));
         write(&dir, ".raftconf.yaml", name).unwrap();
-        on(&cluster, &format!("apply{flags}"), &dir)
+        run_in(&cluster, &format!("apply{flags}"), &dir)
     };
     apply("", "", &["a1", "a2"]).says("Released").await?;
     apply(" --prune --force", "", &["b1", "b2"]).says("0 to remove").await?;
@@ -147,7 +148,7 @@ async fn folders_prune_only_their_own_configs_with_or_without_a_name() -> Result
 async fn unnamed_folders_that_share_a_file_do_not_prune_each_other() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let apply =
-        |line: &str, own: &str| on(&cluster, line, &checkout(&cluster, &[("shared", "1"), (own, "1")]));
+        |line: &str, own: &str| run_in(&cluster, line, &checkout(&cluster, &[("shared", "1"), (own, "1")]));
     apply("apply", "a").says("Released 2 changes").await?;
     apply("apply --prune", "b").says("1 to create, 0 to update, 0 to remove").await?;
     for own in ["a", "b"] {
@@ -157,46 +158,46 @@ async fn unnamed_folders_that_share_a_file_do_not_prune_each_other() -> Result<(
 }
 
 #[tokio::test]
-async fn a_hotfix_that_is_applied_from_a_few_copied_files_stands() -> Result<()> {
+async fn a_hotfix_applied_from_a_partial_copy_is_kept() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let (whole, part) =
         (&checkout(&cluster, &[("a", "1"), ("b", "1"), ("c", "1")]), &checkout(&cluster, &[("a", "hotfix")]));
-    on(&cluster, "apply", whole).says("Released 3 changes").await?;
-    on(&cluster, "apply", part).ends(4, "Conflict in public/G/a").await?;
-    on(&cluster, "apply --force", part).says("Released 1 change").await?;
-    on(&cluster, "apply --prune", whole).says("Leaving drift in public/G/a").await.map(drop)
+    run_in(&cluster, "apply", whole).says("Released 3 changes").await?;
+    run_in(&cluster, "apply", part).ends(4, "Conflict in public/G/a").await?;
+    run_in(&cluster, "apply --force", part).says("Released 1 change").await?;
+    run_in(&cluster, "apply --prune", whole).says("Leaving drift in public/G/a").await.map(drop)
 }
 
 #[tokio::test]
-async fn a_folder_stays_the_owner_as_it_grows_and_gets_a_name() -> Result<()> {
+async fn a_folder_keeps_ownership_when_it_grows_and_is_named() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let dir = &checkout(&cluster, &[("a", "1")]);
-    on(&cluster, "apply", dir).says("Released 1 change").await?;
+    run_in(&cluster, "apply", dir).says("Released 1 change").await?;
     for number in 0..24 {
         write(dir, &format!("dev/G/{number}"), "1")?;
     }
     write(dir, "public/G/a", "2")?;
-    on(&cluster, "apply", dir).says("24 to create, 1 to update").await?;
+    run_in(&cluster, "apply", dir).says("24 to create, 1 to update").await?;
     write(dir, ".raftconf.yaml", "name: shop")?;
-    on(&cluster, "apply", dir).says("Adopted 25 configs").await?;
+    run_in(&cluster, "apply", dir).says("Adopted 25 configs").await?;
 
     fs::remove_dir_all(dir.join("public"))?;
-    on(&cluster, "apply --prune", dir).says("public/G/a: its namespace has no folder").await?;
+    run_in(&cluster, "apply --prune", dir).says("public/G/a: its namespace has no folder").await?;
     (0..11).try_for_each(|number| fs::remove_file(dir.join(format!("dev/G/{number}"))))?;
-    on(&cluster, "apply --prune", dir).ends(4, "remove 11 of the 24 configs").await?;
-    on(&cluster, "apply --prune --force", dir).says("11 to remove").await.map(drop)
+    run_in(&cluster, "apply --prune", dir).ends(4, "remove 11 of the 24 configs").await?;
+    run_in(&cluster, "apply --prune --force", dir).says("11 to remove").await.map(drop)
 }
 
 #[tokio::test]
-async fn a_pull_replaces_a_file_that_was_applied_and_prunes_none_that_is_new() -> Result<()> {
+async fn pull_replaces_applied_files_and_prunes_new_ones_only_with_force() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let dir = &checkout(&cluster, &[("a", "1")]);
-    on(&cluster, "apply", dir).says("Released").await?;
+    run_in(&cluster, "apply", dir).says("Released").await?;
     hotfix(&cluster, "put public/G/a").await?;
-    on(&cluster, "pull", dir).says("1 written").await?;
+    run_in(&cluster, "pull", dir).says("1 written").await?;
     write(dir, "public/G/new", "1")?;
-    on(&cluster, "pull --prune", dir).ends(4, "public/G/new").await?;
-    on(&cluster, "pull --prune --force", dir).says("1 removed").await.map(drop)
+    run_in(&cluster, "pull --prune", dir).ends(4, "public/G/new").await?;
+    run_in(&cluster, "pull --prune --force", dir).says("1 removed").await.map(drop)
 }
 
 #[tokio::test]
@@ -206,29 +207,29 @@ async fn a_prune_stays_within_its_scope_and_a_mass_removal_needs_force() -> Resu
         (&cluster[0].http(), &["part", "all"].map(|name| cluster.dir.path().join(name)));
     let keys = ["PAY/a", "PAY/b", "SHOP/a", "SHOP/b", "SHOP/c", "WEB/a"].map(|name| format!("prod/{name}"));
     release(http, keys.iter().map(|key| json!({"key": key, "content": "1"}))).await?;
-    on(&cluster, "pull", part).arg("prod/PAY").says("2 written").await?;
+    run_in(&cluster, "pull", part).arg("prod/PAY").says("2 written").await?;
     fs::remove_file(part.join("prod/PAY/b"))?;
-    assert_eq!(on(&cluster, "apply --prune", part).json().await?["removed"], json!(["prod/PAY/b"]));
+    assert_eq!(run_in(&cluster, "apply --prune", part).json().await?["removed"], json!(["prod/PAY/b"]));
 
-    on(&cluster, "pull", all).says("5 written").await?;
+    run_in(&cluster, "pull", all).says("5 written").await?;
     ["prod/SHOP", "prod/WEB"].iter().try_for_each(|group| fs::remove_dir_all(all.join(group)))?;
     write(all, "prod/PAY/a", "2")?;
-    on(&cluster, "apply --prune", all).ends(4, "remove 4 of the 5 configs").await?;
-    on(&cluster, "apply --prune", all).arg("prod/WBE").ends(3, "has no file within").await?;
-    on(&cluster, "apply --prune", all).arg("prod/WEB").says("0 to update, 1 to remove").await?;
-    on(&cluster, "apply --prune --force", all).says("1 to update, 3 to remove").await?;
+    run_in(&cluster, "apply --prune", all).ends(4, "remove 4 of the 5 configs").await?;
+    run_in(&cluster, "apply --prune", all).arg("prod/WBE").ends(3, "has no file within").await?;
+    run_in(&cluster, "apply --prune", all).arg("prod/WEB").says("0 to update, 1 to remove").await?;
+    run_in(&cluster, "apply --prune --force", all).says("1 to update, 3 to remove").await?;
     assert_eq!(column(&get(http, "/configs").await?["configs"], "key"), json!(["prod/PAY/a"]));
     Ok(())
 }
 
 #[tokio::test]
-async fn what_was_applied_outlasts_the_history_and_a_large_release_is_owned_too() -> Result<()> {
+async fn the_merge_base_survives_history_expiry_and_covers_large_releases() -> Result<()> {
     let cluster = started(1, &["--history-keep", "1s"]).await?;
     let (http, large) = (&cluster[0].http(), "x".repeat(600_000));
     let dir = &checkout(&cluster, &[("a", "1"), ("big1", &large), ("big2", &large)]);
-    on(&cluster, "apply", dir).says("Released 3 changes").await?;
+    run_in(&cluster, "apply", dir).says("Released 3 changes").await?;
     let pulled = &cluster.dir.path().join("pulled");
-    on(&cluster, "pull", pulled).says("3 written").await?;
+    run_in(&cluster, "pull", pulled).says("3 written").await?;
     for count in 2..15 {
         http.write("a", &count.to_string()).await?;
     }
@@ -238,14 +239,14 @@ async fn what_was_applied_outlasts_the_history_and_a_large_release_is_owned_too(
     })
     .await?;
     write(dir, "public/G/big2", "small")?;
-    on(&cluster, "apply", dir).says("Leaving drift in public/G/a").await?;
-    on(&cluster, "apply", pulled).ends(4, "Conflict in public/G/a").await?;
+    run_in(&cluster, "apply", dir).says("Leaving drift in public/G/a").await?;
+    run_in(&cluster, "apply", pulled).ends(4, "Conflict in public/G/a").await?;
     assert_eq!(contents(http, ["a", "big2"]).await?, json!(["14", "small"]));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_plan_that_has_gone_stale_publishes_nothing() -> Result<()> {
+async fn a_stale_plan_publishes_nothing() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let http = &cluster[0].http();
     let folder = |content: &str| {
@@ -258,15 +259,15 @@ async fn a_plan_that_has_gone_stale_publishes_nothing() -> Result<()> {
     release(http, [remove("b")]).await?;
     let stale = json!({"folder": folder("2"), "if_plan": plan["id"]});
     refused(http, "POST /folder/apply", stale, (409, "changed since the folder was compared")).await?;
-    let mut torn = folder("2");
-    torn["files"][0]["content"] = "3".into();
-    refused(http, "POST /folder/apply", json!({"folder": torn}), (400, "does not have its md5")).await?;
+    let mut wrong_md5 = folder("2");
+    wrong_md5["files"][0]["content"] = "3".into();
+    refused(http, "POST /folder/apply", json!({"folder": wrong_md5}), (400, "does not have its md5")).await?;
     assert_eq!(contents(http, ["a", "b"]).await?, json!(["1", null]));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_dry_run_needs_only_the_right_to_read_and_a_syntax_check_no_server() -> Result<()> {
+async fn a_dry_run_needs_only_read_access_and_a_syntax_check_needs_no_server() -> Result<()> {
     let cluster = guarded(1, &[]).await?;
     let (admin, dir) = (&cluster[0].http(), &checkout(&cluster, &[("a", "2"), ("new.json", "{}")]));
     user(admin, "reviewer", &[("r", "*:*:*")]).await?;
@@ -287,28 +288,28 @@ async fn a_dry_run_needs_only_the_right_to_read_and_a_syntax_check_no_server() -
     cli([], "check").arg(dir).says("Checked 2 files").await?;
     write(dir, "public/G/new.json", "{")?;
     cli([], "check").arg(dir).ends(5, "new.json: line 1").await?;
-    on(&cluster, "apply --dry-run", dir).ends(5, "new.json: line 1").await.map(drop)
+    run_in(&cluster, "apply --dry-run", dir).ends(5, "new.json: line 1").await.map(drop)
 }
 
 #[tokio::test]
-async fn a_folder_states_types_descriptions_and_applications_and_a_pull_keeps_them() -> Result<()> {
+async fn the_manifest_sets_config_metadata_and_pull_preserves_it() -> Result<()> {
     let (cluster, other) = tokio::try_join!(started(1, &[]), started(1, &[]))?;
     let (http, dir) = (&cluster[0].http(), &checkout(&cluster, &[("order-flow-rules", "[{"), ("app", "1")]));
     let manifest = "\u{feff}# Sentinel\r\nconfigs:\r\n  public/G/*-rules: {type: JSON}\r\n  public/G/app:\r\n    description: 订单\r\n    application: shop\r\n";
     write(dir, ".raftconf.yaml", manifest)?;
-    on(&cluster, "apply", dir).ends(5, "order-flow-rules: line 1").await?;
+    run_in(&cluster, "apply", dir).ends(5, "order-flow-rules: line 1").await?;
     write(dir, "public/G/order-flow-rules", "[]")?;
     for (wrong, words) in
         [("/app:", "no file matches public/G/apps"), ("type:", "types"), ("JSON", "none of text, json")]
     {
         let (start, end) = wrong.split_at(4);
         write(dir, ".raftconf.yaml", manifest.replace(wrong, &format!("{start}s{end}")))?;
-        on(&cluster, "apply", dir).ends(5, words).await?;
+        run_in(&cluster, "apply", dir).ends(5, words).await?;
     }
     write(dir, ".raftconf.yaml", "name:\u{a0}shop")?;
-    on(&cluster, "apply", dir).ends(5, "line 1 has a no-break space").await?;
+    run_in(&cluster, "apply", dir).ends(5, "line 1 has a no-break space").await?;
     write(dir, ".raftconf.yaml", manifest)?;
-    on(&cluster, "apply", dir).says("public/G/app: description \"订单\"").await?;
+    run_in(&cluster, "apply", dir).says("public/G/app: description \"订单\"").await?;
     let stated = async |cluster: &Cluster| {
         let configs = get(&cluster[0].http(), "/configs").await?["configs"].take();
         anyhow::Ok(Value::from_iter(
@@ -319,15 +320,15 @@ async fn a_folder_states_types_descriptions_and_applications_and_a_pull_keeps_th
 
     publish(http, "group=G&dataId=app&type=properties&desc=theirs", "1").await?;
     write(dir, "public/G/app", "2")?;
-    on(&cluster, "apply", dir).says("someone has changed its description").await?;
+    run_in(&cluster, "apply", dir).says("someone has changed its description").await?;
     let merged = json!([["properties", "json"], ["theirs", null], ["shop", null]]);
     assert_eq!((stated(&cluster).await?, contents(http, ["app"]).await?), (merged.clone(), json!(["2"])));
-    on(&cluster, "pull", dir).says("They are kept in .raftconf.yaml.bak").await?;
-    on(&cluster, "apply --force", dir).says("Nothing to publish: 2 unchanged").await?;
+    run_in(&cluster, "pull", dir).says("They are kept in .raftconf.yaml.bak").await?;
+    run_in(&cluster, "apply --force", dir).says("Nothing to publish: 2 unchanged").await?;
 
     let pulled = &cluster.dir.path().join("pulled");
-    on(&cluster, "pull", pulled).says("2 written").await?;
-    on(&other, "apply", pulled).says("2 to create").await?;
+    run_in(&cluster, "pull", pulled).says("2 written").await?;
+    run_in(&other, "apply", pulled).says("2 to create").await?;
     assert_eq!(stated(&other).await?, merged);
     Ok(())
 }

@@ -1,25 +1,25 @@
-//! The ways in which the docs tell each SDK to connect.
+//! The connection settings that the docs give for each SDK.
 
 use anyhow::{Context, Result};
 use harness::{Authority, Cluster, Http, SdkProcess};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{USER, addresses, clients, cluster_with_user, hears, login, same};
+use super::{USER, addresses, clients, cluster_with_user, ensure_eq, login, wait_for_content};
 use crate::BINARY;
 use crate::access::{ADMIN_PASSWORD, user};
 use crate::call::with;
 
-async fn works(sdk: &mut SdkProcess, admin: &Http) -> Result<()> {
+async fn check_publish_and_listen(sdk: &mut SdkProcess, admin: &Http) -> Result<()> {
     let data_id = format!("app-{}", rand::random::<u32>());
-    same(sdk.publish(&data_id, "1").await?, true, sdk)?;
+    ensure_eq(sdk.publish(&data_id, "1").await?, true, sdk)?;
     sdk.listen(&data_id).await?;
     admin.write(&data_id, "2").await?;
-    hears(sdk, "2").await
+    wait_for_content(sdk, "2").await
 }
 
 #[tokio::test]
-async fn each_sdk_that_has_tls_works_where_it_is_enforced() -> Result<()> {
+async fn each_sdk_with_tls_support_works_when_tls_is_enforced() -> Result<()> {
     let (authority, mut cluster) =
         (Authority::new()?, Cluster::new(BINARY, 3, &["--admin-password", ADMIN_PASSWORD])?);
     let files = authority.certify("all", cluster.nodes.iter().map(|node| node.listen.ip()))?;
@@ -35,21 +35,21 @@ async fn each_sdk_that_has_tls_works_where_it_is_enforced() -> Result<()> {
             continue;
         }
         let mut sdk = client.start(&servers, json!({"tls": {"ca_file": files.authority}})).await?;
-        works(&mut sdk, &admin).await.with_context(|| client.name())?;
+        check_publish_and_listen(&mut sdk, &admin).await.with_context(|| client.name())?;
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn each_sdk_works_with_the_context_path_that_its_nacos_had() -> Result<()> {
+async fn each_sdk_works_with_a_custom_context_path() -> Result<()> {
     for path in ["/", "/config"] {
         let cluster = cluster_with_user(&["--context-path", path]).await?;
         let (servers, settings) = (addresses(&cluster), json!({"context_path": path}));
         let mut python = SdkProcess::python_with(&servers, with(login(), settings.clone())).await?;
-        works(&mut python, &cluster[0].http()).await?;
+        check_publish_and_listen(&mut python, &cluster[0].http()).await?;
         for client in clients(&["java", "go-v2", "go-v1", "node"]) {
             let mut sdk = client.start(&servers, settings.clone()).await?;
-            works(&mut sdk, &cluster[0].http())
+            check_publish_and_listen(&mut sdk, &cluster[0].http())
                 .await
                 .with_context(|| format!("{} at {path}", client.name()))?;
         }
@@ -58,13 +58,13 @@ async fn each_sdk_works_with_the_context_path_that_its_nacos_had() -> Result<()>
 }
 
 #[tokio::test]
-async fn the_java_sdk_finds_the_nodes_through_one_as_its_endpoint() -> Result<()> {
+async fn the_java_sdk_discovers_the_nodes_with_one_node_as_its_endpoint() -> Result<()> {
     let cluster = cluster_with_user(&[]).await?;
     let properties =
         json!({"endpoint": cluster[0].listen.ip(), "endpointPort": cluster[0].listen.port().to_string()});
     for client in clients(&["java"]) {
         let mut sdk = client.start(&addresses(&cluster), json!({"properties": properties})).await?;
-        works(&mut sdk, &cluster[0].http()).await.with_context(|| client.name())?;
+        check_publish_and_listen(&mut sdk, &cluster[0].http()).await.with_context(|| client.name())?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! `migrate --from FILE.sql`, with a real MariaDB as the judge of what a file holds.
+//! `migrate --from FILE.sql`, compared with what a real MariaDB loads from the same file.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ use crate::started;
 
 const SAMPLE: &str = include_str!("../../fixtures/nacos/dump.sql");
 
-/// It listens on a socket in its own folder alone.
+/// A MariaDB server that listens only on a Unix socket in its own directory.
 struct MariaDb {
     _process: Child,
     dir: TempDir,
@@ -66,7 +66,7 @@ impl MariaDb {
         Ok(rows.lines().map(|row| row.split('\t').map(String::from).collect()).collect())
     }
 
-    /// The key, content, application and description of each config in the file, in hex.
+    /// Loads the file, and returns the key, content, application and description of each config in hex.
     async fn configs_in(&self, file: &Path) -> Result<Vec<Vec<String>>> {
         // MariaDB lacks the default collation of MySQL 8.
         let copy = self.dir.path().join("copy.sql");
@@ -94,7 +94,7 @@ fn migrate(cluster: &Cluster, file: &Path) -> Cli {
     cli(cluster.running(), "migrate --from").arg(file)
 }
 
-/// The same as [`MariaDb::configs_in`].
+/// Returns the configs of the cluster in the format of [`MariaDb::configs_in`].
 async fn configs_on(cluster: &Cluster) -> Result<Vec<Vec<String>>> {
     let (http, mut rows) = (&cluster[0].http(), Vec::new());
     let page = call(http, "GET /v1/cs/configs?search=blur&tenant=*&pageSize=10000").json().await?;
@@ -109,7 +109,7 @@ async fn configs_on(cluster: &Cluster) -> Result<Vec<Vec<String>>> {
     Ok(rows.into_iter().sorted().collect())
 }
 
-async fn copies_what_mariadb_loads(file: &Path) -> Result<(MariaDb, Cluster)> {
+async fn migrate_and_compare(file: &Path) -> Result<(MariaDb, Cluster)> {
     let (database, cluster) = (MariaDb::start().await?, started(1, &[]).await?);
     let loaded = database.configs_in(file).await?;
     migrate(&cluster, file).says(&format!("{} equal, 0 not", loaded.len())).await?;
@@ -120,11 +120,11 @@ async fn copies_what_mariadb_loads(file: &Path) -> Result<(MariaDb, Cluster)> {
 }
 
 #[tokio::test]
-async fn a_script_and_each_kind_of_dump_of_it_give_what_mariadb_makes_of_them() -> Result<()> {
+async fn a_script_and_each_dump_format_migrate_as_mariadb_loads_them() -> Result<()> {
     let dir = tempfile::tempdir()?;
     let file = dir.path().join("my nacos.SQL");
     fs::write(&file, format!("\u{feff}{}", SAMPLE.replace('\n', "\r\n")))?;
-    let (database, first) = copies_what_mariadb_loads(&file).await?;
+    let (database, first) = migrate_and_compare(&file).await?;
     let http = &first[0].http();
     let shown = async |query| call(http, format!("GET /v1/cs/configs?group=G&{query}")).json().await;
     let app = shown("show=all&tenant=dev&dataId=app.yaml").await?;
@@ -140,7 +140,7 @@ async fn a_script_and_each_kind_of_dump_of_it_give_what_mariadb_makes_of_them() 
     let namespaces = call(http, "GET /v2/console/namespace/list").bare().await?;
     assert!(column(&namespaces, "namespaceShowName").as_array().unwrap().contains(&Value::from("开发")));
 
-    // Each of these is the same database, so none changes anything.
+    // All these scripts describe the same database, so none changes the target.
     let mut scripts = vec![SAMPLE.to_owned()];
     for flags in [
         &["nacos"][..],
@@ -152,14 +152,14 @@ async fn a_script_and_each_kind_of_dump_of_it_give_what_mariadb_makes_of_them() 
     }
     for script in scripts {
         fs::write(&file, script)?;
-        let said = migrate(&first, &file).says("11 equal, 0 not").await?;
-        ensure!(said.contains("Configs: 0 new, 0 changed, 0 removed. Namespaces: 0 new, 0 changed, 0 removed. Betas: 0 published, 0 stopped"), "{said}");
+        let output = migrate(&first, &file).says("11 equal, 0 not").await?;
+        ensure!(output.contains("Configs: 0 new, 0 changed, 0 removed. Namespaces: 0 new, 0 changed, 0 removed. Betas: 0 published, 0 stopped"), "{output}");
     }
     Ok(())
 }
 
 #[tokio::test]
-async fn nothing_is_written_by_a_dry_run_or_from_a_file_with_a_flaw() -> Result<()> {
+async fn a_dry_run_or_an_invalid_file_writes_nothing() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let file = cluster.dir.path().join("nacos.sql");
     migrate(&cluster, &file).ends(5, "No such file").await?;
@@ -175,15 +175,15 @@ async fn nothing_is_written_by_a_dry_run_or_from_a_file_with_a_flaw() -> Result<
 }
 
 #[tokio::test]
-async fn the_two_spellings_of_the_default_namespace_are_one_and_a_tag_is_named() -> Result<()> {
+async fn both_ids_of_the_default_namespace_are_merged_and_tag_variants_are_reported() -> Result<()> {
     let cluster = started(1, &[]).await?;
     let file = cluster.dir.path().join("nacos.sql");
     let sql = "INSERT INTO config_info (tenant_id, group_id, data_id, content) VALUES
                  ('', 'G', 'same', 'x'), ('public', 'G', 'same', 'x'), ('', 'G', 'torn', 'x'), ('public', 'G', 'torn', 'y');
                INSERT INTO config_info_gray (group_id, data_id, content, gray_name) VALUES ('G', 'same', 'x', 'tag_blue');";
     fs::write(&file, sql)?;
-    let said = migrate(&cluster, &file).fails("not carried: the variant tag_blue of public/G/same").await?;
-    assert!(said.contains("not carried: public/G/torn: the statements at lines 1 and 1"), "{said}");
+    let output = migrate(&cluster, &file).fails("not carried: the variant tag_blue of public/G/same").await?;
+    assert!(output.contains("not carried: public/G/torn: the statements at lines 1 and 1"), "{output}");
     assert_eq!(
         [cluster[0].http().read("same").await?, cluster[0].http().read("torn").await?],
         [Some("x".into()), None]
@@ -193,12 +193,12 @@ async fn the_two_spellings_of_the_default_namespace_are_one_and_a_tag_is_named()
 
 #[tokio::test]
 #[ignore = "needs a folder of dumps in SQL_DUMPS"]
-async fn each_dump_in_a_folder_gives_what_mariadb_makes_of_it() -> Result<()> {
+async fn each_dump_in_a_folder_migrates_as_mariadb_loads_it() -> Result<()> {
     let files: Vec<PathBuf> =
         fs::read_dir(std::env::var("SQL_DUMPS")?)?.map_ok(|entry| entry.path()).try_collect()?;
     ensure!(!files.is_empty(), "the folder is empty");
     for file in files {
-        let (_, cluster) = copies_what_mariadb_loads(&file).await?;
+        let (_, cluster) = migrate_and_compare(&file).await?;
         println!("{}: {} configs", file.display(), configs_on(&cluster).await?.len());
     }
     Ok(())

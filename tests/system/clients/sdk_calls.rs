@@ -1,10 +1,10 @@
-//! What an application does with an SDK.
+//! The config calls of each SDK.
 
 use anyhow::{Context, Result};
 use harness::{Cluster, SdkProcess, eventually, md5};
 use serde_json::json;
 
-use super::{Client, addresses, clients, cluster_with_user, hears, same};
+use super::{Client, addresses, clients, cluster_with_user, ensure_eq, wait_for_content};
 use crate::access::ADMIN_PASSWORD;
 use crate::call::{call, publish};
 use crate::cli::cli;
@@ -18,11 +18,13 @@ async fn each_sdk_gets_publishes_listens_and_removes_and_is_served_its_variant()
     for client in clients(&["java", "go-v2", "go-v1", "node"]) {
         let start = async || client.start(&addresses(&cluster), json!({"labels": {"zone": "a"}})).await;
         let mut sdk = start().await?;
-        // The Java and Go SDKs allow themselves five calls a second on one config.
+        // The Java and Go SDKs limit themselves to five calls a second per config, so each scenario has its
+        // own.
         let data_id = |purpose| format!("{}.{purpose}", client.name());
         let scenario = async {
             gets_publishes_listens_and_removes(&cluster, &mut sdk, &data_id("plain")).await?;
-            // The Go SDK never sends a listen that is added while it handles a change.
+            // Restart the SDK, because the Go SDK never sends a listen that is added while it handles a
+            // change.
             sdk = start().await?;
             is_served_its_variant(&cluster, client, &mut sdk, &data_id("variants")).await?;
             if client.speaks_grpc() {
@@ -44,18 +46,18 @@ async fn gets_publishes_listens_and_removes(
     data_id: &str,
 ) -> Result<()> {
     let http = cluster[0].http();
-    // The first Go SDK reports an absent config as an error.
-    same(sdk.get(data_id).await.unwrap_or_default(), "", sdk)?;
-    same(sdk.publish(data_id, CONTENT).await?, true, sdk)?;
-    same(http.read(data_id).await?.as_deref(), Some(CONTENT), sdk)?;
-    same(sdk.get(data_id).await?, CONTENT, sdk)?;
+    // Version 1 of the Go SDK reports a missing config as an error.
+    ensure_eq(sdk.get(data_id).await.unwrap_or_default(), "", sdk)?;
+    ensure_eq(sdk.publish(data_id, CONTENT).await?, true, sdk)?;
+    ensure_eq(http.read(data_id).await?.as_deref(), Some(CONTENT), sdk)?;
+    ensure_eq(sdk.get(data_id).await?, CONTENT, sdk)?;
 
     sdk.listen(data_id).await?;
     http.write(data_id, "changed").await?;
-    hears(sdk, "changed").await?;
-    same(sdk.remove(data_id).await?, true, sdk)?;
-    same(http.read(data_id).await?, None::<String>, sdk)?;
-    hears(sdk, "").await
+    wait_for_content(sdk, "changed").await?;
+    ensure_eq(sdk.remove(data_id).await?, true, sdk)?;
+    ensure_eq(http.read(data_id).await?, None::<String>, sdk)?;
+    wait_for_content(sdk, "").await
 }
 
 async fn is_served_its_variant(
@@ -66,8 +68,8 @@ async fn is_served_its_variant(
 ) -> Result<()> {
     let (http, key) = (&cluster[0].http(), format!("public/G/{data_id}"));
     sdk.listen(data_id).await?;
-    http.write(data_id, "formal").await?;
-    hears(sdk, "formal").await?;
+    http.write(data_id, "base").await?;
+    wait_for_content(sdk, "base").await?;
     let address = eventually("its listen", async || {
         let listeners = get(http, &format!("/rollout?key={key}")).await?["listeners"].take();
         Ok(serde_json::from_value::<String>(listeners[0]["address"].clone())?)
@@ -75,31 +77,31 @@ async fn is_served_its_variant(
     let (address, query) = (address.await?, format!("group=G&dataId={data_id}"));
 
     publish(http, &format!("{query}&betaIps=192.0.2.1"), "for another").await?;
-    same(sdk.get(data_id).await?, "formal", sdk)?;
+    ensure_eq(sdk.get(data_id).await?, "base", sdk)?;
     publish(http, &format!("{query}&betaIps=192.0.2.1,{address}"), "beta").await?;
-    same(sdk.next_heard().await?, "beta", sdk)?;
+    ensure_eq(sdk.next_heard().await?, "beta", sdk)?;
     call(http, format!("DELETE /v1/cs/configs?beta=true&{query}")).json().await?;
-    same(sdk.next_heard().await?, "formal", sdk)?;
+    ensure_eq(sdk.next_heard().await?, "base", sdk)?;
 
     let has_labels = client.is_at_least("java", &[2, 4]) || client.program == "go-v2";
     let audience = if has_labels { "--label zone=a" } else { "--percent 100" };
     let canary =
         |line: String| cli(cluster.running(), &format!("canary {line}")).with_password(ADMIN_PASSWORD);
     canary(format!("start {key} {audience}")).stdin("canary").says("Started").await?;
-    same(sdk.next_heard().await?, "canary", sdk)?;
+    ensure_eq(sdk.next_heard().await?, "canary", sdk)?;
     canary(format!("abort {key}")).says("").await?;
-    same(sdk.next_heard().await?, "formal", sdk)
+    ensure_eq(sdk.next_heard().await?, "base", sdk)
 }
 
 async fn compares_and_sets(cluster: &Cluster, sdk: &mut SdkProcess, data_id: &str) -> Result<()> {
     cluster[0].http().write(data_id, "1").await?;
-    for (held, content, is_done) in [("0", "2", false), ("1", "3", true)] {
+    for (expected, content, succeeds) in [("0", "2", false), ("1", "3", true)] {
         let command =
-            json!({"do": "compare_and_set", "data_id": data_id, "md5": md5(held), "content": content});
-        same(sdk.run(command).await.is_ok_and(|done| done == true), is_done, sdk)?;
-        same(
+            json!({"do": "compare_and_set", "data_id": data_id, "md5": md5(expected), "content": content});
+        ensure_eq(sdk.run(command).await.is_ok_and(|done| done == true), succeeds, sdk)?;
+        ensure_eq(
             cluster[1].http().read(data_id).await?.as_deref(),
-            Some(if is_done { content } else { "1" }),
+            Some(if succeeds { content } else { "1" }),
             sdk,
         )?;
     }
@@ -110,10 +112,10 @@ async fn watches_by_pattern(cluster: &Cluster, sdk: &mut SdkProcess) -> Result<(
     let http = cluster[0].http();
     http.write("route-a", "x").await?;
     sdk.run(json!({"do": "fuzzy_watch", "data_id": "route-*"})).await?;
-    same(sdk.next_heard().await?, "ADD_CONFIG route-a", sdk)?;
+    ensure_eq(sdk.next_heard().await?, "ADD_CONFIG route-a", sdk)?;
     http.write("other", "x").await?;
     http.write("route-b", "x").await?;
-    same(sdk.next_heard().await?, "ADD_CONFIG route-b", sdk)?;
+    ensure_eq(sdk.next_heard().await?, "ADD_CONFIG route-b", sdk)?;
     http.remove("route-a").await?;
-    same(sdk.next_heard().await?, "DELETE_CONFIG route-a", sdk)
+    ensure_eq(sdk.next_heard().await?, "DELETE_CONFIG route-a", sdk)
 }

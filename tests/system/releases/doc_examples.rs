@@ -11,7 +11,7 @@ use tokio::process::Command;
 use crate::sdks::RustSdk;
 use crate::{BINARY, started};
 
-/// Each command, and its output.
+/// Returns each command with its expected output.
 fn examples(page: &str) -> Vec<(String, String)> {
     let blocks = page.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let mut examples: Vec<(String, String)> = Vec::new();
@@ -25,19 +25,19 @@ fn examples(page: &str) -> Vec<(String, String)> {
     examples
 }
 
-/// Without times, addresses and the widths of columns.
-fn lasting(output: &str) -> String {
-    let passes = |word: &str| {
+/// Removes timestamps, addresses, quotes and column padding.
+fn normalize(output: &str) -> String {
+    let is_volatile = |word: &str| {
         word.parse::<std::net::IpAddr>().is_ok()
             || word.trim_end_matches(',').parse::<jiff::Timestamp>().is_ok()
     };
     let lines = output.trim_end().lines();
     lines
-        .map(|line| line.split([' ', '"']).filter(|word| !word.is_empty() && !passes(word)).join(" "))
+        .map(|line| line.split([' ', '"']).filter(|word| !word.is_empty() && !is_volatile(word)).join(" "))
         .join("\n")
 }
 
-async fn follow(cluster: &Cluster, page: &str, commands: usize) -> Result<()> {
+async fn run_examples(cluster: &Cluster, page: &str, commands: usize) -> Result<()> {
     let (examples, binaries) = (examples(page), Path::new(BINARY).with_file_name(""));
     assert_eq!(examples.len(), commands);
     for (command, expected) in examples {
@@ -46,14 +46,14 @@ async fn follow(cluster: &Cluster, page: &str, commands: usize) -> Result<()> {
         shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH")?));
         shell.env("RAFTCONF_SERVER", cluster[0].listen.to_string()).env("USER", "ops");
         let output = in_time(&command, shell.kill_on_drop(true).output()).await??;
-        assert_eq!(lasting(&String::from_utf8(output.stdout)?), lasting(&expected), "{command}");
+        assert_eq!(normalize(&String::from_utf8(output.stdout)?), normalize(&expected), "{command}");
         assert_eq!(output.status.success(), !expected.starts_with("error: "), "{command}");
     }
     Ok(())
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_guide_to_releases_runs_as_it_says() -> Result<()> {
+async fn the_examples_in_the_releases_guide_print_what_it_shows() -> Result<()> {
     let (cluster, mut applications) = (started(1, &[]).await?, Vec::new());
     for (app, zone) in [("cart", "a"), ("till", "b")] {
         let props =
@@ -61,10 +61,10 @@ async fn the_guide_to_releases_runs_as_it_says() -> Result<()> {
         applications.push(RustSdk::listening_as(&[cluster[0].listen], props, "SHOP", "app.yaml").await?);
     }
     cluster[0].http().metric_becomes("listens", |listens| listens == 2.0).await?;
-    follow(&cluster, include_str!("../../../docs/releases.md"), 13).await
+    run_examples(&cluster, include_str!("../../../docs/releases.md"), 13).await
 }
 
 #[tokio::test]
-async fn the_examples_of_the_api_run_as_they_say() -> Result<()> {
-    follow(&started(1, &[]).await?, include_str!("../../../docs/api.md"), 4).await
+async fn the_examples_in_the_api_guide_print_what_it_shows() -> Result<()> {
+    run_examples(&started(1, &[]).await?, include_str!("../../../docs/api.md"), 4).await
 }

@@ -1,4 +1,4 @@
-//! What a node needs before it starts.
+//! Validation of the security settings at startup.
 
 use anyhow::Result;
 use harness::{Cluster, flag};
@@ -8,12 +8,13 @@ use crate::BINARY;
 
 const SECRET: &str = "--cluster-secret=0123456789abcdef";
 
-/// No machine has this address. So a node that is content fails too, when it comes to listen.
-const ELSEWHERE: [u8; 4] = [192, 0, 2, 1];
+/// No machine has this documentation address. A node whose settings are valid therefore fails too, but later,
+/// when it binds the address.
+const UNBINDABLE_IP: [u8; 4] = [192, 0, 2, 1];
 
 #[tokio::test]
-async fn beyond_loopback_a_node_says_what_it_lacks() -> Result<()> {
-    for (size, flags, lacks) in [
+async fn a_node_on_a_non_loopback_address_names_its_missing_security_settings() -> Result<()> {
+    for (size, flags, missing) in [
         (3, &[][..], [true, true]),
         (3, &["--admin-password=p", "--cluster-secret="], [true, false]),
         (3, &[SECRET, "--admin-password="], [false, true]),
@@ -22,26 +23,26 @@ async fn beyond_loopback_a_node_says_what_it_lacks() -> Result<()> {
         (1, &[], [false, true]),
     ] {
         let mut cluster = Cluster::new(BINARY, size, flags)?;
-        cluster[0].listen.set_ip(ELSEWHERE.into());
+        cluster[0].listen.set_ip(UNBINDABLE_IP.into());
         let words = cluster[0].start_and_fail().await?;
         assert_eq!(
             ["RAFTCONF_CLUSTER_SECRET", "RAFTCONF_ADMIN_PASSWORD"].map(|name| words.contains(name)),
-            lacks,
+            missing,
             "{words}"
         );
-        assert_eq!(words.contains("cannot listen"), lacks == [false; 2], "{words}");
+        assert_eq!(words.contains("cannot listen"), missing == [false; 2], "{words}");
     }
 
     let mut cluster = guarded(1, &[]).await?;
     cluster[0].stop().await?;
     cluster[0].flags.clear();
-    cluster[0].listen.set_ip(ELSEWHERE.into());
+    cluster[0].listen.set_ip(UNBINDABLE_IP.into());
     assert!(cluster[0].start_and_fail().await?.contains("cannot listen"));
     Ok(())
 }
 
 #[tokio::test]
-async fn a_secret_in_a_file_is_the_same_however_it_was_saved() -> Result<()> {
+async fn a_secret_file_may_have_a_bom_and_trailing_whitespace() -> Result<()> {
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     for (node, (before, after)) in
         cluster.nodes.iter_mut().zip([("", ""), ("", "\n"), ("\u{feff}", " \r\n\r\n")])
@@ -66,7 +67,7 @@ async fn an_empty_variable_counts_as_unset() -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_setting_that_would_leave_a_gap_is_refused() -> Result<()> {
+async fn weak_conflicting_or_incomplete_security_settings_are_refused() -> Result<()> {
     for (flags, words) in [
         (&["--cluster-secret=short"][..], "fewer than 16"),
         (&["--admin-password-file=/dev/null"], "on one line"),
@@ -75,8 +76,8 @@ async fn a_setting_that_would_leave_a_gap_is_refused() -> Result<()> {
         (&["--tls=enforcing"], "--tls-cert"),
         (&["--tls-cert=/dev/null", "--tls-key=/dev/null"], "/dev/null holds no certificate"),
     ] {
-        let said = Cluster::new(BINARY, 1, flags)?[0].start_and_fail().await?;
-        assert!(said.contains(words), "{said}");
+        let output = Cluster::new(BINARY, 1, flags)?[0].start_and_fail().await?;
+        assert!(output.contains(words), "{output}");
     }
     Ok(())
 }

@@ -1,23 +1,22 @@
-//! An SDK shows no error when its listens fall silent, so the admin must be told.
+//! An SDK reports no error when it loses the right to listen, so raftconf reports that to the admin.
 
 use anyhow::Result;
 use harness::md5;
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, grpc, guarded, user};
+use super::{ADMIN_PASSWORD, grpc_as, guarded, user};
 use crate::cli::cli;
 use crate::releases::ok;
 
 #[tokio::test]
-async fn a_change_of_the_accounts_counts_the_clients_that_it_cuts_off_and_the_rollout_says_why() -> Result<()>
-{
+async fn an_account_change_counts_the_listeners_it_cuts_off_and_the_rollout_shows_why() -> Result<()> {
     let cluster = guarded(3, &[]).await?;
     let (admin, mut clients) = (&cluster[0].http(), Vec::new());
     admin.write("app", "a=1").await?;
     for (name, nodes) in [("cart", 0..3), ("till", 2..3), ("shop", 0..1)] {
         let own = user(admin, name, &[("r", "*:*:*")]).await?;
         for node in nodes {
-            let client = grpc(&cluster, node, &own).await?;
+            let client = grpc_as(&cluster, node, &own).await?;
             client.listen(&[("app", md5("a=1"))]).await?.ok()?;
             clients.push(client);
         }
