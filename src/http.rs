@@ -9,7 +9,9 @@ use axum::http::{StatusCode, Uri};
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use futures::FutureExt;
-use gateway::{Accepted, ChecksForms, ContextPath, Gateway, HttpConnection, Protocol, Socket, serve_http1};
+use gateway::{
+    Accepted, ChecksCsrfToken, ContextPath, Gateway, HttpConnection, Protocol, Socket, serve_http1,
+};
 use hyper::body::Incoming;
 use itertools::Itertools;
 use service::{NodeMetrics, Services};
@@ -38,13 +40,13 @@ impl Site {
     /// Our own routes are served below the context path too, for a proxy that forwards only that path.
     fn new(services: Arc<Services>, body_timeout: Duration, context: Arc<ContextPath>) -> Self {
         let own = api::routes(body_timeout).merge(console::routes(services.clone()));
-        let mut routes = own.clone().merge(console::entrances(""));
+        let mut routes = own.clone().merge(console::root_redirects(""));
         for base in context.served() {
             routes = match base {
                 "" => routes.merge(nacos::http::routes()),
                 _ => routes
                     .nest(base, nacos::http::routes().merge(own.clone()))
-                    .merge(console::entrances(base)),
+                    .merge(console::root_redirects(base)),
             };
         }
         let served = context.clone();
@@ -69,7 +71,7 @@ impl Site {
         let bytes_max =
             api::body_bytes_max(route).unwrap_or_else(|| nacos::http::body_bytes_max(request.headers()));
         if console::serves(route) {
-            request.extensions_mut().insert(ChecksForms);
+            request.extensions_mut().insert(ChecksCsrfToken);
         }
         connection.call(request, bytes_max, |buffered| answer(buffered.into())).await
     }
@@ -77,7 +79,7 @@ impl Site {
 
 /// A config route gets 400, as on a 404 an SDK would treat the config as removed and erase its own copy.
 fn not_served(path: &str, context: &ContextPath) -> (StatusCode, String) {
-    if !nacos::http::is_about_a_config(path) {
+    if !nacos::http::is_config_path(path) {
         return (StatusCode::NOT_FOUND, "this route is not served here\n".into());
     }
     let served = context.served().into_iter().map(|base| format!("{base}/")).join(" and ");

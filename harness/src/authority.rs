@@ -14,7 +14,7 @@ pub struct Authority {
 
 /// The PEM files of a certificate, its key and its issuer.
 #[derive(Clone)]
-pub struct Certified {
+pub struct IssuedCert {
     pub certificate: PathBuf,
     pub key: PathBuf,
     pub authority: PathBuf,
@@ -37,29 +37,29 @@ impl Authority {
         self.dir.path().join("authority.pem")
     }
 
-    pub fn certify(&self, name: &str, addresses: impl IntoIterator<Item = IpAddr>) -> Result<Certified> {
+    pub fn certify(&self, name: &str, addresses: impl IntoIterator<Item = IpAddr>) -> Result<IssuedCert> {
         self.sign(
             name,
             CertificateParams::new(Vec::from_iter(addresses.into_iter().map(|ip| ip.to_string())))?,
         )
     }
 
-    pub fn certify_expired(&self, name: &str) -> Result<Certified> {
+    pub fn certify_expired(&self, name: &str) -> Result<IssuedCert> {
         let mut parameters = CertificateParams::default();
         parameters.not_after = rcgen::date_time_ymd(2000, 1, 1);
         self.sign(name, parameters)
     }
 
-    fn sign(&self, name: &str, parameters: CertificateParams) -> Result<Certified> {
+    fn sign(&self, name: &str, parameters: CertificateParams) -> Result<IssuedCert> {
         let key = KeyPair::generate()?;
         let file = |extension| self.dir.path().join(name).with_extension(extension);
         fs::write(file("pem"), parameters.signed_by(&key, &self.issuer)?.pem())?;
         fs::write(file("key"), key.serialize_pem())?;
-        Ok(Certified { certificate: file("pem"), key: file("key"), authority: self.file() })
+        Ok(IssuedCert { certificate: file("pem"), key: file("key"), authority: self.file() })
     }
 }
 
-impl Certified {
+impl IssuedCert {
     /// `--PREFIX-cert` and `--PREFIX-key`.
     pub fn flags(&self, prefix: &str) -> [String; 2] {
         [flag(&format!("{prefix}-cert"), &self.certificate), flag(&format!("{prefix}-key"), &self.key)]

@@ -7,9 +7,9 @@ use reqwest::header::HeaderMap;
 use reqwest::{Certificate, ClientBuilder, Identity, Method, RequestBuilder};
 use serde_json::Value;
 
-use crate::authority::Certified;
+use crate::authority::IssuedCert;
 use crate::config::GROUP;
-use crate::wait::{PATIENCE, eventually};
+use crate::wait::{WAIT_TIMEOUT, eventually};
 
 const CONFIGS: &str = "/nacos/v1/cs/configs";
 
@@ -59,9 +59,9 @@ impl Http {
     }
 
     /// A client that trusts `authority`, and presents the certificate `own` if given.
-    pub fn over_tls(address: SocketAddr, authority: &Path, own: Option<&Certified>) -> Result<Self> {
+    pub fn over_tls(address: SocketAddr, authority: &Path, own: Option<&IssuedCert>) -> Result<Self> {
         let mut client = builder().add_root_certificate(Certificate::from_pem(&fs::read(authority)?)?);
-        if let Some(Certified { certificate, key, .. }) = own {
+        if let Some(IssuedCert { certificate, key, .. }) = own {
             client = client.identity(Identity::from_pem(&[fs::read(certificate)?, fs::read(key)?].concat())?);
         }
         Ok(Self { client: client.build()?, base: format!("https://{address}"), token: None })
@@ -152,7 +152,7 @@ impl Http {
         self.any_metric(r#"nacos_exception_total{module="config",name="unhealth"}"#).await
     }
 
-    pub async fn metric_becomes(&self, series: &str, wanted: impl Fn(f64) -> bool) -> Result<()> {
+    pub async fn wait_for_metric(&self, series: &str, wanted: impl Fn(f64) -> bool) -> Result<()> {
         eventually(series, async || {
             let value = self.metric(series).await?;
             ensure!(wanted(value), "it is {value}");
@@ -165,7 +165,7 @@ impl Http {
 /// The client closes an idle connection well before the node does, so that no call races with that close.
 fn builder() -> ClientBuilder {
     let builder = reqwest::Client::builder().use_rustls_tls().no_proxy().tls_built_in_root_certs(false);
-    builder.timeout(PATIENCE).pool_idle_timeout(PATIENCE / 4)
+    builder.timeout(WAIT_TIMEOUT).pool_idle_timeout(WAIT_TIMEOUT / 4)
 }
 
 fn expect_true(reply: Reply) -> Result<()> {

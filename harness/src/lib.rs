@@ -17,7 +17,7 @@ mod node;
 mod sdk_process;
 mod wait;
 
-pub use authority::{Authority, Certified, flag};
+pub use authority::{Authority, IssuedCert, flag};
 pub use base::failpoint::Failpoint;
 pub use cluster::{Cluster, Subnet};
 pub use config::{GROUP, md5};
@@ -27,4 +27,4 @@ pub use http::{Http, Reply};
 pub use nacos::Nacos;
 pub use node::{Node, Signal};
 pub use sdk_process::SdkProcess;
-pub use wait::{PATIENCE, eventually, in_time};
+pub use wait::{WAIT_TIMEOUT, eventually, with_timeout};

@@ -14,7 +14,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 
 use crate::config::GROUP;
-use crate::wait::PATIENCE;
+use crate::wait::WAIT_TIMEOUT;
 
 const LOG_FILE: &str = "stderr.log";
 const LOG_LINES_SHOWN: usize = 15;
@@ -89,7 +89,7 @@ impl SdkProcess {
     }
 
     /// Waits for the next listener callback, and returns its content.
-    pub async fn next_heard(&mut self) -> Result<String> {
+    pub async fn next_content(&mut self) -> Result<String> {
         let mut line = match self.callbacks.pop_front() {
             Some(line) => line,
             None => self.next_line().await?,
@@ -114,7 +114,7 @@ impl SdkProcess {
 
     /// The timeout is doubled, because a long poll on a hung node takes most of a minute to time out.
     async fn next_line(&mut self) -> Result<Value> {
-        match tokio::time::timeout(2 * PATIENCE, self.lines.next_line()).await {
+        match tokio::time::timeout(2 * WAIT_TIMEOUT, self.lines.next_line()).await {
             Ok(Ok(Some(line))) => serde_json::from_str(&line).context(line),
             Ok(_) => bail!("{} has ended:\n{}", self.name, self.log_tail()),
             Err(_) => bail!("timed out waiting for {}:\n{}", self.name, self.log_tail()),

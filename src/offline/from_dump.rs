@@ -8,7 +8,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use base::env::Env;
 use cli::Output;
 use cli::folder::read_content;
-use cli::terminal::{counted, say};
+use cli::terminal::{counted, print_line};
 use model::Command;
 use model::config::{Action, Condition, Operation, Origin, PublishPatch, Write};
 use raft::{LocalStorage, bootstrap_offline};
@@ -72,7 +72,10 @@ pub fn recover(output: Output, data_dir: &Path, name: &str, accepts_loss: bool) 
     }
     output.end(&rebuilt, |rebuilt| {
         if let Some(aside) = &rebuilt.set_aside {
-            say(format_args!("Done: the old files are in {}. Start {name} as before.", aside.display()));
+            print_line(format_args!(
+                "Done: the old files are in {}. Start {name} as before.",
+                aside.display()
+            ));
         }
     })?;
     ensure!(accepts_loss, NOTHING_CHANGED);
@@ -88,12 +91,12 @@ fn read(root: &Path, path: &Path) -> Result<Operation> {
 
 fn explain(output: Output, name: &str, Rebuilt { configs, skipped, .. }: &Rebuilt) {
     let configs = counted(*configs as u64, "config");
-    output.tell(format_args!(
+    output.info(format_args!(
         "Recovery makes {name} the only member of a new cluster, with {configs} from its dump files:"
     ));
-    output.tell("- The files may lack the last seconds of changes, and more after a power cut.");
-    output.tell("- History, variants, namespace settings, descriptions and the data keys of encrypted configs are lost.");
-    output.tell("- Each type is taken from the end of the data id.");
-    output.tell("- Accounts are lost, so auth is off unless the node is started with --admin-password.");
-    skipped.iter().for_each(|file| output.tell(format_args!("- Left out: {file}")));
+    output.info("- The files may lack the last seconds of changes, and more after a power cut.");
+    output.info("- History, variants, namespace settings, descriptions and the data keys of encrypted configs are lost.");
+    output.info("- Each type is taken from the end of the data id.");
+    output.info("- Accounts are lost, so auth is off unless the node is started with --admin-password.");
+    skipped.iter().for_each(|file| output.info(format_args!("- Left out: {file}")));
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use base::env::Env;
 use cli::Output;
-use cli::terminal::say;
+use cli::terminal::print_line;
 use model::Revision;
 use raft::{ClusterId, LocalStorage, RecoveryInfo};
 use serde::Serialize;
@@ -43,7 +43,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     );
     explain(output, &info, revision, is_diverged);
     if let Some(Damage { cause, .. }) = &lost_tail {
-        output.tell(format_args!("- The database is damaged: {cause}. Its last writes may be lost."));
+        output.info(format_args!("- The database is damaged: {cause}. Its last writes may be lost."));
     }
 
     let mut recovery = Recovery {
@@ -60,7 +60,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
         let cluster = ClusterId(env.random_u64());
         if lost_tail.is_some() {
             let aside = dir.set_dump_aside()?;
-            output.tell(format_args!(
+            output.info(format_args!(
                 "The dump files may hold those writes, and are kept in {}.",
                 aside.display()
             ));
@@ -71,8 +71,8 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
     }
     output.end(&recovery, |recovery| {
         if let Recovery { node, new_cluster: Some(cluster), .. } = recovery {
-            say(format_args!("Done: {node} is the only member of the new cluster {cluster}. Start it as before."));
-            say("Then start others on empty directories, with it in their --peers, and take each in with: raftconf cluster add --promote");
+            print_line(format_args!("Done: {node} is the only member of the new cluster {cluster}. Start it as before."));
+            print_line("Then start others on empty directories, with it in their --peers, and take each in with: raftconf cluster add --promote");
         }
     })?;
     ensure!(accepts_loss, NOTHING_CHANGED);
@@ -91,8 +91,8 @@ pub fn accept_copy(output: Output, data_dir: &Path) -> Result<()> {
     };
     let node = accept().with_context(|| cannot_use(data_dir))?;
     output.end(&serde_json::json!({"node": node}), |_| {
-        say(format_args!("Done: {node} votes on this directory from its next start."));
-        say("If it is older than the node's last run, writes that the node acknowledged since then may be lost.");
+        print_line(format_args!("Done: {node} votes on this directory from its next start."));
+        print_line("If it is older than the node's last run, writes that the node acknowledged since then may be lost.");
     })
 }
 
@@ -107,32 +107,32 @@ fn explain(
     is_diverged: bool,
 ) {
     let (name, term, index) = (&identity.name, last_entry.leader_id.term, last_entry.index);
-    output.tell(format_args!(
+    output.info(format_args!(
         "{name} of cluster {cluster} is at revision {}, and its log ends at term {term}, index {index}.",
         revision.0
     ));
     output
-        .tell("Of several survivors, recover only the one with the highest term and then the highest index.");
-    output.tell(format_args!("Recovery makes {name} the only member of a new cluster:"));
-    output.tell(format_args!(
+        .info("Of several survivors, recover only the one with the highest term and then the highest index.");
+    output.info(format_args!("Recovery makes {name} the only member of a new cluster:"));
+    output.info(format_args!(
         "- Acknowledged writes that never reached {name} are lost, and no one can tell how many there are."
     ));
     if *pending > 0 {
-        output.tell(format_args!("- The end of its log takes effect, though it may never have been acknowledged (entries: {pending})."));
+        output.info(format_args!("- The end of its log takes effect, though it may never have been acknowledged (entries: {pending})."));
     }
     if !others.is_empty() {
-        output.tell(format_args!(
+        output.info(format_args!(
             "- The other members are shut out: {}. Keep them stopped until {name} runs again.",
             others.join(", ")
         ));
     }
     if let Some(other) = superseded_by {
-        output.tell(format_args!(
+        output.info(format_args!(
             "- An earlier recovery has made the cluster {other}. That is not shut out, so stop its nodes yourself."
         ));
     }
     if is_diverged {
-        output.tell(format_args!(
+        output.info(format_args!(
             "- The state of {name} was found to differ from the majority's. It becomes the truth."
         ));
     }

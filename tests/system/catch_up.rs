@@ -120,7 +120,7 @@ async fn a_snapshot_notifies_the_listeners_of_what_it_changes_and_no_others() ->
     http.write("last", "x").await?;
     let mut notified = BTreeSet::new();
     while notified.len() < 4 {
-        notified.insert(client.notice().await?);
+        notified.insert(client.next_notification().await?);
     }
     assert_eq!(Vec::from_iter(notified), ["changed", "created", "last", "removed"]);
     Ok(())
@@ -146,7 +146,7 @@ async fn a_node_catches_up_while_more_is_written_during_each_snapshot_than_the_l
     tokio::select! {
         failed = try_join_all(keep_writing) => failed.map(drop),
         // The node appends entries only once it has left snapshots for normal replication.
-        following = returned.metric_becomes("log_entries_total", |entries| entries > 100.0) => following,
+        following = returned.wait_for_metric("log_entries_total", |entries| entries > 100.0) => following,
     }
 }
 

@@ -5,7 +5,7 @@ use std::io::{Seek, Write};
 use std::process::{Output, Stdio};
 
 use anyhow::{Result, ensure};
-use harness::{Node, in_time};
+use harness::{Node, with_timeout};
 use itertools::Itertools;
 use serde_json::Value;
 use tokio::process::{Child, Command};
@@ -83,6 +83,6 @@ impl Cli {
     }
 
     async fn output(&mut self) -> Result<Output> {
-        Ok(in_time("a command", self.0.output()).await??)
+        Ok(with_timeout("a command", self.0.output()).await??)
     }
 }

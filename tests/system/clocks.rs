@@ -63,7 +63,7 @@ async fn a_leader_whose_clock_is_ahead_expires_only_what_a_majority_finds_old() 
     assert_eq!(column(&status["members"], "state"), json!(["clock-skew", "ok", "ok"]));
     for (node, days) in cluster.nodes.iter().zip([40.0, 0.0, 0.0]) {
         let is_right = |seconds: f64| (seconds / DAY_SECONDS).round() == days;
-        node.http().metric_becomes("clock_skew_seconds", is_right).await?;
+        node.http().wait_for_metric("clock_skew_seconds", is_right).await?;
     }
     Ok(())
 }
@@ -84,7 +84,7 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
         Ok(())
     })
     .await?;
-    cluster[2].http().metric_becomes("clock_skew_seconds", |seconds| seconds < -39.0 * DAY_SECONDS).await
+    cluster[2].http().wait_for_metric("clock_skew_seconds", |seconds| seconds < -39.0 * DAY_SECONDS).await
 }
 
 #[tokio::test]

@@ -7,8 +7,8 @@ use harness::{Http, md5};
 use crate::started;
 
 async fn wait_for_counts(http: &Http, connections: f64, listens: f64) -> Result<()> {
-    http.metric_becomes("connections", |count| count == connections).await?;
-    http.metric_becomes("listens", |count| count == listens).await
+    http.wait_for_metric("connections", |count| count == connections).await?;
+    http.wait_for_metric("listens", |count| count == listens).await
 }
 
 #[tokio::test]
@@ -38,7 +38,7 @@ async fn an_idle_connection_is_probed_and_closed_unless_it_answers() -> Result<(
     unresponsive.stream.ending().await?;
     wait_for_counts(&cluster[0].http(), 1.0, 1.0).await?;
     cluster[0].http().write("app", "a=1").await?;
-    assert_eq!(alive.notice().await?, "app");
+    assert_eq!(alive.next_notification().await?, "app");
     Ok(())
 }
 
@@ -58,7 +58,7 @@ async fn a_client_that_reads_no_pushes_blocks_no_other_client() -> Result<()> {
         let writes = listens.iter().map(async |(data_id, _)| prompt.publish(data_id, &content).await?.ok());
         stream::iter(writes).buffer_unordered(64).try_collect::<Vec<_>>().await?;
         prompt.publish("app", &content).await?.ok()?;
-        assert_eq!(prompt.notice().await?, "app");
+        assert_eq!(prompt.next_notification().await?, "app");
         prompt.listen(&[("app", md5(&content))]).await?.ok()?;
     }
     let pushes = cluster[0].http().metric("pushes_total").await?;

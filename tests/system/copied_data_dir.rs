@@ -67,9 +67,9 @@ async fn member_ids(node: &Node) -> Result<Value> {
 async fn write_and_wait_for_probe(cluster: &mut Cluster, node: usize, observer: usize) -> Result<()> {
     eventually("a write", async || cluster[node].http().write("app", "a=2").await).await?;
     cluster[node].stop().await?;
-    cluster[observer].http().metric_becomes("voters_up", |up| up == 2.0).await?;
+    cluster[observer].http().wait_for_metric("voters_up", |up| up == 2.0).await?;
     cluster.start().await?;
-    cluster[observer].http().metric_becomes("voters_up", |up| up == 3.0).await
+    cluster[observer].http().wait_for_metric("voters_up", |up| up == 3.0).await
 }
 
 /// Leaves all three nodes stopped, with the config `last` only on n1 and n3.

@@ -30,7 +30,7 @@ async fn a_restart_keeps_correct_files_and_repairs_the_rest() -> Result<()> {
         node.dumps(data_id, Some("a=1")).await?;
     }
     node.dumps("stray", None).await?;
-    node.http().metric_becomes("dump_writes_total", |writes| writes == 3.0).await?;
+    node.http().wait_for_metric("dump_writes_total", |writes| writes == 3.0).await?;
     let kept = fs::metadata(node.dump_file("right"))?;
     assert_eq!((kept.ino(), kept.modified()?), (right.ino(), right.modified()?));
     Ok(())
@@ -49,8 +49,8 @@ async fn a_failing_dump_blocks_nothing_and_catches_up_later() -> Result<()> {
     fs::remove_dir_all(&obstacle)?;
     fs::write(&obstacle, "a file, where a directory belongs")?;
     http.write("app", "a=2").await?;
-    assert_eq!(client.notice().await?, "app");
-    http.metric_becomes("dump_failures_total", |failures| failures > 0.0).await?;
+    assert_eq!(client.next_notification().await?, "app");
+    http.wait_for_metric("dump_failures_total", |failures| failures > 0.0).await?;
     http.write("app", "a=3").await?;
     assert_eq!(http.read("app").await?.as_deref(), Some("a=3"));
 

@@ -49,7 +49,7 @@ async fn a_watch_syncs_in_batches_and_then_gets_creations_and_removals() -> Resu
     client.listen(&[("marker", "")]).await?.ok()?;
     http.remove("app4").await?;
     http.write("marker", "x").await?;
-    assert_eq!(client.notice().await?, "marker");
+    assert_eq!(client.next_notification().await?, "marker");
     Ok(())
 }
 

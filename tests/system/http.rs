@@ -65,7 +65,7 @@ async fn every_node_describes_the_same_cluster() -> Result<()> {
     let first = cluster[0].http().cluster().await?;
     for (node, host) in cluster.nodes.iter().zip(1..) {
         assert_eq!(node.http().get("/healthz").await?.status, 200);
-        node.http().metric_becomes("command_version", |version| version > 1.0).await?;
+        node.http().wait_for_metric("command_version", |version| version > 1.0).await?;
         let expected = json!({
             "id": first["id"], "node": node.name, "is_member": true, "leader": leader, "revision": 1,
             "command_version": 4, "undecided_at": null, "members": first["members"],

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use futures::StreamExt;
 use futures::future::try_join_all;
 use futures::stream::FuturesUnordered;
-use harness::{Authority, Cluster, Connection, Http, Node, eventually, in_time};
+use harness::{Authority, Cluster, Connection, Http, Node, eventually, with_timeout};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -27,7 +27,7 @@ fn head_of_a_publish(length: usize) -> String {
 /// Reads until the node closes the connection.
 async fn read_until_closed(mut socket: TcpStream) -> Result<String> {
     let mut bytes = Vec::new();
-    in_time("the node to hang up", socket.read_to_end(&mut bytes)).await?.ok();
+    with_timeout("the node to hang up", socket.read_to_end(&mut bytes)).await?.ok();
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 

@@ -30,7 +30,7 @@ async fn many_listeners_of_large_configs_each_fetch_the_version_that_was_pushed(
         let (data_id, content) = (&held[version % configs].0, large(version));
         leader.http().write(data_id, &content).await?;
         try_join_all(clients.iter_mut().map(async |client| {
-            while client.notice().await? != *data_id {}
+            while client.next_notification().await? != *data_id {}
             assert!(client.query(data_id).await?.ok()?.text("content") == content);
             anyhow::Ok(())
         }))

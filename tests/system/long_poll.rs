@@ -62,13 +62,13 @@ async fn a_held_poll_is_answered_by_a_publish_or_a_removal_elsewhere_and_else_en
         tokio::spawn(probe(&cluster[leader].http(), "quiet,G,;").header("Long-Pulling-Timeout", "1").text());
 
     let held = tokio::spawn(poll(http, &format!("other,G,;app,G,{};", md5("a=1"))).text());
-    http.metric_becomes("listens", |listens| listens == 2.0).await?;
+    http.wait_for_metric("listens", |listens| listens == 2.0).await?;
     writer.write("app", "a=1").await?;
     writer.write("other", "b=1").await?;
     assert_eq!(held.await??, "other%02G%01\n");
 
     let held = tokio::spawn(poll(http, &format!("app,G,{},public;", md5("a=1"))).text());
-    http.metric_becomes("listens", |listens| listens == 1.0).await?;
+    http.wait_for_metric("listens", |listens| listens == 1.0).await?;
     writer.remove("app").await?;
     assert_eq!(held.await??, "app%02G%02public%01\n");
     assert_eq!(quiet.await??, "");
@@ -80,12 +80,12 @@ async fn a_poll_ends_when_its_client_leaves_or_its_node_loses_the_quorum() -> Re
     let mut cluster = seeded(&["--read-mode", "strict"]).await?;
     let http = &cluster[0].http();
     let abandoned = tokio::spawn(poll(http, "other,G,;").text());
-    http.metric_becomes("polls", |polls| polls == 1.0).await?;
+    http.wait_for_metric("polls", |polls| polls == 1.0).await?;
     abandoned.abort();
-    http.metric_becomes("polls", |polls| polls == 0.0).await?;
+    http.wait_for_metric("polls", |polls| polls == 0.0).await?;
 
     let held = tokio::spawn(poll(http, "other,G,;").refused(503, 0, "majority"));
-    http.metric_becomes("polls", |polls| polls == 1.0).await?;
+    http.wait_for_metric("polls", |polls| polls == 1.0).await?;
     kill_all_but_first(&mut cluster);
     held.await?
 }
@@ -106,7 +106,7 @@ async fn five_thousand_held_polls_cost_no_thread_each() -> Result<()> {
     let (records, mut polls) = (format!("app,G,{};", md5("a=1")), Vec::new());
     while polls.len() < POLLS {
         polls.extend((0..100).map(|_| tokio::spawn(poll(http, &records).text())));
-        http.metric_becomes("polls", |held| held == polls.len() as f64).await?;
+        http.wait_for_metric("polls", |held| held == polls.len() as f64).await?;
     }
     assert!(cluster[0].threads()? <= threads + THREADS_MORE_MAX);
 

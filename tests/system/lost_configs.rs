@@ -13,16 +13,16 @@ async fn an_sdk_keeps_its_copy_when_the_store_starts_empty() -> Result<()> {
     let mut sdk = SdkProcess::python(&[cluster[0].listen]).await?;
     sdk.listen("app").await?;
     http.write("app", "a=1").await?;
-    assert_eq!(sdk.next_heard().await?, "a=1");
+    assert_eq!(sdk.next_content().await?, "a=1");
 
     cluster[0].wipe()?;
     cluster.start().await?;
-    http.metric_becomes("unknown_listens_total", |count| count > 0.0).await?;
+    http.wait_for_metric("unknown_listens_total", |count| count > 0.0).await?;
     assert!(cluster[0].log_text()?.contains("never had, such as public/G/app"));
     http.write("app", "a=2").await?;
-    assert_eq!(sdk.next_heard().await?, "a=2");
+    assert_eq!(sdk.next_content().await?, "a=2");
     http.remove("app").await?;
-    assert_eq!(sdk.next_heard().await?, "");
+    assert_eq!(sdk.next_content().await?, "");
     Ok(())
 }
 

@@ -81,10 +81,10 @@ async fn seeded(flags: &[&str]) -> Result<Cluster> {
 }
 
 /// Waits until the nodes have raised the command version, which a new cluster does shortly after bootstrap.
-async fn at_latest_commands(cluster: &Cluster) -> Result<()> {
+async fn wait_for_latest_version(cluster: &Cluster) -> Result<()> {
     for node in cluster.running() {
         let http = node.http();
-        http.metric_becomes("command_version", |version| version > 1.0).await?;
+        http.wait_for_metric("command_version", |version| version > 1.0).await?;
     }
     Ok(())
 }
@@ -117,7 +117,7 @@ async fn wait_until_snapshot_needed(cluster: &Cluster, away: usize) -> Result<()
 }
 
 /// Writes until the node `away`, which is down, can catch up only by a snapshot.
-async fn leave_behind(cluster: &Cluster, away: usize) -> Result<()> {
+async fn force_snapshot(cluster: &Cluster, away: usize) -> Result<()> {
     exceed_log_retention(&cluster[cluster.leader().await?]).await?;
     wait_until_snapshot_needed(cluster, away).await
 }

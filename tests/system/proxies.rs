@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use harness::{Connection, Reply, in_time};
+use harness::{Connection, Reply, with_timeout};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::access::{ADMIN_PASSWORD, PASSWORD, guarded, user};
+use crate::access::{ADMIN_PASSWORD, PASSWORD, started_with_auth, user};
 use crate::archives::zipped;
 use crate::call::call;
 use crate::cli::cli;
@@ -41,7 +41,7 @@ async fn a_context_path_is_served_beside_the_usual_one_and_a_wrong_one_is_no_404
 
 #[tokio::test]
 async fn a_proxys_own_authorization_does_not_hide_the_clients_login() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let mut http = cluster[0].http();
     http.write("app", "a").await?;
     let token = user(&http, "ann", &[("r", ":*:*")]).await?.token.unwrap();
@@ -64,7 +64,7 @@ async fn an_unparsable_request_gets_an_error_that_shows_the_right_form() -> Resu
         let request =
             format!("POST /nacos/v1/cs/configs?content={query} HTTP/1.1\r\nhost: localhost\r\n\r\n");
         socket.write_all(request.as_bytes()).await?;
-        in_time("the answer", socket.read_to_string(&mut answer)).await??;
+        with_timeout("the answer", socket.read_to_string(&mut answer)).await??;
         assert!(
             answer.starts_with(&format!("HTTP/1.1 {status} ")) && answer.contains("--data-urlencode"),
             "{answer}"
@@ -80,7 +80,7 @@ async fn an_unparsable_request_gets_an_error_that_shows_the_right_form() -> Resu
 
 #[tokio::test]
 async fn any_user_may_learn_that_dubbos_probe_is_absent_and_not_what_it_holds() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admin, probe) =
         (&cluster[0].http(), "/nacos/v1/cs/configs?group=Dubbo-Nacos-Test&dataId=Dubbo-Nacos-Test");
     let (ann, stranger) = (user(admin, "ann", &[]).await?, harness::Http::new(cluster[0].listen));

@@ -23,7 +23,7 @@ async fn concurrent_writes_share_syncs_and_are_pipelined() -> Result<()> {
     let (writes, mut appends_behind_another) = ((WRITERS * WRITES_EACH) as f64, 0.0);
     for node in &cluster.nodes {
         let http = node.http();
-        http.metric_becomes("log_entries_total", |entries| entries >= writes).await?;
+        http.wait_for_metric("log_entries_total", |entries| entries >= writes).await?;
         let syncs = http.metric("log_syncs_total").await?;
         assert!(0.0 < syncs && syncs < writes, "{} made {syncs} syncs for {writes} writes", node.name);
         appends_behind_another += http.metric("appends_in_flight_count").await?;
@@ -142,7 +142,7 @@ async fn survivors_serve_and_push_what_a_node_acknowledged_just_before_it_died()
     cluster[leader].kill();
     cluster.leader().await?;
     for listener in &mut listeners {
-        assert_eq!(listener.notice().await?, "app");
+        assert_eq!(listener.next_notification().await?, "app");
         assert_eq!(listener.query("app").await?.ok()?.text("content"), "a=2");
     }
     Ok(())

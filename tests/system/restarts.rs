@@ -28,9 +28,9 @@ async fn listeners_get_no_empty_config_during_repeated_restarts() -> Result<()> 
 
         let before = std::mem::replace(&mut held, format!("round={round}"));
         node.http().write("app", &held).await?;
-        let mut received = sdk.next_heard().await?;
+        let mut received = sdk.next_content().await?;
         while received == before {
-            received = sdk.next_heard().await?;
+            received = sdk.next_content().await?;
         }
         assert_eq!(received, held);
     }
@@ -43,7 +43,7 @@ async fn a_node_starts_after_a_kill_at_any_stage_of_its_first_start() -> Result<
         let mut cluster = Cluster::new(BINARY, size, &[])?;
         cluster.nodes.iter_mut().try_for_each(|node| node.start())?;
         let stage = cluster[0].data_dir.join(file);
-        harness::in_time(file, async {
+        harness::with_timeout(file, async {
             while !stage.exists() {
                 tokio::task::yield_now().await;
             }

@@ -3,8 +3,8 @@
 use anyhow::Result;
 use harness::{Client, Cluster, Http, md5};
 
-use crate::access::{guarded, user};
-use crate::{SHORT_LOG, at_latest_commands, leave_behind, seeded};
+use crate::access::{started_with_auth, user};
+use crate::{SHORT_LOG, force_snapshot, seeded, wait_for_latest_version};
 
 const STAMP: u64 = 1_800_000_000_000;
 
@@ -21,14 +21,14 @@ async fn content(http: &Http) -> Result<String> {
 #[tokio::test]
 async fn a_retry_takes_effect_once_on_any_node_and_after_a_snapshot_and_a_restart() -> Result<()> {
     let mut cluster = seeded(SHORT_LOG).await?;
-    at_latest_commands(&cluster).await?;
+    wait_for_latest_version(&cluster).await?;
     let [leader, follower, away] = cluster.roles().await?;
     cluster[away].kill();
     let (first, http) = (stamped(&cluster, follower, STAMP).await?, cluster[leader].http());
     first.publish("app", "A").await?.ok()?;
     first.remove("app").await?.ok()?;
     http.write("app", "B").await?;
-    leave_behind(&cluster, away).await?;
+    force_snapshot(&cluster, away).await?;
     cluster.start().await?;
     cluster[follower].kill();
     cluster.start().await?;
@@ -44,7 +44,7 @@ async fn a_retry_takes_effect_once_on_any_node_and_after_a_snapshot_and_a_restar
 
 #[tokio::test]
 async fn a_write_that_differs_in_anything_or_shares_the_connection_is_no_retry() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (http, first) = (cluster[0].http(), stamped(&cluster, 0, STAMP).await?);
     first.publish("app", "A").await?.ok()?;
 
@@ -69,7 +69,7 @@ async fn a_write_that_differs_in_anything_or_shares_the_connection_is_no_retry()
 #[tokio::test]
 async fn a_compare_and_set_that_looks_like_a_retry_reports_an_unknown_outcome() -> Result<()> {
     let cluster = seeded(&[]).await?;
-    at_latest_commands(&cluster).await?;
+    wait_for_latest_version(&cluster).await?;
     stamped(&cluster, 0, STAMP).await?.compare_and_set("app", &md5("a=1"), "A").await?.ok()?;
     for between in ["B", "a=1"] {
         cluster[0].http().write("app", between).await?;

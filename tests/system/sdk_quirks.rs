@@ -59,7 +59,7 @@ async fn success_agrees_with_the_result_code_in_replies_and_is_ignored_in_acks()
     let id = go.stream.expect("ConfigChangeNotifyRequest").await?.body["requestId"].take();
     go.stream
         .send("NotifySubscriberResponse", json!({"resultCode": 200, "success": false, "requestId": id}))?;
-    cluster[0].http().metric_becomes("push_acks_total", |acks| acks == 1.0).await
+    cluster[0].http().wait_for_metric("push_acks_total", |acks| acks == 1.0).await
 }
 
 #[tokio::test]
@@ -117,7 +117,7 @@ async fn java_may_unlisten_omit_the_md5_and_log_in_its_own_way() -> Result<()> {
         .ok()?;
     http.write("left", "1").await?;
     http.write("kept", "1").await?;
-    assert_eq!(java.notice().await?, "kept");
+    assert_eq!(java.next_notification().await?, "kept");
 
     for route in ["v1/auth/login", "v1/auth/users/login", "v3/auth/user/login"] {
         let login =
@@ -136,7 +136,7 @@ async fn a_push_is_repeated_whether_go_acks_it_or_not_and_the_connection_stays()
     not_acking.listen(&[("app", "")]).await?.ok()?;
     cluster[0].http().write("app", "a=1").await?;
     for _ in 0..3 {
-        assert_eq!(acking.notice().await?, "app");
+        assert_eq!(acking.next_notification().await?, "app");
         not_acking.stream.expect("ConfigChangeNotifyRequest").await?;
     }
     assert_eq!(not_acking.query("app").await?.text("content"), "a=1");
@@ -159,7 +159,7 @@ async fn a_server_check_is_refused_by_status_and_an_election_moves_no_client() -
     go.health().await?.ok()?;
     cluster.leader().await?;
     go.publish("app", "a=2").await?.ok()?;
-    assert_eq!(go.notice().await?, "app");
+    assert_eq!(go.next_notification().await?, "app");
     Ok(())
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use harness::{Cluster, GROUP, SdkProcess, eventually, in_time, md5};
+use harness::{Cluster, GROUP, SdkProcess, eventually, md5, with_timeout};
 use itertools::Itertools;
 use nacos_sdk::api::config::{ConfigChangeListener, ConfigResponse, ConfigService, ConfigServiceBuilder};
 use nacos_sdk::api::error::Error;
@@ -23,7 +23,7 @@ pub trait Sdk: Sized {
     async fn fetch(&mut self) -> Result<String>;
     async fn next_callback(&mut self) -> Result<String>;
 
-    async fn hears(&mut self, content: &str) -> Result<()> {
+    async fn receives(&mut self, content: &str) -> Result<()> {
         while self.next_callback().await? != content {}
         Ok(())
     }
@@ -45,7 +45,7 @@ impl Sdk for SdkProcess {
     }
 
     async fn next_callback(&mut self) -> Result<String> {
-        self.next_heard().await
+        self.next_content().await
     }
 }
 
@@ -93,7 +93,7 @@ impl Sdk for RustSdk {
     }
 
     async fn next_callback(&mut self) -> Result<String> {
-        in_time("the Rust SDK's listener", self.callbacks.recv()).await?.context("the listener is gone")
+        with_timeout("the Rust SDK's listener", self.callbacks.recv()).await?.context("the listener is gone")
     }
 }
 
@@ -116,8 +116,8 @@ async fn each_publishes_and_all_are_notified(
         let content = format!("{round}={writer}");
         assert!(sdks[writer].set(&content).await?);
         for (sdk, raw) in sdks.iter_mut().zip(&mut raw_streams) {
-            assert_eq!(raw.notice().await?, "app");
-            sdk.hears(&content).await?;
+            assert_eq!(raw.next_notification().await?, "app");
+            sdk.receives(&content).await?;
             assert_eq!(sdk.fetch().await?, content);
         }
     }
@@ -129,7 +129,7 @@ async fn survives_a_leader_kill<S: Sdk>() -> Result<()> {
     let mut sdks = Vec::new();
     for node in &cluster.nodes {
         sdks.push(S::listening_at(&[node.listen]).await?);
-        node.http().metric_becomes("listens", |listens| listens == 1.0).await?;
+        node.http().wait_for_metric("listens", |listens| listens == 1.0).await?;
     }
     each_publishes_and_all_are_notified(&cluster, &mut sdks, "before").await?;
 
@@ -141,7 +141,7 @@ async fn survives_a_leader_kill<S: Sdk>() -> Result<()> {
 
     cluster.start().await?;
     sdks.insert(leader, S::listening_at(&[cluster[leader].listen]).await?);
-    cluster[leader].http().metric_becomes("listens", |listens| listens >= 1.0).await?;
+    cluster[leader].http().wait_for_metric("listens", |listens| listens >= 1.0).await?;
     each_publishes_and_all_are_notified(&cluster, &mut sdks, "back").await
 }
 
@@ -166,7 +166,7 @@ async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
     });
     let chosen = chosen.await?;
     assert!(sdk.set("a=2").await?);
-    sdk.hears("a=2").await?;
+    sdk.receives("a=2").await?;
 
     cluster[chosen].kill();
     cluster[cluster.leader().await?].http().write("app", "a=3").await?;
@@ -176,9 +176,9 @@ async fn loses_its_node<S: Sdk>() -> Result<(Cluster, S)> {
 #[tokio::test]
 async fn python_fails_over_and_gets_the_change_that_it_missed() -> Result<()> {
     let (_cluster, mut sdk) = loses_its_node::<SdkProcess>().await?;
-    sdk.hears("a=3").await?;
+    sdk.receives("a=3").await?;
     assert!(sdk.set("a=4").await?);
-    sdk.hears("a=4").await
+    sdk.receives("a=4").await
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -188,7 +188,7 @@ async fn rust_fails_over_and_gets_the_missed_change_at_its_next_listen() -> Resu
     assert_eq!(cluster[cluster.leader().await?].http().read("app").await?.as_deref(), Some("a=4"));
     // The Rust SDK listens again only once a minute, and until then it reads from its cache.
     if scaled(false, true) {
-        eventually("the callback", async || sdk.hears("a=4").await).await?;
+        eventually("the callback", async || sdk.receives("a=4").await).await?;
     }
     Ok(())
 }
@@ -199,9 +199,9 @@ async fn python_is_notified_of_creation_and_removal() -> Result<()> {
     let mut sdk = SdkProcess::listening_at(&[cluster[0].listen]).await?;
     assert_eq!(sdk.fetch().await?, "");
     assert!(sdk.set("名=值\r\n").await?);
-    assert_eq!(sdk.next_heard().await?, "名=值\r\n");
+    assert_eq!(sdk.next_content().await?, "名=值\r\n");
     assert!(sdk.remove("app").await?);
-    assert_eq!(sdk.next_heard().await?, "");
+    assert_eq!(sdk.next_content().await?, "");
     assert_eq!(cluster[0].http().read("app").await?, None);
     Ok(())
 }
@@ -214,14 +214,14 @@ async fn python_1x_publishes_reads_and_long_polls_on_a_follower() -> Result<()> 
     assert_eq!(sdk.fetch().await?, "a=1");
     sdk.listen("app").await?;
     assert!(sdk.set("名=值 +&%\r\n").await?);
-    assert_eq!(sdk.next_heard().await?, "名=值 +&%\r\n");
+    assert_eq!(sdk.next_content().await?, "名=值 +&%\r\n");
     assert_eq!(cluster[leader].http().read("app").await?.as_deref(), Some("名=值 +&%\r\n"));
 
-    cluster[follower].http().metric_becomes("polls", |held| held == 1.0).await?;
+    cluster[follower].http().wait_for_metric("polls", |held| held == 1.0).await?;
     cluster[other].http().write("app", "a=3").await?;
-    assert_eq!(sdk.next_heard().await?, "a=3");
+    assert_eq!(sdk.next_content().await?, "a=3");
     assert!(sdk.remove("app").await?);
-    assert_eq!(sdk.next_heard().await?, "");
+    assert_eq!(sdk.next_content().await?, "");
     assert_eq!(sdk.fetch().await?, "");
     Ok(())
 }

@@ -24,7 +24,7 @@ async fn a_stopping_leader_transfers_leadership_and_no_write_elsewhere_fails() -
     };
     let (first, second) = (write_on(first), write_on(second));
     let stop = async {
-        cluster[leader].http().metric_becomes("log_entries_total", |entries| entries > 50.0).await?;
+        cluster[leader].http().wait_for_metric("log_entries_total", |entries| entries > 50.0).await?;
         cluster[leader].stop().await.map(|()| stopped.set(true))
     };
     let (ending, ..) = tokio::try_join!(client.stream.ending(), first, second, stop)?;

@@ -3,11 +3,11 @@
 use std::fs;
 
 use anyhow::Result;
-use harness::{Authority, Certified, Cluster, Http, eventually, flag};
+use harness::{Authority, Cluster, Http, IssuedCert, eventually, flag};
 
 use crate::BINARY;
 
-async fn with_tls(authority: &Authority, flags: &[&str]) -> Result<(Cluster, Certified)> {
+async fn with_tls(authority: &Authority, flags: &[&str]) -> Result<(Cluster, IssuedCert)> {
     let mut cluster = Cluster::new(BINARY, 1, flags)?;
     let files = authority.certify("node", [cluster[0].listen.ip()])?;
     cluster[0].flags.extend(files.flags("tls"));

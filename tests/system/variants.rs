@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::call::{TEXT, call, column, publish};
 use crate::long_poll::poll;
-use crate::{SHORT_LOG, leave_behind, seeded, started};
+use crate::{SHORT_LOG, force_snapshot, seeded, started};
 
 const APP: &str = "/v1/cs/configs?dataId=app&group=G";
 
@@ -19,7 +19,7 @@ async fn listening(node: &Node, address: &str) -> Result<Client> {
 
 /// Expects a notification, after which the client fetches `content` and is up to date.
 async fn is_notified_of(client: &mut Client, content: &str) -> Result<()> {
-    assert_eq!(client.notice().await?, "app");
+    assert_eq!(client.next_notification().await?, "app");
     is_served(client, content).await
 }
 
@@ -58,7 +58,7 @@ async fn a_beta_is_started_moved_and_stopped_across_a_failover() -> Result<()> {
     is_notified_of(&mut late, "a=1").await?;
 
     http.write("marker", "x").await?;
-    assert_eq!(never.notice().await?, "marker");
+    assert_eq!(never.next_notification().await?, "marker");
     cluster.start().await?;
     is_served(&listening(&cluster[leader], "10.0.0.2").await?, "a=1").await
 }
@@ -71,7 +71,7 @@ async fn a_long_poll_and_a_get_pick_the_same_variant() -> Result<()> {
         [("Vipserver-Tag", "蓝", [None, Some("%E8%93%9D")]), ("X-Real-IP", "10.0.0.1", [Some("true"), None])]
     {
         let held = tokio::spawn(poll(http, &format!("app,G,{};", md5("a=1"))).header(header, value).text());
-        http.metric_becomes("polls", |polls| polls == 1.0).await?;
+        http.wait_for_metric("polls", |polls| polls == 1.0).await?;
         match header {
             "X-Real-IP" => publish_beta(writer, value, value).await?,
             _ => publish(writer, &format!("dataId=app&group=G&tag={value}"), value).await?,
@@ -124,7 +124,7 @@ async fn a_snapshot_brings_variants_namespaces_quotas_and_history() -> Result<()
     publish_beta(http, "10.0.0.1", "beta").await?;
     crate::call::create_namespace(http, "dev").await?;
     call(http, "POST /v1/cs/capacity?tenant=dev&quota=7").wrapped(None).await?;
-    leave_behind(&cluster, away).await?;
+    force_snapshot(&cluster, away).await?;
     cluster.start().await?;
     assert!(cluster[away].http().metric("snapshots_installed_total").await? >= 1.0);
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::stream::{self, FuturesUnordered, StreamExt, TryStreamExt};
-use harness::{eventually, in_time, md5};
+use harness::{eventually, md5, with_timeout};
 use tokio::time::{Instant, sleep};
 
 use crate::client::Listener;
@@ -80,7 +80,7 @@ impl<'a> ListenerGroup<'a> {
         let began = Instant::now();
         let all =
             async { tokio::try_join!(publisher.publish(&key, content.clone()), holding.try_collect::<()>()) };
-        in_time("all listeners to hold a change", all).await??;
+        with_timeout("all listeners to hold a change", all).await??;
         let took = began.elapsed();
         sleep(SETTLE_TIME).await;
         Ok(took)

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use futures::future::try_join_all;
 use futures::stream::{FuturesUnordered, TryStreamExt};
-use harness::{eventually, in_time};
+use harness::{eventually, with_timeout};
 use tokio::time::{Instant, sleep};
 
 use crate::client::Client;
@@ -55,7 +55,7 @@ impl Dataset {
         let dataset = Self { versions: vec![Cell::new(0); configs] };
         let fill = async |(first, client)| {
             for key in (first..configs).step_by(CLIENTS) {
-                in_time("a publish", dataset.publish(&client, key)).await??;
+                with_timeout("a publish", dataset.publish(&client, key)).await??;
             }
             anyhow::Ok(())
         };
@@ -115,7 +115,7 @@ impl Dataset {
             let (own_keys, mut latencies) = ((self.len() - number).div_ceil(count), Vec::new());
             while !has_ended.get() {
                 let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
-                in_time("an answer", call(&client, key)).await??;
+                with_timeout("an answer", call(&client, key)).await??;
                 latencies.push(sent.elapsed());
             }
             anyhow::Ok(latencies)

@@ -12,5 +12,5 @@ mod unpack;
 
 pub use error::ArchiveError;
 pub use layout::Layout;
-pub use pack::{pack, remarks_in};
+pub use pack::{pack, warnings_in};
 pub use unpack::{Unpacked, unpack};

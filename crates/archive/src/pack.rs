@@ -42,7 +42,7 @@ pub fn pack(layout: Layout, records: Vec<Record>) -> Result<Vec<u8>, String> {
 
 /// Returns the warnings that [`pack()`] put in an archive: a line for each config that Nacos cannot import
 /// correctly.
-pub fn remarks_in(zip: &[u8]) -> Option<String> {
+pub fn warnings_in(zip: &[u8]) -> Option<String> {
     std::io::read_to_string(ZipArchive::new(Cursor::new(zip)).ok()?.by_name(WARNINGS_NAME).ok()?).ok()
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use itertools::Itertools;
 use model::BulkLimits;
 use model::config::{ConfigKey, ConfigType, Content, DetailsPatch, ImportItem, PublishPatch};
-use model::file_names::{composed, is_about_a_folder, name_in};
+use model::file_names::{composed, is_readme_or_dotfile, name_in};
 
 use super::entries::{Archive, Entry};
 use super::error::ArchiveError;
@@ -117,7 +117,7 @@ fn common_root(entries: &[Entry]) -> Result<Vec<String>, ArchiveError> {
 /// Whether the entry is a README or the like outside the group folders. Any other file there is probably a
 /// misplaced config, and is reported.
 fn is_top_level_doc(entry: &Entry, root_depth: usize) -> bool {
-    entry.path.len() <= root_depth + 1 && entry.path.last().is_some_and(|name| is_about_a_folder(name))
+    entry.path.len() <= root_depth + 1 && entry.path.last().is_some_and(|name| is_readme_or_dotfile(name))
 }
 
 /// Returns the entry's group and data id.

@@ -5,13 +5,34 @@
 
 /// `property` panics, or asserts what must hold of whatever is decoded.
 #[cfg(fuzzing)]
+#[expect(unsafe_code, reason = "libFuzzer has a C interface, and its callback takes no closure")]
 pub fn run(samples: &[impl AsRef<[u8]>], property: impl Fn(&[u8])) {
-    let corpus = std::path::PathBuf::from(std::env::var_os("FUZZ_CORPUS").expect("scripts/fuzz sets it"));
-    for (number, sample) in samples.iter().enumerate() {
-        std::fs::write(corpus.join(format!("sample-{number}")), sample).unwrap();
+    use std::cell::Cell;
+    use std::ffi::{CString, c_char, c_int};
+
+    type Property<'a> = &'a dyn Fn(&[u8]);
+    type Callback = unsafe extern "C" fn(*const u8, usize) -> c_int;
+    thread_local!(static PROPERTY: Cell<Option<Property<'static>>> = const { Cell::new(None) });
+    libfuzzer_sys::fuzz_target!(|input: &[u8]| PROPERTY.get().unwrap()(input));
+    unsafe extern "C" {
+        fn LLVMFuzzerTestOneInput(data: *const u8, size: usize) -> c_int;
+        fn LLVMFuzzerRunDriver(argc: &mut c_int, argv: &mut *const *const c_char, test: Callback) -> c_int;
     }
-    let property = std::panic::AssertUnwindSafe(property);
-    bolero::check!().for_each(|input: &[u8]| (*property)(input));
+
+    let [corpus, seconds] = ["FUZZ_CORPUS", "FUZZ_SECONDS"].map(|name| std::env::var(name).expect(name));
+    for (number, sample) in samples.iter().enumerate() {
+        std::fs::write(format!("{corpus}/sample-{number}"), sample).unwrap();
+    }
+    let (failures, time) = (format!("-artifact_prefix={corpus}/"), format!("-max_total_time={seconds}"));
+    let arguments =
+        ["fuzz", &corpus, &failures, &time, "-timeout=10", "-verbosity=0", "-print_final_stats=1"]
+            .map(|argument| CString::new(argument).unwrap());
+    let argv = arguments.each_ref().map(|argument| argument.as_ptr());
+    // SAFETY: The driver calls back on this thread and ends the process, so all of these outlive their use.
+    unsafe {
+        PROPERTY.set(Some(std::mem::transmute::<Property<'_>, Property<'static>>(&property)));
+        LLVMFuzzerRunDriver(&mut (argv.len() as c_int), &mut argv.as_ptr(), LLVMFuzzerTestOneInput);
+    }
 }
 
 /// `property` panics, or asserts what must hold of whatever is decoded.

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde::Serialize;
 
-use crate::terminal::{eprint_line, printable_json, say, write_out};
+use crate::terminal::{eprint_line, print_line, printable_json, write_out};
 
 /// A command prints either text or exactly one JSON value to stdout.
 #[derive(Clone, Copy)]
@@ -15,11 +15,11 @@ pub struct Output {
 
 impl Output {
     /// Prints a progress line. With `--json` it goes to stderr.
-    pub fn tell(self, line: impl Display) {
+    pub fn info(self, line: impl Display) {
         if self.is_json {
             eprint_line(line);
         } else {
-            say(line);
+            print_line(line);
         }
     }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use tabwriter::TabWriter;
 
 /// Prints a line to stdout. Write errors are ignored, so a closed pipe does not stop the command.
-pub fn say(line: impl fmt::Display) {
+pub fn print_line(line: impl fmt::Display) {
     writeln!(std::io::stdout(), "{}", printable(line)).ok();
 }
 

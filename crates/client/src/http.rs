@@ -49,7 +49,7 @@ pub struct Client {
 
 /// Whether a call may be retried when its outcome is unknown.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Repeat {
+pub enum RetryPolicy {
     Safe,
     Never,
 }
@@ -89,13 +89,13 @@ impl Client {
     }
 
     /// Makes the next call begin with another node.
-    pub fn move_on(&self) {
+    pub fn rotate_node(&self) {
         self.node.fetch_add(1, Ordering::Relaxed);
     }
 
     /// `query` is an object, whose nulls are left out.
     pub async fn get<T: DeserializeOwned>(&self, path: &str, query: Value) -> Result<T> {
-        self.json(Method::GET, path, Repeat::Safe, |request| {
+        self.json(Method::GET, path, RetryPolicy::Safe, |request| {
             with_query(request, &query).timeout(CALL_TIMEOUT)
         })
         .await
@@ -103,15 +103,17 @@ impl Client {
 
     /// Sends a write that has no body. It is not retried if its outcome is unknown.
     pub async fn change<T: DeserializeOwned>(&self, method: Method, path: &str, query: Value) -> Result<T> {
-        self.json(method, path, Repeat::Never, |request| with_query(request, &query).timeout(CALL_TIMEOUT))
-            .await
+        self.json(method, path, RetryPolicy::Never, |request| {
+            with_query(request, &query).timeout(CALL_TIMEOUT)
+        })
+        .await
     }
 
     pub async fn submit<T: DeserializeOwned>(
         &self,
         method: Method,
         path: &str,
-        retry: Repeat,
+        retry: RetryPolicy,
         body: &impl Serialize,
     ) -> Result<T> {
         let body = Bytes::from(serde_json::to_vec(body)?);
@@ -123,15 +125,15 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        retry: Repeat,
+        retry: RetryPolicy,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<T> {
         let body =
             self.send(method, path, retry, fill).await?.bytes().await.map_err(|error| match retry {
-                Repeat::Safe => {
+                RetryPolicy::Safe => {
                     Exit::Unavailable.because(format_args!("the answer broke off: {}", describe(error)))
                 }
-                Repeat::Never => unknown_outcome("the node", describe(error)),
+                RetryPolicy::Never => unknown_outcome("the node", describe(error)),
             })?;
         serde_json::from_slice(&body).context("the answer is not that of raftconf; check --server")
     }
@@ -141,7 +143,7 @@ impl Client {
         &self,
         method: Method,
         path: &str,
-        retry: Repeat,
+        retry: RetryPolicy,
         fill: impl Fn(RequestBuilder) -> RequestBuilder,
     ) -> Result<Response> {
         let (first, mut causes) = (self.node.load(Ordering::Relaxed), Vec::new());
@@ -160,10 +162,10 @@ impl Client {
                         cause
                     }
                     (Some(exit), cause) => return Err(exit.because(cause)),
-                    (None, cause) if retry == Repeat::Safe => cause,
+                    (None, cause) if retry == RetryPolicy::Safe => cause,
                     (None, cause) => return Err(unknown_outcome(server, cause)),
                 },
-                Err(error) if error.is_connect() || retry == Repeat::Safe => describe(error).to_string(),
+                Err(error) if error.is_connect() || retry == RetryPolicy::Safe => describe(error).to_string(),
                 Err(error) => return Err(unknown_outcome(server, describe(error))),
             };
             causes.push(format!("{server}: {cause}"));

@@ -14,7 +14,7 @@ mod rejection;
 mod settings;
 
 pub use crate::gateway::{Accepted, Certificates, Gateway, Socket};
-pub use crate::http::browser::{ChecksForms, is_own_origin};
+pub use crate::http::browser::{ChecksCsrfToken, is_same_origin};
 pub use crate::http::connection::{
     BufferedRequest, ClientAddress, HttpConnection, Protocol, ReadOnly, ReplyBytes, discard,
 };

@@ -22,7 +22,7 @@ pub fn composed(name: &str) -> String {
 }
 
 /// Whether a file outside the config layout is probably documentation or a tool's settings, such as a README.
-pub fn is_about_a_folder(name: &str) -> bool {
+pub fn is_readme_or_dotfile(name: &str) -> bool {
     name.starts_with('.')
         || ["README", "OWNERS", "LICENSE"].iter().any(|start| name.to_uppercase().starts_with(start))
 }

@@ -192,8 +192,8 @@ impl Raft {
     }
 
     /// Returns when a quorum last gave a read index, whether or not this node then caught up with it.
-    pub fn quorum_heard(&self) -> Option<Instant> {
-        self.reads.quorum_heard()
+    pub fn last_quorum_contact(&self) -> Option<Instant> {
+        self.reads.last_quorum_contact()
     }
 
     pub fn cluster(&self) -> &ClusterView {

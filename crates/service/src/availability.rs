@@ -138,7 +138,7 @@ impl Availability {
         let began = Instant::now();
         timeout(BARRIER_TIMEOUT, self.raft.read_barrier()).await.map_err(|_| {
             // If a quorum has answered, the delay is in apply.
-            let has_quorum = self.raft.quorum_heard().is_some_and(|at| at >= began);
+            let has_quorum = self.raft.last_quorum_contact().is_some_and(|at| at >= began);
             if has_quorum { Unavailable::Behind } else { Unavailable::NoQuorum }
         })?;
         // The entries that were just applied may have fenced this node.
@@ -255,7 +255,7 @@ impl Availability {
 
     /// Whether a partitioned node has recently reached a quorum, and so knows that its own copy is old.
     fn is_behind(&self) -> bool {
-        self.raft.quorum_heard().is_some_and(|at| at.elapsed() < PARTITIONED_AFTER)
+        self.raft.last_quorum_contact().is_some_and(|at| at.elapsed() < PARTITIONED_AFTER)
     }
 
     fn is_partitioned(&self) -> bool {

@@ -193,5 +193,5 @@ pub enum AdminError {
     #[error(
         "the restore needs at least {needed_mib} MiB of disk space on each node, and {node} has {spare_mib} MiB above its reserve; add some"
     )]
-    NoRoom { node: String, needed_mib: u64, spare_mib: u64 },
+    NoSpace { node: String, needed_mib: u64, spare_mib: u64 },
 }

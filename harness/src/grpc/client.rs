@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::connection::{Connection, Stream};
 use super::message::{CLIENT_IP, Message, metadata, payload};
-use crate::wait::in_time;
+use crate::wait::with_timeout;
 
 /// A connection that has completed the setup handshake. Its calls use the default namespace.
 pub struct Client {
@@ -32,7 +32,7 @@ impl Client {
 
     /// Waits for the next change notification, and returns its data id. It acks the notification, and any
     /// probes before it.
-    pub async fn notice(&mut self) -> Result<String> {
+    pub async fn next_notification(&mut self) -> Result<String> {
         let next = async {
             loop {
                 let push = self.stream.receive().await?;
@@ -44,7 +44,7 @@ impl Client {
                 }
             }
         };
-        in_time("a change notification", next).await?
+        with_timeout("a change notification", next).await?
     }
 
     pub fn ack(&self, push: &Message) -> Result<()> {

@@ -12,7 +12,7 @@ use super::pb::Payload;
 use super::pb::bi_request_stream_client::BiRequestStreamClient;
 use super::pb::request_client::RequestClient;
 use crate::config::GROUP;
-use crate::wait::in_time;
+use crate::wait::with_timeout;
 
 /// One TCP connection. A failed call has its gRPC `Status` as the error.
 #[derive(Clone)]
@@ -36,7 +36,11 @@ impl Connection {
     }
 
     async fn connect(endpoint: Endpoint) -> Result<Self> {
-        Ok(Self { channel: in_time("a connection", endpoint.connect()).await??, token: None, stamp: None })
+        Ok(Self {
+            channel: with_timeout("a connection", endpoint.connect()).await??,
+            token: None,
+            stamp: None,
+        })
     }
 
     pub async fn call(&self, kind: &str, body: Value) -> Result<Message> {
@@ -48,7 +52,7 @@ impl Connection {
         let mut metadata = metadata(CLIENT_IP, kind);
         metadata.headers.extend(self.token.clone().map(|token| ("accessToken".into(), token)));
         metadata.headers.extend(self.stamp.map(|stamp| ("Client-RequestTS".into(), stamp.to_string())));
-        in_time(kind, client.request(payload(metadata, body))).await??.into_inner().try_into()
+        with_timeout(kind, client.request(payload(metadata, body))).await??.into_inner().try_into()
     }
 
     pub async fn open_stream(&self) -> Result<Stream> {
@@ -62,7 +66,8 @@ impl Connection {
         first.map(|payload| outbound.send(payload)).transpose()?;
         let mut client = BiRequestStreamClient::new(self.channel.clone());
         let inbound =
-            in_time("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued))).await??;
+            with_timeout("a stream", client.request_bi_stream(UnboundedReceiverStream::new(queued)))
+                .await??;
         Ok(Stream { outbound, inbound: inbound.into_inner() })
     }
 
@@ -122,7 +127,7 @@ impl Stream {
 
     /// The next frame, which must be of this kind.
     pub async fn expect(&mut self, kind: &str) -> Result<Message> {
-        match in_time(kind, self.receive()).await?? {
+        match with_timeout(kind, self.receive()).await?? {
             message if message.kind == kind => Ok(message),
             other => bail!("expected a {kind}, and got {other:?}"),
         }
@@ -131,7 +136,7 @@ impl Stream {
     /// Skips all frames, and returns the error status that must follow them.
     pub async fn ending(&mut self) -> Result<Status> {
         loop {
-            if let Err(error) = in_time("the stream to end", self.receive()).await? {
+            if let Err(error) = with_timeout("the stream to end", self.receive()).await? {
                 return error.downcast();
             }
         }

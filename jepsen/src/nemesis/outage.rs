@@ -96,7 +96,7 @@ async fn deliver(
     content: &str,
 ) -> Result<()> {
     eventually("a publish", async || fault.ctx.http(through).write(SDK_CONFIG, content).await).await?;
-    while sdk.next_heard().await? != content {}
+    while sdk.next_content().await? != content {}
     Ok(())
 }
 

@@ -49,7 +49,7 @@ impl Workload {
     pub async fn start(target: &Arc<Target>, plan: &Plan) -> Result<Self> {
         // A new cluster does not deduplicate retries until its members have agreed on the cluster version.
         for &address in &target.addresses {
-            Http::new(address).metric_becomes("command_version", |version| version > 1.0).await?;
+            Http::new(address).wait_for_metric("command_version", |version| version > 1.0).await?;
         }
         publish_first_configs(target).await?;
         let mut rng = StdRng::seed_from_u64(plan.seed);

@@ -3,13 +3,13 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::{PASSWORD, guarded, user};
+use super::{PASSWORD, started_with_auth, user};
 use crate::call::{call, column};
 use crate::started;
 
 #[tokio::test]
 async fn v1_and_v3_manage_users_roles_and_permissions() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let admin = &cluster[0].http();
     for (version, plural, list) in [("v1", "s", "?search=blur&"), ("v3", "", "/list?search=blur&")] {
         let request =
@@ -83,7 +83,7 @@ async fn v1_and_v3_manage_users_roles_and_permissions() -> Result<()> {
 
 #[tokio::test]
 async fn a_user_changes_its_own_password_and_no_other() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let ann = user(&cluster[0].http(), "ann", &[]).await?;
     call(&ann, "PUT /v1/auth/users?username=nacos&newPassword=mine")
         .forbidden("authorization failed!")

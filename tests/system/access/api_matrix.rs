@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::auth_matrix::Privilege::{self, Admin, Anonymous, Reader, User, Writer};
 use super::auth_matrix::{HIDDEN, callers};
-use super::{ADMIN_PASSWORD, guarded, user};
+use super::{ADMIN_PASSWORD, started_with_auth, user};
 use crate::archives::zipped;
 use crate::call::{column, create_namespace};
 use crate::releases::feed::Feed;
@@ -90,7 +90,7 @@ fn put(key: &str, content: &str) -> Value {
 
 #[tokio::test]
 async fn each_api_route_allows_the_required_privilege_and_denies_lower_ones() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admin, callers) = (&cluster[0].http(), callers(&cluster).await?);
     create_namespace(admin, "dev").await?;
     let mixed =
@@ -123,7 +123,7 @@ async fn each_api_route_allows_the_required_privilege_and_denies_lower_ones() ->
 
 #[tokio::test]
 async fn an_open_feed_applies_revoked_grants() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let admin = &cluster[0].http();
     let mut feed =
         Feed::open(&user(admin, "reader", &[("r", "dev:G:*"), ("r", "dev:H:*")]).await?, "").await?;

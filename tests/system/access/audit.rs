@@ -6,7 +6,7 @@ use anyhow::Result;
 use harness::{Http, flag};
 use serde_json::{Value, json};
 
-use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, guarded, user};
+use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, started_with_auth, user};
 use crate::call::{call, column, create_namespace};
 use crate::cli::cli;
 
@@ -24,7 +24,7 @@ fn entries(log: &str) -> Result<Vec<Value>> {
 #[tokio::test]
 async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
-    let mut cluster = guarded(1, &[&flag("audit-log", file.path())]).await?;
+    let mut cluster = started_with_auth(1, &[&flag("audit-log", file.path())]).await?;
     let admin = &cluster[0].http();
     let ann = user(admin, "ann", &[("r", "dev:*:*")]).await?;
     ann.try_login("ann", "wrong").await?;
@@ -81,7 +81,7 @@ async fn logins_refusals_writes_exports_and_admin_actions_are_logged() -> Result
 #[tokio::test]
 async fn audit_only_mode_allows_all_but_account_changes_and_logs_each_violation_once() -> Result<()> {
     let file = tempfile::NamedTempFile::new()?;
-    let mut cluster = guarded(1, &["--audit-only", &flag("audit-log", file.path())]).await?;
+    let mut cluster = started_with_auth(1, &["--audit-only", &flag("audit-log", file.path())]).await?;
     let (ann, anonymous) =
         (user(&cluster[0].http(), "ann", &[("r", ":H:*")]).await?, Http::new(cluster[0].listen));
     let mut listener = grpc_as(&cluster, 0, &anonymous).await?;
@@ -89,7 +89,7 @@ async fn audit_only_mode_allows_all_but_account_changes_and_logs_each_violation_
     for _ in 0..3 {
         anonymous.write("app", "a").await?;
     }
-    assert_eq!(listener.notice().await?, "app");
+    assert_eq!(listener.next_notification().await?, "app");
     assert_eq!(column(&call(&ann, "GET /v3/admin/cs/config/list").bare().await?, "dataId"), json!(["app"]));
     let wrong_password = anonymous.logged_in("nacos", "wrong").await?;
     call(&wrong_password, "PUT /v1/auth/users?username=nacos&newPassword=mine")
@@ -134,7 +134,7 @@ async fn logs_contain_no_content_or_credentials_at_trace_level() -> Result<()> {
     const SECRET: &str = "the-secret-of-this-cluster";
     const CONTENT: &str = "content-with-a-password";
     let mut cluster =
-        guarded(3, &["--verbosity", "trace,openraft=trace", "--cluster-secret", SECRET]).await?;
+        started_with_auth(3, &["--verbosity", "trace,openraft=trace", "--cluster-secret", SECRET]).await?;
     let ann = user(&cluster[1].http(), "ann", &[("rw", ":G:config/app")]).await?;
     let (token, client) = (ann.token.clone().unwrap(), grpc_as(&cluster, 2, &ann).await?);
     client.listen(&[("app", "")]).await?.ok()?;

@@ -9,7 +9,7 @@ use reqwest::multipart::{Form, Part};
 use serde_json::json;
 
 use self::Privilege::{Admin, Anonymous, Reader, User, Writer};
-use super::{ADMIN_PASSWORD, grpc_as, guarded, user};
+use super::{ADMIN_PASSWORD, grpc_as, started_with_auth, user};
 use crate::archives::zipped;
 use crate::call::{call, create_namespace, publish};
 
@@ -188,7 +188,7 @@ pub async fn parameters(admin: &Http, content: &str) -> Result<(String, u64)> {
 
 #[tokio::test]
 async fn each_route_and_request_type_allows_exactly_the_privileges_of_its_rule() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let admin = cluster[0].http();
     let callers = callers(&cluster).await?;
     for namespace in ["dev", HIDDEN] {
@@ -258,7 +258,7 @@ fn quoted_after<'a>(source: &'a str, marker: &'a str) -> impl Iterator<Item = (u
 /// source code, and finds the methods of the latter by sending requests.
 #[tokio::test]
 async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (anonymous, root) = (Http::new(cluster[0].listen), env!("CARGO_MANIFEST_DIR"));
     let nacos = format!("{root}/crates/nacos/src");
     let files = ["src", "crates"].into_iter().flat_map(|dir| walkdir::WalkDir::new(format!("{root}/{dir}")));

@@ -4,13 +4,13 @@ use anyhow::Result;
 use harness::md5;
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, grpc_as, guarded, user};
+use super::{ADMIN_PASSWORD, grpc_as, started_with_auth, user};
 use crate::cli::cli;
 use crate::releases::ok;
 
 #[tokio::test]
 async fn an_account_change_counts_the_listeners_it_cuts_off_and_the_rollout_shows_why() -> Result<()> {
-    let cluster = guarded(3, &[]).await?;
+    let cluster = started_with_auth(3, &[]).await?;
     let (admin, mut clients) = (&cluster[0].http(), Vec::new());
     admin.write("app", "a=1").await?;
     for (name, nodes) in [("cart", 0..3), ("till", 2..3), ("shop", 0..1)] {

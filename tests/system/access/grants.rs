@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::{Signal, md5};
 use serde_json::json;
 
-use super::{grpc_as, guarded, http_as, user};
+use super::{grpc_as, http_as, started_with_auth, user};
 use crate::archives::{unzipped, zipped};
 use crate::call::{call, column, publish};
 use crate::long_poll::poll;
@@ -13,7 +13,7 @@ const REFUSED: &str = "authorization failed!";
 
 #[tokio::test]
 async fn bulk_calls_reach_only_granted_configs() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let admin = &cluster[0].http();
     for data_id in ["app.a", "app.b", "db", "drop"] {
         admin.write(data_id, "x").await?;
@@ -62,7 +62,7 @@ async fn bulk_calls_reach_only_granted_configs() -> Result<()> {
 
 #[tokio::test]
 async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let admin = &cluster[0].http();
     admin.write("app", "1").await?;
     admin.write("db", "1").await?;
@@ -78,7 +78,7 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
     );
     admin.write("db", "2").await?;
     admin.write("app", "2").await?;
-    assert_eq!(client.notice().await?, "app");
+    assert_eq!(client.next_notification().await?, "app");
 
     let mut watcher = grpc_as(&cluster, 0, ann).await?;
     watcher.call("ConfigFuzzyWatchRequest", json!({"groupKeyPattern": "public>>*>>*"})).await?.ok()?;
@@ -95,7 +95,7 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
 
 #[tokio::test]
 async fn revocations_apply_at_once_on_a_lagging_node_and_to_open_listens() -> Result<()> {
-    let cluster = guarded(3, &[]).await?;
+    let cluster = started_with_auth(3, &[]).await?;
     let [leader, lagging, _] = cluster.roles().await?;
     let admin = &cluster[leader].http();
     for (name, revocation) in [
@@ -120,7 +120,7 @@ async fn revocations_apply_at_once_on_a_lagging_node_and_to_open_listens() -> Re
 
         admin.write(name, "secret").await?;
         admin.write(&marker, "x").await?;
-        assert_eq!(client.notice().await?, marker);
+        assert_eq!(client.next_notification().await?, marker);
     }
     let deleted_user = user(admin, "ed", &[("r", ":*:*")]).await?;
     call(admin, "DELETE /v3/auth/user?username=ed").bare().await?;

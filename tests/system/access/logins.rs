@@ -6,15 +6,15 @@ use anyhow::Result;
 use harness::{Http, eventually};
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, guarded, http_as, user};
+use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, http_as, started_with_auth, user};
 use crate::call::{JSON, call, parse};
-use crate::{SHORT_LOG, kill_all_but_first, leave_behind};
+use crate::{SHORT_LOG, force_snapshot, kill_all_but_first};
 
 const GET_APP: &str = "GET /v1/cs/configs?dataId=app&group=G";
 
 #[tokio::test]
 async fn each_login_route_returns_a_token_that_works_in_a_header_or_a_parameter() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let anonymous = &Http::new(cluster[0].listen);
     cluster[0].http().write("app", "a").await?;
     user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
@@ -41,13 +41,13 @@ async fn each_login_route_returns_a_token_that_works_in_a_header_or_a_parameter(
         [cluster[0].http().try_login("ann", "wrong").await?, anonymous.try_login("bo", PASSWORD).await?];
     assert_eq!((wrong.status, wrong.body), (403, unknown.body));
 
-    let other_cluster = guarded(1, &[]).await?;
+    let other_cluster = started_with_auth(1, &[]).await?;
     call(&http_as(&other_cluster, 0, &cluster[0].http()), GET_APP).forbidden("token invalid!").await
 }
 
 #[tokio::test]
 async fn a_listen_continues_after_its_token_expires() -> Result<()> {
-    let cluster = guarded(1, &["--token-life", "3s"]).await?;
+    let cluster = started_with_auth(1, &["--token-life", "3s"]).await?;
     let (http, mut client) = (cluster[0].http(), cluster[0].client().await?);
     client.listen(&[("app", "")]).await?.ok()?;
     eventually("the token to expire", async || call(&http, GET_APP).forbidden("token expired!").await)
@@ -57,18 +57,18 @@ async fn a_listen_continues_after_its_token_expires() -> Result<()> {
     assert_eq!(client.query("app").await?.error_code(), 403);
 
     http.logged_in("nacos", ADMIN_PASSWORD).await?.write("app", "a").await?;
-    assert_eq!(client.notice().await?, "app");
+    assert_eq!(client.next_notification().await?, "app");
     Ok(())
 }
 
 #[tokio::test]
 async fn a_token_works_on_each_node_after_a_snapshot_a_restart_and_the_loss_of_the_quorum() -> Result<()> {
-    let mut cluster = guarded(3, SHORT_LOG).await?;
+    let mut cluster = started_with_auth(3, SHORT_LOG).await?;
     cluster[0].kill();
     let admin = cluster[cluster.leader().await?].http();
     let ann = user(&admin, "ann", &[("r", ":G:config/app")]).await?;
     admin.write("app", "a").await?;
-    leave_behind(&cluster, 0).await?;
+    force_snapshot(&cluster, 0).await?;
     cluster.start().await?;
     assert!(cluster[0].http().metric("snapshots_installed_total").await? >= 1.0);
     assert_eq!(http_as(&cluster, 0, &ann).read("app").await?.as_deref(), Some("a"));
@@ -88,7 +88,7 @@ async fn a_token_works_on_each_node_after_a_snapshot_a_restart_and_the_loss_of_t
 
 #[tokio::test]
 async fn password_guessing_is_throttled_without_locking_out_the_user() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let guesser = &Http::new(cluster[0].listen);
     let began = Instant::now();
     let guesses =
@@ -110,7 +110,7 @@ async fn password_guessing_is_throttled_without_locking_out_the_user() -> Result
 
 #[tokio::test]
 async fn repeating_an_old_password_is_not_throttled_and_blocks_no_login() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let http = &cluster[0].http();
     let repeats = futures::future::try_join_all((0..40).map(|_| http.try_login("nacos", "old")));
     let (refusals, _) = tokio::try_join!(repeats, http.logged_in("nacos", ADMIN_PASSWORD))?;
@@ -120,7 +120,7 @@ async fn repeating_an_old_password_is_not_throttled_and_blocks_no_login() -> Res
 
 #[tokio::test]
 async fn a_different_admin_password_logs_a_warning_unless_a_reset_is_requested() -> Result<()> {
-    let mut cluster = guarded(1, &[]).await?;
+    let mut cluster = started_with_auth(1, &[]).await?;
     let http = cluster[0].http();
     cluster[0].stop().await?;
     cluster[0].flags = vec!["--admin-password=another".into()];

@@ -24,7 +24,7 @@ pub const ADMIN_PASSWORD: &str = "the admin's p&ssword";
 pub const PASSWORD: &str = "a-users-password";
 
 /// Starts a cluster with auth on. The clients that its nodes return are logged in as the admin.
-pub async fn guarded(size: u8, flags: &[&str]) -> Result<Cluster> {
+pub async fn started_with_auth(size: u8, flags: &[&str]) -> Result<Cluster> {
     let mut cluster = started(size, &[flags, &["--admin-password", ADMIN_PASSWORD]].concat()).await?;
     let token = cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.token;
     cluster.nodes.iter_mut().for_each(|node| node.token.clone_from(&token));

@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use harness::{Cluster, Http, SdkProcess, eventually};
 use serde_json::json;
 
-use super::{ADMIN_PASSWORD, PASSWORD, guarded, http_as, user};
+use super::{ADMIN_PASSWORD, PASSWORD, http_as, started_with_auth, user};
 use crate::call::call;
 use crate::cli::cli;
 use crate::kill_all_but_first;
@@ -14,7 +14,7 @@ const SECRET: &str = "the secret of this cluster";
 /// Leaves only the first node running. It has `app` = `old`, and has missed three changes: the write of
 /// `new`, the revocation of the grant of `ann`, and the removal of that user.
 async fn outdated_node_without_quorum() -> Result<(Cluster, Http)> {
-    let mut cluster = guarded(3, &["--cluster-secret", SECRET]).await?;
+    let mut cluster = started_with_auth(3, &["--cluster-secret", SECRET]).await?;
     let ann = user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
     cluster[0].http().write("app", "old").await?;
     ann.read("app").await?;
@@ -50,13 +50,13 @@ async fn by_default_an_outdated_node_serves_no_stale_content_and_accepts_no_stal
 
 #[tokio::test]
 async fn metrics_hide_config_names_from_users_without_a_quorum() -> Result<()> {
-    let mut cluster = guarded(3, &[]).await?;
+    let mut cluster = started_with_auth(3, &[]).await?;
     let ann = user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?;
     cluster[0].http().write("payroll", "a").await?;
     assert_eq!(ann.read("payroll").await?.as_deref(), Some("a"));
     assert!(ann.get("/metrics").await?.body.contains("payroll"));
     kill_all_but_first(&mut cluster);
-    ann.metric_becomes("ready", |ready| ready == 0.0).await?;
+    ann.wait_for_metric("ready", |ready| ready == 0.0).await?;
     assert!(!ann.get("/metrics").await?.body.contains("payroll"));
     Ok(())
 }
@@ -88,7 +88,7 @@ async fn serve_stale_needs_the_admin_or_the_cluster_secret_and_expires_and_is_au
     assert_eq!(admin.query("app").await?.status, 503);
 
     command("--for 1s").env("RAFTCONF_CLUSTER_SECRET", SECRET).says("serves its last copy").await?;
-    admin.metric_becomes("ready", |ready| ready == 0.0).await?;
+    admin.wait_for_metric("ready", |ready| ready == 0.0).await?;
     assert_eq!(admin.query("app").await?.status, 503);
 
     command("--for 1h").env("RAFTCONF_CLUSTER_SECRET", SECRET).says("serves its last copy").await?;

@@ -3,11 +3,11 @@
 use std::net::SocketAddr;
 
 use anyhow::Result;
-use harness::{Authority, Cluster, flag, in_time};
+use harness::{Authority, Cluster, flag, with_timeout};
 use tonic::transport::Endpoint;
 use tonic::{Code, Request, Status};
 
-use crate::{BINARY, SHORT_LOG, leave_behind, seeded};
+use crate::{BINARY, SHORT_LOG, force_snapshot, seeded};
 
 const SECRET: &str = "--cluster-secret=0123456789abcdef";
 
@@ -20,7 +20,7 @@ async fn call_all(address: SocketAddr) -> Result<Vec<Result<(), Status>>> {
         let path = format!("/raftconf.peer.Peer/{}", line.split('(').next().unwrap()).parse()?;
         peer.ready().await?;
         let reply = peer.unary::<(), (), _>(Request::new(()), path, tonic_prost::ProstCodec::default());
-        outcomes.push(in_time("the peer port", reply).await?.map(drop));
+        outcomes.push(with_timeout("the peer port", reply).await?.map(drop));
     }
     Ok(outcomes)
 }
@@ -38,7 +38,7 @@ async fn peer_calls_without_the_cluster_secret_are_rejected() -> Result<()> {
     assert!(outcomes.len() >= 10 && outcomes.iter().all(is_answered), "{outcomes:?}");
     let outcomes = call_all(secured.subnet.peer(1)).await?;
     assert!(!outcomes.iter().any(is_answered), "{outcomes:?}");
-    secured[0].http().metric_becomes("peer_refusals_total", |count| count >= outcomes.len() as f64).await
+    secured[0].http().wait_for_metric("peer_refusals_total", |count| count >= outcomes.len() as f64).await
 }
 
 /// Wipes the third node and starts it with `flags`. Checks that it does not join, and that it logs the cause
@@ -64,7 +64,7 @@ async fn a_node_logs_why_it_cannot_join_without_the_secret_and_gets_a_snapshot_w
     let mut cluster = seeded(&[SHORT_LOG, &[SECRET]].concat()).await?;
     assert_cannot_join(&mut cluster, vec![format!("{SECRET}!")], "the same cluster secret").await?;
     assert_cannot_join(&mut cluster, Vec::new(), "does not answer").await?;
-    leave_behind(&cluster, 2).await?;
+    force_snapshot(&cluster, 2).await?;
     cluster.start().await?;
     cluster[2].dumps("filler", Some("49")).await
 }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use harness::{Authority, Certified, Cluster, GROUP, Http, SdkProcess, eventually, flag};
+use harness::{Authority, Cluster, GROUP, Http, IssuedCert, SdkProcess, eventually, flag};
 use itertools::Itertools;
 use serde_json::json;
 use tokio::sync::watch;
 
-use super::{ADMIN_PASSWORD, PASSWORD, guarded, user};
+use super::{ADMIN_PASSWORD, PASSWORD, started_with_auth, user};
 use crate::BINARY;
 use crate::call::call;
 
@@ -17,7 +17,7 @@ const AUTHORITY_VARIABLE: &str = "NACOS_CLIENT_TLS_CA_CERT";
 /// Three nodes that require TLS and a login. The user `ann` may read and write `app`.
 struct TlsCluster {
     cluster: Cluster,
-    files: Certified,
+    files: IssuedCert,
 }
 
 impl TlsCluster {
@@ -71,18 +71,18 @@ async fn python_sdk_listens_over_mutual_tls_across_token_renewal_and_a_rolling_r
     let authority = Authority::new()?;
     // The Python SDK renews a token 10 s before it expires.
     let mut tls = TlsCluster::start(&authority, "12s", true).await?;
-    let Certified { certificate, key, authority } = &tls.files;
+    let IssuedCert { certificate, key, authority } = &tls.files;
     let settings = json!({"username": "ann", "password": PASSWORD, "tls": {"ca_file": authority, "cert_file": certificate, "key_file": key}});
     let servers = tls.cluster.nodes.iter().map(|node| format!("https://{}", node.listen)).collect_vec();
     let mut sdk = SdkProcess::python_with(&servers, settings).await?;
     sdk.listen("app").await?;
     assert!(sdk.publish("app", "a=1").await?);
-    assert_eq!(sdk.next_heard().await?, "a=1");
+    assert_eq!(sdk.next_content().await?, "a=1");
     assert!(!sdk.publish("other", "x").await.unwrap_or(false));
 
     tls.restart_all_and_wait_for_token_expiry().await?;
     tls.admin().await?.write("app", "a=2").await?;
-    assert_eq!(sdk.next_heard().await?, "a=2");
+    assert_eq!(sdk.next_content().await?, "a=2");
     Ok(())
 }
 
@@ -144,7 +144,7 @@ async fn rust_sdk_listens_over_tls_across_token_renewal_and_a_rolling_restart() 
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_latest_rust_sdk_python_1x_and_migrate_can_log_in() -> Result<()> {
-    let (cluster, cache) = (guarded(1, &[]).await?, tempfile::tempdir()?);
+    let (cluster, cache) = (started_with_auth(1, &[]).await?, tempfile::tempdir()?);
     let address = cluster[0].listen;
     user(&cluster[0].http(), "ann", &[("rw", ":G:config/app")]).await?;
     let mut python =
@@ -161,9 +161,9 @@ async fn the_latest_rust_sdk_python_1x_and_migrate_can_log_in() -> Result<()> {
     let rust = rust.enable_auth_plugin_http().build().await?;
     assert!(rust.publish_config("app".into(), GROUP.into(), "a=1".into(), None).await?);
     assert!(rust.publish_config("other".into(), GROUP.into(), "x".into(), None).await.is_err());
-    assert_eq!(python.next_heard().await?, "a=1");
+    assert_eq!(python.next_content().await?, "a=1");
 
-    let target = guarded(1, &[]).await?;
+    let target = started_with_auth(1, &[]).await?;
     let users = [
         "--from-user",
         "ann",

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use harness::{Cluster, flag};
 
-use super::guarded;
+use super::started_with_auth;
 use crate::BINARY;
 
 const SECRET: &str = "--cluster-secret=0123456789abcdef";
@@ -33,7 +33,7 @@ async fn a_node_on_a_non_loopback_address_names_its_missing_security_settings() 
         assert_eq!(words.contains("cannot listen"), missing == [false; 2], "{words}");
     }
 
-    let mut cluster = guarded(1, &[]).await?;
+    let mut cluster = started_with_auth(1, &[]).await?;
     cluster[0].stop().await?;
     cluster[0].flags.clear();
     cluster[0].listen.set_ip(UNBINDABLE_IP.into());
@@ -101,7 +101,7 @@ async fn a_stray_character_in_a_variable_or_a_path_is_refused_and_creates_nothin
         assert_eq!(std::fs::read_dir(&dir)?.count(), 0);
     }
 
-    let cluster = super::guarded(1, &[]).await?;
+    let cluster = super::started_with_auth(1, &[]).await?;
     let password = format!("{}\r", super::ADMIN_PASSWORD);
     crate::cli::cli(cluster.running(), "user ls").with_password(&password).says("nacos").await.map(drop)
 }

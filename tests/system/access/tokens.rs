@@ -10,7 +10,7 @@ use jsonwebtoken::{EncodingKey, Header};
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::{ADMIN_PASSWORD, PASSWORD, guarded, http_as, user};
+use super::{ADMIN_PASSWORD, PASSWORD, http_as, started_with_auth, user};
 use crate::call::call;
 use crate::cli::cli;
 use crate::started;
@@ -45,7 +45,7 @@ fn saved_token(home: &Path) -> Result<String> {
 
 #[tokio::test]
 async fn logout_revokes_only_its_own_token_on_all_nodes() -> Result<()> {
-    let mut cluster = guarded(3, &[]).await?;
+    let mut cluster = started_with_auth(3, &[]).await?;
     let admin = cluster[0].http();
     admin.write("app", "a").await?;
 
@@ -77,7 +77,7 @@ async fn logout_revokes_only_its_own_token_on_all_nodes() -> Result<()> {
 #[tokio::test]
 async fn a_token_cannot_be_forged_from_a_backup() -> Result<()> {
     for flags in [&[], SECRET] {
-        let cluster = guarded(1, flags).await?;
+        let cluster = started_with_auth(1, flags).await?;
         let (admin, file) = (cluster[0].http(), backup(&cluster[0].http()).await?);
         // In the backup, the user's token key follows the password hash, which has a length prefix.
         let hash = file.windows(9).position(|bytes| bytes == b"$argon2id").context("no hash")?;
@@ -96,7 +96,7 @@ async fn a_token_cannot_be_forged_from_a_backup() -> Result<()> {
 
 #[tokio::test]
 async fn a_token_survives_a_restore_with_the_same_secret_and_a_secret_rotation() -> Result<()> {
-    let (source, mut target) = tokio::try_join!(guarded(1, SECRET), started(1, SECRET))?;
+    let (source, mut target) = tokio::try_join!(started_with_auth(1, SECRET), started(1, SECRET))?;
     let admin = source[0].http();
     let revoked = admin.logged_in("nacos", ADMIN_PASSWORD).await?;
     let logout = admin.request("POST", "/api/v1/logout").body(json!({"token": revoked.token}).to_string());
@@ -130,7 +130,7 @@ async fn a_token_survives_a_restore_with_the_same_secret_and_a_secret_rotation()
 
 #[tokio::test]
 async fn setting_the_same_password_changes_nothing() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admin, ann) = (cluster[0].http(), user(&cluster[0].http(), "ann", &[("r", ":*:*")]).await?);
     let revision = admin.cluster().await?["revision"].take();
     call(&admin, format!("PUT /v3/auth/user?username=ann&newPassword={PASSWORD}")).bare().await?;
@@ -140,7 +140,7 @@ async fn setting_the_same_password_changes_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn a_password_change_aborts_a_restore_in_progress() -> Result<()> {
-    let (source, target) = tokio::try_join!(started(1, &[]), guarded(1, &[]))?;
+    let (source, target) = tokio::try_join!(started(1, &[]), started_with_auth(1, &[]))?;
     let content: String = (0..31_250).map(|count| md5(&count.to_string())).collect();
     for data_id in ["app", "b", "c"] {
         source[0].http().write(data_id, &content).await?;
@@ -152,7 +152,7 @@ async fn a_password_change_aborts_a_restore_in_progress() -> Result<()> {
 
     let before = admin.metric("revision").await?;
     let change = async {
-        admin.metric_becomes("revision", |revision| revision > before).await?;
+        admin.wait_for_metric("revision", |revision| revision > before).await?;
         call(&admin, "PUT /v3/auth/user?username=nacos&newPassword=another").bare().await?;
         resume.send(()).ok().context("the restore has ended")
     };

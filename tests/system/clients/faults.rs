@@ -70,7 +70,7 @@ impl Listeners {
         let (round, since) = (self.round, Instant::now());
         let outcomes = join_all(self.all.iter_mut().map(async |(sdk, last)| {
             while *last < round {
-                let received = sdk.next_heard().await?;
+                let received = sdk.next_content().await?;
                 let received: u32 =
                     received.parse().with_context(|| format!("{} has received {received:?}", sdk.name))?;
                 ensure!(received >= *last, "{} has received {received} after {last}", sdk.name);

@@ -16,7 +16,7 @@ use harness::{Cluster, SdkProcess};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::access::{PASSWORD, guarded, user};
+use crate::access::{PASSWORD, started_with_auth, user};
 use crate::call::with;
 
 pub const USER: &str = "shop";
@@ -66,7 +66,7 @@ fn login() -> Value {
 
 /// Starts three nodes on which [`USER`] may read and write the group G of the default namespace.
 async fn cluster_with_user(flags: &[&str]) -> Result<Cluster> {
-    let cluster = guarded(3, flags).await?;
+    let cluster = started_with_auth(3, flags).await?;
     user(&cluster[0].http(), USER, &[("rw", ":G:*")]).await?;
     Ok(cluster)
 }
@@ -78,7 +78,7 @@ pub fn addresses(cluster: &Cluster) -> Vec<String> {
 /// Waits until the listener receives `content`. Other values are skipped, because some SDKs also call a
 /// listener with the content it already has, or with empty content at startup.
 pub async fn wait_for_content(sdk: &mut SdkProcess, content: &str) -> Result<()> {
-    while sdk.next_heard().await? != content {}
+    while sdk.next_content().await? != content {}
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 
 use super::{clients, cluster_with_user};
-use crate::at_latest_commands;
+use crate::wait_for_latest_version;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Responses {
@@ -49,7 +49,7 @@ async fn relay(listener: TcpListener, node: SocketAddr, responses: watch::Receiv
 #[tokio::test]
 async fn a_retried_publish_does_not_overwrite_a_later_one() -> Result<()> {
     let cluster = cluster_with_user(&[]).await?;
-    at_latest_commands(&cluster).await?;
+    wait_for_latest_version(&cluster).await?;
     let (front, http) = (cluster.subnet.http(9), cluster[1].http());
     let (responses, mut relays) = (watch::Sender::new(Responses::Pass), JoinSet::new());
     for port in [front.port(), front.port() + 1000] {

@@ -79,18 +79,18 @@ async fn is_served_its_variant(
     publish(http, &format!("{query}&betaIps=192.0.2.1"), "for another").await?;
     ensure_eq(sdk.get(data_id).await?, "base", sdk)?;
     publish(http, &format!("{query}&betaIps=192.0.2.1,{address}"), "beta").await?;
-    ensure_eq(sdk.next_heard().await?, "beta", sdk)?;
+    ensure_eq(sdk.next_content().await?, "beta", sdk)?;
     call(http, format!("DELETE /v1/cs/configs?beta=true&{query}")).json().await?;
-    ensure_eq(sdk.next_heard().await?, "base", sdk)?;
+    ensure_eq(sdk.next_content().await?, "base", sdk)?;
 
     let has_labels = client.is_at_least("java", &[2, 4]) || client.program == "go-v2";
     let audience = if has_labels { "--label zone=a" } else { "--percent 100" };
     let canary =
         |line: String| cli(cluster.running(), &format!("canary {line}")).with_password(ADMIN_PASSWORD);
     canary(format!("start {key} {audience}")).stdin("canary").says("Started").await?;
-    ensure_eq(sdk.next_heard().await?, "canary", sdk)?;
+    ensure_eq(sdk.next_content().await?, "canary", sdk)?;
     canary(format!("abort {key}")).says("").await?;
-    ensure_eq(sdk.next_heard().await?, "base", sdk)
+    ensure_eq(sdk.next_content().await?, "base", sdk)
 }
 
 async fn compares_and_sets(cluster: &Cluster, sdk: &mut SdkProcess, data_id: &str) -> Result<()> {
@@ -112,10 +112,10 @@ async fn watches_by_pattern(cluster: &Cluster, sdk: &mut SdkProcess) -> Result<(
     let http = cluster[0].http();
     http.write("route-a", "x").await?;
     sdk.run(json!({"do": "fuzzy_watch", "data_id": "route-*"})).await?;
-    ensure_eq(sdk.next_heard().await?, "ADD_CONFIG route-a", sdk)?;
+    ensure_eq(sdk.next_content().await?, "ADD_CONFIG route-a", sdk)?;
     http.write("other", "x").await?;
     http.write("route-b", "x").await?;
-    ensure_eq(sdk.next_heard().await?, "ADD_CONFIG route-b", sdk)?;
+    ensure_eq(sdk.next_content().await?, "ADD_CONFIG route-b", sdk)?;
     http.remove("route-a").await?;
-    ensure_eq(sdk.next_heard().await?, "DELETE_CONFIG route-a", sdk)
+    ensure_eq(sdk.next_content().await?, "DELETE_CONFIG route-a", sdk)
 }

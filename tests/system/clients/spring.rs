@@ -71,7 +71,7 @@ async fn without_a_quorum_a_new_application_gets_no_config_until_serve_stale() -
         cluster[0].http().write("shared.yaml", "a: 1").await?;
         cluster[0].dumps("shared.yaml", Some("a: 1")).await?;
         kill_all_but_first(&mut cluster);
-        cluster[0].http().metric_becomes("ready", |ready| ready == 0.0).await?;
+        cluster[0].http().wait_for_metric("ready", |ready| ready == 0.0).await?;
 
         let mut early = client.start(&addresses(&cluster), importing()).await?;
         ensure_eq(property(&mut early, "price").await?, Value::Null, &early)?;

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, started_with_auth};
 use crate::call::{call, column};
 use crate::programs::output_of;
 use crate::releases::get;
@@ -15,7 +15,7 @@ use crate::releases::get;
 #[ignore = "needs terraform, and the provider's folder in TERRAFORM_PROVIDER: scripts/test-clients"]
 async fn the_provider_creates_updates_and_destroys_without_drift() -> Result<()> {
     let provider = std::env::var("TERRAFORM_PROVIDER").context("TERRAFORM_PROVIDER names no folder")?;
-    let cluster = guarded(3, &[]).await?;
+    let cluster = started_with_auth(3, &[]).await?;
     let (dir, http) = (cluster.dir.path(), &cluster[0].http());
     fs::write(dir.join("main.tf"), include_str!("../../clients/terraform/main.tf"))?;
     // With `dev_overrides`, Terraform contacts no registry.

@@ -5,11 +5,11 @@ use harness::Cluster;
 use serde_json::json;
 use tokio::process::Command;
 
-use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, started_with_auth};
 use crate::programs::nginx;
 
 async fn run(module: &str, scenario: &str) -> Result<()> {
-    run_on(&guarded(3, &[]).await?, module, scenario, &[]).await
+    run_on(&started_with_auth(3, &[]).await?, module, scenario, &[]).await
 }
 
 /// `proxy_urls` are the base URLs of reverse proxies in front of the cluster.
@@ -34,7 +34,7 @@ async fn run_on(cluster: &Cluster, module: &str, scenario: &str, proxy_urls: &[S
 
 #[tokio::test]
 async fn working_behind_nginx() -> Result<()> {
-    let cluster = guarded(3, &[]).await?;
+    let cluster = started_with_auth(3, &[]).await?;
     let (node, mut running, mut proxy_urls) = (cluster[0].listen, Vec::new(), Vec::new());
     for (host, (path, directives)) in (9..).zip([
         ("/", format!("location / {{ proxy_pass http://{node}; proxy_set_header Host $host; }}")),

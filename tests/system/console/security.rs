@@ -6,7 +6,7 @@ use reqwest::multipart::{Form, Part};
 use reqwest::{Client, RequestBuilder, Response, redirect};
 use serde_json::json;
 
-use crate::access::{ADMIN_PASSWORD, guarded, user};
+use crate::access::{ADMIN_PASSWORD, started_with_auth, user};
 use crate::archives::zipped;
 use crate::releases::{ok, release};
 use crate::started;
@@ -52,7 +52,7 @@ fn header<'a>(response: &'a Response, name: &str) -> &'a str {
 
 #[tokio::test]
 async fn no_route_shows_or_changes_anything_without_a_grant_and_a_csrf_token() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (node, admin) = (&cluster[0], &cluster[0].http());
     for content in ["hidden 1", "hidden 2"] {
         release(admin, [json!({"key": "public/G/app", "content": content})]).await?;
@@ -123,7 +123,7 @@ async fn no_route_shows_or_changes_anything_without_a_grant_and_a_csrf_token() -
 
 #[tokio::test]
 async fn login_sets_a_protected_cookie_and_redirects_only_within_the_console() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     for (next, scheme, location) in [
         ("config?key=a/b/c.yaml", "https", "config?key=a/b/c.yaml"),
         ("//example.com", "http", "./"),
@@ -168,7 +168,7 @@ async fn without_auth_the_console_accepts_only_its_own_forms() -> Result<()> {
 /// The CSRF token must therefore be bound to the session.
 #[tokio::test]
 async fn a_form_whose_origin_differs_from_the_host_needs_the_session_csrf_token() -> Result<()> {
-    let (cluster, open) = (guarded(1, &[]).await?, started(1, &["--host-names=proxy.test"]).await?);
+    let (cluster, open) = (started_with_auth(1, &[]).await?, started(1, &["--host-names=proxy.test"]).await?);
     for (node, origin, knows_token, status) in [
         (&cluster[0], "http://sibling.test", false, 403),
         (&cluster[0], "http://proxy.test:8080", true, 303),

@@ -18,7 +18,7 @@ use tokio::time::timeout;
 use super::raw_calls::{GrpcCall, HttpCall, OpenResponse};
 use super::{form_encoded, uncompressed_zip};
 use crate::access::auth_matrix::{GRPC_RULES, parameters, rules};
-use crate::access::{api_matrix, guarded, user};
+use crate::access::{api_matrix, started_with_auth, user};
 use crate::call::create_namespace;
 use crate::console::security;
 use crate::content::CONTENT_BYTES_MAX;
@@ -305,7 +305,8 @@ impl Flooder<'_> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_flood_exceeds_the_memory_limit_or_starves_small_calls() -> Result<()> {
-    let (cluster, inputs) = (guarded(1, scaled(&["--memory-budget-mib=64"][..], &[])).await?, Inputs::new()?);
+    let (cluster, inputs) =
+        (started_with_auth(1, scaled(&["--memory-budget-mib=64"][..], &[])).await?, Inputs::new()?);
     let (node, admin) = (&cluster[0], cluster[0].http());
     create_namespace(&admin, "dev").await?;
     let token = node.token.as_deref().context("the admin has not logged in")?;

@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
-use crate::access::{guarded, user};
+use crate::access::{started_with_auth, user};
 use crate::call::call;
 use crate::releases::{get, ok, release};
 use crate::started;
@@ -33,12 +33,12 @@ async fn fill(node: &Node, count: usize, content: &str) -> Result<u64> {
 }
 
 async fn wait_for_dump(node: &Node) -> Result<()> {
-    node.http().metric_becomes("dump_backlog", |backlog| backlog == 0.0).await
+    node.http().wait_for_metric("dump_backlog", |backlog| backlog == 0.0).await
 }
 
 #[tokio::test]
 async fn many_wildcards_or_grants_do_not_make_a_search_expensive() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (node, admin) = (&cluster[0], &cluster[0].http());
     fill(node, 5000, "a").await?;
     let reader = &user(admin, "reader", &[("r", "public:G:config/app-7")]).await?;

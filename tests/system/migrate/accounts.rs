@@ -7,10 +7,10 @@ use harness::{Cluster, Reply, eventually};
 use itertools::Itertools;
 use serde_json::json;
 
-use crate::access::{ADMIN_PASSWORD, PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, PASSWORD, started_with_auth};
 use crate::cli::{Cli, cli};
 use crate::releases::{api, get};
-use crate::{at_latest_commands, started};
+use crate::{started, wait_for_latest_version};
 
 fn hash(password: &str) -> String {
     bcrypt::hash_with_result(password, 4).unwrap().format_for_version(bcrypt::Version::TwoA)
@@ -36,8 +36,8 @@ async fn has_bcrypt_hash(cluster: &Cluster) -> Result<bool> {
 
 #[tokio::test]
 async fn a_user_keeps_its_password_and_grants_and_is_rehashed_at_login() -> Result<()> {
-    let cluster = guarded(3, &[]).await?;
-    at_latest_commands(&cluster).await?;
+    let cluster = started_with_auth(3, &[]).await?;
+    wait_for_latest_version(&cluster).await?;
     let more = "INSERT INTO roles VALUES ('nacos', 'ROLE_ADMIN'), ('shop', 'readers'), ('gone', 'writers');
                 INSERT INTO permissions VALUES ('readers', ':*', 'r'), ('readers', 'public:*:*', 'w'), ('writers', '*', 'w');";
     let users = [("nacos", "nacos", 1), ("shop", PASSWORD, 1)];
@@ -76,7 +76,7 @@ async fn a_user_keeps_its_password_and_grants_and_is_rehashed_at_login() -> Resu
 
 #[tokio::test]
 async fn unsafe_or_ambiguous_accounts_are_reported_and_not_migrated() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let more = "INSERT INTO roles VALUES ('boss', 'ROLE_ADMIN'), ('boss', 'some'), ('BOSS', 'other');
                 INSERT INTO permissions VALUES ('some', 'dev:(a|b):*', 'r');";
     let output =
@@ -109,7 +109,7 @@ async fn unsafe_or_ambiguous_accounts_are_reported_and_not_migrated() -> Result<
 
 #[tokio::test]
 async fn a_role_that_differs_on_the_target_grants_no_extra_rights() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let first = "INSERT INTO roles VALUES ('ann', 'team'), ('ann', 'empty'); INSERT INTO permissions VALUES ('team', 'prod:*:*', 'rw');";
     migrate(&cluster, &[("ann", PASSWORD, 1)], first)?.says("4 new").await?;
     let second = "INSERT INTO roles VALUES ('bob', 'team'), ('bob', 'empty'); INSERT INTO permissions VALUES ('empty', 'dev:*:*', 'r');";

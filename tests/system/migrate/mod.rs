@@ -23,7 +23,7 @@ use crate::call::{call, create_namespace, publish};
 use crate::{BINARY, started};
 
 /// A pass over 10,000 configs takes far longer than the default timeout of the harness.
-const PASS_TIMEOUT: std::time::Duration = harness::PATIENCE.saturating_mul(5);
+const PASS_TIMEOUT: std::time::Duration = harness::WAIT_TIMEOUT.saturating_mul(5);
 
 pub struct Migration {
     process: Child,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::Result;
-use harness::{Cluster, in_time};
+use harness::{Cluster, with_timeout};
 use serde_json::{Value, json};
 
 use super::proxy::{Action, Proxy};
@@ -183,7 +183,7 @@ async fn prune_removes_nothing_when_the_source_loses_its_database_between_any_tw
                 Action::ForwardTo(emptied.clone())
             }
         });
-        let status = in_time("the migration to end", migrate()?.process.wait()).await??;
+        let status = with_timeout("the migration to end", migrate()?.process.wait()).await??;
         assert_eq!(target_http.cluster().await?["revision"], revision, "lost after {answered} requests");
         if requests.load(Ordering::SeqCst) <= answered {
             assert!(status.success());

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::real_nacos;
 use super::script_runner::ScriptRunner;
 use crate::BEHIND_A_PROXY;
-use crate::access::guarded;
+use crate::access::started_with_auth;
 
 const COMPATIBILITY: &str = include_str!("../../../docs/nacos.md");
 
@@ -63,7 +63,7 @@ fn differences(path: &str, theirs: Option<&Value>, ours: Option<&Value>) -> Vec<
 /// Returns each difference as `CALL @ STATUS PLACE: THEIRS => OURS`, where the status is that of Nacos.
 async fn compare(major: u8) -> Result<Vec<String>> {
     let recorded = lines_of(&format!("answers-{major}.jsonl"))?;
-    let cluster = guarded(1, BEHIND_A_PROXY).await?;
+    let cluster = started_with_auth(1, BEHIND_A_PROXY).await?;
     let mut found = Vec::new();
     for (theirs, ours) in recorded.iter().zip_eq(answers(major, cluster[0].listen, cluster[0].http()).await?)
     {

@@ -8,7 +8,7 @@ use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
 use super::real_nacos;
-use crate::access::{ADMIN_PASSWORD, PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, PASSWORD, started_with_auth};
 use crate::call::{call, create_namespace, publish};
 use crate::cli::cli;
 use crate::clients::{addresses, clients, spring, wait_for_content};
@@ -84,7 +84,7 @@ fn content_and_metadata(config: &Value) -> Value {
 #[tokio::test]
 #[ignore = "needs NACOS_HOME: scripts/test-nacos"]
 async fn a_spring_application_migrates_by_changing_its_address_and_configs_migrate_back() -> Result<()> {
-    let ((nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, guarded(3, &[]).await?);
+    let ((nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, started_with_auth(3, &[]).await?);
     let (http, ours) = (&cluster[0].http(), Vec::from_iter(cluster.nodes.iter().map(|node| node.listen)));
     admin
         .post(["/v1/auth/users", "/v3/auth/user"], json!({"username": "shop", "password": PASSWORD}))
@@ -157,7 +157,7 @@ async fn a_spring_application_migrates_by_changing_its_address_and_configs_migra
 #[tokio::test]
 #[ignore = "needs NACOS_HOME: scripts/test-nacos"]
 async fn nacos_and_raftconf_import_each_others_exports() -> Result<()> {
-    let ((_nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, guarded(1, &[]).await?);
+    let ((_nacos, admin, _subnet), cluster) = (nacos_with_admin().await?, started_with_auth(1, &[]).await?);
     let (http, file) = (&cluster[0].http(), cluster.dir.path().join("export.zip"));
     let run = |line: &str| cli(cluster.running(), line).with_password(ADMIN_PASSWORD).arg(&file);
     let descriptions = [

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail, ensure};
-use harness::{Client, Connection, Http, Message, eventually, in_time};
+use harness::{Client, Connection, Http, Message, eventually, with_timeout};
 use itertools::Itertools;
 use reqwest::multipart::{Form, Part};
 use serde_json::{Map, Value, json};
@@ -170,7 +170,7 @@ impl ScriptRunner {
 
     async fn push(&mut self, kind: &str) -> Result<Value> {
         loop {
-            let push = in_time(kind, self.grpc.stream.receive()).await??;
+            let push = with_timeout(kind, self.grpc.stream.receive()).await??;
             self.grpc.ack(&push)?;
             if push.kind == kind {
                 return Ok(json!({"status": push.kind, "body": push.body}));

@@ -9,7 +9,7 @@ use itertools::Itertools;
 
 use super::traffic::Traffic;
 use super::{cli, contents};
-use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, started_with_auth};
 use crate::call::call;
 use crate::disk::{LOW, restart_with_reserve};
 use crate::{SHORT_LOG, kill_all_but_first, scaled, seeded, started};
@@ -29,7 +29,7 @@ async fn revision(cluster: &Cluster) -> Result<u64> {
 
 #[tokio::test]
 async fn a_restore_brings_back_everything_in_a_cluster_of_another_size() -> Result<()> {
-    let source = guarded(1, &[]).await?;
+    let source = started_with_auth(1, &[]).await?;
     contents::fill(&source[0].http()).await?;
     let (file, expected) =
         (source.dir.path().join("a backup"), contents::query_all(&source[0].http()).await?);
@@ -84,8 +84,10 @@ async fn a_backup_under_load_is_consistent_and_its_restore_is_pushed_in_a_new_ep
 
     let mut listener = target[0].client().await?;
     listener.listen(&[("app", "")]).await?.ok()?;
-    let (_, notified) =
-        tokio::try_join!(cli(target.running(), "restore").arg(&file).says("Done"), listener.notice())?;
+    let (_, notified) = tokio::try_join!(
+        cli(target.running(), "restore").arg(&file).says("Done"),
+        listener.next_notification()
+    )?;
     assert_eq!(notified, "app");
     assert_eq!(target[0].http().read(&format!("bulk-{}", bulk - 1)).await?, Some(content));
     // Each write has made one config, and taken one revision.
@@ -101,7 +103,7 @@ async fn a_backup_under_load_is_consistent_and_its_restore_is_pushed_in_a_new_ep
 
 #[tokio::test]
 async fn a_corrupt_file_is_rejected_with_the_cause_and_restores_nothing() -> Result<()> {
-    let (source, target) = tokio::try_join!(started(1, &[]), guarded(1, &[]))?;
+    let (source, target) = tokio::try_join!(started(1, &[]), started_with_auth(1, &[]))?;
     add_bulk(&source[0], 3).await?;
     let file = source.dir.path().join("backup");
     cli(source.running(), "backup").arg(&file).says("Saved").await?;

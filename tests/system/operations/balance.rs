@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use harness::{Client, Cluster, SdkProcess, eventually, in_time, md5};
+use harness::{Client, Cluster, SdkProcess, eventually, md5, with_timeout};
 use itertools::Itertools;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -78,14 +78,17 @@ async fn clients_end_within_a_fifth_of_even_and_miss_no_change() -> Result<()> {
         let content = format!("a={version}");
         cluster[0].http().write("app", &content).await?;
         for held in &mut held {
-            in_time("a client to hold it", held.wait_for(|held| *held == content)).await??;
+            with_timeout("a client to hold it", held.wait_for(|held| *held == content)).await??;
         }
         let streams = streams(&cluster).await?;
         if streams.iter().all(|count| (count - even).abs() <= 0.2 * even) {
             println!("from {uneven:?} to {streams:?} in {:?}, over {version} changes", began.elapsed());
             break;
         }
-        ensure!(began.elapsed() < scaled(1, 5) * harness::PATIENCE, "from {uneven:?} only to {streams:?}");
+        ensure!(
+            began.elapsed() < scaled(1, 5) * harness::WAIT_TIMEOUT,
+            "from {uneven:?} only to {streams:?}"
+        );
     }
     Ok(())
 }
@@ -98,12 +101,12 @@ async fn is_moved_and_notified<S: Sdk>() -> Result<()> {
     cluster.start().await?;
     cluster[2].stop().await?;
     let mut sdk = S::listening_at(&[cluster[0].listen]).await?;
-    cluster[0].http().metric_becomes("listens", |listens| listens == 1.0).await?;
+    cluster[0].http().wait_for_metric("listens", |listens| listens == 1.0).await?;
     let _crowd = try_join_all((0..30).map(|_| cluster[0].client())).await?;
     cluster.start().await?;
-    cluster[0].http().metric_becomes("rebalanced_total", |moved| moved >= 1.0).await?;
+    cluster[0].http().wait_for_metric("rebalanced_total", |moved| moved >= 1.0).await?;
     cluster[1].http().write("app", "a=2").await?;
-    eventually("the callback", async || sdk.hears("a=2").await).await
+    eventually("the callback", async || sdk.receives("a=2").await).await
 }
 
 #[tokio::test]

@@ -83,7 +83,7 @@ async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() ->
         eventually(expression, async || {
             tries += 1;
             client.publish("pushed", &format!("{round} {tries}")).await?.ok()?;
-            client.notice().await?;
+            client.next_notification().await?;
             client.query("pushed").await?.ok()?;
             let series = query(&prometheus, expression).await?;
             ensure!(series.iter().any(|one| one["value"][1] != "NaN"), "it gives {series:?}");
@@ -105,7 +105,7 @@ async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_q
 
     let mut sdk = SdkProcess::listening_at(&[front]).await?;
     assert!(sdk.set("a=2").await?);
-    sdk.hears("a=2").await?;
+    sdk.receives("a=2").await?;
     let chosen = try_join_all(cluster.running().map(async |node| node.http().metric("listens").await))
         .await?
         .into_iter()
@@ -113,7 +113,7 @@ async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_q
         .context("no node has the listen")?;
     cluster[chosen].kill();
     cluster[cluster.leader().await?].http().write("app", "a=3").await?;
-    sdk.hears("a=3").await?;
+    sdk.receives("a=3").await?;
 
     cluster.start().await?;
     kill_all_but_first(&mut cluster);

@@ -9,8 +9,8 @@ use harness::{Cluster, Node};
 use itertools::Itertools;
 
 use super::{cli, contents};
-use crate::access::{ADMIN_PASSWORD, guarded};
-use crate::{BINARY, at_latest_commands, started};
+use crate::access::{ADMIN_PASSWORD, started_with_auth};
+use crate::{BINARY, started, wait_for_latest_version};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 const KEEP_ALL_HISTORY: &[&str] = &["--history-keep", "100years"];
@@ -63,7 +63,7 @@ async fn holds_all(cluster: &Cluster, fixture: &Path) -> Result<()> {
         node.dumps("app", Some("a=1")).await?;
     }
     cluster[0].http().logged_in("nacos", ADMIN_PASSWORD).await?.write("app", "a=2").await?;
-    at_latest_commands(cluster).await?;
+    wait_for_latest_version(cluster).await?;
     all_agree(cluster).await
 }
 
@@ -84,8 +84,8 @@ async fn each_fixture_opens_with_all_its_data() -> Result<()> {
 
 #[tokio::test]
 async fn a_fixture_that_is_made_now_opens_with_all_its_data() -> Result<()> {
-    let mut source = guarded(1, &[]).await?;
-    at_latest_commands(&source).await?;
+    let mut source = started_with_auth(1, &[]).await?;
+    wait_for_latest_version(&source).await?;
     // After a restart, the fixture has both tables and a write-ahead log.
     source[0].stop().await?;
     source.start().await?;

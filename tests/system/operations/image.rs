@@ -4,7 +4,7 @@
 //! before a stage's `WORKDIR`, which installs packages or adds a user, is not carried out.
 
 use std::collections::BTreeMap;
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -137,14 +137,17 @@ async fn the_image_builds_from_its_context_and_the_compose_nodes_become_a_cluste
         .into_owned();
     let Compose { services } = serde_saphyr::from_str(&with_defaults)?;
     let nodes = services.iter().filter(|(_, service)| service.profiles.is_none());
-    let nodes = nodes.zip(1..).map(|((name, service), host)| (name, service, subnet.http(host))).collect_vec();
+    let nodes =
+        nodes.zip(1..).map(|((name, service), host)| (name, service, subnet.http(host))).collect_vec();
     assert_eq!(nodes.len(), 3);
 
     // Each container's address and volumes become an address on loopback and folders.
     let mut running = Vec::new();
     for (name, service, address) in &nodes {
         let mut changes = vec![("0.0.0.0:8848".to_owned(), address.to_string())];
-        changes.extend(nodes.iter().zip(1..).map(|((n, ..), host)| (format!("{n}:7848"), subnet.peer(host).to_string())));
+        changes.extend(
+            nodes.iter().zip(1..).map(|((n, ..), host)| (format!("{n}:7848"), subnet.peer(host).to_string())),
+        );
         for (volume, mount) in service.volumes.iter().filter_map(|volume| volume.split_once(':')) {
             let folder = dir.path().join("volumes").join(volume);
             fs::create_dir_all(&folder)?;
@@ -157,7 +160,12 @@ async fn the_image_builds_from_its_context_and_the_compose_nodes_become_a_cluste
         let path = format!("{}:/usr/bin:/bin", image.path("/usr/local/bin").display());
         let process = |words: &[String]| {
             let mut command = Command::new(&words[0]);
-            command.args(&words[1..]).env_clear().envs(variables.clone()).env("PATH", &path).kill_on_drop(true);
+            command
+                .args(&words[1..])
+                .env_clear()
+                .envs(variables.clone())
+                .env("PATH", &path)
+                .kill_on_drop(true);
             command
         };
         // The health check calls the container's own loopback address.

@@ -15,7 +15,7 @@ async fn one_change_can_be_followed_by_its_revision_on_every_node() -> Result<()
     try_join_all(clients.iter().map(async |client| client.listen(&[("app", md5("a=1"))]).await)).await?;
     cluster[1].http().remove("app").await?;
     for (node, client) in cluster.nodes.iter().zip(&mut clients) {
-        assert_eq!(client.notice().await?, "app");
+        assert_eq!(client.next_notification().await?, "app");
         node.dumps("app", None).await?;
     }
     // A node writes its dump files one by one, so the next file shows that it has logged the removal.
@@ -38,14 +38,14 @@ async fn a_healthy_cluster_logs_nothing_but_its_audit_entries() -> Result<()> {
     let cluster = seeded(&["--verify-every=1s", "--audit-log=/dev/null"]).await?;
     let (http, mut client) = (cluster[0].http(), cluster[0].client().await?);
     let logs = || cluster.nodes.iter().map(|node| node.log_text().unwrap()).collect_vec();
-    http.metric_becomes("verifications_total", |count| count >= 2.0).await?;
+    http.wait_for_metric("verifications_total", |count| count >= 2.0).await?;
     let (before, verifications) = (logs(), http.metric("verifications_total").await?);
 
     client.listen(&[("app", md5("a=1"))]).await?.ok()?;
     cluster[1].http().write("app", "a=2").await?;
-    client.notice().await?;
+    client.next_notification().await?;
     drop(client);
-    http.metric_becomes("verifications_total", |count| count > verifications).await?;
+    http.wait_for_metric("verifications_total", |count| count > verifications).await?;
     assert_eq!(logs(), before);
     Ok(())
 }

@@ -64,7 +64,7 @@ async fn a_learner_serves_fresh_reads_and_pushes_and_is_rebuilt_as_a_learner() -
         client.listen(&[("app", md5(client.query("app").await?.ok()?.text("content")))]).await?.ok()?;
         cluster[1].http().write("app", round).await?;
         assert_eq!(cluster[learner].http().read("app").await?.as_deref(), Some(round));
-        assert_eq!(client.notice().await?, "app");
+        assert_eq!(client.next_notification().await?, "app");
         client.publish("other", round).await?.ok()?;
         cluster[learner].wipe()?;
         cluster.start().await?;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::{Http, md5};
 use itertools::Itertools;
 
-use crate::access::{guarded, user};
+use crate::access::{started_with_auth, user};
 use crate::call::{call, publish};
 use crate::{seeded, started};
 
@@ -25,7 +25,7 @@ async fn the_series_of_nacos_count_what_they_name() -> Result<()> {
         (cluster[0].http(), cluster[0].client().await?, cluster[0].client().await?);
     listener.listen(&[("a", "")]).await?.ok()?;
     http.write("a", "1").await?;
-    listener.notice().await?;
+    listener.next_notification().await?;
     for content in ["1", "2"] {
         listener.publish("b", content).await?.ok()?;
     }
@@ -43,7 +43,7 @@ async fn the_series_of_nacos_count_what_they_name() -> Result<()> {
     let poll =
         call(&http, "POST /v1/cs/configs/listener").header("Long-Pulling-Timeout", "300000").form(&probe);
     let _poll = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(poll.text()));
-    http.metric_becomes("polls", |polls| polls == 1.0).await?;
+    http.wait_for_metric("polls", |polls| polls == 1.0).await?;
 
     let in_config = |metric, name| format!(r#"{metric}{{module="config",name="{name}"}}"#);
     let monitors = [
@@ -90,7 +90,7 @@ async fn the_series_of_nacos_count_what_they_name() -> Result<()> {
 
 #[tokio::test]
 async fn only_the_most_changed_configs_have_a_series_and_only_for_those_who_may_read_them() -> Result<()> {
-    let cluster = guarded(1, &["--top-changes", "2"]).await?;
+    let cluster = started_with_auth(1, &["--top-changes", "2"]).await?;
     let admin = cluster[0].http();
     let change = async |key: &str, times: usize| {
         for version in 0..times {
@@ -121,7 +121,7 @@ async fn metrics_show_an_election_a_dead_member_and_an_unacked_push() -> Result<
     let elections = http.metric("leader_changes_total").await?;
     http.write("app", "a=2").await?;
     cluster[leader].kill();
-    http.metric_becomes("leader_changes_total", |changes| changes > elections).await?;
-    http.metric_becomes("voters_up", |up| up == 2.0).await?;
-    http.metric_becomes("push_retries_total", |retries| retries >= 1.0).await
+    http.wait_for_metric("leader_changes_total", |changes| changes > elections).await?;
+    http.wait_for_metric("voters_up", |up| up == 2.0).await?;
+    http.wait_for_metric("push_retries_total", |retries| retries >= 1.0).await
 }

@@ -5,7 +5,7 @@ use harness::{Failpoint, Node, eventually};
 
 use super::{add, cli, grow, rejects_all_calls, wait_for_members};
 use crate::cli::Cli;
-use crate::{SHORT_LOG, leave_behind, seeded};
+use crate::{SHORT_LOG, force_snapshot, seeded};
 
 fn recover(node: &Node, flags: &str) -> Cli {
     cli([], &format!("cluster recover {flags}--data-dir")).arg(&node.data_dir)
@@ -60,7 +60,7 @@ async fn a_survivor_bootstraps_a_new_cluster_and_fences_the_old_members() -> Res
 async fn a_survivor_that_was_built_from_a_snapshot_recovers_too_and_an_empty_one_does_not() -> Result<()> {
     let mut cluster = seeded(SHORT_LOG).await?;
     cluster[2].kill();
-    leave_behind(&cluster, 2).await?;
+    force_snapshot(&cluster, 2).await?;
     cluster.start().await?;
     cluster.nodes.iter_mut().for_each(Node::kill);
 

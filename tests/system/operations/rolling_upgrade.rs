@@ -104,7 +104,7 @@ pub async fn old_cluster() -> Result<Cluster> {
 
 async fn wait_for_command_version(cluster: &Cluster, version: u8) -> Result<()> {
     for node in &cluster.nodes {
-        node.http().metric_becomes("command_version", |found| found == f64::from(version)).await?;
+        node.http().wait_for_metric("command_version", |found| found == f64::from(version)).await?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use harness::{Http, in_time};
+use harness::{Http, with_timeout};
 use itertools::Itertools;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
@@ -49,7 +49,7 @@ impl Traffic {
         let mut writes = self.writes.subscribe();
         tokio::select! {
             Some(ended) = self.clients.join_next() => ended?.map(drop),
-            reached = in_time("writes", writes.wait_for(|count| *count >= wanted)) => reached.map(drop),
+            reached = with_timeout("writes", writes.wait_for(|count| *count >= wanted)) => reached.map(drop),
         }
     }
 

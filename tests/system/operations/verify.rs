@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::{Context, Result};
-use harness::{Cluster, Signal, eventually, in_time};
+use harness::{Cluster, Signal, eventually, with_timeout};
 use rocksdb::{DB, IteratorMode, Options};
 use rustix::fs::{CWD, Mode, mkfifoat};
 use serde_json::json;
@@ -91,7 +91,7 @@ async fn an_older_check_that_ends_last_does_not_clear_the_alarm_of_a_newer_one()
     cluster[slow].http().read("other").await?;
     let mut older = cli([&cluster[slow]], "cluster verify").spawn()?;
     for node in (0..=altered).filter(|node| *node != slow) {
-        cluster[node].http().metric_becomes("verifications_total", |count| count == 1.0).await?;
+        cluster[node].http().wait_for_metric("verifications_total", |count| count == 1.0).await?;
     }
 
     alter(&mut cluster, altered).await?;
@@ -100,8 +100,8 @@ async fn an_older_check_that_ends_last_does_not_clear_the_alarm_of_a_newer_one()
     cli([&cluster[leader]], "cluster verify").fails("n4 differs").await?;
     cluster[slow].signal(Signal::CONT)?;
     eventually("the slow node to catch up", async || cluster[slow].http().read("app").await).await?;
-    in_time("the dump to go on", tokio::fs::read(pipe)).await??;
-    in_time("the older check", older.wait()).await??;
+    with_timeout("the dump to go on", tokio::fs::read(pipe)).await??;
+    with_timeout("the older check", older.wait()).await??;
 
     cluster[leader].http().read("app").await?;
     let status = cli([&cluster[leader]], "cluster status").json().await?;
@@ -133,11 +133,11 @@ async fn a_single_node_finds_altered_content_by_its_md5() -> Result<()> {
 #[tokio::test]
 async fn the_periodic_check_fences_no_member_until_a_majority_agrees() -> Result<()> {
     let mut cluster = seeded(&["--verify-every", "1s"]).await?;
-    cluster[2].http().metric_becomes("command_version", |version| version > 1.0).await?;
+    cluster[2].http().wait_for_metric("command_version", |version| version > 1.0).await?;
     cluster[2].kill();
     alter(&mut cluster, 1).await?;
     cluster[1].start()?;
-    cluster[0].http().metric_becomes("divergence_undecided", |undecided| undecided == 1.0).await?;
+    cluster[0].http().wait_for_metric("divergence_undecided", |undecided| undecided == 1.0).await?;
     let found = cli(cluster.running(), "cluster verify").json().await?;
     assert_eq!(
         (&found["ok"], column(&found["members"], "verdict")),
@@ -147,7 +147,7 @@ async fn the_periodic_check_fences_no_member_until_a_majority_agrees() -> Result
 
     cluster[2].start()?;
     rejects_all_calls(&cluster[1], "must be rebuilt").await?;
-    cluster[0].http().metric_becomes("divergence_undecided", |undecided| undecided == 0.0).await
+    cluster[0].http().wait_for_metric("divergence_undecided", |undecided| undecided == 0.0).await
 }
 
 #[tokio::test]

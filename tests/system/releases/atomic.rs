@@ -24,7 +24,7 @@ async fn a_release_takes_one_revision_on_all_nodes_and_reaches_listeners() -> Re
     ];
     let body = json!({"changes": changes, "message": "why", "author": "ops"});
     let revision = ok(&cluster[1].http(), "POST /releases", body).await?["revision"].take();
-    assert_eq!(listener.notice().await?, "a");
+    assert_eq!(listener.next_notification().await?, "a");
     for node in &cluster.nodes {
         let batch =
             ok(&node.http(), "POST /read", json!({"keys": (["a", "b.json", "gone"].map(key))})).await?;

@@ -63,7 +63,7 @@ async fn sdks_follow_a_canary_through_widening_promotion_and_rollback() -> Resul
         let entering = inside..SDK_COUNT * share / 100;
         inside = entering.end;
         for (_, sdk) in &mut sdks[entering] {
-            sdk.hears("a=2").await?;
+            sdk.receives("a=2").await?;
         }
         for (position, (_, sdk)) in sdks.iter_mut().enumerate() {
             assert_eq!(sdk.fetch().await?, if position < inside { "a=2" } else { "a=1" }, "{step}");
@@ -75,21 +75,21 @@ async fn sdks_follow_a_canary_through_widening_promotion_and_rollback() -> Resul
             in_canary.filter_map(|one| one["app"].as_str()).filter(|app| app.starts_with("app-")).collect();
         assert_eq!(apps, sdks[..inside].iter().map(|(app, _)| app.as_str()).collect());
     }
-    labelled.hears("a=2").await?;
+    labelled.receives("a=2").await?;
 
     let promoted = run("canary promote public/G/app").json().await?;
     assert_eq!(promoted["rollout"]["complete"], true);
-    polling.hears("a=2").await?;
+    polling.receives("a=2").await?;
     for (_, sdk) in &mut sdks[inside..] {
-        sdk.hears("a=2").await?;
+        sdk.receives("a=2").await?;
     }
     run(&format!("rollback --release {}", promoted["revision"])).says("Fetched by").await?;
     for (_, sdk) in &mut sdks {
         // The rollback is the next notification, so no client left and re-entered the canary meanwhile.
         assert_eq!(sdk.next_callback().await?, "a=1");
     }
-    labelled.hears("a=1").await?;
-    polling.hears("a=1").await
+    labelled.receives("a=1").await?;
+    polling.receives("a=1").await
 }
 
 #[tokio::test]

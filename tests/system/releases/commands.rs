@@ -11,7 +11,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::access::{ADMIN_PASSWORD, guarded};
+use crate::access::{ADMIN_PASSWORD, started_with_auth};
 use crate::call::column;
 use crate::cli::cli;
 use crate::{BINARY, started};
@@ -129,7 +129,7 @@ async fn a_write_with_an_unknown_outcome_is_not_retried() -> Result<()> {
 
 #[tokio::test]
 async fn accounts_are_managed_and_a_token_goes_only_to_its_servers() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admins, annas) = (cluster.dir.path().join("admin"), cluster.dir.path().join("anna"));
     let admin = |line: &str| cli(cluster.running(), line).env("HOME", &admins);
     let anna = |line: &str| cli(cluster.running(), line).env("XDG_CONFIG_HOME", &annas);
@@ -155,7 +155,7 @@ async fn accounts_are_managed_and_a_token_goes_only_to_its_servers() -> Result<(
     anna("login --user anna").with_password("first").says("Logged in as anna").await?;
     anna("put dev/G/a").stdin("1").says("Published").await?;
     anna("put prod/G/a").stdin("1").ends(6, "anna may not write").await?;
-    let other = guarded(1, &[]).await?;
+    let other = started_with_auth(1, &[]).await?;
     cli(other.running(), "ls").env("XDG_CONFIG_HOME", &annas).ends(6, "asks for a login").await?;
 
     admin("role take devs anna").says("Done").await?;

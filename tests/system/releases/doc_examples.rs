@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use harness::{Cluster, in_time};
+use harness::{Cluster, with_timeout};
 use itertools::Itertools;
 use nacos_sdk::api::props::ClientProps;
 use tokio::process::Command;
@@ -45,7 +45,7 @@ async fn run_examples(cluster: &Cluster, page: &str, commands: usize) -> Result<
         shell.args(["-c", &format!("exec 2>&1; {command}")]).current_dir(cluster.dir.path()).env_clear();
         shell.env("PATH", format!("{}:{}", binaries.display(), std::env::var("PATH")?));
         shell.env("RAFTCONF_SERVER", cluster[0].listen.to_string()).env("USER", "ops");
-        let output = in_time(&command, shell.kill_on_drop(true).output()).await??;
+        let output = with_timeout(&command, shell.kill_on_drop(true).output()).await??;
         assert_eq!(normalize(&String::from_utf8(output.stdout)?), normalize(&expected), "{command}");
         assert_eq!(output.status.success(), !expected.starts_with("error: "), "{command}");
     }
@@ -60,7 +60,7 @@ async fn the_examples_in_the_releases_guide_print_what_it_shows() -> Result<()> 
             ClientProps::new().namespace("prod").app_name(app).labels([("zone".into(), zone.into())].into());
         applications.push(RustSdk::listening_as(&[cluster[0].listen], props, "SHOP", "app.yaml").await?);
     }
-    cluster[0].http().metric_becomes("listens", |listens| listens == 2.0).await?;
+    cluster[0].http().wait_for_metric("listens", |listens| listens == 2.0).await?;
     run_examples(&cluster, include_str!("../../../docs/releases.md"), 13).await
 }
 

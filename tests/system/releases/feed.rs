@@ -1,14 +1,14 @@
 //! The change feed, and `raftconf watch`.
 
 use anyhow::{Context, Result, ensure};
-use harness::{Http, in_time};
+use harness::{Http, with_timeout};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use super::{key, put, refused, release, remove};
 use crate::call::{column, publish};
 use crate::cli::cli;
-use crate::{SHORT_LOG, kill_all_but_first, leave_behind, started};
+use crate::{SHORT_LOG, force_snapshot, kill_all_but_first, started};
 
 pub struct Feed {
     response: reqwest::Response,
@@ -111,7 +111,7 @@ async fn the_feed_resumes_on_a_node_restored_by_snapshot_and_fails_without_a_quo
     cluster.leader().await?;
     let seen = release(&cluster[1].http(), [put("app", "1")]).await?;
     let missed = release(&cluster[1].http(), [put("app", "2")]).await?;
-    leave_behind(&cluster, 0).await?;
+    force_snapshot(&cluster, 0).await?;
     cluster.start().await?;
     assert!(cluster[0].http().metric("snapshots_installed_total").await? >= 1.0);
 
@@ -133,14 +133,14 @@ async fn watch_prints_each_release_once_across_node_failures() -> Result<()> {
         let mut revisions = vec![release(http, [put("app", "before")]).await?];
         if victim == 0 {
             // Wait for the first line, so that the kill interrupts an open feed.
-            let line = in_time("watch", lines.next_line()).await??.context("watch has ended")?;
+            let line = with_timeout("watch", lines.next_line()).await??.context("watch has ended")?;
             assert_eq!(serde_json::from_str::<Value>(&line)?["revision"], revisions.remove(0));
         }
         cluster[victim].kill();
         cluster.leader().await?;
         revisions.push(release(http, [put("app", "after")]).await?);
         for revision in revisions {
-            let line = in_time("watch", lines.next_line()).await??.context("watch has ended")?;
+            let line = with_timeout("watch", lines.next_line()).await??.context("watch has ended")?;
             assert_eq!(serde_json::from_str::<Value>(&line)?["revision"], revision);
         }
         cluster.start().await?;

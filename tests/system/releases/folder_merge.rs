@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::folders::write;
 use super::{contents, get, key, ok, put, refused, release, remove};
-use crate::access::{PASSWORD, guarded, user};
+use crate::access::{PASSWORD, started_with_auth, user};
 use crate::call::{column, publish};
 use crate::cli::{Cli, cli};
 use crate::started;
@@ -268,7 +268,7 @@ async fn a_stale_plan_publishes_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn a_dry_run_needs_only_read_access_and_a_syntax_check_needs_no_server() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admin, dir) = (&cluster[0].http(), &checkout(&cluster, &[("a", "2"), ("new.json", "{}")]));
     user(admin, "reviewer", &[("r", "*:*:*")]).await?;
     release(admin, [put("a", "1")]).await?;

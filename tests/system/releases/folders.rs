@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{contents, get, put, release};
-use crate::access::{PASSWORD, guarded, user};
+use crate::access::{PASSWORD, started_with_auth, user};
 use crate::call::{call, column, publish};
 use crate::cli::cli;
 use crate::started;
@@ -142,7 +142,7 @@ async fn applying_a_pulled_folder_changes_nothing() -> Result<()> {
 
 #[tokio::test]
 async fn pull_does_not_prune_symlinked_files_or_unreadable_configs() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (admin, dir) = (&cluster[0].http(), &cluster.dir.path().join("configs"));
     let run = |line: &str| {
         cli(cluster.running(), line).arg(dir).env("RAFTCONF_USER", "shop").with_password(PASSWORD)

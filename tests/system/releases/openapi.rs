@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::process::Command;
 
 use super::{get, release};
-use crate::access::guarded;
+use crate::access::started_with_auth;
 use crate::scaled;
 
 const SETTINGS: &str = r#"
@@ -44,7 +44,7 @@ const CHECKS: &str =
 
 #[tokio::test]
 async fn schemathesis_finds_no_server_error_and_no_undocumented_response() -> Result<()> {
-    let cluster = guarded(1, &[]).await?;
+    let cluster = started_with_auth(1, &[]).await?;
     let (http, dir) = (&cluster[0].http(), cluster.dir.path());
     for content in ["port: 1", "port: 2"] {
         release(http, [json!({"key": "public/DEFAULT_GROUP/app.yaml", "content": content})]).await?;

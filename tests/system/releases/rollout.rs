@@ -64,7 +64,7 @@ async fn a_long_poll_client_counts_as_outdated_until_it_polls_again_on_any_node(
         )
     };
     let held = hold(first, "a=1");
-    first.metric_becomes("listens", |listens| listens == 2.0).await?;
+    first.wait_for_metric("listens", |listens| listens == 2.0).await?;
     release(second, [put("app", "a=2")]).await?;
     held.await??;
     let between_polls = get(second, APP_ROLLOUT).await?;
@@ -78,7 +78,7 @@ async fn a_long_poll_client_counts_as_outdated_until_it_polls_again_on_any_node(
     second.remove("other").await?;
 
     let _held = hold(second, "a=2");
-    second.metric_becomes("listens", |listens| listens == 2.0).await?;
+    second.wait_for_metric("listens", |listens| listens == 2.0).await?;
     let back = get(first, APP_ROLLOUT).await?;
     assert_eq!((&back["complete"], column(&back["listeners"], "node")), (&json!(true), json!(["n2"])));
     Ok(())

@@ -18,7 +18,7 @@ async fn any_node_lists_the_listeners_of_all_nodes_and_reports_unreachable_nodes
     let probe = format!("app\u{2}G\u{2}{held}\u{1}db\u{2}G\u{2}\u{2}dev\u{1}");
     let poll =
         tokio::spawn(poll.header("X-Real-IP", "10.0.0.2").form(&[("Listening-Configs", probe)]).text());
-    cluster[2].http().metric_becomes("listens", |listens| listens == 2.0).await?;
+    cluster[2].http().wait_for_metric("listens", |listens| listens == 2.0).await?;
 
     let v1 = |md5s: Value| json!({"collectStatus": 200, "lisentersGroupkeyStatus": md5s, "silentNodes": []});
     let v3 = |kind, md5s: Value| json!({"queryType": kind, "listenersStatus": md5s, "silentNodes": []});

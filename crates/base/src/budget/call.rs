@@ -181,7 +181,7 @@ pub fn deadline() -> Instant {
 }
 
 /// If `attempt` fails for lack of memory, waits for the amount that it needed and runs it again.
-pub async fn retry_while_short<T, E, F: Future<Output = Result<T, E>>>(
+pub async fn retry_on_over_budget<T, E, F: Future<Output = Result<T, E>>>(
     attempt: impl Fn() -> F,
 ) -> Result<T, E> {
     let start = Savepoint::now();

@@ -12,6 +12,8 @@ pub(crate) mod shares;
 mod tests;
 
 pub use self::body::BodyReservation;
-pub use self::call::{Call, Savepoint, WAIT_MAX, borrow, check, deadline, retry_while_short, take, wait_for};
+pub use self::call::{
+    Call, Savepoint, WAIT_MAX, borrow, check, deadline, retry_on_over_budget, take, wait_for,
+};
 pub use self::pool::{Pool, Reservation};
 pub use self::shares::{Budget, ListenMemory, OverBudget};

@@ -5,7 +5,7 @@ use futures::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use crate::budget::body::BodyReservation;
-use crate::budget::call::{Call, WAIT_MAX, check, retry_while_short, take, wait_for};
+use crate::budget::call::{Call, WAIT_MAX, check, retry_on_over_budget, take, wait_for};
 use crate::budget::shares::{Budget, OverBudget};
 use crate::env::Env;
 
@@ -67,7 +67,10 @@ async fn a_call_waits_for_memory_until_its_deadline() {
         take(20 * MIB).and_then(|()| take(20 * MIB))
     };
     let end_the_other = sleep(WAIT_MAX / 2).map(|()| drop(other));
-    assert_eq!(tokio::join!(waiting.run(WAIT_MAX, retry_while_short(in_two_steps)), end_the_other).0, Ok(()));
+    assert_eq!(
+        tokio::join!(waiting.run(WAIT_MAX, retry_on_over_budget(in_two_steps)), end_the_other).0,
+        Ok(())
+    );
     assert_eq!((attempts.into_inner(), budget.reserved(), waiting.was_refused()), (2, 40 * MIB, false));
 }
 

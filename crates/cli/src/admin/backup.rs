@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use client::types::Restored;
-use client::{CALL_TIMEOUT, Client, Repeat, describe};
+use client::{CALL_TIMEOUT, Client, RetryPolicy, describe};
 use futures::{StreamExt, TryStreamExt, stream};
 use model::backup::{BackupHeader, BackupReader, BackupSource};
 use reqwest::{Body, Method};
@@ -17,7 +17,7 @@ use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
 use crate::output::Output;
-use crate::terminal::{bytes_bar, counted, say};
+use crate::terminal::{bytes_bar, counted, print_line};
 
 const CHUNK_BYTES: usize = 256 << 10;
 
@@ -34,7 +34,7 @@ pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -
         block_in_place(|| temp_file_beside(path)).with_context(cannot_write)?;
     let started = timeout(
         4 * CALL_TIMEOUT,
-        client.send(Method::GET, "/backup", Repeat::Safe, |request| request.query(&[("stale", stale)])),
+        client.send(Method::GET, "/backup", RetryPolicy::Safe, |request| request.query(&[("stale", stale)])),
     );
     let mut response = started.await.context("the node gives no answer; try another")??;
 
@@ -61,7 +61,7 @@ pub async fn backup(client: &Client, output: Output, path: &Path, stale: bool) -
     .with_context(cannot_write)?;
     drop(bar);
     output.end(&saved, |saved| {
-        say(format_args!(
+        print_line(format_args!(
             "Saved {} to {}: {}",
             indicatif::HumanBytes(saved.bytes),
             path.display(),
@@ -84,20 +84,20 @@ pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool
     let (header, bytes) =
         block_in_place(|| check(path)).with_context(|| format!("cannot restore {}", path.display()))?;
     client
-        .json::<Restored>(Method::POST, "/restore?dry_run=true", Repeat::Safe, |request| {
+        .json::<Restored>(Method::POST, "/restore?dry_run=true", RetryPolicy::Safe, |request| {
             request.query(&[("bytes", bytes)]).timeout(CALL_TIMEOUT)
         })
         .await?;
     let verb = if dry_run { "Would" } else { "Will" };
-    output.tell(format_args!("{verb} restore {}", summary(&header)));
-    output.tell("Note: its namespaces and quotas replace the cluster's");
-    output.tell(match header.users {
+    output.info(format_args!("{verb} restore {}", summary(&header)));
+    output.info("Note: its namespaces and quotas replace the cluster's");
+    output.info(match header.users {
         0 => "Note: it has no accounts, so the cluster keeps its own",
         _ => "Note: its accounts replace the cluster's, so afterwards its passwords count",
     });
     if dry_run {
         return output.end(&Restored { dry_run, backup: Some(header), revision: None }, |_| {
-            say("Nothing was changed")
+            print_line("Nothing was changed")
         });
     }
 
@@ -111,9 +111,9 @@ pub async fn restore(client: &Client, output: Output, path: &Path, dry_run: bool
             chunks.try_flatten().inspect_ok(move |chunk| bar.inc(chunk.len() as u64)).boxed(),
         ))
     };
-    let restored: Restored = client.json(Method::POST, "/restore", Repeat::Never, with_file).await?;
+    let restored: Restored = client.json(Method::POST, "/restore", RetryPolicy::Never, with_file).await?;
     bar.finish_and_clear();
-    output.end(&restored, |_| say("Done"))
+    output.end(&restored, |_| print_line("Done"))
 }
 
 /// Validates the whole file. Returns its header and its length.

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use client::types::Plan;
-use client::{CALL_TIMEOUT, Client, Repeat};
+use client::{CALL_TIMEOUT, Client, RetryPolicy};
 use indicatif::HumanBytes;
 use reqwest::Method;
 use tokio::time::{Instant, sleep};
 
 use super::status;
 use crate::output::Output;
-use crate::terminal::{printable, say, spinner};
+use crate::terminal::{print_line, printable, spinner};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 /// Installing a large snapshot shows no progress for a while.
@@ -74,19 +74,19 @@ impl<'a> MembershipChanges<'a> {
             };
             client.json::<Plan>(method.clone(), path, repeat, fill).await
         };
-        let plan = call(true, Repeat::Safe).await?;
+        let plan = call(true, RetryPolicy::Safe).await?;
         let is_needed = !plan.steps.is_empty() && !self.done.dry_run;
         self.print_plan(plan);
         if is_needed {
-            call(false, Repeat::Never).await?;
+            call(false, RetryPolicy::Never).await?;
         }
         Ok(())
     }
 
     fn print_plan(&mut self, Plan { steps, notes, .. }: Plan) {
         let verb = if self.done.dry_run { "Would" } else { "Will" };
-        steps.iter().for_each(|step| self.output.tell(format_args!("{verb} {step}")));
-        notes.iter().for_each(|note| self.output.tell(format_args!("Note: {note}")));
+        steps.iter().for_each(|step| self.output.info(format_args!("{verb} {step}")));
+        notes.iter().for_each(|note| self.output.info(format_args!("Note: {note}")));
         self.done.steps.extend(steps);
         self.done.notes.extend(notes);
     }
@@ -125,7 +125,7 @@ impl<'a> MembershipChanges<'a> {
 
     fn finish(self) -> Result<()> {
         self.output.end(&self.done, |done| {
-            say(if done.dry_run || done.steps.is_empty() { "Nothing was changed" } else { "Done" })
+            print_line(if done.dry_run || done.steps.is_empty() { "Nothing was changed" } else { "Done" })
         })
     }
 }

@@ -1,14 +1,14 @@
 //! `cluster status` and `cluster verify`.
 
 use anyhow::{Result, ensure};
-use client::types::{Cluster, Finding, Report, Verification};
-use client::{Client, Repeat};
+use client::types::{Cluster, MemberCheckResult, MemberReport, Verification};
+use client::{Client, RetryPolicy};
 use reqwest::Method;
 
 use crate::output::{Output, or_dash};
-use crate::terminal::{print_table, say, spinner};
+use crate::terminal::{print_line, print_table, spinner};
 
-pub(super) async fn fetch(client: &Client) -> Result<Cluster<Report>> {
+pub(super) async fn fetch(client: &Client) -> Result<Cluster<MemberReport>> {
     client.get("/cluster/members", serde_json::Value::Null).await
 }
 
@@ -17,7 +17,7 @@ pub async fn status(client: &Client, output: Output) -> Result<()> {
     let cluster = fetch(client).await?;
     output.end(&cluster, |cluster| {
         if let Some(id) = cluster.id.as_ref().filter(|_| cluster.is_member) {
-            say(format_args!(
+            print_line(format_args!(
                 "Cluster {id}, as {} sees it, at command version {}",
                 cluster.node, cluster.command_version
             ));
@@ -31,7 +31,7 @@ pub async fn status(client: &Client, output: Output) -> Result<()> {
     Ok(())
 }
 
-fn problems(cluster: &Cluster<Report>) -> Vec<String> {
+fn problems(cluster: &Cluster<MemberReport>) -> Vec<String> {
     let node = &cluster.node;
     let Some(id) = &cluster.id else {
         return vec![format!("{node} is in no cluster yet")];
@@ -41,15 +41,16 @@ fn problems(cluster: &Cluster<Report>) -> Vec<String> {
             "{node} is no member of cluster {id}: it was removed, or is yet to be added. Ask a member"
         )];
     }
-    let of_members = cluster.members.iter().filter_map(|Report { member, state, clock_skew_ms, .. }| {
-        let (name, skew_s) = (&member.name, clock_skew_ms.unwrap_or(0) / 1000);
-        match state.as_str() {
-            "ok" => None,
-            "down" => Some(format!("{name} is down")),
-            "clock-skew" => Some(format!("the clock of {name} is off by {skew_s:+} s")),
-            _ => Some(format!("{name} is in the state {state}")),
-        }
-    });
+    let of_members =
+        cluster.members.iter().filter_map(|MemberReport { member, state, clock_skew_ms, .. }| {
+            let (name, skew_s) = (&member.name, clock_skew_ms.unwrap_or(0) / 1000);
+            match state.as_str() {
+                "ok" => None,
+                "down" => Some(format!("{name} is down")),
+                "clock-skew" => Some(format!("the clock of {name} is off by {skew_s:+} s")),
+                _ => Some(format!("{name} is in the state {state}")),
+            }
+        });
     let no_quorum = cluster.leader.is_none().then(|| format!("{node} is not in touch with a quorum"));
     let undecided = cluster.undecided_at.map(|revision| {
         format!("the states differed at revision {revision}, and no majority agreed, so run: raftconf cluster verify")
@@ -57,7 +58,7 @@ fn problems(cluster: &Cluster<Report>) -> Vec<String> {
     no_quorum.into_iter().chain(of_members).chain(undecided).collect()
 }
 
-fn row(report: &Report) -> [String; 9] {
+fn row(report: &MemberReport) -> [String; 9] {
     let version = report
         .release
         .as_ref()
@@ -77,30 +78,31 @@ fn row(report: &Report) -> [String; 9] {
 }
 
 pub async fn verify(client: &Client, output: Output) -> Result<()> {
-    output.tell("Comparing the members' states with each other, and each one's dump with its state");
+    output.info("Comparing the members' states with each other, and each one's dump with its state");
     let waiting = spinner("Hashing");
     let verification: Verification =
-        client.json(Method::POST, "/cluster/verify", Repeat::Safe, |request| request).await?;
+        client.json(Method::POST, "/cluster/verify", RetryPolicy::Safe, |request| request).await?;
     drop(waiting);
     output.end(&verification, |verification| {
-        let row = |Finding { name, verdict, hash, dump_faults, content_faults }: &Finding| {
-            let format_count =
-                |errors: u64| if errors == 0 { "matches".into() } else { format!("{errors} wrong") };
-            [
-                name.clone(),
-                verdict.clone(),
-                or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
-                or_dash(content_faults.map(format_count)),
-                or_dash(dump_faults.map(format_count)),
-            ]
-        };
+        let row =
+            |MemberCheckResult { name, verdict, hash, dump_faults, content_faults }: &MemberCheckResult| {
+                let format_count =
+                    |errors: u64| if errors == 0 { "matches".into() } else { format!("{errors} wrong") };
+                [
+                    name.clone(),
+                    verdict.clone(),
+                    or_dash(hash.as_ref().map(|hash| format!("{hash:.16}"))),
+                    or_dash(content_faults.map(format_count)),
+                    or_dash(dump_faults.map(format_count)),
+                ]
+            };
         print_table(
             [["NAME", "STATE", "HASH", "CONTENT", "DUMP"].map(String::from)]
                 .into_iter()
                 .chain(verification.members.iter().map(row)),
         );
         if verification.ok {
-            say(format_args!("All agree at revision {}", verification.revision));
+            print_line(format_args!("All agree at revision {}", verification.revision));
         }
     })?;
     ensure!(
@@ -111,7 +113,9 @@ pub async fn verify(client: &Client, output: Output) -> Result<()> {
     Ok(())
 }
 
-fn advice(Finding { name, verdict, dump_faults, content_faults, .. }: &Finding) -> Option<String> {
+fn advice(
+    MemberCheckResult { name, verdict, dump_faults, content_faults, .. }: &MemberCheckResult,
+) -> Option<String> {
     match verdict.as_str() {
         "agrees" | "undecided" if *content_faults > Some(0) => Some(format!(
             "{name} holds content that does not have its md5, so rebuild it, or publish again the configs that its log names"

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use client::types::{Accounts, AccountsChanged, Done, Grant, Login, Logout, Session};
-use client::{Client, Repeat, Tokens};
+use client::{Client, RetryPolicy, Tokens};
 use console::Term;
 use itertools::Itertools;
 use reqwest::Method;
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::remote::{NoDryRun, Remote};
 use crate::output::Output;
 use crate::secret;
-use crate::terminal::{counted, is_interactive, print_table, say};
+use crate::terminal::{counted, is_interactive, print_line, print_table};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -121,8 +121,9 @@ impl NameArgs {
         let password = ask_password(&format!("New password of {}", self.name))?;
         ensure!(!is_interactive() || ask_password("Again")? == password, "the two differ; try again");
         self.remote.run(async |client, output| {
-            let changed =
-                client.submit(method, "/users", Repeat::Never, &Login { user: self.name, password }).await?;
+            let changed = client
+                .submit(method, "/users", RetryPolicy::Never, &Login { user: self.name, password })
+                .await?;
             output.end(&changed, print_change)
         })
     }
@@ -146,15 +147,19 @@ fn change(remote: Remote, method: Method, path: &str, query: Value) -> Result<()
 }
 
 fn print_change(AccountsChanged { cut_off, silent_nodes, unchanged }: &AccountsChanged) {
-    say(if *unchanged { "Done: that is the password already, so nothing has changed" } else { "Done" });
+    print_line(if *unchanged {
+        "Done: that is the password already, so nothing has changed"
+    } else {
+        "Done"
+    });
     if *cut_off > 0 {
-        say(format_args!(
+        print_line(format_args!(
             "This cuts off {}. They keep what they have and hear of no change; raftconf rollout names them",
             counted(*cut_off, "connected client")
         ));
     }
     if !silent_nodes.is_empty() {
-        say(format_args!("No answer from {}, whose clients are not counted", silent_nodes.join(", ")));
+        print_line(format_args!("No answer from {}, whose clients are not counted", silent_nodes.join(", ")));
     }
 }
 
@@ -162,12 +167,13 @@ async fn log_in(client: &Client, output: Output) -> Result<()> {
     let (connection, user) = (client.connection(), client.connection().user());
     let password =
         connection.password.clone().map_or_else(|| ask_password(&format!("Password of {user}")), Ok)?;
-    let Session { token, expires_in } =
-        client.submit(Method::POST, "/login", Repeat::Safe, &Login { user: user.into(), password }).await?;
+    let Session { token, expires_in } = client
+        .submit(Method::POST, "/login", RetryPolicy::Safe, &Login { user: user.into(), password })
+        .await?;
     let path = Tokens::save(&connection.servers, Some((user, &token)))?;
     output.end(&json!({"user": user, "expires_in": expires_in}), |_| {
         let ttl = humantime::format_duration(Duration::from_secs(expires_in));
-        say(format_args!("Logged in as {user} for {ttl}. The token is in {}", path.display()));
+        print_line(format_args!("Logged in as {user} for {ttl}. The token is in {}", path.display()));
     })
 }
 
@@ -182,11 +188,11 @@ async fn log_out(client: &Client, output: Output) -> Result<()> {
             client.without_login(holders.join(",").parse().map_err(anyhow::Error::msg)?),
             Logout { token: token.into() },
         );
-        let ended = client.submit(Method::POST, "/logout", Repeat::Safe, &body).await;
+        let ended = client.submit(Method::POST, "/logout", RetryPolicy::Safe, &body).await;
         let Done {} = ended.context("the token is still valid, and is kept so that you can log out later")?;
     }
     Tokens::save(servers, None)?;
-    output.end(&Done {}, |_| say("Logged out"))
+    output.end(&Done {}, |_| print_line("Logged out"))
 }
 
 fn ask_password(question: &str) -> Result<String> {

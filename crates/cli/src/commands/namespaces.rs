@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 use super::remote::{NoDryRun, Remote};
 use crate::output::{Output, or_dash};
-use crate::terminal::{print_table, say};
+use crate::terminal::{print_line, print_table};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -65,7 +65,9 @@ impl Command {
             Self::Set(arguments) => arguments.store(false),
             Self::Rm { id, remote, .. } => remote.run(async |client, output| {
                 let done: Done = client.change(Method::DELETE, "/namespaces", json!({"id": id})).await?;
-                output.end(&done, |_| say(format_args!("Removed the namespace {id}. Any configs in it stay")))
+                output.end(&done, |_| {
+                    print_line(format_args!("Removed the namespace {id}. Any configs in it stay"))
+                })
             }),
         }
     }
@@ -94,7 +96,7 @@ impl NamespaceArgs {
             for (method, path, query) in calls.into_iter().flatten() {
                 client.change::<Done>(method, path, query).await?;
             }
-            output.end(&Done {}, |_| say(format_args!("{verb} the namespace {id}")))
+            output.end(&Done {}, |_| print_line(format_args!("{verb} the namespace {id}")))
         })
     }
 }

@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use base::tls::DerivedKeys;
 use clap::{ArgGroup, Args};
 use client::types::{PROOF_HEADER, StaleServing};
-use client::{CALL_TIMEOUT, Repeat};
+use client::{CALL_TIMEOUT, RetryPolicy};
 use reqwest::{Method, RequestBuilder};
 
 use super::remote::{NoDryRun, Remote};
 use crate::secret::ClusterSecret;
-use crate::terminal::{printable, say};
+use crate::terminal::{print_line, printable};
 use crate::time_span::parse_span;
 
 #[derive(Args)]
@@ -45,10 +45,10 @@ impl ServeStale {
                 let request = request.query(&[("seconds", span.as_secs())]).timeout(CALL_TIMEOUT);
                 proof.iter().fold(request, |request, proof| request.header(PROOF_HEADER, proof))
             };
-            let done = client.json(Method::POST, "/cluster/serve-stale", Repeat::Safe, fill).await?;
+            let done = client.json(Method::POST, "/cluster/serve-stale", RetryPolicy::Safe, fill).await?;
             output.end(&done, |StaleServing { node, has_quorum, .. }| {
                 let (node, time) = (printable(node), humantime::format_duration(span));
-                say(match has_quorum {
+                print_line(match has_quorum {
                     _ if span.is_zero() => format!("{node} follows its read mode again"),
                     true => format!("{node} has a quorum. If it loses that within {time}, it serves its last copy"),
                     false => format!("{node} serves its last copy for {time}, or until it has a quorum"),

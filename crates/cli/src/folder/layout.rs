@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use itertools::Itertools;
 use model::ValidationError;
 use model::config::{ConfigKey, ConfigType, NamespaceId};
-use model::file_names::{composed, is_about_a_folder, name_in, path_part};
+use model::file_names::{composed, is_readme_or_dotfile, name_in, path_part};
 
 const FILE_NAME_BYTES_MAX: usize = 255;
 
@@ -78,8 +78,8 @@ impl Layout {
         let name = parts.last().map_or("", String::as_str);
         let is_project_file = match (parts.len(), is_dir) {
             (1, true) => name.starts_with('.'),
-            (1, false) => self.depth() > 1 || (is_about_a_folder(name) && !is_named_like_a_config(name)),
-            (2, false) => self.depth() > 2 && is_about_a_folder(name),
+            (1, false) => self.depth() > 1 || (is_readme_or_dotfile(name) && !is_named_like_a_config(name)),
+            (2, false) => self.depth() > 2 && is_readme_or_dotfile(name),
             _ => false,
         };
         is_project_file

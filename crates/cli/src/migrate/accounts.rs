@@ -12,7 +12,7 @@ use super::model::Accounts;
 use super::nacos_client::Error;
 use super::report::{Report, Step, Subject};
 use super::rules::Rules;
-use crate::terminal::say;
+use crate::terminal::print_line;
 
 struct AccountCopier<'a> {
     source: &'a Accounts,
@@ -177,7 +177,7 @@ impl AccountCopier<'_> {
 
 /// Logs an item that has no effect on access to configs, so that omitting it is not an error.
 fn skip(subject: &str, cause: &str) -> bool {
-    say(format_args!("left out: {subject}: {cause}"));
+    print_line(format_args!("left out: {subject}: {cause}"));
     false
 }
 

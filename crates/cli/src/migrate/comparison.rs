@@ -10,7 +10,7 @@ use super::inventory::Inventory;
 use super::model::{Beta, Key, Version};
 use super::nacos_client::Error;
 use super::reader::Reader;
-use crate::terminal::{progress_bar, say};
+use crate::terminal::{print_line, progress_bar};
 
 pub struct Comparison {
     pub inventory: Inventory,
@@ -48,18 +48,18 @@ impl Comparison {
     }
 
     pub fn print(&self) {
-        self.unrelated.iter().for_each(|key| say(format_args!("only on the target: {key}")));
+        self.unrelated.iter().for_each(|key| print_line(format_args!("only on the target: {key}")));
         if !self.unrelated.is_empty() {
-            say("Those were left as they are. See --prune.");
+            print_line("Those were left as they are. See --prune.");
         }
         self.inventory
             .failures
             .iter()
-            .for_each(|(id, cause)| say(format_args!("not compared: the configs in {id}: {cause}")));
-        self.differing.iter().for_each(|(key, how)| say(format_args!("differs: {key}: {how}")));
+            .for_each(|(id, cause)| print_line(format_args!("not compared: the configs in {id}: {cause}")));
+        self.differing.iter().for_each(|(key, how)| print_line(format_args!("differs: {key}: {how}")));
         let equal =
             self.inventory.source.configs.keys().filter(|key| !self.differing.contains_key(key)).count();
-        say(format_args!("Compared by md5: {equal} equal, {} not.", self.differing.len()));
+        print_line(format_args!("Compared by md5: {equal} equal, {} not.", self.differing.len()));
     }
 }
 

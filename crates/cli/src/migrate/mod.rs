@@ -38,7 +38,7 @@ use self::reader::Reader;
 use self::report::{Report, Subject};
 pub use self::rules::{RemovalPolicy, Rules};
 use self::server::Server;
-use crate::terminal::say;
+use crate::terminal::print_line;
 
 /// How many times the configs that changed during the copy are copied and compared again.
 const CATCH_UPS_MAX: usize = 2;
@@ -94,7 +94,7 @@ pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -
         terminate: signal(SignalKind::terminate())?,
     };
     tokio::select! {
-        () = stop.recv() => say("Making a last full pass. Interrupt again to give up."),
+        () = stop.recv() => print_line("Making a last full pass. Interrupt again to give up."),
         failed = run_follow_loop(&mut copier, &mut report, interval) => return failed,
     }
     tokio::select! {
@@ -108,7 +108,7 @@ fn report_dump_problems(dump: &Dump, rules: &Rules, report: &mut Report) -> Resu
     let is_chosen =
         |key: &model::Key| rules.namespaces.is_empty() || rules.namespaces.contains(&key.namespace);
     for key in dump.edited.iter().filter(|key| is_chosen(key)) {
-        say(format_args!(
+        print_line(format_args!(
             "note: {key} does not have the md5 that is stored with it, so the file was edited; its content counts"
         ));
     }
@@ -129,14 +129,14 @@ async fn run_follow_loop(
     copier.pass(Depth::Full, report).await.context(RUN_AGAIN)?;
     report.print_summary();
     report.print_new_problems();
-    say("Following the source. Once it takes no more edits, press Ctrl-C.");
+    print_line("Following the source. Once it takes no more edits, press Ctrl-C.");
     loop {
         tokio::time::sleep(interval).await;
         let passed = copier.pass(Depth::Quick, report).await;
         report.print_steps("");
         report.print_new_problems();
         if let Err(error) = passed {
-            say(format_args!("This pass failed, and the next will try again: {error}"));
+            print_line(format_args!("This pass failed, and the next will try again: {error}"));
         }
     }
 }
@@ -147,7 +147,7 @@ async fn finish(copier: &mut Copier<'_>, report: &mut Report) -> anyhow::Result<
         let totals = report.totals();
         report.print_steps("would ");
         report.print_all_problems(copier.rules.accounts);
-        say(format_args!("A dry run, so nothing was written. {totals}"));
+        print_line(format_args!("A dry run, so nothing was written. {totals}"));
         ensure!(report.is_clean(), "not everything can be carried; see the lines above");
         return Ok(());
     }

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::model::Key;
 use super::nacos_client::Error;
-use crate::terminal::say;
+use crate::terminal::print_line;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Subject {
@@ -96,7 +96,7 @@ impl Report {
         self.steps.sort_by(|one, other| one.0.cmp(&other.0));
         self.steps
             .drain(..)
-            .for_each(|(subject, step)| say(format_args!("{prefix}{} {subject}", step.verb())));
+            .for_each(|(subject, step)| print_line(format_args!("{prefix}{} {subject}", step.verb())));
     }
 
     pub fn totals(&self) -> String {
@@ -131,12 +131,12 @@ impl Report {
         let totals = self.totals();
         self.steps.retain(|(_, step)| *step == Step::Remove);
         self.print_steps("");
-        say(totals);
+        print_line(totals);
     }
 
     pub fn print_new_problems(&mut self) {
         let new = self.problems.iter().filter(|(subject, cause)| self.printed.get(subject) != Some(cause));
-        new.for_each(|(subject, cause)| say(format_args!("not carried: {subject}: {cause}")));
+        new.for_each(|(subject, cause)| print_line(format_args!("not carried: {subject}: {cause}")));
         self.printed.clone_from(&self.problems);
     }
 
@@ -144,12 +144,14 @@ impl Report {
         self.printed.clear();
         self.print_new_problems();
         if self.has_bare_configs {
-            say("The source tells no descriptions, tags or betas. A missing type is taken from the data id.");
+            print_line(
+                "The source tells no descriptions, tags or betas. A missing type is taken from the data id.",
+            );
         }
-        say(
+        print_line(
             "Never carried: history, quotas, validation settings, tag variants, canaries, and a beta whose config does not exist.",
         );
-        say(match with_accounts {
+        print_line(match with_accounts {
             true => "The admin, nacos, keeps the password that it has on the target.",
             false => "Users, roles and grants come along only with --accounts.",
         });

@@ -46,7 +46,7 @@ pub struct NewChange {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Written {
+pub struct WriteResponse {
     /// Null for a dry run.
     pub revision: Option<u64>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -85,13 +85,13 @@ pub struct NewRollback {
 pub struct RolledBack {
     /// Null for a dry run.
     pub revision: Option<u64>,
-    pub changes: Vec<Reversal>,
+    pub changes: Vec<RollbackChange>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub variants: Vec<Variant>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Reversal {
+pub struct RollbackChange {
     pub key: String,
     /// The revision of the restored version, or null if the config is removed.
     pub restored: Option<u64>,
@@ -140,7 +140,7 @@ pub struct CanaryStep {
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Steered {
+pub struct CanaryResponse {
     pub revision: u64,
     /// Null once the canary has ended.
     pub audience: Option<Audience>,

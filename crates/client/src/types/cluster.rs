@@ -28,7 +28,7 @@ pub struct Member {
 
 /// A member and the status that it reports. The optional fields are null if it is unreachable.
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Report {
+pub struct MemberReport {
     #[serde(flatten)]
     pub member: Member,
     pub role: String,
@@ -57,11 +57,11 @@ pub struct Verification {
     /// Whether all members have the same state, and their content and dump files match the md5s.
     pub ok: bool,
     pub revision: u64,
-    pub members: Vec<Finding>,
+    pub members: Vec<MemberCheckResult>,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Finding {
+pub struct MemberCheckResult {
     pub name: String,
     pub verdict: String,
     pub hash: Option<String>,

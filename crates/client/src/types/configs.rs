@@ -143,7 +143,7 @@ pub enum Action {
 
 /// The change feed has sent all changes up to this revision.
 #[derive(Serialize, Deserialize, ToSchema)]
-pub struct Progress {
+pub struct FeedProgress {
     pub revision: u64,
 }
 

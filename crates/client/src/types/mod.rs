@@ -27,7 +27,7 @@ pub struct Failure {
     pub code: Code,
     /// The position of the error, if the code is `syntax`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub at: Option<Place>,
+    pub at: Option<ErrorPosition>,
 }
 
 /// The kind of failure. Nothing has changed, unless it is `unknown_outcome`.
@@ -50,7 +50,7 @@ pub enum Code {
 
 /// Lines and columns count from 1, in characters.
 #[derive(Debug, Serialize, Deserialize, ToSchema)]
-pub struct Place {
+pub struct ErrorPosition {
     pub key: String,
     pub line: usize,
     pub column: usize,

@@ -11,9 +11,9 @@ use crate::settings::GatewaySettings;
 
 /// A request extension for routes that check a CSRF token in each form.
 #[derive(Clone, Copy)]
-pub struct ChecksForms;
+pub struct ChecksCsrfToken;
 
-pub fn is_own_origin(request: &Parts) -> bool {
+pub fn is_same_origin(request: &Parts) -> bool {
     let header = |name| header_text(request, name);
     match (header("sec-fetch-site"), header("origin")) {
         (Some("same-origin" | "none"), _) | (None, None) => true,
@@ -31,7 +31,7 @@ pub fn check_origin(
     settings: &GatewaySettings,
     requires_login: bool,
 ) -> Result<(), Rejection> {
-    let passes = is_own_origin(request) || may_be_proxied_form(request, settings, requires_login);
+    let passes = is_same_origin(request) || may_be_proxied_form(request, settings, requires_login);
     passes.then_some(()).ok_or(Rejection::CrossOrigin)
 }
 
@@ -48,7 +48,7 @@ fn may_be_proxied_form(request: &Parts, settings: &GatewaySettings, requires_log
         _ => settings.host_names.iter().any(|own| own.eq_ignore_ascii_case(host)),
     };
     request.method == Method::POST
-        && request.extensions.get::<ChecksForms>().is_some()
+        && request.extensions.get::<ChecksCsrfToken>().is_some()
         && header_text(request, "sec-fetch-site").is_none()
         && origin.as_ref().and_then(Uri::host).is_some_and(|host| requires_login || is_ours(host))
 }

@@ -37,7 +37,7 @@ fn fuzzed_headers_never_make_an_untrusted_peer_trusted() {
         let (headers, untrusted) = (&request.headers, [9, 9, 9, 9].into());
         assert_eq!(forwarded::client_address(untrusted, headers, &settings.proxies), untrusted);
         forwarded::client_address([10, 0, 0, 1].into(), headers, &settings.proxies);
-        assert!(!matches!(credentials(headers, &HashMap::new()), Credentials::Proven(_)));
+        assert!(!matches!(credentials(headers, &HashMap::new()), Credentials::Authenticated(_)));
         browser::check_host(headers, &settings).ok();
         let is_cross_site = headers.get("sec-fetch-site").is_some_and(|site| site == "cross-site");
         assert!(browser::check_origin(&request, &settings, true).is_err() || !is_cross_site);

@@ -29,7 +29,7 @@ pub enum Credentials {
     Password(Arc<Login>),
     /// An identity that is already authenticated, as a listen stores it. It stays valid after the token
     /// expires, because SDKs renew their token without listening again.
-    Proven(Identity),
+    Authenticated(Identity),
 }
 
 pub struct Login {

@@ -19,10 +19,10 @@ pub async fn login(call: Call) -> HttpResult {
     let (user, password) = (call.required("username")?, call.required("password")?.into());
     let credentials = Credentials::Password(Arc::new(Login { user: user.into(), password }));
     match call.services.accounts.log_in(&Caller { credentials, ..call.caller.clone() }).await {
-        Ok(Session { token, life, is_admin }) => {
+        Ok(Session { token, ttl, is_admin }) => {
             let body = json!({
                 "accessToken": token,
-                "tokenTtl": life.as_secs(),
+                "tokenTtl": ttl.as_secs(),
                 "globalAdmin": is_admin,
                 "username": user,
             });

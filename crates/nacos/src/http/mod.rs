@@ -48,7 +48,7 @@ pub fn routes() -> Routes {
 }
 
 /// Whether an unknown path looks like a config request from an SDK with the wrong context path.
-pub fn is_about_a_config(path: &str) -> bool {
+pub fn is_config_path(path: &str) -> bool {
     path.contains("/cs/config")
 }
 

@@ -54,7 +54,7 @@ pub struct ReadIndexBatcher {
     enough: AtomicU64,
     wanted: Notify,
     quorum: watch::Sender<QuorumState>,
-    quorum_heard: Mutex<Option<Instant>>,
+    last_quorum_contact: Mutex<Option<Instant>>,
 }
 
 impl ReadIndexBatcher {
@@ -67,7 +67,7 @@ impl ReadIndexBatcher {
             enough: AtomicU64::new(1),
             wanted: Notify::new(),
             quorum: watch::Sender::new(QuorumState::Starting { since: Instant::now() }),
-            quorum_heard: Mutex::default(),
+            last_quorum_contact: Mutex::default(),
         }
     }
 
@@ -87,8 +87,8 @@ impl ReadIndexBatcher {
     }
 
     /// Returns when a round last got its read index, whether or not this node then caught up with it.
-    pub fn quorum_heard(&self) -> Option<Instant> {
-        *self.quorum_heard.lock()
+    pub fn last_quorum_contact(&self) -> Option<Instant> {
+        *self.last_quorum_contact.lock()
     }
 
     pub async fn run(self: Arc<Self>, core: RaftCore, pool: Arc<ConnectionPool>) {
@@ -101,7 +101,7 @@ impl ReadIndexBatcher {
 
             let catch_up = async {
                 let read_index = read_index::find(&core, &pool, leader.as_ref()?).await.ok()?;
-                *self.quorum_heard.lock() = Some(Instant::now());
+                *self.last_quorum_contact.lock() = Some(Instant::now());
                 // Compare log ids, not indexes: if that entry is lost in a failover, any entry of a later
                 // leader suffices.
                 Some(self.local.applied.wait_until(|applied| applied.last >= Some(read_index)).await)

@@ -32,7 +32,7 @@ pub struct AuthSettings {
 
 pub struct Session {
     pub token: String,
-    pub life: Duration,
+    pub ttl: Duration,
     pub is_admin: bool,
 }
 
@@ -111,7 +111,7 @@ impl AccessControl {
         let identity = match (&caller.credentials, self.mode()) {
             (_, AuthMode::Off) => Err(Denied::NoAccounts),
             (Credentials::None, _) => Err(Denied::NoCredentials),
-            (Credentials::Proven(identity), _) => Ok(identity.clone()),
+            (Credentials::Authenticated(identity), _) => Ok(identity.clone()),
             (Credentials::Token(token), _) => {
                 tokens::verify(token, &self.accounts(), self.clock.now_seconds())
             }
@@ -126,11 +126,11 @@ impl AccessControl {
     pub async fn log_in(&self, caller: &Caller) -> Result<Session, Denied> {
         let auth = self.identify(caller).await;
         let placeholder =
-            |is_admin| Session { token: PLACEHOLDER_TOKEN.into(), life: PLACEHOLDER_TTL, is_admin };
+            |is_admin| Session { token: PLACEHOLDER_TOKEN.into(), ttl: PLACEHOLDER_TTL, is_admin };
         if self.mode() == AuthMode::Off {
             return Ok(placeholder(true));
         }
-        let (user, life) = (auth.user(), self.settings.token_ttl);
+        let (user, ttl) = (auth.user(), self.settings.token_ttl);
         self.audit.write(auth.entry(AuditEvent::Login, "log in".into(), user.as_ref().err()));
         match user {
             Ok((name, user)) => Ok(Session {
@@ -139,9 +139,9 @@ impl AccessControl {
                     name,
                     user,
                     auth.accounts(),
-                    self.clock.now_seconds().saturating_add(life.as_secs()),
+                    self.clock.now_seconds().saturating_add(ttl.as_secs()),
                 ),
-                life,
+                ttl,
                 is_admin: user.is_admin(),
             }),
             Err(_) if self.mode() == AuthMode::AuditOnly => Ok(placeholder(false)),
@@ -155,7 +155,7 @@ impl AccessControl {
         if self.mode() != AuthMode::Enforcing {
             return None;
         }
-        let Credentials::Proven(identity) = &listener.credentials else {
+        let Credentials::Authenticated(identity) = &listener.credentials else {
             return Some(CutOff::NoLogin);
         };
         let accounts = self.accounts.read();

@@ -74,7 +74,7 @@ impl AuthContext {
             _ => None,
         };
         let caller = Caller {
-            credentials: identity.clone().map_or(Credentials::None, Credentials::Proven),
+            credentials: identity.clone().map_or(Credentials::None, Credentials::Authenticated),
             tag: caller.tag.as_ref().map(|tag| tag[..tag.floor_char_boundary(TAG_BYTES_MAX)].into()),
             ..caller.clone()
         };

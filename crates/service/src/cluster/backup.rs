@@ -179,7 +179,7 @@ impl FreeSpace {
             return Ok(());
         }
         let (needed_mib, spare_mib) = (needed.div_ceil(1 << 20), self.bytes >> 20);
-        Err(AdminError::NoRoom { node: self.node.clone(), needed_mib, spare_mib })
+        Err(AdminError::NoSpace { node: self.node.clone(), needed_mib, spare_mib })
     }
 }
 

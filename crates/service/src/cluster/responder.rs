@@ -81,7 +81,7 @@ impl QueryResponder {
             _ => {
                 let users: HashSet<String> = self.once_applied(request, applied).await?;
                 let is_counted = move |listener: &Caller, key: &ConfigKey| {
-                    matches!(&listener.credentials, Credentials::Proven(identity) if users.contains(identity.name()))
+                    matches!(&listener.credentials, Credentials::Authenticated(identity) if users.contains(identity.name()))
                         && access.cut_off(listener, key).is_some()
                 };
                 queue.run(move || Encoded::of(&hub.count_clients(is_counted))).await

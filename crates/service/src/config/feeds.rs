@@ -159,7 +159,8 @@ impl Feed {
 
         // A feed outlives the call that opened it, so each page is a call of its own.
         let call = Call::new(&service.budget);
-        let page = match call.run(IDLE_TIMEOUT, budget::retry_while_short(|| self.read_next(until))).await {
+        let page = match call.run(IDLE_TIMEOUT, budget::retry_on_over_budget(|| self.read_next(until))).await
+        {
             Err(ServiceError::Unavailable(Unavailable::OverBudget(_))) => return Ok(FeedPage::default()),
             page => page?,
         };

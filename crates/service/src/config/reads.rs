@@ -89,7 +89,7 @@ impl ReadService {
         auth.check(Permission::Config(Right::Read, key))?;
         let caller = Caller { tag: tag.map(Into::into).or_else(|| caller.tag.clone()), ..caller.clone() };
         // Wait for memory, as an SDK treats a config as absent once its few quick retries have failed.
-        let record = budget::retry_while_short(|| self.load_for(&caller, key)).await?;
+        let record = budget::retry_on_over_budget(|| self.load_for(&caller, key)).await?;
         let matches_tag =
             |record: &Arc<Record>| tag.is_none() || matches!(record.rule, Some(Rule::Beta(_) | Rule::Tag(_)));
         Ok(record.filter(matches_tag).map(|record| ReadResult { record, freshness }))

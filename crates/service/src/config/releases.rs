@@ -147,7 +147,7 @@ impl ReleaseService {
     }
 
     /// Returns the changes of a revision. The caller must have the right to read all of them.
-    pub async fn released(&self, caller: &Caller, revision: Revision) -> Result<Release, ServiceError> {
+    pub async fn get_release(&self, caller: &Caller, revision: Revision) -> Result<Release, ServiceError> {
         let auth = self.authorizer.authorize_read(caller).await?;
         self.state
             .scan(move |view| {

@@ -188,7 +188,7 @@ impl RolloutService {
                     .collect()
             }
             RolloutTarget::Release(revision) => {
-                let changes = self.releases.released(caller, revision).await?.changes;
+                let changes = self.releases.get_release(caller, revision).await?.changes;
                 let on_canary = changes
                     .iter()
                     .find(|one| one.variant == Some(VariantName::Canary) && one.published.is_some());

@@ -19,12 +19,12 @@ use crate::engine::{options, wal};
     "the database is damaged ({cause}); if a majority of the cluster is healthy, move the data directory \
      away and start the node again, which then copies their data; if not, restore a backup, \
      or run: raftconf cluster recover{}",
-    if *.spares_a_prefix { "" } else { " --from-dump" }
+    if *.has_intact_prefix { "" } else { " --from-dump" }
 )]
 pub struct Damage {
     pub cause: String,
     /// Whether only the last writes may be lost, and all earlier ones are intact.
-    pub spares_a_prefix: bool,
+    pub has_intact_prefix: bool,
 }
 
 impl Damage {
@@ -33,7 +33,7 @@ impl Damage {
     }
 
     pub(crate) fn throughout(cause: impl ToString) -> io::Error {
-        io::Error::other(Self { cause: cause.to_string(), spares_a_prefix: false })
+        io::Error::other(Self { cause: cause.to_string(), has_intact_prefix: false })
     }
 }
 
@@ -83,7 +83,7 @@ pub fn inspect(path: &Path) -> io::Result<Inspection> {
         rocks,
         watermark,
         is_copy: found.is_some() && watermark.is_of_a_copy(path, &manifest)?,
-        lost_tail: lost_tail.map(|cause| Damage { cause: cause.into(), spares_a_prefix: true }),
+        lost_tail: lost_tail.map(|cause| Damage { cause: cause.into(), has_intact_prefix: true }),
     })
 }
 

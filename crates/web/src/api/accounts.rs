@@ -43,7 +43,7 @@ pub struct RoleQuery {
 pub async fn log_in(JsonBody(call, Login { user, password }): JsonBody<Login>) -> ApiResult<Session> {
     let credentials = Credentials::Password(Arc::new(model::auth::Login { user, password }));
     let session = call.services.accounts.log_in(&Caller { credentials, ..call.caller }).await?;
-    Ok(Json(Session { token: session.token, expires_in: session.life.as_secs() }))
+    Ok(Json(Session { token: session.token, expires_in: session.ttl.as_secs() }))
 }
 
 /// Revoke a token on all nodes

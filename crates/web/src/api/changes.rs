@@ -5,8 +5,8 @@ use axum::response::Response;
 use base::blocking;
 use client::types;
 use client::types::{
-    LastChange, NewCanary, NewChange, NewRelease, NewRollback, Reversal, RolledBack, Steered, Variant,
-    Written,
+    CanaryResponse, LastChange, NewCanary, NewChange, NewRelease, NewRollback, RollbackChange, RolledBack,
+    Variant, WriteResponse,
 };
 use itertools::Itertools;
 use model::Revision;
@@ -20,15 +20,15 @@ use super::error::{ApiError, ApiResult};
 use super::extract::{BodyCall, JsonBody, sized_json};
 
 /// Publish and remove configs atomically, at one revision
-#[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "The release is durable on a quorum", body = Written)))]
-pub async fn release(JsonBody(call, release): JsonBody<NewRelease>) -> ApiResult<Written> {
+#[utoipa::path(post, path = "/releases", request_body = NewRelease, responses((status = OK, description = "The release is durable on a quorum", body = WriteResponse)))]
+pub async fn release(JsonBody(call, release): JsonBody<NewRelease>) -> ApiResult<WriteResponse> {
     let NewRelease { changes, message, author, validate, dry_run } = release;
     let steps =
         blocking::sized(call.bytes, move || changes.into_iter().map(parse_change).try_collect()).await?;
     let request =
         ReleaseRequest { note: ChangeMeta { author, message }, steps, validates: validate, dry_run };
     let (revision, running) = call.services.releases.release(&call.caller, request).await?;
-    Ok(Json(Written { revision: revision.map(|revision| revision.0), variants: variants(running) }))
+    Ok(Json(WriteResponse { revision: revision.map(|revision| revision.0), variants: variants(running) }))
 }
 
 /// Roll back a config or a release
@@ -54,7 +54,7 @@ pub async fn roll_back(JsonBody(call, rollback): JsonBody<NewRollback>) -> Resul
         .roll_back(&call.caller, request, ChangeMeta { author, message }, dry_run)
         .await?;
     Ok(sized_json(restored.len(), 0, move || {
-        let changes = restored.into_iter().map(|(key, restored)| Reversal {
+        let changes = restored.into_iter().map(|(key, restored)| RollbackChange {
             key: key.to_string(),
             restored: restored.map(|revision| revision.0),
         });
@@ -68,8 +68,8 @@ pub async fn roll_back(JsonBody(call, rollback): JsonBody<NewRollback>) -> Resul
 }
 
 /// Start a canary, which serves new content to some clients
-#[utoipa::path(post, path = "/canary", request_body = NewCanary, responses((status = OK, description = "The canary has started", body = Steered)))]
-pub async fn start_canary(JsonBody(call, canary): JsonBody<NewCanary>) -> ApiResult<Steered> {
+#[utoipa::path(post, path = "/canary", request_body = NewCanary, responses((status = OK, description = "The canary has started", body = CanaryResponse)))]
+pub async fn start_canary(JsonBody(call, canary): JsonBody<NewCanary>) -> ApiResult<CanaryResponse> {
     let NewCanary {
         key,
         content,
@@ -95,26 +95,32 @@ pub async fn start_canary(JsonBody(call, canary): JsonBody<NewCanary>) -> ApiRes
 /// Widen a canary to more clients
 ///
 /// Clients that are already in the canary stay in it.
-#[utoipa::path(post, path = "/canary/widen", request_body = types::CanaryStep, responses((status = OK, description = "The new audience", body = Steered)))]
-pub async fn widen_canary(JsonBody(call, mut step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
+#[utoipa::path(post, path = "/canary/widen", request_body = types::CanaryStep, responses((status = OK, description = "The new audience", body = CanaryResponse)))]
+pub async fn widen_canary(
+    JsonBody(call, mut step): JsonBody<types::CanaryStep>,
+) -> ApiResult<CanaryResponse> {
     let audience = parse_audience(step.audience.take().unwrap_or_default())?;
     continue_canary(call, step, CanaryStep::Widen(audience)).await
 }
 
 /// Promote a canary to the base content, which ends the canary
-#[utoipa::path(post, path = "/canary/promote", request_body = types::CanaryStep, responses((status = OK, description = "The release that promoted the canary", body = Steered)))]
-pub async fn promote_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
+#[utoipa::path(post, path = "/canary/promote", request_body = types::CanaryStep, responses((status = OK, description = "The release that promoted the canary", body = CanaryResponse)))]
+pub async fn promote_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<CanaryResponse> {
     let overrides = step.force;
     continue_canary(call, step, CanaryStep::Promote { overrides, base: Condition::Always }).await
 }
 
 /// Abort a canary without changing the base content
-#[utoipa::path(post, path = "/canary/abort", request_body = types::CanaryStep, responses((status = OK, description = "The canary has ended", body = Steered)))]
-pub async fn abort_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<Steered> {
+#[utoipa::path(post, path = "/canary/abort", request_body = types::CanaryStep, responses((status = OK, description = "The canary has ended", body = CanaryResponse)))]
+pub async fn abort_canary(JsonBody(call, step): JsonBody<types::CanaryStep>) -> ApiResult<CanaryResponse> {
     continue_canary(call, step, CanaryStep::Abort).await
 }
 
-async fn continue_canary(call: BodyCall, body: types::CanaryStep, step: CanaryStep) -> ApiResult<Steered> {
+async fn continue_canary(
+    call: BodyCall,
+    body: types::CanaryStep,
+    step: CanaryStep,
+) -> ApiResult<CanaryResponse> {
     let types::CanaryStep { key, audience: None, if_revision, message, author, .. } = body else {
         return Err(ApiError::bad_request("this step is for all clients, and takes no audience"));
     };
@@ -127,14 +133,14 @@ async fn submit_canary_step(
     step: CanaryStep,
     expected: Option<Revision>,
     meta: ChangeMeta,
-) -> ApiResult<Steered> {
+) -> ApiResult<CanaryResponse> {
     let CanaryOutcome { revision, audience, base } = call
         .services
         .canaries
         .update_canary(&call.caller, ConfigKey::parse(key)?, step, expected, meta)
         .await?;
     let base = base.map(|(revision, origin)| LastChange { revision: revision.0, origin: origin.into() });
-    Ok(Json(Steered { revision: revision.0, audience: audience.as_ref().map(Into::into), base }))
+    Ok(Json(CanaryResponse { revision: revision.0, audience: audience.as_ref().map(Into::into), base }))
 }
 
 fn condition(if_revision: Option<u64>, if_md5: Option<String>, if_absent: bool) -> Result<Condition, String> {

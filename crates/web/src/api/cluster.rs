@@ -6,7 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use base::address::{HostPort, parse_node_name};
 use client::types;
-use client::types::{Cluster, Report};
+use client::types::{Cluster, MemberReport};
 use serde::Deserialize;
 use service::{
     ChangePlan, CheckResult, ClusterStatus, Health, Member, MemberChange, MemberRequest, MemberStatus,
@@ -58,11 +58,11 @@ pub async fn read_cluster(
 }
 
 /// Probe each member and report its status
-#[utoipa::path(get, path = "/cluster/members", responses((status = OK, description = "The status of each member. No quorum is needed", body = Cluster<Report>)))]
+#[utoipa::path(get, path = "/cluster/members", responses((status = OK, description = "The status of each member. No quorum is needed", body = Cluster<MemberReport>)))]
 pub async fn list_members(
     State(services): State<Arc<Services>>,
     ReadCaller(caller): ReadCaller,
-) -> ApiResult<Cluster<Report>> {
+) -> ApiResult<Cluster<MemberReport>> {
     let status = services.admin.probe_members(&caller).await?;
     Ok(Json(to_cluster(&status, |member| to_report(&status, member))))
 }
@@ -107,7 +107,7 @@ pub async fn verify(call: Call<NoParameters>) -> ApiResult<types::Verification> 
                 Verdict::Undecided => "undecided",
                 Verdict::Unreachable => "silent",
             };
-            types::Finding {
+            types::MemberCheckResult {
                 name,
                 verdict: verdict.into(),
                 hash: hash.map(hex::encode),
@@ -147,7 +147,7 @@ fn to_member(member: &MemberStatus) -> types::Member {
     }
 }
 
-fn to_report(status: &ClusterStatus, member: &MemberStatus) -> Report {
+fn to_report(status: &ClusterStatus, member: &MemberStatus) -> MemberReport {
     let role = match member.voter {
         true if status.leads(member) => "leader",
         true => "voter",
@@ -164,7 +164,7 @@ fn to_report(status: &ClusterStatus, member: &MemberStatus) -> Report {
         Health::Behind => "behind",
         Health::NoQuorum => "no-quorum",
     };
-    Report {
+    MemberReport {
         member: to_member(member),
         role: role.into(),
         state: state.into(),

@@ -159,7 +159,8 @@ pub async fn list_history(
 /// Show what a revision changed
 #[utoipa::path(get, path = "/release", params(ReleaseQuery), responses((status = OK, description = "All changes of the revision", body = Release)))]
 pub async fn read_release(call: Call<ReleaseQuery>) -> Result<Response, ApiError> {
-    let release = call.services.releases.released(&call.caller, Revision(call.parameters.revision)).await?;
+    let release =
+        call.services.releases.get_release(&call.caller, Revision(call.parameters.revision)).await?;
     Ok(sized_json(release.changes.len(), 0, move || Release::from(release)).await)
 }
 

@@ -1,6 +1,6 @@
 //! The parts of the OpenAPI description that all routes share.
 
-use client::types::{Failure, Progress};
+use client::types::{Failure, FeedProgress};
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Object, Ref, ResponseBuilder, Type};
 use utoipa::{OpenApi, openapi};
@@ -8,7 +8,7 @@ use utoipa::{OpenApi, openapi};
 #[derive(OpenApi)]
 #[openapi(
     info(description = "Any node serves any request. Unknown parameters and fields are rejected."),
-    components(schemas(Failure, Progress)),
+    components(schemas(Failure, FeedProgress)),
     security((), ("password" = []), ("token" = [])),
 )]
 struct Common;

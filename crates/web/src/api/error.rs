@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::response::{IntoResponse, Response};
-use client::types::{Code, Failure, Place};
+use client::types::{Code, ErrorPosition, Failure};
 use gateway::status_of;
 use model::{FailureKind, ValidationError};
 use service::{AdminError, MembershipError, ServiceError};
@@ -12,7 +12,7 @@ pub type ApiResult<T> = Result<Json<T>, ApiError>;
 pub struct ApiError {
     kind: FailureKind,
     cause: String,
-    at: Option<Place>,
+    at: Option<ErrorPosition>,
 }
 
 impl ApiError {
@@ -58,7 +58,7 @@ impl From<ServiceError> for ApiError {
     fn from(error: ServiceError) -> Self {
         let at = match &error {
             ServiceError::Invalid(ValidationError::Syntax(key, syntax)) => {
-                Some(Place { key: key.to_string(), line: syntax.line, column: syntax.column })
+                Some(ErrorPosition { key: key.to_string(), line: syntax.line, column: syntax.column })
             }
             _ => None,
         };
@@ -72,7 +72,7 @@ impl From<AdminError> for ApiError {
             AdminError::Service(error) => return error.into(),
             AdminError::Backup(_) => FailureKind::Invalid,
             AdminError::Membership(MembershipError::NoSuchMember { .. }) => FailureKind::NotFound,
-            AdminError::Membership(MembershipError::Refused(_)) | AdminError::NoRoom { .. } => {
+            AdminError::Membership(MembershipError::Refused(_)) | AdminError::NoSpace { .. } => {
                 FailureKind::Conflict
             }
             AdminError::Membership(MembershipError::Unavailable) | AdminError::Busy(_) => {

@@ -8,7 +8,7 @@ use axum::http::HeaderMap;
 use axum::response::{IntoResponse, Response};
 use base::{blocking, json};
 use bytes::Bytes;
-use client::types::{Failure, Progress};
+use client::types::{Failure, FeedProgress};
 use futures::StreamExt;
 use model::Revision;
 use model::config::{Content, KeyPattern, Release};
@@ -59,8 +59,8 @@ pub struct FeedQuery {
 /// Follow the change feed
 ///
 /// A `release` event holds a Release with all changes of one revision that match and that the caller may
-/// read. A `progress` event holds a Progress, and is sent first and whenever the feed has been idle for a few
-/// seconds. An `end` event also holds a Progress, and closes a feed with `follow=false`. A `failure` event
+/// read. A `progress` event holds a FeedProgress, and is sent first and whenever the feed has been idle for a few
+/// seconds. An `end` event also holds a FeedProgress, and closes a feed with `follow=false`. A `failure` event
 /// holds a Failure, and closes the feed.
 ///
 /// The id of each event is a revision. Any node can resume after it without gaps or duplicates, or answers
@@ -109,7 +109,8 @@ pub async fn follow_feed(headers: HeaderMap, call: Call<FeedQuery>) -> Result<Re
 /// Sends the feed's events. Returns `None` if the client has disconnected or is too slow. That may truncate
 /// an event, which SSE clients discard.
 async fn relay(mut feed: Feed, follows: bool, out: &mpsc::Sender<Bytes>) -> Option<()> {
-    let progress = |name, feed: &Feed| event(name, feed.cursor(), &Progress { revision: feed.cursor().0 });
+    let progress =
+        |name, feed: &Feed| event(name, feed.cursor(), &FeedProgress { revision: feed.cursor().0 });
     send(out, &progress("progress", &feed)).await?;
     let mut last_sent = Instant::now();
     while follows || !feed.has_caught_up() {

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use base::blocking;
 use client::types;
-use client::types::{File, Folder, FolderRelease, LastChange, PulledVersion, Written};
+use client::types::{File, Folder, FolderRelease, LastChange, PulledVersion, WriteResponse};
 use gateway::ReadOnly;
 use itertools::Itertools;
 use model::config::{ConfigKey, Content, FileState, KeyPattern, Md5, Metadata, NamespaceId, OwnerName};
@@ -34,15 +34,15 @@ pub async fn plan_folder(JsonBody(call, folder): JsonBody<Folder>) -> Result<Res
 ///
 /// Changes made by others are kept. If both the folder and someone else have changed a config, nothing is
 /// published.
-#[utoipa::path(post, path = "/folder/apply", request_body = FolderRelease, responses((status = OK, description = "The folder is applied. The revision is null if no config has changed", body = Written)))]
-pub async fn apply_folder(JsonBody(call, release): JsonBody<FolderRelease>) -> ApiResult<Written> {
+#[utoipa::path(post, path = "/folder/apply", request_body = FolderRelease, responses((status = OK, description = "The folder is applied. The revision is null if no config has changed", body = WriteResponse)))]
+pub async fn apply_folder(JsonBody(call, release): JsonBody<FolderRelease>) -> ApiResult<WriteResponse> {
     let FolderRelease { folder, if_plan, message, author, validate, dry_run } = release;
     let folder = blocking::sized(call.bytes, move || parse(folder)).await?;
     let reviewed = if_plan.map(|id| Md5::parse(&id).map_err(|cause| cause.within("if_plan"))).transpose()?;
     let options =
         ApplyOptions { note: ChangeMeta { author, message }, reviewed, validates: validate, dry_run };
     let (revision, running) = call.services.folders.apply_folder(&call.caller, folder, options).await?;
-    Ok(Json(Written { revision: revision.map(|revision| revision.0), variants: variants(running) }))
+    Ok(Json(WriteResponse { revision: revision.map(|revision| revision.0), variants: variants(running) }))
 }
 
 fn parse(folder: Folder) -> Result<FolderRequest, ValidationError> {

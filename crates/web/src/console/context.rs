@@ -7,7 +7,7 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, Uri, header};
 use base::blocking;
-use gateway::{ClientAddress, is_own_origin};
+use gateway::{ClientAddress, is_same_origin};
 use model::FailureKind;
 use model::auth::{Caller, Credentials};
 use model::config::NamespaceId;
@@ -82,7 +82,7 @@ impl RequestContext {
                 &SHA256,
                 cookie(CookieName::Session).unwrap_or_default().as_bytes(),
             )),
-            is_same_origin: is_own_origin(head),
+            is_same_origin: is_same_origin(head),
             // Each POST has an `Origin`, which shows the browser's scheme even behind a TLS-terminating
             // proxy.
             is_secure: header(header::ORIGIN).is_some_and(|origin| origin.starts_with("https://")),

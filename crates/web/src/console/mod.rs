@@ -72,7 +72,7 @@ pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
 
 /// Redirects `base`, with or without a trailing slash, to the console under it. `base` is empty or a context
 /// path.
-pub fn entrances(base: &str) -> Router<Arc<Services>> {
+pub fn root_redirects(base: &str) -> Router<Arc<Services>> {
     let with_slash = Router::new().route(&format!("{base}/"), redirect_to("console/"));
     match base.rsplit_once('/') {
         Some((_, last)) => with_slash.route(base, redirect_to(&format!("{last}/console/"))),

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use client::types::{
     File, FolderPlan, FolderRelease, NoticeKind, PlanNotice, PlannedChange, PulledVersion, TypeName, Variant,
-    Written,
+    WriteResponse,
 };
-use client::{Client, Exit, Repeat, types};
+use client::{Client, Exit, RetryPolicy, types};
 use itertools::Itertools;
 use model::BulkLimits;
 use model::config::{ConfigKey, FileState};
@@ -80,7 +80,7 @@ impl Apply {
         }
         let WriteOptions { meta, dry_run, wait } = self.options;
         if count > 0 {
-            output.tell(applied.counts());
+            output.info(applied.counts());
             ensure!(
                 dry_run || self.yes || !is_interactive() || confirm("Publish this release?")?,
                 "nothing was published"
@@ -95,26 +95,26 @@ impl Apply {
             validate: !self.no_validate,
             dry_run,
         };
-        let repeat = if dry_run { Repeat::Safe } else { Repeat::Never };
-        let written: Written = client.submit(Method::POST, "/folder/apply", repeat, &release).await?;
+        let repeat = if dry_run { RetryPolicy::Safe } else { RetryPolicy::Never };
+        let written: WriteResponse = client.submit(Method::POST, "/folder/apply", repeat, &release).await?;
         applied.revision = written.revision;
         if applied.adopted > 0 {
             let verb = if dry_run { "Would adopt" } else { "Adopted" };
-            output.tell(format_args!("{verb} {} for this folder", counted(applied.adopted as u64, "config")));
+            output.info(format_args!("{verb} {} for this folder", counted(applied.adopted as u64, "config")));
         }
         if count == 0 {
-            output.tell(format_args!("Nothing to publish: {}", applied.unchanged_counts()));
+            output.info(format_args!("Nothing to publish: {}", applied.unchanged_counts()));
             // An earlier run may have published these files and then timed out in `--wait`.
             let namespaces = namespaces.iter().filter(|_| !dry_run).map(|id| json!({"namespace": id}));
             return wait.finish_all(client, output, namespaces, applied).await;
         }
-        output.tell(write::outcome(
+        output.info(write::outcome(
             applied.revision,
             ["Released", "release"],
             &counted(count as u64, "change"),
         ));
         if !is_permitted {
-            output.tell("Note: this login may not write all of these configs, so another must publish them");
+            output.info("Note: this login may not write all of these configs, so another must publish them");
         }
         wait.finish(client, output, applied.revision, applied).await
     }
@@ -169,19 +169,20 @@ impl Apply {
         checked: &CheckedFolder,
         folder: &types::Folder,
     ) -> Result<FolderPlan> {
-        let plan: FolderPlan = match client.submit(Method::POST, "/folder/plan", Repeat::Safe, folder).await {
-            Ok(plan) => plan,
-            // A dry run reports syntax errors even if no server is reachable.
-            Err(cause) if self.options.dry_run && !checked.syntax_errors.is_empty() => {
-                eprint_line(format_args!(
-                    "The folder was not compared with the cluster: {}",
-                    format!("{cause:#}").split_whitespace().join(" ")
-                ));
-                return fail_on_errors(checked.syntax_errors.values(), "nothing was published")
-                    .and(Err(cause));
-            }
-            Err(cause) => return Err(cause),
-        };
+        let plan: FolderPlan =
+            match client.submit(Method::POST, "/folder/plan", RetryPolicy::Safe, folder).await {
+                Ok(plan) => plan,
+                // A dry run reports syntax errors even if no server is reachable.
+                Err(cause) if self.options.dry_run && !checked.syntax_errors.is_empty() => {
+                    eprint_line(format_args!(
+                        "The folder was not compared with the cluster: {}",
+                        format!("{cause:#}").split_whitespace().join(" ")
+                    ));
+                    return fail_on_errors(checked.syntax_errors.values(), "nothing was published")
+                        .and(Err(cause));
+                }
+                Err(cause) => return Err(cause),
+            };
         let published: BTreeSet<_> =
             plan.changes.iter().filter(|change| change.takes_content).map(|change| &change.key).collect();
         let (errors, warnings): (Vec<_>, Vec<_>) =
@@ -269,7 +270,7 @@ async fn show_changes(
             let old = old.and_then(|old| old.content.as_deref());
             output.show_diff(&diff::unified((key, old), (key, new.as_ref().map(|new| new.as_str()))));
         }
-        metadata.iter().for_each(|change| output.tell(format_args!("{key}: {change}")));
+        metadata.iter().for_each(|change| output.info(format_args!("{key}: {change}")));
         let names = old.iter().flat_map(|old| old.variants.clone());
         write::warn_about_variants(
             output,
@@ -288,15 +289,15 @@ fn show_notices(output: Output, plan: &FolderPlan) {
     for PlanNotice { kind, text, .. } in unowned.iter().take(UNOWNED_NAMED_MAX).chain(shown) {
         match kind {
             NoticeKind::Conflict => eprint_line(format_args!("Conflict in {text}")),
-            NoticeKind::Overridden => output.tell(format_args!("Overriding {text}")),
-            NoticeKind::Drift => output.tell(format_args!("Leaving drift in {text}")),
+            NoticeKind::Overridden => output.info(format_args!("Overriding {text}")),
+            NoticeKind::Drift => output.info(format_args!("Leaving drift in {text}")),
             NoticeKind::NoFile | NoticeKind::NoNamespace | NoticeKind::Shared | NoticeKind::Unowned => {
-                output.tell(format_args!("Leaving {text}"))
+                output.info(format_args!("Leaving {text}"))
             }
         }
     }
     let omitted = plan.notices_omitted + unowned.len().saturating_sub(UNOWNED_NAMED_MAX);
     if omitted > 0 {
-        output.tell(format_args!("And {omitted} more like these"));
+        output.info(format_args!("And {omitted} more like these"));
     }
 }

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
-use client::types::{Audience, CanaryStep, NewCanary, Rollout, Steered};
-use client::{Client, Repeat};
+use client::types::{Audience, CanaryResponse, CanaryStep, NewCanary, Rollout};
+use client::{Client, RetryPolicy};
 use itertools::Itertools;
 use reqwest::Method;
 use serde::Serialize;
@@ -16,7 +16,7 @@ use super::read::truncate_to_seconds;
 use super::rollout::{Wait, canary_reach};
 use crate::commands::remote::NoDryRun;
 use crate::output::Output;
-use crate::terminal::{eprint_line, say};
+use crate::terminal::{eprint_line, print_line};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -167,7 +167,7 @@ impl Show {
         output.end(&read::version(client, &self.key, Some("canary"), None).await?, |canary| {
             let (revision, time) = (canary.revision, truncate_to_seconds(&canary.origin.time));
             let audience = canary.audience.as_ref().map(format_audience).unwrap_or_default();
-            say(format_args!(
+            print_line(format_args!(
                 "The canary of {} is for {audience}, since revision {revision} on {time}",
                 self.key
             ));
@@ -199,17 +199,17 @@ impl CommonArgs {
         done: &str,
         step: &impl Serialize,
     ) -> Result<()> {
-        let response: Steered = client.submit(Method::POST, path, Repeat::Never, step).await?;
+        let response: CanaryResponse = client.submit(Method::POST, path, RetryPolicy::Never, step).await?;
         let audience =
             response.audience.as_ref().map(|audience| format!(", for {}", format_audience(audience)));
-        output.tell(format_args!(
+        output.info(format_args!(
             "{done} the canary of {} at revision {}{}",
             self.key,
             response.revision,
             audience.unwrap_or_default()
         ));
         if let Some(base) = &response.base {
-            output.tell(format_args!(
+            output.info(format_args!(
                 "Its promotion will replace revision {}, by {}",
                 base.revision,
                 read::format_origin(&base.origin)
@@ -245,7 +245,7 @@ impl From<SelectorArgs> for Audience {
 /// Prints how many clients are in the canary. An error is only printed, as the user may lack read access.
 async fn print_reach(client: &Client, output: Output, key: &str) {
     match client.get::<Rollout>("/rollout", json!({"key": key})).await {
-        Ok(rollout) => canary_reach(&rollout).into_iter().for_each(|line| output.tell(line)),
+        Ok(rollout) => canary_reach(&rollout).into_iter().for_each(|line| output.info(line)),
         Err(cause) => eprint_line(format_args!("How many clients are in the canary is unknown: {cause:#}")),
     }
 }

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::arguments::{LayoutArgs, Scope, read_file};
 use crate::commands::remote::Format;
 use crate::folder::{Folder, Manifest, PulledVersions};
-use crate::terminal::{counted, eprint_line, printable, say};
+use crate::terminal::{counted, eprint_line, print_line, printable};
 
 #[derive(Args)]
 pub struct Check {
@@ -56,7 +56,7 @@ impl Check {
         fail_on_errors(checked.syntax_errors.values(), "the folder cannot be applied")?;
         let count = checked.files.len();
         self.format.output().end(&json!({"checked": count}), |_| {
-            say(format_args!("Checked {}, and found no error", counted(count as u64, "file")))
+            print_line(format_args!("Checked {}, and found no error", counted(count as u64, "file")))
         })
     }
 }

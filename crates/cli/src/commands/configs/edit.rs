@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use client::types::{Config, NewChange, Written};
+use client::types::{Config, NewChange, WriteResponse};
 use client::{Client, Exit};
 use model::config::ConfigKey;
 
@@ -74,14 +74,14 @@ impl Edit {
         output: Output,
         stored: Option<&Config>,
         path: &Path,
-    ) -> Result<Written> {
+    ) -> Result<WriteResponse> {
         open_editor(path)?;
         let old = stored.and_then(|config| config.content.as_deref());
         let keeps_type =
             self.syntax.r#type.zip(stored).is_none_or(|(given, stored)| given.0 == stored.r#type.0);
         if keeps_type && fs::read(path)? == old.unwrap_or_default().as_bytes() {
-            output.tell("Nothing was changed");
-            return Ok(Written { revision: None, variants: Vec::new() });
+            output.info("Nothing was changed");
+            return Ok(WriteResponse { revision: None, variants: Vec::new() });
         }
         let new =
             read_file(path).map_err(|cause| Exit::Invalid.because(format_args!("{cause:#}")))?.into_string();
@@ -99,7 +99,7 @@ impl Edit {
         client.prefer_ready().await;
         let written =
             write::release(client, &self.meta.release(vec![change], !self.syntax.no_validate, false)).await?;
-        output.tell(write::outcome(written.revision, ["Published", "publish"], &self.key));
+        output.info(write::outcome(written.revision, ["Published", "publish"], &self.key));
         write::warn_about_variants(output, &written.variants);
         Ok(written)
     }

@@ -18,7 +18,7 @@ use super::arguments::{LayoutArgs, SCOPE_HELP, Scope};
 use super::{history, read};
 use crate::folder::{Folder, Layout, Manifest, PulledVersions, has_linked_folder, write_content};
 use crate::output::Output;
-use crate::terminal::{eprint_line, printable, say};
+use crate::terminal::{eprint_line, print_line, printable};
 
 const VERSIONS_SEARCHED_MAX: usize = 100;
 const EDITED_NAMED_MAX: usize = 10;
@@ -134,10 +134,10 @@ impl Pull {
         }
         pruned?;
         output.end(&pulled, |Pulled { written, removed, unchanged, .. }| {
-            written.iter().for_each(|key| say(format_args!("write   {key}")));
-            removed.iter().for_each(|key| say(format_args!("remove  {key}")));
+            written.iter().for_each(|key| print_line(format_args!("write   {key}")));
+            removed.iter().for_each(|key| print_line(format_args!("remove  {key}")));
             let verb = if self.dry_run { "Would pull" } else { "Pulled" };
-            say(format_args!(
+            print_line(format_args!(
                 "{verb} revision {revision}: {} written, {} removed, {unchanged} unchanged",
                 written.len(),
                 removed.len()

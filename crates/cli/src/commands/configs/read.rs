@@ -3,14 +3,14 @@
 use anyhow::Result;
 use clap::Args;
 use client::types::{Batch, BatchRead, Config, Listing, Origin};
-use client::{Client, Exit, Repeat};
+use client::{Client, Exit, RetryPolicy};
 use model::BulkLimits;
 use reqwest::Method;
 use serde_json::json;
 
 use super::arguments::{KEY_HELP, SCOPE_HELP, Scope, key};
 use crate::output::Output;
-use crate::terminal::{eprint_line, print_table, say, write_content};
+use crate::terminal::{eprint_line, print_line, print_table, write_content};
 
 #[derive(Args)]
 pub struct Get {
@@ -45,7 +45,7 @@ impl Get {
         output.end(&batch, |_| ())?;
         for Config { key, content, .. } in batch.configs.iter().filter(|_| !output.is_json) {
             let text = content.as_deref().unwrap_or_default();
-            say(format_args!("==> {key} <=="));
+            print_line(format_args!("==> {key} <=="));
             write_content(&format!("{text}{}", if text.ends_with('\n') { "" } else { "\n" }))?;
         }
         match batch.absent.is_empty() {
@@ -93,7 +93,7 @@ pub async fn version(
 }
 
 pub async fn batch(client: &Client, keys: Vec<String>, content: bool) -> Result<Batch> {
-    client.submit(Method::POST, "/read", Repeat::Safe, &BatchRead { keys, content }).await
+    client.submit(Method::POST, "/read", RetryPolicy::Safe, &BatchRead { keys, content }).await
 }
 
 /// Lists configs without their content. If there are several pages, the revision is that of the first.

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::arguments::{KEY_HELP, key};
 use crate::output::{Output, or_dash};
-use crate::terminal::{counted, print_table, printable, say, spinner};
+use crate::terminal::{counted, print_line, print_table, printable, spinner};
 
 /// The longest wait in one request. It must stay well below the client's call timeout.
 const WAIT_PER_CALL: Duration = Duration::from_secs(10);
@@ -73,7 +73,7 @@ impl Show {
                 print_table([headings].into_iter().chain(rollout.listeners.iter().map(row)));
             }
             if unknown.is_none() {
-                say(summary(rollout));
+                print_line(summary(rollout));
             }
         })?;
         if let Some(key) = unknown {
@@ -125,7 +125,7 @@ impl Wait {
             Exit::NotFetched
                 .because(format_args!("the change stands, and who has fetched it is unknown: {cause:#}"))
         })?;
-        self.check(&rollout).map(|()| output.tell(summary(&rollout)))
+        self.check(&rollout).map(|()| output.info(summary(&rollout)))
     }
 
     async fn poll(&self, client: &Client, mut query: Value) -> Result<Rollout> {

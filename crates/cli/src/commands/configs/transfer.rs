@@ -6,11 +6,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use archive::remarks_in;
+use archive::warnings_in;
 use bytes::Bytes;
 use clap::Args;
 use client::types::Imported;
-use client::{CALL_TIMEOUT, Client, Exit, Repeat, describe, with_body, with_query};
+use client::{CALL_TIMEOUT, Client, Exit, RetryPolicy, describe, with_body, with_query};
 use model::config::Pattern;
 use reqwest::Method;
 use serde_json::json;
@@ -18,7 +18,7 @@ use serde_json::json;
 use super::arguments::Scope;
 use crate::commands::remote::NoDryRun;
 use crate::output::Output;
-use crate::terminal::{counted, eprint_line, say};
+use crate::terminal::{counted, eprint_line, print_line};
 
 #[derive(Args)]
 pub struct Export {
@@ -50,7 +50,7 @@ impl Export {
             return Err(Exit::Invalid.because("an archive holds one namespace; name it"));
         }
         let query = self.scope.add_to(json!({}));
-        let response = client.send(Method::GET, "/export", Repeat::Safe, |request| {
+        let response = client.send(Method::GET, "/export", RetryPolicy::Safe, |request| {
             with_query(request, &query).timeout(4 * CALL_TIMEOUT)
         });
         let response = response.await;
@@ -61,12 +61,12 @@ impl Export {
         let file = fs::File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.file);
         file.and_then(|mut file| file.write_all(&zip))
             .with_context(|| format!("cannot write {}", self.file.display()))?;
-        remarks_in(&zip)
+        warnings_in(&zip)
             .iter()
             .flat_map(|text| text.lines())
             .for_each(|line| eprint_line(format_args!("Note: {line}")));
         output.end(&json!({"bytes": zip.len()}), |_| {
-            say(format_args!("Saved {} to {}", self.scope, self.file.display()))
+            print_line(format_args!("Saved {} to {}", self.scope, self.file.display()))
         })
     }
 }
@@ -87,11 +87,11 @@ impl Import {
             with_body(with_query(request, &query), "application/octet-stream", &zip)
                 .timeout(20 * CALL_TIMEOUT)
         };
-        let imported: Imported = client.json(Method::POST, "/import", Repeat::Never, fill).await?;
+        let imported: Imported = client.json(Method::POST, "/import", RetryPolicy::Never, fill).await?;
         output.end(&imported, |Imported { written, skipped, ignored }| {
             ignored.iter().for_each(|name| eprint_line(format_args!("Skipping {name}")));
             let written = counted(written.len() as u64, "config");
-            say(format_args!("Imported {written}, and skipped {} that exist", skipped.len()));
+            print_line(format_args!("Imported {written}, and skipped {} that exist", skipped.len()));
         })
     }
 }

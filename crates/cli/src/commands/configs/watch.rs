@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use client::types::{Failure, Progress, Release};
-use client::{Client, Exit, Repeat, with_query};
+use client::types::{Failure, FeedProgress, Release};
+use client::{Client, Exit, RetryPolicy, with_query};
 use reqwest::Method;
 use serde_json::json;
 use sse_stream::{Sse, SseByteStream};
@@ -65,7 +65,7 @@ impl Watch {
                     None => error,
                 });
             }
-            client.move_on();
+            client.rotate_node();
             sleep(RETRY_INTERVAL).await;
         }
     }
@@ -85,7 +85,7 @@ impl Watch {
         }));
         let opened = timeout(
             IDLE_TIMEOUT,
-            client.send(Method::GET, "/feed", Repeat::Safe, |request| with_query(request, &query)),
+            client.send(Method::GET, "/feed", RetryPolicy::Safe, |request| with_query(request, &query)),
         );
         let response = opened.await.map_err(|_| Exit::Unavailable.because("the node gives no answer"))??;
         // The timeout applies to each chunk, not to each event, as a large event may take longer to arrive.
@@ -106,7 +106,7 @@ impl Watch {
                     self.after = Some(release.revision);
                 }
                 "progress" => {
-                    let Progress { revision } = serde_json::from_str(&data).context(unreadable)?;
+                    let FeedProgress { revision } = serde_json::from_str(&data).context(unreadable)?;
                     if last_event.is_none() && !self.no_follow {
                         eprint_line(format_args!("Watching {} after revision {revision}", self.scope));
                     }

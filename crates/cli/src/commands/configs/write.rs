@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use clap::{ArgGroup, Args};
-use client::types::{NewChange, NewRelease, NewRollback, Reversal, RolledBack, Variant, Written};
-use client::{Client, Repeat};
+use client::types::{NewChange, NewRelease, NewRollback, RollbackChange, RolledBack, Variant, WriteResponse};
+use client::{Client, RetryPolicy};
 use reqwest::Method;
 
 use super::arguments::{ChangeMeta, Condition, KEY_HELP, Source, Syntax, key};
@@ -78,7 +78,7 @@ impl Put {
         };
         let WriteOptions { meta, dry_run, wait } = self.options;
         let written = release(client, &meta.release(vec![change], !self.syntax.no_validate, dry_run)).await?;
-        output.tell(outcome(written.revision, ["Published", "publish"], &self.key));
+        output.info(outcome(written.revision, ["Published", "publish"], &self.key));
         warn_about_variants(output, &written.variants);
         wait.finish(client, output, written.revision, written).await
     }
@@ -90,7 +90,7 @@ impl Remove {
             self.keys.iter().map(|key| NewChange { remove: true, ..self.condition.on(key.clone()) });
         let WriteOptions { meta, dry_run, wait } = self.options;
         let written = release(client, &meta.release(changes.collect(), true, dry_run)).await?;
-        output.tell(outcome(written.revision, ["Removed", "remove"], &self.keys.join(", ")));
+        output.info(outcome(written.revision, ["Removed", "remove"], &self.keys.join(", ")));
         warn_about_variants(output, &written.variants);
         wait.finish(client, output, written.revision, written).await
     }
@@ -108,14 +108,14 @@ impl Rollback {
             message: meta.message,
             dry_run,
         };
-        let done: RolledBack = client.submit(Method::POST, "/rollback", Repeat::Never, &request).await?;
-        for Reversal { key, restored } in &done.changes {
-            output.tell(match restored {
+        let done: RolledBack = client.submit(Method::POST, "/rollback", RetryPolicy::Never, &request).await?;
+        for RollbackChange { key, restored } in &done.changes {
+            output.info(match restored {
                 Some(revision) => format!("{key}: back to the version of revision {revision}"),
                 None => format!("{key}: removed, as the release had created it"),
             });
         }
-        output.tell(outcome(
+        output.info(outcome(
             done.revision,
             ["Rolled back", "roll back"],
             &counted(done.changes.len() as u64, "config"),
@@ -125,14 +125,14 @@ impl Rollback {
     }
 }
 
-pub async fn release(client: &Client, release: &NewRelease) -> Result<Written> {
-    client.submit(Method::POST, "/releases", Repeat::Never, release).await
+pub async fn release(client: &Client, release: &NewRelease) -> Result<WriteResponse> {
+    client.submit(Method::POST, "/releases", RetryPolicy::Never, release).await
 }
 
 pub fn warn_about_variants(output: Output, variants: &[Variant]) {
     for Variant { key, name } in variants {
         output
-            .tell(format_args!("Note: the {name} of {key} runs on, and its clients do not get this change"));
+            .info(format_args!("Note: the {name} of {key} runs on, and its clients do not get this change"));
     }
 }
 

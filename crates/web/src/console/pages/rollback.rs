@@ -93,7 +93,7 @@ pub async fn config(CsrfForm(cx, form): CsrfForm<ConfigRollbackForm>) -> PageRes
 
 pub async fn review_release(PageQuery(cx, query): PageQuery<ReleaseRollbackForm>) -> PageResult {
     let Release { revision, origin, changes } =
-        cx.services.releases.released(&cx.caller, Revision(query.revision)).await?;
+        cx.services.releases.get_release(&cx.caller, Revision(query.revision)).await?;
     let (title, listed) = (
         format!("{}{revision}", cx.t("Revision ", "版本 ")),
         &changes[..changes.len().min(CHANGES_LISTED_MAX)],
