@@ -44,6 +44,8 @@ mod raft_core;
 mod read;
 mod reclaim;
 mod state_machine;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 mod transport;
 mod types;
 

@@ -36,8 +36,11 @@ mod recovery;
 mod retries;
 mod snapshot;
 mod store;
+#[cfg(test)]
+mod tests;
 mod txn;
 mod view;
+
 pub use crate::auth::{AuthObserver, read_accounts};
 pub use crate::backup::{BackupWriter, check_backup_record};
 pub use crate::cluster::{ClusterObserver, check_version, read_settings};

@@ -1,0 +1,29 @@
+//! The log and apply as openraft uses them, for tests of a state machine or an engine that need no cluster.
+
+use std::io;
+use std::sync::Arc;
+
+use base::env::Env;
+use prometheus_client::registry::Registry;
+
+pub use crate::apply::applier::{Applier, Snapshot, SnapshotData};
+use crate::apply::tracker::ApplyTracker;
+pub use crate::log::position::{ProcessPosition, SyncPosition};
+pub use crate::log::records::{decode_entry, encode_entry};
+use crate::log::storage::LocalStorage;
+pub use crate::log::storage::{LogEdit, Tombstone};
+pub use crate::log::store::LogStore;
+use crate::metrics::Metrics;
+use crate::state_machine::StateMachine;
+pub use crate::types::{LeaderId, Membership, Types, Vote};
+
+/// Opens the log and the applier as a starting node does.
+pub fn open(storage: LocalStorage, state: Arc<dyn StateMachine>) -> io::Result<(LogStore, Applier)> {
+    let (env, tracker, metrics) = (Env::system(), Arc::<ApplyTracker>::default(), metrics());
+    let applier = Applier::open(env.clone(), state, tracker.clone(), metrics.clone())?;
+    Ok((LogStore::open(env, storage, tracker, metrics)?, applier))
+}
+
+pub(crate) fn metrics() -> Arc<Metrics> {
+    Metrics::new(&mut Registry::default(), Default::default()).into()
+}

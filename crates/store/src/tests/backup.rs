@@ -1,0 +1,69 @@
+//! Backups and restores.
+
+use base::fuzz;
+use model::backup::{BackupError, BackupReader, BackupRecord, BackupSource};
+use model::config::Operation;
+use model::{BackupChunk, Command, TxnId};
+
+use super::fixture::{Node, write};
+use super::format::entries_of_every_kind;
+use crate::{BackupWriter, check_backup_record, keys, read_accounts};
+
+fn backup_of(node: &Node) -> Vec<u8> {
+    let mut writer = BackupWriter::new(node.view().0, BackupSource::default()).unwrap();
+    std::iter::from_fn(|| writer.next_bytes().unwrap()).flatten().collect()
+}
+
+fn read(file: &[u8], piece: usize) -> Result<Vec<BackupRecord>, BackupError> {
+    let (mut reader, mut records) = (BackupReader::default(), Vec::new());
+    for bytes in file.chunks(piece) {
+        let fed = reader.feed(bytes)?;
+        fed.iter().try_for_each(check_backup_record)?;
+        records.extend(fed);
+    }
+    reader.finish().map(|_| records)
+}
+
+async fn with_every_kind() -> Node {
+    let mut node = Node::new();
+    node.apply(entries_of_every_kind()).await;
+    node
+}
+
+fn restore_commands(file: &[u8], chunks: u32) -> [Command; 2] {
+    let records = read(file, 7).unwrap().into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+    let txn = TxnId(1);
+    [
+        Command::PrepareBackup { txn, index: 0, chunk: BackupChunk { time_ms: 0, records } },
+        Command::Restore { txn, chunks, time_ms: 0 },
+    ]
+}
+
+#[tokio::test]
+async fn every_kind_of_record_is_restored_and_survives_a_restart() {
+    let (file, mut target) = (backup_of(&with_every_kind().await), Node::new());
+    target.run(restore_commands(&file, 1)).await;
+    let without_counters =
+        |file| Vec::from_iter(read(file, 1).unwrap().into_iter().filter(|(key, _)| key != keys::COUNTERS));
+    assert_eq!(without_counters(&backup_of(&target.reopen())), without_counters(&file));
+}
+
+#[tokio::test]
+async fn a_restore_that_lacks_a_chunk_or_follows_a_write_changes_nothing() {
+    let file = backup_of(&with_every_kind().await);
+    let write = write(vec![Operation::publish("new", "1")]);
+    let ([prepare, restore], [_, of_two]) = (restore_commands(&file, 1), restore_commands(&file, 2));
+    for (commands, configs) in [(vec![prepare.clone(), write, restore], 1), (vec![prepare, of_two], 0)] {
+        let mut target = Node::new();
+        target.run(commands).await;
+        let view = target.view();
+        assert_eq!((view.all_entries().count(), read_accounts(&view).unwrap().users.len()), (configs, 0));
+    }
+}
+
+#[tokio::test]
+async fn fuzzed_backups_are_refused_unless_they_are_whole() {
+    let file = backup_of(&with_every_kind().await);
+    assert!((0..file.len()).all(|length| matches!(read(&file[..length], 100), Err(BackupError::Cut))));
+    fuzz::run(&[&file], |bytes| assert_eq!(read(bytes, 100).is_ok(), bytes == file));
+}

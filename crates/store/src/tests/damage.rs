@@ -1,0 +1,69 @@
+//! An error in the synced part of the write-ahead log is damage. An error after it is a torn write.
+
+use std::fs;
+use std::path::PathBuf;
+
+use base::engine::KeyValue;
+use raft::testing::LogEdit;
+use raft::{Identity, LocalStorage, NodeId, StateMachine};
+use tempfile::TempDir;
+
+use super::fixture::Node;
+use crate::RocksEngine;
+
+fn wal_in(dir: &TempDir) -> PathBuf {
+    let mut paths = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
+    paths.find(|path| path.extension().is_some_and(|extension| extension == "log")).unwrap()
+}
+
+/// Saves an identity and syncs it, writes more without a sync, and corrupts the write-ahead log.
+/// `corrupt` is also given the length that was synced.
+fn corrupted(corrupt: impl Fn(&mut Vec<u8>, usize)) -> TempDir {
+    let node = Node::new();
+    let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: None };
+    node.storage.write_and_sync(&[LogEdit::SaveIdentity(identity)]).unwrap();
+    let log = wal_in(&node.dir);
+    let synced = fs::read(&log).unwrap().len();
+    let record = KeyValue { key: b"key".into(), value: b"value".into() };
+    node.machine.begin_staging().unwrap().add(&[record]).unwrap();
+    let dir = node.close();
+
+    let mut bytes = fs::read(&log).unwrap();
+    corrupt(&mut bytes, synced);
+    fs::write(log, bytes).unwrap();
+    dir
+}
+
+#[test]
+fn damage_to_synced_data_is_refused_at_every_start() {
+    let damages: [fn(&mut Vec<u8>, usize); 3] =
+        [|log, synced| log[synced - 1] ^= 1, |log, synced| log.truncate(synced - 1), |log, _| log.clear()];
+    for dir in damages.map(corrupted) {
+        for _ in 0..2 {
+            assert!(
+                RocksEngine::open(dir.path()).err().unwrap().to_string().contains("the database is damaged")
+            );
+        }
+    }
+}
+
+#[test]
+fn a_refusal_keeps_the_records_after_the_damage() {
+    let dir = corrupted(|log, synced| log[synced - 1] ^= 1);
+    let before = fs::read(wal_in(&dir)).unwrap();
+    assert!(RocksEngine::open(dir.path()).is_err());
+    assert_eq!(fs::read(wal_in(&dir)).unwrap(), before);
+}
+
+#[test]
+fn a_torn_tail_is_dropped() {
+    let tears: [fn(&mut Vec<u8>, usize); 3] = [
+        |log, synced| log.truncate(synced + 9),
+        |log, synced| log[synced + 9..].fill(0),
+        |log, synced| log[synced..].fill(0xa5),
+    ];
+    for dir in tears.map(corrupted) {
+        let storage = LocalStorage::new(RocksEngine::open(dir.path()).unwrap());
+        assert_eq!(storage.identity().unwrap().unwrap().node, NodeId(7));
+    }
+}

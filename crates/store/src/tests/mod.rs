@@ -1,0 +1,16 @@
+//! Tests of the state and the Raft log together, on a real RocksDB.
+
+mod backup;
+mod damage;
+mod data_dir;
+mod fixture;
+mod format;
+mod format_version_4;
+mod format_watermark;
+mod history;
+mod key_spaces;
+mod log;
+mod migration;
+mod requests;
+mod state;
+mod txn;
