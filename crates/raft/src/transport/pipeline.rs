@@ -1,5 +1,8 @@
 //! Sends appends to one follower without waiting for the replies to earlier ones.
 
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
