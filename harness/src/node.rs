@@ -222,8 +222,8 @@ impl Node {
         Ok(fs::read_to_string(&self.log)?)
     }
 
-    /// Waits for `words` in the log since the last start. Use this only for an event that shows in no route,
-    /// metric, file or failpoint.
+    /// Waits for `words` in the log since the last start. It is only for a test of what the log says, such
+    /// as an audit entry. Other tests wait on a route, a metric, a file or a failpoint.
     pub async fn logs(&self, words: &str) -> Result<()> {
         eventually(&format!("{} to log {words:?}", self.name), async || {
             self.log_text()?[self.logged_before_start..].contains(words).then_some(()).context("it has not")

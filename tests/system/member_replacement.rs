@@ -1,7 +1,7 @@
 //! A node that has lost its data replaces its old self as a new member, where that is safe.
 
 use anyhow::{Result, ensure};
-use harness::{Cluster, Node, eventually};
+use harness::{Cluster, Failpoint, Node, eventually};
 use serde_json::Value;
 
 use crate::{BINARY, NO_QUORUM, SHORT_LOG, exceed_log_retention, seeded};
@@ -98,14 +98,17 @@ async fn a_listed_node_at_another_address_does_not_replace_a_member_that_is_down
     elsewhere[2].start()?;
     for node in &mut cluster.nodes[..2] {
         node.peers.clone_from(&peers);
+        node.arm(Failpoint::ReplacementRefused)?;
         node.start()?;
     }
 
-    eventually("a warning", async || {
-        ensure!((cluster[0].log_text()? + &cluster[1].log_text()?).contains("a second n3 answers"));
+    let refused = |node: usize| cluster[node].has_reached(Failpoint::ReplacementRefused);
+    eventually("a refusal", async || {
+        ensure!(refused(0)? || refused(1)?);
         Ok(())
     })
     .await?;
+    assert!((cluster[0].log_text()? + &cluster[1].log_text()?).contains("a second n3 answers"));
     assert_eq!(voters(&cluster[0]).await?, before);
     assert_eq!(elsewhere[2].http().get("/readyz").await?.status, 503);
     Ok(())

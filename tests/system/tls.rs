@@ -3,7 +3,7 @@
 use std::fs;
 
 use anyhow::Result;
-use harness::{Authority, Cluster, Http, IssuedCert, eventually, flag};
+use harness::{Authority, Cluster, Failpoint, Http, IssuedCert, Node, eventually, flag};
 
 use crate::BINARY;
 
@@ -13,6 +13,17 @@ async fn with_tls(authority: &Authority, flags: &[&str]) -> Result<(Cluster, Iss
     cluster[0].flags.extend(files.flags("tls"));
     cluster.start().await?;
     Ok((cluster, files))
+}
+
+/// Waits until the node has refused its certificate files, and checks that it has logged `words`.
+async fn refuses_files(node: &Node, words: &str) -> Result<()> {
+    // The first refusal may be of files that were still being written.
+    for _ in 0..2 {
+        node.arm(Failpoint::CertificateRefused)?;
+        node.reaches(Failpoint::CertificateRefused).await?;
+    }
+    assert!(node.log_text()?.contains(words));
+    Ok(())
 }
 
 #[tokio::test]
@@ -68,7 +79,7 @@ async fn a_new_certificate_is_loaded_once_its_key_is_there_too() -> Result<()> {
     let as_notepad_saves_it =
         format!("\u{feff}{}", fs::read_to_string(&renewed.certificate)?.replace('\n', "\r\n"));
     fs::write(&files.certificate, as_notepad_saves_it)?;
-    cluster[0].logs("keeping the certificate in use").await?;
+    refuses_files(&cluster[0], "keeping the certificate in use").await?;
     trusting(&old)?.write("app", "b").await?;
 
     fs::copy(&renewed.key, &files.key)?;
@@ -83,6 +94,6 @@ async fn an_expired_certificate_does_not_replace_a_good_one() -> Result<()> {
     let authority = Authority::new()?;
     let (cluster, files) = with_tls(&authority, &[]).await?;
     authority.certify_expired("node")?;
-    cluster[0].logs("certificate expired").await?;
+    refuses_files(&cluster[0], "certificate expired").await?;
     Http::over_tls(cluster[0].listen, &files.authority, None)?.write("app", "a").await
 }

@@ -24,6 +24,12 @@ pub enum Failpoint {
     SnapshotSwitched,
     /// A new node has seen an existing cluster, and waits to be added to it.
     WaitingToJoin,
+    /// The leader has decided that a new node may not replace the member of its name.
+    ReplacementRefused,
+    /// The certificate files were found invalid, and the last valid ones stay in use.
+    CertificateRefused,
+    /// The admin has another password than the node's flags give, and keeps it.
+    AdminPasswordKept,
 }
 
 /// What a node does at an armed failpoint. It is the content of the file.

@@ -25,7 +25,7 @@ def editing_on_a_follower(stage):
     sees(page, "line 3")
     expect(page.locator("#content")).to_have_value(broken)
     expect(page.locator(".gutter")).to_have_text("1\n2\n3\n4")
-    mark, text = page.locator(".flaw").bounding_box(), page.locator("#content").bounding_box()
+    mark, text = page.locator(".syntax-error").bounding_box(), page.locator("#content").bounding_box()
     assert (mark["y"] - text["y"]) // mark["height"] == 2
 
     page.locator("#content").fill("pool: 2\nname: shop\n")

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use harness::{Http, eventually};
+use harness::{Failpoint, Http, eventually};
 use serde_json::json;
 
 use super::{ADMIN_PASSWORD, PASSWORD, grpc_as, http_as, started_with_auth, user};
@@ -124,8 +124,10 @@ async fn a_different_admin_password_logs_a_warning_unless_a_reset_is_requested()
     let http = cluster[0].http();
     cluster[0].stop().await?;
     cluster[0].flags = vec!["--admin-password=another".into()];
+    cluster[0].arm(Failpoint::AdminPasswordKept)?;
     cluster.start().await?;
-    cluster[0].logs("exists with another password").await?;
+    cluster[0].reaches(Failpoint::AdminPasswordKept).await?;
+    assert!(cluster[0].log_text()?.contains("exists with another password"));
     assert_eq!(
         [http.try_login("nacos", "another").await?.status, http.query("app").await?.status],
         [403, 404]

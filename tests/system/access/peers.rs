@@ -45,14 +45,9 @@ async fn peer_calls_without_the_cluster_secret_are_rejected() -> Result<()> {
 /// in `words`. The log is the only place where an operator can see the cause.
 async fn assert_cannot_join(cluster: &mut Cluster, flags: Vec<String>, words: &str) -> Result<()> {
     cluster[2].wipe()?;
-    let (valid_flags, logged) =
-        (std::mem::replace(&mut cluster[2].flags, flags), cluster[2].log_text()?.len());
+    let valid_flags = std::mem::replace(&mut cluster[2].flags, flags);
     cluster[2].start()?;
-    harness::eventually(words, async || {
-        anyhow::ensure!(cluster[2].log_text()?[logged..].contains(words));
-        Ok(())
-    })
-    .await?;
+    cluster[2].logs(words).await?;
     assert_eq!(cluster[2].http().cluster().await?["id"], serde_json::Value::Null);
     cluster[2].kill();
     cluster[2].flags = valid_flags;

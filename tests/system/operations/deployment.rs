@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::traffic::Traffic;
 use crate::programs::{adapted, haproxy, output_of, program, shipped};
 use crate::sdks::Sdk;
-use crate::{kill_all_but_first, seeded};
+use crate::{NO_QUORUM, kill_all_but_first, seeded};
 
 #[tokio::test]
 async fn promtool_passes_the_settings_and_each_alert_has_a_test_and_a_runbook() -> Result<()> {
@@ -117,7 +117,7 @@ async fn an_sdk_works_through_the_proxy_when_its_node_dies_and_a_read_when_the_q
 
     cluster.start().await?;
     kill_all_but_first(&mut cluster);
-    cluster[0].logs("serving stale copies").await?;
+    cluster[0].unready(&[NO_QUORUM]).await?;
     // After so many, the proxy counts no node as ready.
     let stale = cluster[0].http();
     let series = r#"http_server_requests_seconds_count{exception="None",method="GET",outcome="SERVER_ERROR",status="503",uri="/readyz"}"#;

@@ -9,6 +9,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio::sync::watch;
 
 use crate::env::Env;
+use crate::failpoint::Failpoint;
 use crate::tls::bundle::CertBundle;
 
 const RELOAD_INTERVAL: Duration = Duration::from_secs(1);
@@ -51,8 +52,11 @@ impl CertFiles {
                     Ok(())
                 });
                 let failure = reloaded.err().map(|error| format!("{error:#}"));
-                if let Some(failure) = failure.as_ref().filter(|_| failure != logged) {
-                    tracing::warn!("keeping the certificate in use: {failure}");
+                if let Some(cause) = &failure {
+                    if failure != logged {
+                        tracing::warn!("keeping the certificate in use: {cause}");
+                    }
+                    env.failpoint(Failpoint::CertificateRefused);
                 }
                 logged = failure;
             }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::failpoint::Failpoint;
 use itertools::Itertools;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{LogIdOptionExt, RaftMetrics};
@@ -72,12 +73,12 @@ impl MemberReplacer {
                     return Some(MembershipChange::SetNodes([(member, target.member.clone())].into()));
                 }
             } else if !round.peers().any(|(there, node)| there.member == *recorded && node.id == peer.id) {
-                self.warn_once(peer.id, format_args!(
+                self.refuse(peer.id, format_args!(
                     "a second {name} answers at {address}, but not at the member's address, {}; correct --peers, or start it there to replace the member",
                     recorded.address
                 ));
             } else if peer.status.max_version < in_use {
-                self.warn_once(
+                self.refuse(
                     peer.id,
                     format_args!(
                         "the new {name} does not know command version {in_use}; run a newer release there"
@@ -96,10 +97,12 @@ impl MemberReplacer {
         None
     }
 
-    fn warn_once(&mut self, about: NodeId, message: std::fmt::Arguments) {
+    /// It warns only once about a node, as each round finds it again.
+    fn refuse(&mut self, about: NodeId, message: std::fmt::Arguments) {
         if self.warned_about.replace(about) != Some(about) {
             tracing::warn!("{message}");
         }
+        self.local.env.failpoint(Failpoint::ReplacementRefused);
     }
 }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use base::budget::cost;
 use base::env::Env;
+use base::failpoint::Failpoint;
 use base::{blocking, budget};
 use model::auth::{ADMIN, AccountEdit, AccountError, Caller, Grant, TokenSecret, UserCredentials};
 use model::{ApplyError, Command, Revision};
@@ -269,6 +270,7 @@ impl AccountService {
                 tracing::warn!(
                     "{ADMIN} exists with another password, which stays; --reset-admin-password replaces it"
                 );
+                self.env.failpoint(Failpoint::AdminPasswordKept);
                 return Ok(());
             }
         };

@@ -54,7 +54,7 @@ function replaceInside(part, fresh) {
 }
 
 function enhanceEditor(editor) {
-  const [text, gutter, marker] = ["textarea", ".gutter", ".flaw"].map((name) => editor.querySelector(name));
+  const [text, gutter, marker] = ["textarea", ".gutter", ".syntax-error"].map((name) => editor.querySelector(name));
   const { lineHeight, paddingTop } = getComputedStyle(text);
   const topOf = (line) => parseFloat(paddingTop) + (line - 1) * parseFloat(lineHeight);
   const line = Number(editor.dataset.line);

@@ -128,7 +128,7 @@ fn render(
                     h2 { label for="content" { (if theirs.is_some() { cx.t("Your text", "你的内容") } else { cx.t("Content", "内容") }) } }
                     div.editor data-address=(reopen_url(key.as_ref(), form)) data-line=[syntax.map(|syntax| syntax.line)] data-column=[syntax.map(|syntax| syntax.column)] data-unsaved[!form.is_unedited] {
                         pre.gutter aria-hidden="true" {}
-                        @if let Some(syntax) = syntax { div.flaw hidden { span lang="en" { (syntax.cause) } } }
+                        @if let Some(syntax) = syntax { div."syntax-error" hidden { span lang="en" { (syntax.cause) } } }
                         // A browser drops a newline directly after the opening tag, which must not be the
                         // content's.
                         textarea #content name="content" required wrap="off" spellcheck="false" autocapitalize="off" autofocus[key.is_some()] {
