@@ -43,9 +43,9 @@ impl Site {
         let mut routes = own.clone().merge(console::root_redirects(""));
         for base in context.served() {
             routes = match base {
-                "" => routes.merge(nacos::http::routes()),
+                "" => routes.merge(nacos::http::routes(services.env.clone())),
                 _ => routes
-                    .nest(base, nacos::http::routes().merge(own.clone()))
+                    .nest(base, nacos::http::routes(services.env.clone()).merge(own.clone()))
                     .merge(console::root_redirects(base)),
             };
         }

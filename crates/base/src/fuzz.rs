@@ -42,15 +42,31 @@ pub fn run(samples: &[impl AsRef<[u8]>], property: impl Fn(&[u8])) {
     use proptest::sample::Index;
     use proptest::test_runner::{Config, RngSeed, TestRunner};
 
+    /// Decoders branch on these, and random bytes would seldom form them.
+    const TOKENS: &[&[u8]] = &[
+        b"\xff\xff\xff\xff",
+        b"\xfd\xff\xff\xff\xff\xff\xff\xff\x7f",
+        b"\xe9\x85\x8d",
+        b"\xef\xbb\xbf",
+        b"%2",
+        b"..",
+        b"\r\n",
+        b"null",
+        b"18446744073709551616",
+    ];
+
     let config =
         Config { cases: 2000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
-    let damaged = (any::<[Index; 2]>(), 0..8_usize, prop::collection::vec(any::<u8>(), 0..4)).prop_map(
-        |([sample, start], removed, inserted)| {
+    let inserted = prop_oneof![
+        prop::collection::vec(any::<u8>(), 0..4),
+        prop::sample::select(TOKENS).prop_map(Vec::from)
+    ];
+    let damaged =
+        (any::<[Index; 2]>(), 0..8_usize, inserted).prop_map(|([sample, start], removed, inserted)| {
             let sample = sample.get(samples).as_ref();
             let (before, after) = sample.split_at(start.index(sample.len() + 1));
             [before, &inserted, after.get(removed..).unwrap_or_default()].concat()
-        },
-    );
+        });
     let check = |input: Vec<u8>| {
         property(&input);
         Ok(())

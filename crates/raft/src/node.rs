@@ -101,8 +101,14 @@ impl Raft {
             .blocking(move || {
                 let local = LocalNode::open(env, identity, settings, storage, state, metrics)?;
                 let LocalNode { env, storage, state, applied, metrics, .. } = &local;
-                let applier = Applier::open(env.clone(), state.clone(), applied.clone(), metrics.clone())?;
-                let log = LogStore::open(env.clone(), storage.clone(), applied.clone(), metrics.clone())?;
+                let log = LogStore::open(env.clone(), storage.clone(), metrics.clone())?;
+                let applier = Applier::open(
+                    env.clone(),
+                    log.reader(),
+                    state.clone(),
+                    applied.clone(),
+                    metrics.clone(),
+                )?;
                 let stored_bytes = storage.engine().stats().log_bytes;
                 io::Result::Ok((Arc::new(local), log, applier, stored_bytes))
             })

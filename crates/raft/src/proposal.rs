@@ -19,7 +19,7 @@ pub struct RequestId {
 }
 
 /// A request id and a command, encoded once. The same bytes are forwarded, logged and replicated.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proposal(Bytes);
 
 #[derive(Debug, thiserror::Error)]

@@ -7,7 +7,6 @@ use base::env::Env;
 use prometheus_client::registry::Registry;
 
 pub use crate::apply::applier::{Applier, Snapshot, SnapshotData};
-use crate::apply::tracker::ApplyTracker;
 pub use crate::log::position::{ProcessPosition, SyncPosition};
 pub use crate::log::records::{decode_entry, encode_entry};
 use crate::log::storage::LocalStorage;
@@ -19,9 +18,9 @@ pub use crate::types::{LeaderId, Membership, Types, Vote};
 
 /// Opens the log and the applier as a starting node does.
 pub fn open(storage: LocalStorage, state: Arc<dyn StateMachine>) -> io::Result<(LogStore, Applier)> {
-    let (env, tracker, metrics) = (Env::system(), Arc::<ApplyTracker>::default(), metrics());
-    let applier = Applier::open(env.clone(), state, tracker.clone(), metrics.clone())?;
-    Ok((LogStore::open(env, storage, tracker, metrics)?, applier))
+    let log = LogStore::open(Env::system(), storage, metrics())?;
+    let applier = Applier::open(Env::system(), log.reader(), state, Arc::default(), metrics())?;
+    Ok((log, applier))
 }
 
 pub(crate) fn metrics() -> Arc<Metrics> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use base::budget::Budget;
+use base::env::Env;
 
 use crate::auth::accounts::AccountService;
 use crate::auth::authorizer::Authorizer;
@@ -51,6 +52,7 @@ pub struct Services {
     pub admin: Arc<ClusterService>,
     pub backups: Arc<BackupService>,
 
+    pub env: Env,
     pub budget: Budget,
     pub metrics: Arc<NodeMetrics>,
     pub exporter: Arc<MetricsService>,

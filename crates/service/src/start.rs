@@ -279,6 +279,7 @@ impl Parts {
         });
 
         Services {
+            env: env.clone(),
             reads: service!(ReadService { metrics, access, authorizer, availability, state, dump }),
             comparisons: service!(CompareService { authorizer, state }),
             history: service!(HistoryService { authorizer, state, history_ttl }),

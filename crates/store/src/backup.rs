@@ -46,7 +46,9 @@ impl BackupWriter {
         }
         for KeyValue { key, value } in &chunk {
             let policy = Policy::of(key).ok_or_else(|| codec::unreadable("its key is in no key space"))?;
-            if policy.backup_check().is_some() {
+            if let Some(check) = policy.backup_check() {
+                // A backup that a restore would refuse must fail now, while there is time to take another.
+                check(key, value)?;
                 encoder.add(key, value);
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use base::blocking;
+use base::env::Env;
 use bytes::Bytes;
 use client::{Certificates, ServerList};
 use parking_lot::Mutex;
@@ -71,7 +71,7 @@ impl Reply {
     /// The body of a 200, or its `data` if it has an envelope, which must then report success.
     pub async fn data(&self) -> Result<Value, Error> {
         let body = self.body.clone();
-        match blocking::sized(body.len(), move || serde_json::from_slice::<Value>(&body)).await {
+        match Env::system().blocking(move || serde_json::from_slice::<Value>(&body)).await {
             Ok(bare) if self.status == StatusCode::OK && bare.get("code").is_none() => Ok(bare),
             Ok(mut wrapped)
                 if self.status == StatusCode::OK && matches!(wrapped["code"].as_u64(), Some(0 | 200)) =>

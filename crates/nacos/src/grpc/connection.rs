@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::env::Env;
 use model::auth::{Caller, Labels};
 use parking_lot::Mutex;
 use service::Listener;
@@ -58,8 +59,8 @@ impl State {
 }
 
 impl Connection {
-    pub fn new(peer: SocketAddr) -> Self {
-        let number = rand::random();
+    pub fn new(env: &Env, peer: SocketAddr) -> Self {
+        let number = env.random_u64();
         Self {
             id: format!("{:08x}_{}_{}", number as u32, peer.ip(), peer.port()),
             number,

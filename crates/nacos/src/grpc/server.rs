@@ -40,7 +40,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, services: Arc<S
 }
 
 async fn serve_connection(services: Arc<Services>, socket: Socket, accepted: Accepted) {
-    let connection = Arc::new(Connection::new(accepted.peer));
+    let connection = Arc::new(Connection::new(&services.env, accepted.peer));
     let closing = accepted.gateway.closing.clone();
     let handler = Arc::new(Handler {
         services,

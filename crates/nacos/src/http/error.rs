@@ -1,9 +1,10 @@
 //! Maps each error to the HTTP status, code and body that Nacos clients expect.
 
-use axum::extract::OriginalUri;
+use axum::extract::{OriginalUri, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
+use base::env::Env;
 use model::auth::Denied;
 use model::{ApplyError, ValidationError};
 use serde_json::json;
@@ -113,11 +114,15 @@ pub async fn errors_as_json(response: Response) -> Response {
 }
 
 /// Rewrites a denial as Spring's 403 response, which Nacos sends in every version.
-pub async fn denials_as_spring_403(OriginalUri(uri): OriginalUri, response: Response) -> Response {
+pub async fn denials_as_spring_403(
+    State(env): State<Env>,
+    OriginalUri(uri): OriginalUri,
+    response: Response,
+) -> Response {
     let Some(HttpError { cause, denial_message: Some(message), .. }) = response.extensions().get() else {
         return response;
     };
-    let timestamp = render::iso_time(jiff::Timestamp::now());
+    let timestamp = render::iso_time(env.now());
     let body = json!({
         "timestamp": timestamp,
         "status": 403,

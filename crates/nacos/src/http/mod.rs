@@ -23,10 +23,11 @@ use std::time::Duration;
 
 use axum::extract::Request;
 use axum::http::StatusCode;
-use axum::middleware::{Next, from_fn, map_response};
+use axum::middleware::{Next, from_fn, map_response, map_response_with_state};
 use axum::response::Response;
 use axum::routing::{delete, get, post};
 use axum::{Extension, Router};
+use base::env::Env;
 use service::Services;
 
 use self::api::Api;
@@ -36,13 +37,13 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 type Routes = Router<Arc<Services>>;
 
-pub fn routes() -> Routes {
+pub fn routes(env: Env) -> Routes {
     Router::new()
         .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
         .nest("/v1", v1().layer(Extension(Api::V1)))
         .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(error::errors_as_json)))
         .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(error::errors_as_json)))
-        .layer(map_response(error::denials_as_spring_403))
+        .layer(map_response_with_state(env, error::denials_as_spring_403))
         .layer(map_response(api::add_headers))
         .layer(from_fn(slow_down_retries))
 }

@@ -37,7 +37,7 @@ pub async fn check(call: Call) -> HttpResult {
 
 pub async fn create(call: Call) -> HttpResult {
     let id = match id(&call).unwrap_or_default() {
-        "" => uuid::Uuid::new_v4().to_string(),
+        "" => uuid::Builder::from_random_bytes(call.services.env.random_bytes()).into_uuid().to_string(),
         id => id.into(),
     };
     edit(&call, &id, NamespaceEdit::Create(namespace(&call))).await

@@ -34,7 +34,10 @@ pub async fn export(call: Call) -> HttpResult {
     let archive = blocking::long(move || archive::pack(layout, records))
         .await
         .map_err(|cause| ErrorKind::INVALID.with_cause(cause))?;
-    let name = jiff::Timestamp::now()
+    let name = call
+        .services
+        .env
+        .now()
         .strftime("attachment;filename=nacos_config_export_%Y%m%d%H%M%S.zip")
         .to_string();
     Ok(([(header::CONTENT_TYPE, "application/zip".into()), (header::CONTENT_DISPOSITION, name)], archive)

@@ -5,18 +5,16 @@ use std::sync::Arc;
 
 use base::env::Env;
 use base::failpoint::Failpoint;
-use futures::{Stream, StreamExt, TryStreamExt};
+use futures::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
-use openraft::storage::{ApplyResponder, EntryResponder, RaftStateMachine};
+use openraft::storage::{EntryResponder, RaftStateMachine};
 
 use crate::apply::tracker::ApplyTracker;
+use crate::log::reader::{LogReader, lacks_proposal, take_bounded};
 use crate::log::records::entry_bytes;
 use crate::metrics::Metrics;
 use crate::state_machine::{ApplyResult, SnapshotReader, StagedSnapshot, StateMachine};
 use crate::types::{Entry, LeaderId, LogId, Membership, Payload, SnapshotMeta, StoredMembership, Types};
-
-/// A batch for the state machine ends with the entry that takes it past this size.
-const BATCH_BYTES_MAX: usize = 1 << 20;
 
 pub type Snapshot = openraft::Snapshot<LeaderId, Membership, SnapshotData>;
 
@@ -30,6 +28,7 @@ pub enum SnapshotData {
 #[derive(Clone)]
 pub struct Applier {
     env: Env,
+    log: LogReader,
     state: Arc<dyn StateMachine>,
     tracker: Arc<ApplyTracker>,
     metrics: Arc<Metrics>,
@@ -39,6 +38,7 @@ impl Applier {
     /// This may block on the disk.
     pub fn open(
         env: Env,
+        log: LogReader,
         state: Arc<dyn StateMachine>,
         tracker: Arc<ApplyTracker>,
         metrics: Arc<Metrics>,
@@ -46,7 +46,19 @@ impl Applier {
         state.discard_staging()?;
         let stored = state.snapshot()?;
         tracker.jump_to(stored.meta()?.last_log_id, stored.revision()?);
-        Ok(Self { env, state, tracker, metrics })
+        Ok(Self { env, log, state, tracker, metrics })
+    }
+
+    /// Returns the first of `entries`, about 1 MiB of them, with their proposals.
+    async fn next_batch(&self, entries: &[Entry]) -> io::Result<Vec<Entry>> {
+        let Some(first) = entries.first().filter(|_| entries.iter().any(lacks_proposal)) else {
+            return take_bounded(entries.iter().cloned().map(Ok));
+        };
+        let start = first.log_id.index;
+        let batch = self.log.read_some(start..start + entries.len() as u64).await?;
+        let is_same = !batch.is_empty() && batch.iter().zip(entries).all(|(a, b)| a.log_id == b.log_id);
+        assert!(is_same, "the log has lost committed entries before they were applied");
+        Ok(batch)
     }
 
     fn apply_batch(&self, entries: &[Entry], last: LogId) -> io::Result<ApplyResult> {
@@ -101,16 +113,18 @@ impl RaftStateMachine<Types> for Applier {
     where
         S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
     {
-        let mut entries = entries.fuse();
+        let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
+        let (mut entries, mut responders) = (entries.as_slice(), responders.into_iter());
         loop {
-            let (batch, responders) = next_batch(&mut entries).await?;
+            let batch = self.next_batch(entries).await?;
             let Some(last) = batch.last().map(|entry| entry.log_id) else {
                 return Ok(());
             };
+            entries = &entries[batch.len()..];
             let this = self.clone();
             let (result, batch) = self.env.blocking(move || (this.apply_batch(&batch, last), batch)).await;
             let mut responses = result?.responses.into_iter().map(|(_, response)| response);
-            for (entry, responder) in batch.iter().zip(responders) {
+            for (entry, responder) in batch.iter().zip(&mut responders) {
                 let response = is_proposal(entry).then(|| responses.next()).flatten();
                 if let Some(responder) = responder {
                     responder.send(response);
@@ -152,18 +166,4 @@ impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
 
 fn is_proposal(entry: &Entry) -> bool {
     matches!(entry.payload, Payload::Normal(_))
-}
-
-async fn next_batch(
-    entries: &mut (impl Stream<Item = io::Result<EntryResponder<Types>>> + Unpin),
-) -> io::Result<(Vec<Entry>, Vec<Option<ApplyResponder<Types>>>)> {
-    let (mut batch, mut responders, mut bytes) = (Vec::new(), Vec::new(), 0);
-    while bytes < BATCH_BYTES_MAX
-        && let Some((entry, responder)) = entries.try_next().await?
-    {
-        bytes += entry_bytes(&entry);
-        batch.push(entry);
-        responders.push(responder);
-    }
-    Ok((batch, responders))
 }

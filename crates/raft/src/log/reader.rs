@@ -1,6 +1,6 @@
 //! Reads the log for replication and for apply, from memory where it can.
 
-use std::collections::VecDeque;
+use std::convert::identity;
 use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, Range, RangeBounds};
@@ -8,20 +8,17 @@ use std::sync::Arc;
 
 use base::env::Env;
 use futures::{Stream, TryStreamExt, stream};
-use openraft::{LogIdOptionExt, RaftLogReader};
+use openraft::RaftLogReader;
 use parking_lot::Mutex;
 
-use crate::apply::tracker::ApplyTracker;
 use crate::log::records::entry_bytes;
 use crate::log::storage::LocalStorage;
 use crate::log::tail::LogTail;
-use crate::types::{Entry, Types, Vote};
+use crate::proposal::Proposal;
+use crate::types::{Entry, Payload, Types, Vote};
 
 /// A read for replication or apply ends with the entry that takes it past this size.
 const READ_BYTES_MAX: usize = 1 << 20;
-
-/// openraft reads ahead of apply by a number of entries, whatever their size. This bounds their bytes.
-const READ_AHEAD_BYTES_MAX: usize = 32 << 20;
 
 #[derive(Clone)]
 pub struct LogReader {
@@ -29,9 +26,6 @@ pub struct LogReader {
     storage: LocalStorage,
     tail: Arc<Mutex<LogTail>>,
     vote: Arc<Mutex<Option<Vote>>>,
-    applied: Arc<ApplyTracker>,
-    /// The last index and the size of each read for apply that may not be applied yet.
-    read_ahead: VecDeque<(u64, usize)>,
 }
 
 impl LogReader {
@@ -40,13 +34,12 @@ impl LogReader {
         storage: LocalStorage,
         tail: Arc<Mutex<LogTail>>,
         vote: Arc<Mutex<Option<Vote>>>,
-        applied: Arc<ApplyTracker>,
     ) -> Self {
-        Self { env, storage, tail, vote, applied, read_ahead: VecDeque::new() }
+        Self { env, storage, tail, vote }
     }
 
     /// Returns the first entries of `range`, all from memory or all from the disk.
-    async fn read_some(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
+    pub async fn read_some(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
         if range.is_empty() {
             return Ok(Vec::new());
         }
@@ -71,30 +64,15 @@ impl LogReader {
         Ok(entries)
     }
 
-    async fn read_all(&self, mut range: Range<u64>) -> io::Result<Vec<Entry>> {
+    async fn read_all(&self, mut range: Range<u64>, keep: fn(Entry) -> Entry) -> io::Result<Vec<Entry>> {
         let mut all = Vec::new();
         while let entries = self.read_some(range.clone()).await?
             && let Some(last) = entries.last()
         {
             range.start = last.log_id.index + 1;
-            all.extend(entries);
+            all.extend(entries.into_iter().map(keep));
         }
         Ok(all)
-    }
-
-    async fn read_for_apply(&mut self, range: Range<u64>) -> io::Result<Vec<Entry>> {
-        while let Some(&(oldest, _)) = self.read_ahead.front() {
-            if self.read_ahead.iter().map(|(_, bytes)| bytes).sum::<usize>() > READ_AHEAD_BYTES_MAX {
-                self.applied.wait_until(|applied| applied.last.next_index() > oldest).await;
-            } else if self.applied.get().last.next_index() <= oldest {
-                break;
-            }
-            self.read_ahead.pop_front();
-        }
-        let entries = self.read_all(range).await?;
-        let bytes = entries.iter().map(entry_bytes).sum();
-        self.read_ahead.extend(entries.last().map(|last| (last.log_id.index, bytes)));
-        Ok(entries)
     }
 }
 
@@ -103,15 +81,16 @@ impl RaftLogReader<Types> for LogReader {
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
-        self.read_all(half_open(&range)).await
+        self.read_all(half_open(&range), identity).await
     }
 
-    /// Only apply calls this method.
+    /// Only apply calls this method. openraft holds all that it returns in memory, however large, so each
+    /// proposal is left empty. The applier reads it with [`Self::read_some`] when its turn comes.
     async fn entries_stream<R>(&mut self, range: R) -> impl Stream<Item = io::Result<Entry>> + Send
     where
         R: RangeBounds<u64> + Clone + Debug + Send,
     {
-        let entries = self.read_for_apply(half_open(&range)).await;
+        let entries = self.read_all(half_open(&range), without_proposal).await;
         stream::iter([entries.map(|entries| stream::iter(entries.into_iter().map(Ok)))]).try_flatten()
     }
 
@@ -124,7 +103,20 @@ impl RaftLogReader<Types> for LogReader {
     }
 }
 
-fn take_bounded(entries: impl Iterator<Item = io::Result<Entry>>) -> io::Result<Vec<Entry>> {
+fn without_proposal(mut entry: Entry) -> Entry {
+    if let Payload::Normal(proposal) = &mut entry.payload {
+        *proposal = Proposal::default();
+    }
+    entry
+}
+
+/// Whether the entry's proposal was left in the log by [`LogReader::entries_stream`].
+pub fn lacks_proposal(entry: &Entry) -> bool {
+    matches!(&entry.payload, Payload::Normal(proposal) if proposal.bytes().is_empty())
+}
+
+/// Returns the first entries, up to the size of one read.
+pub fn take_bounded(entries: impl Iterator<Item = io::Result<Entry>>) -> io::Result<Vec<Entry>> {
     let (mut taken, mut bytes) = (Vec::new(), 0);
     for entry in entries {
         let entry = entry?;

@@ -9,7 +9,6 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState};
 use parking_lot::Mutex;
 
-use crate::apply::tracker::ApplyTracker;
 use crate::log::reader::LogReader;
 use crate::log::storage::{LocalStorage, LogEdit};
 use crate::log::tail::LogTail;
@@ -30,15 +29,10 @@ pub struct LogStore {
 
 impl LogStore {
     /// This may block on the disk.
-    pub fn open(
-        env: Env,
-        storage: LocalStorage,
-        applied: Arc<ApplyTracker>,
-        metrics: Arc<Metrics>,
-    ) -> io::Result<Self> {
+    pub fn open(env: Env, storage: LocalStorage, metrics: Arc<Metrics>) -> io::Result<Self> {
         let (tail, vote) = (Arc::<Mutex<LogTail>>::default(), Arc::new(Mutex::new(storage.vote()?)));
         Ok(Self {
-            reader: LogReader::new(env.clone(), storage.clone(), tail.clone(), vote.clone(), applied),
+            reader: LogReader::new(env.clone(), storage.clone(), tail.clone(), vote.clone()),
             writer: LogWriter::new(env.clone(), storage.clone(), tail.clone(), metrics),
             purged_before: 0,
             env,
@@ -46,6 +40,10 @@ impl LogStore {
             tail,
             vote,
         })
+    }
+
+    pub(crate) fn reader(&self) -> LogReader {
+        self.reader.clone()
     }
 
     pub(crate) fn writer(&self) -> LogWriter {
@@ -67,7 +65,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn get_log_reader(&mut self) -> LogReader {
-        self.reader.clone()
+        self.reader()
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {

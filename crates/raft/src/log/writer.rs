@@ -96,11 +96,8 @@ impl LogWriter {
     /// Returns only if a sync fails.
     pub async fn run_idle_sync(self) -> anyhow::Result<()> {
         loop {
-            let before = self.0.synced_sequence.load(Ordering::Relaxed);
             sleep(IDLE_SYNC_INTERVAL).await;
-            if self.0.synced_sequence.load(Ordering::Relaxed) == before {
-                self.flush().await?;
-            }
+            self.flush().await?;
         }
     }
 }

@@ -78,8 +78,6 @@ pub struct ProbeTarget {
 #[derive(Default)]
 pub struct ProbeRound {
     pub targets: Vec<ProbeTarget>,
-    /// What was known of each node when the round ended.
-    pub statuses: BTreeMap<NodeId, LastStatus>,
 }
 
 #[derive(Clone)]
@@ -122,7 +120,7 @@ impl Prober {
         let probes = others.unique_by(|(member, _)| member.clone()).map(async |(member, is_listed)| {
             ProbeTarget { result: self.probe(&member, sought_by).await, member, is_listed }
         });
-        let round = ProbeRound { targets: join_all(probes.collect_vec()).await, statuses: BTreeMap::new() };
+        let round = ProbeRound { targets: join_all(probes.collect_vec()).await };
 
         let mut statuses = self.statuses.lock();
         statuses.retain(|id, _| membership.get_node(id).is_some());
@@ -133,7 +131,12 @@ impl Prober {
             statuses.insert(peer.id, LastStatus { address, status: peer.status.clone(), answers: true });
         }
         self.pool.set_addresses(statuses.iter().map(|(id, last)| (*id, last.address.clone())).collect());
-        ProbeRound { statuses: statuses.clone(), ..round }
+        round
+    }
+
+    /// Asks one member for its status. Returns `None` unless that very member answers.
+    pub async fn status_of(&self, id: NodeId, member: &Member) -> Option<NodeStatus> {
+        self.pool.client(id, member).probe().await.ok().as_ref().map(NodeStatus::from)
     }
 
     /// See [`ConnectionPool::probe`] for `sought_by`.

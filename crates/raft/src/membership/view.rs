@@ -1,10 +1,10 @@
 //! The status of this node and its cluster, from local knowledge and the last probes.
 
-use std::collections::BTreeMap;
 use std::env;
 use std::sync::Arc;
 
 use base::clock::ClockReading;
+use futures::future::join_all;
 use itertools::Itertools;
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
@@ -16,7 +16,7 @@ use crate::local::copy_guard::CopyState;
 use crate::local::node::LocalNode;
 use crate::log::position::ProcessPosition;
 use crate::log::storage::is_member;
-use crate::membership::probe::{LastStatus, Prober};
+use crate::membership::probe::Prober;
 use crate::membership::status::{ClusterStatus, FenceReason, MemberStatus, NodeStatus};
 use crate::raft_core::{RaftCore, current_leader};
 use crate::read::batcher::QuorumState;
@@ -24,7 +24,7 @@ use crate::transport::query::QueryHandler;
 use crate::transport::snapshot::SnapshotReceiver;
 use crate::transport::wire;
 use crate::transport::wire::pb;
-use crate::types::{LeaderId, NodeId, StoredMembership, Types};
+use crate::types::{LeaderId, Member, StoredMembership, Types};
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -52,12 +52,48 @@ impl ClusterView {
 
     /// Uses the last probes, which are about a second old.
     pub fn status(&self) -> ClusterStatus {
-        self.status_by(self.prober.last_statuses())
+        let mut statuses = self.prober.last_statuses();
+        let (membership, state) = (self.membership(), self.local.state.cluster_state());
+        let members = membership.nodes().map(|(&id, member)| {
+            let (reported, answers) = match statuses.remove(&id) {
+                _ if id == self.local.id => (Some(self.own_status()), true),
+                Some(last) => (Some(last.status), last.answers),
+                None => (None, false),
+            };
+            MemberStatus {
+                id,
+                name: member.name.clone(),
+                address: member.address.clone(),
+                voter: membership.voter_ids().any(|voter| voter == id),
+                is_diverged: state.diverged.contains(&id.0),
+                reported,
+                answers,
+            }
+        });
+        ClusterStatus {
+            cluster: self.local.cluster(),
+            node: self.local.name.clone(),
+            is_member: self.is_member(),
+            leader: current_leader(&self.core).filter(|_| self.has_quorum()).map(|leader| leader.member.name),
+            members: members.sorted_by(|a, b| (&a.name, !a.voter).cmp(&(&b.name, !b.voter))).collect(),
+            revision: self.local.applied.get().revision,
+            version: state.version,
+            undecided_at: state.undecided_at,
+        }
     }
 
     /// Probes each member now.
     pub async fn probe_members(&self) -> ClusterStatus {
-        self.status_by(self.prober.probe_all(&self.membership()).await.statuses)
+        let mut status = self.status();
+        let others = status.members.iter_mut().filter(|member| member.id != self.local.id);
+        let probes = others.map(async |member| {
+            let place = Member { name: member.name.clone(), address: member.address.clone() };
+            let reported = self.prober.status_of(member.id, &place).await;
+            member.answers = reported.is_some();
+            member.reported = reported.or(member.reported.take());
+        });
+        join_all(probes.collect_vec()).await;
+        status
     }
 
     pub fn fence_reason(&self) -> Option<FenceReason> {
@@ -143,36 +179,6 @@ impl ClusterView {
             members: members.nodes().map(|(id, _)| id.0).collect(),
             members_entry: members.log_id().map(Into::into),
             former_clusters: local.former_clusters.iter().map(|cluster| cluster.0).collect(),
-        }
-    }
-
-    fn status_by(&self, mut statuses: BTreeMap<NodeId, LastStatus>) -> ClusterStatus {
-        let (membership, state) = (self.membership(), self.local.state.cluster_state());
-        let members = membership.nodes().map(|(&id, member)| {
-            let (reported, answers) = match statuses.remove(&id) {
-                _ if id == self.local.id => (Some(self.own_status()), true),
-                Some(last) => (Some(last.status), last.answers),
-                None => (None, false),
-            };
-            MemberStatus {
-                id,
-                name: member.name.clone(),
-                address: member.address.clone(),
-                voter: membership.voter_ids().any(|voter| voter == id),
-                is_diverged: state.diverged.contains(&id.0),
-                reported,
-                answers,
-            }
-        });
-        ClusterStatus {
-            cluster: self.local.cluster(),
-            node: self.local.name.clone(),
-            is_member: self.is_member(),
-            leader: current_leader(&self.core).filter(|_| self.has_quorum()).map(|leader| leader.member.name),
-            members: members.sorted_by(|a, b| (&a.name, !a.voter).cmp(&(&b.name, !b.voter))).collect(),
-            revision: self.local.applied.get().revision,
-            version: state.version,
-            undecided_at: state.undecided_at,
         }
     }
 

@@ -146,11 +146,11 @@ impl PeerClient {
     }
 
     /// Fails unless the member itself answers at its address.
-    pub async fn probe(&self) -> Result<(), Status> {
+    pub async fn probe(&self) -> Result<pb::ProbeResponse, Status> {
         let answer = self.pool.probe(&self.address(), None).await?;
         let is_ours = answer.cluster.is_none_or(|id| Some(ClusterId(id)) == self.pool.local.cluster());
         (answer.node == self.to.0 && is_ours)
-            .then_some(())
+            .then_some(answer)
             .ok_or_else(|| Status::unavailable("another node answers"))
     }
 

@@ -104,6 +104,7 @@ impl BackupService {
         tokio::spawn(async move {
             let _held = (permit, memory);
             while let Some(piece) = pieces.next().await
+                && let piece = piece.inspect_err(|error| tracing::error!("cannot finish a backup: {error}"))
                 && sender.send_timeout(piece, READ_TIMEOUT).await.is_ok()
             {}
         });

@@ -62,8 +62,18 @@ async fn a_restore_that_lacks_a_chunk_or_follows_a_write_changes_nothing() {
 }
 
 #[tokio::test]
+async fn a_backup_fails_at_a_record_that_a_restore_would_refuse() {
+    let node = with_every_kind().await;
+    let mut batch = node.store.batch(node.view().0.generation());
+    batch.put_encoded(&[keys::USERS, b"damaged"].concat(), b"\xff");
+    batch.write().unwrap();
+    let mut writer = BackupWriter::new(node.view().0, BackupSource::default()).unwrap();
+    assert!(std::iter::from_fn(|| writer.next_bytes().transpose()).any(|piece| piece.is_err()));
+}
+
+#[tokio::test]
 async fn fuzzed_backups_are_refused_unless_they_are_whole() {
     let file = backup_of(&with_every_kind().await);
-    assert!((0..file.len()).all(|length| matches!(read(&file[..length], 100), Err(BackupError::Cut))));
+    assert!((0..file.len()).all(|length| matches!(read(&file[..length], 100), Err(BackupError::Truncated))));
     fuzz::run(&[&file], |bytes| assert_eq!(read(bytes, 100).is_ok(), bytes == file));
 }

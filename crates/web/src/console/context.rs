@@ -75,7 +75,7 @@ impl RequestContext {
                 .into_iter()
                 .find(|theme| cookie(CookieName::Theme).as_deref() == Some(theme))
                 .unwrap_or(THEMES[0]),
-            csrf: cookie(CookieName::Csrf).unwrap_or_else(|| hex::encode(rand::random::<[u8; 16]>())),
+            csrf: cookie(CookieName::Csrf).unwrap_or_else(|| hex::encode(services.env.random_bytes::<16>())),
             namespace: cookie(CookieName::Namespace).and_then(|id| NamespaceId::new(&id).ok()),
             current_url: relative_link(&head.uri),
             session_digest: hex::encode(digest(

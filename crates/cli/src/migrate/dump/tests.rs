@@ -109,7 +109,7 @@ fn a_crlf_within_content_stays_only_if_the_md5_shows_that_it_was_there() {
 }
 
 #[test]
-fn errors_for_fuzzed_dumps_never_quote_content() {
+fn fuzzed_dumps_give_errors_that_never_quote_content() {
     let samples = [
         format!("/*!40101 SET NAMES utf8 */;\nDELIMITER ;;\n{INSERT} ('a', \"G\", 'it''s \\'secret'), (1, 2, 0x61);;\n"),
         "USE `a`; CREATE TABLE a.config_info (data_id int, `group_id` varchar(1), content text, KEY k (id));\n\

@@ -92,9 +92,14 @@ impl DumpWriter {
                 due = worker.failed.clone().into_iter().chain(due).collect();
                 retry_at = Instant::now() + RETRY_INTERVAL;
             }
-            let began = Instant::now();
-            worker = env.blocking(move || worker.write_all(due)).await;
-            let interval = (began.elapsed() * INTERVAL_PER_WORK).clamp(INTERVAL_MIN, INTERVAL_MAX);
+            // The job times itself, as the wait for a thread is no work of the disk.
+            let write = move || {
+                let began = Instant::now();
+                (worker.write_all(due), began.elapsed())
+            };
+            let took;
+            (worker, took) = env.blocking(write).await;
+            let interval = (took * INTERVAL_PER_WORK).clamp(INTERVAL_MIN, INTERVAL_MAX);
             let repairs = std::mem::take(&mut self.backlog.lock().repairs);
             for report in repairs {
                 worker = env.blocking(move || (report.send(worker.repair()), worker).1).await;

@@ -80,7 +80,7 @@ pub async fn export(PageQuery(cx, search): PageQuery<Search>) -> PageResult {
     let records =
         cx.services.search.search(&cx.caller, Selection::Matching(filter), Paging::ALL).await?.items;
     let zip = blocking::long(move || archive::pack(Layout::V2, records)).await;
-    let name = jiff::Timestamp::now().strftime("attachment; filename=raftconf-%Y%m%d-%H%M%S.zip").to_string();
+    let name = cx.services.env.now().strftime("attachment; filename=raftconf-%Y%m%d-%H%M%S.zip").to_string();
     let headers = [(header::CONTENT_TYPE, "application/zip".into()), (header::CONTENT_DISPOSITION, name)];
     Ok((headers, zip.map_err(|cause| PageError::new(FailureKind::Invalid, cause))?).into_response())
 }
