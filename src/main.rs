@@ -12,13 +12,13 @@ mod ports;
 mod security;
 mod serve;
 
-use std::process::ExitCode;
+use std::io::Write;
 
 use client::Exit;
 
 use crate::command_line::Cli;
 
-fn main() -> ExitCode {
+fn main() {
     allocator::release_large_blocks();
     // A node that has lost one of its threads or tasks must not go on looking healthy.
     let report = std::panic::take_hook();
@@ -28,10 +28,19 @@ fn main() -> ExitCode {
     }));
 
     match Cli::read().run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(()) => exit(0),
         Err(error) => {
             eprintln!("error: {error:#}");
-            ExitCode::from(Exit::of(&error) as u8)
+            exit(Exit::of(&error) as i32)
         }
     }
+}
+
+/// Ends the process without running C++ destructors. They would free RocksDB's globals while another thread
+/// may still use the database, and the process would then abort.
+#[expect(unsafe_code, reason = "the standard library's exit runs those destructors")]
+fn exit(code: i32) -> ! {
+    std::io::stdout().flush().ok();
+    // SAFETY: The call has no preconditions.
+    unsafe { libc::_exit(code) }
 }

@@ -20,8 +20,8 @@ impl CommandVersion {
     /// Canaries, conditions on a revision, and validation.
     pub const RELEASES: Self = Self(3);
     /// Request headers, logouts, token secrets, grants on all services, and folder ownership.
-    pub const SAFE_DEFAULTS: Self = Self(4);
-    pub const LATEST: Self = Self::SAFE_DEFAULTS;
+    pub const REQUESTS: Self = Self(4);
+    pub const LATEST: Self = Self::REQUESTS;
 }
 
 impl Default for CommandVersion {

@@ -1,6 +1,6 @@
 //! The commands in the Raft log.
 //!
-//! A new command goes at the end of [`Command`], and needs a new [`CommandVersion`].
+//! A new command goes at the end of [`Command`], and needs a [`CommandVersion`] that is not released yet.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -95,7 +95,7 @@ impl Command {
             | Self::SetQuota(..)
             | Self::DropHistory(_) => CommandVersion::FIRST,
             Self::EditAccounts(edit) => edit.version(),
-            Self::Request(_, command) => command.version().max(CommandVersion::SAFE_DEFAULTS),
+            Self::Request(_, command) => command.version().max(CommandVersion::REQUESTS),
             Self::RaiseVersion(_)
             | Self::ConsistencyCheck(_)
             | Self::SetAlarms(_)
@@ -103,7 +103,7 @@ impl Command {
             | Self::Restore { .. }
             | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
             Self::SetValidation(..) => CommandVersion::RELEASES,
-            Self::RecordVerification(_) => CommandVersion::SAFE_DEFAULTS,
+            Self::RecordVerification(_) => CommandVersion::REQUESTS,
         }
     }
 }

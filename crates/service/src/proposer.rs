@@ -36,7 +36,7 @@ impl CommandProposer {
         since: Instant,
     ) -> Result<Revision, ServiceError> {
         // The header is left out until all members know it, so that writes go on during an upgrade.
-        if header != RequestHeader::default() && self.version() >= CommandVersion::SAFE_DEFAULTS {
+        if header != RequestHeader::default() && self.version() >= CommandVersion::REQUESTS {
             command = Command::Request(header, command.into());
         }
         if let Some(reason) = self.raft.cluster().fence_reason() {

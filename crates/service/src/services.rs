@@ -49,7 +49,7 @@ pub struct Services {
     pub accounts: Arc<AccountService>,
 
     pub availability: Arc<Availability>,
-    pub admin: Arc<ClusterService>,
+    pub cluster: Arc<ClusterService>,
     pub backups: Arc<BackupService>,
 
     pub env: Env,

@@ -344,7 +344,7 @@ impl Parts {
             authorizer,
             accounts,
             availability,
-            admin,
+            cluster: admin,
         }
     }
 }

@@ -42,6 +42,7 @@ macro_rules! key_spaces {
     };
 }
 
+// A new prefix is one unused byte, such as an upper-case letter, as the parsers below skip exactly one.
 key_spaces! {
     // The cluster itself.
     APPLIED = b"a", Policy::Cluster;

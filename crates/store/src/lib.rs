@@ -10,14 +10,18 @@
 //!
 //! - Apply is deterministic. It reads no clock, and its result does not depend on how entries are batched.
 //! - An entry's records are written in one batch with its log id, so a crash never applies it twice.
-//! - Observers hear of changes in log order, after readers can see them and before they are acknowledged.
+//! - Observers get changes in log order, after readers can see them and before they count as applied.
 //! - A directory whose synced data is missing or damaged is refused, and no byte of it is changed.
 //!
 //! # Adding a service
 //!
 //! Give each kind of its records a row in the table of `keys.rs`, which says what backups do with it. Give
 //! it an applier and an observer, as `config`, `auth` and `cluster` have, and route its commands to the
-//! applier in `apply.rs`. Snapshots and consistency checks cover all records with no further work.
+//! applier in `apply.rs`. Snapshots and consistency checks then cover its records.
+//!
+//! Add its changes to `Events`, and its observer to [`Observers`]. In `machine.rs`, notify the observer in
+//! `apply_batch` and also in `state_replaced`, or it stays out of date after a snapshot or a restore. The
+//! service crate loads the observer's first state and registers it in `start.rs`.
 
 mod apply;
 mod auth;

@@ -146,13 +146,13 @@ impl AccountEdit {
     pub(crate) fn version(&self) -> CommandVersion {
         match self {
             Self::Grant { grant, .. } | Self::Revoke { grant, .. } if grant.is_on_all_services => {
-                CommandVersion::SAFE_DEFAULTS
+                CommandVersion::REQUESTS
             }
             Self::CreateUser { credentials, .. } if credentials.imported_hash().is_some() => {
-                CommandVersion::SAFE_DEFAULTS
+                CommandVersion::REQUESTS
             }
             Self::LogOut { .. } | Self::SetTokenSecret { .. } | Self::Rehash { .. } => {
-                CommandVersion::SAFE_DEFAULTS
+                CommandVersion::REQUESTS
             }
             _ => CommandVersion::FIRST,
         }
@@ -162,7 +162,7 @@ impl AccountEdit {
     /// version 4, a grant covers only configs.
     pub fn within(mut self, in_use: CommandVersion) -> Self {
         if let Self::Grant { grant, .. } | Self::Revoke { grant, .. } = &mut self {
-            grant.is_on_all_services &= in_use >= CommandVersion::SAFE_DEFAULTS;
+            grant.is_on_all_services &= in_use >= CommandVersion::REQUESTS;
         }
         self
     }

@@ -113,9 +113,9 @@ impl Operation {
     /// Returns the lowest command version that supports this operation.
     pub fn version(&self) -> CommandVersion {
         match &self.action {
-            Action::Check | Action::Annotate(_) | Action::Claim(_) => return CommandVersion::SAFE_DEFAULTS,
+            Action::Check | Action::Annotate(_) | Action::Claim(_) => return CommandVersion::REQUESTS,
             Action::PublishVariant(Rule::Canary(canary), _) if canary.as_single_label().is_none() => {
-                return CommandVersion::SAFE_DEFAULTS;
+                return CommandVersion::REQUESTS;
             }
             _ => {}
         }

@@ -18,22 +18,22 @@ pub async fn liveness(call: Call) -> Response {
 }
 
 pub async fn readiness(call: Call) -> HttpResult {
-    call.services.admin.check_ready()?;
+    call.services.cluster.check_ready()?;
     Ok(liveness(call).await)
 }
 
 pub async fn config_health(call: Call) -> Response {
     plain_text(
-        call.services.admin.check_ready().map_or_else(|cause| format!("DOWN:{cause}"), |()| "UP".into()),
+        call.services.cluster.check_ready().map_or_else(|cause| format!("DOWN:{cause}"), |()| "UP".into()),
     )
 }
 
 pub async fn own_health(call: Call) -> Response {
-    call.api.wrapped(None, state_name(call.services.admin.check_ready().is_ok()))
+    call.api.wrapped(None, state_name(call.services.cluster.check_ready().is_ok()))
 }
 
 pub async fn state(call: Call) -> Response {
-    let mode = if call.services.admin.status().members.len() == 1 { "standalone" } else { "cluster" };
+    let mode = if call.services.cluster.status().members.len() == 1 { "standalone" } else { "cluster" };
     call.api.bare(json!({
         // Tools choose their calls by this version, so it names the Nacos release that we emulate.
         "version": if call.api == Api::V3 { "3.0.3" } else { "2.5.1" },
@@ -89,10 +89,10 @@ struct Member {
 impl Member {
     /// Returns the members whose client address this node has learned since it started.
     fn all(call: &Call) -> impl Iterator<Item = Self> {
-        let cluster = call.services.admin.status();
+        let cluster = call.services.cluster.status();
         cluster.members.into_iter().filter_map(move |MemberStatus { name, reported, answers, .. }| {
             let (is_own, is_leader) = (name == cluster.node, Some(&name) == cluster.leader.as_ref());
-            let is_up = if is_own { call.services.admin.check_ready().is_ok() } else { answers };
+            let is_up = if is_own { call.services.cluster.check_ready().is_ok() } else { answers };
             Some(Self {
                 address: resolve_wildcard(call, reported?.client_address?),
                 name,

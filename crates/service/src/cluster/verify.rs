@@ -86,7 +86,7 @@ impl Verifier {
                 "the members' states differ, and no majority shows which is right"
             );
         }
-        if before.commands >= CommandVersion::SAFE_DEFAULTS {
+        if before.commands >= CommandVersion::REQUESTS {
             // Record the result even if it changes nothing, as an older check may be about to clear an alarm
             // that this one confirms.
             if [&before.alarms, &alarms] != [&Alarms::default(); 2] {

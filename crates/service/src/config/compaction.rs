@@ -69,7 +69,7 @@ impl Compactor {
             return Ok(());
         };
         let ago = |span: Duration| now_ms.saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX));
-        let drops_removed = is_short_of_space && self.proposer.version() >= CommandVersion::SAFE_DEFAULTS;
+        let drops_removed = is_short_of_space && self.proposer.version() >= CommandVersion::REQUESTS;
         let retention = Retention { keep_from_ms: ago(self.history_ttl), drops_removed };
         self.abort_idle_txns(ago(TXN_TTL)).await.and(self.drop_history(retention).await)
     }

@@ -15,7 +15,7 @@ const CHANGES_MAX: usize = 1024;
 pub const CHANGE_LOG: &str = "raftconf::change";
 
 pub trait ConfigObserver: Send + Sync {
-    /// Called in log order, after the changes can be read and before this node acknowledges any of them. It
+    /// Called in log order, after the changes can be read and before this node counts them as applied. It
     /// must not block on a disk or a socket.
     fn configs_changed(&self, changes: &[Change]);
 }

@@ -27,7 +27,7 @@ pub fn entries_from(first_index: u64) -> Vec<Entry> {
         undecided_at: Some(Revision(8)),
     };
     let mut commands =
-        vec![Command::RaiseVersion(CommandVersion::SAFE_DEFAULTS), Command::RecordVerification(result)];
+        vec![Command::RaiseVersion(CommandVersion::REQUESTS), Command::RecordVerification(result)];
     commands.extend(account_edits().map(Command::EditAccounts));
     commands.extend(requests());
     commands.extend(writes().map(write));

@@ -54,7 +54,7 @@ pub async fn read_cluster(
     ReadCaller(caller): ReadCaller,
 ) -> ApiResult<Cluster<types::Member>> {
     services.authorizer.check_login(&caller).await?;
-    Ok(Json(to_cluster(&services.admin.status(), to_member)))
+    Ok(Json(to_cluster(&services.cluster.status(), to_member)))
 }
 
 /// Probe each member and report its status
@@ -63,7 +63,7 @@ pub async fn list_members(
     State(services): State<Arc<Services>>,
     ReadCaller(caller): ReadCaller,
 ) -> ApiResult<Cluster<MemberReport>> {
-    let status = services.admin.probe_members(&caller).await?;
+    let status = services.cluster.probe_members(&caller).await?;
     Ok(Json(to_cluster(&status, |member| to_report(&status, member))))
 }
 
@@ -97,7 +97,7 @@ pub async fn transfer_leadership(call: Call<TransferQuery>) -> ApiResult<types::
 /// Check that all members have the same state, and that each member's dump matches its state
 #[utoipa::path(post, path = "/cluster/verify", responses((status = OK, description = "The result for each member", body = types::Verification)))]
 pub async fn verify(call: Call<NoParameters>) -> ApiResult<types::Verification> {
-    let Verification { revision, members } = call.services.admin.verify(&call.caller).await?;
+    let Verification { revision, members } = call.services.cluster.verify(&call.caller).await?;
     let ok = members.iter().all(CheckResult::is_clean);
     let members = members.into_iter().map(
         |CheckResult { name, verdict, hash, dump_faults, content_faults, .. }| {
@@ -121,7 +121,7 @@ pub async fn verify(call: Call<NoParameters>) -> ApiResult<types::Verification> 
 
 async fn change(call: &Call<impl Sync>, change: MemberChange, dry_run: bool) -> ApiResult<types::Plan> {
     let ChangePlan { steps, notes } =
-        call.services.admin.change_members(&call.caller, MemberRequest { change, dry_run }).await?;
+        call.services.cluster.change_members(&call.caller, MemberRequest { change, dry_run }).await?;
     Ok(Json(types::Plan { dry_run, steps, notes }))
 }
 

@@ -97,7 +97,7 @@ pub fn body_bytes_max(path: &str) -> Option<usize> {
 }
 
 async fn ready(State(services): State<Arc<Services>>) -> (StatusCode, String) {
-    match services.admin.check_ready() {
+    match services.cluster.check_ready() {
         Ok(()) => (StatusCode::OK, "ok\n".into()),
         Err(cause) => (StatusCode::SERVICE_UNAVAILABLE, format!("{cause}\n")),
     }

@@ -37,7 +37,7 @@ pub async fn serve_stale(headers: HeaderMap, call: Call<StaleQuery>) -> ApiResul
     let seconds = call.parameters.seconds;
     let StaleServing { node, has_quorum } = call
         .services
-        .admin
+        .cluster
         .serve_stale(&call.caller, proof.as_deref(), Duration::from_secs(seconds.into()))
         .await?;
     Ok(Json(types::StaleServing { node, seconds, has_quorum }))

@@ -194,13 +194,13 @@ fn user_menu(cx: &RequestContext, is_get: bool) -> Markup {
 }
 
 fn banner(cx: &RequestContext) -> Markup {
-    let text = match cx.services.admin.check_ready() {
+    let text = match cx.services.cluster.check_ready() {
         Err(Unavailable::Fenced(_)) => cx.t(
             "This node is shut out of its cluster, and serves no one. Use another node.",
             "本节点已被排除在集群之外，不再提供服务。请使用其他节点。",
         ),
         Err(Unavailable::Behind) => cx.t("This node is catching up with its cluster. Use another node meanwhile.", "本节点正在追赶集群进度，请暂时使用其他节点。"),
-        _ if cx.services.admin.status().leader.is_none() => cx.t(
+        _ if cx.services.cluster.status().leader.is_none() => cx.t(
             "This node has no quorum. Configs cannot be shown or changed here until it reaches a majority of its cluster.",
             "本节点未达到多数派。在与集群多数节点恢复联系之前，无法在此查看或修改配置。",
         ),

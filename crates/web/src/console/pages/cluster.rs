@@ -11,7 +11,7 @@ use crate::console::parts::table;
 
 pub async fn show(cx: RequestContext) -> PageResult {
     let (status, most_changed) = (
-        cx.services.admin.probe_members(&cx.caller).await?,
+        cx.services.cluster.probe_members(&cx.caller).await?,
         cx.services.exporter.most_changed(&cx.caller).await?,
     );
     let (title, live) = (cx.t("Cluster", "集群"), || status.members.iter().filter_map(MemberStatus::live));
