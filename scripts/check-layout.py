@@ -72,10 +72,10 @@ def import_circle(modules: dict[Module, str]) -> list[Module]:
         target = reexported.get(path[: length + 1])
         return defining_module(target) if target else path[:length]
 
-    imports = {
-        module: {defining_module(absolute(path, module)) for path in paths_in(reexport.sub("", code))} - {module}
-        for module, code in modules.items()
-    }
+    imports: dict[Module, set[Module]] = {}
+    for module, code in modules.items():
+        paths = paths_in(reexport.sub("", code))
+        imports[module] = {defining_module(absolute(path, module)) for path in paths} - {module}
     try:
         TopologicalSorter(imports).prepare()
     except CycleError as error:
@@ -96,7 +96,8 @@ def scattered_types(modules: dict[Module, str]) -> Iterator[str]:
 
 def problems() -> Iterator[str]:
     yield from forbidden_dependencies()
-    for source in sorted(ROOT.glob("crates/*/src")) + [ROOT / name for name in ("src", "bench/src", "jepsen/src")]:
+    programs = [ROOT / name for name in ("src", "bench/src", "jepsen/src")]
+    for source in sorted(ROOT.glob("crates/*/src")) + programs:
         modules, folder = read_modules(source), source.relative_to(ROOT)
         if circle := import_circle(modules):
             names = " -> ".join("::".join(module) or "crate" for module in circle)

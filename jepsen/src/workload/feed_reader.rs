@@ -33,11 +33,14 @@ pub struct FeedReader {
     rng: StdRng,
     control: Option<NegativeControl>,
     last_id: Revision,
+    /// It doubles after a connection that has brought nothing new. On a busy machine, a short connection may
+    /// always end before its first page has arrived.
+    short_ms_max: u64,
 }
 
 impl FeedReader {
     pub fn new(number: usize, rng: StdRng, control: Option<NegativeControl>) -> Self {
-        Self { number, rng, control, last_id: Revision::ZERO }
+        Self { number, rng, control, last_id: Revision::ZERO, short_ms_max: SHORT_CONNECTION_MS_MAX }
     }
 
     pub async fn run(mut self, target: Arc<Target>) {
@@ -66,16 +69,21 @@ impl FeedReader {
             }
         }
 
-        let lifetime_ms_max = if self.number == 0 { LONG_CONNECTION_MS_MAX } else { SHORT_CONNECTION_MS_MAX };
+        let lifetime_ms_max = if self.number == 0 { LONG_CONNECTION_MS_MAX } else { self.short_ms_max };
         let lifetime = Duration::from_millis(self.rng.random_range(0..=lifetime_ms_max));
-        let mut events = event_stream::events(response);
+        let (mut events, resumed_after) = (event_stream::events(response), self.last_id);
         let following = async {
             while let Ok(Some(event)) = timeout(STALL_TIMEOUT, events.next()).await {
                 self.last_id = event.id().unwrap_or(self.last_id);
                 record(event);
             }
         };
-        timeout(lifetime, following).await.ok()
+        let ended = timeout(lifetime, following).await.ok();
+        self.short_ms_max = match self.last_id > resumed_after {
+            true => SHORT_CONNECTION_MS_MAX,
+            false => (2 * self.short_ms_max).min(LONG_CONNECTION_MS_MAX),
+        };
+        ended
     }
 
     fn resumption(&mut self) -> Resumption {

@@ -111,7 +111,7 @@ async fn build_image(dir: &Path) -> Result<Image> {
                 }
             }
             "RUN" if let Some(workdir) = &image.workdir => run_step(rest, workdir).await?,
-            "WORKDIR" => image.workdir = Some(image.path(rest)),
+            "WORKDIR" => fs::create_dir_all(image.workdir.insert(image.path(rest)))?,
             "ENV" => image.variables.extend(
                 words.iter().filter_map(|word| word.split_once('=')).map(|(k, v)| (k.into(), v.into())),
             ),
