@@ -52,6 +52,15 @@ impl Call {
         Ok(reply)
     }
 
+    /// Expects a success in any release, and so ignores the headers. It is for filling a cluster.
+    pub async fn succeeds(self) -> Result<()> {
+        let reply = Reply::to(self.request).await?;
+        let body = parse(&reply).with_context(|| format!("{}: {reply:?}", self.line))?;
+        let is_success = body == true || body["code"] == 0 || body["code"] == 200;
+        ensure!(reply.status == 200 && is_success, "{}: {reply:?}", self.line);
+        Ok(())
+    }
+
     pub async fn text(self) -> Result<String> {
         Ok(self.reply(200, Some(TEXT)).await?.body)
     }

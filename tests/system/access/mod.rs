@@ -33,11 +33,11 @@ pub async fn started_with_auth(size: u8, flags: &[&str]) -> Result<Cluster> {
 
 /// Creates a user with a role of the same name, and logs in. Each grant is an action and a resource.
 pub async fn user(admin: &Http, name: &str, grants: &[(&str, &str)]) -> Result<Http> {
-    call(admin, format!("POST /v3/auth/user?username={name}&password={PASSWORD}")).bare().await?;
-    call(admin, format!("POST /v3/auth/role?role={name}&username={name}")).bare().await?;
+    call(admin, format!("POST /v3/auth/user?username={name}&password={PASSWORD}")).succeeds().await?;
+    call(admin, format!("POST /v3/auth/role?role={name}&username={name}")).succeeds().await?;
     for (action, resource) in grants {
         call(admin, format!("POST /v3/auth/permission?role={name}&action={action}&resource={resource}"))
-            .bare()
+            .succeeds()
             .await?;
     }
     admin.logged_in(name, PASSWORD).await

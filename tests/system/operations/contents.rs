@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use crate::access::user;
 use crate::archives::zipped;
-use crate::call::{call, create_namespace, publish};
+use crate::call::call;
 use crate::releases::ok;
 
 /// The response to each query. A query is a path that starts with `/api/v1`, or else a path below `/nacos`.
@@ -55,15 +55,18 @@ pub async fn fill(admin: &Http) -> Result<Http> {
 
 async fn fill_as_nacos(admin: &Http) -> Result<()> {
     let app = "tenant=dev&group=G&dataId=app";
-    create_namespace(admin, "dev").await?;
-    call(admin, "POST /v1/cs/capacity?tenant=dev&quota=50&maxSize=1000").wrapped(None).await?;
+    let publish = async |query: &str, content: &str| {
+        call(admin, format!("POST /v1/cs/configs?{query}")).form(&[("content", content)]).succeeds().await
+    };
+    call(admin, "POST /v1/console/namespaces?customNamespaceId=dev&namespaceName=dev").succeeds().await?;
+    call(admin, "POST /v1/cs/capacity?tenant=dev&quota=50&maxSize=1000").succeeds().await?;
     for content in ["a: 1", "\u{feff}名: 2\r\n"] {
         let details = "type=yaml&desc=d&config_tags=x,y&appName=shop&use=u&effect=e&schema=s";
-        publish(admin, &format!("{app}&{details}"), content).await?;
+        publish(&format!("{app}&{details}"), content).await?;
     }
-    publish(admin, &format!("{app}&betaIps=10.0.0.1"), "a: beta").await?;
-    publish(admin, &format!("{app}&tag=blue"), "a: blue").await?;
-    publish(admin, "tenant=dev&group=G&dataId=cipher-db&encryptedDataKey=a2V5", "c2VjcmV0").await?;
+    publish(&format!("{app}&betaIps=10.0.0.1"), "a: beta").await?;
+    publish(&format!("{app}&tag=blue"), "a: blue").await?;
+    publish("tenant=dev&group=G&dataId=cipher-db&encryptedDataKey=a2V5", "c2VjcmV0").await?;
     admin.write("app", "a=1").await?;
     admin.write("gone", "g=1").await?;
     admin.remove("gone").await
