@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 use super::{ADMIN_PASSWORD, PASSWORD, http_as, started_with_auth, user};
 use crate::call::call;
 use crate::cli::cli;
+use crate::releases::ok;
 use crate::started;
 
 const SECRET: &[&str] = &["--cluster-secret", "the secret of this cluster"];
@@ -70,6 +71,21 @@ async fn logout_revokes_only_its_own_token_on_all_nodes() -> Result<()> {
 
     for (caller, status) in [(&browser, 403), (&terminal, 403), (&admin, 200)] {
         assert_eq!(statuses(&cluster, caller).await?, [status; 3]);
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_page_leads_to_the_login_on_a_node_that_has_yet_to_apply_the_logout() -> Result<()> {
+    let cluster = started_with_auth(3, &[]).await?;
+    let [leader, follower, _] = cluster.roles().await?;
+    // A follower usually applies an entry just after the leader has answered.
+    for _ in 0..20 {
+        let token = cluster[follower].http().logged_in("nacos", ADMIN_PASSWORD).await?.token.unwrap();
+        ok(&cluster[leader].http(), "POST /logout", json!({"token": token})).await?;
+        let page = Http::new(cluster[follower].listen).request("GET", "/console/accounts");
+        let page = page.header("cookie", format!("raftconf_session={token}")).send().await?;
+        assert_eq!(page.url().path(), "/console/login");
     }
     Ok(())
 }

@@ -105,6 +105,12 @@ impl RequestContext {
         self.services.authorizer.requires_login() && self.may.user().is_none()
     }
 
+    /// Like [`Self::must_log_in`], but by the accounts that the node has now, and not at the request's start.
+    pub async fn must_log_in_now(&self) -> bool {
+        let authorizer = &self.services.authorizer;
+        authorizer.requires_login() && authorizer.ui_permissions(&self.caller).await.user().is_none()
+    }
+
     pub fn change_meta(&self, message: &str) -> ChangeMeta {
         ChangeMeta {
             author: if self.may.user().is_some() { "" } else { "console" }.into(),

@@ -54,7 +54,8 @@ pub async fn middleware(State(services): State<Arc<Services>>, request: Request,
     let (cx, is_get) = (RequestContext::new(services, &head).await, head.method != Method::POST);
     // A POST reaches its handler even without a login, so that the handler can return the typed text. The
     // service still refuses the change.
-    if is_get && cx.must_log_in() && head.uri.path().rsplit('/').next() != Some(LOGIN) {
+    let may_redirect = is_get && head.uri.path().rsplit('/').next() != Some(LOGIN);
+    if may_redirect && cx.must_log_in() {
         return (SECURITY_HEADERS, login_required(&cx)).into_response();
     }
     let new_csrf = CookieName::Csrf
@@ -63,6 +64,10 @@ pub async fn middleware(State(services): State<Arc<Services>>, request: Request,
         .then(|| AppendHeaders(cx.set_cookie(CookieName::Csrf, &cx.csrf)));
     head.extensions.insert(cx.clone());
     let (mut head, body) = next.run(Request::from_parts(head, body)).await.into_parts();
+    // The node may learn of a logout elsewhere only at the handler's read barrier.
+    if may_redirect && head.status == StatusCode::FORBIDDEN && cx.must_log_in_now().await {
+        return (SECURITY_HEADERS, login_required(&cx)).into_response();
+    }
 
     let error = head.extensions.remove::<Arc<PageError>>().map(|error| Arc::new(error_page(&cx, &error)));
     let Some(page) = error.or(head.extensions.remove()) else {
