@@ -96,7 +96,7 @@ def scattered_types(modules: dict[Module, str]) -> Iterator[str]:
 
 def problems() -> Iterator[str]:
     yield from forbidden_dependencies()
-    programs = [ROOT / name for name in ("src", "bench/src", "jepsen/src")]
+    programs = [ROOT / name for name in ("src", "bench/src", "jepsen/src", "jepsen/promises/src")]
     for source in sorted(ROOT.glob("crates/*/src")) + programs:
         modules, folder = read_modules(source), source.relative_to(ROOT)
         if circle := import_circle(modules):

@@ -1,19 +1,12 @@
 //! A Jepsen-style fault suite. Run it with `scripts/jepsen`; `docs/fault-suite.md` is its manual.
 //!
-//! A run starts a cluster in an `env`. The `workload` records every call in a `history` while the `nemesis`
-//! injects the faults of a `plan`. The run passes only if `check` finds no violation. Negative controls plant
-//! a bug, to prove that the checkers can fail.
+//! A run starts a cluster in an `env`. The `workload` records every call in a history while the `nemesis`
+//! injects the faults of a `plan`. The run passes only if the checkers of `promises` find no violation.
+//! Negative controls plant a bug, to prove that the checkers can fail.
 
-mod check;
 mod env;
-mod fault;
-mod feed;
-mod history;
 mod nemesis;
-mod operation;
 mod plan;
-mod record;
-mod release;
 mod report;
 mod run;
 mod runner;
@@ -26,10 +19,10 @@ use anyhow::{Result, ensure};
 use clap::builder::TypedValueParser;
 use clap::{Args, Parser, Subcommand};
 use itertools::Itertools;
+use promises::fault::Fault;
 use strum::VariantArray;
 
 use crate::env::Compose;
-use crate::fault::Fault;
 use crate::plan::{Family, Mode, NegativeControl, Plan, Scenario};
 use crate::runner::Runner;
 

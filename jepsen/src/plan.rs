@@ -3,13 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
+use promises::fault::Fault::{self, *};
+use promises::history::Checker;
 use rand::prelude::*;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString, VariantArray};
 
 use self::NegativeControl::*;
-use crate::fault::Fault::{self, *};
-use crate::history::Checker;
 
 const PARTITIONS: &[Fault] =
     &[LeaderCutOff, Minority, Bridge, Hub, OneWay, CutFromPeers, Blackout, PacketLoss];

@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
+use promises::check::{self, Verdict, listeners, recovery};
+use promises::history::{Checker, History};
+use promises::operation::{Answer, ClientId};
 
-use crate::check::{self, Verdict, listeners, recovery};
 use crate::env::{Environment, NetnsEnv, Switch};
-use crate::history::{Checker, History};
 use crate::nemesis::{FaultContext, Nemesis};
-use crate::operation::{Answer, ClientId};
 use crate::plan::{Mode, NegativeControl, Plan};
 use crate::report::{self, Summary};
 use crate::workload::{self, Target, Workload};

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use promises::check::seconds;
+use promises::fault::Fault;
 use strum::VariantArray;
 
-use crate::check::seconds;
 use crate::env;
-use crate::fault::Fault;
 use crate::plan::Plan;
 use crate::report::Summary;
 use crate::run::{REPORT_FILE, SUMMARY_FILE};

@@ -7,9 +7,11 @@
 use std::fs;
 use std::path::PathBuf;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
 pub enum Failpoint {
+    /// Entries that conflict with the leader's have been deleted from the log.
+    LogTruncated,
     /// Old entries have been purged from the log.
     LogPurged,
     /// openraft is about to get a snapshot of the state.
@@ -24,6 +26,16 @@ pub enum Failpoint {
     SnapshotSwitched,
     /// A new node has seen an existing cluster, and waits to be added to it.
     WaitingToJoin,
+    /// The first node has stored a new cluster id, and has not written the first entry.
+    Bootstrapping,
+    /// A node on a copied directory has begun a new epoch, and has not yet taken part in Raft.
+    CopyResuming,
+    /// The leader has found a joint configuration that is to be completed.
+    JointConfigLeft,
+    /// A proposal has certainly failed, and is about to be sent again.
+    ProposalDropped,
+    /// The leader's port refuses connections, and this node is about to campaign.
+    LeaderFoundDead,
     /// The leader has decided that a new node may not replace the member of its name.
     ReplacementRefused,
     /// The certificate files were found invalid, and the last valid ones stay in use.

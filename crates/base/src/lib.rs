@@ -23,4 +23,5 @@ pub mod json;
 pub mod memory_engine;
 pub mod metrics;
 pub mod net;
+pub mod planted;
 pub mod tls;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::env::Env;
+use base::planted::Bug;
 use raft::{QuorumState, Raft};
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -60,6 +61,7 @@ pub struct Availability {
 impl Availability {
     pub fn new(env: Env, raft: Arc<Raft>, mode: ReadMode) -> Self {
         let quorum = raft.quorum();
+        let mode = if Bug::StaleInStrict.is_planted() { ReadMode::Degrade } else { mode };
         Self {
             env,
             raft,

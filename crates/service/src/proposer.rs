@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use base::planted::Bug;
 use model::{Command, CommandVersion, RequestHeader, Revision};
 use raft::{ProposeError, Raft, SEND_TIMEOUT};
 use store::decode_outcome;
@@ -39,9 +40,10 @@ impl CommandProposer {
         if header != RequestHeader::default() && self.version() >= CommandVersion::REQUESTS {
             command = Command::Request(header, command.into());
         }
+        let frees_space = || command.frees_space() && !Bug::FullDiskRefusesRemovals.is_planted();
         if let Some(reason) = self.raft.cluster().fence_reason() {
             return Err(Unavailable::Fenced(reason).into());
-        } else if !self.raft.cluster().has_space_for_writes() && !command.frees_space() {
+        } else if !self.raft.cluster().has_space_for_writes() && !frees_space() {
             return Err(Unavailable::DiskLow.into());
         }
         self.require_version(command.version(), since).await?;

@@ -260,7 +260,7 @@ impl Parts {
         let accounts = service!(AccountService { env, raft, access, authorizer, availability, proposer });
         let admin = service!(ClusterService { raft, access, authorizer, availability, verifier });
 
-        let compactor = service!(Compactor { raft, availability, state, proposer, history_ttl });
+        let compactor = service!(Compactor { env, raft, availability, state, proposer, history_ttl });
         let rebalancer = service!(Rebalancer { raft, metrics, availability });
         let monitored = (availability.clone(), listens.clone(), admin.clone(), cluster.clone());
         tasks.spawn(async move { compactor.run().await });

@@ -7,6 +7,7 @@ use base::codec;
 use base::engine::KeyValue;
 use base::env::Env;
 use base::failpoint::Failpoint;
+use base::planted::Bug;
 use itertools::Itertools;
 use model::auth::Accounts;
 use model::config::Content;
@@ -148,7 +149,7 @@ impl StagedSnapshot for Staged {
     fn install(&self, expected: &SnapshotMeta) -> io::Result<u64> {
         let Shared { env, store, .. } = &*self.shared;
         store.between_applies(|| {
-            if self.meta()? != *expected {
+            if self.meta()? != *expected && !Bug::StopDuringInstall.is_planted() {
                 return Err(io::Error::other("the staged snapshot is gone, so the node keeps its old state"));
             }
             let before = store.view()?;
@@ -214,6 +215,9 @@ impl Shared {
         self.settings_changed(after)?;
         // Accounts come before configs, so that no client is notified of a change that followed a revocation.
         self.accounts_changed(read_accounts(after)?);
+        if Bug::SilentSnapshot.is_planted() {
+            return Ok(());
+        }
         observer::notify_of_difference(
             &self.observers.configs,
             &ConfigView(before.clone()),

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 use harness::Signal;
 use itertools::Itertools;
+use promises::operation::NodeIndex;
 
 use super::command::run;
 use super::environment::{Environment, Host};
-use crate::operation::NodeIndex;
 
 pub struct Compose {
     containers: Vec<String>,

@@ -5,8 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use harness::Signal;
-
-use crate::operation::NodeIndex;
+use promises::operation::NodeIndex;
 
 /// The methods block briefly. That does not delay the clients, which run on other threads.
 pub trait Environment {

@@ -2,10 +2,10 @@
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
+use promises::operation::NodeIndex;
 
 use super::command::run;
 use super::environment::{Environment, Host};
-use crate::operation::NodeIndex;
 
 pub const PEER_PORT: u16 = 7848;
 

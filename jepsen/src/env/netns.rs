@@ -13,13 +13,13 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 use harness::{Node, Signal};
 use itertools::Itertools;
+use promises::operation::NodeIndex;
 
 use super::command::run;
 use super::environment::{Environment, Host};
 use super::firewall::PEER_PORT;
 use super::switches::{Switch, SwitchGuard};
 use super::volume::Volume;
-use crate::operation::NodeIndex;
 
 const HTTP_PORT: u16 = 8848;
 const CLIENTS_ADDRESS: &str = "10.48.0.254/24";

@@ -3,14 +3,14 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
+use promises::fault::Fault;
+use promises::history::Checker;
+use promises::operation::NodeIndex;
 use rand::prelude::*;
 use tokio::time::sleep;
 
 use super::context::FaultContext;
 use super::membership::Membership;
-use crate::fault::Fault;
-use crate::history::Checker;
-use crate::operation::NodeIndex;
 use crate::plan::Mode;
 
 pub struct ActiveFault<'a> {

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use harness::{Http, Signal, eventually};
+use promises::check::{listeners, recovery};
+use promises::history::{Checker, Expectation};
+use promises::operation::{Answer, ClientId, NodeIndex};
 use tokio::time::{Instant, sleep};
 
-use crate::check::{listeners, recovery};
 use crate::env::{Environment, NetnsEnv};
-use crate::history::{Checker, Expectation};
-use crate::operation::{Answer, ClientId, NodeIndex};
 use crate::workload::{Client, Target};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);

@@ -6,14 +6,14 @@ use anyhow::{Result, ensure};
 use futures::future::join_all;
 use harness::eventually;
 use itertools::Itertools;
+use promises::history::Checker;
+use promises::operation::{Answer, Call, Key, NodeIndex, Value};
 use rand::prelude::*;
 use rustix::io::Errno;
 
 use super::active_fault::{ActiveFault, names};
 use super::context::poll_until;
 use crate::env::Switch;
-use crate::history::Checker;
-use crate::operation::{Answer, Call, Key, NodeIndex, Value};
 
 /// This is just below the free space that a node reserves by default.
 const LOW_BYTES: u64 = 240 << 20;

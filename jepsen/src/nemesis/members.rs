@@ -4,11 +4,11 @@ use std::fs;
 
 use anyhow::{Result, ensure};
 use harness::{Reply, eventually};
+use promises::operation::NodeIndex;
 
 use super::active_fault::{ActiveFault, names};
 use super::rebuild;
 use crate::env::PEER_PORT;
-use crate::operation::NodeIndex;
 
 pub async fn transfer_leader(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let order = [fault.follower(), fault.leader(), fault.follower()];

@@ -3,10 +3,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use harness::eventually;
 use itertools::Itertools;
+use promises::operation::NodeIndex;
 use serde_json::Value;
 
 use super::context::FaultContext;
-use crate::operation::NodeIndex;
 
 /// A slower probe does not prove that all nodes had a quorum at the same time.
 const PROBE_SPAN_MAX: Duration = Duration::from_millis(500);

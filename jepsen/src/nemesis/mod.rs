@@ -17,6 +17,9 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use promises::check::feed;
+use promises::fault::Fault;
+use promises::history::{Checker, Injection};
 use rand::prelude::*;
 use tokio::time::sleep;
 
@@ -24,9 +27,6 @@ use self::active_fault::ActiveFault;
 pub use self::context::FaultContext;
 use self::context::poll_until;
 use self::membership::Membership;
-use crate::check::feed;
-use crate::fault::Fault;
-use crate::history::{Checker, Injection};
 use crate::plan::{Mode, Round};
 use crate::workload;
 

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 use itertools::iproduct;
+use promises::operation::NodeIndex;
 use rand::prelude::*;
 
 use super::active_fault::{ActiveFault, names};
 use crate::env::{Firewall, Rule, Traffic};
-use crate::operation::NodeIndex;
 
 pub async fn leader_cut_off(fault: &mut ActiveFault<'_>) -> Result<bool> {
     fault.detail = fault.leader().to_string();

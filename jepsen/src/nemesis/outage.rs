@@ -4,15 +4,15 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use harness::{SdkProcess, eventually};
+use promises::check::{listeners, seconds};
+use promises::history::Checker;
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use tokio::time::{Instant, timeout};
 
 use super::active_fault::ActiveFault;
 use super::context::poll_until;
 use super::network;
-use crate::check::{listeners, seconds};
 use crate::env::{self, Firewall};
-use crate::history::Checker;
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use crate::plan::Mode;
 use crate::workload::Client;
 

@@ -5,14 +5,14 @@ use std::time::Duration;
 use anyhow::Result;
 use harness::Signal;
 use itertools::Itertools;
+use promises::history::Checker;
+use promises::operation::NodeIndex;
 use rand::prelude::*;
 use serde_json::Value;
 
 use super::active_fault::{ActiveFault, names};
 use super::context::poll_until;
 use crate::env::Switch;
-use crate::history::Checker;
-use crate::operation::NodeIndex;
 
 const HOUR_SECONDS: u32 = 3600;
 const DETECTION_TIMEOUT: Duration = Duration::from_secs(5);

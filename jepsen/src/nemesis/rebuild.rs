@@ -8,13 +8,13 @@ use std::time::Duration;
 use anyhow::Result;
 use harness::{checksums, copy_dir};
 use itertools::{Itertools, iproduct};
+use promises::history::Checker;
+use promises::operation::{Call, Key, NodeIndex, Value};
 use rand::prelude::*;
 
 use super::active_fault::ActiveFault;
 use super::context::poll_until;
 use super::membership::Membership;
-use crate::history::Checker;
-use crate::operation::{Call, Key, NodeIndex, Value};
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
 const SYNCED_FILES: [&str; 5] = ["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED"];

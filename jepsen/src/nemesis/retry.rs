@@ -1,10 +1,10 @@
 //! An SDK loses the answer to a write, and sends the write again.
 
 use anyhow::Result;
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use rand::prelude::*;
 
 use super::active_fault::ActiveFault;
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use crate::workload::Client;
 
 /// The workers lose answers at random. Then the nemesis plays the order most likely to expose a bug.

@@ -6,6 +6,8 @@ use anyhow::Result;
 use base::failpoint::Failpoint::{self, *};
 use base::failpoint::FailpointAction;
 use harness::eventually;
+use promises::history::Checker;
+use promises::operation::NodeIndex;
 use rand::prelude::*;
 use tokio::time::sleep;
 
@@ -13,8 +15,6 @@ use super::active_fault::ActiveFault;
 use super::context::poll_until;
 use super::{disk, network};
 use crate::env::{Firewall, Switch};
-use crate::history::Checker;
-use crate::operation::NodeIndex;
 
 const INSTALL_STEPS: [Failpoint; 3] = [SnapshotChunkStaged, SnapshotInstalling, SnapshotSwitched];
 

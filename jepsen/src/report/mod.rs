@@ -4,11 +4,11 @@ mod summary;
 mod timeline;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
+use promises::check::{Evidence, Verdict, Violation, seconds};
+use promises::history::{History, Injection};
+use promises::operation::Time;
 
 pub use self::summary::Summary;
-use crate::check::{Evidence, Verdict, Violation, seconds};
-use crate::history::{History, Injection};
-use crate::operation::Time;
 
 const VIOLATIONS_SHOWN: usize = 3;
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use promises::fault::Fault;
+use promises::history::Checker;
 use serde::{Deserialize, Serialize};
 
-use crate::fault::Fault;
-use crate::history::Checker;
 use crate::plan::Plan;
 
 #[derive(Serialize, Deserialize)]

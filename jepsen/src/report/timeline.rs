@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use itertools::Itertools;
 use maud::{Markup, html};
-
-use crate::history::History;
-use crate::operation::{Answer, ClientId, Operation, Time};
+use promises::history::History;
+use promises::operation::{Answer, ClientId, Operation, Time};
 
 const PLOT_LEFT: f64 = 56.0;
 const PLOT_WIDTH_MIN: f64 = 1040.0;

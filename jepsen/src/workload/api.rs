@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use harness::{GROUP, Http, Reply, md5};
+use promises::operation::{ClientId, Key, NodeIndex, PARTS, Time, Value};
+use promises::record::{CallRecord, Outcome};
 use serde::de::DeserializeOwned;
 use tokio::time::timeout;
 
 use super::client::TIMEOUT;
 use super::target::Target;
-use crate::operation::{ClientId, Key, NodeIndex, PARTS, Time, Value};
-use crate::record::{CallRecord, Outcome};
 
 pub struct Api {
     pub target: Arc<Target>,

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
+use promises::operation::PARTS;
+use promises::release::{Batch, ReadParts, Revision, Version};
 use serde::Deserialize;
 use serde_json::json;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::api::{Api, key_of, part_of, value_of};
-use crate::operation::PARTS;
-use crate::release::{Batch, ReadParts, Revision, Version};
 
 const INTERVAL: Duration = Duration::from_millis(80);
 

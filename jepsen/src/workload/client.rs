@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use harness::Http;
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Time};
 use serde_json::json;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::protocol::{grpc_answer, http_answer, over_grpc, over_http};
 use super::target::Target;
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Time};
 use crate::plan::NegativeControl;
 
 /// This is the request timeout of the Nacos SDKs.

@@ -4,13 +4,13 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::ready;
 use futures::{Stream, StreamExt};
 use itertools::Itertools;
+use promises::feed::{Change, Event};
+use promises::release::Revision;
 use reqwest::Response;
 use serde::Deserialize;
 use sse_stream::{Sse, SseByteStream};
 
 use super::api::{part_of, value_of};
-use crate::feed::{Change, Event};
-use crate::release::Revision;
 
 #[derive(Deserialize)]
 struct Data {

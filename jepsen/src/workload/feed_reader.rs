@@ -5,6 +5,9 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use itertools::Itertools;
+use promises::feed::{Event, Resumption};
+use promises::operation::{ClientId, NodeIndex};
+use promises::release::Revision;
 use rand::prelude::*;
 use reqwest::RequestBuilder;
 use tokio::time::{sleep, timeout};
@@ -12,10 +15,7 @@ use tokio::time::{sleep, timeout};
 use super::api::Api;
 use super::event_stream;
 use super::target::Target;
-use crate::feed::{Event, Resumption};
-use crate::operation::{ClientId, NodeIndex};
 use crate::plan::NegativeControl;
-use crate::release::Revision;
 
 /// Most readers switch nodes this often, to exercise resumption.
 const SHORT_CONNECTION_MS_MAX: u64 = 250;

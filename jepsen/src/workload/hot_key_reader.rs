@@ -4,11 +4,11 @@
 
 use std::time::Duration;
 
+use promises::operation::{Call, Key};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
-use crate::operation::{Call, Key};
 
 const INTERVAL: Duration = Duration::from_millis(40);
 

@@ -11,12 +11,12 @@ use anyhow::{Context, Result, ensure};
 use futures::FutureExt;
 use harness::{Message, md5};
 use itertools::Itertools;
+use promises::operation::{Call, ClientId, Key, NodeIndex, Value};
 use tokio::time::{sleep, timeout};
 
 use super::client::{Client, TIMEOUT};
 use super::target::Target;
 use super::watched_writer;
-use crate::operation::{Call, ClientId, Key, NodeIndex, Value};
 
 const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(5);
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);

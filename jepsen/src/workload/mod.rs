@@ -19,6 +19,9 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use harness::{Http, eventually};
+use promises::feed::FEED_READERS;
+use promises::generator::Keys;
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use rand::prelude::*;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -30,9 +33,7 @@ use self::listener::Listener;
 use self::release_writer::ReleaseWriter;
 pub use self::replica_check::{check_dumps, check_replicas};
 pub use self::target::Target;
-use self::worker::{Keys, Worker};
-use crate::feed::FEED_READERS;
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
+use self::worker::Worker;
 use crate::plan::{NegativeControl, Plan};
 
 /// This number divides evenly among three or five nodes.
@@ -56,7 +57,7 @@ impl Workload {
         let (stop_writing, mut writers, mut listeners) =
             (CancellationToken::new(), JoinSet::new(), JoinSet::new());
 
-        let keys = Arc::new(Keys::new(target.clone()));
+        let keys = Arc::new(Keys::default());
         for number in 0..WORKERS {
             let (who, node) = (ClientId::Worker(number), NodeIndex(number % plan.nodes));
             // Each node gets one HTTP worker, because its requests queue in the socket of a paused node.
@@ -65,7 +66,8 @@ impl Workload {
             } else {
                 Client::grpc(target, who, node)
             };
-            writers.spawn(Worker { client, keys: keys.clone(), rng: rng.fork() }.run(stop_writing.clone()));
+            let worker = Worker { target: target.clone(), client, keys: keys.clone(), rng: rng.fork() };
+            writers.spawn(worker.run(stop_writing.clone()));
         }
         for (number, (key, mode)) in (WORKERS..).zip(watched_writer::WRITERS) {
             let (who, stop) = (ClientId::Worker(number), stop_writing.clone());

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 use harness::{Http, Message, Reply, md5};
-
-use crate::operation::{Answer, Call, Value};
+use promises::operation::{Answer, Call, Value};
 
 const CAS_FAILED: &str = "Cas publish fail";
 

@@ -11,6 +11,8 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::future::try_join_all;
 use harness::{GROUP, Http, Reply, eventually, md5};
 use itertools::Itertools;
+use promises::history::{Checker, Replica};
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Time, Value};
 use tokio::time::sleep;
 use walkdir::WalkDir;
 
@@ -19,8 +21,6 @@ use super::batch_reader;
 use super::client::Client;
 use super::target::Target;
 use crate::env::Environment;
-use crate::history::{Checker, Replica};
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex, Time, Value};
 
 const READERS_PER_NODE: usize = 16;
 const KEYS_PER_LISTEN: usize = 1000;

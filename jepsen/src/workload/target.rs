@@ -3,7 +3,8 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::history::Recorder;
+use promises::history::Recorder;
+
 use crate::plan::NegativeControl;
 
 const LOSS_CHANCE: f64 = 0.3;
@@ -17,7 +18,12 @@ pub struct Target {
 
 impl Target {
     pub fn new(addresses: Vec<SocketAddr>, control: Option<NegativeControl>) -> Self {
-        Self { addresses, recorder: Recorder::new(), control, loses_answers: false.into() }
+        Self {
+            addresses,
+            recorder: Recorder::since(std::time::Instant::now()),
+            control,
+            loses_answers: false.into(),
+        }
     }
 
     /// While this is on, gRPC clients lose the answers to some of their writes.

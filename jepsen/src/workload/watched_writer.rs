@@ -3,14 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use promises::check::key_history::KeyHistory;
+use promises::operation::{Answer, Call, ClientId, Key, NodeIndex};
 use rand::prelude::*;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::client::Client;
 use super::target::Target;
-use crate::check::key_history::KeyHistory;
-use crate::operation::{Answer, Call, ClientId, Key, NodeIndex};
 
 const INTERVAL_MS_MAX: u64 = 400;
 const REMOVAL_CHANCE: f64 = 0.2;

@@ -3,6 +3,7 @@
 //! A copy is detected by the identity of its files, and a rollback by the sync positions that peers remember.
 //! `membership::copy_review` decides how such a node returns.
 
+use base::planted::Bug;
 use parking_lot::Mutex;
 use tonic::Status;
 
@@ -36,6 +37,7 @@ struct Inner {
 
 impl CopyGuard {
     pub fn new(start: ProcessPosition, is_copy: bool) -> Self {
+        let is_copy = is_copy && !Bug::TrustedCopy.is_planted();
         let state = if is_copy { CopyState::Fenced { is_known_older: false } } else { CopyState::Trusted };
         Self(Mutex::new(Inner { state, start }))
     }

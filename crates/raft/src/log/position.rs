@@ -1,5 +1,6 @@
 //! How far a node has synced its disk. Its peers remember this, and so detect a rollback of the disk.
 
+use base::planted::Bug;
 use serde::{Deserialize, Serialize};
 
 /// A position never decreases, unless the data directory is rolled back.
@@ -21,6 +22,6 @@ pub struct ProcessPosition {
 impl ProcessPosition {
     /// Whether a process that has started at `start` lacks what this earlier one had synced.
     pub fn is_lost_by(&self, start: &Self) -> bool {
-        self.process != start.process && self.position > start.position
+        self.process != start.process && self.position > start.position && !Bug::TrustedCopy.is_planted()
     }
 }

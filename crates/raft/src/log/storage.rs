@@ -113,26 +113,26 @@ impl LocalStorage {
         Ok(self.record(FORMER_CLUSTERS)?.unwrap_or_default())
     }
 
-    pub(crate) fn peer_positions(&self) -> io::Result<HashMap<NodeId, ProcessPosition>> {
+    pub fn peer_positions(&self) -> io::Result<HashMap<NodeId, ProcessPosition>> {
         Ok(self.record(PEER_POSITIONS)?.unwrap_or_default())
     }
 
-    pub(crate) fn vote(&self) -> io::Result<Option<Vote>> {
+    pub fn vote(&self) -> io::Result<Option<Vote>> {
         Ok(self.record::<VoteRecord>(VOTE)?.map(Vote::from))
     }
 
-    pub(crate) fn last_purged(&self) -> io::Result<Option<LogId>> {
+    pub fn last_purged(&self) -> io::Result<Option<LogId>> {
         Ok(self.record::<LogIdRecord>(PURGED)?.map(LogId::from))
     }
 
-    pub(crate) fn last_log_id(&self) -> io::Result<Option<LogId>> {
+    pub fn last_log_id(&self) -> io::Result<Option<LogId>> {
         let snapshot = self.engine.clone().snapshot();
         let last = snapshot.scan(Family::Log, entry_keys(0..u64::MAX), Order::Descending).next();
         last.map(|record| Ok(decode_entry(&record?.value)?.log_id)).transpose()
     }
 
     /// Gives `read` the stored entries of `range`, in order.
-    pub(crate) fn read_entries<T>(
+    pub fn read_entries<T>(
         &self,
         range: Range<u64>,
         read: impl FnOnce(&mut dyn Iterator<Item = io::Result<Entry>>) -> T,

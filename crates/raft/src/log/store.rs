@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base::env::Env;
 use base::failpoint::Failpoint;
+use base::planted::Bug;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState};
 use parking_lot::Mutex;
@@ -69,7 +70,9 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.writer.write(LogEdit::SaveVote(*vote)).await?;
+        if !Bug::UnsavedVote.is_planted() {
+            self.writer.write(LogEdit::SaveVote(*vote)).await?;
+        }
         *self.vote.lock() = Some(*vote);
         Ok(())
     }
@@ -91,6 +94,7 @@ impl RaftLogStorage<Types> for LogStore {
         let first_dropped = last_kept.next_index();
         self.writer.write(LogEdit::TruncateFrom(first_dropped)).await?;
         self.tail.lock().truncate_from(first_dropped);
+        self.env.failpoint(Failpoint::LogTruncated);
         Ok(())
     }
 

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use base::env::Env;
+use base::planted::Bug;
 use openraft::storage::IOFlushed;
 use openraft::type_config::TypeConfigExt;
 use parking_lot::Mutex;
@@ -138,7 +139,8 @@ impl Shared {
 
         let engine = self.storage.engine();
         let sequence = engine.last_sequence();
-        if sequence != self.synced_sequence.load(Ordering::Relaxed) {
+        let skips_sync = Bug::AckBeforeSync.is_planted() && last_appended.is_some();
+        if sequence != self.synced_sequence.load(Ordering::Relaxed) && !skips_sync {
             self.metrics.sync_seconds.time(|| engine.sync())?;
             self.synced_sequence.store(sequence, Ordering::Relaxed);
             self.metrics.log_syncs.inc();

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
+use base::failpoint::Failpoint;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -68,6 +69,7 @@ pub async fn bootstrap_if_first(
     };
     let cluster = local.bind_to(ClusterId(local.env.random_u64())).await?;
     tracing::info!(%cluster, "bootstrapping a new cluster");
+    local.env.failpoint(Failpoint::Bootstrapping);
     core.initialize(members).await?;
     Ok(round.peers().map(|(_, peer)| peer.status.max_version).chain([local.settings.max_version]).min())
 }

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use base::failpoint::Failpoint;
 use openraft::async_runtime::WatchReceiver;
 
 use crate::local::copy_guard::{CopyState, Floor};
@@ -150,6 +151,7 @@ impl CopyReview {
         let known_epoch = reports().filter_map(|(_, report)| Some(report.remembered?.position.epoch)).max();
         let (local, now_ms) = (&self.local, self.local.env.now_ms());
         local.with_storage(move |storage| storage.begin_epoch(known_epoch.unwrap_or(0), now_ms)).await?;
+        local.env.failpoint(Failpoint::CopyResuming);
         let start = ProcessPosition { position: local.storage.position(), ..local.copy_guard.start() };
         local.copy_guard.resume(floor, start);
         self.core.runtime_config().elect(true);

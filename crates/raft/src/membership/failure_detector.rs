@@ -7,6 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use base::env::Env;
+use base::failpoint::Failpoint;
 use openraft::raft::TransferLeaderRequest;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
@@ -51,7 +53,7 @@ impl LeaderFailureDetector {
     }
 
     /// Returns only if Raft stops.
-    pub async fn run(&self, core: &RaftCore, pool: &Arc<ConnectionPool>) -> anyhow::Result<()> {
+    pub async fn run(&self, env: &Env, core: &RaftCore, pool: &Arc<ConnectionPool>) -> anyhow::Result<()> {
         let due = || *self.last_heartbeat.lock() + HEARTBEAT_TIMEOUT;
         let is_overdue = || Instant::now() >= due();
         loop {
@@ -64,6 +66,7 @@ impl LeaderFailureDetector {
                 && is_overdue()
             {
                 tracing::debug!("nothing listens where {} was leading", leader.member.name);
+                env.failpoint(Failpoint::LeaderFoundDead);
                 self.declare_dead(core, leader.id).await?;
             }
         }

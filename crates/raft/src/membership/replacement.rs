@@ -48,6 +48,7 @@ impl MemberReplacer {
     fn next_step(&mut self, metrics: &RaftMetrics<Types>, round: &ProbeRound) -> Option<MembershipChange> {
         let (local, membership) = (self.local.clone(), metrics.membership_config.membership());
         if membership.get_joint_config().len() > 1 {
+            local.env.failpoint(Failpoint::JointConfigLeft);
             // An empty change completes a joint configuration that an earlier leader left.
             return Some(MembershipChange::AddVoterIds(BTreeSet::new()));
         }

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::planted::Bug;
 use futures::future::join_all;
 use itertools::Itertools;
 use openraft::errors::ClientWriteError;
@@ -141,7 +142,9 @@ async fn forward(pool: &Arc<ConnectionPool>, leader: &Leader, proposals: Vec<Pro
     let peer = pool.client(leader.id.node_id, &leader.member);
     match peer.call(ConnectionClass::Proposals, request, async |mut stub, r| stub.propose(r).await).await {
         Ok(reply) => reply.results.into_iter().map_into().collect(),
-        Err(status) if never_arrived(&status) => vec![LeaderReply::NOT_APPENDED; count],
+        Err(status) if never_arrived(&status) || Bug::ResentProposal.is_planted() => {
+            vec![LeaderReply::NOT_APPENDED; count]
+        }
         Err(_) => Vec::new(),
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use base::failpoint::Failpoint;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -83,6 +84,7 @@ impl Proposer {
             match result {
                 Ok(ProposalResult::Applied(response)) => return Ok(response),
                 Ok(ProposalResult::Dropped) => {
+                    self.local.env.failpoint(Failpoint::ProposalDropped);
                     timeout(RETRY_INTERVAL, leader_after(&self.core, Some(leader.id))).await.ok()
                 }
                 Err(_) => return Err(ProposeError::Unknown),

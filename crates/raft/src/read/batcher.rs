@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use base::planted::Bug;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout};
@@ -78,6 +79,7 @@ impl ReadIndexBatcher {
         if self.waiting_reads.fetch_add(1, Ordering::SeqCst) + 1 >= self.enough.load(Ordering::SeqCst) {
             self.wanted.notify_one();
         }
+        let begun = begun.saturating_sub(Bug::ReadJoinsRound.is_planted().into());
         self.last_round_passed.subscribe().wait_for(|&passed| passed > begun).await.ok();
         self.local.metrics.barrier_seconds.observe(since.elapsed());
     }
@@ -104,7 +106,8 @@ impl ReadIndexBatcher {
                 *self.last_quorum_contact.lock() = Some(Instant::now());
                 // Compare log ids, not indexes: if that entry is lost in a failover, any entry of a later
                 // leader suffices.
-                Some(self.local.applied.wait_until(|applied| applied.last >= Some(read_index)).await)
+                let least = Some(read_index).filter(|_| !Bug::ReadSkipsApply.is_planted());
+                Some(self.local.applied.wait_until(|applied| applied.last >= least).await)
             };
             let passed = tokio::select! {
                 caught_up = timeout(ROUND_TIMEOUT, catch_up) => matches!(caught_up, Ok(Some(_))),

@@ -7,6 +7,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::planted::Bug;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ReadPolicy};
 use tonic::Status;
@@ -80,6 +81,9 @@ fn are_quorum(members: &Membership, pair: [NodeId; 2]) -> bool {
 }
 
 async fn by_heartbeats(core: &RaftCore) -> Result<LogId, Status> {
+    if Bug::UnconfirmedLeader.is_planted() {
+        return core.metrics().borrow_watched().local_committed.ok_or_else(|| unavailable("no commit"));
+    }
     let linearizer = core.get_read_linearizer(ReadPolicy::ReadIndex).await;
     let read_index = *linearizer.map_err(unavailable)?.read_log_id().log_id();
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use base::engine::KeyValue;
 use base::env::Env;
 use base::failpoint::Failpoint;
+use base::planted::Bug;
 use tokio::sync::{Mutex, mpsc};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
@@ -100,7 +101,7 @@ impl SnapshotReceiver {
         let work = tokio::spawn(async move {
             let result = this.stage_and_install(parts).await;
             this.bytes_received.store(0, Ordering::Relaxed);
-            if this.core.is_initialized().await.is_err() {
+            if this.core.is_initialized().await.is_err() && !Bug::StopDuringInstall.is_planted() {
                 // Raft has stopped, but its worker may still be installing what is staged. So the staging
                 // area stays locked, and the next start frees it.
                 std::mem::forget(guard);

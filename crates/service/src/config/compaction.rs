@@ -5,6 +5,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use base::env::Env;
+use base::planted::Bug;
 use model::config::{ConfigKey, Expiry};
 use model::{Command, CommandVersion, Version};
 use raft::{MemberStatus, Raft};
@@ -36,6 +38,7 @@ struct Retention {
 }
 
 pub struct Compactor {
+    pub(crate) env: Env,
     pub(crate) raft: Arc<Raft>,
     pub(crate) availability: Arc<Availability>,
     pub(crate) state: Arc<StateReader>,
@@ -68,6 +71,7 @@ impl Compactor {
             tracing::debug!("nothing expires, as no majority of the voters agrees on the time");
             return Ok(());
         };
+        let now_ms = if Bug::ExpiryByOwnClock.is_planted() { self.env.now_ms() } else { now_ms };
         let ago = |span: Duration| now_ms.saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX));
         let drops_removed = is_short_of_space && self.proposer.version() >= CommandVersion::REQUESTS;
         let retention = Retention { keep_from_ms: ago(self.history_ttl), drops_removed };

@@ -7,6 +7,7 @@ use std::time::Duration;
 use base::blocking::WorkQueue;
 use base::budget;
 use base::budget::{Budget, Call, cost};
+use base::planted::Bug;
 use model::Revision;
 use model::auth::Caller;
 use model::config::{KeyPattern, Release};
@@ -100,6 +101,9 @@ impl FeedService {
             let counters = view.counters()?;
             let (cursor, oldest_in) = match start {
                 FeedStart::Now => (counters.revision, None),
+                FeedStart::After(revision) if Bug::FeedSkipsRevision.is_planted() => {
+                    (counters.revision.min(Revision(revision.0 + 1)), None)
+                }
                 FeedStart::After(revision) => (revision, None),
                 FeedStart::Oldest => (view.compact_revision()?, Some(counters.epoch_start)),
             };

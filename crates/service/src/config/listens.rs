@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::budget::cost;
+use base::planted::Bug;
 use base::{blocking, budget};
 use itertools::Itertools;
 use model::auth::{Caller, Denied, Right};
@@ -158,7 +159,7 @@ impl ListenService {
     /// Returns the `absent` configs that this store once had. A client that holds any other got it from
     /// elsewhere, as when all nodes have restarted on empty directories, and must not be made to erase it.
     async fn removed_among(&self, absent: HashSet<ConfigKey>) -> Result<HashSet<ConfigKey>, ServiceError> {
-        if absent.is_empty() {
+        if absent.is_empty() || Bug::FalseDeletion.is_planted() {
             return Ok(absent);
         }
         let sorted = self.state.look_up(move |view| {

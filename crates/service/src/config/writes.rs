@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use base::clock::MajorityClock;
 use base::env::Env;
+use base::planted::Bug;
 use base::{blocking, codec};
 use itertools::Itertools;
 use model::auth::{Caller, Right};
@@ -79,6 +80,7 @@ impl WriteRequest {
             Err(_) => author,
         };
         let caller = auth.caller();
+        let stamp = stamp.filter(|_| !Bug::UnrecognisedRetry.is_planted());
         let attempt = stamp.map(|RetryStamp { time_ms, connection }| Attempt {
             digest: codec::digest(&(&author, caller.client_address(), time_ms, &operations)),
             connection,

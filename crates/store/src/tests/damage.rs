@@ -1,20 +1,14 @@
 //! An error in the synced part of the write-ahead log is damage. An error after it is a torn write.
 
 use std::fs;
-use std::path::PathBuf;
 
 use base::engine::KeyValue;
 use raft::testing::LogEdit;
 use raft::{Identity, LocalStorage, NodeId, StateMachine};
 use tempfile::TempDir;
 
-use super::fixture::Node;
+use super::fixture::{Node, newest_wal};
 use crate::RocksEngine;
-
-fn wal_in(dir: &TempDir) -> PathBuf {
-    let mut paths = fs::read_dir(dir.path()).unwrap().map(|entry| entry.unwrap().path());
-    paths.find(|path| path.extension().is_some_and(|extension| extension == "log")).unwrap()
-}
 
 /// Saves an identity and syncs it, writes more without a sync, and corrupts the write-ahead log.
 /// `corrupt` is also given the length that was synced.
@@ -22,7 +16,7 @@ fn corrupted(corrupt: impl Fn(&mut Vec<u8>, usize)) -> TempDir {
     let node = Node::new();
     let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: None };
     node.storage.write_and_sync(&[LogEdit::SaveIdentity(identity)]).unwrap();
-    let log = wal_in(&node.dir);
+    let log = newest_wal(node.dir.path());
     let synced = fs::read(&log).unwrap().len();
     let record = KeyValue { key: b"key".into(), value: b"value".into() };
     node.machine.begin_staging().unwrap().add(&[record]).unwrap();
@@ -50,9 +44,9 @@ fn damage_to_synced_data_is_refused_at_every_start() {
 #[test]
 fn a_refusal_keeps_the_records_after_the_damage() {
     let dir = corrupted(|log, synced| log[synced - 1] ^= 1);
-    let before = fs::read(wal_in(&dir)).unwrap();
+    let before = fs::read(newest_wal(dir.path())).unwrap();
     assert!(RocksEngine::open(dir.path()).is_err());
-    assert_eq!(fs::read(wal_in(&dir)).unwrap(), before);
+    assert_eq!(fs::read(newest_wal(dir.path())).unwrap(), before);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! The storage of one node, and log entries to give to it.
 
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -133,4 +135,9 @@ pub fn write(operations: Vec<Operation>) -> Command {
 pub fn command(index: u64, command: Command) -> Entry {
     let proposal = Proposal::new(RequestId { process: 9, sequence: index }, &command).unwrap();
     Entry { log_id: log_id(1, index), payload: Payload::Normal(proposal) }
+}
+
+pub fn newest_wal(database: &Path) -> PathBuf {
+    let paths = fs::read_dir(database).unwrap().map(|entry| entry.unwrap().path());
+    paths.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
 }

@@ -1,6 +1,7 @@
 //! Tests of the state and the Raft log together, on a real RocksDB.
 
 mod backup;
+mod conformance;
 mod damage;
 mod data_dir;
 mod fixture;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::env::Env;
+use base::planted::Bug;
 use model::Revision;
 use model::config::Change;
 use parking_lot::Mutex;
@@ -147,7 +148,9 @@ struct Worker {
 
 impl Worker {
     fn repair_at_start(self) -> Self {
-        if let Err(error) = self.repair() {
+        if !Bug::UnrepairedDump.is_planted()
+            && let Err(error) = self.repair()
+        {
             tracing::error!("cannot compare the dump with the state: {error}");
         }
         self

@@ -20,7 +20,7 @@ pub fn check(history: &History) -> Findings {
         let mut reader = Reader { index: &index, latest: None, parts: [None; PARTS] };
         violations.extend(deliveries(history, who).filter_map(|delivery| reader.take(delivery).err()));
         let (reached, due) = (reader.reached(), index.last_revision());
-        if reached < due {
+        if reached < due && !history.is_feed_cut_short {
             violations
                 .push(Violation::with_evidence(format!("{who} ended at {reached}, short of {due}"), []));
         }

@@ -65,6 +65,8 @@ pub struct History {
     pub quorum_times: Vec<Time>,
     /// Whether the nodes' read mode forbids stale answers.
     pub strict: bool,
+    /// Whether the feed readers were stopped before they could catch up.
+    pub is_feed_cut_short: bool,
     pub observations: Vec<Observation>,
     pub replicas: Vec<Replica>,
     pub logs: Vec<(NodeIndex, String)>,
@@ -156,8 +158,9 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new() -> Self {
-        Self { began: Instant::now(), values: 0.into(), stamps: 0.into(), history: Mutex::default() }
+    /// The times of the history count from `began`.
+    pub fn since(began: Instant) -> Self {
+        Self { began, values: 0.into(), stamps: 0.into(), history: Mutex::default() }
     }
 
     pub fn now(&self) -> Time {

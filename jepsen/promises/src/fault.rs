@@ -1,4 +1,4 @@
-//! The kinds of fault that `nemesis` injects.
+//! The kinds of fault that the fault suite injects.
 
 use serde::{Deserialize, Serialize};
 

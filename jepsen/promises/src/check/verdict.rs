@@ -36,10 +36,7 @@ pub struct Violation {
 }
 
 impl Violation {
-    pub(super) fn new<'a>(
-        text: impl Into<String>,
-        evidence: impl IntoIterator<Item = &'a Operation>,
-    ) -> Self {
+    pub fn new<'a>(text: impl Into<String>, evidence: impl IntoIterator<Item = &'a Operation>) -> Self {
         Self::with_evidence(text, evidence.into_iter().map(Evidence::from))
     }
 

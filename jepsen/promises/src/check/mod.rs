@@ -29,7 +29,7 @@ pub fn check_all(history: &History, listeners: usize) -> Vec<Verdict> {
     Checker::VARIANTS.iter().map(|&checker| check(checker, history, listeners)).collect()
 }
 
-fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
+pub fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
     let (mut summary, mut violations) = match checker {
         Checker::Durable => durable::check(history),
         Checker::Fresh => fresh::check(history),

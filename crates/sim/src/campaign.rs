@@ -1,0 +1,114 @@
+//! Runs many seeds on all cores, each in a process of its own.
+
+use std::num::NonZero;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use base::planted::Bug;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use strum::VariantArray;
+use tokio::process::Command;
+
+use crate::report::{Totals, print_outcome};
+use crate::run::Outcome;
+
+/// One seed on each line, with the bug that it found.
+const FAILED_SEEDS: &str = include_str!("../failed-seeds.txt");
+const CI_SEEDS: u64 = 100;
+const SEEDS_PER_CONTROL_MAX: u64 = 5000;
+const FAULTS_BETWEEN_REPORTS: u64 = 50_000;
+
+/// Stops early once `faults_max` faults have been injected.
+pub async fn run_seeds(
+    seeds: impl Iterator<Item = u64>,
+    bug: Option<Bug>,
+    faults_max: u64,
+) -> Result<Totals> {
+    let (mut totals, mut outcomes) = (Totals::default(), std::pin::pin!(outcomes(seeds, bug)));
+    while totals.faults < faults_max
+        && let Some(outcome) = outcomes.try_next().await?
+    {
+        let reports = totals.faults / FAULTS_BETWEEN_REPORTS;
+        totals.add(&outcome);
+        if !outcome.violations.is_empty() {
+            print_outcome(&outcome, bug);
+        } else if totals.faults / FAULTS_BETWEEN_REPORTS > reports {
+            eprintln!("{} faults by seed {}", totals.faults, outcome.seed);
+        }
+    }
+    Ok(totals)
+}
+
+pub async fn campaign(first_seed: u64, faults: u64) -> Result<bool> {
+    let totals = run_seeds(first_seed.., None, faults).await?;
+    totals.print_counts();
+    totals.print();
+    let unreached = totals.unreached();
+    if !unreached.is_empty() {
+        println!("NEVER REACHED: {}", unreached.join("; "));
+    }
+    Ok(controls().await? && totals.failed.is_empty() && unreached.is_empty())
+}
+
+/// Returns whether each planted bug fails a seed that passes without it.
+pub async fn controls() -> Result<bool> {
+    let mut are_caught = true;
+    for &bug in Bug::VARIANTS {
+        let outcomes = outcomes(1..=SEEDS_PER_CONTROL_MAX, Some(bug));
+        let failures = outcomes.try_filter(|outcome| std::future::ready(!outcome.violations.is_empty()));
+        let first = std::pin::pin!(failures).try_next().await?;
+        match first {
+            Some(Outcome { seed, violations, .. }) if run_apart(seed, None).await?.violations.is_empty() => {
+                println!(
+                    "{bug} is caught by seed {seed}:{}",
+                    violations[0].lines().next().unwrap_or_default()
+                );
+                continue;
+            }
+            Some(Outcome { seed, .. }) => {
+                println!("{bug} is NOT JUDGED, as seed {seed} fails without it too")
+            }
+            None => println!("{bug} is NOT CAUGHT within {SEEDS_PER_CONTROL_MAX} seeds"),
+        }
+        are_caught = false;
+    }
+    Ok(are_caught)
+}
+
+pub async fn ci() -> Result<bool> {
+    let lines = FAILED_SEEDS.lines().filter(|line| !line.starts_with('#'));
+    let failed = lines.filter_map(|line| line.split_whitespace().next()).map(str::parse);
+    let failed =
+        failed.collect::<Result<Vec<u64>, _>>().context("failed-seeds.txt has a line with no seed")?;
+    let totals = run_seeds((1..=CI_SEEDS).chain(failed), None, u64::MAX).await?;
+    totals.print();
+    Ok(totals.failed.is_empty())
+}
+
+/// Yields the outcomes in the order of the seeds.
+fn outcomes(seeds: impl Iterator<Item = u64>, bug: Option<Bug>) -> impl Stream<Item = Result<Outcome>> {
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let running = std::sync::Arc::new(tokio::sync::Semaphore::new(cores));
+    let run = move |seed| {
+        let running = running.clone();
+        async move {
+            let _core = running.acquire().await?;
+            run_apart(seed, bug).await
+        }
+    };
+    // Later seeds go on while a long one holds up the order.
+    stream::iter(seeds).map(run).buffered(16 * cores)
+}
+
+async fn run_apart(seed: u64, bug: Option<Bug>) -> Result<Outcome> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.args(["--json", &format!("--seed={seed}")]).args(bug.map(|bug| format!("--control={bug}")));
+    let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await?;
+    ensure!(
+        !output.stdout.is_empty(),
+        "seed {seed} has given no verdict, and has ended with {}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    Ok(serde_json::from_slice(&output.stdout)?)
+}

@@ -1,0 +1,220 @@
+//! Checks the safety properties of Raft after each write and each sync of any node.
+//!
+//! It reads only the disks, so it trusts nothing that a node believes. An entry counts as committed once any
+//! node has applied it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use base::memory_engine::MemoryEngine;
+use raft::testing::{LeaderId, Membership, encode_entry};
+use raft::{ClusterId, Identity, LocalStorage, LogId, NodeId, Payload};
+use store::{Store, read_settings};
+
+use crate::reach::RarePath;
+use crate::world::trace::Trace;
+
+pub struct Invariants {
+    trace: Trace,
+    cluster: Option<ClusterId>,
+    /// Each entry that has been in any log.
+    entries: BTreeMap<LogId, KnownEntry>,
+    memberships: BTreeMap<LogId, Membership>,
+    latest_leader: Option<LeaderId>,
+    committed: BTreeMap<u64, LogId>,
+    committed_membership: Option<LogId>,
+    /// The revision of the state at each index at which a node has been seen.
+    revisions: BTreeMap<u64, u64>,
+    nodes: BTreeMap<NodeId, SeenNode>,
+}
+
+struct KnownEntry {
+    checksum: u32,
+    previous: Option<LogId>,
+    synced_by: BTreeSet<NodeId>,
+}
+
+#[derive(Default)]
+struct SeenNode {
+    synced_vote: Option<LeaderId>,
+    last_entry: Option<LogId>,
+    applied: Option<LogId>,
+}
+
+impl Invariants {
+    /// After a forced recovery, `base` is the last entry that the survivor had applied.
+    pub fn new(trace: Trace, base: Option<LogId>) -> Self {
+        Self {
+            trace,
+            cluster: None,
+            entries: BTreeMap::new(),
+            memberships: BTreeMap::new(),
+            latest_leader: base.map(|base| base.leader_id),
+            committed: base.map(|base| (base.index, base)).into_iter().collect(),
+            committed_membership: None,
+            revisions: BTreeMap::new(),
+            nodes: BTreeMap::new(),
+        }
+    }
+
+    /// Returns the leader of the newest entry in any log.
+    pub fn leader(&self) -> Option<NodeId> {
+        self.latest_leader.map(|leader| leader.node_id)
+    }
+
+    pub fn committed_membership(&self) -> Option<&Membership> {
+        self.memberships.get(&self.committed_membership?)
+    }
+
+    /// Returns the committed membership, and each that may yet follow it.
+    pub fn possible_memberships(&self) -> impl Iterator<Item = &Membership> {
+        let pending = self.memberships.iter().filter(|(id, _)| Some(**id) > self.last_committed());
+        self.committed_membership().into_iter().chain(pending.map(|(_, membership)| membership))
+    }
+
+    /// Whether the node has been the only voter, so that its clock was that of a majority.
+    pub fn has_voted_alone(&self, name: &str) -> bool {
+        self.memberships.values().any(|membership| {
+            let is_named = |id| membership.get_node(id).is_some_and(|member| member.name == name);
+            membership.get_joint_config().iter().any(|voters| voters.iter().all(is_named))
+        })
+    }
+
+    /// Forgets how far a node had come, as its disk has gone back.
+    pub fn forget(&mut self, node: NodeId) {
+        self.nodes.remove(&node);
+    }
+
+    pub fn check_written(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
+        let storage = LocalStorage::new(database.clone());
+        let Some(Identity { node, cluster, .. }) = storage.identity()? else {
+            return Ok(());
+        };
+        self.cluster = self.cluster.or(cluster);
+        ensure!(cluster.is_none() || cluster == self.cluster, "it belongs to a second cluster");
+        self.check_log(&storage, None)?;
+
+        let view = Store::new(database.clone()).view()?;
+        let (applied, last_entry) = (view.meta()?.last_log_id, storage.last_log_id()?);
+        ensure!(storage.last_purged()? <= applied, "it has purged entries that its state lacks");
+        let seen = self.nodes.entry(node).or_default();
+        let (applied_before, last_before) = (
+            std::mem::replace(&mut seen.applied, applied),
+            std::mem::replace(&mut seen.last_entry, last_entry),
+        );
+        if last_before > last_entry.max(applied) && self.latest_leader > last_before.map(|id| id.leader_id) {
+            self.trace.reach(RarePath::EntryDiscarded);
+        }
+        let Some(last) = applied.filter(|_| applied != applied_before) else {
+            ensure!(applied == applied_before, "its state has become empty");
+            return Ok(());
+        };
+        ensure!(applied > applied_before, "its state has gone back to {last}");
+        if self.entries.get(&last).is_some_and(|entry| !entry.synced_by.contains(&node)) {
+            self.trace.reach(RarePath::AppliedBeforeOwnSync);
+        }
+        self.commit(last)?;
+
+        let revision = view.counters()?.revision.0;
+        let expected = *self.revisions.entry(last.index).or_insert(revision);
+        ensure!(revision == expected, "its state has revision {revision} at {last}, and another {expected}");
+        let alarms = read_settings(&view)?.alarms;
+        ensure!(alarms == Default::default(), "a consistency check has found that the states differ");
+        Ok(())
+    }
+
+    pub fn check_synced(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
+        let storage = LocalStorage::new(database.clone());
+        let Some(Identity { node, .. }) = storage.identity()? else {
+            return Ok(());
+        };
+        let vote = storage.vote()?.map(|vote| vote.leader_id);
+        let before = std::mem::replace(&mut self.nodes.entry(node).or_default().synced_vote, vote);
+        ensure!(vote >= before, "its vote has gone back");
+        // The first entry is written before any vote.
+        let last = storage.last_log_id()?.filter(|last| last.index > 0);
+        ensure!(
+            vote >= last.map(|last| last.leader_id),
+            "it has an entry of a leader that its vote is below"
+        );
+        self.check_log(&storage, Some(node))
+    }
+
+    /// Tells the checks that the node has started, and so may have lost what it had not synced.
+    pub fn note_start(&mut self, node: NodeId) {
+        let seen = self.nodes.entry(node).or_default();
+        (seen.applied, seen.last_entry) = (None, None);
+    }
+
+    /// Log matching: entries of one id have the same content and follow the same entry. This reads back to the
+    /// last entry that is known, and known to be synced by `synced_by`.
+    fn check_log(&mut self, storage: &LocalStorage, synced_by: Option<NodeId>) -> Result<()> {
+        let (mut unchecked, mut previous) = (Vec::new(), storage.last_purged()?);
+        let end = storage.last_log_id()?.map_or(0, |last| last.index + 1);
+        for index in (previous.map_or(0, |purged| purged.index + 1)..end).rev() {
+            let entry = storage.read_entries(index..index + 1, |entries| entries.next());
+            let entry = entry.with_context(|| format!("its log has a gap at index {index}"))??;
+            let known = self.entries.get(&entry.log_id);
+            if known.is_some_and(|known| synced_by.is_none_or(|node| known.synced_by.contains(&node))) {
+                previous = Some(entry.log_id);
+                break;
+            }
+            unchecked.push(entry);
+        }
+        for entry in unchecked.into_iter().rev() {
+            let (id, checksum) = (entry.log_id, crc32fast::hash(&encode_entry(&entry)));
+            if Some(id.leader_id) > self.latest_leader {
+                // Leader completeness: the first entry of a new leader follows all that are committed.
+                let committed = self.last_committed().map(|last| last.index);
+                ensure!(Some(id.index) > committed, "the leader of {id} lacks committed entries");
+                self.latest_leader = Some(id.leader_id);
+            }
+            let new = KnownEntry { checksum, previous, synced_by: BTreeSet::new() };
+            let known = self.entries.entry(id).or_insert(new);
+            ensure!((known.checksum, known.previous) == (checksum, previous), "two logs differ at {id}");
+            known.synced_by.extend(synced_by);
+            if let Payload::Membership(membership) = entry.payload {
+                self.memberships.insert(id, membership);
+            }
+            previous = Some(id);
+        }
+        Ok(())
+    }
+
+    /// State machine safety: all nodes apply the same entry at an index, and only after a quorum has synced it.
+    fn commit(&mut self, last: LogId) -> Result<()> {
+        let (mut new, mut next) = (Vec::new(), Some(last));
+        while let Some(id) = next.filter(|id| Some(id.index) > self.last_committed().map(|last| last.index)) {
+            next = self
+                .entries
+                .get(&id)
+                .with_context(|| format!("it has applied {id}, which no log has"))?
+                .previous;
+            new.push(id);
+        }
+        if let Some((id, other)) = next.and_then(|id| Some((id, self.committed.get(&id.index)?))) {
+            ensure!(id == *other, "it has applied {id} where another node has applied {other}");
+        }
+        for id in new.into_iter().rev() {
+            let synced_by = &self.entries[&id].synced_by;
+            let is_on_quorum = self
+                .possible_memberships()
+                .any(|members| is_quorum(members, |node| synced_by.contains(&node)));
+            ensure!(is_on_quorum, "it has applied {id}, which no quorum has synced");
+            self.committed.insert(id.index, id);
+            self.committed_membership =
+                self.memberships.contains_key(&id).then_some(id).or(self.committed_membership);
+        }
+        Ok(())
+    }
+
+    fn last_committed(&self) -> Option<LogId> {
+        self.committed.values().next_back().copied()
+    }
+}
+
+pub fn is_quorum(membership: &Membership, counts: impl Fn(NodeId) -> bool) -> bool {
+    let mut voter_sets = membership.get_joint_config().iter();
+    voter_sets.all(|voters| 2 * voters.iter().filter(|voter| counts(**voter)).count() > voters.len())
+}

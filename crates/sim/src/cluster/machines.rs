@@ -1,0 +1,180 @@
+//! All machines, and the service manager that starts a node on each whenever none runs.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use base::memory_engine::MemoryEngine;
+use itertools::Itertools;
+use parking_lot::Mutex;
+use promises::operation::NodeIndex;
+use raft::testing::Membership;
+use raft::{LogId, Member, MustRebuild, NodeId, Peers};
+
+use crate::cluster::invariants::{Invariants, is_quorum};
+use crate::cluster::machine::Machine;
+use crate::cluster::node::{Host, serve};
+use crate::plan::MACHINES_MAX;
+use crate::reach::RarePath;
+use crate::world::disk::{DiskEngine, DiskObserver};
+use crate::world::network::Links;
+use crate::world::os::now;
+use crate::world::process::{End, Process};
+use crate::world::scheduler::Scheduler;
+use crate::world::socket::Tcp;
+use crate::world::state::World;
+
+const RESTART_AFTER: Duration = Duration::from_millis(20);
+
+pub struct Cluster {
+    pub world: Arc<World>,
+    pub tcp: Arc<Tcp>,
+    pub machines: Vec<Arc<Machine>>,
+    pub invariants: Arc<Mutex<Invariants>>,
+    scheduler: Arc<Scheduler>,
+    /// These count as the members until a membership is committed.
+    first_members: Mutex<Vec<NodeIndex>>,
+}
+
+impl Cluster {
+    /// No machine is in service until [`Self::begin`].
+    pub fn spawn(world: Arc<World>, scheduler: Arc<Scheduler>) -> Arc<Self> {
+        let cluster = Arc::new(Self {
+            tcp: Tcp::new(Links::new(world.clone()).into()).into(),
+            machines: (0..MACHINES_MAX).map(|index| Machine::new(NodeIndex(index)).into()).collect(),
+            invariants: Mutex::new(Invariants::new(world.trace.clone(), None)).into(),
+            first_members: Mutex::default(),
+            world,
+            scheduler,
+        });
+        for machine in &cluster.machines {
+            tokio::spawn(cluster.clone().keep_running(machine.clone()));
+        }
+        cluster
+    }
+
+    /// Starts a cluster of these machines. See [`Invariants::new`] for `base`.
+    pub fn begin(&self, members: Vec<NodeIndex>, base: Option<LogId>) {
+        *self.invariants.lock() = Invariants::new(self.world.trace.clone(), base);
+        members.iter().for_each(|node| self.machines[node.0].set_in_service(true));
+        *self.first_members.lock() = members;
+    }
+
+    pub fn in_service(&self) -> Vec<Arc<Machine>> {
+        self.machines.iter().filter(|machine| machine.is_in_service()).cloned().collect()
+    }
+
+    pub fn leader(&self) -> Option<Arc<Machine>> {
+        let leader = self.invariants.lock().leader()?;
+        self.machines.iter().find(|machine| machine.node_id() == Some(leader)).cloned()
+    }
+
+    pub fn possible_memberships(&self) -> Vec<Membership> {
+        self.invariants.lock().possible_memberships().cloned().collect()
+    }
+
+    /// Returns the machines that are members, or may yet become members by an entry in some log.
+    pub fn members(&self) -> Vec<Arc<Machine>> {
+        let (memberships, is_new) = (self.possible_memberships(), self.is_new());
+        let names: BTreeSet<_> =
+            memberships.iter().flat_map(Membership::nodes).map(|(_, one)| &one.name).collect();
+        let is_member = |node: NodeIndex| {
+            names.contains(&node.to_string()) || (is_new && self.first_members.lock().contains(&node))
+        };
+        self.machines.iter().filter(|machine| is_member(machine.index)).cloned().collect()
+    }
+
+    /// Whether those of `machines` whose disks are intact are a quorum, whichever membership is committed next.
+    pub fn has_quorum_in<'a>(&self, machines: impl IntoIterator<Item = &'a Arc<Machine>>) -> bool {
+        let intact: Vec<NodeId> = machines.into_iter().filter_map(|machine| machine.intact_id()).collect();
+        let memberships = self.possible_memberships();
+        !self.is_new() && memberships.iter().all(|members| is_quorum(members, |id| intact.contains(&id)))
+    }
+
+    fn is_new(&self) -> bool {
+        self.invariants.lock().committed_membership().is_none()
+    }
+
+    async fn keep_running(self: Arc<Self>, machine: Arc<Machine>) {
+        loop {
+            machine.wait_until_due().await;
+            match self.start(&machine) {
+                Ok(process) => process.ended.cancelled().await,
+                Err(error) => {
+                    return self.world.trace.violation(format_args!("cannot start a node: {error}"));
+                }
+            }
+            if machine.schedule.borrow().down_until <= now() {
+                let is_slow = self.world.fault_by_chance(0.5);
+                let span =
+                    if is_slow { self.world.up_to(self.world.plan.fault_span) } else { Duration::ZERO };
+                machine.keep_down_until(now() + RESTART_AFTER + span);
+            }
+        }
+    }
+
+    fn start(&self, machine: &Arc<Machine>) -> Result<Arc<Process>> {
+        let (node, links) = (machine.index, self.tcp.links.clone());
+        let process = Arc::new(Process::new(self.world.clone(), node));
+        self.world.trace.note(format_args!("{node} starts"));
+        links.set_power(node, true);
+        process.on_end(move |end| links.set_power(node, end != End::PowerCut));
+        *machine.process.lock() = Some(process.clone());
+        machine.node_id().inspect(|id| self.invariants.lock().note_start(*id));
+
+        let (tcp, invariants) = (self.tcp.clone(), self.invariants.clone());
+        let host = Host { machine: machine.clone(), process: process.clone(), tcp, invariants };
+        let engine =
+            Arc::new(DiskEngine::open(machine.disk.clone(), process.clone(), Arc::new(host.clone())));
+        let (clients, raft) = self.scheduler.add_process(&process)?;
+        let serving = serve(host.clone(), engine.clone(), self.peers_of(machine)?, raft);
+        clients.spawn(async move { exit(&host, serving.await, engine.has_failed()) });
+        Ok(process)
+    }
+
+    /// The operator keeps `--peers` up to date, and a node reads it when it starts.
+    fn peers_of(&self, machine: &Arc<Machine>) -> Result<Peers> {
+        let members = self.members().into_iter().chain([machine.clone()]).map(|machine| machine.member());
+        let mut entries = members.unique().map(|Member { name, address }| format!("{name}={address}"));
+        entries.join(",").parse().map_err(|cause: String| anyhow!(cause))
+    }
+}
+
+/// A node may stop by itself only because its disk has failed, or to rebuild itself.
+fn exit(Host { machine, process, .. }: &Host, result: Result<()>, has_disk_failed: bool) {
+    if !process.is_alive() {
+        return;
+    }
+    let (trace, node) = (&process.world.trace, machine.index);
+    process.end(End::Exit);
+    match result {
+        Ok(()) => trace.note(format_args!("{node} has stopped")),
+        Err(cause) if cause.is::<MustRebuild>() => {
+            trace.note(format_args!("{node} sets its data aside"));
+            trace.reach(RarePath::CopyRebuilt);
+            machine.wipe();
+        }
+        Err(_) if has_disk_failed => {
+            trace.note(format_args!("{node} has stopped, as its disk has failed"));
+            trace.reach(RarePath::StoppedByDisk);
+        }
+        Err(cause) => trace.violation(format_args!("{node} has stopped by itself: {cause:#}")),
+    }
+}
+
+impl DiskObserver for Host {
+    fn written(&self, database: &Arc<MemoryEngine>) {
+        report(self, self.invariants.lock().check_written(database));
+    }
+
+    fn synced(&self, database: &Arc<MemoryEngine>) {
+        report(self, self.invariants.lock().check_synced(database));
+    }
+}
+
+fn report(Host { process, .. }: &Host, checked: Result<()>) {
+    if let Err(cause) = checked {
+        process.world.trace.violation(format_args!("Raft's invariants: on {}, {cause:#}", process.node));
+    }
+}

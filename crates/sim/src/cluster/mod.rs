@@ -1,0 +1,6 @@
+//! The machines of a simulated cluster, the product's node on each, and Raft's invariants over their disks.
+
+pub mod invariants;
+pub mod machine;
+pub mod machines;
+pub mod node;

@@ -1,0 +1,158 @@
+//! Runs the product's node in a simulated process, as `src/node.rs` does in a real one.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use base::env::{Env, Executor, Parts, Random, WallClock};
+use base::failpoint::{Failpoint, FailpointHandler};
+use base::net::{ByteStream, Network};
+use futures::future::BoxFuture;
+use model::CommandVersion;
+use promises::operation::NodeIndex;
+use raft::{LocalStorage, LogRetention, Peers, RaftSettings};
+use rand::Rng;
+use service::{AuthSettings, RateLimits, ServiceSettings, Setup};
+use store::DumpPaths;
+use tokio::runtime::Handle;
+use tokio::time::timeout;
+
+use crate::cluster::invariants::Invariants;
+use crate::cluster::machine::{ClientPort, Machine};
+use crate::plan::MACHINES_MAX;
+use crate::reach::RarePath;
+use crate::world::disk::{DiskEngine, RESERVE_BYTES};
+use crate::world::files::ProcessFiles;
+use crate::world::os::{CLOCK_AT_START, now};
+use crate::world::process::Process;
+use crate::world::socket::Tcp;
+
+pub const DUMP_DIR: &str = "dump";
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
+
+/// The operating system as one process sees it.
+#[derive(Clone)]
+pub struct Host {
+    pub machine: Arc<Machine>,
+    pub process: Arc<Process>,
+    pub tcp: Arc<Tcp>,
+    pub invariants: Arc<parking_lot::Mutex<Invariants>>,
+}
+
+/// Runs until the process is told to terminate, or until a part fails.
+pub async fn serve(host: Host, engine: Arc<DiskEngine>, peers: Peers, raft_runtime: Handle) -> Result<()> {
+    let Host { machine, process, tcp, .. } = &host;
+    let (plan, name) = (&process.world.plan, machine.index.to_string());
+    let env = Env::new(Parts {
+        clock: Box::new(host.clone()),
+        random: Box::new(host.clone()),
+        network: Box::new(host.clone()),
+        files: Box::new(ProcessFiles::open(machine.files.clone(), machine.disk.clone(), process.clone())),
+        executor: Box::new(host.clone()),
+        failpoints: Some(Box::new(host.clone())),
+    });
+    let storage = LocalStorage::new(engine.clone());
+    let setup = Setup {
+        identity: storage.claim(&env, &name)?,
+        env,
+        engine: engine.clone(),
+        storage,
+        dump_paths: DumpPaths {
+            configs: DUMP_DIR.into(),
+            variants: "variants".into(),
+            scratch: "tmp".into(),
+        },
+        audit_log: Box::new(io::sink()),
+        raft_runtime,
+        peer_acceptor: Some(Box::new(tcp.listen(process))),
+        peer_tls: None,
+        raft: RaftSettings {
+            peers,
+            client_address: format!("{name}:8848").parse().ok().context("the name is no host name")?,
+            reserve_bytes: RESERVE_BYTES,
+            max_version: CommandVersion::LATEST.0,
+        },
+        retention: LogRetention { entries: plan.log_keep_entries, bytes: 1 << 30 },
+        auth: AuthSettings {
+            expects_admin: false,
+            audit_only: false,
+            token_ttl: Duration::from_hours(5),
+            cluster_keys: None,
+        },
+        bootstrap_admin: None,
+        settings: ServiceSettings {
+            read_mode: plan.read_mode,
+            history_ttl: Duration::from_hours(30 * 24),
+            verify_interval: plan.verify_interval,
+            rebalances: true,
+            rates: RateLimits::new(None, None),
+            listens_max: 1_000_000,
+            memory_budget_bytes: 768 << 20,
+            top_changes: 10,
+        },
+    };
+    let mut node = service::start(setup).await?;
+    let port = ClientPort {
+        process: process.clone(),
+        services: node.services.clone(),
+        runtime: Handle::current(),
+        calls: Default::default(),
+    };
+    *machine.client_port.lock() = Some(port.clone());
+
+    tokio::select! {
+        biased;
+        cause = engine.failure() => return Err(cause.into()),
+        () = process.terminate.cancelled() => {}
+        cause = node.failure() => return Err(cause),
+    }
+    node.drain().await;
+    port.calls.close();
+    timeout(DRAIN_TIMEOUT, port.calls.wait()).await.ok();
+    node.stop().await
+}
+
+impl WallClock for Host {
+    fn now_ms(&self) -> u64 {
+        let offset_ms = self.machine.clock_offset_ms.load(Ordering::Relaxed);
+        ((CLOCK_AT_START + now()).as_millis() as u64).saturating_add_signed(offset_ms)
+    }
+}
+
+impl Random for Host {
+    fn fill(&self, bytes: &mut [u8]) {
+        self.process.world.with_rng(|rng| rng.fill_bytes(bytes));
+    }
+}
+
+impl Network for Host {
+    fn connect(&self, address: String) -> BoxFuture<'static, io::Result<Box<dyn ByteStream>>> {
+        let host_name = address.split(':').next();
+        match (0..MACHINES_MAX).map(NodeIndex).find(|node| host_name == Some(&node.to_string())) {
+            Some(to) => Box::pin(self.tcp.clone().connect(self.process.clone(), to)),
+            None => Box::pin(async { Err(io::ErrorKind::HostUnreachable.into()) }),
+        }
+    }
+}
+
+impl Executor for Host {
+    fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
+        let runtime = Handle::current();
+        self.process.jobs.add(self.machine.disk.latency(&self.process.world), move || {
+            let _entered = runtime.enter();
+            // The panic hook has recorded any panic as a violation.
+            std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).ok();
+        });
+    }
+}
+
+impl FailpointHandler for Host {
+    fn reached(&self, point: Failpoint) {
+        if point == Failpoint::SnapshotSwitched && self.invariants.lock().possible_memberships().count() > 1 {
+            self.process.world.trace.reach(RarePath::InstallDuringMemberChange);
+        }
+        self.process.reach_failpoint(point);
+    }
+}

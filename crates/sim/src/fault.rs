@@ -1,0 +1,66 @@
+//! The kinds of fault. Each counts once, however many packets or writes it affects.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Fault {
+    Partition,
+    OneWay,
+    CutLink,
+    PacketLoss,
+    SlowLink,
+    ConnectionReset,
+    RefusedConnections,
+
+    Kill,
+    PowerCut,
+    Terminate,
+    StopSeveral,
+    Pause,
+    StalledThreads,
+    ClockJump,
+    WrongClock,
+
+    SlowDisk,
+    LowDisk,
+    FullDisk,
+    FailingSync,
+    Wipe,
+    OlderCopy,
+    Rollback,
+    CopyAll,
+
+    TransferLeader,
+    AddMember,
+    PromoteMember,
+    RemoveMember,
+
+    CrashAtWrite,
+    StopAtFailpoint,
+    LostAnswer,
+
+    ForcedRecovery,
+    Restore,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Stop {
+    Kill,
+    PowerCut,
+    Terminate,
+}
+
+impl Fault {
+    /// Whether the nemesis injects it at random times. The others come at some point of a node's own work, or
+    /// end the cluster.
+    pub fn is_scheduled(self) -> bool {
+        !matches!(
+            self,
+            Self::CrashAtWrite
+                | Self::StopAtFailpoint
+                | Self::LostAnswer
+                | Self::ForcedRecovery
+                | Self::Restore
+        )
+    }
+}

@@ -1,0 +1,88 @@
+//! Gives the histories of a run to the checkers.
+
+use itertools::{Itertools, iproduct};
+use promises::check::{Violation, check};
+use promises::history::{Checker, History};
+use promises::operation::{Answer, Call, Key, Operation, Time};
+use strum::VariantArray;
+
+use crate::reach::RarePath;
+use crate::world::state::World;
+
+/// The simulator finds panics and a lack of progress as they happen, and counts its coverage over a campaign.
+const NOT_FROM_HISTORY: [Checker; 3] = [Checker::Recovery, Checker::NoPanics, Checker::Coverage];
+
+pub struct Histories {
+    /// There is one for each cluster.
+    pub whole: Vec<History>,
+    /// What must have survived a disaster, with the reads that show what has.
+    pub survived: Option<History>,
+    /// Whether a feed may find that its history has expired.
+    pub may_expire: bool,
+}
+
+impl Histories {
+    pub fn check(&self, world: &World) -> Vec<(Checker, Violation)> {
+        let applies = |(history, checker): &(&History, &Checker)| match checker {
+            // A cluster that was destroyed has no final state.
+            Checker::ReplicasAgree => !history.replicas.is_empty(),
+            Checker::UnbrokenFeed => !self.may_expire,
+            other => !NOT_FROM_HISTORY.contains(other),
+        };
+        let of_survivors = [Checker::Durable, Checker::HonestOutcome, Checker::ReplicasAgree];
+        let checks = iproduct!(&self.whole, Checker::VARIANTS).filter(applies);
+        let checks = checks.chain(iproduct!(&self.survived, &of_survivors));
+        let verdicts = checks.map(|(history, checker)| check(*checker, history, world.plan.listeners));
+        verdicts
+            .flat_map(|verdict| verdict.violations.into_iter().map(move |one| (verdict.checker, one)))
+            .collect()
+    }
+
+    pub fn count_rare_paths(&self, world: &World) {
+        for operations in self.whole.iter().flat_map(|history| history.operations.values()) {
+            let late = operations.iter().filter(|write| has_landed_late(write, operations));
+            late.for_each(|_| world.trace.reach(RarePath::UnknownWriteLandedLate));
+        }
+        if let (Some(survived), Some(lost)) = (&self.survived, self.whole.last()) {
+            let is_lost = |write: &&Operation| {
+                let is_served =
+                    survived.replicas.iter().any(|one| one.served.contains_key(&write.key.to_string()));
+                matches!((write.key, write.call), (Key::Unique(_), Call::Publish(_)))
+                    && write.answer == Answer::Done
+                    && !is_served
+            };
+            lost.all_operations()
+                .filter(is_lost)
+                .for_each(|_| world.trace.reach(RarePath::WriteLostInDisaster));
+        }
+    }
+}
+
+/// Returns the history as a copy of the state at `time` or later must reflect it. A write that had not ended by
+/// then may or may not be in that copy.
+pub fn as_of(history: &History, time: Time) -> History {
+    let mut cut = History::default();
+    for operation in history.all_operations().cloned() {
+        if operation.end <= time {
+            cut.add(operation);
+        } else if operation.effective_by().is_some() {
+            cut.add(Operation { answer: Answer::Unknown("it may have been lost".into()), ..operation });
+        }
+    }
+    cut
+}
+
+/// Whether a publish of unknown outcome had not taken effect when its client gave up, and did so later.
+fn has_landed_late(write: &Operation, operations: &[Operation]) -> bool {
+    let (Answer::Unknown(_), Some(value @ Some(_))) = (&write.answer, write.call.result()) else {
+        return false;
+    };
+    let later = operations.iter().filter(|one| one.start >= write.end);
+    let states = later.filter_map(|one| {
+        let written = one.call.result().filter(|_| one.answer == Answer::Done);
+        Some((one, one.answer.seen_fresh().or(written)?))
+    });
+    states.tuple_windows().any(|((first, before), (second, after))| {
+        before != value && after == value && first.end <= second.start
+    })
+}

@@ -1,0 +1,101 @@
+//! Faults of disks.
+//!
+//! No system survives the loss of a majority's data, so a directory is lost only while the others are a quorum.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use base::engine::Engine;
+use promises::operation::Time;
+use raft::LocalStorage;
+
+use crate::cluster::machine::{DirectoryImage, Machine, node_id_in};
+use crate::cluster::machines::Cluster;
+use crate::fault::Stop;
+use crate::nemesis::choice::{span, victim};
+use crate::plan::MACHINES_MAX;
+use crate::world::disk::{DiskFaults, RESERVE_BYTES};
+use crate::world::os::now;
+
+const SLOW_BY_MAX: Duration = Duration::from_millis(500);
+
+/// An earlier state of each machine's directory.
+pub type Images = [DirectoryImage; MACHINES_MAX];
+
+pub fn slow_down(cluster: &Cluster) -> Option<String> {
+    let slow_by = cluster.world.up_to(SLOW_BY_MAX);
+    change(cluster, |disk, until| (disk.slow_until, disk.slow_by) = (until, slow_by))
+}
+
+/// Below the reserve a node refuses writes, and below half of it the node stops following.
+pub fn use_up_space(cluster: &Cluster) -> Option<String> {
+    let bytes = cluster.world.choose(&[RESERVE_BYTES * 3 / 4, RESERVE_BYTES / 4])?;
+    change(cluster, |disk, until| (disk.short_until, disk.short_bytes) = (until, bytes))
+}
+
+pub fn fill(cluster: &Cluster) -> Option<String> {
+    change(cluster, |disk, until| (disk.short_until, disk.short_bytes) = (until, 0))
+}
+
+pub fn fail_syncs(cluster: &Cluster) -> Option<String> {
+    change(cluster, |disk, until| disk.failing_syncs_until = until)
+}
+
+pub fn wipe(cluster: &Cluster) -> Option<String> {
+    let machine = expendable(cluster)?;
+    Some(while_down(cluster, &machine, || machine.wipe()))
+}
+
+pub fn put_back_copy(cluster: &Cluster, images: &Images) -> Option<String> {
+    let machine = expendable(cluster)?;
+    let image = &images[machine.index.0];
+    (node_id_in(&image.database)? == machine.node_id()?).then_some(())?;
+    Some(while_down(cluster, &machine, || {
+        machine.put_back(image);
+        machine.mark_as_copy();
+    }))
+}
+
+/// Only peers that remember a later state can detect a rollback, so this happens only if all of them do.
+pub fn roll_back(cluster: &Cluster, images: &Images) -> Option<String> {
+    let machine = expendable(cluster)?;
+    let (image, id) = (&images[machine.index.0], machine.intact_id()?);
+    let (epoch, sequence) = (image.database.lineage().epoch, image.database.last_sequence());
+    let remembers = |peer: &Arc<Machine>| {
+        let positions = LocalStorage::new(peer.image().database).peer_positions().unwrap_or_default();
+        let position = positions.get(&id).map(|known| (known.position.epoch, known.position.sequence));
+        peer.intact_id().is_some() && (peer.index == machine.index || position > Some((epoch, sequence)))
+    };
+    (node_id_in(&image.database) == Some(id) && cluster.members().iter().all(remembers)).then_some(())?;
+    Some(while_down(cluster, &machine, || machine.roll_back(image)))
+}
+
+/// Moves the whole cluster to new disks.
+pub fn copy_all(cluster: &Cluster) -> Option<String> {
+    let (members, memberships) = (cluster.members(), cluster.possible_memberships());
+    let is_intact = |id| members.iter().any(|machine| machine.intact_id() == Some(id));
+    let mut ids = memberships.iter().flat_map(|membership| membership.nodes()).map(|(id, _)| *id);
+    (cluster.has_quorum_in(&members) && ids.all(is_intact)).then_some(())?;
+    members.iter().for_each(|machine| _ = while_down(cluster, machine, || machine.mark_as_copy()));
+    Some(format!("{} members", members.len()))
+}
+
+fn change(cluster: &Cluster, change: impl FnOnce(&mut DiskFaults, Time)) -> Option<String> {
+    let (machine, until) = (victim(cluster)?, now() + span(&cluster.world));
+    change(&mut machine.disk.faults.lock(), until);
+    Some(format!("{} until {until:.3?}", machine.index))
+}
+
+/// Returns a machine that the cluster can do without. A rollback must be found before its witnesses are lost.
+fn expendable(cluster: &Cluster) -> Option<Arc<Machine>> {
+    let machine = victim(cluster).filter(|machine| machine.node_id().is_some())?;
+    let others = || cluster.machines.iter().filter(|other| other.index != machine.index);
+    (cluster.has_quorum_in(others()) && !others().any(|other| other.is_rolled_back())).then_some(machine)
+}
+
+fn while_down(cluster: &Cluster, machine: &Machine, change: impl FnOnce()) -> String {
+    machine.stop(Stop::Kill, span(&cluster.world));
+    machine.node_id().inspect(|id| cluster.invariants.lock().forget(*id));
+    change();
+    machine.index.to_string()
+}

@@ -1,0 +1,99 @@
+//! What a seed decides before its run begins.
+//!
+//! Each run has only some kinds of fault. With all kinds at once, the harshest would hide what the others do.
+
+use std::time::Duration;
+
+use base::failpoint::Failpoint;
+use rand::prelude::*;
+use service::ReadMode;
+use strum::VariantArray;
+
+use crate::fault::{Fault, Stop};
+use crate::reach;
+
+pub const MACHINES_MAX: usize = 5;
+
+#[derive(Debug)]
+pub struct Plan {
+    pub nodes: usize,
+    pub read_mode: ReadMode,
+    pub log_keep_entries: u64,
+    pub verify_interval: Duration,
+
+    pub network_latency: Duration,
+    pub disk_latency: Duration,
+    /// How many tasks a runtime polls before another may run.
+    pub tasks_per_step: u32,
+
+    pub workers: usize,
+    pub listeners: usize,
+    /// The longest time between two calls of one worker.
+    pub call_interval: Duration,
+    /// Whether some configs and releases are large, so that snapshots and writes take several chunks.
+    pub has_large_values: bool,
+
+    /// A round is a time of faults, after which a majority is healed and must make progress.
+    pub rounds: u32,
+    pub round_time: Duration,
+    /// Each kind has a weight.
+    pub faults: Vec<(Fault, u32)>,
+    pub fault_interval: Duration,
+    pub fault_span: Duration,
+    /// Each has the chance that a node which reaches it is stopped.
+    pub failpoints: Vec<(Failpoint, Stop, f64)>,
+    pub crash_chance_per_write: f64,
+    pub lost_answer_chance: f64,
+    /// This fault replaces the cluster after the first round.
+    pub disaster: Option<Fault>,
+}
+
+impl Plan {
+    pub fn draw(rng: &mut impl Rng) -> Self {
+        let share = rng.random_range(0.1..0.7);
+        let mut faults = Vec::new();
+        while faults.is_empty() {
+            let kinds = Fault::VARIANTS.iter().filter(|kind| kind.is_scheduled());
+            faults.extend(
+                kinds.filter_map(|kind| rng.random_bool(share).then(|| (*kind, rng.random_range(1..10)))),
+            );
+        }
+        let mut failpoints = Vec::new();
+        for point in reach::failpoints() {
+            let (stop, chance) = (one_of(rng, Stop::VARIANTS), one_of(rng, &[0.02, 0.1, 0.5]));
+            failpoints.extend(rng.random_bool(0.25).then_some((point, stop, chance)));
+        }
+        let fault_interval = span_ms(rng, 30.0, 1500.0);
+        Self {
+            nodes: one_of(rng, &[1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5]),
+            read_mode: one_of(rng, &[ReadMode::Strict, ReadMode::Strict, ReadMode::Degrade]),
+            log_keep_entries: one_of(rng, &[1, 10, 50, 100_000]),
+            verify_interval: Duration::from_secs(one_of(rng, &[2, 3600, 3600])),
+            network_latency: span_ms(rng, 0.05, 15.0),
+            disk_latency: span_ms(rng, 0.1, 30.0),
+            tasks_per_step: one_of(rng, &[2, 8, 61, 61]),
+            workers: rng.random_range(1..=6),
+            listeners: rng.random_range(1..=2),
+            call_interval: span_ms(rng, 60.0, 1000.0),
+            has_large_values: rng.random_bool(0.05),
+            rounds: rng.random_range(2..=4),
+            round_time: span_ms(rng, 4000.0, 16_000.0),
+            faults,
+            fault_interval,
+            fault_span: fault_interval.mul_f64(rng.random_range(0.5..6.0)),
+            failpoints,
+            crash_chance_per_write: one_of(rng, &[0.0, 0.0, 0.0003, 0.002]),
+            lost_answer_chance: one_of(rng, &[0.0, 0.02, 0.2]),
+            disaster: rng.random_bool(0.25).then(|| one_of(rng, &[Fault::ForcedRecovery, Fault::Restore])),
+        }
+    }
+}
+
+fn one_of<T: Copy>(rng: &mut impl Rng, options: &[T]) -> T {
+    options[rng.random_range(0..options.len())]
+}
+
+/// Each order of magnitude between the bounds is as likely as the next.
+fn span_ms(rng: &mut impl Rng, min: f64, max: f64) -> Duration {
+    Duration::from_micros((1000.0 * min * (max / min).powf(rng.random())) as u64)
+}

@@ -1,0 +1,10 @@
+//! The clients. They call a node's services as the protocol adapters do, and record each call in the history.
+
+pub mod client;
+pub mod clients;
+pub mod connection;
+mod feed_reader;
+pub mod listener;
+pub mod releases;
+pub mod replicas;
+pub mod target;
