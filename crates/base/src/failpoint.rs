@@ -28,6 +28,8 @@ pub enum Failpoint {
     WaitingToJoin,
     /// The first node has stored a new cluster id, and has not written the first entry.
     Bootstrapping,
+    /// The first entry is written, and the cluster has no command version yet.
+    Bootstrapped,
     /// A node on a copied directory has begun a new epoch, and has not yet taken part in Raft.
     CopyResuming,
     /// The leader has found a joint configuration that is to be completed.

@@ -22,6 +22,8 @@ pub enum Bug {
     FalseDeletion,
     ExpiryByOwnClock,
     FullDiskRefusesRemovals,
+    EarlyRebuild,
+    WriteBeforeVersion,
 }
 
 #[cfg(feature = "planted-bugs")]

@@ -36,6 +36,7 @@ impl CommandProposer {
         prepared_bytes: usize,
         since: Instant,
     ) -> Result<Revision, ServiceError> {
+        self.await_first_version(since).await?;
         // The header is left out until all members know it, so that writes go on during an upgrade.
         if header != RequestHeader::default() && self.version() >= CommandVersion::REQUESTS {
             command = Command::Request(header, command.into());
@@ -80,6 +81,17 @@ impl CommandProposer {
     /// Returns the command version that all members support.
     pub fn version(&self) -> CommandVersion {
         self.cluster.settings().commands
+    }
+
+    /// A write that came before a new cluster's first version would go without its header, so a retry of it
+    /// would take effect again.
+    async fn await_first_version(&self, since: Instant) -> Result<(), Unavailable> {
+        if self.version() > CommandVersion::FIRST || Bug::WriteBeforeVersion.is_planted() {
+            return Ok(());
+        }
+        let status = self.raft.cluster().status();
+        let due = status.common_version().filter(|_| status.is_new()).unwrap_or(status.version);
+        self.require_version(CommandVersion(due), since).await
     }
 
     /// Waits briefly for the cluster to reach `version`, as a new cluster takes a moment to agree on one.

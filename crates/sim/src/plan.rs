@@ -50,18 +50,21 @@ pub struct Plan {
 
 impl Plan {
     pub fn draw(rng: &mut impl Rng) -> Self {
-        let share = rng.random_range(0.1..0.7);
-        let mut faults = Vec::new();
+        let (share, mut faults) = (one_of(rng, &[0.1, 0.2, 0.4, 0.7]), Vec::new());
         while faults.is_empty() {
             let kinds = Fault::VARIANTS.iter().filter(|kind| kind.is_scheduled());
             faults.extend(
                 kinds.filter_map(|kind| rng.random_bool(share).then(|| (*kind, rng.random_range(1..10)))),
             );
         }
+        // One kind of change soon has nothing left to do, so some runs get all, and often.
+        if rng.random_bool(0.35) {
+            faults.extend([(Fault::AddMember, 6), (Fault::PromoteMember, 10), (Fault::RemoveMember, 4)]);
+        }
         let mut failpoints = Vec::new();
         for point in reach::failpoints() {
             let (stop, chance) = (one_of(rng, Stop::VARIANTS), one_of(rng, &[0.02, 0.1, 0.5]));
-            failpoints.extend(rng.random_bool(0.25).then_some((point, stop, chance)));
+            failpoints.extend(rng.random_bool(0.2).then_some((point, stop, chance)));
         }
         let fault_interval = span_ms(rng, 30.0, 1500.0);
         Self {

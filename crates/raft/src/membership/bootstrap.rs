@@ -71,6 +71,7 @@ pub async fn bootstrap_if_first(
     tracing::info!(%cluster, "bootstrapping a new cluster");
     local.env.failpoint(Failpoint::Bootstrapping);
     core.initialize(members).await?;
+    local.env.failpoint(Failpoint::Bootstrapped);
     Ok(round.peers().map(|(_, peer)| peer.status.max_version).chain([local.settings.max_version]).min())
 }
 

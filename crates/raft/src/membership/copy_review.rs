@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::failpoint::Failpoint;
+use base::planted::Bug;
 use openraft::async_runtime::WatchReceiver;
 
 use crate::local::copy_guard::{CopyState, Floor};
@@ -126,14 +127,15 @@ impl CopyReview {
             2 * voters.iter().filter(|id| trusted().any(|peer| peer.id == **id)).count() > voters.len()
         };
         let others_serve = trusted().any(|peer| peer.status.serves_fresh);
-        let voter_sets = membership.membership().get_joint_config();
+        let voter_sets = newest.map_or(membership.membership().get_joint_config(), |peer| &peer.voter_sets);
         Evidence {
             is_older: is_known_older || reports().any(|report| report.acknowledged > self.last_entry()),
             all_members_answer: (!members.is_empty() || all_listed_answer)
                 && members.iter().all(|id| *id == self.local.id || answers(id)),
+            // That the others serve is not enough: their quorum may include a copy that is still catching up.
             others_are_majority: match newest {
-                Some(_) => others_serve,
-                None => !voter_sets.is_empty() && voter_sets.iter().all(is_majority),
+                Some(_) if voter_sets.is_empty() || Bug::EarlyRebuild.is_planted() => others_serve,
+                _ => !voter_sets.is_empty() && voter_sets.iter().all(is_majority),
             },
             others_serve,
         }

@@ -1,6 +1,6 @@
 //! Probes the addresses of the other nodes, to learn their identity and status.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -35,6 +35,7 @@ pub struct PeerInfo {
     /// The members that the peer knows to be committed, and the entry that lists them.
     pub members: Vec<NodeId>,
     pub members_entry: Option<LogId>,
+    pub voter_sets: Vec<BTreeSet<NodeId>>,
     pub disk: Option<DiskReport>,
     pub status: NodeStatus,
 }
@@ -176,6 +177,11 @@ impl Prober {
             lists_same_peers: answer.peer_names == local.settings.peers.names(),
             members: answer.members.iter().copied().map(NodeId).collect(),
             members_entry: answer.members_entry.and_then(|entry| entry.try_into().ok()),
+            voter_sets: answer
+                .voter_sets
+                .iter()
+                .map(|set| set.voters.iter().copied().map(NodeId).collect())
+                .collect(),
             disk: answer.disk.as_ref().and_then(|disk| DiskReport::read(disk, local.id).ok()),
             status: NodeStatus::from(&answer),
         }))

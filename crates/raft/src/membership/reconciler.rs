@@ -87,13 +87,7 @@ impl MembershipReconciler {
             if view.is_leader()
                 && let Ok(_guard) = changing.try_lock()
             {
-                let members = view.status().members;
-                // An unreachable member yields `None`, which is the minimum, so it keeps the version from
-                // rising.
-                self.raise_version(
-                    members.iter().map(|member| Some(member.live()?.max_version)).min().flatten(),
-                )
-                .await;
+                self.raise_version(view.status().common_version()).await;
                 self.replacer.step(&self.round).await;
             }
             self.step_down_if_unfit(&view.status()).await;

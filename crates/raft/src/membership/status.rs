@@ -85,6 +85,23 @@ impl ClusterStatus {
         }
     }
 
+    /// Whether nothing has been written to the cluster, and its first command version is yet to be agreed.
+    pub fn is_new(&self) -> bool {
+        self.revision == 0 && self.version <= 1
+    }
+
+    /// Returns the latest command version that all members know, which is unknown while one is down.
+    ///
+    /// A new cluster goes by the members that have been heard from. Its writes wait for a version, and must
+    /// not wait for a member that has failed since the bootstrap.
+    pub fn common_version(&self) -> Option<u32> {
+        let members = self.members.iter();
+        match self.is_new() {
+            true => members.filter_map(|member| Some(member.reported.as_ref()?.max_version)).min(),
+            false => members.map(|member| Some(member.live()?.max_version)).min().flatten(),
+        }
+    }
+
     /// Returns the Unix time on which a majority of the voters agrees, if there is one.
     pub fn majority_time_ms(&self) -> Option<u64> {
         let (times, median) = (self.voter_times(), self.median_time_ms()?);
@@ -177,4 +194,40 @@ pub enum Health {
     ClockSkew,
     Behind,
     NoQuorum,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each member is its last reported version, and whether it answers now.
+    fn common_version(revision: u64, version: u32, members: &[(Option<u32>, bool)]) -> Option<u32> {
+        let members = members.iter().map(|&(reported, answers)| MemberStatus {
+            reported: reported.map(|max_version| NodeStatus { max_version, ..NodeStatus::default() }),
+            answers,
+            ..MemberStatus::default()
+        });
+        let (cluster, node, leader, members) = (None, String::new(), None, members.collect());
+        ClusterStatus {
+            cluster,
+            node,
+            is_member: true,
+            leader,
+            members,
+            revision,
+            version,
+            undecided_at: None,
+        }
+        .common_version()
+    }
+
+    #[test]
+    fn a_member_that_is_down_holds_back_the_version_of_any_cluster_but_a_new_one() {
+        let (up, unheard, old_and_down) = ((Some(4), true), (None, false), (Some(1), false));
+        assert_eq!(common_version(0, 1, &[up, up, unheard]), Some(4));
+        assert_eq!(common_version(0, 1, &[up, up, old_and_down]), Some(1));
+        assert_eq!(common_version(9, 1, &[up, up, unheard]), None);
+        assert_eq!(common_version(0, 3, &[up, up, (Some(4), false)]), None);
+        assert_eq!(common_version(9, 3, &[up, up, (Some(3), true)]), Some(3));
+    }
 }

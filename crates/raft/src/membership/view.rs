@@ -1,5 +1,6 @@
 //! The status of this node and its cluster, from local knowledge and the last probes.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ use crate::transport::query::QueryHandler;
 use crate::transport::snapshot::SnapshotReceiver;
 use crate::transport::wire;
 use crate::transport::wire::pb;
-use crate::types::{LeaderId, Member, StoredMembership, Types};
+use crate::types::{LeaderId, Member, NodeId, StoredMembership, Types};
 
 pub const RELEASE: &str = env!("CARGO_PKG_VERSION");
 
@@ -156,6 +157,8 @@ impl ClusterView {
     pub(crate) fn probe_response(&self) -> pb::ProbeResponse {
         let (local, status) = (&self.local, self.own_status());
         let members = self.core.metrics().borrow_watched().committed_membership_config.clone();
+        let voter_set =
+            |voters: &BTreeSet<NodeId>| pb::VoterSet { voters: voters.iter().map(|id| id.0).collect() };
         pb::ProbeResponse {
             versions: Some(wire::VERSIONS),
             name: local.name.clone(),
@@ -178,6 +181,7 @@ impl ClusterView {
             serves_fresh: status.serves_fresh,
             members: members.nodes().map(|(id, _)| id.0).collect(),
             members_entry: members.log_id().map(Into::into),
+            voter_sets: members.membership().get_joint_config().iter().map(voter_set).collect(),
             former_clusters: local.former_clusters.iter().map(|cluster| cluster.0).collect(),
         }
     }

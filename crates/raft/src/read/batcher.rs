@@ -79,7 +79,7 @@ impl ReadIndexBatcher {
         if self.waiting_reads.fetch_add(1, Ordering::SeqCst) + 1 >= self.enough.load(Ordering::SeqCst) {
             self.wanted.notify_one();
         }
-        let begun = begun.saturating_sub(Bug::ReadJoinsRound.is_planted().into());
+        let begun = if Bug::ReadJoinsRound.is_planted() { *self.last_round_passed.borrow() } else { begun };
         self.last_round_passed.subscribe().wait_for(|&passed| passed > begun).await.ok();
         self.local.metrics.barrier_seconds.observe(since.elapsed());
     }

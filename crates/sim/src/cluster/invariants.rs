@@ -88,11 +88,9 @@ impl Invariants {
 
     pub fn check_written(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
         let storage = LocalStorage::new(database.clone());
-        let Some(Identity { node, cluster, .. }) = storage.identity()? else {
+        let Some(Identity { node, .. }) = storage.identity()? else {
             return Ok(());
         };
-        self.cluster = self.cluster.or(cluster);
-        ensure!(cluster.is_none() || cluster == self.cluster, "it belongs to a second cluster");
         self.check_log(&storage, None)?;
 
         let view = Store::new(database.clone()).view()?;
@@ -126,9 +124,11 @@ impl Invariants {
 
     pub fn check_synced(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
         let storage = LocalStorage::new(database.clone());
-        let Some(Identity { node, .. }) = storage.identity()? else {
+        let Some(Identity { node, cluster, .. }) = storage.identity()? else {
             return Ok(());
         };
+        self.cluster = self.cluster.or(cluster);
+        ensure!(cluster.is_none() || cluster == self.cluster, "it belongs to a second cluster");
         let vote = storage.vote()?.map(|vote| vote.leader_id);
         let before = std::mem::replace(&mut self.nodes.entry(node).or_default().synced_vote, vote);
         ensure!(vote >= before, "its vote has gone back");

@@ -77,9 +77,10 @@ async fn work(client: Client, keys: Arc<Keys>, stop: CancellationToken) {
             2 | 3 => _ = client.call(node, Key::Hot, Call::Read).await,
             _ => {
                 let (key, call) = world.with_rng(|rng| keys.next_call(recorder, rng));
-                keys.observe(key, call, &client.call(node, key, call).await);
-                // A read that follows a write at once is the most likely to miss it.
-                if call != Call::Read && world.chance(0.3) {
+                let answer = client.call(node, key, call).await;
+                keys.observe(key, call, &answer);
+                // A read that follows a write at once is the most likely to miss it, or to come before it.
+                if call != Call::Read && (matches!(answer, Answer::Unknown(_)) || world.chance(0.3)) {
                     client.call(client.target.any_node(), key, Call::Read).await;
                 }
             }

@@ -18,14 +18,16 @@ use crate::world::os::now;
 /// A reader is away for most of the time, so that it has events to catch up on.
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(1);
 const INTERVAL_MAX: Duration = Duration::from_secs(3);
+const RETRY_INTERVAL: Duration = Duration::from_millis(300);
 
 pub async fn run(client: Client) {
     let (world, mut cursor) = (&client.target.world, None);
     loop {
+        let before = cursor;
         if let Some(connection) = Connection::open(&client.target.cluster, client.target.any_node()) {
             timeout(world.up_to(CONNECTION_TIME_MAX), follow(&client, &connection, &mut cursor)).await.ok();
         }
-        sleep(world.up_to(INTERVAL_MAX)).await;
+        sleep(if cursor > before { world.up_to(INTERVAL_MAX) } else { RETRY_INTERVAL }).await;
     }
 }
 
