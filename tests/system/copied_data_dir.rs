@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::call::column;
 use crate::cli::cli;
-use crate::seeded;
+use crate::{BINARY, seeded};
 
 const STRICT: &[&str] = &["--read-mode=strict"];
 
@@ -192,5 +192,29 @@ async fn a_command_accepts_an_older_copy_when_a_member_is_lost() -> Result<()> {
     cluster.nodes[1..].iter_mut().try_for_each(Node::start)?;
     cluster[2].ready().await?;
     assert_eq!(cluster[2].http().read("app").await?.as_deref(), Some("a=2"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_directory_from_when_the_node_voted_alone_does_not_lead_by_itself() -> Result<()> {
+    for go_back in [SavedDir::put_back_as_a_copy, SavedDir::roll_back] {
+        let mut cluster = Cluster::new(BINARY, 1, STRICT)?;
+        cluster.place([1]);
+        cluster.start().await?;
+        let saved = SavedDir::take(&mut cluster, 0).await?;
+        let second = cluster.start_another(true)?;
+        cluster[second].runs().await?;
+        cli([&cluster[0]], &format!("cluster add --promote {}", cluster.entry(second))).says("").await?;
+        cluster[0].peers = cluster[second].peers.clone();
+        cluster[0].http().write("last", "x").await?;
+        // A node probes its peers as it starts, so the second then knows how far the first has synced.
+        cluster[second].kill();
+        cluster.start().await?;
+
+        cluster[0].kill();
+        go_back(saved, &mut cluster[0])?;
+        all_have_the_last_write(&mut cluster).await?;
+        cli(cluster.running(), "cluster verify").says("All agree").await?;
+    }
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use harness::{Client, Cluster, Http, md5};
 
 use crate::access::{started_with_auth, user};
-use crate::{SHORT_LOG, force_snapshot, seeded, wait_for_latest_version};
+use crate::{SHORT_LOG, force_snapshot, seeded, started, wait_for_latest_version};
 
 const STAMP: u64 = 1_800_000_000_000;
 
@@ -78,5 +78,20 @@ async fn a_compare_and_set_that_looks_like_a_retry_reports_an_unknown_outcome() 
         assert!(reply.text("message").contains("may have taken effect"), "{reply:?}");
         assert_eq!(content(&cluster[0].http()).await?, between);
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_first_write_after_a_start_waits_for_the_version_that_recognises_its_retry() -> Result<()> {
+    let mut cluster = started(1, &["--max-command-version", "3"]).await?;
+    cluster[0].http().write("app", "a=1").await?;
+    cluster[0].stop().await?;
+    cluster[0].flags.clear();
+    cluster.start().await?;
+
+    stamped(&cluster, 0, STAMP).await?.publish("app", "A").await?.ok()?;
+    cluster[0].http().write("app", "B").await?;
+    stamped(&cluster, 0, STAMP).await?.publish("app", "A").await?.ok()?;
+    assert_eq!(content(&cluster[0].http()).await?, "B");
     Ok(())
 }

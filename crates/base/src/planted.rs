@@ -24,6 +24,7 @@ pub enum Bug {
     FullDiskRefusesRemovals,
     EarlyRebuild,
     WriteBeforeVersion,
+    SoleVoterCopyLeads,
 }
 
 #[cfg(feature = "planted-bugs")]

@@ -117,8 +117,7 @@ impl Raft {
         let (pool, pins, writer) =
             (Arc::new(ConnectionPool::new(local.clone(), tls.clone())), LogPins::default(), log.writer());
         let network = NetworkFactory { local: local.clone(), pool: pool.clone(), pins: pins.clone() };
-        let config = raft_config(!local.copy_guard.is_fenced())?;
-        let core = RaftCore::new(local.id, config, network, log, applier).await?;
+        let core = RaftCore::new(local.id, raft_config()?, network, log, applier).await?;
         // This also waits until openraft has published its first metrics, which probes report.
         check_peer_list(&local, &core).await?;
 
@@ -156,6 +155,7 @@ impl Raft {
         let mut reconciler =
             MembershipReconciler::new(raft.changer.clone(), raft.proposer.clone(), guard, clock);
         reconciler.probe().await?;
+        raft.core.runtime_config().elect(raft.view.may_campaign());
         tasks.spawn(reconciler.run());
         tasks.spawn(writer.run_idle_sync());
         tasks.spawn(retention.enforce(

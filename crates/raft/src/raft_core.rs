@@ -24,12 +24,13 @@ pub struct Leader {
     pub member: Member,
 }
 
-pub fn raft_config(may_campaign: bool) -> anyhow::Result<Arc<openraft::Config>> {
+pub fn raft_config() -> anyhow::Result<Arc<openraft::Config>> {
     let config = openraft::Config {
         heartbeat_interval: HEARTBEAT_MS,
         election_timeout_min: ELECTION_TIMEOUT_MIN_MS,
         election_timeout_max: ELECTION_TIMEOUT_MAX_MS,
-        enable_elect: may_campaign,
+        // A sole voter would lead at once, before the first probes can show that it was rolled back.
+        enable_elect: false,
         enable_pre_vote: Some(true),
         // A follower on an accepted copy has lost entries that it acknowledged, and needs them again.
         allow_log_reversion: Some(true),

@@ -36,7 +36,7 @@ impl CommandProposer {
         prepared_bytes: usize,
         since: Instant,
     ) -> Result<Revision, ServiceError> {
-        self.await_first_version(since).await?;
+        self.await_due_version(since).await?;
         // The header is left out until all members know it, so that writes go on during an upgrade.
         if header != RequestHeader::default() && self.version() >= CommandVersion::REQUESTS {
             command = Command::Request(header, command.into());
@@ -83,15 +83,16 @@ impl CommandProposer {
         self.cluster.settings().commands
     }
 
-    /// A write that came before a new cluster's first version would go without its header, so a retry of it
-    /// would take effect again.
-    async fn await_first_version(&self, since: Instant) -> Result<(), Unavailable> {
-        if self.version() > CommandVersion::FIRST || Bug::WriteBeforeVersion.is_planted() {
+    /// Waits for a version that is sure to come at once, as it is in a new cluster and in one of a single
+    /// member. A write that came first would go without its header, so a retry of it would take effect again.
+    async fn await_due_version(&self, since: Instant) -> Result<(), Unavailable> {
+        if self.version() >= CommandVersion::REQUESTS || Bug::WriteBeforeVersion.is_planted() {
             return Ok(());
         }
         let status = self.raft.cluster().status();
-        let due = status.common_version().filter(|_| status.is_new()).unwrap_or(status.version);
-        self.require_version(CommandVersion(due), since).await
+        let due = status.common_version().filter(|_| status.is_new() || status.members.len() == 1);
+        let due = CommandVersion(due.unwrap_or(status.version));
+        self.require_version(due, since).await.map_err(|_| Unavailable::Joining)
     }
 
     /// Waits briefly for the cluster to reach `version`, as a new cluster takes a moment to agree on one.

@@ -2,12 +2,14 @@
 
 use std::num::NonZero;
 use std::process::Stdio;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base::planted::Bug;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use strum::VariantArray;
 use tokio::process::Command;
+use tokio::sync::Semaphore;
 
 use crate::report::{Totals, print_outcome};
 use crate::run::Outcome;
@@ -88,7 +90,7 @@ pub async fn ci() -> Result<bool> {
 /// Yields the outcomes in the order of the seeds.
 fn outcomes(seeds: impl Iterator<Item = u64>, bug: Option<Bug>) -> impl Stream<Item = Result<Outcome>> {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let running = std::sync::Arc::new(tokio::sync::Semaphore::new(cores));
+    let running = Arc::new(Semaphore::new(cores));
     let run = move |seed| {
         let running = running.clone();
         async move {
@@ -104,11 +106,10 @@ async fn run_apart(seed: u64, bug: Option<Bug>) -> Result<Outcome> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["--json", &format!("--seed={seed}")]).args(bug.map(|bug| format!("--control={bug}")));
     let output = command.stdin(Stdio::null()).kill_on_drop(true).output().await?;
-    ensure!(
-        !output.stdout.is_empty(),
-        "seed {seed} has given no verdict, and has ended with {}: {}",
-        output.status,
-        String::from_utf8_lossy(&output.stderr)
-    );
-    Ok(serde_json::from_slice(&output.stdout)?)
+    // A run that aborts or hangs prints no outcome, and must not end the campaign.
+    Ok(serde_json::from_slice(&output.stdout).unwrap_or_else(|_| {
+        let cause =
+            format!(" it has ended with {}: {}", output.status, String::from_utf8_lossy(&output.stderr));
+        Outcome { seed, violations: vec![cause], ..Outcome::default() }
+    }))
 }

@@ -4,6 +4,8 @@ use itertools::{Itertools, iproduct};
 use promises::check::{Violation, check};
 use promises::history::{Checker, History};
 use promises::operation::{Answer, Call, Key, Operation, Time};
+use promises::record::Outcome;
+use promises::release::{Changes, Release};
 use strum::VariantArray;
 
 use crate::reach::RarePath;
@@ -12,13 +14,13 @@ use crate::world::state::World;
 /// The simulator finds panics and a lack of progress as they happen, and counts its coverage over a campaign.
 const NOT_FROM_HISTORY: [Checker; 3] = [Checker::Recovery, Checker::NoPanics, Checker::Coverage];
 
+const MAY_BE_LOST: &str = "it may have been lost";
+
 pub struct Histories {
     /// There is one for each cluster.
     pub whole: Vec<History>,
     /// What must have survived a disaster, with the reads that show what has.
     pub survived: Option<History>,
-    /// Whether a feed may find that its history has expired.
-    pub may_expire: bool,
 }
 
 impl Histories {
@@ -26,10 +28,10 @@ impl Histories {
         let applies = |(history, checker): &(&History, &Checker)| match checker {
             // A cluster that was destroyed has no final state.
             Checker::ReplicasAgree => !history.replicas.is_empty(),
-            Checker::UnbrokenFeed => !self.may_expire,
             other => !NOT_FROM_HISTORY.contains(other),
         };
-        let of_survivors = [Checker::Durable, Checker::HonestOutcome, Checker::ReplicasAgree];
+        let of_survivors =
+            [Checker::Durable, Checker::HonestOutcome, Checker::ReplicasAgree, Checker::WholeReleases];
         let checks = iproduct!(&self.whole, Checker::VARIANTS).filter(applies);
         let checks = checks.chain(iproduct!(&self.survived, &of_survivors));
         let verdicts = checks.map(|(history, checker)| check(*checker, history, world.plan.listeners));
@@ -66,9 +68,18 @@ pub fn as_of(history: &History, time: Time) -> History {
         if operation.end <= time {
             cut.add(operation);
         } else if operation.effective_by().is_some() {
-            cut.add(Operation { answer: Answer::Unknown("it may have been lost".into()), ..operation });
+            cut.add(Operation { answer: Answer::Unknown(MAY_BE_LOST.into()), ..operation });
         }
     }
+    cut.releases.extend(history.releases.iter().cloned().map(|release| match release.answer {
+        Outcome::Done(_) | Outcome::Unknown(_) if release.end > time => Release {
+            // Its condition may name a release whose revision is no longer known.
+            call: Changes { if_revision: None, ..release.call },
+            answer: Outcome::Unknown(MAY_BE_LOST.into()),
+            ..release
+        },
+        _ => release,
+    }));
     cut
 }
 

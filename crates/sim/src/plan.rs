@@ -66,6 +66,8 @@ impl Plan {
             let (stop, chance) = (one_of(rng, Stop::VARIANTS), one_of(rng, &[0.02, 0.1, 0.5]));
             failpoints.extend(rng.random_bool(0.2).then_some((point, stop, chance)));
         }
+        // Few runs get to a joint configuration that is left over, so every run arms that point.
+        failpoints.push((Failpoint::JointConfigLeft, one_of(rng, Stop::VARIANTS), 0.5));
         let fault_interval = span_ms(rng, 30.0, 1500.0);
         Self {
             nodes: one_of(rng, &[1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5]),

@@ -27,7 +27,7 @@ const STACK_BYTES: usize = 64 << 20;
 const VIOLATIONS_SHOWN: usize = 3;
 const TIMELINE_LINES: usize = 30;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Outcome {
     pub seed: u64,
     pub hash: u64,

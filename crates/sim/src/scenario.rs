@@ -60,8 +60,12 @@ impl Scenario {
             this.nemesis.inject_for(plan.round_time).await;
             match plan.disaster.filter(|_| round == 0) {
                 Some(disaster) => this.replace_cluster(disaster).await?,
-                None if round + 1 < plan.rounds => heal_majority(&this.target).await?,
-                None => {}
+                None if round + 1 == plan.rounds => {}
+                None if cluster.world.chance(0.7) => heal_majority(&this.target).await?,
+                None => {
+                    heal_all(&this.target).await?;
+                    await_listeners(&this.target).await;
+                }
             }
         }
         this.finish().await
@@ -77,7 +81,7 @@ impl Scenario {
         let Some(Remains { as_of, source }) = remains else {
             return Ok(());
         };
-        self.nemesis.reset();
+        self.nemesis = Nemesis::new(&cluster);
         disaster::destroy(&cluster, &source);
         self.clients.stop_writing().await;
         let lost = std::mem::replace(&mut self.target, Target::new(&cluster, "second"));
@@ -137,8 +141,6 @@ impl Scenario {
         // The writes that `heal_all` has left behind end within this time.
         sleep(TIMEOUT).await;
 
-        let at = now();
-        target.recorder.history().expected_deliveries.push(Expectation { at, phase: "at the end".into() });
         let lost_target = self.lost.as_ref().map(|lost| &lost.target);
         for target in [target].into_iter().chain(lost_target) {
             within(SETTLE_TIME_MAX, || read_replicas(target))
@@ -147,18 +149,11 @@ impl Scenario {
         }
         within(SETTLE_TIME_MAX, || verify(target)).await.context("the members cannot be compared")?;
 
-        // A node that has voted alone has rightly expired the history by its own clock.
-        let voted_alone = |node: NodeIndex| self.cluster.invariants.lock().has_voted_alone(&node.to_string());
-        let may_expire =
-            self.nemesis.wrong_clock.is_some_and(|node| voted_alone(node) || self.lost.is_some());
-        let have_caught_up = || {
-            let history = target.recorder.history();
-            listeners::all_caught_up(&history, world.plan.listeners, at)
-                && (may_expire || feed::all_caught_up(&history))
-        };
-        until(listeners::DELAY_MAX.max(feed::CATCH_UP_MAX), have_caught_up).await;
+        await_listeners(target).await;
+        let is_feed_done = |history: &History| history.is_feed_cut_short || feed::all_caught_up(history);
+        until(feed::CATCH_UP_MAX, || is_feed_done(&target.recorder.history())).await;
 
-        let mut histories = Histories { whole: vec![target.take_history()], survived: None, may_expire };
+        let mut histories = Histories { whole: vec![target.take_history()], survived: None };
         if let Some(LostCluster { history, target, may_be_absent }) = self.lost {
             let survived = target.take_history();
             if may_be_absent && survived.replicas.iter().all(|replica| replica.served.is_empty()) {
@@ -170,4 +165,12 @@ impl Scenario {
         }
         Ok(histories)
     }
+}
+
+/// Requires each listener to get all that has been acknowledged so far. The checker reports one that does not.
+async fn await_listeners(Target { recorder, world, .. }: &Target) {
+    let at = now();
+    recorder.history().expected_deliveries.push(Expectation { at, phase: "when all were healed".into() });
+    until(listeners::DELAY_MAX, || listeners::all_caught_up(&recorder.history(), world.plan.listeners, at))
+        .await;
 }

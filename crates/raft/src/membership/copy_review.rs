@@ -3,20 +3,19 @@
 //! If the others have a quorum, the node can restart as a new one, which replaces the old member. If all
 //! members answer, it can keep its id, because together they know everything that it may have lost.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::failpoint::Failpoint;
-use base::planted::Bug;
 use openraft::async_runtime::WatchReceiver;
 
 use crate::local::copy_guard::{CopyState, Floor};
 use crate::local::node::LocalNode;
 use crate::log::position::ProcessPosition;
+use crate::membership::known_members::KnownMembers;
 use crate::membership::probe::{PeerInfo, ProbeRound};
 use crate::membership::view::ClusterView;
 use crate::raft_core::RaftCore;
-use crate::types::{LogId, NodeId, StoredMembership};
+use crate::types::{LogId, NodeId};
 
 /// The node must set its data aside, and start again as a new one.
 #[derive(Debug, thiserror::Error)]
@@ -88,10 +87,11 @@ impl CopyReview {
                     })
                     .await?;
                 let all_listed_answer = peers.len() == round.targets.len();
-                match self.gather_evidence(&peers, &membership, is_known_older, all_listed_answer).decide() {
+                let members = KnownMembers::newest(&membership, &peers);
+                match self.gather_evidence(&peers, &members, is_known_older, all_listed_answer).decide() {
                     Decision::Wait => {}
                     Decision::Rebuild => return Err(MustRebuild.into()),
-                    Decision::Resume => self.resume(&peers, &membership).await?,
+                    Decision::Resume => self.resume(&peers, &members).await?,
                 }
             }
             CopyState::CatchingUp(floor) => {
@@ -100,6 +100,7 @@ impl CopyReview {
                     local.copy_guard.finish_catching_up();
                     tracing::info!("the copy has caught up, and is this node's own directory from now on");
                 }
+                self.core.runtime_config().elect(self.view.may_campaign());
             }
         }
         Ok(())
@@ -108,44 +109,31 @@ impl CopyReview {
     fn gather_evidence(
         &self,
         peers: &[&PeerInfo],
-        membership: &StoredMembership,
+        members: &KnownMembers,
         is_known_older: bool,
         all_listed_answer: bool,
     ) -> Evidence {
         let reports = || peers.iter().filter_map(|peer| peer.disk.as_ref());
-        // An older directory may not know the present members.
-        let newer = peers.iter().filter(|peer| peer.members_entry > *membership.log_id());
-        let newest = newer.max_by_key(|peer| peer.members_entry);
-        let members: BTreeSet<_> = match newest {
-            Some(peer) => peer.members.iter().copied().collect(),
-            None => membership.nodes().map(|(id, _)| *id).collect(),
-        };
         // A peer of release 0.1.0 does not say how far its log goes, so it sets no floor.
         let answers = |id: &NodeId| peers.iter().any(|peer| peer.id == *id && peer.disk.is_some());
         let trusted = || peers.iter().filter(|peer| peer.disk.as_ref().is_none_or(|disk| disk.is_trusted));
-        let is_majority = |voters: &BTreeSet<NodeId>| {
-            2 * voters.iter().filter(|id| trusted().any(|peer| peer.id == **id)).count() > voters.len()
-        };
         let others_serve = trusted().any(|peer| peer.status.serves_fresh);
-        let voter_sets = newest.map_or(membership.membership().get_joint_config(), |peer| &peer.voter_sets);
         Evidence {
             is_older: is_known_older || reports().any(|report| report.acknowledged > self.last_entry()),
-            all_members_answer: (!members.is_empty() || all_listed_answer)
-                && members.iter().all(|id| *id == self.local.id || answers(id)),
-            // That the others serve is not enough: their quorum may include a copy that is still catching up.
-            others_are_majority: match newest {
-                Some(_) if voter_sets.is_empty() || Bug::EarlyRebuild.is_planted() => others_serve,
-                _ => !voter_sets.is_empty() && voter_sets.iter().all(is_majority),
-            },
+            all_members_answer: (!members.all.is_empty() || all_listed_answer)
+                && members.all.iter().all(|id| *id == self.local.id || answers(id)),
+            // That the others serve is not enough, as their quorum may include a copy that is catching up.
+            others_are_majority: members
+                .is_quorum(|id| trusted().any(|peer| peer.id == id))
+                .unwrap_or(others_serve),
             others_serve,
         }
     }
 
-    async fn resume(&self, peers: &[&PeerInfo], membership: &StoredMembership) -> std::io::Result<()> {
+    async fn resume(&self, peers: &[&PeerInfo], members: &KnownMembers) -> std::io::Result<()> {
         // A learner cannot be elected, so its log must not raise the floor above that of every voter.
-        let is_learner = |id| membership.membership().non_write_voter_ids().any(|learner| learner == id);
         let reports = || peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?)));
-        let of_voters = || reports().filter(|(id, _)| !is_learner(*id)).map(|(_, report)| report);
+        let of_voters = || reports().filter(|(id, _)| !members.is_learner(*id)).map(|(_, report)| report);
         let floor = Floor {
             vote: of_voters().map(|report| report.vote).filter(|vote| vote.term > 0).max(),
             last_entry: of_voters().filter_map(|report| report.last_entry).max(),
@@ -156,7 +144,7 @@ impl CopyReview {
         local.env.failpoint(Failpoint::CopyResuming);
         let start = ProcessPosition { position: local.storage.position(), ..local.copy_guard.start() };
         local.copy_guard.resume(floor, start);
-        self.core.runtime_config().elect(true);
+        self.core.runtime_config().elect(self.view.may_campaign());
         tracing::info!("the data directory is a copy, and all members answer, so this node goes on with it");
         Ok(())
     }

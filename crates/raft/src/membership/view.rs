@@ -5,6 +5,7 @@ use std::env;
 use std::sync::Arc;
 
 use base::clock::ClockReading;
+use base::planted::Bug;
 use futures::future::join_all;
 use itertools::Itertools;
 use openraft::LogIdOptionExt;
@@ -148,6 +149,14 @@ impl ClusterView {
     /// Returns the latest membership in this node's log, committed or not.
     pub(crate) fn membership(&self) -> Arc<StoredMembership> {
         self.server_metrics.borrow_watched().membership_config.clone()
+    }
+
+    /// The transport stops the vote requests of a copy that lacks entries. But a copy whose old membership makes
+    /// it the only voter would send none, so it must not campaign at all.
+    pub(crate) fn may_campaign(&self) -> bool {
+        let last_entry = self.core.data_metrics().borrow_watched().last_log;
+        self.local.copy_guard.check_candidate(last_entry).is_ok()
+            || (Bug::SoleVoterCopyLeads.is_planted() && !self.local.copy_guard.is_fenced())
     }
 
     pub(crate) fn own_vote(&self) -> LeaderId {

@@ -198,10 +198,13 @@ impl Invariants {
         }
         for id in new.into_iter().rev() {
             let synced_by = &self.entries[&id].synced_by;
-            let is_on_quorum = self
-                .possible_memberships()
-                .any(|members| is_quorum(members, |node| synced_by.contains(&node)));
-            ensure!(is_on_quorum, "it has applied {id}, which no quorum has synced");
+            let has_synced = |node| synced_by.contains(&node);
+            // A leader may commit under a membership that no disk has yet. Its quorums meet all those before.
+            let is_safe = self.possible_memberships().any(|members| is_quorum(members, has_synced))
+                || self
+                    .committed_membership()
+                    .is_some_and(|members| !is_quorum(members, |node| !has_synced(node)));
+            ensure!(is_safe, "it has applied {id} while a quorum had not synced it");
             self.committed.insert(id.index, id);
             self.committed_membership =
                 self.memberships.contains_key(&id).then_some(id).or(self.committed_membership);

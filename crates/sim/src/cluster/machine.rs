@@ -139,6 +139,10 @@ impl Machine {
     pub fn put_back(&self, image: &DirectoryImage) {
         *self.disk.database.lock() = image.database.after_crash(0).into();
         *self.files.lock() = image.files.clone();
+        self.forget_rollback();
+    }
+
+    pub fn forget_rollback(&self) {
         *self.rolled_back_in.lock() = None;
     }
 

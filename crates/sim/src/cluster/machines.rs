@@ -1,7 +1,7 @@
 //! All machines, and the service manager that starts a node on each whenever none runs.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -32,6 +32,8 @@ pub struct Cluster {
     pub tcp: Arc<Tcp>,
     pub machines: Vec<Arc<Machine>>,
     pub invariants: Arc<Mutex<Invariants>>,
+    /// The one machine whose clock may be wrong by more than history is kept.
+    pub wrong_clock: OnceLock<NodeIndex>,
     scheduler: Arc<Scheduler>,
     /// These count as the members until a membership is committed.
     first_members: Mutex<Vec<NodeIndex>>,
@@ -45,6 +47,7 @@ impl Cluster {
             machines: (0..MACHINES_MAX).map(|index| Machine::new(NodeIndex(index)).into()).collect(),
             invariants: Mutex::new(Invariants::new(world.trace.clone(), None)).into(),
             first_members: Mutex::default(),
+            wrong_clock: OnceLock::new(),
             world,
             scheduler,
         });
@@ -90,6 +93,11 @@ impl Cluster {
         let intact: Vec<NodeId> = machines.into_iter().filter_map(|machine| machine.intact_id()).collect();
         let memberships = self.possible_memberships();
         !self.is_new() && memberships.iter().all(|members| is_quorum(members, |id| intact.contains(&id)))
+    }
+
+    /// The clock of a node that votes alone is that of a majority, so it rightly expires the history.
+    pub fn may_expire_history(&self) -> bool {
+        self.wrong_clock.get().is_some_and(|node| self.invariants.lock().has_voted_alone(&node.to_string()))
     }
 
     fn is_new(&self) -> bool {

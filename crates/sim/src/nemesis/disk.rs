@@ -8,7 +8,9 @@ use std::time::Duration;
 use base::engine::Engine;
 use promises::operation::Time;
 use raft::LocalStorage;
+use raft::testing::Membership;
 
+use crate::cluster::invariants::is_quorum;
 use crate::cluster::machine::{DirectoryImage, Machine, node_id_in};
 use crate::cluster::machines::Cluster;
 use crate::fault::Stop;
@@ -24,7 +26,7 @@ pub type Images = [DirectoryImage; MACHINES_MAX];
 
 pub fn slow_down(cluster: &Cluster) -> Option<String> {
     let slow_by = cluster.world.up_to(SLOW_BY_MAX);
-    change(cluster, |disk, until| (disk.slow_until, disk.slow_by) = (until, slow_by))
+    change(cluster, |disk, until| (disk.slow_until, disk.slow_by) = (until.max(disk.slow_until), slow_by))
 }
 
 /// Below the reserve a node refuses writes, and below half of it the node stops following.
@@ -38,7 +40,7 @@ pub fn fill(cluster: &Cluster) -> Option<String> {
 }
 
 pub fn fail_syncs(cluster: &Cluster) -> Option<String> {
-    change(cluster, |disk, until| disk.failing_syncs_until = until)
+    change(cluster, |disk, until| disk.failing_syncs_until = until.max(disk.failing_syncs_until))
 }
 
 pub fn wipe(cluster: &Cluster) -> Option<String> {
@@ -46,8 +48,13 @@ pub fn wipe(cluster: &Cluster) -> Option<String> {
     Some(while_down(cluster, &machine, || machine.wipe()))
 }
 
+/// A copy keeps its id if it must, so the others need not be a quorum. It is enough that they have all its data.
 pub fn put_back_copy(cluster: &Cluster, images: &Images) -> Option<String> {
-    let machine = expendable(cluster)?;
+    let has_witness = |machine: &Arc<Machine>| {
+        let is_alone = |members| is_quorum(members, |id| Some(id) == machine.node_id());
+        are_all_intact(cluster) && !cluster.possible_memberships().iter().any(is_alone)
+    };
+    let machine = expendable(cluster).or_else(|| victim(cluster).filter(has_witness))?;
     let image = &images[machine.index.0];
     (node_id_in(&image.database)? == machine.node_id()?).then_some(())?;
     Some(while_down(cluster, &machine, || {
@@ -67,21 +74,27 @@ pub fn roll_back(cluster: &Cluster, images: &Images) -> Option<String> {
         peer.intact_id().is_some() && (peer.index == machine.index || position > Some((epoch, sequence)))
     };
     (node_id_in(&image.database) == Some(id) && cluster.members().iter().all(remembers)).then_some(())?;
+    // A node that once voted alone needs no peer to go on, and a partition may keep it from hearing of one.
+    (!cluster.invariants.lock().has_voted_alone(&machine.member().name)).then_some(())?;
     Some(while_down(cluster, &machine, || machine.roll_back(image)))
 }
 
 /// Moves the whole cluster to new disks.
 pub fn copy_all(cluster: &Cluster) -> Option<String> {
-    let (members, memberships) = (cluster.members(), cluster.possible_memberships());
-    let is_intact = |id| members.iter().any(|machine| machine.intact_id() == Some(id));
-    let mut ids = memberships.iter().flat_map(|membership| membership.nodes()).map(|(id, _)| *id);
-    (cluster.has_quorum_in(&members) && ids.all(is_intact)).then_some(())?;
+    let members = are_all_intact(cluster).then(|| cluster.members())?;
     members.iter().for_each(|machine| _ = while_down(cluster, machine, || machine.mark_as_copy()));
     Some(format!("{} members", members.len()))
 }
 
+fn are_all_intact(cluster: &Cluster) -> bool {
+    let is_intact = |id| cluster.machines.iter().any(|machine| machine.intact_id() == Some(id));
+    let has_only_intact = |membership: &Membership| membership.nodes().all(|(id, _)| is_intact(*id));
+    cluster.has_quorum_in(&cluster.machines) && cluster.possible_memberships().iter().all(has_only_intact)
+}
+
 fn change(cluster: &Cluster, change: impl FnOnce(&mut DiskFaults, Time)) -> Option<String> {
-    let (machine, until) = (victim(cluster)?, now() + span(&cluster.world));
+    let machine = victim(cluster).filter(|machine| machine.running().is_some())?;
+    let until = now() + span(&cluster.world);
     change(&mut machine.disk.faults.lock(), until);
     Some(format!("{} until {until:.3?}", machine.index))
 }

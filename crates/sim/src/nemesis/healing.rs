@@ -18,7 +18,6 @@ use crate::wait::until;
 use crate::workload::client::Client;
 use crate::workload::target::Target;
 use crate::world::disk::{DiskFaults, RESERVE_BYTES};
-use crate::world::network::Link;
 use crate::world::os::now;
 use crate::world::process::Threads;
 
@@ -31,15 +30,14 @@ const WRITE_INTERVAL: Duration = Duration::from_millis(200);
 /// The leader looks for expired history every ten seconds while a member is short of space.
 const LOW_DISK_TIME: Duration = Duration::from_secs(12);
 
-/// Heals as few machines as make a quorum. The others stay down or cut off for as long as that takes.
+/// Heals as few machines as make a quorum. The others keep their faults for as long as that takes.
 pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
     let (cluster, mut healed) = (&target.cluster, shuffled(&target.cluster));
     while !healed.is_empty() && cluster.has_quorum_in(&healed[1..]) {
         healed.remove(0);
     }
-    let memberships = cluster.possible_memberships();
     // A removal may have been on its way, after which these machines are no quorum.
-    let is_quorum = || cluster.has_quorum_in(&healed) && cluster.possible_memberships() == memberships;
+    let is_quorum = || cluster.has_quorum_in(&healed);
     if is_quorum() {
         heal(cluster, &healed).await?;
         let has_progressed = progress(target, &healed).await;
@@ -103,23 +101,31 @@ async fn heal(cluster: &Cluster, machines: &[Arc<Machine>]) -> Result<()> {
     Ok(())
 }
 
-/// Each machine that is not healed stays down if it is down now, and each of its links that is cut stays cut.
+/// A fault of any other machine, or of one of its links, then lasts until the next call.
 fn end_faults(cluster: &Cluster, healed: &[Arc<Machine>]) {
     cluster.world.allow_faults(false);
     let is_healed = |machine: &Machine| healed.iter().any(|one| one.index == machine.index);
-    let or_never = |until: Time| if now() < until { Time::MAX } else { until };
+    let new_end =
+        |is_healed: bool, until: Time| if is_healed || until <= now() { Time::ZERO } else { Time::MAX };
     for (from, to) in iproduct!(&cluster.machines, &cluster.machines) {
         cluster.tcp.links.change(from.index, to.index, |link| {
-            let cut_until =
-                if is_healed(from) && is_healed(to) { Time::ZERO } else { or_never(link.cut_until) };
-            *link = Link { cut_until, ..Link::default() };
+            for until in
+                [&mut link.cut_until, &mut link.refusing_until, &mut link.lossy_until, &mut link.slow_until]
+            {
+                *until = new_end(is_healed(from) && is_healed(to), *until);
+            }
         });
     }
     for machine in &cluster.machines {
-        *machine.disk.faults.lock() = DiskFaults::default();
+        let new_end = |until| new_end(is_healed(machine), until);
+        let DiskFaults { slow_until, short_until, failing_syncs_until, .. } =
+            &mut *machine.disk.faults.lock();
+        [slow_until, short_until, failing_syncs_until].into_iter().for_each(|until| *until = new_end(*until));
         let down_until = machine.schedule.borrow().down_until;
-        machine.keep_down_until(if is_healed(machine) { Time::ZERO } else { or_never(down_until) });
-        machine.running().inspect(|process| process.hold(Threads::VARIANTS, Duration::ZERO));
+        machine.keep_down_until(new_end(down_until));
+        for (process, &threads) in iproduct!(machine.running(), Threads::VARIANTS) {
+            process.hold(threads, new_end(process.held_until(threads)));
+        }
     }
 }
 

@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use promises::operation::NodeIndex;
 use rand::seq::IndexedRandom;
 use strum::VariantArray;
 use tokio::time::{sleep, timeout};
@@ -24,12 +23,11 @@ pub struct Nemesis {
     images: disk::Images,
     /// The operator makes one change of the members at a time.
     member_change: Option<AbortOnDropHandle<Option<()>>>,
-    pub wrong_clock: Option<NodeIndex>,
 }
 
 impl Nemesis {
     pub fn new(cluster: &Arc<Cluster>) -> Self {
-        Self { cluster: cluster.clone(), images: Default::default(), member_change: None, wrong_clock: None }
+        Self { cluster: cluster.clone(), images: Default::default(), member_change: None }
     }
 
     pub async fn inject_for(&mut self, span: Duration) {
@@ -61,11 +59,6 @@ impl Nemesis {
         self.member_change.as_ref().is_some_and(|change| !change.is_finished())
     }
 
-    /// Forgets the cluster that a disaster has ended.
-    pub fn reset(&mut self) {
-        *self = Self { wrong_clock: self.wrong_clock, ..Self::new(&self.cluster) };
-    }
-
     fn begin(&mut self, fault: Fault) -> Option<String> {
         let cluster = &self.cluster;
         match fault {
@@ -84,7 +77,7 @@ impl Nemesis {
             Fault::Pause => process::hold(cluster, Threads::VARIANTS),
             Fault::StalledThreads => process::hold(cluster, &[cluster.world.choose(Threads::VARIANTS)?]),
             Fault::ClockJump => process::jump_clock(cluster),
-            Fault::WrongClock => process::break_clock(cluster, &mut self.wrong_clock),
+            Fault::WrongClock => process::break_clock(cluster),
 
             Fault::SlowDisk => disk::slow_down(cluster),
             Fault::LowDisk => disk::use_up_space(cluster),

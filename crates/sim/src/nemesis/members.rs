@@ -57,6 +57,8 @@ async fn add(cluster: &Cluster) -> Option<MemberChange> {
     let others =
         cluster.machines.iter().filter(|machine| members.iter().all(|one| one.index != machine.index));
     let machine = cluster.world.choose(&others.collect_vec())?;
+    // The peers have forgotten how far a removed node had synced, and nothing depends on that any more.
+    machine.forget_rollback();
     machine.set_in_service(true);
     until(START_TIMEOUT, || machine.open_port().is_some()).await.then(|| MemberChange::Add(machine.member()))
 }

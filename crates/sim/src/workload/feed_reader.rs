@@ -50,10 +50,12 @@ async fn follow(
             event,
         ));
     };
-    let record_failure = |error: &ServiceError| {
-        if error.kind() != FailureKind::Unavailable {
-            record(Event::Malformed(error.to_string()));
+    let record_failure = |error: &ServiceError| match error.kind() {
+        FailureKind::Unavailable => {}
+        FailureKind::Gone if target.cluster.may_expire_history() => {
+            target.recorder.history().is_feed_cut_short = true
         }
+        _ => record(Event::Malformed(error.to_string())),
     };
 
     let (group, data_id) = (Pattern::Exact(target.group.into()), Pattern::with_wildcards("part-*"));

@@ -1,7 +1,6 @@
 //! One run of a node, from its start until it ends.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use base::failpoint::Failpoint;
 use parking_lot::Mutex;
@@ -11,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 use crate::fault::{Fault, Stop};
 use crate::reach::stopped_at;
 use crate::world::events::EventQueue;
-use crate::world::os::now;
 use crate::world::state::World;
 
 /// The threads of a node, each kind as one.
@@ -90,9 +88,8 @@ impl Process {
         has_effect
     }
 
-    /// Keeps some threads from running. A zero span lets them run again.
-    pub fn hold(&self, threads: &[Threads], span: Duration) {
-        threads.iter().for_each(|&kind| self.held_until.lock()[kind as usize] = now() + span);
+    pub fn hold(&self, threads: Threads, until: Time) {
+        self.held_until.lock()[threads as usize] = until;
     }
 
     pub fn held_until(&self, threads: Threads) -> Time {

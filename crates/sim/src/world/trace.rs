@@ -47,7 +47,6 @@ impl Trace {
         self.record().timeline.push((now(), text));
     }
 
-    /// Counts a fault that has taken effect.
     pub fn fault(&self, fault: Fault, detail: impl Display) {
         self.note(format_args!("fault {fault}: {detail}"));
         *self.record().faults.entry(fault.to_string()).or_default() += 1;
