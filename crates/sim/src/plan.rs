@@ -52,10 +52,9 @@ impl Plan {
     pub fn draw(rng: &mut impl Rng) -> Self {
         let (share, mut faults) = (one_of(rng, &[0.1, 0.2, 0.4, 0.7]), Vec::new());
         while faults.is_empty() {
-            let kinds = Fault::VARIANTS.iter().filter(|kind| kind.is_scheduled());
-            faults.extend(
-                kinds.filter_map(|kind| rng.random_bool(share).then(|| (*kind, rng.random_range(1..10)))),
-            );
+            for &kind in Fault::VARIANTS.iter().filter(|kind| kind.is_scheduled()) {
+                faults.extend(rng.random_bool(share).then(|| (kind, rng.random_range(1..10))));
+            }
         }
         // One kind of change soon has nothing left to do, so some runs get all, and often.
         if rng.random_bool(0.35) {

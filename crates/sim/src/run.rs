@@ -59,7 +59,7 @@ pub fn run(seed: u64, bug: Option<Bug>, log: Option<Targets>) -> Result<Outcome>
     let simulated = world.clone();
     std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         os::simulate_this_thread(seed);
-        done.send((simulate(simulated), os::now()))
+        done.send((simulate(simulated), os::now())).ok();
     })?;
     let (histories, simulated) = ended.recv_timeout(REAL_TIME_MAX).context("the simulation has not ended")?;
 

@@ -1,4 +1,6 @@
 //! Runs the product's node in a simulated process, as `src/node.rs` does in a real one.
+//!
+//! The steps of a start and of a shutdown must be kept in the same order in both.
 
 use std::io;
 use std::sync::Arc;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use itertools::{Itertools, iproduct};
 use promises::operation::{Answer, Call, ClientId, Time};
 use strum::VariantArray;
@@ -40,9 +40,13 @@ pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
     let is_quorum = || cluster.has_quorum_in(&healed);
     if is_quorum() {
         heal(cluster, &healed).await?;
-        let has_progressed = progress(target, &healed).await;
+        // Any node may take the write, as a leader that is not healed may still have a quorum.
+        let has_progressed = progress(target).await;
         let names = healed.iter().map(|machine| machine.index).join("+");
-        ensure!(has_progressed || !is_quorum(), "no write has passed on {names} for {PROGRESS_TIME_MAX:?}");
+        ensure!(
+            has_progressed || !is_quorum(),
+            "no write has passed for {PROGRESS_TIME_MAX:?}, with {names} healed"
+        );
         if has_progressed && healed.len() < cluster.members().len() {
             cluster.world.trace.reach(RarePath::ProgressOfMajorityAlone);
         }
@@ -61,11 +65,9 @@ pub async fn start_all(cluster: &Cluster) -> Result<()> {
 pub async fn heal_all(target: &Arc<Target>) -> Result<()> {
     let cluster = &target.cluster;
     start_all(cluster).await?;
-    let has_progressed = progress(target, &cluster.in_service()).await;
-    ensure!(has_progressed, "no write has passed on any node for {PROGRESS_TIME_MAX:?}");
+    ensure!(progress(target).await, "no write has passed for {PROGRESS_TIME_MAX:?}, with all nodes healed");
     until(CATCH_UP_TIME_MAX, || find_unready(cluster).is_none()).await;
-    find_unready(cluster)
-        .map_or(Ok(()), |problem| Err(anyhow::anyhow!("after {CATCH_UP_TIME_MAX:?}, {problem}")))
+    find_unready(cluster).map_or(Ok(()), |problem| Err(anyhow!("after {CATCH_UP_TIME_MAX:?}, {problem}")))
 }
 
 /// With every disk below its reserve, a healed cluster must still take a removal.
@@ -129,10 +131,10 @@ fn end_faults(cluster: &Cluster, healed: &[Arc<Machine>]) {
     }
 }
 
-/// Returns whether a new write was acknowledged in time by one of `machines`.
-async fn progress(target: &Arc<Target>, machines: &[Arc<Machine>]) -> bool {
+/// Returns whether a new write was acknowledged in time. The nodes are tried in turn.
+async fn progress(target: &Arc<Target>) -> bool {
     let (mut writes, deadline, mut has_passed) = (JoinSet::new(), now() + PROGRESS_TIME_MAX, false);
-    for machine in machines.iter().cycle() {
+    for machine in target.cluster.in_service().iter().cycle() {
         let (client, node) = (Client::new(target, ClientId::Nemesis), machine.index);
         writes.spawn(async move { client.publish_unique(node).await.1 == Answer::Done });
         sleep(WRITE_INTERVAL).await;

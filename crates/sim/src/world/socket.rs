@@ -20,9 +20,11 @@ use crate::world::process::{End, Process};
 
 pub struct Tcp {
     pub links: Arc<Links>,
-    listeners: Mutex<BTreeMap<NodeIndex, (Arc<Process>, mpsc::UnboundedSender<Socket>)>>,
+    listeners: Mutex<BTreeMap<NodeIndex, (Arc<Process>, Backlog)>>,
     connections: Mutex<Vec<Weak<Connection>>>,
 }
+
+type Backlog = mpsc::UnboundedSender<Socket>;
 
 pub struct Listener(mpsc::UnboundedReceiver<Socket>);
 
