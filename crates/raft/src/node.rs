@@ -269,8 +269,8 @@ impl Raft {
         tasks.spawn(self.reads.clone().run(core.clone(), pool.clone()).map(Ok));
         tasks.spawn(reclaim_space(local.clone(), core.clone(), self.view.clone(), pins));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
-        let env = local.env.clone();
-        tasks.spawn(async move { detector.run(&env, &core, &pool).await });
+        let (env, view) = (local.env.clone(), self.view.clone());
+        tasks.spawn(async move { detector.run(&env, &core, &pool, &view).await });
         tasks.spawn(async move { local.disk.run(&local.env).await });
     }
 }

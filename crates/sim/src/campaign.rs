@@ -49,32 +49,55 @@ pub async fn campaign(first_seed: u64, faults: u64) -> Result<bool> {
     if !unreached.is_empty() {
         println!("NEVER REACHED: {}", unreached.join("; "));
     }
-    Ok(controls().await? && totals.failed.is_empty() && unreached.is_empty())
+    Ok(controls(Bug::VARIANTS).await? && totals.failed.is_empty() && unreached.is_empty())
 }
 
 /// Returns whether each planted bug fails a seed that passes without it.
-pub async fn controls() -> Result<bool> {
+pub async fn controls(bugs: &[Bug]) -> Result<bool> {
     let mut are_caught = true;
-    for &bug in Bug::VARIANTS {
-        let outcomes = outcomes(1..=SEEDS_PER_CONTROL_MAX, Some(bug));
-        let failures = outcomes.try_filter(|outcome| std::future::ready(!outcome.violations.is_empty()));
-        let first = std::pin::pin!(failures).try_next().await?;
-        match first {
-            Some(Outcome { seed, violations, .. }) if run_apart(seed, None).await?.violations.is_empty() => {
-                println!(
-                    "{bug} is caught by seed {seed}:{}",
-                    violations[0].lines().next().unwrap_or_default()
-                );
+    for &bug in bugs {
+        let shows_bug = |violation: &String| sign_of(bug).iter().any(|sign| violation.contains(sign));
+        let failures = outcomes(1..=SEEDS_PER_CONTROL_MAX, Some(bug)).try_filter_map(
+            async |Outcome { seed, violations, .. }| {
+                Ok(Some(seed).zip(violations.into_iter().find(shows_bug)))
+            },
+        );
+        match std::pin::pin!(failures).try_next().await? {
+            Some((seed, violation)) if run_apart(seed, None).await?.violations.is_empty() => {
+                println!("{bug} is caught by seed {seed}:{}", violation.lines().next().unwrap_or_default());
                 continue;
             }
-            Some(Outcome { seed, .. }) => {
-                println!("{bug} is NOT JUDGED, as seed {seed} fails without it too")
-            }
+            Some((seed, _)) => println!("{bug} is NOT JUDGED, as seed {seed} fails without it too"),
             None => println!("{bug} is NOT CAUGHT within {SEEDS_PER_CONTROL_MAX} seeds"),
         }
         are_caught = false;
     }
     Ok(are_caught)
+}
+
+/// A planted bug also shifts the course of a run, which may then fail for another reason. So only a violation
+/// with one of these texts counts.
+fn sign_of(bug: Bug) -> &'static [&'static str] {
+    match bug {
+        Bug::AckBeforeSync => &["had not synced"],
+        Bug::UnsavedVote => &["its vote"],
+        Bug::ReadJoinsRound | Bug::ReadSkipsApply | Bug::UnconfirmedLeader => {
+            &["fresh:", "no false absence:"]
+        }
+        Bug::ResentProposal | Bug::UnrecognisedRetry | Bug::WriteBeforeVersion => {
+            &["fresh:", "once:", "honest outcome:"]
+        }
+        Bug::SilentSnapshot => &["wrong CacheItems"],
+        Bug::UnrepairedDump => &["wrong dump files"],
+        Bug::FeedSkipsRevision => &["never got the release"],
+        Bug::StaleInStrict => &["served a stale copy"],
+        Bug::StopDuringInstall => &["has become empty", "that its state lacks"],
+        Bug::TrustedCopy | Bug::SoleVoterCopyLeads => &["Raft's invariants"],
+        Bug::FalseDeletion => &["reported the deletion"],
+        Bug::ExpiryByOwnClock => &["expired early"],
+        Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
+        Bug::EarlyRebuild => &["no write has passed"],
+    }
 }
 
 pub async fn ci() -> Result<bool> {

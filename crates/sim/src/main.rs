@@ -50,7 +50,7 @@ struct Arguments {
     seeds: Option<RangeInclusive<u64>>,
 
     /// Plant this bug
-    #[arg(long, value_name = "NAME", value_parser = bug_names().try_map(|name| name.parse::<Bug>()))]
+    #[arg(long, value_name = "NAME", value_parser = bug_parser())]
     control: Option<Bug>,
 
     /// Print the whole timeline, with the nodes' log lines that pass a filter such as raftconf=debug,openraft=info
@@ -74,7 +74,11 @@ enum Command {
         faults: u64,
     },
     /// Plant each bug in turn, and run seeds until one fails
-    Controls,
+    Controls {
+        /// Plant only these
+        #[arg(value_name = "NAME", value_parser = bug_parser())]
+        only: Vec<Bug>,
+    },
     /// Run some fixed seeds, and each that has ever failed
     Ci,
 }
@@ -104,7 +108,9 @@ async fn run_many(
 ) -> Result<bool> {
     match command {
         Some(Command::Campaign { first_seed, faults }) => campaign::campaign(first_seed, faults).await,
-        Some(Command::Controls) => campaign::controls().await,
+        Some(Command::Controls { only }) => {
+            campaign::controls(if only.is_empty() { Bug::VARIANTS } else { &only }).await
+        }
         Some(Command::Ci) => campaign::ci().await,
         None => {
             let totals = campaign::run_seeds(seeds.into_iter().flatten(), bug, u64::MAX).await?;
@@ -115,8 +121,8 @@ async fn run_many(
     }
 }
 
-fn bug_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(Bug::VARIANTS.iter().map(Bug::to_string))
+fn bug_parser() -> impl TypedValueParser<Value = Bug> {
+    PossibleValuesParser::new(Bug::VARIANTS.iter().map(Bug::to_string)).try_map(|name| name.parse::<Bug>())
 }
 
 fn parse_range(text: &str) -> Result<RangeInclusive<u64>, &'static str> {

@@ -62,7 +62,9 @@ impl Plan {
         }
         let mut failpoints = Vec::new();
         for point in reach::failpoints() {
-            let (stop, chance) = (one_of(rng, Stop::VARIANTS), one_of(rng, &[0.02, 0.1, 0.5]));
+            // A clean stop has more ways to go wrong than a crash, as the node's code goes on.
+            let stop = one_of(rng, &[Stop::Kill, Stop::PowerCut, Stop::Terminate, Stop::Terminate]);
+            let chance = one_of(rng, &[0.03, 0.2, 0.7]);
             failpoints.extend(rng.random_bool(0.2).then_some((point, stop, chance)));
         }
         // Few runs get to a joint configuration that is left over, so every run arms that point.

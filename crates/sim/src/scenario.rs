@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use promises::check::{feed, listeners};
 use promises::history::{Expectation, History};
 use promises::operation::NodeIndex;
+use store::{ConfigView, Store};
 use tokio::time::{sleep, timeout};
 
 use crate::cluster::machines::Cluster;
@@ -149,6 +150,7 @@ impl Scenario {
         }
         within(SETTLE_TIME_MAX, || verify(target)).await.context("the members cannot be compared")?;
 
+        check_history_kept(&self.cluster)?;
         await_listeners(target).await;
         let is_feed_done = |history: &History| history.is_feed_cut_short || feed::all_caught_up(history);
         until(feed::CATCH_UP_MAX, || is_feed_done(&target.recorder.history())).await;
@@ -173,4 +175,14 @@ async fn await_listeners(Target { recorder, world, .. }: &Target) {
     recorder.history().expected_deliveries.push(Expectation { at, phase: "when all were healed".into() });
     until(listeners::DELAY_MAX, || listeners::all_caught_up(&recorder.history(), world.plan.listeners, at))
         .await;
+}
+
+/// No run lasts as long as history is kept, so none of it may have expired.
+fn check_history_kept(cluster: &Cluster) -> Result<()> {
+    for machine in cluster.members() {
+        let view = ConfigView(Store::new(machine.database()).view()?);
+        let is_kept = view.compact_revision()? <= view.counters()?.epoch_start;
+        ensure!(is_kept || cluster.may_expire_history(), "history has expired early on {}", machine.index);
+    }
+    Ok(())
 }

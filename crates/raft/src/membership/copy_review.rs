@@ -120,7 +120,7 @@ impl CopyReview {
         let others_serve = trusted().any(|peer| peer.status.serves_fresh);
         Evidence {
             is_older: is_known_older || reports().any(|report| report.acknowledged > self.last_entry()),
-            all_members_answer: (!members.all.is_empty() || all_listed_answer)
+            all_members_answer: (members.has_witness(self.local.id) || all_listed_answer)
                 && members.all.iter().all(|id| *id == self.local.id || answers(id)),
             // That the others serve is not enough, as their quorum may include a copy that is catching up.
             others_are_majority: members

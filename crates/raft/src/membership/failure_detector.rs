@@ -13,6 +13,7 @@ use openraft::raft::TransferLeaderRequest;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
+use crate::membership::view::ClusterView;
 use crate::raft_core::{ELECTION_TIMEOUT_MAX_MS, HEARTBEAT_MS, RaftCore, current_leader};
 use crate::transport::pool::{ConnectionPool, is_refused};
 use crate::types::{LeaderId, Vote};
@@ -53,7 +54,13 @@ impl LeaderFailureDetector {
     }
 
     /// Returns only if Raft stops.
-    pub async fn run(&self, env: &Env, core: &RaftCore, pool: &Arc<ConnectionPool>) -> anyhow::Result<()> {
+    pub async fn run(
+        &self,
+        env: &Env,
+        core: &RaftCore,
+        pool: &Arc<ConnectionPool>,
+        view: &ClusterView,
+    ) -> anyhow::Result<()> {
         let due = || *self.last_heartbeat.lock() + HEARTBEAT_TIMEOUT;
         let is_overdue = || Instant::now() >= due();
         loop {
@@ -67,18 +74,24 @@ impl LeaderFailureDetector {
             {
                 tracing::debug!("nothing listens where {} was leading", leader.member.name);
                 env.failpoint(Failpoint::LeaderFoundDead);
-                self.declare_dead(core, leader.id).await?;
+                self.declare_dead(core, leader.id, view).await?;
             }
         }
     }
 
-    async fn declare_dead(&self, core: &RaftCore, leader: LeaderId) -> anyhow::Result<()> {
+    async fn declare_dead(
+        &self,
+        core: &RaftCore,
+        leader: LeaderId,
+        view: &ClusterView,
+    ) -> anyhow::Result<()> {
         *self.declared_dead.lock() = Some((leader, Instant::now()));
         // openraft cancels a follower's leader lease only on a request to transfer leadership.
         let vote = Vote { leader_id: leader, committed: true };
         core.handle_transfer_leader(TransferLeaderRequest::new(vote, leader.node_id, None)).await?.ok();
         // The election begins with a pre-vote, so a majority must think that the leader is dead.
-        if !self.is_stopping.load(Ordering::Relaxed) {
+        // openraft obeys this trigger even while its own elections are turned off.
+        if !self.is_stopping.load(Ordering::Relaxed) && view.may_campaign() {
             core.trigger().elect(true).await?;
         }
         Ok(())

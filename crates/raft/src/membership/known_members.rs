@@ -36,6 +36,12 @@ impl KnownMembers {
         self.voter_sets.as_ref().map(|sets| !sets.is_empty() && sets.iter().all(is_majority))
     }
 
+    /// Whether another member must have taken part in any later change. If none must, only the nodes of
+    /// `--peers` can show that the cluster has grown.
+    pub fn has_witness(&self, own: NodeId) -> bool {
+        !self.all.is_empty() && self.is_quorum(|id| id == own) != Some(true)
+    }
+
     /// Whether the node is known to be a member with no vote.
     pub fn is_learner(&self, id: NodeId) -> bool {
         let lacks_vote = |sets: &Vec<BTreeSet<NodeId>>| sets.iter().all(|voters| !voters.contains(&id));
@@ -73,6 +79,13 @@ mod tests {
         assert_eq!(members.is_quorum(|id| id == NodeId(1)), Some(false));
         assert_eq!(members.is_quorum(|id| id != NodeId(1)), Some(true));
         assert_eq!(with_peer_at(4, &[1, 2, 3]).is_quorum(|id| id == NodeId(1)), Some(true));
+    }
+
+    #[test]
+    fn a_sole_voter_has_no_witness_of_later_changes() {
+        assert!(!with_peer_at(4, &[1, 2]).has_witness(NodeId(1)));
+        assert!(with_peer_at(4, &[1, 2]).has_witness(NodeId(2)));
+        assert!(with_peer_at(6, &[1, 2]).has_witness(NodeId(1)));
     }
 
     #[test]

@@ -73,6 +73,10 @@ impl Invariants {
         self.committed_membership().into_iter().chain(pending.map(|(_, membership)| membership))
     }
 
+    pub fn all_memberships(&self) -> impl Iterator<Item = &Membership> {
+        self.memberships.values()
+    }
+
     /// Whether the node has been the only voter, so that its clock was that of a majority.
     pub fn has_voted_alone(&self, name: &str) -> bool {
         self.memberships.values().any(|membership| {

@@ -33,6 +33,7 @@ use crate::world::socket::Tcp;
 
 pub const DUMP_DIR: &str = "dump";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
+const SLOW_STOP_TIME: Duration = Duration::from_secs(2);
 
 /// The operating system as one process sees it.
 #[derive(Clone)]
@@ -156,5 +157,10 @@ impl FailpointHandler for Host {
             self.process.world.trace.reach(RarePath::InstallDuringMemberChange);
         }
         self.process.reach_failpoint(point);
+        // A slow disk keeps the work of this point under way while the node shuts down.
+        if self.process.terminate.is_cancelled() && self.process.world.fault_by_chance(0.8) {
+            let mut disk = self.machine.disk.faults.lock();
+            (disk.slow_until, disk.slow_by) = (now() + SLOW_STOP_TIME, SLOW_STOP_TIME / 2);
+        }
     }
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use base::engine::Engine;
 use promises::operation::Time;
-use raft::LocalStorage;
 use raft::testing::Membership;
+use raft::{LocalStorage, Member};
 
 use crate::cluster::invariants::is_quorum;
 use crate::cluster::machine::{DirectoryImage, Machine, node_id_in};
@@ -48,11 +48,15 @@ pub fn wipe(cluster: &Cluster) -> Option<String> {
     Some(while_down(cluster, &machine, || machine.wipe()))
 }
 
-/// A copy keeps its id if it must, so the others need not be a quorum. It is enough that they have all its data.
+/// The others need not be a quorum if they have all its data, and each member that it may know of still answers.
 pub fn put_back_copy(cluster: &Cluster, images: &Images) -> Option<String> {
     let has_witness = |machine: &Arc<Machine>| {
         let is_alone = |members| is_quorum(members, |id| Some(id) == machine.node_id());
-        are_all_intact(cluster) && !cluster.possible_memberships().iter().any(is_alone)
+        let ever: Vec<_> = cluster.invariants.lock().all_memberships().cloned().collect();
+        let has_stayed = |member: &Member| cluster.members().iter().any(|one| one.member() == *member);
+        are_intact(cluster, &ever)
+            && ever.iter().flat_map(Membership::nodes).all(|(_, member)| has_stayed(member))
+            && !cluster.possible_memberships().iter().any(is_alone)
     };
     let machine = expendable(cluster).or_else(|| victim(cluster).filter(has_witness))?;
     let image = &images[machine.index.0];
@@ -81,15 +85,15 @@ pub fn roll_back(cluster: &Cluster, images: &Images) -> Option<String> {
 
 /// Moves the whole cluster to new disks.
 pub fn copy_all(cluster: &Cluster) -> Option<String> {
-    let members = are_all_intact(cluster).then(|| cluster.members())?;
+    let members = are_intact(cluster, &cluster.possible_memberships()).then(|| cluster.members())?;
     members.iter().for_each(|machine| _ = while_down(cluster, machine, || machine.mark_as_copy()));
     Some(format!("{} members", members.len()))
 }
 
-fn are_all_intact(cluster: &Cluster) -> bool {
+fn are_intact(cluster: &Cluster, memberships: &[Membership]) -> bool {
     let is_intact = |id| cluster.machines.iter().any(|machine| machine.intact_id() == Some(id));
     let has_only_intact = |membership: &Membership| membership.nodes().all(|(id, _)| is_intact(*id));
-    cluster.has_quorum_in(&cluster.machines) && cluster.possible_memberships().iter().all(has_only_intact)
+    cluster.has_quorum_in(&cluster.machines) && memberships.iter().all(has_only_intact)
 }
 
 fn change(cluster: &Cluster, change: impl FnOnce(&mut DiskFaults, Time)) -> Option<String> {
