@@ -33,6 +33,17 @@ async fn versions(node: &Node, data_id: &str) -> Result<u64> {
     page["totalCount"].as_u64().context("there is no count")
 }
 
+async fn publish_and_check_date(node: &Node) -> Result<()> {
+    // A request timestamp wraps the write in another command, as a login does.
+    let mut client = node.client().await?;
+    client.connection.stamp = Some(rand::random());
+    client.publish("app", "a=1").await?.ok()?;
+    let reply = node.http().query("app").await?;
+    let written = httpdate::parse_http_date(reply.header("Last-Modified").context("there is no time")?)?;
+    ensure!(written > SystemTime::now() - Duration::from_secs(3600), "it is {written:?}");
+    Ok(())
+}
+
 #[tokio::test]
 async fn a_leader_whose_clock_is_ahead_expires_only_what_a_majority_finds_old() -> Result<()> {
     // History that is dated ten days ahead stays unexpired for the majority, but is old by the leader's
@@ -73,18 +84,20 @@ async fn a_write_through_a_node_whose_clock_is_behind_gets_the_majoritys_time() 
     let mut cluster = Cluster::new(BINARY, 3, &[])?;
     set_clock(&mut cluster[2], -40);
     cluster.start().await?;
-    eventually("the majority's time", async || {
-        // A request timestamp wraps the write in another command, as a login does.
-        let mut client = cluster[2].client().await?;
-        client.connection.stamp = Some(rand::random());
-        client.publish("app", "a=1").await?.ok()?;
-        let reply = cluster[0].http().query("app").await?;
-        let written = httpdate::parse_http_date(reply.header("Last-Modified").context("there is no time")?)?;
-        ensure!(written > SystemTime::now() - Duration::from_secs(3600), "it is {written:?}");
-        Ok(())
-    })
-    .await?;
+    publish_and_check_date(&cluster[2]).await?;
     cluster[2].http().wait_for_metric("clock_skew_seconds", |seconds| seconds < -39.0 * DAY_SECONDS).await
+}
+
+#[tokio::test]
+async fn a_write_gets_the_later_time_while_no_majority_agrees() -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 3, &[])?;
+    cluster.start().await?;
+    cluster.nodes.iter_mut().for_each(Node::kill);
+    set_clock(&mut cluster[2], -40);
+    cluster[1].start()?;
+    cluster[2].start()?;
+    cluster[2].ready().await?;
+    publish_and_check_date(&cluster[2]).await
 }
 
 #[tokio::test]

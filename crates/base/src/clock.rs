@@ -1,6 +1,6 @@
 //! The time on which a majority of the voters agrees. One wrong clock must not expire history or tokens.
 
-use parking_lot::Mutex;
+use tokio::sync::watch;
 use tokio::time::Instant;
 
 use crate::env::Env;
@@ -25,28 +25,86 @@ impl ClockReading {
     }
 }
 
+/// What a node has learnt from the clocks of its cluster.
+#[derive(Debug, Clone, Copy)]
+pub enum ClusterTime {
+    /// A majority of the voters agrees on this time.
+    Agreed(ClockReading),
+    /// No majority agrees, and this is the latest of several members' clocks.
+    Latest(ClockReading),
+}
+
 /// This node's wall clock, corrected by the last time on which a majority agreed.
 pub struct MajorityClock {
     env: Env,
-    agreed: Mutex<Option<ClockReading>>,
+    learnt: watch::Sender<Option<ClusterTime>>,
 }
 
 impl MajorityClock {
     pub fn new(env: Env) -> Self {
-        Self { env, agreed: Mutex::default() }
+        Self { env, learnt: watch::Sender::new(None) }
     }
 
-    pub fn set(&self, time_ms: u64) {
-        *self.agreed.lock() = Some(ClockReading::new(time_ms));
+    /// Once a majority has agreed, only another agreement replaces its time.
+    pub fn learn(&self, time: ClusterTime) {
+        self.learnt.send_modify(|learnt| {
+            if !matches!((*learnt, time), (Some(ClusterTime::Agreed(_)), ClusterTime::Latest(_))) {
+                *learnt = Some(time);
+            }
+        });
     }
 
     /// Returns this node's time, or the majority's if they differ by more than [`SKEW_MS_MAX`].
     pub fn now_ms(&self) -> u64 {
-        let (own, agreed) = (self.env.now_ms(), self.agreed.lock().as_ref().map(ClockReading::now_ms));
-        agreed.filter(|agreed| agreed.abs_diff(own) > SKEW_MS_MAX).unwrap_or(own)
+        match *self.learnt.borrow() {
+            Some(ClusterTime::Agreed(reading)) => self.corrected_by(reading),
+            _ => self.env.now_ms(),
+        }
     }
 
     pub fn now_seconds(&self) -> u64 {
         self.now_ms() / 1000
+    }
+
+    /// Returns the time that a write is stored with, once this node has compared its clock with another.
+    ///
+    /// A date that is too early would expire history before its time, whereas a late one only keeps it longer.
+    /// So until a majority has agreed, the latest clock counts.
+    pub async fn date_ms(&self) -> u64 {
+        match self.learnt.subscribe().wait_for(Option::is_some).await.as_deref() {
+            Ok(Some(ClusterTime::Agreed(reading) | ClusterTime::Latest(reading))) => {
+                self.corrected_by(*reading)
+            }
+            _ => self.env.now_ms(),
+        }
+    }
+
+    fn corrected_by(&self, reading: ClockReading) -> u64 {
+        let (own, other) = (self.env.now_ms(), reading.now_ms());
+        if other.abs_diff(own) > SKEW_MS_MAX { other } else { own }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    const DAY_MS: u64 = 86_400_000;
+
+    #[tokio::test]
+    async fn a_write_has_no_date_before_clocks_are_compared_and_only_a_majority_moves_tokens() {
+        let env = Env::system();
+        let (clock, start_ms) = (MajorityClock::new(env.clone()), env.now_ms());
+        let ahead = |days| ClockReading::new(start_ms + days * DAY_MS);
+        let days = |time_ms: u64| time_ms.abs_diff(start_ms) / DAY_MS;
+        let date_and_now = || (clock.date_ms().now_or_never().map(days), days(clock.now_ms()));
+        assert_eq!(date_and_now(), (None, 0));
+        clock.learn(ClusterTime::Latest(ahead(40)));
+        assert_eq!(date_and_now(), (Some(40), 0));
+        clock.learn(ClusterTime::Agreed(ahead(10)));
+        clock.learn(ClusterTime::Latest(ahead(40)));
+        assert_eq!(date_and_now(), (Some(10), 10));
     }
 }

@@ -25,6 +25,7 @@ pub enum Bug {
     EarlyRebuild,
     WriteBeforeVersion,
     SoleVoterCopyLeads,
+    DateByOwnClock,
 }
 
 #[cfg(feature = "planted-bugs")]

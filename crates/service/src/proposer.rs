@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use base::clock::MajorityClock;
 use base::planted::Bug;
 use model::{Command, CommandVersion, RequestHeader, Revision};
 use raft::{ProposeError, Raft, SEND_TIMEOUT};
@@ -17,6 +18,7 @@ use crate::metrics::node::NodeMetrics;
 
 pub struct CommandProposer {
     pub(crate) raft: Arc<Raft>,
+    pub(crate) clock: Arc<MajorityClock>,
     pub(crate) cluster: Arc<ClusterCache>,
     pub(crate) metrics: Arc<NodeMetrics>,
 }
@@ -76,6 +78,14 @@ impl CommandProposer {
             Err(ServiceError::UnknownOutcome) => Err(Unavailable::NoQuorum.into()),
             prepared => prepared.map(drop),
         }
+    }
+
+    /// Returns the Unix time for a command. A node that has just started waits briefly to learn it.
+    pub async fn date_ms(&self, since: Instant) -> Result<u64, Unavailable> {
+        if Bug::DateByOwnClock.is_planted() {
+            return Ok(self.clock.now_ms());
+        }
+        timeout_at(since + SEND_TIMEOUT, self.clock.date_ms()).await.map_err(|_| Unavailable::Joining)
     }
 
     /// Returns the command version that all members support.

@@ -238,11 +238,10 @@ impl Parts {
         let syntax = Arc::new(SyntaxChecker::new(env.clone()));
         let availability = Arc::new(Availability::new(env.clone(), raft.clone(), read_mode));
         let authorizer = service!(Authorizer { rates: rates, access, availability, raft, metrics });
-        let proposer = service!(CommandProposer { raft, cluster, metrics });
+        let proposer = service!(CommandProposer { raft, clock, cluster, metrics });
         let verifier = service!(Verifier { env, raft, proposer, cluster });
 
-        let writes =
-            service!(WriteService { env, clock, metrics, authorizer, cluster, state, proposer, syntax });
+        let writes = service!(WriteService { env, metrics, authorizer, cluster, state, proposer, syntax });
         let listens = service!(ListenService {
             raft,
             metrics,
@@ -309,7 +308,6 @@ impl Parts {
             previews: service!(PreviewService { authorizer, state, syntax }),
             backups: service!(BackupService {
                 env,
-                clock,
                 raft,
                 store,
                 authorizer,

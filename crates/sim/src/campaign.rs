@@ -94,7 +94,7 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::StopDuringInstall => &["has become empty", "that its state lacks"],
         Bug::TrustedCopy | Bug::SoleVoterCopyLeads => &["Raft's invariants"],
         Bug::FalseDeletion => &["reported the deletion"],
-        Bug::ExpiryByOwnClock => &["expired early"],
+        Bug::ExpiryByOwnClock | Bug::DateByOwnClock => &["expired early"],
         Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
         Bug::EarlyRebuild => &["no write has passed"],
     }

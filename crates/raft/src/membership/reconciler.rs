@@ -108,8 +108,8 @@ impl MembershipReconciler {
         self.local.state.check_supported()?;
         check_cluster_id(&self.local, &view.membership(), &self.round).await?;
         self.copy_review.review(&self.round).await?;
-        if let Some(time_ms) = view.status().majority_time_ms() {
-            self.clock.set(time_ms);
+        if let Some(time) = view.status().cluster_time() {
+            self.clock.learn(time);
         }
         if !self.core.is_initialized().await? && !self.local.copy_guard.is_fenced() {
             self.bootstrap_version =

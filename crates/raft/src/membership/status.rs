@@ -1,7 +1,7 @@
 //! What a node reports about itself, and the cluster as one node sees it.
 
 use base::address::HostPort;
-use base::clock::{ClockReading, SKEW_MS_MAX};
+use base::clock::{ClockReading, ClusterTime, SKEW_MS_MAX};
 use itertools::Itertools;
 
 use crate::transport::query::ClientCounts;
@@ -107,6 +107,17 @@ impl ClusterStatus {
         let (times, median) = (self.voter_times(), self.median_time_ms()?);
         self.is_majority(times.iter().filter(|time| time.abs_diff(median) <= SKEW_MS_MAX).count())
             .then_some(median)
+    }
+
+    /// Returns `None` while this node's clock is all there is to go by, unless that alone is a majority.
+    pub(crate) fn cluster_time(&self) -> Option<ClusterTime> {
+        if let Some(time_ms) = self.majority_time_ms() {
+            return Some(ClusterTime::Agreed(ClockReading::new(time_ms)));
+        }
+        // A member that reports no clock counts too, so that writes go on during an upgrade.
+        let live = || self.members.iter().filter_map(MemberStatus::live);
+        let latest = live().filter_map(|member| member.clock).max_by_key(ClockReading::now_ms)?;
+        (live().count() > 1).then_some(ClusterTime::Latest(latest))
     }
 
     /// How far the member's clock is ahead of the median of the voters' clocks.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::budget;
-use base::clock::MajorityClock;
 use base::env::Env;
 use bytes::Bytes;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -50,7 +49,6 @@ pub struct RestoreResult {
 
 pub struct BackupService {
     pub(crate) env: Env,
-    pub(crate) clock: Arc<MajorityClock>,
     pub(crate) raft: Arc<Raft>,
     pub(crate) store: Store,
     pub(crate) authorizer: Arc<Authorizer>,
@@ -233,11 +231,9 @@ impl Upload<'_> {
     }
 
     async fn send(&mut self) -> Result<(), ServiceError> {
-        let (txn, index, chunk) = (
-            self.txn,
-            self.chunks,
-            BackupChunk { time_ms: self.service.clock.now_ms(), records: std::mem::take(&mut self.records) },
-        );
+        let time_ms = self.service.proposer.date_ms(Instant::now()).await?;
+        let (txn, index, chunk) =
+            (self.txn, self.chunks, BackupChunk { time_ms, records: std::mem::take(&mut self.records) });
         self.chunks += 1;
         self.bytes += std::mem::take(&mut self.records_bytes);
         self.service.proposer.prepare(Command::PrepareBackup { txn, index, chunk }).await
@@ -247,8 +243,8 @@ impl Upload<'_> {
         self.service.proposer.require_version(required, Instant::now()).await?;
         self.service.accounts.ensure_token_secret_if_supported().await?;
         self.send().await?;
-        let restore =
-            Command::Restore { txn: self.txn, chunks: self.chunks, time_ms: self.service.clock.now_ms() };
+        let time_ms = self.service.proposer.date_ms(Instant::now()).await?;
+        let restore = Command::Restore { txn: self.txn, chunks: self.chunks, time_ms };
         self.service.proposer.propose_request(self.header.clone(), restore, self.bytes, Instant::now()).await
     }
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use base::clock::MajorityClock;
 use base::env::Env;
 use base::planted::Bug;
 use base::{blocking, codec};
@@ -95,7 +94,6 @@ impl WriteRequest {
 
 pub struct WriteService {
     pub(crate) env: Env,
-    pub(crate) clock: Arc<MajorityClock>,
     pub(crate) metrics: Arc<NodeMetrics>,
     pub(crate) authorizer: Arc<Authorizer>,
     pub(crate) cluster: Arc<ClusterCache>,
@@ -124,7 +122,8 @@ impl WriteService {
         let weight = operations.iter().map(Operation::weight).sum();
         let publishes = operations.iter().filter_map(Operation::publication).count();
         let is_chunked = operations.len() > 1 && weight > CHUNK_WEIGHT_MAX;
-        let (began, now_ms) = (Instant::now(), self.clock.now_ms());
+        let now_ms = self.proposer.date_ms(since).await?;
+        let began = Instant::now();
         let (authorized, auth) =
             blocking::sized(weight, move || (request.authorized(&auth, now_ms), auth)).await;
         let (header, mut write) = authorized?;
@@ -196,7 +195,7 @@ impl WriteService {
                 weight += next.weight();
                 operations.push(next);
             }
-            let chunk = WriteChunk { time_ms: self.clock.now_ms(), operations };
+            let chunk = WriteChunk { time_ms: self.proposer.date_ms(Instant::now()).await?, operations };
             self.proposer.prepare(Command::Prepare { txn, index, chunk }).await?;
             index += 1;
         }

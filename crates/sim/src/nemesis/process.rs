@@ -45,7 +45,7 @@ pub fn jump_clock(cluster: &Cluster) -> Option<String> {
 pub fn break_clock(cluster: &Cluster) -> Option<String> {
     let first_choice = victim(cluster)?.index;
     let node = *cluster.wrong_clock.get_or_init(|| first_choice);
-    set_clock(cluster, node, WRONG_BY_MS)
+    set_clock(cluster, node, cluster.world.choose(&[WRONG_BY_MS, -WRONG_BY_MS])?)
 }
 
 fn set_clock(cluster: &Cluster, node: NodeIndex, offset_ms: i64) -> Option<String> {
