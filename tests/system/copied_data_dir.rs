@@ -218,3 +218,18 @@ async fn a_directory_from_when_the_node_voted_alone_does_not_lead_by_itself() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_copy_finds_the_members_that_have_joined_since_it_was_made() -> Result<()> {
+    let mut cluster = seeded(STRICT).await?;
+    let (saved, old_peers) = (SavedDir::take(&mut cluster, 2).await?, cluster[2].peers.clone());
+    let fourth = cluster.start_another(true)?;
+    cluster[fourth].runs().await?;
+    cli([&cluster[0]], &format!("cluster add --promote {}", cluster.entry(fourth))).says("").await?;
+    cluster[0].http().write("last", "x").await?;
+
+    cluster[2].kill();
+    cluster[2].peers = old_peers;
+    saved.put_back_as_a_copy(&mut cluster[2])?;
+    all_have_the_last_write(&mut cluster).await
+}

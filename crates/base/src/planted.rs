@@ -26,6 +26,7 @@ pub enum Bug {
     WriteBeforeVersion,
     SoleVoterCopyLeads,
     DateByOwnClock,
+    StalledLeaderStays,
 }
 
 #[cfg(feature = "planted-bugs")]

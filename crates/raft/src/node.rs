@@ -29,6 +29,7 @@ use crate::membership::failure_detector::LeaderFailureDetector;
 use crate::membership::plan::{ChangePlan, MembershipError};
 use crate::membership::probe::Prober;
 use crate::membership::reconciler::MembershipReconciler;
+use crate::membership::stalled_leader::step_down_when_stalled;
 use crate::membership::status::MemberStatus;
 use crate::membership::transfer::transfer_leadership;
 use crate::membership::view::ClusterView;
@@ -269,6 +270,7 @@ impl Raft {
         tasks.spawn(self.reads.clone().run(core.clone(), pool.clone()).map(Ok));
         tasks.spawn(reclaim_space(local.clone(), core.clone(), self.view.clone(), pins));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
+        tasks.spawn(step_down_when_stalled(core.clone()));
         let (env, view) = (local.env.clone(), self.view.clone());
         tasks.spawn(async move { detector.run(&env, &core, &pool, &view).await });
         tasks.spawn(async move { local.disk.run(&local.env).await });

@@ -12,7 +12,7 @@ use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
 use openraft::EntryPayload;
 use openraft::async_runtime::WatchReceiver;
-use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
+use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
 use tonic::{Request, Response, Status, Streaming};
 use tower::ServiceExt;
 
@@ -149,6 +149,10 @@ impl Peer for PeerServer {
 
     async fn heartbeat(&self, request: Request<pb::AppendRequest>) -> Reply<pb::AppendReply> {
         let request: AppendEntriesRequest<Types> = self.admit(request).await?.try_into()?;
+        // A leader that is only refused would never campaign again, though it may be the one node that can win.
+        if let Some(vote) = self.local.copy_guard.vote_above(request.vote.leader_id) {
+            return Ok(Response::new(Err(AppendError::HigherVote(vote)).into()));
+        }
         self.local.copy_guard.check_leader(request.vote.leader_id)?;
         self.detector.note_heartbeat();
         Ok(Response::new(self.core.append_entries(request).await.map_err(stopped)?.into()))

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tonic::Status;
 
 use crate::log::position::ProcessPosition;
-use crate::types::{LeaderId, LogId};
+use crate::types::{LeaderId, LogId, Vote};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CopyState {
@@ -89,11 +89,41 @@ impl CopyGuard {
         self.check(|floor| Some(leader) >= floor.vote)
     }
 
+    /// Returns the floor's vote, if that is why this node may not acknowledge `leader`.
+    pub fn vote_above(&self, leader: LeaderId) -> Option<Vote> {
+        let CopyState::CatchingUp(floor) = self.state() else {
+            return None;
+        };
+        // openraft does not step down for a vote for itself, and would then neither lead nor campaign.
+        let above = floor.vote.filter(|vote| *vote > leader && vote.node_id != leader.node_id);
+        above.map(|leader_id| Vote { leader_id, committed: false })
+    }
+
     fn check(&self, is_above: impl FnOnce(&Floor) -> bool) -> Result<(), Status> {
         match self.state() {
             CopyState::Trusted => Ok(()),
             CopyState::CatchingUp(floor) if is_above(&floor) => Ok(()),
             _ => Err(Status::unavailable("the node's directory is a copy, or was rolled back")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::types::NodeId;
+
+    #[test]
+    fn a_leader_that_is_refused_for_its_vote_is_told_a_higher_one() {
+        let start = ProcessPosition { process: 1, position: Default::default() };
+        let (guard, leader) =
+            (CopyGuard::new(start, true), |term, id| LeaderId { term, node_id: NodeId(id) });
+        guard.resume(Floor { vote: Some(leader(3, 2)), last_entry: None }, start);
+        for (asking, is_refused) in [(leader(2, 9), true), (leader(3, 1), true), (leader(3, 2), false)] {
+            assert_eq!(guard.check_leader(asking).is_err(), is_refused);
+            assert_eq!(guard.vote_above(asking), is_refused.then(|| Vote::new(3, NodeId(2))));
+        }
+        assert!(guard.check_leader(leader(2, 2)).is_err());
+        assert_eq!(guard.vote_above(leader(2, 2)), None, "the vote is for the leader that asks");
     }
 }

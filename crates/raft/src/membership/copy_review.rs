@@ -63,16 +63,10 @@ impl CopyReview {
     /// with [`MustRebuild`] if the node must restart empty.
     pub async fn review(&self, round: &ProbeRound) -> anyhow::Result<()> {
         let (local, membership) = (&self.local, self.view.membership());
-        let peers: Vec<_> = round.peers().map(|(_, peer)| peer).filter(|peer| !peer.is_foreign).collect();
+        let peers = round.own_peers();
         for (id, report) in peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?))) {
             local.peer_positions.note(id, &report.start, report.synced);
             report.remembered.inspect(|remembered| local.copy_guard.compare_with(remembered));
-        }
-        if !local.disk.is_too_low_to_follow() {
-            local
-                .peer_positions
-                .save(&local.env, &local.storage, |id| membership.get_node(&id).is_some())
-                .await?;
         }
 
         match local.copy_guard.state() {
@@ -102,6 +96,13 @@ impl CopyReview {
                 }
                 self.core.runtime_config().elect(self.view.may_campaign());
             }
+        }
+        // This comes after the fence is stored. Each write raises the node's position, and so may hide a rollback.
+        if !local.disk.is_too_low_to_follow() {
+            local
+                .peer_positions
+                .save(&local.env, &local.storage, |id| membership.get_node(&id).is_some())
+                .await?;
         }
         Ok(())
     }

@@ -5,10 +5,11 @@ use std::collections::BTreeSet;
 use base::planted::Bug;
 
 use crate::membership::probe::PeerInfo;
-use crate::types::{NodeId, StoredMembership};
+use crate::types::{Member, NodeId, StoredMembership};
 
 pub struct KnownMembers {
     pub all: BTreeSet<NodeId>,
+    pub addresses: Vec<Member>,
     /// `None` if the membership is that of a peer of release 0.1.0, which does not say who votes.
     voter_sets: Option<Vec<BTreeSet<NodeId>>>,
 }
@@ -19,11 +20,13 @@ impl KnownMembers {
         match newer.max_by_key(|peer| peer.members_entry) {
             Some(peer) => Self {
                 all: peer.members.iter().copied().collect(),
+                addresses: peer.member_addresses.clone(),
                 voter_sets: Some(peer.voter_sets.clone())
                     .filter(|sets| !sets.is_empty() && !Bug::EarlyRebuild.is_planted()),
             },
             None => Self {
                 all: own.nodes().map(|(id, _)| *id).collect(),
+                addresses: own.nodes().map(|(_, member)| member.clone()).collect(),
                 voter_sets: Some(own.membership().get_joint_config().clone()),
             },
         }
@@ -67,6 +70,7 @@ mod tests {
             members: (1..=3).map(NodeId).collect(),
             members_entry: entry(index),
             voter_sets: vec![voters.iter().copied().map(NodeId).collect()],
+            member_addresses: Vec::new(),
             disk: None,
             status: Default::default(),
         };

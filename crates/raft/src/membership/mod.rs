@@ -16,6 +16,7 @@ pub(crate) mod plan;
 pub(crate) mod probe;
 pub(crate) mod reconciler;
 pub(crate) mod replacement;
+pub(crate) mod stalled_leader;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod transfer;

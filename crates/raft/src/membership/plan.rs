@@ -232,8 +232,8 @@ mod tests {
     use super::*;
     use crate::membership::status::NodeStatus;
 
-    /// One letter a member: a voter that is `u`p, `d`own, `b`ehind, `s`hort of space or `w`rong, or in
-    /// capitals a learner.
+    /// One letter a member: a voter that is `u`p, `d`own, `b`ehind, `s`hort of space, `w`rong or a `c`opy
+    /// that is catching up, or in capitals a learner.
     fn cluster(letters: &str) -> ClusterStatus {
         let members = (1..).zip(letters.chars()).map(|(id, letter)| {
             let entries_applied = if letter.eq_ignore_ascii_case(&'b') { 1 } else { 5000 };
@@ -246,6 +246,7 @@ mod tests {
                     entries_applied,
                     serves_fresh: true,
                     is_short_of_space: letter == 's',
+                    is_copy: letter == 'c',
                     ..NodeStatus::default()
                 }),
                 answers: !letter.eq_ignore_ascii_case(&'d'),
@@ -278,6 +279,8 @@ mod tests {
             ("uus", "n2", false),
             ("uus", "n3", true),
             ("uuw", "n2", false),
+            ("uuc", "n2", false),
+            ("uuc", "n3", true),
             ("wuu", "n1", true),
             ("uuuud", "n2", false),
             ("uuudd", "n2", false),

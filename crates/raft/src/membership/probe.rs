@@ -36,6 +36,7 @@ pub struct PeerInfo {
     pub members: Vec<NodeId>,
     pub members_entry: Option<LogId>,
     pub voter_sets: Vec<BTreeSet<NodeId>>,
+    pub member_addresses: Vec<Member>,
     pub disk: Option<DiskReport>,
     pub status: NodeStatus,
 }
@@ -105,8 +106,8 @@ impl Prober {
         self.statuses.lock().clone()
     }
 
-    /// Probes each address in `--peers` and in the membership.
-    pub async fn probe_all(&self, membership: &StoredMembership) -> ProbeRound {
+    /// Probes each address in `--peers`, in the membership and in `later_members`.
+    pub async fn probe_all(&self, membership: &StoredMembership, later_members: &[Member]) -> ProbeRound {
         let local = &self.local;
         let sought_by = local.cluster().filter(|_| is_member(local.id, membership, local.removed_at()));
         let listed = local
@@ -114,9 +115,9 @@ impl Prober {
             .peers
             .iter()
             .map(|(name, address)| (Member { name: name.into(), address: address.to_string() }, true));
-        let recorded = membership.nodes().map(|(_, member)| (member.clone(), false));
+        let recorded = membership.nodes().map(|(_, member)| member).chain(later_members);
         let others = listed
-            .chain(recorded)
+            .chain(recorded.map(|member| (member.clone(), false)))
             .filter(|(member, _)| member.name != local.name && !member.address.is_empty());
         let probes = others.unique_by(|(member, _)| member.clone()).map(async |(member, is_listed)| {
             ProbeTarget { result: self.probe(&member, sought_by).await, member, is_listed }
@@ -182,6 +183,11 @@ impl Prober {
                 .iter()
                 .map(|set| set.voters.iter().copied().map(NodeId).collect())
                 .collect(),
+            member_addresses: answer
+                .member_addresses
+                .iter()
+                .map(|member| Member { name: member.name.clone(), address: member.address.clone() })
+                .collect(),
             disk: answer.disk.as_ref().and_then(|disk| DiskReport::read(disk, local.id).ok()),
             status: NodeStatus::from(&answer),
         }))
@@ -191,6 +197,11 @@ impl Prober {
 impl ProbeRound {
     pub fn peers(&self) -> impl DoubleEndedIterator<Item = (&ProbeTarget, &PeerInfo)> {
         self.targets.iter().filter_map(|target| Some((target, target.result.peer()?)))
+    }
+
+    /// Returns the peers that do not belong to another cluster.
+    pub fn own_peers(&self) -> Vec<&PeerInfo> {
+        self.peers().map(|(_, peer)| peer).filter(|peer| !peer.is_foreign).collect()
     }
 
     /// Describes the problem with one target for the log, if there is one.

@@ -12,6 +12,7 @@ use crate::local::node::LocalNode;
 use crate::membership::bootstrap::{BootstrapGuard, bootstrap_if_first, check_cluster_id};
 use crate::membership::change::MembershipChanger;
 use crate::membership::copy_review::CopyReview;
+use crate::membership::known_members::KnownMembers;
 use crate::membership::probe::{ProbeRound, ProbeTarget};
 use crate::membership::replacement::MemberReplacer;
 use crate::membership::status::{ClusterStatus, FenceReason, MemberStatus};
@@ -97,7 +98,12 @@ impl MembershipReconciler {
     /// Makes one round of probes, and does what any node must do about its results.
     pub async fn probe(&mut self) -> anyhow::Result<()> {
         let view = self.changer.view.clone();
-        let round = self.changer.prober.probe_all(&view.membership()).await;
+        // A fenced copy gets no entries, so it learns of later members only from its peers.
+        let later_members = match self.local.copy_guard.is_fenced() {
+            true => KnownMembers::newest(&view.membership(), &self.round.own_peers()).addresses,
+            false => Vec::new(),
+        };
+        let round = self.changer.prober.probe_all(&view.membership(), &later_members).await;
         let is_probed = |address: &str| round.targets.iter().any(|target| target.member.address == address);
         for gone in self.round.targets.iter().filter(|old| !is_probed(&old.member.address)) {
             self.changer.pool.forget(&gone.member.address);

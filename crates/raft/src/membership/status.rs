@@ -29,6 +29,8 @@ pub struct NodeStatus {
     pub spare_bytes: u64,
     /// Whether its directory is a copy or was rolled back, so that it takes no part in Raft.
     pub is_fenced: bool,
+    /// This stays set while a copy catches up, as a restart would fence it again.
+    pub is_copy: bool,
     /// A node of release 0.1.0 does not report this.
     pub clock: Option<ClockReading>,
 }
@@ -48,6 +50,7 @@ impl From<&pb::ProbeResponse> for NodeStatus {
             is_short_of_space: answer.short_of_space,
             spare_bytes: answer.spare_bytes,
             is_fenced: answer.disk.as_ref().is_some_and(|disk| disk.is_fenced),
+            is_copy: answer.disk.as_ref().is_some_and(|disk| !disk.is_trusted),
             clock: answer.time_ms.map(ClockReading::new),
         }
     }
@@ -115,9 +118,11 @@ impl ClusterStatus {
             return Some(ClusterTime::Agreed(ClockReading::new(time_ms)));
         }
         // A member that reports no clock counts too, so that writes go on during an upgrade.
-        let live = || self.members.iter().filter_map(MemberStatus::live);
-        let latest = live().filter_map(|member| member.clock).max_by_key(ClockReading::now_ms)?;
-        (live().count() > 1).then_some(ClusterTime::Latest(latest))
+        let has_compared = self.members.iter().filter_map(MemberStatus::live).count() > 1;
+        let clocks = self.members.iter().filter_map(|member| Some((member.voter, member.live()?.clock?)));
+        // A learner's clock counts only if no voter reports one.
+        let (_, latest) = clocks.max_by_key(|(is_voter, clock)| (*is_voter, clock.now_ms()))?;
+        has_compared.then_some(ClusterTime::Latest(latest))
     }
 
     /// How far the member's clock is ahead of the median of the voters' clocks.
@@ -173,10 +178,10 @@ impl MemberStatus {
         self.reported.as_ref().filter(|_| self.answers)
     }
 
-    /// Whether the member is healthy enough to lead.
+    /// Whether the member is healthy enough to lead, or for a quorum to depend on it.
     pub fn is_fit(&self) -> bool {
         !self.is_diverged
-            && self.live().is_some_and(|reported| !reported.is_short_of_space && !reported.is_fenced)
+            && self.live().is_some_and(|reported| !reported.is_short_of_space && !reported.is_copy)
     }
 
     pub(crate) fn member(&self) -> Member {
@@ -218,18 +223,36 @@ mod tests {
             answers,
             ..MemberStatus::default()
         });
-        let (cluster, node, leader, members) = (None, String::new(), None, members.collect());
+        ClusterStatus { revision, version, ..status_of(members) }.common_version()
+    }
+
+    fn status_of(members: impl IntoIterator<Item = MemberStatus>) -> ClusterStatus {
         ClusterStatus {
-            cluster,
-            node,
+            cluster: None,
+            node: String::new(),
             is_member: true,
-            leader,
-            members,
-            revision,
-            version,
+            leader: None,
+            members: members.into_iter().collect(),
+            revision: 0,
+            version: 1,
             undecided_at: None,
         }
-        .common_version()
+    }
+
+    #[test]
+    fn while_no_majority_agrees_the_latest_clock_of_a_voter_counts() {
+        const DAY_MS: u64 = 86_400_000;
+        let members = [(true, 1), (true, 2), (false, 3)].map(|(voter, day)| MemberStatus {
+            voter,
+            answers: true,
+            reported: Some(NodeStatus {
+                clock: Some(ClockReading::new(day * DAY_MS)),
+                ..NodeStatus::default()
+            }),
+            ..MemberStatus::default()
+        });
+        let time = status_of(members).cluster_time();
+        assert!(matches!(time, Some(ClusterTime::Latest(clock)) if clock.now_ms() / DAY_MS == 2), "{time:?}");
     }
 
     #[test]

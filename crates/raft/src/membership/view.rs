@@ -168,6 +168,7 @@ impl ClusterView {
         let members = self.core.metrics().borrow_watched().committed_membership_config.clone();
         let voter_set =
             |voters: &BTreeSet<NodeId>| pb::VoterSet { voters: voters.iter().map(|id| id.0).collect() };
+        let address = |Member { name, address }| pb::MemberAddress { name, address };
         pb::ProbeResponse {
             versions: Some(wire::VERSIONS),
             name: local.name.clone(),
@@ -191,6 +192,7 @@ impl ClusterView {
             members: members.nodes().map(|(id, _)| id.0).collect(),
             members_entry: members.log_id().map(Into::into),
             voter_sets: members.membership().get_joint_config().iter().map(voter_set).collect(),
+            member_addresses: members.nodes().map(|(_, member)| address(member.clone())).collect(),
             former_clusters: local.former_clusters.iter().map(|cluster| cluster.0).collect(),
         }
     }
@@ -210,6 +212,7 @@ impl ClusterView {
             is_short_of_space: local.disk.is_low(),
             spare_bytes: local.disk.spare_bytes(),
             is_fenced: local.copy_guard.is_fenced(),
+            is_copy: local.copy_guard.state() != CopyState::Trusted,
             clock: Some(ClockReading::new(local.env.now_ms())),
         }
     }
