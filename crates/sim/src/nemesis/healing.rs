@@ -12,6 +12,7 @@ use tokio::time::sleep;
 
 use crate::cluster::machine::Machine;
 use crate::cluster::machines::Cluster;
+use crate::fault::Fault;
 use crate::nemesis::choice::shuffled;
 use crate::reach::RarePath;
 use crate::wait::until;
@@ -39,6 +40,7 @@ pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
     // A removal may have been on its way, after which these machines are no quorum.
     let is_quorum = || cluster.has_quorum_in(&healed);
     if is_quorum() {
+        stall_leader_outside(cluster, &healed);
         heal(cluster, &healed).await?;
         // Any node may take the write, as a leader that is not healed may still have a quorum.
         let has_progressed = progress(target).await;
@@ -53,6 +55,17 @@ pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
     }
     end_faults(cluster, &cluster.machines);
     Ok(())
+}
+
+/// A leader whose disk hangs still sends heartbeats, so it is the hardest one for the others to do without.
+fn stall_leader_outside(cluster: &Cluster, healed: &[Arc<Machine>]) {
+    if cluster.world.chance(0.3)
+        && let Some(leader) = cluster.leader().and_then(|machine| machine.running())
+        && healed.iter().all(|machine| machine.index != leader.node)
+    {
+        leader.hold(Threads::Blocking, Time::MAX);
+        cluster.world.trace.fault(Fault::StalledThreads, format!("[Blocking] of {}", leader.node));
+    }
 }
 
 /// Ends all faults, and waits until each member runs.

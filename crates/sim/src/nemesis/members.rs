@@ -6,6 +6,7 @@ use std::time::Duration;
 use itertools::Itertools;
 use raft::{MemberChange, MemberRequest, MembershipError};
 use service::AdminError;
+use tokio::time::sleep;
 
 use crate::cluster::machines::Cluster;
 use crate::fault::{Fault, Stop};
@@ -15,6 +16,8 @@ use crate::workload::connection::Connection;
 
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(25);
+/// The leader may still make a change whose caller has got no answer, so it counts as under way for this long.
+const LATE_CHANGE_WITHIN: Duration = Duration::from_secs(3);
 
 /// It counts as a fault only if the cluster has made the change, or may have.
 pub async fn change_members(cluster: Arc<Cluster>, fault: Fault) -> Option<()> {
@@ -29,12 +32,16 @@ pub async fn change_members(cluster: Arc<Cluster>, fault: Fault) -> Option<()> {
     let changed = connection.call_within(CHANGE_TIMEOUT, async move |services, caller| {
         services.cluster.change_members(&caller, request).await
     });
-    match changed.await {
+    let changed = changed.await;
+    match &changed {
         Ok(Ok(plan)) if !plan.steps.is_empty() => cluster.world.trace.fault(fault, detail),
         Ok(Err(AdminError::Membership(MembershipError::Unknown))) => {
             cluster.world.trace.fault(fault, detail + ", of unknown outcome")
         }
         _ => {}
+    }
+    if matches!(changed, Err(_) | Ok(Err(AdminError::Membership(MembershipError::Unknown)))) {
+        sleep(LATE_CHANGE_WITHIN).await;
     }
     Some(())
 }

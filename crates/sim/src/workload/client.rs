@@ -3,10 +3,11 @@
 //! When the connection of a write breaks, the client retries it as the Java SDK does: with the same stamp, on a
 //! new connection. All tries are recorded as one call.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use model::config::{Action, Condition, Expected, Operation as WriteOperation, PublishPatch};
-use model::{ApplyError, FailureKind};
+use model::{ApplyError, FailureKind, Revision};
 use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Operation, Value};
 use service::{Freshness, Listener, ReadResult, RetryStamp, ServiceError, WriteRequest};
 
@@ -22,11 +23,13 @@ const RETRIES: usize = 3;
 pub struct Client {
     pub target: Arc<Target>,
     pub who: ClientId,
+    /// The first acknowledgement of each write is lost, even while there are no other faults.
+    pub always_retries: bool,
 }
 
 impl Client {
     pub fn new(target: &Arc<Target>, who: ClientId) -> Self {
-        Self { target: target.clone(), who }
+        Self { target: target.clone(), who, always_retries: false }
     }
 
     /// If no connection can be made, the call is refused and is not recorded.
@@ -66,8 +69,10 @@ impl Client {
     async fn write(&self, connection: Connection, key: Key, call: Call) -> Answer {
         let Target { world, cluster, recorder, .. } = &*self.target;
         let (start, stamp, mut node, mut retried) = (now(), recorder.new_stamp(), connection.node, None);
-        let mut sent = self.send(&connection, key, call, stamp).await;
-        if sent.is_ok() && world.fault_by_chance(world.plan.lost_answer_chance) {
+        let mut revisions = BTreeSet::new();
+        let mut sent = self.send(&connection, key, call, stamp, &mut revisions).await;
+        let is_retry_due = self.always_retries && sent == Ok(Answer::Done);
+        if is_retry_due || (sent.is_ok() && world.fault_by_chance(world.plan.lost_answer_chance)) {
             world.trace.fault(Fault::LostAnswer, format_args!("of {node}, to {call} on {key}"));
             sent = Err(NoAnswer::Broken);
         }
@@ -79,22 +84,28 @@ impl Client {
                 (node, retried) = (connection.node, Some(now()));
                 world.trace.reach(RarePath::WriteRetried);
                 // The refusal of a retry says nothing of the first try.
-                sent = match self.send(&connection, key, call, stamp).await {
+                sent = match self.send(&connection, key, call, stamp, &mut revisions).await {
                     Ok(Answer::Refused(_)) => Err(NoAnswer::Broken),
                     other => other,
                 };
             }
         }
+        // The history lacks the answers that were lost, so its checkers would miss most of these.
+        if revisions.len() > 1 {
+            world.trace.violation(format_args!("once: {call} on {key} took effect at each of {revisions:?}"));
+        }
         let answer = sent.unwrap_or_else(|cause| Answer::Unknown(cause.to_string()));
         self.record(Operation { start, end: now(), retried, who: self.who, node, key, call, answer })
     }
 
+    /// Adds the revision of an acknowledged try to `revisions`.
     async fn send(
         &self,
         connection: &Connection,
         key: Key,
         call: Call,
         stamp: u64,
+        revisions: &mut BTreeSet<Revision>,
     ) -> Result<Answer, NoAnswer> {
         let key = self.target.config_key(key);
         let publish =
@@ -114,7 +125,8 @@ impl Client {
         };
         let written =
             connection.call(async move |services, caller| services.writes.write(&caller, request).await);
-        Ok(written.await?.map_or_else(answer_to_error, |_| Answer::Done))
+        let written = written.await?.inspect(|revision| _ = revisions.insert(*revision));
+        Ok(written.map_or_else(answer_to_error, |_| Answer::Done))
     }
 
     fn record(&self, operation: Operation) -> Answer {

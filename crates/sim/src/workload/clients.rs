@@ -20,6 +20,8 @@ use crate::world::os::now;
 
 const WATCHED_INTERVAL_MAX: Duration = Duration::from_secs(2);
 const REMOVAL_CHANCE: f64 = 0.3;
+const FIRST_WRITERS: usize = 2;
+const FIRST_WRITE_INTERVAL_MAX: Duration = Duration::from_millis(20);
 
 pub struct Clients {
     target: Arc<Target>,
@@ -49,8 +51,12 @@ impl Clients {
         for client in clients.by_ref().take(target.world.plan.workers) {
             self.writers.spawn(work(client, keys.clone(), self.stop_writing.clone()));
         }
-        for (key, client) in WATCHED.into_iter().zip(clients) {
+        for (key, client) in WATCHED.into_iter().zip(clients.by_ref()) {
             self.writers.spawn(change_watched(client, key, self.stop_writing.clone()));
+        }
+        for client in clients.take(FIRST_WRITERS) {
+            self.writers
+                .spawn(write_first(Client { always_retries: true, ..client }, self.stop_writing.clone()));
         }
     }
 
@@ -86,6 +92,14 @@ async fn work(client: Client, keys: Arc<Keys>, stop: CancellationToken) {
             }
         }
     }
+}
+
+/// Tries until one write is taken, so that it comes in the first moments of a cluster.
+async fn write_first(client: Client, stop: CancellationToken) {
+    let Target { world, .. } = &*client.target;
+    while stop.run_until_cancelled(sleep(world.up_to(FIRST_WRITE_INTERVAL_MAX))).await.is_some()
+        && matches!(client.publish_unique(client.target.any_node()).await.1, Answer::Refused(_))
+    {}
 }
 
 /// It waits until every listener has each change, because a later push would hide a lost one.

@@ -32,7 +32,7 @@ pub async fn run(client: Client) {
 }
 
 async fn follow(
-    Client { target, who }: &Client,
+    Client { target, who, .. }: &Client,
     connection: &Connection,
     cursor: &mut Option<Revision>,
 ) -> Option<()> {

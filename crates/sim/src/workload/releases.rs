@@ -16,7 +16,7 @@ use crate::world::os::now;
 
 const CHUNKED_CHANCE: f64 = 0.03;
 
-pub async fn release(Client { target, who }: &Client, node: NodeIndex) -> Option<()> {
+pub async fn release(Client { target, who, .. }: &Client, node: NodeIndex) -> Option<()> {
     let Target { world, recorder, cluster, .. } = &**target;
     let (start, connection) = (now(), Connection::open(cluster, node)?);
     let chunked_chance = if world.plan.has_large_values { CHUNKED_CHANCE } else { 0.0 };
@@ -47,7 +47,7 @@ pub async fn release(Client { target, who }: &Client, node: NodeIndex) -> Option
     Some(())
 }
 
-pub async fn read_batch(Client { target, who }: &Client, node: NodeIndex) -> Option<Batch> {
+pub async fn read_batch(Client { target, who, .. }: &Client, node: NodeIndex) -> Option<Batch> {
     let (start, connection) = (now(), Connection::open(&target.cluster, node)?);
     let keys = (0..PARTS).map(|part| target.config_key(Key::Part(part))).collect();
     let read = connection
