@@ -27,6 +27,7 @@ pub enum Bug {
     SoleVoterCopyLeads,
     DateByOwnClock,
     StalledLeaderStays,
+    UnreachableLeaderStays,
 }
 
 #[cfg(feature = "planted-bugs")]

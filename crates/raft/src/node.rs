@@ -32,6 +32,7 @@ use crate::membership::reconciler::MembershipReconciler;
 use crate::membership::stalled_leader::step_down_when_stalled;
 use crate::membership::status::MemberStatus;
 use crate::membership::transfer::transfer_leadership;
+use crate::membership::unreachable_leader::UnreachableLeaderCheck;
 use crate::membership::view::ClusterView;
 use crate::metrics::Metrics;
 use crate::peer_server::PeerServer;
@@ -78,6 +79,7 @@ pub struct Raft {
     reads: Arc<ReadIndexBatcher>,
     changer: Arc<MembershipChanger>,
     detector: Arc<LeaderFailureDetector>,
+    unreachable_check: Arc<UnreachableLeaderCheck>,
     queries: Arc<dyn QueryHandler>,
 }
 
@@ -145,7 +147,9 @@ impl Raft {
             changing: Arc::default(),
         });
         let (guard, detector) = (Arc::new(BootstrapGuard::new()), Arc::new(LeaderFailureDetector::new()));
-        let raft = Self { local, core, pool, view, proposer, reads, changer, detector, queries };
+        let unreachable_check = Arc::default();
+        let raft =
+            Self { local, core, pool, view, proposer, reads, changer, detector, unreachable_check, queries };
 
         let mut tasks = JoinSet::new();
         if let Some(acceptor) = acceptor {
@@ -256,6 +260,7 @@ impl Raft {
             view: self.view.clone(),
             changer: self.changer.clone(),
             detector: self.detector.clone(),
+            unreachable_check: self.unreachable_check.clone(),
             queries: self.queries.clone(),
             checks: WorkQueue::new(&self.local.env, CHECKS_MAX),
             guard,
@@ -271,6 +276,7 @@ impl Raft {
         tasks.spawn(reclaim_space(local.clone(), core.clone(), self.view.clone(), pins));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
         tasks.spawn(step_down_when_stalled(core.clone()));
+        tasks.spawn(self.unreachable_check.clone().run(core.clone()).map(Ok));
         let (env, view) = (local.env.clone(), self.view.clone());
         tasks.spawn(async move { detector.run(&env, &core, &pool, &view).await });
         tasks.spawn(async move { local.disk.run(&local.env).await });

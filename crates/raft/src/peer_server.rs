@@ -20,6 +20,7 @@ use crate::local::node::LocalNode;
 use crate::membership::bootstrap::BootstrapGuard;
 use crate::membership::change::MembershipChanger;
 use crate::membership::failure_detector::LeaderFailureDetector;
+use crate::membership::unreachable_leader::UnreachableLeaderCheck;
 use crate::membership::view::ClusterView;
 use crate::proposal::Proposal;
 use crate::propose::batcher::{LeaderReply, ProposalBatcher};
@@ -48,6 +49,7 @@ pub struct PeerServer {
     pub changer: Arc<MembershipChanger>,
     pub guard: Arc<BootstrapGuard>,
     pub detector: Arc<LeaderFailureDetector>,
+    pub unreachable_check: Arc<UnreachableLeaderCheck>,
     pub batcher: Arc<ProposalBatcher>,
     pub snapshots: SnapshotReceiver,
     pub queries: Arc<dyn QueryHandler>,
@@ -193,7 +195,9 @@ impl Peer for PeerServer {
     }
 
     async fn read_index(&self, request: Request<pb::ReadIndexRequest>) -> Reply<pb::LogId> {
-        Ok(Response::new(read_index::answer(&self.core, self.admit(request).await?).await?.into()))
+        let request = self.admit(request).await?;
+        self.unreachable_check.note_read_index_call();
+        Ok(Response::new(read_index::answer(&self.core, request).await?.into()))
     }
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::{Instant, RaftMetrics};
+use openraft::{Instant, RaftMetrics, TokioInstant};
 
 use crate::raft_core::{RaftCore, leader_after};
 use crate::types::{NodeId, Types};
@@ -43,19 +43,25 @@ pub async fn transfer_leadership(
 /// Returns the live voter with the longest log, if this node leads. A transfer cannot be cancelled, so a node
 /// that lacks committed entries, and so cannot win, is never chosen.
 fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> Option<NodeId> {
-    let (acks, matched) = metrics.heartbeat.as_ref().zip(metrics.replication.as_ref())?;
-    let last_ack = |id: &NodeId| acks.get(id).copied().flatten().map(|at| at.into_inner());
-    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id && is_fit(*id));
-    let live = others.filter(|id| last_ack(id).is_some_and(|at| at.elapsed() < HEARTBEAT_AGE_MAX));
-    let log_end = |id: &NodeId| matched.get(id).copied().flatten();
-    live.filter(|id| log_end(id) >= metrics.local_committed).max_by_key(|id| (log_end(id), last_ack(id)))
+    let log_end = |id: &NodeId| *metrics.replication.as_ref()?.get(id)?;
+    let able = live_voters(metrics).filter(|(id, _)| is_fit(*id) && log_end(id) >= metrics.local_committed);
+    able.max_by_key(|(id, last_ack)| (log_end(id), *last_ack)).map(|(id, _)| id)
+}
+
+/// Returns the other voters that answer this node's heartbeats, and the time of the last that each has answered.
+pub fn live_voters(metrics: &RaftMetrics<Types>) -> impl Iterator<Item = (NodeId, TokioInstant)> {
+    let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
+    others.filter_map(|id| {
+        let last_ack = (*metrics.heartbeat.as_ref()?.get(&id)?)?.into_inner();
+        (last_ack.elapsed() < HEARTBEAT_AGE_MAX).then_some((id, last_ack))
+    })
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeMap;
 
-    use openraft::{StoredMembership, TokioInstant};
+    use openraft::StoredMembership;
 
     use super::*;
     use crate::types::{LeaderId, LogId, Member};

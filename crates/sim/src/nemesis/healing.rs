@@ -14,6 +14,7 @@ use crate::cluster::machine::Machine;
 use crate::cluster::machines::Cluster;
 use crate::fault::Fault;
 use crate::nemesis::choice::shuffled;
+use crate::nemesis::network::Split;
 use crate::reach::RarePath;
 use crate::wait::until;
 use crate::workload::client::Client;
@@ -57,7 +58,8 @@ pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
     Ok(())
 }
 
-/// A leader whose disk hangs still sends heartbeats, so it is the hardest one for the others to do without.
+/// A leader whose disk hangs, or whose port refuses connections, still sends heartbeats. So it is the hardest one
+/// for the others to do without.
 fn stall_leader_outside(cluster: &Cluster, healed: &[Arc<Machine>]) {
     if cluster.world.chance(0.3)
         && let Some(leader) = cluster.leader().and_then(|machine| machine.running())
@@ -65,6 +67,10 @@ fn stall_leader_outside(cluster: &Cluster, healed: &[Arc<Machine>]) {
     {
         leader.hold(Threads::Blocking, Time::MAX);
         cluster.world.trace.fault(Fault::StalledThreads, format!("[Blocking] of {}", leader.node));
+        if cluster.world.chance(0.3) {
+            let refusal = Split::to_one(cluster, leader.node).refuse_connections(cluster);
+            cluster.world.trace.fault(Fault::RefusedConnections, refusal);
+        }
     }
 }
 

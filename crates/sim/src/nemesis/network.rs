@@ -35,6 +35,11 @@ impl Split {
         Some(Self { from: from[..1].into(), to: to[..1].into(), until })
     }
 
+    pub fn to_one(cluster: &Cluster, node: NodeIndex) -> Self {
+        let from = cluster.machines.iter().map(|machine| machine.index).filter(|other| *other != node);
+        Self { from: from.collect(), to: vec![node], until: now() + span(&cluster.world) }
+    }
+
     pub fn cut(self, cluster: &Cluster) -> String {
         let reverse = Self { from: self.to.clone(), to: self.from.clone(), ..self };
         reverse.cut_one_way(cluster);
