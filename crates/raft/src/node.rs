@@ -162,6 +162,7 @@ impl Raft {
         reconciler.probe().await?;
         raft.core.runtime_config().elect(raft.view.may_campaign());
         tasks.spawn(reconciler.run());
+        tasks.spawn(step_down_when_stalled(raft.local.clone(), raft.core.clone(), writer.clone()));
         tasks.spawn(writer.run_idle_sync());
         tasks.spawn(retention.enforce(
             raft.core.clone(),
@@ -275,7 +276,6 @@ impl Raft {
         tasks.spawn(self.reads.clone().run(core.clone(), pool.clone()).map(Ok));
         tasks.spawn(reclaim_space(local.clone(), core.clone(), self.view.clone(), pins));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
-        tasks.spawn(step_down_when_stalled(core.clone()));
         tasks.spawn(self.unreachable_check.clone().run(core.clone()).map(Ok));
         let (env, view) = (local.env.clone(), self.view.clone());
         tasks.spawn(async move { detector.run(&env, &core, &pool, &view).await });

@@ -1,71 +1,75 @@
 //! Gives up leadership when the leader's own disk keeps the cluster from committing.
 //!
 //! Such a leader goes on sending heartbeats, so no follower campaigns. Yet it can neither count itself towards a
-//! quorum, nor read the entries that a lagging follower needs.
+//! quorum, nor apply entries, nor read those that a lagging follower needs.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base::planted::Bug;
 use openraft::async_runtime::WatchReceiver;
 use openraft::{LogIdOptionExt, RaftMetrics};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
+use crate::local::node::LocalNode;
+use crate::log::writer::LogWriter;
 use crate::raft_core::RaftCore;
-use crate::types::{LogId, NodeId, Types};
+use crate::types::{NodeId, Types};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// This is longer than an SDK waits for a write, so the election comes only after writes have begun to fail.
 const STALL_MAX: Duration = Duration::from_secs(3);
 
-/// How far a leader has come whose last entry is neither committed nor on its own disk.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-struct Stall {
-    committed: Option<LogId>,
-    synced: Option<LogId>,
-}
-
-impl Stall {
-    fn of(metrics: &RaftMetrics<Types>) -> Option<Self> {
-        let (committed, synced) = (metrics.local_committed, *metrics.replication.as_ref()?.get(&metrics.id)?);
-        (committed.max(synced).index() < metrics.last_log_index).then_some(Self { committed, synced })
-    }
-
-    /// Returns the other voter with the longest log, unless no one could do better. That is so if the others are
-    /// too few for a quorum, or have all stopped at the same entry as the leader and so are stalled too.
-    ///
-    /// A voter that the leader cannot reach counts, because the others may reach it.
-    fn successor(self, metrics: &RaftMetrics<Types>) -> Option<NodeId> {
-        let matched = |id: &NodeId| *metrics.replication.as_ref()?.get(id)?;
-        let others = || metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
-        let are_all_stalled = self.synced.is_some() && others().all(|id| matched(&id) == self.synced);
-        let needs_leader = |voters: &BTreeSet<NodeId>| voters.contains(&metrics.id) && voters.len() < 3;
-        let is_essential = metrics.membership_config.membership().get_joint_config().iter().any(needs_leader);
-        others().max_by_key(matched).filter(|_| !are_all_stalled && !is_essential)
-    }
-}
-
-/// Returns only if Raft stops. This must never wait for the disk, and so is no part of the reconciler.
-pub async fn step_down_when_stalled(core: RaftCore) -> anyhow::Result<()> {
-    let (mut last, mut since) = (None, Instant::now());
+/// Returns only if Raft stops or a sync fails. This is no part of the reconciler, which waits for the disk.
+pub async fn step_down_when_stalled(
+    local: Arc<LocalNode>,
+    core: RaftCore,
+    writer: LogWriter,
+) -> anyhow::Result<()> {
+    let metrics = core.metrics();
+    let committed = || metrics.borrow_watched().local_committed;
+    let find_successor = || successor(&metrics.borrow_watched(), local.disk.is_low() || local.is_diverged());
     loop {
         sleep(CHECK_INTERVAL).await;
-        let metrics = core.metrics().borrow_watched().clone();
-        let stall = Stall::of(&metrics);
-        if stall != last {
-            (last, since) = (stall, Instant::now());
-        } else if since.elapsed() >= STALL_MAX
-            && let Some(successor) = stall.and_then(|stall| stall.successor(&metrics))
-            && !Bug::StalledLeaderStays.is_planted()
-        {
-            tracing::warn!(
-                "giving up leadership, as this node's disk has held up all writes for {STALL_MAX:?}"
-            );
-            // A transfer stops the heartbeats. So if the successor cannot take over, an election decides.
-            core.trigger().transfer_leader(successor).await?;
-            since = Instant::now();
+        if find_successor().is_none() {
+            continue;
+        }
+        // Only a flush that hangs tells a stalled disk from slow followers, or from a long apply.
+        let (mut flush, mut last, mut since) = (pin!(writer.flush()), committed(), Instant::now());
+        while timeout(CHECK_INTERVAL, &mut flush).await.ok().transpose()?.is_none() {
+            if committed() != last {
+                (last, since) = (committed(), Instant::now());
+            } else if since.elapsed() >= STALL_MAX
+                && let Some(successor) = find_successor()
+                && !Bug::StalledLeaderStays.is_planted()
+            {
+                tracing::warn!(
+                    "giving up leadership, as this node's disk has held up all writes for {STALL_MAX:?}"
+                );
+                // A transfer stops the heartbeats. So if the successor cannot take over, an election decides.
+                core.trigger().transfer_leader(successor).await?;
+                since = Instant::now();
+            }
         }
     }
+}
+
+/// Returns the other voter with the longest log, if this node leads and a stall of its disk would hold up writes
+/// that another leader could take. A voter that it cannot reach counts, because the others may reach that one.
+fn successor(metrics: &RaftMetrics<Types>, refuses_writes: bool) -> Option<NodeId> {
+    let replication = metrics.replication.as_ref()?;
+    let matched = |id: &NodeId| *replication.get(id)?;
+    let others = || metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
+    let has_work = metrics.last_applied.index() < metrics.last_log_index || refuses_writes;
+
+    let synced = matched(&metrics.id);
+    let are_all_stalled = synced.is_some_and(|last| Some(last.index) < metrics.last_log_index)
+        && others().all(|id| matched(&id) == synced);
+    let needs_leader = |voters: &BTreeSet<NodeId>| voters.contains(&metrics.id) && voters.len() < 3;
+    let is_essential = metrics.membership_config.membership().get_joint_config().iter().any(needs_leader);
+    others().max_by_key(matched).filter(|_| has_work && !are_all_stalled && !is_essential)
 }
 
 #[cfg(test)]
@@ -75,31 +79,32 @@ mod tests {
     use openraft::StoredMembership;
 
     use super::*;
-    use crate::types::{LeaderId, Member};
+    use crate::types::{LeaderId, LogId, Member};
 
     /// Node 1 leads, and its log ends at index 9. `synced` begins with its own index, and 0 means unknown.
-    fn successor<const VOTERS: usize>(committed: u64, synced: [u64; VOTERS]) -> Option<u64> {
-        let ids: [_; VOTERS] = std::array::from_fn(|index| NodeId(index as u64 + 1));
-        let leader = LeaderId { term: 1, node_id: NodeId(1) };
-        let entry = |index| (index > 0).then(|| LogId::new(leader, index));
-        let members = BTreeMap::from(ids.map(|id| (id, Member::default())));
-        let metrics = RaftMetrics {
+    fn leader(applied: u64, synced: &[u64]) -> RaftMetrics<Types> {
+        let (ids, leader) = ((1..=synced.len() as u64).map(NodeId), LeaderId { term: 1, node_id: NodeId(1) });
+        let entry = |&index: &u64| (index > 0).then(|| LogId::new(leader, index));
+        let members: BTreeMap<_, _> = ids.clone().map(|id| (id, Member::default())).collect();
+        RaftMetrics {
             last_log_index: Some(9),
-            local_committed: entry(committed),
-            replication: Some(ids.into_iter().zip(synced.map(entry)).collect()),
+            last_applied: entry(&applied),
+            replication: Some(ids.zip(synced.iter().map(entry)).collect()),
             membership_config: StoredMembership::new(None, members.into()).into(),
             ..RaftMetrics::new_initial(NodeId(1))
-        };
-        Some(Stall::of(&metrics)?.successor(&metrics)?.0)
+        }
     }
 
     #[test]
-    fn a_leader_steps_down_only_if_its_own_disk_may_be_what_holds_up_commits() {
-        assert_eq!(successor(5, [5, 9, 2]), Some(2));
-        assert!(successor(5, [0, 0, 0]).is_some(), "a new leader cannot read what its followers lack");
-        assert_eq!(successor(5, [5, 5, 5]), None, "all disks are stalled");
-        assert_eq!(successor(5, [5, 9]), None, "the other voter cannot be elected alone");
-        assert_eq!(successor(9, [5, 9, 9]), None, "the followers commit without the leader");
-        assert_eq!(successor(5, [9, 5, 5]), None, "the followers hold up the commit");
+    fn a_stalled_leader_has_a_successor_only_if_another_node_could_do_better() {
+        let has_successor = |applied, synced| successor(&leader(applied, synced), false).is_some();
+        assert_eq!(successor(&leader(5, &[5, 9, 2]), false), Some(NodeId(2)));
+        assert!(has_successor(5, &[0, 0, 0]), "a new leader cannot read what its followers lack");
+        assert!(has_successor(5, &[9, 5, 5]), "nor can one that has synced all");
+        assert!(has_successor(5, &[9, 9, 9]), "it cannot apply what is committed");
+        assert!(!has_successor(5, &[5, 5, 5]), "all disks are stalled");
+        assert!(!has_successor(5, &[5, 9]), "the other voter cannot be elected alone");
+        assert!(!has_successor(9, &[9, 9, 9]), "nothing waits for the disk");
+        assert!(successor(&leader(9, &[9, 9, 9]), true).is_some(), "it is idle because it refuses writes");
     }
 }
