@@ -122,7 +122,7 @@ impl PeerServer {
             request.leadership_transfer_from =
                 Some(self.core.with_raft_state(|state| *state.vote_ref()).await.map_err(stopped)?);
         }
-        self.local.copy_guard.check_candidate(request.last_log_id)?;
+        self.local.check_candidate(request.last_log_id)?;
         Ok(request)
     }
 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use base::address::HostPort;
 use base::env::Env;
 use parking_lot::RwLock;
+use tonic::Status;
 
 use crate::apply::tracker::ApplyTracker;
 use crate::local::copy_guard::CopyGuard;
@@ -106,6 +107,16 @@ impl LocalNode {
     /// Returns the id of a membership entry that lacks this node, if a peer has reported one.
     pub fn removed_at(&self) -> Option<LogId> {
         *self.removed_at.read()
+    }
+
+    /// Fails if a candidate whose log ends at `last_entry` must not get this node's vote, nor ask for others'.
+    pub fn check_candidate(&self, last_entry: Option<LogId>) -> Result<(), Status> {
+        self.copy_guard.check_candidate(last_entry)?;
+        // Removed nodes that still hold an old membership could otherwise be a quorum of it.
+        if last_entry < self.removed_at() {
+            return Err(Status::failed_precondition("the candidate lacks the entry that removed this node"));
+        }
+        Ok(())
     }
 
     pub fn is_diverged(&self) -> bool {

@@ -80,6 +80,12 @@ impl MembershipReconciler {
     /// Returns only when the node must stop.
     pub async fn run(mut self) -> anyhow::Result<()> {
         let (view, changing) = (self.changer.view.clone(), self.changer.changing.clone());
+        // A node that is its whole cluster does not wait for a round, as a member that is added could hold back
+        // the version for as long as it is down.
+        let status = view.status();
+        if status.is_member && status.members.len() == 1 && !self.local.copy_guard.is_fenced() {
+            self.raise_version(status.common_version()).await;
+        }
         loop {
             let bootstrap_version = self.bootstrap_version.take();
             self.raise_version(bootstrap_version).await;

@@ -76,7 +76,7 @@ impl NetBackoff<Types> for PeerNetwork {
 
 impl NetVote<Types> for PeerNetwork {
     async fn vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
-        self.local.copy_guard.check_candidate(request.last_log_id).map_err(unreachable)?;
+        self.local.check_candidate(request.last_log_id).map_err(unreachable)?;
         let reply = self
             .peer
             .call(ConnectionClass::Control, request.into(), async |mut stub, r| stub.request_vote(r).await);
@@ -84,7 +84,7 @@ impl NetVote<Types> for PeerNetwork {
     }
 
     async fn pre_vote(&mut self, request: VoteRequest<Types>, _: RPCOption) -> Rpc<VoteResponse<Types>> {
-        self.local.copy_guard.check_candidate(request.last_log_id).map_err(unreachable)?;
+        self.local.check_candidate(request.last_log_id).map_err(unreachable)?;
         let reply = self
             .peer
             .call(ConnectionClass::Control, request.into(), async |mut stub, r| stub.pre_vote(r).await);

@@ -69,7 +69,9 @@ pub fn put_back_copy(cluster: &Cluster, images: &Images) -> Option<String> {
 
 /// Only peers that remember a later state can detect a rollback, so this happens only if all of them do.
 pub fn roll_back(cluster: &Cluster, images: &Images) -> Option<String> {
-    let machine = expendable(cluster)?;
+    // The members forget the position of a node that they have removed.
+    let is_member = |machine: &Arc<Machine>| cluster.members().iter().any(|one| one.index == machine.index);
+    let machine = expendable(cluster).filter(is_member)?;
     let (image, id) = (&images[machine.index.0], machine.intact_id()?);
     let (epoch, sequence) = (image.database.lineage().epoch, image.database.last_sequence());
     let remembers = |peer: &Arc<Machine>| {
