@@ -4,9 +4,11 @@
 //! members answer, it can keep its id, because together they know everything that it may have lost.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::failpoint::Failpoint;
 use openraft::async_runtime::WatchReceiver;
+use tokio::time::Instant;
 
 use crate::local::copy_guard::{CopyState, Floor};
 use crate::local::node::LocalNode;
@@ -16,6 +18,9 @@ use crate::membership::probe::{PeerInfo, ProbeRound};
 use crate::membership::view::ClusterView;
 use crate::raft_core::RaftCore;
 use crate::types::{LogId, NodeId};
+
+/// This leaves time for a few elections.
+const OTHERS_SERVE_WITHIN: Duration = Duration::from_secs(5);
 
 /// The node must set its data aside, and start again as a new one.
 #[derive(Debug, thiserror::Error)]
@@ -40,9 +45,12 @@ struct Evidence {
 }
 
 impl Evidence {
-    fn decide(self) -> Decision {
+    /// `answered_for` is how long all members have answered without a break.
+    fn decide(self, answered_for: Duration) -> Decision {
         let Self { is_older, all_members_answer, others_are_majority, others_serve } = self;
-        if all_members_answer && !(is_older && others_are_majority) {
+        // A majority may need this node all the same, under a membership that is not committed yet.
+        let may_do_without = others_are_majority && (others_serve || answered_for < OTHERS_SERVE_WITHIN);
+        if all_members_answer && !(is_older && may_do_without) {
             Decision::Resume
         } else if others_are_majority && others_serve {
             Decision::Rebuild
@@ -53,15 +61,20 @@ impl Evidence {
 }
 
 pub struct CopyReview {
-    pub local: Arc<LocalNode>,
-    pub core: RaftCore,
-    pub view: Arc<ClusterView>,
+    local: Arc<LocalNode>,
+    core: RaftCore,
+    view: Arc<ClusterView>,
+    all_answer_since: Option<Instant>,
 }
 
 impl CopyReview {
+    pub fn new(local: Arc<LocalNode>, core: RaftCore, view: Arc<ClusterView>) -> Self {
+        Self { local, core, view, all_answer_since: None }
+    }
+
     /// Records the peers' sync positions, and acts on the positions that they remember for this node. Fails
     /// with [`MustRebuild`] if the node must restart empty.
-    pub async fn review(&self, round: &ProbeRound) -> anyhow::Result<()> {
+    pub async fn review(&mut self, round: &ProbeRound) -> anyhow::Result<()> {
         let (local, membership) = (&self.local, self.view.membership());
         let peers = round.own_peers();
         for (id, report) in peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?))) {
@@ -82,7 +95,10 @@ impl CopyReview {
                     .await?;
                 let all_listed_answer = peers.len() == round.targets.len();
                 let members = KnownMembers::newest(&membership, &peers);
-                match self.gather_evidence(&peers, &members, is_known_older, all_listed_answer).decide() {
+                let evidence = self.gather_evidence(&peers, &members, is_known_older, all_listed_answer);
+                let since = self.all_answer_since.take().unwrap_or_else(Instant::now);
+                self.all_answer_since = evidence.all_members_answer.then_some(since);
+                match evidence.decide(since.elapsed()) {
                     Decision::Wait => {}
                     Decision::Rebuild => return Err(MustRebuild.into()),
                     Decision::Resume => self.resume(&peers, &members).await?,
@@ -152,5 +168,22 @@ impl CopyReview {
 
     fn last_entry(&self) -> Option<LogId> {
         self.core.data_metrics().borrow_watched().last_log
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_older_copy_goes_on_if_all_answer_and_the_others_still_do_not_serve() {
+        let decide = |all_members_answer, others_serve, answered_for| {
+            Evidence { is_older: true, others_are_majority: true, all_members_answer, others_serve }
+                .decide(answered_for)
+        };
+        assert_eq!(decide(true, false, Duration::ZERO), Decision::Wait);
+        assert_eq!(decide(true, false, OTHERS_SERVE_WITHIN), Decision::Resume);
+        assert_eq!(decide(true, true, OTHERS_SERVE_WITHIN), Decision::Rebuild);
+        assert_eq!(decide(false, false, OTHERS_SERVE_WITHIN), Decision::Wait);
     }
 }

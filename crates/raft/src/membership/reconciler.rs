@@ -61,7 +61,7 @@ impl MembershipReconciler {
         Self {
             local: local.clone(),
             core: core.clone(),
-            copy_review: CopyReview { local: local.clone(), core: core.clone(), view: view.clone() },
+            copy_review: CopyReview::new(local.clone(), core.clone(), view.clone()),
             replacer: MemberReplacer::new(local.clone(), core.clone()),
             has_been_member: view.has_state(),
             changer,
