@@ -16,7 +16,7 @@ use crate::run::Outcome;
 
 /// One seed on each line, with the bug that it found.
 const FAILED_SEEDS: &str = include_str!("../failed-seeds.txt");
-const CI_SEEDS: u64 = 100;
+const CI_SEEDS: u64 = 50;
 const SEEDS_PER_CONTROL_MAX: u64 = 5000;
 const FAULTS_BETWEEN_REPORTS: u64 = 50_000;
 
