@@ -96,7 +96,8 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::FalseDeletion => &["reported the deletion"],
         Bug::ExpiryByOwnClock | Bug::DateByOwnClock => &["expired early"],
         Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
-        Bug::EarlyRebuild | Bug::StalledLeaderStays | Bug::UnreachableLeaderStays => &["no write has passed"],
+        Bug::EarlyRebuild | Bug::StalledLeaderStays => &["no write has passed"],
+        Bug::UnreachableLeaderStays => &["the nodes that cannot call"],
     }
 }
 

@@ -21,6 +21,7 @@ pub enum RarePath {
     StoppedByDisk,
     CopyRebuilt,
     ProgressOfMajorityAlone,
+    ProgressWithoutUnreachableLeader,
     RemovalOnLowDisk,
     WriteLostInDisaster,
     RestoreOvertakenByWrite,

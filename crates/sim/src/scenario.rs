@@ -15,7 +15,9 @@ use crate::cluster::machines::Cluster;
 use crate::fault::Fault;
 use crate::histories::{self, Histories};
 use crate::nemesis::disaster::{self, Remains, Restored, Source};
-use crate::nemesis::healing::{check_low_disks, heal_all, heal_majority, start_all};
+use crate::nemesis::healing::{
+    check_low_disks, check_unreachable_leader, heal_all, heal_majority, start_all,
+};
 use crate::nemesis::injector::Nemesis;
 use crate::reach::RarePath;
 use crate::wait::{until, within};
@@ -135,8 +137,12 @@ impl Scenario {
             until(SETTLE_TIME_MAX, || !self.nemesis.is_changing_members()).await;
             heal_all(target).await?;
         }
-        if world.plan.faults.iter().any(|(fault, _)| *fault == Fault::LowDisk) && world.chance(0.2) {
+        let has_fault = |kind| world.plan.faults.iter().any(|(fault, _)| *fault == kind);
+        if has_fault(Fault::LowDisk) && world.chance(0.2) {
             check_low_disks(target).await?;
+        }
+        if has_fault(Fault::RefusedConnections) && world.chance(0.2) {
+            check_unreachable_leader(target).await?;
         }
         self.clients.stop_writing().await;
         // The writes that `heal_all` has left behind end within this time.

@@ -44,7 +44,7 @@ pub async fn heal_majority(target: &Arc<Target>) -> Result<()> {
         stall_leader_outside(cluster, &healed);
         heal(cluster, &healed).await?;
         // Any node may take the write, as a leader that is not healed may still have a quorum.
-        let has_progressed = progress(target).await;
+        let has_progressed = progress(target, &cluster.in_service()).await;
         let names = healed.iter().map(|machine| machine.index).join("+");
         ensure!(
             has_progressed || !is_quorum(),
@@ -84,7 +84,8 @@ pub async fn start_all(cluster: &Cluster) -> Result<()> {
 pub async fn heal_all(target: &Arc<Target>) -> Result<()> {
     let cluster = &target.cluster;
     start_all(cluster).await?;
-    ensure!(progress(target).await, "no write has passed for {PROGRESS_TIME_MAX:?}, with all nodes healed");
+    let has_progressed = progress(target, &cluster.in_service()).await;
+    ensure!(has_progressed, "no write has passed for {PROGRESS_TIME_MAX:?}, with all nodes healed");
     until(CATCH_UP_TIME_MAX, || find_unready(cluster).is_none()).await;
     find_unready(cluster).map_or(Ok(()), |problem| Err(anyhow!("after {CATCH_UP_TIME_MAX:?}, {problem}")))
 }
@@ -105,6 +106,28 @@ pub async fn check_low_disks(target: &Arc<Target>) -> Result<()> {
     cluster.world.trace.reach(RarePath::RemovalOnLowDisk);
     sleep(end.saturating_sub(now())).await;
     Ok(())
+}
+
+/// If the only fault is that the leader's port refuses connections, the other nodes must come to take writes.
+pub async fn check_unreachable_leader(target: &Arc<Target>) -> Result<()> {
+    let cluster = &target.cluster;
+    let Some(leader) = cluster.leader() else {
+        return Ok(());
+    };
+    let others = cluster.members().into_iter().filter(|machine| machine.index != leader.index).collect_vec();
+    if !cluster.has_quorum_in(&others) {
+        return Ok(());
+    }
+    let refusal = Split::to_one(cluster, leader.index).refuse_connections(cluster);
+    cluster.world.trace.fault(Fault::RefusedConnections, refusal);
+    heal(cluster, &others).await?;
+    ensure!(
+        progress(target, &others).await,
+        "no write has passed for {PROGRESS_TIME_MAX:?} on the nodes that cannot call {}",
+        leader.index
+    );
+    cluster.world.trace.reach(RarePath::ProgressWithoutUnreachableLeader);
+    heal_all(target).await
 }
 
 async fn heal(cluster: &Cluster, machines: &[Arc<Machine>]) -> Result<()> {
@@ -150,10 +173,10 @@ fn end_faults(cluster: &Cluster, healed: &[Arc<Machine>]) {
     }
 }
 
-/// Returns whether a new write was acknowledged in time. The nodes are tried in turn.
-async fn progress(target: &Arc<Target>) -> bool {
+/// Returns whether a new write was acknowledged in time. The machines are tried in turn.
+async fn progress(target: &Arc<Target>, machines: &[Arc<Machine>]) -> bool {
     let (mut writes, deadline, mut has_passed) = (JoinSet::new(), now() + PROGRESS_TIME_MAX, false);
-    for machine in target.cluster.in_service().iter().cycle() {
+    for machine in machines.iter().cycle() {
         let (client, node) = (Client::new(target, ClientId::Nemesis), machine.index);
         writes.spawn(async move { client.publish_unique(node).await.1 == Answer::Done });
         sleep(WRITE_INTERVAL).await;
