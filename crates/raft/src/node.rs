@@ -160,7 +160,6 @@ impl Raft {
         let mut reconciler =
             MembershipReconciler::new(raft.changer.clone(), raft.proposer.clone(), guard, clock);
         reconciler.probe().await?;
-        raft.core.runtime_config().elect(raft.view.may_campaign());
         tasks.spawn(reconciler.run());
         tasks.spawn(step_down_when_stalled(raft.local.clone(), raft.core.clone(), writer.clone()));
         tasks.spawn(writer.run_idle_sync());
@@ -238,8 +237,7 @@ impl Raft {
 
     /// Stops leading, and never leads again. The node goes on following.
     pub async fn step_down(&self) {
-        self.core.runtime_config().elect(false);
-        self.detector.stop_campaigning();
+        self.view.stop_campaigning();
         let members = self.view.status().members;
         let is_fit = |id| members.iter().any(|member| member.id == id && !member.is_diverged);
         transfer_leadership(&self.core, Duration::ZERO, is_fit).await;
@@ -282,3 +280,6 @@ impl Raft {
         tasks.spawn(async move { local.disk.run(&local.env).await });
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -36,7 +36,7 @@ use crate::transport::tls::PeerTls;
 use crate::transport::wire::pb::peer_server::{self, Peer};
 use crate::transport::wire::{pb, required};
 use crate::transport::{envelope, wire};
-use crate::types::{ClusterId, LeaderId, Member, Types};
+use crate::types::{ClusterId, LeaderId, Member, NodeId, Types};
 
 type HttpRequest = tonic::codegen::http::Request<tonic::body::Body>;
 type HttpResponse = tonic::codegen::http::Response<tonic::body::Body>;
@@ -196,7 +196,7 @@ impl Peer for PeerServer {
 
     async fn read_index(&self, request: Request<pb::ReadIndexRequest>) -> Reply<pb::LogId> {
         let request = self.admit(request).await?;
-        self.unreachable_check.note_read_index_call();
+        self.unreachable_check.note_read_index_call(&self.core, NodeId(request.caller));
         Ok(Response::new(read_index::answer(&self.core, request).await?.into()))
     }
 

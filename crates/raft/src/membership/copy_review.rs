@@ -85,7 +85,7 @@ impl CopyReview {
         match local.copy_guard.state() {
             CopyState::Trusted => {}
             CopyState::Fenced { is_known_older } => {
-                self.core.runtime_config().elect(false);
+                self.view.update_elections();
                 // Persist the fence, because the peer that knows of the rollback may be down at the next
                 // start.
                 local
@@ -101,7 +101,10 @@ impl CopyReview {
                 match evidence.decide(since.elapsed()) {
                     Decision::Wait => {}
                     Decision::Rebuild => return Err(MustRebuild.into()),
-                    Decision::Resume => self.resume(&peers, &members).await?,
+                    Decision::Resume => {
+                        self.all_answer_since = None;
+                        self.resume(&peers, &members).await?;
+                    }
                 }
             }
             CopyState::CatchingUp(floor) => {
@@ -110,9 +113,9 @@ impl CopyReview {
                     local.copy_guard.finish_catching_up();
                     tracing::info!("the copy has caught up, and is this node's own directory from now on");
                 }
-                self.core.runtime_config().elect(self.view.may_campaign());
             }
         }
+        self.view.update_elections();
         // This comes after the fence is stored. Each write raises the node's position, and so may hide a rollback.
         if !local.disk.is_too_low_to_follow() {
             local
@@ -161,7 +164,6 @@ impl CopyReview {
         local.env.failpoint(Failpoint::CopyResuming);
         let start = ProcessPosition { position: local.storage.position(), ..local.copy_guard.start() };
         local.copy_guard.resume(floor, start);
-        self.core.runtime_config().elect(self.view.may_campaign());
         tracing::info!("the data directory is a copy, and all members answer, so this node goes on with it");
         Ok(())
     }

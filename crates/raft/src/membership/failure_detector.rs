@@ -4,7 +4,6 @@
 //! host refuses the connection, nothing listens on its port, and there is no reason to wait.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base::env::Env;
@@ -27,12 +26,11 @@ pub struct LeaderFailureDetector {
     last_heartbeat: Mutex<Instant>,
     /// The leader that was last declared dead, and when.
     declared_dead: Mutex<Option<(LeaderId, Instant)>>,
-    is_stopping: AtomicBool,
 }
 
 impl LeaderFailureDetector {
     pub fn new() -> Self {
-        Self { last_heartbeat: Instant::now().into(), declared_dead: None.into(), is_stopping: false.into() }
+        Self { last_heartbeat: Instant::now().into(), declared_dead: None.into() }
     }
 
     pub fn note_heartbeat(&self) {
@@ -46,11 +44,6 @@ impl LeaderFailureDetector {
         self.declared_dead.lock().is_some_and(|(id, when)| {
             id == leader && when < last_heartbeat && last_heartbeat.elapsed() < LEASE
         })
-    }
-
-    /// From now on this node lets others win, and does not campaign itself.
-    pub fn stop_campaigning(&self) {
-        self.is_stopping.store(true, Ordering::Relaxed);
     }
 
     /// Returns only if Raft stops.
@@ -91,7 +84,7 @@ impl LeaderFailureDetector {
         core.handle_transfer_leader(TransferLeaderRequest::new(vote, leader.node_id, None)).await?.ok();
         // The election begins with a pre-vote, so a majority must think that the leader is dead.
         // openraft obeys this trigger even while its own elections are turned off.
-        if !self.is_stopping.load(Ordering::Relaxed) && view.may_campaign() {
+        if view.may_campaign() {
             core.trigger().elect(true).await?;
         }
         Ok(())

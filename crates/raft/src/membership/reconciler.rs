@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use base::clock::MajorityClock;
 use base::failpoint::Failpoint;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use crate::local::node::LocalNode;
 use crate::membership::bootstrap::{BootstrapGuard, bootstrap_if_first, check_cluster_id};
@@ -18,7 +18,7 @@ use crate::membership::replacement::MemberReplacer;
 use crate::membership::status::{ClusterStatus, FenceReason, MemberStatus};
 use crate::membership::transfer::transfer_leadership;
 use crate::membership::view::ClusterView;
-use crate::propose::proposer::Proposer;
+use crate::propose::proposer::{Proposer, SEND_TIMEOUT};
 use crate::raft_core::RaftCore;
 use crate::types::{Member, StoredMembership};
 
@@ -83,8 +83,8 @@ impl MembershipReconciler {
         // A node that is its whole cluster does not wait for a round, as a member that is added could hold back
         // the version for as long as it is down.
         let status = view.status();
-        if status.is_member && status.members.len() == 1 && !self.local.copy_guard.is_fenced() {
-            self.raise_version(status.common_version()).await;
+        if status.is_member && status.members.len() == 1 {
+            self.raise_to_common_version().await;
         }
         loop {
             let bootstrap_version = self.bootstrap_version.take();
@@ -94,7 +94,7 @@ impl MembershipReconciler {
             if view.is_leader()
                 && let Ok(_guard) = changing.try_lock()
             {
-                self.raise_version(view.status().common_version()).await;
+                self.raise_to_common_version().await;
                 self.replacer.step(&self.round).await;
             }
             self.step_down_if_unfit(&view.status()).await;
@@ -130,6 +130,19 @@ impl MembershipReconciler {
         }
         self.log_fence(&view);
         Ok(())
+    }
+
+    /// A copy or a deposed leader may not know all members, so only what a leader sees after a read barrier counts.
+    async fn raise_to_common_version(&self) {
+        let MembershipChanger { view, reads, .. } = &*self.changer;
+        let is_due = view.status().common_version() > Some(self.local.state.cluster_state().version);
+        if is_due
+            && !self.local.copy_guard.is_fenced()
+            && timeout(SEND_TIMEOUT, reads.wait()).await.is_ok()
+            && view.is_leader()
+        {
+            self.raise_version(view.status().common_version()).await;
+        }
     }
 
     async fn raise_version(&self, known_to_all: Option<u32>) {

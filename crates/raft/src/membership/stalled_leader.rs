@@ -64,9 +64,10 @@ fn successor(metrics: &RaftMetrics<Types>, refuses_writes: bool) -> Option<NodeI
     let others = || metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
     let has_work = metrics.last_applied.index() < metrics.last_log_index || refuses_writes;
 
+    // The entries that this node has not synced are in its memory, so a voter that lacks only those is stalled too.
     let synced = matched(&metrics.id);
-    let are_all_stalled = synced.is_some_and(|last| Some(last.index) < metrics.last_log_index)
-        && others().all(|id| matched(&id) == synced);
+    let is_stalled = |id| matched(&id) >= synced && matched(&id).index() < metrics.last_log_index;
+    let are_all_stalled = synced.is_some() && metrics.membership_config.voter_ids().all(is_stalled);
     let needs_leader = |voters: &BTreeSet<NodeId>| voters.contains(&metrics.id) && voters.len() < 3;
     let is_essential = metrics.membership_config.membership().get_joint_config().iter().any(needs_leader);
     others().max_by_key(matched).filter(|_| has_work && !are_all_stalled && !is_essential)
@@ -103,6 +104,7 @@ mod tests {
         assert!(has_successor(5, &[9, 5, 5]), "nor can one that has synced all");
         assert!(has_successor(5, &[9, 9, 9]), "it cannot apply what is committed");
         assert!(!has_successor(5, &[5, 5, 5]), "all disks are stalled");
+        assert!(!has_successor(5, &[5, 7, 5]), "one has stalled a little later");
         assert!(!has_successor(5, &[5, 9]), "the other voter cannot be elected alone");
         assert!(!has_successor(9, &[9, 9, 9]), "nothing waits for the disk");
         assert!(successor(&leader(9, &[9, 9, 9]), true).is_some(), "it is idle because it refuses writes");

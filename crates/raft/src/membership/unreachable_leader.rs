@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base::planted::Bug;
+use itertools::Itertools;
 use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::sleep;
@@ -27,9 +28,9 @@ pub struct UnreachableLeaderCheck {
 }
 
 impl UnreachableLeaderCheck {
-    /// Even an idle follower asks for a read index twice a second.
-    pub fn note_read_index_call(&self) {
-        self.was_called.store(true, Ordering::Relaxed);
+    /// Even an idle follower asks for a read index twice a second. A learner's call shows nothing about the voters.
+    pub fn note_read_index_call(&self, core: &RaftCore, caller: NodeId) {
+        self.was_called.fetch_or(core.voter_ids().contains(&caller), Ordering::Relaxed);
     }
 
     /// Never returns. This must never wait for the disk, and so is no part of the reconciler.

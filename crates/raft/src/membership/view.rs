@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::env;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use base::clock::ClockReading;
 use base::planted::Bug;
@@ -38,6 +39,7 @@ pub struct ClusterView {
     quorum: watch::Receiver<QuorumState>,
     snapshots: SnapshotReceiver,
     queries: Arc<dyn QueryHandler>,
+    is_stopping: AtomicBool,
 }
 
 impl ClusterView {
@@ -49,7 +51,8 @@ impl ClusterView {
         snapshots: SnapshotReceiver,
         queries: Arc<dyn QueryHandler>,
     ) -> Self {
-        Self { server_metrics: core.server_metrics(), local, core, prober, quorum, snapshots, queries }
+        let (server_metrics, is_stopping) = (core.server_metrics(), false.into());
+        Self { local, core, server_metrics, prober, quorum, snapshots, queries, is_stopping }
     }
 
     /// Uses the last probes, which are about a second old.
@@ -151,12 +154,24 @@ impl ClusterView {
         self.server_metrics.borrow_watched().membership_config.clone()
     }
 
-    /// The transport stops the vote requests of a copy that lacks entries. But a copy whose old membership makes
-    /// it the only voter would send none, so it must not campaign at all.
+    /// The transport stops the vote requests of a copy or a removed node that lacks entries. But one whose old
+    /// membership makes it the only voter would send none, so it must not campaign at all.
     pub(crate) fn may_campaign(&self) -> bool {
         let last_entry = self.core.data_metrics().borrow_watched().last_log;
-        self.local.copy_guard.check_candidate(last_entry).is_ok()
-            || (Bug::SoleVoterCopyLeads.is_planted() && !self.local.copy_guard.is_fenced())
+        let is_eligible = self.local.check_candidate(last_entry).is_ok()
+            || (Bug::SoleVoterCopyLeads.is_planted() && !self.local.copy_guard.is_fenced());
+        is_eligible && !self.is_stopping.load(Ordering::Relaxed)
+    }
+
+    /// Turns openraft's elections on or off, as [`Self::may_campaign`] says now.
+    pub(crate) fn update_elections(&self) {
+        self.core.runtime_config().elect(self.may_campaign());
+    }
+
+    /// From now on this node lets others win, and does not campaign itself.
+    pub(crate) fn stop_campaigning(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+        self.update_elections();
     }
 
     pub(crate) fn own_vote(&self) -> LeaderId {
