@@ -17,9 +17,9 @@ use futures::FutureExt;
 use gateway::{Certificates, ContextPath, Gateway, GatewaySettings};
 use model::CommandVersion;
 use model::auth::Accounts;
-use raft::{Identity, LocalStorage, LogRetention, MustRebuild, PeerTls, Peers, RaftSettings};
+use raft::{Identity, LogRetention, MustRebuild, PeerTls, Peers, RaftSettings};
 use service::{ServiceSettings, Setup};
-use store::{DataDir, RocksEngine, Store, check_version, read_accounts, read_settings};
+use store::{DataDir, Format, Inspected, NodeStorage, Store, read_accounts};
 use tokio::net::TcpListener;
 use tokio::runtime;
 use tokio::signal::unix::{SignalKind, signal};
@@ -54,9 +54,8 @@ pub struct Settings {
 
 /// A data directory that this process has locked and checked.
 struct Opened {
-    dir: DataDir,
-    engine: Arc<RocksEngine>,
-    storage: LocalStorage,
+    dir: Arc<DataDir>,
+    storage: NodeStorage,
     identity: Identity,
     accounts: Accounts,
 }
@@ -102,7 +101,7 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
     // Nothing else runs yet, so this may block.
-    let Opened { dir, engine, storage, identity, accounts } = open(&env, &data_dir, &name)
+    let Opened { dir, storage, identity, accounts } = open(&env, &data_dir, &name, settings.commands)
         .with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
     security.check(&addresses, &accounts)?;
     let (auth, audit_log) = (security.auth_settings(), security.open_audit_log()?);
@@ -112,9 +111,9 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
     tracing::info!(id = %identity.node, "{name} listens on {} for HTTP and {} for gRPC", addresses.http, addresses.grpc);
 
     let setup = Setup {
-        env,
-        engine: engine.clone(),
-        storage,
+        env: env.clone(),
+        engine: storage.engine.clone(),
+        storage: storage.local.clone(),
         identity,
         dump_paths: dir.dump_paths(),
         audit_log,
@@ -132,10 +131,10 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
         bootstrap_admin: security.bootstrap_admin,
         settings: settings.service,
     };
-    // If the database has failed, report its error, which is clearer than the one from Raft.
+    // If the disk has failed, report its error, which is clearer than the one from Raft.
     let mut node = service::start(setup)
         .await
-        .map_err(|error| engine.failure().now_or_never().map_or(error, Into::into))?;
+        .map_err(|error| storage.failure().now_or_never().map_or(error, Into::into))?;
 
     let (services, authorizer) = (node.services.clone(), node.services.authorizer.clone());
     let (budget, shed) = (services.budget.clone(), services.metrics.shed.clone());
@@ -146,9 +145,15 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
     servers.spawn(crate::http::serve(ports.http, gateway.clone(), services.clone(), settings.context_path));
     servers.spawn(nacos::grpc::serve(ports.grpc, gateway.clone(), services));
 
+    // From this version on, the upgrade cannot be undone in any case.
+    let raising = node.version_reached(Format::LATEST_FROM).then(|()| {
+        let (storage, dir, own_env) = (storage.clone(), dir.clone(), env.clone());
+        env.blocking(move || storage.raise_format(&own_env, &dir))
+    });
     tokio::select! {
         biased;
-        cause = engine.failure() => return Err(cause.into()),
+        cause = storage.failure() => return Err(cause.into()),
+        Err(cause) = raising => return Err(cause).context("cannot migrate the data directory"),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
         cause = node.failure() => return Err(cause),
@@ -163,13 +168,11 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
     node.stop().await
 }
 
-fn open(env: &Env, path: &Path, name: &str) -> anyhow::Result<Opened> {
-    let dir = DataDir::open(path)?;
-    let engine = dir.open_engine()?;
-    let (storage, view) = (LocalStorage::new(engine.clone()), Store::new(engine.clone()).view()?);
-    let identity = storage.claim(env, name)?;
-    check_version(&read_settings(&view)?)?;
-    Ok(Opened { accounts: read_accounts(&view)?, dir, engine, storage, identity })
+fn open(env: &Env, path: &Path, name: &str, version_max: CommandVersion) -> anyhow::Result<Opened> {
+    let dir = DataDir::open(path, Format::at(version_max))?;
+    let storage = Inspected::read(&dir)?.open(env)?;
+    let (identity, view) = (storage.local.claim(env, name)?, Store::new(storage.engine.clone()).view()?);
+    Ok(Opened { accounts: read_accounts(&view)?, dir: dir.into(), storage, identity })
 }
 
 /// Registers the listener with `runtime`, as a socket is polled by the runtime that created it.

@@ -173,12 +173,16 @@ impl Node {
 
     /// Makes the node record the next time that it reaches `point`. The node may be running or stopped.
     pub fn arm(&self, point: Failpoint) -> Result<()> {
+        self.arm_to(FailpointAction::Continue, point)
+    }
+
+    pub fn arm_to(&self, action: FailpointAction, point: Failpoint) -> Result<()> {
         let file = self.failpoint_file(point)?;
         fs::create_dir_all(file.with_file_name(""))?;
         if self.has_reached(point)? {
             fs::remove_file(file.with_extension("used"))?;
         }
-        Ok(fs::write(file, FailpointAction::Continue.to_string())?)
+        Ok(fs::write(file, action.to_string())?)
     }
 
     /// Whether the node has reached `point` since that was last armed.

@@ -5,16 +5,17 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use base::damage::Damage;
 use base::env::Env;
 use cli::Output;
 use cli::folder::read_content;
 use cli::terminal::{counted, print_line};
 use model::Command;
 use model::config::{Action, Condition, Operation, Origin, PublishPatch, Write};
-use raft::{LocalStorage, bootstrap_offline};
+use raft::bootstrap_offline;
 use serde::Serialize;
 use service::dump_key_at;
-use store::{Damage, DataDir, RocksEngine, recovery_commands};
+use store::{DataDir, DataDirError, Inspected, recovery_commands};
 use walkdir::WalkDir;
 
 use crate::offline::recover::{NOTHING_CHANGED, cannot_use};
@@ -30,12 +31,13 @@ struct Rebuilt {
 
 pub fn recover(output: Output, data_dir: &Path, name: &str, accepts_loss: bool) -> Result<()> {
     let dir = DataDir::open_existing(data_dir).with_context(|| cannot_use(data_dir))?;
-    match dir.database().and_then(|path| RocksEngine::open_read_only(&path)) {
-        Ok((_, None)) => {
+    match Inspected::read(&dir) {
+        Ok(found) if found.lost_tail().is_none() => {
             bail!("the database is whole, and holds more than the dump files; leave out --from-dump")
         }
-        Err(error) if Damage::of(&error).is_none() => return Err(error).context(cannot_use(data_dir)),
-        _ => {}
+        Ok(_) => {}
+        Err(DataDirError::Io(error)) if Damage::of(&error).is_some() => {}
+        Err(error) => return Err(error).context(cannot_use(data_dir)),
     }
 
     let (root, mut files, mut skipped) = (dir.dump_paths().configs, Vec::new(), Vec::new());
@@ -65,9 +67,7 @@ pub fn recover(output: Output, data_dir: &Path, name: &str, accepts_loss: bool) 
             Ok(Command::Write(Write { origin: origin.clone(), operations: vec![operation] }))
         });
         let commands = recovery_commands(time_ms).map(Ok).chain(writes);
-        let aside = dir.replace_database(|engine| {
-            bootstrap_offline(&env, &LocalStorage::new(engine), name.into(), commands)
-        });
+        let aside = dir.replace_storage(|storage| bootstrap_offline(&env, storage, name.into(), commands));
         rebuilt.set_aside = Some(aside.context("cannot build the new database")?);
     }
     output.end(&rebuilt, |rebuilt| {

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
+use base::damage::Damage;
 use base::env::Env;
 use cli::Output;
 use cli::terminal::print_line;
 use model::Revision;
-use raft::{ClusterId, LocalStorage, RecoveryInfo};
+use raft::{ClusterId, RecoveryInfo};
 use serde::Serialize;
-use store::{Damage, DataDir, RocksEngine, Store, read_settings, recovery_commands};
+use store::{DataDir, Inspected, read_settings, recovery_commands};
 
 pub(crate) const NOTHING_CHANGED: &str =
     "nothing was changed; to go ahead, run this again with --accept-loss and no --dry-run";
@@ -28,14 +29,14 @@ struct Recovery {
 
 pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()> {
     let dir = DataDir::open_existing(data_dir).with_context(|| cannot_use(data_dir))?;
-    let path = dir.database().with_context(|| cannot_use(data_dir))?;
-    let (engine, lost_tail) = RocksEngine::open_read_only(&path).with_context(|| cannot_use(data_dir))?;
-    let view = Store::new(engine.clone()).view()?;
-    let info = RecoveryInfo::read(&LocalStorage::new(engine), view.meta()?)?
-        .context("this node has never held its cluster's data; choose one that has, restore a backup, or add --from-dump")?;
-    let revision = view.counters()?.revision;
-    let is_diverged = read_settings(&view)?.alarms.diverged.contains(&info.identity.node.0);
-    drop(view);
+    let (env, found) = (Env::system(), Inspected::read(&dir).with_context(|| cannot_use(data_dir))?);
+    let previewed = found.preview(&env, |log, view| {
+        Ok((RecoveryInfo::read(log, view.meta()?), view.counters()?.revision, read_settings(&view)?.alarms))
+    });
+    let (info, revision, alarms) = previewed.with_context(|| cannot_use(data_dir))?;
+    let info = info.context("this node has never held its cluster's data; choose one that has, restore a backup, or add --from-dump")?;
+    let (is_diverged, lost_tail) =
+        (alarms.diverged.contains(&info.identity.node.0), found.lost_tail().cloned());
     ensure!(
         !info.was_removed,
         "this node was removed, and its cluster may be well; recover a member, or, if all are lost, \
@@ -56,7 +57,6 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
         new_cluster: None,
     };
     if accepts_loss {
-        let env = Env::system();
         let cluster = ClusterId(env.random_u64());
         if lost_tail.is_some() {
             let aside = dir.set_dump_aside()?;
@@ -65,7 +65,7 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
                 aside.display()
             ));
         }
-        let storage = LocalStorage::new(RocksEngine::open_accepting_loss(&path)?);
+        let storage = found.open_accepting_loss(&env)?.local;
         info.force_new_cluster(&storage, cluster, recovery_commands(env.now_ms()))?;
         recovery.new_cluster = Some(cluster.to_string());
     }
@@ -83,8 +83,8 @@ pub fn recover(output: Output, data_dir: &Path, accepts_loss: bool) -> Result<()
 pub fn accept_copy(output: Output, data_dir: &Path) -> Result<()> {
     let accept = || {
         let dir = DataDir::open_existing(data_dir)?;
-        let storage = LocalStorage::new(dir.open_engine()?);
-        let identity = storage.identity()?.context("no node has run on it")?;
+        let storage = Inspected::read(&dir)?.open(&Env::system())?.local;
+        let identity = storage.log().hard_state().identity.context("no node has run on it")?;
         storage.begin_epoch(0, Env::system().now_ms())?;
         storage.set_copy(false)?;
         anyhow::Ok(identity.name)

@@ -13,9 +13,11 @@ use crate::cli::{Cli, cli};
 use crate::{BINARY, started};
 
 const CONFIGS: usize = 6;
+/// A node with these flags keeps its log in RocksDB.
+const FORMAT_1: &[&str] = &["--max-command-version=3"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Corruption {
+pub enum Corruption {
     Delete,
     Empty,
     Truncate,
@@ -25,9 +27,10 @@ enum Corruption {
 impl Corruption {
     const ALL: [Self; 4] = [Self::Delete, Self::Empty, Self::Truncate, Self::FlipBit];
 
-    fn apply_to(self, path: &Path) -> Result<()> {
+    pub fn apply_to(self, path: &Path) -> Result<()> {
         let mut bytes = fs::read(path)?;
-        let middle = bytes.len().saturating_sub(1) / 2;
+        // A segment of the log ends with zeros that are yet to be overwritten.
+        let middle = bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0) / 2;
         match self {
             Self::Delete => return Ok(fs::remove_file(path)?),
             Self::Empty => bytes.clear(),
@@ -42,9 +45,9 @@ fn content(number: usize) -> String {
     (0..500).map(|line| md5(&format!("{number} {line}"))).collect()
 }
 
-/// A stopped single node, with half of its configs in tables and half in the write-ahead log.
-async fn filled() -> Result<Cluster> {
-    let mut cluster = Cluster::new(BINARY, 1, &[])?;
+/// A stopped single node, which has stored its configs in two runs.
+async fn filled(flags: &[&str]) -> Result<Cluster> {
+    let mut cluster = Cluster::new(BINARY, 1, flags)?;
     for half in [0..CONFIGS / 2, CONFIGS / 2..CONFIGS] {
         cluster.start().await?;
         for number in half {
@@ -100,10 +103,14 @@ async fn serves_all(cluster: &mut Cluster) -> Result<()> {
 }
 
 /// Applies each corruption to each kind of file, each time in a fresh copy of one node.
-async fn for_each_corruption(kinds: &[&str], check: impl AsyncFn(&mut Cluster) -> Result<()>) -> Result<()> {
-    let original = filled().await?;
+async fn for_each_corruption(
+    flags: &[&str],
+    kinds: &[&str],
+    check: impl AsyncFn(&mut Cluster) -> Result<()>,
+) -> Result<()> {
+    let original = filled(flags).await?;
     let case = async |(kind, corruption): (&&str, Corruption)| {
-        let mut cluster = Cluster::new(BINARY, 1, &[])?;
+        let mut cluster = Cluster::new(BINARY, 1, flags)?;
         copy_dir(&original[0].data_dir, &cluster[0].data_dir)?;
         corruption.apply_to(&largest(&cluster[0], kind)?)?;
         check(&mut cluster).await.with_context(|| format!("{corruption:?} {kind}"))
@@ -117,25 +124,27 @@ fn recover(node: &Node, flags: &str) -> Cli {
 
 #[tokio::test]
 async fn corruption_of_any_synced_file_fails_each_start_and_no_byte_changes() -> Result<()> {
-    for_each_corruption(&["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED", "FORMAT"], async |cluster| {
+    let check = async |cluster: &mut Cluster| {
         let message = refuses_to_start(&mut cluster[0]).await?;
         ensure!(
-            message.contains("raftconf cluster recover") || message.contains("put the line 1"),
+            message.contains("raftconf cluster recover") || message.contains("put the line"),
             "{message}"
         );
         Ok(())
-    })
-    .await
+    };
+    let kinds = ["CURRENT", "MANIFEST", ".sst", ".wal", "db/SYNCED", "wal/SYNCED", "FORMAT"];
+    for_each_corruption(&[], &kinds, check).await?;
+    for_each_corruption(FORMAT_1, &[".log"], check).await
 }
 
 #[tokio::test]
 async fn corruption_of_any_derived_file_is_repaired() -> Result<()> {
-    for_each_corruption(&["IDENTITY", "OPTIONS", "db/LOG", "LOCK", "dump/"], serves_all).await
+    for_each_corruption(&[], &["IDENTITY", "OPTIONS", "db/LOG", "LOCK", "dump/"], serves_all).await
 }
 
 #[tokio::test]
-async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()> {
-    let mut cluster = started(1, &[]).await?;
+async fn in_format_1_the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()> {
+    let mut cluster = started(1, FORMAT_1).await?;
     let (http, bulk) = (cluster[0].http(), "x".repeat(3 << 20));
     http.write("app", "a=1").await?;
     // Failed compare-and-sets fill only the Raft log. Its memtable is flushed, while the state's unflushed
@@ -157,7 +166,7 @@ async fn the_loss_of_the_older_of_two_write_ahead_logs_is_refused() -> Result<()
 
 #[tokio::test]
 async fn an_older_copy_that_is_written_over_the_directory_is_refused() -> Result<()> {
-    let mut cluster = filled().await?;
+    let mut cluster = filled(&[]).await?;
     let copy = cluster.dir.path().join("copy");
     copy_dir(&cluster[0].data_dir, &copy)?;
     for data_id in ["in-a-table", "in-the-log"] {
@@ -172,8 +181,8 @@ async fn an_older_copy_that_is_written_over_the_directory_is_refused() -> Result
 
 #[tokio::test]
 async fn a_truncated_manifest_is_refused_with_a_watermark_of_the_first_release() -> Result<()> {
-    let mut cluster = filled().await?;
-    File::options().write(true).open(largest(&cluster[0], "SYNCED")?)?.set_len(8)?;
+    let mut cluster = filled(FORMAT_1).await?;
+    File::options().write(true).open(largest(&cluster[0], "db/SYNCED")?)?.set_len(8)?;
     Corruption::Truncate.apply_to(&largest(&cluster[0], "MANIFEST")?)?;
     assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover --from-dump"));
     Ok(())
@@ -194,9 +203,21 @@ async fn a_directory_of_the_first_release_is_protected_once_it_has_been_opened()
 
 #[tokio::test]
 async fn the_loss_of_the_last_writes_is_accepted_only_by_a_command() -> Result<()> {
-    let mut cluster = filled().await?;
-    Corruption::Delete.apply_to(&largest(&cluster[0], "SYNCED")?)?;
-    Corruption::Truncate.apply_to(&largest(&cluster[0], ".log")?)?;
+    accept_loss(&[], "wal/SYNCED", ".wal").await?;
+    accept_loss(FORMAT_1, "db/SYNCED", ".log").await
+}
+
+async fn accept_loss(flags: &[&str], watermark: &str, log: &str) -> Result<()> {
+    let mut cluster = Cluster::new(BINARY, 1, flags)?;
+    cluster.start().await?;
+    for number in 0..CONFIGS {
+        cluster[0].http().write(&number.to_string(), &content(number)).await?;
+        cluster[0].dumps(&number.to_string(), Some(&content(number))).await?;
+    }
+    // A stop would write the whole state into tables.
+    cluster[0].kill();
+    Corruption::Delete.apply_to(&largest(&cluster[0], watermark)?)?;
+    Corruption::Truncate.apply_to(&largest(&cluster[0], log)?)?;
     assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover"));
 
     let before = harness::checksums(&cluster[0].data_dir)?;
@@ -212,8 +233,17 @@ async fn the_loss_of_the_last_writes_is_accepted_only_by_a_command() -> Result<(
 }
 
 #[tokio::test]
+async fn a_recovery_loses_nothing_if_the_state_has_all_that_the_log_has_lost() -> Result<()> {
+    let mut cluster = filled(&[]).await?;
+    Corruption::FlipBit.apply_to(&largest(&cluster[0], ".wal")?)?;
+    assert!(refuses_to_start(&mut cluster[0]).await?.ends_with("raftconf cluster recover"));
+    recover(&cluster[0], "--accept-loss ").says("Done").await?;
+    serves_all(&mut cluster).await
+}
+
+#[tokio::test]
 async fn a_single_node_is_recovered_from_its_dump_files() -> Result<()> {
-    let mut cluster = filled().await?;
+    let mut cluster = filled(&[]).await?;
     cluster.start().await?;
     for data_id in ["..", "app.bak", &"a".repeat(256)] {
         cluster[0].http().write(data_id, "a=1").await?;

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use harness::{Cluster, Node, eventually};
 
 use crate::call::call;
+use crate::corruption::Corruption;
 use crate::{seeded, started};
 
 /// Disk reserves, in percent of the free space.
@@ -28,18 +29,10 @@ async fn refuses_writes(node: &Node) -> Result<()> {
     Ok(())
 }
 
-/// Flips a bit in the middle of each of RocksDB's files with this extension.
-fn damage(node: &Node, extension: &str) -> Result<()> {
-    for entry in fs::read_dir(node.data_dir.join("db"))? {
-        let path = entry?.path();
-        if path.extension().is_some_and(|found| found == extension) {
-            let mut bytes = fs::read(&path)?;
-            let middle = bytes.len() / 2;
-            bytes[middle] ^= 1;
-            fs::write(path, bytes)?;
-        }
-    }
-    Ok(())
+fn damage_tables(node: &Node) -> Result<()> {
+    let files = fs::read_dir(node.data_dir.join("db"))?.flatten().map(|file| file.path());
+    let mut tables = files.filter(|path| path.extension().is_some_and(|extension| extension == "sst"));
+    tables.try_for_each(|path| Corruption::FlipBit.apply_to(&path))
 }
 
 #[tokio::test]
@@ -110,7 +103,7 @@ async fn full_nodes_drop_old_history_and_go_on_serving() -> Result<()> {
 async fn a_full_node_accepts_removals_and_frees_their_space_without_a_restart() -> Result<()> {
     const CONFIGS: usize = 12;
     let mut cluster = started(1, &[]).await?;
-    let (http, database) = (cluster[0].http(), cluster[0].data_dir.join("db"));
+    let (http, data_dir) = (cluster[0].http(), cluster[0].data_dir.clone());
     for number in 0..CONFIGS {
         let mut bytes = vec![0; 1 << 19];
         rand::fill(&mut bytes[..]);
@@ -126,9 +119,10 @@ async fn a_full_node_accepts_removals_and_frees_their_space_without_a_restart() 
         cluster[0].http().remove(&number.to_string()).await?;
     }
     eventually("the space to come back", async || {
-        let sizes = fs::read_dir(&database)?.flatten().filter_map(|file| Some(file.metadata().ok()?.len()));
+        let files = fs::read_dir(data_dir.join("db"))?.chain(fs::read_dir(data_dir.join("wal"))?);
+        let sizes = files.flatten().filter_map(|file| Some(file.metadata().ok()?.len()));
         let mib = sizes.sum::<u64>() >> 20;
-        ensure!(mib < 3, "the database takes {mib} MiB");
+        ensure!(mib < 3, "the database and the log take {mib} MiB");
         Ok(())
     })
     .await?;
@@ -155,7 +149,7 @@ async fn full_nodes_replicate_a_removal() -> Result<()> {
 async fn a_damaged_log_is_never_served_as_a_prefix_and_the_advice_works() -> Result<()> {
     let mut cluster = seeded(&[]).await?;
     cluster[0].stop().await?;
-    damage(&cluster[0], "log")?;
+    Corruption::FlipBit.apply_to(&cluster[0].data_dir.join("wal/000000000001.wal"))?;
     let message = cluster[0].start_and_fail().await?;
     assert!(message.contains("damaged") && message.contains("move the data directory away"), "{message}");
 
@@ -173,10 +167,10 @@ async fn a_node_that_reads_a_damaged_table_stops() -> Result<()> {
         cluster[0].http().write(data_id, &content).await?;
         cluster[0].dumps(data_id, Some(&content)).await?;
     }
-    // A start moves the write-ahead log into tables.
+    // A stop writes the state into tables, and a start empties the cache.
     cluster[0].stop().await?;
     cluster.start().await?;
-    damage(&cluster[0], "sst")?;
+    damage_tables(&cluster[0])?;
 
     let node = &mut cluster[0];
     let status = eventually("the node to stop", async || {

@@ -39,7 +39,9 @@ async fn listeners_get_no_empty_config_during_repeated_restarts() -> Result<()> 
 
 #[tokio::test]
 async fn a_node_starts_after_a_kill_at_any_stage_of_its_first_start() -> Result<()> {
-    for (size, file) in itertools::iproduct!([1, 3], ["", "FORMAT", "db/LOCK", "db/CURRENT", "db/SYNCED"]) {
+    for (size, file) in
+        itertools::iproduct!([1, 3], ["", "FORMAT", "db/LOCK", "db/CURRENT", "db/SYNCED", "wal/SYNCED"])
+    {
         let mut cluster = Cluster::new(BINARY, size, &[])?;
         cluster.nodes.iter_mut().try_for_each(|node| node.start())?;
         let stage = cluster[0].data_dir.join(file);

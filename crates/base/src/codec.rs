@@ -35,6 +35,11 @@ pub fn encode(record: &impl Serialize) -> Vec<u8> {
 /// Encodes a record into `bytes`, replacing their content.
 pub fn encode_into(record: &impl Serialize, bytes: &mut Vec<u8>) {
     bytes.clear();
+    append(record, bytes);
+}
+
+/// Encodes a record at the end of `bytes`.
+pub fn append(record: &impl Serialize, bytes: &mut Vec<u8>) {
     bytes.push(RECORD_VERSION);
     bincode::serde::encode_into_std_write(record, bytes, config())
         .expect("records are plain data, and a Vec takes any write");

@@ -1,26 +1,19 @@
-//! The ordered key-value store in which a node keeps its Raft log and its state.
+//! The ordered key-value store in which a node keeps its state.
 //!
 //! An [`Engine`] guarantees that:
 //!
-//! - a batch takes effect whole or not at all, across both families;
-//! - a crash keeps some prefix of the batches, which includes all that were written before the last sync;
+//! - a batch takes effect whole or not at all;
+//! - a crash, even of the process alone, keeps only some prefix of the batches, which includes all that were
+//!   written before the last sync;
 //! - after one write or sync has failed, all later ones fail too.
 //!
-//! The second point is why only the log is synced: whatever state a crash loses is applied again.
+//! Whatever state a crash loses is applied again from the Raft log.
 //! Each method may block on the disk, so tasks call them through
 //! [`Env::blocking`](crate::env::Env::blocking).
 
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Family {
-    /// The node's local data: its identity, vote and log.
-    Log,
-    /// The replicated state, which is the same on all nodes.
-    State,
-}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct KeyValue {
@@ -46,8 +39,6 @@ pub struct Lineage {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct EngineStats {
-    /// What the log family takes on disk, with deleted records that are not yet dropped.
-    pub log_bytes: u64,
     pub table_bytes: u64,
     /// How often the engine has slowed or stopped writes since it was opened.
     pub stalls: u64,
@@ -59,20 +50,19 @@ pub trait Engine: Send + Sync {
     /// Begins a batch that is expected to take about `bytes`.
     fn batch(&self, bytes: usize) -> Box<dyn Batch + '_>;
 
-    /// Makes all earlier batches durable.
+    /// Makes all earlier batches durable. That may mean writing them all now, so it is seldom called.
     fn sync(&self) -> io::Result<()>;
 
-    /// Returns a number that grows with each batch that is written.
-    fn last_sequence(&self) -> u64;
+    /// Whether the disk has room for a sync.
+    fn can_sync(&self) -> io::Result<bool>;
 
     fn lineage(&self) -> Lineage;
 
     /// The change is durable when this returns.
     fn set_lineage(&self, lineage: Lineage) -> io::Result<()>;
 
-    /// Reclaims the space of deleted records, which may take long. Returns false if the disk is too full to
-    /// begin.
-    fn compact(&self) -> io::Result<bool>;
+    /// Reclaims the space of deleted records, which may take long, and needs room for a sync.
+    fn compact(&self) -> io::Result<()>;
 
     fn free_bytes(&self) -> io::Result<u64>;
 
@@ -80,13 +70,11 @@ pub trait Engine: Send + Sync {
 }
 
 pub trait Batch {
-    fn put(&mut self, family: Family, key: &[u8], value: &[u8]);
+    fn put(&mut self, key: &[u8], value: &[u8]);
 
-    fn delete(&mut self, family: Family, key: &[u8]);
+    fn delete(&mut self, key: &[u8]);
 
-    fn delete_range(&mut self, family: Family, range: Range<Vec<u8>>);
-
-    fn is_empty(&self) -> bool;
+    fn delete_range(&mut self, range: Range<Vec<u8>>);
 
     /// Makes the batch visible to later snapshots. It does not sync.
     fn write(self: Box<Self>) -> io::Result<()>;
@@ -96,11 +84,11 @@ pub type Records<'a> = Box<dyn Iterator<Item = io::Result<KeyValue>> + 'a>;
 
 /// A point-in-time view of all records. It keeps old data on disk until it is dropped.
 pub trait EngineSnapshot: Send + Sync {
-    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>>;
+    fn get(&self, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>>;
 
-    fn scan(&self, family: Family, range: Range<Vec<u8>>, order: Order) -> Records<'_>;
+    fn scan(&self, range: Range<Vec<u8>>, order: Order) -> Records<'_>;
 
-    fn cursor(&self, family: Family) -> Box<dyn Cursor + '_>;
+    fn cursor(&self) -> Box<dyn Cursor + '_>;
 }
 
 /// Reads many keys in ascending order. On a cold disk that is many times faster than a `get` for each.

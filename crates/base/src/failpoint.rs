@@ -14,6 +14,8 @@ pub enum Failpoint {
     LogTruncated,
     /// Old entries have been purged from the log.
     LogPurged,
+    /// A new segment of the log has its name, and the directory is not yet synced.
+    SegmentBegun,
     /// openraft is about to get a snapshot of the state.
     SnapshotBuilding,
     /// The leader has found that a member needs a snapshot.
@@ -40,6 +42,10 @@ pub enum Failpoint {
     LeaderFoundDead,
     /// The leader has decided that a new node may not replace the member of its name.
     ReplacementRefused,
+    /// A start has copied the log of a directory of format 1, and has not used the copy yet.
+    LogImported,
+    /// A directory has become one of format 2, and RocksDB still holds its old log.
+    FormatRaised,
     /// The certificate files were found invalid, and the last valid ones stay in use.
     CertificateRefused,
     /// The admin has another password than the node's flags give, and keeps it.

@@ -8,7 +8,7 @@ use std::{fs, io};
 
 use walkdir::WalkDir;
 
-const FILE_MODE: u32 = 0o600;
+pub(crate) const FILE_MODE: u32 = 0o600;
 const DIRECTORY_MODE: u32 = 0o700;
 
 pub struct DirEntry {

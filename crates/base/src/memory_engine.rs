@@ -10,9 +10,7 @@ use std::sync::Arc;
 use imbl::OrdMap;
 use parking_lot::Mutex;
 
-use crate::engine::{
-    Batch, Cursor, Engine, EngineSnapshot, EngineStats, Family, KeyValue, Lineage, Order, Records,
-};
+use crate::engine::{Batch, Cursor, Engine, EngineSnapshot, EngineStats, KeyValue, Lineage, Order, Records};
 
 /// The map shares its nodes with its clones, so a snapshot copies nothing.
 type RecordMap = OrdMap<Arc<[u8]>, Arc<[u8]>>;
@@ -29,14 +27,11 @@ struct Stored {
 }
 
 #[derive(Clone, Default)]
-struct Contents {
-    families: [RecordMap; 2],
-    sequence: u64,
-}
+struct Contents(RecordMap);
 
 struct MemoryBatch<'a> {
     engine: &'a MemoryEngine,
-    edits: Vec<(Family, Edit)>,
+    edits: Vec<Edit>,
 }
 
 enum Edit {
@@ -79,8 +74,8 @@ impl Engine for MemoryEngine {
         Ok(())
     }
 
-    fn last_sequence(&self) -> u64 {
-        self.0.lock().latest().sequence
+    fn can_sync(&self) -> io::Result<bool> {
+        Ok(true)
     }
 
     fn lineage(&self) -> Lineage {
@@ -92,8 +87,8 @@ impl Engine for MemoryEngine {
         Ok(())
     }
 
-    fn compact(&self) -> io::Result<bool> {
-        Ok(true)
+    fn compact(&self) -> io::Result<()> {
+        Ok(())
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
@@ -106,28 +101,23 @@ impl Engine for MemoryEngine {
 }
 
 impl Batch for MemoryBatch<'_> {
-    fn put(&mut self, family: Family, key: &[u8], value: &[u8]) {
-        self.edits.push((family, Edit::Put(key.into(), value.into())));
+    fn put(&mut self, key: &[u8], value: &[u8]) {
+        self.edits.push(Edit::Put(key.into(), value.into()));
     }
 
-    fn delete(&mut self, family: Family, key: &[u8]) {
-        self.delete_range(family, key.into()..[key, &[0]].concat());
+    fn delete(&mut self, key: &[u8]) {
+        self.delete_range(key.into()..[key, &[0]].concat());
     }
 
-    fn delete_range(&mut self, family: Family, range: Range<Vec<u8>>) {
-        self.edits.push((family, Edit::Delete(range)));
-    }
-
-    fn is_empty(&self) -> bool {
-        self.edits.is_empty()
+    fn delete_range(&mut self, range: Range<Vec<u8>>) {
+        self.edits.push(Edit::Delete(range));
     }
 
     fn write(self: Box<Self>) -> io::Result<()> {
         let mut stored = self.engine.0.lock();
         let mut contents = Contents::clone(stored.latest());
-        contents.sequence += self.edits.len() as u64;
-        for (family, edit) in self.edits {
-            let records = &mut contents.families[family as usize];
+        let records = &mut contents.0;
+        for edit in self.edits {
             match edit {
                 Edit::Put(key, value) => _ = records.insert(key, value),
                 Edit::Delete(range) => {
@@ -142,12 +132,12 @@ impl Batch for MemoryBatch<'_> {
 }
 
 impl EngineSnapshot for Contents {
-    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>> {
-        Ok(self.families[family as usize].get(key).map(|value| Box::new(value) as _))
+    fn get(&self, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>> {
+        Ok(self.0.get(key).map(|value| Box::new(value) as _))
     }
 
-    fn scan(&self, family: Family, range: Range<Vec<u8>>, order: Order) -> Records<'_> {
-        let records = within(&self.families[family as usize], range);
+    fn scan(&self, range: Range<Vec<u8>>, order: Order) -> Records<'_> {
+        let records = within(&self.0, range);
         let records = records.map(|(key, value)| Ok(KeyValue { key: key.to_vec(), value: value.to_vec() }));
         match order {
             Order::Ascending => Box::new(records),
@@ -155,8 +145,8 @@ impl EngineSnapshot for Contents {
         }
     }
 
-    fn cursor(&self, family: Family) -> Box<dyn Cursor + '_> {
-        Box::new(MemoryCursor(&self.families[family as usize]))
+    fn cursor(&self) -> Box<dyn Cursor + '_> {
+        Box::new(MemoryCursor(&self.0))
     }
 }
 

@@ -28,6 +28,8 @@ pub enum Bug {
     DateByOwnClock,
     StalledLeaderStays,
     UnreachableLeaderStays,
+    PurgeBeforeFlush,
+    StaleRecord,
 }
 
 #[cfg(feature = "planted-bugs")]

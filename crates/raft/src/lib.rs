@@ -2,8 +2,8 @@
 //!
 //! # Use
 //!
-//! Implement [`StateMachine`], open a [`LocalStorage`], and call [`Raft::start`] on each node. The nodes
-//! find each other and bootstrap a cluster. Then, on any node:
+//! Implement [`StateMachine`], inspect the [`StoredLog`], [`replay`] it, open a [`LocalStorage`] on it, and
+//! call [`Raft::start`] on each node. The nodes find each other and bootstrap a cluster. Then, on any node:
 //!
 //! - [`Raft::propose`] takes a command into the log, and returns the state machine's response;
 //! - [`Raft::read_barrier`] returns when a read of the local state is linearizable;
@@ -29,7 +29,7 @@
 //! | `read` | Batches reads into ReadIndex rounds |
 //! | `transport` | The peer protocol of `proto/peer.proto`, over mutual TLS |
 //! | `apply` | Hands committed entries to the state machine, and wakes whoever waits for them |
-//! | `log` | Stores the log, the vote and the node's identity |
+//! | `log` | Stores the entries, the vote and the node's identity in a write-ahead log |
 
 mod apply;
 mod local;
@@ -49,13 +49,17 @@ pub mod testing;
 mod transport;
 mod types;
 
+pub use crate::apply::replay::replay;
 pub use crate::apply::tracker::ApplyTracker;
 pub use crate::local::node::RaftSettings;
 pub use crate::local::peers::Peers;
 pub use crate::log::compaction::LogRetention;
+pub use crate::log::format_1::import as import_format_1;
+pub use crate::log::hard_state::{HardState, Identity};
 pub use crate::log::records::{LogIdRecord, StoredMembershipRecord};
 pub use crate::log::recovery::{RecoveryInfo, bootstrap_offline};
-pub use crate::log::storage::{Identity, LocalStorage};
+pub use crate::log::storage::{LocalStorage, SEGMENT_BYTES};
+pub use crate::log::stored::{LogInspection, StoredLog};
 pub use crate::membership::change::MemberRequest;
 pub use crate::membership::copy_review::MustRebuild;
 pub use crate::membership::plan::{ChangePlan, MemberChange, MembershipError};

@@ -21,7 +21,8 @@ use tokio::time::{Instant, timeout};
 use crate::apply::applier::Applier;
 use crate::local::node::{LocalNode, RaftSettings};
 use crate::log::compaction::{LogPins, LogRetention};
-use crate::log::storage::{Identity, LocalStorage};
+use crate::log::hard_state::Identity;
+use crate::log::storage::LocalStorage;
 use crate::log::store::LogStore;
 use crate::membership::bootstrap::{BootstrapGuard, check_peer_list};
 use crate::membership::change::{MemberRequest, MembershipChanger};
@@ -99,12 +100,12 @@ impl Raft {
             clock,
             metrics,
         } = setup;
-        let (local, log, applier, stored_bytes) = env
+        let (local, log, applier) = env
             .clone()
             .blocking(move || {
                 let local = LocalNode::open(env, identity, settings, storage, state, metrics)?;
                 let LocalNode { env, storage, state, applied, metrics, .. } = &local;
-                let log = LogStore::open(env.clone(), storage.clone(), metrics.clone())?;
+                let log = LogStore::new(env.clone(), storage.clone(), metrics.clone());
                 let applier = Applier::open(
                     env.clone(),
                     log.reader(),
@@ -112,8 +113,7 @@ impl Raft {
                     applied.clone(),
                     metrics.clone(),
                 )?;
-                let stored_bytes = storage.engine().stats().log_bytes;
-                io::Result::Ok((Arc::new(local), log, applier, stored_bytes))
+                io::Result::Ok((Arc::new(local), log, applier))
             })
             .await?;
 
@@ -162,14 +162,17 @@ impl Raft {
         reconciler.probe().await?;
         tasks.spawn(reconciler.run());
         tasks.spawn(step_down_when_stalled(raft.local.clone(), raft.core.clone(), writer.clone()));
-        tasks.spawn(writer.run_idle_sync());
-        tasks.spawn(retention.enforce(
-            raft.core.clone(),
-            raft.local.applied.clone(),
+        let (local, core) = (raft.local.clone(), raft.core.clone());
+        tasks.spawn(reclaim_space(
+            local.clone(),
+            core.clone(),
+            raft.view.clone(),
+            writer.clone(),
             pins.clone(),
-            stored_bytes,
         ));
-        raft.spawn_monitors(pins, &mut tasks);
+        tasks.spawn(retention.enforce(local, core, pins));
+        tasks.spawn(writer.run_idle_sync());
+        raft.spawn_monitors(&mut tasks);
         Ok((raft, tasks))
     }
 
@@ -268,11 +271,10 @@ impl Raft {
         }
     }
 
-    fn spawn_monitors(&self, pins: LogPins, tasks: &mut JoinSet<anyhow::Result<()>>) {
+    fn spawn_monitors(&self, tasks: &mut JoinSet<anyhow::Result<()>>) {
         let (local, core, pool, detector) =
             (self.local.clone(), self.core.clone(), self.pool.clone(), self.detector.clone());
         tasks.spawn(self.reads.clone().run(core.clone(), pool.clone()).map(Ok));
-        tasks.spawn(reclaim_space(local.clone(), core.clone(), self.view.clone(), pins));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
         tasks.spawn(self.unreachable_check.clone().run(core.clone()).map(Ok));
         let (env, view) = (local.env.clone(), self.view.clone());

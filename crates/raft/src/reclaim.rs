@@ -11,6 +11,8 @@ use tokio::time::{Instant, sleep};
 
 use crate::local::node::LocalNode;
 use crate::log::compaction::{LogPins, purge_log};
+use crate::log::storage::LocalStorage;
+use crate::log::writer::LogWriter;
 use crate::membership::status::MemberStatus;
 use crate::membership::view::ClusterView;
 use crate::raft_core::RaftCore;
@@ -25,6 +27,7 @@ pub async fn reclaim_space(
     local: Arc<LocalNode>,
     core: RaftCore,
     view: Arc<ClusterView>,
+    writer: LogWriter,
     pins: LogPins,
 ) -> anyhow::Result<()> {
     let (mut interval, mut last_done) = (INTERVAL_MIN, None);
@@ -43,14 +46,18 @@ pub async fn reclaim_space(
         }
 
         let began = Instant::now();
+        // A sync of the state that runs out of space would stop the node.
+        let can_sync = local.with_storage(|storage| storage.engine().can_sync()).await?;
+        let first_kept = if can_sync { first_kept } else { first_kept.min(local.storage.durable_entries()) };
         if let Some(last_dropped) = first_kept.checked_sub(1) {
-            purge_log(&core, last_dropped).await?;
+            purge_log(&local, &core, last_dropped).await?;
             let wait = core.wait(Some(PURGE_TIMEOUT));
             if wait.metrics(|metrics| metrics.purged.next_index() >= first_kept, "a purge").await.is_err() {
                 last_done = None;
             }
         }
-        match local.with_storage(|storage| storage.engine().compact()).await {
+        writer.flush().await?;
+        match local.with_storage(LocalStorage::reclaim_space).await {
             Ok(true) => {}
             Ok(false) => last_done = None,
             Err(error) => tracing::warn!("cannot compact the database: {error}"),

@@ -11,8 +11,8 @@ use crate::types::{Entry, SnapshotMeta};
 
 /// The replicated state.
 ///
-/// It must be stored in the [`Engine`](base::engine::Engine) that holds the log, since nothing here syncs
-/// it before the log is purged. Any error stops the node. Unless a method says otherwise, it is called on
+/// It must be stored in the [`Engine`](base::engine::Engine) of the node's [`LocalStorage`](crate::LocalStorage),
+/// which is synced before the log is purged. Any error stops the node. Unless a method says otherwise, it is called on
 /// a thread that may block.
 pub trait StateMachine: Send + Sync {
     /// Applies committed entries, in order, and stores the last log id and the membership with their

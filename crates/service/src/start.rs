@@ -11,6 +11,7 @@ use base::clock::MajorityClock;
 use base::engine::Engine;
 use base::env::Env;
 use base::net::Acceptor;
+use model::CommandVersion;
 use parking_lot::Mutex;
 use raft::{Identity, LocalStorage, LogRetention, PeerTls, Raft, RaftSettings, RaftSetup};
 use store::{DumpPaths, Observers, Store, StoreMachine, read_accounts, read_settings};
@@ -157,6 +158,12 @@ impl Node {
         ended.map_err(Into::into).flatten().err().unwrap_or_else(|| anyhow!("a part of the node has stopped"))
     }
 
+    /// Returns when the cluster uses at least this command version.
+    pub fn version_reached(&self, version: CommandVersion) -> impl Future<Output = ()> + use<> {
+        let cluster = self.parts.cluster.clone();
+        async move { cluster.wait_for_version(version).await }
+    }
+
     /// Transfers leadership, refuses new clients and disconnects the others. Calls in progress still finish.
     pub async fn drain(&mut self) {
         self.service_tasks.abort_all();
@@ -164,7 +171,8 @@ impl Node {
         self.services.availability.begin_drain();
     }
 
-    /// Stops Raft, flushes the audit log and the dump files, and syncs the database.
+    /// Stops Raft, flushes the audit log and the dump files, and syncs the database, so that the next start has
+    /// nothing to apply again.
     pub async fn stop(self) -> anyhow::Result<()> {
         let Parts { env, store, access, dump, .. } = self.parts;
         access.audit.flush().await;

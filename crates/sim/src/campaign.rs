@@ -80,6 +80,8 @@ pub async fn controls(bugs: &[Bug]) -> Result<bool> {
 fn sign_of(bug: Bug) -> &'static [&'static str] {
     match bug {
         Bug::AckBeforeSync => &["had not synced"],
+        Bug::PurgeBeforeFlush => &["that its state lacks"],
+        Bug::StaleRecord => &["is damaged", "Raft's invariants"],
         Bug::UnsavedVote => &["its vote"],
         Bug::ReadJoinsRound | Bug::ReadSkipsApply | Bug::UnconfirmedLeader => {
             &["fresh:", "no false absence:"]

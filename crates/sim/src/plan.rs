@@ -19,6 +19,7 @@ pub struct Plan {
     pub nodes: usize,
     pub read_mode: ReadMode,
     pub log_keep_entries: u64,
+    pub segment_bytes: u64,
     pub verify_interval: Duration,
 
     pub network_latency: Duration,
@@ -74,6 +75,7 @@ impl Plan {
             nodes: one_of(rng, &[1, 2, 3, 3, 3, 3, 3, 3, 4, 5, 5]),
             read_mode: one_of(rng, &[ReadMode::Strict, ReadMode::Strict, ReadMode::Degrade]),
             log_keep_entries: one_of(rng, &[1, 10, 50, 100_000]),
+            segment_bytes: one_of(rng, &[1 << 10, 4 << 10, 64 << 10]),
             verify_interval: Duration::from_secs(one_of(rng, &[2, 3600, 3600])),
             network_latency: span_ms(rng, 0.05, 15.0),
             disk_latency: span_ms(rng, 0.1, 30.0),

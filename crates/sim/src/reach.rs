@@ -14,6 +14,8 @@ pub enum RarePath {
     InstallDuringMemberChange,
     AppliedBeforeOwnSync,
     UnsyncedWritesLost,
+    SegmentReused,
+    EntriesReplayed,
     UnknownWriteLandedLate,
     WriteRetried,
     StaleRead,
@@ -27,9 +29,14 @@ pub enum RarePath {
     RestoreOvertakenByWrite,
 }
 
-/// These need TLS, accounts or two nodes of one name, which no simulated cluster has.
-const OUT_OF_REACH: [Failpoint; 3] =
-    [Failpoint::CertificateRefused, Failpoint::AdminPasswordKept, Failpoint::ReplacementRefused];
+/// These need TLS, accounts, two nodes of one name or a directory of format 1, which no simulated cluster has.
+const OUT_OF_REACH: [Failpoint; 5] = [
+    Failpoint::CertificateRefused,
+    Failpoint::AdminPasswordKept,
+    Failpoint::ReplacementRefused,
+    Failpoint::LogImported,
+    Failpoint::FormatRaised,
+];
 
 pub fn failpoints() -> impl Iterator<Item = Failpoint> + Clone {
     Failpoint::VARIANTS.iter().copied().filter(|point| !OUT_OF_REACH.contains(point))

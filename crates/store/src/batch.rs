@@ -3,7 +3,7 @@
 use std::io;
 
 use base::codec;
-use base::engine::{Batch, Engine, Family};
+use base::engine::{Batch, Engine};
 use serde::Serialize;
 
 use crate::generation::{Generation, LIVE_GENERATION};
@@ -33,33 +33,33 @@ impl<'a> StateBatch<'a> {
 
     pub fn put(&mut self, key: &[u8], record: &impl Serialize) {
         codec::encode_into(record, &mut self.encoded);
-        self.batch.put(Family::State, &self.generation.key(key), &self.encoded);
+        self.batch.put(&self.generation.key(key), &self.encoded);
     }
 
     pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {
-        self.batch.put(Family::State, &self.generation.key(key), value);
+        self.batch.put(&self.generation.key(key), value);
     }
 
     pub fn delete(&mut self, key: &[u8]) {
-        self.batch.delete(Family::State, &self.generation.key(key));
+        self.batch.delete(&self.generation.key(key));
     }
 
     /// Deletes the keys from `start` up to, but not including, `end`.
     pub fn delete_range(&mut self, start: &[u8], end: &[u8]) {
         let [start, end] = [start, end].map(|key| self.generation.key(key));
-        self.batch.delete_range(Family::State, start..end);
+        self.batch.delete_range(start..end);
     }
 
     /// Makes `next` the live generation, and the one that the rest of the batch goes to.
     pub fn switch_to(&mut self, next: Generation) {
-        self.batch.put(Family::State, LIVE_GENERATION, &codec::encode(&next));
+        self.batch.put(LIVE_GENERATION, &codec::encode(&next));
         self.delete_all();
         self.generation = next;
     }
 
     pub fn delete_all(&mut self) {
         let (start, end) = self.generation.bounds();
-        self.batch.delete_range(Family::State, start..end);
+        self.batch.delete_range(start..end);
     }
 
     pub fn write(self) -> io::Result<()> {

@@ -1,21 +1,19 @@
-//! The layout of a node's directory, its lock, its first start, and its migration.
+//! The layout of a node's directory, its lock, its format and its first start.
 
 use std::fmt::Debug;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::{fs, io};
 
-use base::engine::Engine;
+use raft::LocalStorage;
 
-use crate::engine::integrity::Damage;
 use crate::engine::rocks::RocksEngine;
-use crate::migration::{MIGRATIONS, Migration, latest_version};
+use crate::format::Format;
+use crate::location::Location;
 
-/// The version in which new directories are made.
-const DIRECTORY_VERSION: u32 = latest_version(MIGRATIONS);
+const LATEST_FORMAT: u32 = Format::LATEST as u32;
 
 /// It holds the directory's version.
 const FORMAT: &str = "FORMAT";
@@ -23,6 +21,8 @@ const FORMAT: &str = "FORMAT";
 const FORMAT_DRAFT: &str = "FORMAT.tmp";
 const DATABASE: &str = "db";
 const DATABASE_DRAFT: &str = "db.tmp";
+const LOG: &str = "wal";
+const LOG_DRAFT: &str = "wal.tmp";
 const DUMP: &str = "dump";
 const VARIANTS: &str = "variants";
 const DUMP_SCRATCH: &str = "dump.tmp";
@@ -50,13 +50,13 @@ pub enum DataDirError {
     #[error("another raftconf process is using it; stop that one, or choose another --data-dir")]
     InUse,
     #[error(
-        "it is in format {0:?} and this raftconf reads format {DIRECTORY_VERSION}; run the release that wrote it"
+        "it is in format {0:?} and this raftconf reads up to format {LATEST_FORMAT}; run the release that wrote it"
     )]
     OtherFormat(String),
     #[error(
-        "its {FORMAT} file is missing or damaged; if this release or an earlier one wrote the directory, put the line {DIRECTORY_VERSION} in that file"
+        "its {FORMAT} file is missing or damaged; if this release or an earlier one wrote the directory, put the line {0} in that file"
     )]
-    DamagedFormat,
+    DamagedFormat(u32),
     #[error("it holds {0:?} but no {FORMAT} file, so it is not raftconf's; choose an empty --data-dir")]
     NotOurs(&'static str),
     #[error("it is no node's data directory; check --data-dir")]
@@ -66,16 +66,16 @@ pub enum DataDirError {
 }
 
 impl DataDir {
-    /// Makes the directory and its database, unless a node has ever run on it.
-    pub fn open(root: &Path) -> Result<Self, DataDirError> {
+    /// Makes the directory in `format`, unless a node has ever run on it.
+    pub fn open(root: &Path, format: Format) -> Result<Self, DataDirError> {
         DirBuilder::new().recursive(true).mode(0o700).create(root)?;
         let dir = Self::lock(root)?;
         if dir.has(SET_ASIDE_DRAFT) {
             let aside = dir.finish_setting_aside()?;
             tracing::warn!("the old data is in {}; delete it when this node is ready", aside.display());
         }
-        if dir.version()?.is_none() {
-            dir.claim()?;
+        if dir.stored_format()?.is_none() {
+            dir.claim(format)?;
         }
         Ok(dir)
     }
@@ -83,23 +83,25 @@ impl DataDir {
     /// For a command that must not make one.
     pub fn open_existing(root: &Path) -> Result<Self, DataDirError> {
         let dir = if root.is_dir() { Self::lock(root)? } else { return Err(DataDirError::Missing) };
-        if dir.version()?.is_some() { Ok(dir) } else { Err(DataDirError::Missing) }
+        dir.format().map(|_| dir)
     }
 
-    /// Opens the database for writes, and migrates it to the present version.
-    pub fn open_engine(&self) -> Result<Arc<RocksEngine>, DataDirError> {
-        let engine = RocksEngine::open(&self.database()?)?;
-        self.migrate(&engine, self.version()?.ok_or(DataDirError::Missing)?, MIGRATIONS)?;
-        Ok(engine)
+    pub(crate) fn format(&self) -> Result<Format, DataDirError> {
+        self.stored_format()?.ok_or(DataDirError::Missing)
     }
 
-    /// Where the database is. It fails if that is gone, as RocksDB would make an empty one in its place.
-    pub fn database(&self) -> io::Result<PathBuf> {
-        let path = self.root.join(DATABASE);
-        match path.join("CURRENT").try_exists()? {
-            true => Ok(path),
-            false => Err(Damage::throughout("db/CURRENT is missing")),
-        }
+    pub(crate) fn set_format(&self, format: Format) -> io::Result<()> {
+        fs::rename(self.draft_format(format)?, self.root.join(FORMAT))?;
+        self.lock.sync_all()
+    }
+
+    pub(crate) fn location(&self) -> Location {
+        Location { database: self.root.join(DATABASE), log: self.root.join(LOG) }
+    }
+
+    /// No start reads what is there.
+    pub(crate) fn draft_location(&self) -> Location {
+        Location { database: self.root.join(DATABASE_DRAFT), log: self.root.join(LOG_DRAFT) }
     }
 
     pub fn dump_paths(&self) -> DumpPaths {
@@ -122,17 +124,17 @@ impl DataDir {
         Ok(aside)
     }
 
-    /// Puts a database that `fill` has written in the place of the present one, which is set aside with
-    /// the dump files. An interruption before the new one is in place leaves those where they are.
-    pub fn replace_database(
-        &self,
-        fill: impl FnOnce(Arc<RocksEngine>) -> io::Result<()>,
-    ) -> io::Result<PathBuf> {
-        let (draft, aside) = (self.root.join(DATABASE_DRAFT), self.new_aside_path());
-        fill(self.create_database(DATABASE_DRAFT)?)?;
+    /// Puts a log that `fill` has written, and an empty database, in the place of the present ones, which are set
+    /// aside with the dump files. The database goes first and comes last, so after an interruption the directory
+    /// is damaged again, and still has its dump files.
+    pub fn replace_storage(&self, fill: impl FnOnce(&LocalStorage) -> io::Result<()>) -> io::Result<PathBuf> {
+        let (draft, live, aside) = (self.draft_location(), self.location(), self.new_aside_path());
+        fill(&draft.create(Format::LATEST)?)?;
         DirBuilder::new().mode(0o700).create(&aside)?;
-        self.move_into(&aside, &[DATABASE])?;
-        fs::rename(draft, self.root.join(DATABASE))?;
+        self.move_into(&aside, &[DATABASE, LOG])?;
+        fs::rename(draft.log, live.log)?;
+        self.set_format(Format::LATEST)?;
+        fs::rename(draft.database, live.database)?;
         self.move_into(&aside, &[DUMP, VARIANTS])?;
         Ok(aside)
     }
@@ -152,28 +154,35 @@ impl DataDir {
     }
 
     /// Returns `None` unless a first start has been completed here.
-    fn version(&self) -> Result<Option<u32>, DataDirError> {
+    fn stored_format(&self) -> Result<Option<Format>, DataDirError> {
+        let damaged = || {
+            let is_old = RocksEngine::holds_log(&self.location().database);
+            DataDirError::DamagedFormat(if is_old { Format::One } else { Format::LATEST } as u32)
+        };
         match fs::read(self.root.join(FORMAT)) {
             Ok(bytes) => match String::from_utf8_lossy(&bytes).trim().parse::<u32>() {
-                Ok(version) if (1..=DIRECTORY_VERSION).contains(&version) => Ok(Some(version)),
-                Ok(format @ 1..) => Err(DataDirError::OtherFormat(format.to_string())),
-                _ => Err(DataDirError::DamagedFormat),
+                Ok(number @ 1..) => match Format::ALL.into_iter().find(|format| *format as u32 == number) {
+                    None => Err(DataDirError::OtherFormat(number.to_string())),
+                    known => Ok(known),
+                },
+                _ => Err(damaged()),
             },
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            Err(_) if !self.has(FORMAT_DRAFT) && self.database().is_ok() => Err(DataDirError::DamagedFormat),
+            Err(_) if !self.has(FORMAT_DRAFT) && self.has("db/CURRENT") => Err(damaged()),
             Err(_) => Ok(None),
         }
     }
 
     /// `FORMAT` appears last. So where it exists, a database that is missing was lost.
-    fn claim(&self) -> Result<(), DataDirError> {
+    fn claim(&self, format: Format) -> Result<(), DataDirError> {
         // A node deletes what it does not expect under these names.
-        let is_foreign = |name: &&str| self.has(name) && !(*name == DATABASE && self.has(FORMAT_DRAFT));
-        if let Some(name) = [DATABASE, DUMP, VARIANTS, DUMP_SCRATCH].into_iter().find(is_foreign) {
+        let is_foreign =
+            |name: &&str| self.has(name) && !([DATABASE, LOG].contains(name) && self.has(FORMAT_DRAFT));
+        if let Some(name) = [DATABASE, LOG, DUMP, VARIANTS, DUMP_SCRATCH].into_iter().find(is_foreign) {
             return Err(DataDirError::NotOurs(name));
         }
-        let draft = self.draft_version(DIRECTORY_VERSION)?;
-        drop(self.create_database(DATABASE)?);
+        let draft = self.draft_format(format)?;
+        drop(self.location().create(format)?);
         self.lock.sync_all()?;
         fs::rename(draft, self.root.join(FORMAT))?;
         self.lock.sync_all()?;
@@ -185,39 +194,12 @@ impl DataDir {
     }
 
     /// Returns a synced file that is ready to be renamed to `FORMAT`.
-    fn draft_version(&self, version: u32) -> io::Result<PathBuf> {
+    fn draft_format(&self, format: Format) -> io::Result<PathBuf> {
         let draft = self.root.join(FORMAT_DRAFT);
         let mut file = File::create(&draft)?;
-        writeln!(file, "{version}")?;
+        writeln!(file, "{}", format as u32)?;
         file.sync_all()?;
         self.lock.sync_all().map(|()| draft)
-    }
-
-    /// The version advances only after its step is durable, so no crash skips a step.
-    pub(crate) fn migrate(
-        &self,
-        engine: &Arc<RocksEngine>,
-        found: u32,
-        migrations: &[Migration],
-    ) -> io::Result<()> {
-        for (version, step) in (2..).zip(migrations).filter(|(version, _)| *version > found) {
-            tracing::info!("migrating the data directory to format {version}");
-            step(engine)?;
-            engine.sync()?;
-            fs::rename(self.draft_version(version)?, self.root.join(FORMAT))?;
-            self.lock.sync_all()?;
-        }
-        Ok(())
-    }
-
-    /// It deletes what an interrupted try has left under this name.
-    fn create_database(&self, name: &str) -> io::Result<Arc<RocksEngine>> {
-        let path = self.root.join(name);
-        if self.has(name) {
-            fs::remove_dir_all(&path)?;
-        }
-        DirBuilder::new().mode(0o700).create(&path)?;
-        RocksEngine::open(&path)
     }
 
     fn finish_setting_aside(&self) -> io::Result<PathBuf> {
@@ -225,7 +207,7 @@ impl DataDir {
         if self.has(DUMP_SCRATCH) {
             fs::remove_file(self.root.join(DUMP_SCRATCH))?;
         }
-        self.move_into(&draft, &[DATABASE, DUMP, VARIANTS, FORMAT])?;
+        self.move_into(&draft, &[DATABASE, LOG, DUMP, VARIANTS, FORMAT])?;
         fs::rename(draft, &aside)?;
         self.lock.sync_all()?;
         Ok(aside)

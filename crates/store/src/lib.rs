@@ -2,7 +2,8 @@
 //!
 //! # Use
 //!
-//! [`DataDir`] opens a [`RocksEngine`]. A [`Store`] on that engine gives a [`StateView`] to each reader.
+//! A [`DataDir`] is [`Inspected`] and then opened, which gives the log and a [`RocksEngine`].
+//! A [`Store`] on that engine gives a [`StateView`] to each reader.
 //! The one writer is the [`StoreMachine`], which Raft gives the committed entries, and which tells each
 //! service's [`Observers`] what they have changed.
 //!
@@ -32,10 +33,12 @@ mod config;
 mod context;
 mod data_dir;
 mod engine;
+mod format;
 mod generation;
 mod keys;
+mod location;
 mod machine;
-mod migration;
+mod open;
 mod recovery;
 mod retries;
 mod snapshot;
@@ -50,10 +53,11 @@ pub use crate::backup::{BackupWriter, check_backup_record};
 pub use crate::cluster::{ClusterObserver, check_version, read_settings};
 pub use crate::config::observer::{CHANGE_LOG, ConfigObserver};
 pub use crate::config::view::ConfigView;
-pub use crate::data_dir::{DataDir, DumpPaths};
-pub use crate::engine::integrity::Damage;
+pub use crate::data_dir::{DataDir, DataDirError, DumpPaths};
 pub use crate::engine::rocks::RocksEngine;
-pub use crate::machine::{Observers, StoreMachine, decode_outcome};
+pub use crate::format::Format;
+pub use crate::machine::{Observers, StoreMachine, decode_outcome, replay};
+pub use crate::open::{Inspected, NodeStorage};
 pub use crate::recovery::recovery_commands;
 pub use crate::store::Store;
 pub use crate::txn::txns_idle_since;

@@ -4,18 +4,18 @@ use std::io;
 use std::sync::Arc;
 
 use base::codec;
-use base::engine::KeyValue;
+use base::engine::{Engine, KeyValue};
 use base::env::Env;
 use base::failpoint::Failpoint;
 use base::planted::Bug;
 use itertools::Itertools;
 use model::auth::Accounts;
 use model::config::Content;
-use model::{ClusterSettings, Command, CommandVersion, Outcome, Revision};
+use model::{ClusterSettings, Command, CommandVersion, ConsistencyCheckId, Outcome, Revision};
 use parking_lot::{Mutex, RwLock};
 use raft::{
-    ApplyResult, ClusterState, Entry, LogIdRecord, Payload, Proposal, ProposalTooLarge, RequestId, Response,
-    SnapshotMeta, SnapshotReader, StagedSnapshot, StateMachine, StoredMembershipRecord,
+    ApplyResult, ClusterState, Entry, LogIdRecord, LogInspection, Payload, Proposal, ProposalTooLarge,
+    RequestId, Response, SnapshotMeta, SnapshotReader, StagedSnapshot, StateMachine, StoredMembershipRecord,
 };
 
 use crate::apply::ApplyBatch;
@@ -237,6 +237,26 @@ impl Shared {
         self.observers.cluster.settings_changed(&settings);
         Ok(())
     }
+}
+
+/// Applies what the log has committed and a crash has taken from the state. This comes before any observer is
+/// built from that state, or the dump files would first go back with it.
+pub fn replay(env: &Env, log: &LogInspection, engine: Arc<dyn Engine>) -> io::Result<()> {
+    let observers =
+        Observers { configs: Vec::new(), auth: Arc::new(Unobserved), cluster: Arc::new(Unobserved) };
+    raft::replay(log, &StoreMachine::open(env.clone(), Store::new(engine), observers)?)
+}
+
+struct Unobserved;
+
+impl AuthObserver for Unobserved {
+    fn accounts_changed(&self, _: &Arc<Accounts>) {}
+}
+
+impl ClusterObserver for Unobserved {
+    fn settings_changed(&self, _: &ClusterSettings) {}
+
+    fn consistency_check_reached(&self, _: ConsistencyCheckId, _: StateView) {}
 }
 
 fn encode_outcome(outcome: Outcome) -> Response {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use base::budget::Call;
 use base::codec;
-use base::engine::{EngineSnapshot, Family, KeyValue, Order};
+use base::engine::{EngineSnapshot, KeyValue, Order};
 use itertools::Itertools;
 use model::Counters;
 use raft::{LogId, LogIdRecord, SnapshotMeta, StoredMembershipRecord};
@@ -138,7 +138,7 @@ impl StateView {
         &self,
         keys: impl Iterator<Item = Vec<u8>>,
     ) -> impl Iterator<Item = io::Result<Option<T>>> {
-        let mut cursor = self.snapshot.cursor(Family::State);
+        let mut cursor = self.snapshot.cursor();
         keys.map(move |key| {
             self.check_call()?;
             cursor.get(&self.generation.key(&key))?.map(codec::decode).transpose()
@@ -156,7 +156,7 @@ impl StateView {
         order: Order,
     ) -> impl Iterator<Item = io::Result<KeyValue>> + use<'_> {
         let range = self.generation.key(start)..after_prefix(self.generation.key(prefix));
-        self.snapshot.scan(Family::State, range, order).map(|record| {
+        self.snapshot.scan(range, order).map(|record| {
             self.check_call()?;
             let mut record = record?;
             record.key.drain(..Generation::PREFIX_BYTES);
@@ -166,7 +166,7 @@ impl StateView {
 
     fn get<T: DeserializeOwned>(&self, key: &[u8]) -> io::Result<Option<T>> {
         self.check_call()?;
-        self.snapshot.get(Family::State, key)?.map(|bytes| codec::decode((*bytes).as_ref())).transpose()
+        self.snapshot.get(key)?.map(|bytes| codec::decode((*bytes).as_ref())).transpose()
     }
 }
 

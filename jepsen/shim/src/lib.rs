@@ -48,7 +48,7 @@ unsafe fn real<F>(name: &CStr) -> F {
     unsafe { mem::transmute_copy(&libc::dlsym(libc::RTLD_NEXT, name.as_ptr())) }
 }
 
-/// RocksDB syncs its files with this function.
+/// The log and RocksDB sync their files with this function.
 #[unsafe(no_mangle)]
 extern "C" fn fdatasync(fd: c_int) -> c_int {
     // SAFETY: It is this function's own signature.

@@ -79,7 +79,7 @@ pub async fn full_disk(fault: &mut ActiveFault<'_>) -> Result<bool> {
         fault.require(Checker::Recovery, reads.await, "no node served reads");
     }
 
-    // RocksDB preallocates its log, so only a restart is certain to hit the full disk.
+    // The log has space set aside, so only a restart is certain to hit the full disk.
     fault.ctx.kill(&fault.ctx.running(&victims[..1])).await?;
     fault.ctx.start(&victims[..1])?;
     fault.hold(0.5, 1.5).await;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use harness::{checksums, copy_dir};
-use itertools::{Itertools, iproduct};
+use itertools::{Itertools, chain, iproduct};
 use promises::history::Checker;
 use promises::operation::{Call, Key, NodeIndex, Value};
 use rand::prelude::*;
@@ -17,7 +17,10 @@ use super::context::poll_until;
 use super::membership::Membership;
 
 const EXIT_TIMEOUT: Duration = Duration::from_secs(15);
-const SYNCED_FILES: [&str; 5] = ["CURRENT", "MANIFEST", ".sst", ".log", "SYNCED"];
+/// Each is a folder and an extension.
+const LOG: (&str, &str) = ("wal", "wal");
+const TABLES: (&str, &str) = ("db", "sst");
+const SYNCED_FILES: [&str; 6] = ["CURRENT", "MANIFEST", ".sst", ".wal", "db/SYNCED", "wal/SYNCED"];
 
 pub async fn wipe(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.nodes[fault.rng.random_range(0..fault.nodes.len())];
@@ -32,14 +35,14 @@ pub async fn lost_file(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let (node, mut kinds) = (fault.pick_one(), SYNCED_FILES);
     kinds.shuffle(&mut fault.rng);
     let dir = fault.ctx.env.data_dir(node)?;
-    stop_with_files(fault, node, "sst").await?;
+    fault.ctx.stop(node).await?;
     let (mut lost, mut stopped, mut fired) = (Vec::new(), true, true);
     let hidden = |path: &PathBuf| dir.with_file_name(path.file_name().unwrap_or_default());
     for kind in kinds {
         lost.iter().try_for_each(|path| fs::rename(hidden(path), path))?;
-        let is_lost =
-            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().contains(kind));
-        lost = checksums(&dir.join("db"))?.into_keys().filter(is_lost).collect();
+        let is_lost = |path: &PathBuf| path.to_string_lossy().contains(kind);
+        let files = chain(checksums(&dir.join("db"))?, checksums(&dir.join("wal"))?);
+        lost = files.map(|(path, _)| path).filter(is_lost).collect();
         lost.iter().try_for_each(|path| fs::rename(path, hidden(path)))?;
         fired &= !lost.is_empty();
         stopped = fails_to_start_twice(fault, node, kind).await?;
@@ -101,7 +104,7 @@ pub async fn older_copy(fault: &mut ActiveFault<'_>) -> Result<bool> {
 pub async fn damaged_log(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     let position = fault.rng.random_range(0.0..0.9);
-    let stopped = stops_on_damage(fault, node, "log", &[position]).await?;
+    let stopped = stops_on_damage(fault, node, LOG, &[position]).await?;
     rebuild_damaged(fault, node, stopped).await
 }
 
@@ -110,35 +113,23 @@ pub async fn damaged_table(fault: &mut ActiveFault<'_>) -> Result<bool> {
     let node = fault.pick_one();
     let position = fault.rng.random_range(0.0..0.9);
     let all_over = (0..1000).map(|step| f64::from(step) / 1000.0).collect_vec();
-    let stopped = stops_on_damage(fault, node, "sst", &[position]).await?
-        || stops_on_damage(fault, node, "sst", &all_over).await?;
+    let stopped = stops_on_damage(fault, node, TABLES, &[position]).await?
+        || stops_on_damage(fault, node, TABLES, &all_over).await?;
     rebuild_damaged(fault, node, stopped).await
 }
 
-/// Stops a node at a moment when RocksDB has files with this extension.
-async fn stop_with_files(fault: &ActiveFault<'_>, node: NodeIndex, extension: &str) -> Result<()> {
-    let database = fault.ctx.env.data_dir(node)?.join("db");
-    // A graceful stop syncs everything, so the corruption cannot be mistaken for a torn tail.
-    fault.ctx.stop(node).await?;
-    if files(&database, extension)?.is_empty() {
-        // A start flushes the write-ahead log into tables.
-        fault.ctx.start(&[node])?;
-        fault.ctx.await_ready(node).await?;
-        fault.ctx.stop(node).await?;
-    }
-    Ok(())
-}
-
-/// Corrupts each RocksDB file with this extension at `positions`, which are fractions of its length.
+/// Corrupts each file of a kind at `positions`, which are fractions of the length that is in use.
 async fn stops_on_damage(
     fault: &ActiveFault<'_>,
     node: NodeIndex,
-    extension: &str,
+    (folder, extension): (&str, &str),
     positions: &[f64],
 ) -> Result<bool> {
-    let database = fault.ctx.env.data_dir(node)?.join("db");
-    stop_with_files(fault, node, extension).await?;
-    for (path, &position) in iproduct!(&files(&database, extension)?, positions) {
+    // A graceful stop syncs everything, so the corruption cannot be mistaken for a torn tail.
+    fault.ctx.stop(node).await?;
+    for (path, &position) in
+        iproduct!(&files(&fault.ctx.env.data_dir(node)?.join(folder), extension)?, positions)
+    {
         flip_bytes(path, position)?;
     }
 
@@ -185,10 +176,26 @@ fn files(dir: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.filter_ok(|path| path.extension().is_some_and(|found| found == extension)).try_collect()?)
 }
 
-/// Flips seven bytes, because up to six in a row may be padding in the write-ahead log.
+/// Flips seven bytes, because up to six in a row may be padding in a table.
 fn flip_bytes(path: &Path, share_of_length: f64) -> Result<()> {
     let file = File::options().read(true).write(true).open(path)?;
-    let (offset, mut bytes) = ((file.metadata()?.len() as f64 * share_of_length) as u64, [0; 7]);
+    let length = match path.extension().is_some_and(|extension| extension == LOG.1) {
+        true => frames_end(&fs::read(path)?) as u64,
+        false => file.metadata()?.len(),
+    };
+    let (offset, mut bytes) = ((length as f64 * share_of_length) as u64, [0; 7]);
     let length = file.read_at(&mut bytes, offset)?;
     Ok(file.write_all_at(&bytes.map(|byte| !byte)[..length], offset)?)
+}
+
+/// Returns where a segment's own frames end. Zeros or stale frames may follow, which name another predecessor.
+fn frames_end(segment: &[u8]) -> usize {
+    let (mut end, mut previous) = (0, None);
+    while let Some(header) = segment.get(end..).and_then(<[u8]>::first_chunk::<25>)
+        && previous.is_none_or(|checksum| checksum == &header[4..8])
+    {
+        previous = Some(&header[..4]);
+        end += header.len() + u32::from_be_bytes([header[20], header[21], header[22], header[23]]) as usize;
+    }
+    end
 }

@@ -86,7 +86,7 @@ async fn each_fixture_opens_with_all_its_data() -> Result<()> {
 async fn a_fixture_that_is_made_now_opens_with_all_its_data() -> Result<()> {
     let mut source = started_with_auth(1, &[]).await?;
     wait_for_latest_version(&source).await?;
-    // After a restart, the fixture has both tables and a write-ahead log.
+    // After a restart, the fixture has both tables and entries that are yet to be applied again.
     source[0].stop().await?;
     source.start().await?;
     contents::fill(&source[0].http()).await?;

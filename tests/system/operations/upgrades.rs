@@ -2,8 +2,9 @@
 
 use std::fs;
 
-use anyhow::Result;
-use harness::Failpoint;
+use anyhow::{Result, ensure};
+use base::failpoint::FailpointAction;
+use harness::{Failpoint, eventually};
 
 use super::cli;
 use crate::started;
@@ -15,7 +16,7 @@ async fn a_directory_of_a_newer_format_is_refused_untouched() -> Result<()> {
     let mut cluster = started(1, &[]).await?;
     cluster[0].kill();
     let dir = cluster[0].data_dir.clone();
-    fs::write(dir.join("FORMAT"), "2\n")?;
+    fs::write(dir.join("FORMAT"), "3\n")?;
     let files = || {
         let all = walkdir::WalkDir::new(&dir).sort_by_file_name().into_iter().flatten();
         Vec::from_iter(all.map(|entry| {
@@ -54,4 +55,34 @@ async fn a_new_kind_of_command_waits_until_all_members_know_it() -> Result<()> {
         .fails("does not know command version 4")
         .await
         .map(drop)
+}
+
+#[tokio::test]
+async fn a_directory_of_format_1_migrates_whatever_step_a_kill_interrupts() -> Result<()> {
+    for failpoint in [Failpoint::LogImported, Failpoint::FormatRaised] {
+        let mut cluster = started(1, &["--max-command-version", "3"]).await?;
+        let format = cluster[0].data_dir.join("FORMAT");
+        cluster[0].http().write("before", "a=1").await?;
+        cluster[0].kill();
+        assert_eq!(fs::read_to_string(&format)?, "1\n");
+
+        cluster[0].flags.clear();
+        cluster[0].arm_to(FailpointAction::Kill, failpoint)?;
+        cluster[0].start()?;
+        cluster[0].reaches(failpoint).await?;
+        cluster[0].kill();
+        cluster.start().await?;
+        eventually("format 2", async || {
+            ensure!(fs::read_to_string(&format)? == "2\n");
+            Ok(())
+        })
+        .await?;
+        cluster[0].http().write("after", "a=1").await?;
+        cluster[0].kill();
+        cluster.start().await?;
+        for data_id in ["before", "after"] {
+            assert_eq!(cluster[0].http().read(data_id).await?.as_deref(), Some("a=1"), "{failpoint}");
+        }
+    }
+    Ok(())
 }

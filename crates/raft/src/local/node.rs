@@ -13,8 +13,9 @@ use crate::local::copy_guard::CopyGuard;
 use crate::local::disk::DiskMonitor;
 use crate::local::peer_positions::PeerPositions;
 use crate::local::peers::Peers;
+use crate::log::hard_state::{Identity, LogEdit, Tombstone};
 use crate::log::position::ProcessPosition;
-use crate::log::storage::{Identity, LocalStorage, LogEdit, Tombstone};
+use crate::log::storage::LocalStorage;
 use crate::metrics::Metrics;
 use crate::state_machine::StateMachine;
 use crate::types::{ClusterId, LogId, Member, NodeId};
@@ -60,18 +61,19 @@ impl LocalNode {
         metrics: Arc<Metrics>,
     ) -> io::Result<Self> {
         let start = ProcessPosition { process: env.random_u64(), position: storage.position() };
+        let stored = storage.log().hard_state();
         Ok(Self {
             id: identity.node,
             name: identity.name,
             process: start.process,
-            former_clusters: storage.former_clusters()?,
+            former_clusters: stored.former_clusters,
             applied: Arc::default(),
             disk: DiskMonitor::new(storage.clone(), settings.reserve_bytes)?,
             copy_guard: CopyGuard::new(start, storage.engine().lineage().is_copy),
-            peer_positions: PeerPositions::load(&storage)?,
+            peer_positions: PeerPositions::new(stored.peer_positions),
             cluster: identity.cluster.map(OnceLock::from).unwrap_or_default(),
             binding: Default::default(),
-            removed_at: storage.tombstone()?.and_then(Tombstone::removed_at).into(),
+            removed_at: stored.tombstone.and_then(Tombstone::removed_at).into(),
             settings,
             env,
             metrics,

@@ -1,24 +1,24 @@
 //! The furthest position that each member is known to have synced.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::io;
 
 use base::env::Env;
 use parking_lot::Mutex;
 
+use crate::log::hard_state::LogEdit;
 use crate::log::position::ProcessPosition;
-use crate::log::storage::{LocalStorage, LogEdit};
+use crate::log::storage::LocalStorage;
 use crate::types::NodeId;
 
 pub struct PeerPositions {
-    known: Mutex<HashMap<NodeId, ProcessPosition>>,
-    saved: Mutex<HashMap<NodeId, ProcessPosition>>,
+    known: Mutex<BTreeMap<NodeId, ProcessPosition>>,
+    saved: Mutex<BTreeMap<NodeId, ProcessPosition>>,
 }
 
 impl PeerPositions {
-    pub fn load(storage: &LocalStorage) -> io::Result<Self> {
-        let saved = storage.peer_positions()?;
-        Ok(Self { known: saved.clone().into(), saved: saved.into() })
+    pub fn new(saved: BTreeMap<NodeId, ProcessPosition>) -> Self {
+        Self { known: saved.clone().into(), saved: saved.into() }
     }
 
     pub fn get(&self, node: NodeId) -> Option<ProcessPosition> {
@@ -57,6 +57,6 @@ impl PeerPositions {
         }
         // The next sync makes them durable.
         let storage = storage.clone();
-        env.blocking(move || storage.write(&[LogEdit::SavePeerPositions(known)], 0).map(drop)).await
+        env.blocking(move || storage.write(&[&LogEdit::SavePeerPositions(known)]).map(drop)).await
     }
 }

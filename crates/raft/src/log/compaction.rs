@@ -8,7 +8,9 @@ use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use parking_lot::Mutex;
 
-use crate::apply::tracker::{Applied, ApplyTracker};
+use crate::apply::tracker::Applied;
+use crate::local::node::LocalNode;
+use crate::log::storage::LocalStorage;
 use crate::raft_core::RaftCore;
 
 /// The log's size is checked at start, and each time that 1/`STEPS` of either bound has been applied.
@@ -48,21 +50,20 @@ struct LogSpan {
 }
 
 impl LogRetention {
-    /// `stored_bytes` is what earlier processes have left in the log.
     pub(crate) async fn enforce(
         self,
+        local: Arc<LocalNode>,
         core: RaftCore,
-        applied: Arc<ApplyTracker>,
         pins: LogPins,
-        stored_bytes: u64,
     ) -> anyhow::Result<()> {
+        let (applied, stored_bytes) = (&local.applied, local.with_storage(LocalStorage::stored_bytes).await);
         let mut last = applied.get();
         let mut spans = VecDeque::from([LogSpan { end: last.last.next_index(), bytes: stored_bytes }]);
         let mut first_wanted = 0;
         loop {
             first_wanted = self.trim(&mut spans).max(first_wanted);
             if let Some(last_dropped) = first_wanted.min(pins.lowest()).checked_sub(1) {
-                purge_log(&core, last_dropped).await?;
+                purge_log(&local, &core, last_dropped).await?;
             }
             let now = applied.wait_until(|now| self.is_step_between(&last, now)).await;
             spans.push_back(LogSpan { end: now.last.next_index(), bytes: now.bytes - last.bytes });
@@ -88,7 +89,11 @@ impl LogRetention {
 }
 
 /// openraft purges only what a snapshot covers. If no snapshot is ready in time, the next step purges more.
-pub async fn purge_log(core: &RaftCore, last_dropped: u64) -> anyhow::Result<()> {
+pub async fn purge_log(local: &LocalNode, core: &RaftCore, last_dropped: u64) -> anyhow::Result<()> {
+    // Otherwise the log's writer would have to sync the state, and hold up appends for that long.
+    let applied = local.applied.get().last.next_index();
+    local.with_storage(move |storage| storage.prepare_purge(last_dropped, applied)).await?;
+
     let covered = |metrics: &openraft::RaftMetrics<_>| metrics.snapshot.next_index() > last_dropped;
     if !covered(&core.metrics().borrow_watched()) {
         core.trigger().snapshot().await?;

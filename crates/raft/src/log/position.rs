@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub struct SyncPosition {
     /// Raised each time that an older directory is accepted, so that peers stop treating it as rolled back.
     pub epoch: u64,
-    /// The engine's sequence number.
+    /// The sequence number of the last record in the write-ahead log.
     pub sequence: u64,
 }
 

@@ -12,18 +12,15 @@ use openraft::RaftLogReader;
 use parking_lot::Mutex;
 
 use crate::log::records::entry_bytes;
-use crate::log::storage::LocalStorage;
+use crate::log::stored::{READ_BYTES_MAX, StoredLog};
 use crate::log::tail::LogTail;
 use crate::proposal::Proposal;
 use crate::types::{Entry, Payload, Types, Vote};
 
-/// A read for replication or apply ends with the entry that takes it past this size.
-const READ_BYTES_MAX: usize = 1 << 20;
-
 #[derive(Clone)]
 pub struct LogReader {
     env: Env,
-    storage: LocalStorage,
+    stored: Arc<StoredLog>,
     tail: Arc<Mutex<LogTail>>,
     vote: Arc<Mutex<Option<Vote>>>,
 }
@@ -31,32 +28,26 @@ pub struct LogReader {
 impl LogReader {
     pub fn new(
         env: Env,
-        storage: LocalStorage,
+        stored: Arc<StoredLog>,
         tail: Arc<Mutex<LogTail>>,
         vote: Arc<Mutex<Option<Vote>>>,
     ) -> Self {
-        Self { env, storage, tail, vote }
+        Self { env, stored, tail, vote }
     }
 
     /// Returns the first entries of `range`, all from memory or all from the disk.
-    pub async fn read_some(&self, range: Range<u64>) -> io::Result<Vec<Entry>> {
-        if range.is_empty() {
-            return Ok(Vec::new());
-        }
+    pub async fn read_some(&self, mut range: Range<u64>) -> io::Result<Vec<Entry>> {
         let tail_start = {
             let tail = self.tail.lock();
             let tail_start = tail.first_index().unwrap_or(u64::MAX);
-            if range.start >= tail_start {
+            range.start = range.start.max(tail.first_kept);
+            if range.is_empty() || range.start >= tail_start {
                 return take_bounded(tail.range(range).cloned().map(Ok));
             }
             tail_start
         };
-        let storage = self.storage.clone();
-        let before_tail = range.start..range.end.min(tail_start);
-        let entries = self
-            .env
-            .blocking(move || storage.read_entries(before_tail, |entries| take_bounded(entries)))
-            .await?;
+        let (stored, before_tail) = (self.stored.clone(), range.start..range.end.min(tail_start));
+        let entries = self.env.blocking(move || stored.read_some(before_tail)).await?;
         if entries.is_empty() {
             // The log begins within the tail.
             return Box::pin(self.read_some(tail_start..range.end)).await;

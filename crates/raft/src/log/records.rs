@@ -13,7 +13,7 @@ use crate::types::{Entry, LeaderId, LogId, Member, Membership, NodeId, StoredMem
 /// The approximate memory of an entry, without its proposal.
 const ENTRY_OVERHEAD_BYTES: usize = 128;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct LogIdRecord {
     term: u64,
     leader: NodeId,
@@ -103,25 +103,47 @@ enum PayloadRecord {
     Membership(MembershipRecord),
 }
 
+#[derive(Serialize, Deserialize)]
+pub struct EntryRecord(LogIdRecord, PayloadRecord);
+
+impl EntryRecord {
+    pub fn log_id(&self) -> LogId {
+        self.0.into()
+    }
+}
+
+impl From<&Entry> for EntryRecord {
+    fn from(entry: &Entry) -> Self {
+        let payload = match &entry.payload {
+            EntryPayload::Blank => PayloadRecord::Blank,
+            EntryPayload::Normal(proposal) => PayloadRecord::Proposal(proposal.clone()),
+            EntryPayload::Membership(membership) => PayloadRecord::Membership(membership.into()),
+        };
+        Self(entry.log_id.into(), payload)
+    }
+}
+
+impl TryFrom<EntryRecord> for Entry {
+    type Error = io::Error;
+
+    fn try_from(EntryRecord(log_id, payload): EntryRecord) -> io::Result<Self> {
+        Ok(Self {
+            log_id: log_id.into(),
+            payload: match payload {
+                PayloadRecord::Blank => EntryPayload::Blank,
+                PayloadRecord::Proposal(proposal) => EntryPayload::Normal(proposal),
+                PayloadRecord::Membership(record) => EntryPayload::Membership(record.try_into()?),
+            },
+        })
+    }
+}
+
 pub fn encode_entry(entry: &Entry) -> Vec<u8> {
-    let payload = match &entry.payload {
-        EntryPayload::Blank => PayloadRecord::Blank,
-        EntryPayload::Normal(proposal) => PayloadRecord::Proposal(proposal.clone()),
-        EntryPayload::Membership(membership) => PayloadRecord::Membership(membership.into()),
-    };
-    codec::encode(&(LogIdRecord::from(entry.log_id), payload))
+    codec::encode(&EntryRecord::from(entry))
 }
 
 pub fn decode_entry(bytes: &[u8]) -> io::Result<Entry> {
-    let (log_id, payload): (LogIdRecord, PayloadRecord) = codec::decode(bytes)?;
-    Ok(Entry {
-        log_id: log_id.into(),
-        payload: match payload {
-            PayloadRecord::Blank => EntryPayload::Blank,
-            PayloadRecord::Proposal(proposal) => EntryPayload::Normal(proposal),
-            PayloadRecord::Membership(record) => EntryPayload::Membership(record.try_into()?),
-        },
-    })
+    codec::decode::<EntryRecord>(bytes)?.try_into()
 }
 
 /// Returns the size of an entry for limits in bytes.

@@ -7,7 +7,9 @@ use base::env::Env;
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::log::storage::{Identity, LocalStorage, LogEdit, Tombstone, is_member};
+use crate::log::hard_state::{HardState, Identity, LogEdit, Tombstone, is_member};
+use crate::log::storage::LocalStorage;
+use crate::log::stored::StoredLog;
 use crate::proposal::{Proposal, RequestId};
 use crate::types::{
     ClusterId, Entry, LeaderId, LogId, Member, Membership, NodeId, Payload, SnapshotMeta, Vote,
@@ -34,17 +36,15 @@ pub struct RecoveryInfo {
 
 impl RecoveryInfo {
     /// `state` is the metadata of the node's state. Returns `None` if the node has never held any.
-    pub fn read(storage: &LocalStorage, state: SnapshotMeta) -> io::Result<Option<Self>> {
-        let (Some(identity @ Identity { cluster: Some(cluster), .. }), Some(applied)) =
-            (storage.identity()?, state.last_log_id)
-        else {
-            return Ok(None);
-        };
-        let last_entry = storage.last_log_id()?.map_or(applied, |logged| logged.max(applied));
-        let (members, id, tombstone) = (state.last_membership, identity.node, storage.tombstone()?);
+    pub fn read(log: &StoredLog, state: SnapshotMeta) -> Option<Self> {
+        let HardState { identity, vote, tombstone, .. } = log.hard_state();
+        let (identity, applied) = identity.zip(state.last_log_id)?;
+        let (cluster, last_entry) =
+            (identity.cluster?, log.last_log_id().map_or(applied, |last| last.max(applied)));
+        let (members, id) = (state.last_membership, identity.node);
         let others = members.nodes().filter(|(other, _)| **other != id).map(|(_, other)| other.name.clone());
         let unlisted = || Member { name: identity.name.clone(), address: String::new() };
-        Ok(Some(Self {
+        Some(Self {
             cluster,
             last_entry,
             pending: last_entry.index - applied.index,
@@ -56,9 +56,9 @@ impl RecoveryInfo {
             },
             own: members.get_node(&id).cloned().unwrap_or_else(unlisted),
             applied,
-            vote: storage.vote()?,
+            vote,
             identity,
-        }))
+        })
     }
 
     /// Makes the node the only member of `cluster`, and appends `commands`. That is one write, which leaves
@@ -73,19 +73,17 @@ impl RecoveryInfo {
         let last_term = self.vote.map_or(0, |vote| vote.leader_id.term).max(last_entry.leader_id.term);
         let first =
             LogId::new(LeaderId { term: last_term + 1, node_id: identity.node }, last_entry.index + 1);
-        // After a snapshot the log may end before the state, and it must have no gap.
-        let mut edits = Vec::from_iter(
-            (self.applied == last_entry).then_some(LogEdit::Purge { from: 0, last: last_entry }),
-        );
-        edits.extend([
+        let former = [storage.log().hard_state().former_clusters, vec![self.cluster]].concat();
+        // The log may end before the state, or lack old segments, and it must have no gap.
+        storage.write_and_sync(&[
+            LogEdit::PurgeUpTo(self.applied),
             LogEdit::TruncateFrom(first.index),
             LogEdit::Append(first_entries(first, self.own, cluster, commands.map(Ok)).try_collect()?),
             LogEdit::SaveVote(Vote::new(first.leader_id.term, identity.node)),
-            LogEdit::SaveFormerClusters([storage.former_clusters()?, vec![self.cluster]].concat()),
+            LogEdit::SaveFormerClusters(former),
             LogEdit::SaveIdentity(Identity { cluster: Some(cluster), ..identity }),
             LogEdit::SetTombstone(None),
-        ]);
-        storage.write(&edits, 0)?;
+        ])?;
         storage.set_copy(false)
     }
 }
@@ -102,7 +100,7 @@ pub fn bootstrap_offline<C: Serialize>(
     let (leader, own) =
         (LeaderId { term: 1, node_id: node }, Member { name: name.clone(), address: String::new() });
     for entry in first_entries(LogId::new(leader, 0), own, cluster, commands) {
-        storage.write(&[LogEdit::Append(vec![entry?])], 0)?;
+        storage.write(&[&LogEdit::Append(vec![entry?])])?;
     }
     let identity = Identity { node, name, cluster: Some(cluster) };
     storage

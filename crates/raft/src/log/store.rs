@@ -10,8 +10,9 @@ use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState};
 use parking_lot::Mutex;
 
+use crate::log::hard_state::LogEdit;
 use crate::log::reader::LogReader;
-use crate::log::storage::{LocalStorage, LogEdit};
+use crate::log::storage::LocalStorage;
 use crate::log::tail::LogTail;
 use crate::log::writer::LogWriter;
 use crate::metrics::Metrics;
@@ -24,23 +25,20 @@ pub struct LogStore {
     vote: Arc<Mutex<Option<Vote>>>,
     reader: LogReader,
     writer: LogWriter,
-    /// Where the next purge begins. Overlapping range deletions would cost RocksDB quadratic time.
-    purged_before: u64,
 }
 
 impl LogStore {
-    /// This may block on the disk.
-    pub fn open(env: Env, storage: LocalStorage, metrics: Arc<Metrics>) -> io::Result<Self> {
-        let (tail, vote) = (Arc::<Mutex<LogTail>>::default(), Arc::new(Mutex::new(storage.vote()?)));
-        Ok(Self {
-            reader: LogReader::new(env.clone(), storage.clone(), tail.clone(), vote.clone()),
+    pub fn new(env: Env, storage: LocalStorage, metrics: Arc<Metrics>) -> Self {
+        let (tail, vote) =
+            (Arc::<Mutex<LogTail>>::default(), Arc::new(Mutex::new(storage.log().hard_state().vote)));
+        Self {
+            reader: LogReader::new(env.clone(), storage.log().clone(), tail.clone(), vote.clone()),
             writer: LogWriter::new(env.clone(), storage.clone(), tail.clone(), metrics),
-            purged_before: 0,
             env,
             storage,
             tail,
             vote,
-        })
+        }
     }
 
     pub(crate) fn reader(&self) -> LogReader {
@@ -57,12 +55,8 @@ impl RaftLogStorage<Types> for LogStore {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         self.writer.flush().await?;
-        let storage = self.storage.clone();
-        let read = move || {
-            let purged = storage.last_purged()?;
-            Ok(LogState { last_purged_log_id: purged, last_log_id: storage.last_log_id()?.or(purged) })
-        };
-        self.env.blocking(read).await
+        let (log, purged) = (self.storage.log(), self.storage.log().hard_state().last_purged);
+        Ok(LogState { last_purged_log_id: purged, last_log_id: log.last_log_id().or(purged) })
     }
 
     async fn get_log_reader(&mut self) -> LogReader {
@@ -74,6 +68,12 @@ impl RaftLogStorage<Types> for LogStore {
             self.writer.write(LogEdit::SaveVote(*vote)).await?;
         }
         *self.vote.lock() = Some(*vote);
+        Ok(())
+    }
+
+    /// openraft never reads this back, as a start replays the committed entries before openraft runs.
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        committed.inspect(|id| self.writer.note_commit(*id));
         Ok(())
     }
 
@@ -98,12 +98,9 @@ impl RaftLogStorage<Types> for LogStore {
         Ok(())
     }
 
+    /// This does not wait for the disk, because openraft sends no heartbeat meanwhile.
     async fn purge(&mut self, last_dropped: LogId) -> io::Result<()> {
-        let from = self.purged_before.min(last_dropped.index);
-        self.writer.write(LogEdit::Purge { from, last: last_dropped }).await?;
-        self.purged_before = last_dropped.index + 1;
         self.tail.lock().purge_up_to(last_dropped.index);
-        self.env.failpoint(Failpoint::LogPurged);
-        Ok(())
+        self.writer.submit(LogEdit::PurgeUpTo(last_dropped), IOFlushed::noop()).await
     }
 }

@@ -6,15 +6,17 @@ use std::ops::Range;
 use crate::log::records::entry_bytes;
 use crate::types::Entry;
 
-/// Beyond this, entries that the engine holds are dropped from memory.
+/// Beyond this, entries that are written are dropped from memory.
 const TAIL_BYTES_MAX: usize = 8 << 20;
 
-/// Holds all entries that are not yet written to the engine, and enough others that replication and apply
+/// Holds all entries that are not yet written to the disk, and enough others that replication and apply
 /// seldom read from disk.
 #[derive(Default)]
 pub struct LogTail {
     entries: VecDeque<Entry>,
     bytes: usize,
+    /// The entries before this are purged, though the disk may still have them.
+    pub first_kept: u64,
 }
 
 impl LogTail {
@@ -34,12 +36,13 @@ impl LogTail {
         self.entries.range(start..).take_while(move |entry| entry.log_id.index < range.end)
     }
 
-    /// Drops entries beyond the size limit. The engine must hold all entries up to `index`.
+    /// Drops entries beyond the size limit. All entries up to `index` must be written.
     pub fn trim_written(&mut self, index: u64) {
         while self.bytes > TAIL_BYTES_MAX && self.pop_front_up_to(index) {}
     }
 
     pub fn purge_up_to(&mut self, index: u64) {
+        self.first_kept = self.first_kept.max(index + 1);
         while self.pop_front_up_to(index) {}
     }
 

@@ -5,26 +5,28 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use base::env::Env;
+use base::failpoint::Failpoint;
 use base::planted::Bug;
+use itertools::Itertools;
 use openraft::storage::IOFlushed;
 use openraft::type_config::TypeConfigExt;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
+use crate::log::hard_state::LogEdit;
 use crate::log::records::entry_bytes;
-use crate::log::storage::{LocalStorage, LogEdit};
+use crate::log::storage::{LocalStorage, Synced};
 use crate::log::tail::LogTail;
 use crate::metrics::Metrics;
-use crate::types::Types;
+use crate::types::{LogId, Types};
 
 /// Beyond this, an append waits for the disk. It also bounds a batch.
 const QUEUE_BYTES_MAX: usize = 64 << 20;
-/// Apply does not sync, so an idle node's last writes would otherwise stay in the page cache.
+/// The positions of peers are written without a sync, and would otherwise stay in an idle node's page cache.
 const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -37,29 +39,25 @@ struct Shared {
     metrics: Arc<Metrics>,
     free_bytes: Arc<Semaphore>,
     queue: Mutex<Queue>,
-    synced_sequence: AtomicU64,
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Job>,
+    committed: Option<LogId>,
     is_running: bool,
 }
 
 struct Job {
     edit: LogEdit,
     synced: IOFlushed<Types>,
-    bytes: OwnedSemaphorePermit,
+    _bytes: OwnedSemaphorePermit,
 }
 
 impl LogWriter {
     pub fn new(env: Env, storage: LocalStorage, tail: Arc<Mutex<LogTail>>, metrics: Arc<Metrics>) -> Self {
-        let synced_sequence = storage.engine().last_sequence().into();
         let free_bytes = Semaphore::new(QUEUE_BYTES_MAX).into();
-        Self(
-            Shared { env, storage, tail, metrics, free_bytes, queue: Mutex::default(), synced_sequence }
-                .into(),
-        )
+        Self(Shared { env, storage, tail, metrics, free_bytes, queue: Mutex::default() }.into())
     }
 
     /// Queues an edit. Edits are written in call order, and `synced` is notified once this one is durable.
@@ -69,17 +67,14 @@ impl LogWriter {
             _ => 1,
         };
         let bytes = self.0.free_bytes.clone().acquire_many_owned(bytes.min(QUEUE_BYTES_MAX) as u32);
-        let job = Job { edit, synced, bytes: bytes.await.map_err(io::Error::other)? };
-        let was_running = {
-            let mut queue = self.0.queue.lock();
-            queue.jobs.push(job);
-            std::mem::replace(&mut queue.is_running, true)
-        };
-        if !was_running {
-            let shared = self.0.clone();
-            self.0.env.spawn_blocking(move || while shared.step() {});
-        }
+        let job = Job { edit, synced, _bytes: bytes.await.map_err(io::Error::other)? };
+        self.enqueue(|queue| queue.jobs.push(job));
         Ok(())
+    }
+
+    /// Has the log note that an entry, which was submitted before, is committed. No one waits for that.
+    pub fn note_commit(&self, committed: LogId) {
+        self.enqueue(|queue| queue.committed = Some(committed));
     }
 
     /// Returns once this edit and all before it are durable.
@@ -89,7 +84,7 @@ impl LogWriter {
         wait.await.map_err(io::Error::other)?
     }
 
-    /// Returns once all earlier writes to the engine are durable.
+    /// Returns once all earlier edits are durable.
     pub async fn flush(&self) -> io::Result<()> {
         self.write(LogEdit::Append(Vec::new())).await
     }
@@ -101,34 +96,45 @@ impl LogWriter {
             self.flush().await?;
         }
     }
+
+    fn enqueue(&self, add: impl FnOnce(&mut Queue)) {
+        let was_running = {
+            let mut queue = self.0.queue.lock();
+            add(&mut queue);
+            std::mem::replace(&mut queue.is_running, true)
+        };
+        if !was_running {
+            let shared = self.0.clone();
+            self.0.env.spawn_blocking(move || while shared.step() {});
+        }
+    }
 }
 
 impl Shared {
-    /// Makes all queued edits durable, with one write and one sync. Returns false if there were none.
+    /// Makes all queued edits durable, with one write and one sync. Returns false if nothing was queued.
     fn step(&self) -> bool {
-        let jobs = {
+        let (jobs, committed) = {
             let mut queue = self.queue.lock();
-            queue.is_running = !queue.jobs.is_empty();
-            std::mem::take(&mut queue.jobs)
+            queue.is_running = !queue.jobs.is_empty() || queue.committed.is_some();
+            if !queue.is_running {
+                return false;
+            }
+            (std::mem::take(&mut queue.jobs), queue.committed.take())
         };
-        if jobs.is_empty() {
-            return false;
-        }
-        let result = self.write_and_sync(&jobs).map_err(|error| error.to_string());
-        for job in jobs {
-            job.synced.io_completed(result.clone().map_err(io::Error::other));
+        let edits = jobs.iter().map(|job| &job.edit).collect_vec();
+        // The storage keeps a failure, so the next edit reports one that no job here is told of.
+        let result = self.write_and_sync(&edits, committed).map_err(|error| error.to_string());
+        for Job { synced, .. } in jobs {
+            synced.io_completed(result.clone().map_err(io::Error::other));
         }
         true
     }
 
-    fn write_and_sync(&self, jobs: &[Job]) -> io::Result<()> {
-        // The write and the sync are separate, because a synchronous write would block apply's writes to
-        // RocksDB.
-        let bytes = jobs.iter().map(|job| job.bytes.num_permits()).sum();
-        let has_written = self.storage.write(jobs.iter().map(|job| &job.edit), bytes)?;
+    fn write_and_sync(&self, edits: &[&LogEdit], committed: Option<LogId>) -> io::Result<()> {
+        let has_written = self.storage.write(edits)?;
         let mut last_appended = None;
-        for job in jobs {
-            if let LogEdit::Append(entries) = &job.edit {
+        for edit in edits {
+            if let LogEdit::Append(entries) = edit {
                 self.metrics.log_entries.inc_by(entries.len() as u64);
                 last_appended = entries.last().map(|entry| entry.log_id.index).or(last_appended);
             }
@@ -136,19 +142,23 @@ impl Shared {
         if let Some(index) = last_appended {
             self.tail.lock().trim_written(index);
         }
+        if Bug::AckBeforeSync.is_planted() && (last_appended.is_some() || edits.is_empty()) {
+            return Ok(());
+        }
 
-        let engine = self.storage.engine();
-        let sequence = engine.last_sequence();
-        let skips_sync = Bug::AckBeforeSync.is_planted() && last_appended.is_some();
-        if sequence != self.synced_sequence.load(Ordering::Relaxed) && !skips_sync {
-            self.metrics.sync_seconds.time(|| engine.sync())?;
-            self.synced_sequence.store(sequence, Ordering::Relaxed);
+        let began = Instant::now();
+        let Synced { sequence, was_needed } = self.storage.sync(committed)?;
+        if was_needed {
+            self.metrics.sync_seconds.observe(began.elapsed());
             self.metrics.log_syncs.inc();
         }
         // Peers store the position. If an idle sync advanced it, idle nodes would keep causing writes on each
         // other.
         if has_written {
             self.storage.advance_position(sequence);
+        }
+        if edits.iter().any(|edit| matches!(edit, LogEdit::PurgeUpTo(_))) {
+            self.env.failpoint(Failpoint::LogPurged);
         }
         Ok(())
     }

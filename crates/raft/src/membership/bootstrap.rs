@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use crate::local::node::LocalNode;
-use crate::log::storage::{Tombstone, is_member};
+use crate::log::hard_state::{Tombstone, is_member};
 use crate::membership::probe::ProbeRound;
 use crate::raft_core::RaftCore;
 use crate::types::{ClusterId, StoredMembership};

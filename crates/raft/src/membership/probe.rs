@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 use tonic::Status;
 
 use crate::local::node::LocalNode;
+use crate::log::hard_state::is_member;
 use crate::log::position::ProcessPosition;
-use crate::log::storage::is_member;
 use crate::membership::status::NodeStatus;
 use crate::transport::pool::{ConnectionPool, handshake_error};
 use crate::transport::wire;

@@ -17,8 +17,8 @@ use tokio::sync::watch;
 
 use crate::local::copy_guard::CopyState;
 use crate::local::node::LocalNode;
+use crate::log::hard_state::is_member;
 use crate::log::position::ProcessPosition;
-use crate::log::storage::is_member;
 use crate::membership::probe::Prober;
 use crate::membership::status::{ClusterStatus, FenceReason, MemberStatus, NodeStatus};
 use crate::raft_core::{RaftCore, current_leader};

@@ -4,7 +4,7 @@ mod fixture;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use base::engine::Engine;
+use base::engine::{Engine, Lineage};
 use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, VoteRequest};
 use tokio::time::sleep;
 use tonic::Code;
@@ -12,7 +12,8 @@ use tonic::Code;
 use self::fixture::{Machine, machines};
 use super::*;
 use crate::local::copy_guard::Floor;
-use crate::log::storage::Tombstone;
+use crate::log::hard_state::Tombstone;
+use crate::log::stored::StoredLog;
 use crate::membership::plan::MemberChange;
 use crate::transport::pool::{ConnectionClass, PeerClient};
 use crate::types::{LeaderId, LogId, NodeId, Types, Vote};
@@ -85,7 +86,7 @@ async fn a_copy_that_is_catching_up_does_not_raise_the_version_as_if_it_were_alo
     node.stop().await;
 
     (older.peers, older.max_version) = (second.peers.clone(), 2);
-    LocalStorage::new(older.engine.clone()).set_copy(true).unwrap();
+    older.engine.set_lineage(Lineage { is_copy: true, epoch: 0 }).unwrap();
     let _node = older.start().await;
     until(|| !older.engine.lineage().is_copy).await;
     write(&other.raft).await;
@@ -141,12 +142,14 @@ async fn a_node_that_was_rolled_back_stores_its_fence_before_it_writes() {
     node.stop().await;
 
     let (engine, wrote_unfenced) = (older.engine.clone(), Arc::new(AtomicBool::new(false)));
-    let (start, noted) = (engine.last_sequence(), wrote_unfenced.clone());
+    let wal = Arc::new(older.wal.clone());
+    let sequence = move || StoredLog::inspect(wal.clone()).unwrap().sequence();
+    let (start, noted, sequence_now) = (sequence(), wrote_unfenced.clone(), sequence.clone());
     older.after_each_job = Arc::new(move || {
-        noted.fetch_or(engine.last_sequence() > start && !engine.lineage().is_copy, Ordering::Relaxed);
+        noted.fetch_or(sequence_now() > start && !engine.lineage().is_copy, Ordering::Relaxed);
     });
     // A start ends after the first round of probes.
     let _node = older.start().await;
-    assert!(older.engine.lineage().is_copy && older.engine.last_sequence() > start);
+    assert!(older.engine.lineage().is_copy && sequence() > start);
     assert!(!wrote_unfenced.load(Ordering::Relaxed));
 }

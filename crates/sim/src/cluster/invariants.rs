@@ -1,4 +1,4 @@
-//! Checks the safety properties of Raft after each write and each sync of any node.
+//! Checks the safety properties of Raft after each change to any node's disk.
 //!
 //! It reads only the disks, so it trusts nothing that a node believes. An entry counts as committed once any
 //! node has applied it.
@@ -7,12 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use base::memory_engine::MemoryEngine;
+use base::directory::Directory;
 use raft::testing::{LeaderId, Membership, encode_entry};
-use raft::{ClusterId, Identity, LocalStorage, LogId, NodeId, Payload};
+use raft::{ClusterId, HardState, Identity, LogId, NodeId, Payload, StoredLog};
 use store::{Store, read_settings};
 
 use crate::reach::RarePath;
+use crate::world::disk::Contents;
 use crate::world::trace::Trace;
 
 pub struct Invariants {
@@ -90,16 +91,29 @@ impl Invariants {
         self.nodes.remove(&node);
     }
 
-    pub fn check_written(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
-        let storage = LocalStorage::new(database.clone());
-        let Some(Identity { node, .. }) = storage.identity()? else {
+    pub fn check(&mut self, contents: &Contents) -> Result<()> {
+        let Contents { log, wal, .. } = contents;
+        let HardState { identity: Some(identity), vote, last_purged, .. } = log.hard_state() else {
             return Ok(());
         };
-        self.check_log(&storage, None)?;
+        self.check_log(log, None)?;
+        if wal.list()?.iter().all(|name| !name.ends_with(".wal") || wal.is_synced(name)) {
+            self.check_synced(log, &identity, vote.map(|vote| vote.leader_id))?;
+        }
+        self.check_state(contents, identity.node, last_purged)
+    }
+
+    fn check_state(
+        &mut self,
+        Contents { database, log, .. }: &Contents,
+        node: NodeId,
+        purged: Option<LogId>,
+    ) -> Result<()> {
+        let durable = Store::new(Arc::new(database.after_crash(0))).view()?.applied()?;
+        ensure!(purged <= durable, "it has purged entries that its state lacks after a crash");
 
         let view = Store::new(database.clone()).view()?;
-        let (applied, last_entry) = (view.meta()?.last_log_id, storage.last_log_id()?);
-        ensure!(storage.last_purged()? <= applied, "it has purged entries that its state lacks");
+        let (applied, last_entry) = (view.applied()?, log.last_log_id());
         let seen = self.nodes.entry(node).or_default();
         let (applied_before, last_before) = (
             std::mem::replace(&mut seen.applied, applied),
@@ -126,39 +140,35 @@ impl Invariants {
         Ok(())
     }
 
-    pub fn check_synced(&mut self, database: &Arc<MemoryEngine>) -> Result<()> {
-        let storage = LocalStorage::new(database.clone());
-        let Some(Identity { node, cluster, .. }) = storage.identity()? else {
-            return Ok(());
-        };
+    fn check_synced(&mut self, log: &StoredLog, identity: &Identity, vote: Option<LeaderId>) -> Result<()> {
+        let Identity { node, cluster, .. } = *identity;
         self.cluster = self.cluster.or(cluster);
         ensure!(cluster.is_none() || cluster == self.cluster, "it belongs to a second cluster");
-        let vote = storage.vote()?.map(|vote| vote.leader_id);
         let before = std::mem::replace(&mut self.nodes.entry(node).or_default().synced_vote, vote);
         ensure!(vote >= before, "its vote has gone back");
         // The first entry is written before any vote.
-        let last = storage.last_log_id()?.filter(|last| last.index > 0);
+        let last = log.last_log_id().filter(|last| last.index > 0);
         ensure!(
             vote >= last.map(|last| last.leader_id),
             "it has an entry of a leader that its vote is below"
         );
-        self.check_log(&storage, Some(node))
+        self.check_log(log, Some(node))
     }
 
-    /// Tells the checks that the node has started, and so may have lost what it had not synced.
-    pub fn note_start(&mut self, node: NodeId) {
+    /// Tells the checks that the node's process has ended, and so may have lost what it had not synced.
+    pub fn note_crash(&mut self, node: NodeId) {
         let seen = self.nodes.entry(node).or_default();
         (seen.applied, seen.last_entry) = (None, None);
     }
 
     /// Log matching: entries of one id have the same content and follow the same entry. This reads back to the
     /// last entry that is known, and known to be synced by `synced_by`.
-    fn check_log(&mut self, storage: &LocalStorage, synced_by: Option<NodeId>) -> Result<()> {
-        let (mut unchecked, mut previous) = (Vec::new(), storage.last_purged()?);
-        let end = storage.last_log_id()?.map_or(0, |last| last.index + 1);
+    fn check_log(&mut self, log: &StoredLog, synced_by: Option<NodeId>) -> Result<()> {
+        let (mut unchecked, mut previous) = (Vec::new(), log.hard_state().last_purged);
+        let end = log.last_log_id().map_or(0, |last| last.index + 1);
         for index in (previous.map_or(0, |purged| purged.index + 1)..end).rev() {
-            let entry = storage.read_entries(index..index + 1, |entries| entries.next());
-            let entry = entry.with_context(|| format!("its log has a gap at index {index}"))??;
+            let entry = log.read_some(index..index + 1)?.pop();
+            let entry = entry.with_context(|| format!("its log has a gap at index {index}"))?;
             let known = self.entries.get(&entry.log_id);
             if known.is_some_and(|known| synced_by.is_none_or(|node| known.synced_by.contains(&node))) {
                 previous = Some(entry.log_id);

@@ -8,7 +8,7 @@ use base::engine::{Engine, Lineage};
 use base::memory_engine::MemoryEngine;
 use parking_lot::Mutex;
 use promises::operation::{NodeIndex, Time};
-use raft::{LocalStorage, Member, NodeId};
+use raft::{Member, NodeId};
 use service::Services;
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -16,7 +16,7 @@ use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
 use crate::fault::Stop;
-use crate::world::disk::Disk;
+use crate::world::disk::{Contents, Disk};
 use crate::world::files::Files;
 use crate::world::os::now;
 use crate::world::process::Process;
@@ -52,7 +52,7 @@ pub struct ClientPort {
 /// A data directory, as it was at some time.
 #[derive(Clone, Default)]
 pub struct DirectoryImage {
-    pub database: Arc<MemoryEngine>,
+    pub contents: Contents,
     files: Files,
 }
 
@@ -75,11 +75,15 @@ impl Machine {
     }
 
     pub fn database(&self) -> Arc<MemoryEngine> {
-        self.disk.database.lock().clone()
+        self.contents().database
+    }
+
+    pub fn contents(&self) -> Contents {
+        self.disk.contents.lock().clone()
     }
 
     pub fn node_id(&self) -> Option<NodeId> {
-        node_id_in(&self.database())
+        self.contents().node_id()
     }
 
     /// Returns the node's id, unless its directory is a copy or was rolled back.
@@ -132,12 +136,12 @@ impl Machine {
     }
 
     pub fn image(&self) -> DirectoryImage {
-        DirectoryImage { database: self.database().after_crash(0).into(), files: self.files.lock().clone() }
+        DirectoryImage { contents: self.contents().synced(), files: self.files.lock().clone() }
     }
 
     /// No process may run during this, or during the methods that use it.
     pub fn put_back(&self, image: &DirectoryImage) {
-        *self.disk.database.lock() = image.database.after_crash(0).into();
+        *self.disk.contents.lock() = image.contents.synced();
         *self.files.lock() = image.files.clone();
         self.forget_rollback();
     }
@@ -153,7 +157,7 @@ impl Machine {
     /// Unlike a copy, the directory does not show that it is old.
     pub fn roll_back(&self, image: &DirectoryImage) {
         self.put_back(image);
-        *self.rolled_back_in.lock() = Some(image.database.lineage().epoch);
+        *self.rolled_back_in.lock() = Some(image.contents.database.lineage().epoch);
     }
 
     /// Does what the node's check of its files does with a directory that was copied.
@@ -161,8 +165,4 @@ impl Machine {
         let database = self.database();
         database.set_lineage(Lineage { is_copy: true, ..database.lineage() }).ok();
     }
-}
-
-pub fn node_id_in(database: &Arc<MemoryEngine>) -> Option<NodeId> {
-    Some(LocalStorage::new(database.clone()).identity().ok()??.node)
 }

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use base::memory_engine::MemoryEngine;
 use itertools::Itertools;
 use parking_lot::Mutex;
 use promises::operation::NodeIndex;
@@ -17,13 +16,14 @@ use crate::cluster::machine::Machine;
 use crate::cluster::node::{Host, serve};
 use crate::plan::MACHINES_MAX;
 use crate::reach::RarePath;
-use crate::world::disk::{DiskEngine, DiskObserver};
+use crate::world::disk::Contents;
 use crate::world::network::Links;
 use crate::world::os::now;
 use crate::world::process::{End, Process};
 use crate::world::scheduler::Scheduler;
 use crate::world::socket::Tcp;
 use crate::world::state::World;
+use crate::world::storage::ProcessStorage;
 
 const RESTART_AFTER: Duration = Duration::from_millis(20);
 
@@ -129,15 +129,25 @@ impl Cluster {
         links.set_power(node, true);
         process.on_end(move |end| links.set_power(node, end != End::PowerCut));
         *machine.process.lock() = Some(process.clone());
-        machine.node_id().inspect(|id| self.invariants.lock().note_start(*id));
 
         let (tcp, invariants) = (self.tcp.clone(), self.invariants.clone());
-        let host = Host { machine: machine.clone(), process: process.clone(), tcp, invariants };
-        let engine =
-            Arc::new(DiskEngine::open(machine.disk.clone(), process.clone(), Arc::new(host.clone())));
+        let (checked, trace) = (invariants.clone(), self.world.trace.clone());
+        let check = move |contents: &Contents| {
+            if let Err(cause) = checked.lock().check(contents) {
+                trace.violation(format_args!("Raft's invariants: on {node}, {cause:#}"));
+            }
+        };
+        check(&machine.contents());
+        let storage = ProcessStorage::open(machine.disk.clone(), process.clone(), Box::new(check.clone()));
+        let (ended, noted) = (machine.clone(), invariants.clone());
+        process.on_end(move |_| {
+            ended.node_id().inspect(|id| noted.lock().note_crash(*id));
+            check(&ended.contents());
+        });
+        let host = Host { machine: machine.clone(), process: process.clone(), storage, tcp, invariants };
         let (clients, raft) = self.scheduler.add_process(&process)?;
-        let serving = serve(host.clone(), engine.clone(), self.peers_of(machine)?, raft);
-        clients.spawn(async move { exit(&host, serving.await, engine.has_failed()) });
+        let serving = serve(host.clone(), self.peers_of(machine)?, raft);
+        clients.spawn(async move { exit(&host, serving.await) });
         Ok(process)
     }
 
@@ -150,7 +160,7 @@ impl Cluster {
 }
 
 /// A node may stop by itself only because its disk has failed, or to rebuild itself.
-fn exit(Host { machine, process, .. }: &Host, result: Result<()>, has_disk_failed: bool) {
+fn exit(Host { machine, process, storage, .. }: &Host, result: Result<()>) {
     if !process.is_alive() {
         return;
     }
@@ -163,26 +173,10 @@ fn exit(Host { machine, process, .. }: &Host, result: Result<()>, has_disk_faile
             trace.reach(RarePath::CopyRebuilt);
             machine.wipe();
         }
-        Err(_) if has_disk_failed => {
+        Err(_) if storage.has_failed() => {
             trace.note(format_args!("{node} has stopped, as its disk has failed"));
             trace.reach(RarePath::StoppedByDisk);
         }
         Err(cause) => trace.violation(format_args!("{node} has stopped by itself: {cause:#}")),
-    }
-}
-
-impl DiskObserver for Host {
-    fn written(&self, database: &Arc<MemoryEngine>) {
-        report(self, self.invariants.lock().check_written(database));
-    }
-
-    fn synced(&self, database: &Arc<MemoryEngine>) {
-        report(self, self.invariants.lock().check_synced(database));
-    }
-}
-
-fn report(Host { process, .. }: &Host, checked: Result<()>) {
-    if let Err(cause) = checked {
-        process.world.trace.violation(format_args!("Raft's invariants: on {}, {cause:#}", process.node));
     }
 }

@@ -14,10 +14,10 @@ use base::net::{ByteStream, Network};
 use futures::future::BoxFuture;
 use model::CommandVersion;
 use promises::operation::NodeIndex;
-use raft::{LocalStorage, LogRetention, Peers, RaftSettings};
+use raft::{LocalStorage, LogRetention, Peers, RaftSettings, StoredLog};
 use rand::Rng;
 use service::{AuthSettings, RateLimits, ServiceSettings, Setup};
-use store::DumpPaths;
+use store::{DumpPaths, Store, replay};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
@@ -25,11 +25,12 @@ use crate::cluster::invariants::Invariants;
 use crate::cluster::machine::{ClientPort, Machine};
 use crate::plan::MACHINES_MAX;
 use crate::reach::RarePath;
-use crate::world::disk::{DiskEngine, RESERVE_BYTES};
+use crate::world::disk::RESERVE_BYTES;
 use crate::world::files::ProcessFiles;
 use crate::world::os::{CLOCK_AT_START, now};
 use crate::world::process::Process;
 use crate::world::socket::Tcp;
+use crate::world::storage::ProcessStorage;
 
 pub const DUMP_DIR: &str = "dump";
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
@@ -40,12 +41,13 @@ const SLOW_STOP_TIME: Duration = Duration::from_secs(2);
 pub struct Host {
     pub machine: Arc<Machine>,
     pub process: Arc<Process>,
+    pub storage: ProcessStorage,
     pub tcp: Arc<Tcp>,
     pub invariants: Arc<parking_lot::Mutex<Invariants>>,
 }
 
 /// Runs until the process is told to terminate, or until a part fails.
-pub async fn serve(host: Host, engine: Arc<DiskEngine>, peers: Peers, raft_runtime: Handle) -> Result<()> {
+pub async fn serve(host: Host, peers: Peers, raft_runtime: Handle) -> Result<()> {
     let Host { machine, process, tcp, .. } = &host;
     let (plan, name) = (&process.world.plan, machine.index.to_string());
     let env = Env::new(Parts {
@@ -56,7 +58,7 @@ pub async fn serve(host: Host, engine: Arc<DiskEngine>, peers: Peers, raft_runti
         executor: Box::new(host.clone()),
         failpoints: Some(Box::new(host.clone())),
     });
-    let storage = LocalStorage::new(engine.clone());
+    let (engine, storage) = (Arc::new(host.storage.clone()), open_storage(&host, &env)?);
     let setup = Setup {
         identity: storage.claim(&env, &name)?,
         env,
@@ -117,6 +119,19 @@ pub async fn serve(host: Host, engine: Arc<DiskEngine>, peers: Peers, raft_runti
     node.stop().await
 }
 
+fn open_storage(Host { machine, process, storage, .. }: &Host, env: &Env) -> Result<LocalStorage> {
+    let (found, engine) = (StoredLog::inspect(Arc::new(storage.clone()))?, Arc::new(storage.clone()));
+    found.lost_tail().cloned().map_or(Ok(()), Err)?;
+    machine.disk.contents.lock().log = found.log.clone();
+    let local = LocalStorage::open(env, &found, engine.clone(), process.world.plan.segment_bytes)?;
+    storage.observe_log();
+    if found.committed() > Store::new(engine.clone()).view()?.applied()? {
+        process.world.trace.reach(RarePath::EntriesReplayed);
+    }
+    replay(env, &found, engine)?;
+    Ok(local)
+}
+
 impl WallClock for Host {
     fn now_ms(&self) -> u64 {
         let offset_ms = self.machine.clock_offset_ms.load(Ordering::Relaxed);
@@ -142,11 +157,12 @@ impl Network for Host {
 
 impl Executor for Host {
     fn spawn_blocking(&self, job: Box<dyn FnOnce() + Send>) {
-        let runtime = Handle::current();
+        let (runtime, storage) = (Handle::current(), self.storage.clone());
         self.process.jobs.add(self.machine.disk.latency(&self.process.world), move || {
             let _entered = runtime.enter();
             // The panic hook has recorded any panic as a violation.
             std::panic::catch_unwind(std::panic::AssertUnwindSafe(job)).ok();
+            storage.observe_log();
         });
     }
 }

@@ -4,23 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
+use base::env::Env;
 use bytes::Bytes;
 use futures::{TryStreamExt, stream};
 use model::ApplyError;
 use promises::operation::{Key, Time, Value};
-use raft::{ClusterId, LocalStorage, RecoveryInfo};
+use raft::{ClusterId, LocalStorage, RecoveryInfo, SEGMENT_BYTES, StoredLog};
 use rand::RngExt;
 use service::{AdminError, ServiceError};
-use store::{Store, recovery_commands};
+use store::{Store, recovery_commands, replay};
 use tokio::time::sleep;
 
 use crate::cluster::machine::Machine;
 use crate::cluster::machines::Cluster;
 use crate::fault::{Fault, Stop};
 use crate::nemesis::choice::victim;
+use crate::wait::until;
 use crate::workload::connection::Connection;
 use crate::workload::listener::{compare, open_stream};
 use crate::workload::target::Target;
+use crate::world::disk::Contents;
 use crate::world::os::{CLOCK_AT_START, now};
 
 const ISOLATION_MAX: Duration = Duration::from_secs(3);
@@ -51,14 +54,20 @@ pub async fn choose_survivor(cluster: &Cluster) -> Option<Remains> {
     cluster.world.allow_faults(false);
     let connection = Connection::open(cluster, machine.index)?;
     connection.call(async |services, _| services.availability.barrier().await).await.ok()?.ok()?;
-    // This keeps a power cut from taking what the node has just applied.
+    // A node may apply an entry before it has written it, and only what is in its log survives.
+    let (Contents { database, log, .. }, process) = (machine.contents(), machine.running()?);
+    let applied = Store::new(database).view().ok()?.applied().ok()?;
+    until(ISOLATION_MAX, || log.last_log_id() >= applied).await;
+    (process.is_alive() && log.last_log_id() >= applied).then_some(())?;
+    // This keeps a power cut from taking what the node has just written.
     machine.stop(Stop::Kill, Duration::ZERO);
     let end = now() + cluster.world.up_to(ISOLATION_MAX);
     for other in &cluster.machines {
         cluster.tcp.links.change(other.index, machine.index, |link| link.cut_until = end);
     }
     sleep(end - now()).await;
-    let is_fit = read_survivor(&machine).is_ok_and(|info| !info.was_removed);
+    let is_fit = read_survivor(&machine.contents().after_crash(&cluster.world, false))
+        .is_ok_and(|(info, _)| !info.was_removed);
     is_fit.then_some(Remains { as_of, source: Source::Survivor(machine) })
 }
 
@@ -83,12 +92,13 @@ pub fn destroy(cluster: &Cluster, source: &Source) {
 
 /// Does what `raftconf cluster recover` does, and starts the node.
 pub fn force_new_cluster(cluster: &Cluster, survivor: &Machine) -> Result<()> {
-    let (world, database) = (&cluster.world, survivor.database());
+    let (world, contents) = (&cluster.world, survivor.contents());
     let (id, time_ms) = (ClusterId(world.with_rng(|rng| rng.random())), (CLOCK_AT_START + now()).as_millis());
-    let storage = LocalStorage::new(database.clone());
-    read_survivor(survivor)?.force_new_cluster(&storage, id, recovery_commands(time_ms as u64))?;
+    let (info, storage) = read_survivor(&contents)?;
+    info.force_new_cluster(&storage, id, recovery_commands(time_ms as u64))?;
+    *survivor.disk.contents.lock() = contents.synced();
     world.trace.fault(Fault::ForcedRecovery, survivor.index);
-    cluster.begin(vec![survivor.index], Store::new(database).view()?.meta()?.last_log_id);
+    cluster.begin(vec![survivor.index], Store::new(contents.database).view()?.applied()?);
     Ok(())
 }
 
@@ -112,8 +122,11 @@ pub async fn restore(lost: &Target, file: Bytes) -> Option<Result<Restored>> {
     })
 }
 
-fn read_survivor(machine: &Machine) -> Result<RecoveryInfo> {
-    let database = machine.database();
-    let meta = Store::new(database.clone()).view()?.meta()?;
-    RecoveryInfo::read(&LocalStorage::new(database), meta)?.context("the survivor holds no data")
+/// Opens the log, and replays it.
+fn read_survivor(Contents { database, wal, .. }: &Contents) -> Result<(RecoveryInfo, LocalStorage)> {
+    let (env, found) = (Env::system(), StoredLog::inspect(Arc::new(wal.clone()))?);
+    replay(&env, &found, database.clone())?;
+    let info = RecoveryInfo::read(&found.log, Store::new(database.clone()).view()?.meta()?);
+    let storage = LocalStorage::open(&env, &found, database.clone(), SEGMENT_BYTES)?;
+    Ok((info.context("the survivor holds no data")?, storage))
 }

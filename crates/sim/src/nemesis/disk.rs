@@ -8,15 +8,15 @@ use std::time::Duration;
 use base::engine::Engine;
 use promises::operation::Time;
 use raft::testing::Membership;
-use raft::{LocalStorage, Member};
+use raft::{Member, StoredLog};
 
 use crate::cluster::invariants::is_quorum;
-use crate::cluster::machine::{DirectoryImage, Machine, node_id_in};
+use crate::cluster::machine::{DirectoryImage, Machine};
 use crate::cluster::machines::Cluster;
 use crate::fault::Stop;
 use crate::nemesis::choice::{span, victim};
 use crate::plan::MACHINES_MAX;
-use crate::world::disk::{DiskFaults, RESERVE_BYTES};
+use crate::world::disk::{Contents, DiskFaults, RESERVE_BYTES};
 use crate::world::os::now;
 
 const SLOW_BY_MAX: Duration = Duration::from_millis(500);
@@ -60,7 +60,7 @@ pub fn put_back_copy(cluster: &Cluster, images: &Images) -> Option<String> {
     };
     let machine = expendable(cluster).or_else(|| victim(cluster).filter(has_witness))?;
     let image = &images[machine.index.0];
-    (node_id_in(&image.database)? == machine.node_id()?).then_some(())?;
+    (image.contents.node_id()? == machine.node_id()?).then_some(())?;
     Some(while_down(cluster, &machine, || {
         machine.put_back(image);
         machine.mark_as_copy();
@@ -73,13 +73,13 @@ pub fn roll_back(cluster: &Cluster, images: &Images) -> Option<String> {
     let is_member = |machine: &Arc<Machine>| cluster.members().iter().any(|one| one.index == machine.index);
     let machine = expendable(cluster).filter(is_member)?;
     let (image, id) = (&images[machine.index.0], machine.intact_id()?);
-    let (epoch, sequence) = (image.database.lineage().epoch, image.database.last_sequence());
+    let (epoch, sequence) = (image.contents.database.lineage().epoch, sequence_of(&image.contents)?);
     let remembers = |peer: &Arc<Machine>| {
-        let positions = LocalStorage::new(peer.image().database).peer_positions().unwrap_or_default();
+        let positions = peer.contents().synced().log.hard_state().peer_positions;
         let position = positions.get(&id).map(|known| (known.position.epoch, known.position.sequence));
         peer.intact_id().is_some() && (peer.index == machine.index || position > Some((epoch, sequence)))
     };
-    (node_id_in(&image.database) == Some(id) && cluster.members().iter().all(remembers)).then_some(())?;
+    (image.contents.node_id() == Some(id) && cluster.members().iter().all(remembers)).then_some(())?;
     // A node that once voted alone needs no peer to go on, and a partition may keep it from hearing of one.
     (!cluster.invariants.lock().has_voted_alone(&machine.member().name)).then_some(())?;
     Some(while_down(cluster, &machine, || machine.roll_back(image)))
@@ -90,6 +90,10 @@ pub fn copy_all(cluster: &Cluster) -> Option<String> {
     let members = are_intact(cluster, &cluster.possible_memberships()).then(|| cluster.members())?;
     members.iter().for_each(|machine| _ = while_down(cluster, machine, || machine.mark_as_copy()));
     Some(format!("{} members", members.len()))
+}
+
+fn sequence_of(contents: &Contents) -> Option<u64> {
+    Some(StoredLog::inspect(Arc::new(contents.wal.clone())).ok()?.sequence())
 }
 
 fn are_intact(cluster: &Cluster, memberships: &[Membership]) -> bool {

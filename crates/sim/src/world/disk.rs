@@ -1,19 +1,16 @@
-//! A machine's disk, and the engine through which one process uses the database on it.
+//! A machine's disk: what it holds, and its faults.
 
-use std::io;
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base::engine::{Batch, Engine, EngineSnapshot, EngineStats, Family, Lineage};
+use base::memory_directory::MemoryDirectory;
 use base::memory_engine::MemoryEngine;
 use parking_lot::Mutex;
 use promises::operation::Time;
-use tokio::sync::SetOnce;
+use raft::{LocalStorage, NodeId, StoredLog};
 
 use crate::reach::RarePath;
 use crate::world::os::now;
-use crate::world::process::{End, Process};
 use crate::world::state::World;
 
 pub const RESERVE_BYTES: u64 = 256 << 20;
@@ -32,29 +29,18 @@ pub struct DiskFaults {
 
 #[derive(Default)]
 pub struct Disk {
-    /// While a process runs, this is the engine that it writes to.
-    pub database: Mutex<Arc<MemoryEngine>>,
+    /// While a process runs, these are what it writes to.
+    pub contents: Mutex<Contents>,
     pub faults: Mutex<DiskFaults>,
 }
 
-/// It is told of each write and each sync, after it has happened.
-pub trait DiskObserver: Send + Sync {
-    fn written(&self, database: &Arc<MemoryEngine>);
-
-    fn synced(&self, database: &Arc<MemoryEngine>);
-}
-
-pub struct DiskEngine {
-    disk: Arc<Disk>,
-    database: Arc<MemoryEngine>,
-    process: Arc<Process>,
-    observer: Arc<dyn DiskObserver>,
-    failure: Arc<SetOnce<io::ErrorKind>>,
-}
-
-struct DiskBatch<'a> {
-    engine: &'a DiskEngine,
-    batch: Box<dyn Batch + 'a>,
+/// A node's database and write-ahead log. A clone shares them.
+#[derive(Clone)]
+pub struct Contents {
+    pub database: Arc<MemoryEngine>,
+    pub wal: MemoryDirectory,
+    /// This reads `wal`.
+    pub log: Arc<StoredLog>,
 }
 
 impl Disk {
@@ -72,110 +58,48 @@ impl Disk {
     }
 }
 
-impl DiskEngine {
-    pub fn open(disk: Arc<Disk>, process: Arc<Process>, observer: Arc<dyn DiskObserver>) -> Self {
-        let (database, failure) = (disk.database.lock().clone(), Arc::<SetOnce<_>>::default());
-        observer.written(&database);
-        observer.synced(&database);
-        let (world, on_disk, has_failed) = (process.world.clone(), disk.clone(), failure.clone());
-        process.on_end(move |end| {
-            let mut database = on_disk.database.lock();
-            // The kernel may drop what it has failed to sync. A batch that is torn counts as lost.
-            let (unsynced, may_lose) =
-                (database.unsynced_batches(), end == End::PowerCut || has_failed.initialized());
-            let kept = if may_lose { world.below(unsynced + 1) } else { unsynced };
-            if kept < unsynced {
+impl Default for Contents {
+    fn default() -> Self {
+        Self::new(MemoryEngine::default(), empty_log())
+    }
+}
+
+impl Contents {
+    /// A log that cannot be read counts as empty here. The node's next start fails on it, and so fails the run.
+    fn new(database: MemoryEngine, wal: MemoryDirectory) -> Self {
+        let found =
+            StoredLog::inspect(Arc::new(wal.clone())).or_else(|_| StoredLog::inspect(Arc::new(empty_log())));
+        Self { database: database.into(), wal, log: found.expect("an empty log is intact").log }
+    }
+
+    pub fn node_id(&self) -> Option<NodeId> {
+        Some(self.log.hard_state().identity?.node)
+    }
+
+    /// Returns a copy of what is synced.
+    pub fn synced(&self) -> Self {
+        Self::new(self.database.after_crash(0), self.wal.after_power_cut(|_| 0))
+    }
+
+    /// Returns a copy of what the end of a process leaves. The database keeps what it has happened to flush, and
+    /// the log all that was written, unless the kernel has lost its cache too.
+    pub fn after_crash(&self, world: &World, is_cache_lost: bool) -> Self {
+        let flushed = if world.chance(0.5) { world.below(self.database.unsynced_batches() + 1) } else { 0 };
+        let keeps_most = world.chance(0.5);
+        let kept = |changes| {
+            let kept = if keeps_most && world.chance(0.8) { changes } else { world.below(changes + 1) };
+            if kept < changes {
                 world.trace.reach(RarePath::UnsyncedWritesLost);
             }
-            *database = database.after_crash(kept).into();
-        });
-        Self { disk, database, process, observer, failure }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failure.initialized()
-    }
-
-    pub async fn failure(&self) -> io::Error {
-        (*self.failure.wait().await).into()
-    }
-
-    fn change(&self, is_sync: bool, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        if self.disk.free_bytes() == 0 {
-            self.failure.set(io::ErrorKind::StorageFull).ok();
-        } else if is_sync && now() < self.disk.faults.lock().failing_syncs_until {
-            self.failure.set(io::ErrorKind::Other).ok();
-        }
-        if let Some(&kind) = self.failure.get() {
-            return Err(kind.into());
-        }
-        self.process.may_crash();
-        change()?;
-        if self.process.is_alive() {
-            self.process.world.trace.add((is_sync, self.database.last_sequence()));
-            if is_sync { self.observer.synced(&self.database) } else { self.observer.written(&self.database) }
-        }
-        self.process.may_crash();
-        Ok(())
+            kept
+        };
+        let wal = if is_cache_lost { self.wal.after_power_cut(kept) } else { self.wal.fork() };
+        Self::new(self.database.after_crash(flushed), wal)
     }
 }
 
-impl Engine for DiskEngine {
-    fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot> {
-        self.database.clone().snapshot()
-    }
-
-    fn batch(&self, bytes: usize) -> Box<dyn Batch + '_> {
-        Box::new(DiskBatch { engine: self, batch: self.database.batch(bytes) })
-    }
-
-    fn sync(&self) -> io::Result<()> {
-        self.change(true, || self.database.sync())
-    }
-
-    fn last_sequence(&self) -> u64 {
-        self.database.last_sequence()
-    }
-
-    fn lineage(&self) -> Lineage {
-        self.database.lineage()
-    }
-
-    fn set_lineage(&self, lineage: Lineage) -> io::Result<()> {
-        self.change(false, || self.database.set_lineage(lineage))
-    }
-
-    fn compact(&self) -> io::Result<bool> {
-        self.database.compact()
-    }
-
-    fn free_bytes(&self) -> io::Result<u64> {
-        Ok(self.disk.free_bytes())
-    }
-
-    fn stats(&self) -> EngineStats {
-        self.database.stats()
-    }
-}
-
-impl Batch for DiskBatch<'_> {
-    fn put(&mut self, family: Family, key: &[u8], value: &[u8]) {
-        self.batch.put(family, key, value);
-    }
-
-    fn delete(&mut self, family: Family, key: &[u8]) {
-        self.batch.delete(family, key);
-    }
-
-    fn delete_range(&mut self, family: Family, range: Range<Vec<u8>>) {
-        self.batch.delete_range(family, range);
-    }
-
-    fn is_empty(&self) -> bool {
-        self.batch.is_empty()
-    }
-
-    fn write(self: Box<Self>) -> io::Result<()> {
-        self.engine.change(false, || self.batch.write())
-    }
+fn empty_log() -> MemoryDirectory {
+    let wal = MemoryDirectory::default();
+    LocalStorage::create(&wal, 0).expect("memory takes any write");
+    wal
 }

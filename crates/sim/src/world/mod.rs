@@ -12,4 +12,5 @@ pub mod process;
 pub mod scheduler;
 pub mod socket;
 pub mod state;
+pub mod storage;
 pub mod trace;

@@ -6,48 +6,25 @@
 use std::io;
 use std::path::Path;
 
+use base::damage::Damage;
 use rocksdb::{DB, ErrorKind, ReadOptions};
 
 use crate::engine::manifest::Manifest;
-use crate::engine::options::FAMILIES;
 use crate::engine::watermark::Watermark;
 use crate::engine::{options, wal};
-
-/// Synced data is missing or wrong.
-#[derive(Debug, thiserror::Error)]
-#[error(
-    "the database is damaged ({cause}); if a majority of the cluster is healthy, move the data directory \
-     away and start the node again, which then copies their data; if not, restore a backup, \
-     or run: raftconf cluster recover{}",
-    if *.has_intact_prefix { "" } else { " --from-dump" }
-)]
-pub struct Damage {
-    pub cause: String,
-    /// Whether only the last writes may be lost, and all earlier ones are intact.
-    pub has_intact_prefix: bool,
-}
-
-impl Damage {
-    pub fn of(error: &io::Error) -> Option<&Self> {
-        error.get_ref()?.downcast_ref()
-    }
-
-    pub(crate) fn throughout(cause: impl ToString) -> io::Error {
-        io::Error::other(Self { cause: cause.to_string(), has_intact_prefix: false })
-    }
-}
+use crate::format::Format;
 
 /// A database that is intact up to some write.
+#[derive(Default)]
 pub struct Inspection {
-    /// Open for reads only.
-    pub rocks: DB,
     pub watermark: Watermark,
     pub is_copy: bool,
     /// Why later writes may be lost, if they may.
     pub lost_tail: Option<Damage>,
 }
 
-pub fn inspect(path: &Path) -> io::Result<Inspection> {
+/// Also returns the database, open for reads only.
+pub fn inspect(path: &Path, format: Format) -> io::Result<(DB, Inspection)> {
     let manifest = Manifest::open(path).map_err(|error| match is_damage(&error) {
         true => Damage::throughout("db/CURRENT is missing, or names no manifest that exists"),
         false => error,
@@ -61,30 +38,35 @@ pub fn inspect(path: &Path) -> io::Result<Inspection> {
         return Err(Damage::throughout("its manifest lacks records that were synced"));
     }
 
-    let rocks = DB::open_cf_descriptors_read_only(&options::database(), path, options::families(), false)
-        .map_err(explain_inspection)?;
-    read_all_tables(&rocks).map_err(explain_inspection)?;
-    let flushed = last_flushed(path);
+    if watermark.is_written_over(path, &manifest)? {
+        return Err(Damage::throughout(
+            "it has files of two ages, as when an older copy is written over a directory",
+        ));
+    }
+
+    let rocks =
+        DB::open_cf_descriptors_read_only(&options::database(), path, options::families(format), false)
+            .map_err(explain_inspection)?;
+    read_all_tables(&rocks, format).map_err(explain_inspection)?;
     // A record that RocksDB has not replayed is torn, and its number means nothing.
-    if wal::first_after_gap(path, flushed)?.is_some_and(|first| first <= rocks.latest_sequence_number() + 1) {
+    if format == Format::One
+        && wal::first_after_gap(path, last_flushed(path))?
+            .is_some_and(|first| first <= rocks.latest_sequence_number() + 1)
+    {
         return Err(Damage::throughout(
             "writes are missing before its last write-ahead log, \
              as when an older copy is written over a directory",
         ));
     }
     let lost_tail = match found {
-        None => Some("db/SYNCED is missing or damaged, so nothing shows that the write-ahead log is whole"),
+        None => Some("db/SYNCED is missing or damaged, so nothing shows that it is whole"),
         Some(watermark) if rocks.latest_sequence_number() < watermark.sequence => {
-            Some("its write-ahead log lacks records that were synced")
+            Some("it lacks records that were synced")
         }
         Some(_) => None,
     };
-    Ok(Inspection {
-        rocks,
-        watermark,
-        is_copy: found.is_some() && watermark.is_of_a_copy(path, &manifest)?,
-        lost_tail: lost_tail.map(|cause| Damage { cause: cause.into(), has_intact_prefix: true }),
-    })
+    let is_copy = found.is_some() && watermark.is_of_a_copy(path, &manifest)?;
+    Ok((rocks, Inspection { watermark, is_copy, lost_tail: lost_tail.map(Damage::at_the_end) }))
 }
 
 pub fn explain(error: rocksdb::Error) -> io::Error {
@@ -114,13 +96,13 @@ fn is_damage(error: &io::Error) -> bool {
 fn last_flushed(path: &Path) -> Option<u64> {
     let mut options = options::database();
     options.set_wal_dir(path.join(".."));
-    let rocks = DB::open_cf_descriptors_read_only(&options, path, options::families(), false);
+    let rocks = DB::open_cf_descriptors_read_only(&options, path, options::families(Format::One), false);
     rocks.ok().map(|rocks| rocks.latest_sequence_number())
 }
 
 /// RocksDB checks a block only when it reads it.
-fn read_all_tables(rocks: &DB) -> Result<(), rocksdb::Error> {
-    for family in FAMILIES.into_iter().filter_map(|name| rocks.cf_handle(name)) {
+fn read_all_tables(rocks: &DB, format: Format) -> Result<(), rocksdb::Error> {
+    for family in options::family_names(format).iter().filter_map(|name| rocks.cf_handle(name)) {
         let mut options = ReadOptions::default();
         options.fill_cache(false);
         #[expect(deprecated, reason = "a compaction reads deleted ranges too, and no other option does")]

@@ -46,8 +46,7 @@ impl Manifest {
     pub fn open(database: &Path) -> io::Result<Self> {
         let current = fs::read_to_string(database.join("CURRENT"))?;
         let name = current.trim_end_matches('\n');
-        let number = name.strip_prefix("MANIFEST-").and_then(|number| number.parse().ok());
-        let number = number.ok_or(io::ErrorKind::InvalidData)?;
+        let number = number_in(name).ok_or(io::ErrorKind::InvalidData)?;
         let file = File::open(database.join(name))?;
         let synced = ManifestPrefix { number, bytes: 0, checksum: 0, file: FileId::of(&file.metadata()?) };
         Ok(Self { database: database.into(), file, synced })
@@ -65,6 +64,15 @@ impl Manifest {
 
     pub fn is_copy_of(&self, original: &ManifestPrefix) -> bool {
         self.synced.number == original.number && self.synced.file != original.file
+    }
+
+    pub fn has_successor(&self) -> io::Result<bool> {
+        let names: Vec<_> =
+            fs::read_dir(&self.database)?.map(|file| Ok(file?.file_name())).collect::<io::Result<_>>()?;
+        Ok(names
+            .iter()
+            .filter_map(|name| number_in(name.to_str()?))
+            .any(|number| number > self.synced.number))
     }
 
     /// Syncs the manifest, and returns its durable prefix. This costs one `fstat` unless the manifest has
@@ -102,4 +110,8 @@ impl Manifest {
         }
         Ok(checksum.finalize())
     }
+}
+
+fn number_in(file_name: &str) -> Option<u64> {
+    file_name.strip_prefix("MANIFEST-")?.parse().ok()
 }

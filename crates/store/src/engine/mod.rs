@@ -1,8 +1,8 @@
 //! RocksDB as the [`Engine`](base::engine::Engine) of a node.
 //!
-//! Both column families share one write-ahead log, of which a crash leaves a prefix. RocksDB cannot tell a
-//! torn tail from damage to synced records, so a `watermark` outside the database records what was synced,
-//! and `integrity` checks the files against it before they are opened for writes.
+//! It has no write-ahead log, so a sync writes its memtables to tables. RocksDB cannot tell a torn manifest from
+//! a damaged one, so a `watermark` outside the database records what was synced, and `integrity` checks the files
+//! against it before they are opened for writes. In format 1 it has a write-ahead log, which `wal` checks.
 
 pub(crate) mod integrity;
 pub(crate) mod manifest;

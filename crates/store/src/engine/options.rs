@@ -2,13 +2,15 @@
 
 use rocksdb::{BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, Options};
 
+use crate::format::Format;
+
+/// Only format 1 has this column family.
 pub const LOG_FAMILY: &str = "log";
 pub const STATE_FAMILY: &str = "state";
-pub const FAMILIES: [&str; 2] = [LOG_FAMILY, STATE_FAMILY];
 
 const BLOCK_CACHE_BYTES: usize = 32 << 20;
 const MEMTABLE_BYTES: usize = 16 << 20;
-/// Room for a slow flush: a stall in either family stops all writes.
+/// These give room for a slow flush. They also bound what a start must apply again after a crash.
 const MEMTABLES_MAX: i32 = 4;
 const FIRST_LEVEL_BYTES: u64 = 32 << 20;
 const TABLE_BYTES: u64 = 16 << 20;
@@ -38,10 +40,16 @@ pub fn database() -> Options {
     options
 }
 
-pub fn families() -> [ColumnFamilyDescriptor; 2] {
+pub fn family_names(format: Format) -> &'static [&'static str] {
+    if format == Format::One { &[LOG_FAMILY, STATE_FAMILY] } else { &[STATE_FAMILY] }
+}
+
+pub fn families(format: Format) -> impl Iterator<Item = ColumnFamilyDescriptor> {
     let cache = Cache::new_lru_cache(BLOCK_CACHE_BYTES);
-    [(LOG_FAMILY, family_options(&cache)), (STATE_FAMILY, state_options(&cache))]
-        .map(|(name, options)| ColumnFamilyDescriptor::new(name, options))
+    family_names(format).iter().map(move |&name| {
+        let options = if name == STATE_FAMILY { state_options(&cache) } else { family_options(&cache) };
+        ColumnFamilyDescriptor::new(name, options)
+    })
 }
 
 fn family_options(cache: &Cache) -> Options {

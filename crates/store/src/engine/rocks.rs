@@ -3,31 +3,40 @@
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, io};
 
-use base::engine::{
-    Batch, Cursor, Engine, EngineSnapshot, EngineStats, Family, KeyValue, Lineage, Order, Records,
-};
+use base::engine::{Batch, Cursor, Engine, EngineSnapshot, EngineStats, KeyValue, Lineage, Order, Records};
 use itertools::Itertools;
 use parking_lot::Mutex;
-use rocksdb::properties::{CUR_SIZE_ALL_MEM_TABLES, LIVE_SST_FILES_SIZE, TOTAL_SST_FILES_SIZE};
-use rocksdb::{ColumnFamily, CompactOptions, DB, ErrorKind, IteratorMode, ReadOptions, WriteBatch};
+use rocksdb::properties::{CUR_SIZE_ALL_MEM_TABLES, TOTAL_SST_FILES_SIZE};
+use rocksdb::{
+    ColumnFamily, CompactOptions, DB, ErrorKind, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
+};
 use tokio::sync::SetOnce;
 
-use crate::engine::integrity::{Damage, Inspection, explain};
-use crate::engine::options::FAMILIES;
-use crate::engine::watermark::{Watermark, WatermarkFile};
+use crate::engine::integrity::{Inspection, explain};
+use crate::engine::options::{LOG_FAMILY, STATE_FAMILY};
+use crate::engine::watermark::WatermarkFile;
 use crate::engine::{integrity, options};
+use crate::format::Format;
 
-/// A flush also begins a write-ahead log, for which RocksDB sets this much space aside.
+/// In format 1 a flush also begins a write-ahead log, for which RocksDB sets this much space aside.
 const NEW_WAL_BYTES: u64 = 24 << 20;
 
 /// A seek costs about as much as this many steps over small records.
 const STEPS_PER_SEEK: usize = 8;
 const SMALL_RECORD_BYTES: usize = 4 << 10;
 
+/// One column family of a database.
 pub struct RocksEngine {
+    database: Arc<Database>,
+    family: &'static str,
+}
+
+struct Database {
     rocks: DB,
+    is_format_1: AtomicBool,
     /// `None` if the database is open for reads only. The lock also keeps one sync from succeeding while
     /// another fails.
     watermark: Mutex<Option<WatermarkFile>>,
@@ -35,51 +44,96 @@ pub struct RocksEngine {
 }
 
 impl RocksEngine {
-    /// Makes a database in an empty directory. If it finds [`Damage`] in any other, it changes nothing.
-    pub fn open(path: &Path) -> io::Result<Arc<Self>> {
-        if fs::read_dir(path)?.next().is_none() {
-            create(path)?;
-        }
-        let Inspection { rocks, watermark, is_copy, lost_tail } = integrity::inspect(path)?;
-        drop(rocks);
-        match lost_tail {
-            Some(damage) => Err(io::Error::other(damage)),
-            None => Self::open_for_writes(path, watermark, is_copy),
-        }
+    /// Makes a database in an empty directory.
+    pub(crate) fn create(path: &Path, format: Format) -> io::Result<Arc<Self>> {
+        let mut options = options::database();
+        options.create_if_missing(true);
+        options.create_missing_column_families(true);
+        drop(DB::open_cf(&options, path, options::family_names(format)).map_err(explain)?);
+        Self::open(path, format, &Inspection::default())
     }
 
-    /// Changes nothing. Also returns why the last writes may be lost, if they may.
-    pub fn open_read_only(path: &Path) -> io::Result<(Arc<Self>, Option<Damage>)> {
-        let Inspection { rocks, lost_tail, .. } = integrity::inspect(path)?;
-        Ok((Self::new(rocks, None), lost_tail))
+    /// Changes nothing. The engine that it returns is open for reads only.
+    pub(crate) fn inspect(path: &Path, format: Format) -> io::Result<(Arc<Self>, Inspection)> {
+        integrity::inspect(path, format).map(|(rocks, found)| (Self::new(rocks, format, None), found))
     }
 
-    /// Drops all that follows an error in the write-ahead log. The watermark shows the loss until the next
-    /// sync, so no node starts on the database if the caller is interrupted.
-    pub fn open_accepting_loss(path: &Path) -> io::Result<Arc<Self>> {
-        let Inspection { rocks, mut watermark, is_copy, lost_tail } = integrity::inspect(path)?;
-        drop(rocks);
-        if lost_tail.is_some() {
-            watermark.sequence = u64::MAX;
+    /// Accepts any loss that was `found`. The watermark shows that loss until the next sync.
+    pub(crate) fn open(path: &Path, format: Format, found: &Inspection) -> io::Result<Arc<Self>> {
+        let mut before = found.watermark;
+        if found.lost_tail.is_some() {
+            before.sequence = u64::MAX;
         }
-        Self::open_for_writes(path, watermark, is_copy)
-    }
-
-    fn open_for_writes(path: &Path, found: Watermark, is_copy: bool) -> io::Result<Arc<Self>> {
-        let mut watermark = WatermarkFile::open(path, found, is_copy)?;
-        let rocks =
-            DB::open_cf_descriptors(&options::database(), path, options::families()).map_err(explain)?;
+        let mut watermark = WatermarkFile::open(path, before, found.is_copy)?;
+        let has_log = DB::list_cf(&options::database(), path).map_err(explain)?.contains(&LOG_FAMILY.into());
+        let families = options::families(if has_log { Format::One } else { format });
+        let mut rocks = DB::open_cf_descriptors(&options::database(), path, families).map_err(explain)?;
+        if has_log && format > Format::One {
+            rocks.drop_cf(LOG_FAMILY).map_err(explain)?;
+        }
         watermark.follow_new_manifest()?;
-        Ok(Self::new(rocks, Some(watermark)))
+        Ok(Self::new(rocks, format, Some(watermark)))
     }
 
-    fn new(rocks: DB, watermark: Option<WatermarkFile>) -> Arc<Self> {
-        Arc::new(Self { rocks, watermark: Mutex::new(watermark), failure: SetOnce::new() })
+    /// Whether the database holds a log of format 1. It changes nothing.
+    pub(crate) fn holds_log(path: &Path) -> bool {
+        // A node that has raised its format keeps the emptied family until its next start.
+        DB::open_cf_for_read_only(&options::database(), path, [LOG_FAMILY], false).is_ok_and(|rocks| {
+            rocks
+                .cf_handle(LOG_FAMILY)
+                .is_some_and(|log| rocks.iterator_cf(log, IteratorMode::Start).next().is_some())
+        })
+    }
+
+    /// Copies a closed database into an empty directory. Tables never change, so those are only linked.
+    pub(crate) fn copy(from: &Path, to: &Path) -> io::Result<()> {
+        for file in fs::read_dir(from)? {
+            let (file, name) = file.map(|file| (file.path(), file.file_name()))?;
+            match file.extension().is_some_and(|extension| extension == "sst") {
+                true => fs::hard_link(file, to.join(name))?,
+                false => _ = fs::copy(file, to.join(name))?,
+            }
+        }
+        Ok(())
+    }
+
+    fn new(rocks: DB, format: Format, watermark: Option<WatermarkFile>) -> Arc<Self> {
+        let is_format_1 = (format == Format::One).into();
+        let database = Database { rocks, is_format_1, watermark: watermark.into(), failure: SetOnce::new() };
+        Arc::new(Self { database: database.into(), family: STATE_FAMILY })
+    }
+
+    /// Returns `None` in any later format.
+    pub(crate) fn log_of_format_1(&self) -> Option<Arc<dyn Engine>> {
+        self.is_format_1()
+            .then(|| Arc::new(Self { database: self.database.clone(), family: LOG_FAMILY }) as _)
+    }
+
+    /// Empties the log of format 1, and writes no write-ahead log from now on. The next start drops the family.
+    pub(crate) fn end_format_1(&self) -> io::Result<()> {
+        let Some(log) = self.log_of_format_1() else {
+            return Ok(());
+        };
+        let mut batch = log.batch(0);
+        batch.delete_range(Vec::new()..vec![u8::MAX]);
+        batch.write()?;
+        self.database.is_format_1.store(false, Ordering::SeqCst);
+        // On a full disk this waits for the next sync. All that was written so far is in the write-ahead log.
+        if self.can_sync()? { self.sync().and_then(|()| log.compact()) } else { Ok(()) }
+    }
+
+    /// Returns a number that grows with each record that is written.
+    pub(crate) fn last_sequence(&self) -> u64 {
+        self.database.rocks.latest_sequence_number()
+    }
+
+    fn is_format_1(&self) -> bool {
+        self.database.is_format_1.load(Ordering::SeqCst)
     }
 
     /// Returns once the database can no longer be trusted, and the node must stop.
     pub async fn failure(&self) -> io::Error {
-        io::Error::other(self.failure.wait().await.clone())
+        io::Error::other(self.database.failure.wait().await.clone())
     }
 
     /// A read may fail transiently, for example with too many open files. Only corruption is fatal.
@@ -87,19 +141,26 @@ impl RocksEngine {
         if error.kind() == ErrorKind::Corruption { self.fail(explain(error)) } else { explain(error) }
     }
 
-    fn family(&self, family: Family) -> &ColumnFamily {
-        self.rocks.cf_handle(FAMILIES[family as usize]).expect("`open` made both families")
+    fn family(&self) -> &ColumnFamily {
+        self.database.rocks.cf_handle(self.family).expect("the database was opened with this family")
     }
 
-    fn sum_of(&self, families: &[Family], property: &rocksdb::properties::PropName) -> u64 {
-        families
-            .iter()
-            .filter_map(|family| self.rocks.property_int_value_cf(self.family(*family), property).ok()?)
+    fn all_families(&self) -> impl Iterator<Item = &ColumnFamily> {
+        [LOG_FAMILY, STATE_FAMILY].into_iter().filter_map(|name| self.database.rocks.cf_handle(name))
+    }
+
+    fn sum_of(&self, property: &rocksdb::properties::PropName) -> u64 {
+        self.all_families()
+            .filter_map(|family| self.database.rocks.property_int_value_cf(family, property).ok()?)
             .sum()
     }
 
+    fn flush(&self) -> io::Result<()> {
+        self.all_families().try_for_each(|family| self.database.rocks.flush_cf(family).map_err(explain))
+    }
+
     fn with_watermark(&self, change: impl FnOnce(&mut WatermarkFile) -> io::Result<()>) -> io::Result<()> {
-        let mut watermark = self.watermark.lock();
+        let mut watermark = self.database.watermark.lock();
         let watermark =
             watermark.as_mut().ok_or_else(|| io::Error::other("the database is open for reads only"))?;
         self.unless_failed(|| change(watermark))
@@ -107,107 +168,104 @@ impl RocksEngine {
 
     /// After one failure the kernel may have dropped the data, and a retry could succeed without it.
     fn unless_failed(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
-        match self.failure.get() {
+        match self.database.failure.get() {
             Some(cause) => Err(io::Error::other(cause.clone())),
             None => change().map_err(|error| self.fail(error)),
         }
     }
 
     fn fail(&self, error: io::Error) -> io::Error {
-        self.failure.set(error.to_string()).ok();
+        self.database.failure.set(error.to_string()).ok();
         error
     }
 }
 
-const BOTH: [Family; 2] = [Family::Log, Family::State];
-
 impl Engine for RocksEngine {
     fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot> {
-        Arc::new(RocksSnapshot::new(self, |engine| engine.rocks.snapshot()))
+        Arc::new(RocksSnapshot::new(self, |engine| engine.database.rocks.snapshot()))
     }
 
     fn batch(&self, bytes: usize) -> Box<dyn Batch + '_> {
-        let families = BOTH.map(|family| self.family(family));
-        Box::new(RocksBatch { engine: self, families, batch: WriteBatch::with_capacity_bytes(bytes) })
+        Box::new(RocksBatch {
+            engine: self,
+            family: self.family(),
+            batch: WriteBatch::with_capacity_bytes(bytes),
+        })
     }
 
     fn sync(&self) -> io::Result<()> {
         self.with_watermark(|watermark| {
+            if !self.is_format_1() {
+                // The manifest lists all that a flush has written, so no sequence number is needed.
+                return self.flush().and_then(|()| watermark.advance(0));
+            }
             let sequence = self.last_sequence();
-            self.rocks.flush_wal(true).map_err(explain).and_then(|()| watermark.advance(sequence))
+            self.database.rocks.flush_wal(true).map_err(explain).and_then(|()| watermark.advance(sequence))
         })
     }
 
-    fn last_sequence(&self) -> u64 {
-        self.rocks.latest_sequence_number()
+    fn can_sync(&self) -> io::Result<bool> {
+        Ok(self.free_bytes()? >= self.sum_of(CUR_SIZE_ALL_MEM_TABLES) + NEW_WAL_BYTES)
     }
 
     fn lineage(&self) -> Lineage {
-        self.watermark.lock().as_ref().map(WatermarkFile::lineage).unwrap_or_default()
+        self.database.watermark.lock().as_ref().map(WatermarkFile::lineage).unwrap_or_default()
     }
 
     fn set_lineage(&self, lineage: Lineage) -> io::Result<()> {
         self.with_watermark(|watermark| watermark.set_lineage(lineage))
     }
 
-    fn compact(&self) -> io::Result<bool> {
-        // A flush that runs out of space would stop the node.
-        if self.free_bytes()? < self.sum_of(&BOTH, CUR_SIZE_ALL_MEM_TABLES) + NEW_WAL_BYTES {
-            return Ok(false);
-        }
-        for family in BOTH {
-            self.rocks.flush_cf(self.family(family)).map_err(explain)?;
-        }
+    fn compact(&self) -> io::Result<()> {
+        self.flush()?;
         let mut options = CompactOptions::default();
         options.set_exclusive_manual_compaction(false);
-        for family in BOTH {
-            self.rocks.compact_range_cf_opt(self.family(family), None::<&[u8]>, None::<&[u8]>, &options);
+        // In format 1 nothing else compacts the log.
+        for family in self.all_families().filter(|_| self.is_format_1()).chain([self.family()]) {
+            self.database.rocks.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
         }
-        Ok(true)
+        Ok(())
     }
 
     fn free_bytes(&self) -> io::Result<u64> {
-        let space = rustix::fs::statvfs(self.rocks.path())?;
+        let space = rustix::fs::statvfs(self.database.rocks.path())?;
         Ok(space.f_bavail.saturating_mul(space.f_frsize))
     }
 
     fn stats(&self) -> EngineStats {
-        let report = |family| {
-            self.rocks.property_value_cf(self.family(family), "rocksdb.cf-write-stall-stats").ok()?
-        };
+        let report =
+            |family| self.database.rocks.property_value_cf(family, "rocksdb.cf-write-stall-stats").ok()?;
         EngineStats {
-            log_bytes: self.sum_of(&[Family::Log], LIVE_SST_FILES_SIZE),
-            table_bytes: self.sum_of(&BOTH, TOTAL_SST_FILES_SIZE),
-            stalls: BOTH.into_iter().filter_map(report).map(|report| count_stalls(&report)).sum(),
+            table_bytes: self.sum_of(TOTAL_SST_FILES_SIZE),
+            stalls: self.all_families().filter_map(report).map(|report| count_stalls(&report)).sum(),
         }
     }
 }
 
 struct RocksBatch<'a> {
     engine: &'a RocksEngine,
-    families: [&'a ColumnFamily; 2],
+    family: &'a ColumnFamily,
     batch: WriteBatch,
 }
 
 impl Batch for RocksBatch<'_> {
-    fn put(&mut self, family: Family, key: &[u8], value: &[u8]) {
-        self.batch.put_cf(self.families[family as usize], key, value);
+    fn put(&mut self, key: &[u8], value: &[u8]) {
+        self.batch.put_cf(self.family, key, value);
     }
 
-    fn delete(&mut self, family: Family, key: &[u8]) {
-        self.batch.delete_cf(self.families[family as usize], key);
+    fn delete(&mut self, key: &[u8]) {
+        self.batch.delete_cf(self.family, key);
     }
 
-    fn delete_range(&mut self, family: Family, range: Range<Vec<u8>>) {
-        self.batch.delete_range_cf(self.families[family as usize], range.start, range.end);
-    }
-
-    fn is_empty(&self) -> bool {
-        self.batch.is_empty()
+    fn delete_range(&mut self, range: Range<Vec<u8>>) {
+        self.batch.delete_range_cf(self.family, range.start, range.end);
     }
 
     fn write(self: Box<Self>) -> io::Result<()> {
-        self.engine.unless_failed(|| self.engine.rocks.write(self.batch).map_err(explain))
+        let Self { engine, batch, .. } = *self;
+        let mut options = WriteOptions::default();
+        options.disable_wal(!engine.is_format_1());
+        engine.unless_failed(|| engine.database.rocks.write_opt(batch, &options).map_err(explain))
     }
 }
 
@@ -222,29 +280,27 @@ self_cell::self_cell!(
 );
 
 impl EngineSnapshot for RocksSnapshot {
-    fn get(&self, family: Family, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>> {
+    fn get(&self, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>> {
         let engine = self.borrow_owner();
-        let value = self.borrow_dependent().get_pinned_cf(engine.family(family), key);
+        let value = self.borrow_dependent().get_pinned_cf(engine.family(), key);
         Ok(value.map_err(|error| engine.read_error(error))?.map(|value| Box::new(value) as _))
     }
 
-    fn scan(&self, family: Family, range: Range<Vec<u8>>, order: Order) -> Records<'_> {
+    fn scan(&self, range: Range<Vec<u8>>, order: Order) -> Records<'_> {
         let (engine, mut options) = (self.borrow_owner(), uncached());
         options.set_iterate_range(range);
         let from = if order == Order::Ascending { IteratorMode::Start } else { IteratorMode::End };
-        Box::new(self.borrow_dependent().iterator_cf_opt(engine.family(family), options, from).map(
-            |record| {
-                let (key, value) = record.map_err(|error| engine.read_error(error))?;
-                Ok(KeyValue { key: key.into(), value: value.into() })
-            },
-        ))
+        Box::new(self.borrow_dependent().iterator_cf_opt(engine.family(), options, from).map(|record| {
+            let (key, value) = record.map_err(|error| engine.read_error(error))?;
+            Ok(KeyValue { key: key.into(), value: value.into() })
+        }))
     }
 
-    fn cursor(&self, family: Family) -> Box<dyn Cursor + '_> {
+    fn cursor(&self) -> Box<dyn Cursor + '_> {
         let engine = self.borrow_owner();
         Box::new(RocksCursor {
             engine,
-            raw: self.borrow_dependent().raw_iterator_cf_opt(engine.family(family), uncached()),
+            raw: self.borrow_dependent().raw_iterator_cf_opt(engine.family(), uncached()),
         })
     }
 }
@@ -283,14 +339,6 @@ fn count_stalls(report: &str) -> u64 {
     totals.filter_map(|(_, count)| count.parse::<u64>().ok()).sum()
 }
 
-fn create(path: &Path) -> io::Result<()> {
-    let mut options = options::database();
-    options.create_if_missing(true);
-    options.create_missing_column_families(true);
-    drop(DB::open_cf(&options, path, FAMILIES).map_err(explain)?);
-    WatermarkFile::create(path)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -298,8 +346,8 @@ mod tests {
     #[test]
     fn stalls_are_read_from_what_rocksdb_reports() {
         let dir = tempfile::tempdir().unwrap();
-        let database = RocksEngine::open(dir.path()).unwrap();
-        let report = database.rocks.property_value("rocksdb.cf-write-stall-stats").unwrap().unwrap();
+        let database = RocksEngine::create(dir.path(), Format::LATEST).unwrap();
+        let report = database.database.rocks.property_value("rocksdb.cf-write-stall-stats").unwrap().unwrap();
         assert_eq!(
             (database.stats().stalls, count_stalls(&report.replace(": 0", ": 3"))),
             (0, 6),

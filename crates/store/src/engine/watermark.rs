@@ -1,12 +1,11 @@
 //! What is known to have been synced, and in which files. It is kept outside the database.
 //!
 //! RocksDB silently recovers its write-ahead log and its manifest up to the first error. That is right for a
-//! tail that a power cut has torn. But damage to synced data would undo votes and acknowledgements, and only
+//! tail that a power cut has torn. But damage to synced data would lose acknowledged writes, and only
 //! this watermark distinguishes the two. It is written after each sync and is seldom synced itself, so it may
 //! lag, but is never ahead.
 
 use std::fs::File;
-use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::{fs, io};
@@ -21,7 +20,7 @@ const DETAIL_WORDS: usize = 6;
 /// The content of the file.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Watermark {
-    /// RocksDB's sequence number.
+    /// The sequence number that RocksDB's own write-ahead log reaches. It is 0 once there is none.
     pub sequence: u64,
     /// `None` in a directory that release 0.1.0 wrote.
     details: Option<Details>,
@@ -52,6 +51,14 @@ impl Watermark {
     pub fn is_of_a_copy(&self, database: &Path, manifest: &Manifest) -> io::Result<bool> {
         let file = FileId::of(&fs::metadata(database.join(FILE))?);
         Ok(self.details.is_some_and(|was| was.file != Some(file) || manifest.is_copy_of(&was.manifest)))
+    }
+
+    /// Whether an older copy was written over the directory, which has left a later manifest beside its own.
+    pub fn is_written_over(&self, database: &Path, manifest: &Manifest) -> io::Result<bool> {
+        let Some(was) = self.details.filter(|was| manifest.is_copy_of(&was.manifest)) else {
+            return Ok(false);
+        };
+        Ok(was.file == Some(FileId::of(&fs::metadata(database.join(FILE))?)) && manifest.has_successor()?)
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
@@ -96,13 +103,6 @@ pub struct WatermarkFile {
 }
 
 impl WatermarkFile {
-    /// Gives a new database its first watermark.
-    pub fn create(database: &Path) -> io::Result<()> {
-        let mut file = File::create(database.join(FILE))?;
-        file.write_all(&Watermark::default().encode())?;
-        file.sync_all()
-    }
-
     /// Rewrites the watermark that was `found`. This comes before RocksDB replaces its manifest, which
     /// may be the only sign of a copy.
     pub fn open(database: &Path, found: Watermark, is_copy: bool) -> io::Result<Self> {

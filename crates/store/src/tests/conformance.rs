@@ -1,17 +1,15 @@
-//! The simulator's engine must behave as RocksDB does. Both get the same random calls and the same power cuts.
+//! The simulator's engine must behave as RocksDB does. Both get the same random calls and the same crashes.
 
-use std::fs::File;
+use std::path::Path;
 use std::sync::Arc;
 
-use base::engine::{Engine, EngineSnapshot, Family, KeyValue, Lineage, Order};
+use base::engine::{Engine, EngineSnapshot, KeyValue, Lineage, Order};
 use base::memory_engine::MemoryEngine;
-use itertools::{Itertools, iproduct};
+use itertools::Itertools;
 use rand::prelude::*;
 
-use super::fixture::newest_wal;
-use crate::RocksEngine;
-
-const FAMILIES: [Family; 2] = [Family::Log, Family::State];
+use crate::location::make_empty;
+use crate::{Format, RocksEngine};
 
 /// Keys are short and of few bytes, so that they often meet, and are often prefixes of each other.
 fn key(rng: &mut StdRng) -> Vec<u8> {
@@ -22,36 +20,32 @@ fn sorted_keys(rng: &mut StdRng, count: usize) -> Vec<Vec<u8>> {
     (0..count).map(|_| key(rng)).sorted().collect()
 }
 
-/// Returns the sequence number after the batch.
-fn write_batch(engine: &dyn Engine, seed: u64) -> u64 {
+fn write_batch(engine: &dyn Engine, seed: u64) {
     let (rng, mut batch) = (&mut StdRng::seed_from_u64(seed), engine.batch(0));
-    assert!(batch.is_empty());
     for _ in 0..rng.random_range(1..8) {
-        let (family, keys) = (*FAMILIES.choose(rng).unwrap(), sorted_keys(rng, 2));
+        let keys = sorted_keys(rng, 2);
         match rng.random_range(0..20) {
-            0 => batch.delete_range(family, keys[0].clone()..keys[1].clone()),
-            1..5 => batch.delete(family, &key(rng)),
-            // A value of this size spans blocks of the write-ahead log.
-            5 => batch.put(family, &key(rng), &vec![rng.random(); 40_000]),
-            _ => batch.put(family, &key(rng), &key(rng)),
+            0 => batch.delete_range(keys[0].clone()..keys[1].clone()),
+            1..5 => batch.delete(&key(rng)),
+            // A value of this size spans blocks of a table.
+            5 => batch.put(&key(rng), &vec![rng.random(); 40_000]),
+            _ => batch.put(&key(rng), &key(rng)),
         }
     }
-    assert!(!batch.is_empty());
     batch.write().unwrap();
-    engine.last_sequence()
 }
 
 /// Returns the results of each kind of read, and then all records.
 fn read(snapshot: &dyn EngineSnapshot, seed: u64) -> (Vec<Option<Vec<u8>>>, Vec<Vec<KeyValue>>) {
     let (rng, mut values, mut scans) = (&mut StdRng::seed_from_u64(seed), Vec::new(), Vec::new());
-    for (family, order) in iproduct!(FAMILIES, [Order::Ascending, Order::Descending]) {
-        let mut cursor = snapshot.cursor(family);
+    for order in [Order::Ascending, Order::Descending] {
+        let mut cursor = snapshot.cursor();
         for key in sorted_keys(rng, 10) {
-            values.push(snapshot.get(family, &key).unwrap().map(|value| (*value).as_ref().to_vec()));
+            values.push(snapshot.get(&key).unwrap().map(|value| (*value).as_ref().to_vec()));
             values.push(cursor.get(&key).unwrap().map(Vec::from));
         }
         for range in [key(rng)..key(rng), Vec::new()..vec![255; 4]] {
-            scans.push(snapshot.scan(family, range, order).try_collect().unwrap());
+            scans.push(snapshot.scan(range, order).try_collect().unwrap());
         }
     }
     (values, scans)
@@ -60,39 +54,52 @@ fn read(snapshot: &dyn EngineSnapshot, seed: u64) -> (Vec<Option<Vec<u8>>>, Vec<
 #[test]
 fn the_memory_engine_behaves_as_rocksdb_does() {
     let (dir, rng) = (tempfile::tempdir().unwrap(), &mut StdRng::seed_from_u64(1));
-    let (mut memory, mut torn_batches) = (Arc::new(MemoryEngine::default()), 0);
-    for round in 0..40 {
-        let rocks = RocksEngine::open(dir.path()).unwrap();
-        let (wal, engines) = (newest_wal(dir.path()), [rocks as Arc<dyn Engine>, memory.clone()]);
+    let (mut memory, mut lost_batches) = (Arc::new(MemoryEngine::default()), 0);
+    let (mut path, format) = (dir.path().join("0"), Format::LATEST);
+    std::fs::create_dir(&path).unwrap();
+    drop(RocksEngine::create(&path, format).unwrap());
+    for round in 1..40 {
+        let (_, found) = RocksEngine::inspect(&path, format).unwrap();
+        assert!(found.lost_tail.is_none(), "round {round}");
+        let engines = [RocksEngine::open(&path, format, &found).unwrap() as Arc<dyn Engine>, memory.clone()];
         let snapshot = || engines.clone().map(Engine::snapshot);
-        assert_eq!(engines[0].last_sequence(), engines[1].last_sequence(), "round {round}");
-        assert_eq!(engines[0].lineage(), engines[1].lineage(), "round {round}");
+        assert_eq!(engines[0].lineage().epoch, engines[1].lineage().epoch, "round {round}");
 
         let lineage = Lineage { is_copy: rng.random(), epoch: rng.random() };
         engines.iter().for_each(|engine| engine.set_lineage(lineage).unwrap());
-        // The first is the length of the write-ahead log at the last sync, and each other that after a batch.
-        let (mut wal_ends, mut snapshots) = (vec![0], vec![snapshot()]);
+        assert_eq!(engines[0].lineage(), engines[1].lineage(), "round {round}");
+        let mut snapshots = vec![snapshot()];
         for _ in 0..20 {
-            let seed = rng.random();
-            assert_eq!(write_batch(&*engines[0], seed), write_batch(&*engines[1], seed));
+            let (seed, syncs) = (rng.random(), rng.random_bool(0.2));
+            engines.iter().for_each(|engine| write_batch(&**engine, seed));
+            engines.iter().filter(|_| syncs).for_each(|engine| engine.sync().unwrap());
             snapshots.push(snapshot());
-            if rng.random_bool(0.2) {
-                engines.iter().for_each(|engine| engine.sync().unwrap());
-                wal_ends.clear();
-            }
-            wal_ends.push(wal.metadata().unwrap().len());
         }
         for [real, simulated] in snapshots {
             let seed = rng.random();
             assert!(read(&*real, seed) == read(&*simulated, seed), "round {round}");
         }
-        assert_eq!(memory.unsynced_batches(), wal_ends.len() - 1);
 
-        drop(engines);
-        let cut = rng.random_range(wal_ends[0]..=wal_ends[wal_ends.len() - 1]);
-        File::options().write(true).open(wal).unwrap().set_len(cut).unwrap();
-        memory = memory.after_crash(wal_ends[1..].iter().filter(|end| **end <= cut).count()).into();
-        torn_batches += usize::from(!wal_ends.contains(&cut));
+        // RocksDB flushes when it is closed, so a crash is a copy of its files while it is open.
+        let crashed = dir.path().join(round.to_string());
+        copy_while_open(&path, &crashed);
+        lost_batches += memory.unsynced_batches();
+        (path, memory) = (crashed, memory.after_crash(0).into());
     }
-    assert!(torn_batches > 10);
+    assert!(lost_batches > 40);
+}
+
+/// A compaction may replace tables meanwhile, so the copy counts only if the same files are there afterwards.
+fn copy_while_open(from: &Path, to: &Path) {
+    let files = || {
+        let files = std::fs::read_dir(from).unwrap().flatten();
+        files.filter_map(|file| Some((file.file_name(), file.metadata().ok()?.len()))).sorted().collect_vec()
+    };
+    loop {
+        let before = files();
+        make_empty(to).unwrap();
+        if RocksEngine::copy(from, to).is_ok() && files() == before {
+            return;
+        }
+    }
 }

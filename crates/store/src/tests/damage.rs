@@ -1,19 +1,19 @@
-//! An error in the synced part of the write-ahead log is damage. An error after it is a torn write.
+//! In format 1, an error in the synced part of RocksDB's write-ahead log is damage. An error after it is a torn write.
 
 use std::fs;
 
 use base::engine::KeyValue;
 use raft::testing::LogEdit;
-use raft::{Identity, LocalStorage, NodeId, StateMachine};
+use raft::{Identity, NodeId, StateMachine};
 use tempfile::TempDir;
 
-use super::fixture::{Node, newest_wal};
-use crate::RocksEngine;
+use super::fixture::{Node, newest_wal, open_storage};
+use crate::Format;
 
 /// Saves an identity and syncs it, writes more without a sync, and corrupts the write-ahead log.
 /// `corrupt` is also given the length that was synced.
 fn corrupted(corrupt: impl Fn(&mut Vec<u8>, usize)) -> TempDir {
-    let node = Node::new();
+    let node = Node::in_format(Format::One);
     let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: None };
     node.storage.write_and_sync(&[LogEdit::SaveIdentity(identity)]).unwrap();
     let log = newest_wal(node.dir.path());
@@ -34,9 +34,7 @@ fn damage_to_synced_data_is_refused_at_every_start() {
         [|log, synced| log[synced - 1] ^= 1, |log, synced| log.truncate(synced - 1), |log, _| log.clear()];
     for dir in damages.map(corrupted) {
         for _ in 0..2 {
-            assert!(
-                RocksEngine::open(dir.path()).err().unwrap().to_string().contains("the database is damaged")
-            );
+            assert!(open_storage(dir.path()).err().unwrap().to_string().contains("the database is damaged"));
         }
     }
 }
@@ -45,7 +43,7 @@ fn damage_to_synced_data_is_refused_at_every_start() {
 fn a_refusal_keeps_the_records_after_the_damage() {
     let dir = corrupted(|log, synced| log[synced - 1] ^= 1);
     let before = fs::read(newest_wal(dir.path())).unwrap();
-    assert!(RocksEngine::open(dir.path()).is_err());
+    assert!(open_storage(dir.path()).is_err());
     assert_eq!(fs::read(newest_wal(dir.path())).unwrap(), before);
 }
 
@@ -57,7 +55,7 @@ fn a_torn_tail_is_dropped() {
         |log, synced| log[synced..].fill(0xa5),
     ];
     for dir in tears.map(corrupted) {
-        let storage = LocalStorage::new(RocksEngine::open(dir.path()).unwrap());
-        assert_eq!(storage.identity().unwrap().unwrap().node, NodeId(7));
+        let storage = open_storage(dir.path()).unwrap().local;
+        assert_eq!(storage.log().hard_state().identity.unwrap().node, NodeId(7));
     }
 }

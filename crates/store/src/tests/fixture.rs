@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use base::engine::{Engine, Family, KeyValue, Order};
+use base::engine::{Engine, KeyValue, Order};
 use base::env::Env;
 use model::auth::Accounts;
 use model::config::{Change, Operation, Origin, Write};
@@ -16,9 +16,10 @@ use raft::testing::{Applier, LeaderId, LogStore};
 use raft::{Entry, LocalStorage, LogId, NodeId, Payload, Proposal, RequestId};
 use tempfile::TempDir;
 
+use crate::data_dir::DataDirError;
 use crate::{
-    AuthObserver, ClusterObserver, ConfigObserver, ConfigView, Observers, RocksEngine, StateView, Store,
-    StoreMachine,
+    AuthObserver, ClusterObserver, ConfigObserver, ConfigView, DataDir, Format, Inspected, NodeStorage,
+    Observers, RocksEngine, StateView, Store, StoreMachine,
 };
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
@@ -56,12 +57,18 @@ pub struct Node {
 
 impl Node {
     pub fn new() -> Self {
-        Self::open(TempDir::new().unwrap())
+        Self::in_format(Format::LATEST)
     }
 
-    fn open(dir: TempDir) -> Self {
-        let (engine, changes) = (RocksEngine::open(dir.path()).unwrap(), Arc::<Recorder>::default());
-        let (storage, store) = (LocalStorage::new(engine.clone()), Store::new(engine.clone()));
+    pub fn in_format(format: Format) -> Self {
+        let dir = TempDir::new().unwrap();
+        DataDir::open(dir.path(), format).unwrap();
+        Self::open(dir)
+    }
+
+    pub fn open(dir: TempDir) -> Self {
+        let NodeStorage { engine, local: storage } = open_storage(dir.path()).unwrap();
+        let (store, changes) = (Store::new(engine.clone()), Arc::<Recorder>::default());
         let observers =
             Observers { configs: vec![changes.clone()], auth: changes.clone(), cluster: changes.clone() };
         let machine = Arc::new(StoreMachine::open(Env::system(), store.clone(), observers).unwrap());
@@ -104,20 +111,31 @@ impl Node {
         self.view().records_from(&[]).map(Result::unwrap).collect()
     }
 
-    /// Returns all that the engine holds in `family`, with the keys as they are stored.
-    pub fn raw_records(&self, family: Family) -> Vec<KeyValue> {
-        let snapshot = self.engine.clone().snapshot();
-        snapshot.scan(family, vec![]..vec![u8::MAX; 64], Order::Ascending).map(Result::unwrap).collect()
+    /// Returns the raw records of the state as lines of a `format-*.txt` file.
+    pub fn state_lines(&self) -> String {
+        lines("state", self.engine.clone(), b"")
     }
 
-    /// Returns the raw records under `prefix` as lines of a `format-*.txt` file.
-    pub fn lines(&self, family: Family, prefix: &[u8]) -> String {
-        let name = if family == Family::Log { "log" } else { "state" };
-        let wanted = self.raw_records(family).into_iter().filter(|record| record.key.starts_with(prefix));
-        wanted
-            .map(|KeyValue { key, value }| format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value)))
-            .collect()
+    /// Does the same for those records of the log that are under `prefix`. The node must be in format 1.
+    pub fn log_lines(&self, prefix: &[u8]) -> String {
+        lines("log", self.engine.log_of_format_1().unwrap(), prefix)
     }
+}
+
+pub fn open_storage(root: &Path) -> Result<NodeStorage, DataDirError> {
+    Ok(Inspected::read(&DataDir::open_existing(root)?)?.open(&Env::system())?)
+}
+
+/// Returns all that the engine holds, with the keys as they are stored.
+pub fn raw_records(engine: Arc<dyn Engine>) -> Vec<KeyValue> {
+    engine.snapshot().scan(vec![]..vec![u8::MAX; 64], Order::Ascending).map(Result::unwrap).collect()
+}
+
+fn lines(name: &str, engine: Arc<dyn Engine>, prefix: &[u8]) -> String {
+    let wanted = raw_records(engine).into_iter().filter(|record| record.key.starts_with(prefix));
+    wanted
+        .map(|KeyValue { key, value }| format!("{name} {} {}\n", key.escape_ascii(), hex::encode(value)))
+        .collect()
 }
 
 pub fn log_id(term: u64, index: u64) -> LogId {
@@ -137,7 +155,8 @@ pub fn command(index: u64, command: Command) -> Entry {
     Entry { log_id: log_id(1, index), payload: Payload::Normal(proposal) }
 }
 
-pub fn newest_wal(database: &Path) -> PathBuf {
-    let paths = fs::read_dir(database).unwrap().map(|entry| entry.unwrap().path());
+/// Returns RocksDB's own write-ahead log, which only format 1 uses.
+pub fn newest_wal(root: &Path) -> PathBuf {
+    let paths = fs::read_dir(root.join("db")).unwrap().map(|entry| entry.unwrap().path());
     paths.filter(|path| path.extension().is_some_and(|extension| extension == "log")).max().unwrap()
 }

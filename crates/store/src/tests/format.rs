@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use base::engine::Family;
 use base::fuzz;
 use model::auth::{AccountEdit, Grant, UserCredentials};
 use model::config::{
@@ -115,24 +114,25 @@ fn entries_up_to_version_3() -> Vec<Entry> {
 
 #[tokio::test]
 async fn every_kind_of_record_has_its_bytes() {
-    let mut node = Node::new();
+    let mut node = Node::in_format(crate::Format::One);
     let identity = Identity { node: NodeId(7), name: "n1".into(), cluster: Some(ClusterId(8)) };
     node.storage.write_and_sync(&[LogEdit::SaveIdentity(identity)]).unwrap();
     node.log.save_vote(&Vote::new_committed(1, NodeId(7))).await.unwrap();
     node.log.blocking_append(entries_up_to_version_3()).await.unwrap();
     node.log.purge(log_id(1, 0)).await.unwrap();
+    node.log.get_log_state().await.unwrap();
     let mut leader = Node::new();
     leader.apply(entries_up_to_version_3()).await;
     let Snapshot { meta, snapshot } = leader.applier.get_current_snapshot().await.unwrap().unwrap();
     node.applier.install_snapshot(&meta, snapshot).await.unwrap();
 
-    let mut lines = node.lines(Family::Log, b"") + &node.lines(Family::State, b"");
-    let recovery = RecoveryInfo::read(&node.storage, node.view().meta().unwrap()).unwrap().unwrap();
+    let mut lines = node.log_lines(b"") + &node.state_lines();
+    let recovery = RecoveryInfo::read(node.storage.log(), node.view().meta().unwrap()).unwrap();
     recovery.force_new_cluster(&node.storage, ClusterId(9), recovery_commands(0)).unwrap();
-    lines += &node.lines(Family::Log, FORMER_CLUSTERS_KEY);
+    lines += &node.log_lines(FORMER_CLUSTERS_KEY);
     for tombstone in [Tombstone::RemovedAt(log_id(1, 2)), Tombstone::SupersededBy(ClusterId(9))] {
         node.storage.write_and_sync(&[LogEdit::SetTombstone(Some(tombstone))]).unwrap();
-        lines += &node.lines(Family::Log, TOMBSTONE_KEY);
+        lines += &node.log_lines(TOMBSTONE_KEY);
     }
     assert!(lines == include_str!("format-1.txt"), "the records are:\n{lines}");
 }

@@ -1,9 +1,6 @@
 //! The bytes that came into format 1 with command version 4.
 
-use std::collections::HashMap;
-
 use base::codec::encode;
-use base::engine::Family;
 use model::auth::{AccountEdit, Grant, TokenId, TokenSecret, User, UserCredentials};
 use model::config::{
     Action, Audience, Canary, Claim, ConfigType, FileState, Intent, LastApplied, Md5, Metadata, NamespaceId,
@@ -113,11 +110,9 @@ fn write_errors() -> [ApplyError; 7] {
 
 #[tokio::test]
 async fn every_kind_of_record_has_its_bytes() {
-    let mut node = Node::new();
+    let mut node = Node::in_format(crate::Format::One);
     let position = ProcessPosition { process: 1, position: SyncPosition { epoch: 2, sequence: 3 } };
-    node.storage
-        .write_and_sync(&[LogEdit::SavePeerPositions(HashMap::from([(NodeId(7), position)]))])
-        .unwrap();
+    node.storage.write_and_sync(&[LogEdit::SavePeerPositions([(NodeId(7), position)].into())]).unwrap();
     node.apply(entries_from(0)).await;
 
     let entries =
@@ -125,7 +120,7 @@ async fn every_kind_of_record_has_its_bytes() {
     let attempts = write_errors().map(|error| {
         format!("attempt {}\n", hex::encode(encode(&FirstAttempt { connection: 5, outcome: Err(error) })))
     });
-    let records = [Family::Log, Family::State].map(|family| node.lines(family, b""));
+    let records = [node.log_lines(b""), node.state_lines()];
     let lines: String = entries.chain(records).chain(attempts).collect();
     assert!(lines == include_str!("format-1-version-4.txt"), "the records are:\n{lines}");
 }

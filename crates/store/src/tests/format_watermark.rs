@@ -5,7 +5,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use base::engine::Engine;
 use base::env::Env;
 use raft::ClusterId;
 use raft::testing::{LogEdit, Tombstone};
@@ -23,8 +22,8 @@ fn file_id(path: &Path) -> u64 {
 
 #[test]
 fn the_watermark_has_its_bytes() {
-    let node = Node::new();
-    let (storage, dir) = (&node.storage, node.dir.path());
+    let node = Node::in_format(crate::Format::One);
+    let (storage, dir) = (&node.storage, node.dir.path().join("db"));
     let tombstone = Tombstone::SupersededBy(ClusterId(9));
     storage.write_and_sync(&[LogEdit::SetTombstone(Some(tombstone))]).unwrap();
     storage.begin_epoch(1 << 62, Env::system().now_ms()).unwrap();

@@ -4,7 +4,7 @@ use model::config::Operation;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use openraft::testing::log::{StoreBuilder, Suite};
 use openraft::{RaftLogReader, StorageError};
-use raft::testing::{Applier, LogEdit, LogStore, Types, Vote};
+use raft::testing::{Applier, LogStore, Types, Vote};
 use raft::{Entry, NodeId, Payload};
 use tempfile::TempDir;
 
@@ -35,6 +35,7 @@ async fn the_vote_and_both_ends_of_the_log_survive_a_reopen() {
     let vote = Vote::new_committed(3, NodeId(7));
     node.log.save_vote(&vote).await.unwrap();
     node.log.blocking_append((0..10).map(|index| entry(index, Operation::remove("a")))).await.unwrap();
+    node.apply((0..3).map(|index| entry(index, Operation::remove("a")))).await;
     node.log.purge(log_id(1, 2)).await.unwrap();
     node.log.truncate_after(Some(log_id(1, 5))).await.unwrap();
     let replacement = Entry { log_id: log_id(3, 6), payload: Payload::Blank };
@@ -62,12 +63,16 @@ async fn reads_are_bounded_in_bytes_and_span_disk_and_memory() {
 }
 
 #[tokio::test]
-async fn a_purge_begins_where_the_one_before_it_ended() {
+async fn a_start_applies_again_what_was_committed_and_not_flushed() {
     let mut node = Node::new();
-    node.log.blocking_append((0..8).map(|index| entry(index, Operation::remove("a")))).await.unwrap();
-    node.log.purge(log_id(1, 2)).await.unwrap();
-    // This entry is written straight to the engine. A second deletion of the first range would remove it.
-    node.storage.write_and_sync(&[LogEdit::Append(vec![entry(2, Operation::remove("a"))])]).unwrap();
-    node.log.purge(log_id(1, 5)).await.unwrap();
-    assert_eq!(indexes(&mut node.reopen()).await, [2, 6, 7]);
+    let entries =
+        Vec::from_iter((0..6).map(|index| entry(index, Operation::publish("a", &index.to_string()))));
+    node.log.blocking_append(entries.clone()).await.unwrap();
+    node.log.save_committed(Some(log_id(1, 3))).await.unwrap();
+    node.log.get_log_state().await.unwrap();
+    assert_eq!(node.view().applied().unwrap(), None);
+
+    let (node, mut other) = (node.reopen(), Node::new());
+    other.apply(entries.into_iter().take(4)).await;
+    assert_eq!(node.records(), other.records());
 }

@@ -1,88 +1,73 @@
-//! The migration of a data directory, with steps that exist only here.
+//! A directory of format 1 stays readable by its release until its format is raised.
 
-use std::sync::Arc;
-use std::{fs, io};
+use std::fs;
 
-use base::engine::{Engine, Family};
-use tempfile::TempDir;
+use base::env::Env;
+use model::config::Operation;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use raft::testing::{LogEdit, ProcessPosition, Tombstone, Vote};
+use raft::{ClusterId, Entry, HardState, NodeId};
 
-use crate::data_dir::DataDirError;
-use crate::engine::watermark::Watermark;
-use crate::migration::Migration;
-use crate::{DataDir, RocksEngine};
+use super::fixture::{Node, entry, log_id};
+use crate::{DataDir, Format, NodeStorage, RocksEngine};
 
-/// The record to which each step appends its name.
-const STEPS_RUN: &[u8] = b"steps";
-
-fn steps_run(engine: &Arc<RocksEngine>) -> Vec<u8> {
-    let snapshot = engine.clone().snapshot();
-    snapshot.get(Family::Log, STEPS_RUN).unwrap().map_or(Vec::new(), |names| (*names).as_ref().into())
+/// Its log has a record of each kind, and more entries than fit in a segment.
+async fn filled() -> Node {
+    let (mut node, text) = (Node::in_format(Format::One), "x".repeat(1 << 20));
+    let position = ProcessPosition { process: 1, position: node.storage.position() };
+    node.storage.claim(&Env::system(), "n1").unwrap();
+    let edits = [
+        LogEdit::SaveFormerClusters(vec![ClusterId(5)]),
+        LogEdit::SetTombstone(Some(Tombstone::RemovedAt(log_id(1, 1)))),
+        LogEdit::SavePeerPositions([(NodeId(7), position)].into()),
+    ];
+    node.storage.write_and_sync(&edits).unwrap();
+    node.log.save_vote(&Vote::new_committed(1, NodeId(7))).await.unwrap();
+    let entries = Vec::from_iter((0..14).map(|index| entry(index, Operation::publish("a", &text))));
+    node.log.blocking_append(entries.clone()).await.unwrap();
+    node.apply(entries.into_iter().take(4)).await;
+    node.log.purge(log_id(1, 1)).await.unwrap();
+    node.log.truncate_after(Some(log_id(1, 12))).await.unwrap();
+    node
 }
 
-fn step<const NAME: u8>(engine: &Arc<RocksEngine>) -> io::Result<()> {
-    let mut batch = engine.batch(0);
-    batch.put(Family::Log, STEPS_RUN, &[steps_run(engine), vec![NAME]].concat());
-    batch.write()
+fn log_of(node: &Node) -> (HardState, Vec<Entry>) {
+    let log = node.storage.log();
+    let entry = |index| log.read_some(index..index + 1).unwrap().pop();
+    (log.hard_state(), (0..20).filter_map(entry).collect())
 }
 
-fn interrupted<const NAME: u8>(engine: &Arc<RocksEngine>) -> io::Result<()> {
-    step::<NAME>(engine).and(Err(io::ErrorKind::Interrupted.into()))
+fn raise_format(node: &Node) {
+    let storage = NodeStorage { engine: node.engine.clone(), local: node.storage.clone() };
+    storage.raise_format(&Env::system(), &DataDir::open_existing(node.dir.path()).unwrap()).unwrap();
 }
 
-fn version(root: &TempDir) -> u32 {
-    fs::read_to_string(root.path().join("FORMAT")).unwrap().trim().parse().unwrap()
-}
-
-fn new_dir() -> (TempDir, DataDir) {
-    let root = TempDir::new().unwrap();
-    let dir = DataDir::open(root.path()).unwrap();
-    (root, dir)
-}
-
-/// Opens the database as a release with these migrations would, and returns the steps that have ever run.
-fn start(root: &TempDir, dir: &DataDir, migrations: &[Migration]) -> io::Result<String> {
-    let engine = RocksEngine::open(&dir.database()?)?;
-    dir.migrate(&engine, version(root), migrations)?;
-    Ok(String::from_utf8(steps_run(&engine)).unwrap())
-}
-
-#[test]
-fn each_step_runs_once_and_in_order() {
-    let (root, dir) = new_dir();
-    assert_eq!(start(&root, &dir, &[step::<b'a'>]).unwrap(), "a");
-    for _ in 0..2 {
-        assert_eq!(start(&root, &dir, &[step::<b'a'>, step::<b'b'>, step::<b'c'>]).unwrap(), "abc");
-        assert_eq!(version(&root), 4);
+#[tokio::test]
+async fn each_start_takes_the_log_from_rocksdb_and_shows_peers_no_rollback() {
+    let mut node = filled().await;
+    for term in 2..5 {
+        let (before, position) = (log_of(&node), node.storage.position());
+        assert_eq!(before.1.len(), 11);
+        let dir = node.close();
+        fs::remove_dir_all(dir.path().join("wal")).unwrap();
+        node = Node::open(dir);
+        assert!(log_of(&node) == before && node.storage.position() >= position);
+        node.log.save_vote(&Vote::new(term, NodeId(7))).await.unwrap();
     }
+    assert_eq!(fs::read_to_string(node.dir.path().join("FORMAT")).unwrap(), "1\n");
 }
 
-#[test]
-fn the_next_start_repeats_only_the_interrupted_step() {
-    let (root, dir) = new_dir();
-    assert!(start(&root, &dir, &[step::<b'a'>, interrupted::<b'b'>, step::<b'c'>]).is_err());
-    assert_eq!(version(&root), 2);
-    assert_eq!(start(&root, &dir, &[step::<b'a'>, step::<b'b'>, step::<b'c'>]).unwrap(), "abbc");
-    assert_eq!(version(&root), 4);
-}
+#[tokio::test]
+async fn a_raised_format_keeps_all_data_and_leaves_no_log_in_rocksdb() {
+    let mut node = filled().await.reopen();
+    raise_format(&node);
+    assert!(!RocksEngine::holds_log(&node.dir.path().join("db")));
+    node.log.save_vote(&Vote::new(2, NodeId(7))).await.unwrap();
+    let (log, state, position) = (log_of(&node), node.records(), node.storage.position());
 
-#[test]
-fn a_step_is_synced_before_the_version_advances() {
-    let (root, dir) = new_dir();
-    let (engine, draft) = (dir.open_engine().unwrap(), root.path().join("FORMAT.tmp"));
-    // A directory in its place keeps the new version from being written.
-    fs::create_dir(&draft).unwrap();
-    assert!(dir.migrate(&engine, 1, &[step::<b'a'>]).is_err());
-    assert_eq!((version(&root), steps_run(&engine)), (1, b"a".into()));
-    assert_eq!(Watermark::read(&dir.database().unwrap()).unwrap().sequence, engine.last_sequence());
-}
-
-#[test]
-fn a_directory_that_a_newer_release_has_migrated_is_refused() {
-    let (root, dir) = new_dir();
-    start(&root, &dir, &[step::<b'a'>]).unwrap();
-    drop(dir);
-    for open in [DataDir::open, DataDir::open_existing] {
-        assert!(matches!(open(root.path()), Err(DataDirError::OtherFormat(found)) if found == "2"));
-    }
-    assert_eq!(version(&root), 2);
+    let node = node.reopen();
+    assert!(log_of(&node) == log && node.records() == state && node.storage.position() == position);
+    assert_eq!(fs::read_to_string(node.dir.path().join("FORMAT")).unwrap(), "2\n");
+    let families = rocksdb::DB::list_cf(&rocksdb::Options::default(), node.dir.path().join("db")).unwrap();
+    assert_eq!(families, ["default", "state"]);
 }

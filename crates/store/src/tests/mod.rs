@@ -6,6 +6,7 @@ mod damage;
 mod data_dir;
 mod fixture;
 mod format;
+mod format_2;
 mod format_version_4;
 mod format_watermark;
 mod history;

@@ -1,6 +1,5 @@
 //! Apply, views and snapshots.
 
-use base::engine::Family;
 use model::config::{ConfigKey, Expected, KeyPattern, Md5, Operation, Pattern};
 use model::{Revision, Version};
 use openraft::storage::RaftStateMachine;
@@ -44,7 +43,7 @@ async fn stage(from: &mut Node, to: &Node) -> Snapshot {
 }
 
 fn keys_in_all_generations(node: &Node) -> usize {
-    node.raw_records(Family::State).len()
+    super::fixture::raw_records(node.engine.clone()).len()
 }
 
 #[tokio::test]

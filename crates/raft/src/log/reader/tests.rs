@@ -1,9 +1,10 @@
+use base::memory_directory::MemoryDirectory;
 use base::memory_engine::MemoryEngine;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 
 use super::*;
 use crate::log::store::LogStore;
-use crate::testing::metrics;
+use crate::testing;
 use crate::types::{LeaderId, LogId, NodeId};
 
 fn log_id(index: u64) -> LogId {
@@ -12,8 +13,8 @@ fn log_id(index: u64) -> LogId {
 
 /// Returns a reader of a log whose proposals have these sizes.
 async fn reader_of(sizes: &[usize]) -> LogReader {
-    let storage = LocalStorage::new(Arc::new(MemoryEngine::default()));
-    let mut log = LogStore::open(Env::system(), storage, metrics()).unwrap();
+    let storage = testing::storage(MemoryDirectory::default(), Arc::new(MemoryEngine::default())).unwrap();
+    let mut log = LogStore::new(Env::system(), storage, testing::metrics());
     let entries = (0..).zip(sizes).map(|(index, &bytes)| Entry {
         log_id: log_id(index),
         payload: Payload::Normal(Proposal::from_bytes(vec![0; bytes].into()).unwrap()),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use base::clock::MajorityClock;
 use base::engine::KeyValue;
 use base::env::{Env, Executor, Parts};
+use base::memory_directory::MemoryDirectory;
 use base::memory_engine::MemoryEngine;
 use bytes::Bytes;
 use itertools::Itertools;
@@ -23,6 +24,7 @@ type Hook = Arc<dyn Fn() + Send + Sync>;
 /// What outlives a node's process.
 pub struct Machine {
     pub engine: Arc<MemoryEngine>,
+    pub wal: MemoryDirectory,
     pub state: Arc<VersionState>,
     pub max_version: u32,
     /// This runs after each blocking job, and so sees each state in which a crash could leave the disk.
@@ -61,6 +63,7 @@ impl Machine {
     pub fn alone() -> Self {
         Self {
             engine: Arc::default(),
+            wal: MemoryDirectory::default(),
             state: Arc::default(),
             max_version: 1,
             after_each_job: Arc::new(|| ()),
@@ -75,6 +78,7 @@ impl Machine {
         Self {
             state: Arc::new(VersionState(self.state.0.lock().clone().into())),
             engine: self.engine.after_crash(usize::MAX).into(),
+            wal: self.wal.fork(),
             max_version: self.max_version,
             after_each_job: self.after_each_job.clone(),
             name: self.name.clone(),
@@ -86,7 +90,7 @@ impl Machine {
     pub async fn start(&self) -> Node {
         let env =
             Env::new(Parts { executor: Box::new(Hooked(self.after_each_job.clone())), ..Parts::system() });
-        let storage = LocalStorage::new(self.engine.clone());
+        let storage = testing::storage(self.wal.clone(), self.engine.clone()).unwrap();
         let runtime = self.port.as_ref().map(|_| Runtime::new().unwrap());
         let handle = runtime.as_ref().map_or_else(Handle::current, |runtime| runtime.handle().clone());
         let acceptor = self.port.as_ref().map(|port| {

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 
 use base::engine::KeyValue;
+use base::memory_directory::MemoryDirectory;
 use base::memory_engine::MemoryEngine;
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -24,7 +25,6 @@ use tokio::sync::oneshot;
 
 use super::*;
 use crate::apply::applier::{Snapshot, SnapshotData};
-use crate::log::storage::LocalStorage;
 use crate::membership::plan::MembershipChange;
 use crate::membership::replacement::make_step;
 use crate::proposal::{Proposal, ProposalTooLarge, RequestId};
@@ -200,7 +200,8 @@ impl Pair {
     /// Returns once the follower has all entries.
     async fn bootstrap() -> Self {
         let (arrived, mut arrivals) = mpsc::unbounded_channel();
-        let storage = LocalStorage::new(Arc::new(MemoryEngine::default()));
+        let storage =
+            testing::storage(MemoryDirectory::default(), Arc::new(MemoryEngine::default())).unwrap();
         let (log, applier) = testing::open(storage, Arc::new(Stateless)).unwrap();
         let config =
             Config { election_timeout_min: 60_000, election_timeout_max: 120_000, ..Config::default() };

@@ -1,0 +1,24 @@
+//! Brings the state of a starting node up to its log.
+
+use std::io;
+
+use openraft::LogIdOptionExt;
+
+use crate::log::stored::LogInspection;
+use crate::state_machine::StateMachine;
+
+/// Applies the committed entries whose effects a crash has taken from the state. This needs no quorum, so a node
+/// comes back with what it had. It blocks on the disk.
+pub fn replay(found: &LogInspection, state: &dyn StateMachine) -> io::Result<()> {
+    state.check_supported()?;
+    let applied = state.snapshot()?.meta()?.last_log_id;
+    found.check_continues(applied)?;
+    let mut missing = applied.next_index()..found.committed().next_index();
+    while let entries = found.log.read_some(missing.clone())?
+        && let Some(last) = entries.last()
+    {
+        state.apply(&entries)?;
+        missing.start = last.log_id.index + 1;
+    }
+    state.check_supported()
+}
