@@ -9,6 +9,7 @@ mod http;
 mod node;
 mod offline;
 mod ports;
+mod runtimes;
 mod security;
 mod serve;
 

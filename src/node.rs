@@ -27,13 +27,12 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use crate::ports::Addresses;
+use crate::runtimes::Runtimes;
 use crate::security::Security;
 
 /// With the leadership transfer and the last dump files, this stays within the 10 s that Docker gives a
 /// container to stop.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(4);
-/// Blocking threads all wait for one disk. The limit keeps a burst of reads from costing a thread each.
-const BLOCKING_THREADS_MAX: usize = 32;
 
 pub struct Settings {
     pub name: String,
@@ -62,17 +61,10 @@ struct Opened {
 
 /// Runs until SIGTERM or SIGINT, or until a part fails.
 pub fn run(settings: Settings) -> anyhow::Result<()> {
-    let runtime = |name| {
-        let mut builder = runtime::Builder::new_multi_thread();
-        builder.thread_name(name).max_blocking_threads(BLOCKING_THREADS_MAX).enable_all().build()
-    };
-    // Raft has its own runtime, so that a heartbeat never queues behind client requests.
-    let (clients, raft) = (runtime("clients")?, runtime("raft")?);
-    let data_dir = settings.data_dir.clone();
-    let result = clients.block_on(serve(settings, raft.handle()));
-    // Do not wait for blocking threads, as a name lookup or a failing disk may hold one for a long time.
-    clients.shutdown_background();
-    raft.shutdown_background();
+    let (runtimes, data_dir) =
+        (Runtimes::start().context("cannot start threads")?, settings.data_dir.clone());
+    let result = runtimes.clients[0].block_on(serve(settings, &runtimes));
+    drop(runtimes);
     match result {
         Err(cause) if cause.is::<MustRebuild>() => {
             tracing::warn!("{cause}, so this node sets its data aside and copies theirs");
@@ -92,7 +84,7 @@ fn restart() -> io::Error {
     }
 }
 
-async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Result<()> {
+async fn serve(settings: Settings, runtimes: &Runtimes) -> anyhow::Result<()> {
     let Settings { name, data_dir, peers, mut security, .. } = settings;
     let failpoints = settings.failpoints.map(|dir| Box::new(FailpointDir(dir)) as _);
     let env = Env::new(Parts { failpoints, ..Parts::system() });
@@ -117,8 +109,8 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
         identity,
         dump_paths: dir.dump_paths(),
         audit_log,
-        raft_runtime: raft_runtime.clone(),
-        peer_acceptor: ports.peer.map(|listener| move_to(raft_runtime, listener)).transpose()?,
+        raft_runtime: runtimes.raft.clone(),
+        peer_acceptor: ports.peer.map(|listener| move_to(&runtimes.raft, listener)).transpose()?,
         peer_tls,
         raft: RaftSettings {
             peers,
@@ -138,9 +130,10 @@ async fn serve(settings: Settings, raft_runtime: &runtime::Handle) -> anyhow::Re
 
     let (services, authorizer) = (node.services.clone(), node.services.authorizer.clone());
     let (budget, shed) = (services.budget.clone(), services.metrics.shed.clone());
-    let gateway = Arc::new(Gateway::new(settings.gateway, certificates, budget, shed, move || {
-        authorizer.requires_login()
-    }));
+    let gateway =
+        Arc::new(Gateway::new(settings.gateway, certificates, &runtimes.clients, budget, shed, move || {
+            authorizer.requires_login()
+        }));
     let mut servers = JoinSet::new();
     servers.spawn(crate::http::serve(ports.http, gateway.clone(), services.clone(), settings.context_path));
     servers.spawn(nacos::grpc::serve(ports.grpc, gateway.clone(), services));

@@ -126,10 +126,9 @@ fn recover(node: &Node, flags: &str) -> Cli {
 async fn corruption_of_any_synced_file_fails_each_start_and_no_byte_changes() -> Result<()> {
     let check = async |cluster: &mut Cluster| {
         let message = refuses_to_start(&mut cluster[0]).await?;
-        ensure!(
-            message.contains("raftconf cluster recover") || message.contains("put the line"),
-            "{message}"
-        );
+        // A flipped bit makes format 2 look like a later one.
+        let advice = ["raftconf cluster recover", "put the line", "run the release that wrote it"];
+        ensure!(advice.iter().any(|advice| message.contains(advice)), "{message}");
         Ok(())
     };
     let kinds = ["CURRENT", "MANIFEST", ".sst", ".wal", "db/SYNCED", "wal/SYNCED", "FORMAT"];
@@ -177,6 +176,21 @@ async fn an_older_copy_that_is_written_over_the_directory_is_refused() -> Result
     copy_dir(&copy.join("."), &cluster[0].data_dir)?;
     assert!(refuses_to_start(&mut cluster[0]).await?.contains("an older copy is written over"));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_log_that_is_older_than_the_state_is_refused() -> Result<()> {
+    let mut cluster = filled(&[]).await?;
+    let (log, copy) = (cluster[0].data_dir.join("wal"), cluster.dir.path().join("copy"));
+    copy_dir(&log, &copy)?;
+    cluster.start().await?;
+    cluster[0].http().write("later", "a=1").await?;
+    cluster[0].stop().await?;
+    fs::remove_dir_all(&log)?;
+    fs::rename(copy, log)?;
+    assert!(refuses_to_start(&mut cluster[0]).await?.contains("older than its state"));
+    recover(&cluster[0], "--accept-loss ").says("Done").await?;
+    serves_all(&mut cluster).await
 }
 
 #[tokio::test]

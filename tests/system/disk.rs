@@ -161,7 +161,7 @@ async fn a_damaged_log_is_never_served_as_a_prefix_and_the_advice_works() -> Res
 
 #[tokio::test]
 async fn a_node_that_reads_a_damaged_table_stops() -> Result<()> {
-    let mut cluster = started(1, &["--log-keep-entries", "1"]).await?;
+    let mut cluster = started(1, &[]).await?;
     let content: String = (0..5000).map(|count| harness::md5(&count.to_string())).collect();
     for data_id in ["first", "middle", "last"] {
         cluster[0].http().write(data_id, &content).await?;

@@ -47,6 +47,12 @@ pub struct EngineStats {
 pub trait Engine: Send + Sync {
     fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot>;
 
+    /// Returns a handle whose reads and batches never wait for the disk, if the engine has one. Where they would,
+    /// they fail with [`io::ErrorKind::WouldBlock`] and change nothing.
+    fn non_blocking(&self) -> Option<Arc<dyn Engine>> {
+        None
+    }
+
     /// Begins a batch that is expected to take about `bytes`.
     fn batch(&self, bytes: usize) -> Box<dyn Batch + '_>;
 

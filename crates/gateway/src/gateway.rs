@@ -11,6 +11,7 @@ use base::tls::{CertBundle, Reloadable};
 use prometheus_client::metrics::counter::Counter;
 use rustls::ServerConfig;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
@@ -39,6 +40,8 @@ pub struct Gateway {
     /// Cancel this token to stop accepting connections. Requests in flight still finish.
     pub closing: CancellationToken,
     tls: Option<Certificates>,
+    /// Each has a clone for each connection that it serves.
+    runtimes: Vec<Arc<Handle>>,
     connections: Arc<Semaphore>,
     rejected: Arc<Semaphore>,
 }
@@ -68,6 +71,7 @@ impl Gateway {
     pub fn new(
         settings: GatewaySettings,
         tls: Option<Certificates>,
+        runtimes: &[Handle],
         budget: Budget,
         shed: Counter,
         requires_login: impl Fn() -> bool + Send + Sync + 'static,
@@ -77,6 +81,7 @@ impl Gateway {
             connections: Semaphore::new(settings.connections_max).into(),
             rejected: Semaphore::new(REJECTED_MAX).into(),
             requires_login: Box::new(requires_login),
+            runtimes: runtimes.iter().cloned().map(Arc::new).collect(),
             settings,
             budget,
             shed,
@@ -104,8 +109,10 @@ impl Gateway {
                 self.shed.inc();
                 continue;
             };
-            let (gateway, serve) = (self.clone(), serve.clone());
+            // A socket is polled by the runtime that has registered it, so it moves with its task.
+            let (gateway, serve, socket) = (self.clone(), serve.clone(), socket.into_std());
             let connection = async move {
+                let socket = socket.and_then(TcpStream::from_std).ok()?;
                 let socket =
                     gateway.closing.run_until_cancelled(gateway.handshake(socket, alpn)).await.flatten()?;
                 let lacks_tls = gateway.settings.tls.as_ref().is_some_and(|tls| tls.is_required)
@@ -119,16 +126,24 @@ impl Gateway {
                     .run_until_cancelled(serve(socket, Accepted { gateway, peer, rejection, abort }))
                     .await
             };
-            connections.spawn(async move {
-                let _permit = permit;
+            let runtime = self.least_busy_runtime();
+            let held = (permit, runtime.clone());
+            let served = async move {
+                let _held = held;
                 tokio::time::timeout(if is_full { REJECTED_TTL } else { Duration::MAX }, connection)
                     .await
                     .ok();
-            });
+            };
+            connections.spawn_on(served, &runtime);
         }
         drop(listener);
         connections.close();
         connections.wait().await;
+    }
+
+    fn least_busy_runtime(&self) -> Arc<Handle> {
+        let found = self.runtimes.iter().min_by_key(|runtime| Arc::strong_count(runtime));
+        found.cloned().unwrap_or_else(|| Handle::current().into())
     }
 
     async fn handshake(&self, socket: TcpStream, alpn: &str) -> Option<Socket> {

@@ -54,7 +54,7 @@ pub use crate::apply::tracker::ApplyTracker;
 pub use crate::local::node::RaftSettings;
 pub use crate::local::peers::Peers;
 pub use crate::log::compaction::LogRetention;
-pub use crate::log::format_1::import as import_format_1;
+pub use crate::log::format_1::{OldLog, import as import_format_1};
 pub use crate::log::hard_state::{HardState, Identity};
 pub use crate::log::records::{LogIdRecord, StoredMembershipRecord};
 pub use crate::log::recovery::{RecoveryInfo, bootstrap_offline};

@@ -46,13 +46,10 @@ pub async fn reclaim_space(
         }
 
         let began = Instant::now();
-        // A sync of the state that runs out of space would stop the node.
-        let can_sync = local.with_storage(|storage| storage.engine().can_sync()).await?;
-        let first_kept = if can_sync { first_kept } else { first_kept.min(local.storage.durable_entries()) };
         if let Some(last_dropped) = first_kept.checked_sub(1) {
-            purge_log(&local, &core, last_dropped).await?;
             let wait = core.wait(Some(PURGE_TIMEOUT));
-            if wait.metrics(|metrics| metrics.purged.next_index() >= first_kept, "a purge").await.is_err() {
+            let purged = wait.metrics(|metrics| metrics.purged.next_index() >= first_kept, "a purge");
+            if !purge_log(&local, &core, last_dropped).await? || purged.await.is_err() {
                 last_done = None;
             }
         }

@@ -20,6 +20,12 @@ pub trait StateMachine: Send + Sync {
     /// entries are divided among calls.
     fn apply(&self, entries: &[Entry]) -> io::Result<ApplyResult>;
 
+    /// Does what [`Self::apply`] does, if that needs no wait for the disk or for another thread. Otherwise it
+    /// changes nothing, and returns `None`. It is called on Raft's own thread, and only for small entries.
+    fn try_apply(&self, _entries: &[Entry]) -> io::Result<Option<ApplyResult>> {
+        Ok(None)
+    }
+
     /// Returns the state as it is now. That must be cheap, as it is done between two applies.
     fn snapshot(&self) -> io::Result<Box<dyn SnapshotReader>>;
 
@@ -46,6 +52,7 @@ pub trait StateMachine: Send + Sync {
     fn version_proposal(&self, id: RequestId, version: u32) -> Result<Proposal, ProposalTooLarge>;
 }
 
+#[derive(Default)]
 pub struct ApplyResult {
     /// The state's own count of its changes, after the last entry.
     pub revision: u64,

@@ -75,23 +75,32 @@ impl StoreMachine {
 
 impl StateMachine for StoreMachine {
     fn apply(&self, entries: &[Entry]) -> io::Result<ApplyResult> {
-        let decoded = entries.iter().map(|entry| match &entry.payload {
-            Payload::Normal(proposal) => Ok((entry, Some(proposal.decode()?))),
-            Payload::Blank | Payload::Membership(_) => io::Result::Ok((entry, None)),
-        });
-        let mut decoded = decoded.collect::<io::Result<Vec<Decoded>>>()?.into_iter().peekable();
-        let may_share = |(_, proposal): &Decoded| {
-            proposal.as_ref().is_none_or(|(_, command)| ApplyBatch::may_share(command))
-        };
-        let mut result = ApplyResult { revision: 0, responses: Vec::new() };
+        let (store, mut decoded) = (&self.0.store, decode(entries)?.into_iter().peekable());
+        let mut result = ApplyResult::default();
         while let Some(first) = decoded.next() {
             let is_shared = may_share(&first);
             let rest = decoded.peeking_take_while(|next| is_shared && may_share(next));
-            self.0
-                .store
-                .between_applies(|| self.0.apply_batch(std::iter::once(first).chain(rest), &mut result))?;
+            store.between_applies(|| {
+                self.0.apply_batch(store, std::iter::once(first).chain(rest), &mut result)
+            })?;
         }
         Ok(result)
+    }
+
+    /// Entries that share a batch read nothing after they have written it, so they take effect all or none.
+    fn try_apply(&self, entries: &[Entry]) -> io::Result<Option<ApplyResult>> {
+        let (decoded, mut result) = (decode(entries)?, ApplyResult::default());
+        let commands = decoded.iter().filter_map(|(_, proposal)| Some(proposal.as_ref()?.1.inner()));
+        let changes = commands
+            .map(|command| if let Command::Write(write) = command { write.operations.len() } else { 0 })
+            .sum();
+        if !decoded.iter().all(may_share)
+            || !self.0.observers.configs.iter().all(|one| one.is_quick_for(changes))
+        {
+            return Ok(None);
+        }
+        let apply = |store: &Store| self.0.apply_batch(store, decoded.into_iter(), &mut result);
+        Ok(self.0.store.without_blocking(apply)?.map(|()| result))
     }
 
     fn snapshot(&self) -> io::Result<Box<dyn SnapshotReader>> {
@@ -171,11 +180,12 @@ impl Shared {
     /// Applies entries in one batch of the engine, which also stores the last applied log id.
     fn apply_batch<'a>(
         &self,
+        store: &Store,
         entries: impl Iterator<Item = Decoded<'a>>,
         result: &mut ApplyResult,
     ) -> io::Result<()> {
-        let (view, accounts) = (self.store.view()?, self.accounts.lock().clone());
-        let mut applying = ApplyBatch::new(&self.store, &view, &accounts)?;
+        let (view, accounts) = (store.view()?, self.accounts.lock().clone());
+        let mut applying = ApplyBatch::new(store, &view, &accounts)?;
         let mut last = None;
         for (entry, proposal) in entries {
             if let Payload::Membership(membership) = &entry.payload {
@@ -257,6 +267,18 @@ impl ClusterObserver for Unobserved {
     fn settings_changed(&self, _: &ClusterSettings) {}
 
     fn consistency_check_reached(&self, _: ConsistencyCheckId, _: StateView) {}
+}
+
+fn decode(entries: &[Entry]) -> io::Result<Vec<Decoded<'_>>> {
+    let decoded = entries.iter().map(|entry| match &entry.payload {
+        Payload::Normal(proposal) => Ok((entry, Some(proposal.decode()?))),
+        Payload::Blank | Payload::Membership(_) => Ok((entry, None)),
+    });
+    decoded.collect()
+}
+
+fn may_share((_, proposal): &Decoded) -> bool {
+    proposal.as_ref().is_none_or(|(_, command)| ApplyBatch::may_share(command))
 }
 
 fn encode_outcome(outcome: Outcome) -> Response {

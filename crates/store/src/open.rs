@@ -40,8 +40,15 @@ impl<'a> Inspected<'a> {
     pub fn read(dir: &'a DataDir) -> Result<Self, DataDirError> {
         let (format, location) = (dir.format()?, dir.location());
         let (engine, database) = RocksEngine::inspect(&location.database, format)?;
-        let log = (format > Format::One).then(|| inspect_log(&location.log)).transpose()?;
-        if let Some(log) = &log {
+        let mut log = (format > Format::One).then(|| inspect_log(&location.log)).transpose()?;
+        if let Some(log) = &mut log {
+            let is_older = log.sequence() < database.log_reached;
+            log.add_loss(
+                database
+                    .lost_tail
+                    .clone()
+                    .or(is_older.then(|| Damage::at_the_end("its log is older than its state"))),
+            );
             log.check_continues(Store::new(engine).view()?.applied()?)?;
         }
         Ok(Self { dir, format, database, log })
@@ -65,6 +72,7 @@ impl<'a> Inspected<'a> {
     pub fn open_accepting_loss(self, env: &Env) -> io::Result<NodeStorage> {
         let (engine, found) = self.open_at(env, &self.dir.location())?;
         let local = LocalStorage::open(env, &found, engine.clone(), SEGMENT_BYTES)?;
+        engine.follow(&local);
         local.set_format_1(engine.log_of_format_1());
         Ok(NodeStorage { engine, local })
     }
@@ -132,7 +140,15 @@ fn inspect_log(path: &Path) -> io::Result<LogInspection> {
 fn import_log(env: &Env, engine: &RocksEngine, path: &Path) -> io::Result<LogInspection> {
     let old = engine.log_of_format_1().ok_or_else(|| Damage::throughout("it has no log"))?;
     make_empty(path)?;
-    import_format_1(env, old, engine.last_sequence(), Arc::new(LocalDirectory(path.into())), SEGMENT_BYTES)?;
+    if let Err(error) = import_format_1(env, old, Arc::new(LocalDirectory(path.into())), SEGMENT_BYTES) {
+        // The earlier release knows nothing of this folder, and must not find the disk full.
+        fs::remove_dir_all(path)?;
+        let advice = "an upgrade needs room for a second copy of the Raft log";
+        return Err(io::Error::new(
+            error.kind(),
+            format!("cannot write {}: {error}; {advice}", path.display()),
+        ));
+    }
     env.failpoint(Failpoint::LogImported);
     inspect_log(path)
 }

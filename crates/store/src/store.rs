@@ -38,6 +38,21 @@ impl Store {
         work()
     }
 
+    /// Like [`Self::between_applies`], but `work` gets a store that fails rather than wait for the disk. Returns
+    /// `None` if anything would have had to wait.
+    pub(crate) fn without_blocking<T>(
+        &self,
+        work: impl FnOnce(&Self) -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        let Some((_guard, engine)) = self.applying.try_lock().zip(self.engine.non_blocking()) else {
+            return Ok(None);
+        };
+        match work(&Self { engine, applying: self.applying.clone() }) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(None),
+            result => result.map(Some),
+        }
+    }
+
     pub(crate) fn view_of(&self, generation: Generation) -> StateView {
         StateView::of(self.engine.clone().snapshot(), generation)
     }

@@ -3,11 +3,13 @@
 use std::io;
 use std::sync::Arc;
 
+use base::blocking::is_large;
 use base::env::Env;
 use base::failpoint::Failpoint;
 use futures::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
+use tokio::time::Instant;
 
 use crate::apply::tracker::ApplyTracker;
 use crate::log::reader::{LogReader, lacks_proposal, take_bounded};
@@ -61,12 +63,21 @@ impl Applier {
         Ok(batch)
     }
 
-    fn apply_batch(&self, entries: &[Entry], last: LogId) -> io::Result<ApplyResult> {
-        let result = self.metrics.apply_seconds.time(|| self.state.apply(entries))?;
+    /// Small entries whose records are in memory cost less to apply than to hand to another thread.
+    async fn apply_batch(&self, entries: Arc<[Entry]>, last: LogId) -> io::Result<ApplyResult> {
+        let (began, bytes) = (Instant::now(), entries.iter().map(entry_bytes).sum());
+        let applied = if is_large(bytes) { None } else { self.state.try_apply(&entries)? };
         let proposals = entries.iter().filter(|entry| is_proposal(entry)).count();
+        let result = match applied {
+            Some(result) => result,
+            None => {
+                let state = self.state.clone();
+                self.env.blocking(move || state.apply(&entries)).await?
+            }
+        };
         assert_eq!(result.responses.len(), proposals, "a proposal would get the response to another");
-        // Notify the tracker from this thread, so that a waiting write needs only one wake-up.
-        self.tracker.entries_applied(last, entries.iter().map(entry_bytes).sum(), &result);
+        self.metrics.apply_seconds.observe(began.elapsed());
+        self.tracker.entries_applied(last, bytes, &result);
         Ok(result)
     }
 
@@ -116,14 +127,13 @@ impl RaftStateMachine<Types> for Applier {
         let (entries, responders): (Vec<_>, Vec<_>) = entries.try_collect().await?;
         let (mut entries, mut responders) = (entries.as_slice(), responders.into_iter());
         loop {
-            let batch = self.next_batch(entries).await?;
+            let batch: Arc<[Entry]> = self.next_batch(entries).await?.into();
             let Some(last) = batch.last().map(|entry| entry.log_id) else {
                 return Ok(());
             };
             entries = &entries[batch.len()..];
-            let this = self.clone();
-            let (result, batch) = self.env.blocking(move || (this.apply_batch(&batch, last), batch)).await;
-            let mut responses = result?.responses.into_iter().map(|(_, response)| response);
+            let result = self.apply_batch(batch.clone(), last).await?;
+            let mut responses = result.responses.into_iter().map(|(_, response)| response);
             for (entry, responder) in batch.iter().zip(&mut responders) {
                 let response = is_proposal(entry).then(|| responses.next()).flatten();
                 if let Some(responder) = responder {

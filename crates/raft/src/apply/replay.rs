@@ -13,6 +13,10 @@ pub fn replay(found: &LogInspection, state: &dyn StateMachine) -> io::Result<()>
     state.check_supported()?;
     let applied = state.snapshot()?.meta()?.last_log_id;
     found.check_continues(applied)?;
+    // A damaged log may have lost the truncation of entries that the state has replaced.
+    if applied.is_some_and(|id| found.log.index().get(id.index).is_some_and(|(logged, _)| logged != id)) {
+        return Ok(());
+    }
     let mut missing = applied.next_index()..found.committed().next_index();
     while let entries = found.log.read_some(missing.clone())?
         && let Some(last) = entries.last()

@@ -88,18 +88,27 @@ impl LogRetention {
     }
 }
 
+/// Returns false if the disk is too full for that, as a sync of the state that runs out of space stops the node.
+///
 /// openraft purges only what a snapshot covers. If no snapshot is ready in time, the next step purges more.
-pub async fn purge_log(local: &LocalNode, core: &RaftCore, last_dropped: u64) -> anyhow::Result<()> {
-    // Otherwise the log's writer would have to sync the state, and hold up appends for that long.
+pub async fn purge_log(local: &LocalNode, core: &RaftCore, last_dropped: u64) -> anyhow::Result<bool> {
+    // The state is synced here, or the log's writer would have to do it, and hold up appends for that long.
     let applied = local.applied.get().last.next_index();
-    local.with_storage(move |storage| storage.prepare_purge(last_dropped, applied)).await?;
+    let is_prepared = local.with_storage(move |storage| {
+        let has_room = last_dropped < storage.durable_entries() || storage.engine().can_sync()?;
+        has_room.then(|| storage.prepare_purge(last_dropped, applied)).transpose()
+    });
+    if is_prepared.await?.is_none() {
+        return Ok(false);
+    }
 
     let covered = |metrics: &openraft::RaftMetrics<_>| metrics.snapshot.next_index() > last_dropped;
     if !covered(&core.metrics().borrow_watched()) {
         core.trigger().snapshot().await?;
         core.wait(Some(BUILD_TIMEOUT)).metrics(covered, "a snapshot").await.ok();
     }
-    Ok(core.trigger().purge_log(last_dropped).await?)
+    core.trigger().purge_log(last_dropped).await?;
+    Ok(true)
 }
 
 #[cfg(test)]

@@ -29,18 +29,21 @@ const TOMBSTONE: &[u8] = b"o";
 const PURGED: &[u8] = b"p";
 const VOTE: &[u8] = b"v";
 
+/// The column family that holds such a log.
+pub trait OldLog: Engine {
+    /// Returns RocksDB's sequence number. The write-ahead log keeps in step with it, because each start goes on
+    /// from it, and peers must see a rollback if and only if there was one.
+    fn last_sequence(&self) -> u64;
+}
+
 /// Makes a write-ahead log in an empty directory, with all that `old` holds.
-///
-/// It ends at `sequence`, which is RocksDB's, so that peers see no rollback. Later edits raise it by no more
-/// than they raise RocksDB's, so that holds at the next import too.
 pub fn import(
     env: &Env,
-    old: Arc<dyn Engine>,
-    sequence: u64,
+    old: Arc<dyn OldLog>,
     directory: Arc<dyn Directory>,
     segment_bytes: u64,
 ) -> io::Result<()> {
-    let old = old.snapshot();
+    let (sequence, old) = (old.last_sequence(), old.snapshot());
     let entries = || old.scan(entry_keys(0..u64::MAX), Order::Ascending);
     let count = entries().fold_ok(0, |count, _| count + 1)?;
     let mut index = LogIndex::default();

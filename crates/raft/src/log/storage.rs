@@ -12,7 +12,7 @@ use base::planted::Bug;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use crate::log::format_1;
+use crate::log::format_1::{self, OldLog};
 use crate::log::hard_state::{Identity, LogEdit, Tombstone};
 use crate::log::index::LogIndex;
 use crate::log::position::SyncPosition;
@@ -34,14 +34,14 @@ struct Shared {
     /// The engine is known to have synced the effects of this many entries.
     durable_entries: AtomicU64,
     /// The position of the last sync that made a vote or a log entry durable.
-    position: Mutex<SyncPosition>,
+    position: Arc<Mutex<SyncPosition>>,
     failure: SetOnce<String>,
 }
 
 struct Writing {
     wal: Appender,
     /// While an upgrade can be undone, each edit also goes to where format 1 has the log.
-    format_1: Option<Arc<dyn Engine>>,
+    format_1: Option<Arc<dyn OldLog>>,
 }
 
 pub(crate) struct Synced {
@@ -67,7 +67,8 @@ impl LocalStorage {
             Appender::open(env.clone(), found.log.directory(), segment_bytes, &found.end).map_err(explain)?;
         Ok(Self(Arc::new(Shared {
             log: found.log.clone(),
-            position: SyncPosition { epoch: engine.lineage().epoch, sequence: wal.sequence() }.into(),
+            position: Mutex::new(SyncPosition { epoch: engine.lineage().epoch, sequence: wal.sequence() })
+                .into(),
             writing: Writing { wal, format_1: None }.into(),
             durable_entries: 0.into(),
             failure: SetOnce::new(),
@@ -130,6 +131,9 @@ impl LocalStorage {
                 let summary = self.log().index().summary();
                 wal.cut(&summary)?;
             }
+            format_1
+                .iter()
+                .for_each(|old| wal.skip_to(old.last_sequence().saturating_sub(records.len() as u64)));
             let places = wal.append(&records, codec::append)?;
             let mut index = self.log().index();
             records.into_iter().zip(places).try_for_each(|(record, place)| index.add(record, place))?;
@@ -147,6 +151,10 @@ impl LocalStorage {
             wal.retire_before(first_needed)?;
             Ok(Synced { sequence: wal.sequence(), was_needed })
         })
+    }
+
+    pub(crate) fn sync_watermark(&self) -> io::Result<()> {
+        self.unless_failed(|writing| writing.wal.sync_watermark())
     }
 
     pub fn write_and_sync(&self, edits: &[LogEdit]) -> io::Result<()> {
@@ -193,12 +201,18 @@ impl LocalStorage {
     }
 
     /// Begins or ends the writes to the log of format 1.
-    pub fn set_format_1(&self, engine: Option<Arc<dyn Engine>>) {
+    pub fn set_format_1(&self, engine: Option<Arc<dyn OldLog>>) {
         self.0.writing.lock().format_1 = engine;
     }
 
     pub fn position(&self) -> SyncPosition {
         *self.0.position.lock()
+    }
+
+    /// Returns a function that gives the sequence number of [`Self::position`], and does not keep the log open.
+    pub fn watch_sequence(&self) -> impl Fn() -> u64 + use<> {
+        let position = self.0.position.clone();
+        move || position.lock().sequence
     }
 
     /// Everything up to `sequence` must have been synced.

@@ -125,14 +125,21 @@ impl LogInspection {
         self.end.lost_tail.as_ref()
     }
 
+    /// Counts damage that the database shows as a loss of the log too, which then shows until its next sync.
+    pub fn add_loss(&mut self, damage: Option<Damage>) {
+        self.end.lost_tail = self.end.lost_tail.take().or(damage);
+    }
+
     /// Returns the sequence number of the last record.
     pub fn sequence(&self) -> u64 {
         self.end.chain.sequence
     }
 
-    /// Returns the last entry that is known to be committed, if the log has it.
+    /// Returns the last entry that is known to be committed, if the log has it. If a damaged log has lost that,
+    /// all of it counts, since only a forced recovery goes on with such a log, and that commits all.
     pub fn committed(&self) -> Option<LogId> {
-        self.end.watermark.committed.filter(|id| self.log.contains(*id))
+        let known = self.end.watermark.committed.filter(|id| self.log.contains(*id));
+        known.or(self.lost_tail().and(self.log.last_log_id()))
     }
 
     /// Fails unless the log has all entries that follow a state which ends with `applied`.

@@ -26,7 +26,7 @@ use crate::types::{LogId, Types};
 
 /// Beyond this, an append waits for the disk. It also bounds a batch.
 const QUEUE_BYTES_MAX: usize = 64 << 20;
-/// The positions of peers are written without a sync, and would otherwise stay in an idle node's page cache.
+/// The watermark and the positions of peers are written without a sync, and would otherwise stay in the page cache.
 const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Clone)]
@@ -94,6 +94,8 @@ impl LogWriter {
         loop {
             sleep(IDLE_SYNC_INTERVAL).await;
             self.flush().await?;
+            let storage = self.0.storage.clone();
+            self.0.env.blocking(move || storage.sync_watermark()).await?;
         }
     }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::env::Env;
-use itertools::Itertools;
+use itertools::{Either, Itertools};
 use model::config::{ConfigKey, Md5};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
@@ -22,7 +22,7 @@ const LINES_QUEUED_MAX: usize = 10_000;
 /// Only the admin's actions may use the rest of the queue.
 const OTHER_LINES_QUEUED_MAX: usize = 9000;
 const LINES_PER_WRITE_MAX: usize = 1024;
-const WRITE_INTERVAL: Duration = Duration::from_millis(2);
+const WRITE_INTERVAL: Duration = Duration::from_millis(20);
 const KEYS_LISTED_MAX: usize = 5;
 const FLUSH_TIMEOUT: Duration = Duration::from_millis(500);
 
@@ -180,16 +180,18 @@ async fn write_lines(
     while queue.recv_many(&mut jobs, LINES_PER_WRITE_MAX).await > 0 {
         let (jobs, dropped) = (std::mem::take(&mut jobs), dropped.clone());
         let write = move || {
-            for job in jobs {
-                match job {
-                    Job::Write(line) => _ = dropped.inc_by(out.write_all(line.as_bytes()).is_err().into()),
-                    Job::Flush(done) => _ = done.send(()),
-                }
+            let (lines, flushes): (Vec<_>, Vec<_>) = jobs.into_iter().partition_map(|job| match job {
+                Job::Write(line) => Either::Left(line),
+                Job::Flush(done) => Either::Right(done),
+            });
+            if out.write_all(lines.concat().as_bytes()).is_err() {
+                dropped.inc_by(lines.len() as u64);
             }
+            flushes.into_iter().for_each(|done| _ = done.send(()));
             out
         };
         out = env.blocking(write).await;
-        // Let lines accumulate, as waking a blocking thread costs more than writing one.
+        // Let lines accumulate, as waking a blocking thread costs more than writing many.
         sleep(WRITE_INTERVAL).await;
     }
 }

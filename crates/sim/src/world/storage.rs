@@ -14,7 +14,7 @@ use tokio::sync::SetOnce;
 use crate::reach::RarePath;
 use crate::world::disk::{Contents, Disk};
 use crate::world::os::now;
-use crate::world::process::{End, Process};
+use crate::world::process::{End, Process, Threads};
 
 /// It is shown the disk after each write to the database, and after each job that has changed the log.
 pub type DiskObserver = Box<dyn Fn(&Contents) + Send + Sync>;
@@ -103,6 +103,13 @@ impl ProcessStorage {
 impl Engine for ProcessStorage {
     fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot> {
         self.0.database.clone().snapshot()
+    }
+
+    /// The blocking jobs stand for the disk, so while they are held nothing else may get past it.
+    fn non_blocking(&self) -> Option<Arc<dyn Engine>> {
+        let process = &self.0.process;
+        let is_quick = process.held_until(Threads::Blocking) <= now() && process.world.chance(0.7);
+        is_quick.then(|| Arc::new(self.clone()) as _)
     }
 
     fn batch(&self, bytes: usize) -> Box<dyn Batch + '_> {

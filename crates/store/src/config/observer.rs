@@ -18,6 +18,11 @@ pub trait ConfigObserver: Send + Sync {
     /// Called in log order, after the changes can be read and before this node counts them as applied. It
     /// must not block on a disk or a socket.
     fn configs_changed(&self, changes: &[Change]);
+
+    /// Whether this many changes are sure to take it only milliseconds, so that Raft's thread can report them.
+    fn is_quick_for(&self, _changes: usize) -> bool {
+        true
+    }
 }
 
 pub(crate) fn notify(observers: &[Arc<dyn ConfigObserver>], changes: &[Change]) {

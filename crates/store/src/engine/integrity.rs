@@ -19,6 +19,8 @@ use crate::format::Format;
 pub struct Inspection {
     pub watermark: Watermark,
     pub is_copy: bool,
+    /// The log had synced this sequence number when the state was last synced.
+    pub log_reached: u64,
     /// Why later writes may be lost, if they may.
     pub lost_tail: Option<Damage>,
 }
@@ -58,15 +60,20 @@ pub fn inspect(path: &Path, format: Format) -> io::Result<(DB, Inspection)> {
              as when an older copy is written over a directory",
         ));
     }
+    let reaches_watermark = rocks.latest_sequence_number() >= watermark.sequence;
+    // Just after the format is raised, the watermark is still about RocksDB's own write-ahead log.
+    let log_reached = if reaches_watermark && has_log_family(path)? { 0 } else { watermark.sequence };
     let lost_tail = match found {
         None => Some("db/SYNCED is missing or damaged, so nothing shows that it is whole"),
-        Some(watermark) if rocks.latest_sequence_number() < watermark.sequence => {
-            Some("it lacks records that were synced")
-        }
+        Some(_) if format == Format::One && !reaches_watermark => Some("it lacks records that were synced"),
         Some(_) => None,
     };
     let is_copy = found.is_some() && watermark.is_of_a_copy(path, &manifest)?;
-    Ok((rocks, Inspection { watermark, is_copy, lost_tail: lost_tail.map(Damage::at_the_end) }))
+    Ok((rocks, Inspection { watermark, is_copy, log_reached, lost_tail: lost_tail.map(Damage::at_the_end) }))
+}
+
+pub fn has_log_family(path: &Path) -> io::Result<bool> {
+    Ok(DB::list_cf(&options::database(), path).map_err(explain)?.contains(&options::LOG_FAMILY.into()))
 }
 
 pub fn explain(error: rocksdb::Error) -> io::Error {

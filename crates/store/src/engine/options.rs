@@ -1,6 +1,8 @@
 //! How RocksDB is set up.
 
-use rocksdb::{BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, Options};
+use rocksdb::{
+    BlockBasedOptions, Cache, ColumnFamilyDescriptor, DBCompressionType, DBRecoveryMode, LogLevel, Options,
+};
 
 use crate::format::Format;
 
@@ -33,6 +35,8 @@ pub fn database() -> Options {
     options.set_bytes_per_sync(TABLE_WRITE_BYTES);
     options.set_max_total_wal_size(WAL_BYTES_MAX);
     options.set_max_open_files(OPEN_FILES_MAX);
+    // RocksDB logs its lesser events on the thread that writes, which may be Raft's and must not wait for the disk.
+    options.set_log_level(LogLevel::Error);
     options.set_keep_log_file_num(INFO_LOGS_MAX);
     options.set_max_log_file_size(INFO_LOG_BYTES_MAX);
     // Adaptive yield spins, which on a small machine takes the core from the writer that it waits for.

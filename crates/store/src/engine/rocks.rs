@@ -2,16 +2,18 @@
 
 use std::ops::Range;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::{fs, io};
 
 use base::engine::{Batch, Cursor, Engine, EngineSnapshot, EngineStats, KeyValue, Lineage, Order, Records};
 use itertools::Itertools;
 use parking_lot::Mutex;
+use raft::{LocalStorage, OldLog};
 use rocksdb::properties::{CUR_SIZE_ALL_MEM_TABLES, TOTAL_SST_FILES_SIZE};
 use rocksdb::{
-    ColumnFamily, CompactOptions, DB, ErrorKind, IteratorMode, ReadOptions, WriteBatch, WriteOptions,
+    ColumnFamily, CompactOptions, DB, ErrorKind, IteratorMode, ReadOptions, ReadTier, WriteBatch,
+    WriteOptions,
 };
 use tokio::sync::SetOnce;
 
@@ -22,16 +24,20 @@ use crate::engine::{integrity, options};
 use crate::format::Format;
 
 /// In format 1 a flush also begins a write-ahead log, for which RocksDB sets this much space aside.
-const NEW_WAL_BYTES: u64 = 24 << 20;
+const NEW_WAL_BYTES: u64 = 20 << 20;
+/// This covers what is written during a flush, and the manifest.
+const FLUSH_MARGIN_BYTES: u64 = 4 << 20;
 
 /// A seek costs about as much as this many steps over small records.
 const STEPS_PER_SEEK: usize = 8;
 const SMALL_RECORD_BYTES: usize = 4 << 10;
 
 /// One column family of a database.
+#[derive(Clone)]
 pub struct RocksEngine {
     database: Arc<Database>,
     family: &'static str,
+    may_block: bool,
 }
 
 struct Database {
@@ -40,6 +46,7 @@ struct Database {
     /// `None` if the database is open for reads only. The lock also keeps one sync from succeeding while
     /// another fails.
     watermark: Mutex<Option<WatermarkFile>>,
+    log_sequence: OnceLock<Box<dyn Fn() -> u64 + Send + Sync>>,
     failure: SetOnce<String>,
 }
 
@@ -65,7 +72,7 @@ impl RocksEngine {
             before.sequence = u64::MAX;
         }
         let mut watermark = WatermarkFile::open(path, before, found.is_copy)?;
-        let has_log = DB::list_cf(&options::database(), path).map_err(explain)?.contains(&LOG_FAMILY.into());
+        let has_log = integrity::has_log_family(path)?;
         let families = options::families(if has_log { Format::One } else { format });
         let mut rocks = DB::open_cf_descriptors(&options::database(), path, families).map_err(explain)?;
         if has_log && format > Format::One {
@@ -99,14 +106,19 @@ impl RocksEngine {
 
     fn new(rocks: DB, format: Format, watermark: Option<WatermarkFile>) -> Arc<Self> {
         let is_format_1 = (format == Format::One).into();
-        let database = Database { rocks, is_format_1, watermark: watermark.into(), failure: SetOnce::new() };
-        Arc::new(Self { database: database.into(), family: STATE_FAMILY })
+        let database = Database {
+            rocks,
+            is_format_1,
+            watermark: watermark.into(),
+            log_sequence: OnceLock::new(),
+            failure: SetOnce::new(),
+        };
+        Arc::new(Self { database: database.into(), family: STATE_FAMILY, may_block: true })
     }
 
     /// Returns `None` in any later format.
-    pub(crate) fn log_of_format_1(&self) -> Option<Arc<dyn Engine>> {
-        self.is_format_1()
-            .then(|| Arc::new(Self { database: self.database.clone(), family: LOG_FAMILY }) as _)
+    pub(crate) fn log_of_format_1(&self) -> Option<Arc<dyn OldLog>> {
+        self.is_format_1().then(|| Arc::new(Self { family: LOG_FAMILY, ..self.clone() }) as _)
     }
 
     /// Empties the log of format 1, and writes no write-ahead log from now on. The next start drops the family.
@@ -118,13 +130,17 @@ impl RocksEngine {
         batch.delete_range(Vec::new()..vec![u8::MAX]);
         batch.write()?;
         self.database.is_format_1.store(false, Ordering::SeqCst);
-        // On a full disk this waits for the next sync. All that was written so far is in the write-ahead log.
-        if self.can_sync()? { self.sync().and_then(|()| log.compact()) } else { Ok(()) }
+        // On a full disk this waits for the next compaction. All that was written so far is in the write-ahead log.
+        if self.can_sync()? {
+            self.sync()?;
+            self.database.rocks.cf_handle(LOG_FAMILY).inspect(|family| self.compact_family(family));
+        }
+        Ok(())
     }
 
-    /// Returns a number that grows with each record that is written.
-    pub(crate) fn last_sequence(&self) -> u64 {
-        self.database.rocks.latest_sequence_number()
+    /// Has each sync note how far the log is synced, so that a start can tell a log that is older than the state.
+    pub(crate) fn follow(&self, log: &LocalStorage) {
+        self.database.log_sequence.get_or_init(|| Box::new(log.watch_sequence()));
     }
 
     fn is_format_1(&self) -> bool {
@@ -138,7 +154,24 @@ impl RocksEngine {
 
     /// A read may fail transiently, for example with too many open files. Only corruption is fatal.
     fn read_error(&self, error: rocksdb::Error) -> io::Error {
-        if error.kind() == ErrorKind::Corruption { self.fail(explain(error)) } else { explain(error) }
+        match error.kind() {
+            ErrorKind::Corruption => self.fail(explain(error)),
+            ErrorKind::Incomplete if !self.may_block => io::ErrorKind::WouldBlock.into(),
+            _ => explain(error),
+        }
+    }
+
+    fn read_options(&self) -> ReadOptions {
+        let mut options = ReadOptions::default();
+        options.set_read_tier(if self.may_block { ReadTier::All } else { ReadTier::BlockCache });
+        options
+    }
+
+    /// A scan would push the blocks that are read often out of the cache.
+    fn scan_options(&self) -> ReadOptions {
+        let mut options = self.read_options();
+        options.fill_cache(false);
+        options
     }
 
     fn family(&self) -> &ColumnFamily {
@@ -155,6 +188,12 @@ impl RocksEngine {
             .sum()
     }
 
+    fn compact_family(&self, family: &ColumnFamily) {
+        let mut options = CompactOptions::default();
+        options.set_exclusive_manual_compaction(false);
+        self.database.rocks.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
+    }
+
     fn flush(&self) -> io::Result<()> {
         self.all_families().try_for_each(|family| self.database.rocks.flush_cf(family).map_err(explain))
     }
@@ -167,7 +206,7 @@ impl RocksEngine {
     }
 
     /// After one failure the kernel may have dropped the data, and a retry could succeed without it.
-    fn unless_failed(&self, change: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
+    fn unless_failed<T>(&self, change: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         match self.database.failure.get() {
             Some(cause) => Err(io::Error::other(cause.clone())),
             None => change().map_err(|error| self.fail(error)),
@@ -180,9 +219,19 @@ impl RocksEngine {
     }
 }
 
+impl OldLog for RocksEngine {
+    fn last_sequence(&self) -> u64 {
+        self.database.rocks.latest_sequence_number()
+    }
+}
+
 impl Engine for RocksEngine {
     fn snapshot(self: Arc<Self>) -> Arc<dyn EngineSnapshot> {
         Arc::new(RocksSnapshot::new(self, |engine| engine.database.rocks.snapshot()))
+    }
+
+    fn non_blocking(&self) -> Option<Arc<dyn Engine>> {
+        (!self.is_format_1()).then(|| Arc::new(Self { may_block: false, ..self.clone() }) as _)
     }
 
     fn batch(&self, bytes: usize) -> Box<dyn Batch + '_> {
@@ -196,8 +245,8 @@ impl Engine for RocksEngine {
     fn sync(&self) -> io::Result<()> {
         self.with_watermark(|watermark| {
             if !self.is_format_1() {
-                // The manifest lists all that a flush has written, so no sequence number is needed.
-                return self.flush().and_then(|()| watermark.advance(0));
+                let logged = self.database.log_sequence.get().map_or(0, |sequence| sequence());
+                return self.flush().and_then(|()| watermark.advance(logged));
             }
             let sequence = self.last_sequence();
             self.database.rocks.flush_wal(true).map_err(explain).and_then(|()| watermark.advance(sequence))
@@ -205,7 +254,8 @@ impl Engine for RocksEngine {
     }
 
     fn can_sync(&self) -> io::Result<bool> {
-        Ok(self.free_bytes()? >= self.sum_of(CUR_SIZE_ALL_MEM_TABLES) + NEW_WAL_BYTES)
+        let new_wal_bytes = if self.is_format_1() { NEW_WAL_BYTES } else { 0 };
+        Ok(self.free_bytes()? >= self.sum_of(CUR_SIZE_ALL_MEM_TABLES) + new_wal_bytes + FLUSH_MARGIN_BYTES)
     }
 
     fn lineage(&self) -> Lineage {
@@ -218,12 +268,7 @@ impl Engine for RocksEngine {
 
     fn compact(&self) -> io::Result<()> {
         self.flush()?;
-        let mut options = CompactOptions::default();
-        options.set_exclusive_manual_compaction(false);
-        // In format 1 nothing else compacts the log.
-        for family in self.all_families().filter(|_| self.is_format_1()).chain([self.family()]) {
-            self.database.rocks.compact_range_cf_opt(family, None::<&[u8]>, None::<&[u8]>, &options);
-        }
+        self.all_families().for_each(|family| self.compact_family(family));
         Ok(())
     }
 
@@ -265,7 +310,13 @@ impl Batch for RocksBatch<'_> {
         let Self { engine, batch, .. } = *self;
         let mut options = WriteOptions::default();
         options.disable_wal(!engine.is_format_1());
-        engine.unless_failed(|| engine.database.rocks.write_opt(batch, &options).map_err(explain))
+        options.set_no_slowdown(!engine.may_block);
+        let has_written =
+            engine.unless_failed(|| match engine.database.rocks.write_opt(batch, &options) {
+                Err(error) if error.kind() == ErrorKind::Incomplete && !engine.may_block => Ok(false),
+                written => written.map(|()| true).map_err(explain),
+            })?;
+        has_written.then_some(()).ok_or(io::ErrorKind::WouldBlock.into())
     }
 }
 
@@ -282,12 +333,12 @@ self_cell::self_cell!(
 impl EngineSnapshot for RocksSnapshot {
     fn get(&self, key: &[u8]) -> io::Result<Option<Box<dyn AsRef<[u8]> + '_>>> {
         let engine = self.borrow_owner();
-        let value = self.borrow_dependent().get_pinned_cf(engine.family(), key);
+        let value = self.borrow_dependent().get_pinned_cf_opt(engine.family(), key, engine.read_options());
         Ok(value.map_err(|error| engine.read_error(error))?.map(|value| Box::new(value) as _))
     }
 
     fn scan(&self, range: Range<Vec<u8>>, order: Order) -> Records<'_> {
-        let (engine, mut options) = (self.borrow_owner(), uncached());
+        let (engine, mut options) = (self.borrow_owner(), self.borrow_owner().scan_options());
         options.set_iterate_range(range);
         let from = if order == Order::Ascending { IteratorMode::Start } else { IteratorMode::End };
         Box::new(self.borrow_dependent().iterator_cf_opt(engine.family(), options, from).map(|record| {
@@ -300,7 +351,7 @@ impl EngineSnapshot for RocksSnapshot {
         let engine = self.borrow_owner();
         Box::new(RocksCursor {
             engine,
-            raw: self.borrow_dependent().raw_iterator_cf_opt(engine.family(), uncached()),
+            raw: self.borrow_dependent().raw_iterator_cf_opt(engine.family(), engine.scan_options()),
         })
     }
 }
@@ -323,13 +374,6 @@ impl Cursor for RocksCursor<'_> {
         self.raw.status().map_err(|error| self.engine.read_error(error))?;
         Ok(self.raw.item().filter(|(key, _)| *key == wanted).map(|(_, value)| value))
     }
-}
-
-/// A scan would push the blocks that are read often out of the cache.
-fn uncached() -> ReadOptions {
-    let mut options = ReadOptions::default();
-    options.fill_cache(false);
-    options
 }
 
 /// The report lists `name: count` by cause, and then the totals.

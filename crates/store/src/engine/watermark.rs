@@ -20,7 +20,7 @@ const DETAIL_WORDS: usize = 6;
 /// The content of the file.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Watermark {
-    /// The sequence number that RocksDB's own write-ahead log reaches. It is 0 once there is none.
+    /// The sequence number that the log reaches. In format 1, that is RocksDB's own write-ahead log.
     pub sequence: u64,
     /// `None` in a directory that release 0.1.0 wrote.
     details: Option<Details>,

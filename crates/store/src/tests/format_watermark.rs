@@ -6,8 +6,8 @@ use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use base::env::Env;
-use raft::ClusterId;
 use raft::testing::{LogEdit, Tombstone};
+use raft::{ClusterId, OldLog};
 use tempfile::TempDir;
 
 use super::fixture::Node;

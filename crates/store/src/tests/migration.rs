@@ -6,7 +6,7 @@ use base::env::Env;
 use model::config::Operation;
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use raft::testing::{LogEdit, ProcessPosition, Tombstone, Vote};
-use raft::{ClusterId, Entry, HardState, NodeId};
+use raft::{ClusterId, Entry, HardState, NodeId, OldLog};
 
 use super::fixture::{Node, entry, log_id};
 use crate::{DataDir, Format, NodeStorage, RocksEngine};
@@ -70,4 +70,22 @@ async fn a_raised_format_keeps_all_data_and_leaves_no_log_in_rocksdb() {
     assert_eq!(fs::read_to_string(node.dir.path().join("FORMAT")).unwrap(), "2\n");
     let families = rocksdb::DB::list_cf(&rocksdb::Options::default(), node.dir.path().join("db")).unwrap();
     assert_eq!(families, ["default", "state"]);
+}
+
+#[tokio::test]
+async fn a_start_on_an_older_disk_is_below_the_position_that_peers_have_seen() {
+    let mut node = Node::in_format(Format::One);
+    let mut write = async |indexes: std::ops::Range<u64>| {
+        for index in indexes {
+            node.log
+                .blocking_append([entry(index, Operation::publish("a", &index.to_string()))])
+                .await
+                .unwrap();
+            node.apply([entry(index, Operation::publish("a", &index.to_string()))]).await;
+        }
+        (node.engine.last_sequence(), node.storage.position().sequence)
+    };
+    // A start goes on from RocksDB's sequence number.
+    let ((older_start, _), (_, seen)) = (write(0..20).await, write(20..21).await);
+    assert!(older_start < seen, "{older_start} {seen}");
 }

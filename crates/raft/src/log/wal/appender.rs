@@ -37,6 +37,7 @@ pub struct Appender {
     spares: BTreeSet<u64>,
     watermark: Watermark,
     watermark_file: Box<dyn WritableFile>,
+    is_watermark_synced: bool,
     buffer: Vec<u8>,
 }
 
@@ -77,12 +78,13 @@ impl Appender {
             watermark_file.sync()?;
         }
         let mut older = BTreeMap::new();
-        for number in SegmentKind::Live.list(&*directory)? {
+        // The newest goes first, so that an interruption leaves no gap.
+        for number in SegmentKind::Live.list(&*directory)?.into_iter().rev() {
             let name = SegmentKind::Live.name(number);
             if number < end.segment {
                 older.insert(number, directory.size(&name)?);
             } else if number > end.segment {
-                directory.remove(&name)?;
+                directory.rename(&name, &SegmentKind::Lost.name(number))?;
             }
         }
 
@@ -107,6 +109,7 @@ impl Appender {
             salt: env.random_u64() as u32,
             chain: end.chain,
             buffer: Vec::new(),
+            is_watermark_synced: false,
             env,
             directory,
             segment_bytes,
@@ -133,6 +136,11 @@ impl Appender {
     /// Returns the size of all segments but the spare ones.
     pub fn stored_bytes(&self) -> u64 {
         self.older.values().sum::<u64>() + self.newest.offset
+    }
+
+    /// Makes the next record follow `sequence`, unless the log is past it. That record must come before any sync.
+    pub fn skip_to(&mut self, sequence: u64) {
+        self.chain.sequence = sequence.max(self.chain.sequence);
     }
 
     /// Writes one batch without a sync, and returns where each record is.
@@ -165,8 +173,17 @@ impl Appender {
         let watermark = Watermark { synced: self.chain, committed: committed.or(self.watermark.committed) };
         if std::mem::replace(&mut self.watermark, watermark) != watermark {
             self.watermark_file.write_at(0, &watermark.encode())?;
+            self.is_watermark_synced = false;
         }
         Ok(())
+    }
+
+    pub fn sync_watermark(&mut self) -> io::Result<()> {
+        if std::mem::replace(&mut self.is_watermark_synced, true) {
+            Ok(())
+        } else {
+            self.watermark_file.sync()
+        }
     }
 
     /// Begins a new segment. It gets its name only once its `summary` is durable.

@@ -6,7 +6,7 @@ const CHECKSUM_BYTES: usize = 4;
 /// Where a chain of frames ends.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct ChainEnd {
-    /// Each record raises this by one. A segment's first frame repeats it.
+    /// Each record raises this, in format 2 by one. A segment's first frame repeats it.
     pub sequence: u64,
     pub checksum: u32,
 }
@@ -80,6 +80,6 @@ impl<'a> Frame<'a> {
     }
 
     pub fn follows(&self, end: ChainEnd) -> bool {
-        self.previous_checksum == end.checksum && self.end.sequence == end.next_sequence(self.role)
+        self.previous_checksum == end.checksum && self.end.sequence >= end.next_sequence(self.role)
     }
 }

@@ -10,6 +10,8 @@ pub enum SegmentKind {
     Live,
     /// It holds nothing of use, and becomes a later segment.
     Spare,
+    /// It followed damage, and a recovery has left it for the operator.
+    Lost,
 }
 
 /// Where one frame is.
@@ -25,6 +27,7 @@ impl SegmentKind {
         match self {
             Self::Live => ".wal",
             Self::Spare => ".spare",
+            Self::Lost => ".lost",
         }
     }
 

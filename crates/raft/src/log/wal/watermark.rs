@@ -1,6 +1,6 @@
 //! How far the log is known to be synced, and committed.
 //!
-//! The file is written after each sync and is seldom synced itself, so it may lag, but is never ahead. It fits
+//! The file is written after each sync and is itself synced only once a second, so it may lag, but is never ahead. It fits
 //! in one sector, so a power cut leaves the old content or the new.
 
 use std::io;

@@ -68,7 +68,9 @@ impl ConfigCache {
 
     /// Makes the cache match the state, and returns the number of keys that were wrong.
     pub(crate) fn repair(&self, store: &Store) -> io::Result<u64> {
-        let mut suspects: HashSet<_> = self.0.read().by_key.keys().cloned().collect();
+        // An apply must wait for this on a blocking thread, and not at the cache's lock on Raft's.
+        let mut suspects: HashSet<_> =
+            store.between_applies(|| self.0.read().by_key.keys().cloned().collect());
         for found in ConfigView(store.view()?).all_entries() {
             let (key, entries) = found?;
             if self.matches(&key, &entries) {

@@ -25,6 +25,9 @@ use crate::config::push::recent_pollers::RecentPollers;
 use crate::config::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit, Watches};
 use crate::metrics::node::NodeMetrics;
 
+/// This many outboxes take some tens of milliseconds to update. Each change may concern each client.
+const QUICK_UPDATES_MAX: usize = 20_000;
+
 /// A key, and the md5 of what the client has for it.
 #[derive(Debug, Clone)]
 pub struct Listen {
@@ -182,6 +185,10 @@ impl ConfigObserver for WatchHub {
                 client.wake.notify_one();
             }
         }
+    }
+
+    fn is_quick_for(&self, changes: usize) -> bool {
+        changes.saturating_mul(self.clients.lock().len()) <= QUICK_UPDATES_MAX
     }
 }
 
