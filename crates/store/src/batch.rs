@@ -14,13 +14,14 @@ const USUAL_BYTES_MAX: usize = 32 << 10;
 pub struct StateBatch<'a> {
     generation: Generation,
     batch: Box<dyn Batch + 'a>,
-    /// A buffer that is reused, to save an allocation for each record.
+    /// These buffers are reused, to save two allocations for each record.
+    key: Vec<u8>,
     encoded: Vec<u8>,
 }
 
 impl<'a> StateBatch<'a> {
     pub fn new(engine: &'a dyn Engine, generation: Generation) -> Self {
-        Self { generation, batch: engine.batch(USUAL_BYTES_MAX), encoded: Vec::new() }
+        Self { generation, batch: engine.batch(USUAL_BYTES_MAX), key: Vec::new(), encoded: Vec::new() }
     }
 
     /// Stores `record`, or deletes what is stored if there is none.
@@ -33,7 +34,8 @@ impl<'a> StateBatch<'a> {
 
     pub fn put(&mut self, key: &[u8], record: &impl Serialize) {
         codec::encode_into(record, &mut self.encoded);
-        self.batch.put(&self.generation.key(key), &self.encoded);
+        self.generation.key_into(key, &mut self.key);
+        self.batch.put(&self.key, &self.encoded);
     }
 
     pub fn put_encoded(&mut self, key: &[u8], value: &[u8]) {

@@ -24,7 +24,17 @@ impl Generation {
     }
 
     pub fn key(self, record_key: &[u8]) -> Vec<u8> {
-        [&[GENERATION][..], &self.0.to_be_bytes(), record_key].concat()
+        let mut key = Vec::with_capacity(Self::PREFIX_BYTES + record_key.len());
+        self.key_into(record_key, &mut key);
+        key
+    }
+
+    /// Replaces the content of `key`.
+    pub fn key_into(self, record_key: &[u8], key: &mut Vec<u8>) {
+        key.clear();
+        key.push(GENERATION);
+        key.extend_from_slice(&self.0.to_be_bytes());
+        key.extend_from_slice(record_key);
     }
 
     /// The first key of this generation, and the first of the next.

@@ -19,11 +19,12 @@ async fn alter(cluster: &mut Cluster, node: usize) -> Result<()> {
 /// Stops the node, and replaces the last byte of `app` in RocksDB, with checksums that are right.
 async fn end_content_with(cluster: &mut Cluster, node: usize, end: &[u8]) -> Result<()> {
     cluster[node].stop().await?;
-    let rocks = DB::open_cf(&Options::default(), cluster[node].data_dir.join("db"), ["state"])?;
-    let state = rocks.cf_handle("state").context("there is no state")?;
-    let mut records = rocks.iterator_cf(state, IteratorMode::Start).flatten();
+    let rocks =
+        DB::open_cf(&Options::default(), cluster[node].data_dir.join("db"), ["contents", "events", "state"])?;
+    let contents = rocks.cf_handle("contents").context("there are no contents")?;
+    let mut records = rocks.iterator_cf(contents, IteratorMode::Start).flatten();
     let (key, value) = records.find(|(_, value)| value.ends_with(b"a=1")).context("there is no content")?;
-    Ok(rocks.put_cf(state, key, [&value[..value.len() - 1], end].concat())?)
+    Ok(rocks.put_cf(contents, key, [&value[..value.len() - 1], end].concat())?)
 }
 
 #[tokio::test]

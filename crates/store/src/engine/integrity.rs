@@ -11,7 +11,7 @@ use rocksdb::{DB, ErrorKind, ReadOptions};
 
 use crate::engine::manifest::Manifest;
 use crate::engine::watermark::Watermark;
-use crate::engine::{options, wal};
+use crate::engine::{families, options, wal};
 use crate::format::Format;
 
 /// A database that is intact up to some write.
@@ -46,10 +46,15 @@ pub fn inspect(path: &Path, format: Format) -> io::Result<(DB, Inspection)> {
         ));
     }
 
+    let existing = DB::list_cf(&options::database(), path).map_err(explain_inspection)?;
+    let exists = |name: &str| existing.iter().any(|found| found == name);
+    // The families of history are missing until the first start in format 2.
+    let is_required = |name| name == families::STATE || format == Format::One;
+    let names = options::family_names(format).into_iter().filter(|name| is_required(*name) || exists(name));
     let rocks =
-        DB::open_cf_descriptors_read_only(&options::database(), path, options::families(format), false)
+        DB::open_cf_descriptors_read_only(&options::database(), path, options::families(names), false)
             .map_err(explain_inspection)?;
-    read_all_tables(&rocks, format).map_err(explain_inspection)?;
+    read_all_tables(&rocks).map_err(explain_inspection)?;
     // A record that RocksDB has not replayed is torn, and its number means nothing.
     if format == Format::One
         && wal::first_after_gap(path, last_flushed(path))?
@@ -62,7 +67,7 @@ pub fn inspect(path: &Path, format: Format) -> io::Result<(DB, Inspection)> {
     }
     let reaches_watermark = rocks.latest_sequence_number() >= watermark.sequence;
     // Just after the format is raised, the watermark is still about RocksDB's own write-ahead log.
-    let log_reached = if reaches_watermark && has_log_family(path)? { 0 } else { watermark.sequence };
+    let log_reached = if reaches_watermark && exists(families::LOG) { 0 } else { watermark.sequence };
     let lost_tail = match found {
         None => Some("db/SYNCED is missing or damaged, so nothing shows that it is whole"),
         Some(_) if format == Format::One && !reaches_watermark => Some("it lacks records that were synced"),
@@ -70,10 +75,6 @@ pub fn inspect(path: &Path, format: Format) -> io::Result<(DB, Inspection)> {
     };
     let is_copy = found.is_some() && watermark.is_of_a_copy(path, &manifest)?;
     Ok((rocks, Inspection { watermark, is_copy, log_reached, lost_tail: lost_tail.map(Damage::at_the_end) }))
-}
-
-pub fn has_log_family(path: &Path) -> io::Result<bool> {
-    Ok(DB::list_cf(&options::database(), path).map_err(explain)?.contains(&options::LOG_FAMILY.into()))
 }
 
 pub fn explain(error: rocksdb::Error) -> io::Error {
@@ -103,13 +104,14 @@ fn is_damage(error: &io::Error) -> bool {
 fn last_flushed(path: &Path) -> Option<u64> {
     let mut options = options::database();
     options.set_wal_dir(path.join(".."));
-    let rocks = DB::open_cf_descriptors_read_only(&options, path, options::families(Format::One), false);
+    let families = options::families(options::family_names(Format::One));
+    let rocks = DB::open_cf_descriptors_read_only(&options, path, families, false);
     rocks.ok().map(|rocks| rocks.latest_sequence_number())
 }
 
 /// RocksDB checks a block only when it reads it.
-fn read_all_tables(rocks: &DB, format: Format) -> Result<(), rocksdb::Error> {
-    for family in options::family_names(format).iter().filter_map(|name| rocks.cf_handle(name)) {
+fn read_all_tables(rocks: &DB) -> Result<(), rocksdb::Error> {
+    for family in families::all().filter_map(|name| rocks.cf_handle(name)) {
         let mut options = ReadOptions::default();
         options.fill_cache(false);
         #[expect(deprecated, reason = "a compaction reads deleted ranges too, and no other option does")]

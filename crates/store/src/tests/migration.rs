@@ -3,7 +3,8 @@
 use std::fs;
 
 use base::env::Env;
-use model::config::Operation;
+use model::config::{Operation, Pattern};
+use model::{Command, Revision, Version};
 use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
 use raft::testing::{LogEdit, ProcessPosition, Tombstone, Vote};
 use raft::{ClusterId, Entry, HardState, NodeId, OldLog};
@@ -69,7 +70,30 @@ async fn a_raised_format_keeps_all_data_and_leaves_no_log_in_rocksdb() {
     assert!(log_of(&node) == log && node.records() == state && node.storage.position() == position);
     assert_eq!(fs::read_to_string(node.dir.path().join("FORMAT")).unwrap(), "2\n");
     let families = rocksdb::DB::list_cf(&rocksdb::Options::default(), node.dir.path().join("db")).unwrap();
-    assert_eq!(families, ["default", "state"]);
+    assert_eq!(families, ["default", "state", "contents", "events"]);
+}
+
+#[tokio::test]
+async fn history_from_before_and_after_the_new_families_is_read_and_dropped_as_one() {
+    let publish = |index: u64| entry(index, Operation::publish("a", &index.to_string()));
+    let (mut migrated, mut new) = (Node::in_format(Format::One), Node::in_format(Format::Two));
+    migrated.apply((0..3).map(publish)).await;
+    raise_format(&migrated);
+    let mut migrated = migrated.reopen();
+    migrated.apply((3..6).map(publish)).await;
+    new.apply((0..6).map(publish)).await;
+    assert_eq!(migrated.records(), new.records());
+
+    let version = |revision| Version { revision: Revision(revision), position: 0 };
+    let view = migrated.view();
+    assert_eq!(view.events_from(Revision(0)).count(), 6);
+    let all = (1..=6).map(version).collect();
+    assert_eq!(view.with_content(all, &Pattern::Exact("1".into())).unwrap(), [version(2)]);
+
+    for node in [&mut migrated, &mut new] {
+        node.run([Command::DropHistory((1..=5).map(version).collect())]).await;
+    }
+    assert_eq!(migrated.records(), new.records());
 }
 
 #[tokio::test]
