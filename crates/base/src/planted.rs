@@ -27,7 +27,6 @@ pub enum Bug {
     SoleVoterCopyLeads,
     DateByOwnClock,
     StalledLeaderStays,
-    UnreachableLeaderStays,
     PurgeBeforeFlush,
     StaleRecord,
 }

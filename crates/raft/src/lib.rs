@@ -25,13 +25,15 @@
 //! |---|---|
 //! | `node` | Starts the parts below, and is the API |
 //! | `membership` | Probes peers, bootstraps, changes and replaces members, and detects a dead leader |
-//! | `propose` | Batches proposals, and forwards them to the leader |
+//! | `forwarded` | Takes the proposals and reads of followers, on the leader |
+//! | `propose` | Sends proposals to the leader, and batches them there |
 //! | `read` | Batches reads into ReadIndex rounds |
 //! | `transport` | The peer protocol of `proto/peer.proto`, over mutual TLS |
 //! | `apply` | Hands committed entries to the state machine, and wakes whoever waits for them |
 //! | `log` | Stores the entries, the vote and the node's identity in a write-ahead log |
 
 mod apply;
+mod forwarded;
 mod local;
 mod log;
 mod membership;

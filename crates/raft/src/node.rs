@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use base::blocking::WorkQueue;
 use base::clock::MajorityClock;
 use base::env::Env;
 use base::net::Acceptor;
@@ -14,11 +13,12 @@ use futures::FutureExt;
 use futures::future::join_all;
 use itertools::Itertools;
 use serde::Serialize;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 
 use crate::apply::applier::Applier;
+use crate::forwarded::{self, ForwardedCalls};
 use crate::local::node::{LocalNode, RaftSettings};
 use crate::log::compaction::{LogPins, LogRetention};
 use crate::log::hard_state::Identity;
@@ -33,7 +33,6 @@ use crate::membership::reconciler::MembershipReconciler;
 use crate::membership::stalled_leader::step_down_when_stalled;
 use crate::membership::status::MemberStatus;
 use crate::membership::transfer::transfer_leadership;
-use crate::membership::unreachable_leader::UnreachableLeaderCheck;
 use crate::membership::view::ClusterView;
 use crate::metrics::Metrics;
 use crate::peer_server::PeerServer;
@@ -44,14 +43,13 @@ use crate::raft_core::{RaftCore, raft_config, watch_leader};
 use crate::read::batcher::{QuorumState, ReadIndexBatcher};
 use crate::reclaim::reclaim_space;
 use crate::state_machine::StateMachine;
+use crate::transport::leader_client::LeaderClient;
 use crate::transport::network::NetworkFactory;
 use crate::transport::pool::ConnectionPool;
 use crate::transport::query::{QueryHandler, send_query};
 use crate::transport::snapshot::SnapshotReceiver;
+use crate::transport::stream::follower::FollowerEnds;
 use crate::transport::tls::PeerTls;
-
-/// How many checks of large forwarded proposals may run at once.
-const CHECKS_MAX: usize = 2;
 
 pub struct RaftSetup {
     pub env: Env,
@@ -80,7 +78,7 @@ pub struct Raft {
     reads: Arc<ReadIndexBatcher>,
     changer: Arc<MembershipChanger>,
     detector: Arc<LeaderFailureDetector>,
-    unreachable_check: Arc<UnreachableLeaderCheck>,
+    streams: Arc<FollowerEnds>,
     queries: Arc<dyn QueryHandler>,
 }
 
@@ -119,14 +117,21 @@ impl Raft {
 
         let (pool, pins, writer) =
             (Arc::new(ConnectionPool::new(local.clone(), tls.clone())), LogPins::default(), log.writer());
-        let network = NetworkFactory { local: local.clone(), pool: pool.clone(), pins: pins.clone() };
+        let (follower_calls, calls) = mpsc::channel(forwarded::CALLS_MAX);
+        let network =
+            NetworkFactory { local: local.clone(), pool: pool.clone(), pins: pins.clone(), follower_calls };
         let core = RaftCore::new(local.id, raft_config()?, network, log, applier).await?;
         // This also waits until openraft has published its first metrics, which probes report.
         check_peer_list(&local, &core).await?;
 
         let reads = Arc::new(ReadIndexBatcher::new(local.clone()));
-        let batcher = Arc::new(ProposalBatcher::spawn(core.clone(), pool.clone()));
-        let proposer = Arc::new(Proposer::new(local.clone(), core.clone(), batcher.clone(), reads.quorum()));
+        let batcher = Arc::new(ProposalBatcher::spawn(core.clone(), writer.clone()));
+        let forwarded = Arc::new(ForwardedCalls::new(local.clone(), core.clone(), batcher.clone()));
+        tokio::spawn(forwarded.clone().run(calls));
+        let streams = Arc::new(FollowerEnds::new(local.clone(), core.clone()));
+        let client = LeaderClient { pool: pool.clone(), streams: streams.clone() };
+        let proposer =
+            Arc::new(Proposer::new(local.clone(), core.clone(), batcher, client.clone(), reads.quorum()));
         let snapshots = SnapshotReceiver::new(core.clone(), local.clone());
         let prober = Arc::new(Prober::new(local.clone(), pool.clone()));
         let view = Arc::new(ClusterView::new(
@@ -147,13 +152,11 @@ impl Raft {
             changing: Arc::default(),
         });
         let (guard, detector) = (Arc::new(BootstrapGuard::new()), Arc::new(LeaderFailureDetector::new()));
-        let unreachable_check = Arc::default();
-        let raft =
-            Self { local, core, pool, view, proposer, reads, changer, detector, unreachable_check, queries };
+        let raft = Self { local, core, pool, view, proposer, reads, changer, detector, streams, queries };
 
         let mut tasks = JoinSet::new();
         if let Some(acceptor) = acceptor {
-            let serving = raft.peer_server(guard.clone(), batcher, snapshots).serve(acceptor, tls);
+            let serving = raft.peer_server(guard.clone(), forwarded, snapshots).serve(acceptor, tls);
             tasks.spawn(serving.map(|ended| ended.context("the peer port failed")));
         }
         // The first probes come before any client, as they may show that this node must not serve.
@@ -171,7 +174,9 @@ impl Raft {
             pins.clone(),
         ));
         tasks.spawn(retention.enforce(local, core, pins));
+        tasks.spawn(writer.clone().run_commit_notes().map(Ok));
         tasks.spawn(writer.run_idle_sync());
+        tasks.spawn(raft.reads.clone().run(raft.core.clone(), client).map(Ok));
         raft.spawn_monitors(&mut tasks);
         Ok((raft, tasks))
     }
@@ -253,7 +258,7 @@ impl Raft {
     fn peer_server(
         &self,
         guard: Arc<BootstrapGuard>,
-        batcher: Arc<ProposalBatcher>,
+        forwarded: Arc<ForwardedCalls>,
         snapshots: SnapshotReceiver,
     ) -> PeerServer {
         PeerServer {
@@ -262,11 +267,10 @@ impl Raft {
             view: self.view.clone(),
             changer: self.changer.clone(),
             detector: self.detector.clone(),
-            unreachable_check: self.unreachable_check.clone(),
             queries: self.queries.clone(),
-            checks: WorkQueue::new(&self.local.env, CHECKS_MAX),
+            streams: self.streams.clone(),
             guard,
-            batcher,
+            forwarded,
             snapshots,
         }
     }
@@ -274,9 +278,7 @@ impl Raft {
     fn spawn_monitors(&self, tasks: &mut JoinSet<anyhow::Result<()>>) {
         let (local, core, pool, detector) =
             (self.local.clone(), self.core.clone(), self.pool.clone(), self.detector.clone());
-        tasks.spawn(self.reads.clone().run(core.clone(), pool.clone()).map(Ok));
         tasks.spawn(watch_leader(core.clone(), local.metrics.leader_changes.clone()));
-        tasks.spawn(self.unreachable_check.clone().run(core.clone()).map(Ok));
         let (env, view) = (local.env.clone(), self.view.clone());
         tasks.spawn(async move { detector.run(&env, &core, &pool, &view).await });
         tasks.spawn(async move { local.disk.run(&local.env).await });

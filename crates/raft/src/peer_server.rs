@@ -3,40 +3,37 @@
 use std::io;
 use std::sync::Arc;
 
-use base::blocking::WorkQueue;
 use base::codec;
 use base::net::Acceptor;
-use bytes::Bytes;
-use futures::future::join_all;
+use futures::future::try_join_all;
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
-use openraft::EntryPayload;
-use openraft::async_runtime::WatchReceiver;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
+use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
 use tower::ServiceExt;
 
+use crate::forwarded::ForwardedCalls;
 use crate::local::node::LocalNode;
 use crate::membership::bootstrap::BootstrapGuard;
 use crate::membership::change::MembershipChanger;
 use crate::membership::failure_detector::LeaderFailureDetector;
-use crate::membership::unreachable_leader::UnreachableLeaderCheck;
 use crate::membership::view::ClusterView;
-use crate::proposal::Proposal;
-use crate::propose::batcher::{LeaderReply, ProposalBatcher};
+use crate::propose::batcher::Origin;
 use crate::propose::limiter::PERMITS_MAX;
-use crate::raft_core::{Leader, RaftCore, current_leader, stopped};
+use crate::raft_core::{RaftCore, current_leader, stopped};
 use crate::read::read_index;
-use crate::state_machine::StateMachine;
 use crate::transport::pool::{PING_INTERVAL, PING_TIMEOUT};
 use crate::transport::query::{METHOD_PREFIX, QueryHandler, RawCodec};
 use crate::transport::snapshot::SnapshotReceiver;
 use crate::transport::socket::PeerSocket;
+use crate::transport::stream::APPENDS_IN_FLIGHT_MAX;
+use crate::transport::stream::follower::FollowerEnds;
 use crate::transport::tls::PeerTls;
 use crate::transport::wire::pb::peer_server::{self, Peer};
 use crate::transport::wire::{pb, required};
 use crate::transport::{envelope, wire};
-use crate::types::{ClusterId, LeaderId, Member, NodeId, Types};
+use crate::types::{ClusterId, Types};
 
 type HttpRequest = tonic::codegen::http::Request<tonic::body::Body>;
 type HttpResponse = tonic::codegen::http::Response<tonic::body::Body>;
@@ -49,12 +46,10 @@ pub struct PeerServer {
     pub changer: Arc<MembershipChanger>,
     pub guard: Arc<BootstrapGuard>,
     pub detector: Arc<LeaderFailureDetector>,
-    pub unreachable_check: Arc<UnreachableLeaderCheck>,
-    pub batcher: Arc<ProposalBatcher>,
+    pub streams: Arc<FollowerEnds>,
+    pub forwarded: Arc<ForwardedCalls>,
     pub snapshots: SnapshotReceiver,
     pub queries: Arc<dyn QueryHandler>,
-    /// Large proposals are checked here.
-    pub checks: WorkQueue,
 }
 
 impl PeerServer {
@@ -110,7 +105,7 @@ impl PeerServer {
     }
 
     async fn admit<T>(&self, request: Request<T>) -> Result<T, Status> {
-        envelope::unwrap(&self.local, request).await
+        envelope::unwrap(&self.local, request).await.map(|(_, message)| message)
     }
 
     async fn admit_candidate(&self, request: Request<pb::VoteRequest>) -> Result<VoteRequest<Types>, Status> {
@@ -129,6 +124,7 @@ impl PeerServer {
 
 #[tonic::async_trait]
 impl Peer for PeerServer {
+    type ReplicateStream = BoxStream<'static, Result<pb::FollowerMessage, Status>>;
     type AppendStream = BoxStream<'static, Result<pb::AppendReply, Status>>;
 
     async fn hello(&self, request: Request<pb::ProbeRequest>) -> Reply<pb::ProbeResponse> {
@@ -160,23 +156,12 @@ impl Peer for PeerServer {
         Ok(Response::new(self.core.append_entries(request).await.map_err(stopped)?.into()))
     }
 
-    async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
-        let (local, metrics) = (self.local.clone(), self.core.metrics());
-        let requests = tokio_stream::StreamExt::map_while(self.admit(request).await?, move |request| {
-            let decoded = AppendEntriesRequest::try_from(request.ok()?);
-            let decoded =
-                decoded.inspect_err(|status| tracing::error!("cannot read an append: {}", status.message()));
-            let append =
-                decoded.ok().filter(|append| local.copy_guard.check_leader(append.vote.leader_id).is_ok());
-            // A node that is low on space still accepts a new leader's blank entry, as reads wait for its
-            // commit.
-            append.filter(|append| {
-                !(local.disk.is_too_low_to_follow()
-                    && takes_space(&*local.state, append, metrics.borrow_watched().last_log_index))
-            })
-        });
-        let replies = self.core.stream_append(requests).map(|result| result.map(Into::into).map_err(stopped));
-        Ok(Response::new(replies.boxed()))
+    async fn replicate(
+        &self,
+        request: Request<Streaming<pb::LeaderMessage>>,
+    ) -> Reply<Self::ReplicateStream> {
+        let (leader, incoming) = envelope::unwrap(&self.local, request).await?;
+        Ok(Response::new(self.streams.clone().accept(leader, incoming).map(Ok).boxed()))
     }
 
     async fn install_snapshot(&self, request: Request<Streaming<pb::SnapshotPart>>) -> Reply<pb::Vote> {
@@ -194,32 +179,6 @@ impl Peer for PeerServer {
         Ok(pb::Empty {}.into())
     }
 
-    async fn read_index(&self, request: Request<pb::ReadIndexRequest>) -> Reply<pb::LogId> {
-        let request = self.admit(request).await?;
-        self.unreachable_check.note_read_index_call(&self.core, NodeId(request.caller));
-        Ok(Response::new(read_index::answer(&self.core, request).await?.into()))
-    }
-
-    async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
-        let pb::ProposeRequest { leader, proposals } = self.admit(request).await?;
-        let (id, bytes): (LeaderId, _) = (required(leader)?, proposals.iter().map(Bytes::len).sum());
-        let state = self.local.state.clone();
-        let check = move |bytes| {
-            let proposal = Proposal::from_bytes(bytes).map_err(codec::unreadable)?;
-            state.check_proposal(&proposal).map(|()| proposal)
-        };
-        let checked =
-            self.checks.run_sized(bytes, || proposals.into_iter().map(check).collect::<io::Result<Vec<_>>>());
-        let results = checked.await?.into_iter().map(async |proposal| {
-            let lacks_space = self.local.disk.is_low() && !self.local.state.frees_space(&proposal);
-            if id.node_id != self.local.id || lacks_space || self.local.is_diverged() {
-                return LeaderReply::NOT_APPENDED.into();
-            }
-            self.batcher.submit(Leader { id, member: Member::default() }, proposal).await.into()
-        });
-        Ok(pb::ProposeReply { results: join_all(results).await }.into())
-    }
-
     async fn change_members(&self, request: Request<pb::Encoded>) -> Reply<pb::Encoded> {
         let request = codec::decode(&self.admit(request).await?.value)?;
         Ok(pb::Encoded {
@@ -227,15 +186,28 @@ impl Peer for PeerServer {
         }
         .into())
     }
-}
 
-/// Whether an append adds entries that take disk space. Entries that the node already has do not count: a new
-/// leader resends them while it searches for the last matching entry.
-fn takes_space(
-    state: &dyn StateMachine,
-    append: &AppendEntriesRequest<Types>,
-    last_index: Option<u64>,
-) -> bool {
-    let mut new = append.entries.iter().filter(|entry| Some(entry.log_id.index) > last_index);
-    new.any(|entry| matches!(&entry.payload, EntryPayload::Normal(proposal) if !state.frees_space(proposal)))
+    async fn append(&self, request: Request<Streaming<pb::AppendRequest>>) -> Reply<Self::AppendStream> {
+        let streams = self.streams.clone();
+        let replies = self.admit(request).await?.map_ok(move |request| {
+            let streams = streams.clone();
+            async move { Ok(streams.append(request).await) }
+        });
+        Ok(Response::new(replies.try_buffered(APPENDS_IN_FLIGHT_MAX).boxed()))
+    }
+
+    async fn read_index(&self, request: Request<pb::ReadIndexRequest>) -> Reply<pb::LogId> {
+        Ok(Response::new(read_index::answer(&self.core, self.admit(request).await?).await?.into()))
+    }
+
+    async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
+        let pb::ProposeRequest { leader, proposals } = self.admit(request).await?;
+        let leader = required(leader)?;
+        let results = proposals.into_iter().map(async |proposal| {
+            let (refusal, refused) = oneshot::channel();
+            self.forwarded.propose(leader, proposal, Origin::Call(refusal)).await?;
+            io::Result::Ok(pb::ProposalResult { not_appended: refused.await.ok().map(|()| pb::Empty {}) })
+        });
+        Ok(pb::ProposeReply { results: try_join_all(results).await? }.into())
+    }
 }

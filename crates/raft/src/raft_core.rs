@@ -15,7 +15,7 @@ pub type RaftCore = openraft::Raft<Types, Applier>;
 pub const HEARTBEAT_MS: u64 = 100;
 /// A follower campaigns after the longer of these, plus a random time between them.
 const ELECTION_TIMEOUT_MIN_MS: u64 = 400;
-pub const ELECTION_TIMEOUT_MAX_MS: u64 = 800;
+pub const ELECTION_TIMEOUT_MAX_MS: u64 = 600;
 
 #[derive(Clone)]
 pub struct Leader {

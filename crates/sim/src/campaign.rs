@@ -99,7 +99,6 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::ExpiryByOwnClock | Bug::DateByOwnClock => &["expired early"],
         Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
         Bug::EarlyRebuild | Bug::StalledLeaderStays => &["no write has passed"],
-        Bug::UnreachableLeaderStays => &["the nodes that cannot call"],
     }
 }
 

@@ -32,9 +32,10 @@ pub struct ApplyTracker {
 }
 
 struct Waiter {
-    /// The leader that was asked to append the proposal. `None` after a snapshot, which may contain the
-    /// entry.
-    leader: Option<LeaderId>,
+    /// The leader that was asked to append the proposal.
+    leader: LeaderId,
+    /// A snapshot has been installed since, which may contain the entry.
+    may_be_skipped: bool,
     result: oneshot::Sender<ProposalResult>,
 }
 
@@ -50,8 +51,15 @@ impl ApplyTracker {
     /// Call this before the proposal is sent to `leader`.
     pub(crate) fn track(&self, id: RequestId, leader: LeaderId) -> TrackedProposal<'_> {
         let (sender, result) = oneshot::channel();
-        self.waiters.lock().insert(id, Waiter { leader: Some(leader), result: sender });
+        self.waiters.lock().insert(id, Waiter { leader, may_be_skipped: false, result: sender });
         TrackedProposal { tracker: self, id, result }
+    }
+
+    /// Ends the attempt that was addressed to `leader`. Its refusal may come after the next attempt has begun.
+    pub(crate) fn not_appended(&self, id: RequestId, leader: LeaderId) {
+        for (_, waiter) in self.waiters.lock().extract_if(id..=id, |_, waiter| waiter.leader == leader) {
+            waiter.result.send(ProposalResult::Dropped).ok();
+        }
     }
 
     pub(crate) fn entries_applied(&self, last: LogId, bytes: usize, result: &ApplyResult) {
@@ -69,7 +77,7 @@ impl ApplyTracker {
         }
         // No entry of an earlier leader can commit after one of a later leader.
         if leader_changed {
-            let is_dropped = |waiter: &Waiter| waiter.leader.is_some_and(|leader| leader < last.leader_id);
+            let is_dropped = |waiter: &Waiter| waiter.leader < last.leader_id && !waiter.may_be_skipped;
             for (_, waiter) in waiters.extract_if(.., |_, waiter| is_dropped(waiter)) {
                 waiter.result.send(ProposalResult::Dropped).ok();
             }
@@ -78,7 +86,7 @@ impl ApplyTracker {
 
     /// Records that the state is at `last`, without this process having applied the entries up to it.
     pub(crate) fn jump_to(&self, last: Option<LogId>, revision: u64) {
-        self.waiters.lock().values_mut().for_each(|waiter| waiter.leader = None);
+        self.waiters.lock().values_mut().for_each(|waiter| waiter.may_be_skipped = true);
         self.applied.send_modify(|applied| *applied = Applied { last, revision, ..*applied });
     }
 }
@@ -136,6 +144,16 @@ mod tests {
         let mut tracked = tracker.track(ID, leader(2));
         apply(&tracker, 3, &[(ID, DONE)]);
         assert_eq!(tracked.result().now_or_never(), Some(ProposalResult::Applied(DONE)));
+    }
+
+    #[test]
+    fn a_late_refusal_by_an_earlier_leader_does_not_end_the_next_attempt() {
+        let tracker = ApplyTracker::default();
+        let mut tracked = tracker.track(ID, leader(3));
+        tracker.not_appended(ID, leader(2));
+        assert_eq!(tracked.result().now_or_never(), None);
+        tracker.not_appended(ID, leader(3));
+        assert_eq!(tracked.result().now_or_never(), Some(ProposalResult::Dropped));
     }
 
     #[test]

@@ -14,7 +14,7 @@ use itertools::Itertools;
 use openraft::storage::IOFlushed;
 use openraft::type_config::TypeConfigExt;
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, sleep};
 
 use crate::log::hard_state::LogEdit;
@@ -28,6 +28,8 @@ use crate::types::{LogId, Types};
 const QUEUE_BYTES_MAX: usize = 64 << 20;
 /// The watermark and the positions of peers are written without a sync, and would otherwise stay in the page cache.
 const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// A note of a commit waits this long for an edit to go with, as waking the writer costs more than the note.
+const COMMIT_NOTE_DELAY: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub struct LogWriter(Arc<Shared>);
@@ -39,12 +41,14 @@ struct Shared {
     metrics: Arc<Metrics>,
     free_bytes: Arc<Semaphore>,
     queue: Mutex<Queue>,
+    commit_noted: Notify,
 }
 
 #[derive(Default)]
 struct Queue {
     jobs: Vec<Job>,
     committed: Option<LogId>,
+    is_commit_due: bool,
     is_running: bool,
 }
 
@@ -57,7 +61,18 @@ struct Job {
 impl LogWriter {
     pub fn new(env: Env, storage: LocalStorage, tail: Arc<Mutex<LogTail>>, metrics: Arc<Metrics>) -> Self {
         let free_bytes = Semaphore::new(QUEUE_BYTES_MAX).into();
-        Self(Shared { env, storage, tail, metrics, free_bytes, queue: Mutex::default() }.into())
+        Self(
+            Shared {
+                env,
+                storage,
+                tail,
+                metrics,
+                free_bytes,
+                queue: Mutex::default(),
+                commit_noted: Notify::new(),
+            }
+            .into(),
+        )
     }
 
     /// Queues an edit. Edits are written in call order, and `synced` is notified once this one is durable.
@@ -74,7 +89,8 @@ impl LogWriter {
 
     /// Has the log note that an entry, which was submitted before, is committed. No one waits for that.
     pub fn note_commit(&self, committed: LogId) {
-        self.enqueue(|queue| queue.committed = Some(committed));
+        self.0.queue.lock().committed = Some(committed);
+        self.0.commit_noted.notify_one();
     }
 
     /// Returns once this edit and all before it are durable.
@@ -87,6 +103,17 @@ impl LogWriter {
     /// Returns once all earlier edits are durable.
     pub async fn flush(&self) -> io::Result<()> {
         self.write(LogEdit::Append(Vec::new())).await
+    }
+
+    /// Writes the notes of commits that no edit has followed. It never returns.
+    pub async fn run_commit_notes(self) {
+        loop {
+            self.0.commit_noted.notified().await;
+            sleep(COMMIT_NOTE_DELAY).await;
+            if self.0.queue.lock().committed.is_some() {
+                self.enqueue(|queue| queue.is_commit_due = true);
+            }
+        }
     }
 
     /// Returns only if a sync fails.
@@ -117,7 +144,7 @@ impl Shared {
     fn step(&self) -> bool {
         let (jobs, committed) = {
             let mut queue = self.queue.lock();
-            queue.is_running = !queue.jobs.is_empty() || queue.committed.is_some();
+            queue.is_running = std::mem::take(&mut queue.is_commit_due) || !queue.jobs.is_empty();
             if !queue.is_running {
                 return false;
             }

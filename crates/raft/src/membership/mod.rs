@@ -20,5 +20,4 @@ pub(crate) mod stalled_leader;
 pub(crate) mod status;
 pub(crate) mod step;
 pub(crate) mod transfer;
-pub(crate) mod unreachable_leader;
 pub(crate) mod view;

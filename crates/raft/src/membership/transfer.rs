@@ -49,7 +49,7 @@ fn successor(metrics: &RaftMetrics<Types>, is_fit: impl Fn(NodeId) -> bool) -> O
 }
 
 /// Returns the other voters that answer this node's heartbeats, and the time of the last that each has answered.
-pub fn live_voters(metrics: &RaftMetrics<Types>) -> impl Iterator<Item = (NodeId, TokioInstant)> {
+fn live_voters(metrics: &RaftMetrics<Types>) -> impl Iterator<Item = (NodeId, TokioInstant)> {
     let others = metrics.membership_config.voter_ids().filter(|id| *id != metrics.id);
     others.filter_map(|id| {
         let last_ack = (*metrics.heartbeat.as_ref()?.get(&id)?)?.into_inner();

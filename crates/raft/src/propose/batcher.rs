@@ -1,199 +1,148 @@
-//! Batches proposals, and appends them locally or forwards them to the leader.
+//! Batches the proposals of all nodes at the leader, and appends them.
 //!
-//! Each batch costs several messages, and a sync and an apply on every node. That is far more than one
-//! proposal in it costs, so proposals are collected while the last batch is under way.
+//! Each batch costs several messages, and a sync and an apply on every node. That is far more than one proposal in
+//! it costs, so the next batch fills while one is under way. No proposal waits for others to arrive.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use base::planted::Bug;
-use futures::future::join_all;
+use futures::FutureExt;
 use itertools::Itertools;
 use openraft::errors::ClientWriteError;
 use openraft::impls::ProgressResponder;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
-use crate::apply::tracker::ProposalResult;
-use crate::proposal::Proposal;
+use crate::apply::tracker::ApplyTracker;
+use crate::log::writer::LogWriter;
+use crate::proposal::{Proposal, RequestId};
 use crate::propose::limiter::PERMITS_MAX;
-use crate::raft_core::{Leader, RaftCore};
-use crate::transport::pool::{ConnectionClass, ConnectionPool, never_arrived};
+use crate::raft_core::RaftCore;
+use crate::transport::stream::leader::LeaderEnd;
 use crate::transport::wire::pb;
-use crate::transport::wire::pb::proposal_result;
 use crate::types::LeaderId;
 
-/// If a batch takes longer than this, as between distant nodes, the next one does not wait for it.
-const BATCH_WINDOW_MAX: Duration = Duration::from_millis(10);
-/// The next batch waits this long for most of the writers that the last one has served. A lone writer is
-/// never held up.
-const BATCH_WAIT_MAX: Duration = Duration::from_millis(2);
-/// How long a batch still waits for its reply after all its callers have gone.
-const LINGER: Duration = Duration::from_millis(100);
+/// If a batch takes longer than this, as between distant nodes, the next one waits only for this node's sync of it.
+/// A batch that began during a sync would wait for two.
+const BATCH_WINDOW: Duration = Duration::from_millis(10);
 /// A batch ends with the proposal that takes it past this size.
 const BATCH_BYTES_MAX: usize = 1 << 20;
 
 pub struct ProposalBatcher(mpsc::Sender<PendingProposal>);
 
-struct PendingProposal {
-    leader: Leader,
-    proposal: Proposal,
-    reply: oneshot::Sender<LeaderReply>,
+pub struct PendingProposal {
+    /// Only this leader, in this term, may append the proposal.
+    pub leader: LeaderId,
+    pub proposal: Proposal,
+    pub origin: Origin,
 }
 
-/// `None` if the result is unknown.
-#[derive(Clone)]
-pub struct LeaderReply(pub Option<ProposalResult>);
-
-impl LeaderReply {
-    pub const NOT_APPENDED: Self = Self(Some(ProposalResult::Dropped));
-    const UNKNOWN: Self = Self(None);
+/// Where a proposal has come from. It is told only if the proposal is not appended, and learns any other result
+/// from its own apply.
+pub enum Origin {
+    Local(Arc<ApplyTracker>, RequestId),
+    Stream(Arc<LeaderEnd>, pb::ProposalId),
+    Call(oneshot::Sender<()>),
 }
 
-impl From<pb::ProposalResult> for LeaderReply {
-    fn from(reply: pb::ProposalResult) -> Self {
-        Self(reply.result.map(|result| match result {
-            proposal_result::Result::DoneAtRevision(revision) => ProposalResult::Applied(Ok(revision)),
-            proposal_result::Result::Refused(cause) => ProposalResult::Applied(Err(cause.value)),
-            proposal_result::Result::NotAppended(_) => ProposalResult::Dropped,
-        }))
-    }
+/// The last entry of a batch that is committed, and where the batch's proposals have come from.
+struct Commit {
+    index: u64,
+    origins: Vec<Origin>,
 }
 
 impl ProposalBatcher {
     /// The background task ends when the returned value is dropped.
-    pub fn spawn(core: RaftCore, pool: Arc<ConnectionPool>) -> Self {
+    pub fn spawn(core: RaftCore, log: LogWriter) -> Self {
         let (pending, queue) = mpsc::channel(PERMITS_MAX);
-        tokio::spawn(run(core, pool, queue));
+        tokio::spawn(run(core, log, queue));
         Self(pending)
     }
 
-    /// Only this leader, in this term, may append the proposal. Callers set a deadline.
-    pub async fn submit(&self, leader: Leader, proposal: Proposal) -> LeaderReply {
-        let (reply, replied) = oneshot::channel();
-        self.0.send(PendingProposal { leader, proposal, reply }).await.ok();
-        replied.await.unwrap_or(LeaderReply::UNKNOWN)
+    pub async fn submit(&self, pending: PendingProposal) {
+        self.0.send(pending).await.ok();
     }
 }
 
-async fn run(core: RaftCore, pool: Arc<ConnectionPool>, mut queue: mpsc::Receiver<PendingProposal>) {
-    let mut pending = Vec::new();
-    while !pending.is_empty() || queue.recv_many(&mut pending, PERMITS_MAX).await > 0 {
-        let sent = pending.len();
-        let awaited = pending.drain(..).filter(|one| !one.reply.is_closed());
-        let under_way =
-            in_batches(awaited).map(|batch| tokio::spawn(send_batch(core.clone(), pool.clone(), batch)));
-        timeout(BATCH_WINDOW_MAX, join_all(under_way.collect_vec())).await.ok();
+impl Origin {
+    pub fn not_appended(self, leader: LeaderId) {
+        match self {
+            Self::Local(tracker, id) => tracker.not_appended(id, leader),
+            Self::Stream(follower, id) => follower.refuse_proposal(id),
+            Self::Call(refusal) => _ = refusal.send(()),
+        }
+    }
+}
 
-        let expected = (sent + queue.len()) * 3 / 4;
-        let collected = async {
-            while pending.len() < expected && queue.recv_many(&mut pending, PERMITS_MAX).await > 0 {}
-        };
-        timeout(BATCH_WAIT_MAX, collected).await.ok();
+impl Commit {
+    fn announce(self) {
+        for origin in self.origins {
+            if let Origin::Stream(follower, _) = origin {
+                follower.announce_commit(self.index);
+            }
+        }
+    }
+}
+
+async fn run(core: RaftCore, log: LogWriter, mut queue: mpsc::Receiver<PendingProposal>) {
+    let mut pending = Vec::new();
+    while queue.recv_many(&mut pending, PERMITS_MAX).await > 0 {
+        for batch in in_batches(pending.drain(..)).collect_vec() {
+            let mut committed = append(core.clone(), batch).boxed();
+            tokio::select! {
+                biased;
+                // If proposals are queued, their append announces this commit too.
+                commit = &mut committed => commit.into_iter().filter(|_| queue.is_empty()).for_each(Commit::announce),
+                _ = sleep(BATCH_WINDOW).then(|()| log.flush()) => {
+                    tokio::spawn(committed.map(|commit| commit.map(Commit::announce)));
+                }
+            }
+        }
     }
 }
 
 /// Each batch is for one leader in one term, and none is empty.
 fn in_batches(pending: impl Iterator<Item = PendingProposal>) -> impl Iterator<Item = Vec<PendingProposal>> {
     pending.peekable().batching(|rest| {
-        let (leader, mut bytes) = (rest.peek()?.leader.id, 0);
+        let (leader, mut bytes) = (rest.peek()?.leader, 0);
         let fits = |one: &PendingProposal| {
             let has_room = bytes < BATCH_BYTES_MAX;
             bytes += one.proposal.bytes().len();
-            has_room && one.leader.id == leader
+            has_room && one.leader == leader
         };
         Some(rest.peeking_take_while(fits).collect())
     })
 }
 
-/// Returns when the replies arrive, or when no caller waits for them any more.
-async fn send_batch(core: RaftCore, pool: Arc<ConnectionPool>, batch: Vec<PendingProposal>) {
-    let leader = batch[0].leader.clone();
-    let (proposals, mut waiting): (Vec<_>, Vec<_>) =
-        batch.into_iter().map(|one| (one.proposal, one.reply)).unzip();
-    let replies = async {
-        if leader.id.node_id == *core.node_id() {
-            append(&core, leader.id, proposals).await
-        } else {
-            forward(&pool, &leader, proposals).await
-        }
-    };
-    let abandoned = async {
-        for waiter in &mut waiting {
-            waiter.closed().await;
-        }
-        // The callers have usually got their results from the local apply. Waiting for the reply costs less
-        // than cancelling the HTTP/2 stream.
-        tokio::time::sleep(LINGER).await;
-    };
-    let replies = tokio::select! {
-        biased;
-        replies = replies => replies,
-        () = abandoned => return,
-    };
-    waiting.into_iter().zip(replies).for_each(|(waiter, reply)| _ = waiter.send(reply));
-}
-
-/// The result of a proposal that gets no reply is unknown.
-async fn forward(pool: &Arc<ConnectionPool>, leader: &Leader, proposals: Vec<Proposal>) -> Vec<LeaderReply> {
-    let (count, proposals) =
-        (proposals.len(), proposals.iter().map(|proposal| proposal.bytes().clone()).collect());
-    let request = pb::ProposeRequest { leader: Some(leader.id.into()), proposals };
-    let peer = pool.client(leader.id.node_id, &leader.member);
-    match peer.call(ConnectionClass::Proposals, request, async |mut stub, r| stub.propose(r).await).await {
-        Ok(reply) => reply.results.into_iter().map_into().collect(),
-        Err(status) if never_arrived(&status) || Bug::ResentProposal.is_planted() => {
-            vec![LeaderReply::NOT_APPENDED; count]
-        }
-        Err(_) => Vec::new(),
+/// Returns `None` if the batch is not appended, or if this node does not see it committed.
+async fn append(core: RaftCore, batch: Vec<PendingProposal>) -> Option<Commit> {
+    let leader = batch.first()?.leader;
+    let (mut writes, origins): (Vec<_>, Vec<_>) =
+        batch.into_iter().map(|one| ((one.proposal, None), one.origin)).unzip();
+    // openraft appends all of a batch or none, so the last proposal stands for the others.
+    let (responder, committed, completed) = ProgressResponder::new();
+    writes.last_mut()?.1 = Some(responder);
+    core.write_many(writes).with_leader(leader).await.ok()?;
+    if let Ok(last) = committed.await {
+        return Some(Commit { index: last.index, origins });
     }
-}
-
-/// Returns a reply for each proposal.
-async fn append(core: &RaftCore, leader: LeaderId, proposals: Vec<Proposal>) -> Vec<LeaderReply> {
-    let (writes, awaited): (Vec<_>, Vec<_>) = proposals
-        .into_iter()
-        .map(|proposal| {
-            let (responder, written) = ProgressResponder::complete_only();
-            ((proposal, Some(responder)), written)
-        })
-        .unzip();
-    // If openraft has stopped, it drops the responders.
-    core.write_many(writes).with_leader(leader).await.ok();
-    let mut replies = Vec::new();
-    for written in awaited {
-        replies.push(LeaderReply(match written.await {
-            Ok(Ok(written)) => written.data.map(ProposalResult::Applied),
-            Ok(Err(ClientWriteError::ForwardToLeader(_))) => Some(ProposalResult::Dropped),
-            // An entry that is discarded here may yet commit from another node's log.
-            Ok(Err(_)) | Err(_) => None,
-        }));
+    // After any other error the entries may yet commit from another node's log.
+    if let Ok(Err(ClientWriteError::ForwardToLeader(_))) = completed.await {
+        origins.into_iter().for_each(|origin| origin.not_appended(leader));
     }
-    replies
-}
-
-impl From<LeaderReply> for pb::ProposalResult {
-    fn from(reply: LeaderReply) -> Self {
-        let result = reply.0.map(|result| match result {
-            ProposalResult::Applied(Ok(revision)) => proposal_result::Result::DoneAtRevision(revision),
-            ProposalResult::Applied(Err(value)) => proposal_result::Result::Refused(pb::Encoded { value }),
-            ProposalResult::Dropped => proposal_result::Result::NotAppended(pb::Empty {}),
-        });
-        Self { result }
-    }
+    None
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::proposal::RequestId;
-    use crate::types::{Member, NodeId};
+    use crate::types::NodeId;
 
     fn one((term, bytes): (u64, usize)) -> PendingProposal {
         PendingProposal {
-            leader: Leader { id: LeaderId { term, node_id: NodeId(1) }, member: Member::default() },
+            leader: LeaderId { term, node_id: NodeId(1) },
             proposal: Proposal::new(RequestId { process: 1, sequence: 1 }, &"x".repeat(bytes)).unwrap(),
-            reply: oneshot::channel().0,
+            origin: Origin::Call(oneshot::channel().0),
         }
     }
 

@@ -11,10 +11,11 @@ use tokio::time::{Instant, timeout, timeout_at};
 use crate::apply::tracker::ProposalResult;
 use crate::local::node::LocalNode;
 use crate::proposal::{Proposal, ProposalTooLarge, RequestId, Response};
-use crate::propose::batcher::{LeaderReply, ProposalBatcher};
+use crate::propose::batcher::{Origin, PendingProposal, ProposalBatcher};
 use crate::propose::limiter::ConcurrencyLimiter;
 use crate::raft_core::{Leader, RaftCore, leader_after};
 use crate::read::batcher::QuorumState;
+use crate::transport::leader_client::LeaderClient;
 
 /// Long enough to wait out an election. With `ANSWER_TIMEOUT`, it stays below the 3 s timeout of the SDKs.
 pub const SEND_TIMEOUT: Duration = Duration::from_millis(2000);
@@ -36,6 +37,7 @@ pub struct Proposer {
     local: Arc<LocalNode>,
     core: RaftCore,
     batcher: Arc<ProposalBatcher>,
+    client: LeaderClient,
     quorum: watch::Receiver<QuorumState>,
     limiter: ConcurrencyLimiter,
     next_sequence: AtomicU64,
@@ -46,12 +48,14 @@ impl Proposer {
         local: Arc<LocalNode>,
         core: RaftCore,
         batcher: Arc<ProposalBatcher>,
+        client: LeaderClient,
         quorum: watch::Receiver<QuorumState>,
     ) -> Self {
         Self {
             local,
             core,
             batcher,
+            client,
             quorum,
             limiter: ConcurrencyLimiter::new(),
             next_sequence: AtomicU64::new(0),
@@ -100,13 +104,22 @@ impl Proposer {
         leader_after(&self.core, None).await
     }
 
-    /// Either the leader's reply or this node's own apply gives the result, whichever comes first.
     async fn try_once(&self, leader: &Leader, id: RequestId, proposal: &Proposal) -> ProposalResult {
         let mut tracked = self.local.applied.track(id, leader.id);
         tokio::select! {
             biased;
-            LeaderReply(Some(result)) = self.batcher.submit(leader.clone(), proposal.clone()) => result,
             result = tracked.result() => result,
+            false = self.send(leader, id, proposal) => ProposalResult::Dropped,
         }
+    }
+
+    /// Returns false if the proposal is certain not to be appended.
+    async fn send(&self, leader: &Leader, id: RequestId, proposal: &Proposal) -> bool {
+        if leader.id.node_id != self.local.id {
+            return self.client.forward(leader, id, proposal).await;
+        }
+        let origin = Origin::Local(self.local.applied.clone(), id);
+        self.batcher.submit(PendingProposal { leader: leader.id, proposal: proposal.clone(), origin }).await;
+        true
     }
 }

@@ -15,7 +15,7 @@ use tokio::time::{Instant, timeout};
 use crate::local::node::LocalNode;
 use crate::raft_core::{RaftCore, current_leader, leader_after};
 use crate::read::read_index;
-use crate::transport::pool::ConnectionPool;
+use crate::transport::leader_client::LeaderClient;
 
 const ROUND_TIMEOUT: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(20);
@@ -93,7 +93,7 @@ impl ReadIndexBatcher {
         *self.last_quorum_contact.lock()
     }
 
-    pub async fn run(self: Arc<Self>, core: RaftCore, pool: Arc<ConnectionPool>) {
+    pub async fn run(self: Arc<Self>, core: RaftCore, client: LeaderClient) {
         loop {
             // In this order, no read that needs the next round goes uncounted.
             let reads = self.waiting_reads.swap(0, Ordering::SeqCst);
@@ -102,7 +102,7 @@ impl ReadIndexBatcher {
             let next_leader = || leader_after(&core, leader.as_ref().map(|leader| leader.id));
 
             let catch_up = async {
-                let read_index = read_index::find(&core, &pool, leader.as_ref()?).await.ok()?;
+                let read_index = read_index::find(&core, &client, leader.as_ref()?).await.ok()?;
                 *self.last_quorum_contact.lock() = Some(Instant::now());
                 // Compare log ids, not indexes: if that entry is lost in a failover, any entry of a later
                 // leader suffices.

@@ -4,7 +4,6 @@
 //! The leader normally confirms that with a round of heartbeats. But a follower sends its own vote with the
 //! request, and among three voters the follower and the leader are already a quorum.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use base::planted::Bug;
@@ -13,7 +12,7 @@ use openraft::{Instant, RaftMetrics, ReadPolicy};
 use tonic::Status;
 
 use crate::raft_core::{HEARTBEAT_MS, Leader, RaftCore, stopped};
-use crate::transport::pool::{ConnectionClass, ConnectionPool};
+use crate::transport::leader_client::LeaderClient;
 use crate::transport::wire::{pb, required};
 use crate::types::{LogId, Membership, NodeId, Types, Vote};
 
@@ -30,7 +29,7 @@ struct FollowerAck {
 }
 
 /// Returns a read index that covers every write that was acknowledged before the call.
-pub async fn find(core: &RaftCore, pool: &Arc<ConnectionPool>, leader: &Leader) -> Result<LogId, Status> {
+pub async fn find(core: &RaftCore, client: &LeaderClient, leader: &Leader) -> Result<LogId, Status> {
     if leader.id.node_id == *core.node_id() {
         return by_heartbeats(core).await;
     }
@@ -42,11 +41,7 @@ pub async fn find(core: &RaftCore, pool: &Arc<ConnectionPool>, leader: &Leader) 
             .map(|_| *state.vote_ref())
     });
     let vote = own_vote.await.map_err(stopped)?.map(Into::into);
-    let request = pb::ReadIndexRequest { caller: core.node_id().0, vote };
-    let peer = pool.client(leader.id.node_id, &leader.member);
-    peer.call(ConnectionClass::Control, request, async |mut stub, r| stub.read_index(r).await)
-        .await?
-        .try_into()
+    client.read_index(leader, pb::ReadIndexRequest { caller: core.node_id().0, vote }).await
 }
 
 /// The leader's side of [`find`].

@@ -30,14 +30,14 @@ pub fn wrap<M>(local: &LocalNode, to: NodeId, message: M) -> Result<tonic::Reque
     Ok(request)
 }
 
-/// Returns the message if the call is from this node's cluster and addressed to this node's id. A node with
+/// Returns the caller and the message if the call is from this node's cluster and addressed to this node's id. A node with
 /// no cluster joins that of its first caller, which can know the id only from a probe.
-pub async fn unwrap<M>(local: &LocalNode, request: tonic::Request<M>) -> Result<M, Status> {
+pub async fn unwrap<M>(local: &LocalNode, request: tonic::Request<M>) -> Result<(NodeId, M), Status> {
     let (metadata, _, message) = request.into_parts();
-    check(local, &metadata).await.map(|()| message)
+    check(local, &metadata).await.map(|caller| (caller, message))
 }
 
-async fn check(local: &LocalNode, metadata: &MetadataMap) -> Result<(), Status> {
+async fn check(local: &LocalNode, metadata: &MetadataMap) -> Result<NodeId, Status> {
     let bytes = metadata.get_bin(wire::ENVELOPE_KEY).and_then(|value| value.to_bytes().ok());
     let envelope = bytes.and_then(|bytes| pb::Envelope::decode(bytes).ok()).ok_or_else(wire::incomplete)?;
     let refuse =
@@ -61,5 +61,5 @@ async fn check(local: &LocalNode, metadata: &MetadataMap) -> Result<(), Status> 
     if caller_start.is_some_and(|start| local.peer_positions.shows_rollback(NodeId(envelope.from), &start)) {
         return refuse("the caller's directory was rolled back".into());
     }
-    local.copy_guard.check_unfenced()
+    local.copy_guard.check_unfenced().map(|()| NodeId(envelope.from))
 }

@@ -5,11 +5,13 @@
 //! connection, so that bulk transfers never delay a heartbeat.
 
 pub(crate) mod envelope;
+pub(crate) mod leader_client;
 pub(crate) mod network;
 pub(crate) mod pipeline;
 pub(crate) mod pool;
 pub(crate) mod query;
 pub(crate) mod snapshot;
 pub(crate) mod socket;
+pub(crate) mod stream;
 pub(crate) mod tls;
 pub(crate) mod wire;

@@ -24,6 +24,8 @@ use crate::log::compaction::LogPins;
 use crate::transport::pipeline;
 use crate::transport::pool::{ConnectionClass, ConnectionPool, PeerClient};
 use crate::transport::snapshot::send_snapshot;
+use crate::transport::stream::leader::{FollowerCalls, LeaderEnd};
+use crate::transport::wire::pb;
 use crate::types::{Member, NodeId, Types, Vote};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
@@ -41,6 +43,7 @@ pub struct NetworkFactory {
     pub local: Arc<LocalNode>,
     pub pool: Arc<ConnectionPool>,
     pub pins: LogPins,
+    pub follower_calls: FollowerCalls,
 }
 
 pub struct PeerNetwork {
@@ -49,6 +52,9 @@ pub struct PeerNetwork {
     pins: LogPins,
     /// openraft opens a stream for each heartbeat, where one call is enough.
     for_heartbeats: bool,
+    follower_calls: FollowerCalls,
+    /// It outlasts each of openraft's own streams of appends, so that no forwarded proposal is lost between two.
+    stream: Option<Arc<LeaderEnd>>,
 }
 
 impl RaftNetworkFactory<Types> for NetworkFactory {
@@ -60,11 +66,38 @@ impl RaftNetworkFactory<Types> for NetworkFactory {
             local: self.local.clone(),
             pins: self.pins.clone(),
             for_heartbeats: false,
+            follower_calls: self.follower_calls.clone(),
+            stream: None,
         }
     }
 
     async fn new_heartbeat_client(&mut self, id: NodeId, member: &Member) -> PeerNetwork {
-        PeerNetwork { for_heartbeats: true, ..self.new_client(id, member).await }
+        let mut network = self.new_client(id, member).await;
+        network.for_heartbeats = true;
+        network
+    }
+}
+
+impl PeerNetwork {
+    async fn open_stream(&mut self) -> Result<Arc<LeaderEnd>, Status> {
+        if let Some(open) = self.stream.as_ref().filter(|stream| !stream.is_closed()) {
+            return Ok(open.clone());
+        }
+        let opening = LeaderEnd::open(&self.peer, self.follower_calls.clone());
+        let opened = timeout(pipeline::PROGRESS_TIMEOUT, opening).await.map_err(|_| no_answer())??;
+        Ok(self.stream.insert(opened).clone())
+    }
+
+    async fn heartbeat(&self, request: pb::AppendRequest) -> Result<pb::AppendReply, Status> {
+        let call =
+            self.peer.call(ConnectionClass::Control, request, async |mut stub, r| stub.heartbeat(r).await);
+        timeout(HEARTBEAT_TIMEOUT, call).await.map_err(|_| no_answer())?
+    }
+}
+
+impl Drop for PeerNetwork {
+    fn drop(&mut self) {
+        self.stream.iter().for_each(|stream| stream.close());
     }
 }
 
@@ -115,25 +148,18 @@ impl NetStreamAppend<Types> for PeerNetwork {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        let (peer, in_flight) = (&self.peer, self.local.metrics.appends_in_flight.clone());
-        let requests = requests.map(Into::into);
-        let replies = if self.for_heartbeats {
-            requests
-                .then(|request| {
-                    let call = peer
-                        .call(ConnectionClass::Control, request, async |mut stub, r| stub.heartbeat(r).await);
-                    timeout(HEARTBEAT_TIMEOUT, call)
-                        .map(|reply| reply.map_err(|_| Status::deadline_exceeded("no answer"))?)
-                })
-                .boxed()
-        } else {
-            let call = |body| {
-                peer.call(ConnectionClass::Replication, body, async |mut stub, r| stub.append(r).await)
+        async move {
+            let (requests, in_flight) =
+                (requests.map(Into::into), self.local.metrics.appends_in_flight.clone());
+            let replies = if self.for_heartbeats {
+                let this = &*self;
+                requests.then(|request| this.heartbeat(request)).boxed()
+            } else {
+                pipeline::append(requests, self.open_stream().await.map_err(unreachable)?, in_flight).boxed()
             };
-            pipeline::append(requests, call, in_flight).boxed()
-        };
-        let results = replies.map(|reply| reply?.try_into()).map_err(|status| unreachable(status).into());
-        std::future::ready(Ok(results.boxed())).boxed()
+            Ok(replies.map(|reply| reply?.try_into()).map_err(|status| unreachable(status).into()).boxed())
+        }
+        .boxed()
     }
 }
 
@@ -159,6 +185,10 @@ impl NetSnapshot<Types> for PeerNetwork {
         self.local.metrics.snapshots_sent.inc();
         Ok(SnapshotResponse::new(vote))
     }
+}
+
+fn no_answer() -> Status {
+    Status::deadline_exceeded("no answer")
 }
 
 /// `Unreachable` is the only error after which openraft backs off before it retries.

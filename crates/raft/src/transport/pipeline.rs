@@ -3,114 +3,120 @@
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{Stream, StreamExt, TryStreamExt, stream};
+use futures::future::OptionFuture;
+use futures::{Stream, StreamExt, stream};
 use prometheus_client::metrics::histogram::Histogram;
-use tokio::sync::mpsc;
-use tokio::time::{Instant, sleep_until, timeout};
-use tokio_stream::wrappers::ReceiverStream;
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
+use crate::transport::stream::APPENDS_IN_FLIGHT_MAX;
+use crate::transport::stream::leader::LeaderEnd;
 use crate::transport::wire::pb::{AppendReply, AppendRequest};
 
-/// When this many appends are unanswered, new entries gather into the next one.
-const IN_FLIGHT_MAX: usize = 16;
-
 /// A follower that answers nothing for this long gets a new stream. Pings find a dead one sooner.
-const PROGRESS_TIMEOUT: Duration = Duration::from_secs(10);
+pub const PROGRESS_TIMEOUT: Duration = Duration::from_secs(10);
+/// A follower that waits for no commit hears of it with the next entries, or after this long.
+const COMMIT_DELAY: Duration = Duration::from_millis(5);
 
-/// `call` takes the requests to the follower, which answers each of them, in order.
-pub fn append<S, R, F>(
-    requests: S,
-    call: impl FnOnce(ReceiverStream<AppendRequest>) -> F + Send,
+/// Returns the follower's replies. openraft matches them by log id, so an append that is left out needs none.
+pub fn append(
+    requests: impl Stream<Item = AppendRequest> + Send + Unpin,
+    follower: Arc<LeaderEnd>,
     depths: Histogram,
-) -> impl Stream<Item = Result<AppendReply, Status>> + Send
-where
-    S: Stream<Item = AppendRequest> + Send + Unpin,
-    R: Stream<Item = Result<AppendReply, Status>> + Send + Unpin,
-    F: Future<Output = Result<R, Status>> + Send,
-{
-    stream::once(Pipeline::open(requests, call, depths))
-        .map_ok(|pipeline| {
-            stream::try_unfold(pipeline, async |pipeline| match pipeline {
-                Some(mut open) => Ok(open.next_reply().await?.map(|reply| (reply, Some(open)))),
-                None => Ok(None),
-            })
-        })
-        .try_flatten()
+) -> impl Stream<Item = Result<AppendReply, Status>> + Send {
+    let pipeline = Pipeline {
+        requests: Some(requests),
+        awaited_entries: follower.awaited_entries(),
+        announced_entries: None,
+        deferred: None,
+        unanswered: VecDeque::new(),
+        progress_by: Instant::now(),
+        follower,
+        depths,
+    };
+    stream::try_unfold(pipeline, async |mut pipeline| {
+        Ok(pipeline.next_reply().await?.map(|reply| (reply, pipeline)))
+    })
 }
 
-/// It polls `requests` itself, since tonic would take all that there are, however many are unanswered.
-struct Pipeline<S, R> {
-    requests: S,
-    /// `None` once `requests` has ended.
-    outgoing: Option<mpsc::Sender<AppendRequest>>,
-    replies: R,
-    /// The number of requests that have been taken and not yet answered.
-    in_flight: usize,
-    depths: Histogram,
+struct Pipeline<S> {
+    /// `None` once they have ended.
+    requests: Option<S>,
+    follower: Arc<LeaderEnd>,
+    awaited_entries: watch::Receiver<u64>,
+    /// The last append has said that this many entries are committed. `None` before the first.
+    announced_entries: Option<u64>,
+    /// An append that only announces a commit, and when it is due.
+    deferred: Option<(AppendRequest, Instant)>,
+    unanswered: VecDeque<oneshot::Receiver<AppendReply>>,
     progress_by: Instant,
+    depths: Histogram,
 }
 
-impl<S, R> Pipeline<S, R>
-where
-    S: Stream<Item = AppendRequest> + Unpin,
-    R: Stream<Item = Result<AppendReply, Status>> + Unpin,
-{
-    async fn open<F: Future<Output = Result<R, Status>>>(
-        mut requests: S,
-        call: impl FnOnce(ReceiverStream<AppendRequest>) -> F,
-        depths: Histogram,
-    ) -> Result<Option<Self>, Status> {
-        // openraft pauses after a failure within `requests`, so this comes before any dialling.
-        let Some(first) = requests.next().await else {
-            return Ok(None);
-        };
-        let (outgoing, queued) = mpsc::channel(IN_FLIGHT_MAX);
-        outgoing.try_send(first).expect("a new channel is open and empty");
-        let replies = timeout(PROGRESS_TIMEOUT, call(queued.into())).await.map_err(|_| stalled())??;
-        Ok(Some(Self {
-            requests,
-            outgoing: Some(outgoing),
-            replies,
-            in_flight: 1,
-            depths,
-            progress_by: Instant::now() + PROGRESS_TIMEOUT,
-        }))
-    }
-
+impl<S: Stream<Item = AppendRequest> + Unpin> Pipeline<S> {
     async fn next_reply(&mut self) -> Result<Option<AppendReply>, Status> {
-        while self.outgoing.is_some() || self.in_flight > 0 {
-            let may_send = self.outgoing.is_some() && self.in_flight < IN_FLIGHT_MAX;
+        while self.requests.is_some() || !self.unanswered.is_empty() {
+            let (may_send, is_waiting) =
+                (self.unanswered.len() < APPENDS_IN_FLIGHT_MAX, !self.unanswered.is_empty());
+            let (announced, due) = (self.announced_entries, self.deferred.as_ref().map(|(_, due)| *due));
+            let is_awaited =
+                async { self.awaited_entries.wait_for(|awaited| Some(*awaited) > announced).await.is_ok() };
             tokio::select! {
-                request = self.requests.next(), if may_send => match request {
-                    Some(request) => self.send(request),
-                    None => self.outgoing = None,
-                },
-                reply = self.replies.try_next() => {
-                    let reply = reply?.ok_or_else(|| Status::unavailable("the follower ended the stream"))?;
-                    self.in_flight = self.in_flight.saturating_sub(1);
+                biased;
+                Some(reply) = OptionFuture::from(self.unanswered.front_mut()) => {
+                    self.unanswered.pop_front();
                     self.progress_by = Instant::now() + PROGRESS_TIMEOUT;
-                    return Ok(Some(reply));
+                    return reply.map(Some).map_err(|_| closed());
                 }
-                () = sleep_until(self.progress_by), if self.in_flight > 0 => return Err(stalled()),
+                Some(request) = OptionFuture::from(self.requests.as_mut().map(S::next)), if may_send => self.take(request),
+                true = is_awaited, if may_send && due.is_some() => self.send_deferred(),
+                Some(()) = OptionFuture::from(due.map(sleep_until)), if may_send => self.send_deferred(),
+                () = self.follower.closed() => return Err(closed()),
+                () = sleep_until(self.progress_by), if is_waiting => {
+                    self.follower.close();
+                    return Err(Status::deadline_exceeded("the follower stopped answering appends"));
+                }
             }
         }
         Ok(None)
     }
 
+    fn take(&mut self, request: Option<AppendRequest>) {
+        match request {
+            Some(request) if request.entries.is_empty() && self.announced_entries.is_some() => {
+                let due = self.deferred.take().map_or_else(|| Instant::now() + COMMIT_DELAY, |(_, due)| due);
+                self.deferred = Some((request, due));
+            }
+            Some(request) => self.send(request),
+            None => {
+                self.requests = None;
+                self.send_deferred();
+            }
+        }
+    }
+
+    fn send_deferred(&mut self) {
+        if let Some((request, _)) = self.deferred.take() {
+            self.send(request);
+        }
+    }
+
     fn send(&mut self, request: AppendRequest) {
-        if self.in_flight == 0 {
+        if self.unanswered.is_empty() {
             self.progress_by = Instant::now() + PROGRESS_TIMEOUT;
         }
-        self.in_flight += 1;
-        self.depths.observe(self.in_flight as f64);
-        // If it fails the call is over, and the replies will say why.
-        self.outgoing = self.outgoing.take().filter(|outgoing| outgoing.try_send(request).is_ok());
+        self.deferred = None;
+        self.announced_entries = Some(request.committed.map_or(0, |id| id.index + 1));
+        self.unanswered.push_back(self.follower.append(request));
+        self.depths.observe(self.unanswered.len() as f64);
     }
 }
 
-fn stalled() -> Status {
-    Status::deadline_exceeded("the follower stopped answering appends")
+fn closed() -> Status {
+    Status::unavailable("the stream to the follower has ended")
 }

@@ -27,7 +27,6 @@ pub const PING_TIMEOUT: Duration = Duration::from_secs(3);
 pub enum ConnectionClass {
     Control,
     Replication,
-    Proposals,
     Snapshot,
     Queries,
 }

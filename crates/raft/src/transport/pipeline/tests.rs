@@ -8,9 +8,9 @@ use std::sync::Arc;
 use base::engine::KeyValue;
 use base::memory_directory::MemoryDirectory;
 use base::memory_engine::MemoryEngine;
-use futures::FutureExt;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
+use futures::{FutureExt, TryStreamExt};
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{
@@ -21,7 +21,8 @@ use openraft::raft::{
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{Config, RaftNetworkFactory, ReadPolicy};
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
+use tokio::time::timeout;
 
 use super::*;
 use crate::apply::applier::{Snapshot, SnapshotData};
@@ -31,6 +32,7 @@ use crate::proposal::{Proposal, ProposalTooLarge, RequestId};
 use crate::raft_core::RaftCore;
 use crate::state_machine::{ApplyResult, ClusterState, SnapshotReader, StagedSnapshot, StateMachine};
 use crate::testing;
+use crate::transport::wire::pb::{self, follower_message, leader_message};
 use crate::types::{Entry, Member, NodeId, Payload, SnapshotMeta, Types, Vote};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -115,6 +117,15 @@ impl Unanswered {
     }
 }
 
+fn as_append(message: leader_message::Kind) -> AppendRequest {
+    let leader_message::Kind::Append(request) = message else { panic!("the follower has asked for nothing") };
+    request
+}
+
+fn reply_message(reply: AppendReply) -> pb::FollowerMessage {
+    pb::FollowerMessage { kind: Some(follower_message::Kind::Append(reply)) }
+}
+
 /// A follower that grants every vote, and drops all heartbeats.
 #[derive(Clone)]
 struct Follower(Option<mpsc::UnboundedSender<Unanswered>>);
@@ -143,13 +154,14 @@ impl NetStreamAppend<Types> for Follower {
         let Some(arrivals) = self.0.clone() else {
             return pending().boxed();
         };
-        let answer = move |request: AppendRequest| {
+        let (end, sent) = LeaderEnd::new();
+        let answer = move |message| {
             let (reply, replied) = oneshot::channel();
-            arrivals.send(Unanswered { request: request.try_into().unwrap(), reply }).ok();
-            replied.map(|reply| reply.map(Into::into).map_err(|_| stalled()))
+            arrivals.send(Unanswered { request: as_append(message).try_into().unwrap(), reply }).ok();
+            replied.map(|reply| reply.map(|reply| reply_message(reply.into())).map_err(|_| closed()))
         };
-        let call = async |body: ReceiverStream<_>| Ok(body.map(answer).buffered(IN_FLIGHT_MAX).boxed());
-        let replies = append(requests.map(Into::into), call, testing::metrics().appends_in_flight.clone())
+        let end = end.receive(sent.map(answer).buffered(APPENDS_IN_FLIGHT_MAX).boxed(), mpsc::channel(1).0);
+        let replies = append(requests.map(Into::into), end, testing::metrics().appends_in_flight.clone())
             .map(|reply| reply?.try_into());
         std::future::ready(Ok(replies.map_err(|status| Unreachable::new(&status).into()).boxed())).boxed()
     }
@@ -298,4 +310,36 @@ async fn a_replacement_that_was_planned_on_an_earlier_membership_changes_nothing
     }
     pair.settle().await;
     assert_eq!(membership(&pair.leader).get_node(&FOLLOWER).unwrap().name, "first");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_commit_is_announced_at_once_only_to_a_follower_that_waits_for_it() {
+    let ((requests, queued), (end, sent)) = (futures::channel::mpsc::unbounded(), LeaderEnd::new());
+    let end = end.receive(stream::pending().boxed(), mpsc::channel(1).0);
+    tokio::spawn(append(queued, end.clone(), testing::metrics().appends_in_flight.clone()).count());
+    let request = |index, entries| {
+        let committed = Some(pb::LogId { leader: None, index });
+        let entries = vec![Default::default(); entries];
+        requests.unbounded_send(AppendRequest { committed, entries, ..AppendRequest::default() }).unwrap();
+    };
+    let mut sent = sent.map(as_append).boxed();
+    let mut next = async || {
+        let since = Instant::now();
+        (sent.next().await.unwrap().committed.unwrap().index, since.elapsed())
+    };
+
+    request(1, 0);
+    assert_eq!(next().await, (1, Duration::ZERO), "the first append may be a probe");
+    request(2, 0);
+    request(3, 0);
+    assert_eq!(next().await, (3, COMMIT_DELAY));
+    request(4, 0);
+    request(5, 1);
+    assert_eq!(next().await, (5, Duration::ZERO));
+    request(6, 0);
+    end.announce_commit(6);
+    assert_eq!(next().await, (6, Duration::ZERO));
+    request(7, 0);
+    requests.close_channel();
+    assert_eq!(next().await, (7, Duration::ZERO), "a member that is removed must hear of that");
 }
