@@ -127,7 +127,8 @@ impl Gateway {
                     .await
             };
             let runtime = self.least_busy_runtime();
-            let held = (permit, runtime.clone());
+            // Boxed because the task would otherwise hold two copies of this large future.
+            let (connection, held) = (Box::pin(connection), (permit, runtime.clone()));
             let served = async move {
                 let _held = held;
                 tokio::time::timeout(if is_full { REJECTED_TTL } else { Duration::MAX }, connection)

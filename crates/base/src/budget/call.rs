@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout_at};
 
@@ -63,10 +64,12 @@ impl Call {
 
     /// Runs `work` as this call, which may wait for `wait_max` in all. If the future is dropped, blocking
     /// work that it has started fails at its next [`Self::take`].
-    pub async fn run<T>(&self, wait_max: Duration, work: impl Future<Output = T>) -> T {
+    ///
+    /// An `async fn` would hold `work` twice, and copying it would be a tenth of the cost of a call.
+    pub fn run<F: Future>(&self, wait_max: Duration, work: F) -> impl Future<Output = F::Output> + use<F> {
         self.0.state.lock().deadline = Instant::now() + wait_max;
-        scopeguard::defer! { self.0.has_ended.store(true, Relaxed); }
-        CURRENT.scope(self.clone(), work).await
+        let ending = scopeguard::guard(self.clone(), |call| call.0.has_ended.store(true, Relaxed));
+        CURRENT.scope(self.clone(), work).inspect(move |_| drop(ending))
     }
 
     /// Runs blocking work on another thread as a part of this call.

@@ -22,10 +22,12 @@ pub fn of_text(bytes: usize) -> usize {
 
 /// The cost of escaping text, in addition to [`of_text`].
 pub fn of_escapes(text: &[u8]) -> usize {
-    let mut escaped = 0;
-    for byte in text {
-        escaped += usize::from(matches!(byte, 0..=8 | 11 | 12 | 14..=31 | b'"' | b'&' | b'<' | b'>'));
-    }
+    // A sum of bytes with no branch compiles to vector instructions. Each read pays for this.
+    let is_control = |byte: u8| (byte < b' ') & (byte != b'\t') & (byte != b'\n') & (byte != b'\r');
+    let is_markup = |byte: u8| (byte == b'"') | (byte == b'&') | (byte == b'<') | (byte == b'>');
+    let count =
+        |chunk: &[u8]| chunk.iter().map(|&byte| u8::from(is_control(byte) | is_markup(byte))).sum::<u8>();
+    let escaped: usize = text.chunks(128).map(|chunk| usize::from(count(chunk))).sum();
     escaped * ESCAPE_GROWTH * ESCAPED_COPIES
 }
 

@@ -73,6 +73,9 @@ impl Connection {
     }
 
     pub async fn session(&self) -> Option<Arc<Session>> {
+        if let State::Open(session) = &*self.state.borrow() {
+            return Some(session.clone());
+        }
         let mut state = self.state.subscribe();
         let settled = timeout(SETUP_WAIT, state.wait_for(|state| !matches!(state, State::AwaitingSetup)));
         match &*settled.await.ok()?.ok()? {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use futures::FutureExt;
 use model::Principal;
 use model::auth::{Accounts, Caller, Credentials, Denied, Identity, Right, TokenId, User};
 use model::config::{ConfigId, ConfigKey, NamespaceId, Pattern};
@@ -113,17 +114,15 @@ impl AuthContext {
     }
 
     /// Runs `work` and audits its result. If the call is cancelled, the outcome is logged as unknown.
-    pub async fn audited<T, E: ToString>(
+    pub fn audited<T, E: ToString>(
         &self,
         event: AuditEvent,
         action: String,
         work: impl Future<Output = Result<T, E>>,
-    ) -> Result<T, E> {
+    ) -> impl Future<Output = Result<T, E>> {
         let entry = self.entry(event, format!("{action:.3000}"), Some(&ServiceError::UnknownOutcome));
         let mut entry = scopeguard::guard(entry, |entry| self.audit.write(entry));
-        let outcome = work.await;
-        entry.failure = outcome.as_ref().err().map(ToString::to_string);
-        outcome
+        work.inspect(move |outcome| entry.failure = outcome.as_ref().err().map(ToString::to_string))
     }
 
     pub fn accounts(&self) -> &Accounts {

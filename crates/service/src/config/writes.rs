@@ -141,7 +141,8 @@ impl WriteService {
         let action = describe(&write.operations);
         let proposed = async {
             match is_chunked {
-                true => self.write_in_chunks(header, write, weight).await,
+                // Boxed because it is seldom needed, and would enlarge the future of every write.
+                true => Box::pin(self.write_in_chunks(header, write, weight)).await,
                 false => self.proposer.propose_request(header, Command::Write(write), 0, since).await,
             }
         };
