@@ -15,6 +15,8 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::client::{Client, etcd};
 use crate::process::Process;
+use crate::security::Security;
+use crate::slow_syncs;
 use crate::system::{self, NODES, System};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -27,20 +29,29 @@ const NACOS_START_RETRIES: u32 = 3;
 const IDLE_CPU: Duration = Duration::from_millis(150);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 
+#[derive(Clone, Copy)]
+pub enum Handicap {
+    None,
+    SlowSyncs(Duration),
+    /// The nodes run only on these cores, as `taskset` lists them.
+    Cores(&'static str),
+}
+
 pub struct Cluster {
     pub system: System,
     /// This field precedes `dir`, so that the processes are killed before their data is removed.
     processes: [Option<Process>; NODES],
     subnet: Subnet,
     dir: TempDir,
-    sync_delay: Option<Duration>,
+    handicap: Handicap,
+    security: Option<Security>,
 }
 
 impl Cluster {
     pub async fn start(system: System) -> Result<Self> {
         let mut retries = if system == System::Rnacos { RNACOS_START_RETRIES } else { 0 };
         loop {
-            match Self::launch(system, None).await {
+            match Self::start_with(system, Handicap::None).await {
                 Err(error) if retries > 0 => {
                     eprintln!("{system} did not bootstrap, retrying: {}", error.root_cause());
                     retries -= 1;
@@ -50,16 +61,12 @@ impl Cluster {
         }
     }
 
-    /// Starts raftconf only: the delay is injected in the C library, which etcd does not use.
-    pub async fn with_slow_syncs(delay: Duration) -> Result<Self> {
-        Self::launch(System::Raftconf, Some(delay)).await
-    }
-
-    async fn launch(system: System, sync_delay: Option<Duration>) -> Result<Self> {
-        let dir = tempfile::Builder::new().prefix("raftconf-bench-").tempdir()?;
-        let mut cluster =
-            Self { system, processes: Default::default(), subnet: Subnet::claim()?, dir, sync_delay };
-        for node in 0..NODES {
+    pub async fn start_with(system: System, handicap: Handicap) -> Result<Self> {
+        let (dir, subnet) = (tempfile::Builder::new().prefix("raftconf-bench-").tempdir()?, Subnet::claim()?);
+        let addresses = (0..NODES).map(|node| system.address(node, &subnet).ip());
+        let security = (system == System::Secured).then(|| Security::new(addresses)).transpose()?;
+        let mut cluster = Self { system, processes: Default::default(), subnet, dir, handicap, security };
+        for node in 0..system.processes() {
             cluster.start_node(node)?;
             // r-nacos nodes must join one at a time.
             if system == System::Rnacos {
@@ -69,6 +76,9 @@ impl Cluster {
         for _ in (0..NACOS_START_RETRIES).filter(|_| system == System::Nacos) {
             cluster.restart_late_nodes().await?;
         }
+        if let Some(security) = &cluster.security {
+            security.log_in(cluster.http(0)).await?;
+        }
         for node in 0..NODES {
             cluster.await_writable(node).await?;
         }
@@ -77,13 +87,14 @@ impl Cluster {
     }
 
     pub fn start_node(&mut self, node: usize) -> Result<()> {
-        let mut command = self.system.command(node, &self.subnet, &self.data_dir(node))?;
-        command.current_dir(&self.dir);
-        if let Some(delay) = self.sync_delay {
-            fs::write(self.dir.path().join("sync-delay-ms"), delay.as_millis().to_string())?;
-            command.env("LD_PRELOAD", system::program("shim")?).env("JEPSEN_SWITCHES", self.dir.path());
-        }
-        self.processes[node] = Some(Process::spawn(command, &self.data_dir(node).with_extension("log"))?);
+        let cores = if let Handicap::Cores(cores) = self.handicap { Some(cores) } else { None };
+        let mut command = self.system.command(node, &self.subnet, &self.data_dir(node), cores)?;
+        command.current_dir(&self.dir).args(self.security.iter().flat_map(Security::flags));
+        let log = self.data_dir(node).with_extension("log");
+        self.processes[node] = Some(match self.handicap {
+            Handicap::SlowSyncs(delay) => slow_syncs::with_delay(delay, || Process::spawn(command, &log))?,
+            Handicap::None | Handicap::Cores(_) => Process::spawn(command, &log)?,
+        });
         Ok(())
     }
 
@@ -91,16 +102,22 @@ impl Cluster {
         self.processes[node].take().context("the node is not running")?.stop(signal).await
     }
 
+    pub fn process(&self, node: usize) -> Result<&Process> {
+        self.processes[node].as_ref().context("the node is not running")
+    }
+
     pub fn data_dir(&self, node: usize) -> PathBuf {
         self.dir.path().join(format!("n{}", system::host(node)))
     }
 
     pub fn http(&self, node: usize) -> Http {
-        Http::new(self.system.address(node, &self.subnet))
+        let mut http = Http::new(self.system.address(node, &self.subnet));
+        http.token = self.security.as_ref().and_then(|security| security.token.get().cloned());
+        http
     }
 
     pub async fn client(&self, node: usize) -> Result<Client> {
-        Client::connect(self.system, self.system.address(node, &self.subnet)).await
+        Client::connect(self.system, self.system.address(node, &self.subnet), self.security.as_ref()).await
     }
 
     /// Opens one connection per client, spread over the running nodes.
@@ -149,7 +166,7 @@ impl Cluster {
     /// raftconf writes dump files at intervals, so a node that uses no CPU may still have a backlog.
     async fn dump_backlog(&self) -> Result<f64> {
         let mut files = 0.0;
-        for node in self.running().filter(|_| self.system == System::Raftconf) {
+        for node in self.running().filter(|_| self.system.is_raftconf()) {
             files += self.http(node).metric("dump_backlog").await?;
         }
         Ok(files)
@@ -167,10 +184,11 @@ impl Cluster {
                 let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
                 groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
             }
-            System::Raftconf => {
-                Http::new(address).cluster().await?["leader"] == *format!("n{}", system::host(node))
+            System::Stub => true,
+            System::Raftconf | System::Secured => {
+                self.http(node).cluster().await?["leader"] == *format!("n{}", system::host(node))
             }
-            System::Etcd => etcd::Client::connect(address).await?.is_leader().await?,
+            System::Etcd | System::DebianEtcd => etcd::Client::connect(address).await?.is_leader().await?,
             System::Rnacos => {
                 let metrics = Http::new(address).get("/nacos/v1/raft/metrics").await?.ok()?;
                 serde_json::from_str::<Value>(&metrics)?["current_leader"] == system::host(node)

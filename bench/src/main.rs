@@ -9,11 +9,15 @@ mod compare;
 mod configs;
 mod process;
 mod report;
+mod security;
+mod slow_syncs;
 mod stress;
+mod stub;
 mod system;
 mod workloads;
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -36,6 +40,9 @@ struct Arguments {
     /// How long each load lasts
     #[arg(long, global = true, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
     seconds: u64,
+    /// The table has the medians of this many runs [default: 5 for compare and cores, and otherwise 1]
+    #[arg(long, global = true, value_parser = value_parser!(u8).range(1..))]
+    runs: Option<u8>,
 }
 
 #[derive(Subcommand)]
@@ -44,9 +51,6 @@ enum Suite {
     Compare {
         /// By default, all
         parts: Vec<Part>,
-        /// The table has the medians of these
-        #[arg(long, default_value_t = 3, value_parser = value_parser!(u8).range(1..))]
-        runs: u8,
         /// Leave this system out. Nacos runs only if NACOS_HOME names an installation
         #[arg(long, value_name = "SYSTEM")]
         without: Vec<System>,
@@ -59,38 +63,42 @@ enum Suite {
         /// By default, all
         dimensions: Vec<Dimension>,
     },
-    /// raftconf with each sync slowed by 5 ms, as on a cloud disk
-    SlowSync,
+    /// The reads of one raftconf node on one core and on two, with the CPU time of its threads
+    Cores,
     /// raftconf under full load, to see whether it keeps its leader
     Endure {
         #[arg(long, default_value_t = 10, value_parser = value_parser!(u64).range(1..))]
         minutes: u64,
     },
+    #[command(hide = true)]
+    Stub { address: SocketAddr },
 }
 
 /// The driver uses one thread, to leave as much CPU as possible to the servers.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Arguments { suite, seconds } = Arguments::parse();
+    let Arguments { suite, seconds, runs } = Arguments::parse();
     let files_max = getrlimit(Resource::Nofile).maximum;
     setrlimit(Resource::Nofile, Rlimit { current: files_max, maximum: files_max })?;
     // On Ctrl-C the future is dropped, which kills the nodes and removes their data.
     tokio::select! {
-        table = suite.run(Duration::from_secs(seconds)) => print!("\n{}", table?),
+        table = suite.run(Duration::from_secs(seconds), runs) => print!("\n{}", table?),
         _ = tokio::signal::ctrl_c() => anyhow::bail!("interrupted"),
     }
     Ok(())
 }
 
 impl Suite {
-    async fn run(self, time: Duration) -> Result<String> {
+    async fn run(self, time: Duration, runs: Option<u8>) -> Result<String> {
+        let runs = runs.unwrap_or(if matches!(self, Self::Compare { .. } | Self::Cores) { 5 } else { 1 });
         let mut results = Results::default();
         Ok(match self {
-            Self::Compare { parts, runs, mut without, chart } => {
+            Self::Compare { parts, mut without, chart } => {
                 without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
                 let systems = System::value_variants().iter().filter(|system| !without.contains(system));
                 // The systems alternate, because the speed of a machine drifts over time.
-                for (part, _, &system) in iproduct!(or_all(parts), 0..runs, systems) {
+                let turns = iproduct!(or_all(parts), 0..runs, systems.copied());
+                for (part, _, system) in turns.filter(|(part, _, system)| part.is_for(*system)) {
                     part.run(system, time, &mut results)
                         .await
                         .with_context(|| format!("in {part:?} on {system}"))?;
@@ -102,16 +110,22 @@ impl Suite {
                 table::comparison(&results)
             }
             Self::Scale { dimensions } => {
-                for dimension in or_all(dimensions) {
+                for (dimension, _) in iproduct!(or_all(dimensions), 0..runs) {
                     dimension.run(time, &mut results).await.with_context(|| format!("in {dimension:?}"))?;
                 }
                 table::growth(&results)
             }
-            Self::SlowSync => {
-                stress::slow_syncs(time, &mut results).await.map(|()| table::growth(&results))?
+            Self::Cores => {
+                for _ in 0..runs {
+                    stress::cores(time, &mut results).await?;
+                }
+                table::growth(&results)
             }
+            Self::Stub { address } => match stub::serve(address).await? {},
             Self::Endure { minutes } => {
-                stress::endure(Duration::from_secs(60 * minutes), &mut results).await?;
+                for _ in 0..runs {
+                    stress::endure(Duration::from_secs(60 * minutes), &mut results).await?;
+                }
                 table::comparison(&results)
             }
         })

@@ -24,17 +24,24 @@ impl Process {
 
     /// Sends `signal`, and waits for the process to exit.
     pub async fn stop(mut self, signal: Signal) -> Result<()> {
-        kill_process(Pid::from_child(&self.0), signal)?;
+        self.signal(signal)?;
         eventually("a node to exit", async || self.0.try_wait()?.map(drop).context("it is running")).await
+    }
+
+    pub fn signal(&self, signal: Signal) -> Result<()> {
+        Ok(kill_process(Pid::from_child(&self.0), signal)?)
     }
 
     /// Returns the sum of user and system time.
     pub fn cpu_time(&self) -> Result<Duration> {
-        let stat = self.file("stat")?;
-        let after_name = stat.rsplit_once(')').context("the kernel shows no name")?.1;
-        let ticks =
-            after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
-        Ok(TICK * ticks)
+        cpu_time_in(&self.file("stat")?)
+    }
+
+    /// Returns the time of the threads that have this name.
+    pub fn cpu_time_of(&self, name: &str) -> Result<Duration> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0.id()))?;
+        let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("stat")).ok());
+        stats.filter(|stat| stat.contains(&format!("({name})"))).map(|stat| cpu_time_in(&stat)).sum()
     }
 
     pub fn resident_kib(&self) -> Result<f64> {
@@ -46,6 +53,13 @@ impl Process {
     fn file(&self, name: &str) -> Result<String> {
         Ok(fs::read_to_string(format!("/proc/{}/{name}", self.0.id()))?)
     }
+}
+
+fn cpu_time_in(stat: &str) -> Result<Duration> {
+    let after_name = stat.rsplit_once(')').context("the kernel shows no name")?.1;
+    let ticks =
+        after_name.split_whitespace().skip(11).take(2).map(str::parse::<u32>).sum::<Result<u32, _>>()?;
+    Ok(TICK * ticks)
 }
 
 impl Drop for Process {

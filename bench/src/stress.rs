@@ -1,14 +1,15 @@
-//! Stress tests of raftconf alone: at ten times the usual size, on a slow disk, and under long load.
+//! Stress tests of raftconf alone: at ten times the usual size, on one core and on two, and under long load.
 
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
+use futures::future::try_join_all;
 use harness::GROUP;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
-use crate::cluster::Cluster;
-use crate::compare::{self, KEYS, MANY_KEYS, delivery_ms, ms};
+use crate::cluster::{Cluster, Handicap};
+use crate::compare::{self, KEYS, MANY_KEYS, deliveries, ms};
 use crate::configs;
 use crate::report::{Results, rows};
 use crate::system::{NODES, System};
@@ -21,7 +22,7 @@ const CONNECTIONS: usize = 1500;
 const LISTENS_EACH: usize = 50;
 const LARGE_BYTES: usize = (1_usize << 20).div_ceil(10);
 const LARGE_LISTENERS: usize = 500;
-const SLOW_SYNC: Duration = Duration::from_millis(5);
+const CORES: [(&str, &str); 2] = [("one core", "0"), ("two cores", "0,1")];
 
 /// Each node needs a block for the dump file, and space for the records and their compaction.
 const DISK_BYTES_PER_CONFIG: u64 = 7 << 10;
@@ -51,13 +52,15 @@ impl Dimension {
                         listeners.add_listeners(factor * CONNECTIONS).await?,
                     );
                     results.add(column, &rows::RECONNECTION, ms(listeners.reconnect().await?));
-                    results.add(column, &rows::SCALED_DELIVERY, delivery_ms(&mut listeners).await?);
+                    let (delivery_ms, cpu_micros) = deliveries(&mut listeners).await?;
+                    results.add(column, &rows::SCALED_DELIVERY, delivery_ms);
+                    results.add(column, &rows::SCALED_DELIVERY_CPU, cpu_micros);
                 }
                 Self::Content => {
                     let mut listeners = ListenerGroup::new(&cluster, factor * LARGE_BYTES).await?;
                     listeners.add_listeners(LARGE_LISTENERS).await?;
                     results.add(column, &rows::CONTENT_SIZE, (factor * LARGE_BYTES / 1024) as f64);
-                    results.add(column, &rows::LARGE_DELIVERY, delivery_ms(&mut listeners).await?);
+                    results.add(column, &rows::LARGE_DELIVERY, deliveries(&mut listeners).await?.0);
                 }
             }
         }
@@ -65,24 +68,30 @@ impl Dimension {
     }
 }
 
-pub async fn slow_syncs(time: Duration, results: &mut Results) -> Result<()> {
-    for (column, delay) in [("this disk", Duration::ZERO), ("5 ms more", SLOW_SYNC)] {
-        let cluster = Cluster::with_slow_syncs(delay).await?;
-        compare::publishes(&cluster, &Dataset::fill(&cluster, KEYS).await?, time, column, results).await?;
+/// All readers use one follower, whose threads are then timed.
+pub async fn cores(time: Duration, results: &mut Results) -> Result<()> {
+    let threads = [
+        ("raft", &rows::RAFT_THREAD),
+        ("clients-0", &rows::FIRST_THREAD),
+        ("clients-1", &rows::SECOND_THREAD),
+    ];
+    for (column, cores) in CORES {
+        let cluster = Cluster::start_with(System::Raftconf, Handicap::Cores(cores)).await?;
+        let (dataset, [_, node, _]) = (Dataset::fill(&cluster, KEYS).await?, cluster.roles().await?);
+        let (readers, process) =
+            (try_join_all((0..CLIENTS).map(|_| cluster.client(node))).await?, cluster.process(node)?);
+        let before = threads.map(|(name, _)| process.cpu_time_of(name));
+        results.add(column, &rows::NODE_READS, dataset.read(&cluster, readers, time).await?.per_second());
+        for ((name, row), before) in threads.into_iter().zip(before) {
+            results.add(column, row, 100.0 * (process.cpu_time_of(name)? - before?).div_duration_f64(time));
+        }
     }
     Ok(())
 }
 
-/// Writes as fast as it can for all that time, and counts the elections.
 pub async fn endure(time: Duration, results: &mut Results) -> Result<()> {
     let cluster = Cluster::start(System::Raftconf).await?;
-    let elections = async || cluster.http(0).metric("leader_changes_total").await;
-    let (dataset, before) = (Dataset::fill(&cluster, KEYS).await?, elections().await?);
-    let load = dataset.write(&cluster, cluster.clients(CLIENTS).await?, sleep(time)).await?;
-    dataset.check(&cluster).await?;
-    results.add(cluster.system, &rows::ELECTIONS, elections().await? - before);
-    results.add(cluster.system, &rows::PUBLISHES, load.per_second());
-    results.add(cluster.system, &rows::PUBLISH_P99, load.percentile_ms(99));
+    compare::sustain(&cluster, time, results).await?;
     results.add(cluster.system, &rows::NODE_MEMORY, cluster.resident_kib()? / 1024.0);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! The systems, and how to run one node of each with its default settings.
 
 use std::env;
+use std::ffi::OsString;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Command;
@@ -16,18 +17,37 @@ pub const NODES: usize = 3;
 #[strum(serialize_all = "lowercase")]
 pub enum System {
     Raftconf,
+    /// raftconf with auth and TLS
+    #[strum(serialize = "auth+TLS")]
+    Secured,
     Etcd,
+    #[strum(serialize = "Debian etcd")]
+    DebianEtcd,
     #[strum(serialize = "r-nacos")]
     #[value(name = "r-nacos")]
     Rnacos,
     #[strum(serialize = "Nacos")]
     Nacos,
+    /// One process that only answers
+    Stub,
 }
 
 impl System {
+    pub fn is_raftconf(self) -> bool {
+        matches!(self, Self::Raftconf | Self::Secured)
+    }
+
+    pub fn is_etcd(self) -> bool {
+        matches!(self, Self::Etcd | Self::DebianEtcd)
+    }
+
+    pub fn processes(self) -> usize {
+        if self == Self::Stub { 1 } else { NODES }
+    }
+
     /// Nacos binds some ports on all addresses, so each of its nodes needs its own port number.
     pub fn address(self, node: usize, subnet: &Subnet) -> SocketAddr {
-        let address = subnet.http(host(node));
+        let address = subnet.http(host(node % self.processes()));
         (address.ip(), address.port() + if self == Self::Nacos { 2 * node as u16 } else { 0 }).into()
     }
 
@@ -37,7 +57,13 @@ impl System {
     }
 
     /// Nodes count from 0.
-    pub fn command(self, node: usize, subnet: &Subnet, data_dir: &Path) -> Result<Command> {
+    pub fn command(
+        self,
+        node: usize,
+        subnet: &Subnet,
+        data_dir: &Path,
+        cores: Option<&str>,
+    ) -> Result<Command> {
         if self == Self::Nacos {
             let members = (0..NODES).map(|node| self.address(node, subnet)).collect_vec();
             let mut command = Nacos::command(data_dir, members[node], &members, false)?;
@@ -45,18 +71,21 @@ impl System {
             command.env("JDK_JAVA_OPTIONS", "-Xms2g -Xmx2g -Xmn1g");
             return Ok(command);
         }
-        let mut command = Command::new(program(&format!("{self:?}"))?);
-        command.env_clear();
+        let (program, mut command) = (self.program()?, Command::new("env"));
+        command
+            .env_clear()
+            .args(cores.iter().flat_map(|cores| ["taskset", "--cpu-list", cores]))
+            .arg(program);
         let (name, address) = (format!("n{}", host(node)), subnet.http(host(node)));
         let peers = |scheme| {
             (0..NODES).map(host).map(|host| format!("n{host}={scheme}{}", subnet.peer(host))).join(",")
         };
         match self {
-            Self::Raftconf => {
+            Self::Raftconf | Self::Secured => {
                 command.args(["serve", "--name", &name, "--listen", &address.to_string()]);
                 command.args(["--peers", &peers(""), "--data-dir"]).arg(data_dir);
             }
-            Self::Etcd => {
+            Self::Etcd | Self::DebianEtcd => {
                 let (clients, own) =
                     (format!("http://{address}"), format!("http://{}", subnet.peer(host(node))));
                 command.args(["--name", &name, "--initial-cluster", &peers("http://")]);
@@ -76,18 +105,23 @@ impl System {
                 ]);
                 command.envs((node > 0).then(|| ("RNACOS_RAFT_JOIN_ADDR", grpc(0))));
             }
+            Self::Stub => _ = command.args(["stub", &address.to_string()]),
             Self::Nacos => {}
         }
         Ok(command)
+    }
+
+    /// `scripts/bench` puts the paths in the environment.
+    fn program(self) -> Result<OsString> {
+        let variable = match self {
+            Self::Stub => return Ok(env::current_exe()?.into()),
+            Self::Secured => return Self::Raftconf.program(),
+            _ => format!("BENCH_{self:?}").to_uppercase(),
+        };
+        env::var_os(&variable).with_context(|| format!("{variable} is not set; run scripts/bench"))
     }
 }
 
 pub fn host(node: usize) -> u8 {
     node as u8 + 1
-}
-
-/// The path that `scripts/bench` has put in the environment.
-pub fn program(name: &str) -> Result<std::ffi::OsString> {
-    let variable = format!("BENCH_{}", name.to_uppercase());
-    env::var_os(&variable).with_context(|| format!("{variable} is not set; run scripts/bench"))
 }

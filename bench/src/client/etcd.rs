@@ -69,7 +69,7 @@ struct Header {
 
 impl Client {
     pub async fn connect(address: SocketAddr) -> Result<Self> {
-        Connection::dial(address).await.map(Self)
+        Connection::dial(address, None).await.map(Self)
     }
 
     pub async fn put(&self, key: &str, value: String) -> Result<()> {

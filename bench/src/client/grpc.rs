@@ -9,10 +9,12 @@ use h2::{RecvStream, SendStream};
 use http::uri::{Authority, PathAndQuery, Scheme};
 use http::{HeaderValue, Request, Uri, header};
 use prost::Message;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
 /// Each message starts with a compression flag and its length.
-const PREFIX_BYTES: usize = 5;
+pub const PREFIX_BYTES: usize = 5;
 /// This is the flow-control window of grpc-java.
 const WINDOW_BYTES: u32 = 1 << 20;
 
@@ -35,9 +37,19 @@ enum Inbound {
 }
 
 impl Connection {
-    pub async fn dial(address: SocketAddr) -> Result<Self> {
+    pub async fn dial(address: SocketAddr, tls: Option<&TlsConnector>) -> Result<Self> {
         let socket = TcpStream::connect(address).await.with_context(|| format!("cannot reach {address}"))?;
         socket.set_nodelay(true)?;
+        match tls {
+            Some(tls) => Self::on(tls.connect(address.ip().into(), socket).await?, address).await,
+            None => Self::on(socket, address).await,
+        }
+    }
+
+    async fn on(
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        address: SocketAddr,
+    ) -> Result<Self> {
         let mut http2 = h2::client::Builder::new();
         http2.initial_window_size(WINDOW_BYTES).initial_connection_window_size(WINDOW_BYTES);
         let (requests, connection) = http2.handshake(socket).await?;
@@ -107,7 +119,7 @@ impl Stream {
     }
 }
 
-fn frame(message: &impl Message) -> Bytes {
+pub fn frame(message: &impl Message) -> Bytes {
     let length = message.encoded_len();
     let mut frame = BytesMut::with_capacity(PREFIX_BYTES + length);
     frame.put_u8(0);

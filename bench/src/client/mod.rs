@@ -1,13 +1,14 @@
 //! A client with one connection to one node of any system. It never retries, so failures are visible.
 
 pub mod etcd;
-mod grpc;
-mod nacos;
+pub mod grpc;
+pub mod nacos;
 
 use std::net::SocketAddr;
 
 use anyhow::{Result, ensure};
 
+use crate::security::Security;
 use crate::system::System;
 
 #[derive(Clone)]
@@ -22,12 +23,10 @@ pub enum Listener {
 }
 
 impl Client {
-    pub async fn connect(system: System, address: SocketAddr) -> Result<Self> {
-        match system {
-            System::Raftconf | System::Rnacos | System::Nacos => {
-                nacos::Client::connect(address).await.map(Self::Nacos)
-            }
-            System::Etcd => etcd::Client::connect(address).await.map(Self::Etcd),
+    pub async fn connect(system: System, address: SocketAddr, security: Option<&Security>) -> Result<Self> {
+        match system.is_etcd() {
+            true => etcd::Client::connect(address).await.map(Self::Etcd),
+            false => nacos::Client::connect(address, security).await.map(Self::Nacos),
         }
     }
 

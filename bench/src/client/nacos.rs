@@ -1,5 +1,6 @@
 //! The gRPC protocol of the Nacos SDKs.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,9 +16,11 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 
 use super::grpc::{Connection, Stream};
+use crate::security::Security;
 
-const GRPC_PORT_OFFSET: u16 = 1000;
-const RESULT_OK: u16 = 200;
+pub const GRPC_PORT_OFFSET: u16 = 1000;
+pub const RESULT_OK: u16 = 200;
+pub const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
 
 /// The SDKs check every 5 s, but thousands of clients doing so would load the servers' cores.
 const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(12);
@@ -25,31 +28,34 @@ const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(12);
 #[derive(Clone)]
 pub struct Client {
     connection: Connection,
+    token: Option<Arc<str>>,
     /// The data ids of the changes that were pushed.
     notifications: Arc<Mutex<mpsc::UnboundedReceiver<String>>>,
     _stream_handler: Arc<JoinSet<Result<()>>>,
 }
 
 #[derive(Message)]
-struct Payload {
+pub struct Payload {
     #[prost(message, required, tag = 2)]
-    metadata: Metadata,
+    pub metadata: Metadata,
     #[prost(message, required, tag = 3)]
-    body: Body,
+    pub body: Body,
 }
 
 #[derive(Message)]
-struct Metadata {
+pub struct Metadata {
     #[prost(string, tag = 3)]
-    kind: String,
+    pub kind: String,
+    #[prost(btree_map = "string, string", tag = 7)]
+    headers: BTreeMap<String, String>,
     #[prost(string, tag = 8)]
     client_ip: String,
 }
 
 #[derive(Message)]
-struct Body {
+pub struct Body {
     #[prost(bytes = "bytes", tag = 2)]
-    json: Bytes,
+    pub json: Bytes,
 }
 
 #[derive(Serialize)]
@@ -64,26 +70,26 @@ struct ConfigRequest<'a> {
     md5: Option<&'a str>,
 }
 
-/// The fields that the benchmark needs from any response or push.
+/// The fields that the benchmark needs from any message.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct ResponseBody {
+pub struct MessageBody {
     result_code: u16,
     message: Option<String>,
-    content: Option<String>,
+    pub content: Option<String>,
     stale: bool,
     changed_configs: Vec<serde::de::IgnoredAny>,
     request_id: Option<String>,
-    data_id: Option<String>,
+    pub data_id: Option<String>,
 }
 
 impl Client {
     /// Takes the HTTP address, as SDKs do.
-    pub async fn connect(mut address: SocketAddr) -> Result<Self> {
+    pub async fn connect(mut address: SocketAddr, security: Option<&Security>) -> Result<Self> {
         address.set_port(address.port() + GRPC_PORT_OFFSET);
-        let connection = Connection::dial(address).await?;
-        call(&connection, "ServerCheckRequest", &json!({})).await?;
-        let mut stream = connection.open("/BiRequestStream/requestBiStream").await?;
+        let connection = Connection::dial(address, security.map(|security| &security.tls)).await?;
+        call(&connection, payload("ServerCheckRequest", &json!({}))?).await?;
+        let mut stream = connection.open(STREAM_PATH).await?;
         let setup = json!({"clientVersion": "bench", "tenant": "", "labels": {"module": "config"}});
         stream.send(&payload("ConnectionSetupRequest", &setup)?)?;
         // r-nacos does not acknowledge the setup, so poll until it accepts a request.
@@ -93,6 +99,7 @@ impl Client {
         handler.spawn(handle_stream(connection.clone(), stream, notify));
         Ok(Self {
             connection,
+            token: security.and_then(|security| Some(security.token.get()?.as_str().into())),
             notifications: Arc::new(notifications.into()),
             _stream_handler: handler.into(),
         })
@@ -100,11 +107,11 @@ impl Client {
 
     pub async fn publish(&self, data_id: &str, content: &str) -> Result<()> {
         let request = ConfigRequest { content: Some(content), ..ConfigRequest::config(data_id) };
-        call(&self.connection, "ConfigPublishRequest", &request).await.map(drop)
+        self.call("ConfigPublishRequest", &request).await.map(drop)
     }
 
     pub async fn query(&self, data_id: &str) -> Result<String> {
-        let reply = call(&self.connection, "ConfigQueryRequest", &ConfigRequest::config(data_id)).await?;
+        let reply = self.call("ConfigQueryRequest", &ConfigRequest::config(data_id)).await?;
         Ok(reply.content.unwrap_or_default())
     }
 
@@ -114,7 +121,7 @@ impl Client {
             .iter()
             .map(|(data_id, md5)| ConfigRequest { md5: Some(md5), ..ConfigRequest::config(data_id) });
         let request = json!({"listen": true, "configListenContexts": contexts.collect::<Vec<_>>()});
-        let changed = call(&self.connection, "ConfigBatchListenRequest", &request).await?.changed_configs;
+        let changed = self.call("ConfigBatchListenRequest", &request).await?.changed_configs;
         ensure!(changed.is_empty(), "{} configs have another md5", changed.len());
         Ok(())
     }
@@ -125,6 +132,15 @@ impl Client {
             bail!("the stream has ended");
         };
         self.query(&data_id).await
+    }
+
+    async fn call(&self, kind: &str, request: &impl Serialize) -> Result<MessageBody> {
+        let mut request = payload(kind, request)?;
+        request
+            .metadata
+            .headers
+            .extend(self.token.as_deref().map(|token| ("accessToken".into(), token.into())));
+        call(&self.connection, request).await
     }
 }
 
@@ -146,7 +162,7 @@ async fn handle_stream(
             continue;
         };
         let Payload { metadata, body } = push?;
-        let ResponseBody { request_id, data_id, .. } = serde_json::from_slice(&body.json)?;
+        let MessageBody { request_id, data_id, .. } = serde_json::from_slice(&body.json)?;
         let ack = json!({"resultCode": RESULT_OK, "errorCode": 0, "success": true, "requestId": request_id});
         stream.send(&payload(&metadata.kind.replace("Request", "Response"), &ack)?)?;
         data_id.map(|data_id| notify.send(data_id)).transpose()?;
@@ -154,20 +170,21 @@ async fn handle_stream(
 }
 
 async fn check_health(connection: &Connection) -> Result<()> {
-    call(connection, "HealthCheckRequest", &json!({})).await.map(drop)
+    call(connection, payload("HealthCheckRequest", &json!({}))?).await.map(drop)
 }
 
-async fn call(connection: &Connection, kind: &str, request: &impl Serialize) -> Result<ResponseBody> {
-    let reply: Payload = connection.call("/Request/request", &payload(kind, request)?).await?;
-    let reply: ResponseBody = serde_json::from_slice(&reply.body.json)?;
+async fn call(connection: &Connection, request: Payload) -> Result<MessageBody> {
+    let (reply, kind): (Payload, _) =
+        (connection.call("/Request/request", &request).await?, request.metadata.kind);
+    let reply: MessageBody = serde_json::from_slice(&reply.body.json)?;
     ensure!(reply.result_code == RESULT_OK, "a {kind} failed: {}", reply.message.unwrap_or_default());
     ensure!(!reply.stale, "the answer to a {kind} is marked stale");
     Ok(reply)
 }
 
-fn payload(kind: &str, body: &impl Serialize) -> Result<Payload> {
+pub fn payload(kind: &str, body: &impl Serialize) -> Result<Payload> {
     Ok(Payload {
-        metadata: Metadata { kind: kind.into(), client_ip: "127.0.0.1".into() },
+        metadata: Metadata { kind: kind.into(), headers: BTreeMap::new(), client_ip: "127.0.0.1".into() },
         body: Body { json: serde_json::to_vec(body)?.into() },
     })
 }

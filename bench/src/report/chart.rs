@@ -10,7 +10,7 @@ const PANELS_ACROSS: usize = 2;
 const PANEL_WIDTH: usize = 440;
 const LINE: usize = 22;
 const MARGIN: usize = 16;
-const BARS_LEFT: usize = 70;
+const BARS_LEFT: usize = 84;
 const BAR_LENGTH_MAX: f64 = 280.0;
 
 pub fn svg(results: &Results) -> String {

@@ -1,7 +1,9 @@
 //! What is measured, and the targets for raftconf.
 
 use self::Target::{AtMost, Times};
-use crate::system::System::{self, Etcd, Rnacos};
+use crate::system::System::{self, DebianEtcd, Etcd, Nacos, Rnacos, Stub};
+
+const ETCD: &[System] = &[Etcd, DebianEtcd];
 
 pub struct Row {
     pub name: &'static str,
@@ -11,8 +13,8 @@ pub struct Row {
 
 #[derive(PartialEq)]
 pub enum Target {
-    /// raftconf must reach this multiple of the other system's value in the same run, or do better.
-    Times(f64, System),
+    /// raftconf must reach this multiple of the best value of these systems in the same run, or do better.
+    Times(f64, &'static [System]),
     AtMost(f64),
 }
 
@@ -30,21 +32,26 @@ const fn cost(name: &'static str, targets: &'static [Target]) -> Row {
     Row { name, more_is_better: false, targets }
 }
 
-pub const PUBLISHES: Row = rate("Publishes per second, 64 writers", &[Times(3.0, Etcd)]);
-pub const PUBLISH_P99: Row = cost("Publish p99, 64 writers (ms)", &[]);
-pub const PUBLISH_CPU: Row = cost("Server CPU per publish (µs)", &[]);
-pub const SINGLE_WRITER_P50: Row = cost("Publish p50, one writer on the leader (ms)", &[Times(0.6, Etcd)]);
-pub const READS: Row = rate("Reads per second, 64 readers", &[Times(2.5, Etcd), Times(1.0, Rnacos)]);
+pub const PUBLISHES: Row = rate("Publishes per second, 64 writers", &[Times(2.0, ETCD)]);
+pub const PUBLISH_CPU: Row = cost("Server CPU per publish (µs)", &[Times(0.5, ETCD)]);
+pub const SINGLE_WRITER_P50: Row = cost("Publish p50, one writer on the leader (ms)", &[Times(0.7, ETCD)]);
+pub const READS: Row = rate("Reads per second, 64 readers", &[Times(2.5, ETCD), Times(1.0, &[Rnacos])]);
 pub const READ_CPU: Row = cost("Server CPU per read (µs)", &[]);
-pub const DELIVERY: Row = cost("Publish until 3,000 listeners hold it (ms)", &[Times(1.0, Rnacos)]);
+pub const SUSTAINED_PUBLISHES: Row = rate("Publishes per second under sustained load", &[]);
+pub const SUSTAINED_P99: Row = cost("Publish p99 under sustained load (ms)", &[Times(1.0, ETCD)]);
+pub const SLOW_SYNC_PUBLISHES: Row = rate("Publishes per second, each sync 5 ms slower", &[Times(1.5, ETCD)]);
+pub const DELIVERY: Row = cost("Publish until 3,000 listeners hold it (ms)", &[Times(1.0, &[Rnacos, Nacos])]);
+pub const DELIVERY_CPU: Row = cost("Server CPU for each of those listeners (µs)", &[Times(1.3, &[Stub])]);
 pub const LISTENER_MEMORY: Row = cost("Memory per idle listening connection (KiB)", &[AtMost(40.0)]);
-pub const KILL_GAP: Row = cost("Write gap after kill -9 of the leader (ms)", &[Times(0.7, Etcd)]);
+pub const KILL_GAP: Row = cost("Write gap after kill -9 of the leader (ms)", &[Times(0.7, ETCD)]);
+pub const PAUSE_GAP: Row = cost("Write gap after SIGSTOP of the leader (ms)", &[Times(1.0, ETCD)]);
 pub const STOP_GAP: Row = cost("Write gap after SIGTERM of the leader (ms)", &[AtMost(100.0)]);
 pub const STOP_FAILURES: Row = cost("Writes that fail after that SIGTERM", &[AtMost(0.0)]);
-pub const MEMORY: Row = cost("Resident memory at 100,000 configs (MiB)", &[Times(0.5, Etcd)]);
-pub const RESTART: Row = cost("Restart until ready at 100,000 configs (ms)", &[Times(1.0, Etcd)]);
+pub const MEMORY: Row = cost("Resident memory at 100,000 configs (MiB)", &[Times(0.5, ETCD)]);
+pub const RESTART: Row = cost("Restart until ready at 100,000 configs (ms)", &[Times(1.0, ETCD)]);
+pub const KILL_RESTART: Row = cost("The same after kill -9 under full load (ms)", &[]);
 pub const FILES_REWRITTEN: Row = cost("Dump files rewritten by a restart", &[AtMost(0.0)]);
-pub const ELECTIONS: Row = cost("Elections under full load", &[AtMost(0.0)]);
+pub const ELECTIONS: Row = cost("Elections under sustained load", &[AtMost(0.0)]);
 
 pub const CONFIGS: Row = cost("Configs", &[]);
 pub const NODE_MEMORY: Row = cost("Resident memory (MiB)", &[]);
@@ -58,5 +65,10 @@ pub const CONNECTIONS: Row = cost("Connections, with 50 listens each", &[]);
 pub const CONNECTION_MEMORY: Row = cost("Memory per connection (KiB)", &[]);
 pub const RECONNECTION: Row = cost("All hang up, reconnect at once and listen (ms)", &[]);
 pub const SCALED_DELIVERY: Row = cost("Publish until all hold it (ms)", &[]);
+pub const SCALED_DELIVERY_CPU: Row = cost("Server CPU for each listener (µs)", &[]);
 pub const CONTENT_SIZE: Row = cost("Size of a config with 500 listeners (KiB)", &[]);
 pub const LARGE_DELIVERY: Row = cost("Publish until all 500 hold it (ms)", &[]);
+pub const NODE_READS: Row = rate("Reads per second, 64 readers on one node", &[]);
+pub const RAFT_THREAD: Row = cost("CPU time of Raft's thread (% of a core)", &[]);
+pub const FIRST_THREAD: Row = cost("CPU time of the first client thread", &[]);
+pub const SECOND_THREAD: Row = cost("CPU time of the second client thread", &[]);

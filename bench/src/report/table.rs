@@ -36,16 +36,20 @@ fn table(results: &Results, more_head: Vec<String>, more_cells: impl Fn(&Row) ->
 }
 
 fn ratio(results: &Results, row: &Row, column: &str, base: &str) -> String {
-    let values = results.value(row, column).zip(results.value(row, base)).filter(|_| !row.counts_failures());
+    let values = results
+        .value(row, column)
+        .zip(results.value(row, base))
+        .filter(|(_, base)| *base > 0.0 && !row.counts_failures());
     values.map(|(value, base)| format!("{} ×", rounded(value / base))).unwrap_or_default()
 }
 
 fn verdict(results: &Results, row: &Row, target: &Target) -> String {
     let (label, bound) = match target {
-        Target::Times(factor, other) => (
-            format!("{factor} × {other}"),
-            results.value(row, &other.to_string()).map(|value| value * factor),
-        ),
+        Target::Times(factor, others) => {
+            let values = others.iter().filter_map(|other| results.value(row, &other.to_string()));
+            let best = values.reduce(if row.more_is_better { f64::max } else { f64::min });
+            (format!("{factor} × {}", others.iter().join(" and ")), best.map(|value| value * factor))
+        }
         Target::AtMost(bound) => (bound.to_string(), Some(*bound)),
     };
     let outcome = match results.value(row, "raftconf").zip(bound) {
@@ -77,14 +81,23 @@ mod tests {
         let met = results(&rows::PUBLISHES, &[1.0, 12_000.0, 13_000.0], &[4000.0]);
         assert_eq!(
             last_line(&met),
-            "| Publishes per second, 64 writers | 12,000 | 4,000 | 3 × | ≥ 3 × etcd: met |"
+            "| Publishes per second, 64 writers | 12,000 | 4,000 | 3 × | ≥ 2 × etcd and Debian etcd: met |"
         );
         assert!(
-            last_line(&results(&rows::PUBLISHES, &[11_000.0, 12_000.0], &[4000.0])).ends_with("**missed** |")
+            last_line(&results(&rows::PUBLISHES, &[7000.0, 8000.0], &[4000.0])).ends_with("**missed** |")
         );
-        assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.7], &[1.0])).contains("**missed**"));
+        assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.8], &[1.0])).contains("**missed**"));
         assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.5], &[1.0])).contains("met"));
         assert!(last_line(&results(&rows::SINGLE_WRITER_P50, &[0.5], &[])).contains("not run"));
+    }
+
+    #[test]
+    fn the_better_of_two_systems_sets_the_target() {
+        for (row, own) in [(&rows::PUBLISHES, 7.0), (&rows::PUBLISH_CPU, 1.9)] {
+            let mut results = results(row, &[own], &[3.0]);
+            results.add("Debian etcd", row, 4.0);
+            assert!(last_line(&results).contains("**missed**"), "{}", row.name);
+        }
     }
 
     #[test]

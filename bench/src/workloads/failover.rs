@@ -30,7 +30,7 @@ pub struct Failover {
 }
 
 /// Stops the leader with `signal` while clients write through its followers.
-pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failover> {
+pub async fn stop_leader(cluster: Cluster, signal: Signal) -> Result<Failover> {
     let (period, after) = if cluster.system == System::Nacos {
         (NACOS_WRITE_INTERVAL, NACOS_LOAD_AFTER)
     } else {
@@ -53,7 +53,7 @@ pub async fn stop_leader(cluster: &mut Cluster, signal: Signal) -> Result<Failov
     };
     let ending = async {
         sleep(LOAD_BEFORE).await;
-        cluster.stop_node(leader, signal).await
+        cluster.process(leader)?.signal(signal)
     };
     tokio::join!(writing, ending).1?;
 

@@ -21,6 +21,12 @@ const CONNECTING_MAX: usize = 64;
 const SETTLE_TIME: Duration = Duration::from_millis(500);
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 
+pub struct Delivery {
+    /// This is the time from sending a publish until the last listener has its content.
+    pub took: Duration,
+    pub server_cpu_each: Duration,
+}
+
 pub struct ListenerGroup<'a> {
     cluster: &'a Cluster,
     listeners: Vec<Listener>,
@@ -70,20 +76,20 @@ impl<'a> ListenerGroup<'a> {
         Ok(began.elapsed())
     }
 
-    /// Returns the time from sending a publish until the last listener has its content.
-    pub async fn deliver(&mut self) -> Result<Duration> {
+    pub async fn deliver(&mut self) -> Result<Delivery> {
+        let count = self.listeners.len() as u32;
         self.version += 1;
         let (publisher, key, content) = (self.cluster.client(0).await?, configs::key(SHARED), self.content());
         let holding: FuturesUnordered<_> =
             self.listeners.iter_mut().map(|one| one.await_content(&content)).collect();
 
-        let began = Instant::now();
+        let (cpu_before, began) = (self.cluster.cpu_time()?, Instant::now());
         let all =
             async { tokio::try_join!(publisher.publish(&key, content.clone()), holding.try_collect::<()>()) };
         with_timeout("all listeners to hold a change", all).await??;
-        let took = began.elapsed();
+        let (took, server_cpu) = (began.elapsed(), self.cluster.cpu_time()? - cpu_before);
         sleep(SETTLE_TIME).await;
-        Ok(took)
+        Ok(Delivery { took, server_cpu_each: server_cpu / count })
     }
 
     async fn connect(&mut self, connections: usize, at_once: usize) -> Result<()> {

@@ -7,13 +7,14 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Result, ensure};
+use futures::FutureExt;
+use futures::future::try_join_all;
 use harness::Signal;
 use tokio::time::{Instant, sleep, timeout};
 use walkdir::WalkDir;
 
 use crate::cluster::Cluster;
-use crate::system::System;
-use crate::workloads::load::{Dataset, Load};
+use crate::workloads::load::{CLIENTS, Dataset, Load};
 
 /// This many clients keep writing during a rebuild.
 pub const WRITERS: usize = 4;
@@ -34,7 +35,7 @@ pub async fn restart(cluster: &mut Cluster, dataset: &Dataset) -> Result<Restart
     let dump = cluster.data_dir(follower).join("dump");
     cluster.stop_node(follower, Signal::TERM).await?;
     let (files_before, began) = (files(&dump)?, Instant::now());
-    let has_dump = cluster.system != System::Raftconf || files_before.len() >= dataset.len();
+    let has_dump = !cluster.system.is_raftconf() || files_before.len() >= dataset.len();
     ensure!(has_dump, "the dump has {} files for {} configs", files_before.len(), dataset.len());
     cluster.start_node(follower)?;
     retry_until_ok(async || dataset.expect(&cluster.client(follower).await?, dataset.len() - 1).await)
@@ -42,6 +43,28 @@ pub async fn restart(cluster: &mut Cluster, dataset: &Dataset) -> Result<Restart
     let took = began.elapsed();
     cluster.await_idle().await?;
     Ok(Restart { took, files_rewritten: files(&dump)?.difference(&files_before).count() })
+}
+
+/// Kills a follower after `time` of full load on the others. Returns the time from its next start until it
+/// serves an acknowledged write.
+pub async fn restart_after_kill(
+    cluster: &mut Cluster,
+    dataset: &Dataset,
+    time: Duration,
+) -> Result<Duration> {
+    let [leader, other, follower] = cluster.roles().await?;
+    let writers =
+        try_join_all([leader, other].into_iter().cycle().take(CLIENTS).map(|node| cluster.client(node)));
+    let process = cluster.process(follower)?;
+    dataset.write(cluster, writers.await?, sleep(time).map(|()| process.signal(Signal::KILL))).await?;
+    cluster.stop_node(follower, Signal::KILL).await?;
+    let (key, content) = ("last", "after the kill");
+    cluster.client(leader).await?.publish(key, content.into()).await?;
+    let began = Instant::now();
+    cluster.start_node(follower)?;
+    retry_until_ok(async || cluster.client(follower).await?.expect(key, content).await).await?;
+    let took = began.elapsed();
+    dataset.check(cluster).await.map(|()| took)
 }
 
 /// Wipes a follower, which then needs a snapshot. Returns the time until it answers a read, and the write
