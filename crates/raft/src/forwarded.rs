@@ -57,7 +57,8 @@ impl ForwardedCalls {
         });
         let proposal = checked.await?;
         let lacks_space = self.local.disk.is_low() && !self.local.state.frees_space(&proposal);
-        if leader.node_id != self.local.id || lacks_space || self.local.is_diverged() {
+        let is_unfit = self.local.is_diverged() || self.local.copy_guard.is_fenced();
+        if leader.node_id != self.local.id || lacks_space || is_unfit {
             origin.not_appended(leader);
         } else {
             self.batcher.submit(PendingProposal { leader, proposal, origin }).await;
@@ -74,7 +75,9 @@ impl ForwardedCalls {
             FollowerCall::ReadIndex(pb::RoundRequest { round, request }) => {
                 // Boxed because its large future would otherwise be allocated for each proposal too.
                 let found = Box::pin(read_index::answer(&self.core, request.ok_or_else(incomplete)?)).await;
-                follower.answer_round(pb::RoundReply { round, read_index: found.ok().map(Into::into) });
+                // The stream may be older than this node's fence, after which its vote confirms nothing.
+                let found = found.ok().filter(|_| !self.local.copy_guard.is_fenced());
+                follower.answer_round(pb::RoundReply { round, read_index: found.map(Into::into) });
             }
         }
         Ok(())

@@ -8,6 +8,7 @@ use base::net::Acceptor;
 use futures::future::try_join_all;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt};
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::{AppendEntriesRequest, AppendError, TransferLeaderRequest, VoteRequest};
 use tokio::sync::oneshot;
 use tonic::{Request, Response, Status, Streaming};
@@ -201,7 +202,13 @@ impl Peer for PeerServer {
     }
 
     async fn propose(&self, request: Request<pb::ProposeRequest>) -> Reply<pb::ProposeReply> {
-        let pb::ProposeRequest { leader, proposals } = self.admit(request).await?;
+        let (caller, pb::ProposeRequest { leader, proposals }) =
+            envelope::unwrap(&self.local, request).await?;
+        if self.core.server_metrics().borrow_watched().membership_config.get_node(&caller).is_none() {
+            return Err(Status::failed_precondition(
+                "the caller is no member, and would never learn the result",
+            ));
+        }
         let leader = required(leader)?;
         let results = proposals.into_iter().map(async |proposal| {
             let (refusal, refused) = oneshot::channel();

@@ -5,6 +5,7 @@ mod fixture;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use base::engine::{Engine, Lineage};
+use futures::StreamExt;
 use openraft::raft::{AppendEntriesRequest, AppendError, AppendResult, VoteRequest};
 use tokio::time::sleep;
 use tonic::Code;
@@ -13,9 +14,14 @@ use self::fixture::{Machine, machines};
 use super::*;
 use crate::local::copy_guard::Floor;
 use crate::log::hard_state::Tombstone;
+use crate::log::position::{ProcessPosition, SyncPosition};
 use crate::log::stored::StoredLog;
 use crate::membership::plan::MemberChange;
+use crate::proposal::RequestId;
+use crate::raft_core::current_leader;
 use crate::transport::pool::{ConnectionClass, PeerClient};
+use crate::transport::stream::leader::{FollowerCall, LeaderEnd};
+use crate::transport::wire::pb::{self, leader_message::Kind};
 use crate::types::{LeaderId, LogId, NodeId, Types, Vote};
 
 const OTHER: NodeId = NodeId(7);
@@ -112,6 +118,53 @@ async fn a_copy_answers_the_heartbeat_of_a_leader_below_its_floor_with_the_highe
         peer.call(ConnectionClass::Control, heartbeat.into(), async |mut stub, r| stub.heartbeat(r).await);
     let result: AppendResult<Types> = reply.await.unwrap().try_into().unwrap();
     assert_eq!(result, Err(AppendError::HigherVote(floor)));
+}
+
+#[tokio::test]
+async fn a_proposal_from_a_node_that_is_no_member_is_certain_to_fail() {
+    let [first, second] = machines();
+    let (leader, removed) = (first.start().await, second.start().await);
+    write(&removed.raft).await;
+    let request = MemberRequest { change: MemberChange::Remove("n1".into()), dry_run: false };
+    leader.raft.change_members(request).await.unwrap();
+
+    let client = LeaderClient { pool: removed.raft.pool.clone(), streams: removed.raft.streams.clone() };
+    until(|| client.streams.get(leader.raft.local.id).is_none()).await;
+    let id = RequestId { process: 1, sequence: 1 };
+    let proposal = Proposal::new(id, &None::<u32>).unwrap();
+    assert!(!client.forward(&current_leader(&leader.raft.core).unwrap(), id, &proposal).await);
+}
+
+/// The clock is paused, so no round of probes lifts the fence meanwhile.
+#[tokio::test(start_paused = true)]
+async fn a_fenced_leader_serves_no_call_on_a_stream_that_was_open_before() {
+    let node = Machine::alone().start().await;
+    write(&node.raft).await;
+    let Raft { local, core, .. } = &node.raft;
+    let batcher = ProposalBatcher::spawn(
+        core.clone(),
+        LogStore::new(local.env.clone(), local.storage.clone(), Arc::default()).writer(),
+    );
+    let ((calls, queue), (end, replies)) = (mpsc::channel(2), LeaderEnd::new());
+    tokio::spawn(Arc::new(ForwardedCalls::new(local.clone(), core.clone(), batcher.into())).run(queue));
+    let later = SyncPosition { sequence: u64::MAX, ..local.storage.position() };
+    local.copy_guard.compare_with(&ProcessPosition { process: 0, position: later });
+
+    let (end, leader) = (Arc::new(end), current_leader(core).unwrap().id);
+    let id = pb::ProposalId { leader: Some(leader.into()), sequence: 1 };
+    let proposal =
+        Proposal::new(RequestId { process: 1, sequence: 1 }, &None::<u32>).unwrap().bytes().clone();
+    for call in [
+        FollowerCall::Propose(pb::ForwardedProposal { id: Some(id), proposal }),
+        FollowerCall::ReadIndex(pb::RoundRequest { round: 1, request: Some(Default::default()) }),
+    ] {
+        calls.send((end.clone(), call)).await.unwrap();
+    }
+    let refusals = [Kind::NotAppended(id), Kind::ReadIndex(pb::RoundReply { round: 1, read_index: None })];
+    assert_eq!(
+        timeout(Duration::from_secs(1), replies.take(2).collect::<Vec<_>>()).await,
+        Ok(refusals.into())
+    );
 }
 
 /// The clock is paused, so it moves only when the node waits for a timer.

@@ -1,18 +1,24 @@
 //! A follower's calls to its leader.
 //!
-//! They go on the leader's stream. A leader of release 0.1.0 opens none, so without one each is a call of its own.
+//! They go on the leader's stream. Without one, as under a leader of release 0.1.0, each is a call of its own.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use base::planted::Bug;
+use futures::FutureExt;
+use tokio::time::sleep;
 use tonic::Status;
 
 use crate::proposal::{Proposal, RequestId};
 use crate::raft_core::Leader;
 use crate::transport::pool::{ConnectionClass, ConnectionPool, never_arrived};
 use crate::transport::stream::follower::FollowerEnds;
-use crate::transport::wire::pb;
+use crate::transport::wire::{pb, required};
 use crate::types::LogId;
+
+/// A read index may be stuck behind large entries on the stream. After this long it is asked for by a call too.
+const STREAM_WAIT: Duration = Duration::from_millis(50);
 
 #[derive(Clone)]
 pub struct LeaderClient {
@@ -40,17 +46,21 @@ impl LeaderClient {
     }
 
     pub async fn read_index(&self, leader: &Leader, request: pb::ReadIndexRequest) -> Result<LogId, Status> {
-        let found = match self.streams.get(leader.id.node_id) {
-            Some(stream) => {
-                stream.read_index(request).await.ok_or_else(|| Status::unavailable("no read index"))
-            }
-            None => {
-                let peer = self.pool.client(leader.id.node_id, &leader.member);
-                peer.call(ConnectionClass::Control, request, async |mut stub, r| stub.read_index(r).await)
-                    .await
-            }
+        let Some(stream) = self.streams.get(leader.id.node_id) else {
+            return self.call_read_index(leader, request).await;
         };
-        found?.try_into()
+        tokio::select! {
+            biased;
+            found = stream.read_index(request) => required(found),
+            Ok(found) = sleep(STREAM_WAIT).then(|()| self.call_read_index(leader, request)) => Ok(found),
+        }
+    }
+
+    async fn call_read_index(&self, leader: &Leader, request: pb::ReadIndexRequest) -> Result<LogId, Status> {
+        let peer = self.pool.client(leader.id.node_id, &leader.member);
+        peer.call(ConnectionClass::Control, request, async |mut stub, r| stub.read_index(r).await)
+            .await?
+            .try_into()
     }
 
     async fn call_propose(&self, leader: &Leader, request: pb::ProposeRequest) -> bool {
