@@ -33,7 +33,7 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(900);
 pub enum Handicap {
     None,
     SlowSyncs(Duration),
-    /// The nodes run only on these cores, as `taskset` lists them.
+    /// The last node runs only on these cores, as `taskset` lists them.
     Cores(&'static str),
 }
 
@@ -88,6 +88,7 @@ impl Cluster {
 
     pub fn start_node(&mut self, node: usize) -> Result<()> {
         let cores = if let Handicap::Cores(cores) = self.handicap { Some(cores) } else { None };
+        let cores = cores.filter(|_| node == NODES - 1);
         let mut command = self.system.command(node, &self.subnet, &self.data_dir(node), cores)?;
         command.current_dir(&self.dir).args(self.security.iter().flat_map(Security::flags));
         let log = self.data_dir(node).with_extension("log");

@@ -68,7 +68,7 @@ impl Dimension {
     }
 }
 
-/// All readers use one follower, whose threads are then timed.
+/// All readers use the node that is confined to these cores, whose threads are then timed.
 pub async fn cores(time: Duration, results: &mut Results) -> Result<()> {
     let threads = [
         ("raft", &rows::RAFT_THREAD),
@@ -77,7 +77,7 @@ pub async fn cores(time: Duration, results: &mut Results) -> Result<()> {
     ];
     for (column, cores) in CORES {
         let cluster = Cluster::start_with(System::Raftconf, Handicap::Cores(cores)).await?;
-        let (dataset, [_, node, _]) = (Dataset::fill(&cluster, KEYS).await?, cluster.roles().await?);
+        let (dataset, node) = (Dataset::fill(&cluster, KEYS).await?, NODES - 1);
         let (readers, process) =
             (try_join_all((0..CLIENTS).map(|_| cluster.client(node))).await?, cluster.process(node)?);
         let before = threads.map(|(name, _)| process.cpu_time_of(name));

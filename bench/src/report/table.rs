@@ -46,9 +46,14 @@ fn ratio(results: &Results, row: &Row, column: &str, base: &str) -> String {
 fn verdict(results: &Results, row: &Row, target: &Target) -> String {
     let (label, bound) = match target {
         Target::Times(factor, others) => {
-            let values = others.iter().filter_map(|other| results.value(row, &other.to_string()));
-            let best = values.reduce(if row.more_is_better { f64::max } else { f64::min });
-            (format!("{factor} × {}", others.iter().join(" and ")), best.map(|value| value * factor))
+            let measured =
+                others.iter().filter_map(|other| Some((other, results.value(row, &other.to_string())?)));
+            let better = |one: &f64, other: &f64| {
+                if row.more_is_better { other.total_cmp(one) } else { one.total_cmp(other) }
+            };
+            let best = measured.min_by(|(_, one), (_, other)| better(one, other));
+            let name = best.map_or_else(|| others.iter().join(" or "), |(other, _)| other.to_string());
+            (format!("{factor} × {name}"), best.map(|(_, value)| value * factor))
         }
         Target::AtMost(bound) => (bound.to_string(), Some(*bound)),
     };
@@ -81,7 +86,7 @@ mod tests {
         let met = results(&rows::PUBLISHES, &[1.0, 12_000.0, 13_000.0], &[4000.0]);
         assert_eq!(
             last_line(&met),
-            "| Publishes per second, 64 writers | 12,000 | 4,000 | 3 × | ≥ 2 × etcd and Debian etcd: met |"
+            "| Publishes per second, 64 writers | 12,000 | 4,000 | 3 × | ≥ 2 × etcd: met |"
         );
         assert!(
             last_line(&results(&rows::PUBLISHES, &[7000.0, 8000.0], &[4000.0])).ends_with("**missed** |")
