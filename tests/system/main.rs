@@ -17,6 +17,7 @@ mod corruption;
 mod disk;
 mod dump;
 mod fuzzy_watch;
+mod heartbeats;
 mod history;
 mod http;
 mod limits;

@@ -240,6 +240,27 @@ fn count_stalls(report: &str) -> u64 {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::generation::Generation;
+    use crate::keys;
+
+    #[test]
+    fn the_history_is_flushed_whenever_the_state_that_refers_to_it_is() {
+        let dir = tempfile::tempdir().unwrap();
+        let database = RocksEngine::create(dir.path(), Format::LATEST).unwrap();
+        let key = |record_key| Generation::default().key(record_key);
+        // RocksDB finds the memtable full at the next write.
+        for (key, bytes) in
+            [(key(keys::CONTENTS), 1), (key(keys::CONFIGS), 20 << 20), (key(keys::APPLIED), 1)]
+        {
+            let mut batch = database.batch(0);
+            batch.put(&key, &vec![0; bytes]);
+            batch.write().unwrap();
+        }
+        let rocks = database.handle.rocks();
+        rocks.wait_for_compact(&rocksdb::WaitForCompactOptions::default()).unwrap();
+        let flushed = rocks.live_files().unwrap().into_iter().map(|table| table.column_family_name);
+        assert_eq!(flushed.sorted().collect_vec(), ["contents", "state"]);
+    }
 
     #[test]
     fn stalls_are_read_from_what_rocksdb_reports() {
