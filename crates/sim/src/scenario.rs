@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use model::Revision;
 use promises::check::{feed, listeners};
 use promises::history::{Expectation, History};
 use promises::operation::NodeIndex;
@@ -25,7 +26,10 @@ use crate::workload::clients::Clients;
 use crate::workload::connection::TIMEOUT;
 use crate::workload::replicas::{read_replicas, verify};
 use crate::workload::target::Target;
-use crate::world::os::now;
+use crate::world::os::{CLOCK_AT_START, now};
+
+/// A majority of the clocks may have jumped by an hour, but only one is ever wrong by days.
+const DATE_ERROR_MAX: Duration = Duration::from_hours(24);
 
 const SETTLE_TIME_MAX: Duration = Duration::from_secs(30);
 const REMAINS_WITHIN: Duration = Duration::from_secs(5);
@@ -183,12 +187,21 @@ async fn await_listeners(Target { recorder, world, .. }: &Target) {
         .await;
 }
 
-/// No run lasts as long as history is kept, so none of it may have expired.
+/// No run lasts as long as history is kept, so none of it may have expired, or be about to.
 fn check_history_kept(cluster: &Cluster) -> Result<()> {
     for machine in cluster.members() {
         let view = ConfigView(Store::new(machine.database()).view()?);
         let is_kept = view.compact_revision()? <= view.counters()?.epoch_start;
         ensure!(is_kept || cluster.may_expire_history(), "history has expired early on {}", machine.index);
+        for event in view.events_from(Revision(0)) {
+            let is_dated_right =
+                u128::from(event?.origin.time_ms) >= (CLOCK_AT_START - DATE_ERROR_MAX).as_millis();
+            ensure!(
+                is_dated_right || cluster.may_expire_history(),
+                "a write on {} has a date by which it would have expired early",
+                machine.index
+            );
+        }
     }
     Ok(())
 }

@@ -120,8 +120,10 @@ impl ClusterStatus {
         // A member that reports no clock counts too, so that writes go on during an upgrade.
         let has_compared = self.members.iter().filter_map(MemberStatus::live).count() > 1;
         let clocks = self.members.iter().filter_map(|member| Some((member.voter, member.live()?.clock?)));
-        // A learner's clock counts only if no voter reports one.
-        let (_, latest) = clocks.max_by_key(|(is_voter, clock)| (*is_voter, clock.now_ms()))?;
+        // A learner's clock counts only if it takes that to have two, as a single clock may be far behind.
+        let has_two_voters = clocks.clone().filter(|(is_voter, _)| *is_voter).count() > 1;
+        let counted = clocks.filter(|(is_voter, _)| *is_voter || !has_two_voters);
+        let latest = counted.map(|(_, clock)| clock).max_by_key(ClockReading::now_ms)?;
         has_compared.then_some(ClusterTime::Latest(latest))
     }
 
@@ -239,20 +241,32 @@ mod tests {
         }
     }
 
-    #[test]
-    fn while_no_majority_agrees_the_latest_clock_of_a_voter_counts() {
+    /// Each member is given as whether it votes, and its clock in days if it answers.
+    fn latest_day(members: [(bool, Option<u64>); 3]) -> u64 {
         const DAY_MS: u64 = 86_400_000;
-        let members = [(true, 1), (true, 2), (false, 3)].map(|(voter, day)| MemberStatus {
+        let members = members.map(|(voter, day)| MemberStatus {
             voter,
-            answers: true,
+            answers: day.is_some(),
             reported: Some(NodeStatus {
-                clock: Some(ClockReading::new(day * DAY_MS)),
+                clock: day.map(|day| ClockReading::new(day * DAY_MS)),
                 ..NodeStatus::default()
             }),
             ..MemberStatus::default()
         });
-        let time = status_of(members).cluster_time();
-        assert!(matches!(time, Some(ClusterTime::Latest(clock)) if clock.now_ms() / DAY_MS == 2), "{time:?}");
+        match status_of(members).cluster_time() {
+            Some(ClusterTime::Latest(clock)) => clock.now_ms() / DAY_MS,
+            other => panic!("{other:?}"),
+        }
+    }
+
+    #[test]
+    fn while_no_majority_agrees_the_latest_clock_of_a_voter_counts() {
+        assert_eq!(latest_day([(true, Some(1)), (true, Some(2)), (false, Some(3))]), 2);
+    }
+
+    #[test]
+    fn a_voter_that_hears_only_from_a_learner_does_not_go_by_its_own_clock() {
+        assert_eq!(latest_day([(true, Some(1)), (true, None), (false, Some(3))]), 3);
     }
 
     #[test]
