@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
-use model::Revision;
 use promises::check::{feed, listeners};
 use promises::history::{Expectation, History};
 use promises::operation::NodeIndex;
@@ -193,7 +192,8 @@ fn check_history_kept(cluster: &Cluster) -> Result<()> {
         let view = ConfigView(Store::new(machine.database()).view()?);
         let is_kept = view.compact_revision()? <= view.counters()?.epoch_start;
         ensure!(is_kept || cluster.may_expire_history(), "history has expired early on {}", machine.index);
-        for event in view.events_from(Revision(0)) {
+        // Earlier writes were dated by the clocks of a cluster that has been lost.
+        for event in view.events_from(view.counters()?.epoch_start) {
             let is_dated_right =
                 u128::from(event?.origin.time_ms) >= (CLOCK_AT_START - DATE_ERROR_MAX).as_millis();
             ensure!(
