@@ -36,7 +36,7 @@ pub enum ApplyError {
     #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
     HoldsData,
     #[error(
-        "the user's password or rights changed while the call was under way, and nothing is written; log in again"
+        "the user has just logged out, or their password or rights have changed, and nothing is written; log in again"
     )]
     Revoked,
     #[error(

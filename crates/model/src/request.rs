@@ -4,36 +4,56 @@ use serde::{Deserialize, Serialize};
 
 use crate::auth::account::{Accounts, User};
 use crate::auth::grant::Right;
+use crate::auth::token::TokenId;
 use crate::config::write::Operation;
 use crate::outcome::{ApplyError, Outcome};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RequestHeader {
-    /// `None` where rights are not enforced.
-    pub principal: Option<Principal>,
+    pub principal: Principal,
     /// `None` if the client sends nothing that identifies a retry.
     pub attempt: Option<Attempt>,
 }
 
-/// The user behind a write. Apply checks the rights again, as they may have been revoked while it was in
-/// flight.
+/// Who is behind a write. Apply checks the rights again, as they may have been revoked while the write was in
+/// flight, or earlier without the knowledge of the node that took it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Principal {
+    /// The command is a node's own, or rights are not enforced.
+    #[default]
+    Trusted,
+    User(UserRef),
+    /// A user who has given a token, which a logout ends.
+    Token(UserRef, TokenId),
+}
+
+/// Names a user for as long as the password stays the same.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Principal {
-    user: String,
+pub struct UserRef {
+    name: String,
     /// See [`UserCredentials::id`](crate::auth::UserCredentials::id).
     credentials_id: u64,
 }
 
 impl Principal {
-    pub fn new(name: &str, user: &User) -> Self {
-        Self { user: name.into(), credentials_id: user.credentials.id() }
+    pub fn new(name: &str, user: &User, token: Option<TokenId>) -> Self {
+        let user = UserRef { name: name.into(), credentials_id: user.credentials.id() };
+        match token {
+            Some(token) => Self::Token(user, token),
+            None => Self::User(user),
+        }
     }
 
-    /// Fails if the user's password has changed, or the user may not write all the keys.
+    /// Fails if the user's password has changed, the token is logged out, or the user may not write all the keys.
     pub fn check(&self, accounts: &Accounts, operations: &[Operation]) -> Result<(), ApplyError> {
-        let user = accounts.users.get(&self.user).filter(|user| user.credentials.id() == self.credentials_id);
+        let (UserRef { name, credentials_id }, token) = match self {
+            Self::Trusted => return Ok(()),
+            Self::User(user) => (user, None),
+            Self::Token(user, token) => (user, Some(*token)),
+        };
+        let user = accounts.logged_in(name, token).filter(|user| user.credentials.id() == *credentials_id);
         let may_write = |user| operations.iter().all(|one| accounts.allows(user, Right::Write, &one.key));
-        user.is_some_and(|user| may_write(user)).then_some(()).ok_or(ApplyError::Revoked)
+        user.is_some_and(may_write).then_some(()).ok_or(ApplyError::Revoked)
     }
 }
 

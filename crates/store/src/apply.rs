@@ -63,7 +63,7 @@ impl<'a> ApplyBatch<'a> {
     }
 
     pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
-        self.apply_as(None, command)
+        self.apply_as(&Principal::Trusted, command)
     }
 
     /// Writes the batch.
@@ -86,10 +86,9 @@ impl<'a> ApplyBatch<'a> {
     }
 
     /// Checks the caller's rights again, as they may have been revoked since the call was authorized.
-    fn apply_as(&mut self, principal: Option<&Principal>, command: Command) -> io::Result<Outcome> {
+    fn apply_as(&mut self, principal: &Principal, command: Command) -> io::Result<Outcome> {
         let accounts = self.accounts;
-        let authorize =
-            |operations: &[Operation]| principal.map_or(Ok(()), |one| one.check(accounts, operations));
+        let authorize = |operations: &[Operation]| principal.check(accounts, operations);
         if let Err(error) = authorize(&[]) {
             return Ok(Err(error));
         }
@@ -132,13 +131,13 @@ impl<'a> ApplyBatch<'a> {
     /// A retry gets the outcome of the first attempt, and changes nothing.
     fn request(&mut self, header: RequestHeader, command: Command) -> io::Result<Outcome> {
         let Some(attempt) = header.attempt else {
-            return self.apply_as(header.principal.as_ref(), command);
+            return self.apply_as(&header.principal, command);
         };
         let mut retries = self.retries.take().map_or_else(|| RetryLog::new(self.context.view), Ok)?;
         let outcome = match retries.answer(&attempt)? {
             Some(outcome) => outcome,
             None => {
-                let outcome = self.apply_as(header.principal.as_ref(), command)?;
+                let outcome = self.apply_as(&header.principal, command)?;
                 retries.remember(&mut self.context.batch, &attempt, outcome.clone());
                 outcome
             }

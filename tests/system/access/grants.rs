@@ -94,6 +94,29 @@ async fn each_key_of_a_listen_a_poll_and_a_watch_is_checked() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_write_through_a_lagging_node_follows_the_latest_grant_and_logout() -> Result<()> {
+    let cluster = started_with_auth(3, &[]).await?;
+    let [leader, lagging, _] = cluster.roles().await?;
+    let admin = &cluster[leader].http();
+    let caller = http_as(&cluster, lagging, &user(admin, "ann", &[("r", ":*:*")]).await?);
+    let publish_on_resuming = async |content| {
+        let resume = async { cluster[lagging].signal(Signal::CONT) };
+        let (reply, resumed) = tokio::join!(caller.publish("app", content), resume);
+        resumed.and(reply).map(|reply| reply.status)
+    };
+
+    cluster[lagging].signal(Signal::STOP)?;
+    call(admin, "POST /v3/auth/permission?role=ann&resource=:*:*&action=w").bare().await?;
+    assert_eq!(publish_on_resuming("granted").await?, 200);
+
+    cluster[lagging].signal(Signal::STOP)?;
+    crate::releases::ok(admin, "POST /logout", serde_json::json!({"token": caller.token})).await?;
+    assert_eq!(publish_on_resuming("logged out").await?, 403);
+    assert_eq!(admin.read("app").await?.as_deref(), Some("granted"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn revocations_apply_at_once_on_a_lagging_node_and_to_open_listens() -> Result<()> {
     let cluster = started_with_auth(3, &[]).await?;
     let [leader, lagging, _] = cluster.roles().await?;

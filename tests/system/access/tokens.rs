@@ -173,7 +173,7 @@ async fn a_password_change_aborts_a_restore_in_progress() -> Result<()> {
         resume.send(()).ok().context("the restore has ended")
     };
     let (reply, ()) = tokio::try_join!(restore(&admin, reqwest::Body::wrap_stream(pieces)), change)?;
-    assert!(reply.status == 403 && reply.body.contains("while the call was under way"), "{reply:?}");
+    assert!(reply.status == 403 && reply.body.contains("password or rights have changed"), "{reply:?}");
     assert_eq!(admin.logged_in("nacos", "another").await?.read("app").await?, None);
     Ok(())
 }

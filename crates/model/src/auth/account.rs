@@ -223,6 +223,12 @@ impl Accounts {
         self.users.contains_key(ADMIN)
     }
 
+    /// Returns the user, unless `token` is one that the user has logged out.
+    pub(crate) fn logged_in(&self, name: &str, token: Option<TokenId>) -> Option<&User> {
+        let has_logged_out = token.zip(self.logouts.get(name)).is_some_and(|(id, all)| all.is_revoked(&id));
+        self.users.get(name).filter(|_| !has_logged_out).map(Arc::as_ref)
+    }
+
     pub fn grants_of<'a>(&'a self, user: &'a User) -> impl Iterator<Item = &'a Grant> {
         self.roles_of(user).flat_map(Role::grants)
     }

@@ -57,13 +57,7 @@ impl Identity {
 
     pub fn user_in<'a>(&self, accounts: &'a Accounts) -> Option<&'a User> {
         let (name, credentials, token) = &*self.0;
-        let has_logged_out =
-            token.zip(accounts.logouts.get(name)).is_some_and(|(id, all)| all.is_revoked(&id));
-        accounts
-            .users
-            .get(name)
-            .map(Arc::as_ref)
-            .filter(|user| user.credentials == *credentials && !has_logged_out)
+        accounts.logged_in(name, *token).filter(|user| user.credentials == *credentials)
     }
 }
 

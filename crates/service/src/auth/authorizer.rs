@@ -1,11 +1,11 @@
 //! Rate-limits and authenticates each operation, and gives it an [`AuthContext`]. Authentication follows a
-//! read barrier, so a right cannot be used once its revocation has been acknowledged.
+//! read barrier, or apply repeats it, so a right cannot be used once its revocation has been acknowledged.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use base::budget;
-use model::auth::{Caller, Right};
+use model::auth::{Caller, Credentials, Right};
 use model::config::ConfigKey;
 use raft::Raft;
 use tokio::time::{Instant, sleep_until};
@@ -80,6 +80,29 @@ impl Authorizer {
 
     pub(crate) async fn authorize_write(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
         self.throttle_write(caller)?;
+        self.authenticate_writer(caller).await
+    }
+
+    /// Authorizes a write whose rights apply checks again. If this node's accounts allow it, it skips the read
+    /// barrier. A refusal always follows the barrier, as the right may have just been granted.
+    pub(crate) async fn authorize_rechecked_write(
+        &self,
+        caller: &Caller,
+        is_allowed: impl FnOnce(&AuthContext) -> bool,
+    ) -> Result<AuthContext, ServiceError> {
+        self.throttle_write(caller)?;
+        // A password is checked only once, as the check is slow and a wrong guess counts against the caller.
+        let has_token = matches!(caller.credentials, Credentials::Token(_));
+        if has_token && self.requires_login() && self.availability.has_quorum() {
+            let auth = self.access.authenticate(caller).await;
+            if auth.user().is_ok() && is_allowed(&auth) {
+                return Ok(auth);
+            }
+        }
+        self.authenticate_writer(caller).await
+    }
+
+    async fn authenticate_writer(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
         // With auth off and a quorum, there are no accounts to catch up on.
         if self.access.mode() != AuthMode::Off || !self.availability.has_quorum() {
             self.availability.barrier().await?;

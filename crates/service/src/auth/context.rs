@@ -98,8 +98,11 @@ impl AuthContext {
     }
 
     /// The user whose rights apply must check again, for a command that [`Self::check`] has allowed.
-    pub fn principal(&self, permission: &Permission) -> Option<Principal> {
-        self.user().ok().filter(|_| self.enforces(permission)).map(|(name, user)| Principal::new(name, user))
+    pub fn principal(&self, permission: &Permission) -> Principal {
+        match self.user().ok().filter(|_| self.enforces(permission)) {
+            Some((name, user)) => Principal::new(name, user, self.token().map(|(_, token)| token)),
+            None => Principal::Trusted,
+        }
     }
 
     /// Audits that the caller has read the content of these configs.

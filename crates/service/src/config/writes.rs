@@ -106,8 +106,16 @@ impl WriteService {
     /// Returns once a majority has synced the write.
     pub async fn write(&self, caller: &Caller, request: WriteRequest) -> Result<Revision, ServiceError> {
         let since = Instant::now();
-        self.submit(self.authorizer.authorize_write(caller).await?, request, Validation::ByNamespace, since)
-            .await
+        let auth = match &request.operations[..] {
+            // Apply learns who writes only once all members know the request header.
+            [only] if self.proposer.version() >= CommandVersion::REQUESTS => {
+                let is_allowed =
+                    |auth: &AuthContext| auth.allows(&Permission::Config(Right::Write, &only.key));
+                self.authorizer.authorize_rechecked_write(caller, is_allowed).await?
+            }
+            _ => self.authorizer.authorize_write(caller).await?,
+        };
+        self.submit(auth, request, Validation::ByNamespace, since).await
     }
 
     /// Authorizes, validates, proposes and audits a write. The wait for a leader counts from `since`.

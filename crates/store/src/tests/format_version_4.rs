@@ -52,10 +52,14 @@ fn account_edits() -> [AccountEdit; 9] {
     ]
 }
 
+fn principal(token: Option<TokenId>) -> Principal {
+    Principal::new("v", &User { credentials: credentials(), roles: [].into() }, token)
+}
+
 fn requests() -> [Command; 3] {
-    let principal = || Some(Principal::new("v", &User { credentials: credentials(), roles: [].into() }));
+    let principal = || principal(None);
     let attempt = |byte, is_conditional| Some(Attempt { digest: [byte; 16], connection: 5, is_conditional });
-    [(principal(), attempt(3, false)), (None, attempt(4, true)), (principal(), None)].map(
+    [(principal(), attempt(3, false)), (Principal::Trusted, attempt(4, true)), (principal(), None)].map(
         |(principal, attempt)| {
             Command::Request(
                 RequestHeader { principal, attempt },
@@ -123,4 +127,10 @@ async fn every_kind_of_record_has_its_bytes() {
     let records = [node.log_lines(b""), node.state_lines()];
     let lines: String = entries.chain(records).chain(attempts).collect();
     assert!(lines == include_str!("format-1-version-4.txt"), "the records are:\n{lines}");
+}
+
+#[test]
+fn a_principal_with_a_token_has_its_bytes() {
+    let principal = principal(Some(TokenId { expires: 21, digest: 6 }));
+    assert_eq!(hex::encode(encode(&principal)), "01020176fd148afa47a8331cbc1506");
 }

@@ -1,6 +1,6 @@
 //! What apply does with a request's header.
 
-use model::auth::{AccountEdit, Grant, UserCredentials};
+use model::auth::{AccountEdit, Grant, TokenId, UserCredentials};
 use model::config::{Operation, Origin};
 use model::{Attempt, Command, Principal, RequestHeader, TxnId, WriteChunk};
 
@@ -14,7 +14,7 @@ fn publish(header: RequestHeader, text: &str) -> Command {
 
 fn attempt(digest: u8, connection: u64) -> RequestHeader {
     let attempt = Attempt { digest: [digest; 16], connection, is_conditional: false };
-    RequestHeader { principal: None, attempt: Some(attempt) }
+    RequestHeader { principal: Principal::Trusted, attempt: Some(attempt) }
 }
 
 fn content(node: &Node) -> Option<String> {
@@ -28,7 +28,10 @@ async fn rights_are_checked_when_the_last_entry_of_a_write_applies() {
     let [user, role] = ["u", "r"].map(|name| move || name.to_owned());
     let credentials = |byte| UserCredentials { password_hash: String::new(), token_key: [byte; 32] };
     let grant = || Grant::parse(":G:config/a", "w").unwrap();
+    let token = |digest| TokenId { expires: 10, digest };
     for (meanwhile, expected) in [
+        (AccountEdit::LogOut { user: user(), token: token(1) }, None),
+        (AccountEdit::LogOut { user: user(), token: token(2) }, Some("prepared")),
         (AccountEdit::RemoveUser { user: "another".into() }, Some("prepared")),
         (AccountEdit::SetPassword { user: user(), credentials: credentials(2) }, None),
         (AccountEdit::RemoveUser { user: user() }, None),
@@ -41,8 +44,8 @@ async fn rights_are_checked_when_the_last_entry_of_a_write_applies() {
             AccountEdit::Grant { role: role(), grant: grant() },
         ];
         node.run(edits.map(Command::EditAccounts)).await;
-        let principal = Principal::new("u", &read_accounts(&node.view()).unwrap().users["u"]);
-        let header = RequestHeader { principal: Some(principal), attempt: None };
+        let principal = Principal::new("u", &read_accounts(&node.view()).unwrap().users["u"], Some(token(1)));
+        let header = RequestHeader { principal, attempt: None };
         let (txn, operations) = (TxnId(1), vec![Operation::publish("a", "prepared")]);
         let commands = [
             Command::Prepare { txn, index: 0, chunk: WriteChunk { time_ms: 0, operations } },
