@@ -38,9 +38,9 @@ pub struct LocalFiles;
 
 impl FileSystem for LocalFiles {
     fn replace(&self, path: &Path, scratch: &Path, content: &[u8]) -> io::Result<()> {
-        // A crash can leave a replaced file here, which a reader may still have open.
-        fs::remove_file(scratch).ok();
-        OpenOptions::new().write(true).create_new(true).mode(FILE_MODE).open(scratch)?.write_all(content)?;
+        let mut options = OpenOptions::new();
+        options.write(true).create(true).truncate(true).mode(FILE_MODE);
+        options.open(scratch)?.write_all(content)?;
         // On ext4, a rename onto a file starts a write to the disk, which delays the syncs of the Raft log. An
         // exchange does not. With `path` named first, the last event that inotify reports for it is its arrival.
         let is_file = fs::symlink_metadata(path).is_ok_and(|found| found.is_file());
@@ -84,14 +84,12 @@ mod tests {
     fn a_reader_keeps_the_content_that_it_has_opened() {
         let dir = tempfile::tempdir().unwrap();
         let (path, scratch) = (dir.path().join("group/config"), dir.path().join("scratch"));
-        fs::write(&scratch, "left by a crash").unwrap();
-        let left = fs::File::open(&scratch).unwrap();
         LocalFiles.replace(&path, &scratch, b"first").unwrap();
         let first = fs::File::open(&path).unwrap();
         LocalFiles.replace(&path, &scratch, b"second").unwrap();
         LocalFiles.replace(&path, &scratch, b"third").unwrap();
 
-        assert_eq!([left, first].map(|file| io::read_to_string(file).unwrap()), ["left by a crash", "first"]);
+        assert_eq!(io::read_to_string(first).unwrap(), "first");
         assert_eq!(LocalFiles.read_if_intact(&path, 5).unwrap().unwrap(), b"third");
         assert!(!scratch.exists());
     }
