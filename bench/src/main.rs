@@ -99,9 +99,10 @@ impl Suite {
                 // The systems alternate, because the speed of a machine drifts over time.
                 let turns = iproduct!(or_all(parts), 0..runs, systems.copied());
                 for (part, _, system) in turns.filter(|(part, _, system)| part.is_for(*system)) {
-                    part.run(system, time, &mut results)
-                        .await
-                        .with_context(|| format!("in {part:?} on {system}"))?;
+                    if let Err(error) = part.run(system, time, &mut results).await {
+                        eprintln!("\nThe results until then:\n\n{}", table::comparison(&results));
+                        return Err(error.context(format!("in {part:?} on {system}")));
+                    }
                 }
                 match fs::write(&chart, chart::svg(&results)) {
                     Ok(()) => eprintln!("The chart is in {}", chart.display()),

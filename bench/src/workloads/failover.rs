@@ -24,7 +24,7 @@ const NACOS_LOAD_AFTER: Duration = Duration::from_secs(30);
 const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Failover {
-    /// The longest time between two acknowledgements.
+    /// The longest time between two acknowledgements, or from the last one to the end of the load.
     pub gap: Duration,
     pub failed_writes: usize,
 }
@@ -65,9 +65,14 @@ pub async fn stop_leader(cluster: Cluster, signal: Signal) -> Result<Failover> {
     }
     let acknowledged = outcomes.iter().flatten().map(|(_, when)| when).sorted().collect_vec();
     let has_resumed = acknowledged.last().is_some_and(|&&last| last > began + after);
-    ensure!(has_resumed, "{} accepted no writes {after:?} after its leader stopped", cluster.system);
+    let system = cluster.system;
+    ensure!(
+        has_resumed || !system.is_raftconf(),
+        "{system} accepted no writes {after:?} after its leader stopped"
+    );
+    let times = acknowledged.iter().map(|&&when| when).chain([began + LOAD_BEFORE + after]);
     Ok(Failover {
-        gap: acknowledged.iter().tuple_windows().map(|(&&one, &&next)| next - one).max().unwrap_or_default(),
+        gap: times.tuple_windows().map(|(one, next)| next - one).max().unwrap_or_default(),
         failed_writes: outcomes.len() - acknowledged.len(),
     })
 }
