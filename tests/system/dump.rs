@@ -24,8 +24,6 @@ async fn a_restart_keeps_correct_files_and_repairs_the_rest() -> Result<()> {
     fs::create_dir(node.dump_file("a-directory"))?;
     fs::write(node.dump_file("a-directory").join("inner"), "x")?;
     fs::write(node.dump_file("stray"), "x")?;
-    fs::write(node.data_dir.join("dump.tmp"), "replaced")?;
-    let still_open = fs::File::open(node.data_dir.join("dump.tmp"))?;
 
     node.start()?;
     for data_id in ["wrong", "missing", "a-directory"] {
@@ -35,7 +33,6 @@ async fn a_restart_keeps_correct_files_and_repairs_the_rest() -> Result<()> {
     node.http().wait_for_metric("dump_writes_total", |writes| writes == 3.0).await?;
     let kept = fs::metadata(node.dump_file("right"))?;
     assert_eq!((kept.ino(), kept.modified()?), (right.ino(), right.modified()?));
-    assert_eq!(std::io::read_to_string(still_open)?, "replaced");
     Ok(())
 }
 

@@ -57,8 +57,6 @@ impl DumpFiles {
 
     /// Finds wrong files and deletes stray ones. The files of the `pending` keys are left alone.
     pub fn scan(&self, view: &ConfigView, pending: &[DumpKey]) -> io::Result<ScanResult> {
-        // A crash can leave a replaced file there, which a reader may still have open.
-        self.env.files().remove_file(&self.paths.scratch).ok();
         let pending: HashSet<_> = pending.iter().map(|dump_key| self.path(dump_key)).collect();
         // Paths are hashed, as a million of them would take more memory than the rest of the node.
         let digest = |path: &Path| Md5::of(path.as_os_str().as_encoded_bytes());
