@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use harness::{Signal, eventually};
-use itertools::Itertools;
+use itertools::{Itertools, chain};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, interval, sleep, timeout};
 
@@ -70,7 +70,10 @@ pub async fn stop_leader(cluster: Cluster, signal: Signal) -> Result<Failover> {
         has_resumed || !system.is_raftconf(),
         "{system} accepted no writes {after:?} after its leader stopped"
     );
-    let times = acknowledged.iter().map(|&&when| when).chain([began + LOAD_BEFORE + after]);
+    if !has_resumed {
+        eprintln!("{system} did not resume within {after:?}, so its write gap is only a lower bound");
+    }
+    let times = chain!([began], acknowledged.iter().map(|&&when| when), [began + LOAD_BEFORE + after]);
     Ok(Failover {
         gap: times.tuple_windows().map(|(one, next)| next - one).max().unwrap_or_default(),
         failed_writes: outcomes.len() - acknowledged.len(),

@@ -2,6 +2,8 @@
 //!
 //! A new command goes at the end of [`Command`], and needs a [`CommandVersion`] that is not released yet.
 
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +63,8 @@ pub enum Command {
     RecordVerification(VerificationResult),
     /// Wraps a command that a client has requested, with the caller's identity and a retry digest.
     Request(RequestHeader, Box<Command>),
+    /// Wraps a write whose syntax was not checked, as its node took validation to be off in these namespaces.
+    Unvalidated(BTreeSet<NamespaceId>, Box<Command>),
 }
 
 impl Command {
@@ -77,9 +81,12 @@ impl Command {
         }
     }
 
-    /// The command itself, without a request's header.
+    /// The command itself, without what wraps it.
     pub fn inner(&self) -> &Self {
-        if let Self::Request(_, command) = self { command } else { self }
+        match self {
+            Self::Request(_, command) | Self::Unvalidated(_, command) => command.inner(),
+            _ => self,
+        }
     }
 
     /// Returns the lowest command version that supports this command.
@@ -95,7 +102,9 @@ impl Command {
             | Self::SetQuota(..)
             | Self::DropHistory(_) => CommandVersion::FIRST,
             Self::EditAccounts(edit) => edit.version(),
-            Self::Request(_, command) => command.version().max(CommandVersion::REQUESTS),
+            Self::Request(_, command) | Self::Unvalidated(_, command) => {
+                command.version().max(CommandVersion::REQUESTS)
+            }
             Self::RaiseVersion(_)
             | Self::ConsistencyCheck(_)
             | Self::SetAlarms(_)

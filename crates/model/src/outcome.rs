@@ -43,6 +43,8 @@ pub enum ApplyError {
         "this looks like a retry of a compare-and-set that may have taken effect; read before you write again"
     )]
     MayBeRetry,
+    #[error("the namespace has just turned validation on, and nothing is written; send the write again")]
+    Unvalidated,
 }
 
 fn state(revision: &Option<Revision>) -> String {

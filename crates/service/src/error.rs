@@ -50,7 +50,9 @@ impl ServiceError {
             Self::Invalid(ValidationError::Syntax(..)) => FailureKind::Syntax,
             Self::TooFast { .. } | Self::Denied(Denied::TooManyLogins) => FailureKind::TooFast,
             Self::Denied(_) | Self::Refused(ApplyError::Revoked) => FailureKind::Denied,
-            Self::Unavailable(_) | Self::Refused(ApplyError::TxnExpired) => FailureKind::Unavailable,
+            Self::Unavailable(_) | Self::Refused(ApplyError::TxnExpired | ApplyError::Unvalidated) => {
+                FailureKind::Unavailable
+            }
             Self::UnknownOutcome | Self::Refused(ApplyError::MayBeRetry) => FailureKind::UnknownOutcome,
             Self::Missing(_)
             | Self::Refused(

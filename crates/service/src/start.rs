@@ -249,7 +249,16 @@ impl Parts {
         let proposer = service!(CommandProposer { raft, clock, cluster, metrics });
         let verifier = service!(Verifier { env, raft, proposer, cluster });
 
-        let writes = service!(WriteService { env, metrics, authorizer, cluster, state, proposer, syntax });
+        let writes = service!(WriteService {
+            env,
+            metrics,
+            authorizer,
+            availability,
+            cluster,
+            state,
+            proposer,
+            syntax
+        });
         let listens = service!(ListenService {
             raft,
             metrics,

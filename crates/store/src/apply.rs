@@ -4,11 +4,11 @@ use std::io;
 
 use model::auth::Accounts;
 use model::config::{Change, Operation};
-use model::{Command, Outcome, Principal, RequestHeader, Revision};
+use model::{ApplyError, Command, Outcome, Principal, RequestHeader, Revision};
 
 use crate::auth::AuthApplier;
 use crate::backup::restore;
-use crate::cluster::{ClusterApplier, ClusterEvent};
+use crate::cluster::{ClusterApplier, ClusterEvent, validates_any};
 use crate::config::applier::ConfigApplier;
 use crate::context::ApplyContext;
 use crate::retries::RetryLog;
@@ -95,6 +95,10 @@ impl<'a> ApplyBatch<'a> {
         let Self { context, configs, auth, cluster, .. } = self;
         match command {
             Command::Request(header, command) => self.request(header, *command),
+            Command::Unvalidated(namespaces, command) => match validates_any(context.view, &namespaces)? {
+                true => Ok(Err(ApplyError::Unvalidated)),
+                false => self.apply_as(principal, *command),
+            },
 
             Command::Write(write) => configs.write(context, write, authorize),
             Command::Prepare { txn, index, chunk } => {
@@ -138,7 +142,10 @@ impl<'a> ApplyBatch<'a> {
             Some(outcome) => outcome,
             None => {
                 let outcome = self.apply_as(&header.principal, command)?;
-                retries.remember(&mut self.context.batch, &attempt, outcome.clone());
+                // A retry after this refusal has its syntax checked, so it may succeed.
+                if outcome != Err(ApplyError::Unvalidated) {
+                    retries.remember(&mut self.context.batch, &attempt, outcome.clone());
+                }
                 outcome
             }
         };

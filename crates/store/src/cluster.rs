@@ -1,5 +1,6 @@
 //! The records of the cluster's settings: how they are read and changed, and their observer.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use model::config::NamespaceId;
@@ -29,6 +30,15 @@ pub fn read_settings(view: &StateView) -> io::Result<ClusterSettings> {
             .map(|id| NamespaceId::from_stored(id))
             .collect(),
     })
+}
+
+pub(crate) fn validates_any(view: &StateView, namespaces: &BTreeSet<NamespaceId>) -> io::Result<bool> {
+    for id in namespaces {
+        if view.record::<()>(&keys::named(keys::VALIDATED, id.as_str()))?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 /// Fails if the cluster uses commands that this release does not know.

@@ -113,6 +113,7 @@ async fn a_write_through_a_lagging_node_follows_the_latest_grant_and_logout() ->
     crate::releases::ok(admin, "POST /logout", serde_json::json!({"token": caller.token})).await?;
     assert_eq!(publish_on_resuming("logged out").await?, 403);
     assert_eq!(admin.read("app").await?.as_deref(), Some("granted"));
+    assert_eq!(cluster[lagging].http().metric("refusals_total").await?, 1.0);
     Ok(())
 }
 

@@ -1,9 +1,11 @@
 //! Which writes get a syntax check. The unit tests of the `syntax` crate cover the checks themselves.
 
 use anyhow::Result;
-use serde_json::json;
+use harness::Signal;
+use serde_json::{Value, json};
 
 use super::{contents, key, ok, put, refused, release};
+use crate::access::started_with_auth;
 use crate::archives::zipped;
 use crate::call::{call, publish, with};
 use crate::cli::cli;
@@ -63,4 +65,28 @@ async fn writes_by_nacos_clients_are_validated_on_all_nodes_if_the_namespace_opt
     assert!(reply.error_code() == 400 && reply.text("message").contains("line 1, column 4"), "{reply:?}");
     cli([&cluster[0]], "namespace set public --validation off").says("Changed").await?;
     cluster[2].http().write("a.yaml", "a: [").await
+}
+
+#[tokio::test]
+async fn a_write_through_a_lagging_node_follows_the_latest_setting() -> Result<()> {
+    for cluster in [started(3, &[]).await?, started_with_auth(3, &[]).await?] {
+        let [leader, lagging, _] = cluster.roles().await?;
+        let (admin, caller) = (&cluster[leader].http(), cluster[lagging].http());
+        let publish_after = async |is_on: bool, content| {
+            cluster[lagging].signal(Signal::STOP)?;
+            ok(admin, &format!("PUT /namespaces/validation?id=public&enabled={is_on}"), Value::Null).await?;
+            let resume = async { cluster[lagging].signal(Signal::CONT) };
+            let (reply, resumed) = tokio::join!(caller.publish("a.json", content), resume);
+            resumed.and(reply)
+        };
+        admin.write("a.json", "{}").await?;
+
+        // The node finds the syntax error if it has caught up, and otherwise apply refuses the write.
+        let reply = publish_after(true, "{").await?;
+        assert!([400, 503].contains(&reply.status), "{reply:?}");
+        assert_eq!(caller.read("a.json").await?.as_deref(), Some("{}"));
+
+        assert_eq!(publish_after(false, "[").await?.status, 200);
+    }
+    Ok(())
 }

@@ -72,7 +72,8 @@ impl ReplyType {
             RequestError::CompareFailed => FAILED,
             RequestError::Service(cause) => match cause {
                 ServiceError::Unavailable(cause) => return unavailable(*cause),
-                ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_))
+                ServiceError::Refused(ApplyError::Unvalidated)
+                | ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_))
                 | ServiceError::WatchLimit(WatchLimit::Node(_)) => {
                     return error(UNAVAILABLE, &cause.to_string());
                 }

@@ -67,7 +67,7 @@ impl ErrorKind {
                 ApplyError::OverSizeQuota { .. } => Self::OVER_SIZE_QUOTA,
                 ApplyError::NamespaceExists(_) => Self::BAD_NAMESPACE,
                 ApplyError::NoSuchNamespace(_) => Self::NO_NAMESPACE,
-                ApplyError::TxnExpired => Self::UNAVAILABLE,
+                ApplyError::TxnExpired | ApplyError::Unvalidated => Self::UNAVAILABLE,
                 ApplyError::Account(_) => Self::INVALID,
                 ApplyError::Revoked => Self::DENIED,
                 ApplyError::MayBeRetry => Self::UNKNOWN_OUTCOME,

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use base::env::Env;
 use itertools::{Either, Itertools};
+use model::FailureKind;
 use model::config::{ConfigKey, Md5};
 use prometheus_client::metrics::counter::Counter;
 use serde::Serialize;
@@ -16,6 +17,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use crate::auth::lru_map::LruMap;
 use crate::auth::rate::RateLimiter;
+use crate::error::{AdminError, ServiceError};
 use crate::metrics::node::NodeMetrics;
 
 const LINES_QUEUED_MAX: usize = 10_000;
@@ -48,6 +50,24 @@ impl AuditEvent {
     /// Whether an anonymous caller can cause this event, which must then be rate-limited.
     fn is_unprivileged(self) -> bool {
         matches!(self, Self::Login | Self::Refusal | Self::WouldRefuse)
+    }
+}
+
+/// The error of an audited call.
+pub trait AuditedError: ToString {
+    /// Whether the caller turned out to lack a right, as apply can find after the node has allowed the call.
+    fn is_refusal(&self) -> bool;
+}
+
+impl AuditedError for ServiceError {
+    fn is_refusal(&self) -> bool {
+        self.kind() == FailureKind::Denied
+    }
+}
+
+impl AuditedError for AdminError {
+    fn is_refusal(&self) -> bool {
+        matches!(self, Self::Service(error) if error.is_refusal())
     }
 }
 

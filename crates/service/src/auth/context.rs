@@ -9,7 +9,7 @@ use model::Principal;
 use model::auth::{Accounts, Caller, Credentials, Denied, Identity, Right, TokenId, User};
 use model::config::{ConfigId, ConfigKey, NamespaceId, Pattern};
 
-use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, summarize_keys};
+use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, AuditedError, summarize_keys};
 use crate::error::ServiceError;
 
 /// No variant has a tag this long, so truncating one only bounds the memory that a listen holds.
@@ -117,7 +117,7 @@ impl AuthContext {
     }
 
     /// Runs `work` and audits its result. If the call is cancelled, the outcome is logged as unknown.
-    pub fn audited<T, E: ToString>(
+    pub fn audited<T, E: AuditedError>(
         &self,
         event: AuditEvent,
         action: String,
@@ -125,7 +125,12 @@ impl AuthContext {
     ) -> impl Future<Output = Result<T, E>> {
         let entry = self.entry(event, format!("{action:.3000}"), Some(&ServiceError::UnknownOutcome));
         let mut entry = scopeguard::guard(entry, |entry| self.audit.write(entry));
-        work.inspect(move |outcome| entry.failure = outcome.as_ref().err().map(ToString::to_string))
+        work.inspect(move |outcome| {
+            entry.failure = outcome.as_ref().err().map(ToString::to_string);
+            if outcome.as_ref().is_err_and(E::is_refusal) {
+                entry.event = AuditEvent::Refusal;
+            }
+        })
     }
 
     pub fn accounts(&self) -> &Accounts {

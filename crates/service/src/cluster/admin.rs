@@ -65,8 +65,8 @@ impl ClusterService {
             }
         };
         let (auth, dry_run) = (self.authorizer.authorize_operator(caller, &action).await?, request.dry_run);
-        let change = self.raft.change_members(request);
-        Ok(if dry_run { change.await } else { auth.audited(AuditEvent::Admin, action, change).await }?)
+        let change = async { Ok(self.raft.change_members(request).await?) };
+        if dry_run { change.await } else { auth.audited(AuditEvent::Admin, action, change).await }
     }
 
     /// Compares the members' states with each other, and each one's dump with its state.

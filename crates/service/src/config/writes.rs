@@ -1,5 +1,6 @@
 //! Turns a client's write into log entries. Every change to a config goes through [`WriteService::submit`].
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use base::env::Env;
@@ -7,7 +8,7 @@ use base::planted::Bug;
 use base::{blocking, codec};
 use itertools::Itertools;
 use model::auth::{Caller, Right};
-use model::config::{Action, Condition, Operation, Origin, Write};
+use model::config::{Action, Condition, NamespaceId, Operation, Origin, Write};
 use model::{Attempt, Command, CommandVersion, RequestHeader, Revision, TxnId, ValidationError, WriteChunk};
 use store::{CHANGE_LOG, read_settings};
 use tokio::time::Instant;
@@ -15,6 +16,7 @@ use tokio::time::Instant;
 use crate::auth::audit::{AuditEvent, summarize_keys};
 use crate::auth::authorizer::Authorizer;
 use crate::auth::context::{AuthContext, Permission};
+use crate::availability::Availability;
 use crate::cluster::cache::ClusterCache;
 use crate::config::syntax_checker::SyntaxChecker;
 use crate::error::ServiceError;
@@ -96,6 +98,7 @@ pub struct WriteService {
     pub(crate) env: Env,
     pub(crate) metrics: Arc<NodeMetrics>,
     pub(crate) authorizer: Arc<Authorizer>,
+    pub(crate) availability: Arc<Availability>,
     pub(crate) cluster: Arc<ClusterCache>,
     pub(crate) state: Arc<StateReader>,
     pub(crate) proposer: Arc<CommandProposer>,
@@ -136,23 +139,18 @@ impl WriteService {
             blocking::sized(weight, move || (request.authorized(&auth, now_ms), auth)).await;
         let (header, mut write) = authorized?;
 
-        let checked = write.operations.iter().map(|one| match validation {
-            Validation::ByNamespace => self.cluster.settings().validated.contains(&one.key.namespace_id()),
-            validation => validation == Validation::On,
-        });
-        if checked.clone().any(|is_checked| is_checked) {
-            let checked = checked.collect();
-            write.operations = self.syntax.check(write.operations, checked).await?;
-        }
+        let unvalidated;
+        (write.operations, unvalidated) = self.validate(write.operations, validation).await?;
         since += began.elapsed();
 
         let action = describe(&write.operations);
         let proposed = async {
-            match is_chunked {
+            if is_chunked {
                 // Boxed because it is seldom needed, and would enlarge the future of every write.
-                true => Box::pin(self.write_in_chunks(header, write, weight)).await,
-                false => self.proposer.propose_request(header, Command::Write(write), 0, since).await,
+                return Box::pin(self.write_in_chunks(header, write, unvalidated, weight)).await;
             }
+            let command = self.with_recheck(unvalidated, Command::Write(write));
+            self.proposer.propose_request(header, command, 0, since).await
         };
         let revision = auth.audited(AuditEvent::Write, action, proposed).await?;
         self.metrics.nacos.publishes.add(publishes);
@@ -173,18 +171,57 @@ impl WriteService {
         Ok(())
     }
 
+    /// Checks the syntax of what `validation` covers. Returns the operations, and the namespaces that were
+    /// left out because of their setting.
+    async fn validate(
+        &self,
+        mut operations: Vec<Operation>,
+        validation: Validation,
+    ) -> Result<(Vec<Operation>, BTreeSet<NamespaceId>), ServiceError> {
+        let mut unvalidated = BTreeSet::new();
+        if validation == Validation::ByNamespace {
+            let published = operations.iter().filter(|one| one.publication().is_some());
+            unvalidated.extend(published.map(|one| one.key.namespace_id()));
+            let is_on = |id: &NamespaceId| self.cluster.settings().validated.contains(id);
+            // Validation may have just been turned off, and a client does not retry after a syntax error.
+            if unvalidated.iter().any(is_on) {
+                self.availability.barrier().await?;
+                unvalidated.retain(|id| !is_on(id));
+            }
+        }
+        let is_checked = |one: &Operation| {
+            validation != Validation::Off
+                && one.publication().is_some()
+                && !unvalidated.contains(&one.key.namespace_id())
+        };
+        if operations.iter().any(is_checked) {
+            let checked = operations.iter().map(is_checked).collect();
+            operations = self.syntax.check(operations, checked).await?;
+        }
+        Ok((operations, unvalidated))
+    }
+
+    /// Makes apply refuse `command` if one of these namespaces has turned validation on, which this node may
+    /// not have applied yet.
+    fn with_recheck(&self, unvalidated: BTreeSet<NamespaceId>, command: Command) -> Command {
+        match unvalidated.is_empty() || self.proposer.version() < CommandVersion::REQUESTS {
+            true => command,
+            false => Command::Unvalidated(unvalidated, command.into()),
+        }
+    }
+
     async fn write_in_chunks(
         &self,
         header: RequestHeader,
         Write { origin, operations }: Write,
+        unvalidated: BTreeSet<NamespaceId>,
         weight: usize,
     ) -> Result<Revision, ServiceError> {
         let txn = TxnId(self.env.random_u64());
         let written = async {
             let chunks = self.prepare(txn, operations).await?;
-            self.proposer
-                .propose_request(header, Command::Commit { txn, chunks, origin }, weight, Instant::now())
-                .await
+            let commit = self.with_recheck(unvalidated, Command::Commit { txn, chunks, origin });
+            self.proposer.propose_request(header, commit, weight, Instant::now()).await
         };
         let written = written.await;
         if matches!(written, Err(ServiceError::Refused(_))) {

@@ -7,7 +7,7 @@ use model::config::{
     Operation, OwnerName, Rule,
 };
 use model::{
-    ApplyError, Attempt, Command, CommandVersion, FirstAttempt, Principal, RequestHeader, Revision,
+    ApplyError, Attempt, Command, CommandVersion, FirstAttempt, Principal, RequestHeader, Revision, TxnId,
     VerificationResult,
 };
 use raft::testing::{LogEdit, ProcessPosition, SyncPosition, encode_entry};
@@ -133,4 +133,11 @@ async fn every_kind_of_record_has_its_bytes() {
 fn a_principal_with_a_token_has_its_bytes() {
     let principal = principal(Some(TokenId { expires: 21, digest: 6 }));
     assert_eq!(hex::encode(encode(&principal)), "01020176fd148afa47a8331cbc1506");
+}
+
+#[test]
+fn an_unvalidated_write_has_its_bytes() {
+    let namespaces = [NamespaceId::new("dev").unwrap()].into();
+    let command = Command::Unvalidated(namespaces, Command::Abort(TxnId(7)).into());
+    assert_eq!(hex::encode(encode(&command)), "011101036465760307");
 }

@@ -1,7 +1,7 @@
 //! What apply does with a request's header.
 
 use model::auth::{AccountEdit, Grant, TokenId, UserCredentials};
-use model::config::{Operation, Origin};
+use model::config::{NamespaceId, Operation, Origin};
 use model::{Attempt, Command, Principal, RequestHeader, TxnId, WriteChunk};
 
 use super::fixture::{Node, write};
@@ -56,6 +56,26 @@ async fn rights_are_checked_when_the_last_entry_of_a_write_applies() {
         node.run(commands).await;
         assert_eq!(content(&node).as_deref(), expected);
     }
+}
+
+#[tokio::test]
+async fn an_unvalidated_write_is_refused_once_its_namespace_validates_and_can_be_retried() {
+    let (mut node, namespace) = (Node::new(), || Operation::remove("a").key.namespace_id());
+    let unvalidated = |header, text| {
+        let command = write(vec![Operation::publish("a", text)]);
+        Command::Request(header, Command::Unvalidated([namespace()].into(), command.into()).into())
+    };
+    node.run([
+        Command::SetValidation(NamespaceId::new("another").unwrap(), true),
+        unvalidated(attempt(1, 1), "before"),
+        Command::SetValidation(namespace(), true),
+        unvalidated(attempt(2, 1), "after"),
+    ])
+    .await;
+    assert_eq!(content(&node).as_deref(), Some("before"));
+
+    node.run([publish(attempt(2, 2), "after")]).await;
+    assert_eq!(content(&node).as_deref(), Some("after"));
 }
 
 #[tokio::test]
