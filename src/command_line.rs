@@ -1,13 +1,13 @@
 //! The command line.
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use cli::commands::{accounts, admin, configs, migrate, namespaces};
+use cli::commands::{accounts, admin, configs, migrate, namespaces, naming};
 use cli::{terminal, variables};
 
 use crate::offline::OfflineCommand;
 use crate::serve::Serve;
 
-/// A Raft-replicated config store that Nacos clients use unchanged.
+/// A Raft-replicated config store and service registry that Nacos clients use unchanged.
 #[derive(Parser)]
 #[command(version, after_help = "Each flag can also be set by a variable: --dry-run by RAFTCONF_DRY_RUN.")]
 pub struct Cli {
@@ -21,6 +21,12 @@ enum Command {
     Serve(Box<Serve>),
     #[command(flatten)]
     Configs(Box<configs::Command>),
+    /// List services, see who provides and who subscribes, and change their settings
+    #[command(subcommand)]
+    Service(Box<naming::services::Command>),
+    /// Take instances out of rotation, change their weights, and register persistent ones
+    #[command(subcommand)]
+    Instance(Box<naming::instances::Command>),
     /// List, create and change namespaces
     #[command(subcommand)]
     Namespace(namespaces::Command),
@@ -63,6 +69,8 @@ impl Cli {
             Command::Restore(restore) => restore.run(),
             Command::Migrate(migrate) => migrate.run(),
             Command::Configs(command) => command.run(),
+            Command::Service(command) => command.run(),
+            Command::Instance(command) => command.run(),
             Command::Namespace(command) => command.run(),
             Command::Accounts(command) => command.run(),
             Command::Completions { shell } => {

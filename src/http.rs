@@ -98,7 +98,7 @@ async fn count(
     let (since, method) = (Instant::now(), request.method().clone());
     let response = next.run(request).await;
     // A caller can invent any number of methods, and each label value would be a new series.
-    let method = ["GET", "HEAD", "POST", "PUT", "DELETE"]
+    let method = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE"]
         .into_iter()
         .find(|known| *known == method)
         .unwrap_or("OTHER");

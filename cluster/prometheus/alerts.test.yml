@@ -145,3 +145,27 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: &RaftconfAuditDropping 'count(ALERTS{alertname="RaftconfAuditDropping",alertstate="firing"})', exp_samples: []}
       - {eval_time: 20m, expr: *RaftconfAuditDropping, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_naming_unhealthy_services{job="raftconf",instance="n1"}', values: 0x5 1 1 0 0 2x16}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfServiceUnhealthy 'count(ALERTS{alertname="RaftconfServiceUnhealthy",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 25m, expr: *RaftconfServiceUnhealthy, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_naming_push_seconds_bucket{job="raftconf",instance="n1",le="1.0"}', values: 0+100x9 900x17}
+      - {series: 'raftconf_naming_push_seconds_bucket{job="raftconf",instance="n1",le="5.0"}', values: 0+100x27}
+      - {series: 'raftconf_naming_push_seconds_bucket{job="raftconf",instance="n1",le="+Inf"}', values: 0+100x27}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfSlowListPush 'count(ALERTS{alertname="RaftconfSlowListPush",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 25m, expr: *RaftconfSlowListPush, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'nacos_monitor{job="raftconf",instance="n1",module="naming",name="ipCount"}', values: 700x9 900x17}
+      - {series: 'raftconf_naming_instances_max{job="raftconf",instance="n1"}', values: 1000x27}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfInstancesNearLimit 'count(ALERTS{alertname="RaftconfInstancesNearLimit",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 25m, expr: *RaftconfInstancesNearLimit, exp_samples: [{value: 1}]}

@@ -98,6 +98,24 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "Listeners on {{ $labels.instance }} wait over 2.5 s for a change"}
 
+      - alert: RaftconfServiceUnhealthy
+        expr: max(raftconf_naming_unhealthy_services) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} services have instances and no healthy one"}
+
+      - alert: RaftconfSlowListPush
+        expr: histogram_quantile(0.99, rate(raftconf_naming_push_seconds_bucket[5m])) > 2.5
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Subscribers on {{ $labels.instance }} wait over 2.5 s for a list of instances"}
+
+      - alert: RaftconfInstancesNearLimit
+        expr: nacos_monitor{job="raftconf",name="ipCount"} > on (job, instance) 0.8 * raftconf_naming_instances_max
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The cluster has most of the instances that {{ $labels.instance }} allows"}
+
       - alert: RaftconfShedding
         expr: rate(raftconf_shed_total[2m]) > 1
         for: 5m

@@ -57,7 +57,7 @@ pub struct AccessFlags {
     token_life: Duration,
 
     /// The proxies whose X-Forwarded-For and X-Real-IP headers are trusted
-    #[arg(long, env = "RAFTCONF_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = network)]
+    #[arg(long, env = "RAFTCONF_TRUSTED_PROXIES", value_name = "CIDR,...", value_delimiter = ',', value_parser = parse_network)]
     pub trusted_proxies: Vec<IpNet>,
 
     /// The Host names that a node without client auth accepts, besides localhost and --advertise
@@ -89,7 +89,7 @@ impl AccessFlags {
     }
 }
 
-fn network(text: &str) -> Result<IpNet, &'static str> {
+pub fn parse_network(text: &str) -> Result<IpNet, &'static str> {
     let text = text.trim();
     text.parse()
         .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))

@@ -3,6 +3,7 @@
 pub(crate) mod access;
 pub(crate) mod limits;
 pub(crate) mod logging;
+pub(crate) mod naming;
 pub(crate) mod tls;
 
 use std::net::{SocketAddr, ToSocketAddrs};
@@ -22,6 +23,7 @@ use crate::node::{Settings, run};
 use crate::serve::access::AccessFlags;
 use crate::serve::limits::LimitFlags;
 use crate::serve::logging::LogFlags;
+use crate::serve::naming::NamingFlags;
 use crate::serve::tls::TlsFlags;
 
 #[derive(Args)]
@@ -86,7 +88,7 @@ pub struct Serve {
     #[arg(long, env = "RAFTCONF_NO_REBALANCE", value_parser = BoolishValueParser::new())]
     no_rebalance: bool,
 
-    /// How many of the most changed configs the metrics show
+    /// How many of the most changed configs and services the metrics show
     #[arg(long, env = "RAFTCONF_TOP_CHANGES", default_value_t = 10, value_name = "N", value_parser = value_parser!(u16).range(..=TRACKED_MAX as i64))]
     top_changes: u16,
 
@@ -105,6 +107,9 @@ pub struct Serve {
 
     #[command(flatten)]
     limits: LimitFlags,
+
+    #[command(flatten)]
+    naming: NamingFlags,
 }
 
 impl Serve {
@@ -151,6 +156,7 @@ impl Serve {
                 memory_budget_bytes: (self.limits.memory_budget_mib as usize) << 20,
                 rates,
                 top_changes: self.top_changes.into(),
+                naming: self.naming.into(),
             },
             gateway,
         };

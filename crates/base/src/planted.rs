@@ -29,6 +29,13 @@ pub enum Bug {
     StalledLeaderStays,
     PurgeBeforeFlush,
     StaleRecord,
+    EarlyRegistrationAck,
+    ListWithoutBarrier,
+    NoGrace,
+    DeafMemberIgnored,
+    EndlessGrace,
+    LostPush,
+    UnverifiedPush,
 }
 
 #[cfg(feature = "planted-bugs")]

@@ -58,6 +58,13 @@ pub struct Accepted {
     pub abort: CancellationToken,
 }
 
+impl Accepted {
+    /// Whether the connection comes from a trusted proxy.
+    pub fn is_proxied(&self) -> bool {
+        self.gateway.settings.proxies.iter().any(|proxy| proxy.contains(&self.peer.ip().to_canonical()))
+    }
+}
+
 impl Certificates {
     pub async fn load(env: &Env, settings: &GatewaySettings) -> anyhow::Result<Option<Self>> {
         let Some(ClientTls { files, .. }) = settings.tls.clone() else {

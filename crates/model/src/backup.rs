@@ -33,6 +33,8 @@ pub struct BackupHeader {
     pub command_version: u32,
     pub configs: u64,
     pub users: u64,
+    #[serde(default)]
+    pub persistent_instances: u64,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

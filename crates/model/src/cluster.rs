@@ -21,7 +21,9 @@ impl CommandVersion {
     pub const RELEASES: Self = Self(3);
     /// Request headers, logouts, token secrets, grants on all services, and folder ownership.
     pub const REQUESTS: Self = Self(4);
-    pub const LATEST: Self = Self::REQUESTS;
+    /// Service discovery, and grants on services alone.
+    pub const NAMING: Self = Self(5);
+    pub const LATEST: Self = Self::NAMING;
 }
 
 impl Default for CommandVersion {

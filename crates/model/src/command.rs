@@ -13,6 +13,7 @@ use crate::config::namespace::{NamespaceEdit, QuotaPatch};
 use crate::config::namespace_id::NamespaceId;
 use crate::config::origin::Origin;
 use crate::config::write::{Operation, Write};
+use crate::naming::command::NamingCommand;
 use crate::request::RequestHeader;
 use crate::revision::Version;
 
@@ -65,6 +66,7 @@ pub enum Command {
     Request(RequestHeader, Box<Command>),
     /// Wraps a write whose syntax was not checked, as its node took validation to be off in these namespaces.
     Unvalidated(BTreeSet<NamespaceId>, Box<Command>),
+    Naming(NamingCommand),
 }
 
 impl Command {
@@ -77,6 +79,8 @@ impl Command {
             }
             // A commit replaces chunks that are already stored, and may complete a large removal.
             Self::Commit { .. } | Self::Abort(_) | Self::DropHistory(_) => true,
+            // Providers must be able to reconnect and to leave. A node refuses new instances before it proposes.
+            Self::Naming(_) => true,
             _ => false,
         }
     }
@@ -113,6 +117,7 @@ impl Command {
             | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
             Self::SetValidation(..) => CommandVersion::RELEASES,
             Self::RecordVerification(_) => CommandVersion::REQUESTS,
+            Self::Naming(_) => CommandVersion::NAMING,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The types and rules of raftconf: configs, accounts, the commands that change them, and backups.
+//! The types and rules of raftconf: configs, services, accounts, the commands that change them, and backups.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number. So the rules give the same result on
 //! every node, and the command line can use them without linking the server. This crate imports no other
@@ -16,9 +16,11 @@ mod counters;
 mod failure;
 pub mod file_names;
 mod limits;
+pub mod naming;
 mod outcome;
 mod request;
 mod revision;
+mod time;
 mod validation;
 pub use crate::cluster::{Alarms, ClusterSettings, CommandVersion, VerificationResult};
 pub use crate::command::{BackupChunk, Command, ConsistencyCheckId, TxnId, WriteChunk};
@@ -28,4 +30,5 @@ pub use crate::limits::{BulkLimits, OverBulkLimit, deserialize_bounded};
 pub use crate::outcome::{ApplyError, Outcome};
 pub use crate::request::{Attempt, FirstAttempt, Principal, RequestHeader};
 pub use crate::revision::{Revision, Version};
+pub use crate::time::timestamp;
 pub use crate::validation::ValidationError;

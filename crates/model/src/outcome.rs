@@ -6,9 +6,10 @@ use crate::auth::account::AccountError;
 use crate::config::key::ConfigKey;
 use crate::config::namespace_id::NamespaceId;
 use crate::config::variant::ConfigEntries;
+use crate::naming::error::NamingError;
 use crate::revision::Revision;
 
-/// Each command that changes what users see takes a new revision.
+/// Each command that changes configs, namespaces or accounts takes a new revision.
 pub type Outcome = Result<Revision, ApplyError>;
 
 /// Why an applied command changed nothing.
@@ -33,7 +34,9 @@ pub enum ApplyError {
     TxnExpired,
     #[error(transparent)]
     Account(AccountError),
-    #[error("the cluster holds configs or history; restore into a new one, on empty data directories")]
+    #[error(
+        "the cluster holds configs or history, or persistent instances; restore into a new one, on empty data directories"
+    )]
     HoldsData,
     #[error(
         "the user has just logged out, or their password or rights have changed, and nothing is written; log in again"
@@ -45,6 +48,8 @@ pub enum ApplyError {
     MayBeRetry,
     #[error("the namespace has just turned validation on, and nothing is written; send the write again")]
     Unvalidated,
+    #[error(transparent)]
+    Naming(#[from] NamingError),
 }
 
 fn state(revision: &Option<Revision>) -> String {

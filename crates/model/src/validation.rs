@@ -39,7 +39,7 @@ pub enum ValidationError {
     #[error("the write is {bytes} bytes and the limit is {limit}; split it")]
     WriteTooLarge { bytes: usize, limit: usize },
     #[error(
-        "write the resource as namespace:group:config/dataId or namespace:group:*, with names and * alone"
+        "write the resource as namespace:group:config/dataId, namespace:group:naming/service or namespace:group:*, with names and * alone"
     )]
     Resource,
     #[error("the action must be r, w or rw")]
@@ -66,6 +66,26 @@ pub enum ValidationError {
     Percent,
     #[error("give a label or a percentage, to say which clients get the canary")]
     NoAudience,
+    #[error("write a service as namespace/group/name")]
+    ServicePath,
+    #[error("write an instance's address as host:port, with brackets around an IPv6 address")]
+    InstanceAddress,
+    #[error("a service's name must not begin with @ or contain @@")]
+    ServiceName,
+    #[error("the weight must be a number from 0 to 10000")]
+    Weight,
+    #[error("the protect threshold must be a number from 0 to 1")]
+    ProtectThreshold,
+    #[error("the metadata has {bytes} bytes and the limit is {limit}; shorten it")]
+    MetadataTooLarge { bytes: usize, limit: usize },
+    #[error(
+        "preserved.heart.beat.timeout and preserved.ip.delete.timeout must be at least preserved.heart.beat.interval"
+    )]
+    BeatTiming,
+    #[error(
+        "write the path of an HTTP check as /health and its headers as Name:value|Name:value, in plain ASCII"
+    )]
+    HttpCheck,
     #[error("{0}: {1}")]
     Syntax(String, SyntaxError),
     #[error("{item}: {cause}")]

@@ -1,8 +1,8 @@
 //! The errors that both protocols share.
 
-use model::ValidationError;
 use model::auth::Denied;
-use service::ServiceError;
+use model::{FailureKind, ValidationError};
+use service::{ServiceError, TooManyListens};
 
 /// Why a request failed. Each protocol maps these errors to its own codes.
 #[derive(Debug, thiserror::Error)]
@@ -14,6 +14,19 @@ pub enum RequestError {
     CompareFailed,
     #[error(transparent)]
     Service(#[from] ServiceError),
+}
+
+impl RequestError {
+    /// Whether the same call may succeed later, or on another node.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            Self::Service(ServiceError::TooManyListens(
+                TooManyListens::OnNode | TooManyListens::OverBudget(_),
+            )) => true,
+            Self::Service(error) => [FailureKind::Unavailable, FailureKind::TooFast].contains(&error.kind()),
+            Self::Malformed(_) | Self::CompareFailed => false,
+        }
+    }
 }
 
 impl From<ValidationError> for RequestError {

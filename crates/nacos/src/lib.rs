@@ -11,5 +11,7 @@ mod group_key;
 pub mod grpc;
 pub mod http;
 mod listens;
+mod naming;
 mod parameters;
+mod string_map;
 mod writes;

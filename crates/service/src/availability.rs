@@ -131,6 +131,10 @@ impl Availability {
         *self.quorum.borrow() == QuorumState::Connected
     }
 
+    pub fn time_without_quorum(&self) -> Duration {
+        self.quorum.borrow().missing_since().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
     /// Waits until this node has applied all that was committed before the call (ReadIndex).
     pub async fn barrier(&self) -> Result<(), Unavailable> {
         if self.is_partitioned() {

@@ -4,12 +4,13 @@ use base::budget::OverBudget;
 use model::auth::{AccountError, Denied};
 use model::backup::BackupError;
 use model::config::{ConfigId, ConfigKey, UnknownNamespace, VariantName};
+use model::naming::NamingError;
 use model::{ApplyError, FailureKind, OverBulkLimit, Revision, ValidationError};
 use raft::{FenceReason, MembershipError, Proposal, ProposalTooLarge, ProposeError};
 
 use crate::config::folders::notice::NeedsForce;
-use crate::config::push::quota::TooManyListens;
-use crate::config::push::watches::WatchLimit;
+use crate::push::quota::TooManyListens;
+use crate::push::watches::WatchLimit;
 
 /// Why a call failed. A write may have taken effect only if [`Self::kind`] is `UnknownOutcome`.
 #[derive(Debug, thiserror::Error)]
@@ -57,6 +58,7 @@ impl ServiceError {
             Self::Missing(_)
             | Self::Refused(
                 ApplyError::NoSuchNamespace(_)
+                | ApplyError::Naming(NamingError::NoSuchService(_) | NamingError::NoSuchInstance(..))
                 | ApplyError::Account(AccountError::NoSuchUser(_) | AccountError::NoSuchRole(_)),
             ) => FailureKind::NotFound,
             Self::Conflict(Conflict::CursorOutOfRange { .. } | Conflict::ReleaseCompacted { .. }) => {
@@ -147,8 +149,16 @@ pub enum Unavailable {
     Rebalancing,
     #[error("this node has as many change feeds as it takes; use another node")]
     TooManyFeeds,
+    #[error("this connection's session has ended; connect again")]
+    SessionEnded,
     #[error(transparent)]
     OverBudget(OverBudget),
+}
+
+impl From<NamingError> for ServiceError {
+    fn from(cause: NamingError) -> Self {
+        Self::Refused(cause.into())
+    }
 }
 
 impl From<OverBudget> for ServiceError {

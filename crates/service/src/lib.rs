@@ -22,10 +22,13 @@ mod cluster;
 mod config;
 mod error;
 mod metrics;
+mod naming;
 mod proposer;
+mod push;
 mod services;
 mod start;
 mod state;
+mod wiring;
 
 pub use raft::{
     ChangePlan, ClusterStatus, Health, Member, MemberChange, MemberRequest, MemberStatus, MembershipError,
@@ -39,7 +42,7 @@ pub use crate::auth::ui_permissions::UiPermissions;
 pub use crate::availability::{Freshness, ReadMode};
 pub use crate::cluster::admin::StaleServing;
 pub use crate::cluster::backup::RestoreResult;
-pub use crate::cluster::queries::ClusterListens;
+pub use crate::cluster::queries::{ClusterListens, ClusterSubscriptions};
 pub use crate::cluster::verify::{CheckResult, Verdict, Verification};
 pub use crate::config::canaries::{CanaryOutcome, CanaryStep};
 pub use crate::config::compare::{Comparison, Mismatch};
@@ -55,8 +58,6 @@ pub use crate::config::namespaces::{NamespaceChoice, NamespaceStatus};
 pub use crate::config::previews::{ImportPreview, PlannedAction};
 pub use crate::config::push::hub::{ClientKind, Listen, PushBatch};
 pub use crate::config::push::outbox::Notification;
-pub use crate::config::push::quota::TooManyListens;
-pub use crate::config::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit};
 pub use crate::config::reads::ReadResult;
 pub use crate::config::releases::{
     ActiveVariants, AtRevision, ChangeMeta, KeyState, ReleaseRequest, ReleaseStep,
@@ -66,7 +67,15 @@ pub use crate::config::rollouts::{CanaryReach, ListenerStatus, Rollout, RolloutT
 pub use crate::config::search::Selection;
 pub use crate::config::writes::{RetryStamp, Validation, WriteRequest, WriteService};
 pub use crate::error::{AdminError, Missing, ServiceError, Unavailable};
-pub use crate::metrics::changes::TRACKED_MAX;
 pub use crate::metrics::node::NodeMetrics;
+pub use crate::metrics::weekly::TRACKED_MAX;
+pub use crate::naming::catalog::{Catalog, CatalogService, Provider};
+pub use crate::naming::discovery::{NamingPush, QueryResult, Subscriber};
+pub use crate::naming::listing::Listing;
+pub use crate::naming::probes::ProbeNetworks;
+pub use crate::naming::sessions::{Closing, ProviderSession};
+pub use crate::naming::start::{NamingServices, NamingSettings};
+pub use crate::push::quota::TooManyListens;
+pub use crate::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit};
 pub use crate::services::Services;
 pub use crate::start::{Node, ServiceSettings, Setup, start};

@@ -27,6 +27,7 @@ use crate::config::search::SearchService;
 use crate::config::writes::WriteService;
 use crate::metrics::exporter::MetricsService;
 use crate::metrics::node::NodeMetrics;
+use crate::naming::start::NamingServices;
 
 pub struct Services {
     pub reads: Arc<ReadService>,
@@ -44,6 +45,8 @@ pub struct Services {
     pub imports: Arc<ImportService>,
     pub previews: Arc<PreviewService>,
     pub namespaces: Arc<NamespaceService>,
+
+    pub naming: NamingServices,
 
     pub authorizer: Arc<Authorizer>,
     pub accounts: Arc<AccountService>,

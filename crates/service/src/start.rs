@@ -52,9 +52,11 @@ use crate::config::writes::WriteService;
 use crate::metrics::changes::ChangeCounts;
 use crate::metrics::exporter::MetricsService;
 use crate::metrics::node::NodeMetrics;
+use crate::naming::start::{NamingParts, NamingSettings, Shared};
 use crate::proposer::CommandProposer;
 use crate::services::Services;
 use crate::state::StateReader;
+use crate::wiring::service;
 
 /// How long a stopping node may take to write its last dump files.
 const DUMP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -89,6 +91,7 @@ pub struct ServiceSettings {
     pub memory_budget_bytes: usize,
     /// How many of the most changed configs the metrics show.
     pub top_changes: usize,
+    pub naming: NamingSettings,
 }
 
 /// A running node, without its client ports.
@@ -97,7 +100,13 @@ pub struct Node {
     parts: Parts,
     raft: Arc<Raft>,
     raft_tasks: JoinSet<anyhow::Result<()>>,
-    service_tasks: JoinSet<()>,
+    service_tasks: ServiceTasks,
+}
+
+#[derive(Default)]
+struct ServiceTasks {
+    until_drain: JoinSet<()>,
+    until_stop: JoinSet<()>,
 }
 
 /// The parts that must exist before Raft starts, since apply updates most of them.
@@ -112,6 +121,7 @@ struct Parts {
     dump: Arc<Dump>,
     hub: Arc<WatchHub>,
     change_counts: Arc<ChangeCounts>,
+    naming: NamingParts,
 }
 
 pub async fn start(setup: Setup) -> anyhow::Result<Node> {
@@ -139,10 +149,10 @@ pub async fn start(setup: Setup) -> anyhow::Result<Node> {
     };
     let (raft, raft_tasks) = setup.raft_runtime.spawn(Raft::start(raft)).await??;
 
-    let (raft, mut service_tasks) = (Arc::new(raft), JoinSet::new());
+    let (raft, mut service_tasks) = (Arc::new(raft), ServiceTasks::default());
     let services = Arc::new(parts.services(&raft, settings, &mut service_tasks));
     let accounts = services.accounts.clone();
-    service_tasks.spawn(async move {
+    service_tasks.until_drain.spawn(async move {
         _ = tokio::join!(accounts.set_up_accounts(setup.bootstrap_admin), accounts.run_rehash())
     });
     Ok(Node { services, parts, raft, raft_tasks, service_tasks })
@@ -153,7 +163,8 @@ impl Node {
     pub async fn failure(&mut self) -> anyhow::Error {
         let ended = tokio::select! {
             Some(ended) = self.raft_tasks.join_next() => ended,
-            Some(ended) = self.service_tasks.join_next() => ended.map(Ok),
+            Some(ended) = self.service_tasks.until_drain.join_next() => ended.map(Ok),
+            Some(ended) = self.service_tasks.until_stop.join_next() => ended.map(Ok),
         };
         ended.map_err(Into::into).flatten().err().unwrap_or_else(|| anyhow!("a part of the node has stopped"))
     }
@@ -166,7 +177,7 @@ impl Node {
 
     /// Transfers leadership, refuses new clients and disconnects the others. Calls in progress still finish.
     pub async fn drain(&mut self) {
-        self.service_tasks.abort_all();
+        self.service_tasks.until_drain.abort_all();
         self.raft.step_down().await;
         self.services.availability.begin_drain();
     }
@@ -198,11 +209,17 @@ impl Parts {
         let clock = Arc::new(MajorityClock::new(env.clone()));
         let budget = Budget::new(&env, settings.memory_budget_bytes);
         let dump = Arc::new(Dump::open(&env, dump_paths, store.clone(), metrics.clone()).await?);
+        let hub = Arc::new(WatchHub::new(
+            dump.cache.clone(),
+            settings.listens_max,
+            budget.clone(),
+            metrics.clone(),
+        ));
         Ok(Self {
             access: AccessControl::new(env.clone(), auth, accounts, audit, clock.clone()).into(),
             cluster: ClusterCache::new(cluster_settings).into(),
-            hub: WatchHub::new(dump.cache.clone(), settings.listens_max, budget.clone(), metrics.clone())
-                .into(),
+            naming: NamingParts::new(hub.quota.clone(), &metrics),
+            hub,
             change_counts: ChangeCounts::new(env.clone(), metrics.clone()).into(),
             env,
             store,
@@ -217,30 +234,38 @@ impl Parts {
         Observers {
             // The dump comes first, since a client that is notified of a change compares its md5 with it.
             configs: vec![self.dump.clone(), self.hub.clone(), self.change_counts.clone()],
+            naming: self.naming.cache.clone(),
             auth: self.access.clone(),
             cluster: self.cluster.clone(),
         }
     }
 
     fn query_responder(&self) -> QueryResponder {
-        let Self { env, hub, access, cluster, dump, metrics, .. } = self;
-        QueryResponder::new(env, hub.clone(), access.clone(), cluster.clone(), dump.clone(), metrics.clone())
+        let Self { env, hub, naming, access, cluster, dump, metrics, .. } = self;
+        QueryResponder::new(
+            env,
+            hub.clone(),
+            naming.clone(),
+            access.clone(),
+            cluster.clone(),
+            dump.clone(),
+            metrics.clone(),
+        )
     }
 
-    /// Builds the services, and spawns their background tasks, which run until the node drains.
-    fn services(&self, raft: &Arc<Raft>, settings: ServiceSettings, tasks: &mut JoinSet<()>) -> Services {
-        /// Builds a service. A field with no value gets a clone of the variable of its name.
-        macro_rules! service {
-            ($type:ident { $($field:ident $(: $value:expr)?),* $(,)? }) => {
-                Arc::new($type { $($field: service!(@value $field $($value)?)),* })
-            };
-            (@value $field:ident) => { $field.to_owned() };
-            (@value $field:ident $value:expr) => { $value };
-        }
-
-        let Self { env, store, clock, metrics, budget, access, cluster, dump, hub, change_counts } = self;
+    /// Builds the services, and spawns their background tasks.
+    fn services(&self, raft: &Arc<Raft>, settings: ServiceSettings, tasks: &mut ServiceTasks) -> Services {
+        let ServiceTasks { until_drain: tasks, until_stop } = tasks;
+        let Self { env, store, clock, metrics, budget, access, cluster, dump, hub, change_counts, .. } = self;
         let ServiceSettings {
-            read_mode, history_ttl, verify_interval, rebalances, rates, top_changes, ..
+            read_mode,
+            history_ttl,
+            verify_interval,
+            rebalances,
+            rates,
+            top_changes,
+            naming,
+            ..
         } = settings;
         let state = Arc::new(StateReader::new(env, store.clone(), metrics.clone()));
         let syntax = Arc::new(SyntaxChecker::new(env.clone()));
@@ -275,6 +300,19 @@ impl Parts {
         let namespaces = service!(NamespaceService { raft, authorizer, state, proposer });
         let accounts = service!(AccountService { env, raft, access, authorizer, availability, proposer });
         let admin = service!(ClusterService { raft, access, authorizer, availability, verifier });
+
+        let shared = Shared {
+            env,
+            raft,
+            clock,
+            metrics,
+            access,
+            authorizer: &authorizer,
+            availability: &availability,
+            state: &state,
+            proposer: &proposer,
+        };
+        let naming = self.naming.start(shared, naming, until_stop);
 
         let compactor = service!(Compactor { env, raft, availability, state, proposer, history_ttl });
         let rebalancer = service!(Rebalancer { raft, metrics, availability });
@@ -345,6 +383,8 @@ impl Parts {
                 dump,
                 hub,
                 change_counts,
+                instances: naming.instances.clone(),
+                subscribers: self.naming.hub.clone(),
                 admin,
                 top_changes,
                 scrapes: WorkQueue::new(env, 1),
@@ -356,6 +396,7 @@ impl Parts {
             search,
             releases,
             namespaces,
+            naming,
             authorizer,
             accounts,
             availability,

@@ -4,6 +4,7 @@ use std::io;
 
 use model::auth::Accounts;
 use model::config::{Change, Operation};
+use model::naming::Registry;
 use model::{ApplyError, Command, Outcome, Principal, RequestHeader, Revision};
 
 use crate::auth::AuthApplier;
@@ -11,6 +12,7 @@ use crate::backup::restore;
 use crate::cluster::{ClusterApplier, ClusterEvent, validates_any};
 use crate::config::applier::ConfigApplier;
 use crate::context::ApplyContext;
+use crate::naming::applier::NamingApplier;
 use crate::retries::RetryLog;
 use crate::store::Store;
 use crate::view::StateView;
@@ -24,6 +26,7 @@ pub struct ApplyBatch<'a> {
     /// The accounts as they were before the batch.
     accounts: &'a Accounts,
     configs: ConfigApplier,
+    naming: NamingApplier<'a>,
     auth: AuthApplier<'a>,
     cluster: ClusterApplier,
     retries: Option<RetryLog<'a>>,
@@ -34,6 +37,7 @@ pub struct ApplyBatch<'a> {
 pub struct Events {
     pub revision: Revision,
     pub configs: Vec<Change>,
+    pub registry: Option<Registry>,
     pub accounts: Option<Accounts>,
     pub cluster: Option<ClusterEvent>,
     /// A backup has replaced the whole state.
@@ -41,7 +45,12 @@ pub struct Events {
 }
 
 impl<'a> ApplyBatch<'a> {
-    pub fn new(store: &'a Store, view: &'a StateView, accounts: &'a Accounts) -> io::Result<Self> {
+    pub fn new(
+        store: &'a Store,
+        view: &'a StateView,
+        accounts: &'a Accounts,
+        registry: &'a Registry,
+    ) -> io::Result<Self> {
         let counters = view.counters()?;
         Ok(Self {
             store,
@@ -49,6 +58,7 @@ impl<'a> ApplyBatch<'a> {
             revision_before: counters.revision,
             accounts,
             configs: ConfigApplier::new(view),
+            naming: NamingApplier::new(registry),
             auth: AuthApplier::new(accounts),
             cluster: ClusterApplier::default(),
             retries: None,
@@ -59,7 +69,7 @@ impl<'a> ApplyBatch<'a> {
     /// Whether the command's applier sees the effects of earlier commands in the same batch. Any other
     /// command needs a batch of its own.
     pub fn may_share(command: &Command) -> bool {
-        matches!(command.inner(), Command::Write(_))
+        matches!(command.inner(), Command::Write(_) | Command::Naming(_))
     }
 
     pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
@@ -71,6 +81,7 @@ impl<'a> ApplyBatch<'a> {
         let ApplyContext { mut batch, counters, .. } = self.context;
         assert!(counters.revision >= self.revision_before, "a revision would be used twice");
         let configs = self.configs.finish(&mut batch);
+        let registry = self.naming.finish(&mut batch);
         batch.put(keys::COUNTERS, &counters);
         if let Some(retries) = self.retries.take() {
             retries.close(&mut batch);
@@ -79,6 +90,7 @@ impl<'a> ApplyBatch<'a> {
         Ok(Events {
             revision: counters.revision,
             configs,
+            registry,
             accounts: self.auth.changed,
             cluster: self.cluster.event,
             is_restored: self.is_restored,
@@ -92,7 +104,7 @@ impl<'a> ApplyBatch<'a> {
         if let Err(error) = authorize(&[]) {
             return Ok(Err(error));
         }
-        let Self { context, configs, auth, cluster, .. } = self;
+        let Self { context, configs, naming, auth, cluster, .. } = self;
         match command {
             Command::Request(header, command) => self.request(header, *command),
             Command::Unvalidated(namespaces, command) => match validates_any(context.view, &namespaces)? {
@@ -112,6 +124,8 @@ impl<'a> ApplyBatch<'a> {
             Command::SetQuota(id, patch) => configs.set_quota(context, id, patch),
             Command::DropHistory(versions) => configs.drop_history(context, versions),
 
+            Command::Naming(command) => Ok(naming.apply(context, command)),
+
             Command::EditAccounts(edit) => Ok(auth.edit(context, edit)),
 
             Command::RaiseVersion(version) => cluster.raise_version(context, version),
@@ -119,7 +133,10 @@ impl<'a> ApplyBatch<'a> {
             Command::RecordVerification(result) => cluster.record_verification(context, result),
             Command::ConsistencyCheck(id) => Ok(cluster.begin_check(context, id)),
             Command::SetValidation(id, is_on) => Ok(cluster.set_validation(context, id, is_on)),
-            Command::BeginEpoch { time_ms } => Ok(cluster.begin_epoch(context, time_ms)),
+            Command::BeginEpoch { time_ms } => {
+                naming.restamp_recovered(context, time_ms)?;
+                Ok(cluster.begin_epoch(context, time_ms))
+            }
 
             Command::PrepareBackup { txn, index, chunk } => {
                 Ok(txn::prepare(context, keys::BACKUP_CHUNKS, txn, index, &chunk))
@@ -127,6 +144,9 @@ impl<'a> ApplyBatch<'a> {
             Command::Restore { txn, chunks, time_ms } => {
                 let outcome = restore(self.store, context, txn, chunks, time_ms)?;
                 self.is_restored = outcome.is_ok();
+                if self.is_restored {
+                    naming.restamp_restored(context, time_ms)?;
+                }
                 Ok(outcome)
             }
         }

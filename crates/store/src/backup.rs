@@ -31,6 +31,7 @@ impl BackupWriter {
             command_version: read_settings(&view)?.commands.0,
             configs: view.count(keys::CONFIGS)?,
             users: view.count(keys::USERS)?,
+            persistent_instances: view.count(keys::PERSISTENT_INSTANCES)?,
         };
         Ok(Self { records: ChunkReader::new(view), encoder: Some(BackupEncoder::new(&header)?) })
     }

@@ -13,7 +13,7 @@ pub struct ApplyContext<'a> {
 }
 
 impl ApplyContext<'_> {
-    /// Ends a command that has changed what users see, and so takes a revision.
+    /// Ends a command that has changed configs, namespaces or accounts, and so takes a revision.
     pub fn next_revision(&mut self) -> Outcome {
         Ok(self.counters.next_revision())
     }

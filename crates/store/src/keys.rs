@@ -8,7 +8,9 @@ use model::config::{
     Config, ConfigEntry, ConfigKey, Content, Event, HistoryIndexEntry, Intent, Namespace, NamespaceId,
     Owners, Quota,
 };
+use model::naming::{InstanceEvent, InstanceKey, Override, Owner, Registration, ServiceKey, Settings};
 use model::{Counters, Revision, TxnId, Version};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// All records whose key begins with one prefix.
@@ -77,6 +79,17 @@ key_spaces! {
     NAMESPACES = b"s", Policy::Metadata(by_name::<Namespace>);
     QUOTAS = b"q", Policy::Metadata(by_name::<Quota>);
     VALIDATED = b"b", Policy::Metadata(by_name::<()>);
+
+    // Service discovery. A restore keeps the providers that are already connected.
+    REGISTRY_COUNTERS = b"N", Policy::Cluster;
+    LEASES = b"L", Policy::Cluster;
+    SESSIONS = b"C", Policy::Cluster;
+    STAMPS = b"T", Policy::Cluster;
+    EPHEMERAL_INSTANCES = b"I", Policy::Cluster;
+    INSTANCE_EVENTS = b"E", Policy::Cluster;
+    PERSISTENT_INSTANCES = b"P", Policy::Data(persistent_instance);
+    SERVICE_SETTINGS = b"S", Policy::Metadata(by_encoded::<ServiceKey, Settings>);
+    OVERRIDES = b"O", Policy::Metadata(by_encoded::<(ServiceKey, InstanceKey), Override>);
 }
 
 impl Policy {
@@ -104,6 +117,18 @@ fn by_name<T: DeserializeOwned>(key: &[u8], bytes: &[u8]) -> io::Result<()> {
 
 fn by_config<T: DeserializeOwned>(key: &[u8], bytes: &[u8]) -> io::Result<()> {
     parse_key(key).and(value::<T>(key, bytes))
+}
+
+fn by_encoded<K: DeserializeOwned, T: DeserializeOwned>(key: &[u8], bytes: &[u8]) -> io::Result<()> {
+    parse_encoded::<K>(key).and(value::<T>(key, bytes))
+}
+
+fn persistent_instance(key: &[u8], bytes: &[u8]) -> io::Result<()> {
+    let ((_, named), stored): ((ServiceKey, InstanceKey), Registration) =
+        (parse_encoded(key)?, codec::decode(bytes)?);
+    let is_valid =
+        stored.owner == Owner::Persistent && stored.instance.key == named && !stored.instance.is_ephemeral;
+    is_valid.then_some(()).ok_or_else(|| codec::unreadable("it is no persistent instance"))
 }
 
 fn history_index_entry(key: &[u8], bytes: &[u8]) -> io::Result<()> {
@@ -189,6 +214,22 @@ pub fn quota(id: &NamespaceId) -> Vec<u8> {
 /// Returns the key of a user, a role or a namespace.
 pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
     [kind, name.as_bytes()].concat()
+}
+
+/// Returns the key of a record of the registry. Those are only ever read all together, so their order is of no use.
+pub fn encoded(kind: &[u8], key: &impl Serialize) -> Vec<u8> {
+    let mut bytes = kind.to_vec();
+    codec::append(key, &mut bytes);
+    bytes
+}
+
+pub fn parse_encoded<K: DeserializeOwned>(record_key: &[u8]) -> io::Result<K> {
+    codec::decode(record_key.get(1..).ok_or_else(malformed_key)?)
+}
+
+/// The events form a ring, so the oldest go without any deletion.
+pub fn instance_event(number: u64) -> Vec<u8> {
+    [INSTANCE_EVENTS, &(number % InstanceEvent::KEPT_MAX).to_be_bytes()].concat()
 }
 
 /// Returns what the keys of a transaction's chunks begin with.

@@ -17,7 +17,7 @@
 //! # Adding a service
 //!
 //! Give each kind of its records a row in the table of `keys.rs`, which says what backups do with it. Give
-//! it an applier and an observer, as `config`, `auth` and `cluster` have, and route its commands to the
+//! it an applier and an observer, as `config`, `naming`, `auth` and `cluster` have, and route its commands to the
 //! applier in `apply.rs`. Snapshots and consistency checks then cover its records.
 //!
 //! Add its changes to `Events`, and its observer to [`Observers`]. In `machine.rs`, notify the observer in
@@ -38,6 +38,7 @@ mod generation;
 mod keys;
 mod location;
 mod machine;
+mod naming;
 mod open;
 mod recovery;
 mod retries;
@@ -57,6 +58,8 @@ pub use crate::data_dir::{DataDir, DataDirError, DumpPaths};
 pub use crate::engine::rocks::RocksEngine;
 pub use crate::format::Format;
 pub use crate::machine::{Observers, StoreMachine, decode_outcome, replay};
+pub use crate::naming::applier::NamingObserver;
+pub use crate::naming::records::{instance_events, read_registry};
 pub use crate::open::{Inspected, NodeStorage};
 pub use crate::recovery::recovery_commands;
 pub use crate::store::Store;

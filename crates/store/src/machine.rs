@@ -11,6 +11,7 @@ use base::planted::Bug;
 use itertools::Itertools;
 use model::auth::Accounts;
 use model::config::Content;
+use model::naming::Registry;
 use model::{ClusterSettings, Command, CommandVersion, ConsistencyCheckId, Outcome, Revision};
 use parking_lot::{Mutex, RwLock};
 use raft::{
@@ -26,6 +27,8 @@ use crate::config::observer::ConfigObserver;
 use crate::config::view::ConfigView;
 use crate::generation::Generation;
 use crate::keys;
+use crate::naming::applier::NamingObserver;
+use crate::naming::records::read_registry;
 use crate::snapshot::ChunkReader;
 use crate::store::Store;
 use crate::view::StateView;
@@ -43,6 +46,7 @@ type Decoded<'a> = (&'a Entry, Option<(RequestId, Command)>);
 pub struct Observers {
     /// The observers are notified of each change in this order.
     pub configs: Vec<Arc<dyn ConfigObserver>>,
+    pub naming: Arc<dyn NamingObserver>,
     pub auth: Arc<dyn AuthObserver>,
     pub cluster: Arc<dyn ClusterObserver>,
 }
@@ -56,6 +60,7 @@ struct Shared {
     /// Caches of the stored records, so that a command does not have to read all accounts.
     accounts: Mutex<Arc<Accounts>>,
     settings: RwLock<ClusterSettings>,
+    registry: Mutex<Registry>,
 }
 
 /// A snapshot that arrives as the next generation, beside the live one.
@@ -65,11 +70,13 @@ struct Staged {
 }
 
 impl StoreMachine {
-    /// The observers must already match the stored state.
+    /// The observers must already match the stored state, except that of naming, which is notified now.
     pub fn open(env: Env, store: Store, observers: Observers) -> io::Result<Self> {
         let view = store.view()?;
         let (accounts, settings) = (Mutex::new(read_accounts(&view)?.into()), read_settings(&view)?.into());
-        Ok(Self(Shared { env, store, observers, accounts, settings }.into()))
+        let shared = Shared { env, store, observers, accounts, settings, registry: Mutex::default() };
+        shared.registry_changed(read_registry(&view)?);
+        Ok(Self(shared.into()))
     }
 }
 
@@ -91,10 +98,13 @@ impl StateMachine for StoreMachine {
     fn try_apply(&self, entries: &[Entry]) -> io::Result<Option<ApplyResult>> {
         let (decoded, mut result) = (decode(entries)?, ApplyResult::default());
         let commands = decoded.iter().filter_map(|(_, proposal)| Some(proposal.as_ref()?.1.inner()));
+        // A small command can end a session that holds thousands of instances.
+        let has_naming = commands.clone().any(|command| matches!(command, Command::Naming(_)));
         let changes = commands
             .map(|command| if let Command::Write(write) = command { write.operations.len() } else { 0 })
             .sum();
-        if !decoded.iter().all(may_share)
+        if has_naming
+            || !decoded.iter().all(may_share)
             || !self.0.observers.configs.iter().all(|one| one.is_quick_for(changes))
         {
             return Ok(None);
@@ -184,8 +194,9 @@ impl Shared {
         entries: impl Iterator<Item = Decoded<'a>>,
         result: &mut ApplyResult,
     ) -> io::Result<()> {
-        let (view, accounts) = (store.view()?, self.accounts.lock().clone());
-        let mut applying = ApplyBatch::new(store, &view, &accounts)?;
+        let (view, accounts, registry) =
+            (store.view()?, self.accounts.lock().clone(), self.registry.lock().clone());
+        let mut applying = ApplyBatch::new(store, &view, &accounts, &registry)?;
         let mut last = None;
         for (entry, proposal) in entries {
             if let Payload::Membership(membership) = &entry.payload {
@@ -205,6 +216,8 @@ impl Shared {
 
         if events.is_restored {
             self.state_replaced(&view, &self.store.view()?)?;
+        } else if let Some(registry) = events.registry {
+            self.registry_changed(registry);
         }
         if let Some(accounts) = events.accounts {
             self.accounts_changed(accounts);
@@ -225,6 +238,7 @@ impl Shared {
         self.settings_changed(after)?;
         // Accounts come before configs, so that no client is notified of a change that followed a revocation.
         self.accounts_changed(read_accounts(after)?);
+        self.registry_changed(read_registry(after)?);
         if Bug::SilentSnapshot.is_planted() {
             return Ok(());
         }
@@ -241,6 +255,11 @@ impl Shared {
         self.observers.auth.accounts_changed(&accounts);
     }
 
+    fn registry_changed(&self, registry: Registry) {
+        self.observers.naming.registry_changed(&registry);
+        *self.registry.lock() = registry;
+    }
+
     fn settings_changed(&self, view: &StateView) -> io::Result<()> {
         let settings = read_settings(view)?;
         *self.settings.write() = settings.clone();
@@ -252,8 +271,9 @@ impl Shared {
 /// Applies what the log has committed and a crash has taken from the state. This comes before any observer is
 /// built from that state, or the dump files would first go back with it.
 pub fn replay(env: &Env, log: &LogInspection, engine: Arc<dyn Engine>) -> io::Result<()> {
+    let none = Arc::new(Unobserved);
     let observers =
-        Observers { configs: Vec::new(), auth: Arc::new(Unobserved), cluster: Arc::new(Unobserved) };
+        Observers { configs: Vec::new(), naming: none.clone(), auth: none.clone(), cluster: none };
     raft::replay(log, &StoreMachine::open(env.clone(), Store::new(engine), observers)?)
 }
 
@@ -261,6 +281,10 @@ struct Unobserved;
 
 impl AuthObserver for Unobserved {
     fn accounts_changed(&self, _: &Arc<Accounts>) {}
+}
+
+impl NamingObserver for Unobserved {
+    fn registry_changed(&self, _: &Registry) {}
 }
 
 impl ClusterObserver for Unobserved {

@@ -36,6 +36,11 @@ pub fn of_record(record: &impl Serialize) -> usize {
     of_text(json::length(record))
 }
 
+/// The cost of JSON of this size that is held as a tree of values.
+pub fn of_json_tree(bytes: usize) -> usize {
+    bytes.saturating_mul(8)
+}
+
 /// The parsers keep each key and anchor that they have seen, within limits of their own.
 pub fn of_syntax_check(bytes: usize) -> usize {
     bytes.saturating_mul(32).min(200 << 20)

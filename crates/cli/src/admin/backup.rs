@@ -130,7 +130,9 @@ fn check(path: &Path) -> Result<(BackupHeader, u64)> {
     Ok((reader.finish()?, metadata.len()))
 }
 
-fn summary(BackupHeader { source, revision, configs, users, .. }: &BackupHeader) -> String {
+fn summary(
+    BackupHeader { source, revision, configs, users, persistent_instances, .. }: &BackupHeader,
+) -> String {
     let caveat = match source {
         BackupSource { diverged: true, node, .. } => {
             format!(", from {node}, which DIFFERED from the majority")
@@ -139,8 +141,12 @@ fn summary(BackupHeader { source, revision, configs, users, .. }: &BackupHeader)
         _ => String::new(),
     };
     let (configs, users) = (counted(*configs, "config"), counted(*users, "user"));
+    let instances = match *persistent_instances {
+        0 => String::new(),
+        count => format!(", {}", counted(count, "persistent instance")),
+    };
     format!(
-        "{configs} with history and {users}, as cluster {} held them at revision {revision} on {}{caveat}",
+        "{configs} with history{instances} and {users}, as cluster {} held them at revision {revision} on {}{caveat}",
         source.cluster, source.time
     )
 }

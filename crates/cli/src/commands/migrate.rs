@@ -68,6 +68,12 @@ pub struct Migrate {
     #[arg(long)]
     accounts: bool,
 
+    /// Copy no settings of services and no persistent instances
+    #[arg(long)]
+    no_services: bool,
+    /// With --follow, show the ephemeral instances of each side on the other. This writes to the source too
+    #[arg(long, requires = "follow", conflicts_with_all = ["dry_run", "no_services"])]
+    instances: bool,
     /// List what would be done, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -137,6 +143,8 @@ impl Migrate {
             rules: Rules {
                 namespaces: self.namespace,
                 accounts: self.accounts,
+                services: !self.no_services,
+                instances: self.instances,
                 dry_run: self.dry_run,
                 removes,
             },

@@ -5,5 +5,6 @@ pub mod admin;
 pub mod configs;
 pub mod migrate;
 pub mod namespaces;
+pub mod naming;
 pub mod remote;
 pub(crate) mod serve_stale;

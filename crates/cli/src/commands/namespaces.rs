@@ -3,8 +3,9 @@
 use anyhow::Result;
 use clap::builder::BoolishValueParser;
 use clap::{ArgGroup, Args, Subcommand};
-use client::Client;
 use client::types::{Done, Namespace, Namespaces};
+use client::{Client, Exit};
+use model::config::{NamespaceId, UnknownNamespace};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -118,4 +119,16 @@ async fn list(client: &Client, output: Output) -> Result<()> {
         let headings = ["ID", "TITLE", "CONFIGS", "MAX-CONFIGS", "MAX-BYTES", "VALIDATION", "DESCRIPTION"];
         print_table([headings.map(String::from)].into_iter().chain(namespaces.iter().map(row)));
     })
+}
+
+/// Fails if `id` is probably a typo. Writes follow the same rule.
+pub(super) async fn check_namespace(client: &Client, id: &str) -> Result<()> {
+    let Namespaces { namespaces } = client.get("/namespaces", Value::Null).await?;
+    let is_any_created = namespaces.iter().any(|one| one.created && one.id != NamespaceId::DEFAULT);
+    if !is_any_created || id == NamespaceId::DEFAULT || namespaces.iter().any(|one| one.id == id) {
+        return Ok(());
+    }
+    let known: Vec<_> =
+        namespaces.into_iter().map(|one| (NamespaceId::from_stored(&one.id), one.name)).collect();
+    Err(Exit::NotFound.because(UnknownNamespace::among(NamespaceId::from_stored(id), &known)))
 }

@@ -113,7 +113,7 @@ impl AccountCopier<'_> {
             let subject = describe_grant(given);
             match grants::translate(resource, action, self.source.public_is_default) {
                 _ if !roles.contains(role) => skip(&subject, "no user who is carried has that role"),
-                Translation::NoConfigs => skip(&subject, "it covers no config in Nacos"),
+                Translation::Nothing => skip(&subject, "it covers no config and no service in Nacos"),
                 Translation::Ambiguous(cause) => self.refuse(subject, cause)?,
                 Translation::Same { resource, action } => match [role.clone(), resource, action.into()] {
                     grant if !known.insert(grant.clone()) => true,

@@ -67,7 +67,7 @@ async fn difference(copier: &Copier<'_>, key: &Key) -> Result<Option<String>, Er
     let md5s = async |server: Reader| {
         let config = server.config(key).await?.as_ref().map(Version::md5);
         let beta = if copier.with_beta.contains(key) { server.beta(key).await? } else { Beta::None };
-        Ok([config, if let Beta::Running(beta) = beta { Some(beta.md5()) } else { None }])
+        Ok::<_, Error>([config, if let Beta::Running(beta) = beta { Some(beta.md5()) } else { None }])
     };
     let (on_source, on_target) = tokio::try_join!(md5s(copier.source), md5s(Reader::Server(copier.target)))?;
     let show = |md5: Option<Md5>| md5.map_or("absent".into(), |md5| md5.to_string());

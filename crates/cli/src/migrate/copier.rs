@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use indicatif::ProgressBar;
+use itertools::Itertools;
+use model::config::NamespaceId;
 
 use super::accounts;
 use super::inventory::Inventory;
 use super::mirror::{LossyCopies, Mirror, Mirrored, SyncState};
 use super::model::{Accounts, Key};
 use super::nacos_client::Error;
+use super::naming::{InstanceMirror, ServiceCopier};
 use super::reader::Reader;
 use super::removals::Removals;
 use super::report::{Report, Step, Subject};
@@ -42,10 +45,24 @@ pub struct Copier<'a> {
     /// The source's accounts at the first pass.
     first_accounts: Option<Accounts>,
     lossy_copies: Arc<LossyCopies>,
+    /// `None` if the source is a dump, which holds no services, or if they are not wanted.
+    services: Option<ServiceCopier<'a>>,
+    instance_mirror: Option<&'a InstanceMirror<'a>>,
 }
 
 impl<'a> Copier<'a> {
-    pub fn new(source: Reader<'a>, target: &'a Server, rules: &'a Rules) -> Self {
+    pub fn new(
+        source: Reader<'a>,
+        target: &'a Server,
+        rules: &'a Rules,
+        instance_mirror: Option<&'a InstanceMirror<'a>>,
+    ) -> Self {
+        let services = match source {
+            Reader::Server(server) if rules.services => {
+                Some(ServiceCopier::new(server.naming(), target.naming(), rules))
+            }
+            _ => None,
+        };
         let removals = Removals::new(rules.removes);
         Self {
             source,
@@ -56,6 +73,8 @@ impl<'a> Copier<'a> {
             rotation_cursor: None,
             first_accounts: None,
             lossy_copies: Arc::default(),
+            services,
+            instance_mirror,
         }
     }
 
@@ -63,6 +82,8 @@ impl<'a> Copier<'a> {
     pub async fn pass(&mut self, depth: Depth, report: &mut Report) -> Result<(), Error> {
         let inventory = Inventory::fetch(self.source, self.target, self.rules).await?;
         report.record_listings(&inventory.failures);
+        let namespaces = self.namespaces_of_services(&inventory);
+        self.instance_mirror.inspect(|mirror| mirror.add_namespaces(&namespaces));
         let checks_target_only = depth == Depth::Full && self.rules.removes != RemovalPolicy::Seen;
         let unlisted =
             inventory.only_on_target().filter(|key| checks_target_only || self.removals.has_seen(key));
@@ -75,6 +96,9 @@ impl<'a> Copier<'a> {
             }
         }
         self.copy(&inventory, keys, depth, report).await?;
+        if let Some(services) = &mut self.services {
+            services.pass(&namespaces, depth == Depth::Full, report).await?;
+        }
         if self.rules.accounts && depth == Depth::Full {
             report.clear_account_problems();
             let now = self.source.accounts().await?;
@@ -109,6 +133,16 @@ impl<'a> Copier<'a> {
         self.run_all(mirrors, bar, report).await?;
         report.record(Subject::Removals, [], self.removals.withheld().map(Error::Other))?;
         self.remove_namespaces(inventory, report).await
+    }
+
+    /// Nacos cannot list the services of a namespace that is not named.
+    fn namespaces_of_services(&self, Inventory { source, target, .. }: &Inventory) -> BTreeSet<String> {
+        if !self.rules.namespaces.is_empty() {
+            return self.rules.namespaces.iter().cloned().collect();
+        }
+        let created = source.namespaces.keys().chain(target.namespaces.keys()).map(String::as_str);
+        let in_use = source.configs.keys().map(|key| key.namespace.as_str()).dedup();
+        created.chain(in_use).chain([NamespaceId::DEFAULT]).map(String::from).collect()
     }
 
     /// Returns the configs whose removal waits to be confirmed.

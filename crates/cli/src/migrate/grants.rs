@@ -1,7 +1,7 @@
 //! Translates a Nacos permission into a raftconf grant.
 //!
-//! In Nacos a resource is a regular expression for `namespace:group:config/dataId`, in which `*` matches any
-//! text, colons included. In raftconf `*` stays within its part, and no other character is special.
+//! In Nacos a resource is a regular expression for `namespace:group:config/dataId` or
+//! `namespace:group:naming/service`, in which `*` matches any text, colons included. In raftconf `*` stays within its part, and no other character is special.
 
 use model::auth::Grant;
 use model::config::{NamespaceId, Pattern};
@@ -12,7 +12,7 @@ pub enum Translation {
         resource: String,
         action: &'static str,
     },
-    NoConfigs,
+    Nothing,
     /// No grant is known to be equivalent. Holds advice for the user.
     Ambiguous(&'static str),
 }
@@ -35,7 +35,7 @@ fn translate_for_version(resource: &str, action: &str, public_is_default: bool) 
         (true, true) => "rw",
         (true, false) => "r",
         (false, true) => "w",
-        (false, false) => return Translation::NoConfigs,
+        (false, false) => return Translation::Nothing,
     };
     // Some users write `.*` for any text. As a namespace it would not match the default one, whose id is
     // empty.
@@ -46,13 +46,21 @@ fn translate_for_version(resource: &str, action: &str, public_is_default: bool) 
         return Translation::Ambiguous("it is a regular expression; grant the same with names and stars");
     }
     let resource = match resource.splitn(3, ':').collect::<Vec<_>>()[..] {
-        _ if resource.starts_with("console/") => return Translation::NoConfigs,
+        _ if resource.starts_with("console/") => return Translation::Nothing,
         [namespace] if namespace.ends_with('*') => format!("{namespace}:*:*"),
         [namespace, group] if group.ends_with('*') => format!("{namespace}:{group}:*"),
-        [_, _, rest] if rest == "*" || rest.contains("config/") || rest.ends_with(":*") => resource.into(),
-        [namespace, group, "config*"] => format!("{namespace}:{group}:config/*"),
-        [_, _, rest] if rest.starts_with("naming/") => return Translation::NoConfigs,
-        _ if !resource.contains('*') => return Translation::NoConfigs,
+        [_, _, rest]
+            if rest == "*"
+                || rest.contains("config/")
+                || rest.contains("naming/")
+                || rest.ends_with(":*") =>
+        {
+            resource.into()
+        }
+        [namespace, group, kind @ ("config*" | "naming*")] => {
+            format!("{namespace}:{group}:{}", kind.replace('*', "/*"))
+        }
+        _ if !resource.contains('*') => return Translation::Nothing,
         _ => {
             return Translation::Ambiguous(
                 "its star spans several parts; grant the same as namespace:group:config/dataId",
@@ -70,7 +78,7 @@ fn translate_for_version(resource: &str, action: &str, public_is_default: bool) 
         && grant.keys.namespace.matches(NamespaceId::DEFAULT)
         && !resource.trim_start_matches('*').starts_with(':');
     match grant.keys.namespace {
-        Pattern::Exact(_) if gains_default => Translation::NoConfigs,
+        Pattern::Exact(_) if gains_default => Translation::Nothing,
         _ if gains_default => Translation::Ambiguous(
             "here it would also cover the default namespace, public; grant each namespace by its id",
         ),
@@ -83,7 +91,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_translated_grant_covers_the_same_configs() {
+    fn a_translated_grant_covers_the_same_keys() {
         for (given, resource) in [
             (":*:*", ":*:*"),
             ("*", "*:*:*"),
@@ -91,6 +99,8 @@ mod tests {
             ("dev:*", "dev:*:*"),
             (".*", "*:*:*"),
             ("dev:.*:config/.*", "dev:*:config/*"),
+            ("dev:G:naming*", "dev:G:naming/*"),
+            ("dev:G:naming/providers:*", "dev:G:naming/providers:*"),
             ("dev:G:config*", "dev:G:config/*"),
             ("dev:G:config/app.*", "dev:G:config/app.*"),
         ] {
@@ -99,8 +109,8 @@ mod tests {
                 Translation::Same { resource: resource.into(), action: "rw" }
             );
         }
-        for given in ["public:*:*", "dev", "dev:G:app", "dev:G:naming/*", "console/*"] {
-            assert_eq!(translate(given, "r", Some(false)), Translation::NoConfigs, "{given}");
+        for given in ["public:*:*", "dev", "dev:G:app", "console/*"] {
+            assert_eq!(translate(given, "r", Some(false)), Translation::Nothing, "{given}");
         }
         for given in ["p*:*:*", "dev:(a|b):*", "dev:*:*.yaml", "*app", ".*:*:*"] {
             assert!(matches!(translate(given, "r", Some(false)), Translation::Ambiguous(_)), "{given}");

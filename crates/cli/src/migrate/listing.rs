@@ -22,7 +22,7 @@ pub type Listing = BTreeMap<Key, Option<Md5>>;
 pub async fn list(server: &Server, namespace: &str) -> Result<Listing, Error> {
     let mut listed = list_by(server, namespace, PAGE_SIZES[0]).await;
     for &size in &PAGE_SIZES[1..] {
-        if matches!(listed, Err(Error::Invalid(_) | Error::Other(_))) {
+        if matches!(listed, Err(Error::Invalid(_) | Error::Denied(_) | Error::Other(_))) {
             listed = list_by(server, namespace, size).await;
         }
     }

@@ -3,7 +3,7 @@
 //!
 //! Each pass of the `copier` takes an `inventory` of both sides, and runs a `mirror` for each config that may
 //! differ. `removals` guards against mass deletion, and a final `comparison` checks the md5s. Passes are
-//! idempotent, so an interrupted migration can be run again.
+//! idempotent, so an interrupted migration can be run again. `naming` does the same for services.
 
 mod account_routes;
 mod accounts;
@@ -16,6 +16,7 @@ mod listing;
 mod mirror;
 mod model;
 mod nacos_client;
+mod naming;
 mod reader;
 mod removals;
 mod report;
@@ -34,6 +35,7 @@ use self::copier::{Copier, Depth};
 use self::dump::Dump;
 use self::nacos_client::Error;
 pub use self::nacos_client::{Credentials, Endpoint};
+use self::naming::InstanceMirror;
 use self::reader::Reader;
 use self::report::{Report, Subject};
 pub use self::rules::{RemovalPolicy, Rules};
@@ -71,6 +73,9 @@ pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -
         Origin::Dump(path) => {
             dump = Dump::open(&path, rules.accounts)
                 .map_err(|cause| Exit::Invalid.because(format_args!("{cause:#}")))?;
+            if rules.services {
+                print_line("note: Nacos keeps no services in its database, so only a live source has them");
+            }
             report_dump_problems(&dump, &rules, &mut report)?;
             Reader::Dump(&dump)
         }
@@ -84,22 +89,46 @@ pub async fn run(Settings { from, to, certificates, rules, follow }: Settings) -
             .await
             .context("--accounts needs a target with auth on, and its admin as --to-user")?;
     }
-    let mut copier = Copier::new(source, &target, &rules);
+    let mirror = match source {
+        Reader::Server(server) if rules.instances => {
+            Some(InstanceMirror::new([server.naming(), target.naming()]))
+        }
+        _ => None,
+    };
+    let mut copier = Copier::new(source, &target, &rules, mirror.as_ref());
     let Some(interval) = follow.filter(|_| !rules.dry_run) else {
         return finish(&mut copier, &mut report).await;
     };
+    let followed = follow_until_stopped(&mut copier, &mut report, interval);
+    let Some(mirror) = &mirror else {
+        return followed.await;
+    };
+    let mut mirror_report = Report::default();
+    let followed = tokio::select! {
+        followed = followed => followed,
+        never = mirror.run(&mut mirror_report) => match never {},
+    };
+    print_line("The mirrored instances expire within 35 s, unless another mirror is running.");
+    ensure!(mirror_report.is_clean(), "not all instances were mirrored; see the lines above");
+    followed
+}
 
+async fn follow_until_stopped(
+    copier: &mut Copier<'_>,
+    report: &mut Report,
+    interval: Duration,
+) -> anyhow::Result<()> {
     let mut stop = StopSignals {
         interrupt: signal(SignalKind::interrupt())?,
         terminate: signal(SignalKind::terminate())?,
     };
     tokio::select! {
         () = stop.recv() => print_line("Making a last full pass. Interrupt again to give up."),
-        failed = run_follow_loop(&mut copier, &mut report, interval) => return failed,
+        failed = run_follow_loop(copier, report, interval) => return failed,
     }
     tokio::select! {
         () = stop.recv() => bail!("interrupted before the comparison; run it again to finish"),
-        finished = finish(&mut copier, &mut report) => finished,
+        finished = finish(copier, report) => finished,
     }
 }
 

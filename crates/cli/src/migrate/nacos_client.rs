@@ -1,11 +1,12 @@
 //! An HTTP client for one Nacos-compatible server, with failover between its nodes, retries and login.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use base::env::Env;
 use bytes::Bytes;
 use client::{Certificates, ServerList};
+use model::ValidationError;
 use parking_lot::Mutex;
 use reqwest::header::HeaderMap;
 use reqwest::{Method, RequestBuilder, StatusCode};
@@ -41,8 +42,16 @@ pub enum Error {
     /// The server rejected the input as invalid.
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}; give a user who may do this")]
+    Denied(String),
     #[error("{0}")]
     Other(String),
+}
+
+impl From<ValidationError> for Error {
+    fn from(cause: ValidationError) -> Self {
+        Self::Invalid(cause.to_string())
+    }
 }
 
 impl Error {
@@ -50,7 +59,7 @@ impl Error {
     pub fn into_nonfatal(self) -> Result<String, Self> {
         match self {
             Self::Unavailable(_) => Err(self),
-            Self::Invalid(cause) | Self::Other(cause) => Ok(cause),
+            Self::Invalid(_) | Self::Denied(_) | Self::Other(_) => Ok(self.to_string()),
         }
     }
 }
@@ -82,6 +91,11 @@ impl Reply {
         }
     }
 
+    /// The `code` of a short JSON body, whatever the status.
+    pub fn code(&self) -> Option<u64> {
+        serde_json::from_slice::<Value>(&self.body).ok()?["code"].as_u64()
+    }
+
     pub fn error(&self) -> Error {
         let status = self.status;
         // The body of a 200 may hold the content of configs.
@@ -90,7 +104,7 @@ impl Reply {
         let message = format!("the {} answers HTTP {status}: {:.300}", self.role, printable(message.trim()));
         match status.as_u16() {
             400 | 413 => Error::Invalid(message),
-            401 | 403 => Error::Other(format!("{message}; give a user who may do this")),
+            401 | 403 => Error::Denied(message),
             _ => Error::Other(message),
         }
     }
@@ -104,12 +118,25 @@ pub struct Client {
     /// The index of the node that answered last.
     node: AtomicUsize,
     token: Mutex<Option<String>>,
+    last_outage: Mutex<Option<Instant>>,
 }
 
 impl Client {
     pub fn new(role: &'static str, endpoint: Endpoint, certificates: &Certificates) -> anyhow::Result<Self> {
         let http = certificates.client()?.connect_timeout(CONNECT_TIMEOUT).timeout(CALL_TIMEOUT).build()?;
-        Ok(Self { http, endpoint, role, node: AtomicUsize::new(0), token: Mutex::default() })
+        Ok(Self {
+            http,
+            endpoint,
+            role,
+            node: AtomicUsize::new(0),
+            token: Mutex::default(),
+            last_outage: Mutex::default(),
+        })
+    }
+
+    /// Returns when a call last failed on all nodes.
+    pub fn last_outage(&self) -> Option<Instant> {
+        *self.last_outage.lock()
     }
 
     /// The call must be safe to repeat.
@@ -178,6 +205,7 @@ impl Client {
                 };
             (node, attempts_left) = (node + 1, attempts_left - 1);
             if attempts_left == 0 {
+                *self.last_outage.lock() = Some(Instant::now());
                 return Err(Error::Unavailable(format!(
                     "cannot use the {} at {address}: {cause}",
                     self.role

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use itertools::Itertools;
+use model::naming::{InstanceKey, ServiceKey};
 
 use super::model::Key;
 use super::nacos_client::Error;
@@ -21,6 +22,14 @@ pub enum Subject {
     Variant(Key, String),
     /// The description of a user, a role binding or a grant.
     Account(String),
+    /// The list of a namespace's services on the source or on the target.
+    Catalog {
+        namespace: String,
+        role: &'static str,
+    },
+    /// As the subject of a step, the service's settings.
+    Service(ServiceKey),
+    Instance(ServiceKey, InstanceKey),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,6 +50,7 @@ pub struct Report {
     printed: BTreeMap<Subject, String>,
     /// Whether the source returned a config without metadata.
     pub has_bare_configs: bool,
+    is_config_only: bool,
 }
 
 impl Report {
@@ -62,14 +72,27 @@ impl Report {
         Ok(())
     }
 
+    pub fn add_steps(&mut self, steps: impl IntoIterator<Item = (Subject, Step)>) {
+        self.steps.extend(steps);
+    }
+
     /// Begins a pass: replaces the problems with listings, namespaces and removals, which each pass finds
     /// again.
     pub fn record_listings(&mut self, failures: &BTreeMap<String, String>) {
         self.problems.retain(|subject, _| {
-            matches!(subject, Subject::Config(_) | Subject::Variant(..) | Subject::Account(_))
+            matches!(
+                subject,
+                Subject::Config(_) | Subject::Variant(..) | Subject::Account(_) | Subject::Service(_)
+            )
         });
         self.problems
             .extend(failures.iter().map(|(id, cause)| (Subject::Listing(id.clone()), cause.clone())));
+    }
+
+    /// A user who has rights to no service on the source means to copy configs alone, so the refusals are no problem.
+    pub fn set_config_only(&mut self, is_config_only: bool) {
+        self.is_config_only = is_config_only;
+        self.problems.retain(|subject, _| !(is_config_only && matches!(subject, Subject::Catalog { .. })));
     }
 
     /// Clears the problems with accounts, before the accounts are compared again.
@@ -101,10 +124,12 @@ impl Report {
 
     pub fn totals(&self) -> String {
         type Kind = fn(&Subject) -> bool;
-        let [configs, namespaces, accounts]: [Kind; 3] = [
+        let [configs, namespaces, accounts, services, instances]: [Kind; 5] = [
             |subject| matches!(subject, Subject::Config(_)),
             |subject| matches!(subject, Subject::Namespace(_)),
             |subject| matches!(subject, Subject::Account(_)),
+            |subject| matches!(subject, Subject::Service(_)),
+            |subject| matches!(subject, Subject::Instance(..)),
         ];
         let count = |is_of: Kind, wanted| {
             self.steps.iter().filter(|(subject, step)| is_of(subject) && *step == wanted).count()
@@ -119,8 +144,11 @@ impl Report {
             0 => String::new(),
             new => format!(" Users, roles and grants: {new} new."),
         };
+        let naming = [("Settings of services", services), ("Persistent instances", instances)].into_iter();
+        let naming = naming.filter(|(_, is_of)| self.steps.iter().any(|(subject, _)| is_of(subject)));
+        let naming = naming.map(|(title, kind)| format!(" {title}: {}.", edits(kind))).join("");
         format!(
-            "Configs: {}. Namespaces: {}. Betas: {published} published, {stopped} stopped.{accounts}",
+            "Configs: {}. Namespaces: {}. Betas: {published} published, {stopped} stopped.{naming}{accounts}",
             edits(configs),
             edits(namespaces)
         )
@@ -148,8 +176,11 @@ impl Report {
                 "The source tells no descriptions, tags or betas. A missing type is taken from the data id.",
             );
         }
+        if self.is_config_only {
+            print_line("No services were copied, because the user may read none on the source.");
+        }
         print_line(
-            "Never carried: history, quotas, validation settings, tag variants, canaries, and a beta whose config does not exist.",
+            "Never carried: history, quotas, validation settings, tag variants, canaries, a beta whose config does not exist, and overrides of ephemeral instances.",
         );
         print_line(match with_accounts {
             true => "The admin, nacos, keeps the password that it has on the target.",
@@ -179,6 +210,9 @@ impl fmt::Display for Subject {
             Self::Config(key) => key.fmt(f),
             Self::Variant(key, name) => write!(f, "the variant {name} of {key}"),
             Self::Account(description) => f.write_str(description),
+            Self::Catalog { namespace, role } => write!(f, "the services in {namespace} on the {role}"),
+            Self::Service(key) => write!(f, "the service {key}"),
+            Self::Instance(service, instance) => write!(f, "the instance {instance} of {service}"),
         }
     }
 }

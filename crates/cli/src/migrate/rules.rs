@@ -4,6 +4,10 @@ pub struct Rules {
     /// The namespaces to copy. Empty means all.
     pub namespaces: Vec<String>,
     pub accounts: bool,
+    /// Whether to copy the settings of services and their persistent instances.
+    pub services: bool,
+    /// Whether to mirror ephemeral instances both ways.
+    pub instances: bool,
     pub dry_run: bool,
     pub removes: RemovalPolicy,
 }

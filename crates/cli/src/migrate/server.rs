@@ -11,6 +11,7 @@ use serde_json::Value;
 use super::account_routes::AccountRoutes;
 use super::model::{Beta, Key, Version, addresses_in, field, namespace_id};
 use super::nacos_client::{Client, Endpoint, Error, Reply, text};
+use super::naming::NamingRoutes;
 
 /// Each field's name in a response, and its name in a v1 publish.
 const CONFIG_FIELDS: [(&str, &str); 8] = [
@@ -103,6 +104,11 @@ impl Server {
         AccountRoutes { client: &self.client, is_v3, public_is_default }
     }
 
+    pub fn naming(&self) -> NamingRoutes<'_> {
+        let is_v3 = self.api_version == ApiVersion::V3;
+        NamingRoutes { client: &self.client, is_v3, is_raftconf: self.is_raftconf }
+    }
+
     pub fn role(&self) -> &'static str {
         self.client.role
     }
@@ -118,7 +124,7 @@ impl Server {
         let first_tenant = async |tenant| {
             let parameters = vec![("tenant", tenant), ("group", ""), ("dataId", "")];
             let page = self.search(parameters, "accurate", 1, 1).await?;
-            Ok(page["pageItems"][0]["tenant"] == NamespaceId::DEFAULT)
+            Ok::<_, Error>(page["pageItems"][0]["tenant"] == NamespaceId::DEFAULT)
         };
         Ok(self.api_version == ApiVersion::V1
             && first_tenant(NamespaceId::DEFAULT).await?

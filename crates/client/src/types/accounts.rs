@@ -64,7 +64,7 @@ pub struct User {
 #[into_params(parameter_in = Query)]
 pub struct Grant {
     pub role: String,
-    /// `namespace:group:config/dataId` or `namespace:group:*`, where `*` stands for any text.
+    /// `namespace:group:config/dataId`, `namespace:group:naming/service` or `namespace:group:*`, where `*` stands for any text.
     pub resource: String,
     /// `r`, `w` or `rw`.
     pub action: String,

@@ -7,6 +7,7 @@ mod changes;
 mod cluster;
 mod configs;
 mod folders;
+mod naming;
 mod serde_helpers;
 
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,7 @@ pub use self::changes::*;
 pub use self::cluster::*;
 pub use self::configs::*;
 pub use self::folders::*;
+pub use self::naming::*;
 pub use self::serde_helpers::yes;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

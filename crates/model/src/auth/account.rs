@@ -7,12 +7,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::bcrypt_hash::BcryptHash;
-use crate::auth::grant::{Grant, Right, Rights};
+use crate::auth::grant::{Grant, Right, Rights, Scope};
 use crate::auth::role::Role;
 use crate::auth::token::{Logouts, TokenId, TokenSecret, TokenSecrets};
 use crate::cluster::CommandVersion;
 use crate::config::content::Md5;
-use crate::config::key::ConfigKey;
+use crate::config::key::Key;
 use crate::validation::{ValidationError, check_line};
 
 pub const ADMIN: &str = "nacos";
@@ -145,9 +145,11 @@ impl AccountEdit {
     /// Returns the lowest command version that supports this edit.
     pub(crate) fn version(&self) -> CommandVersion {
         match self {
-            Self::Grant { grant, .. } | Self::Revoke { grant, .. } if grant.is_on_all_services => {
-                CommandVersion::REQUESTS
-            }
+            Self::Grant { grant, .. } | Self::Revoke { grant, .. } => match grant.scope {
+                Scope::Configs => CommandVersion::FIRST,
+                Scope::All => CommandVersion::REQUESTS,
+                Scope::Services => CommandVersion::NAMING,
+            },
             Self::CreateUser { credentials, .. } if credentials.imported_hash().is_some() => {
                 CommandVersion::REQUESTS
             }
@@ -161,8 +163,11 @@ impl AccountEdit {
     /// Adapts the edit to the command version in use, so that rights can be managed during an upgrade. Before
     /// version 4, a grant covers only configs.
     pub fn within(mut self, in_use: CommandVersion) -> Self {
-        if let Self::Grant { grant, .. } | Self::Revoke { grant, .. } = &mut self {
-            grant.is_on_all_services &= in_use >= CommandVersion::REQUESTS;
+        if let Self::Grant { grant, .. } | Self::Revoke { grant, .. } = &mut self
+            && grant.scope == Scope::All
+            && in_use < CommandVersion::REQUESTS
+        {
+            grant.scope = Scope::Configs;
         }
         self
     }
@@ -233,7 +238,7 @@ impl Accounts {
         self.roles_of(user).flat_map(Role::grants)
     }
 
-    pub fn allows(&self, user: &User, right: Right, key: &ConfigKey) -> bool {
+    pub fn allows(&self, user: &User, right: Right, key: &impl Key) -> bool {
         user.is_admin() || self.roles_of(user).any(|role| role.allows(right, key))
     }
 
@@ -312,7 +317,8 @@ impl Accounts {
         let mut grants = self.grants_in(&role);
         let is_repeated = |known: &&mut Grant| known.resource == grant.resource && known.is_same_as(&grant);
         match grants.iter_mut().find(is_repeated) {
-            Some(known) => known.is_on_all_services |= grant.is_on_all_services,
+            Some(known) if grant.scope == Scope::All => known.scope = Scope::All,
+            Some(_) => {}
             None => grants.push(grant),
         }
         check_limit("grants for one role", grants.len(), GRANTS_PER_ROLE_MAX)?;
@@ -324,7 +330,8 @@ impl Accounts {
         let mut grants = self.grants_in(&role);
         let has_removed = grants.extract_if(.., |grant| grant.is_same_as(revoked)).count() > 0;
         // Reporting success would hide that the resource is still granted with another action.
-        if let Some(other) = grants.iter().find(|grant| !has_removed && grant.keys == revoked.keys) {
+        let is_on_same = |grant: &&Grant| grant.keys == revoked.keys && grant.scope.overlaps(revoked.scope);
+        if let Some(other) = grants.iter().find(is_on_same).filter(|_| !has_removed) {
             return Err(AccountError::GrantedOtherwise(other.rights));
         }
         match grants.is_empty() {

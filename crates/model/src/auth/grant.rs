@@ -1,7 +1,8 @@
-//! Grants: rights to sets of configs, in the resource syntax of Nacos.
+//! Grants: rights to sets of configs and services, in the resource syntax of Nacos.
 
 use serde::{Deserialize, Serialize};
 
+use crate::config::key::{Key, KeyKind};
 use crate::config::search::KeyPattern;
 use crate::validation::{ValidationError, check_line};
 
@@ -28,30 +29,39 @@ pub struct Grant {
     pub resource: String,
     pub keys: KeyPattern,
     pub rights: Rights,
-    /// Whether the resource is `namespace:group:*`, which in Nacos covers all services. A grant from before
-    /// command version 4 covers only configs whatever its resource, so that an upgrade never widens it.
-    pub is_on_all_services: bool,
+    pub scope: Scope,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    /// A grant from before command version 4 has this scope whatever its resource, so that no upgrade widens it.
+    Configs,
+    Services,
+    /// The resource is `namespace:group:*`.
+    All,
 }
 
 #[derive(Serialize, Deserialize)]
 struct GrantRecord(String, KeyPattern, RightsRecord);
 
-/// A stored record cannot gain a field, so `is_on_all_services` is encoded as an extra variant.
+/// A stored record cannot gain a field, so the scope is encoded in extra variants.
 #[derive(Serialize, Deserialize)]
 enum RightsRecord {
     Read,
     Write,
     Both,
-    OnAllServices(Rights),
+    OnAll(Rights),
+    OnServices(Rights),
 }
 
 impl From<Grant> for GrantRecord {
-    fn from(Grant { resource, keys, rights, is_on_all_services }: Grant) -> Self {
-        let rights = match rights {
-            _ if is_on_all_services => RightsRecord::OnAllServices(rights),
-            Rights::Read => RightsRecord::Read,
-            Rights::Write => RightsRecord::Write,
-            Rights::Both => RightsRecord::Both,
+    fn from(Grant { resource, keys, rights, scope }: Grant) -> Self {
+        let rights = match (scope, rights) {
+            (Scope::Configs, Rights::Read) => RightsRecord::Read,
+            (Scope::Configs, Rights::Write) => RightsRecord::Write,
+            (Scope::Configs, Rights::Both) => RightsRecord::Both,
+            (Scope::All, _) => RightsRecord::OnAll(rights),
+            (Scope::Services, _) => RightsRecord::OnServices(rights),
         };
         Self(resource, keys, rights)
     }
@@ -59,13 +69,27 @@ impl From<Grant> for GrantRecord {
 
 impl From<GrantRecord> for Grant {
     fn from(GrantRecord(resource, keys, rights): GrantRecord) -> Self {
-        let (rights, is_on_all_services) = match rights {
-            RightsRecord::Read => (Rights::Read, false),
-            RightsRecord::Write => (Rights::Write, false),
-            RightsRecord::Both => (Rights::Both, false),
-            RightsRecord::OnAllServices(rights) => (rights, true),
+        let (scope, rights) = match rights {
+            RightsRecord::Read => (Scope::Configs, Rights::Read),
+            RightsRecord::Write => (Scope::Configs, Rights::Write),
+            RightsRecord::Both => (Scope::Configs, Rights::Both),
+            RightsRecord::OnAll(rights) => (Scope::All, rights),
+            RightsRecord::OnServices(rights) => (Scope::Services, rights),
         };
-        Self { resource, keys, rights, is_on_all_services }
+        Self { resource, keys, rights, scope }
+    }
+}
+
+impl Scope {
+    pub fn includes(self, kind: KeyKind) -> bool {
+        matches!(
+            (self, kind),
+            (Self::All, _) | (Self::Configs, KeyKind::Config) | (Self::Services, KeyKind::Service)
+        )
+    }
+
+    pub(crate) fn overlaps(self, other: Self) -> bool {
+        self == other || [self, other].contains(&Self::All)
     }
 }
 
@@ -84,36 +108,51 @@ impl Rights {
 }
 
 impl Grant {
-    /// Reads `namespace:group:config/dataId`, or `namespace:group:*`. A `*` stays within its part.
+    /// Reads `namespace:group:config/dataId`, `namespace:group:naming/service` or `namespace:group:*`. A `*`
+    /// stays within its part.
     pub fn parse(resource: &str, action: &str) -> Result<Self, ValidationError> {
         check_line("the resource", resource, RESOURCE_CHARS_MAX)?;
         let rights =
             [Rights::Read, Rights::Write, Rights::Both].into_iter().find(|known| known.name() == action);
-        let keys = keys_of(resource).ok_or(ValidationError::Resource)?;
-        let (rights, is_on_all_services) =
-            (rights.ok_or(ValidationError::Action)?, !resource.contains(":config/"));
-        Ok(Self { resource: resource.into(), keys, rights, is_on_all_services })
+        let (keys, scope) = keys_of(resource).ok_or(ValidationError::Resource)?;
+        Ok(Self { resource: resource.into(), keys, rights: rights.ok_or(ValidationError::Action)?, scope })
     }
 
-    /// Whether both grants give the same rights to the same configs, even if their resources are spelled
-    /// differently.
+    /// Whether the grant gives this right to any key of this kind.
+    pub fn gives(&self, right: Right, kind: KeyKind) -> bool {
+        self.rights.include(right) && self.scope.includes(kind)
+    }
+
+    pub fn allows<K: Key>(&self, right: Right, key: &K) -> bool {
+        self.gives(right, K::KIND) && self.keys.matches(key)
+    }
+
+    /// Whether a revocation of one grant also removes the other. Their resources may be spelled differently, and
+    /// a grant on a whole group counts as one on its configs.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        self.keys == other.keys && self.rights == other.rights
+        let covers_configs = |grant: &Self| grant.scope.includes(KeyKind::Config);
+        self.keys == other.keys
+            && self.rights == other.rights
+            && covers_configs(self) == covers_configs(other)
     }
 }
 
-/// Groups and data ids may contain colons, but no name contains a slash, so `:config/` is unambiguous.
-fn keys_of(resource: &str) -> Option<KeyPattern> {
+/// Groups and names may contain colons, but a grant names none with a slash, so the split is unambiguous.
+fn keys_of(resource: &str) -> Option<(KeyPattern, Scope)> {
     let (namespace, rest) = resource.split_once(':')?;
-    let (group, data_id) = rest.split_once(":config/").or_else(|| Some((rest.strip_suffix(":*")?, "*")))?;
+    let split = |marker, scope| Some((rest.split_once(marker)?, scope));
+    let ((group, name), scope) = split(":config/", Scope::Configs)
+        .or_else(|| split(":naming/", Scope::Services))
+        .or_else(|| Some(((rest.strip_suffix(":*")?, "*"), Scope::All)))?;
     // Nacos accepts a regular expression. Reject anything but names and `*`, as it would match nothing here.
-    KeyPattern::parse([namespace, group, data_id].map(Some)).ok()
+    Some((KeyPattern::parse([namespace, group, name].map(Some)).ok()?, scope))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::config::key::ConfigKey;
+    use crate::naming::key::ServiceKey;
 
     #[test]
     fn a_grant_covers_what_it_names_and_no_more() {
@@ -134,16 +173,21 @@ mod tests {
     }
 
     #[test]
-    fn only_a_new_grant_on_a_whole_group_is_on_all_services() {
+    fn only_a_new_grant_on_a_whole_group_covers_both_configs_and_services() {
         let stored =
             |grant: &Grant| bincode::serde::encode_to_vec(grant, bincode::config::standard()).unwrap();
         let read = |bytes: &[u8]| {
             bincode::serde::decode_from_slice::<Grant, _>(bytes, bincode::config::standard()).unwrap().0
         };
-        let [whole, configs] = ["d:G:*", "d:G:config/*"].map(|resource| Grant::parse(resource, "r").unwrap());
-        assert!(read(&stored(&whole)).is_on_all_services && !read(&stored(&configs)).is_on_all_services);
-        let old = read(b"\x05d:G:*\x01\x01d\x01\x01G\x00\x00");
-        assert_eq!(old, Grant { is_on_all_services: false, ..whole });
+        let (config, service) =
+            (ConfigKey::new("d", "G", "a").unwrap(), ServiceKey::new("d", "G", "a").unwrap());
+        let covers = |grant: Grant| (grant.allows(Right::Read, &config), grant.allows(Right::Read, &service));
+        for (resource, expected) in
+            [("d:G:*", (true, true)), ("d:G:config/*", (true, false)), ("d:G:naming/*", (false, true))]
+        {
+            assert_eq!(covers(read(&stored(&Grant::parse(resource, "r").unwrap()))), expected, "{resource}");
+        }
+        assert_eq!(covers(read(b"\x05d:G:*\x01\x01d\x01\x01G\x00\x00")), (true, false));
     }
 
     #[test]
@@ -154,7 +198,7 @@ mod tests {
             "dev:*",
             "dev::*",
             "dev:G:app",
-            "dev:G:naming/*",
+            "dev:G:naming/",
             "dev:(a|b):*",
             "dev:G:config/",
             "dev :*:*",

@@ -11,5 +11,5 @@ pub use self::account::{ADMIN, ADMIN_ROLE, AccountEdit, AccountError, Accounts, 
 pub use self::bcrypt_hash::BcryptHash;
 pub use self::caller::{Caller, Credentials, Identity, Labels, Login};
 pub use self::denied::Denied;
-pub use self::grant::{Grant, Right, Rights};
+pub use self::grant::{Grant, Right, Rights, Scope};
 pub use self::token::{Logouts, TokenId, TokenSecret};

@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::auth::grant::{Grant, Right};
-use crate::config::key::ConfigKey;
+use crate::config::key::{ConfigKey, Key};
 
 /// Up to this many grants, a linear scan is as fast as the index.
 const UNINDEXED_MAX: usize = 8;
@@ -38,8 +38,8 @@ impl Role {
         &self.grants
     }
 
-    pub fn allows(&self, right: Right, key: &ConfigKey) -> bool {
-        let covers = |grant: &Grant| grant.rights.include(right) && grant.keys.matches(key);
+    pub fn allows(&self, right: Right, key: &impl Key) -> bool {
+        let covers = |grant: &Grant| grant.allows(right, key);
         match self.index.get_or_init(|| Index::of(&self.grants)) {
             Some(index) => index.candidates(key).any(|position| covers(&self.grants[position])),
             None => self.grants.iter().any(covers),
@@ -72,7 +72,7 @@ impl Index {
         Some(Self { literals: literals.ok()?, grants })
     }
 
-    fn candidates(&self, key: &ConfigKey) -> impl Iterator<Item = usize> {
+    fn candidates(&self, key: &impl Key) -> impl Iterator<Item = usize> {
         let found = self.literals.find_overlapping_iter(key.joined());
         found.flat_map(|literal| &self.grants[literal.pattern().as_usize()]).copied()
     }

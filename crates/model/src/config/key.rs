@@ -8,8 +8,27 @@ use serde::{Deserialize, Serialize};
 use crate::config::namespace_id::NamespaceId;
 use crate::validation::{ValidationError, check_name};
 
-const GROUP_CHARS_MAX: usize = 128;
+pub(crate) const GROUP_CHARS_MAX: usize = 128;
 const DATA_ID_CHARS_MAX: usize = 256;
+
+/// A namespace, a group and a name. Patterns and grants apply to the keys of configs and of services alike.
+pub trait Key {
+    const KIND: KeyKind;
+
+    /// Returns the parts with [`ConfigKey::SEPARATOR`] between them.
+    fn joined(&self) -> &str;
+
+    fn parts(&self) -> [&str; 3] {
+        let mut parts = self.joined().split(ConfigKey::SEPARATOR);
+        [(); 3].map(|()| parts.next().unwrap_or_default())
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum KeyKind {
+    Config,
+    Service,
+}
 
 /// The namespace, group and data id of a config, joined in one shared string.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -75,6 +94,22 @@ impl ConfigKey {
 
     fn part(&self, index: usize) -> &str {
         self.0.split(Self::SEPARATOR).nth(index).unwrap_or_default()
+    }
+}
+
+impl Key for ConfigKey {
+    const KIND: KeyKind = KeyKind::Config;
+
+    fn joined(&self) -> &str {
+        &self.0
+    }
+}
+
+impl<K: Key> Key for &K {
+    const KIND: KeyKind = K::KIND;
+
+    fn joined(&self) -> &str {
+        K::joined(self)
     }
 }
 

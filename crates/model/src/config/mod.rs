@@ -31,7 +31,7 @@ pub use self::config_type::{ConfigType, SyntaxError};
 pub use self::content::{Content, Md5};
 pub use self::history::{Event, Expiry, HistoryIndexEntry, Intent};
 pub use self::import::ImportItem;
-pub use self::key::{ConfigKey, RawKey};
+pub use self::key::{ConfigKey, Key, KeyKind, RawKey};
 pub use self::listeners::{CutOff, DeliveryStatus, ListenRecord, ListenerQuery, ListenerState};
 pub use self::merge::{Field, Merge};
 pub use self::namespace::{Namespace, NamespaceEdit, Quota, QuotaPatch, UnknownNamespace};

@@ -14,7 +14,6 @@ pub struct Origin {
 
 impl Origin {
     pub fn time(&self) -> jiff::Timestamp {
-        let time = i64::try_from(self.time_ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-        time.unwrap_or(jiff::Timestamp::MAX)
+        crate::time::timestamp(self.time_ms)
     }
 }

@@ -1,10 +1,12 @@
 //! Patterns, filters and paging for searches.
 
+use std::convert::Infallible;
+
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::config::config_type::ConfigType;
-use crate::config::key::ConfigKey;
+use crate::config::key::{ConfigKey, Key};
 use crate::config::namespace_id::NamespaceId;
 use crate::config::record::Config;
 use crate::validation::{ValidationError, is_name_character};
@@ -86,14 +88,22 @@ impl KeyPattern {
         })
     }
 
+    /// As [`Self::parse`], but the last part is a service's name, which may have any character.
+    pub fn parse_for_services(
+        [namespace, group, name]: [Option<String>; 3],
+    ) -> Result<Self, ValidationError> {
+        let data_id = name.map_or(Pattern::Any, |name| Pattern::with_wildcards(&name));
+        Ok(Self { data_id, ..Self::parse([namespace, group, None])? })
+    }
+
     pub fn all_in(namespace: &NamespaceId) -> Self {
         Self { namespace: Pattern::Exact(namespace.as_str().into()), ..Self::default() }
     }
 
-    pub fn matches(&self, key: &ConfigKey) -> bool {
-        self.namespace.matches(key.namespace())
-            && self.group.matches(key.group())
-            && self.data_id.matches(key.data_id())
+    /// For a service, `data_id` applies to its name.
+    pub fn matches(&self, key: &impl Key) -> bool {
+        let [namespace, group, name] = key.parts();
+        self.namespace.matches(namespace) && self.group.matches(group) && self.data_id.matches(name)
     }
 
     /// Returns the literals that every matching key contains.
@@ -158,6 +168,12 @@ impl Paging {
 
     pub fn number(self) -> usize {
         self.number
+    }
+
+    /// Counts all of `found`, and keeps those that are on the page.
+    pub fn of<T>(self, found: impl IntoIterator<Item = T>) -> Page<T> {
+        let Ok(page) = self.cut(found.into_iter().map(Ok::<_, Infallible>), Ok::<_, Infallible>);
+        page
     }
 
     /// Counts all of `found`, and loads those that are on the page.

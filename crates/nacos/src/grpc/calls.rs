@@ -1,39 +1,48 @@
-//! Dispatches and handles the unary requests.
+//! Dispatches the unary requests.
 
 use std::net::IpAddr;
 use std::time::Instant;
 
-use base::blocking;
-use model::FailureKind;
 use model::auth::{Caller, Credentials};
-use service::{
-    Freshness, ListenResult, RetryStamp, ServiceError, Services, SyncKind, TooManyListens, WriteRequest,
-};
+use service::{RetryStamp, Services};
 use tonic::Status;
 
+use super::config::calls::{ConfigCall, ConfigKind};
 use super::connection::{Connection, Session};
+use super::naming::calls::{NamingCall, NamingKind};
 use super::pb::Payload;
-use super::replies::{Reply, ReplyType};
-use super::requests::{BatchListen, ConfigRequest, Frame, FuzzyWatch, ListenEntry};
-use super::{fuzzy_watch, replies};
-use crate::error::RequestError;
-use crate::listens::partition_valid;
-use crate::parameters::{Parameters, TAG_HEADER};
-use crate::{group_key, writes};
+use super::replies::{self, Reply, ReplyType};
+use super::requests::Frame;
+use crate::parameters::TAG_HEADER;
 
 /// A timestamp that identifies retries: the SDKs that send it keep the same value for each retry of a call.
 const STAMP_HEADER: &str = "Client-RequestTS";
 const TAG_LABEL: &str = "app_Vipserver-Tag";
 
-/// Each request type with its reply type, or `None` if the request needs no session.
-const REQUEST_TYPES: [(&str, Option<ReplyType>); 7] = [
-    ("ConfigQueryRequest", Some(ReplyType::Query)),
-    ("ConfigPublishRequest", Some(ReplyType::Publish)),
-    ("ConfigRemoveRequest", Some(ReplyType::Remove)),
-    ("ConfigBatchListenRequest", Some(ReplyType::Listen)),
-    ("ConfigFuzzyWatchRequest", Some(ReplyType::Watch)),
-    ("HealthCheckRequest", Some(ReplyType::Health)),
-    ("ServerCheckRequest", None),
+#[derive(Clone, Copy)]
+enum Kind {
+    Config(ConfigKind),
+    Naming(NamingKind),
+    HealthCheck,
+    /// This request alone needs no session.
+    ServerCheck,
+}
+
+const REQUEST_TYPES: [(&str, Kind); 14] = [
+    ("ConfigQueryRequest", Kind::Config(ConfigKind::Query)),
+    ("ConfigPublishRequest", Kind::Config(ConfigKind::Publish)),
+    ("ConfigRemoveRequest", Kind::Config(ConfigKind::Remove)),
+    ("ConfigBatchListenRequest", Kind::Config(ConfigKind::Listen)),
+    ("ConfigFuzzyWatchRequest", Kind::Config(ConfigKind::Watch)),
+    ("InstanceRequest", Kind::Naming(NamingKind::Instance)),
+    ("BatchInstanceRequest", Kind::Naming(NamingKind::Batch)),
+    ("PersistentInstanceRequest", Kind::Naming(NamingKind::Persistent)),
+    ("SubscribeServiceRequest", Kind::Naming(NamingKind::Subscribe)),
+    ("ServiceQueryRequest", Kind::Naming(NamingKind::Query)),
+    ("ServiceListRequest", Kind::Naming(NamingKind::List)),
+    ("NamingFuzzyWatchRequest", Kind::Naming(NamingKind::Watch)),
+    ("HealthCheckRequest", Kind::HealthCheck),
+    ("ServerCheckRequest", Kind::ServerCheck),
 ];
 
 pub async fn handle_unary(
@@ -43,18 +52,23 @@ pub async fn handle_unary(
     request: Frame,
 ) -> Result<Payload, Status> {
     let started = Instant::now();
-    let Some(&(kind, reply_type)) = REQUEST_TYPES.iter().find(|(kind, _)| *kind == request.kind()) else {
+    let Some(&(name, kind)) = REQUEST_TYPES.iter().find(|(name, _)| *name == request.kind()) else {
         return Ok(replies::not_served(request.kind()).payload);
     };
-    let reply = match reply_type {
-        Some(reply_type) => handle_in_session(services, connection, address, reply_type, request).await,
-        None => {
+    let reply = match kind {
+        Kind::ServerCheck => {
             // The Go SDK treats an `ErrorResponse` here as success, so the error must be a gRPC status.
             services.availability.check_serving().map_err(|cause| Status::unavailable(cause.to_string()))?;
             replies::server_check(&connection.id)
         }
+        _ => handle_in_session(services, connection, address, kind, request).await,
     };
-    services.metrics.nacos.count_grpc(kind, reply.error_code, started.elapsed());
+    let module = match kind {
+        Kind::Config(_) => "config",
+        Kind::Naming(_) => "naming",
+        Kind::HealthCheck | Kind::ServerCheck => "internal",
+    };
+    services.metrics.nacos.count_grpc(module, name, reply.error_code, started.elapsed());
     Ok(reply.payload)
 }
 
@@ -62,19 +76,36 @@ async fn handle_in_session(
     services: &Services,
     connection: &Connection,
     address: IpAddr,
-    reply_type: ReplyType,
+    kind: Kind,
     request: Frame,
 ) -> Reply {
+    let if_serving = |reply: fn() -> Reply| {
+        services.availability.check_serving().map_or_else(replies::unavailable, |()| reply())
+    };
     let Some(session) = connection.session().await else {
         // The Go and Python SDKs treat "not set up" as healthy, so report unavailability first.
-        return services
-            .availability
-            .check_serving()
-            .map_or_else(replies::unavailable, |()| replies::not_set_up());
+        return if_serving(replies::not_set_up);
     };
+    let (caller, session) = (caller(&session, address, &request), &*session);
+    match kind {
+        Kind::Config(kind) => {
+            let time_ms = request.header(STAMP_HEADER).and_then(|time| time.parse().ok());
+            let stamp = time_ms.map(|time_ms| RetryStamp { time_ms, connection: connection.number });
+            ConfigCall { services, connection, session, caller, stamp }.handle(kind, request).await
+        }
+        // Boxed, so that it does not enlarge the future of every call for a config.
+        Kind::Naming(kind) => {
+            Box::pin(NamingCall { services, connection, session, caller, kind }.handle(request)).await
+        }
+        Kind::HealthCheck | Kind::ServerCheck => {
+            if_serving(|| ReplyType::Plain("HealthCheckResponse").success())
+        }
+    }
+}
 
+fn caller(session: &Session, address: IpAddr, request: &Frame) -> Caller {
     let tags = [request.header(TAG_HEADER), session.labels.get(TAG_LABEL).map(String::as_str)];
-    let caller = Caller {
+    Caller {
         address,
         labels: session.labels.clone(),
         tag: tags.into_iter().flatten().find(|tag| !tag.is_empty()).map(Into::into),
@@ -82,115 +113,5 @@ async fn handle_in_session(
             .header("accessToken")
             .filter(|token| !token.is_empty())
             .map_or(Credentials::None, |token| Credentials::Token(token.into())),
-    };
-    let time_ms = request.header(STAMP_HEADER).and_then(|time| time.parse().ok());
-    let stamp = time_ms.map(|time_ms| RetryStamp { time_ms, connection: connection.number });
-    let call = SessionCall { services, session: &session, caller, stamp };
-    let reply = match reply_type {
-        ReplyType::Health => Ok(services
-            .availability
-            .check_serving()
-            .map_or_else(replies::unavailable, |()| reply_type.success())),
-        ReplyType::Query => call.query(request).await,
-        ReplyType::Publish => call.publish(request).await,
-        ReplyType::Remove => call.remove(request).await,
-        ReplyType::Listen => call.batch_listen(request).await.inspect_err(|failure| {
-            // The C# SDK repeats a failed listen only after it reconnects. The others retry on their own.
-            if session.is_csharp() && is_transient(failure) {
-                connection.disconnect();
-            }
-        }),
-        ReplyType::Watch => call.fuzzy_watch(request).await,
-    };
-    reply.unwrap_or_else(|failure| reply_type.failure(&failure))
-}
-
-/// Whether the same call may succeed later, or on another node.
-fn is_transient(failure: &RequestError) -> bool {
-    let kinds = [FailureKind::Unavailable, FailureKind::TooFast];
-    match failure {
-        RequestError::Service(ServiceError::TooManyListens(
-            TooManyListens::OnNode | TooManyListens::OverBudget(_),
-        )) => true,
-        RequestError::Service(error) => kinds.contains(&error.kind()),
-        RequestError::Malformed(_) | RequestError::CompareFailed => false,
-    }
-}
-
-struct SessionCall<'a> {
-    services: &'a Services,
-    session: &'a Session,
-    caller: Caller,
-    stamp: Option<RetryStamp>,
-}
-
-impl SessionCall<'_> {
-    async fn query(&self, request: Frame) -> Result<Reply, RequestError> {
-        let _timer = self.services.metrics.nacos.grpc_read_time.start();
-        let request: ConfigRequest = request.parse().await?;
-        let (raw_key, tag) = (request.key()?, request.non_blank("tag"));
-        // Use the tag with which the client listens to this key. Otherwise the md5 of the query and that of
-        // the listen would never match.
-        let own_tag = self.session.listener.tag_for(raw_key.key()).or_else(|| self.caller.tag.clone());
-        let caller = Caller { tag: own_tag, ..self.caller.clone() };
-        let found = self.services.reads.read(&caller, raw_key.key(), tag).await?;
-        if tag.is_none() {
-            self.session.listener.served(raw_key.key(), found.as_ref());
-        }
-        Ok(replies::config(found).await)
-    }
-
-    async fn publish(&self, payload: Frame) -> Result<Reply, RequestError> {
-        let _timer = self.services.metrics.nacos.grpc_write_time.start();
-        let mut request: ConfigRequest = payload.parse().await?;
-        drop(payload);
-        let content = std::mem::take(&mut request.content);
-        let write = writes::publish(request.key()?.key().clone(), content, &request)?;
-        writes::submit(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
-        Ok(ReplyType::Publish.success())
-    }
-
-    async fn remove(&self, request: Frame) -> Result<Reply, RequestError> {
-        let request: ConfigRequest = request.parse().await?;
-        let write = writes::remove(request.key()?.key().clone(), &request)?;
-        writes::submit(self.services, &self.caller, WriteRequest { stamp: self.stamp, ..write }).await?;
-        Ok(ReplyType::Remove.success())
-    }
-
-    async fn batch_listen(&self, request: Frame) -> Result<Reply, RequestError> {
-        let request: BatchListen = request.parse().await?;
-        let entries = request.config_listen_contexts.0.iter();
-        let (listens, invalid) = partition_valid(entries.map(ListenEntry::listen))?;
-        let ListenResult { changed, freshness, denials } = if request.listen.unwrap_or(true) {
-            self.services.listens.listen(&self.caller, &self.session.listener, listens).await?
-        } else {
-            self.session.listener.unlisten(listens.into_iter().map(|listen| listen.key));
-            ListenResult { changed: Vec::new(), freshness: Freshness::Fresh, denials: Vec::new() }
-        };
-        let cause = invalid.first().map(ToString::to_string).or(denials.first().map(ToString::to_string));
-        let warning =
-            cause.map(|cause| format!("skipped {} of the keys: {cause}", invalid.len() + denials.len()));
-        Ok(replies::changed_configs(&changed, freshness, warning.as_deref()))
-    }
-
-    async fn fuzzy_watch(&self, request: Frame) -> Result<Reply, RequestError> {
-        let FuzzyWatch { group_key_pattern, watch_type, received_group_keys, initializing } =
-            request.parse().await?;
-        let watch = fuzzy_watch::parse(&group_key_pattern)?;
-        if watch_type == "CANCEL_WATCH" {
-            self.session.listener.unwatch(&watch.name);
-        } else {
-            let received = received_group_keys.0;
-            let bytes = received.iter().map(String::len).sum();
-            let known = blocking::sized(bytes, move || {
-                received.iter().filter_map(|key| group_key::parse(key)).collect()
-            });
-            let kind = if initializing { SyncKind::Start } else { SyncKind::Renewal };
-            self.services
-                .listens
-                .watch(&self.caller, &self.session.listener, watch, known.await, kind)
-                .await?;
-        }
-        Ok(ReplyType::Watch.success())
     }
 }

@@ -1,15 +1,17 @@
 //! The state of one client's TCP connection. A unary call uses the session of the stream on its connection.
 
-use std::net::SocketAddr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base::env::Env;
+use gateway::Accepted;
 use model::auth::{Caller, Labels};
 use parking_lot::Mutex;
-use service::Listener;
+use service::{Closing, Listener, ProviderSession, Subscriber};
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio_util::sync::CancellationToken;
 
 /// How long a call waits for its session. Some SDKs do not wait for the setup ack, so a call can arrive
 /// first.
@@ -22,6 +24,15 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 /// An SDK needs one stream, and a second while it replaces the first.
 const STREAMS_MAX: usize = 8;
 
+/// How each SDK's version begins.
+pub const CSHARP_SDK: &str = "Nacos-CSharp-Client";
+pub const GO_SDK: &str = "Nacos-Go-Client";
+const PYTHON_SDK: &str = "Nacos-Python-Client";
+
+/// How long an SDK may take to reconnect and to register again. Python's does that only every 30 s.
+const REDO_TIME_MAX: Duration = Duration::from_secs(15);
+const PYTHON_REDO_TIME_MAX: Duration = Duration::from_secs(45);
+
 pub struct Connection {
     pub id: String,
     /// A random number, which is very likely unique across the cluster.
@@ -32,17 +43,28 @@ pub struct Connection {
     last_active: Mutex<Instant>,
     probe: Notify,
     disconnect: Notify,
+    is_proxied: bool,
+    is_unresponsive: AtomicBool,
+    /// Cancelled if the gateway drops the connection.
+    abort: CancellationToken,
 }
 
 /// The labels and listens of a client, from its setup request until its stream ends.
 pub struct Session {
     pub labels: Arc<Labels>,
     pub listener: Listener,
+    /// An SDK has a connection of its own for service discovery, and only that one has this.
+    pub naming: Option<Box<NamingSession>>,
+}
+
+pub struct NamingSession {
+    pub provider: ProviderSession,
+    pub subscriber: Subscriber,
 }
 
 impl Session {
-    pub fn is_csharp(&self) -> bool {
-        self.labels.get(Caller::SDK_LABEL).is_some_and(|sdk| sdk.starts_with("Nacos-CSharp-Client"))
+    pub fn is_from(&self, sdk: &str) -> bool {
+        self.labels.get(Caller::SDK_LABEL).is_some_and(|version| version.starts_with(sdk))
     }
 }
 
@@ -59,8 +81,8 @@ impl State {
 }
 
 impl Connection {
-    pub fn new(env: &Env, peer: SocketAddr) -> Self {
-        let number = env.random_u64();
+    pub fn new(env: &Env, accepted: &Accepted) -> Self {
+        let (number, peer) = (env.random_u64(), accepted.peer);
         Self {
             id: format!("{:08x}_{}_{}", number as u32, peer.ip(), peer.port()),
             number,
@@ -69,6 +91,9 @@ impl Connection {
             last_active: Mutex::new(Instant::now()),
             probe: Notify::new(),
             disconnect: Notify::new(),
+            is_proxied: accepted.is_proxied(),
+            is_unresponsive: false.into(),
+            abort: accepted.abort.clone(),
         }
     }
 
@@ -103,14 +128,37 @@ impl Connection {
         });
     }
 
-    /// Ends the connection's stream, so that the client reconnects and sends all its listens again.
+    /// Ends the connection's stream, so that the client reconnects and sends all its listens and instances again.
     pub fn disconnect(&self) {
         self.disconnect.notify_waiters();
     }
 
+    /// Records that the node has failed a call, which may make a provider move to another node.
+    pub fn call_failed(&self) {
+        if let State::Open(session) = &*self.state.borrow() {
+            session.naming.iter().for_each(|naming| naming.provider.call_failed());
+        }
+    }
+
+    /// Closes the socket, and drops all that is not sent yet.
+    pub fn abort(&self) {
+        self.abort.cancel();
+    }
+
     pub async fn disconnect_requested(&self) -> &'static str {
         self.disconnect.notified().await;
-        "this node could not register a listen; connect again"
+        "this node could not register a listen or an instance; connect again"
+    }
+
+    /// Says who has closed the session's stream. `None` means the gateway.
+    pub fn closing(&self, session: &Session) -> Option<Closing> {
+        match self.is_unresponsive.load(Ordering::Relaxed) {
+            _ if self.abort.is_cancelled() => None,
+            true => Some(Closing::Silent),
+            false if !self.is_proxied => Some(Closing::ByClient),
+            false if session.is_from(PYTHON_SDK) => Some(Closing::ByProxy(PYTHON_REDO_TIME_MAX)),
+            false => Some(Closing::ByProxy(REDO_TIME_MAX)),
+        }
     }
 
     pub fn mark_active(&self) {
@@ -132,7 +180,7 @@ impl Connection {
                 self.probe.notify_one();
                 sleep(PROBE_TIMEOUT).await;
                 if still_idle() {
-                    return;
+                    return self.is_unresponsive.store(true, Ordering::Relaxed);
                 }
             }
         }

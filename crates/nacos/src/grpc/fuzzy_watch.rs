@@ -1,22 +1,18 @@
-//! The patterns and pushes of Nacos 3's fuzzy watch.
+//! The patterns and the syncs of Nacos 3's fuzzy watch, which are alike for configs and for services.
 
-use itertools::{Either, Itertools};
+use itertools::Itertools;
 use model::ValidationError;
 use model::config::{KeyPattern, NamespaceId, Pattern};
 use serde_json::{Value, json};
-use service::{KeyEvent, SyncKind, Watch, WatchDelta};
+use service::{SyncKind, Watch};
 
 use super::pb::Payload;
 use super::replies::payload;
-use crate::group_key;
 
 const PATTERN_CHARS_MAX: usize = 1024;
-const BATCH_CONFIGS: usize = 20;
 
-/// Prefixes the pattern in the id of an initial sync's last push, so that the ack says which watch to finish.
-const LAST_PUSH_ID: &str = "last:";
 /// The id of a push whose ack is ignored.
-const OTHER_PUSH_ID: &str = "watch";
+pub const OTHER_PUSH_ID: &str = "watch";
 
 /// Reads `namespace>>group>>dataId`.
 pub fn parse(text: &str) -> Result<Watch, ValidationError> {
@@ -44,56 +40,46 @@ fn part(text: &str) -> Pattern {
     }
 }
 
-pub fn pushes(WatchDelta { watch, kind, configs }: &WatchDelta) -> impl Iterator<Item = Payload> {
-    let sync_type = match kind {
-        SyncKind::Change => return Either::Left(configs.iter().map(change)),
-        SyncKind::Start => "FUZZY_WATCH_INIT_NOTIFY",
-        SyncKind::Renewal => "FUZZY_WATCH_DIFF_SYNC_NOTIFY",
-    };
-    let total = configs.len().div_ceil(BATCH_CONFIGS);
-    let batches = (1..).zip(configs.chunks(BATCH_CONFIGS)).map(move |(number, batch)| {
-        let contexts = batch.iter().map(|KeyEvent { key, exists }| {
-            let changed_type = if *exists { "ADD_CONFIG" } else { "DELETE_CONFIG" };
-            json!({"groupKey": group_key::encode(key, key.namespace()), "changedType": changed_type})
+/// The names in which the two kinds of watch differ.
+pub struct Dialect {
+    pub module: &'static str,
+    pub sync_request: &'static str,
+    /// Prefixes the pattern in the id of an initial sync's last push, so that the ack says which watch to finish.
+    pub last_push_id: &'static str,
+    pub batch_keys: usize,
+}
+
+impl Dialect {
+    /// Returns the pushes that bring the client's keys up to date.
+    pub fn sync(&self, watch: &str, kind: SyncKind, contexts: Vec<Value>) -> Vec<Payload> {
+        let (is_start, total) = (kind == SyncKind::Start, contexts.len().div_ceil(self.batch_keys));
+        let sync_type = if is_start { "FUZZY_WATCH_INIT_NOTIFY" } else { "FUZZY_WATCH_DIFF_SYNC_NOTIFY" };
+        let batches = (1..).zip(contexts.chunks(self.batch_keys)).map(|(number, batch)| {
+            let id = if is_start && number == total {
+                format!("{}{watch}", self.last_push_id)
+            } else {
+                OTHER_PUSH_ID.into()
+            };
+            let mut body = self.body(&id, watch, sync_type);
+            (body["totalBatch"], body["currentBatch"], body["contexts"]) =
+                (total.into(), number.into(), batch.into());
+            payload(self.sync_request, &body)
         });
-        let is_last = *kind == SyncKind::Start && number == total;
-        let id = if is_last { format!("{LAST_PUSH_ID}{watch}") } else { OTHER_PUSH_ID.into() };
-        let mut body = sync(&id, watch, sync_type);
-        (body["totalBatch"], body["currentBatch"]) = (total.into(), number.into());
-        body["contexts"] = contexts.collect();
-        payload("ConfigFuzzyWatchSyncRequest", &body)
-    });
-    Either::Right(batches.chain((*kind == SyncKind::Start && total == 0).then(|| finish(watch))))
-}
+        batches.chain((is_start && total == 0).then(|| self.finish(watch))).collect()
+    }
 
-/// Returns the push that follows the ack of `id`, if any.
-pub fn after_ack(id: &str) -> Option<Payload> {
-    id.strip_prefix(LAST_PUSH_ID).map(finish)
-}
+    /// Returns the push that follows the ack of `id`, if any.
+    pub fn after_ack(&self, id: &str) -> Option<Payload> {
+        id.strip_prefix(self.last_push_id).map(|watch| self.finish(watch))
+    }
 
-fn finish(watch: &str) -> Payload {
-    payload("ConfigFuzzyWatchSyncRequest", &sync(OTHER_PUSH_ID, watch, "FINISH_FUZZY_WATCH_INIT_NOTIFY"))
-}
+    fn finish(&self, watch: &str) -> Payload {
+        payload(self.sync_request, &self.body(OTHER_PUSH_ID, watch, "FINISH_FUZZY_WATCH_INIT_NOTIFY"))
+    }
 
-fn sync(id: &str, watch: &str, sync_type: &str) -> Value {
-    json!({
-        "headers": {},
-        "module": "config",
-        "requestId": id,
-        "groupKeyPattern": watch,
-        "syncType": sync_type,
-    })
-}
-
-fn change(KeyEvent { key, exists }: &KeyEvent) -> Payload {
-    let body = json!({
-        "headers": {},
-        "module": "config",
-        "requestId": OTHER_PUSH_ID,
-        "groupKey": group_key::encode(key, key.namespace()),
-        "changeType": if *exists { "CONFIG_CHANGED" } else { "DELETE_CONFIG" },
-    });
-    payload("ConfigFuzzyWatchChangeNotifyRequest", &body)
+    fn body(&self, id: &str, watch: &str, sync_type: &str) -> Value {
+        json!({"headers": {}, "module": self.module, "requestId": id, "groupKeyPattern": watch, "syncType": sync_type})
+    }
 }
 
 #[cfg(test)]

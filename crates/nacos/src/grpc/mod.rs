@@ -1,13 +1,15 @@
 //! The gRPC protocol of Nacos 2.x and 3.x: JSON messages over one unary call and one stream.
 
 mod calls;
+mod config;
 mod connection;
+mod framing;
 mod fuzzy_watch;
+mod naming;
 mod replies;
 mod requests;
 mod server;
 mod stream;
-mod unary;
 
 pub use server::serve;
 

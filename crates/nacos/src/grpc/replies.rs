@@ -10,6 +10,7 @@ use service::{Freshness, Notification, ReadResult, ServiceError, TooManyListens,
 
 use super::pb::{Body, Metadata, Payload};
 use crate::error::{RequestError, denial_message};
+use crate::naming::hosts::with_field;
 
 pub const RESULT_OK: u16 = 200;
 const RESULT_FAILED: u16 = 500;
@@ -25,7 +26,7 @@ const OVER_QUOTA: u16 = 429;
 const TOO_FAST: u16 = 429;
 const FAILED: u16 = 500;
 const BAD_BODY: u16 = 502;
-const UNAVAILABLE: u16 = 503;
+pub const UNAVAILABLE: u16 = 503;
 const TOO_MANY_PATTERNS: u16 = 50310;
 const TOO_MANY_MATCHES: u16 = 50311;
 
@@ -39,28 +40,36 @@ pub struct Reply {
 /// The reply type of each request. Any request may get an `ErrorResponse` instead.
 #[derive(Debug, Clone, Copy)]
 pub enum ReplyType {
-    Health,
     Query,
-    Publish,
-    Remove,
     Listen,
-    Watch,
+    /// A reply of this name, whose failures have no fields of their own.
+    Plain(&'static str),
 }
 
 impl ReplyType {
     fn name(self) -> &'static str {
         match self {
-            Self::Health => "HealthCheckResponse",
             Self::Query => "ConfigQueryResponse",
-            Self::Publish => "ConfigPublishResponse",
-            Self::Remove => "ConfigRemoveResponse",
             Self::Listen => "ConfigChangeBatchListenResponse",
-            Self::Watch => "ConfigFuzzyWatchResponse",
+            Self::Plain(name) => name,
         }
     }
 
     pub fn success(self) -> Reply {
-        reply(self.name(), ReplyHead::OK, ())
+        self.success_with(())
+    }
+
+    pub fn success_with(self, fields: impl Serialize) -> Reply {
+        reply(self.name(), ReplyHead::OK, fields)
+    }
+
+    pub fn success_marked(self, freshness: Freshness, fields: impl Serialize) -> Reply {
+        reply(self.name(), ReplyHead::with_freshness(freshness), fields)
+    }
+
+    pub fn success_with_encoded(self, freshness: Freshness, field: &str, json: &[u8]) -> Reply {
+        let body = with_field(&ReplyHead::with_freshness(freshness), field, json);
+        Reply { payload: encoded_payload(self.name(), body), error_code: 0 }
     }
 
     /// SDKs retry after an `ErrorResponse` and never after a typed failure, so only errors that are safe to
@@ -106,7 +115,7 @@ impl ReplyType {
         let fields = match self {
             Self::Query => json!({"lastModified": 0, "beta": false}),
             Self::Listen => json!({"changedConfigs": []}),
-            Self::Health | Self::Publish | Self::Remove | Self::Watch => json!({}),
+            Self::Plain(_) => json!({}),
         };
         reply(self.name(), ReplyHead::failed(code, message), fields)
     }
@@ -126,11 +135,10 @@ pub fn not_set_up() -> Reply {
 }
 
 pub fn not_served(kind: &str) -> Reply {
-    let message = format!(
-        "{kind:.100} is not served here: raftconf is a config store, so point naming and other \
-         modules at a Nacos server"
-    );
-    error(NO_HANDLER, &message)
+    error(
+        NO_HANDLER,
+        &format!("{kind:.100} is not served here; raftconf serves configs and service discovery"),
+    )
 }
 
 pub async fn config(found: Option<ReadResult>) -> Reply {
@@ -176,13 +184,13 @@ pub fn changed_configs(changed: &[RawKey], freshness: Freshness, warning: Option
 }
 
 pub fn setup_ack() -> Payload {
-    let body = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": true}});
+    let abilities = json!({"fuzzyWatch": true, "supportPersistentInstanceByGrpc": true});
+    let body = json!({"headers": {}, "module": "internal", "abilityTable": abilities});
     payload("SetupAckRequest", &body)
 }
 
-pub fn client_detection() -> Payload {
-    // Notification ids start at 1, so the ack of id 0 matches none of them.
-    payload("ClientDetectionRequest", &json!({"headers": {}, "module": "internal", "requestId": "0"}))
+pub fn client_detection(id: &str) -> Payload {
+    payload("ClientDetectionRequest", &json!({"headers": {}, "module": "internal", "requestId": id}))
 }
 
 pub fn connect_reset() -> Payload {
@@ -252,7 +260,7 @@ struct Merged<H, F> {
     fields: F,
 }
 
-fn error(code: u16, message: &str) -> Reply {
+pub fn error(code: u16, message: &str) -> Reply {
     reply("ErrorResponse", ReplyHead::failed(code, message), ())
 }
 
@@ -261,7 +269,10 @@ fn reply(kind: &str, head: ReplyHead, fields: impl Serialize) -> Reply {
 }
 
 pub fn payload(kind: &str, body: &impl Serialize) -> Payload {
-    let json = base::json::to_vec(body);
+    encoded_payload(kind, base::json::to_vec(body))
+}
+
+pub fn encoded_payload(kind: &str, json: Vec<u8>) -> Payload {
     Payload {
         metadata: Metadata { r#type: kind.into(), ..Metadata::default() }.encode_to_vec().into(),
         body: Some(Body { value: json.into() }),

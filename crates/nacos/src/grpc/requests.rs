@@ -1,25 +1,21 @@
 //! The requests that clients send. An unset field may be absent, `null` or `""`, depending on the SDK.
 
-use std::collections::BTreeMap;
-use std::fmt;
-
 use base::blocking;
 use bytes::Bytes;
 use model::config::{Md5, RawKey};
 use model::{ValidationError, deserialize_bounded};
 use prost::Message;
-use serde::de::{DeserializeOwned, Error, IgnoredAny, MapAccess, Visitor};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
-use service::{Listen, TooManyListens};
+use service::{Listen, SyncKind, TooManyListens};
 use tonic::Status;
 
 use super::pb::{Metadata, Payload};
 use crate::error::RequestError;
 use crate::parameters::Parameters;
+use crate::string_map::StringMap;
 
 const METADATA_BYTES_MAX: usize = 32 << 10;
-const STRINGS_MAX: usize = 256;
-const STRING_BYTES_MAX: usize = 1 << 20;
 
 /// A payload with its metadata decoded, and its JSON body not yet parsed.
 pub struct Frame {
@@ -45,6 +41,11 @@ impl Frame {
         &self.metadata.r#type
     }
 
+    /// The size of the body.
+    pub fn len(&self) -> usize {
+        self.json.len()
+    }
+
     pub fn header(&self, name: &str) -> Option<&str> {
         let mut headers = self.metadata.headers.iter();
         headers.find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str())
@@ -57,37 +58,6 @@ impl Frame {
             .map_err(|error| {
                 RequestError::Malformed(format!("the body is not a valid {}: {error:.300}", self.kind()))
             })
-    }
-}
-
-/// A JSON object of strings, of bounded size. Null values, which the Java SDK sends, are dropped.
-#[derive(Default)]
-pub struct StringMap(pub BTreeMap<String, String>);
-
-impl<'de> Deserialize<'de> for StringMap {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self::default())
-    }
-}
-
-impl<'de> Visitor<'de> for StringMap {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object of strings")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut entries: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = entries.next_entry::<String, Option<String>>()? {
-            if self.0.len() == STRINGS_MAX || value.as_ref().is_some_and(|text| text.len() > STRING_BYTES_MAX)
-            {
-                return Err(A::Error::custom(format_args!(
-                    "an object has over {STRINGS_MAX} entries, or one of over {STRING_BYTES_MAX} bytes"
-                )));
-            }
-            self.0.extend(value.map(|value| (name, value)));
-        }
-        Ok(self)
     }
 }
 
@@ -178,11 +148,22 @@ pub struct FuzzyWatch {
     #[serde(deserialize_with = "nullable")]
     pub group_key_pattern: String,
     #[serde(deserialize_with = "nullable")]
-    pub watch_type: String,
+    watch_type: String,
     #[serde(deserialize_with = "nullable")]
     pub received_group_keys: BoundedList<String>,
     #[serde(deserialize_with = "nullable")]
-    pub initializing: bool,
+    initializing: bool,
+}
+
+impl FuzzyWatch {
+    /// Returns `None` if the request cancels the watch.
+    pub fn sync_kind(&self) -> Option<SyncKind> {
+        (self.watch_type != "CANCEL_WATCH").then_some(if self.initializing {
+            SyncKind::Start
+        } else {
+            SyncKind::Renewal
+        })
+    }
 }
 
 /// A list that is no longer than the limit of listens on one connection.
@@ -200,7 +181,7 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for BoundedList<T> {
     }
 }
 
-fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+pub fn nullable<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Option::deserialize(deserializer).map(Option::unwrap_or_default)

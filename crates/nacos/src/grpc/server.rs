@@ -4,30 +4,21 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use futures::FutureExt;
-use gateway::{Accepted, BufferedRequest, Gateway, HttpConnection, Protocol, Socket};
+use gateway::{Accepted, BufferedRequest, ClientAddress, Gateway, HttpConnection, Protocol, Socket};
 use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use model::config::Content;
 use service::Services;
 use tokio::net::TcpListener;
-use tonic::codec::{BufferSettings, Codec};
-use tonic::server::Grpc;
-use tonic::{Status, Streaming};
-use tonic_prost::{ProstDecoder, ProstEncoder};
+use tonic::{Code, Status};
 
 use super::connection::Connection;
-use super::pb::Payload;
-use super::{calls, stream, unary};
+use super::{calls, framing, stream};
 
 /// JSON may escape one byte of content as six: `\u0000`.
 const CALL_BYTES_MAX: usize = 6 * Content::BYTES_MAX + (1 << 20);
-/// Clients send only a setup request and acks on a stream.
-const STREAM_MESSAGE_BYTES_MAX: usize = 64 << 10;
-/// Enough for a push or an ack. tonic's own buffers would be a fifth of an idle connection's memory.
-const STREAM_BUFFER_BYTES: usize = 512;
-const STREAM_WRITE_BYTES: usize = 32 << 10;
 const CALLS_PER_CONNECTION_MAX: u32 = 1024;
 const CALL_PATH: &str = "/Request/request";
 const STREAM_PATH: &str = "/BiRequestStream/requestBiStream";
@@ -40,7 +31,7 @@ pub async fn serve(listener: TcpListener, gateway: Arc<Gateway>, services: Arc<S
 }
 
 async fn serve_connection(services: Arc<Services>, socket: Socket, accepted: Accepted) {
-    let connection = Arc::new(Connection::new(&services.env, accepted.peer));
+    let connection = Arc::new(Connection::new(&services.env, &accepted));
     let closing = accepted.gateway.closing.clone();
     let handler = Arc::new(Handler {
         services,
@@ -82,10 +73,16 @@ impl Handler {
             CALL_PATH => {
                 let handler =
                     async |request| self.handle_unary(request).await.unwrap_or_else(Status::into_http);
-                self.http.call(request, CALL_BYTES_MAX, handler).await
+                let response = self.http.call(request, CALL_BYTES_MAX, handler).await;
+                if Status::from_header_map(response.headers())
+                    .is_some_and(|status| status.code() == Code::ResourceExhausted)
+                {
+                    self.connection.call_failed();
+                }
+                response
             }
             STREAM_PATH => {
-                let handler = async |request| self.open_stream(request).await;
+                let handler = async |request| self.open_stream(request).unwrap_or_else(Status::into_http);
                 // Boxed, because this large future would otherwise enlarge the future of every unary call.
                 Box::pin(self.http.stream(request, handler)).await
             }
@@ -97,33 +94,17 @@ impl Handler {
         &self,
         BufferedRequest { address, body, .. }: BufferedRequest,
     ) -> Result<Response, Status> {
-        let request = unary::request(body)?.try_into()?;
-        Ok(unary::response(&calls::handle_unary(&self.services, &self.connection, address, request).await?))
+        let request = framing::request(body)?.try_into()?;
+        Ok(framing::response(&calls::handle_unary(&self.services, &self.connection, address, request).await?))
     }
 
-    async fn open_stream(&self, request: Request) -> Response {
-        let open = tower::service_fn(|inbound: tonic::Request<Streaming<Payload>>| {
-            let outbound = stream::open(self.services.clone(), self.connection.clone(), inbound.into_inner());
-            std::future::ready(outbound.map(tonic::Response::new))
-        });
-        let mut grpc = Grpc::new(StreamCodec).max_decoding_message_size(STREAM_MESSAGE_BYTES_MAX);
-        grpc.streaming(open, request).await.into_response()
-    }
-}
-
-struct StreamCodec;
-
-impl Codec for StreamCodec {
-    type Encode = Payload;
-    type Decode = Payload;
-    type Encoder = ProstEncoder<Payload>;
-    type Decoder = ProstDecoder<Payload>;
-
-    fn encoder(&mut self) -> Self::Encoder {
-        ProstEncoder::new(BufferSettings::new(STREAM_BUFFER_BYTES, STREAM_WRITE_BYTES))
-    }
-
-    fn decoder(&mut self) -> Self::Decoder {
-        ProstDecoder::new(BufferSettings::new(STREAM_BUFFER_BYTES, STREAM_WRITE_BYTES))
+    fn open_stream(&self, request: Request) -> Result<Response, Status> {
+        let ClientAddress(address) = *request.extensions().get().expect("the gateway adds it");
+        stream::open(
+            self.services.clone(),
+            self.connection.clone(),
+            address,
+            framing::inbound(request.into_body()),
+        )
     }
 }

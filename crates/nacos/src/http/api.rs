@@ -6,6 +6,9 @@ use gateway::json_response;
 use model::config::NamespaceId;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
+use service::Freshness;
+
+pub const STALE_HEADER: &str = "raftconf-stale";
 
 /// The parameters that later versions renamed. Handlers use the first name.
 const RENAMED: [[&str; 2]; 6] = [
@@ -80,6 +83,11 @@ pub async fn add_headers(mut response: Response) -> Response {
         headers.insert(name, HeaderValue::from_static(value));
     }
     response
+}
+
+/// Marks a response that was given without a read barrier.
+pub fn marked(freshness: Freshness, response: Response) -> Response {
+    ((freshness == Freshness::Stale).then_some([(STALE_HEADER, "true")]), response).into_response()
 }
 
 pub fn plain_text(body: impl Into<String>) -> Response {

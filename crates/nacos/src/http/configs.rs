@@ -9,7 +9,7 @@ use model::config::{Record, Rule, VariantName};
 use serde_json::{Value, json};
 use service::{Freshness, ReadResult};
 
-use super::api::{Api, envelope, plain_text, url_encoded};
+use super::api::{Api, STALE_HEADER, envelope, plain_text, url_encoded};
 use super::call::Call;
 use super::error::{ErrorKind, HttpResult};
 use super::render;
@@ -118,7 +118,7 @@ fn content_response(api: Api, ReadResult { record, freshness }: ReadResult) -> R
         // Nacos 2.5 sends the header `tag`, and older versions `Vipserver-Tag`.
         ("tag", tag_header.clone()),
         (TAG_HEADER, tag_header),
-        ("raftconf-stale", flag(freshness == Freshness::Stale)),
+        (STALE_HEADER, flag(freshness == Freshness::Stale)),
     ];
     let body = match api {
         Api::V1 => plain_text(content.as_str().to_owned()),

@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use base::env::Env;
 use model::auth::Denied;
+use model::naming::NamingError;
 use model::{ApplyError, ValidationError};
 use serde_json::json;
 use service::{ServiceError, TooManyListens, Unavailable};
@@ -32,6 +33,13 @@ impl ErrorKind {
     const COMPARE_FAILED: Self = Self::new(StatusCode::INTERNAL_SERVER_ERROR, 20005, "resource conflict");
     const CONFLICT: Self = Self::new(StatusCode::CONFLICT, 20005, "resource conflict");
     const TOO_MANY_VARIANTS: Self = Self::new(StatusCode::BAD_REQUEST, 20010, "too many gray versions");
+    const BAD_WEIGHT: Self = Self::new(StatusCode::BAD_REQUEST, 21001, "weight error");
+    const BAD_INSTANCE: Self = Self::new(StatusCode::BAD_REQUEST, 21004, "instance error");
+    pub const BAD_SELECTOR: Self = Self::new(StatusCode::BAD_REQUEST, 21006, "selector error");
+    const SERVICE_EXISTS: Self = Self::new(StatusCode::BAD_REQUEST, 21007, "service already exist");
+    const NO_SERVICE: Self = Self::new(StatusCode::BAD_REQUEST, 21008, "service not exist");
+    const SERVICE_NOT_EMPTY: Self = Self::new(StatusCode::BAD_REQUEST, 21009, "service delete failure");
+    const STILL_PROBED: Self = Self::new(StatusCode::BAD_REQUEST, 21011, "health check still running");
     const BAD_NAMESPACE: Self = Self::new(StatusCode::BAD_REQUEST, 22000, "illegal namespace");
     pub const NO_NAMESPACE: Self = Self::new(StatusCode::NOT_FOUND, 22001, "namespace not exist");
     pub const NAMESPACE_EXISTS: Self = Self::new(StatusCode::BAD_REQUEST, 22002, "namespace already exist");
@@ -58,6 +66,7 @@ impl ErrorKind {
                 ValidationError::NamespaceIdCharacter { .. }
                 | ValidationError::NamespaceNameCharacter { .. }
                 | ValidationError::DefaultNamespace => Self::BAD_NAMESPACE,
+                ValidationError::Weight => Self::BAD_WEIGHT,
                 _ => Self::INVALID,
             },
             ServiceError::Refused(cause) => match cause {
@@ -71,6 +80,16 @@ impl ErrorKind {
                 ApplyError::Account(_) => Self::INVALID,
                 ApplyError::Revoked => Self::DENIED,
                 ApplyError::MayBeRetry => Self::UNKNOWN_OUTCOME,
+                ApplyError::Naming(cause) => match cause {
+                    NamingError::NoSuchService(_) => Self::NO_SERVICE,
+                    NamingError::NoSuchInstance(..) => Self::NOT_FOUND,
+                    NamingError::ServiceExists(_) => Self::SERVICE_EXISTS,
+                    NamingError::ServiceNotEmpty(_) => Self::SERVICE_NOT_EMPTY,
+                    NamingError::HealthFollowsClient(..) | NamingError::HealthFollowsProbes(..) => {
+                        Self::STILL_PROBED
+                    }
+                    _ => Self::BAD_INSTANCE,
+                },
             },
             ServiceError::TooFast { .. } | ServiceError::Denied(Denied::TooManyLogins) => Self::TOO_FAST,
             ServiceError::TooManyListens(TooManyListens::OnNode | TooManyListens::OverBudget(_)) => {

@@ -12,6 +12,7 @@ mod listeners;
 mod login;
 mod long_poll;
 mod namespaces;
+mod naming;
 mod render;
 mod search;
 mod selectors;
@@ -40,6 +41,7 @@ type Routes = Router<Arc<Services>>;
 pub fn routes(env: Env) -> Routes {
     Router::new()
         .route("/serverlist", get(server::address_list).layer(Extension(Api::V1)))
+        .merge(naming::prometheus().layer(Extension(Api::V1)))
         .nest("/v1", v1().layer(Extension(Api::V1)))
         .nest("/v2", v2().layer(Extension(Api::V2)).layer(map_response(error::errors_as_json)))
         .nest("/v3", v3().layer(Extension(Api::V3)).layer(map_response(error::errors_as_json)))
@@ -59,6 +61,7 @@ fn v1() -> Routes {
         .put(namespaces::rename)
         .delete(namespaces::remove);
     Router::new()
+        .nest("/ns", naming::v1())
         .route(
             "/cs/configs",
             get(selectors::get_configs).post(selectors::post_configs).delete(selectors::delete_configs),
@@ -102,6 +105,7 @@ fn v2() -> Routes {
     let namespace =
         get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
     Router::new()
+        .nest("/ns", naming::v2())
         .route("/cs/config", get(configs::get).post(selectors::publish).delete(selectors::remove))
         .route("/cs/config/searchDetail", get(search::with_content))
         .route("/cs/history", get(history::get))
@@ -124,6 +128,8 @@ fn v3() -> Routes {
     let namespace =
         get(namespaces::get).post(namespaces::create).put(namespaces::rename).delete(namespaces::remove);
     Router::new()
+        .nest("/client/ns", naming::v3_client())
+        .nest("/admin/ns", naming::v3_admin())
         .route("/client/cs/config", get(configs::get))
         .route("/admin/cs/config", get(configs::describe).post(selectors::publish).delete(selectors::remove))
         .route("/admin/cs/config/batch", delete(configs::remove_by_id))

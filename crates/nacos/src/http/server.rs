@@ -38,7 +38,7 @@ pub async fn state(call: Call) -> Response {
         // Tools choose their calls by this version, so it names the Nacos release that we emulate.
         "version": if call.api == Api::V3 { "3.0.3" } else { "2.5.1" },
         "raftconf_version": env!("CARGO_PKG_VERSION"),
-        "function_mode": "config",
+        "function_mode": null,
         "startup_mode": mode,
         "standalone_mode": mode,
         "server_port": Member::own(&call).ok().map(|own| own.address.port.to_string()),

@@ -7,13 +7,13 @@ use base::clock::MajorityClock;
 use base::env::Env;
 use base::tls::ClusterKeys;
 use model::auth::{Accounts, Caller, Credentials, Denied, Right};
-use model::config::{ConfigKey, CutOff};
+use model::config::{CutOff, Key};
 use parking_lot::RwLock;
 use store::AuthObserver;
 use subtle::ConstantTimeEq;
 
 use crate::auth::audit::{AuditEvent, AuditLog};
-use crate::auth::context::{AuthContext, AuthMode, Permission, is_granted};
+use crate::auth::context::{AuthContext, AuthMode};
 use crate::auth::passwords::{ImportedLogin, PasswordHasher, Passwords};
 use crate::auth::tokens;
 
@@ -151,7 +151,7 @@ impl AccessControl {
 
     /// Returns why a listener may no longer be notified about `key`, or `None` if it may. `listener` comes
     /// from [`AuthContext::caller`].
-    pub fn cut_off(&self, listener: &Caller, key: &ConfigKey) -> Option<CutOff> {
+    pub fn cut_off(&self, listener: &Caller, key: &impl Key) -> Option<CutOff> {
         if self.mode() != AuthMode::Enforcing {
             return None;
         }
@@ -159,10 +159,10 @@ impl AccessControl {
             return Some(CutOff::NoLogin);
         };
         let accounts = self.accounts.read();
-        if is_granted(&accounts, identity, &Permission::Config(Right::Read, key)) {
-            return None;
+        match identity.user_in(&accounts) {
+            Some(user) => (!accounts.allows(user, Right::Read, key)).then_some(CutOff::NotGranted),
+            None => Some(CutOff::LoginEnded),
         }
-        Some(identity.user_in(&accounts).map_or(CutOff::LoginEnded, |_| CutOff::NotGranted))
     }
 }
 

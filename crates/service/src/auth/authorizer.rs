@@ -102,6 +102,12 @@ impl Authorizer {
         self.authenticate_writer(caller).await
     }
 
+    /// Authorizes a provisional registration, against this node's copy of the accounts.
+    pub(crate) async fn authorize_stale_write(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
+        self.throttle_write(caller)?;
+        Ok(self.access.authenticate(caller).await)
+    }
+
     async fn authenticate_writer(&self, caller: &Caller) -> Result<AuthContext, ServiceError> {
         // With auth off and a quorum, there are no accounts to catch up on.
         if self.access.mode() != AuthMode::Off || !self.availability.has_quorum() {

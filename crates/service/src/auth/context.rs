@@ -1,13 +1,14 @@
 //! The only place where a caller's grants are checked.
 
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 
 use futures::FutureExt;
 use model::Principal;
-use model::auth::{Accounts, Caller, Credentials, Denied, Identity, Right, TokenId, User};
-use model::config::{ConfigId, ConfigKey, NamespaceId, Pattern};
+use model::auth::{Accounts, Caller, Credentials, Denied, Grant, Identity, Right, TokenId, User};
+use model::config::{ConfigId, ConfigKey, KeyKind, NamespaceId, Pattern};
+use model::naming::ServiceKey;
 
 use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, AuditedError, summarize_keys};
 use crate::error::ServiceError;
@@ -33,6 +34,10 @@ pub enum Permission<'a> {
     ReadAnyIn(&'a Pattern),
     /// The right to write some config in this namespace, or in any namespace if it is `None`.
     WriteAnyIn(Option<&'a NamespaceId>),
+    Service(Right, &'a ServiceKey),
+    /// The right to read some service in a matching namespace. Each result is then checked separately.
+    ListServicesIn(&'a Pattern),
+    WriteServicesIn(&'a NamespaceId),
     /// Any grant in this namespace.
     UseNamespace(&'a NamespaceId),
     /// An action that only the admin may take. The text describes the action.
@@ -90,6 +95,11 @@ impl AuthContext {
     pub fn user(&self) -> Result<(&str, &User), Denied> {
         let identity = self.identity.as_ref().map_err(Clone::clone)?;
         Ok((identity.name(), identity.user_in(&self.accounts).ok_or(Denied::BadToken)?))
+    }
+
+    /// Identifies the accounts by which this context decides.
+    pub(crate) fn accounts_version(&self) -> Weak<Accounts> {
+        Arc::downgrade(&self.accounts)
     }
 
     /// The user and the id of its token, if the caller sent a valid token.
@@ -173,6 +183,10 @@ impl AuthContext {
         self.shows(Permission::Config(Right::Read, key))
     }
 
+    pub fn may_list(&self, service: &ServiceKey) -> bool {
+        self.shows(Permission::Service(Right::Read, service))
+    }
+
     /// Whether [`Self::may_read`] holds for everything.
     pub fn reads_all(&self) -> bool {
         self.mode != AuthMode::Enforcing || self.user().is_ok_and(|(_, user)| user.is_admin())
@@ -207,7 +221,7 @@ impl AuthContext {
     }
 }
 
-pub(crate) fn is_granted(accounts: &Accounts, identity: &Identity, permission: &Permission) -> bool {
+fn is_granted(accounts: &Accounts, identity: &Identity, permission: &Permission) -> bool {
     let Some(user) = identity.user_in(accounts) else {
         return false;
     };
@@ -218,18 +232,29 @@ pub(crate) fn is_granted(accounts: &Accounts, identity: &Identity, permission: &
             Permission::Config(right, key) | Permission::ConfigById(right, key, _) => {
                 accounts.allows(user, *right, key)
             }
-            Permission::ReadAnyIn(Pattern::Exact(id)) => {
-                grants.any(|grant| grant.rights.include(Right::Read) && grant.keys.namespace.matches(id))
+            Permission::Service(right, key) => accounts.allows(user, *right, key),
+            Permission::ReadAnyIn(namespace) => {
+                grants.any(|grant| reads_in(grant, KeyKind::Config, namespace))
             }
-            Permission::ReadAnyIn(_) => grants.any(|grant| grant.rights.include(Right::Read)),
+            Permission::ListServicesIn(namespace) => {
+                grants.any(|grant| reads_in(grant, KeyKind::Service, namespace))
+            }
+            Permission::WriteServicesIn(id) => grants.any(|grant| {
+                grant.gives(Right::Write, KeyKind::Service) && grant.keys.namespace.matches(id.as_str())
+            }),
             Permission::WriteAnyIn(id) => grants.any(|grant| {
-                grant.rights.include(Right::Write)
+                grant.gives(Right::Write, KeyKind::Config)
                     && id.is_none_or(|id| grant.keys.namespace.matches(id.as_str()))
             }),
             Permission::UseNamespace(id) => grants.any(|grant| grant.keys.namespace.matches(id.as_str())),
             Permission::Admin(_) | Permission::Operate(_) => false,
             Permission::Accounts { owner, .. } => *owner == Some(identity.name()),
         }
+}
+
+fn reads_in(grant: &Grant, kind: KeyKind, namespace: &Pattern) -> bool {
+    let is_elsewhere = matches!(namespace, Pattern::Exact(id) if !grant.keys.namespace.matches(id));
+    grant.gives(Right::Read, kind) && !is_elsewhere
 }
 
 impl fmt::Display for Permission<'_> {
@@ -241,7 +266,10 @@ impl fmt::Display for Permission<'_> {
             Self::ConfigById(right, _, id) => write!(f, "{} the config with the id {}", verb(right), id.0),
             Self::ReadAnyIn(Pattern::Exact(id)) => write!(f, "read in the namespace {id}"),
             Self::ReadAnyIn(_) => f.write_str("read in any namespace"),
-            Self::WriteAnyIn(_) => f.write_str("write there"),
+            Self::Service(right, key) => write!(f, "{} the service {key}", verb(right)),
+            Self::ListServicesIn(Pattern::Exact(id)) => write!(f, "list the services of the namespace {id}"),
+            Self::ListServicesIn(_) => f.write_str("list services"),
+            Self::WriteAnyIn(_) | Self::WriteServicesIn(_) => f.write_str("write there"),
             Self::UseNamespace(id) => write!(f, "use the namespace {id}"),
             Self::Admin(action) | Self::Operate(action) | Self::Accounts { action, .. } => {
                 write!(f, "{action:.1000}")

@@ -2,6 +2,7 @@
 
 use model::auth::Right;
 use model::config::{ConfigKey, NamespaceId, Pattern};
+use model::naming::ServiceKey;
 
 use crate::auth::context::{AuthContext, Permission};
 
@@ -31,6 +32,18 @@ impl UiPermissions {
 
     pub fn write_anywhere(&self) -> bool {
         self.0.allows(&Permission::WriteAnyIn(None))
+    }
+
+    pub fn list_services(&self) -> bool {
+        self.0.allows(&Permission::ListServicesIn(&Pattern::Any))
+    }
+
+    pub fn write_services_in(&self, namespace: &NamespaceId) -> bool {
+        self.0.allows(&Permission::WriteServicesIn(namespace))
+    }
+
+    pub fn write_service(&self, key: &ServiceKey) -> bool {
+        self.0.allows(&Permission::Service(Right::Write, key))
     }
 
     pub fn administer(&self) -> bool {

@@ -13,10 +13,13 @@ use bytes::Bytes;
 use itertools::Itertools;
 use model::Revision;
 use model::config::{ConfigKey, DeliveryStatus, ListenRecord, ListenerQuery};
+use model::naming::{SubscriberQuery, SubscriptionRecord};
 use prost::Message;
 use raft::Raft;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use crate::naming::liveness::{BeatId, LivenessReport};
 
 /// Takes a [`ListenerQuery`], and returns the node's listens.
 pub const FIND_LISTENS: &str = "FindListens";
@@ -24,6 +27,10 @@ pub const FIND_LISTENS: &str = "FindListens";
 pub const FIND_DELIVERY: &str = "FindUptake";
 /// Takes users and a revision, and returns how many of their clients are cut off once that is applied.
 pub const COUNT_CUT_OFF: &str = "CountCutOff";
+/// Takes a [`SubscriberQuery`], and returns the node's subscriptions.
+pub const FIND_SUBSCRIPTIONS: &str = "FindSubscriptions";
+/// Takes instances that beat, and returns a [`LivenessReport`].
+pub const REPORT_LIVENESS: &str = "ReportLiveness";
 /// Takes a [`HashRequest`], and returns a [`HashResponse`].
 pub const HASH_STATE: &str = "Examine";
 
@@ -31,7 +38,7 @@ pub const ANSWER_TIMEOUT: Duration = Duration::from_secs(2);
 /// The memory that a caller needs to decode and render one byte of an answer.
 const MEMORY_PER_BYTE: usize = 16;
 
-/// A request or a response about listeners.
+/// A request or a response about clients.
 #[derive(Clone, Message)]
 pub struct Encoded {
     /// A value in the encoding of stored records.
@@ -74,6 +81,13 @@ pub struct ClusterListens {
     pub silent: Vec<String>,
 }
 
+/// The subscriptions that all members have reported.
+pub struct ClusterSubscriptions {
+    pub records: Vec<SubscriptionRecord>,
+    /// The members that did not answer, by name.
+    pub silent: Vec<String>,
+}
+
 /// The answers by member name, and the names of the members that did not answer.
 type Answers<T> = Result<(Vec<(String, T)>, Vec<String>), OverBudget>;
 
@@ -94,6 +108,25 @@ pub async fn find_delivery(
 /// A member that has not reached `revision` gives no answer.
 pub async fn count_cut_off(raft: &Raft, users: &HashSet<String>, revision: Revision) -> Answers<u64> {
     query_all(raft, COUNT_CUT_OFF, (users, revision), Encoded::read).await
+}
+
+pub async fn find_subscriptions(
+    raft: &Raft,
+    query: &SubscriberQuery,
+) -> Result<ClusterSubscriptions, OverBudget> {
+    let (answers, silent) = query_all(raft, FIND_SUBSCRIPTIONS, query, Encoded::read::<Vec<_>>).await?;
+    Ok(ClusterSubscriptions {
+        records: answers.into_iter().flat_map(|(_, records)| records).collect(),
+        silent,
+    })
+}
+
+/// Returns the reports, and whether each member has given one.
+pub async fn report_liveness(raft: &Raft, instances: &[BeatId]) -> (Vec<LivenessReport>, bool) {
+    match query_all(raft, REPORT_LIVENESS, instances, Encoded::read).await {
+        Ok((answers, silent)) => (answers.into_iter().map(|(_, report)| report).collect(), silent.is_empty()),
+        Err(OverBudget) => (Vec::new(), false),
+    }
 }
 
 async fn query_all<T: Send + 'static>(

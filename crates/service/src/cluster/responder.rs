@@ -9,7 +9,7 @@ use base::blocking::WorkQueue;
 use base::env::Env;
 use bytes::Bytes;
 use model::auth::{Caller, Credentials};
-use model::config::{ConfigEntry, ConfigKey, Md5};
+use model::config::{ConfigEntry, Md5};
 use model::{ConsistencyCheckId, Revision};
 use prost::Message;
 use raft::{ApplyTracker, ClientCounts, QueryHandler};
@@ -22,11 +22,14 @@ use crate::auth::access::AccessControl;
 use crate::cluster::cache::ClusterCache;
 use crate::cluster::queries;
 use crate::cluster::queries::{
-    COUNT_CUT_OFF, Encoded, FIND_DELIVERY, FIND_LISTENS, HASH_STATE, HashRequest, HashResponse,
+    COUNT_CUT_OFF, Encoded, FIND_DELIVERY, FIND_LISTENS, FIND_SUBSCRIPTIONS, HASH_STATE, HashRequest,
+    HashResponse, REPORT_LIVENESS,
 };
 use crate::config::dump::Dump;
 use crate::config::push::hub::WatchHub;
 use crate::metrics::node::NodeMetrics;
+use crate::naming::liveness::BeatId;
+use crate::naming::start::NamingParts;
 
 const LISTENER_QUERIES_MAX: usize = 2;
 /// How long this node may take to apply the entry of a consistency check.
@@ -34,6 +37,7 @@ const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct QueryResponder {
     hub: Arc<WatchHub>,
+    naming: NamingParts,
     access: Arc<AccessControl>,
     cluster: Arc<ClusterCache>,
     dump: Arc<Dump>,
@@ -47,23 +51,35 @@ impl QueryResponder {
     pub fn new(
         env: &Env,
         hub: Arc<WatchHub>,
+        naming: NamingParts,
         access: Arc<AccessControl>,
         cluster: Arc<ClusterCache>,
         dump: Arc<Dump>,
         metrics: Arc<NodeMetrics>,
     ) -> Self {
         let (listener_queries, hashing) = (WorkQueue::new(env, LISTENER_QUERIES_MAX), WorkQueue::new(env, 1));
-        Self { hub, access, cluster, dump, metrics, listener_queries, hashing }
+        Self { hub, naming, access, cluster, dump, metrics, listener_queries, hashing }
     }
 
-    async fn answer_about_listeners(
+    async fn answer_about_clients(
         &self,
         method: &str,
         request: Encoded,
         applied: &ApplyTracker,
     ) -> Result<Encoded, Status> {
         let (hub, access, queue) = (self.hub.clone(), self.access.clone(), &self.listener_queries);
+        let NamingParts { hub: subscribers, liveness, .. } = self.naming.clone();
         Ok(match method {
+            REPORT_LIVENESS => {
+                let bytes = request.value.len();
+                let report =
+                    move || request.read::<Vec<BeatId>>().map(|all| Encoded::of(&liveness.report(&all)));
+                queue.run_sized(bytes, report).await?
+            }
+            FIND_SUBSCRIPTIONS => {
+                let query = request.read()?;
+                queue.run(move || Encoded::of(&subscribers.find(&query))).await
+            }
             FIND_LISTENS => {
                 let query = request.read()?;
                 queue.run(move || Encoded::of(&hub.find(&query))).await
@@ -80,11 +96,13 @@ impl QueryResponder {
             }
             _ => {
                 let users: HashSet<String> = self.once_applied(request, applied).await?;
-                let is_counted = move |listener: &Caller, key: &ConfigKey| {
-                    matches!(&listener.credentials, Credentials::Authenticated(identity) if users.contains(identity.name()))
-                        && access.cut_off(listener, key).is_some()
+                let count = move || {
+                    let is_narrowed = |listener: &Caller| matches!(&listener.credentials, Credentials::Authenticated(identity) if users.contains(identity.name()));
+                    hub.count_clients(|one, key| is_narrowed(one) && access.cut_off(one, key).is_some())
+                        + subscribers
+                            .count_clients(|one, key| is_narrowed(one) && access.cut_off(one, key).is_some())
                 };
-                queue.run(move || Encoded::of(&hub.count_clients(is_counted))).await
+                Encoded::of(&queue.run(count).await)
             }
         })
     }
@@ -144,7 +162,8 @@ impl QueryHandler for QueryResponder {
     }
 
     fn serves(&self, method: &str) -> bool {
-        [FIND_LISTENS, FIND_DELIVERY, COUNT_CUT_OFF, HASH_STATE].contains(&method)
+        [FIND_LISTENS, FIND_DELIVERY, COUNT_CUT_OFF, FIND_SUBSCRIPTIONS, REPORT_LIVENESS, HASH_STATE]
+            .contains(&method)
     }
 
     async fn answer(&self, method: &str, request: Bytes, applied: &ApplyTracker) -> Result<Bytes, Status> {
@@ -154,7 +173,7 @@ impl QueryHandler for QueryResponder {
                 self.hash_state(HashRequest::decode(request).map_err(malformed)?).await?.encode_to_vec()
             }
             _ => self
-                .answer_about_listeners(method, Encoded::decode(request).map_err(malformed)?, applied)
+                .answer_about_clients(method, Encoded::decode(request).map_err(malformed)?, applied)
                 .await?
                 .encode_to_vec(),
         }))

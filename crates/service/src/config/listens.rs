@@ -22,10 +22,10 @@ use crate::cluster::queries;
 use crate::cluster::queries::ClusterListens;
 use crate::config::dump::Dump;
 use crate::config::push::hub::{ClientKind, Listen, PushBatch, Subscription, WatchHub};
-use crate::config::push::watches::{SyncKind, Watch, WatchLimit};
 use crate::config::reads::ReadResult;
 use crate::error::ServiceError;
 use crate::metrics::node::NodeMetrics;
+use crate::push::watches::{SyncKind, Watch, WatchLimit};
 use crate::state::StateReader;
 
 /// Checking one key against a user's grants takes about as long as parsing this much.

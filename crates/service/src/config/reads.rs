@@ -16,9 +16,9 @@ use crate::error::ServiceError;
 use crate::metrics::node::NodeMetrics;
 use crate::state::StateReader;
 
-/// Dubbo asks for this group and data id as it starts, and gives up on a refusal. So any user may learn that
-/// there is no such config.
-const DUBBO_PROBE: &str = "Dubbo-Nacos-Test";
+/// Dubbo asks for a config and a service of this name as it starts, and gives up on a refusal. So any user may
+/// learn that there are none.
+pub(crate) const DUBBO_PROBE: &str = "Dubbo-Nacos-Test";
 
 pub struct ReadResult {
     pub record: Arc<Record>,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use base::blocking::WorkQueue;
 use base::budget::Budget;
 use model::auth::Caller;
-use model::config::ConfigKey;
+use model::config::{ConfigKey, KeyPattern};
 use prometheus_client::metrics::gauge::Gauge;
 use raft::{FenceReason, Raft};
 use store::Store;
@@ -20,6 +20,8 @@ use crate::config::push::hub::WatchHub;
 use crate::error::ServiceError;
 use crate::metrics::changes::ChangeCounts;
 use crate::metrics::node::NodeMetrics;
+use crate::naming::hub::SubscriberHub;
+use crate::naming::instances::InstanceService;
 
 pub struct MetricsService {
     pub(crate) raft: Arc<Raft>,
@@ -32,13 +34,15 @@ pub struct MetricsService {
     pub(crate) dump: Arc<Dump>,
     pub(crate) hub: Arc<WatchHub>,
     pub(crate) change_counts: Arc<ChangeCounts>,
+    pub(crate) instances: Arc<InstanceService>,
+    pub(crate) subscribers: Arc<SubscriberHub>,
     pub(crate) admin: Arc<ClusterService>,
     pub(crate) top_changes: usize,
     pub(crate) scrapes: WorkQueue,
 }
 
 impl MetricsService {
-    /// Anyone gets the gauges. The names of configs are shown only to those who may read them.
+    /// Anyone gets the gauges. The names of configs and services are shown only to those who may read them.
     pub async fn render(self: &Arc<Self>, caller: &Caller) -> String {
         let auth = self.access.authenticate(caller).await;
         let this = self.clone();
@@ -46,6 +50,7 @@ impl MetricsService {
             this.sample_cluster();
             this.sample_storage();
             this.sample_clients(&auth);
+            this.sample_naming(&auth);
         };
         self.scrapes.run(move || this.metrics.render(|| sample(&this))).await
     }
@@ -57,10 +62,13 @@ impl MetricsService {
     }
 
     fn top_changes_for(&self, auth: &AuthContext) -> Vec<(ConfigKey, u64)> {
-        // A node without a quorum may have missed a revocation.
-        let knows_rights = self.availability.has_quorum() || auth.reads_all();
-        let top = self.change_counts.top(self.top_changes).into_iter();
-        top.filter(|(key, _)| knows_rights && auth.may_read(key)).collect()
+        let top = self.change_counts.week.top(self.top_changes).into_iter();
+        top.filter(|(key, _)| self.knows_rights(auth) && auth.may_read(key)).collect()
+    }
+
+    /// A node without a quorum may have missed a revocation.
+    fn knows_rights(&self, auth: &AuthContext) -> bool {
+        self.availability.has_quorum() || auth.reads_all()
     }
 
     fn sample_cluster(&self) {
@@ -110,6 +118,33 @@ impl MetricsService {
         set(&gauges.v2_subscribers, stats.listening_streams);
         set(&gauges.pending_pushes, stats.pending_pushes);
         gauges.set_most_changed(self.top_changes_for(auth).into_iter());
+    }
+
+    fn sample_naming(&self, auth: &AuthContext) {
+        let InstanceService { cache, proposer, registrar, sessions, .. } = &*self.instances;
+        let (metrics, registry, stats) = (&self.metrics.naming, cache.committed(), self.subscribers.stats());
+        let (gauges, pollers) = (&metrics.sampled, self.subscribers.pollers.list().len());
+        let counts = || registry.services(&KeyPattern::ANY).map(|(_, service)| service.counts());
+        let in_sessions: usize = counts().map(|counts| counts.in_sessions).sum();
+        set(&gauges.services, registry.service_count());
+        set(&gauges.instances, registry.instance_count());
+        set(&gauges.instances_max, proposer.limits.instances);
+        set(
+            &gauges.unhealthy_services,
+            counts().filter(|counts| counts.all > 0 && counts.healthy == 0).count(),
+        );
+        set(&gauges.publishers[0], registry.instance_count() - in_sessions);
+        set(&gauges.publishers[1], in_sessions);
+        set(&gauges.subscribers[0], pollers);
+        set(&gauges.subscribers[1], stats.subscriptions);
+        set(&gauges.subscriptions, pollers + stats.subscriptions);
+        set(&gauges.pending_pushes, stats.pending_pushes);
+        set(&gauges.is_leader, self.raft.cluster().is_leader());
+        set(&gauges.queued_changes, registrar.queued());
+        set(&gauges.sessions_in_grace, sessions.count_in_grace());
+        set(&gauges.is_provisional, cache.is_provisional());
+        let top = metrics.changes.top(self.top_changes).into_iter();
+        metrics.set_most_changed(top.filter(|(key, _)| self.knows_rights(auth) && auth.may_list(key)));
     }
 }
 

@@ -3,6 +3,8 @@
 pub(crate) mod changes;
 pub(crate) mod exporter;
 pub(crate) mod nacos;
+pub(crate) mod naming;
 pub(crate) mod node;
 pub(crate) mod process;
 pub(crate) mod ranking;
+pub(crate) mod weekly;

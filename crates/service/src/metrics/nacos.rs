@@ -12,11 +12,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-type Labels<const N: usize, Value = &'static str> = [(&'static str, Value); N];
+pub(crate) type Labels<const N: usize, Value = &'static str> = [(&'static str, Value); N];
 type Calls = Family<Labels<5, Text>, Histogram, fn() -> Histogram>;
 type Text = std::borrow::Cow<'static, str>;
 
 pub struct NacosMetrics {
+    pub(crate) monitor: Family<Labels<2>, Gauge>,
     pub reads: DailyCounter,
     pub publishes: DailyCounter,
     pub fuzzy_searches: DailyCounter,
@@ -52,6 +53,10 @@ pub struct DailyCounter {
 }
 
 impl DailyCounter {
+    pub(crate) fn new(env: &Env, count: Gauge) -> Self {
+        Self { env: env.clone(), count, day: today(env).into() }
+    }
+
     pub fn add(&self, count: usize) {
         self.add_on(today(&self.env), count);
     }
@@ -81,7 +86,7 @@ impl NacosMetrics {
 
         let in_config = |name| [("module", "config"), ("name", name)];
         let gauge = |name| monitor.get_or_create_owned(&in_config(name));
-        let daily = |name| DailyCounter { env: env.clone(), count: gauge(name), day: today(env).into() };
+        let daily = |name| DailyCounter::new(env, gauge(name));
         let timer = |name| Timer(timers.get_or_create_owned(&in_config(name)));
         let counter = |name| failures.get_or_create_owned(&in_config(name));
         Self {
@@ -115,6 +120,7 @@ impl NacosMetrics {
                 "Changes this week to the configs that change most",
                 Family::default(),
             ),
+            monitor: monitor.clone(),
         }
     }
 
@@ -139,11 +145,11 @@ impl NacosMetrics {
         }
     }
 
-    pub fn count_grpc(&self, request: &'static str, error_code: u16, took: Duration) {
+    pub fn count_grpc(&self, module: &'static str, request: &'static str, error_code: u16, took: Duration) {
         let is_success = error_code == 0;
         let labels = [
             ("errorCode", if is_success { "0".into() } else { error_code.to_string().into() }),
-            ("module", if request.starts_with("Config") { "config" } else { "internal" }.into()),
+            ("module", module.into()),
             ("requestClass", request.into()),
             ("success", if is_success { "true" } else { "false" }.into()),
             ("throwableClass", "None".into()),
@@ -177,7 +183,7 @@ impl NacosMetrics {
 }
 
 /// The Prometheus library does not escape label values.
-fn escaped(text: &str) -> String {
+pub(crate) fn escaped(text: &str) -> String {
     text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
 }
 

@@ -11,12 +11,14 @@ use prometheus_client::metrics::info::Info;
 use prometheus_client::registry::Registry;
 
 use crate::metrics::nacos::NacosMetrics;
+use crate::metrics::naming::NamingMetrics;
 use crate::metrics::process;
 
 pub struct NodeMetrics {
     env: Env,
     pub raft: Arc<raft::Metrics>,
     pub nacos: NacosMetrics,
+    pub naming: NamingMetrics,
     pub sampled: Sampled,
     pub push_delay_seconds: Timer,
     pub push_retries: Counter,
@@ -116,11 +118,13 @@ impl NodeMetrics {
         let mut registry = Registry::default();
         registry.register_collector(Box::new(process::Process));
         let nacos = NacosMetrics::new(&env, &mut registry);
+        let naming = NamingMetrics::new(&env, &mut registry, &nacos);
         let r = registry.sub_registry_with_prefix("raftconf");
         r.register("build", "The release that runs", Info::new([("release", env!("CARGO_PKG_VERSION"))]));
         Self {
             raft: raft::Metrics::new(r, nacos.peer_errors.clone()).into(),
             nacos,
+            naming,
             env,
             sampled: Sampled::new(r),
             push_delay_seconds: register_timer(
@@ -165,6 +169,7 @@ impl NodeMetrics {
         let (registry, mut text) = (self.registry.lock(), String::new());
         sample();
         self.nacos.reset_daily_counters();
+        self.naming.roll_over();
         prometheus_client::encoding::text::encode(&mut text, &registry).expect("a string takes any text");
         text
     }

@@ -9,7 +9,7 @@ use super::fixture::{Node, write};
 use super::format::entries_of_every_kind;
 use crate::{BackupWriter, check_backup_record, keys, read_accounts};
 
-fn backup_of(node: &Node) -> Vec<u8> {
+pub fn backup_of(node: &Node) -> Vec<u8> {
     let mut writer = BackupWriter::new(node.view().0, BackupSource::default()).unwrap();
     std::iter::from_fn(|| writer.next_bytes().unwrap()).flatten().collect()
 }
@@ -30,7 +30,7 @@ async fn with_every_kind() -> Node {
     node
 }
 
-fn restore_commands(file: &[u8], chunks: u32) -> [Command; 2] {
+pub fn restore_commands(file: &[u8], chunks: u32) -> [Command; 2] {
     let records = read(file, 7).unwrap().into_iter().map(|(key, value)| (key.into(), value.into())).collect();
     let txn = TxnId(1);
     [

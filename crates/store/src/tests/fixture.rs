@@ -9,6 +9,7 @@ use base::engine::{Engine, KeyValue, Order};
 use base::env::Env;
 use model::auth::Accounts;
 use model::config::{Change, Operation, Origin, Write};
+use model::naming::Registry;
 use model::{ClusterSettings, Command, ConsistencyCheckId};
 use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
@@ -18,15 +19,21 @@ use tempfile::TempDir;
 
 use crate::data_dir::DataDirError;
 use crate::{
-    AuthObserver, ClusterObserver, ConfigObserver, ConfigView, DataDir, Format, Inspected, NodeStorage,
-    Observers, RocksEngine, StateView, Store, StoreMachine,
+    AuthObserver, ClusterObserver, ConfigObserver, ConfigView, DataDir, Format, Inspected, NamingObserver,
+    NodeStorage, Observers, RocksEngine, StateView, Store, StoreMachine,
 };
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Keeps the changes to configs that the state machine reports.
+/// Keeps the changes to configs that the state machine reports, and the last registry.
 #[derive(Default)]
-pub struct Recorder(pub Mutex<Vec<Change>>);
+pub struct Recorder(pub Mutex<Vec<Change>>, pub Mutex<Registry>);
+
+impl NamingObserver for Recorder {
+    fn registry_changed(&self, registry: &Registry) {
+        *self.1.lock() = registry.clone();
+    }
+}
 
 impl ConfigObserver for Recorder {
     fn configs_changed(&self, changes: &[Change]) {
@@ -69,8 +76,12 @@ impl Node {
     pub fn open(dir: TempDir) -> Self {
         let NodeStorage { engine, local: storage } = open_storage(dir.path()).unwrap();
         let (store, changes) = (Store::new(engine.clone()), Arc::<Recorder>::default());
-        let observers =
-            Observers { configs: vec![changes.clone()], auth: changes.clone(), cluster: changes.clone() };
+        let observers = Observers {
+            configs: vec![changes.clone()],
+            naming: changes.clone(),
+            auth: changes.clone(),
+            cluster: changes.clone(),
+        };
         let machine = Arc::new(StoreMachine::open(Env::system(), store.clone(), observers).unwrap());
         let (log, applier) = raft::testing::open(storage.clone(), machine.clone()).unwrap();
         Self { engine, storage, store, machine, log, applier, changes, dir }

@@ -13,6 +13,7 @@ mod history;
 mod key_spaces;
 mod log;
 mod migration;
+mod naming;
 mod requests;
 mod state;
 mod txn;

@@ -10,8 +10,10 @@ mod error;
 mod extract;
 mod feed;
 mod folders;
+mod instances;
 mod namespaces;
 mod outage;
+mod services;
 mod transfer;
 
 use std::sync::Arc;
@@ -66,6 +68,21 @@ fn v1() -> OpenApiRouter<Arc<Services>> {
         .routes(routes!(changes::abort_canary))
         .routes(routes!(transfer::export))
         .routes(routes!(transfer::import))
+        .routes(routes!(services::list_services))
+        .routes(routes!(
+            services::read_service,
+            services::create_service,
+            services::change_service,
+            services::remove_service
+        ))
+        .routes(routes!(services::list_subscribers))
+        .routes(routes!(services::list_events))
+        .routes(routes!(
+            instances::register_instance,
+            instances::override_instance,
+            instances::remove_instance
+        ))
+        .routes(routes!(instances::set_health))
         .routes(routes!(namespaces::list_namespaces, namespaces::create_namespace))
         .routes(routes!(namespaces::rename_namespace, namespaces::remove_namespace))
         .routes(routes!(namespaces::set_quota))

@@ -14,7 +14,7 @@ use model::config::NamespaceId;
 use ring::digest::{SHA256, digest};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use service::{ChangeMeta, Services, UiPermissions};
+use service::{ChangeMeta, NamespaceChoice, Services, UiPermissions};
 use subtle::ConstantTimeEq;
 
 use super::cookies::CookieName;
@@ -99,6 +99,20 @@ impl RequestContext {
 
     pub fn set_cookie(&self, name: CookieName, value: &str) -> [(HeaderName, String); 1] {
         name.set(value, self.is_secure)
+    }
+
+    /// Returns the namespace to list. If none is `asked` for, it is the one that was listed last, or else the first
+    /// choice.
+    pub fn chosen_namespace(
+        &self,
+        asked: &str,
+        choices: &[NamespaceChoice],
+    ) -> Result<NamespaceId, PageError> {
+        let last = choices.iter().find(|choice| Some(&choice.id) == self.namespace.as_ref());
+        match last.or(choices.first()) {
+            Some(choice) if asked.is_empty() => Ok(choice.id.clone()),
+            _ => Ok(NamespaceId::new(asked)?),
+        }
     }
 
     pub fn must_log_in(&self) -> bool {

@@ -127,6 +127,7 @@ fn error_page(cx: &RequestContext, error: &PageError) -> Page {
 fn layout(cx: &RequestContext, Page { section, title, body }: &Page, is_get: bool) -> Markup {
     let sections = [
         (Section::Configs, "./", cx.t("Configs", "配置"), true),
+        (Section::Services, "services", cx.t("Services", "服务"), cx.may.list_services()),
         (Section::Namespaces, "namespaces", cx.t("Namespaces", "命名空间"), true),
         (Section::Cluster, "cluster", cx.t("Cluster", "集群"), true),
         (

@@ -28,8 +28,8 @@ use axum::routing::{MethodRouter, get, post};
 use service::Services;
 
 use self::pages::{
-    accounts, canary, cluster, compare, config, configs, editor, history, namespaces, rollback, rollout,
-    session, transfer,
+    accounts, canary, cluster, compare, config, configs, editor, history, namespaces, naming, rollback,
+    rollout, session, transfer,
 };
 
 pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
@@ -50,6 +50,15 @@ pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
         .route("/console/import", get(transfer::import_form).post(transfer::import))
         .route("/console/export", get(transfer::export_form))
         .route("/console/export.zip", get(transfer::export))
+        .route("/console/services", get(naming::services::list))
+        .route("/console/service", get(naming::instances::list))
+        .route("/console/instance", post(naming::instances::change))
+        .route("/console/subscribers", get(naming::subscribers::list))
+        .route("/console/service-events", get(naming::events::list))
+        .route("/console/service-settings", get(naming::settings::show).post(naming::settings::set_threshold))
+        .route("/console/health-check", post(naming::settings::set_check))
+        .route("/console/new-service", get(naming::settings::creation_form).post(naming::settings::create))
+        .route("/console/remove-service", post(naming::settings::remove))
         .route("/console/cluster", get(cluster::show))
         .route("/console/namespaces", get(namespaces::list))
         .route("/console/namespace", get(namespaces::open).post(namespaces::save))

@@ -9,6 +9,7 @@ use maud::Markup;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Section {
     Configs,
+    Services,
     Namespaces,
     Cluster,
     Accounts,

@@ -9,14 +9,13 @@ use std::str::FromStr;
 use anyhow::Result;
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use client::types::{Namespaces, NewChange, NewRelease, TypeName};
+use client::types::{NewChange, NewRelease, TypeName};
 use client::{Client, Exit};
 use model::ValidationError;
-use model::config::{
-    ConfigKey, ConfigType, Content, KeyPattern, NamespaceId, Pattern, PublishPatch, UnknownNamespace,
-};
+use model::config::{ConfigKey, ConfigType, Content, KeyPattern, NamespaceId, Pattern, PublishPatch};
 use serde_json::{Value, json};
 
+use crate::commands::namespaces::check_namespace;
 use crate::folder::{Layout, read_content, scope_parts};
 use crate::terminal::eprint_line;
 
@@ -56,19 +55,12 @@ impl fmt::Display for Scope {
 }
 
 impl Scope {
-    /// Fails if the scope names one namespace and that is probably a typo. Writes follow the same rule.
+    /// Fails if the scope names one namespace and that is probably a typo.
     pub async fn check_namespace(&self, client: &Client) -> Result<()> {
-        let Pattern::Exact(id) = &self.keys.namespace else {
-            return Ok(());
-        };
-        let Namespaces { namespaces } = client.get("/namespaces", Value::Null).await?;
-        let is_any_created = namespaces.iter().any(|one| one.created && one.id != NamespaceId::DEFAULT);
-        if !is_any_created || id == NamespaceId::DEFAULT || namespaces.iter().any(|one| one.id == *id) {
-            return Ok(());
+        match &self.keys.namespace {
+            Pattern::Exact(id) => check_namespace(client, id).await,
+            _ => Ok(()),
         }
-        let known: Vec<_> =
-            namespaces.into_iter().map(|one| (NamespaceId::from_stored(&one.id), one.name)).collect();
-        Err(Exit::NotFound.because(UnknownNamespace::among(NamespaceId::from_stored(id), &known)))
     }
 
     /// Adds the scope's parameters to `query`.

@@ -20,10 +20,10 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::config::dump::cache::ConfigCache;
 use crate::config::push::outbox::{AccessFilter, Notification, Outbox, differs};
-use crate::config::push::quota::{ListenPermit, ListenQuota, TooManyListens};
 use crate::config::push::recent_pollers::RecentPollers;
-use crate::config::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit, Watches};
 use crate::metrics::node::NodeMetrics;
+use crate::push::quota::{ListenPermit, ListenQuota, TooManyListens};
+use crate::push::watches::{KeyEvent, SyncKind, Watch, WatchDelta, WatchLimit, Watches};
 
 /// This many outboxes take some tens of milliseconds to update. Each change may concern each client.
 const QUICK_UPDATES_MAX: usize = 20_000;
@@ -71,7 +71,8 @@ pub struct WatchHub {
     watchers: Mutex<ClientsById>,
     recent_pollers: Mutex<RecentPollers>,
     last_client_id: AtomicU64,
-    quota: ListenQuota,
+    /// Subscriptions to services share it.
+    pub quota: ListenQuota,
 }
 
 type ClientsById = HashMap<u64, Arc<Client>>;
@@ -79,7 +80,7 @@ type ClientsById = HashMap<u64, Arc<Client>>;
 struct Client {
     kind: ClientKind,
     outbox: Mutex<Outbox>,
-    watches: Mutex<Watches>,
+    watches: Mutex<Watches<ConfigKey>>,
     wake: Notify,
 }
 
@@ -380,7 +381,8 @@ impl Subscription {
                     outbox.next_due(),
                 )
             };
-            let deltas = self.client.watches.lock().take_deltas(&self.hub.cache, is_allowed);
+            let deltas =
+                self.client.watches.lock().take_deltas(|key| self.hub.cache.has_base(key), is_allowed);
             if !notifications.is_empty() || !deltas.is_empty() {
                 self.hub.metrics.pushes.inc_by(notifications.len() as u64);
                 return PushBatch { notifications, deltas };

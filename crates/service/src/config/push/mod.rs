@@ -6,8 +6,6 @@
 
 pub(crate) mod hub;
 pub(crate) mod outbox;
-pub(crate) mod quota;
 pub(crate) mod recent_pollers;
 #[cfg(test)]
 mod tests;
-pub(crate) mod watches;

@@ -12,8 +12,8 @@ use tokio::time::{Instant, timeout};
 use crate::config::dump::cache::ConfigCache;
 use crate::config::push::hub::{ClientKind, Listen, PushBatch, Subscription, WatchHub};
 use crate::config::push::outbox::Notification;
-use crate::config::push::watches::{SyncKind, Watch};
 use crate::metrics::node::NodeMetrics;
+use crate::push::watches::{SyncKind, Watch};
 
 struct Fixture {
     cache: Arc<ConfigCache>,
@@ -189,7 +189,7 @@ async fn a_watch_reports_nothing_until_compared_and_then_only_net_changes() {
     let fixture = Fixture::new();
     let pushed = async || {
         let batch = timeout(Duration::from_secs(3600), fixture.client.next_pushes(|_, _| true)).await.ok()?;
-        let configs = batch.deltas.iter().flat_map(|delta| &delta.configs);
+        let configs = batch.deltas.iter().flat_map(|delta| &delta.events);
         Some(Vec::from_iter(configs.map(|config| (config.key.data_id().to_owned(), config.exists))))
     };
     let watch = Watch { name: "all".into(), pattern: KeyPattern::ANY };

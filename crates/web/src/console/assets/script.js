@@ -16,7 +16,7 @@ function showLocalTimes(root) {
   }
 }
 
-// Polls the page and replaces its live parts, except those in which the user has typed or selected text.
+// Polls the page and replaces its live parts, except those in which the user has typed, selected or unfolded text.
 async function runLiveRefresh() {
   const offline = document.getElementById("offline");
   for (;;) {
@@ -41,7 +41,8 @@ async function runLiveRefresh() {
 function isInUse(part) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && part.contains(selection.anchorNode);
-  return isSelected || all("input", part).some((input) => input.value !== input.defaultValue);
+  const isUnfolded = part.querySelector("details[open]") !== null;
+  return isSelected || isUnfolded || all("input", part).some((input) => input.value !== input.defaultValue);
 }
 
 function replaceInside(part, fresh) {

@@ -13,7 +13,8 @@ use crate::console::links::{link, link_to};
 use crate::console::page::{Section, page};
 use crate::console::parts;
 use crate::console::parts::{
-    author, empty, field, namespace_select, pager, size, table, time, variant_badge,
+    author, empty, field, namespace_select, pager, search_input, search_pattern, size, table, time,
+    variant_badge,
 };
 
 #[derive(Default, Deserialize)]
@@ -27,20 +28,13 @@ pub struct Search {
 }
 
 impl Search {
-    /// Returns the namespace to list and all that the user may choose. Without one in the query, it is the
-    /// namespace that was listed last, or else the first choice.
+    /// Returns the namespace to list and all that the user may choose.
     pub async fn resolve_namespace(
         &self,
         cx: &RequestContext,
     ) -> Result<(NamespaceId, Vec<NamespaceChoice>), PageError> {
         let choices = cx.services.namespaces.namespace_choices(&cx.caller).await?;
-        let default =
-            choices.iter().find(|choice| Some(&choice.id) == cx.namespace.as_ref()).or(choices.first());
-        let id = match default {
-            Some(choice) if self.namespace.is_empty() => choice.id.clone(),
-            _ => NamespaceId::new(&self.namespace)?,
-        };
-        Ok((id, choices))
+        Ok((cx.chosen_namespace(&self.namespace, &choices)?, choices))
     }
 
     pub fn filter(&self, namespace: &NamespaceId) -> Filter {
@@ -69,22 +63,12 @@ impl Search {
         namespace: &NamespaceId,
         choices: &[NamespaceChoice],
     ) -> Markup {
-        let input = |name, value: &str, hint| html! { input type="search" name=(name) value=(value) placeholder=(hint) spellcheck="false"; };
         html! {
             span data-submits { (field(cx.t("Namespace", "命名空间"), namespace_select("namespace", choices, namespace))) }
-            (field("Data ID", input("data_id", &self.data_id, cx.t("Any part, or *.yaml", "任意部分，或 *.yaml"))))
-            (field(cx.t("Group", "分组"), input("group", &self.group, cx.t("Name, or SHOP_*", "名称，或 SHOP_*"))))
-            (field(cx.t("Content", "内容"), input("content", &self.content, cx.t("Any text", "任意文本"))))
+            (field("Data ID", search_input("data_id", &self.data_id, cx.t("Any part, or *.yaml", "任意部分，或 *.yaml"))))
+            (field(cx.t("Group", "分组"), search_input("group", &self.group, cx.t("Name, or SHOP_*", "名称，或 SHOP_*"))))
+            (field(cx.t("Content", "内容"), search_input("content", &self.content, cx.t("Any text", "任意文本"))))
         }
-    }
-}
-
-/// Makes a pattern from a search field. Text without a `*` is wrapped in `padding`.
-fn search_pattern(text: &str, padding: &str) -> Pattern {
-    match text.trim() {
-        "" => Pattern::Any,
-        text if text.contains('*') => Pattern::with_wildcards(text),
-        text => Pattern::with_wildcards(&[padding, text, padding].concat()),
     }
 }
 

@@ -11,6 +11,7 @@ mod editor_form;
 mod editor_view;
 pub mod history;
 pub mod namespaces;
+pub mod naming;
 mod review;
 pub mod rollback;
 pub mod rollout;

@@ -11,7 +11,7 @@ use crate::console::context::{PageQuery, RequestContext};
 use crate::console::error::PageResult;
 use crate::console::links::link_to;
 use crate::console::page::{Section, page};
-use crate::console::parts::{Tab, config_heading, empty, table, tabs, variant_badge};
+use crate::console::parts::{Tab, config_heading, empty, silent_nodes, table, tabs, variant_badge};
 use crate::console::version::VersionRef;
 
 const LISTED_MAX: usize = 200;
@@ -47,15 +47,13 @@ fn listeners(
     cx: &RequestContext,
     rollout @ Rollout { listens, current, listed, silent, .. }: &Rollout,
 ) -> Markup {
-    let (all, silent) = (cx.language.count(*listens, ["client", "clients", "个客户端"]), silent.join(", "));
+    let all = cx.language.count(*listens, ["client", "clients", "个客户端"]);
     let headings = cx.t(
         ["Application", "State", "Fetched", "Address", "Node", "SDK"],
         ["应用", "状态", "已拉取", "地址", "节点", "SDK"],
     );
     html! {
-        @if !silent.is_empty() {
-            div.notice.warm { (cx.t(format!("No answer from {silent}. The clients there are not shown."), format!("{silent} 无响应，其上的客户端未显示。"))) }
-        }
+        (silent_nodes(cx, silent))
         @if *listens == 0 {
             (empty(cx.t("No client is listening", "没有客户端在监听"), html! {
                 p { (cx.t("An application appears here once its SDK adds a listener for this config.", "应用的 SDK 为此配置添加监听后，就会显示在这里。")) }

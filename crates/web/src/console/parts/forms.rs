@@ -3,7 +3,7 @@ use std::str::FromStr;
 use axum::response::Response;
 use maud::{Markup, html};
 use model::FailureKind;
-use model::config::NamespaceId;
+use model::config::{NamespaceId, Pattern};
 use service::NamespaceChoice;
 
 use crate::console::context::RequestContext;
@@ -44,6 +44,19 @@ pub fn namespace_select(name: &str, choices: &[NamespaceChoice], chosen: &Namesp
                 }
             }
         }
+    }
+}
+
+pub fn search_input(name: &str, value: &str, hint: &str) -> Markup {
+    html! { input type="search" name=(name) value=(value) placeholder=(hint) spellcheck="false"; }
+}
+
+/// Makes a pattern from a search field. Text without a `*` is wrapped in `padding`.
+pub fn search_pattern(text: &str, padding: &str) -> Pattern {
+    match text.trim() {
+        "" => Pattern::Any,
+        text if text.contains('*') => Pattern::with_wildcards(text),
+        text => Pattern::with_wildcards(&[padding, text, padding].concat()),
     }
 }
 

@@ -12,7 +12,10 @@ use model::config::{Audience, ChangeKind, Intent, Origin, Page, Paging, VariantN
 
 pub use self::code::code;
 pub use self::diff::{render_diff, render_diff_blocking};
-pub use self::forms::{confirm_page, field, hidden, message_field, namespace_select, number, post_form};
+pub use self::forms::{
+    confirm_page, field, hidden, message_field, namespace_select, number, post_form, search_input,
+    search_pattern,
+};
 pub use self::heading::{Tab, config_heading, tabs};
 pub use self::impact::impact;
 pub use self::metadata::{Metadata, metadata_changes};
@@ -22,9 +25,14 @@ use super::links::link;
 
 const PAGE_SIZE: usize = 50;
 
-/// The time of a change in UTC. The script converts it to the browser's time zone.
 pub fn time(origin: &Origin) -> Markup {
-    html! { time datetime=(format!("{:.0}", origin.time())) { (origin.time().strftime("%F %T UTC")) } }
+    time_at(origin.time_ms)
+}
+
+/// A time in UTC. The script converts it to the browser's time zone.
+pub fn time_at(time_ms: u64) -> Markup {
+    let time = model::timestamp(time_ms);
+    html! { time datetime=(format!("{time:.0}")) { (time.strftime("%F %T UTC")) } }
 }
 
 pub fn author(origin: &Origin) -> &str {
@@ -76,6 +84,16 @@ pub fn change_kind(language: Language, kind: &ChangeKind) -> Markup {
             ChangeKind::Recorded(Intent::AbortCanary) => (language.t("Aborted", "终止")),
             ChangeKind::Recorded(Intent::RollBackTo(to)) => { (language.t("Rolled back to revision ", "回滚到版本 ")) (to) },
             ChangeKind::Recorded(Intent::RollBackRelease(release)) => { (language.t("Rolled back the release ", "回滚发布 ")) (release) },
+        }
+    }
+}
+
+/// Warns that a list of clients is incomplete, if it is.
+pub fn silent_nodes(cx: &RequestContext, nodes: &[String]) -> Markup {
+    let silent = nodes.join(", ");
+    html! {
+        @if !nodes.is_empty() {
+            div.notice.warm { (cx.t(format!("No answer from {silent}. The clients there are not shown."), format!("{silent} 无响应，其上的客户端未显示。"))) }
         }
     }
 }

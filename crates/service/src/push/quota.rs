@@ -1,13 +1,14 @@
-//! Limits the number and the memory of the keys that are listened to or watched on a node.
+//! Limits the number and the memory of the keys that are listened to, subscribed to or watched on a node.
 
 use std::sync::Arc;
 
 use base::budget::{Budget, ListenMemory, OverBudget, Pool, Reservation};
-use model::config::ConfigKey;
+use model::config::Key;
 
 /// The approximate size of a listen without its key.
 const LISTEN_BYTES: usize = 352;
 
+#[derive(Clone)]
 pub struct ListenQuota {
     keys: Arc<Pool>,
     keys_max: usize,
@@ -52,7 +53,7 @@ impl ListenPermit {
         Ok(self.memory.add(bytes).inspect_err(|_| self.keys.shrink_to(before))?)
     }
 
-    pub fn remove(&mut self, key: &ConfigKey) {
+    pub fn remove(&mut self, key: &impl Key) {
         self.keys.shrink_to(self.len().saturating_sub(1));
         self.memory.remove(LISTEN_BYTES + key.joined().len());
     }
@@ -60,7 +61,7 @@ impl ListenPermit {
 
 #[derive(Debug, thiserror::Error)]
 pub enum TooManyListens {
-    #[error("one connection can listen to at most {} configs; use several clients", Self::LIMIT)]
+    #[error("one connection can listen to at most {} configs or services; use several clients", Self::LIMIT)]
     OnConnection,
     #[error("this node has as many listens as its --max-listens allows; use another node")]
     OnNode,

@@ -1,14 +1,13 @@
-//! One client's fuzzy watches, which report the configs that appear or disappear under a key pattern.
+//! One client's fuzzy watches, which report the configs or services that appear or disappear under a key pattern.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::Arc;
 
 use model::auth::Caller;
-use model::config::{ConfigKey, KeyPattern};
+use model::config::{ConfigKey, Key, KeyPattern};
 
-use crate::config::dump::cache::ConfigCache;
-use crate::config::push::outbox::AccessFilter;
-use crate::config::push::quota::{ListenPermit, TooManyListens};
+use crate::push::quota::{ListenPermit, TooManyListens};
 
 /// A pattern, and the client's own name for it.
 #[derive(Debug, Clone)]
@@ -22,7 +21,7 @@ pub enum WatchLimit {
     #[error("one connection can watch at most {} patterns; cancel some", Self::PATTERNS_MAX)]
     Patterns,
     #[error(
-        "the pattern matches over {} configs, and only that many are reported; narrow it",
+        "the pattern matches over {} configs or services, and only that many are reported; narrow it",
         Self::MATCHES_MAX
     )]
     Matches,
@@ -36,17 +35,17 @@ impl WatchLimit {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct KeyEvent {
-    pub key: ConfigKey,
+pub struct KeyEvent<K = ConfigKey> {
+    pub key: K,
     pub exists: bool,
 }
 
-/// Where the configs that match a watch differ from those that the client knows of.
+/// Where the keys that match a watch differ from those that the client knows of.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct WatchDelta {
+pub struct WatchDelta<K = ConfigKey> {
     pub watch: Arc<str>,
     pub kind: SyncKind,
-    pub configs: Vec<KeyEvent>,
+    pub events: Vec<KeyEvent<K>>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,22 +56,27 @@ pub enum SyncKind {
     Change,
 }
 
-#[derive(Default)]
-pub struct Watches(HashMap<Arc<str>, WatchState>);
+pub struct Watches<K>(HashMap<Arc<str>, WatchState<K>>);
 
-struct WatchState {
+impl<K> Default for Watches<K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
+}
+
+struct WatchState<K> {
     caller: Caller,
     pattern: KeyPattern,
-    known: HashSet<ConfigKey>,
+    known: HashSet<K>,
     /// The keys for which `known` may be wrong.
-    unconfirmed: BTreeSet<ConfigKey>,
+    unconfirmed: BTreeSet<K>,
     /// `None` until the matches have been read behind a read barrier.
     kind: Option<SyncKind>,
     /// Covers the most keys that the watch has had since it was last renewed.
     permit: ListenPermit,
 }
 
-impl Watches {
+impl<K: Key + Clone + Ord + Hash> Watches<K> {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -82,7 +86,7 @@ impl Watches {
         &mut self,
         caller: Caller,
         Watch { name, pattern }: Watch,
-        known: HashSet<ConfigKey>,
+        known: HashSet<K>,
         mut permit: ListenPermit,
     ) -> Result<(), WatchLimit> {
         self.0.remove(&name);
@@ -91,7 +95,7 @@ impl Watches {
         }
         let known: HashSet<_> =
             known.into_iter().filter(|key| pattern.matches(key)).take(WatchLimit::MATCHES_MAX).collect();
-        permit.add(known.iter().map(ConfigKey::joined).chain([&*name]))?;
+        permit.add(known.iter().map(K::joined).chain([&*name]))?;
         let unconfirmed = known.iter().cloned().collect();
         self.0.insert(name, WatchState { caller, pattern, known, unconfirmed, kind: None, permit });
         Ok(())
@@ -102,11 +106,9 @@ impl Watches {
     }
 
     /// `matches` must have been read behind a barrier, after the watch was added.
-    pub fn compare(&mut self, name: &str, matches: Vec<ConfigKey>, kind: SyncKind) -> Result<(), WatchLimit> {
+    pub fn compare(&mut self, name: &str, matches: Vec<K>, kind: SyncKind) -> Result<(), WatchLimit> {
         if let Some(state) = self.0.get_mut(name) {
-            state
-                .permit
-                .add(matches.iter().filter(|key| !state.known.contains(key)).map(ConfigKey::joined))?;
+            state.permit.add(matches.iter().filter(|key| !state.known.contains(key)).map(K::joined))?;
             state.unconfirmed.extend(matches);
             state.kind = Some(kind);
         }
@@ -114,7 +116,7 @@ impl Watches {
     }
 
     /// A key that is created and removed between two pushes is not reported.
-    pub fn changed(&mut self, KeyEvent { key, exists }: &KeyEvent) {
+    pub fn changed(&mut self, KeyEvent { key, exists }: &KeyEvent<K>) {
         for state in self.0.values_mut().filter(|state| state.pattern.matches(key)) {
             if state.known.contains(key) == *exists {
                 state.unconfirmed.remove(key);
@@ -124,33 +126,41 @@ impl Watches {
         }
     }
 
-    pub fn take_deltas(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<WatchDelta> {
+    pub fn take_deltas(
+        &mut self,
+        exists: impl Fn(&K) -> bool,
+        is_allowed: impl Fn(&Caller, &K) -> bool,
+    ) -> Vec<WatchDelta<K>> {
         let deltas = self.0.iter_mut().filter_map(|(name, state)| {
             let kind = std::mem::replace(state.kind.as_mut()?, SyncKind::Change);
-            let configs = state.take_events(cache, is_allowed);
-            (kind == SyncKind::Start || !configs.is_empty()).then(|| WatchDelta {
+            let events = state.take_events(&exists, &is_allowed);
+            (kind == SyncKind::Start || !events.is_empty()).then(|| WatchDelta {
                 watch: name.clone(),
                 kind,
-                configs,
+                events,
             })
         });
         deltas.collect()
     }
 }
 
-impl WatchState {
+impl<K: Key + Clone + Ord + Hash> WatchState<K> {
     /// A key that exceeds the quota is reported when the client renews the watch.
-    fn reserve_for(&mut self, key: &ConfigKey) -> bool {
+    fn reserve_for(&mut self, key: &K) -> bool {
         let keys = self.known.len() + self.unconfirmed.len();
         keys < 2 * WatchLimit::MATCHES_MAX
             && (keys + 1 < self.permit.len() || self.permit.add([key.joined()]).is_ok())
     }
 
-    fn take_events(&mut self, cache: &ConfigCache, is_allowed: impl AccessFilter) -> Vec<KeyEvent> {
+    fn take_events(
+        &mut self,
+        exists: impl Fn(&K) -> bool,
+        is_allowed: impl Fn(&Caller, &K) -> bool,
+    ) -> Vec<KeyEvent<K>> {
         let unconfirmed =
             std::mem::take(&mut self.unconfirmed).into_iter().filter(|key| is_allowed(&self.caller, key));
-        let actual = unconfirmed.map(|key| KeyEvent { exists: cache.has_base(&key), key });
-        let is_change = |KeyEvent { key, exists }: &KeyEvent| match exists {
+        let actual = unconfirmed.map(|key| KeyEvent { exists: exists(&key), key });
+        let is_change = |KeyEvent { key, exists }: &KeyEvent<K>| match exists {
             true => self.known.len() < WatchLimit::MATCHES_MAX && self.known.insert(key.clone()),
             false => self.known.remove(key),
         };

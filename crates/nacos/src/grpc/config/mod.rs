@@ -1,0 +1,4 @@
+//! The requests and pushes of configs.
+
+pub mod calls;
+pub mod pushes;

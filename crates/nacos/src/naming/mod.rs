@@ -1,0 +1,5 @@
+//! The JSON and the paging of service discovery, for both protocols.
+
+pub mod hosts;
+pub mod instance;
+pub mod names;
