@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::authority::IssuedCert;
 use crate::config::GROUP;
+use crate::naming::{InstanceList, PROVIDER_IP};
 use crate::wait::{WAIT_TIMEOUT, eventually};
 
 const CONFIGS: &str = "/nacos/v1/cs/configs";
@@ -130,6 +131,49 @@ impl Http {
     /// A removal that must succeed.
     pub async fn remove(&self, data_id: &str) -> Result<()> {
         expect_true(Reply::to(self.config("DELETE", data_id)).await?)
+    }
+
+    /// A request to a v1 route of service discovery, to which the caller can add parameters.
+    pub fn service(&self, method: &str, path: &str, service: &str) -> RequestBuilder {
+        self.request(method, &format!("/nacos/v1/ns{path}"))
+            .query(&[("serviceName", format!("{GROUP}@@{service}"))])
+    }
+
+    /// The same for a route at or under `/instance`.
+    pub fn instance(&self, method: &str, path: &str, service: &str, port: u16) -> RequestBuilder {
+        self.service(method, &format!("/instance{path}"), service)
+            .query(&[("ip", PROVIDER_IP), ("port", &port.to_string())])
+    }
+
+    /// A registration that must succeed.
+    pub async fn register(&self, service: &str, port: u16, fields: &[(&str, &str)]) -> Result<()> {
+        Reply::to(self.instance("POST", "", service, port).form(fields)).await?.ok().map(drop)
+    }
+
+    /// A light beat.
+    pub async fn beat(&self, service: &str, port: u16) -> Result<Reply> {
+        Reply::to(self.instance("PUT", "/beat", service, port)).await
+    }
+
+    pub async fn query_instances(&self, service: &str) -> Result<Reply> {
+        Reply::to(self.service("GET", "/instance/list", service)).await
+    }
+
+    /// A query that must get a fresh answer.
+    pub async fn instances(&self, service: &str) -> Result<InstanceList> {
+        let reply = self.query_instances(service).await?;
+        ensure!(!reply.is_stale(), "the answer is marked stale");
+        Ok(serde_json::from_str(&reply.ok()?)?)
+    }
+
+    /// Waits until exactly the instances with these ports are healthy.
+    pub async fn await_ports(&self, service: &str, ports: &[u16]) -> Result<()> {
+        eventually("a list of instances", async || {
+            let listed = self.instances(service).await?.healthy_ports();
+            ensure!(listed == ports, "{service} has the ports {listed:?}, and not {ports:?}");
+            Ok(())
+        })
+        .await
     }
 
     pub async fn cluster(&self) -> Result<Value> {

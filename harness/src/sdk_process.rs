@@ -39,6 +39,11 @@ impl SdkProcess {
         Self::start("python", command, servers, settings).await
     }
 
+    pub async fn python_for_naming(servers: &[String], settings: Value) -> Result<Self> {
+        let command = python("SDK_PYTHON", include_str!("../../tests/clients/python/sdk_naming.py"))?;
+        Self::start("python", command, servers, settings).await
+    }
+
     /// The 1.x release, which uses HTTP and long polls.
     pub async fn python_1x(servers: &[String], settings: Value) -> Result<Self> {
         let command = python("POLLING_SDK_PYTHON", include_str!("../../tests/clients/python/sdk_1x.py"))?;

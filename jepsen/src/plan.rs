@@ -85,6 +85,14 @@ pub enum NegativeControl {
     RepeatingFeed,
     /// Each retry of a write has a stamp of its own.
     RestampedRetry,
+    /// The nodes run in `local` mode, and the clients of service discovery ignore the stale mark.
+    StaleList,
+    /// Providers do not register again after they have reconnected.
+    NoRedo,
+    /// A provider that has ended leaves its connection open, and goes on answering probes.
+    UndeadProvider,
+    /// Subscribers drop every push.
+    DroppedLists,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,7 +137,16 @@ impl NegativeControl {
             Self::SplitRelease => Checker::WholeReleases,
             Self::SkippingFeed | Self::RepeatingFeed => Checker::UnbrokenFeed,
             Self::RestampedRetry => Checker::Once,
+            Self::StaleList => Checker::ListedAtOnce,
+            Self::NoRedo => Checker::LiveProvidersStay,
+            Self::UndeadProvider => Checker::DeadProvidersGo,
+            Self::DroppedLists => Checker::SubscribersConverge,
         }
+    }
+
+    /// Whether its checker needs the calm time at the end of a run.
+    pub fn needs_calm(self) -> bool {
+        matches!(self, Self::NoRedo | Self::UndeadProvider | Self::DroppedLists)
     }
 }
 
@@ -146,10 +163,11 @@ impl Scenario {
             Self::Family(Family::Mixed) => FOREGROUNDS.concat(),
             Self::Compose => [PARTITIONS, FAILOVERS].concat(),
             Self::Single(fault) => vec![fault],
-            Self::Control(NoBarrier) => vec![LeaderCutOff],
+            Self::Control(NoBarrier | StaleList) => vec![LeaderCutOff],
             Self::Control(NoSync) => vec![PowerLoss],
             Self::Control(RestampedRetry) => vec![LostAnswer],
-            Self::Control(DroppedPush) => vec![SlowDisk],
+            Self::Control(DroppedPush | UndeadProvider | DroppedLists) => vec![SlowDisk],
+            Self::Control(NoRedo) => vec![KillAll],
             Self::Control(SplitRelease | SkippingFeed | RepeatingFeed) => vec![KillFollower],
         }
     }

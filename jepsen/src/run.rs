@@ -10,6 +10,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use promises::check::{self, Verdict, listeners, recovery};
 use promises::history::{Checker, History};
+use promises::naming::calls::GRACE;
 use promises::operation::{Answer, ClientId};
 
 use crate::env::{Environment, NetnsEnv, Switch};
@@ -27,13 +28,14 @@ const VERBOSITY: &str = "info,raftconf_raft=debug,raftconf_store=debug";
 const VIOLATIONS_PRINTED: usize = 8;
 
 pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
-    let mode = if plan.control() == Some(NegativeControl::NoBarrier) {
+    let mode = if matches!(plan.control(), Some(NegativeControl::NoBarrier | NegativeControl::StaleList)) {
         "local".into()
     } else {
         plan.mode.to_string()
     };
     let mut flags =
         vec![format!("--read-mode={mode}"), format!("--verbosity={VERBOSITY}"), "--verify-every=3s".into()];
+    flags.push(format!("--instance-grace={}s", GRACE.as_secs()));
     flags.extend(plan.compacts_constantly().then(|| "--log-keep-entries=50".into()));
     let env = NetnsEnv::build(binary, plan.nodes, &flags, dir)?;
     on(&env, Some(&env), plan, dir).await
@@ -81,6 +83,9 @@ async fn run_workload(ctx: &FaultContext<'_>, plan: &Plan) -> Result<()> {
     // A negative control skips this, because its listeners may never catch up.
     if plan.control().is_none() {
         nemesis.finish().await?;
+    }
+    if plan.control().is_none_or(NegativeControl::needs_calm) {
+        workload.naming.settle().await;
     }
     workload::check_replicas(env, target).await?;
     // This comes after the final reads, which may reveal one more committed release.

@@ -99,6 +99,11 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::ExpiryByOwnClock | Bug::DateByOwnClock => &["expired early"],
         Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
         Bug::EarlyRebuild | Bug::StalledLeaderStays => &["no write has passed"],
+        Bug::EarlyRegistrationAck | Bug::ListWithoutBarrier => &["listed at once:"],
+        Bug::NoGrace | Bug::DeafMemberIgnored => &["live providers stay:"],
+        Bug::EndlessGrace => &["dead providers go:"],
+        Bug::LostPush => &["lacks the last list"],
+        Bug::UnverifiedPush => &["went backwards", "older than one that came before"],
     }
 }
 

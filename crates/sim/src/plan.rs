@@ -29,6 +29,8 @@ pub struct Plan {
 
     pub workers: usize,
     pub listeners: usize,
+    /// Without providers, the run has no service discovery.
+    pub providers: usize,
     /// The longest time between two calls of one worker.
     pub call_interval: Duration,
     /// Whether some configs and releases are large, so that snapshots and writes take several chunks.
@@ -82,6 +84,7 @@ impl Plan {
             tasks_per_step: one_of(rng, &[2, 8, 61, 61]),
             workers: rng.random_range(1..=6),
             listeners: rng.random_range(1..=2),
+            providers: one_of(rng, &[0, 0, 4, 6]),
             call_interval: span_ms(rng, 60.0, 1000.0),
             has_large_values: rng.random_bool(0.05),
             rounds: rng.random_range(2..=4),

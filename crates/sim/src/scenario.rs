@@ -151,6 +151,9 @@ impl Scenario {
         // The writes that `heal_all` has left behind end within this time.
         sleep(TIMEOUT).await;
 
+        if let Some(naming) = &self.clients.naming {
+            naming.settle().await;
+        }
         let lost_target = self.lost.as_ref().map(|lost| &lost.target);
         for target in [target].into_iter().chain(lost_target) {
             within(SETTLE_TIME_MAX, || read_replicas(target))

@@ -20,10 +20,14 @@ impl Client {
 
     /// Connects as a client that reports this address and these labels.
     pub async fn connect_as(http: SocketAddr, client_ip: &str, labels: Value) -> Result<Self> {
+        Self::connect_as_sdk(http, "harness", client_ip, labels).await
+    }
+
+    pub async fn connect_as_sdk(http: SocketAddr, sdk: &str, client_ip: &str, labels: Value) -> Result<Self> {
         let connection = Connection::dial(http).await?;
         connection.call("ServerCheckRequest", json!({})).await?.ok()?;
 
-        let setup = json!({"clientVersion": "harness", "abilityTable": {}, "labels": labels});
+        let setup = json!({"clientVersion": sdk, "abilityTable": {}, "labels": labels});
         let setup = payload(metadata(client_ip, "ConnectionSetupRequest"), serde_json::to_vec(&setup)?);
         let mut stream = connection.open_stream_with(Some(setup)).await?;
         stream.expect("SetupAckRequest").await?;

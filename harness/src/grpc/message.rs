@@ -1,8 +1,10 @@
 use anyhow::{Context, Result, ensure};
 use prost::Message as _;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::pb::{Body, Metadata, Payload};
+use crate::naming::InstanceList;
 
 /// A reply or a push.
 #[derive(Debug, Clone, PartialEq)]
@@ -29,6 +31,11 @@ impl Message {
     pub fn ok(self) -> Result<Self> {
         ensure!(self.body["resultCode"] == 200, "{} {}", self.kind, self.body);
         Ok(self)
+    }
+
+    pub fn instance_list(&self) -> Result<InstanceList> {
+        InstanceList::deserialize(&self.body["serviceInfo"])
+            .with_context(|| format!("{} {}", self.kind, self.body))
     }
 
     /// The data ids that the reply to a listen reports as changed.

@@ -15,10 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::fault::Fault;
 use crate::feed::Delivery;
+use crate::naming::calls::{InstanceId, NamingHistory};
 use crate::operation::{Answer, Key, NodeIndex, Operation, Time, Value, seconds};
 use crate::release::{BatchRead, Release};
 
-/// The first nine check the promises of `docs/promises.md`.
+/// All but the last three check the promises of `docs/promises.md`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantArray)]
 #[serde(rename_all = "kebab-case")]
 pub enum Checker {
@@ -40,6 +41,14 @@ pub enum Checker {
     WholeReleases,
     #[strum(to_string = "unbroken feed")]
     UnbrokenFeed,
+    #[strum(to_string = "listed at once")]
+    ListedAtOnce,
+    #[strum(to_string = "live providers stay")]
+    LiveProvidersStay,
+    #[strum(to_string = "dead providers go")]
+    DeadProvidersGo,
+    #[strum(to_string = "subscribers converge")]
+    SubscribersConverge,
     #[strum(to_string = "recovery")]
     Recovery,
     #[strum(to_string = "no panics")]
@@ -56,6 +65,7 @@ pub struct History {
     pub batch_reads: Vec<BatchRead>,
     /// The events are in order of arrival.
     pub feed: Vec<Delivery>,
+    pub naming: NamingHistory,
     pub injections: Vec<Injection>,
     /// Times from which a majority is up and connected, so that writes must resume.
     pub expected_writes: Vec<Expectation>,
@@ -139,10 +149,11 @@ impl History {
         let releases = self.releases.iter().map(|one| (one.start, serde_json::to_string(one)));
         let batch_reads = self.batch_reads.iter().map(|one| (one.start, serde_json::to_string(one)));
         let feed = self.feed.iter().map(|one| (one.start, serde_json::to_string(one)));
+        let naming = self.naming.calls.iter().map(|one| (one.start, serde_json::to_string(one)));
         let faults = self.injections.iter().map(|one| (one.start, serde_json::to_string(one)));
         let mut file = BufWriter::new(File::create(path)?);
         for (_, line) in
-            chain!(operations, releases, batch_reads, feed, faults).sorted_by_key(|(start, _)| *start)
+            chain!(operations, releases, batch_reads, feed, naming, faults).sorted_by_key(|(start, _)| *start)
         {
             writeln!(file, "{}", line?)?;
         }
@@ -169,6 +180,12 @@ impl Recorder {
 
     pub fn new_value(&self) -> Value {
         Value(self.values.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn new_instance(&self) -> InstanceId {
+        let last = &mut self.history().naming.last_instance;
+        *last += 1;
+        InstanceId(*last)
     }
 
     /// A stamp replaces the timestamp that an SDK sends with a call. Nodes detect retries by address and

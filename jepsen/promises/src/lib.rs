@@ -9,6 +9,7 @@ pub mod fault;
 pub mod feed;
 pub mod generator;
 pub mod history;
+pub mod naming;
 pub mod operation;
 pub mod record;
 pub mod release;

@@ -98,6 +98,8 @@ pub enum ClientId {
     ReleaseWriter(usize),
     BatchReader(usize),
     FeedReader(usize),
+    Provider(usize),
+    Subscriber(usize),
     Nemesis,
     /// Reads everything from every node, once the faults are over.
     FinalReader,
@@ -210,6 +212,8 @@ impl fmt::Display for ClientId {
             Self::ReleaseWriter(number) => write!(f, "release writer {number}"),
             Self::BatchReader(number) => write!(f, "batch reader {number}"),
             Self::FeedReader(number) => write!(f, "feed reader {number}"),
+            Self::Provider(number) => write!(f, "provider {number}"),
+            Self::Subscriber(number) => write!(f, "subscriber {number}"),
             Self::Nemesis => write!(f, "nemesis"),
             Self::FinalReader => write!(f, "final reader"),
         }

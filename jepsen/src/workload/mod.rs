@@ -8,6 +8,7 @@ mod event_stream;
 mod feed_reader;
 mod hot_key_reader;
 mod listener;
+mod naming;
 mod protocol;
 mod release_writer;
 mod replica_check;
@@ -21,6 +22,7 @@ use anyhow::{Result, ensure};
 use harness::{Http, eventually};
 use promises::feed::FEED_READERS;
 use promises::generator::Keys;
+use promises::naming::clients::NamingClients;
 use promises::operation::{Answer, Call, ClientId, Key, NodeIndex, Value};
 use rand::prelude::*;
 use tokio::task::JoinSet;
@@ -30,6 +32,7 @@ use self::api::Api;
 pub use self::client::Client;
 use self::feed_reader::FeedReader;
 use self::listener::Listener;
+use self::naming::NamingTransport;
 use self::release_writer::ReleaseWriter;
 pub use self::replica_check::{check_dumps, check_replicas};
 pub use self::target::Target;
@@ -38,12 +41,14 @@ use crate::plan::{NegativeControl, Plan};
 
 /// This number divides evenly among three or five nodes.
 const WORKERS: usize = 15;
+const PROVIDERS: usize = 10;
 
 pub struct Workload {
     stop_writing: CancellationToken,
     writers: JoinSet<()>,
     /// The listeners and feed readers run until the workload is dropped.
     _listeners: JoinSet<()>,
+    pub naming: NamingClients<NamingTransport>,
 }
 
 impl Workload {
@@ -89,7 +94,8 @@ impl Workload {
         for number in 0..FEED_READERS {
             listeners.spawn(FeedReader::new(number, rng.fork(), plan.control()).run(target.clone()));
         }
-        Ok(Self { stop_writing, writers, _listeners: listeners })
+        let naming = NamingClients::start(NamingTransport::new(target).into(), PROVIDERS);
+        Ok(Self { stop_writing, writers, _listeners: listeners, naming })
     }
 
     /// Waits for the calls in flight to finish. The listeners keep running.

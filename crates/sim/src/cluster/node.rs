@@ -13,10 +13,12 @@ use base::failpoint::{Failpoint, FailpointHandler};
 use base::net::{ByteStream, Network};
 use futures::future::BoxFuture;
 use model::CommandVersion;
+use model::naming::RegistryLimits;
+use promises::naming::calls::GRACE;
 use promises::operation::NodeIndex;
 use raft::{LocalStorage, LogRetention, Peers, RaftSettings, StoredLog};
 use rand::Rng;
-use service::{AuthSettings, RateLimits, ServiceSettings, Setup};
+use service::{AuthSettings, NamingSettings, ProbeNetworks, RateLimits, ServiceSettings, Setup};
 use store::{DumpPaths, Store, replay};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -96,6 +98,11 @@ pub async fn serve(host: Host, peers: Peers, raft_runtime: Handle) -> Result<()>
             listens_max: 1_000_000,
             memory_budget_bytes: 768 << 20,
             top_changes: 10,
+            naming: NamingSettings {
+                grace: GRACE,
+                limits: RegistryLimits::DEFAULT,
+                probe_networks: ProbeNetworks::default(),
+            },
         },
     };
     let mut node = service::start(setup).await?;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use promises::check::key_history::KeyHistory;
 use promises::feed::FEED_READERS;
 use promises::generator::Keys;
+use promises::naming::clients::NamingClients;
 use promises::operation::{Answer, Call, ClientId, Key};
 use tokio::task::JoinSet;
 use tokio::time::sleep;
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::workload::client::Client;
 use crate::workload::listener::WATCHED;
+use crate::workload::naming::NamingTransport;
 use crate::workload::releases::{read_batch, release};
 use crate::workload::target::Target;
 use crate::workload::{feed_reader, listener};
@@ -29,6 +31,7 @@ pub struct Clients {
     writers: JoinSet<()>,
     /// The listeners and feed readers run until this is dropped.
     followers: JoinSet<()>,
+    pub naming: Option<NamingClients<NamingTransport>>,
 }
 
 impl Clients {
@@ -42,11 +45,15 @@ impl Clients {
             stop_writing: CancellationToken::new(),
             writers: JoinSet::new(),
             followers,
+            naming: None,
         }
     }
 
     pub fn start_writers(&mut self) {
         let (target, keys) = (&self.target, Arc::new(Keys::default()));
+        let providers = Some(target.world.plan.providers).filter(|count| *count > 0);
+        self.naming =
+            providers.map(|count| NamingClients::start(NamingTransport(target.clone()).into(), count));
         let mut clients = (0..).map(|number| Client::new(target, ClientId::Worker(number)));
         for client in clients.by_ref().take(target.world.plan.workers) {
             self.writers.spawn(work(client, keys.clone(), self.stop_writing.clone()));

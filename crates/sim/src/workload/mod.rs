@@ -5,6 +5,7 @@ pub mod clients;
 pub mod connection;
 mod feed_reader;
 pub mod listener;
+mod naming;
 pub mod releases;
 pub mod replicas;
 pub mod target;

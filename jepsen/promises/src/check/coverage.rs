@@ -5,10 +5,12 @@ use itertools::Itertools;
 use super::feed;
 use super::verdict::{Findings, Violation};
 use crate::history::History;
+use crate::naming::calls::{NamingCall, NamingRecord};
 use crate::operation::{Answer, Call, ClientId, Operation};
 
 /// Each kind of call must succeed this many times.
 const SUCCESSES_MIN: usize = 10;
+const PROVIDERS_MIN: usize = 4;
 const SUCCESS_PERCENT_MIN: usize = 25;
 
 pub fn check(history: &History) -> Findings {
@@ -40,6 +42,14 @@ pub fn check(history: &History) -> Findings {
     ] {
         require(count >= SUCCESSES_MIN, format!("only {count} {kind} succeeded"));
     }
+    let naming = history.naming.calls.iter().filter(|record| record.answer.done().is_some());
+    let is_registration = |record: &&NamingRecord| matches!(record.call, NamingCall::Register(_));
+    let (registrations, pushes) =
+        (naming.clone().filter(is_registration), naming.filter(|one| one.call == NamingCall::Push));
+    require(
+        registrations.count().min(pushes.count()) >= PROVIDERS_MIN,
+        "too few providers were registered and pushed".into(),
+    );
     let percent = 100 * kinds.values().sum::<usize>() / calls.len().max(1);
     require(percent >= SUCCESS_PERCENT_MIN, format!("only {percent}% of the operations succeeded"));
 

@@ -9,6 +9,7 @@ mod fresh;
 pub mod key_history;
 mod linearizable;
 pub mod listeners;
+pub mod naming;
 mod once;
 mod outcome;
 mod panics;
@@ -40,6 +41,10 @@ pub fn check(checker: Checker, history: &History, listeners: usize) -> Verdict {
         Checker::ReplicasAgree => replicas::check(history),
         Checker::WholeReleases => releases::check(history),
         Checker::UnbrokenFeed => feed::check(history),
+        Checker::ListedAtOnce => naming::present::check_registrations(history),
+        Checker::LiveProvidersStay => naming::present::check_live_providers(history),
+        Checker::DeadProvidersGo => naming::dead::check(history),
+        Checker::SubscribersConverge => naming::subscribers::check(history),
         Checker::Recovery => recovery::check(history),
         Checker::NoPanics => panics::check(history),
         Checker::Coverage => coverage::check(history),

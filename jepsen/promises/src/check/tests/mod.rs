@@ -2,6 +2,7 @@
 
 mod feed;
 mod fixtures;
+mod naming;
 mod once;
 mod releases;
 
@@ -190,6 +191,7 @@ fn busy_history(fired: bool, successes: usize, failures: usize) -> History {
         releases: vec![releases::release(0, A, releases::done(10)); 10],
         batch_reads: vec![releases::read(2, 10, [Some((A, 10)); PARTS]); 10],
         feed: (0..=10).map(on_node).collect(),
+        naming: naming::busy(),
         ..history(Key::Register(0), calls.map(|(who, call, answer)| (0, 1, who, call, answer)))
     }
 }
@@ -214,5 +216,6 @@ fn coverage_needs_releases_batch_reads_and_resumptions_on_another_node() {
     assert!(covers(|_| ()));
     assert!(!covers(|history| history.releases[0].answer = Outcome::Unknown(String::new())));
     assert!(!covers(|history| history.batch_reads[0] = releases::read(0, 0, [None; PARTS])));
+    assert!(!covers(|history| history.naming.calls.truncate(6)));
     assert!(!covers(|history| history.feed[0].node = history.feed[1].node));
 }
