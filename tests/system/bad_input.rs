@@ -101,18 +101,18 @@ async fn malformed_and_oversize_grpc_requests_are_refused() -> Result<()> {
 }
 
 #[tokio::test]
-async fn naming_calls_and_calls_without_a_setup_get_a_helpful_error() -> Result<()> {
+async fn calls_of_other_modules_and_calls_without_a_setup_get_a_helpful_error() -> Result<()> {
     has_no_effect(async |node| {
         let connection = Connection::dial(node.listen).await?;
-        let reply = connection.call("InstanceRequest", json!({"module": "naming"})).await?;
+        let reply = connection.call("LockOperationRequest", json!({"module": "lock"})).await?;
         assert!(reply.error_code() == 302 && reply.text("message").contains("not served here"), "{reply:?}");
         let reply = connection.publish("app", "a=2").await?;
         assert!(
             reply.error_code() == 301 && reply.text("message").contains("ConnectionSetupRequest"),
             "{reply:?}"
         );
-        let reply = node.http().get("/nacos/v1/ns/instance/list").await?;
-        assert!(reply.status == 404 && reply.body.contains("not served here"), "{reply:?}");
+        let reply = node.http().get("/nacos/v1/cmdb/ops/label").await?;
+        assert!(reply.status == 404 && reply.body.contains("route is not served"), "{reply:?}");
         Ok(())
     })
     .await

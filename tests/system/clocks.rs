@@ -14,7 +14,7 @@ use crate::cli::cli;
 const DAY_SECONDS: f64 = 86_400.0;
 
 /// Shifts the node's wall clock by `days` from its next start on, with Debian's libfaketime.
-fn set_clock(node: &mut Node, days: i32) {
+pub fn set_clock(node: &mut Node, days: i32) {
     let library = "LD_PRELOAD=/usr/$LIB/faketime/libfaketimeMT.so.1";
     let offset = format!("FAKETIME={days:+}d");
     let command = ["env", library, &offset, "FAKETIME_DONT_FAKE_MONOTONIC=1", "NO_FAKE_STAT=1", BINARY];

@@ -28,6 +28,7 @@ mod member_replacement;
 mod memory;
 mod migrate;
 mod nacos;
+mod naming;
 mod operations;
 mod overload;
 mod programs;

@@ -67,7 +67,8 @@ impl Sdk {
     }
 
     async fn is_set_up(&mut self) -> Result<()> {
-        let ack = json!({"headers": {}, "module": "internal", "abilityTable": {"fuzzyWatch": true}});
+        let abilities = json!({"fuzzyWatch": true, "supportPersistentInstanceByGrpc": true});
+        let ack = json!({"headers": {}, "module": "internal", "abilityTable": abilities});
         assert_eq!(self.stream.expect("SetupAckRequest").await?.body, ack);
         Ok(())
     }

@@ -71,7 +71,7 @@ def managing_access(stage):
         expect(admin.locator("tbody")).to_contain_text(resource)
 
     anna.reload()
-    expect(anna.locator(".top nav a")).to_have_text(["Configs", "Namespaces", "Cluster"])
+    expect(anna.locator(".top nav a")).to_have_text(["Configs", "Services", "Namespaces", "Cluster"])
     expect(anna.locator("[name=namespace] option")).to_have_text(["Theirs (dev)"])
     for data_id, actions in [("open", ["Clone", "Delete", "Edit"]), ("shown", ["Clone"])]:
         anna.goto("/")

@@ -1,4 +1,4 @@
-//! The authorization matrix for the config and account routes of `/api/v1`.
+//! The authorization matrix for the config, service and account routes of `/api/v1`.
 
 use anyhow::Result;
 use harness::{Http, Reply};
@@ -51,6 +51,17 @@ pub const RULES: &[(Privilege, &str, &str, &str)] = &[
     (Writer, "POST", "/canary", r#"{"key": "dev/G/app", "content": "c", "audience": {"percent": 1}}"#),
     (Writer, "POST", "/canary/promote", r#"{"key": "dev/G/app", "force": true}"#),
     (Writer, "POST", "/import?namespace=dev&existing=overwrite", "ZIP"),
+    (Writer, "POST", "/service", r#"{"key": "dev/G/db"}"#),
+    (Writer, "PUT", "/service", r#"{"key": "dev/G/db", "protect_threshold": 0.5}"#),
+    (Writer, "POST", "/instance", r#"{"service": "dev/G/db", "address": "192.0.2.1:1"}"#),
+    (Writer, "PUT", "/instance", r#"{"service": "dev/G/db", "address": "192.0.2.1:1", "enabled": false}"#),
+    (Writer, "PUT", "/instance/health?service=dev/G/db&address=192.0.2.1:1&healthy=false", ""),
+    (Reader, "GET", "/services", ""),
+    (Reader, "GET", "/service?key=dev/G/db", ""),
+    (Reader, "GET", "/service/subscribers?key=dev/G/db", ""),
+    (Reader, "GET", "/service/events?key=dev/G/db", ""),
+    (Writer, "DELETE", "/instance?service=dev/G/db&address=192.0.2.1:1", ""),
+    (Writer, "DELETE", "/service?key=dev/G/db", ""),
     (Admin, "POST", "/read", r#"{"keys": ["dev/G/app", "dev/H/absent"]}"#),
     (
         Admin,
@@ -93,6 +104,8 @@ async fn each_api_route_allows_the_required_privilege_and_denies_lower_ones() ->
     let cluster = started_with_auth(1, &[]).await?;
     let (admin, callers) = (&cluster[0].http(), callers(&cluster).await?);
     create_namespace(admin, "dev").await?;
+    crate::wait_for_latest_version(&cluster).await?;
+    ok(admin, "POST /service", json!({"key": format!("dev/{HIDDEN}/{HIDDEN}")})).await?;
     let mixed =
         release(admin, [put("dev/G/app", "0"), put(&format!("dev/{HIDDEN}/{HIDDEN}"), HIDDEN)]).await?;
     for &(required, method, target, body) in RULES {

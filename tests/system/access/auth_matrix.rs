@@ -266,9 +266,11 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
     for file in
         files.flatten().filter(|file| file.path().extension().is_some_and(|extension| extension == "rs"))
     {
-        // `console::security` covers the console. The gRPC request types are checked below.
+        // `console::security` covers the console. The gRPC request types are checked below, and
+        // `naming_matrix` finds its own routes.
         if file.path().starts_with(format!("{root}/crates/web/src/console"))
             || file.path().starts_with(format!("{nacos}/grpc"))
+            || file.path().starts_with(format!("{nacos}/http/naming"))
         {
             continue;
         }
@@ -320,7 +322,11 @@ async fn every_route_selector_and_request_type_has_a_rule() -> Result<()> {
     }
     let calls = fs::read_to_string(format!("{nacos}/grpc/calls.rs"))?;
     let mut kinds: Vec<_> = calls.split('"').filter(|text| text.ends_with("Request")).collect();
-    let mut with_rule = GRPC_RULES.map(|(_, kind)| kind);
+    let mut with_rule = [GRPC_RULES, super::naming_matrix::GRPC_RULES]
+        .concat()
+        .into_iter()
+        .map(|(_, kind)| kind)
+        .collect::<Vec<_>>();
     kinds.sort_unstable();
     with_rule.sort_unstable();
     assert_eq!(kinds, with_rule);

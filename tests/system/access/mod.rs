@@ -7,6 +7,7 @@ pub mod auth_matrix;
 mod cut_off_listeners;
 mod grants;
 mod logins;
+mod naming_matrix;
 mod no_quorum;
 mod peers;
 mod sdks;

@@ -175,7 +175,7 @@ async fn the_latest_rust_sdk_python_1x_and_migrate_can_log_in() -> Result<()> {
         ADMIN_PASSWORD,
     ];
     crate::migrate::Migration::start(&[address], &[target[0].listen], &users)?
-        .ends(0, &["1 equal"])
+        .ends(0, &["1 equal", "No services were copied"])
         .await
         .map(drop)
 }

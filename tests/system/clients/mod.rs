@@ -2,8 +2,10 @@
 //! `tests/clients`.
 
 mod connection_settings;
+mod discovery;
 mod dubbo;
 mod faults;
+pub mod pairs;
 mod parsers;
 mod retries;
 mod sdk_calls;

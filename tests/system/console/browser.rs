@@ -63,6 +63,7 @@ scenarios! {
         reloading_in_the_middle_of_typing;
     editing: editing_on_a_follower, keeping_every_byte;
     pages: watching_nodes_die, reading_hostile_text_in_a_narrow_window;
+    services: taking_an_instance_out_of_rotation, reading_a_hostile_service_in_a_narrow_window;
     transfer: importing_and_exporting, importing_without_the_script;
     versions: reading_long_histories_and_diffs, rolling_back, running_a_canary;
 }

@@ -14,7 +14,8 @@ use crate::started;
 /// Form fields that are valid for every route, and would change something if the request were allowed.
 const FIELDS: &str = "key=public/G/app&source=public/G/app&to=public/G/app@2&from=3&old=public/G/app&revision=3&base=3\
     &namespace=public&group=G&data_id=app&content=x&confirmed=true&id=dev\
-    &password=p&again=p&left=public&right=dev&role=r&resource=*:*:*&rights=rw";
+    &password=p&again=p&left=public&right=dev&role=r&resource=*:*:*&rights=rw\
+    &name=app&address=192.0.2.1:1&action=disable&protect_threshold=1&cluster=c&check=none&path=&port=";
 
 /// Some routes choose their action by these fields, so each route is tried with each set.
 const STEPS: [&str; 6] = [

@@ -96,7 +96,8 @@ impl GrpcCall {
                 .header("content-type", "application/grpc");
             request.body(StreamBody::new(frames.take(if ends { 1 } else { 2 })))
         };
-        let Self(setup) = Self::new("ConnectionSetupRequest", "", "{}".into());
+        let Self(setup) =
+            Self::new("ConnectionSetupRequest", "", r#"{"labels": {"module": "naming"}}"#.into());
         let pushes = sender.send_request(request("/BiRequestStream/requestBiStream", setup, false)?).await?;
         let mut reply = sender.send_request(request("/Request/request", self.0.clone(), true)?).await.ok();
         let status =

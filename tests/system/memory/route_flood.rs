@@ -3,6 +3,7 @@
 //! The routes come from the authorization matrix, whose tests ensure that it is complete. With `SOAK=1` the
 //! node has its default memory budget. Otherwise the budget and all inputs are a twelfth of the size.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use futures::future::try_join_all;
-use harness::{Node, eventually, md5};
+use harness::{NamingClient, Node, eventually, host, md5};
 use itertools::Itertools;
 use serde_json::json;
 use tokio::time::timeout;
@@ -19,7 +20,7 @@ use super::raw_calls::{GrpcCall, HttpCall, OpenResponse};
 use super::{form_encoded, uncompressed_zip};
 use crate::access::auth_matrix::{GRPC_RULES, parameters, rules};
 use crate::access::{api_matrix, started_with_auth, user};
-use crate::call::create_namespace;
+use crate::call::{create_namespace, with};
 use crate::console::security;
 use crate::content::CONTENT_BYTES_MAX;
 use crate::releases::{get, ok, release};
@@ -223,6 +224,43 @@ impl Flooder<'_> {
         Ok(())
     }
 
+    /// Each caller asks for other clusters, so that no two share an encoded list.
+    async fn naming_routes(&mut self) -> Result<()> {
+        let metadata = json!({"metadata": {"padding": "<".repeat(30_000)}});
+        let hosts = (1..=shrunk(270) as u16).map(|port| with(host(port), metadata.clone())).collect_vec();
+        let (node, mut provider) = (self.node.listen, NamingClient::connect(self.node.listen).await?);
+        provider.connection.token = Some(self.token.into());
+        provider.calls().register_batch("large", hosts.clone()).await?.ok()?;
+
+        let (token, number) = (self.token, Cell::new(0));
+        let clusters = || format!("DEFAULT,{}", number.replace(number.get() + 1));
+        let routes = "v1/ns/instance/list v2/ns/instance/list v3/client/ns/instance/list v3/admin/ns/instance/list \
+                      v1/ns/catalog/instances v1/ns/catalog/services v3/admin/ns/service/list prometheus";
+        let query = "groupName=G&serviceName=large&pageSize=1000&withInstances=true";
+        for route in routes.split(' ') {
+            let call = |clusters: String| {
+                let target = format!("/nacos/{route}?{query}&clusters={clusters}&clusterName={clusters}");
+                HttpCall::new("GET", &target, token, (FORM, Bytes::new()))
+            };
+            self.flood(route, async |reads| call(clusters()).send(node, reads).await).await?;
+        }
+        for route in ["/api/v1/service", "/console/service"] {
+            self.flood_http("GET", &format!("{route}?key=public/G/large"), (FORM, Bytes::new())).await?;
+        }
+        let call = |kind, fields| {
+            let request = with(fields, json!({"groupName": "G", "serviceName": "large"}));
+            GrpcCall::new(kind, token, request.to_string())
+        };
+        let query = || call("ServiceQueryRequest", json!({"cluster": clusters()}));
+        self.flood("queries", async |reads| query().send(node, reads).await).await?;
+        let subscription =
+            || call("SubscribeServiceRequest", json!({"subscribe": true, "clusters": clusters()}));
+        self.flood("subscriptions", async |reads| subscription().send(node, reads).await).await?;
+        let batch =
+            call("BatchInstanceRequest", json!({"type": "batchRegisterInstance", "instances": hosts}));
+        self.flood("batches", |reads| batch.send(node, reads)).await
+    }
+
     async fn stalled_uploads(&mut self) -> Result<()> {
         let call =
             HttpCall::new("POST", "/nacos/v1/cs/configs?import=true", self.token, self.inputs.upload(&[]));
@@ -324,6 +362,7 @@ async fn no_flood_exceeds_the_memory_limit_or_starves_small_calls() -> Result<()
     flooder.api_routes().await?;
     flooder.console_routes().await?;
     flooder.grpc_requests().await?;
+    flooder.naming_routes().await?;
     println!("{} floods were served, and {} shed, at least in part", flooder.served, flooder.shed);
     // Lower counts mean that the inputs no longer suit the routes, or are too small to reach the budget.
     assert!(

@@ -5,6 +5,7 @@ mod copying;
 mod other_servers;
 mod proxy;
 mod removals;
+mod services;
 mod sql_dumps;
 
 use std::net::SocketAddr;

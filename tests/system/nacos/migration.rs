@@ -7,23 +7,13 @@ use harness::{Http, Nacos, Reply, eventually};
 use reqwest::multipart::{Form, Part};
 use serde_json::{Value, json};
 
-use super::real_nacos;
+use super::{ADMINS, real_nacos};
 use crate::access::{ADMIN_PASSWORD, PASSWORD, started_with_auth};
 use crate::call::{call, create_namespace, publish};
 use crate::cli::cli;
 use crate::clients::{addresses, clients, spring, wait_for_content};
 use crate::migrate::Migration;
 
-const ADMINS: [&str; 8] = [
-    "--from-user",
-    "nacos",
-    "--from-password",
-    ADMIN_PASSWORD,
-    "--to-user",
-    "nacos",
-    "--to-password",
-    ADMIN_PASSWORD,
-];
 const CONTENT: &str = "\u{feff}名: +%&\r\n\\n";
 
 /// An admin client for Nacos, and the major version that selects its routes. Each call sends the parameter

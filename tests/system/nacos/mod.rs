@@ -1,6 +1,7 @@
 //! Comparison with a real Nacos. `scripts/test-nacos` runs the tests that need one.
 
 mod comparison;
+mod discovery;
 mod migration;
 mod script_runner;
 
@@ -8,6 +9,17 @@ use anyhow::Result;
 use harness::{Http, Nacos, Subnet};
 
 use crate::access::ADMIN_PASSWORD;
+
+const ADMINS: [&str; 8] = [
+    "--from-user",
+    "nacos",
+    "--from-password",
+    ADMIN_PASSWORD,
+    "--to-user",
+    "nacos",
+    "--to-password",
+    ADMIN_PASSWORD,
+];
 
 /// Starts the Nacos in `NACOS_HOME`, and returns it with a client that is logged in as its admin.
 async fn real_nacos() -> Result<(Nacos, Http, Subnet)> {

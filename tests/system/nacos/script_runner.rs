@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result, bail, ensure};
-use harness::{Client, Connection, Http, Message, eventually, with_timeout};
+use harness::{Client, Connection, Http, Message, NamingClient, eventually, with_timeout};
 use itertools::Itertools;
 use reqwest::multipart::{Form, Part};
 use serde_json::{Map, Value, json};
@@ -16,7 +16,8 @@ const VOLATILE_HEADERS: [&str; 5] =
     ["connection", "content-length", "date", "keep-alive", "transfer-encoding"];
 
 /// The values of these fields differ from run to run, so only their types are compared.
-const VOLATILE_FIELDS: [&str; 23] = [
+const VOLATILE_FIELDS: [&str; 24] = [
+    "lastRefTime",
     "password",
     "raftMetaData",
     "raftPort",
@@ -46,6 +47,7 @@ pub struct ScriptRunner {
     address: SocketAddr,
     admin: Http,
     grpc: Client,
+    naming: Client,
     /// Values that the option `keep` has saved from earlier responses.
     kept: HashMap<String, Vec<u8>>,
 }
@@ -53,7 +55,8 @@ pub struct ScriptRunner {
 impl ScriptRunner {
     pub async fn new(address: SocketAddr, admin: Http) -> Result<Self> {
         let grpc = eventually("the gRPC port", async || Client::connect(address).await).await?;
-        Ok(Self { address, admin, grpc, kept: HashMap::from([("forger".into(), b"a.b.c".into())]) })
+        let naming = NamingClient::connect_without_acks(address).await?;
+        Ok(Self { address, admin, grpc, naming, kept: HashMap::from([("forger".into(), b"a.b.c".into())]) })
     }
 
     /// Runs one line, and returns the status, the headers and the body with volatile values masked.
@@ -160,6 +163,8 @@ impl ScriptRunner {
     async fn call(&self, kind: &str, body: &str, caller: Option<&str>) -> Result<Value> {
         let mut connection = if caller == Some("unready") {
             Connection::dial(self.address).await?
+        } else if is_for_naming(kind) {
+            self.naming.connection.clone()
         } else {
             self.grpc.connection.clone()
         };
@@ -169,9 +174,10 @@ impl ScriptRunner {
     }
 
     async fn push(&mut self, kind: &str) -> Result<Value> {
+        let client = if is_for_naming(kind) { &mut self.naming } else { &mut self.grpc };
         loop {
-            let push = with_timeout(kind, self.grpc.stream.receive()).await??;
-            self.grpc.ack(&push)?;
+            let push = with_timeout(kind, client.stream.receive()).await??;
+            client.ack(&push)?;
             if push.kind == kind {
                 return Ok(json!({"status": push.kind, "body": push.body}));
             }
@@ -199,6 +205,11 @@ impl ScriptRunner {
             _ => {}
         }
     }
+}
+
+/// Service discovery has a connection of its own.
+fn is_for_naming(kind: &str) -> bool {
+    ["Instance", "Service", "Subscriber", "Naming"].iter().any(|word| kind.contains(word))
 }
 
 /// Parses a metadata file, so that differences in YAML quoting are ignored.

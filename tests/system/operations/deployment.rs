@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
-use harness::{Http, Reply, SdkProcess, eventually};
+use harness::{Http, NamingClient, Reply, SdkProcess, eventually};
 use itertools::Itertools;
 use serde_json::Value;
 
@@ -78,6 +78,8 @@ async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() ->
 
     let (traffic, mut client) = (Traffic::start(vec![cluster[0].http()]), cluster[1].client().await?);
     client.listen(&[("pushed", "")]).await?.ok()?;
+    let (mut provider, mut port) = (NamingClient::connect(cluster[1].listen).await?, 0);
+    provider.calls().subscribe("orders").await?.ok()?;
     for (round, expression) in expressions.iter().enumerate() {
         let mut tries = 0;
         eventually(expression, async || {
@@ -85,6 +87,9 @@ async fn prometheus_scrapes_a_cluster_and_has_data_for_each_panel_and_alert() ->
             client.publish("pushed", &format!("{round} {tries}")).await?.ok()?;
             client.next_notification().await?;
             client.query("pushed").await?.ok()?;
+            port += 1;
+            provider.calls().register("orders", port).await?.ok()?;
+            provider.await_ports(&[port]).await?;
             let series = query(&prometheus, expression).await?;
             ensure!(series.iter().any(|one| one["value"][1] != "NaN"), "it gives {series:?}");
             Ok(())

@@ -23,7 +23,7 @@ use serde_json::Value;
 use crate::cli::cli;
 
 /// Starts another node, and adds it.
-async fn grow(cluster: &mut Cluster, votes: bool) -> Result<usize> {
+pub async fn grow(cluster: &mut Cluster, votes: bool) -> Result<usize> {
     let new = cluster.start_another(votes)?;
     add(cluster, new, votes).await?;
     Ok(new)

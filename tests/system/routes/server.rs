@@ -43,7 +43,7 @@ async fn the_server_state_reports_a_version_whose_routes_are_served() -> Result<
     let cluster = started(1, &["--history-keep", "7d"]).await?;
     let http = &cluster[0].http();
     let state = json!({
-        "version": "2.5.1", "raftconf_version": env!("CARGO_PKG_VERSION"), "function_mode": "config",
+        "version": "2.5.1", "raftconf_version": env!("CARGO_PKG_VERSION"), "function_mode": null,
         "startup_mode": "standalone", "standalone_mode": "standalone", "server_port": cluster[0].listen.port().to_string(),
         "auth_enabled": "false", "auth_system_type": "nacos", "auth_admin_request": "false",
         "login_page_enabled": "false", "console_ui_enabled": "false", "config_retention_days": "7",

@@ -6,6 +6,7 @@ import (
 	"log"
 	"net/url"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -19,6 +20,7 @@ type Arguments struct {
 	Username    string
 	Password    string
 	ContextPath string `json:"context_path"`
+	Naming      bool
 	Labels      map[string]string
 	TLS         struct {
 		CaFile string `json:"ca_file"`
@@ -38,6 +40,9 @@ type Command struct {
 	DataID  string `json:"data_id"`
 	Content string
 	Md5     string
+	Service string
+	IP      string
+	Port    uint64
 }
 
 // Runner carries out a command.
@@ -64,6 +69,15 @@ func Serve(connect func(Arguments) (Runner, error)) {
 // Heard is a listener of both SDKs.
 func Heard(_, _, _, content string) {
 	say("heard", content)
+}
+
+// HeardPorts reports the healthy instances that a subscriber was told of.
+func HeardPorts(ports []uint64) {
+	var texts []string
+	for _, port := range slices.Sorted(slices.Values(ports)) {
+		texts = append(texts, strconv.FormatUint(port, 10))
+	}
+	say("heard", strings.Join(texts, ","))
 }
 
 func arguments() Arguments {

@@ -31,7 +31,11 @@ func connect(given protocol.Arguments) (protocol.Runner, error) {
 			Scheme: server.Scheme, IpAddr: server.Host, Port: server.Port, ContextPath: given.ContextPath,
 		})
 	}
-	client, err := clients.NewConfigClient(vo.NacosClientParam{ClientConfig: &settings, ServerConfigs: servers})
+	all := vo.NacosClientParam{ClientConfig: &settings, ServerConfigs: servers}
+	if given.Naming {
+		return connectNaming(all, given.Group)
+	}
+	client, err := clients.NewConfigClient(all)
 	return func(command protocol.Command) (any, error) {
 		config := vo.ConfigParam{DataId: command.DataID, Group: given.Group, Content: command.Content}
 		switch command.Do {

@@ -30,7 +30,8 @@ public final class Main implements Protocol.Commands {
   /** Takes the arguments of the protocol. */
   public static void main(String[] arguments) throws IOException {
     var protocol = new Protocol(arguments);
-    Protocol.serve(() -> new Main(protocol));
+    boolean isForNaming = protocol.settings.has("naming");
+    Protocol.serve(() -> isForNaming ? new Naming(protocol) : new Main(protocol));
   }
 
   /** The login goes over HTTP and all else over gRPC, and each has settings of its own. */
