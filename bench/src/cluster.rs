@@ -13,6 +13,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::client::naming::NamingClient;
 use crate::client::{Client, etcd};
 use crate::process::Process;
 use crate::security::Security;
@@ -79,9 +80,7 @@ impl Cluster {
         if let Some(security) = &cluster.security {
             security.log_in(cluster.http(0)).await?;
         }
-        for node in 0..NODES {
-            cluster.await_writable(node).await?;
-        }
+        cluster.await_ready().await?;
         cluster.await_idle().await?;
         Ok(cluster)
     }
@@ -125,6 +124,22 @@ impl Cluster {
     pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
         let nodes = self.running().cycle().take(count);
         stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
+    }
+
+    pub async fn naming_client(&self, node: usize) -> Result<NamingClient> {
+        NamingClient::connect(self.system.address(node, &self.subnet)).await
+    }
+
+    pub async fn naming_clients(&self, count: usize) -> Result<Vec<NamingClient>> {
+        let nodes = self.running().cycle().take(count);
+        stream::iter(nodes).map(|node| self.naming_client(node)).buffered(CONNECTING_MAX).try_collect().await
+    }
+
+    pub async fn await_ready(&self) -> Result<()> {
+        for node in 0..NODES {
+            self.await_writable(node).await?;
+        }
+        Ok(())
     }
 
     /// Returns the leader, followed by its followers.

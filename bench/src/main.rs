@@ -1,12 +1,13 @@
 //! Benchmarks raftconf beside etcd, r-nacos and Nacos. Run it with `scripts/bench`.
 //!
 //! Every system runs the same `workloads` on a new three-node `cluster`. A wrong or lost value fails the run.
-//! `compare` and `stress` choose what to measure, and `report` prints it.
+//! `compare`, `discovery` and `stress` choose what to measure, and `report` prints it.
 
 mod client;
 mod cluster;
 mod compare;
 mod configs;
+mod discovery;
 mod process;
 mod report;
 mod security;
@@ -58,6 +59,14 @@ enum Suite {
         #[arg(long, value_name = "FILE", default_value = "bench/chart.svg")]
         chart: PathBuf,
     },
+    /// Service discovery, against r-nacos and Nacos
+    Discovery {
+        /// By default, all
+        parts: Vec<discovery::Part>,
+        /// Leave this system out. Nacos runs only if NACOS_HOME names an installation
+        #[arg(long, value_name = "SYSTEM")]
+        without: Vec<System>,
+    },
     /// raftconf at the usual size and at ten times that
     Scale {
         /// By default, all
@@ -93,12 +102,20 @@ impl Suite {
         let runs = runs.unwrap_or(if matches!(self, Self::Compare { .. } | Self::Cores) { 5 } else { 1 });
         let mut results = Results::default();
         Ok(match self {
-            Self::Compare { parts, mut without, chart } => {
-                without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
-                let systems = System::value_variants().iter().filter(|system| !without.contains(system));
-                // The systems alternate, because the speed of a machine drifts over time.
-                let turns = iproduct!(or_all(parts), 0..runs, systems.copied());
-                for (part, _, system) in turns.filter(|(part, _, system)| part.is_for(*system)) {
+            Self::Discovery { parts, without } => {
+                for (part, system) in
+                    turns(parts, runs, without).filter(|(part, system)| part.is_for(*system))
+                {
+                    part.run(system, time, &mut results)
+                        .await
+                        .with_context(|| format!("in {part:?} on {system}"))?;
+                }
+                table::comparison(&results)
+            }
+            Self::Compare { parts, without, chart } => {
+                for (part, system) in
+                    turns(parts, runs, without).filter(|(part, system)| part.is_for(*system))
+                {
                     if let Err(error) = part.run(system, time, &mut results).await {
                         eprintln!("\nThe results until then:\n\n{}", table::comparison(&results));
                         return Err(error.context(format!("in {part:?} on {system}")));
@@ -131,6 +148,18 @@ impl Suite {
             }
         })
     }
+}
+
+/// The systems alternate, because the speed of a machine drifts over time.
+fn turns<P: ValueEnum>(
+    parts: Vec<P>,
+    runs: u8,
+    mut without: Vec<System>,
+) -> impl Iterator<Item = (P, System)> {
+    without.extend(std::env::var_os("NACOS_HOME").is_none().then_some(System::Nacos));
+    let systems: Vec<_> =
+        System::value_variants().iter().copied().filter(|system| !without.contains(system)).collect();
+    iproduct!(or_all(parts), 0..runs, systems).map(|(part, _, system)| (part, system))
 }
 
 fn or_all<T: ValueEnum>(chosen: Vec<T>) -> Vec<T> {

@@ -45,8 +45,16 @@ impl Process {
     }
 
     pub fn resident_kib(&self) -> Result<f64> {
+        self.status_field("VmRSS:")
+    }
+
+    pub fn peak_kib(&self) -> Result<f64> {
+        self.status_field("VmHWM:")
+    }
+
+    fn status_field(&self, name: &str) -> Result<f64> {
         let status = self.file("status")?;
-        let value = status.split_whitespace().skip_while(|word| *word != "VmRSS:").nth(1);
+        let value = status.split_whitespace().skip_while(|word| *word != name).nth(1);
         Ok(value.context("the node has ended")?.parse()?)
     }
 

@@ -10,12 +10,12 @@ use tokio::time::{Instant, sleep};
 
 use crate::cluster::{Cluster, Handicap};
 use crate::compare::{self, KEYS, MANY_KEYS, deliveries, ms};
-use crate::configs;
 use crate::report::{Results, rows};
 use crate::system::{NODES, System};
 use crate::workloads::listeners::ListenerGroup;
 use crate::workloads::load::{CLIENTS, Dataset};
 use crate::workloads::restart;
+use crate::{configs, discovery};
 
 const SIZES: [(&str, usize); 2] = [("usual", 1), ("ten times", 10)];
 const CONNECTIONS: usize = 1500;
@@ -32,6 +32,7 @@ pub enum Dimension {
     Configs,
     Connections,
     Content,
+    Instances,
 }
 
 impl Dimension {
@@ -42,6 +43,7 @@ impl Dimension {
                 Self::Configs => {
                     many_configs(&mut cluster, factor * MANY_KEYS, time, column, results).await?
                 }
+                Self::Instances => discovery::scaled(&cluster, factor, column, time, results).await?,
                 Self::Connections => {
                     let dataset = Dataset::fill(&cluster, KEYS).await?;
                     let mut listeners = ListenerGroup::with_listens(&cluster, &dataset, LISTENS_EACH).await?;

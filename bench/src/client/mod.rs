@@ -3,6 +3,7 @@
 pub mod etcd;
 pub mod grpc;
 pub mod nacos;
+pub mod naming;
 
 use std::net::SocketAddr;
 
@@ -26,7 +27,7 @@ impl Client {
     pub async fn connect(system: System, address: SocketAddr, security: Option<&Security>) -> Result<Self> {
         match system.is_etcd() {
             true => etcd::Client::connect(address).await.map(Self::Etcd),
-            false => nacos::Client::connect(address, security).await.map(Self::Nacos),
+            false => nacos::Client::connect(address, security, "config").await.map(Self::Nacos),
         }
     }
 

@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bytes::Bytes;
 use harness::{GROUP, eventually};
 use prost::Message;
@@ -29,9 +29,15 @@ const HEALTH_CHECK_AFTER: Duration = Duration::from_secs(12);
 pub struct Client {
     connection: Connection,
     token: Option<Arc<str>>,
-    /// The data ids of the changes that were pushed.
-    notifications: Arc<Mutex<mpsc::UnboundedReceiver<String>>>,
+    pushes: Arc<Mutex<mpsc::UnboundedReceiver<Push>>>,
     _stream_handler: Arc<JoinSet<Result<()>>>,
+}
+
+pub enum Push {
+    /// The data id of a config that has changed.
+    Config(String),
+    /// The ports of a service's instances.
+    List(Vec<u16>),
 }
 
 #[derive(Message)]
@@ -81,26 +87,43 @@ pub struct MessageBody {
     changed_configs: Vec<serde::de::IgnoredAny>,
     request_id: Option<String>,
     pub data_id: Option<String>,
+    pub service_info: Option<ServiceInfo>,
+}
+
+#[derive(Deserialize)]
+pub struct ServiceInfo {
+    hosts: Option<Vec<Host>>,
+}
+
+#[derive(Deserialize)]
+struct Host {
+    port: u16,
+}
+
+impl ServiceInfo {
+    pub fn ports(self) -> Vec<u16> {
+        self.hosts.into_iter().flatten().map(|host| host.port).collect()
+    }
 }
 
 impl Client {
     /// Takes the HTTP address, as SDKs do.
-    pub async fn connect(mut address: SocketAddr, security: Option<&Security>) -> Result<Self> {
+    pub async fn connect(mut address: SocketAddr, security: Option<&Security>, module: &str) -> Result<Self> {
         address.set_port(address.port() + GRPC_PORT_OFFSET);
         let connection = Connection::dial(address, security.map(|security| &security.tls)).await?;
         call(&connection, payload("ServerCheckRequest", &json!({}))?).await?;
         let mut stream = connection.open(STREAM_PATH).await?;
-        let setup = json!({"clientVersion": "bench", "tenant": "", "labels": {"module": "config"}});
+        let setup = json!({"clientVersion": "bench", "tenant": "", "labels": {"module": module}});
         stream.send(&payload("ConnectionSetupRequest", &setup)?)?;
         // r-nacos does not acknowledge the setup, so poll until it accepts a request.
         eventually("a setup", async || check_health(&connection).await).await?;
 
-        let ((notify, notifications), mut handler) = (mpsc::unbounded_channel(), JoinSet::new());
+        let ((notify, pushes), mut handler) = (mpsc::unbounded_channel(), JoinSet::new());
         handler.spawn(handle_stream(connection.clone(), stream, notify));
         Ok(Self {
             connection,
             token: security.and_then(|security| Some(security.token.get()?.as_str().into())),
-            notifications: Arc::new(notifications.into()),
+            pushes: Arc::new(pushes.into()),
             _stream_handler: handler.into(),
         })
     }
@@ -128,13 +151,17 @@ impl Client {
 
     /// Waits for a push, and fetches that config.
     pub async fn next_content(&self) -> Result<String> {
-        let Some(data_id) = self.notifications.lock().await.recv().await else {
-            bail!("the stream has ended");
-        };
-        self.query(&data_id).await
+        match self.next_push().await? {
+            Push::Config(data_id) => self.query(&data_id).await,
+            Push::List(_) => bail!("expected a change to a config, and got a list"),
+        }
     }
 
-    async fn call(&self, kind: &str, request: &impl Serialize) -> Result<MessageBody> {
+    pub async fn next_push(&self) -> Result<Push> {
+        self.pushes.lock().await.recv().await.context("the stream has ended")
+    }
+
+    pub async fn call(&self, kind: &str, request: &impl Serialize) -> Result<MessageBody> {
         let mut request = payload(kind, request)?;
         request
             .metadata
@@ -154,7 +181,7 @@ impl<'a> ConfigRequest<'a> {
 async fn handle_stream(
     connection: Connection,
     mut stream: Stream,
-    notify: mpsc::UnboundedSender<String>,
+    notify: mpsc::UnboundedSender<Push>,
 ) -> Result<()> {
     loop {
         let Ok(push) = timeout(HEALTH_CHECK_AFTER, stream.receive::<Payload>()).await else {
@@ -162,10 +189,11 @@ async fn handle_stream(
             continue;
         };
         let Payload { metadata, body } = push?;
-        let MessageBody { request_id, data_id, .. } = serde_json::from_slice(&body.json)?;
+        let MessageBody { request_id, data_id, service_info, .. } = serde_json::from_slice(&body.json)?;
         let ack = json!({"resultCode": RESULT_OK, "errorCode": 0, "success": true, "requestId": request_id});
         stream.send(&payload(&metadata.kind.replace("Request", "Response"), &ack)?)?;
-        data_id.map(|data_id| notify.send(data_id)).transpose()?;
+        let push = data_id.map(Push::Config).or(service_info.map(|info| Push::List(info.ports())));
+        push.map(|push| notify.send(push)).transpose()?;
     }
 }
 

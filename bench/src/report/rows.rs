@@ -72,3 +72,20 @@ pub const NODE_READS: Row = rate("Reads per second, 64 readers on one node", &[]
 pub const RAFT_THREAD: Row = cost("CPU time of Raft's thread (% of a core)", &[]);
 pub const FIRST_THREAD: Row = cost("CPU time of the first client thread", &[]);
 pub const SECOND_THREAD: Row = cost("CPU time of the second client thread", &[]);
+
+pub const LIST_DELIVERY: Row =
+    cost("A change until 1,000 subscribers hold it (ms)", &[Times(0.2, &[Rnacos, Nacos])]);
+pub const REGISTRATIONS: Row = rate("Registrations per second, 64 clients", &[Times(1.0, &[Nacos])]);
+pub const QUERIES: Row = rate("Queries per second, 64 clients", &[Times(1.0, &[Rnacos])]);
+pub const FLEET_MEMORY: Row =
+    cost("Resident memory at 100,000 instances (MiB)", &[Times(0.25, &[Nacos]), Times(1.0, &[Rnacos])]);
+pub const QUIET_ENTRIES: Row = cost("Log entries of 100,000 quiet instances in 200 s", &[AtMost(0.0)]);
+pub const STORM_TIME: Row = cost("10,000 providers reconnect and register at once (s)", &[]);
+pub const STORM_REMOVALS: Row = cost("Live instances that are pushed as gone meanwhile", &[AtMost(0.0)]);
+pub const STORM_SLOWDOWN: Row =
+    cost("Publish p99 meanwhile, as a multiple of its quiet value", &[AtMost(3.0)]);
+pub const ROLLING_TIME: Row = cost("1,000 instances restart under 1,000 subscribers (s)", &[]);
+pub const ROLLING_PUSHES: Row = cost("Pushes to each subscriber for those 2,000 changes", &[]);
+pub const ROLLING_ENCODINGS: Row = cost("Encodings of a list on one node meanwhile", &[]);
+pub const ROLLING_MEMORY: Row = cost("Peak memory of that node (MiB)", &[]);
+pub const INSTANCES: Row = cost("Instances, ten in each service", &[]);

@@ -68,11 +68,12 @@ impl Dataset {
 
     /// Each client writes its own keys until `end` completes.
     pub async fn write(&self, cluster: &Cluster, clients: Vec<Client>, end: impl Future) -> Result<Load> {
-        self.drive(cluster, clients, end, async |client, key| self.publish(client, key).await).await
+        drive(cluster, clients, self.len(), end, async |client, key| self.publish(client, key).await).await
     }
 
     pub async fn read(&self, cluster: &Cluster, clients: Vec<Client>, time: Duration) -> Result<Load> {
-        self.drive(cluster, clients, sleep(time), async |client, key| self.expect(client, key).await).await
+        drive(cluster, clients, self.len(), sleep(time), async |client, key| self.expect(client, key).await)
+            .await
     }
 
     /// Checks that each node serves the acknowledged writes. It polls, because r-nacos may lag.
@@ -102,35 +103,36 @@ impl Dataset {
         self.versions[key].update(|version| version + 1);
         client.publish(&configs::key(key), self.content(key)).await
     }
+}
 
-    async fn drive(
-        &self,
-        cluster: &Cluster,
-        clients: Vec<Client>,
-        end: impl Future,
-        call: impl AsyncFn(&Client, usize) -> Result<()>,
-    ) -> Result<Load> {
-        let (count, has_ended) = (clients.len(), Cell::new(false));
-        let run_client = async |(number, client): (usize, Client)| {
-            let (own_keys, mut latencies) = ((self.len() - number).div_ceil(count), Vec::new());
-            while !has_ended.get() {
-                let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
-                with_timeout("an answer", call(&client, key)).await??;
-                latencies.push(sent.elapsed());
-            }
-            anyhow::Ok(latencies)
-        };
-        let calls = clients.into_iter().enumerate().map(run_client).collect::<FuturesUnordered<_>>();
-        let ending = async {
-            end.await;
-            has_ended.set(true);
-            Ok(())
-        };
+/// Each client calls with its own share of the `keys`, until `end` completes.
+pub async fn drive<C>(
+    cluster: &Cluster,
+    clients: Vec<C>,
+    keys: usize,
+    end: impl Future,
+    call: impl AsyncFn(&C, usize) -> Result<()>,
+) -> Result<Load> {
+    let (count, has_ended) = (clients.len(), Cell::new(false));
+    let run_client = async |(number, client): (usize, C)| {
+        let (own_keys, mut latencies) = ((keys - number).div_ceil(count), Vec::new());
+        while !has_ended.get() {
+            let (key, sent) = (number + latencies.len() * STRIDE % own_keys * count, Instant::now());
+            with_timeout("an answer", call(&client, key)).await??;
+            latencies.push(sent.elapsed());
+        }
+        anyhow::Ok(latencies)
+    };
+    let calls = clients.into_iter().enumerate().map(run_client).collect::<FuturesUnordered<_>>();
+    let ending = async {
+        end.await;
+        has_ended.set(true);
+        Ok(())
+    };
 
-        let (began, cpu_before) = (Instant::now(), cluster.cpu_time()?);
-        let (mut latencies, ()) = tokio::try_join!(biased; calls.try_concat(), ending)?;
-        let (took, server_cpu) = (began.elapsed(), cluster.cpu_time()? - cpu_before);
-        latencies.sort();
-        Ok(Load { latencies, took, server_cpu })
-    }
+    let (began, cpu_before) = (Instant::now(), cluster.cpu_time()?);
+    let (mut latencies, ()) = tokio::try_join!(biased; calls.try_concat(), ending)?;
+    let (took, server_cpu) = (began.elapsed(), cluster.cpu_time()? - cpu_before);
+    latencies.sort();
+    Ok(Load { latencies, took, server_cpu })
 }
