@@ -85,7 +85,7 @@ pub enum NegativeControl {
     RepeatingFeed,
     /// Each retry of a write has a stamp of its own.
     RestampedRetry,
-    /// The nodes run in `local` mode, and the clients of service discovery ignore the stale mark.
+    /// As `NoBarrier`, for the checker of service discovery.
     StaleList,
     /// Providers do not register again after they have reconnected.
     NoRedo,
@@ -142,6 +142,10 @@ impl NegativeControl {
             Self::UndeadProvider => Checker::DeadProvidersGo,
             Self::DroppedLists => Checker::SubscribersConverge,
         }
+    }
+
+    pub fn reads_locally(self) -> bool {
+        matches!(self, Self::NoBarrier | Self::StaleList)
     }
 
     /// Whether its checker needs the calm time at the end of a run.

@@ -28,7 +28,7 @@ const VERBOSITY: &str = "info,raftconf_raft=debug,raftconf_store=debug";
 const VIOLATIONS_PRINTED: usize = 8;
 
 pub async fn in_netns(plan: Plan, binary: &Path, dir: &Path) -> Result<Summary> {
-    let mode = if matches!(plan.control(), Some(NegativeControl::NoBarrier | NegativeControl::StaleList)) {
+    let mode = if plan.control().is_some_and(NegativeControl::reads_locally) {
         "local".into()
     } else {
         plan.mode.to_string()

@@ -91,7 +91,7 @@ impl Client {
             self.disconnect();
             return self.retry(pending).await;
         }
-        let ignores_stale_mark = self.target.control == Some(NegativeControl::NoBarrier);
+        let ignores_stale_mark = self.target.control.is_some_and(NegativeControl::reads_locally);
         let answer = match send.context("no answer in time").flatten() {
             Ok(Answer::Stale(value)) if ignores_stale_mark => Answer::Found(value),
             Ok(answer) => answer,

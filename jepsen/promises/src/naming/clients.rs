@@ -8,7 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::check::naming::{dead, subscribers};
+use crate::check::naming::{dead, present, subscribers};
 use crate::history::History;
 use crate::naming::calls::{InstanceId, List, NamingCall, Reply, SUBSCRIBERS};
 use crate::naming::transport::{Flaw, Transport};
@@ -62,6 +62,11 @@ impl<T: Transport> NamingClients<T> {
             self.transport.recorder(),
         );
         recorder.history().naming.calm_since = Some(recorder.now());
+        if self.transport.flaw() == Some(Flaw::NoRedo) {
+            // The instances that were not registered again stay until their grace period has ended.
+            let is_missed = |history: &History| !present::check_live_providers(history).1.is_empty();
+            reader.query_until(is_missed, dead::DELAY_MAX).await;
+        }
         reader.query_until(dead::are_all_gone, dead::DELAY_MAX).await;
         reader.query_until(subscribers::have_converged, subscribers::DELAY_MAX).await;
     }

@@ -2,5 +2,5 @@
 
 pub mod dead;
 mod lives;
-pub(super) mod present;
+pub(crate) mod present;
 pub mod subscribers;
