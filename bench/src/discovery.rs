@@ -23,6 +23,8 @@ const SUBSCRIBERS: usize = 1000;
 const DELIVERIES: u16 = 5;
 const STORM_CLIENTS: usize = 10_000;
 const STORM_WATCHED_SERVICES: usize = 100;
+/// Nodes move clients that come this soon after a start, and the benchmark's clients do not reconnect.
+const REBALANCING_WINDOW: Duration = Duration::from_secs(3);
 const CONFIG_WRITERS: usize = 4;
 const ROLLING_INSTANCES: usize = 1000;
 const ROLLING_AT_ONCE: usize = 10;
@@ -188,6 +190,7 @@ async fn storm(cluster: &mut Cluster, time: Duration, results: &mut Results) -> 
     (0..NODES).try_for_each(|node| cluster.start_node(node))?;
     let cluster = &*cluster;
     cluster.await_ready().await?;
+    sleep(REBALANCING_WINDOW).await;
 
     let (watcher, mut gone) = (cluster.naming_client(0).await?, 0);
     for service in 0..STORM_WATCHED_SERVICES {
