@@ -2,6 +2,7 @@
 //! dropping it kills the nodes and removes their data.
 
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -124,6 +125,10 @@ impl Cluster {
     pub async fn clients(&self, count: usize) -> Result<Vec<Client>> {
         let nodes = self.running().cycle().take(count);
         stream::iter(nodes).map(|node| self.client(node)).buffered(CONNECTING_MAX).try_collect().await
+    }
+
+    pub fn addresses(&self) -> [SocketAddr; NODES] {
+        std::array::from_fn(|node| self.system.address(node, &self.subnet))
     }
 
     pub async fn naming_client(&self, node: usize) -> Result<NamingClient> {

@@ -14,8 +14,9 @@ use crate::cluster::Cluster;
 use crate::compare::{KEYS, ms};
 use crate::report::{Results, median, rows};
 use crate::system::{NODES, System};
-use crate::workloads::fleet::{Fleet, INSTANCES_EACH};
+use crate::workloads::fleet::{self, Fleet, INSTANCES_EACH};
 use crate::workloads::load::{self, CLIENTS, Dataset};
+use crate::workloads::storm::Storm;
 
 pub const SERVICES: usize = 10_000;
 const FLEET_CONNECTIONS: usize = 1000;
@@ -58,12 +59,13 @@ impl Part {
         match self {
             Self::Pushes => results.add(system, &rows::LIST_DELIVERY, deliver(&cluster).await?),
             Self::Load => {
-                let fleet = Fleet::register(&cluster, KEYS, FLEET_CONNECTIONS, CLIENTS).await?;
+                let fleet = Fleet::register(cluster.addresses(), KEYS, FLEET_CONNECTIONS, CLIENTS).await?;
                 calls(&cluster, &fleet, time, system, results).await?;
             }
             Self::Memory => {
-                let fleet = Fleet::register(&cluster, SERVICES, FLEET_CONNECTIONS, CLIENTS).await?;
-                fleet.check(&cluster).await?;
+                let fleet =
+                    Fleet::register(cluster.addresses(), SERVICES, FLEET_CONNECTIONS, CLIENTS).await?;
+                fleet::check(&cluster, fleet.services).await?;
                 cluster.await_idle().await?;
                 results.add(system, &rows::FLEET_MEMORY, cluster.resident_kib()? / 1024.0);
             }
@@ -83,7 +85,7 @@ pub async fn scaled(
     time: Duration,
     results: &mut Results,
 ) -> Result<()> {
-    let fleet = Fleet::register(cluster, factor * SERVICES, FLEET_CONNECTIONS, CLIENTS).await?;
+    let fleet = Fleet::register(cluster.addresses(), factor * SERVICES, FLEET_CONNECTIONS, CLIENTS).await?;
     cluster.await_idle().await?;
     results.add(column, &rows::INSTANCES, (fleet.services * INSTANCES_EACH) as f64);
     results.add(column, &rows::NODE_MEMORY, cluster.resident_kib()? / 1024.0);
@@ -97,7 +99,7 @@ async fn calls(
     column: impl ToString + Copy,
     results: &mut Results,
 ) -> Result<()> {
-    fleet.check(cluster).await?;
+    fleet::check(cluster, fleet.services).await?;
     fleet.query(cluster, cluster.system.warm_up()).await?;
     results.add(column, &rows::QUERIES, fleet.query(cluster, time).await?.per_second());
 
@@ -138,8 +140,8 @@ async fn await_list(subscriber: &NamingClient, is_wanted: impl Fn(&[u16]) -> boo
 
 /// Returns the median time from sending a registration until the last subscriber holds it, in milliseconds.
 async fn deliver(cluster: &Cluster) -> Result<f64> {
-    let fleet = Fleet::register(cluster, 1, INSTANCES_EACH, CLIENTS).await?;
-    fleet.check(cluster).await?;
+    let fleet = Fleet::register(cluster.addresses(), 1, INSTANCES_EACH, CLIENTS).await?;
+    fleet::check(cluster, fleet.services).await?;
     let (subscribers, provider, mut times) =
         (subscribers(cluster).await?, cluster.naming_client(0).await?, Vec::new());
     // The first rounds only warm the servers up.
@@ -157,7 +159,7 @@ async fn deliver(cluster: &Cluster) -> Result<f64> {
 
 /// Half of the fleet is connected, and the other half beats.
 async fn quiet_entries(cluster: &Cluster) -> Result<f64> {
-    let fleet = Fleet::register(cluster, SERVICES / 2, FLEET_CONNECTIONS, CLIENTS).await?;
+    let fleet = Fleet::register(cluster.addresses(), SERVICES / 2, FLEET_CONNECTIONS, CLIENTS).await?;
     let nodes: Vec<_> = (0..NODES).map(|node| cluster.http(node)).collect();
     let beating =
         || stream::iter(itertools::iproduct!(SERVICES / 2..SERVICES, 1..=INSTANCES_EACH as u16)).map(Ok);
@@ -173,7 +175,7 @@ async fn quiet_entries(cluster: &Cluster) -> Result<f64> {
         });
         tokio::try_join!(beats, sleep(QUIET_TIME / 4).map(Ok))?;
     }
-    fleet.check(cluster).await?;
+    fleet::check(cluster, fleet.services).await?;
     Ok(entries().await? - before)
 }
 
@@ -181,7 +183,7 @@ async fn quiet_entries(cluster: &Cluster) -> Result<f64> {
 async fn storm(cluster: &mut Cluster, time: Duration, results: &mut Results) -> Result<()> {
     let (system, services) = (cluster.system, STORM_CLIENTS / INSTANCES_EACH);
     let dataset = Dataset::fill(cluster, KEYS).await?;
-    let fleet = Fleet::register(cluster, services, STORM_CLIENTS, CLIENTS).await?;
+    let fleet = Fleet::register(cluster.addresses(), services, STORM_CLIENTS, CLIENTS).await?;
     let quiet = dataset.write(cluster, cluster.clients(CONFIG_WRITERS).await?, sleep(time)).await?;
     for node in 0..NODES {
         cluster.stop_node(node, Signal::KILL).await?;
@@ -196,20 +198,17 @@ async fn storm(cluster: &mut Cluster, time: Duration, results: &mut Results) -> 
     for service in 0..STORM_WATCHED_SERVICES {
         gone += INSTANCES_EACH - watcher.subscribe(service).await?.len();
     }
-    let (writers, began, mut returned) = (cluster.clients(CONFIG_WRITERS).await?, Instant::now(), None);
-    let reconnect = async {
-        returned =
-            Some((Fleet::register(cluster, services, STORM_CLIENTS, STORM_CLIENTS).await, began.elapsed()))
-    };
-    let loaded = dataset.write(cluster, writers, reconnect).await?;
-    let (fleet, took) = returned.context("the providers have not come back")?;
-    let fleet = fleet?;
-    fleet.check(cluster).await?;
+    let (writers, mut took) = (cluster.clients(CONFIG_WRITERS).await?, None);
+    let mut storm = Storm::start(cluster, services, STORM_CLIENTS);
+    let loaded = dataset.write(cluster, writers, async { took = Some(storm.registered().await) }).await?;
+    let took = took.context("the providers have not come back")??;
+    fleet::check(cluster, services).await?;
     while let Some(list) = watcher.next_list().now_or_never() {
         gone += INSTANCES_EACH - list?.len();
     }
     results.add(system, &rows::STORM_TIME, took.as_secs_f64());
     results.add(system, &rows::STORM_REMOVALS, gone as f64);
+    results.add(system, &rows::STORM_QUIET_P99, quiet.percentile_ms(99));
     results.add(system, &rows::STORM_SLOWDOWN, loaded.percentile_ms(99) / quiet.percentile_ms(99));
     Ok(())
 }

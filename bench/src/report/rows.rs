@@ -82,6 +82,7 @@ pub const FLEET_MEMORY: Row =
 pub const QUIET_ENTRIES: Row = cost("Log entries of 100,000 quiet instances in 200 s", &[AtMost(0.0)]);
 pub const STORM_TIME: Row = cost("10,000 providers reconnect and register at once (s)", &[]);
 pub const STORM_REMOVALS: Row = cost("Live instances that are pushed as gone meanwhile", &[AtMost(0.0)]);
+pub const STORM_QUIET_P99: Row = cost("Publish p99 of 4 writers before that (ms)", &[]);
 pub const STORM_SLOWDOWN: Row =
     cost("Publish p99 meanwhile, as a multiple of its quiet value", &[AtMost(3.0)]);
 pub const ROLLING_TIME: Row = cost("1,000 instances restart under 1,000 subscribers (s)", &[]);

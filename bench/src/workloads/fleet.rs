@@ -1,5 +1,6 @@
 //! Providers that are connected and registered. Each service has the same number of instances.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -24,14 +25,15 @@ pub struct Fleet {
 impl Fleet {
     /// `connections` must be a multiple of [`INSTANCES_EACH`], and they share the services evenly.
     pub async fn register(
-        cluster: &Cluster,
+        nodes: [SocketAddr; NODES],
         services: usize,
         connections: usize,
         at_once: usize,
     ) -> Result<Self> {
         let provide = async |number: usize| {
             let client =
-                eventually("a connection", async || cluster.naming_client(number % NODES).await).await?;
+                eventually("a connection", async || NamingClient::connect(nodes[number % NODES]).await)
+                    .await?;
             let (first, port) = (number / INSTANCES_EACH, 1 + (number % INSTANCES_EACH) as u16);
             for service in (first..services).step_by(connections / INSTANCES_EACH) {
                 // A node sheds a part of a storm, and SDKs then try again.
@@ -44,20 +46,20 @@ impl Fleet {
         Ok(Self { services, _providers: providers })
     }
 
-    /// Checks that each node lists all instances. It polls, because Nacos and r-nacos copy them later.
-    pub async fn check(&self, cluster: &Cluster) -> Result<()> {
-        for client in cluster.naming_clients(NODES).await? {
-            for service in (0..self.services).step_by(self.services.div_ceil(CHECKED_MAX)) {
-                eventually("a whole list", async || expect_whole(&client, service).await).await?;
-            }
-        }
-        Ok(())
-    }
-
     pub async fn query(&self, cluster: &Cluster, time: Duration) -> Result<Load> {
         let clients = cluster.naming_clients(CLIENTS).await?;
         load::drive(cluster, clients, self.services, sleep(time), expect_whole).await
     }
+}
+
+/// Checks that each node lists all instances. It polls, because Nacos and r-nacos copy them later.
+pub async fn check(cluster: &Cluster, services: usize) -> Result<()> {
+    for client in cluster.naming_clients(NODES).await? {
+        for service in (0..services).step_by(services.div_ceil(CHECKED_MAX)) {
+            eventually("a whole list", async || expect_whole(&client, service).await).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn expect_whole(client: &NamingClient, service: usize) -> Result<()> {

@@ -5,3 +5,4 @@ pub mod fleet;
 pub mod listeners;
 pub mod load;
 pub mod restart;
+pub mod storm;
