@@ -21,7 +21,7 @@ async fn an_operator_sees_who_provides_and_subscribes_and_takes_an_instance_out_
     run("instance ls KEY").says("a connection to n2").await?;
     run("service subscribers KEY").says("harness").await?;
 
-    run("instance disable KEY 192.0.2.1:1").says("Disabled").await?;
+    assert!(!run("instance disable KEY 192.0.2.1:1").says("Disabled").await?.contains("Note"));
     subscriber.holds(&[2]).await?;
     run("instance set KEY 192.0.2.1:2 --weight 0.5 --metadata zone=a=b").says("Changed").await?;
     let host = cluster[2].http().instances(SERVICE).await?.hosts.remove(0);
@@ -33,7 +33,8 @@ async fn an_operator_sees_who_provides_and_subscribes_and_takes_an_instance_out_
         column(&events["events"], "event"),
         json!(["enabled", "changed", "disabled", "added", "added"])
     );
-    Ok(())
+    run("instance set KEY 192.0.2.1:1 --weight 0").says("Changed").await?;
+    run("instance disable KEY 192.0.2.1:2").says("no instance is in rotation").await.map(drop)
 }
 
 #[tokio::test]

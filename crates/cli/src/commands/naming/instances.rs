@@ -134,7 +134,13 @@ impl Target {
         let report = self.report(verb);
         self.remote.run(async |client, output| {
             let done: Done = client.submit(method, "/instance", RetryPolicy::Never, &body).await?;
-            output.end(&done, |_| print_line(report))
+            output.end(&done, |_| print_line(report))?;
+            // A user who may only write cannot read the service, and the change is done all the same.
+            let found = self.service.read(client).await;
+            if found.is_ok_and(|service| !service.instances.iter().any(takes_calls)) {
+                output.info("Note: no instance is in rotation now, so calls to this service will fail");
+            }
+            Ok(())
         })
     }
 
@@ -149,6 +155,10 @@ impl Target {
     fn report(&self, verb: &str) -> String {
         format!("{verb} {} of {}", self.address, self.service.key)
     }
+}
+
+fn takes_calls(instance: &ServiceInstance) -> bool {
+    instance.enabled && instance.weight > 0.0
 }
 
 pub(super) fn print_instances(instances: &[ServiceInstance]) {

@@ -77,7 +77,8 @@ pub struct Settings {
     /// Remove all of the service's metadata
     #[arg(long, conflicts_with = "metadata")]
     no_metadata: bool,
-    /// How to probe persistent instances: tcp, none, or the path of an HTTP request
+    /// How to probe persistent instances: tcp, none, or the path of an HTTP request. Only those in the nodes'
+    /// --probe-networks are probed
     #[arg(long, value_name = "tcp|none|/PATH", value_parser = check)]
     check: Option<Check>,
     /// The port to probe [default: that of each instance]
