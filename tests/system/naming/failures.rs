@@ -130,6 +130,22 @@ async fn a_provider_that_dies_after_its_node_goes_while_the_node_is_still_down()
     Ok(())
 }
 
+/// No member would hear the beat, so the client must not be held up before it tries another node.
+#[tokio::test]
+async fn a_node_that_is_yet_to_join_refuses_a_beat_without_waiting_for_a_quorum() -> Result<()> {
+    let mut cluster = Cluster::new(crate::BINARY, 3, &[])?;
+    cluster[0].start()?;
+    cluster[0].runs().await?;
+    let reply = cluster[0].http().beat(SERVICE, 1).await?;
+    // After 5 s the node counts as partitioned, and says that instead.
+    let cause = cluster[0].http().get("/readyz").await?.body;
+    assert!(
+        reply.status == 503 && (reply.body.contains("still joining") || !cause.contains("still joining")),
+        "{reply:?}"
+    );
+    Ok(())
+}
+
 /// #11455. Each beat to the frozen node holds the client up for longer than its timeout.
 #[tokio::test]
 async fn a_frozen_node_makes_no_beating_instance_flap() -> Result<()> {

@@ -120,6 +120,8 @@ impl InstanceService {
         let find = |all: &Registry| all.service(service)?.registration_at(key, Owner::Beats).cloned();
         let mut found = self.cache.read(Freshness::Stale, find);
         if found.is_none() {
+            // A node that is yet to join would hold the client up at the barrier, while no member hears it.
+            self.availability.check_serving()?;
             // The registration may have gone through another node.
             found = self.cache.read(self.authorizer.catch_up_if_able().await?, find);
         }

@@ -11,6 +11,7 @@ use crate::record::Outcome;
 
 /// A lease is renewed only once a second, and a node may answer for a moment after its last renewal.
 const RENEWAL_LAG_MAX: Duration = Duration::from_secs(4);
+const CALLS_SHOWN: usize = 8;
 
 #[derive(Default)]
 pub struct Life<'a>(Vec<&'a NamingRecord>);
@@ -29,6 +30,10 @@ impl<'a> Life<'a> {
             .iter()
             .copied()
             .filter(|one| matches!(one.call, NamingCall::Register(_)) && one.answer.done().is_some())
+    }
+
+    pub fn last_calls_before(&self, read: &NamingRecord) -> impl Iterator<Item = &'a NamingRecord> {
+        self.0.iter().copied().filter(|one| one.start < read.end).tail(CALLS_SHOWN)
     }
 
     /// Returns the first call by which the provider gives its instance up.

@@ -45,7 +45,8 @@ pub fn check_live_providers(history: &History) -> Findings {
         let (sighting, seen) = first_sighting(history, *id, life.registrations().next()?)?;
         let mut later = history.naming.lists().filter(|(_, list)| list.stamp > seen.stamp);
         let (read, _) = later.find(|(read, list)| is_missing(*id, life, read, list))?;
-        Some(violation(format!("the live {id} was removed"), [sighting, read]))
+        let evidence = [sighting].into_iter().chain(life.last_calls_before(read)).chain([read]);
+        Some(Violation::with_evidence(format!("the live {id} was removed"), evidence.map(Into::into)))
     });
     let (violations, lists) = (violations.collect_vec(), history.naming.lists().count());
     (summary(history, format!("{} providers in {lists} lists", lives.len())), violations)
