@@ -137,7 +137,11 @@ async fn main() -> Result<ExitCode> {
 impl Options {
     fn plans(&self, scenarios: impl IntoIterator<Item = Scenario>, seed: u64) -> Vec<Plan> {
         let modes = self.mode.map_or(vec![Mode::Strict, Mode::Degrade], |mode| vec![mode]);
-        let plans = scenarios.into_iter().cartesian_product(modes).map(|(scenario, mode)| {
+        let runs = scenarios.into_iter().cartesian_product(modes).map(|(scenario, mode)| match scenario {
+            Scenario::Control(control) if control.needs_strict_mode() => (scenario, Mode::Strict),
+            _ => (scenario, mode),
+        });
+        let plans = runs.dedup().map(|(scenario, mode)| {
             let nodes =
                 self.nodes.unwrap_or(if seed.is_multiple_of(2) == (mode == Mode::Strict) { 3 } else { 5 });
             Plan { scenario, mode, nodes, seed, rounds: self.rounds }

@@ -148,6 +148,11 @@ impl NegativeControl {
         matches!(self, Self::NoBarrier | Self::StaleList)
     }
 
+    /// Whether its checker judges only runs in the strict read mode.
+    pub fn needs_strict_mode(self) -> bool {
+        matches!(self, Self::StaleList | Self::NoRedo)
+    }
+
     /// Whether its checker needs the calm time at the end of a run.
     pub fn needs_calm(self) -> bool {
         matches!(self, Self::NoRedo | Self::UndeadProvider | Self::DroppedLists)

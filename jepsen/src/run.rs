@@ -76,6 +76,7 @@ async fn run_workload(ctx: &FaultContext<'_>, plan: &Plan) -> Result<()> {
         }
     }
     let mut workload = Workload::start(target, plan).await?;
+    workload.naming.await_providers().await;
     let outcome = nemesis.run(&plan.schedule()).await;
     // Stop cleanly even after an error, because a cancelled call would be missing from the history.
     workload.stop_writing().await;

@@ -53,9 +53,22 @@ impl<T: Transport> NamingClients<T> {
         Self { transport, keep_all_alive, _tasks: tasks }
     }
 
+    /// Waits until the lasting providers have read a list, which they first do when they have registered.
+    pub async fn await_providers(&self) {
+        let have_read = |history: &History| {
+            let has_read =
+                |number| history.naming.lists().any(|(read, _)| read.who == ClientId::Provider(number));
+            (0..LASTING_PROVIDERS).all(has_read)
+        };
+        self.await_history(have_read).await;
+    }
+
     /// Call it when all faults are healed. It waits until the dead providers are gone and the subscribers have the
     /// last list, or until the checkers will report that they are late.
     pub async fn settle(&self) {
+        if self.transport.flaw() == Some(Flaw::UndeadProvider) {
+            self.await_history(has_undead_provider).await;
+        }
         self.keep_all_alive.cancel();
         let (reader, recorder) = (
             Client { transport: self.transport.clone(), who: ClientId::FinalReader },
@@ -69,6 +82,16 @@ impl<T: Transport> NamingClients<T> {
         }
         reader.query_until(dead::are_all_gone, dead::DELAY_MAX).await;
         reader.query_until(subscribers::have_converged, subscribers::DELAY_MAX).await;
+    }
+
+    /// It gives up after some lives of providers, and leaves it to the checkers to report what is missing.
+    async fn await_history(&self, holds: impl Fn(&History) -> bool) {
+        let wait = async {
+            while !holds(&self.transport.recorder().history()) {
+                sleep(RETRY_INTERVAL).await;
+            }
+        };
+        timeout(3 * LIFE_MAX, wait).await.ok();
     }
 }
 
@@ -87,14 +110,15 @@ impl<T: Transport> Client<T> {
                 connection.as_ref().map_or_else(|| self.transport.any_node(), |connection| connection.node);
             // This comes first, as the run may end before the deregistration is recorded.
             self.record(recorder.now(), node, NamingCall::Die(id), Outcome::Done(Reply::Ok));
+            if self.transport.flaw() == Some(Flaw::UndeadProvider) {
+                std::mem::forget(connection);
+                continue;
+            }
             let can_deregister = connection.is_some() || number % 2 == 1;
             if can_deregister && self.transport.random_span(CALL_INTERVAL) < CALL_INTERVAL / 2 {
                 self.call(node, connection.as_ref().map(|one| &one.session), NamingCall::Deregister(id))
                     .await;
                 self.query_any_node().await;
-            }
-            if self.transport.flaw() == Some(Flaw::UndeadProvider) {
-                std::mem::forget(connection);
             }
         }
     }
@@ -204,4 +228,15 @@ impl<T: Transport> Client<T> {
         let calls = &mut recorder.history().naming.calls;
         calls.push(CallRecord { start, end: recorder.now(), who: self.who, node, call, answer });
     }
+}
+
+/// Whether a provider has ended after it had polled on the connection that holds its instance.
+fn has_undead_provider(history: &History) -> bool {
+    let has_done =
+        |call| history.naming.calls.iter().any(|one| one.call == call && one.answer.done().is_some());
+    history
+        .naming
+        .calls
+        .iter()
+        .any(|one| matches!(one.call, NamingCall::Die(id) if has_done(NamingCall::Poll(id))))
 }
