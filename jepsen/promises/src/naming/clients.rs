@@ -18,6 +18,8 @@ use crate::record::{CallRecord, Outcome};
 const CALL_INTERVAL: Duration = Duration::from_secs(1);
 const RETRY_INTERVAL: Duration = Duration::from_millis(200);
 const FAILURES_BEFORE_MOVING: u32 = 2;
+/// So many draws all but certainly find a node that has not been tried, if there is one.
+const DRAWS_MAX: usize = 100;
 const LIFE_MAX: Duration = Duration::from_secs(8);
 /// One provider of each kind lives for the whole run.
 const LASTING_PROVIDERS: usize = 2;
@@ -146,11 +148,20 @@ impl<T: Transport> Client<T> {
         None
     }
 
-    /// Keeps the instance registered by beats. As the Java SDK 1.x does, it sends each to any node.
+    /// Keeps the instance registered by beats. As the Java SDK 1.x does, it sends each to any node, and after a failure
+    /// tries the others before it comes back to that one.
     async fn beat(&self, id: InstanceId, is_alive: &(impl Fn() -> bool + Sync)) -> Option<Connection<T>> {
-        let mut call = NamingCall::Register(id);
+        let (mut call, mut failed) = (NamingCall::Register(id), Vec::new());
         while is_alive() {
-            match self.call(self.transport.any_node(), None, call).await {
+            let node = (0..DRAWS_MAX).map(|_| self.transport.any_node()).find(|node| !failed.contains(node));
+            let node = node.unwrap_or_else(|| std::mem::take(&mut failed)[0]);
+            let reply = self.call(node, None, call).await;
+            if reply.is_some() {
+                failed.clear()
+            } else {
+                failed.push(node)
+            }
+            match reply {
                 Some(Reply::UnknownInstance) => call = NamingCall::Register(id),
                 Some(_) if call == NamingCall::Register(id) => {
                     call = NamingCall::Beat(id);
