@@ -56,9 +56,14 @@ impl MajorityClock {
 
     /// Returns this node's time, or the majority's if they differ by more than [`SKEW_MS_MAX`].
     pub fn now_ms(&self) -> u64 {
+        self.agreed_ms().unwrap_or_else(|| self.env.now_ms())
+    }
+
+    /// Returns the time only if a majority has agreed on it since this process started.
+    pub fn agreed_ms(&self) -> Option<u64> {
         match *self.learnt.borrow() {
-            Some(ClusterTime::Agreed(reading)) => self.corrected_by(reading),
-            _ => self.env.now_ms(),
+            Some(ClusterTime::Agreed(reading)) => Some(self.corrected_by(reading)),
+            _ => None,
         }
     }
 

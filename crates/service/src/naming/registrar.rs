@@ -269,8 +269,12 @@ impl Registrar {
         let base =
             state.provisional.as_ref().map_or_else(|| registry.clone(), |earlier| earlier.base.clone());
         // With a later stamp, a subscriber that moves on to a node with a quorum would ignore that node's list.
-        let time_ms =
-            self.clock.now_ms().saturating_sub(self.availability.time_without_quorum().as_millis() as u64);
+        // So a clock that no majority has confirmed is not used, and each stamp then only rises by one.
+        let time_ms = self
+            .clock
+            .agreed_ms()
+            .unwrap_or(0)
+            .saturating_sub(self.availability.time_without_quorum().as_millis() as u64);
         for change in changes {
             apply_provisionally(
                 &mut registry,
