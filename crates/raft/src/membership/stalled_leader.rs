@@ -30,7 +30,8 @@ pub async fn step_down_when_stalled(
 ) -> anyhow::Result<()> {
     let metrics = core.metrics();
     let committed = || metrics.borrow_watched().local_committed;
-    let find_successor = || successor(&metrics.borrow_watched(), local.disk.is_low() || local.is_diverged());
+    let refuses_writes = || local.disk.is_low() || local.is_diverged();
+    let find_successor = || successor(&metrics.borrow_watched(), refuses_writes());
     loop {
         sleep(CHECK_INTERVAL).await;
         if find_successor().is_none() {
@@ -39,7 +40,8 @@ pub async fn step_down_when_stalled(
         // Only a flush that hangs tells a stalled disk from slow followers, or from a long apply.
         let (mut flush, mut last, mut since) = (pin!(writer.flush()), committed(), Instant::now());
         while timeout(CHECK_INTERVAL, &mut flush).await.ok().transpose()?.is_none() {
-            if committed() != last {
+            // A leader that is short of space still commits removals and the changes of providers.
+            if committed() != last && !refuses_writes() {
                 (last, since) = (committed(), Instant::now());
             } else if since.elapsed() >= STALL_MAX
                 && let Some(successor) = find_successor()
