@@ -153,7 +153,12 @@ impl CopyReview {
     async fn resume(&self, peers: &[&PeerInfo], members: &KnownMembers) -> std::io::Result<()> {
         // A learner cannot be elected, so its log must not raise the floor above that of every voter.
         let reports = || peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?)));
-        let of_voters = || reports().filter(|(id, _)| !members.is_learner(*id)).map(|(_, report)| report);
+        // If the leader has lost the entry that added a learner, only that learner knows what it is.
+        let of_voters = || {
+            reports()
+                .filter(|(id, report)| !members.is_learner(*id) && !report.is_learner)
+                .map(|(_, report)| report)
+        };
         let floor = Floor {
             vote: of_voters().map(|report| report.vote).filter(|vote| vote.term > 0).max(),
             last_entry: of_voters().filter_map(|report| report.last_entry).max(),

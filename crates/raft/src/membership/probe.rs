@@ -46,6 +46,8 @@ pub struct DiskReport {
     pub start: ProcessPosition,
     pub synced: ProcessPosition,
     pub is_trusted: bool,
+    /// Whether the peer has no vote in the latest membership of its own log, which may not be committed.
+    pub is_learner: bool,
     pub vote: LeaderId,
     pub last_entry: Option<LogId>,
     pub remembered: Option<ProcessPosition>,
@@ -60,6 +62,7 @@ impl DiskReport {
             start: required(report.start)?,
             synced: required(report.synced)?,
             is_trusted: report.is_trusted,
+            is_learner: report.is_learner,
             vote: required(report.vote)?,
             last_entry: optional(report.last_log_id)?,
             remembered: optional(about_us.and_then(|member| member.synced))?,

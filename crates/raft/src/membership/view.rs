@@ -249,6 +249,8 @@ impl ClusterView {
             vote: Some(self.own_vote().into()),
             last_log_id: metrics.last_log.map(Into::into),
             members: members.collect(),
+            is_learner: membership.get_node(&local.id).is_some()
+                && membership.voter_ids().all(|id| id != local.id),
         }
     }
 
