@@ -16,8 +16,9 @@ ROOT = Path(__file__).resolve().parent.parent
 FORBIDDEN = {
     "raftconf-raft": {"raftconf-model", "librocksdb-sys"},
     "raftconf-cli": {"openraft", "librocksdb-sys"},
-    "raftconf-nacos": {"raftconf-web"},
-    "raftconf-web": {"raftconf-nacos"},
+    "raftconf-nacos": {"raftconf-rocketmq", "raftconf-web"},
+    "raftconf-rocketmq": {"raftconf-nacos", "raftconf-web"},
+    "raftconf-web": {"raftconf-nacos", "raftconf-rocketmq"},
 }
 
 Module = tuple[str, ...]

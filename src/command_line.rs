@@ -1,7 +1,7 @@
 //! The command line.
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
-use cli::commands::{accounts, admin, configs, migrate, namespaces, naming};
+use cli::commands::{accounts, admin, configs, migrate, namespaces, naming, rocketmq};
 use cli::{terminal, variables};
 
 use crate::offline::OfflineCommand;
@@ -27,6 +27,9 @@ enum Command {
     /// Take instances out of rotation, change their weights, and register persistent ones
     #[command(subcommand)]
     Instance(Box<naming::instances::Command>),
+    /// List RocketMQ's brokers and topics, and import or export its name servers' KV settings
+    #[command(subcommand)]
+    Rocketmq(Box<rocketmq::Command>),
     /// List, create and change namespaces
     #[command(subcommand)]
     Namespace(namespaces::Command),
@@ -71,6 +74,7 @@ impl Cli {
             Command::Configs(command) => command.run(),
             Command::Service(command) => command.run(),
             Command::Instance(command) => command.run(),
+            Command::Rocketmq(command) => command.run(),
             Command::Namespace(command) => command.run(),
             Command::Accounts(command) => command.run(),
             Command::Completions { shell } => {

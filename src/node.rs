@@ -14,7 +14,7 @@ use base::env::{Env, Parts};
 use base::failpoint::FailpointDir;
 use base::net::Acceptor;
 use futures::FutureExt;
-use gateway::{Certificates, ContextPath, Gateway, GatewaySettings};
+use gateway::{Certificates, ClientTls, ContextPath, Gateway, GatewaySettings};
 use model::CommandVersion;
 use model::auth::Accounts;
 use raft::{Identity, LogRetention, MustRebuild, PeerTls, Peers, RaftSettings};
@@ -48,7 +48,16 @@ pub struct Settings {
     pub reserve_bytes: u64,
     pub security: Security,
     pub service: ServiceSettings,
+    pub namesrv: Option<NamesrvPort>,
     pub gateway: GatewaySettings,
+}
+
+/// The port on which the node serves as RocketMQ's name server.
+pub struct NamesrvPort {
+    pub listen: SocketAddr,
+    pub tls: Option<ClientTls>,
+    /// Whether no flag says who may use it.
+    pub is_open: bool,
 }
 
 /// A data directory that this process has locked and checked.
@@ -85,10 +94,11 @@ fn restart() -> io::Error {
 }
 
 async fn serve(settings: Settings, runtimes: &Runtimes) -> anyhow::Result<()> {
-    let Settings { name, data_dir, peers, mut security, .. } = settings;
+    let Settings { name, data_dir, peers, mut security, namesrv, .. } = settings;
     let failpoints = settings.failpoints.map(|dir| Box::new(FailpointDir(dir)) as _);
     let env = Env::new(Parts { failpoints, ..Parts::system() });
-    let addresses = Addresses::new(settings.listen, settings.peer_listen, &name, &peers)?;
+    let mut addresses = Addresses::new(settings.listen, settings.peer_listen, &name, &peers)?;
+    addresses.namesrv = namesrv.as_ref().map(|port| port.listen);
     let client_address = settings.advertise.unwrap_or_else(|| addresses.for_clients(peers.get(&name)));
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
 
@@ -96,11 +106,19 @@ async fn serve(settings: Settings, runtimes: &Runtimes) -> anyhow::Result<()> {
     let Opened { dir, storage, identity, accounts } = open(&env, &data_dir, &name, settings.commands)
         .with_context(|| format!("cannot use the data directory {}", data_dir.display()))?;
     security.check(&addresses, &accounts)?;
+    namesrv
+        .iter()
+        .filter(|port| port.is_open)
+        .try_for_each(|port| security.check_open_namesrv(port.listen.ip(), &accounts))?;
     let (auth, audit_log) = (security.auth_settings(), security.open_audit_log()?);
     let peer_tls = PeerTls::new(&env, security.cluster_secret.take(), security.peer_tls.take()).await?;
-    let certificates = Certificates::load(&env, &settings.gateway).await?;
+    let certificates = Certificates::load(&env, settings.gateway.tls.clone()).await?;
+    let namesrv_certificates = Certificates::load(&env, namesrv.and_then(|port| port.tls)).await?;
     let ports = addresses.bind().await?;
     tracing::info!(id = %identity.node, "{name} listens on {} for HTTP and {} for gRPC", addresses.http, addresses.grpc);
+    addresses
+        .namesrv
+        .inspect(|address| tracing::info!("{name} listens on {address} as RocketMQ's name server"));
 
     let setup = Setup {
         env: env.clone(),
@@ -136,6 +154,9 @@ async fn serve(settings: Settings, runtimes: &Runtimes) -> anyhow::Result<()> {
         }));
     let mut servers = JoinSet::new();
     servers.spawn(crate::http::serve(ports.http, gateway.clone(), services.clone(), settings.context_path));
+    if let Some(listener) = ports.namesrv {
+        servers.spawn(rocketmq::serve(listener, gateway.clone(), namesrv_certificates, services.clone()));
+    }
     servers.spawn(nacos::grpc::serve(ports.grpc, gateway.clone(), services));
 
     // From this version on, the upgrade cannot be undone in any case.

@@ -1,4 +1,4 @@
-//! The three ports of a node, and how they follow from its settings.
+//! The ports of a node, and how they follow from its settings.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -14,12 +14,14 @@ pub struct Addresses {
     pub http: SocketAddr,
     pub grpc: SocketAddr,
     pub peer: Option<SocketAddr>,
+    pub namesrv: Option<SocketAddr>,
 }
 
 pub struct Ports {
     pub http: TcpListener,
     pub grpc: TcpListener,
     pub peer: Option<TcpListener>,
+    pub namesrv: Option<TcpListener>,
 }
 
 impl Addresses {
@@ -49,7 +51,7 @@ impl Addresses {
                 peers.names().join(", ")
             ),
         };
-        Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer })
+        Ok(Self { http: listen, grpc: SocketAddr::new(listen.ip(), grpc_port), peer, namesrv: None })
     }
 
     /// Guesses the address at which clients reach this node. `own` is its entry in `--peers`.
@@ -83,6 +85,10 @@ impl Addresses {
                 Some(address) => {
                     Some(bind(address, "peers", "this node's entry in --peers or --peer-listen").await?)
                 }
+                None => None,
+            },
+            namesrv: match self.namesrv {
+                Some(address) => Some(bind(address, "RocketMQ", "--namesrv-listen").await?),
                 None => None,
             },
         })

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::net::IpAddr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,7 +28,7 @@ pub struct Security {
 impl Security {
     /// Fails if the node listens beyond loopback without the secrets for that, unless the flags allow it.
     pub fn check(&self, addresses: &Addresses, accounts: &Accounts) -> anyhow::Result<()> {
-        let has_auth = self.bootstrap_admin.is_some() || accounts.has_admin();
+        let has_auth = self.has_auth(accounts);
         let Some(ip) = addresses.beyond_loopback() else {
             return Ok(());
         };
@@ -49,6 +50,20 @@ impl Security {
         Ok(())
     }
 
+    /// Checks a name server's port for which no flag says who may use it. Once the cluster has accounts, an
+    /// `--allow-anonymous` that was left in place opens nothing.
+    pub fn check_open_namesrv(&self, ip: IpAddr, accounts: &Accounts) -> anyhow::Result<()> {
+        if !ip.is_loopback() {
+            ensure!(
+                self.allows_anonymous && !self.has_auth(accounts),
+                "{ip} is not loopback, so others could register as any broker. Say who may use the name server, with \
+                 --namesrv-readers, --namesrv-brokers and --namesrv-admins"
+            );
+            tracing::warn!("the name server is open: anyone who can reach {ip} can register as any broker");
+        }
+        Ok(())
+    }
+
     pub fn open_audit_log(&self) -> anyhow::Result<Box<dyn Write + Send>> {
         Ok(match &self.audit_log {
             None => Box::new(std::io::stdout()),
@@ -66,5 +81,9 @@ impl Security {
             token_ttl: self.token_ttl,
             cluster_keys: self.cluster_secret.as_ref().map(DerivedKeys::keys),
         }
+    }
+
+    fn has_auth(&self, accounts: &Accounts) -> bool {
+        self.bootstrap_admin.is_some() || accounts.has_admin()
     }
 }

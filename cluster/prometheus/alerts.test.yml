@@ -169,3 +169,10 @@ tests:
     promql_expr_test:
       - {eval_time: 9m, expr: &RaftconfInstancesNearLimit 'count(ALERTS{alertname="RaftconfInstancesNearLimit",alertstate="firing"})', exp_samples: []}
       - {eval_time: 25m, expr: *RaftconfInstancesNearLimit, exp_samples: [{value: 1}]}
+
+  - interval: 1m
+    input_series:
+      - {series: 'raftconf_namesrv_groups_without_master{job="raftconf",instance="n1"}', values: 0x5 1 1 0 0 1x16}
+    promql_expr_test:
+      - {eval_time: 9m, expr: &RaftconfBrokerGroupWithoutMaster 'count(ALERTS{alertname="RaftconfBrokerGroupWithoutMaster",alertstate="firing"})', exp_samples: []}
+      - {eval_time: 25m, expr: *RaftconfBrokerGroupWithoutMaster, exp_samples: [{value: 1}]}

@@ -116,6 +116,12 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "The cluster has most of the instances that {{ $labels.instance }} allows"}
 
+      - alert: RaftconfBrokerGroupWithoutMaster
+        expr: max(raftconf_namesrv_groups_without_master) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $value }} groups of RocketMQ's brokers have no master, and take no messages"}
+
       - alert: RaftconfShedding
         expr: rate(raftconf_shed_total[2m]) > 1
         for: 5m

@@ -18,7 +18,7 @@ pub struct LimitFlags {
     #[arg(long, env = "RAFTCONF_MEMORY_BUDGET_MIB", default_value_t = 768, value_name = "MIB", value_parser = value_parser!(u32).range(64..))]
     pub memory_budget_mib: u32,
 
-    /// The most client connections, HTTP and gRPC together
+    /// The most client connections, on all ports together
     #[arg(long, env = "RAFTCONF_MAX_CONNECTIONS", default_value_t = 50_000, value_name = "N", value_parser = value_parser!(u32).range(1..))]
     max_connections: u32,
 

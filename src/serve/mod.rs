@@ -1,12 +1,14 @@
 //! The flags of `raftconf serve`.
 
 pub(crate) mod access;
+pub(crate) mod address;
 pub(crate) mod limits;
 pub(crate) mod logging;
+pub(crate) mod namesrv;
 pub(crate) mod naming;
 pub(crate) mod tls;
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -21,8 +23,10 @@ use service::{RateLimits, ReadMode, ServiceSettings, TRACKED_MAX};
 
 use crate::node::{Settings, run};
 use crate::serve::access::AccessFlags;
+use crate::serve::address::resolve;
 use crate::serve::limits::LimitFlags;
 use crate::serve::logging::LogFlags;
+use crate::serve::namesrv::NamesrvFlags;
 use crate::serve::naming::NamingFlags;
 use crate::serve::tls::TlsFlags;
 
@@ -110,6 +114,9 @@ pub struct Serve {
 
     #[command(flatten)]
     naming: NamingFlags,
+
+    #[command(flatten)]
+    namesrv: NamesrvFlags,
 }
 
 impl Serve {
@@ -131,6 +138,7 @@ impl Serve {
             is_on_loopback: self.listen.ip().is_loopback(),
         };
         let rates = RateLimits::new(self.limits.client_read_rate, self.limits.client_write_rate);
+        let (namesrv, routes) = self.namesrv.into_settings(&self.tls)?;
         let settings = Settings {
             name: self.name,
             data_dir: self.data_dir,
@@ -157,15 +165,11 @@ impl Serve {
                 rates,
                 top_changes: self.top_changes.into(),
                 naming: self.naming.into(),
+                routes,
             },
+            namesrv,
             gateway,
         };
         run(settings)
     }
-}
-
-fn resolve(address: &str) -> Result<SocketAddr, String> {
-    let mut found =
-        address.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8848"))?;
-    found.next().ok_or_else(|| "the host has no address".into())
 }

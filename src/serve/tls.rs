@@ -40,7 +40,7 @@ pub struct TlsFlags {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Mode {
+pub enum Mode {
     Disabled,
     /// TLS and plain text on the same ports, while clients migrate
     Permissive,
@@ -49,15 +49,36 @@ enum Mode {
 
 impl TlsFlags {
     pub fn for_clients(&self) -> anyhow::Result<Option<ClientTls>> {
-        match (self.tls, files(&self.tls_cert, &self.tls_key, &self.tls_client_ca)) {
-            (Some(Mode::Disabled), _) | (None, None) => Ok(None),
-            (Some(_), None) => bail!("that mode of --tls needs --tls-cert and --tls-key"),
-            (mode, Some(files)) => Ok(Some(ClientTls { files, is_required: mode != Some(Mode::Permissive) })),
+        self.in_mode(self.tls, "--tls")
+    }
+
+    /// With authorities of its own, the port lets a client choose whether to show a certificate.
+    pub fn for_namesrv(
+        &self,
+        mode: Option<Mode>,
+        authorities: Option<PathBuf>,
+    ) -> anyhow::Result<Option<ClientTls>> {
+        let mut tls = self.in_mode(mode.or(self.tls), "--namesrv-tls")?;
+        if let Some((tls, authorities)) = tls.as_mut().zip(authorities) {
+            (tls.files.authorities, tls.is_client_certificate_optional) = (Some(authorities), true);
         }
+        Ok(tls)
     }
 
     pub fn for_peers(&self) -> Option<CertFiles> {
         files(&self.peer_tls_cert, &self.peer_tls_key, &self.peer_tls_ca)
+    }
+
+    fn in_mode(&self, mode: Option<Mode>, flag: &str) -> anyhow::Result<Option<ClientTls>> {
+        match (mode, files(&self.tls_cert, &self.tls_key, &self.tls_client_ca)) {
+            (Some(Mode::Disabled), _) | (None, None) => Ok(None),
+            (Some(_), None) => bail!("that mode of {flag} needs --tls-cert and --tls-key"),
+            (mode, Some(files)) => Ok(Some(ClientTls {
+                files,
+                is_required: mode != Some(Mode::Permissive),
+                is_client_certificate_optional: false,
+            })),
+        }
     }
 }
 

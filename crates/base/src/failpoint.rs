@@ -6,6 +6,9 @@
 
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
+
+const HOLD_CHECK_INTERVAL: Duration = Duration::from_millis(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, strum::Display, strum::VariantArray)]
 #[strum(serialize_all = "kebab-case")]
@@ -50,6 +53,8 @@ pub enum Failpoint {
     CertificateRefused,
     /// The admin has another password than the node's flags give, and keeps it.
     AdminPasswordKept,
+    /// The leader has found a broker dead, and has not proposed its removal yet.
+    BrokerJudgedDead,
 }
 
 /// What a node does at an armed failpoint. It is the content of the file.
@@ -59,6 +64,8 @@ pub enum FailpointAction {
     Continue,
     Kill,
     Terminate,
+    /// The thread stands still until the test deletes the file.
+    Hold,
 }
 
 pub trait FailpointHandler: Send + Sync {
@@ -80,6 +87,12 @@ impl FailpointHandler for FailpointDir {
         }
         let signal = match action {
             FailpointAction::Continue => return,
+            FailpointAction::Hold => {
+                while path.with_extension("used").exists() {
+                    std::thread::sleep(HOLD_CHECK_INTERVAL);
+                }
+                return;
+            }
             FailpointAction::Kill => rustix::process::Signal::KILL,
             FailpointAction::Terminate => rustix::process::Signal::TERM,
         };

@@ -36,6 +36,9 @@ pub enum Bug {
     EndlessGrace,
     LostPush,
     UnverifiedPush,
+    RouteWithoutBarrier,
+    AnyCloseIsDeath,
+    BrokersStay,
 }
 
 #[cfg(feature = "planted-bugs")]

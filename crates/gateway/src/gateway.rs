@@ -10,6 +10,8 @@ use base::net::accept_tcp;
 use base::tls::{CertBundle, Reloadable};
 use prometheus_client::metrics::counter::Counter;
 use rustls::ServerConfig;
+use rustls::client::verify_server_name;
+use rustls::server::ParsedCertificate;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
@@ -25,7 +27,9 @@ use crate::settings::{ClientTls, GatewaySettings};
 /// How many connections over the limit are accepted, briefly, so that their clients get an error message.
 const REJECTED_MAX: usize = 128;
 const REJECTED_TTL: Duration = Duration::from_secs(2);
-/// The first byte of a TLS handshake. No HTTP request begins with it.
+/// The timeout for a body grows by one second for each this many bytes.
+const BYTES_PER_SECOND_MIN: usize = 256 << 10;
+/// The first byte of a TLS handshake. No HTTP request and no frame of RocketMQ begins with it.
 const TLS_FIRST_BYTE: u8 = 0x16;
 
 pub type Socket = Either<TcpStream, Box<TlsStream<TcpStream>>>;
@@ -46,7 +50,11 @@ pub struct Gateway {
     rejected: Arc<Semaphore>,
 }
 
-pub struct Certificates(Reloadable<ServerConfig>);
+#[derive(Clone)]
+pub struct Certificates {
+    current: Reloadable<ServerConfig>,
+    is_required: bool,
+}
 
 /// A new connection, as passed to a protocol's handler.
 pub struct Accepted {
@@ -66,11 +74,16 @@ impl Accepted {
 }
 
 impl Certificates {
-    pub async fn load(env: &Env, settings: &GatewaySettings) -> anyhow::Result<Option<Self>> {
-        let Some(ClientTls { files, .. }) = settings.tls.clone() else {
+    pub async fn load(env: &Env, tls: Option<ClientTls>) -> anyhow::Result<Option<Self>> {
+        let Some(ClientTls { files, is_required, is_client_certificate_optional }) = tls else {
             return Ok(None);
         };
-        Ok(Some(Self(files.watch(env.clone(), CertBundle::server).await?)))
+        let build = if is_client_certificate_optional {
+            CertBundle::server_for_any_client
+        } else {
+            CertBundle::server
+        };
+        Ok(Some(Self { current: files.watch(env.clone(), build).await?, is_required }))
     }
 }
 
@@ -100,11 +113,28 @@ impl Gateway {
         self.settings.timeout
     }
 
+    /// Returns how long a client may take to send or to receive this much.
+    pub fn body_timeout(&self, bytes: usize) -> Duration {
+        self.settings.timeout + Duration::from_secs((bytes / BYTES_PER_SECOND_MIN) as u64)
+    }
+
     /// Passes each connection to `serve` until the gateway closes, and returns when all connections have
     /// ended. `alpn` is the protocol's name in the TLS handshake.
     pub async fn accept<F: Future<Output = ()> + Send>(
         self: Arc<Self>,
         listener: TcpListener,
+        alpn: &'static str,
+        serve: impl Fn(Socket, Accepted) -> F + Clone + Send + 'static,
+    ) {
+        let tls = self.tls.clone();
+        self.accept_with(listener, tls, alpn, serve).await;
+    }
+
+    /// As [`Self::accept`], for a port whose TLS differs from that of the others.
+    pub async fn accept_with<F: Future<Output = ()> + Send>(
+        self: Arc<Self>,
+        listener: TcpListener,
+        tls: Option<Certificates>,
         alpn: &'static str,
         serve: impl Fn(Socket, Accepted) -> F + Clone + Send + 'static,
     ) {
@@ -117,13 +147,15 @@ impl Gateway {
                 continue;
             };
             // A socket is polled by the runtime that has registered it, so it moves with its task.
-            let (gateway, serve, socket) = (self.clone(), serve.clone(), socket.into_std());
+            let (gateway, tls, serve, socket) = (self.clone(), tls.clone(), serve.clone(), socket.into_std());
             let connection = async move {
                 let socket = socket.and_then(TcpStream::from_std).ok()?;
-                let socket =
-                    gateway.closing.run_until_cancelled(gateway.handshake(socket, alpn)).await.flatten()?;
-                let lacks_tls = gateway.settings.tls.as_ref().is_some_and(|tls| tls.is_required)
-                    && matches!(socket, Either::Left(_));
+                let socket = gateway
+                    .closing
+                    .run_until_cancelled(gateway.handshake(socket, tls.as_ref(), alpn))
+                    .await
+                    .flatten()?;
+                let lacks_tls = tls.is_some_and(|tls| tls.is_required) && matches!(socket, Either::Left(_));
                 let rejection = is_full
                     .then_some(Rejection::TooManyConnections)
                     .or(lacks_tls.then_some(Rejection::NeedsTls));
@@ -154,8 +186,8 @@ impl Gateway {
         found.cloned().unwrap_or_else(|| Handle::current().into())
     }
 
-    async fn handshake(&self, socket: TcpStream, alpn: &str) -> Option<Socket> {
-        let Some(Certificates(current)) = &self.tls else {
+    async fn handshake(&self, socket: TcpStream, tls: Option<&Certificates>, alpn: &str) -> Option<Socket> {
+        let Some(Certificates { current, .. }) = tls else {
             return Some(Either::Left(socket));
         };
         let opened = async {
@@ -172,4 +204,14 @@ impl Gateway {
         let opened = tokio::time::timeout(self.settings.timeout, opened).await.ok()?;
         opened.inspect_err(|error| tracing::debug!("a client's TLS handshake failed: {error}")).ok()
     }
+}
+
+/// Whether the client has shown a valid certificate that has `name` among its subject alternative names.
+pub fn is_certified(socket: &Socket, name: &str) -> bool {
+    let Either::Right(stream) = socket else {
+        return false;
+    };
+    let shown = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    let shown = shown.and_then(|certificate| ParsedCertificate::try_from(certificate).ok());
+    shown.zip(name.try_into().ok()).is_some_and(|(shown, name)| verify_server_name(&shown, &name).is_ok())
 }

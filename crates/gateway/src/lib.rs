@@ -13,7 +13,7 @@ mod http;
 mod rejection;
 mod settings;
 
-pub use crate::gateway::{Accepted, Certificates, Gateway, Socket};
+pub use crate::gateway::{Accepted, Certificates, Gateway, Socket, is_certified};
 pub use crate::http::browser::{ChecksCsrfToken, is_same_origin};
 pub use crate::http::connection::{
     BufferedRequest, ClientAddress, HttpConnection, Protocol, ReadOnly, ReplyBytes, discard,

@@ -21,4 +21,6 @@ pub struct GatewaySettings {
 pub struct ClientTls {
     pub files: CertFiles,
     pub is_required: bool,
+    /// Whether a client may show no certificate, although `files` has authorities.
+    pub is_client_certificate_optional: bool,
 }

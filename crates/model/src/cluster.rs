@@ -21,7 +21,7 @@ impl CommandVersion {
     pub const RELEASES: Self = Self(3);
     /// Request headers, logouts, token secrets, grants on all services, and folder ownership.
     pub const REQUESTS: Self = Self(4);
-    /// Service discovery, and grants on services alone.
+    /// Service discovery, grants on services alone, and RocketMQ's routes.
     pub const NAMING: Self = Self(5);
     pub const LATEST: Self = Self::NAMING;
 }

@@ -16,6 +16,7 @@ use crate::config::write::{Operation, Write};
 use crate::naming::command::NamingCommand;
 use crate::request::RequestHeader;
 use crate::revision::Version;
+use crate::routes::command::RouteCommand;
 
 /// A command for the state machine.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +68,7 @@ pub enum Command {
     /// Wraps a write whose syntax was not checked, as its node took validation to be off in these namespaces.
     Unvalidated(BTreeSet<NamespaceId>, Box<Command>),
     Naming(NamingCommand),
+    Routes(RouteCommand),
 }
 
 impl Command {
@@ -81,6 +83,7 @@ impl Command {
             Self::Commit { .. } | Self::Abort(_) | Self::DropHistory(_) => true,
             // Providers must be able to reconnect and to leave. A node refuses new instances before it proposes.
             Self::Naming(_) => true,
+            Self::Routes(command) => command.action.is_urgent(),
             _ => false,
         }
     }
@@ -117,7 +120,7 @@ impl Command {
             | Self::BeginEpoch { .. } => CommandVersion::OPERATIONS,
             Self::SetValidation(..) => CommandVersion::RELEASES,
             Self::RecordVerification(_) => CommandVersion::REQUESTS,
-            Self::Naming(_) => CommandVersion::NAMING,
+            Self::Naming(_) | Self::Routes(_) => CommandVersion::NAMING,
         }
     }
 }

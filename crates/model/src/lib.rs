@@ -1,4 +1,4 @@
-//! The types and rules of raftconf: configs, services, accounts, the commands that change them, and backups.
+//! The types and rules of raftconf: configs, services, routes, accounts, the commands that change them, and backups.
 //!
 //! Nothing here does I/O, reads a clock or draws a random number. So the rules give the same result on
 //! every node, and the command line can use them without linking the server. This crate imports no other
@@ -13,6 +13,7 @@ mod cluster;
 mod command;
 pub mod config;
 mod counters;
+mod difference;
 mod failure;
 pub mod file_names;
 mod limits;
@@ -20,11 +21,13 @@ pub mod naming;
 mod outcome;
 mod request;
 mod revision;
+pub mod routes;
 mod time;
 mod validation;
 pub use crate::cluster::{Alarms, ClusterSettings, CommandVersion, VerificationResult};
 pub use crate::command::{BackupChunk, Command, ConsistencyCheckId, TxnId, WriteChunk};
 pub use crate::counters::Counters;
+pub use crate::difference::{Difference, differences};
 pub use crate::failure::FailureKind;
 pub use crate::limits::{BulkLimits, OverBulkLimit, deserialize_bounded};
 pub use crate::outcome::{ApplyError, Outcome};

@@ -8,6 +8,7 @@ use crate::config::namespace_id::NamespaceId;
 use crate::config::variant::ConfigEntries;
 use crate::naming::error::NamingError;
 use crate::revision::Revision;
+use crate::routes::error::RouteError;
 
 /// Each command that changes configs, namespaces or accounts takes a new revision.
 pub type Outcome = Result<Revision, ApplyError>;
@@ -35,7 +36,7 @@ pub enum ApplyError {
     #[error(transparent)]
     Account(AccountError),
     #[error(
-        "the cluster holds configs or history, or persistent instances; restore into a new one, on empty data directories"
+        "the cluster holds configs or history, persistent instances or KV settings; restore into a new one, on empty data directories"
     )]
     HoldsData,
     #[error(
@@ -50,6 +51,8 @@ pub enum ApplyError {
     Unvalidated,
     #[error(transparent)]
     Naming(#[from] NamingError),
+    #[error(transparent)]
+    Routes(#[from] RouteError),
 }
 
 fn state(revision: &Option<Revision>) -> String {

@@ -86,6 +86,12 @@ pub enum ValidationError {
         "write the path of an HTTP check as /health and its headers as Name:value|Name:value, in plain ASCII"
     )]
     HttpCheck,
+    #[error("brokerId must be 0 for a master, and above that for a slave")]
+    BrokerId,
+    #[error(
+        "write the queues of an ordered topic as broker-a:4;broker-b:4, with up to {queues_max} for each"
+    )]
+    OrderValue { queues_max: u16 },
     #[error("{0}: {1}")]
     Syntax(String, SyntaxError),
     #[error("{item}: {cause}")]

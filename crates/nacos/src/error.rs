@@ -45,6 +45,8 @@ pub fn denial_message(denied: &Denied) -> &'static str {
         | Denied::TooManyLogins => "user not found!",
         Denied::BadToken => "token invalid!",
         Denied::ExpiredToken => "token expired!",
-        Denied::NotGranted { .. } => "authorization failed!",
+        Denied::NotGranted { .. } | Denied::NotListed { .. } | Denied::FixedSettings => {
+            "authorization failed!"
+        }
     }
 }

@@ -28,6 +28,7 @@ use crate::config::writes::WriteService;
 use crate::metrics::exporter::MetricsService;
 use crate::metrics::node::NodeMetrics;
 use crate::naming::start::NamingServices;
+use crate::routes::start::RouteServices;
 
 pub struct Services {
     pub reads: Arc<ReadService>,
@@ -47,6 +48,7 @@ pub struct Services {
     pub namespaces: Arc<NamespaceService>,
 
     pub naming: NamingServices,
+    pub routes: RouteServices,
 
     pub authorizer: Arc<Authorizer>,
     pub accounts: Arc<AccountService>,

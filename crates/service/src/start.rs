@@ -28,7 +28,7 @@ use crate::cluster::admin::ClusterService;
 use crate::cluster::backup::{BACKUPS_MAX, BackupService};
 use crate::cluster::balance::Rebalancer;
 use crate::cluster::cache::ClusterCache;
-use crate::cluster::responder::QueryResponder;
+use crate::cluster::responder::{LISTENER_QUERIES_MAX, QueryResponder};
 use crate::cluster::verify::Verifier;
 use crate::config::canaries::CanaryService;
 use crate::config::compaction::Compactor;
@@ -52,9 +52,11 @@ use crate::config::writes::WriteService;
 use crate::metrics::changes::ChangeCounts;
 use crate::metrics::exporter::MetricsService;
 use crate::metrics::node::NodeMetrics;
-use crate::naming::start::{NamingParts, NamingSettings, Shared};
+use crate::naming::start::{NamingParts, NamingSettings};
 use crate::proposer::CommandProposer;
+use crate::routes::start::{RouteParts, RouteSettings};
 use crate::services::Services;
+use crate::shared::Shared;
 use crate::state::StateReader;
 use crate::wiring::service;
 
@@ -92,6 +94,7 @@ pub struct ServiceSettings {
     /// How many of the most changed configs the metrics show.
     pub top_changes: usize,
     pub naming: NamingSettings,
+    pub routes: RouteSettings,
 }
 
 /// A running node, without its client ports.
@@ -122,6 +125,7 @@ struct Parts {
     hub: Arc<WatchHub>,
     change_counts: Arc<ChangeCounts>,
     naming: NamingParts,
+    routes: RouteParts,
 }
 
 pub async fn start(setup: Setup) -> anyhow::Result<Node> {
@@ -139,7 +143,7 @@ pub async fn start(setup: Setup) -> anyhow::Result<Node> {
         identity,
         storage: setup.storage,
         state: Arc::new(state),
-        queries: Arc::new(parts.query_responder()),
+        queries: parts.query_responder(),
         settings: setup.raft,
         retention: setup.retention,
         acceptor: setup.peer_acceptor,
@@ -215,10 +219,12 @@ impl Parts {
             budget.clone(),
             metrics.clone(),
         ));
+        let naming = NamingParts::new(hub.quota.clone(), &metrics);
         Ok(Self {
             access: AccessControl::new(env.clone(), auth, accounts, audit, clock.clone()).into(),
             cluster: ClusterCache::new(cluster_settings).into(),
-            naming: NamingParts::new(hub.quota.clone(), &metrics),
+            routes: RouteParts::new(naming.liveness.clone(), &settings.routes),
+            naming,
             hub,
             change_counts: ChangeCounts::new(env.clone(), metrics.clone()).into(),
             env,
@@ -235,22 +241,25 @@ impl Parts {
             // The dump comes first, since a client that is notified of a change compares its md5 with it.
             configs: vec![self.dump.clone(), self.hub.clone(), self.change_counts.clone()],
             naming: self.naming.cache.clone(),
+            routes: self.routes.cache.clone(),
             auth: self.access.clone(),
             cluster: self.cluster.clone(),
         }
     }
 
-    fn query_responder(&self) -> QueryResponder {
-        let Self { env, hub, naming, access, cluster, dump, metrics, .. } = self;
-        QueryResponder::new(
-            env,
-            hub.clone(),
-            naming.clone(),
-            access.clone(),
-            cluster.clone(),
-            dump.clone(),
-            metrics.clone(),
-        )
+    fn query_responder(&self) -> Arc<QueryResponder> {
+        let Self { env, hub, naming, routes, access, cluster, dump, metrics, .. } = self;
+        service!(QueryResponder {
+            hub,
+            naming,
+            presence: routes.presence.clone(),
+            access,
+            cluster,
+            dump,
+            metrics,
+            listener_queries: WorkQueue::new(env, LISTENER_QUERIES_MAX),
+            hashing: WorkQueue::new(env, 1),
+        })
     }
 
     /// Builds the services, and spawns their background tasks.
@@ -265,6 +274,7 @@ impl Parts {
             rates,
             top_changes,
             naming,
+            routes,
             ..
         } = settings;
         let state = Arc::new(StateReader::new(env, store.clone(), metrics.clone()));
@@ -313,6 +323,7 @@ impl Parts {
             proposer: &proposer,
         };
         let naming = self.naming.start(shared, naming, until_stop);
+        let routes = self.routes.start(shared, routes, tasks);
 
         let compactor = service!(Compactor { env, raft, availability, state, proposer, history_ttl });
         let rebalancer = service!(Rebalancer { raft, metrics, availability });
@@ -385,6 +396,7 @@ impl Parts {
                 change_counts,
                 instances: naming.instances.clone(),
                 subscribers: self.naming.hub.clone(),
+                brokers: routes.brokers.clone(),
                 admin,
                 top_changes,
                 scrapes: WorkQueue::new(env, 1),
@@ -397,6 +409,7 @@ impl Parts {
             releases,
             namespaces,
             naming,
+            routes,
             authorizer,
             accounts,
             availability,

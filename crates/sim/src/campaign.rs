@@ -102,6 +102,9 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::EarlyRegistrationAck | Bug::ListWithoutBarrier => &["listed at once:"],
         Bug::NoGrace | Bug::DeafMemberIgnored => &["live providers stay:"],
         Bug::EndlessGrace => &["dead providers go:"],
+        Bug::RouteWithoutBarrier => &["listed at once: among brokers", "subscribers converge: among brokers"],
+        Bug::AnyCloseIsDeath => &["live providers stay: among brokers"],
+        Bug::BrokersStay => &["dead providers go: among brokers"],
         Bug::LostPush => &["lacks the last list"],
         Bug::UnverifiedPush => &["went backwards", "older than one that came before"],
     }

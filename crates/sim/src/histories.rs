@@ -1,7 +1,7 @@
 //! Gives the histories of a run to the checkers.
 
 use itertools::{Itertools, iproduct};
-use promises::check::{Violation, check};
+use promises::check::{Verdict, Violation, check};
 use promises::history::{Checker, History};
 use promises::operation::{Answer, Call, Key, Operation, Time};
 use promises::record::Outcome;
@@ -21,6 +21,8 @@ pub struct Histories {
     pub whole: Vec<History>,
     /// What must have survived a disaster, with the reads that show what has.
     pub survived: Option<History>,
+    /// The calls of brokers and the routes that were read, as those of providers and their lists.
+    pub routes: Option<History>,
 }
 
 impl Histories {
@@ -35,9 +37,27 @@ impl Histories {
         let checks = iproduct!(&self.whole, Checker::VARIANTS).filter(applies);
         let checks = checks.chain(iproduct!(&self.survived, &of_survivors));
         let verdicts = checks.map(|(history, checker)| check(*checker, history, world.plan.listeners));
+        let verdicts = verdicts.chain(self.check_routes());
         verdicts
             .flat_map(|verdict| verdict.violations.into_iter().map(move |one| (verdict.checker, one)))
             .collect()
+    }
+
+    fn check_routes(&self) -> impl Iterator<Item = Verdict> {
+        let checkers = [
+            Checker::ListedAtOnce,
+            Checker::LiveProvidersStay,
+            Checker::DeadProvidersGo,
+            Checker::SubscribersConverge,
+        ];
+        iproduct!(&self.routes, checkers).map(|(history, checker)| {
+            let mut verdict = check(checker, history, 0);
+            verdict
+                .violations
+                .iter_mut()
+                .for_each(|violation| violation.text.insert_str(0, "among brokers, "));
+            verdict
+        })
     }
 
     pub fn count_rare_paths(&self, world: &World) {

@@ -31,6 +31,8 @@ pub struct Plan {
     pub listeners: usize,
     /// Without providers, the run has no service discovery.
     pub providers: usize,
+    /// How many of RocketMQ's brokers run at a time.
+    pub brokers: usize,
     /// The longest time between two calls of one worker.
     pub call_interval: Duration,
     /// Whether some configs and releases are large, so that snapshots and writes take several chunks.
@@ -85,6 +87,7 @@ impl Plan {
             workers: rng.random_range(1..=6),
             listeners: rng.random_range(1..=2),
             providers: one_of(rng, &[0, 0, 4, 6]),
+            brokers: one_of(rng, &[0, 0, 3]),
             call_interval: span_ms(rng, 60.0, 1000.0),
             has_large_values: rng.random_bool(0.05),
             rounds: rng.random_range(2..=4),

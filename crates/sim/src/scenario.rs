@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
+use futures::future::OptionFuture;
 use promises::check::{feed, listeners};
 use promises::history::{Expectation, History};
 use promises::operation::NodeIndex;
@@ -151,9 +152,11 @@ impl Scenario {
         // The writes that `heal_all` has left behind end within this time.
         sleep(TIMEOUT).await;
 
-        if let Some(naming) = &self.clients.naming {
-            naming.settle().await;
-        }
+        let naming = OptionFuture::from(self.clients.naming.as_ref().map(|naming| naming.settle()));
+        let (_, routes) = tokio::join!(
+            naming,
+            OptionFuture::from(self.clients.brokers.take().map(|brokers| brokers.settle()))
+        );
         let lost_target = self.lost.as_ref().map(|lost| &lost.target);
         for target in [target].into_iter().chain(lost_target) {
             within(SETTLE_TIME_MAX, || read_replicas(target))
@@ -167,7 +170,7 @@ impl Scenario {
         let is_feed_done = |history: &History| history.is_feed_cut_short || feed::all_caught_up(history);
         until(feed::CATCH_UP_MAX, || is_feed_done(&target.recorder.history())).await;
 
-        let mut histories = Histories { whole: vec![target.take_history()], survived: None };
+        let mut histories = Histories { whole: vec![target.take_history()], survived: None, routes };
         if let Some(LostCluster { history, target, may_be_absent }) = self.lost {
             let survived = target.take_history();
             if may_be_absent && survived.replicas.iter().all(|replica| replica.served.is_empty()) {

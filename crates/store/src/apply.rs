@@ -5,6 +5,7 @@ use std::io;
 use model::auth::Accounts;
 use model::config::{Change, Operation};
 use model::naming::Registry;
+use model::routes::Routes;
 use model::{ApplyError, Command, Outcome, Principal, RequestHeader, Revision};
 
 use crate::auth::AuthApplier;
@@ -14,6 +15,7 @@ use crate::config::applier::ConfigApplier;
 use crate::context::ApplyContext;
 use crate::naming::applier::NamingApplier;
 use crate::retries::RetryLog;
+use crate::routes::applier::RouteApplier;
 use crate::store::Store;
 use crate::view::StateView;
 use crate::{keys, txn};
@@ -27,6 +29,7 @@ pub struct ApplyBatch<'a> {
     accounts: &'a Accounts,
     configs: ConfigApplier,
     naming: NamingApplier<'a>,
+    routes: RouteApplier<'a>,
     auth: AuthApplier<'a>,
     cluster: ClusterApplier,
     retries: Option<RetryLog<'a>>,
@@ -38,6 +41,7 @@ pub struct Events {
     pub revision: Revision,
     pub configs: Vec<Change>,
     pub registry: Option<Registry>,
+    pub routes: Option<Routes>,
     pub accounts: Option<Accounts>,
     pub cluster: Option<ClusterEvent>,
     /// A backup has replaced the whole state.
@@ -50,6 +54,7 @@ impl<'a> ApplyBatch<'a> {
         view: &'a StateView,
         accounts: &'a Accounts,
         registry: &'a Registry,
+        routes: &'a Routes,
     ) -> io::Result<Self> {
         let counters = view.counters()?;
         Ok(Self {
@@ -59,6 +64,7 @@ impl<'a> ApplyBatch<'a> {
             accounts,
             configs: ConfigApplier::new(view),
             naming: NamingApplier::new(registry),
+            routes: RouteApplier::new(routes),
             auth: AuthApplier::new(accounts),
             cluster: ClusterApplier::default(),
             retries: None,
@@ -69,7 +75,7 @@ impl<'a> ApplyBatch<'a> {
     /// Whether the command's applier sees the effects of earlier commands in the same batch. Any other
     /// command needs a batch of its own.
     pub fn may_share(command: &Command) -> bool {
-        matches!(command.inner(), Command::Write(_) | Command::Naming(_))
+        matches!(command.inner(), Command::Write(_) | Command::Naming(_) | Command::Routes(_))
     }
 
     pub fn apply(&mut self, command: Command) -> io::Result<Outcome> {
@@ -82,6 +88,7 @@ impl<'a> ApplyBatch<'a> {
         assert!(counters.revision >= self.revision_before, "a revision would be used twice");
         let configs = self.configs.finish(&mut batch);
         let registry = self.naming.finish(&mut batch);
+        let routes = self.routes.finish(&mut batch);
         batch.put(keys::COUNTERS, &counters);
         if let Some(retries) = self.retries.take() {
             retries.close(&mut batch);
@@ -91,6 +98,7 @@ impl<'a> ApplyBatch<'a> {
             revision: counters.revision,
             configs,
             registry,
+            routes,
             accounts: self.auth.changed,
             cluster: self.cluster.event,
             is_restored: self.is_restored,
@@ -104,7 +112,7 @@ impl<'a> ApplyBatch<'a> {
         if let Err(error) = authorize(&[]) {
             return Ok(Err(error));
         }
-        let Self { context, configs, naming, auth, cluster, .. } = self;
+        let Self { context, configs, naming, routes, auth, cluster, .. } = self;
         match command {
             Command::Request(header, command) => self.request(header, *command),
             Command::Unvalidated(namespaces, command) => match validates_any(context.view, &namespaces)? {
@@ -125,6 +133,7 @@ impl<'a> ApplyBatch<'a> {
             Command::DropHistory(versions) => configs.drop_history(context, versions),
 
             Command::Naming(command) => Ok(naming.apply(context, command)),
+            Command::Routes(command) => Ok(routes.apply(context, &command)),
 
             Command::EditAccounts(edit) => Ok(auth.edit(context, edit)),
 

@@ -9,6 +9,7 @@ use model::config::{
     Owners, Quota,
 };
 use model::naming::{InstanceEvent, InstanceKey, Override, Owner, Registration, ServiceKey, Settings};
+use model::routes::Name;
 use model::{Counters, Revision, TxnId, Version};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -90,6 +91,15 @@ key_spaces! {
     PERSISTENT_INSTANCES = b"P", Policy::Data(persistent_instance);
     SERVICE_SETTINGS = b"S", Policy::Metadata(by_encoded::<ServiceKey, Settings>);
     OVERRIDES = b"O", Policy::Metadata(by_encoded::<(ServiceKey, InstanceKey), Override>);
+
+    // RocketMQ's name server. A restore keeps the brokers that are already registered.
+    BROKER_STAMP = b"B", Policy::Cluster;
+    BROKER_GROUPS = b"G", Policy::Cluster;
+    TOPICS = b"Q", Policy::Cluster;
+    QUEUE_MAPPINGS = b"M", Policy::Cluster;
+    TOPIC_DELETIONS = b"D", Policy::Cluster;
+    KV_NAMESPACES = b"K", Policy::Metadata(by_encoded::<Name, ()>);
+    KV_ENTRIES = b"V", Policy::Data(by_encoded::<(Name, Name), Name>);
 }
 
 impl Policy {
@@ -216,7 +226,7 @@ pub fn named(kind: &[u8], name: &str) -> Vec<u8> {
     [kind, name.as_bytes()].concat()
 }
 
-/// Returns the key of a record of the registry. Those are only ever read all together, so their order is of no use.
+/// Returns the key of a record that mirrors a map in memory. Those are read all together, so their order is of no use.
 pub fn encoded(kind: &[u8], key: &impl Serialize) -> Vec<u8> {
     let mut bytes = kind.to_vec();
     codec::append(key, &mut bytes);

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use model::auth::Accounts;
 use model::config::Content;
 use model::naming::Registry;
+use model::routes::Routes;
 use model::{ClusterSettings, Command, CommandVersion, ConsistencyCheckId, Outcome, Revision};
 use parking_lot::{Mutex, RwLock};
 use raft::{
@@ -29,6 +30,8 @@ use crate::generation::Generation;
 use crate::keys;
 use crate::naming::applier::NamingObserver;
 use crate::naming::records::read_registry;
+use crate::routes::applier::RouteObserver;
+use crate::routes::records::read_routes;
 use crate::snapshot::ChunkReader;
 use crate::store::Store;
 use crate::view::StateView;
@@ -47,6 +50,7 @@ pub struct Observers {
     /// The observers are notified of each change in this order.
     pub configs: Vec<Arc<dyn ConfigObserver>>,
     pub naming: Arc<dyn NamingObserver>,
+    pub routes: Arc<dyn RouteObserver>,
     pub auth: Arc<dyn AuthObserver>,
     pub cluster: Arc<dyn ClusterObserver>,
 }
@@ -61,6 +65,7 @@ struct Shared {
     accounts: Mutex<Arc<Accounts>>,
     settings: RwLock<ClusterSettings>,
     registry: Mutex<Registry>,
+    routes: Mutex<Routes>,
 }
 
 /// A snapshot that arrives as the next generation, beside the live one.
@@ -70,12 +75,21 @@ struct Staged {
 }
 
 impl StoreMachine {
-    /// The observers must already match the stored state, except that of naming, which is notified now.
+    /// The observers must already match the stored state, except those of naming and routes, which are notified now.
     pub fn open(env: Env, store: Store, observers: Observers) -> io::Result<Self> {
         let view = store.view()?;
         let (accounts, settings) = (Mutex::new(read_accounts(&view)?.into()), read_settings(&view)?.into());
-        let shared = Shared { env, store, observers, accounts, settings, registry: Mutex::default() };
+        let shared = Shared {
+            env,
+            store,
+            observers,
+            accounts,
+            settings,
+            registry: Mutex::default(),
+            routes: Mutex::default(),
+        };
         shared.registry_changed(read_registry(&view)?);
+        shared.routes_changed(read_routes(&view)?);
         Ok(Self(shared.into()))
     }
 }
@@ -98,12 +112,13 @@ impl StateMachine for StoreMachine {
     fn try_apply(&self, entries: &[Entry]) -> io::Result<Option<ApplyResult>> {
         let (decoded, mut result) = (decode(entries)?, ApplyResult::default());
         let commands = decoded.iter().filter_map(|(_, proposal)| Some(proposal.as_ref()?.1.inner()));
-        // A small command can end a session that holds thousands of instances.
-        let has_naming = commands.clone().any(|command| matches!(command, Command::Naming(_)));
+        // A small command can end a session that holds thousands of instances, or remove thousands of topics.
+        let may_be_long =
+            commands.clone().any(|command| matches!(command, Command::Naming(_) | Command::Routes(_)));
         let changes = commands
             .map(|command| if let Command::Write(write) = command { write.operations.len() } else { 0 })
             .sum();
-        if has_naming
+        if may_be_long
             || !decoded.iter().all(may_share)
             || !self.0.observers.configs.iter().all(|one| one.is_quick_for(changes))
         {
@@ -196,7 +211,8 @@ impl Shared {
     ) -> io::Result<()> {
         let (view, accounts, registry) =
             (store.view()?, self.accounts.lock().clone(), self.registry.lock().clone());
-        let mut applying = ApplyBatch::new(store, &view, &accounts, &registry)?;
+        let routes = self.routes.lock().clone();
+        let mut applying = ApplyBatch::new(store, &view, &accounts, &registry, &routes)?;
         let mut last = None;
         for (entry, proposal) in entries {
             if let Payload::Membership(membership) = &entry.payload {
@@ -219,6 +235,9 @@ impl Shared {
         } else if let Some(registry) = events.registry {
             self.registry_changed(registry);
         }
+        if let Some(routes) = events.routes {
+            self.routes_changed(routes);
+        }
         if let Some(accounts) = events.accounts {
             self.accounts_changed(accounts);
         }
@@ -239,6 +258,7 @@ impl Shared {
         // Accounts come before configs, so that no client is notified of a change that followed a revocation.
         self.accounts_changed(read_accounts(after)?);
         self.registry_changed(read_registry(after)?);
+        self.routes_changed(read_routes(after)?);
         if Bug::SilentSnapshot.is_planted() {
             return Ok(());
         }
@@ -260,6 +280,11 @@ impl Shared {
         *self.registry.lock() = registry;
     }
 
+    fn routes_changed(&self, routes: Routes) {
+        self.observers.routes.routes_changed(&routes);
+        *self.routes.lock() = routes;
+    }
+
     fn settings_changed(&self, view: &StateView) -> io::Result<()> {
         let settings = read_settings(view)?;
         *self.settings.write() = settings.clone();
@@ -272,8 +297,13 @@ impl Shared {
 /// built from that state, or the dump files would first go back with it.
 pub fn replay(env: &Env, log: &LogInspection, engine: Arc<dyn Engine>) -> io::Result<()> {
     let none = Arc::new(Unobserved);
-    let observers =
-        Observers { configs: Vec::new(), naming: none.clone(), auth: none.clone(), cluster: none };
+    let observers = Observers {
+        configs: Vec::new(),
+        naming: none.clone(),
+        routes: none.clone(),
+        auth: none.clone(),
+        cluster: none,
+    };
     raft::replay(log, &StoreMachine::open(env.clone(), Store::new(engine), observers)?)
 }
 
@@ -285,6 +315,10 @@ impl AuthObserver for Unobserved {
 
 impl NamingObserver for Unobserved {
     fn registry_changed(&self, _: &Registry) {}
+}
+
+impl RouteObserver for Unobserved {
+    fn routes_changed(&self, _: &Routes) {}
 }
 
 impl ClusterObserver for Unobserved {

@@ -7,6 +7,7 @@ use rustls::CertificateError::{ExpiredContext, NotValidYetContext};
 use rustls::client::verify_server_cert_signed_by_trust_anchor;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
+use rustls::server::danger::ClientCertVerifier;
 use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
 
@@ -20,10 +21,19 @@ pub struct CertBundle {
 impl CertBundle {
     /// The caller must set `alpn_protocols`.
     pub fn server(&self) -> anyhow::Result<ServerConfig> {
-        let verifier = match self.authorities[..] {
+        self.server_with(match self.authorities[..] {
             [] => WebPkiClientVerifier::no_client_auth(),
             _ => WebPkiClientVerifier::builder_with_provider(self.roots()?, provider()).build()?,
-        };
+        })
+    }
+
+    /// As [`Self::server`], but a client may show no certificate.
+    pub fn server_for_any_client(&self) -> anyhow::Result<ServerConfig> {
+        let verifier = WebPkiClientVerifier::builder_with_provider(self.roots()?, provider());
+        self.server_with(verifier.allow_unauthenticated().build()?)
+    }
+
+    fn server_with(&self, verifier: Arc<dyn ClientCertVerifier>) -> anyhow::Result<ServerConfig> {
         let builder = ServerConfig::builder_with_provider(provider())
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier);
@@ -58,6 +68,6 @@ impl CertBundle {
 }
 
 #[expect(deprecated, reason = "ring has no post-quantum key exchange, which docs/security.md says")]
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     rustls::crypto::ring::default_provider().into()
 }

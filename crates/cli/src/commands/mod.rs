@@ -7,4 +7,5 @@ pub mod migrate;
 pub mod namespaces;
 pub mod naming;
 pub mod remote;
+pub mod rocketmq;
 pub(crate) mod serve_stale;

@@ -8,6 +8,7 @@ mod cluster;
 mod configs;
 mod folders;
 mod naming;
+mod rocketmq;
 mod serde_helpers;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,7 @@ pub use self::cluster::*;
 pub use self::configs::*;
 pub use self::folders::*;
 pub use self::naming::*;
+pub use self::rocketmq::*;
 pub use self::serde_helpers::yes;
 
 #[derive(Debug, Serialize, Deserialize, ToSchema)]

@@ -27,8 +27,6 @@ use crate::rejection::Rejection;
 const CALL_BYTES: usize = 8 << 10;
 /// A connection may hold this many bytes of unsent replies without a reservation or a timeout.
 const UNMETERED_BYTES: usize = 64 << 10;
-/// The timeout for a body grows by one second for each this many bytes.
-const BYTES_PER_SECOND_MIN: usize = 256 << 10;
 /// How long a rejected body is drained. Closing while the client still sends would reset the connection, and
 /// the client would lose the rejection.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(5);
@@ -188,7 +186,7 @@ impl HttpConnection {
             if (bytes.len() as u64).saturating_add(body.size_hint().lower()) > bytes_max as u64 {
                 return Err(Rejection::TooLarge(bytes_max));
             }
-            let frame = timeout_at(started + self.body_timeout(bytes.len()), body.frame())
+            let frame = timeout_at(started + self.accepted.gateway.body_timeout(bytes.len()), body.frame())
                 .await
                 .map_err(|_| Rejection::BodyTimeout)?;
             let Some(frame) = frame.transpose().map_err(|_| Rejection::BodyInterrupted)? else {
@@ -222,18 +220,17 @@ impl HttpConnection {
             Err(rejection) if may_reject => return self.rejection_response(rejection),
             reservation => reservation.ok(),
         };
-        let (sent, abort, time) =
-            (CancellationToken::new(), self.accepted.abort.clone(), self.body_timeout(bytes));
+        let (sent, abort, time) = (
+            CancellationToken::new(),
+            self.accepted.abort.clone(),
+            self.accepted.gateway.body_timeout(bytes),
+        );
         let shed = self.accepted.gateway.shed.clone();
         let in_flight = (reservation, sent.clone().drop_guard());
         tokio::spawn(async move {
             timeout(time, sent.cancelled()).await.map_err(|_| (shed.inc(), abort.cancel()))
         });
         hold_until_sent(response, in_flight)
-    }
-
-    fn body_timeout(&self, bytes: usize) -> Duration {
-        self.accepted.gateway.settings.timeout + Duration::from_secs((bytes / BYTES_PER_SECOND_MIN) as u64)
     }
 }
 

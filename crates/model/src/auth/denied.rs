@@ -22,4 +22,8 @@ pub enum Denied {
     ExpiredToken,
     #[error("{user} may not {action}; ask the admin for a grant")]
     NotGranted { user: String, action: String },
+    #[error("{client} may not {action}; add its network, certificate or access key to {flag}")]
+    NotListed { client: String, action: &'static str, flag: &'static str },
+    #[error("raftconf takes its settings only from its flags; change those, and restart the node")]
+    FixedSettings,
 }

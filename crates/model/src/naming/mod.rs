@@ -37,6 +37,6 @@ pub use self::key::{InstanceKey, ServiceKey};
 pub use self::list::{InstanceFilter, InstanceList};
 pub use self::metadata::Metadata;
 pub use self::overrides::{MetadataEdit, Override, OverridePatch};
-pub use self::registry::{Difference, KeySetVersion, Registry, RegistryCounters};
+pub use self::registry::{KeySetVersion, Registry, RegistryCounters};
 pub use self::service::{InstanceCounts, Service};
 pub use self::settings::{Cluster, HealthCheck, ProtectThreshold, Settings, SettingsPatch};

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use imbl::ordmap::DiffItem;
 use imbl::{OrdMap, OrdSet};
 use serde::{Deserialize, Serialize};
 
 use crate::config::key::Key;
 use crate::config::search::KeyPattern;
+use crate::difference::{Difference, differences};
 use crate::naming::client::{ClientInfo, Lease, LeaseId, Session, SessionId};
 use crate::naming::entry::Entry;
 use crate::naming::key::{InstanceKey, ServiceKey};
@@ -45,13 +45,6 @@ pub struct RegistryCounters {
     pub absent_stamp_ms: u64,
     /// The lowest stamp of any service, since a restore may have changed them all.
     pub restored_stamp_ms: u64,
-}
-
-/// A key whose value differs between two copies of the registry.
-pub struct Difference<'a, K, V> {
-    pub key: &'a K,
-    pub before: Option<&'a V>,
-    pub after: Option<&'a V>,
 }
 
 impl Registry {
@@ -213,19 +206,6 @@ impl<'a> Difference<'a, ServiceKey, Arc<Service>> {
             visit(key, before.map(Arc::as_ref), after.map(Arc::as_ref));
         }
     }
-}
-
-fn differences<'a, K: Ord, V: PartialEq>(
-    before: &'a OrdMap<K, V>,
-    after: &'a OrdMap<K, V>,
-) -> impl Iterator<Item = Difference<'a, K, V>> {
-    before.diff(after).map(|item| match item {
-        DiffItem::Add(key, new) => Difference { key, before: None, after: Some(new) },
-        DiffItem::Update { old: (key, old), new: (_, new) } => {
-            Difference { key, before: Some(old), after: Some(new) }
-        }
-        DiffItem::Remove(key, old) => Difference { key, before: Some(old), after: None },
-    })
 }
 
 fn sessions_only_in(entry: &Entry, other: &Entry) -> Vec<SessionId> {

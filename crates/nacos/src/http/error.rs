@@ -77,7 +77,7 @@ impl ErrorKind {
                 ApplyError::NamespaceExists(_) => Self::BAD_NAMESPACE,
                 ApplyError::NoSuchNamespace(_) => Self::NO_NAMESPACE,
                 ApplyError::TxnExpired | ApplyError::Unvalidated => Self::UNAVAILABLE,
-                ApplyError::Account(_) => Self::INVALID,
+                ApplyError::Account(_) | ApplyError::Routes(_) => Self::INVALID,
                 ApplyError::Revoked => Self::DENIED,
                 ApplyError::MayBeRetry => Self::UNKNOWN_OUTCOME,
                 ApplyError::Naming(cause) => match cause {

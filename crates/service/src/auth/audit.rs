@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::env::Env;
+use futures::FutureExt;
 use itertools::{Either, Itertools};
 use model::FailureKind;
 use model::config::{ConfigKey, Md5};
@@ -124,6 +125,23 @@ impl AuditLog {
     pub fn write(&self, entry: AuditEntry) {
         let is_repeated = matches!(entry.event, AuditEvent::WouldRefuse | AuditEvent::Export);
         self.write_if_new(entry, is_repeated);
+    }
+
+    /// Runs `work` and writes the entry with its result. If the call is cancelled, the outcome is logged as unknown.
+    pub fn audited<T, E: AuditedError>(
+        &self,
+        entry: AuditEntry,
+        work: impl Future<Output = Result<T, E>>,
+    ) -> impl Future<Output = Result<T, E>> {
+        let (action, failure) =
+            (format!("{:.3000}", entry.action), Some(ServiceError::UnknownOutcome.to_string()));
+        let mut entry = scopeguard::guard(AuditEntry { action, failure, ..entry }, |entry| self.write(entry));
+        work.inspect(move |outcome| {
+            entry.failure = outcome.as_ref().err().map(ToString::to_string);
+            if outcome.as_ref().is_err_and(E::is_refusal) {
+                entry.event = AuditEvent::Refusal;
+            }
+        })
     }
 
     /// Skips the entry if an equal one was written in the last minute.

@@ -4,14 +4,12 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
-use futures::FutureExt;
 use model::Principal;
 use model::auth::{Accounts, Caller, Credentials, Denied, Grant, Identity, Right, TokenId, User};
 use model::config::{ConfigId, ConfigKey, KeyKind, NamespaceId, Pattern};
 use model::naming::ServiceKey;
 
 use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog, AuditedError, summarize_keys};
-use crate::error::ServiceError;
 
 /// No variant has a tag this long, so truncating one only bounds the memory that a listen holds.
 const TAG_BYTES_MAX: usize = 128;
@@ -126,21 +124,14 @@ impl AuthContext {
         self.audit.write(self.entry(event, action, None::<&Denied>));
     }
 
-    /// Runs `work` and audits its result. If the call is cancelled, the outcome is logged as unknown.
+    /// See [`AuditLog::audited`].
     pub fn audited<T, E: AuditedError>(
         &self,
         event: AuditEvent,
         action: String,
         work: impl Future<Output = Result<T, E>>,
     ) -> impl Future<Output = Result<T, E>> {
-        let entry = self.entry(event, format!("{action:.3000}"), Some(&ServiceError::UnknownOutcome));
-        let mut entry = scopeguard::guard(entry, |entry| self.audit.write(entry));
-        work.inspect(move |outcome| {
-            entry.failure = outcome.as_ref().err().map(ToString::to_string);
-            if outcome.as_ref().is_err_and(E::is_refusal) {
-                entry.event = AuditEvent::Refusal;
-            }
-        })
+        self.audit.audited(self.entry(event, action, None::<&Denied>), work)
     }
 
     pub fn accounts(&self) -> &Accounts {

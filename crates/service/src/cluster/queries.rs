@@ -20,6 +20,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::naming::liveness::{BeatId, LivenessReport};
+use crate::routes::presence::{BrokerQuery, BrokerReport};
 
 /// Takes a [`ListenerQuery`], and returns the node's listens.
 pub const FIND_LISTENS: &str = "FindListens";
@@ -31,6 +32,8 @@ pub const COUNT_CUT_OFF: &str = "CountCutOff";
 pub const FIND_SUBSCRIPTIONS: &str = "FindSubscriptions";
 /// Takes instances that beat, and returns a [`LivenessReport`].
 pub const REPORT_LIVENESS: &str = "ReportLiveness";
+/// Takes a [`BrokerQuery`], and returns a [`BrokerReport`] if the node is a name server.
+pub const REPORT_BROKERS: &str = "ReportBrokers";
 /// Takes a [`HashRequest`], and returns a [`HashResponse`].
 pub const HASH_STATE: &str = "Examine";
 
@@ -127,6 +130,10 @@ pub async fn report_liveness(raft: &Raft, instances: &[BeatId]) -> (Vec<Liveness
         Ok((answers, silent)) => (answers.into_iter().map(|(_, report)| report).collect(), silent.is_empty()),
         Err(OverBudget) => (Vec::new(), false),
     }
+}
+
+pub async fn report_brokers(raft: &Raft, query: &BrokerQuery) -> Answers<Option<BrokerReport>> {
+    query_all(raft, REPORT_BROKERS, query, Encoded::read).await
 }
 
 async fn query_all<T: Send + 'static>(

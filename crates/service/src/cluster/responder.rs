@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::blocking::WorkQueue;
-use base::env::Env;
 use bytes::Bytes;
 use model::auth::{Caller, Credentials};
 use model::config::{ConfigEntry, Md5};
@@ -23,44 +22,33 @@ use crate::cluster::cache::ClusterCache;
 use crate::cluster::queries;
 use crate::cluster::queries::{
     COUNT_CUT_OFF, Encoded, FIND_DELIVERY, FIND_LISTENS, FIND_SUBSCRIPTIONS, HASH_STATE, HashRequest,
-    HashResponse, REPORT_LIVENESS,
+    HashResponse, REPORT_BROKERS, REPORT_LIVENESS,
 };
 use crate::config::dump::Dump;
 use crate::config::push::hub::WatchHub;
 use crate::metrics::node::NodeMetrics;
 use crate::naming::liveness::BeatId;
 use crate::naming::start::NamingParts;
+use crate::routes::presence::Presence;
 
-const LISTENER_QUERIES_MAX: usize = 2;
+pub const LISTENER_QUERIES_MAX: usize = 2;
 /// How long this node may take to apply the entry of a consistency check.
 const APPLY_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct QueryResponder {
-    hub: Arc<WatchHub>,
-    naming: NamingParts,
-    access: Arc<AccessControl>,
-    cluster: Arc<ClusterCache>,
-    dump: Arc<Dump>,
-    metrics: Arc<NodeMetrics>,
+    pub(crate) hub: Arc<WatchHub>,
+    pub(crate) naming: NamingParts,
+    pub(crate) presence: Arc<Presence>,
+    pub(crate) access: Arc<AccessControl>,
+    pub(crate) cluster: Arc<ClusterCache>,
+    pub(crate) dump: Arc<Dump>,
+    pub(crate) metrics: Arc<NodeMetrics>,
     /// These have their own queue, so that they do not time out behind large writes.
-    listener_queries: WorkQueue,
-    hashing: WorkQueue,
+    pub(crate) listener_queries: WorkQueue,
+    pub(crate) hashing: WorkQueue,
 }
 
 impl QueryResponder {
-    pub fn new(
-        env: &Env,
-        hub: Arc<WatchHub>,
-        naming: NamingParts,
-        access: Arc<AccessControl>,
-        cluster: Arc<ClusterCache>,
-        dump: Arc<Dump>,
-        metrics: Arc<NodeMetrics>,
-    ) -> Self {
-        let (listener_queries, hashing) = (WorkQueue::new(env, LISTENER_QUERIES_MAX), WorkQueue::new(env, 1));
-        Self { hub, naming, access, cluster, dump, metrics, listener_queries, hashing }
-    }
-
     async fn answer_about_clients(
         &self,
         method: &str,
@@ -74,6 +62,13 @@ impl QueryResponder {
                 let bytes = request.value.len();
                 let report =
                     move || request.read::<Vec<BeatId>>().map(|all| Encoded::of(&liveness.report(&all)));
+                queue.run_sized(bytes, report).await?
+            }
+            REPORT_BROKERS => {
+                let (presence, bytes) = (self.presence.clone(), request.value.len());
+                let report = move || {
+                    request.read().map(|query| Encoded::of(&presence.report(&query, liveness.uptime())))
+                };
                 queue.run_sized(bytes, report).await?
             }
             FIND_SUBSCRIPTIONS => {
@@ -162,8 +157,16 @@ impl QueryHandler for QueryResponder {
     }
 
     fn serves(&self, method: &str) -> bool {
-        [FIND_LISTENS, FIND_DELIVERY, COUNT_CUT_OFF, FIND_SUBSCRIPTIONS, REPORT_LIVENESS, HASH_STATE]
-            .contains(&method)
+        [
+            FIND_LISTENS,
+            FIND_DELIVERY,
+            COUNT_CUT_OFF,
+            FIND_SUBSCRIPTIONS,
+            REPORT_LIVENESS,
+            REPORT_BROKERS,
+            HASH_STATE,
+        ]
+        .contains(&method)
     }
 
     async fn answer(&self, method: &str, request: Bytes, applied: &ApplyTracker) -> Result<Bytes, Status> {

@@ -22,6 +22,7 @@ use crate::metrics::changes::ChangeCounts;
 use crate::metrics::node::NodeMetrics;
 use crate::naming::hub::SubscriberHub;
 use crate::naming::instances::InstanceService;
+use crate::routes::brokers::BrokerService;
 
 pub struct MetricsService {
     pub(crate) raft: Arc<Raft>,
@@ -36,6 +37,7 @@ pub struct MetricsService {
     pub(crate) change_counts: Arc<ChangeCounts>,
     pub(crate) instances: Arc<InstanceService>,
     pub(crate) subscribers: Arc<SubscriberHub>,
+    pub(crate) brokers: Arc<BrokerService>,
     pub(crate) admin: Arc<ClusterService>,
     pub(crate) top_changes: usize,
     pub(crate) scrapes: WorkQueue,
@@ -51,6 +53,7 @@ impl MetricsService {
             this.sample_storage();
             this.sample_clients(&auth);
             this.sample_naming(&auth);
+            this.metrics.routes.sample(&this.brokers.cache.get(), this.brokers.proposer.topics_max);
         };
         self.scrapes.run(move || this.metrics.render(|| sample(&this))).await
     }

@@ -7,4 +7,5 @@ pub(crate) mod naming;
 pub(crate) mod node;
 pub(crate) mod process;
 pub(crate) mod ranking;
+pub(crate) mod routes;
 pub(crate) mod weekly;

@@ -13,12 +13,14 @@ use prometheus_client::registry::Registry;
 use crate::metrics::nacos::NacosMetrics;
 use crate::metrics::naming::NamingMetrics;
 use crate::metrics::process;
+use crate::metrics::routes::RouteMetrics;
 
 pub struct NodeMetrics {
     env: Env,
     pub raft: Arc<raft::Metrics>,
     pub nacos: NacosMetrics,
     pub naming: NamingMetrics,
+    pub routes: RouteMetrics,
     pub sampled: Sampled,
     pub push_delay_seconds: Timer,
     pub push_retries: Counter,
@@ -119,12 +121,14 @@ impl NodeMetrics {
         registry.register_collector(Box::new(process::Process));
         let nacos = NacosMetrics::new(&env, &mut registry);
         let naming = NamingMetrics::new(&env, &mut registry, &nacos);
+        let routes = RouteMetrics::new(&mut registry);
         let r = registry.sub_registry_with_prefix("raftconf");
         r.register("build", "The release that runs", Info::new([("release", env!("CARGO_PKG_VERSION"))]));
         Self {
             raft: raft::Metrics::new(r, nacos.peer_errors.clone()).into(),
             nacos,
             naming,
+            routes,
             env,
             sampled: Sampled::new(r),
             push_delay_seconds: register_timer(

@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use model::naming::{Difference, Registry, Service, ServiceKey};
+use model::Difference;
+use model::naming::{Registry, Service, ServiceKey};
 use tokio::task::coop::consume_budget;
 use tokio::time::{Instant, timeout_at};
 

@@ -49,11 +49,8 @@ impl Expirer {
         }
     }
 
-    /// Without a quorum nothing expires, and afterwards each timeout begins again.
     fn has_led_since(&self, began: Instant) -> bool {
-        self.raft.cluster().is_leader()
-            && self.availability.has_quorum()
-            && self.liveness.last_interruption() < began
+        self.liveness.has_led_since(&self.raft, &self.availability, began)
     }
 
     async fn check(&self, mut timers: Timers, began: Instant) -> Timers {

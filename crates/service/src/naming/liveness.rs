@@ -6,6 +6,7 @@ use std::time::Duration;
 use base::codec;
 use model::naming::{InstanceKey, LeaseId, ServiceKey};
 use parking_lot::Mutex;
+use raft::Raft;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -14,6 +15,8 @@ use crate::availability::Availability;
 const TICK: Duration = Duration::from_millis(500);
 /// A tick that comes this long after the last shows that the process was paused. SDKs give up after 3 s.
 const PAUSE_MIN: Duration = Duration::from_secs(2);
+/// For this long after the node has failed a client, the client may be moving to another node.
+const MOVE_TIME_MAX: Duration = Duration::from_secs(15);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Names an instance that beats, in few bytes.
@@ -76,6 +79,23 @@ impl Liveness {
     pub fn last_interruption(&self) -> Instant {
         let Health { last_tick, interrupted } = *self.health.lock();
         if last_tick.elapsed() >= PAUSE_MIN { Instant::now() } else { interrupted }
+    }
+
+    /// Whether this node has given the client of a connection a reason to close it, so that a close proves nothing.
+    pub fn may_be_moving(
+        &self,
+        availability: &Availability,
+        opened: Instant,
+        last_failure: Option<Instant>,
+    ) -> bool {
+        let interruption = Some(self.last_interruption()).filter(|at| *at >= opened);
+        availability.check_healthy().is_err()
+            || last_failure.max(interruption).is_some_and(|at| at.elapsed() < MOVE_TIME_MAX)
+    }
+
+    /// Whether the timeouts that began then still count. Without a quorum nothing expires, and afterwards each begins again.
+    pub fn has_led_since(&self, raft: &Raft, availability: &Availability, began: Instant) -> bool {
+        raft.cluster().is_leader() && availability.has_quorum() && self.last_interruption() < began
     }
 
     pub fn lease(&self) -> Option<LeaseId> {

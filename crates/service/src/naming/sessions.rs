@@ -21,8 +21,6 @@ use crate::error::{ServiceError, Unavailable};
 use crate::naming::liveness::Liveness;
 use crate::naming::registrar::{InSession, Receipt, Registrar};
 
-/// For this long after the node has failed a client, the client may be moving to another node.
-const MOVE_TIME_MAX: Duration = Duration::from_secs(15);
 const GRACE_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How a connection has ended, if it was not the node that ended it.
@@ -154,13 +152,14 @@ impl ProviderSession {
 
     /// Only the first call has an effect. `None` means that the node has ended the connection.
     pub fn close(&self, closing: Option<Closing>) {
-        let Sessions { grace, registrar, open, in_grace, .. } = &*self.sessions;
+        let Sessions { grace, liveness, availability, registrar, open, in_grace, .. } = &*self.sessions;
         open.lock().remove(&self.number);
         let mut progress = self.state.progress.lock();
         if std::mem::replace(&mut progress.has_ended, true) || !progress.has_registered {
             return;
         }
-        let (span, cause) = match closing.filter(|_| !self.may_be_moving(progress.last_failure)) {
+        let may_be_moving = liveness.may_be_moving(availability, self.opened, progress.last_failure);
+        let (span, cause) = match closing.filter(|_| !may_be_moving) {
             Some(Closing::ByClient) => (Duration::ZERO, Cause::ConnectionClosed),
             Some(Closing::ByProxy(span)) => (span.min(*grace), Cause::ConnectionClosed),
             Some(Closing::Silent) => (Duration::ZERO, Cause::ConnectionSilent),
@@ -185,13 +184,6 @@ impl ProviderSession {
             InSession { lease_end: &self.lease_end, is_first_change: registers && !progress.has_registered };
         progress.has_registered |= registers;
         self.sessions.registrar.submit(change, Some(session))
-    }
-
-    fn may_be_moving(&self, last_failure: Option<Instant>) -> bool {
-        let Sessions { liveness, availability, .. } = &*self.sessions;
-        let interruption = Some(liveness.last_interruption()).filter(|at| *at >= self.opened);
-        availability.check_healthy().is_err()
-            || last_failure.max(interruption).is_some_and(|at| at.elapsed() < MOVE_TIME_MAX)
     }
 }
 

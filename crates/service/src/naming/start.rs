@@ -4,17 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base::blocking::WorkQueue;
-use base::clock::MajorityClock;
-use base::env::Env;
 use model::naming::RegistryLimits;
 use parking_lot::Mutex;
-use raft::Raft;
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 
-use crate::auth::access::AccessControl;
-use crate::auth::authorizer::Authorizer;
-use crate::availability::Availability;
 use crate::metrics::node::NodeMetrics;
 use crate::naming::cache::RegistryCache;
 use crate::naming::catalog::CatalogService;
@@ -32,9 +26,8 @@ use crate::naming::proposer::NamingProposer;
 use crate::naming::registrar::Registrar;
 use crate::naming::resolver::Resolver;
 use crate::naming::sessions::Sessions;
-use crate::proposer::CommandProposer;
 use crate::push::quota::ListenQuota;
-use crate::state::StateReader;
+use crate::shared::Shared;
 use crate::wiring::service;
 
 #[derive(Debug, Clone)]
@@ -58,19 +51,6 @@ pub struct NamingParts {
     pub cache: Arc<RegistryCache>,
     pub hub: Arc<SubscriberHub>,
     pub liveness: Arc<Liveness>,
-}
-
-/// What service discovery shares with the rest of the node.
-pub struct Shared<'a> {
-    pub env: &'a Env,
-    pub raft: &'a Arc<Raft>,
-    pub clock: &'a Arc<MajorityClock>,
-    pub metrics: &'a Arc<NodeMetrics>,
-    pub access: &'a Arc<AccessControl>,
-    pub authorizer: &'a Arc<Authorizer>,
-    pub availability: &'a Arc<Availability>,
-    pub state: &'a Arc<StateReader>,
-    pub proposer: &'a Arc<CommandProposer>,
 }
 
 impl NamingParts {

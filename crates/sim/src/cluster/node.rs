@@ -18,7 +18,10 @@ use promises::naming::calls::GRACE;
 use promises::operation::NodeIndex;
 use raft::{LocalStorage, LogRetention, Peers, RaftSettings, StoredLog};
 use rand::Rng;
-use service::{AuthSettings, NamingSettings, ProbeNetworks, RateLimits, ServiceSettings, Setup};
+use service::{
+    AuthSettings, NamingSettings, ProbeNetworks, RateLimits, RouteAccess, RouteSettings, ServiceSettings,
+    Setup,
+};
 use store::{DumpPaths, Store, replay};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
@@ -102,6 +105,11 @@ pub async fn serve(host: Host, peers: Peers, raft_runtime: Handle) -> Result<()>
                 grace: GRACE,
                 limits: RegistryLimits::DEFAULT,
                 probe_networks: ProbeNetworks::default(),
+            },
+            routes: RouteSettings {
+                is_served: true,
+                access: RouteAccess::open(),
+                ..RouteSettings::default()
             },
         },
     };

@@ -12,6 +12,7 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
+use crate::workload::brokers::Brokers;
 use crate::workload::client::Client;
 use crate::workload::listener::WATCHED;
 use crate::workload::naming::NamingTransport;
@@ -32,6 +33,7 @@ pub struct Clients {
     /// The listeners and feed readers run until this is dropped.
     followers: JoinSet<()>,
     pub naming: Option<NamingClients<NamingTransport>>,
+    pub brokers: Option<Brokers>,
 }
 
 impl Clients {
@@ -46,6 +48,7 @@ impl Clients {
             writers: JoinSet::new(),
             followers,
             naming: None,
+            brokers: None,
         }
     }
 
@@ -54,6 +57,9 @@ impl Clients {
         let providers = Some(target.world.plan.providers).filter(|count| *count > 0);
         self.naming =
             providers.map(|count| NamingClients::start(NamingTransport(target.clone()).into(), count));
+        self.brokers = Some(target.world.plan.brokers)
+            .filter(|count| *count > 0)
+            .map(|count| Brokers::start(target, count));
         let mut clients = (0..).map(|number| Client::new(target, ClientId::Worker(number)));
         for client in clients.by_ref().take(target.world.plan.workers) {
             self.writers.spawn(work(client, keys.clone(), self.stop_writing.clone()));

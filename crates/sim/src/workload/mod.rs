@@ -1,5 +1,6 @@
 //! The clients. They call a node's services as the protocol adapters do, and record each call in the history.
 
+mod brokers;
 pub mod client;
 pub mod clients;
 pub mod connection;

@@ -3,15 +3,14 @@
 use std::io;
 
 use base::codec;
-use base::engine::{KeyValue, Order};
-use model::naming::{
-    Difference, Entry, InstanceEvent, InstanceKey, Owner, Registration, Registry, ServiceKey,
-};
-use serde::Serialize;
+use base::engine::Order;
+use model::Difference;
+use model::naming::{Entry, InstanceEvent, InstanceKey, Owner, Registration, Registry, ServiceKey};
 use serde::de::DeserializeOwned;
 
 use crate::batch::StateBatch;
 use crate::keys;
+use crate::mirrored::{for_each, store};
 use crate::view::StateView;
 
 pub fn read_registry(view: &StateView) -> io::Result<Registry> {
@@ -62,17 +61,6 @@ pub(crate) fn store_difference(batch: &mut StateBatch, before: &Registry, after:
     }
 }
 
-fn store<T: PartialEq + Serialize>(
-    batch: &mut StateBatch,
-    kind: &[u8],
-    key: &impl Serialize,
-    [before, after]: [Option<T>; 2],
-) {
-    if before != after {
-        batch.set(&keys::encoded(kind, key), after.as_ref());
-    }
-}
-
 fn ephemeral(entry: &Entry) -> Option<&[Registration]> {
     let count = entry.registrations.partition_point(|registration| registration.owner != Owner::Persistent);
     (count > 0).then(|| &entry.registrations[..count])
@@ -91,16 +79,4 @@ fn read_into_entries<T: DeserializeOwned>(
         let key = entry.registrations.first().map_or(key, |first| first.instance.key.clone());
         registry.set_entry(&service, &key, entry);
     })
-}
-
-fn for_each<K: DeserializeOwned, T: DeserializeOwned>(
-    view: &StateView,
-    kind: &[u8],
-    mut visit: impl FnMut(K, T),
-) -> io::Result<()> {
-    for record in view.records_under(kind, Order::Ascending) {
-        let KeyValue { key, value } = record?;
-        visit(keys::parse_encoded(&key)?, codec::decode(&value)?);
-    }
-    Ok(())
 }

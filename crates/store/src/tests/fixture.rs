@@ -10,6 +10,7 @@ use base::env::Env;
 use model::auth::Accounts;
 use model::config::{Change, Operation, Origin, Write};
 use model::naming::Registry;
+use model::routes::Routes;
 use model::{ClusterSettings, Command, ConsistencyCheckId};
 use openraft::storage::RaftStateMachine;
 use parking_lot::Mutex;
@@ -20,14 +21,20 @@ use tempfile::TempDir;
 use crate::data_dir::DataDirError;
 use crate::{
     AuthObserver, ClusterObserver, ConfigObserver, ConfigView, DataDir, Format, Inspected, NamingObserver,
-    NodeStorage, Observers, RocksEngine, StateView, Store, StoreMachine,
+    NodeStorage, Observers, RocksEngine, RouteObserver, StateView, Store, StoreMachine,
 };
 
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// Keeps the changes to configs that the state machine reports, and the last registry.
+/// Keeps the changes to configs that the state machine reports, and the last registry and routes.
 #[derive(Default)]
-pub struct Recorder(pub Mutex<Vec<Change>>, pub Mutex<Registry>);
+pub struct Recorder(pub Mutex<Vec<Change>>, pub Mutex<Registry>, pub Mutex<Routes>);
+
+impl RouteObserver for Recorder {
+    fn routes_changed(&self, routes: &Routes) {
+        *self.2.lock() = routes.clone();
+    }
+}
 
 impl NamingObserver for Recorder {
     fn registry_changed(&self, registry: &Registry) {
@@ -79,6 +86,7 @@ impl Node {
         let observers = Observers {
             configs: vec![changes.clone()],
             naming: changes.clone(),
+            routes: changes.clone(),
             auth: changes.clone(),
             cluster: changes.clone(),
         };

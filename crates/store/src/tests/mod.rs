@@ -15,5 +15,6 @@ mod log;
 mod migration;
 mod naming;
 mod requests;
+mod routes;
 mod state;
 mod txn;

@@ -13,6 +13,7 @@ mod folders;
 mod instances;
 mod namespaces;
 mod outage;
+mod rocketmq;
 mod services;
 mod transfer;
 
@@ -83,6 +84,9 @@ fn v1() -> OpenApiRouter<Arc<Services>> {
             instances::remove_instance
         ))
         .routes(routes!(instances::set_health))
+        .routes(routes!(rocketmq::list_brokers))
+        .routes(routes!(rocketmq::list_topics))
+        .routes(routes!(rocketmq::read_kv, rocketmq::import_kv))
         .routes(routes!(namespaces::list_namespaces, namespaces::create_namespace))
         .routes(routes!(namespaces::rename_namespace, namespaces::remove_namespace))
         .routes(routes!(namespaces::set_quota))
@@ -108,9 +112,16 @@ fn v1() -> OpenApiRouter<Arc<Services>> {
 /// The body size limit of a bulk route: the bulk content limit, plus room for JSON escapes or ZIP overhead.
 /// Returns `None` for other routes.
 pub fn body_bytes_max(path: &str) -> Option<usize> {
-    ["/api/v1/releases", "/api/v1/canary", "/api/v1/folder/plan", "/api/v1/folder/apply", "/api/v1/import"]
-        .contains(&path)
-        .then_some(BulkLimits::BYTES_MAX as usize * 3 / 2)
+    [
+        "/api/v1/releases",
+        "/api/v1/canary",
+        "/api/v1/folder/plan",
+        "/api/v1/folder/apply",
+        "/api/v1/import",
+        "/api/v1/rocketmq/kv",
+    ]
+    .contains(&path)
+    .then_some(BulkLimits::BYTES_MAX as usize * 3 / 2)
 }
 
 async fn ready(State(services): State<Arc<Services>>) -> (StatusCode, String) {

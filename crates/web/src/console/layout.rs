@@ -128,6 +128,12 @@ fn layout(cx: &RequestContext, Page { section, title, body }: &Page, is_get: boo
     let sections = [
         (Section::Configs, "./", cx.t("Configs", "配置"), true),
         (Section::Services, "services", cx.t("Services", "服务"), cx.may.list_services()),
+        (
+            Section::RocketMq,
+            "brokers",
+            "RocketMQ",
+            cx.services.routes.admin.is_in_use() && cx.may.administer(),
+        ),
         (Section::Namespaces, "namespaces", cx.t("Namespaces", "命名空间"), true),
         (Section::Cluster, "cluster", cx.t("Cluster", "集群"), true),
         (

@@ -28,8 +28,8 @@ use axum::routing::{MethodRouter, get, post};
 use service::Services;
 
 use self::pages::{
-    accounts, canary, cluster, compare, config, configs, editor, history, namespaces, naming, rollback,
-    rollout, session, transfer,
+    accounts, canary, cluster, compare, config, configs, editor, history, namespaces, naming, rocketmq,
+    rollback, rollout, session, transfer,
 };
 
 pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
@@ -59,6 +59,8 @@ pub fn routes(services: Arc<Services>) -> Router<Arc<Services>> {
         .route("/console/health-check", post(naming::settings::set_check))
         .route("/console/new-service", get(naming::settings::creation_form).post(naming::settings::create))
         .route("/console/remove-service", post(naming::settings::remove))
+        .route("/console/brokers", get(rocketmq::brokers))
+        .route("/console/topics", get(rocketmq::topics))
         .route("/console/cluster", get(cluster::show))
         .route("/console/namespaces", get(namespaces::list))
         .route("/console/namespace", get(namespaces::open).post(namespaces::save))

@@ -10,6 +10,7 @@ use maud::Markup;
 pub enum Section {
     Configs,
     Services,
+    RocketMq,
     Namespaces,
     Cluster,
     Accounts,

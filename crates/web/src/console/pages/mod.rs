@@ -13,6 +13,7 @@ pub mod history;
 pub mod namespaces;
 pub mod naming;
 mod review;
+pub mod rocketmq;
 pub mod rollback;
 pub mod rollout;
 pub mod session;

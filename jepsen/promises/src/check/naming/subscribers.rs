@@ -16,7 +16,8 @@ type Read<'a> = (&'a NamingRecord, &'a List);
 pub fn check(history: &History) -> Findings {
     let naming = &history.naming;
     let mut violations = if history.strict { check_order(naming) } else { Vec::new() };
-    if naming.calm_since.is_some() {
+    let has_subscribers = naming.calls.iter().any(|record| matches!(record.who, ClientId::Subscriber(_)));
+    if naming.calm_since.is_some() && has_subscribers {
         violations.extend(laggards(naming));
     }
     let pushes = naming.calls.iter().filter(|record| record.call == NamingCall::Push).count();
