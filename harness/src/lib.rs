@@ -15,6 +15,7 @@ mod http;
 mod nacos;
 mod naming;
 mod node;
+pub mod rocketmq;
 mod sdk_process;
 mod wait;
 

@@ -185,6 +185,15 @@ impl Node {
         Ok(fs::write(file, action.to_string())?)
     }
 
+    /// Makes the thread that reaches `point` stand still there, until [`Self::release`].
+    pub fn hold_at(&self, point: Failpoint) -> Result<()> {
+        self.arm_to(FailpointAction::Hold, point)
+    }
+
+    pub fn release(&self, point: Failpoint) -> Result<()> {
+        Ok(fs::remove_file(self.failpoint_file(point)?.with_extension("used"))?)
+    }
+
     /// Whether the node has reached `point` since that was last armed.
     pub fn has_reached(&self, point: Failpoint) -> Result<bool> {
         Ok(self.failpoint_file(point)?.with_extension("used").exists())

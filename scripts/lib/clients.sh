@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Builds the programs of tests/clients. Source it after setup.sh.
 
-# Builds the current versions, or with ALL_CLIENTS set all of them. Sets $TEST_CLIENTS.
+# Builds the versions of this age, current or rocketmq. With ALL_CLIENTS set, it adds the older ones. Sets $TEST_CLIENTS.
 need_clients() {
     # shellcheck disable=SC2154 # From setup.sh.
     export TEST_CLIENTS=$cache/clients
@@ -9,7 +9,7 @@ need_clients() {
     need_client_tools
     sources=$(find tests/clients scripts/lib/clients.sh -type f ! -name '*.md' ! -name '*.py*' -print0 | sort -z | xargs -0 cat | md5sum)
     while IFS=$'\t' read -r -u 3 program version age more; do
-        [[ $age == current || ($age == older && -n ${ALL_CLIENTS:-}) ]] || continue
+        [[ $age == "$1" || ($age == older && -n ${ALL_CLIENTS:-}) ]] || continue
         folder=$TEST_CLIENTS/$program-$version
         [[ $(cat "$folder/sources" 2>/dev/null) != "$sources" ]] || continue
         say "Building the client $program $version"
@@ -67,7 +67,7 @@ build_java_client() {
 
 # build_go_client PROGRAM VERSION FOLDER
 build_go_client() {
-    grep -qE "nacos-sdk-go(/v2)? v$2\$" tests/clients/go/go.mod || fail "tests/clients/go/go.mod does not require version $2"
+    grep -qE -- "-go(/v2)? v$2\$" tests/clients/go/go.mod || fail "tests/clients/go/go.mod does not require version $2"
     go build -C tests/clients/go -o "$3/run" "./${1#go-}"
 }
 

@@ -38,6 +38,7 @@ mod releases;
 mod replication;
 mod restarts;
 mod retries;
+mod rocketmq;
 mod routes;
 mod sdk_quirks;
 mod sdks;

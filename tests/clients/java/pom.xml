@@ -201,5 +201,26 @@
         </dependency>
       </dependencies>
     </profile>
+
+    <profile>
+      <id>rocketmq</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-broker</artifactId>
+          <version>${client.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-namesrv</artifactId>
+          <version>${client.version}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.rocketmq</groupId>
+          <artifactId>rocketmq-tools</artifactId>
+          <version>${client.version}</version>
+        </dependency>
+      </dependencies>
+    </profile>
   </profiles>
 </project>

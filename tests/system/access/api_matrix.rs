@@ -78,6 +78,10 @@ pub const RULES: &[(Privilege, &str, &str, &str)] = &[
     (Admin, "PUT", "/namespaces/quota?id=dev&max_configs=0", ""),
     (Admin, "PUT", "/namespaces/validation?id=dev&enabled=false", ""),
     (Admin, "POST", "/cluster/serve-stale?seconds=0", ""),
+    (Admin, "GET", "/rocketmq/brokers", ""),
+    (Admin, "GET", "/rocketmq/topics", ""),
+    (Admin, "POST", "/rocketmq/kv", r#"{"namespaces": {"N": {"k": "v"}}}"#),
+    (Admin, "GET", "/rocketmq/kv", ""),
     (Admin, "GET", "/accounts", ""),
     (Admin, "POST", "/users", r#"{"user": "new", "password": "p"}"#),
     (

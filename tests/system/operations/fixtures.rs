@@ -73,7 +73,8 @@ fn entries(dir: &Path) -> Result<Vec<PathBuf>> {
 
 #[tokio::test]
 async fn each_fixture_opens_with_all_its_data() -> Result<()> {
-    let is_of_a_release = |path: &PathBuf| path.is_dir() && !path.ends_with("nacos");
+    let is_of_a_release =
+        |path: &PathBuf| path.is_dir() && !path.ends_with("nacos") && !path.ends_with("rocketmq");
     let fixtures = entries(FIXTURES.as_ref())?.into_iter().filter(is_of_a_release).collect_vec();
     assert!(!fixtures.is_empty());
     for fixture in fixtures {
