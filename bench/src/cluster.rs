@@ -205,7 +205,7 @@ impl Cluster {
                 let groups = &serde_json::from_str::<Value>(&own)?["data"]["extendInfo"]["raftMetaData"]["metaDataMap"];
                 groups["nacos_config"]["leader"] == format!("{}:{}", address.ip(), address.port() - 1000)
             }
-            System::Stub => true,
+            System::Stub | System::RocketMq => true,
             System::Raftconf | System::Secured => {
                 self.http(node).cluster().await?["leader"] == *format!("n{}", system::host(node))
             }

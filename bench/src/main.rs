@@ -1,7 +1,7 @@
-//! Benchmarks raftconf beside etcd, r-nacos and Nacos. Run it with `scripts/bench`.
+//! Benchmarks raftconf beside etcd, r-nacos, Nacos and RocketMQ. Run it with `scripts/bench`.
 //!
 //! Every system runs the same `workloads` on a new three-node `cluster`. A wrong or lost value fails the run.
-//! `compare`, `discovery` and `stress` choose what to measure, and `report` prints it.
+//! `compare`, `discovery`, `routes` and `stress` choose what to measure, and `report` prints it.
 
 mod client;
 mod cluster;
@@ -10,6 +10,7 @@ mod configs;
 mod discovery;
 mod process;
 mod report;
+mod routes;
 mod security;
 mod slow_syncs;
 mod stress;
@@ -67,6 +68,8 @@ enum Suite {
         #[arg(long, value_name = "SYSTEM")]
         without: Vec<System>,
     },
+    /// Route queries, against RocketMQ's name server
+    Routes,
     /// raftconf at the usual size and at ten times that
     Scale {
         /// By default, all
@@ -124,6 +127,12 @@ impl Suite {
                 match fs::write(&chart, chart::svg(&results)) {
                     Ok(()) => eprintln!("The chart is in {}", chart.display()),
                     Err(error) => eprintln!("cannot write the chart to {}: {error}", chart.display()),
+                }
+                table::comparison(&results)
+            }
+            Self::Routes => {
+                for (_, system) in iproduct!(0..runs, [System::Raftconf, System::RocketMq]) {
+                    routes::run(system, time, &mut results).await.with_context(|| format!("on {system}"))?;
                 }
                 table::comparison(&results)
             }

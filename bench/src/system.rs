@@ -8,6 +8,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use harness::rocketmq::RocketMq;
 use harness::{Nacos, Subnet};
 use itertools::Itertools;
 
@@ -28,6 +29,10 @@ pub enum System {
     Rnacos,
     #[strum(serialize = "Nacos")]
     Nacos,
+    /// RocketMQ's name server
+    #[strum(serialize = "RocketMQ")]
+    #[value(skip)]
+    RocketMq,
     /// One process that only answers
     Stub,
 }
@@ -45,15 +50,20 @@ impl System {
         if self == Self::Stub { 1 } else { NODES }
     }
 
-    /// Nacos binds some ports on all addresses, so each of its nodes needs its own port number.
+    /// Nacos and RocketMQ bind ports on all addresses, so each of their nodes needs its own port number.
     pub fn address(self, node: usize, subnet: &Subnet) -> SocketAddr {
         let address = subnet.http(host(node % self.processes()));
-        (address.ip(), address.port() + if self == Self::Nacos { 2 * node as u16 } else { 0 }).into()
+        let offset = match self {
+            Self::Nacos => 2 * node,
+            Self::RocketMq => 1 + node,
+            _ => 0,
+        };
+        (address.ip(), address.port() + offset as u16).into()
     }
 
-    /// Nacos needs a long warm-up before a measurement, because the JVM must compile its hot code.
+    /// A Java server needs a long warm-up before a measurement, because the JVM must compile its hot code.
     pub fn warm_up(self) -> Duration {
-        Duration::from_secs(if self == Self::Nacos { 30 } else { 1 })
+        Duration::from_secs(if matches!(self, Self::Nacos | Self::RocketMq) { 30 } else { 1 })
     }
 
     /// Nodes count from 0.
@@ -70,6 +80,10 @@ impl System {
             // These are the sizes in its startup.sh.
             command.env("JDK_JAVA_OPTIONS", "-Xms2g -Xmx2g -Xmn1g");
             return Ok(command);
+        } else if self == Self::RocketMq {
+            // These are the sizes in its runserver.sh.
+            let (releases, port) = (RocketMq::releases()?, self.address(node, subnet).port());
+            return releases[0].name_server_command(data_dir, port, &["-Xms4g", "-Xmx4g", "-XX:+UseG1GC"]);
         }
         let (program, mut command) = (self.program()?, Command::new("env"));
         command
@@ -106,7 +120,7 @@ impl System {
                 command.envs((node > 0).then(|| ("RNACOS_RAFT_JOIN_ADDR", grpc(0))));
             }
             Self::Stub => _ = command.args(["stub", &address.to_string()]),
-            Self::Nacos => {}
+            Self::Nacos | Self::RocketMq => {}
         }
         Ok(command)
     }

@@ -1,7 +1,7 @@
 //! What is measured, and the targets for raftconf.
 
 use self::Target::{AtMost, Times};
-use crate::system::System::{self, DebianEtcd, Etcd, Nacos, Rnacos, Stub};
+use crate::system::System::{self, DebianEtcd, Etcd, Nacos, Rnacos, RocketMq, Stub};
 
 const ETCD: &[System] = &[Etcd, DebianEtcd];
 
@@ -90,3 +90,8 @@ pub const ROLLING_PUSHES: Row = cost("Pushes to each subscriber for those 2,000 
 pub const ROLLING_ENCODINGS: Row = cost("Encodings of a list on one node meanwhile", &[]);
 pub const ROLLING_MEMORY: Row = cost("Peak memory of that node (MiB)", &[]);
 pub const INSTANCES: Row = cost("Instances, ten in each service", &[]);
+
+pub const ROUTE_QUERIES: Row = rate("Route queries per second, 64 clients", &[Times(1.0, &[RocketMq])]);
+pub const ROUTE_CPU: Row = cost("Server CPU per route query (µs)", &[]);
+pub const ROUTE_MEMORY: Row = cost("Resident memory at 10,000 topics (MiB)", &[Times(0.25, &[RocketMq])]);
+pub const LARGE_REGISTRATION: Row = cost("A broker registers 100,000 topics, in parts of 800 (s)", &[]);

@@ -113,6 +113,17 @@ pub async fn drive<C>(
     end: impl Future,
     call: impl AsyncFn(&C, usize) -> Result<()>,
 ) -> Result<Load> {
+    drive_with(|| cluster.cpu_time(), clients, keys, end, call).await
+}
+
+/// As [`drive`], for servers of which only the CPU time is known.
+pub async fn drive_with<C>(
+    cpu_time: impl Fn() -> Result<Duration>,
+    clients: Vec<C>,
+    keys: usize,
+    end: impl Future,
+    call: impl AsyncFn(&C, usize) -> Result<()>,
+) -> Result<Load> {
     let (count, has_ended) = (clients.len(), Cell::new(false));
     let run_client = async |(number, client): (usize, C)| {
         let (own_keys, mut latencies) = ((keys - number).div_ceil(count), Vec::new());
@@ -130,9 +141,9 @@ pub async fn drive<C>(
         Ok(())
     };
 
-    let (began, cpu_before) = (Instant::now(), cluster.cpu_time()?);
+    let (began, cpu_before) = (Instant::now(), cpu_time()?);
     let (mut latencies, ()) = tokio::try_join!(biased; calls.try_concat(), ending)?;
-    let (took, server_cpu) = (began.elapsed(), cluster.cpu_time()? - cpu_before);
+    let (took, server_cpu) = (began.elapsed(), cpu_time()? - cpu_before);
     latencies.sort();
     Ok(Load { latencies, took, server_cpu })
 }
