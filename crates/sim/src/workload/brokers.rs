@@ -27,7 +27,8 @@ use crate::workload::connection::Connection;
 use crate::workload::target::{Target, ended};
 use crate::world::os::now;
 
-const PERIOD: Duration = Duration::from_secs(1);
+/// A broker does not register when it reconnects, so nodes can restart and elect a leader between two registrations.
+const PERIOD_MAX: Duration = Duration::from_secs(6);
 const READ_INTERVAL: Duration = Duration::from_millis(200);
 const LIFE_MAX: Duration = Duration::from_secs(8);
 
@@ -58,7 +59,9 @@ impl Brokers {
         recorder.history().strict = target.recorder.history().strict;
         let shared =
             Arc::new(Shared { target: target.clone(), recorder, keep_all_alive: CancellationToken::new() });
-        Self { _tasks: (0..count).map(|number| shared.clone().run_brokers(number)).collect(), shared }
+        let mut tasks: JoinSet<_> = (0..count).map(|number| shared.clone().run_brokers(number)).collect();
+        tasks.spawn(shared.clone().poll_route());
+        Self { shared, _tasks: tasks }
     }
 
     /// Call it when all faults are healed. It waits until the dead brokers are gone, or until they are late.
@@ -66,7 +69,7 @@ impl Brokers {
         let Shared { recorder, keep_all_alive, .. } = &*self.shared;
         keep_all_alive.cancel();
         recorder.history().naming.calm_since = Some(now());
-        let deadline = now() + dead::DELAY_MAX + PERIOD;
+        let deadline = now() + dead::DELAY_MAX + READ_INTERVAL;
         loop {
             let is_late = now() > deadline;
             self.shared.read_route(ClientId::FinalReader).await;
@@ -87,7 +90,7 @@ impl Shared {
                 (self.recorder.new_instance(), now() + world.up_to(LIFE_MAX), BTreeMap::new());
             while number == 0 || self.keep_all_alive.is_cancelled() || now() < end {
                 self.call_all(who, &mut channels, NamingCall::Register(id)).await;
-                tokio::join!(self.read_route(who), sleep(PERIOD));
+                tokio::join!(self.read_route(who), sleep(world.up_to(PERIOD_MAX)));
             }
             self.record(now(), who, NodeIndex(0), NamingCall::Die(id), Outcome::Done(Reply::Ok));
             match world.below(3) {
@@ -95,6 +98,14 @@ impl Shared {
                 1 => abandoned.push(channels),
                 _ => {}
             }
+        }
+    }
+
+    /// A broker that is dropped by mistake is missing only until it registers again.
+    async fn poll_route(self: Arc<Self>) {
+        loop {
+            sleep(self.target.world.up_to(4 * READ_INTERVAL)).await;
+            self.read_route(ClientId::Worker(0)).await;
         }
     }
 
