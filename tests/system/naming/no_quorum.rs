@@ -1,11 +1,12 @@
 //! What providers and consumers get from a node that has no quorum.
 
 use anyhow::Result;
-use harness::{Cluster, NamingClient, Reply, eventually};
+use harness::{Cluster, InstanceList, NamingClient, Reply, eventually};
 use serde_json::json;
 
 use super::clients::{Provider, Subscriber};
 use super::{PERSISTENT, SERVICE, SHORT_GRACE, all_list, started_for_naming};
+use crate::clocks::set_clock;
 use crate::{NO_QUORUM, kill_all_but_first};
 
 async fn partitioned(mode: &str) -> Result<(Cluster, Provider, Subscriber)> {
@@ -49,6 +50,26 @@ async fn degrade_lets_applications_start_and_commits_their_instances_later() -> 
     let _later = Provider::start(&cluster, 2, 3).await?;
     subscriber.holds(&[1, 2, 3]).await?;
     subscriber.has_always_held(&[1])
+}
+
+/// A subscriber ignores each list whose stamp is below that of the last one.
+#[tokio::test]
+async fn in_degrade_a_clock_that_no_majority_has_confirmed_stamps_no_list() -> Result<()> {
+    let mut cluster = started_for_naming(3, &["--read-mode", "degrade"]).await?;
+    cluster[0].http().register(SERVICE, 1, PERSISTENT).await?;
+    let committed = cluster[0].http().instances(SERVICE).await?;
+    cluster[0].stop().await?;
+    kill_all_but_first(&mut cluster);
+    set_clock(&mut cluster[0], 40);
+    cluster[0].start()?;
+    cluster[0].unready(&[NO_QUORUM]).await?;
+
+    let _provider = Provider::start(&cluster, 0, 2).await?;
+    let reply = cluster[0].http().query_instances(SERVICE).await?;
+    let provisional: InstanceList = serde_json::from_str(&reply.ok()?)?;
+    assert_eq!(provisional.healthy_ports(), [1, 2]);
+    assert_eq!(provisional.last_ref_time, committed.last_ref_time + 1);
+    Ok(())
 }
 
 /// The node has not yet noticed the outage here, so the connection is still open.

@@ -14,7 +14,7 @@ use crate::local::copy_guard::{CopyState, Floor};
 use crate::local::node::LocalNode;
 use crate::log::position::ProcessPosition;
 use crate::membership::known_members::KnownMembers;
-use crate::membership::probe::{PeerInfo, ProbeRound};
+use crate::membership::probe::{DiskReport, PeerInfo, ProbeRound};
 use crate::membership::view::ClusterView;
 use crate::raft_core::RaftCore;
 use crate::types::{LogId, NodeId};
@@ -151,18 +151,8 @@ impl CopyReview {
     }
 
     async fn resume(&self, peers: &[&PeerInfo], members: &KnownMembers) -> std::io::Result<()> {
-        // A learner cannot be elected, so its log must not raise the floor above that of every voter.
         let reports = || peers.iter().filter_map(|peer| Some((peer.id, peer.disk.as_ref()?)));
-        // If the leader has lost the entry that added a learner, only that learner knows what it is.
-        let of_voters = || {
-            reports()
-                .filter(|(id, report)| !members.is_learner(*id) && !report.is_learner)
-                .map(|(_, report)| report)
-        };
-        let floor = Floor {
-            vote: of_voters().map(|report| report.vote).filter(|vote| vote.term > 0).max(),
-            last_entry: of_voters().filter_map(|report| report.last_entry).max(),
-        };
+        let floor = floor_of(reports().filter(|(id, _)| !members.is_learner(*id)).map(|(_, report)| report));
         let known_epoch = reports().filter_map(|(_, report)| Some(report.remembered?.position.epoch)).max();
         let (local, now_ms) = (&self.local, self.local.env.now_ms());
         local.with_storage(move |storage| storage.begin_epoch(known_epoch.unwrap_or(0), now_ms)).await?;
@@ -178,9 +168,41 @@ impl CopyReview {
     }
 }
 
+/// A learner cannot be elected, so its log must not raise the floor above that of every voter. If the leader has
+/// lost the entry that added a learner, only that learner's own report says what it is.
+fn floor_of<'a>(reports: impl Iterator<Item = &'a DiskReport> + Clone) -> Floor {
+    let of_voters = reports.filter(|report| !report.is_learner);
+    Floor {
+        vote: of_voters.clone().map(|report| report.vote).filter(|vote| vote.term > 0).max(),
+        last_entry: of_voters.filter_map(|report| report.last_entry).max(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::types::LeaderId;
+
+    #[test]
+    fn a_peer_that_calls_itself_a_learner_does_not_raise_the_floor() {
+        let report = |is_learner, term| {
+            let position = ProcessPosition { process: 1, position: Default::default() };
+            let vote = LeaderId { term, node_id: NodeId(1) };
+            DiskReport {
+                start: position,
+                synced: position,
+                is_trusted: true,
+                is_learner,
+                vote,
+                last_entry: Some(LogId::new(vote, term)),
+                remembered: None,
+                acknowledged: None,
+            }
+        };
+        let reports = [report(false, 1), report(false, 2), report(true, 3)];
+        let expected = Floor { vote: Some(reports[1].vote), last_entry: reports[1].last_entry };
+        assert_eq!(floor_of(reports.iter()), expected);
+    }
 
     #[test]
     fn an_older_copy_goes_on_if_all_answer_and_the_others_still_do_not_serve() {

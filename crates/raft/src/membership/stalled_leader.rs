@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use crate::local::node::LocalNode;
 use crate::log::writer::LogWriter;
 use crate::raft_core::RaftCore;
-use crate::types::{NodeId, Types};
+use crate::types::{LogId, NodeId, Types};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 /// This is longer than an SDK waits for a write, so the election comes only after writes have begun to fail.
@@ -38,12 +38,9 @@ pub async fn step_down_when_stalled(
             continue;
         }
         // Only a flush that hangs tells a stalled disk from slow followers, or from a long apply.
-        let (mut flush, mut last, mut since) = (pin!(writer.flush()), committed(), Instant::now());
+        let (mut flush, mut stall) = (pin!(writer.flush()), Stall::at(committed()));
         while timeout(CHECK_INTERVAL, &mut flush).await.ok().transpose()?.is_none() {
-            // A leader that is short of space still commits removals and the changes of providers.
-            if committed() != last && !refuses_writes() {
-                (last, since) = (committed(), Instant::now());
-            } else if since.elapsed() >= STALL_MAX
+            if stall.duration(committed(), refuses_writes()) >= STALL_MAX
                 && let Some(successor) = find_successor()
                 && !Bug::StalledLeaderStays.is_planted()
             {
@@ -52,9 +49,29 @@ pub async fn step_down_when_stalled(
                 );
                 // A transfer stops the heartbeats. So if the successor cannot take over, an election decides.
                 core.trigger().transfer_leader(successor).await?;
-                since = Instant::now();
+                stall.since = Instant::now();
             }
         }
+    }
+}
+
+/// The time for which a flush that hangs has held up writes.
+struct Stall {
+    committed: Option<LogId>,
+    since: Instant,
+}
+
+impl Stall {
+    fn at(committed: Option<LogId>) -> Self {
+        Self { committed, since: Instant::now() }
+    }
+
+    fn duration(&mut self, committed: Option<LogId>, refuses_writes: bool) -> Duration {
+        // A leader that is short of space still commits removals and the changes of providers.
+        if committed != self.committed && !refuses_writes {
+            *self = Self::at(committed);
+        }
+        self.since.elapsed()
     }
 }
 
@@ -82,7 +99,7 @@ mod tests {
     use openraft::StoredMembership;
 
     use super::*;
-    use crate::types::{LeaderId, LogId, Member};
+    use crate::types::{LeaderId, Member};
 
     /// Node 1 leads, and its log ends at index 9. `synced` begins with its own index, and 0 means unknown.
     fn leader(applied: u64, synced: &[u64]) -> RaftMetrics<Types> {
@@ -110,5 +127,15 @@ mod tests {
         assert!(!has_successor(5, &[5, 9]), "the other voter cannot be elected alone");
         assert!(!has_successor(9, &[9, 9, 9]), "nothing waits for the disk");
         assert!(successor(&leader(9, &[9, 9, 9]), true).is_some(), "it is idle because it refuses writes");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_commit_ends_a_stall_only_if_the_leader_takes_all_writes() {
+        let entry = |index| Some(LogId::new(LeaderId { term: 1, node_id: NodeId(1) }, index));
+        let mut stall = Stall::at(entry(1));
+        sleep(STALL_MAX).await;
+        assert_eq!(stall.duration(entry(1), false), STALL_MAX);
+        assert_eq!(stall.duration(entry(2), true), STALL_MAX);
+        assert_eq!(stall.duration(entry(3), false), Duration::ZERO);
     }
 }
