@@ -74,6 +74,7 @@ impl NamesrvFlags {
             brokers: self.namesrv_brokers,
             admins: self.namesrv_admins,
             secrets: self.namesrv_keys_file.as_deref().map(read_keys).transpose()?.unwrap_or_default(),
+            is_anonymous: false,
         };
         for grantee in access.grantees() {
             match grantee {
@@ -93,9 +94,10 @@ impl NamesrvFlags {
             !is_open || access.secrets.is_empty(),
             "the access keys have no rights; list them in --namesrv-readers, --namesrv-brokers or --namesrv-admins"
         );
+        let open = RouteAccess { is_anonymous: !listen.ip().is_loopback(), ..RouteAccess::open() };
         let settings = RouteSettings {
             is_served: true,
-            access: if is_open { RouteAccess::open() } else { access },
+            access: if is_open { open } else { access },
             options: RouteOptions {
                 shows_acting_master: self.namesrv_acting_master,
                 gives_order: self.namesrv_order_messages,
@@ -115,11 +117,11 @@ fn read_keys(path: &Path) -> anyhow::Result<BTreeMap<String, String>> {
 /// No error shows a line, as that may hold a secret.
 fn parse_keys(text: &str) -> anyhow::Result<BTreeMap<String, String>> {
     let mut keys = BTreeMap::new();
-    let lines = (1..).zip(text.trim_start_matches('\u{feff}').lines().map(str::trim));
+    let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
+    let lines = (1..).zip(lines.map(str::trim));
     for (number, line) in lines.filter(|(_, line)| !line.is_empty() && !line.starts_with('#')) {
         let pair = line.split_once('=').map(|(key, secret)| (key.trim(), secret.trim()));
-        let pair =
-            pair.filter(|(key, secret)| !key.is_empty() && !secret.is_empty() && !secret.contains('\r'));
+        let pair = pair.filter(|(key, secret)| !key.is_empty() && !secret.is_empty());
         let (key, secret) = pair.with_context(|| format!("write line {number} as ACCESS_KEY=SECRET_KEY"))?;
         ensure!(
             keys.insert(key.into(), secret.into()).is_none(),
@@ -140,7 +142,7 @@ mod tests {
         for (text, cause) in [
             ("a=1\nhunter2", "line 2 as"),
             ("a=", "line 1 as"),
-            ("a=1\ra=2", "line 1 as"),
+            ("# Keys\ra=1\ra=2", "line 3 repeats"),
             ("a=1\na=2", "repeats"),
         ] {
             let error = parse_keys(text).unwrap_err().to_string();

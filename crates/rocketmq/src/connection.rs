@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use base::budget::{self, Call, Reservation};
+use base::budget::{self, Reservation};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use gateway::{Accepted, Certificates, Gateway, Socket};
 use model::FailureKind;
@@ -16,9 +16,9 @@ use tokio::time::Instant;
 use crate::calls;
 use crate::error::{CallError, ConnectionEnd};
 use crate::frame::Header;
-use crate::reader::{FrameReader, within};
+use crate::reader::{FrameReader, Incoming, within};
 use crate::replies::{Reply, Status};
-use crate::request::{Code, Request};
+use crate::request::Code;
 
 /// A call counts until its reply is sent.
 const CALLS_PER_CONNECTION_MAX: usize = 64;
@@ -78,12 +78,12 @@ impl Connection {
                 FrameReader::new(reading, gateway, &self.services.budget, &self.session),
                 |reader| async {
                     let place = places.acquire().await;
-                    let (request, call, reader) = reader.next().await?;
-                    Ok(Some(((request, call, place), reader)))
+                    let (incoming, reader) = reader.next().await?;
+                    Ok(Some(((incoming, place), reader)))
                 },
             );
-            let calls = frames.try_for_each_concurrent(None, |(request, call, place)| {
-                self.answer(request, call).map_ok(|reply| _ = reply.map(|reply| outbox.send((reply, place))))
+            let calls = frames.try_for_each_concurrent(None, |(incoming, place)| {
+                self.answer(incoming).map_ok(|reply| _ = reply.map(|reply| outbox.send((reply, place))))
             });
             calls.boxed().await.and(Err(ConnectionEnd::ByClient))
         };
@@ -106,14 +106,15 @@ impl Connection {
         }
     }
 
-    async fn answer(&self, request: Request, call: Call) -> Result<Option<Outgoing>, ConnectionEnd> {
+    async fn answer(&self, incoming: Incoming) -> Result<Option<Outgoing>, ConnectionEnd> {
+        let Incoming { request, call, began } = incoming;
         if request.header.is_reply() {
             return Ok(None);
         }
         let (is_write, request) = (request.code().is_some_and(Code::is_write), Arc::new(request));
         let _turn = if is_write { Some(self.writing.lock().await) } else { None };
         let work = async {
-            let caller = self.session.begin_call(request.signature()).await;
+            let caller = self.session.begin_call(began, request.signature()).await;
             calls::answer(&self.services.routes, &caller, &request).await
         };
         let reply = call.run(budget::WAIT_MAX, work).await.or_else(|error| failure(error, is_write));

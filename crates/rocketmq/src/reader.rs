@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use base::budget::{BodyReservation, Budget, Call};
+use futures::TryFutureExt;
 use gateway::Gateway;
 use service::{RouteRight, RouteSession};
 use tokio::io::{AsyncRead, AsyncReadExt, BufReader};
@@ -21,6 +22,13 @@ const CALL_BYTES: usize = 4 << 10;
 /// A header of many short fields takes this much more memory when it is decoded.
 const HEADER_GROWTH: usize = 16;
 
+pub struct Incoming {
+    pub request: Request,
+    /// It holds the request's memory.
+    pub call: Call,
+    pub began: Instant,
+}
+
 pub struct FrameReader<'a, R> {
     socket: BufReader<R>,
     gateway: &'a Gateway,
@@ -33,8 +41,8 @@ impl<'a, R: AsyncRead + Unpin> FrameReader<'a, R> {
         Self { socket: BufReader::with_capacity(BUFFER_BYTES, socket), gateway, budget, session }
     }
 
-    /// Returns the next frame, the call that holds its memory, and the reader for the rest.
-    pub async fn next(mut self) -> Result<(Request, Call, Self), ConnectionEnd> {
+    /// Returns the next frame, and the reader for the rest.
+    pub async fn next(mut self) -> Result<(Incoming, Self), ConnectionEnd> {
         let mut prefix = [0; Prefix::BYTES];
         within(Instant::now() + IDLE_TIMEOUT, async { Ok(self.socket.read_exact(&mut prefix).await?) })
             .await?;
@@ -44,7 +52,7 @@ impl<'a, R: AsyncRead + Unpin> FrameReader<'a, R> {
             return Err(too_large(REGISTRATION_BYTES_MAX));
         }
 
-        let call = Call::new(self.budget);
+        let (call, began) = (Call::new(self.budget), Instant::now());
         let mut reserved = BodyReservation::of(&call);
         let header = self.read_part(header_bytes, &mut reserved).await?;
         call.wait_for(CALL_BYTES + header_bytes * HEADER_GROWTH).await?;
@@ -57,10 +65,12 @@ impl<'a, R: AsyncRead + Unpin> FrameReader<'a, R> {
             self.session.check_claim(RouteRight::Register, header.fields.get(ACCESS_KEY))?;
         }
         let body = self.read_part(body_bytes, &mut reserved).await?.into();
-        Ok((Request { encoding, header, body }, call, self))
+        Ok((Incoming { request: Request { encoding, header, body }, call, began }, self))
     }
 
     /// Memory and time are granted as bytes arrive, so a large length alone gets neither.
+    ///
+    /// A close within a frame does not count as the client's death, as a broker gives up on an upload that is slow.
     async fn read_part(
         &mut self,
         length: usize,
@@ -73,7 +83,7 @@ impl<'a, R: AsyncRead + Unpin> FrameReader<'a, R> {
             reserved.add(more).await?;
             bytes.resize(start + more, 0);
             let deadline = began + self.gateway.body_timeout(start);
-            within(deadline, async { Ok(self.socket.read_exact(&mut bytes[start..]).await?) }).await?;
+            within(deadline, self.socket.read_exact(&mut bytes[start..]).map_err(ConnectionEnd::Io)).await?;
         }
         Ok(bytes)
     }

@@ -151,6 +151,8 @@ pub enum Unavailable {
     TooManyFeeds,
     #[error("this connection's session has ended; connect again")]
     SessionEnded,
+    #[error("this node has been slow, so the call may be out of date; send it again")]
+    LateCall,
     #[error(transparent)]
     OverBudget(OverBudget),
 }

@@ -77,3 +77,17 @@ async fn the_nodes_verify_and_a_backup_has_the_kv_settings_and_no_brokers() -> R
     all_give(&target, "T", NO_ROUTE).await?;
     cli(target.running(), "restore").arg(&backup).fails("KV settings").await.map(drop)
 }
+
+#[tokio::test]
+async fn the_flags_for_acting_masters_and_ordered_topics_change_the_route() -> Result<()> {
+    let flags = ["--namesrv-acting-master", "--namesrv-order-messages"];
+    for (flags, ids, order) in [(&[][..], "a 4 1", Value::Null), (&flags, "a 4 0", json!("a:4"))] {
+        let cluster = started(1, flags).await?;
+        let mut channel = connect(&cluster, 0).await?;
+        channel.ok(&MockBroker::new("a", 1).register(TOPICS).with("enableActingMaster", true)).await?;
+        channel.ok(&put_kv("ORDER_TOPIC_CONFIG", "T", "a:4")).await?;
+        all_give(&cluster, "T", ids).await?;
+        assert_eq!(channel.ok(&Call::route("T")).await?.json()?["orderTopicConf"], order);
+    }
+    Ok(())
+}

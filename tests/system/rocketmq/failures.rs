@@ -1,14 +1,20 @@
 //! When brokers go, when they stay, and what clients get without a quorum.
 
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use harness::rocketmq::{Call, MockBroker};
-use harness::{Cluster, eventually};
+use harness::{Cluster, Signal, eventually, with_timeout};
 use itertools::Itertools;
+use tokio::time::sleep;
 
 use super::{
     Channels, NO_ROUTE, TOPICS, all_come_to_give, all_give, connect, get_kv, put_kv, route, started, wipe,
 };
 use crate::{NO_QUORUM, SHORT_LOG, force_snapshot, kill_all_but_first};
+
+/// A node takes a gap of 2 s for a pause.
+const PAUSE: Duration = Duration::from_millis(2500);
 
 async fn entries(cluster: &Cluster) -> Result<f64> {
     cluster[cluster.leader().await?].http().metric("log_entries_total").await
@@ -46,6 +52,40 @@ async fn the_brokers_of_a_container_go_with_its_connections_and_a_slave_keeps_th
     assert_eq!(cluster[0].http().metric("namesrv_groups_without_master").await?, 1.0);
     drop(slave);
     all_come_to_give(&cluster, "T", NO_ROUTE).await
+}
+
+/// The last broker shows that the leader has looked for dead ones.
+#[tokio::test]
+async fn a_close_by_a_proxy_or_within_an_upload_removes_no_broker() -> Result<()> {
+    let [live, dead] = ["a", "b"].map(|group| MockBroker::new(group, 0).register(TOPICS));
+    for (flags, last_bytes) in [(&["--trusted-proxies=127.0.0.0/8"][..], 0), (&[], 100)] {
+        let cluster = started(1, flags).await?;
+        let mut channel = connect(&cluster, 0).await?;
+        channel.ok(&live).await?;
+        channel.send_bytes(&live.frame(2)[..last_bytes]).await?;
+        drop(channel);
+        let _silent =
+            Channels::opened_with(&cluster, &dead.clone().with("heartbeatTimeoutMillis", 3000)).await?;
+        all_come_to_give(&cluster, "T", "a 6 0").await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_copy_that_a_paused_node_has_from_a_former_master_does_not_depose_the_new_one() -> Result<()> {
+    let (cluster, [first, second]) = (started(3, &[]).await?, [0, 1].map(|id| MockBroker::new("a", id)));
+    let [leader, paused, _] = cluster.roles().await?;
+    let (mut prompt, mut late) = (connect(&cluster, leader).await?, connect(&cluster, paused).await?);
+    late.ok(&first.register(TOPICS)).await?;
+    cluster[paused].signal(Signal::STOP)?;
+    late.send(&first.register(TOPICS)).await?;
+    for elected in [MockBroker { id: 1, ..first }, MockBroker { id: 0, ..second }] {
+        prompt.ok(&elected.register(TOPICS)).await?;
+    }
+    sleep(PAUSE).await;
+    cluster[paused].signal(Signal::CONT)?;
+    assert_eq!(with_timeout("an answer", late.receive()).await??.code, 2);
+    all_come_to_give(&cluster, "T", "a 6 0,1").await
 }
 
 #[tokio::test]

@@ -69,6 +69,13 @@ impl Registration {
         self.topics.len() + self.mappings.values().map(|mapping| mapping.weight()).sum::<usize>()
     }
 
+    /// Whether it takes the id of another broker without a higher epoch, so that only their order decides between
+    /// the two. Brokers that DLedger elects have no epoch.
+    pub fn is_disputed(&self, routes: &Routes) -> bool {
+        let epoch = |rival: &Broker| rival.version.unwrap_or_default().state_version;
+        rival(routes, &self.info).is_some_and(|rival| epoch(rival) >= self.version.state_version)
+    }
+
     /// It has no step if the registration changes nothing but the version, unless it `must_log`. A broker that
     /// registers in parts gives each part a new version, in every period.
     pub fn plan(&self, routes: &Routes, settings: PlanSettings) -> Plan {
@@ -176,10 +183,9 @@ impl Comparison {
         };
         let is_late_copy =
             stored.is_some_and(|stored| is_older(stored) && is_recent(stored.version_ms, time_ms));
-        let rival =
-            group.and_then(|group| group.brokers.get(&info.id)).filter(|one| one.info.key != info.key);
-        let is_deposed =
-            rival.and_then(|one| one.version).is_some_and(|one| one.state_version > version.state_version);
+        let is_deposed = rival(routes, info)
+            .and_then(|one| one.version)
+            .is_some_and(|one| one.state_version > version.state_version);
         (!is_late_copy && !is_deposed).then(|| Self {
             stored: stored.cloned(),
             gives_topics: group.unwrap_or(&Group::default()).follows(info),
@@ -202,6 +208,12 @@ impl Comparison {
             (TopicChange::Set(queues), Some(held)) if self.is_single && self.is_newer => {
                 *held != Topic::new(*queues)
             }
+            // `addWritePerm` opens read-only topics too, and as in RocketMQ the next version closes them again.
+            (TopicChange::Set(queues), Some(held))
+                if held.perm.is_writable() && !queues.perm.is_writable() =>
+            {
+                self.is_newer || held.registered != *queues
+            }
             // A wiped permission outlasts registrations that leave the topic as it is.
             (TopicChange::Set(queues), held) => held.is_none_or(|held| held.registered != *queues),
         }
@@ -222,6 +234,11 @@ pub(crate) fn check_sizes(
     } else {
         Ok(())
     }
+}
+
+/// Returns the other broker that has this one's id.
+fn rival<'a>(routes: &'a Routes, info: &BrokerInfo) -> Option<&'a Broker> {
+    routes.group(&info.key.group)?.brokers.get(&info.id).filter(|one| one.info.key != info.key)
 }
 
 fn is_recent(then_ms: u64, now_ms: u64) -> bool {

@@ -218,6 +218,19 @@ fn a_wipe_lasts_until_the_topic_is_updated_or_the_master_restarts() {
 }
 
 #[test]
+fn a_read_only_topic_that_was_made_writable_is_closed_by_the_next_version() {
+    let (mut fixture, mut master) = (Fixture::default(), broker("a0", 0, 1, &["T", "U"]));
+    master.topics.insert("T".into(), Queues { perm: QUEUES.perm.without_write(), ..QUEUES });
+    fixture.register(&master);
+    fixture.run(RouteAction::SetWritable { group: "a".into(), is_writable: true }).unwrap();
+    fixture.register(&master);
+    assert_eq!(fixture.route_of("T"), "4 RW- 0=a0");
+    master.version.counter += 1;
+    fixture.register(&master);
+    assert_eq!(fixture.route_of("T"), "4 R-- 0=a0");
+}
+
+#[test]
 fn an_acting_master_is_read_only_and_is_shown_as_0_only_to_clients() {
     let (mut fixture, members) = (Fixture::default(), "rmq_sys_SYNC_BROKER_MEMBER_a");
     for id in [2, 1] {

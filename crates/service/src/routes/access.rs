@@ -11,6 +11,8 @@ use ipnet::IpNet;
 use ring::hmac;
 use subtle::ConstantTimeEq;
 
+use crate::auth::context::AuthMode;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum RouteRight {
     Read,
@@ -34,6 +36,8 @@ pub struct RouteAccess {
     pub admins: Vec<Grantee>,
     /// The secret key of each access key.
     pub secrets: BTreeMap<String, String>,
+    /// Whether all rights end when the cluster gets accounts, or when this node joins one that has them.
+    pub is_anonymous: bool,
 }
 
 /// What is proved about a client.
@@ -79,13 +83,14 @@ impl RouteAccess {
         self.readers.iter().chain(&self.brokers).chain(&self.admins)
     }
 
-    pub(crate) fn allows(&self, right: RouteRight, proofs: &Proofs) -> bool {
+    pub(crate) fn allows(&self, right: RouteRight, proofs: &Proofs, mode: AuthMode) -> bool {
         let is_client = |grantee: &Grantee| match grantee {
             Grantee::Network(network) => network.contains(&proofs.address),
             Grantee::Certificate(name) => proofs.certificate_names.contains(name),
             Grantee::AccessKey(name) => proofs.access_key == Some(name),
         };
         match right {
+            _ if self.is_anonymous && mode != AuthMode::Off => false,
             RouteRight::Read => self.grantees().any(is_client),
             RouteRight::Register => self.brokers.iter().any(is_client),
             RouteRight::Administer => self.admins.iter().any(is_client),
@@ -100,5 +105,20 @@ impl RouteAccess {
             parts.iter().for_each(|part| context.update(part));
             context.sign().as_ref().ct_eq(signature).into()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn anonymous_access_ends_when_the_cluster_has_accounts() {
+        let stranger = Proofs { address: [192, 0, 2, 1].into(), certificate_names: &[], access_key: None };
+        let allows = |is_anonymous, mode| {
+            RouteAccess { is_anonymous, ..RouteAccess::open() }.allows(RouteRight::Register, &stranger, mode)
+        };
+        assert!(allows(true, AuthMode::Off) && allows(false, AuthMode::Enforcing));
+        assert!(!allows(true, AuthMode::AuditOnly) && !allows(true, AuthMode::Enforcing));
     }
 }

@@ -10,7 +10,7 @@ use model::routes::{
 use model::{ApplyError, Principal};
 
 use crate::auth::audit::AuditEvent;
-use crate::error::ServiceError;
+use crate::error::{ServiceError, Unavailable};
 use crate::routes::access::RouteRight;
 use crate::routes::cache::RouteCache;
 use crate::routes::presence::Presence;
@@ -76,6 +76,8 @@ impl BrokerService {
                     || Ok(registered(&routes, &registration.info)),
                     |cause| Err(ApplyError::Routes(cause).into()),
                 );
+            } else if registration.is_disputed(&routes) && caller.may_be_late() {
+                return Err(Unavailable::LateCall.into());
             }
             let commit = async {
                 for step in steps {

@@ -90,7 +90,9 @@ impl BrokerExpirer {
             return Vec::new();
         };
         let answers: Vec<_> = answers.into_iter().filter_map(|(_, report)| report).collect();
-        let reports = Reports { members: answers.len() + silent.len(), answers, asked };
+        let members = self.raft.cluster().status().members;
+        let silent_learners = members.iter().filter(|one| !one.voter && silent.contains(&one.name)).count();
+        let reports = Reports { members: answers.len() + silent.len(), silent_learners, answers, asked };
         let judged = query.into_iter().enumerate().filter_map(|(position, (broker, _))| {
             let (stamp, death) = timers.judge(&broker, position, &reports)?;
             Some((broker, stamp, death))

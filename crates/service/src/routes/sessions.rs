@@ -13,7 +13,8 @@ use model::routes::{BrokerKey, Stamp};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::auth::audit::{AuditEntry, AuditEvent, AuditLog};
+use crate::auth::access::AccessControl;
+use crate::auth::audit::{AuditEntry, AuditEvent};
 use crate::availability::Availability;
 use crate::error::ServiceError;
 use crate::metrics::node::NodeMetrics;
@@ -29,7 +30,7 @@ const BROKERS_PER_SESSION_MAX: usize = 1000;
 pub struct RouteSessions {
     pub(crate) env: Env,
     pub(crate) access: RouteAccess,
-    pub(crate) audit: Arc<AuditLog>,
+    pub(crate) access_control: Arc<AccessControl>,
     pub(crate) metrics: Arc<NodeMetrics>,
     pub(crate) availability: Arc<Availability>,
     pub(crate) liveness: Arc<Liveness>,
@@ -88,8 +89,9 @@ impl RouteSessions {
 
 impl RouteSession {
     /// A wrong signature only gives no rights, as clients also sign with keys that are meant for their brokers.
-    pub async fn begin_call(&self, signature: Option<Signature>) -> RouteCaller<'_> {
-        let mut caller = RouteCaller { session: self, signed: None, began: Instant::now() };
+    /// `began` is when the call's first bytes were read.
+    pub async fn begin_call(&self, began: Instant, signature: Option<Signature>) -> RouteCaller<'_> {
+        let mut caller = RouteCaller { session: self, signed: None, began };
         if let Some(Signature { access_key, mac, texts, body }) = signature {
             let (sessions, bytes) = (self.sessions.clone(), body.len());
             let verify = move || {
@@ -151,10 +153,8 @@ impl RouteCaller<'_> {
     /// Audits a refusal.
     pub fn check(&self, right: RouteRight) -> Result<(), Denied> {
         let RouteSession { client: Caller { address, .. }, certificate_names, sessions, .. } = self.session;
-        if sessions
-            .access
-            .allows(right, &Proofs { address: *address, certificate_names, access_key: self.access_key() })
-        {
+        let proofs = Proofs { address: *address, certificate_names, access_key: self.access_key() };
+        if sessions.access.allows(right, &proofs, sessions.access_control.mode()) {
             return Ok(());
         }
         let client = match &self.signed {
@@ -168,13 +168,20 @@ impl RouteCaller<'_> {
         Err(self.refuse(action, Denied::NotListed { client, action, flag }))
     }
 
+    /// Whether the call has been slow, or may have waited in its socket while the node was paused.
+    pub(crate) fn may_be_late(&self) -> bool {
+        let RouteSession { opened, sessions, .. } = self.session;
+        let interruption = Some(sessions.liveness.last_interruption()).filter(|at| at >= opened);
+        self.began.elapsed() >= SLOW_CALL_MIN || interruption.is_some_and(|at| at.elapsed() < SLOW_CALL_MIN)
+    }
+
     /// It is audited only once a minute, as clients repeat their calls in every period.
     pub(crate) fn refuse(&self, action: &str, denied: Denied) -> Denied {
         let entry = AuditEntry {
             failure: Some(denied.to_string()),
             ..self.entry(AuditEvent::Refusal, action.into())
         };
-        self.session.sessions.audit.write_once_a_minute(entry);
+        self.session.sessions.access_control.audit.write_once_a_minute(entry);
         denied
     }
 
@@ -184,7 +191,7 @@ impl RouteCaller<'_> {
         action: String,
         work: impl Future<Output = Result<T, ServiceError>>,
     ) -> impl Future<Output = Result<T, ServiceError>> {
-        self.session.sessions.audit.audited(self.entry(event, action), work)
+        self.session.sessions.access_control.audit.audited(self.entry(event, action), work)
     }
 
     fn access_key(&self) -> Option<&str> {

@@ -67,12 +67,12 @@ impl RouteParts {
         let proposer = service!(RouteProposer { availability, proposer, cache, topics_max });
         let expirer = service!(BrokerExpirer { env, raft, availability, liveness, cache, proposer, metrics });
         tasks.spawn(async move { expirer.run().await });
-        let audit = &shared.access.audit;
+        let access_control = shared.access;
         RouteServices {
             sessions: service!(RouteSessions {
                 env,
                 access: access,
-                audit,
+                access_control,
                 metrics,
                 availability,
                 liveness,

@@ -36,6 +36,8 @@ pub struct Reports {
     pub answers: Vec<BrokerReport>,
     /// The members that are name servers, or may be as they have not answered.
     pub members: usize,
+    /// These do not count towards a majority, or they could keep dead brokers in a cluster that has a quorum.
+    pub silent_learners: usize,
     pub asked: Instant,
 }
 
@@ -61,11 +63,12 @@ impl BrokerTimers {
         position: usize,
         reports: &Reports,
     ) -> Option<(Stamp, Death)> {
-        let (timer, Reports { answers, members, asked }) = (self.0.get_mut(broker)?, reports);
+        let (timer, Reports { answers, members, silent_learners, asked }) =
+            (self.0.get_mut(broker)?, reports);
         let heard: Vec<Heard> = answers.iter().filter_map(|report| *report.heard.get(position)?).collect();
         let calls = heard.iter().filter_map(|one| asked.checked_sub(one.silence));
         timer.heard = calls.fold(timer.heard, Instant::max);
-        let (silence, majority) = (*asked - timer.heard, members / 2 + 1);
+        let (silence, majority) = (*asked - timer.heard, members.saturating_sub(*silent_learners) / 2 + 1);
         let uptimes = answers.iter().map(|report| report.uptime).sorted().rev().collect_vec();
         let listened_by = |count: usize| uptimes.get(count.saturating_sub(1)).copied().unwrap_or_default();
 
@@ -91,11 +94,18 @@ mod tests {
     const CLOSED: Option<Link<u64>> = Some(Link::ClosedByBroker(1));
     const LOST: Option<Link<u64>> = Some(Link::Lost);
 
-    /// Each answer is the uptime and the link of one of three members. The timeout is 120 s.
-    fn verdict(silence: u64, answers: &[(u64, Option<Link<u64>>)]) -> Option<Death> {
+    /// The uptime and the link of one of three voters.
+    type Answer = (u64, Option<Link<u64>>);
+
+    fn verdict(silence: u64, answers: &[Answer]) -> Option<Death> {
+        verdict_with(0, silence, answers)
+    }
+
+    /// The timeout is 120 s.
+    fn verdict_with(silent_learners: usize, silence: u64, answers: &[Answer]) -> Option<Death> {
         let (key, began) = (BrokerKey { group: "a".into(), address: "h:1".into() }, Instant::now());
         let timer = Timer { stamp: Stamp(1), timeout: Duration::from_secs(120), heard: began };
-        let report = |&(uptime, link): &(u64, Option<Link<u64>>)| {
+        let report = |&(uptime, link): &Answer| {
             let link = link.map(|link| match link {
                 Link::Open => Link::Open,
                 Link::ClosedByBroker(ago) => Link::ClosedByBroker(Duration::from_secs(ago)),
@@ -106,7 +116,8 @@ mod tests {
         };
         let reports = Reports {
             answers: answers.iter().map(report).collect(),
-            members: 3,
+            members: 3 + silent_learners,
+            silent_learners,
             asked: began + Duration::from_hours(1),
         };
         BrokerTimers([(key.clone(), timer)].into()).judge(&key, 0, &reports).map(|(_, death)| death)
@@ -130,5 +141,12 @@ mod tests {
         assert_eq!(verdict(119, &[(500, OPEN), (500, OPEN), (500, OPEN)]), None);
         assert_eq!(verdict(500, &[(500, OPEN), (119, None), (0, None)]), None);
         assert_eq!(verdict(500, &[(500, LOST)]), None);
+    }
+
+    #[test]
+    fn learners_that_are_down_keep_no_dead_broker() {
+        assert_eq!(verdict_with(3, 9, &[(9, CLOSED), (9, CLOSED)]), Some(Death::ConnectionsClosed));
+        assert_eq!(verdict_with(3, 120, &[(120, OPEN), (120, None)]), Some(Death::Silence));
+        assert_eq!(verdict_with(1, 9, &[(60, CLOSED), (60, None), (60, None)]), None);
     }
 }

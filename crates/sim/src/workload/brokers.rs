@@ -154,7 +154,10 @@ impl Shared {
         let (session, topic) = (session.clone(), self.target.group);
         let answer = connection.call(async move |services, _| {
             let session = session.upgrade()?;
-            Some(carry_out(&services, &session.begin_call(None).await, topic, call).await)
+            Some(
+                carry_out(&services, &session.begin_call(Instant::now().into(), None).await, topic, call)
+                    .await,
+            )
         });
         match answer.await {
             Ok(Some(Ok(reply))) => Outcome::Done(reply),
