@@ -24,7 +24,7 @@ use crate::call::{create_namespace, with};
 use crate::console::security;
 use crate::content::CONTENT_BYTES_MAX;
 use crate::releases::{get, ok, release};
-use crate::scaled;
+use crate::{BINARY, scaled};
 
 const CALLERS: usize = 200;
 const LARGE_CONFIGS: usize = 5;
@@ -49,6 +49,10 @@ const PEAK_MIB_MAX: u64 = 1536;
 fn growth_mib_max() -> u64 {
     scaled(256, PEAK_MIB_MAX)
 }
+
+/// By default mimalloc keeps freed memory for a second. How much that is depends on the speed of the machine, and
+/// at the smaller scale it can be as much as a flood itself uses.
+const PROMPT_PURGE: &str = "MIMALLOC_PURGE_DELAY=0";
 
 /// The largest inputs, each in the forms that routes take.
 struct Inputs {
@@ -343,8 +347,11 @@ impl Flooder<'_> {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_flood_exceeds_the_memory_limit_or_starves_small_calls() -> Result<()> {
-    let (cluster, inputs) =
+    let (mut cluster, inputs) =
         (started_with_auth(1, scaled(&["--memory-budget-mib=64"][..], &[])).await?, Inputs::new()?);
+    cluster[0].stop().await?;
+    cluster[0].command = ["env", scaled(PROMPT_PURGE, "--"), BINARY].map(Into::into).into();
+    cluster.start().await?;
     let (node, admin) = (&cluster[0], cluster[0].http());
     create_namespace(&admin, "dev").await?;
     let token = node.token.as_deref().context("the admin has not logged in")?;
