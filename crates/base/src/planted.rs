@@ -32,7 +32,7 @@ pub enum Bug {
     EarlyRegistrationAck,
     ListWithoutBarrier,
     NoGrace,
-    DeafMemberIgnored,
+    BeatsOnOneMember,
     EndlessGrace,
     LostPush,
     UnverifiedPush,

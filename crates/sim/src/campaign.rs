@@ -100,7 +100,7 @@ fn sign_of(bug: Bug) -> &'static [&'static str] {
         Bug::FullDiskRefusesRemovals => &["a removal on a disk"],
         Bug::EarlyRebuild | Bug::StalledLeaderStays => &["no write has passed"],
         Bug::EarlyRegistrationAck | Bug::ListWithoutBarrier => &["listed at once:"],
-        Bug::NoGrace | Bug::DeafMemberIgnored => &["live providers stay:"],
+        Bug::NoGrace | Bug::BeatsOnOneMember => &["live providers stay:"],
         Bug::EndlessGrace => &["dead providers go:"],
         Bug::RouteWithoutBarrier => &["listed at once: among brokers", "subscribers converge: among brokers"],
         Bug::AnyCloseIsDeath => &["live providers stay: among brokers"],

@@ -56,7 +56,7 @@ async fn degrade_lets_applications_start_and_commits_their_instances_later() -> 
 #[tokio::test]
 async fn in_degrade_a_clock_that_no_majority_has_confirmed_stamps_no_list() -> Result<()> {
     let mut cluster = started_for_naming(3, &["--read-mode", "degrade"]).await?;
-    cluster[0].http().register(SERVICE, 1, PERSISTENT).await?;
+    cluster[0].http().register(SERVICE, 1, &[]).await?;
     let committed = cluster[0].http().instances(SERVICE).await?;
     cluster[0].stop().await?;
     kill_all_but_first(&mut cluster);

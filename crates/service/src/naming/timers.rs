@@ -103,7 +103,8 @@ impl Timers {
         // A beat may go to any member, so silence is proved only for the time in which all have listened.
         let listened =
             reports.iter().map(|report| report.uptime).min().filter(|_| has_all).unwrap_or_default();
-        let listened = if Bug::DeafMemberIgnored.is_planted() { Duration::MAX } else { listened };
+        let reports =
+            if Bug::BeatsOnOneMember.is_planted() { &reports[..reports.len().min(1)] } else { reports };
         let judged = suspects.iter().enumerate().filter_map(|(position, Suspect { key, .. })| {
             let silence = reports.iter().filter_map(|report| *report.silences.get(position)?).min();
             self.judge_beats(key, silence, listened, asked)
