@@ -22,4 +22,5 @@ pub use crate::http::context_path::ContextPath;
 pub use crate::http::credentials::credentials;
 pub use crate::http::http1::serve_http1;
 pub use crate::http::response::{json_response, status_of};
+pub use crate::rejection::Rejection;
 pub use crate::settings::{ClientTls, GatewaySettings};

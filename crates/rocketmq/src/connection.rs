@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use base::budget::{self, Reservation};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
-use gateway::{Accepted, Certificates, Gateway, Socket};
+use gateway::{Accepted, Certificates, Gateway, Rejection, Socket};
 use model::FailureKind;
 use service::{RouteSession, Services};
 use tokio::io::AsyncWriteExt;
@@ -47,7 +47,10 @@ pub async fn serve(
 async fn serve_connection(services: Arc<Services>, socket: Socket, accepted: Accepted) {
     let Accepted { gateway, peer, .. } = &accepted;
     if let Some(rejection) = accepted.rejection {
-        services.metrics.shed.inc();
+        match rejection {
+            Rejection::NeedsTls => services.metrics.routes.count_call("connect", "needs_tls"),
+            _ => _ = services.metrics.shed.inc(),
+        }
         return tracing::debug!("refusing {peer} on the name server's port: {rejection}");
     }
     let session = services.routes.sessions.open(peer.ip(), |name| gateway::is_certified(&socket, name));

@@ -120,6 +120,8 @@ async fn networks_and_certificates_give_rights_and_each_tls_mode_takes_its_own_c
         assert_eq!(over_tls(None).await?, [true, false, false]);
         assert!(over_tls(Some(&forged)).await.is_err());
         assert_eq!(connect(&cluster, 0).await?.call(&Call::route("T")).await.is_ok(), takes_plain);
+        let metrics = cluster[0].http().get("/metrics").await?.ok()?;
+        assert_eq!(metrics.contains(r#"result="needs_tls""#), !takes_plain);
     }
     let cluster = super::started(1, &[]).await?;
     assert!(Remoting::over_tls(namesrv(&cluster, 0), &authority, None).await.is_err());

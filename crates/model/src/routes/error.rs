@@ -20,6 +20,8 @@ pub enum RouteError {
     GroupTooLarge(Name, u64),
     #[error("the KV settings would take over {0} MiB; delete some")]
     KvTooLarge(u64),
-    #[error("{0}/{1} has another value already, and nothing is imported; correct the file, or overwrite it")]
+    #[error(
+        "{0}/{1} has another value in the cluster, so nothing is imported; correct the file, or add --overwrite"
+    )]
     KvDiffers(Name, Name),
 }

@@ -35,8 +35,7 @@ pub fn read_all(paths: &[PathBuf]) -> Result<(KvNamespaces, Vec<String>)> {
 }
 
 fn read(path: &Path) -> Result<KvNamespaces> {
-    let text =
-        std::fs::read_to_string(path).with_context(|| format!("cannot read {} as UTF-8", path.display()))?;
+    let text = std::fs::read_to_string(path).with_context(|| format!("cannot read {}", path.display()))?;
     match serde_json::from_str::<KvFile>(text.trim_start_matches('\u{feff}')) {
         Ok(file) => Ok(file.config_table),
         Err(error) => {

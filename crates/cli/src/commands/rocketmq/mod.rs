@@ -26,7 +26,7 @@ pub enum Command {
     /// List topics, with their queues in each group of brokers
     Topics {
         /// A name in which * stands for any text
-        #[arg(default_value = "*")]
+        #[arg(default_value = "*", value_name = "PATTERN")]
         name: String,
         #[command(flatten)]
         remote: Remote,
@@ -83,14 +83,15 @@ impl Import {
                 counted(disagreements.len() as u64, "key")
             )));
         }
-        let total = counted(namespaces.values().map(|table| table.len() as u64).sum(), "setting");
+        let count = namespaces.values().map(|table| table.len() as u64).sum();
         let request = KvImportRequest { namespaces, overwrite, dry_run };
         remote.run(async |client, output| {
             // A repeat changes nothing.
             let imported = client.submit(Method::POST, "/rocketmq/kv", RetryPolicy::Safe, &request).await?;
             let verb = if dry_run { "Would import" } else { "Imported" };
             output.end(&imported, |KvImported { changed }| {
-                print_line(format_args!("{verb} {changed} of {total}; the cluster has any others already"))
+                let rest = if (*changed as u64) < count { "; the cluster has the rest already" } else { "" };
+                print_line(format_args!("{verb} {changed} of {}{rest}", counted(count, "setting")))
             })
         })
     }
